@@ -1,0 +1,68 @@
+cmake_minimum_required(VERSION 3.21)
+project(davit VERSION 0.1.0 LANGUAGES C)
+
+option(DAVIT_TESTS "Build the tests" ON)
+option(DAVIT_SANITIZE "Build with ASan and UBSan" OFF)
+option(DAVIT_FUZZ "Build the libFuzzer targets (Clang only)" OFF)
+option(DAVIT_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_C_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.14)
+pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
+pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl)
+
+include_directories(${CMAKE_SOURCE_DIR})
+add_compile_definitions(_GNU_SOURCE DAVIT_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -Wno-missing-field-initializers -fstack-protector-strong -fstack-clash-protection
+                    -ffile-prefix-map=${CMAKE_SOURCE_DIR}/=)
+add_link_options(-pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed)
+if(DAVIT_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(DAVIT_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+else()
+  add_compile_options($<$<NOT:$<CONFIG:Debug>>:-D_FORTIFY_SOURCE=2>)
+endif()
+if(DAVIT_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
+# One library from the sources of the current folder; the arguments are what it may depend on.
+function(davit_library name)
+  file(GLOB sources CONFIGURE_DEPENDS *.c)
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+# Adds each folder below the current one that has a CMakeLists.txt.
+function(davit_subdirectories)
+  file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+  list(FILTER lists EXCLUDE REGEX "^${CMAKE_SOURCE_DIR}/(build|test)/CMakeLists.txt")
+  foreach(list IN LISTS lists)
+    get_filename_component(folder ${list} DIRECTORY)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
+
+davit_subdirectories()
+if(DAVIT_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

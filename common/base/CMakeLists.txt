@@ -1,0 +1,1 @@
+davit_library(davit_base PkgConfig::JANSSON PkgConfig::YAML OpenSSL::Crypto)

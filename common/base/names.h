@@ -1,0 +1,42 @@
+/* Labels, annotations and other names that are stored or that users write. A released one never changes. */
+#pragma once
+
+#define KUEUE_GROUP "kueue.x-k8s.io"
+#define KUEUE_API KUEUE_GROUP "/v1beta2"
+#define MANAGED_BY KUEUE_GROUP "/multikueue"
+#define FINALIZER_IN_USE KUEUE_GROUP "/resource-in-use"
+
+#define LABEL_QUEUE KUEUE_GROUP "/queue-name"
+#define LABEL_PRIORITY_CLASS KUEUE_GROUP "/priority-class"
+#define LABEL_MAX_EXEC_TIME KUEUE_GROUP "/max-exec-time-seconds"
+#define LABEL_KUEUE_JOB_UID KUEUE_GROUP "/job-uid"
+#define LABEL_MULTIKUEUE_ORIGIN KUEUE_GROUP "/multikueue-origin"
+#define KEY_PREBUILT_WORKLOAD KUEUE_GROUP "/prebuilt-workload-name"
+#define ANNOTATION_GATED_BY KUEUE_GROUP "/admission-gated-by"
+#define ANNOTATION_MIN_PARALLELISM KUEUE_GROUP "/job-min-parallelism"
+
+/* What users write. */
+#define ANNOTATION_CLUSTERS "davit.dev/clusters"
+#define ANNOTATION_ON_WORKER_LOST "davit.dev/on-worker-lost"
+#define ANNOTATION_GANG_SCHEDULER "davit.dev/gang-scheduler"
+#define ANNOTATION_COPY_DEPENDENCIES "davit.dev/copy-dependencies"
+#define ANNOTATION_ONCE_TASKS "davit.dev/once-tasks"
+#define ANNOTATION_PLACEMENT "davit.dev/placement"
+#define ANNOTATION_STATE "davit.dev/state"
+#define ANNOTATION_ELASTIC "davit.dev/elastic"
+#define ANNOTATION_AGENT_NAMESPACE "davit.dev/agent-namespace"
+#define ANNOTATION_GANG_SCHEDULERS "davit.dev/gang-schedulers"
+
+/* On every object that Davit creates on a worker for a job. Pods carry them too, and LABEL_POD_SET. */
+#define LABEL_ORIGIN "davit.dev/origin"
+#define LABEL_JOB_UID "davit.dev/job-uid"
+#define LABEL_ATTEMPT "davit.dev/attempt" /* <Workload UID>-<its evictions so far> */
+#define LABEL_POD_SET "davit.dev/pod-set"
+/* On copies: the version of these marks. */
+#define LABEL_FORMAT "davit.dev/format"
+#define FORMAT_VERSION "1"
+/* On a copy, with the value "true": its agent stops it when the lease from the manager runs out. */
+#define LABEL_FENCE "davit.dev/fence"
+
+/* On an original job that Davit has started, and removed when Davit stops it: "v1 <attempt> <cluster>". */
+#define ANNOTATION_STARTED "davit.dev/started"
