@@ -1,0 +1,104 @@
+/* The job kinds Davit knows, and all that the rest of the program asks about a job. Nothing here does I/O.
+ * Functions that return JSON give a new reference. */
+#pragma once
+
+#include "common/base/jx.h"
+
+struct kind_hooks;
+
+struct job_kind {
+    const char *api_version;
+    const char *name;
+    const char *resource;
+    const char *managed_by_path; /* NULL for a kind that exists only as a copy, such as a Volcano Job. */
+    const char *suspend_path;
+    const struct kind_hooks *hooks;
+};
+
+/* The table holds the built-in kinds, then those added by kinds_add(). */
+size_t kinds_count(void);
+const struct job_kind *kinds_at(size_t index);
+const struct job_kind *kinds_find(const char *api_version, const char *name);
+/* Adds a kind from the operator's description, for the life of the process. */
+bool kinds_add(const json_t *description, struct error *err);
+/* The resource of anything that copy_build() makes, PodGroups included; NULL if unknown. */
+const char *kinds_resource_of(const char *api_version, const char *name);
+
+/* Other objects on the manager that a job refers to, such as a TrainJob's runtime. */
+struct kind_lookup {
+    const json_t *(*find)(void *arg, const char *kind, const char *namespace, const char *name);
+    void *arg;
+};
+
+/* A Workload's spec.podSets: the pods that the operator really creates. Errors name the field;
+ * ERROR_NOT_FOUND means that something the job refers to is missing for now. */
+json_t *job_pod_sets(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
+                     struct error *err);
+/* What a worker must offer: [{"anyOf": [ability, ...], "what": "the JobSet API"}, ...]. */
+json_t *job_needs(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
+                  struct error *err);
+/* The pod PriorityClass that the kind's own field or its first pod set names, borrowed; or NULL. */
+const char *job_priority_class(const struct job_kind *kind, const json_t *job, const json_t *pod_sets);
+
+enum job_outcome {
+    JOB_UNFINISHED,
+    JOB_SUCCEEDED,
+    JOB_FAILED,
+};
+
+struct job_state {
+    enum job_outcome outcome;
+    bool has_pods;
+    bool pods_ready;
+    int64_t finished_wall_ms; /* 0 if the status does not say. */
+    char message[256];        /* Why it ended. */
+};
+
+/* What `status`, the job's own or its copy's, says of this job. */
+struct job_state job_state(const struct job_kind *kind, const json_t *job, const json_t *status);
+/* A Workload's status.reclaimablePods, given the pod sets; NULL if none. */
+json_t *job_reclaimable(const struct job_kind *kind, const json_t *job, const json_t *pod_sets);
+/* How long after it ends Davit must delete the original; -1 if never, or if another controller does. */
+int64_t job_ttl_ms(const struct job_kind *kind, const json_t *job);
+bool job_suspended(const struct job_kind *kind, const json_t *job);
+void job_set_suspended(const struct job_kind *kind, json_t *job, bool suspended);
+
+/* "Infos" are what an admission adds to each pod set, by its name:
+ * {"main": {"count": 3, "nodeSelector": {}, "tolerations": [], "labels": {}, "annotations": {}}}.
+ * The count is present only when fewer pods were admitted than asked for. */
+bool job_apply_infos(const struct job_kind *kind, json_t *job, const json_t *infos,
+                     const struct kind_lookup *lookup, struct error *err);
+/* Undoes job_apply_infos() from the Workload's pod sets. */
+void job_restore(const struct job_kind *kind, json_t *job, const json_t *pod_sets);
+
+/* These give a whole status that the manager's API server accepts on top of the job's stored one. */
+/* Shows the copy's status. */
+json_t *job_status_mirrored(const struct job_kind *kind, const json_t *job, const json_t *copy_status,
+                            int64_t wall_ms);
+/* For a suspended job whose copy is gone: no pods, and ready for another start. The stored status if that
+ * holds. */
+json_t *job_status_stopped(const struct job_kind *kind, const json_t *job, int64_t wall_ms);
+/* Ends a job that can never finish by itself. */
+json_t *job_status_failed(const struct job_kind *kind, const json_t *job, const char *reason,
+                          const char *message, int64_t wall_ms);
+
+struct copy_options {
+    const char *name; /* The original's, except on the manager's own cluster. */
+    const char *origin;
+    const char *job_uid;
+    const char *attempt;
+    bool fence;
+    bool keep_queue_label; /* For a worker that runs Kueue. Otherwise the copy names no queue. */
+    const json_t *infos;
+    const json_t *abilities;       /* The worker's: an array of strings. */
+    const json_t *worker_settings; /* The annotations of its MultiKueueCluster. */
+    const struct kind_lookup *lookup;
+};
+
+/* The objects to create on the worker, in order: any PodGroup, then the copy, unsuspended and marked as
+ * common/base/names.h says. The same inputs give the same objects. */
+json_t *copy_build(const struct job_kind *kind, const json_t *job, const struct copy_options *options,
+                   struct error *err);
+/* The fields of a built copy that may change while it runs, as a merge patch; {} if the kind has none.
+ * The original's edits are carried by sending it whenever it changes. */
+json_t *copy_editable(const struct job_kind *kind, const json_t *copy);

@@ -1,0 +1,13 @@
+/* What one pod asks of a node. Results are new amounts (common/base/quantity.h), without "pods". */
+#pragma once
+
+#include "common/base/jx.h"
+
+/* Containers, init containers, sidecars, pod-level resources and overhead; a limit stands in for a missing
+ * request. */
+json_t *pod_requests(const json_t *pod_spec, struct error *err);
+/* The same for a template, as its Pod will be once the API server has admitted it. Fails if the Pod would be
+ * refused for its resources. limit_ranges is an array of the namespace's LimitRanges; it and runtime_class
+ * may be NULL. */
+json_t *pod_requests_admitted(const json_t *pod_spec, const json_t *limit_ranges, const json_t *runtime_class,
+                              struct error *err);

@@ -1,0 +1,23 @@
+/* Defaults and validates objects for the webhooks. Pure: the verdict depends on the object and the catalog.
+ */
+#pragma once
+
+#include "manager/queues/catalog.h"
+
+struct admission {
+    const struct catalog *catalog;
+    const struct settings *settings;
+    json_t *object;    /* Edited in place to default it. */
+    const json_t *old; /* NULL on a create. */
+    bool is_status;    /* The write is to the status subresource. */
+    json_t *warnings;  /* Strings for kubectl to print. */
+    /* ResourceAttributes, as in a SubjectAccessReview, that the submitter must be allowed. The caller checks
+     * them. */
+    json_t *must_access;
+};
+
+/* Each returns false, with the field named in err, to refuse the object. */
+bool admit_job(struct admission *admission, const struct job_kind *kind, struct error *err);
+bool admit_hyperjob(struct admission *admission, struct error *err);
+/* Any kind of kueue.x-k8s.io, Workloads included. */
+bool admit_queue_object(struct admission *admission, struct error *err);

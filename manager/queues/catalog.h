@@ -1,0 +1,65 @@
+/* The small, slow-changing objects that every replica mirrors, and what follows from them. */
+#pragma once
+
+#include "common/kinds/kind.h"
+#include "common/store/cache.h"
+#include "common/store/discovery.h"
+#include "manager/settings/settings.h"
+
+enum catalog_kind {
+    CATALOG_FLAVOR,
+    CATALOG_COHORT,
+    CATALOG_CLUSTER_QUEUE,
+    CATALOG_LOCAL_QUEUE,
+    CATALOG_CHECK,
+    CATALOG_FLEET,   /* MultiKueueConfig */
+    CATALOG_CLUSTER, /* MultiKueueCluster */
+    CATALOG_WORKLOAD_PRIORITY,
+    CATALOG_POD_PRIORITY,
+    CATALOG_NAMESPACE,
+    CATALOG_LIMIT_RANGE,
+    CATALOG_RUNTIME_CLASS,
+    CATALOG_TRAINING_RUNTIME,
+    CATALOG_CLUSTER_TRAINING_RUNTIME,
+    CATALOG_KINDS,
+};
+
+struct catalog;
+/* The key is NULL when the kind has just been listed. */
+typedef void catalog_changed_fn(void *arg, enum catalog_kind kind, const char *key);
+
+/* A kind that the cluster does not serve is empty until it does. */
+struct catalog *catalog_new(struct kube_api *api, struct discovery *discovery,
+                            const struct settings *settings);
+void catalog_free(struct catalog *catalog);
+void catalog_listen(struct catalog *catalog, catalog_changed_fn *changed, void *arg);
+void catalog_unlisten(struct catalog *catalog, void *arg);
+bool catalog_synced(const struct catalog *catalog);
+
+/* Borrowed until control returns to the loop; NULL if absent. The namespace may be NULL. */
+const json_t *catalog_get(const struct catalog *catalog, enum catalog_kind kind, const char *namespace,
+                          const char *name);
+/* A new array of shared objects, sorted by name: those of one namespace, or all if it is NULL. */
+json_t *catalog_list(const struct catalog *catalog, enum catalog_kind kind, const char *namespace);
+/* Takes in the object that a write returned. */
+void catalog_absorb(struct catalog *catalog, enum catalog_kind kind, json_t *object);
+const struct kind_lookup *catalog_lookup(const struct catalog *catalog);
+
+/* Where a queue name leads. The pointers are borrowed as by catalog_get(). */
+struct route {
+    const json_t *local_queue;   /* NULL if missing. */
+    const json_t *cluster_queue; /* NULL if missing. */
+    const char *dispatch_check;  /* The name of its MultiKueue AdmissionCheck; NULL if it has none. */
+    bool checks_known;     /* Every check it names exists, so a NULL dispatch_check means "runs here". */
+    const json_t *workers; /* That check's cluster names, or NULL. */
+};
+struct route catalog_route(const struct catalog *catalog, const char *namespace, const char *local_queue);
+/* The same from the ClusterQueue on. */
+struct route catalog_route_from(const struct catalog *catalog, const char *cluster_queue);
+
+bool catalog_manages_namespace(const struct catalog *catalog, const char *namespace);
+/* Sets a Workload spec's priority and priorityClassRef from a WorkloadPriorityClass, else a pod
+ * PriorityClass, else the default one. Either name may be NULL. ERROR_NOT_FOUND if a named class is missing.
+ */
+bool catalog_set_priority(const struct catalog *catalog, json_t *spec, const char *workload_class,
+                          const char *pod_class, struct error *err);

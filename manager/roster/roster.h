@@ -1,0 +1,75 @@
+/* What the leader knows of its workers: how to reach each, how it fares, and which copies are on it.
+ * It does no I/O. manager/clusters, or the simulation, keeps it current; it passes room on to the scheduler.
+ */
+#pragma once
+
+#include "common/base/clock.h"
+#include "common/base/map.h"
+#include "common/store/kube_api.h"
+#include "manager/scheduler/scheduler.h"
+
+struct roster;
+
+enum worker_maintenance {
+    WORKER_SERVING,
+    WORKER_CORDONED,
+    WORKER_DRAINING,
+};
+
+/* Read-only outside this library. */
+struct worker {
+    const char *name;
+    struct kube_api *api; /* NULL without a usable kubeconfig. Do not keep it across callbacks. */
+    bool reachable;       /* Its API server answers and accepts the kubeconfig. */
+    bool fresh;           /* Its copies and room are known, whole and current. */
+    bool has_agent;       /* An agent is the one reporting. */
+    bool is_manager;      /* It is the manager's own cluster. */
+    bool removed;         /* Its MultiKueueCluster is gone; it stays listed while roster_hold() holds it. */
+    enum worker_maintenance maintenance;
+    /* Monotonic. Since when both agent and kubeconfig have been silent, no earlier than the roster's start;
+     * else 0. */
+    int64_t silent_since_ms;
+    /* Monotonic. No agent of this worker holds a fencing lease beyond this, whichever leader granted it. */
+    int64_t lease_ends_ms;
+    int64_t reported_ms;     /* Monotonic time of the last report; 0 if none. */
+    const json_t *abilities; /* Never NULL. */
+    const json_t *settings;  /* The annotations of its MultiKueueCluster. */
+    struct map attempts;     /* Attempt to an opaque record, for MAP_EACH. */
+};
+
+struct roster_listener {
+    /* A field of the worker changed, other than the two last times; or it came or went. */
+    void (*worker_changed)(void *arg, const char *worker);
+    /* Called once the report that changed or removed the record is wholly applied. */
+    void (*attempt_changed)(void *arg, const char *worker, const char *attempt);
+};
+
+struct roster *roster_new(const struct clock *clock, struct scheduler *scheduler);
+void roster_free(struct roster *roster);
+void roster_listen(struct roster *roster, const struct roster_listener *listener, void *arg);
+void roster_unlisten(struct roster *roster, void *arg);
+
+/* Whether the registered clusters have been listed. Before that, an unknown worker may well exist. */
+bool roster_synced(const struct roster *roster);
+/* Whether each worker has reported or failed, or a few seconds have passed: deciding earlier would favour the
+ * quickest. */
+bool roster_settled(const struct roster *roster);
+const struct worker *roster_find(const struct roster *roster, const char *name);
+/* Name to const struct worker. */
+const struct map *roster_workers(const struct roster *roster);
+/* Counts the placements on a worker, known or not. A removed worker keeps its connection until the count is 0
+ * and its attempts are gone, or for half a minute at most, so that its copies can be stopped. */
+void roster_hold(struct roster *roster, const char *worker, int change);
+
+/* All that a worker has of one attempt with this manager's origin, as a new reference; NULL if nothing.
+ *
+ * {"jobUID", "namespace",
+ *  "objects": [{"apiVersion", "kind", "name", "uid", "resourceVersion", "created", "suspended"?, "deleting"?,
+ *               "status"?}, ...],
+ *  "pods": {"live": n,            not yet Succeeded or Failed; terminating ones count
+ *           "bound": {set: n},    have been given a node, whether or not they have ended since
+ *           "unbound": n,         live, and without a node
+ *           "problems": [{"reason": "ImagePullBackOff", "message", "pod", "count"}, ...]}}
+ *
+ * An object's status never goes back to an older resourceVersion, whoever reports. */
+json_t *worker_attempt(const struct worker *worker, const char *attempt);

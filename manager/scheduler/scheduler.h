@@ -1,0 +1,161 @@
+/* Decides quota, flavor and worker together. Pure: it is told about the world, and asked for decisions.
+ * Everything passed in is copied. A NULL object removes the thing named. The order of calls does not matter:
+ * a job may name a queue, flavor or worker that is not known yet, or no longer. */
+#pragma once
+
+#include "common/base/jx.h"
+
+struct scheduler;
+
+struct scheduler_options {
+    bool fair_sharing;
+    const json_t *preemption_strategies; /* Names; NULL for both. */
+    int64_t starvation_ms;               /* How long a job waits for room before room is held for it. */
+};
+
+struct scheduler *scheduler_new(const struct scheduler_options *options);
+void scheduler_free(struct scheduler *scheduler);
+/* `wake` is called, from inside the functions below, when scheduler_next() may have something new. */
+void scheduler_on_change(struct scheduler *scheduler, void (*wake)(void *arg), void *arg);
+
+/* Quota: Kueue's objects, whole. */
+
+enum placement_policy {
+    PLACEMENT_ORDERED,
+    PLACEMENT_PACK,
+    PLACEMENT_SPREAD,
+};
+
+struct queue_wiring {
+    const char *inactive; /* Why the queue admits nothing; NULL if it is active. */
+    bool dispatches;      /* It has a MultiKueue check. Otherwise quota alone decides. */
+    /* Other checks or an outside dispatcher come between quota and placement: a job is admitted only if some
+     * worker could hold it, but gets none, and no room, until it is put again with wants_worker. */
+    bool places_later;
+    const json_t *workers; /* Names, most preferred first. */
+    enum placement_policy policy;
+};
+
+void scheduler_set_flavor(struct scheduler *scheduler, const char *name, const json_t *flavor);
+void scheduler_set_cohort(struct scheduler *scheduler, const char *name, const json_t *cohort);
+void scheduler_set_queue(struct scheduler *scheduler, const char *name, const json_t *cluster_queue,
+                         const struct queue_wiring *wiring);
+void scheduler_set_namespace(struct scheduler *scheduler, const char *name, const json_t *labels);
+
+/* Room. */
+
+struct sched_worker {
+    const char *unavailable; /* Why it takes no new jobs, such as "is cordoned"; NULL if it does. */
+    bool nodes_unknown;      /* Its nodes may not be read, so it counts as having room. */
+    const json_t *abilities;
+    const json_t *elastic; /* Amounts it can grow to, or NULL. */
+};
+
+void scheduler_set_worker(struct scheduler *scheduler, const char *name, const struct sched_worker *worker);
+/* node: {"labels": {}, "taints": [], "schedulable": true, "allocatable": amounts, "free": amounts}, where
+ * amounts include "pods". A key that is absent keeps its last value. */
+void scheduler_set_node(struct scheduler *scheduler, const char *worker, const char *name,
+                        const json_t *node);
+void scheduler_clear_nodes(struct scheduler *scheduler, const char *worker);
+
+/* Jobs: one per Workload. */
+
+struct sched_pod_set {
+    const char *name;
+    int32_t count;
+    int32_t min_count; /* 0 unless it may be admitted in part. */
+    int32_t reclaimable;
+    const json_t *pod_spec;       /* Only nodeSelector, affinity and tolerations are read. */
+    const json_t *requests;       /* Amounts that one pod takes of a node. */
+    const json_t *quota_requests; /* Amounts that one pod takes of quota; NULL if the same. */
+    bool stretches;               /* In a job that splits: `count` is the most it can have in total. */
+    bool once;                    /* In a job that splits: only in piece 0. Other sets are in every piece. */
+};
+
+struct sched_job {
+    const char *key;
+    const char *uid;
+    const char *namespace;
+    const char *local_queue;
+    const char *cluster_queue;
+    int32_t priority;
+    int64_t queued_wall_ms;
+    const struct sched_pod_set *pod_sets;
+    size_t pod_set_count;
+    bool blocked; /* Counted as pending, but not considered, and never explained. */
+
+    const json_t *needs;    /* As job_needs() gives them. */
+    const json_t *clusters; /* Only these workers; NULL for no restriction. */
+    const json_t *
+        avoid; /* Workers not to use for now, each with the reason to show: {"a": "refused the copy: ..."}. */
+    const json_t *disfavour; /* Names of workers to use only if no other has room. */
+
+    const char *group; /* NULL, or the group it belongs to. */
+    /* Set for a waiting member of a group that is cut into pieces, one per worker, over the fewest workers.
+     * All pieces' pod sets together ask exactly split_total of split_resource. */
+    const char *split_resource;
+    int64_t split_total;
+
+    /* For a job that holds quota. */
+    const json_t *admission; /* The Workload's status.admission. */
+    int64_t reserved_wall_ms;
+    bool admitted;
+    bool evicted;
+    bool wants_worker;
+    const char *worker;
+};
+
+/* Adds a job or replaces what is known of it, a decision included. Repeating what is known changes nothing.
+ */
+void scheduler_put(struct scheduler *scheduler, const struct sched_job *job);
+void scheduler_remove(struct scheduler *scheduler, const char *key);
+void scheduler_rename(struct scheduler *scheduler, const char *key, const char *new_key);
+/* How many pods of each set, {"main": 2}, have been bound to nodes: the worker's free room counts those now,
+ * so they are no longer promised. */
+void scheduler_set_bound(struct scheduler *scheduler, const char *key, const json_t *bound);
+
+/* Jobs that queue, borrow, preempt and are preempted as one. Members of an unknown group wait unexplained. */
+struct sched_group {
+    size_t members;      /* Nothing is decided until this many are known. */
+    int32_t min_members; /* How many must hold quota and room at once before any does; pieces count. 0 means
+                            all. */
+    int32_t max_workers; /* 0 for no bound. */
+    const json_t *used_workers; /* Where members that have finished ran; these count toward max_workers. */
+};
+void scheduler_set_group(struct scheduler *scheduler, const char *name, const struct sched_group *group);
+
+/* The next decision as a new reference, or NULL if there is none for now. It is already applied: the job
+ * holds what it was given until it is put again or removed. Each call does a bounded amount of work.
+ *
+ * {"type": "admit", "group": name?, "jobs": [{"key", "admission", "worker"?}, ...]}
+ *     Also the answer to wants_worker. A job that splits is replaced by jobs keyed "<key>#<piece>", and these
+ *     entries also have "of": key and "piece": index.
+ * {"type": "preempt", "key": preemptor, "victims": [{"key", "reason"}, ...]}
+ *     Victims count as evicted, and what they free is held for the preemptor.
+ * {"type": "wait", "key", "message", "cause"}
+ *     Given once per cause. The cause is a short text that changes when the kind of obstacle does, but not
+ *     when only the amounts free do; the message has the amounts.
+ * {"type": "busy"}
+ *     Nothing yet; call again. */
+json_t *scheduler_next(struct scheduler *scheduler, int64_t wall_ms);
+/* When time alone may next change a decision; 0 if never. */
+int64_t scheduler_wake_wall_ms(const struct scheduler *scheduler);
+
+/* Views, as new references; NULL if the thing is unknown. */
+
+/* A ClusterQueue's status without conditions: counters, flavorsReservation, flavorsUsage, fairSharing. */
+json_t *scheduler_queue_status(const struct scheduler *scheduler, const char *name);
+json_t *scheduler_local_queue_status(const struct scheduler *scheduler, const char *namespace,
+                                     const char *name, const char *cluster_queue);
+json_t *scheduler_cohort_status(const struct scheduler *scheduler, const char *name);
+/* Why the queue's cohorts are unusable (a cycle), borrowed; or NULL. */
+const char *scheduler_queue_fault(const struct scheduler *scheduler, const char *name);
+/* Grows whenever the status of this queue, or of a LocalQueue that feeds it, may have changed. */
+uint64_t scheduler_queue_revision(const struct scheduler *scheduler, const char *name);
+/* Waiting jobs in order: [{"key", "localQueue", "priority", "inadmissible"}, ...]. */
+json_t *scheduler_pending(const struct scheduler *scheduler, const char *cluster_queue);
+/* {"nodes": n, "allocatable": amounts, "free": amounts, "promised": amounts} over schedulable nodes. */
+json_t *scheduler_worker_room(const struct scheduler *scheduler, const char *worker);
+/* Why a job waits, with the amounts of this moment: {"message", "quota": [text, ...], "workers": {name:
+ * text}}. */
+json_t *scheduler_explain(struct scheduler *scheduler, const char *key, int64_t wall_ms);

@@ -1,0 +1,50 @@
+/* What the operator configures, from a file in Kueue's Configuration format and from flags. */
+#pragma once
+
+#include "common/base/jx.h"
+
+struct settings {
+    char *namespace;
+    char *origin; /* NULL until it is read from the cluster, unless the file gives one. */
+    int64_t worker_lost_timeout_ms;
+    int64_t start_deadline_ms;
+    int64_t starvation_ms;
+    int64_t fence_lease_ms;
+    int64_t keep_succeeded_ms; /* How long a finished copy stays on its worker, for its logs. */
+    int64_t keep_failed_ms;
+    bool copy_dependencies;
+    bool external_dispatcher;
+    json_t *exec_plugins;         /* The commands that a worker's kubeconfig may run. */
+    char *kubeconfig_folder;      /* Where kubeconfigs by Path may be; NULL allows none. */
+    json_t *credential_providers; /* For ClusterProfiles. */
+
+    bool manage_jobs_without_queue;
+    json_t *managed_namespaces; /* A LabelSelector; NULL for all but kube-system and our own. */
+    json_t *frameworks;         /* "<apiVersion>/<resource>" of the kinds to manage; NULL for all. */
+    bool fair_sharing;
+    json_t *preemption_strategies;
+    json_t *excluded_resource_prefixes;
+    json_t *resource_transformations;
+
+    struct {
+        int64_t timeout_ms;
+        int64_t recovery_timeout_ms; /* 0 disables. */
+        bool block_admission;
+        bool requeue_by_creation;
+        int64_t backoff_limit; /* -1 for none. */
+        int64_t backoff_base_ms;
+        int64_t backoff_max_ms;
+    } pods_ready;
+
+    int64_t retain_finished_ms; /* -1 for ever. */
+    int64_t retain_deactivated_ms;
+};
+
+void settings_init(struct settings *settings);
+void settings_clear(struct settings *settings);
+/* Applies a configuration file's text, and registers the kinds and gang schedulers it declares.
+ * Appends a string to `warnings` for each option that has no effect. */
+bool settings_load(struct settings *settings, const char *text, size_t length, json_t *warnings,
+                   struct error *err);
+/* New amounts: what a pod's requests count as in quota, after exclusions and transformations. */
+json_t *settings_quota_requests(const struct settings *settings, const json_t *requests);
