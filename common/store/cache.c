@@ -1,0 +1,237 @@
+#include "common/store/cache.h"
+
+#include <string.h>
+
+#include "common/base/containers.h"
+#include "common/base/object.h"
+
+struct entry {
+    json_t *tree;
+    unsigned listing; /* The last list that showed it. */
+    char version[24];
+    char text[];
+};
+
+struct subscriber {
+    const struct cache_listener *listener;
+    void *arg;
+    struct subscriber *next;
+};
+
+struct cache {
+    struct cache_spec spec;
+    struct kube_watch *watch;
+    struct subscriber *subscribers;
+    struct map entries;
+    char *watch_version; /* Every change up to this one has been seen. */
+    unsigned listing;
+    bool in_list;
+    bool synced;
+    struct error fault;
+};
+
+static void entry_free(void *pointer)
+{
+    struct entry *entry = pointer;
+    if (entry) {
+        json_decref(entry->tree);
+        free(entry);
+    }
+}
+
+static void tell_changed(struct cache *cache, const char *key, const json_t *object)
+{
+    for (struct subscriber *s = cache->subscribers; s; s = s->next) {
+        s->listener->changed(s->arg, key, object);
+    }
+}
+
+static void tell_synced(struct cache *cache)
+{
+    for (struct subscriber *s = cache->subscribers; s; s = s->next) {
+        if (s->listener->synced) {
+            s->listener->synced(s->arg);
+        }
+    }
+}
+
+/* Removes the key unless what is held is newer than `version`. */
+static void drop(struct cache *cache, const char *key, const char *version)
+{
+    struct entry *entry = map_get(&cache->entries, key);
+    if (entry && kube_version_compare(entry->version, version) <= 0) {
+        AUTO_FREE char *kept_key = xstrdup(key);
+        entry_free(map_remove(&cache->entries, kept_key));
+        tell_changed(cache, kept_key, NULL);
+    }
+}
+
+static void put(struct cache *cache, json_t *object)
+{
+    AUTO_FREE char *key = object_key(object);
+    AUTO_FREE char *version = xstrdup(text_or(jx_str(object, "metadata.resourceVersion"), ""));
+    struct entry *old = map_get(&cache->entries, key);
+    if (old && kube_version_compare(version, old->version) <= 0) {
+        old->listing = cache->listing;
+        return;
+    }
+    if (cache->spec.keep && !cache->spec.keep(cache->spec.keep_arg, object)) {
+        drop(cache, key, version);
+        return;
+    }
+    AUTO_FREE char *text = cache->spec.trees ? xstrdup("") : jx_dump(object);
+    size_t size = strlen(text) + 1;
+    struct entry *entry = xmalloc(sizeof(*entry) + size);
+    *entry =
+        (struct entry){.tree = cache->spec.trees ? json_incref(object) : NULL, .listing = cache->listing};
+    memcpy(entry->version, version, strnlen(version, sizeof(entry->version) - 1));
+    memcpy(entry->text, text, size);
+    map_put(&cache->entries, key, entry);
+    entry_free(old);
+    tell_changed(cache, key, object);
+}
+
+static void end_list(struct cache *cache, const char *version)
+{
+    /* Listeners may absorb objects, so the keys are gathered before any is told. */
+    json_auto_t *missing = json_array();
+    MAP_EACH (&cache->entries, at) {
+        if (((struct entry *)at.value)->listing != cache->listing) {
+            json_array_append_new(missing, jx_text(at.key));
+        }
+    }
+    JX_EACH (missing, key) {
+        drop(cache, json_string_value(key), version);
+    }
+    cache->in_list = false;
+    cache->synced = true;
+}
+
+static void note_unreadable(struct cache *cache, const struct kube_event *event)
+{
+    AUTO_FREE char *key = object_key(event->object);
+    struct entry *entry = map_get(&cache->entries, key);
+    if (entry) {
+        entry->listing = cache->listing;
+    }
+    for (struct subscriber *s = cache->subscribers; s; s = s->next) {
+        if (s->listener->unreadable) {
+            s->listener->unreadable(s->arg, event->object, event->err);
+        }
+    }
+}
+
+static void on_event(void *arg, const struct kube_event *event)
+{
+    struct cache *cache = arg;
+    const char *version = event->object ? jx_str(event->object, "metadata.resourceVersion") : event->version;
+    if (version && (!cache->in_list || event->type == KUBE_LIST_END)) {
+        text_replace(&cache->watch_version, version);
+    }
+    switch (event->type) {
+    case KUBE_LIST_BEGIN:
+        cache->in_list = true;
+        cache->listing++;
+        break;
+    case KUBE_PUT:
+        put(cache, event->object);
+        break;
+    case KUBE_UNREADABLE:
+        note_unreadable(cache, event);
+        break;
+    case KUBE_DELETE: {
+        AUTO_FREE char *key = object_key(event->object);
+        drop(cache, key, cache->watch_version);
+        break;
+    }
+    case KUBE_LIST_END:
+        end_list(cache, version);
+        cache->fault.code = ERROR_NONE;
+        tell_synced(cache);
+        break;
+    case KUBE_RESUMED:
+    case KUBE_FAILED:
+        cache->fault = event->err ? *event->err : (struct error){0};
+        tell_synced(cache);
+        break;
+    }
+}
+
+struct cache *cache_new(struct kube_api *api, const struct cache_spec *spec)
+{
+    struct cache *cache = NEW(struct cache);
+    cache->spec = *spec;
+    cache->watch = kube_watch(api, &spec->watch, on_event, cache);
+    return cache;
+}
+
+void cache_free(struct cache *cache)
+{
+    if (!cache) {
+        return;
+    }
+    kube_watch_stop(cache->watch);
+    while (cache->subscribers) {
+        cache_unlisten(cache, cache->subscribers->arg);
+    }
+    map_clear(&cache->entries, entry_free);
+    free(cache->watch_version);
+    free(cache);
+}
+
+void cache_listen(struct cache *cache, const struct cache_listener *listener, void *arg)
+{
+    struct subscriber *subscriber = NEW(struct subscriber);
+    *subscriber = (struct subscriber){.listener = listener, .arg = arg};
+    LL_APPEND(cache->subscribers, subscriber);
+}
+
+void cache_unlisten(struct cache *cache, void *arg)
+{
+    struct subscriber *subscriber = NULL;
+    LL_SEARCH_SCALAR(cache->subscribers, subscriber, arg, arg);
+    if (subscriber) {
+        LL_DELETE(cache->subscribers, subscriber);
+        free(subscriber);
+    }
+}
+
+bool cache_synced(const struct cache *cache)
+{
+    return cache->synced;
+}
+
+const struct error *cache_fault(const struct cache *cache)
+{
+    return cache->fault.code == ERROR_NONE ? NULL : &cache->fault;
+}
+
+json_t *cache_get(const struct cache *cache, const char *key)
+{
+    const struct entry *entry = map_get(&cache->entries, key);
+    if (!entry) {
+        return NULL;
+    }
+    return entry->tree ? json_incref(entry->tree) : jx_parse(entry->text, strlen(entry->text), NULL);
+}
+
+const json_t *cache_peek(const struct cache *cache, const char *namespace, const char *name)
+{
+    AUTO_FREE char *key = name && namespace && *namespace ? xasprintf("%s/%s", namespace, name) : NULL;
+    const struct entry *entry = map_get(&cache->entries, key ? key : name);
+    return entry ? entry->tree : NULL;
+}
+
+const struct map *cache_keys(const struct cache *cache)
+{
+    return &cache->entries;
+}
+
+void cache_absorb(struct cache *cache, json_t *object)
+{
+    /* A watch that is past this version may have seen the object deleted, which must not be undone. */
+    if (object &&
+        kube_version_compare(jx_str(object, "metadata.resourceVersion"), cache->watch_version) > 0) {
+        put(cache, object);
+    }
+}
