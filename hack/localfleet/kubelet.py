@@ -1,0 +1,136 @@
+"""Stands in for the kubelet of every node of a cluster: plays each bound Pod's script and serves its log."""
+
+import contextlib
+import functools
+import sys
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Optional
+from urllib.parse import parse_qsl, urlsplit
+
+from .client import NETWORK_ERRORS, ApiError
+from .cluster import Cluster
+from .fleet import Fleet
+from .kinds import POD, Json
+from .serving import Handler, Listener, serve_https
+from .simulated_pod import FOREVER, Script, has_ended, next_step, timestamp
+from .watch import Watch
+
+RETRY_SECONDS = 0.2
+
+
+@dataclass
+class Tracked:
+    """Times are monotonic."""
+
+    pod: Json
+    started_at: Optional[float] = None
+    deleted_at: Optional[float] = None
+    due_at: float = 0
+
+
+class Kubelet:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.pods: dict[tuple[str, str], Tracked] = {}
+        self.changed = threading.Condition()
+
+    def run(self) -> None:
+        Listener(functools.partial(serve_https, tls=self.cluster.serving.server_context(),
+                                   handler=functools.partial(LogHandler, self)), self.cluster.spec.kubelet_port)
+        Watch(self.cluster, POD, self._on_pod, fields="spec.nodeName!=")
+        while True:
+            for tracked in self._wait_until_due():
+                try:
+                    self._advance(tracked)
+                except (ApiError, *NETWORK_ERRORS) as error:
+                    print(f"{self.cluster.name}: {error}", flush=True)
+                    self._schedule(tracked, RETRY_SECONDS)
+
+    def _on_pod(self, pod: Json, deleted: bool) -> None:
+        metadata, now = pod["metadata"], time.monotonic()
+        key = (metadata["namespace"], metadata["name"])
+        with self.changed:
+            if deleted:
+                self.pods.pop(key, None)
+            else:
+                tracked = self.pods.setdefault(key, Tracked(pod))
+                tracked.pod, tracked.due_at = pod, 0
+                if pod["status"].get("phase") == "Running":
+                    tracked.started_at = tracked.started_at or now
+                if "deletionTimestamp" in metadata:
+                    tracked.deleted_at = tracked.deleted_at or now
+            self.changed.notify_all()
+
+    def _wait_until_due(self) -> list[Tracked]:
+        with self.changed:
+            while True:
+                now = time.monotonic()
+                if due := [tracked for tracked in self.pods.values() if tracked.due_at <= now]:
+                    for tracked in due:
+                        tracked.due_at = FOREVER
+                    return due
+                self.changed.wait(min([3600, *(tracked.due_at - now for tracked in self.pods.values())]))
+
+    def _schedule(self, tracked: Tracked, seconds: float) -> None:
+        with self.changed:
+            tracked.due_at = min(tracked.due_at, time.monotonic() + seconds)
+
+    def _advance(self, tracked: Tracked) -> None:
+        pod, now = tracked.pod, time.monotonic()
+        step = next_step(pod, now - (tracked.started_at or now), now - (tracked.deleted_at or now))
+        if step.status:
+            guard = {"resourceVersion": pod["metadata"]["resourceVersion"]}
+            self.cluster.patch(pod, {"metadata": guard, "status": step.status}, "status", "strategic-merge")
+        if step.remove:
+            self.cluster.delete(pod, gracePeriodSeconds=0, preconditions={"uid": pod["metadata"]["uid"]})
+        self._schedule(tracked, step.wait)
+
+
+class LogHandler(Handler):
+    """GET /containerLogs/NAMESPACE/POD/CONTAINER, which the API server calls for `kubectl logs`."""
+
+    def __init__(self, kubelet: Kubelet, *args: Any) -> None:
+        self.kubelet = kubelet
+        super().__init__(*args)
+
+    def do_GET(self) -> None:
+        url = urlsplit(self.path)
+        options = dict(parse_qsl(url.query))
+        route, namespace, name, container = (url.path.split("/") + [""] * 4)[1:5]
+        key = (namespace, name)
+        with self.kubelet.changed:
+            # The API server may know of the Pod a moment before the watch does.
+            tracked = self.kubelet.changed.wait_for(lambda: self.kubelet.pods.get(key), timeout=1)
+        if route != "containerLogs" or not tracked:
+            self.reply(404, [], f'pod "{name}" does not exist'.encode())
+        elif waiting := Script.of(tracked.pod).waiting:
+            self.reply(400, [], f'container "{container}" in pod "{name}" is waiting to start: {waiting}'.encode())
+        else:
+            self.begin_stream(200, [("Content-Type", "text/plain")])
+            self._stream(key, tracked, container, options)
+            self.write_chunk(b"")
+
+    def _stream(self, key: tuple[str, str], tracked: Tracked, container: str, options: dict[str, str]) -> None:
+        lines_seen, bytes_left = 0, int(options.get("limitBytes", sys.maxsize))
+        tail = int(options.pop("tailLines", sys.maxsize))
+        while True:
+            pod = tracked.pod
+            lines = Script.of(pod).log_text(key[1], container, self.kubelet.cluster.name).splitlines(keepends=True)
+            prefix = f"{timestamp()} ".encode() if options.get("timestamps") == "true" else b""
+            if data := b"".join(prefix + line for line in lines[max(lines_seen, len(lines) - tail):])[:bytes_left]:
+                self.write_chunk(data)
+            lines_seen, bytes_left, tail = len(lines), bytes_left - len(data), sys.maxsize
+            if options.get("follow") != "true" or has_ended(pod) or not bytes_left:
+                return
+            with self.kubelet.changed:
+                self.kubelet.changed.wait_for(lambda: tracked.pod is not pod or key not in self.kubelet.pods)
+                if tracked.pod is pod:
+                    return
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(KeyboardInterrupt):
+        Kubelet(Fleet.attach(Path(sys.argv[1])).clusters[sys.argv[2]]).run()

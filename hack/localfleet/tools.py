@@ -1,0 +1,99 @@
+"""Finds the Kubernetes programs: on PATH, in the cache, from conda-forge, or as official release binaries."""
+
+import fcntl
+import functools
+import hashlib
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+from typing import Optional
+
+MINOR = "1.34"
+RELEASE = f"v{MINOR}.3"
+RELEASE_SITE = "https://dl.k8s.io/release"
+
+
+class ToolError(Exception):
+    pass
+
+
+def cache_directory() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "davit"
+
+
+@functools.cache
+def kubernetes_tool(name: str) -> Path:
+    """The path of kubectl, kube-apiserver or one of their kin, installed first if need be."""
+    on_path = shutil.which(name)
+    if on_path and _version_fits(Path(on_path)):
+        return Path(on_path)
+    prefix = cache_directory() / "kubernetes"
+    program = prefix / "bin" / name
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    with open(prefix.parent / "install.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not _version_fits(program):
+            _conda_install(prefix, *(f"kubernetes-{part}={MINOR}" for part in ("server", "client", "node")))
+        if not _version_fits(program):
+            _download(program)
+    return program
+
+
+def helm() -> Optional[Path]:
+    """Helm from PATH or conda-forge; None where neither has it."""
+    if on_path := shutil.which("helm"):
+        return Path(on_path)
+    prefix = cache_directory() / "helm"
+    program = prefix / "bin/helm"
+    if not program.exists():
+        _conda_install(prefix, "kubernetes-helm")
+    return program if program.exists() else None
+
+
+def _version_fits(program: Path) -> bool:
+    arguments = ["version", "--client"] if program.name == "kubectl" else ["--version"]
+    try:
+        output = subprocess.run([program, *arguments], capture_output=True, text=True, errors="replace").stdout
+    except OSError:
+        return False
+    found = re.search(r"v(\d+\.\d+)\.", output)
+    return found is not None and found[1] == MINOR
+
+
+def _conda_install(prefix: Path, *packages: str) -> None:
+    conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if not conda:
+        return
+    print(f"Installing {' '.join(packages)} in {prefix}", file=sys.stderr)
+    verb = "install" if (prefix / "conda-meta").is_dir() else "create"
+    done = subprocess.run([conda, verb, "-y", "-q", "-p", prefix, "--override-channels", "-c", "conda-forge",
+                           *packages], capture_output=True, text=True)
+    if done.returncode:
+        print(f"{conda} failed: {done.stderr.strip()}", file=sys.stderr)
+
+
+def _download(program: Path) -> None:
+    site = os.environ.get("DAVIT_KUBERNETES_MIRROR", RELEASE_SITE).rstrip("/")
+    machine = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+    url = f"{site}/{RELEASE}/bin/linux/{machine}/{program.name}"
+    print(f"Downloading {url}", file=sys.stderr)
+    try:
+        with urllib.request.urlopen(f"{url}.sha256", timeout=60) as reply:
+            published = reply.read(64).decode(errors="replace")
+        with urllib.request.urlopen(url, timeout=60) as reply:
+            content = reply.read()
+    except OSError as error:
+        raise ToolError(f"cannot download {url}: {error}. Put {program.name} {MINOR} on PATH, install micromamba, "
+                        "or set DAVIT_KUBERNETES_MIRROR") from error
+    if hashlib.sha256(content).hexdigest() != published:
+        raise ToolError(f"{url} does not match its published checksum. Try again, or set DAVIT_KUBERNETES_MIRROR")
+    program.parent.mkdir(parents=True, exist_ok=True)
+    partial = program.with_suffix(".partial")
+    partial.write_bytes(content)
+    partial.chmod(0o755)
+    partial.replace(program)

@@ -1,0 +1,63 @@
+# Sourced by the scripts of this folder: moves to the project's root and installs what is missing.
+# shellcheck shell=bash disable=SC2034
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+# Debian's own interpreter, because it is the one that sees Debian's Python packages.
+PYTHON=${PYTHON:-/usr/bin/python3}
+
+BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config libcurl4-openssl-dev libjansson-dev libuv1-dev
+    libssl-dev libcmocka-dev libyaml-dev uthash-dev libhttp-parser-dev)
+FLEET_PACKAGES=(etcd-server openssl ca-certificates python3 python3-yaml)
+TEST_PACKAGES=(python3-pytest git file dpkg-dev)
+FUZZ_PACKAGES=(clang libclang-rt-14-dev)
+LINT_PACKAGES=(git clang-format-14 clang-tidy-14 flake8 mypy python3-typeshed python3-pytest python3-yaml shellcheck)
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+# Prints the comment at the top of the calling script and exits, if the first argument asks for it.
+offer_help() {
+    case "${1:-}" in -h | --help)
+        sed -n '2,/^[^#]/s/^# \{0,1\}//p' "hack/${0##*/}"
+        exit 0
+        ;;
+    esac
+}
+
+need_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "Not a Debian system; assuming that the equivalents of these are installed: $*" >&2
+        return
+    fi
+    local package missing=() as_root=()
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null ||
+            die "packages are missing and there is no sudo. As root, run: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    echo "Installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq || echo "Could not refresh the package lists; trying with the old ones." >&2
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >/dev/null ||
+        die "could not install packages. As root, run: apt-get install ${missing[*]}"
+}
+
+# build_preset PRESET [TARGET...]
+build_preset() {
+    local preset=$1
+    shift
+    [[ -f build/$preset/build.ninja ]] || cmake --preset "$preset" --log-level=WARNING >/dev/null
+    cmake --build "build/$preset" ${1:+--target "$@"}
+}
+
+run_module() {
+    PYTHONPATH=$PWD/hack exec "$PYTHON" -m "$@"
+}
