@@ -99,6 +99,63 @@ bool selector_matches(const json_t *selector, const json_t *labels)
     return json_is_object(selector);
 }
 
+bool labels_check(const json_t *labels, struct error *err)
+{
+    JX_EACH_KEY (labels, key, value) {
+        if (!text_is_qualified_name(key)) {
+            return error_set(err, ERROR_INVALID, "\"%s\" is not a valid label key", key);
+        }
+        if (!json_is_string(value) || !text_is_label_value(json_string_value(value))) {
+            return error_set(err, ERROR_INVALID,
+                             "%s needs a string of at most 63 letters, digits, '-', '_' and '.'", key);
+        }
+    }
+    return !labels || json_is_null(labels) || json_is_object(labels) ||
+           error_set(err, ERROR_INVALID, "must be a map of labels");
+}
+
+static bool selector_term_check(const json_t *term, struct error *err)
+{
+    const char *op = jx_str(term, "operator");
+    bool takes_values = text_is(op, "In") || text_is(op, "NotIn");
+    if (!text_is_qualified_name(jx_str(term, "key"))) {
+        return error_set(err, ERROR_INVALID, "key is not a valid label key");
+    }
+    if (!takes_values && !text_is(op, "Exists") && !text_is(op, "DoesNotExist")) {
+        return error_set(err, ERROR_INVALID, "operator must be In, NotIn, Exists or DoesNotExist");
+    }
+    if (takes_values != (json_array_size(jx_get(term, "values")) > 0)) {
+        return error_set(err, ERROR_INVALID, "operator %s %s", op,
+                         takes_values ? "needs values" : "takes no values");
+    }
+    JX_EACH (jx_get(term, "values"), value) {
+        if (!json_is_string(value) || !text_is_label_value(json_string_value(value))) {
+            return error_set(err, ERROR_INVALID, "values[%zu] is not a valid label value", JX_INDEX(value));
+        }
+    }
+    return true;
+}
+
+bool selector_check(const json_t *selector, struct error *err)
+{
+    const json_t *labels = jx_get(selector, "matchLabels");
+    const json_t *terms = jx_get(selector, "matchExpressions");
+    if (!json_is_object(selector) ||
+        json_object_size(selector) != (size_t)(labels != NULL) + (terms != NULL)) {
+        return error_set(err, ERROR_INVALID, "may have only matchLabels and matchExpressions");
+    }
+    if (!labels_check(labels, err)) {
+        return error_wrap(err, "matchLabels");
+    }
+    JX_EACH (terms, term) {
+        if (!selector_term_check(term, err)) {
+            return error_wrap(err, "matchExpressions[%zu]", JX_INDEX(term));
+        }
+    }
+    return !terms || json_is_null(terms) || json_is_array(terms) ||
+           error_set(err, ERROR_INVALID, "matchExpressions: must be a list");
+}
+
 json_t *condition_find(const json_t *status, const char *type)
 {
     return jx_find(jx_get(status, "conditions"), "type", type);

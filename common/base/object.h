@@ -19,8 +19,12 @@ const char *object_annotation(const json_t *object, const char *key);
 void object_set_label(json_t *object, const char *key, const char *value);
 void object_set_annotation(json_t *object, const char *key, const char *value);
 
+/* Whether it is a map of well-formed labels, or absent. */
+bool labels_check(const json_t *labels, struct error *err);
 /* Whether a LabelSelector matches; a NULL selector matches nothing and {} everything. */
 bool selector_matches(const json_t *selector, const json_t *labels);
+/* Whether it is a well-formed LabelSelector. The error names the field inside it. */
+bool selector_check(const json_t *selector, struct error *err);
 /* One {key, operator, values} term, Gt and Lt included, against a label's value (NULL if absent). */
 bool selector_term_matches(const json_t *term, const char *value);
 

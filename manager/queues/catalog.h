@@ -24,6 +24,13 @@ enum catalog_kind {
     CATALOG_KINDS,
 };
 
+struct catalog_resource {
+    const char *api_version;
+    const char *kind;
+    const char *plural;
+};
+const struct catalog_resource *catalog_resource(enum catalog_kind kind);
+
 struct catalog;
 /* The key is NULL when the kind has just been listed. */
 typedef void catalog_changed_fn(void *arg, enum catalog_kind kind, const char *key);
@@ -36,7 +43,8 @@ void catalog_listen(struct catalog *catalog, catalog_changed_fn *changed, void *
 void catalog_unlisten(struct catalog *catalog, void *arg);
 bool catalog_synced(const struct catalog *catalog);
 
-/* Borrowed until control returns to the loop; NULL if absent. The namespace may be NULL. */
+/* Borrowed until control returns to the loop; NULL if absent. The namespace may be NULL, and the name
+ * may then be a key. */
 const json_t *catalog_get(const struct catalog *catalog, enum catalog_kind kind, const char *namespace,
                           const char *name);
 /* A new array of shared objects, sorted by name: those of one namespace, or all if it is NULL. */
@@ -56,6 +64,8 @@ struct route {
 struct route catalog_route(const struct catalog *catalog, const char *namespace, const char *local_queue);
 /* The same from the ClusterQueue on. */
 struct route catalog_route_from(const struct catalog *catalog, const char *cluster_queue);
+/* The MultiKueueConfig that an AdmissionCheck points at, or NULL. */
+const json_t *catalog_fleet_of(const struct catalog *catalog, const json_t *check);
 
 bool catalog_manages_namespace(const struct catalog *catalog, const char *namespace);
 /* Sets a Workload spec's priority and priorityClassRef from a WorkloadPriorityClass, else a pod

@@ -16,7 +16,7 @@ struct settings {
     bool external_dispatcher;
     json_t *exec_plugins;         /* The commands that a worker's kubeconfig may run. */
     char *kubeconfig_folder;      /* Where kubeconfigs by Path may be; NULL allows none. */
-    json_t *credential_providers; /* For ClusterProfiles. */
+    json_t *credential_providers; /* For ClusterProfiles: [{"name", "execConfig"}, ...], or NULL. */
 
     bool manage_jobs_without_queue;
     json_t *managed_namespaces; /* A LabelSelector; NULL for all but kube-system and our own. */
@@ -27,7 +27,7 @@ struct settings {
     json_t *resource_transformations;
 
     struct {
-        int64_t timeout_ms;
+        int64_t timeout_ms;          /* 0 disables. */
         int64_t recovery_timeout_ms; /* 0 disables. */
         bool block_admission;
         bool requeue_by_creation;

@@ -1,0 +1,70 @@
+/* Follows the references between the catalog's objects. */
+#include "manager/queues/catalog.h"
+
+#include "common/base/names.h"
+#include "common/base/object.h"
+
+const json_t *catalog_fleet_of(const struct catalog *catalog, const json_t *check)
+{
+    const json_t *reference = jx_get(check, "spec.parameters");
+    if (!jx_is(reference, "apiGroup", KUEUE_GROUP) || !jx_is(reference, "kind", "MultiKueueConfig")) {
+        return NULL;
+    }
+    return catalog_get(catalog, CATALOG_FLEET, NULL, jx_str(reference, "name"));
+}
+
+struct route catalog_route_from(const struct catalog *catalog, const char *cluster_queue)
+{
+    struct route route = {.cluster_queue = catalog_get(catalog, CATALOG_CLUSTER_QUEUE, NULL, cluster_queue)};
+    route.checks_known = route.cluster_queue != NULL;
+    JX_EACH (jx_get(route.cluster_queue, "spec.admissionChecksStrategy.admissionChecks"), entry) {
+        const json_t *check = catalog_get(catalog, CATALOG_CHECK, NULL, jx_str(entry, "name"));
+        route.checks_known &= check != NULL;
+        if (!route.dispatch_check && jx_is(check, "spec.controllerName", MANAGED_BY)) {
+            route.dispatch_check = object_name(check);
+            route.workers = jx_get(catalog_fleet_of(catalog, check), "spec.clusters");
+        }
+    }
+    return route;
+}
+
+struct route catalog_route(const struct catalog *catalog, const char *namespace, const char *local_queue)
+{
+    const json_t *found = catalog_get(catalog, CATALOG_LOCAL_QUEUE, namespace, local_queue);
+    struct route route = catalog_route_from(catalog, jx_str(found, "spec.clusterQueue"));
+    route.local_queue = found;
+    return route;
+}
+
+/* Should several claim to be the default, Kubernetes takes the lowest. */
+static const json_t *default_pod_class(const struct catalog *catalog)
+{
+    json_auto_t *classes = catalog_list(catalog, CATALOG_POD_PRIORITY, NULL);
+    const json_t *lowest = NULL;
+    JX_EACH (classes, class) {
+        if (jx_true(class, "globalDefault") &&
+            jx_int(class, "value", 0) < jx_int(lowest, "value", INT64_MAX)) {
+            lowest = class;
+        }
+    }
+    return lowest;
+}
+
+bool catalog_set_priority(const struct catalog *catalog, json_t *spec, const char *workload_class,
+                          const char *pod_class, struct error *err)
+{
+    bool own_class = text_or(workload_class, NULL) != NULL;
+    enum catalog_kind kind = own_class ? CATALOG_WORKLOAD_PRIORITY : CATALOG_POD_PRIORITY;
+    const char *name = own_class ? workload_class : text_or(pod_class, NULL);
+    const json_t *class = name ? catalog_get(catalog, kind, NULL, name) : default_pod_class(catalog);
+    if (name && !class) {
+        return error_set(err, ERROR_NOT_FOUND, "%s \"%s\" does not exist; create it, or name another",
+                         catalog_resource(kind)->kind, name);
+    }
+    jx_set(spec, "priority", json_integer(jx_int(class, "value", 0)));
+    jx_set(spec, "priorityClassRef",
+           class ? json_pack("{ss ss ss}", "group", own_class ? KUEUE_GROUP : "scheduling.k8s.io", "kind",
+                             catalog_resource(kind)->kind, "name", object_name(class))
+                 : NULL);
+    return true;
+}
