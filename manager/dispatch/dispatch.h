@@ -1,0 +1,35 @@
+/* Runs the life of every Workload while this replica leads: into the scheduler, onto a worker, and off it
+ * again. It also owns the ordinary jobs of every kind. All that it relies on is stored, so a new leader
+ * carries on. */
+#pragma once
+
+#include "common/store/events.h"
+#include "manager/queues/catalog.h"
+#include "manager/roster/roster.h"
+
+struct dispatch;
+
+/* All borrowed for the life of the dispatch. */
+struct dispatch_env {
+    struct kube_api *api;
+    const struct clock *clock;
+    const struct settings *settings;
+    struct discovery *discovery;
+    struct catalog *catalog;
+    struct events *events;
+    struct scheduler *scheduler;
+    struct roster *roster;
+    /* Whether the scheduler has been told of all queues. */
+    bool (*queues_synced)(void *queues);
+    /* Called once, when the scheduler has been told of all Workloads. */
+    void (*workloads_loaded)(void *queues);
+    void *queues;
+};
+
+struct dispatch *dispatch_new(const struct dispatch_env *env);
+void dispatch_free(struct dispatch *dispatch);
+
+/* Whether all stored Workloads are accounted for, and new ones are being admitted. */
+bool dispatch_running(const struct dispatch *dispatch);
+/* The Workloads, by "namespace/name". Owners absorb their own writes into it. */
+struct cache *dispatch_workloads(const struct dispatch *dispatch);

@@ -1,0 +1,102 @@
+/* Between dispatch and the controller of a Workload's owner. Dispatch writes the Workload's status and
+ * finalizer and everything on the worker. The owner creates the Workload, keeps its spec current, and writes
+ * its own object. */
+#pragma once
+
+#include "manager/dispatch/dispatch.h"
+
+enum owner_presence {
+    OWNER_UNKNOWN, /* Its cache has not synced: nothing is done. */
+    OWNER_NONE,    /* The Workload stands alone, or belongs to a kind that Davit does not run. */
+    OWNER_GONE, /* Deleted, or it wants this Workload no more: the copy is stopped and the Workload deleted.
+                 */
+    OWNER_PRESENT,
+};
+
+/* What an owner says of one Workload. It starts zeroed. JSON fields are new references, which dispatch drops;
+ * strings may point into them. */
+struct owner_view {
+    enum owner_presence presence;
+    json_t *object; /* Gets the Events. Its davit.dev/ annotations apply. */
+    bool delegated; /* Runs on a worker, not on the manager. */
+    bool held;      /* Suspended by its user. */
+    /* The Workload is about to be rewritten or replaced, so it is neither admitted nor started. */
+    bool outdated;
+    struct error obstacle; /* Why it cannot be queued, if it has a code. */
+    json_t *needs;         /* As job_needs() gives them. Only asked of a Workload without a worker. */
+    json_t *clusters;      /* NULL, or names that restrict it besides the `clusters` annotation. */
+
+    bool started; /* It is stored that this attempt's copy was wholly created. */
+    bool stopped; /* Not delegated: suspended, without pods, and restored. */
+    bool pods_ready;
+    json_t *reclaimable;
+
+    enum job_outcome outcome; /* Only once the result is stored on the manager: the copy may go after that. */
+    bool cut_short;           /* The outcome is not the copy's own, so the copy must be stopped first. */
+    char message[256];
+
+    /* Set to evict it. With withdraw_backoff it then waits as after a PodsReady timeout. */
+    const char *withdraw_reason;
+    char withdraw_message[256];
+    bool withdraw_backoff;
+
+    /* For members of a scheduler group; see struct sched_job. */
+    json_t *group;
+    const char *split_resource;
+    int64_t split_total;
+    const char *stretching_set;
+    json_t *once_sets;
+    /* The owner is storing a decision: dispatch leaves this Workload and its scheduler entry alone. */
+    bool committing;
+    /* A stored decision, {"admission", "worker"?}, for the Workload's current attempt. Dispatch writes it. */
+    json_t *placement;
+};
+
+struct owner;
+
+struct owner_ops {
+    /* `record` is worker_attempt() of the Workload's placement, or NULL. */
+    void (*describe)(struct owner *owner, const json_t *workload, const json_t *record,
+                     struct owner_view *view);
+    /* The objects to create on the worker, in order, as copy_build() gives them. options->name is the owner's
+     * name, and name_suffix, which is "" except on the manager's own cluster, is already appended to it. */
+    json_t *(*build)(struct owner *owner, const json_t *workload, const struct copy_options *options,
+                     const char *name_suffix, struct error *err);
+    /* Whether these objects of the Workload's copy, each with apiVersion, kind, name and status, show a
+     * result. Dispatch does not evict or delete such a copy before the owner has stored that. */
+    bool (*has_result)(struct owner *owner, const json_t *workload, const json_t *objects);
+    /* One of its Workloads, or a copy, has changed. The key is the owner's "namespace/name". */
+    void (*wake)(struct owner *owner, const char *key);
+    /* Whether it has told the scheduler all it must before anything is admitted. */
+    bool (*loaded)(struct owner *owner);
+    /* Optional. An "admit" decision for one of its groups. Until the owner gives each member a `placement`,
+     * or lets go, it must report `committing`, and hold in the scheduler the pieces that have no Workload
+     * yet. */
+    void (*admit_group)(struct owner *owner, const json_t *decision);
+    /* Before it is called gone, an owner that dispatch has never seen is read once; this takes in the answer.
+     */
+    void (*absorb)(struct owner *owner, json_t *object);
+};
+
+/* Embedded in the controller's own struct. */
+struct owner {
+    const struct owner_ops *ops;
+    const char *api_version;
+    const char *kind;
+    const char *resource;
+    const struct job_kind *copy_kinds[3]; /* What its copies can be, without PodGroups; NULL ends the list. */
+};
+
+/* Call before returning to the loop after dispatch_new(). Free the dispatch before its owners. */
+void dispatch_add_owner(struct dispatch *dispatch, struct owner *owner);
+/* Asks for a pass over the Workload with this "namespace/name", if there is one. */
+void dispatch_touch(struct dispatch *dispatch, const char *key);
+
+enum copy_progress {
+    COPY_AWAITED, /* Not known to be there. */
+    COPY_CREATED,
+    COPY_GONE,
+};
+enum copy_progress dispatch_progress(const struct dispatch *dispatch, const json_t *workload);
+/* worker_attempt() of the Workload's placement, as a new reference; or NULL. */
+json_t *dispatch_record(const struct dispatch *dispatch, const json_t *workload);

@@ -1,0 +1,40 @@
+/* Reading and making Workload objects. Pure. */
+#pragma once
+
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "manager/queues/catalog.h"
+
+/* The name that Kueue would give the Workload of this job. A new string. */
+char *workload_name(const char *kind, const char *api_version, const char *job_name, const char *job_uid);
+/* A new spec: the queue, priority and time limit come from the owner's labels. Shares pod_sets. */
+json_t *workload_spec(const struct catalog *catalog, const json_t *owner, json_t *pod_sets,
+                      const char *pod_priority_class, struct error *err);
+/* A new Workload that `owner` controls. Shares spec. */
+json_t *workload_new(const json_t *owner, const char *name, json_t *spec);
+/* A new ownerReference to a Workload's controller. */
+json_t *workload_owner_reference(const json_t *owner);
+
+bool workload_is(const json_t *workload, const char *condition);
+bool workload_reserved(const json_t *workload);
+bool workload_active(const json_t *workload);
+/* Admitted, and not evicted, finished or being deleted. */
+bool workload_may_run(const json_t *workload);
+/* The worker of its placement, or NULL. */
+const char *workload_cluster(const json_t *workload);
+const char *workload_set_name(const json_t *pod_set);
+/* How many pods of this set the admission grants; the set's own count if there is none. */
+int64_t workload_granted(const json_t *workload, const json_t *pod_set);
+
+/* An eviction is counted when the placement is released, so the attempt stays the same while its copy exists.
+ */
+int64_t workload_evictions(const json_t *workload);
+struct attempt {
+    char text[64];
+};
+struct attempt workload_attempt(const json_t *workload);
+struct attempt attempt_of(const char *workload_uid, int64_t evictions);
+
+/* New infos (common/kinds/kind.h) from its admission, the flavors and the checks. A worker's Kueue adds queue
+ * labels of its own and refuses others, hence with_queue_labels. */
+json_t *workload_infos(const json_t *workload, const struct catalog *catalog, bool with_queue_labels);
