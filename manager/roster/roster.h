@@ -34,6 +34,10 @@ struct worker {
     int64_t reported_ms;     /* Monotonic time of the last report; 0 if none. */
     const json_t *abilities; /* Never NULL. */
     const json_t *settings;  /* The annotations of its MultiKueueCluster. */
+    /* What its observer cannot read, with the reason: "v1/nodes", "v1/pods" or a kind's ability. Copies of
+     * such a kind may be missing from its records, or out of date. Never NULL. */
+    const json_t *blind;
+    const char *unavailable; /* Why it takes no new jobs, such as "is cordoned"; NULL if it does. */
     struct map attempts;     /* Attempt to an opaque record, for MAP_EACH. */
 };
 
@@ -42,6 +46,8 @@ struct roster_listener {
     void (*worker_changed)(void *arg, const char *worker);
     /* Called once the report that changed or removed the record is wholly applied. */
     void (*attempt_changed)(void *arg, const char *worker, const char *attempt);
+    /* Optional. roster_synced() or roster_settled() has turned true. */
+    void (*settled)(void *arg);
 };
 
 struct roster *roster_new(const struct clock *clock, struct scheduler *scheduler);
@@ -61,15 +67,17 @@ const struct map *roster_workers(const struct roster *roster);
  * and its attempts are gone, or for half a minute at most, so that its copies can be stopped. */
 void roster_hold(struct roster *roster, const char *worker, int change);
 
-/* All that a worker has of one attempt with this manager's origin, as a new reference; NULL if nothing.
+/* All that a worker has of one attempt with this manager's origin, as a new reference that must not be
+ * edited; NULL if nothing. Objects with a controller are left out: they are an operator's, not Davit's.
  *
  * {"jobUID", "namespace",
  *  "objects": [{"apiVersion", "kind", "name", "uid", "resourceVersion", "created", "suspended"?, "deleting"?,
- *               "status"?}, ...],
+ *               "unreadable"?: why it has no status, "status"?}, ...],
  *  "pods": {"live": n,            not yet Succeeded or Failed; terminating ones count
  *           "bound": {set: n},    have been given a node, whether or not they have ended since
  *           "unbound": n,         live, and without a node
  *           "problems": [{"reason": "ImagePullBackOff", "message", "pod", "count"}, ...]}}
  *
- * An object's status never goes back to an older resourceVersion, whoever reports. */
+ * An object's status never goes back to an older resourceVersion, whoever reports. Reports lag, so a
+ * copy that was just created may be missing from a fresh worker. */
 json_t *worker_attempt(const struct worker *worker, const char *attempt);

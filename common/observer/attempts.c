@@ -1,0 +1,321 @@
+#include "common/observer/attempts.h"
+
+#include <string.h>
+
+#include "common/base/containers.h"
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "common/base/timestamp.h"
+#include "common/kinds/kind.h"
+#include "common/observer/report.h"
+
+enum {
+    MAX_PROBLEMS = 8,
+    MAX_REASON_BYTES = 64,
+    MAX_MESSAGE_BYTES = 512,
+};
+
+struct member {
+    struct attempt *attempt;
+    char *namespace;
+    char *set;
+    char *reason; /* These three are NULL unless it has a problem. */
+    char *message;
+    char *name;
+    bool live;
+    bool bound;
+    struct member *prev;
+    struct member *next;
+};
+
+struct attempt {
+    const char *name;
+    char *job_uid;
+    struct copy *copies;
+    struct member *members;
+};
+
+static struct attempt *attempt_of(struct attempts *attempts, const json_t *object)
+{
+    const char *name = object_label(object, LABEL_ATTEMPT);
+    if (!name || !*name) {
+        return NULL;
+    }
+    struct attempt *attempt = map_get(&attempts->by_name, name);
+    if (!attempt) {
+        attempt = NEW(struct attempt);
+        attempt->job_uid = xstrdup(text_or(object_label(object, LABEL_JOB_UID), ""));
+        attempt->name = map_put(&attempts->by_name, name, attempt);
+    }
+    return attempt;
+}
+
+static void attempt_changed(struct attempts *attempts, struct attempt *attempt)
+{
+    changes_note(&attempts->changes, attempt->name);
+    if (!attempt->copies && !attempt->members) {
+        map_remove(&attempts->by_name, attempt->name);
+        free(attempt->job_uid);
+        free(attempt);
+    }
+}
+
+/* A kind that only the manager's configuration describes is judged by the usual names of final conditions. */
+static bool is_finished(const struct job_kind *kind, const json_t *object)
+{
+    const json_t *status = jx_get(object, "status");
+    if (kind) {
+        return job_state(kind, object, status).outcome != JOB_UNFINISHED;
+    }
+    static const char *const final[] = {"Complete", "Completed", "Succeeded", "Finished", "Failed"};
+    for (size_t i = 0; i < COUNT_OF(final); i++) {
+        if (condition_true(status, final[i]) || jx_is(status, "phase", final[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static char *entry_of(const json_t *interest, const struct job_kind *kind, const json_t *object,
+                      const struct error *unreadable)
+{
+    json_auto_t *entry =
+        json_pack("{ssssssssssss}", "apiVersion", jx_str(interest, "apiVersion"), "kind",
+                  jx_str(interest, "kind"), "name", object_name(object), "uid", object_uid(object),
+                  "resourceVersion", text_or(jx_str(object, "metadata.resourceVersion"), ""), "created",
+                  text_or(jx_str(object, "metadata.creationTimestamp"), ""));
+    if (object_deleting(object)) {
+        jx_set(entry, "deleting", json_true());
+    }
+    if (kind ? kind->suspend_path && job_suspended(kind, object) : jx_true(object, "spec.suspend")) {
+        jx_set(entry, "suspended", json_true());
+    }
+    const json_t *status = jx_get(object, "status");
+    if (unreadable) {
+        jx_set(entry, "unreadable", jx_text(unreadable->message));
+    } else if (!report_can_carry(status)) {
+        jx_set(entry, "unreadable", jx_textf("its status nests deeper than %d levels", REPORT_MAX_DEPTH));
+    } else if (json_is_object(status)) {
+        jx_set(entry, "status", jx_ref(status));
+    }
+    return jx_dump(entry);
+}
+
+static void drop_copy(void *arg, void *record)
+{
+    struct attempts *attempts = ((struct copy_kind *)arg)->attempts;
+    struct copy *copy = record;
+    if (!copy) {
+        return;
+    }
+    if (map_get(&attempts->fenced, copy->uid) == copy) {
+        map_remove(&attempts->fenced, copy->uid);
+    }
+    DL_DELETE(copy->attempt->copies, copy);
+    attempt_changed(attempts, copy->attempt);
+    free(copy->namespace);
+    free(copy->uid);
+    free(copy->version);
+    free(copy->path);
+    free(copy->entry);
+    free(copy);
+}
+
+static int compare_copies(const struct copy *a, const struct copy *b)
+{
+    return a->created_ms != b->created_ms ? (a->created_ms < b->created_ms ? -1 : 1) : strcmp(a->uid, b->uid);
+}
+
+static void *put_copy(void *arg, void *old_record, const json_t *object, const struct error *unreadable)
+{
+    const struct copy_kind *of = arg;
+    struct copy *old = old_record;
+    const char *version = text_or(jx_str(object, "metadata.resourceVersion"), "");
+    if (old && text_is(old->uid, object_uid(object)) && text_is(old->version, version)) {
+        return old;
+    }
+    /* Operators hand a copy's labels down to what they make for it, and remove that themselves. */
+    struct attempt *attempt = object_controller(object) ? NULL : attempt_of(of->attempts, object);
+    if (!attempt && unreadable) {
+        return old;
+    }
+    struct copy *copy = NULL;
+    if (attempt) {
+        const char *api_version = jx_str(of->interest, "apiVersion");
+        const struct job_kind *kind = kinds_find(api_version, jx_str(of->interest, "kind"));
+        copy = NEW(struct copy);
+        *copy = (struct copy){
+            .attempt = attempt,
+            .namespace = xstrdup(object_namespace(object)),
+            .uid = xstrdup(object_uid(object)),
+            .version = xstrdup(version),
+            .entry = entry_of(of->interest, kind, object, unreadable),
+            .created_ms = timestamp_parse(jx_str(object, "metadata.creationTimestamp")),
+        };
+        DL_INSERT_INORDER(attempt->copies, copy, compare_copies);
+        attempt_changed(of->attempts, attempt);
+        if (text_is(object_label(object, LABEL_FENCE), "true") && !object_deleting(object) &&
+            !is_finished(kind, object)) {
+            copy->path = kube_path(api_version, jx_str(of->interest, "resource"), copy->namespace,
+                                   object_name(object));
+            map_put(&of->attempts->fenced, copy->uid, copy);
+        }
+    }
+    drop_copy(arg, old);
+    return copy;
+}
+
+const struct source_hooks copy_hooks = {put_copy, drop_copy};
+
+bool pod_is_live(const json_t *pod)
+{
+    return !jx_is(pod, "status.phase", "Succeeded") && !jx_is(pod, "status.phase", "Failed");
+}
+
+/* The {reason, message} that keeps a live Pod from running, or NULL. */
+static const json_t *problem_of(const json_t *pod)
+{
+    const json_t *scheduled = condition_find(jx_get(pod, "status"), "PodScheduled");
+    if (jx_is(scheduled, "status", "False") && jx_str(scheduled, "reason")) {
+        return scheduled;
+    }
+    static const char *const lists[] = {"status.initContainerStatuses", "status.containerStatuses"};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        JX_EACH (jx_get(pod, lists[i]), container) {
+            const json_t *waiting = jx_get(container, "state.waiting");
+            if (jx_str(waiting, "reason") && !jx_is(waiting, "reason", "ContainerCreating") &&
+                !jx_is(waiting, "reason", "PodInitializing")) {
+                return waiting;
+            }
+        }
+    }
+    return NULL;
+}
+
+static bool replace_cut(char **owned, const char *text, size_t max_bytes)
+{
+    AUTO_FREE char *cut = text ? xstrndup(text, strnlen(text, max_bytes)) : NULL;
+    if (cut) {
+        text_mend_utf8(cut);
+    }
+    return text_replace(owned, cut);
+}
+
+struct member *attempts_put_pod(struct attempts *attempts, struct member *old, const json_t *pod)
+{
+    if (old && !text_is(old->attempt->name, object_label(pod, LABEL_ATTEMPT))) {
+        attempts_drop_pod(attempts, old);
+        old = NULL;
+    }
+    struct member *member = old;
+    if (!member) {
+        struct attempt *attempt = attempt_of(attempts, pod);
+        if (!attempt) {
+            return NULL;
+        }
+        member = NEW(struct member);
+        member->attempt = attempt;
+        member->namespace = xstrdup(object_namespace(pod));
+        DL_APPEND(attempt->members, member);
+    }
+    bool live = pod_is_live(pod);
+    bool bound = *text_or(jx_str(pod, "spec.nodeName"), "");
+    const json_t *problem = live ? problem_of(pod) : NULL;
+    bool changed = !old || live != member->live || bound != member->bound;
+    changed |= text_replace(&member->set, text_or(object_label(pod, LABEL_POD_SET), "main"));
+    changed |= replace_cut(&member->reason, jx_str(problem, "reason"), MAX_REASON_BYTES);
+    changed |= replace_cut(&member->message, jx_str(problem, "message"), MAX_MESSAGE_BYTES);
+    text_replace(&member->name, problem ? object_name(pod) : NULL);
+    member->live = live;
+    member->bound = bound;
+    if (changed) {
+        attempt_changed(attempts, member->attempt);
+    }
+    return member;
+}
+
+void attempts_drop_pod(struct attempts *attempts, struct member *member)
+{
+    if (member) {
+        DL_DELETE(member->attempt->members, member);
+        attempt_changed(attempts, member->attempt);
+        free(member->namespace);
+        free(member->set);
+        free(member->reason);
+        free(member->message);
+        free(member->name);
+        free(member);
+    }
+}
+
+static void count(json_t *counts, const char *key)
+{
+    json_object_set_new(counts, key, json_integer(json_integer_value(json_object_get(counts, key)) + 1));
+}
+
+static void add_problem(json_t *problems, const struct member *member)
+{
+    json_t *problem = jx_find(problems, "reason", member->reason);
+    if (problem) {
+        count(problem, "count");
+    } else if (json_array_size(problems) < MAX_PROBLEMS) {
+        json_array_append_new(problems,
+                              json_pack("{sssssssi}", "reason", member->reason, "message",
+                                        text_or(member->message, ""), "pod", member->name, "count", 1));
+    }
+}
+
+static json_t *summarise_pods(const struct attempt *attempt, const char *namespace)
+{
+    json_t *bound = json_object();
+    json_t *problems = json_array();
+    int live = 0;
+    int unbound = 0;
+    for (const struct member *member = attempt->members; member; member = member->next) {
+        if (!text_is(member->namespace, namespace)) {
+            continue;
+        }
+        live += member->live;
+        unbound += member->live && !member->bound;
+        if (member->bound) {
+            count(bound, member->set);
+        }
+        if (member->reason) {
+            add_problem(problems, member);
+        }
+    }
+    return json_pack("{sisosiso}", "live", live, "bound", bound, "unbound", unbound, "problems", problems);
+}
+
+static void write_attempt(void *arg, const char *name, struct buffer *report)
+{
+    const struct attempt *attempt = map_get(&((struct attempts *)arg)->by_name, name);
+    if (!attempt) {
+        buffer_printf(report, "null");
+        return;
+    }
+    /* An attempt lives in one namespace. What borrows its labels elsewhere is no part of it. */
+    const char *namespace = attempt->copies ? attempt->copies->namespace : attempt->members->namespace;
+    json_auto_t *head = json_pack("{ssssso}", "jobUID", attempt->job_uid, "namespace", namespace, "pods",
+                                  summarise_pods(attempt, namespace));
+    buffer_printf(report, "{");
+    write_members(report, head);
+    buffer_printf(report, ",\"objects\":[");
+    for (const struct copy *copy = attempt->copies; copy; copy = copy->next) {
+        if (text_is(copy->namespace, namespace)) {
+            buffer_printf(report, "%s%s", copy == attempt->copies ? "" : ",", copy->entry);
+        }
+    }
+    buffer_printf(report, "]}");
+}
+
+void attempts_start_snapshot(struct attempts *attempts)
+{
+    changes_clear(&attempts->changes);
+    changes_note_all(&attempts->changes, &attempts->by_name);
+}
+
+bool attempts_write(struct attempts *attempts, struct buffer *report)
+{
+    return changes_write(&attempts->changes, "attempts", write_attempt, attempts, report);
+}

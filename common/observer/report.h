@@ -1,0 +1,40 @@
+/* The report protocol, which docs/workers.md describes field by field.
+ *
+ * The manager offers a session. Its report number 1 starts a snapshot, and the later ones carry changes.
+ * After a gap in the numbers the manager offers a new session. Number 0 carries nothing, and asks for one. */
+#pragma once
+
+#include "common/base/jx.h"
+
+#define REPORT_PATH "/agent/v1/reports"
+
+/* The Secret on a worker through which the manager tells the agent who it is and where to report. */
+#define AGENT_SECRET "davit-agent"
+#define AGENT_KEY_VERSION "version"
+#define AGENT_KEY_URL "url"
+#define AGENT_KEY_ORIGIN "origin"
+#define AGENT_KEY_CLUSTER "cluster"
+#define AGENT_KEY_CA "ca.crt"
+#define AGENT_KEY_CERT "tls.crt"
+#define AGENT_KEY_KEY "tls.key"
+#define AGENT_SECRET_VERSION "1"
+
+/* Keys of a report's "blind", beside the abilities of job kinds. */
+#define BLIND_NODES "v1/nodes"
+#define BLIND_PODS "v1/pods"
+#define ABILITY_YUNIKORN "gang:yunikorn"
+
+enum {
+    REPORT_VERSION = 1,
+    REPORT_HEARTBEAT_MS = 1000,
+    REPORT_SILENCE_MS = 5000, /* Without a current report for this long, what is known is stale. */
+    /* A report takes no more records once it is this long: parsed, it needs ten times as much. */
+    REPORT_PAGE_BYTES = 128 << 10,
+    REPORT_MAX_BYTES = 8 << 20,
+    REPORT_MAX_DEPTH = 64, /* Of a copy's status. */
+};
+
+/* Whether a report has this version's shape, so that its readers need not check types or ranges. */
+bool report_check(const json_t *report, struct error *err);
+/* Whether a value nests no deeper than REPORT_MAX_DEPTH. */
+bool report_can_carry(const json_t *value);

@@ -1,0 +1,202 @@
+#include "common/observer/room.h"
+
+#include "common/base/containers.h"
+#include "common/base/object.h"
+#include "common/base/quantity.h"
+
+struct shape {
+    const char *key;
+    json_t *requests;
+    size_t users;
+};
+
+struct claim {
+    struct node *node;
+    struct shape *shape;
+    struct claim *prev;
+    struct claim *next;
+};
+
+struct node {
+    const char *name;
+    char *facts; /* Its members of a report, but for "free". NULL while only Pods name the node. */
+    struct shape *allocatable;
+    struct claim *claims;
+    bool facts_sent;
+};
+
+static struct shape *shape_take(struct room *room, const json_t *amounts)
+{
+    AUTO_FREE char *key = jx_dump(amounts);
+    struct shape *shape = map_get(&room->shapes, key);
+    if (!shape) {
+        shape = NEW(struct shape);
+        shape->requests = jx_ref(amounts);
+        shape->key = map_put(&room->shapes, key, shape);
+    }
+    shape->users++;
+    return shape;
+}
+
+static void shape_release(struct room *room, struct shape *shape)
+{
+    if (shape && --shape->users == 0) {
+        map_remove(&room->shapes, shape->key);
+        json_decref(shape->requests);
+        free(shape);
+    }
+}
+
+static struct node *node_ensure(struct room *room, const char *name)
+{
+    struct node *node = map_get(&room->nodes, name);
+    if (!node) {
+        node = NEW(struct node);
+        node->name = map_put(&room->nodes, name, node);
+    }
+    return node;
+}
+
+static void node_changed(struct room *room, struct node *node)
+{
+    if (node->facts) {
+        changes_note(&room->changes, node->name);
+    } else if (!node->claims) {
+        map_remove(&room->nodes, node->name);
+        free(node);
+    }
+}
+
+/* One odd quantity must not hide the node's other resources. */
+static json_t *allocatable_of(const json_t *object)
+{
+    json_t *amounts = json_object();
+    JX_EACH_KEY (jx_get(object, "status.allocatable"), resource, quantity) {
+        int64_t amount = 0;
+        if (text_is_qualified_name(resource) &&
+            quantity_from_json(quantity, resource_scale(resource), &amount) && amount > 0) {
+            json_object_set_new(amounts, resource, json_integer(amount));
+        }
+    }
+    return amounts;
+}
+
+static char *facts_of(const json_t *object, json_t *allocatable)
+{
+    json_t *taints = json_array();
+    JX_EACH (jx_get(object, "spec.taints"), taint) {
+        json_array_append_new(taints, json_pack("{ss*ss*ss*}", "key", jx_str(taint, "key"), "value",
+                                                jx_str(taint, "value"), "effect", jx_str(taint, "effect")));
+    }
+    const json_t *labels = jx_get(object, "metadata.labels");
+    bool schedulable =
+        !jx_true(object, "spec.unschedulable") && condition_true(jx_get(object, "status"), "Ready");
+    json_auto_t *facts = json_pack("{sososbsO}", "labels", labels ? jx_ref(labels) : json_object(), "taints",
+                                   taints, "schedulable", schedulable, "allocatable", allocatable);
+    AUTO_BUFFER members = {0};
+    write_members(&members, facts);
+    return xstrdup(buffer_text(&members));
+}
+
+static void *put_node(void *arg, void *old, const json_t *object, const struct error *unreadable)
+{
+    if (unreadable) {
+        return old;
+    }
+    struct room *room = arg;
+    struct node *node = node_ensure(room, object_name(object));
+    json_auto_t *allocatable = allocatable_of(object);
+    AUTO_FREE char *facts = facts_of(object, allocatable);
+    if (text_replace(&node->facts, facts)) {
+        shape_release(room, node->allocatable);
+        node->allocatable = shape_take(room, allocatable);
+        node->facts_sent = false;
+        node_changed(room, node);
+    }
+    return node;
+}
+
+static void drop_node(void *arg, void *record)
+{
+    struct room *room = arg;
+    struct node *node = record;
+    changes_note(&room->changes, node->name);
+    text_replace(&node->facts, NULL);
+    shape_release(room, node->allocatable);
+    node->allocatable = NULL;
+    node_changed(room, node);
+}
+
+const struct source_hooks room_node_hooks = {put_node, drop_node};
+
+struct claim *room_claim(struct room *room, const char *node, const json_t *requests)
+{
+    struct claim *claim = NEW(struct claim);
+    claim->node = node_ensure(room, node);
+    claim->shape = shape_take(room, requests);
+    DL_APPEND(claim->node->claims, claim);
+    node_changed(room, claim->node);
+    return claim;
+}
+
+void room_release(struct room *room, struct claim *claim)
+{
+    if (claim) {
+        DL_DELETE(claim->node->claims, claim);
+        node_changed(room, claim->node);
+        shape_release(room, claim->shape);
+        free(claim);
+    }
+}
+
+bool claim_is(const struct claim *claim, const char *node, const json_t *requests)
+{
+    return claim && text_is(claim->node->name, node) && json_equal(claim->shape->requests, requests);
+}
+
+static json_t *free_room(const struct node *node)
+{
+    json_t *room = json_object();
+    JX_EACH_KEY (node->allocatable->requests, resource, allocatable) {
+        int64_t left = json_integer_value(allocatable);
+        bool counts_pods = text_is(resource, "pods");
+        for (const struct claim *claim = node->claims; claim && left > 0; claim = claim->next) {
+            left -= counts_pods ? 1 : json_integer_value(json_object_get(claim->shape->requests, resource));
+        }
+        json_object_set_new(room, resource, json_integer(left > 0 ? left : 0));
+    }
+    return room;
+}
+
+static void write_node(void *arg, const char *name, struct buffer *report)
+{
+    struct room *room = arg;
+    struct node *node = map_get(&room->nodes, name);
+    if (!node || !node->facts) {
+        buffer_printf(report, "null");
+        return;
+    }
+    json_auto_t *left = free_room(node);
+    AUTO_FREE char *text = jx_dump(left);
+    if (node->facts_sent) {
+        buffer_printf(report, "{\"free\":%s}", text);
+    } else {
+        buffer_printf(report, "{%s,\"free\":%s}", node->facts, text);
+    }
+    node->facts_sent = true;
+}
+
+void room_start_snapshot(struct room *room)
+{
+    changes_clear(&room->changes);
+    MAP_EACH (&room->nodes, at) {
+        struct node *node = at.value;
+        node->facts_sent = false;
+        node_changed(room, node);
+    }
+}
+
+bool room_write(struct room *room, struct buffer *report)
+{
+    return changes_write(&room->changes, "nodes", write_node, room, report);
+}

@@ -1,0 +1,26 @@
+/* A cluster's nodes, and what its Pods take of each. A zeroed room is empty. */
+#pragma once
+
+#include "common/observer/changes.h"
+#include "common/observer/source.h"
+
+struct room {
+    struct map nodes;
+    struct map shapes; /* Distinct requests, which the many Pods of one template share. */
+    struct changes changes;
+};
+
+/* For a source of Nodes, with the room as its argument. */
+extern const struct source_hooks room_node_hooks;
+
+/* What one Pod takes. The node need not be known yet. */
+struct claim;
+struct claim *room_claim(struct room *room, const char *node, const json_t *requests);
+/* Accepts NULL. */
+void room_release(struct room *room, struct claim *claim);
+bool claim_is(const struct claim *claim, const char *node, const json_t *requests);
+
+/* Has the next reports describe every node in full. */
+void room_start_snapshot(struct room *room);
+/* As changes_write(). */
+bool room_write(struct room *room, struct buffer *report);

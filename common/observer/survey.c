@@ -1,0 +1,353 @@
+#include "common/observer/survey.h"
+
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "common/kinds/requests.h"
+#include "common/observer/report.h"
+#include "common/store/discovery.h"
+
+/* A kind whose watch fails for this long, while its API server is up, stops holding up the others. */
+enum {
+    KIND_PATIENCE_MS = 5000
+};
+
+static const struct kube_watch_spec yunikorn_signs[] = {
+    {.path = "/apis/apps/v1/deployments",
+     .field_selector = "metadata.name=yunikorn-scheduler",
+     .metadata_only = true},
+    {.path = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations",
+     .field_selector = "metadata.name=yunikorn-admission-controller-mutations",
+     .metadata_only = true},
+};
+
+struct kind {
+    struct copy_kind of;
+    json_t *interest;
+    bool served;
+    struct source *source; /* NULL unless it is served, and copies can be of it. */
+};
+
+struct pod {
+    struct claim *claim;
+    struct member *member;
+};
+
+struct survey {
+    struct kube_api *api;
+    const struct clock *clock;
+    char *origin;
+    char *origin_selector;
+    void (*changed)(void *arg);
+    void *arg;
+
+    struct room room;
+    struct attempts attempts;
+    struct discovery *discovery;
+    struct source *nodes;
+    struct source *pods;
+    struct source *signs[COUNT_OF(yunikorn_signs)];
+    struct map kinds; /* By ability. */
+    bool has_interests;
+    bool all_pods; /* Other people's Pods matter only for the room they take. */
+    struct timer *review;
+    struct error outage;
+    int64_t reachable_since_ms;
+};
+
+static void drop_pod(void *arg, void *record)
+{
+    struct survey *survey = arg;
+    struct pod *pod = record;
+    room_release(&survey->room, pod->claim);
+    attempts_drop_pod(&survey->attempts, pod->member);
+    free(pod);
+}
+
+static void update_claim(struct survey *survey, struct pod *pod, const json_t *object)
+{
+    const char *node = text_or(jx_str(object, "spec.nodeName"), NULL);
+    json_auto_t *requests = NULL;
+    if (node && pod_is_live(object)) {
+        requests = pod_requests(jx_get(object, "spec"), NULL);
+        requests = requests ? requests : json_object();
+    }
+    if (!requests || !claim_is(pod->claim, node, requests)) {
+        room_release(&survey->room, pod->claim);
+        pod->claim = requests ? room_claim(&survey->room, node, requests) : NULL;
+    }
+}
+
+static void *put_pod(void *arg, void *old, const json_t *object, const struct error *unreadable)
+{
+    struct survey *survey = arg;
+    if (unreadable && old) {
+        return old;
+    }
+    struct pod *pod = old ? old : NEW(struct pod);
+    update_claim(survey, pod, object);
+    if (text_is(object_label(object, LABEL_ORIGIN), survey->origin)) {
+        pod->member = attempts_put_pod(&survey->attempts, pod->member, object);
+    } else {
+        attempts_drop_pod(&survey->attempts, pod->member);
+        pod->member = NULL;
+    }
+    if (!pod->claim && !pod->member) {
+        free(pod);
+        return NULL;
+    }
+    return pod;
+}
+
+static void *put_sign(void *arg, void *old UNUSED, const json_t *object UNUSED,
+                      const struct error *unreadable UNUSED)
+{
+    return arg;
+}
+
+static void drop_sign(void *arg UNUSED, void *record UNUSED)
+{
+}
+
+static const struct source_hooks pod_hooks = {put_pod, drop_pod};
+static const struct source_hooks sign_hooks = {put_sign, drop_sign};
+
+static bool is_forbidden(const struct source *source)
+{
+    return source_fault(source) && source_fault(source)->code == ERROR_FORBIDDEN;
+}
+
+static bool pods_need_restart(const struct survey *survey)
+{
+    /* Pods that can no longer be followed would count as live for ever. */
+    if (is_forbidden(survey->pods) && source_size(survey->pods) > 0) {
+        return true;
+    }
+    return survey->all_pods ? is_forbidden(survey->nodes) : source_current(survey->nodes);
+}
+
+static void on_source(void *arg)
+{
+    struct survey *survey = arg;
+    if (pods_need_restart(survey)) {
+        timer_ensure(survey->review, 0);
+    }
+    survey->changed(survey->arg);
+}
+
+static struct source *follow(struct survey *survey, struct kube_watch_spec watch,
+                             const struct source_hooks *hooks, void *hooks_arg)
+{
+    return source_new(survey->api, survey->clock,
+                      &(struct source_spec){watch, hooks, hooks_arg, on_source, survey});
+}
+
+static void follow_pods(struct survey *survey)
+{
+    source_free(survey->pods);
+    survey->all_pods = !is_forbidden(survey->nodes);
+    struct kube_watch_spec watch = {"/api/v1/pods", survey->all_pods ? NULL : survey->origin_selector};
+    survey->pods = follow(survey, watch, &pod_hooks, survey);
+}
+
+static void on_review(void *arg)
+{
+    struct survey *survey = arg;
+    if (pods_need_restart(survey)) {
+        follow_pods(survey);
+    }
+}
+
+static void follow_served_kinds(void *arg)
+{
+    struct survey *survey = arg;
+    MAP_EACH (&survey->kinds, at) {
+        struct kind *kind = at.value;
+        const char *api_version = jx_str(kind->interest, "apiVersion");
+        const char *resource = jx_str(kind->interest, "resource");
+        kind->served = discovery_serves(survey->discovery, api_version, resource);
+        if (!kind->served) {
+            source_free(kind->source);
+            kind->source = NULL;
+        } else if (!kind->source && jx_true(kind->interest, "watch")) {
+            AUTO_FREE char *path = kube_path(api_version, resource, NULL, NULL);
+            kind->source = follow(survey, (struct kube_watch_spec){path, survey->origin_selector},
+                                  &copy_hooks, &kind->of);
+        }
+    }
+    survey->changed(survey->arg);
+}
+
+static void kind_free(void *pointer)
+{
+    struct kind *kind = pointer;
+    source_free(kind->source);
+    json_decref(kind->interest);
+    free(kind);
+}
+
+void survey_set_interests(struct survey *survey, const json_t *interests)
+{
+    struct map old = survey->kinds;
+    survey->kinds = (struct map){0};
+    JX_EACH (interests, interest) {
+        if (!jx_str(interest, "apiVersion") || !jx_str(interest, "kind") || !jx_str(interest, "resource")) {
+            continue;
+        }
+        AUTO_FREE char *ability =
+            xasprintf("%s/%s", jx_str(interest, "apiVersion"), jx_str(interest, "resource"));
+        if (map_get(&survey->kinds, ability)) {
+            continue;
+        }
+        struct kind *kind = map_get(&old, ability);
+        if (kind && json_equal(kind->interest, interest)) {
+            map_remove(&old, ability);
+        } else {
+            kind = NEW(struct kind);
+            kind->interest = json_incref(interest);
+            kind->of = (struct copy_kind){&survey->attempts, interest};
+        }
+        map_put(&survey->kinds, ability, kind);
+    }
+    map_clear(&old, kind_free);
+    survey->has_interests = true;
+    follow_served_kinds(survey);
+}
+
+struct survey *survey_new(struct kube_api *api, const struct clock *clock, const char *origin,
+                          void (*changed)(void *arg), void *arg)
+{
+    struct survey *survey = NEW(struct survey);
+    *survey = (struct survey){
+        .api = api,
+        .clock = clock,
+        .origin = xstrdup(origin),
+        .origin_selector = xasprintf(LABEL_ORIGIN "=%s", origin),
+        .changed = changed,
+        .arg = arg,
+        .discovery = discovery_new(api, clock),
+        .review = timer_new(clock, on_review, survey),
+    };
+    discovery_listen(survey->discovery, follow_served_kinds, survey);
+    survey->nodes =
+        follow(survey, (struct kube_watch_spec){"/api/v1/nodes"}, &room_node_hooks, &survey->room);
+    follow_pods(survey);
+    for (size_t i = 0; i < COUNT_OF(yunikorn_signs); i++) {
+        survey->signs[i] = follow(survey, yunikorn_signs[i], &sign_hooks, survey);
+    }
+    return survey;
+}
+
+void survey_free(struct survey *survey)
+{
+    map_clear(&survey->kinds, kind_free);
+    for (size_t i = 0; i < COUNT_OF(survey->signs); i++) {
+        source_free(survey->signs[i]);
+    }
+    source_free(survey->pods);
+    source_free(survey->nodes);
+    discovery_free(survey->discovery);
+    changes_clear(&survey->room.changes);
+    changes_clear(&survey->attempts.changes);
+    timer_free(survey->review);
+    free(survey->origin);
+    free(survey->origin_selector);
+    free(survey);
+}
+
+void survey_set_outage(struct survey *survey, const struct error *outage)
+{
+    if (!outage && survey->outage.code != ERROR_NONE) {
+        survey->reachable_since_ms = clock_now_ms(survey->clock);
+    }
+    survey->outage = outage ? *outage : (struct error){0};
+    survey->changed(survey->arg);
+}
+
+struct room *survey_room(struct survey *survey)
+{
+    return &survey->room;
+}
+
+struct attempts *survey_attempts(struct survey *survey)
+{
+    return &survey->attempts;
+}
+
+/* Its last known copies stay in the reports: that they cannot be seen does not mean that they are gone. */
+static bool is_blind_to(const struct survey *survey, const struct kind *kind)
+{
+    const struct error *fault = kind->source ? source_fault(kind->source) : NULL;
+    if (!fault) {
+        return false;
+    }
+    int64_t long_ago_ms = clock_now_ms(survey->clock) - KIND_PATIENCE_MS;
+    return fault->code == ERROR_FORBIDDEN || fault->code == ERROR_NOT_FOUND ||
+           (source_failing_since_ms(kind->source) <= long_ago_ms &&
+            survey->reachable_since_ms <= long_ago_ms);
+}
+
+static bool check_source(const struct source *source, const char *what, struct error *why)
+{
+    if (source_current(source) || is_forbidden(source)) {
+        return true;
+    }
+    if (source_fault(source)) {
+        return error_set(why, ERROR_NO_ANSWER, "the watch of %s fails: %s", what,
+                         source_fault(source)->message);
+    }
+    return error_set(why, ERROR_NO_ANSWER, "%s are being listed", what);
+}
+
+bool survey_current(const struct survey *survey, struct error *why)
+{
+    if (survey->outage.code != ERROR_NONE) {
+        return error_set(why, survey->outage.code, "the API server fails: %s", survey->outage.message);
+    }
+    if (!survey->has_interests || !discovery_synced(survey->discovery)) {
+        return error_set(why, ERROR_NO_ANSWER, "the served APIs are being discovered");
+    }
+    if (!check_source(survey->nodes, "Nodes", why) || !check_source(survey->pods, "Pods", why)) {
+        return false;
+    }
+    if (pods_need_restart(survey)) {
+        return error_set(why, ERROR_NO_ANSWER, "Pods are being listed");
+    }
+    MAP_EACH (&survey->kinds, at) {
+        const struct kind *kind = at.value;
+        if (kind->source && !is_blind_to(survey, kind) && !check_source(kind->source, at.key, why)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void note_blind(json_t *blind, const char *key, const struct source *source)
+{
+    json_object_set_new(blind, key, jx_text(source_fault(source)->message));
+}
+
+json_t *survey_outlook(const struct survey *survey)
+{
+    json_t *abilities = json_array();
+    json_t *blind = json_object();
+    MAP_EACH (&survey->kinds, at) {
+        const struct kind *kind = at.value;
+        if (is_blind_to(survey, kind)) {
+            note_blind(blind, at.key, kind->source);
+        } else if (kind->served) {
+            json_array_append_new(abilities, jx_text(at.key));
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(survey->signs); i++) {
+        if (source_size(survey->signs[i]) > 0 && !jx_has(abilities, ABILITY_YUNIKORN)) {
+            json_array_append_new(abilities, jx_text(ABILITY_YUNIKORN));
+        }
+    }
+    if (is_forbidden(survey->nodes)) {
+        note_blind(blind, BLIND_NODES, survey->nodes);
+    }
+    if (is_forbidden(survey->pods)) {
+        note_blind(blind, BLIND_PODS, survey->pods);
+    }
+    return json_pack("{soso}", "abilities", abilities, "blind", blind);
+}

@@ -1,0 +1,1 @@
+davit_library(davit_roster davit_observer davit_scheduler)

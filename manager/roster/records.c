@@ -1,0 +1,161 @@
+#include <string.h>
+
+#include "manager/roster/entry.h"
+
+enum {
+    MAX_RECENT = 64
+};
+
+struct record {
+    unsigned snapshot; /* The last one that named it. */
+    size_t length;
+    char text[];
+};
+
+bool records_fit(const struct entry *entry, const json_t *report, size_t length, struct error *err)
+{
+    if (map_size(&entry->nodes) + json_object_size(jx_get(report, "nodes")) > ROSTER_MAX_NODES ||
+        map_size(&entry->worker.attempts) + json_object_size(jx_get(report, "attempts")) >
+            ROSTER_MAX_ATTEMPTS ||
+        entry->bytes + length > ROSTER_MAX_WORKER_BYTES) {
+        return error_set(err, ERROR_INVALID, "a worker may report at most %d nodes, %d attempts and %d MiB",
+                         ROSTER_MAX_NODES, ROSTER_MAX_ATTEMPTS, ROSTER_MAX_WORKER_BYTES >> 20);
+    }
+    return true;
+}
+
+struct node_size {
+    size_t facts;
+    size_t free;
+};
+
+static void forget_node(struct entry *entry, const char *name)
+{
+    struct node_size *size = map_remove(&entry->nodes, name);
+    if (size) {
+        entry->bytes -= size->facts + size->free;
+        free(size);
+    }
+}
+
+static void apply_node(struct entry *entry, const char *name, const json_t *node)
+{
+    if (json_is_null(node)) {
+        forget_node(entry, name);
+        scheduler_set_node(entry->roster->scheduler, entry->worker.name, name, NULL);
+        return;
+    }
+    struct node_size *size = map_get(&entry->nodes, name);
+    if (!size) {
+        size = NEW(struct node_size);
+        map_put(&entry->nodes, name, size);
+    }
+    /* Keys that a report leaves out keep their values, so the largest description is the one to count. */
+    size_t *part = json_object_size(node) == 1 && jx_get(node, "free") ? &size->free : &size->facts;
+    size_t length = json_dumpb(node, NULL, 0, JSON_COMPACT);
+    if (length > *part) {
+        entry->bytes += length - *part;
+        *part = length;
+    }
+    scheduler_set_node(entry->roster->scheduler, entry->worker.name, name, node);
+}
+
+/* One observer may lag the other that it replaces. */
+static void keep_newer_objects(json_t *attempt, const json_t *known)
+{
+    json_t *objects = jx_get(attempt, "objects");
+    json_auto_t *by_uid = json_object();
+    JX_EACH (jx_get(known, "objects"), object) {
+        json_object_set(by_uid, jx_str(object, "uid"), object);
+    }
+    for (size_t i = 0; i < json_array_size(objects); i++) {
+        const json_t *object = json_array_get(objects, i);
+        json_t *before = json_object_get(by_uid, jx_str(object, "uid"));
+        if (before &&
+            kube_version_compare(jx_str(before, "resourceVersion"), jx_str(object, "resourceVersion")) > 0) {
+            json_array_set(objects, i, before);
+        }
+    }
+}
+
+static void drop_attempt(struct entry *entry, const char *name, json_t *changed)
+{
+    struct record *record = map_get(&entry->worker.attempts, name);
+    if (record) {
+        json_array_append_new(changed, jx_text(name));
+        entry->bytes -= record->length;
+        map_remove(&entry->worker.attempts, name);
+        free(record);
+    }
+}
+
+static void put_attempt(struct entry *entry, const char *name, json_t *attempt, json_t *changed)
+{
+    struct record *old = map_get(&entry->worker.attempts, name);
+    if (old) {
+        json_auto_t *known = jx_parse(old->text, old->length, NULL);
+        keep_newer_objects(attempt, known);
+        old->snapshot = entry->snapshot;
+        if (json_equal(attempt, known)) {
+            return;
+        }
+        entry->bytes -= old->length;
+    }
+    AUTO_FREE char *text = jx_dump(attempt);
+    size_t length = strlen(text);
+    struct record *record = xmalloc(sizeof(*record) + length + 1);
+    *record = (struct record){.snapshot = entry->snapshot, .length = length};
+    memcpy(record->text, text, length + 1);
+    map_put(&entry->worker.attempts, name, record);
+    free(old);
+    entry->bytes += length;
+    json_array_append_new(changed, jx_text(name));
+    if (json_object_size(entry->recent) < MAX_RECENT) {
+        json_object_set(entry->recent, name, attempt);
+    }
+}
+
+void records_apply(struct entry *entry, const json_t *report, json_t *changed)
+{
+    json_object_clear(entry->recent);
+    JX_EACH_KEY (jx_get(report, "nodes"), name, node) {
+        apply_node(entry, name, node);
+    }
+    JX_EACH_KEY (jx_get(report, "attempts"), name, attempt) {
+        if (json_is_null(attempt)) {
+            drop_attempt(entry, name, changed);
+        } else {
+            put_attempt(entry, name, attempt, changed);
+        }
+    }
+}
+
+void records_begin_snapshot(struct entry *entry)
+{
+    entry->snapshot++;
+    if (map_size(&entry->nodes) > 0) {
+        scheduler_clear_nodes(entry->roster->scheduler, entry->worker.name);
+    }
+    MAP_EACH (&entry->nodes, at) {
+        forget_node(entry, at.key);
+    }
+}
+
+void records_end_snapshot(struct entry *entry, json_t *changed)
+{
+    MAP_EACH (&entry->worker.attempts, at) {
+        if (((struct record *)at.value)->snapshot != entry->snapshot) {
+            drop_attempt(entry, at.key, changed);
+        }
+    }
+}
+
+json_t *worker_attempt(const struct worker *worker, const char *attempt)
+{
+    const struct record *record = worker ? map_get(&worker->attempts, attempt) : NULL;
+    if (!record) {
+        return NULL;
+    }
+    const json_t *recent = json_object_get(entry_of(worker)->recent, attempt);
+    return recent ? jx_ref(recent) : jx_parse(record->text, record->length, NULL);
+}

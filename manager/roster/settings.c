@@ -1,0 +1,69 @@
+#include <string.h>
+
+#include "common/base/names.h"
+#include "common/base/quantity.h"
+#include "manager/roster/entry.h"
+
+static const char *setting(const struct entry *entry, const char *key)
+{
+    return text_or(json_string_value(json_object_get(entry->settings, key)), NULL);
+}
+
+static enum worker_maintenance read_maintenance(const char *state, struct buffer *faults)
+{
+    if (!state) {
+        return WORKER_SERVING;
+    }
+    if (text_is(state, "Draining")) {
+        return WORKER_DRAINING;
+    }
+    /* Whoever misspelt it meant to keep jobs away, and a cordon harms none that runs. */
+    if (!text_is(state, "Cordoned")) {
+        buffer_join(faults, "; ",
+                    ANNOTATION_STATE " is \"%.64s\", which counts as Cordoned: write Cordoned or Draining, "
+                                     "or remove it",
+                    state);
+    }
+    return WORKER_CORDONED;
+}
+
+static json_t *read_elastic(const char *list, struct buffer *faults)
+{
+    if (!list) {
+        return NULL;
+    }
+    json_auto_t *items = jx_split(list);
+    json_auto_t *amounts = json_object();
+    JX_EACH (items, item) {
+        AUTO_FREE char *resource = xstrdup(json_string_value(item));
+        char *equals = strchr(resource, '=');
+        int64_t amount = 0;
+        if (equals) {
+            *equals = '\0';
+        }
+        if (!equals || !text_is_qualified_name(resource) ||
+            !quantity_parse(equals + 1, resource_scale(resource), &amount) || amount < 0) {
+            buffer_join(faults, "; ",
+                        ANNOTATION_ELASTIC " is ignored because of \"%.64s\": write resource=quantity pairs, "
+                                           "such as nvidia.com/gpu=64,cpu=512",
+                        json_string_value(item));
+            return NULL;
+        }
+        json_object_set_new(amounts, resource, json_integer(amount));
+    }
+    return json_object_size(amounts) > 0 ? json_incref(amounts) : NULL;
+}
+
+void entry_read_settings(struct entry *entry)
+{
+    AUTO_BUFFER faults = {0};
+    entry->worker.maintenance = read_maintenance(setting(entry, ANNOTATION_STATE), &faults);
+    json_decref(entry->elastic);
+    entry->elastic = read_elastic(setting(entry, ANNOTATION_ELASTIC), &faults);
+    text_replace(&entry->settings_fault, faults.data);
+}
+
+const char *worker_settings_fault(const struct worker *worker)
+{
+    return entry_of(worker)->settings_fault;
+}
