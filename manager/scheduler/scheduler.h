@@ -113,6 +113,9 @@ void scheduler_rename(struct scheduler *scheduler, const char *key, const char *
 /* How many pods of each set, {"main": 2}, have been bound to nodes: the worker's free room counts those now,
  * so they are no longer promised. */
 void scheduler_set_bound(struct scheduler *scheduler, const char *key, const json_t *bound);
+/* Where its live pods are, {"main": {"node-1": 2}}, which tells what room evicting it frees. Without this, or
+ * with NULL, that is estimated from what is in use on each node. */
+void scheduler_set_bindings(struct scheduler *scheduler, const char *key, const json_t *bindings);
 
 /* Jobs that queue, borrow, preempt and are preempted as one. Members of an unknown group wait unexplained. */
 struct sched_group {
