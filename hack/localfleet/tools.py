@@ -66,7 +66,7 @@ def _version_fits(program: Path) -> bool:
 
 
 def _conda_install(prefix: Path, *packages: str) -> None:
-    conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    conda = shutil.which("micromamba") or shutil.which("mamba") or shutil.which("conda")
     if not conda:
         return
     print(f"Installing {' '.join(packages)} in {prefix}", file=sys.stderr)

@@ -1,0 +1,151 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: davit-manager
+  namespace: davit-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: davit-manager
+rules:
+  # Queues. They are written only for their finalizer and status.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [admissionchecks, clusterqueues, cohorts, localqueues, multikueueclusters, multikueueconfigs,
+                resourceflavors, workloadpriorityclasses]
+    verbs: [get, list, watch, update, patch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [admissionchecks/status, clusterqueues/status, cohorts/status, localqueues/status,
+                multikueueclusters/status, workloads/status]
+    verbs: [get, update, patch]
+  # Users' jobs. It creates none, and deletes one only when its time to live or retention ends.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, update, patch, delete]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, list, watch, update, patch, delete]
+  - apiGroups: [kubeflow.org]
+    resources: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+    verbs: [get, list, watch, update, patch, delete]
+  - apiGroups: [ray.io]
+    resources: [rayclusters, rayjobs, rayservices]
+    verbs: [get, list, watch, update, patch, delete]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainjobs]
+    verbs: [get, list, watch, update, patch, delete]
+  - apiGroups: [workload.codeflare.dev]
+    resources: [appwrappers]
+    verbs: [get, list, watch, update, patch, delete]
+  - apiGroups: [training.volcano.sh]
+    resources: [hyperjobs]
+    verbs: [get, list, watch, update, patch, delete]
+  - apiGroups: [batch]
+    resources: [jobs/status, jobs/finalizers]
+    verbs: [get, update, patch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets/status, jobsets/finalizers]
+    verbs: [get, update, patch]
+  - apiGroups: [kubeflow.org]
+    resources: [jaxjobs/status, jaxjobs/finalizers, mpijobs/status, mpijobs/finalizers, paddlejobs/status,
+                paddlejobs/finalizers, pytorchjobs/status, pytorchjobs/finalizers, tfjobs/status,
+                tfjobs/finalizers, xgboostjobs/status, xgboostjobs/finalizers]
+    verbs: [get, update, patch]
+  - apiGroups: [ray.io]
+    resources: [rayclusters/status, rayclusters/finalizers, rayjobs/status, rayjobs/finalizers,
+                rayservices/status, rayservices/finalizers]
+    verbs: [get, update, patch]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainjobs/status, trainjobs/finalizers]
+    verbs: [get, update, patch]
+  - apiGroups: [workload.codeflare.dev]
+    resources: [appwrappers/status, appwrappers/finalizers]
+    verbs: [get, update, patch]
+  - apiGroups: [training.volcano.sh]
+    resources: [hyperjobs/status, hyperjobs/finalizers]
+    verbs: [get, update, patch]
+  # What a job's demand, priority and queue depend on.
+  - apiGroups: [""]
+    resources: [limitranges, namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [clustertrainingruntimes, trainingruntimes]
+    verbs: [get, list, watch]
+  - apiGroups: [multicluster.x-k8s.io]
+    resources: [clusterprofiles]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [get, list, watch]
+  # To turn on v1beta1 and its conversion webhook.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [admissionchecks.kueue.x-k8s.io, clusterqueues.kueue.x-k8s.io, cohorts.kueue.x-k8s.io,
+                    localqueues.kueue.x-k8s.io, multikueueclusters.kueue.x-k8s.io,
+                    multikueueconfigs.kueue.x-k8s.io, resourceflavors.kueue.x-k8s.io,
+                    workloadpriorityclasses.kueue.x-k8s.io, workloads.kueue.x-k8s.io]
+    verbs: [update, patch]
+  # It registers itself. Limited by name, create allows a server-side apply but no POST.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [davit]
+    verbs: [get, list, watch, create, update, patch]
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1alpha1.davit.dev, v1beta2.visibility.kueue.x-k8s.io]
+    verbs: [get, list, watch, create, update, patch]
+  # To recognise the API server's front proxy, and to ask what a user may read.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [extension-apiserver-authentication]
+    verbs: [get, list, watch]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: davit-manager
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: davit-manager}
+subjects:
+  - {kind: ServiceAccount, name: davit-manager, namespace: davit-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: davit-manager
+  namespace: davit-system
+rules:
+  # Workers' kubeconfigs, and its own certificate authorities.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [davit-authority]
+    verbs: [update, patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: davit-manager
+  namespace: davit-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: davit-manager}
+subjects:
+  - {kind: ServiceAccount, name: davit-manager, namespace: davit-system}

@@ -1,0 +1,95 @@
+"""The fixtures of the end-to-end tests."""
+
+import os
+import resource
+from pathlib import Path
+
+import pytest
+
+from harness.crds import Crds
+from harness.ledger import Ledger
+from harness.stage import Stage
+from harness.world import World
+from localfleet import kinds
+from localfleet.fleet import TEST_CLUSTERS, Fleet, scratch_directory
+from localfleet.processes import Workspace
+
+LOG_LINES_SHOWN = 150
+FAILED = pytest.StashKey[bool]()
+DAVITS = pytest.StashKey[list]()
+
+
+@pytest.fixture(scope="session")
+def fleet():
+    """The control planes, without Davit."""
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 16384), most_files))
+    kept = os.environ.get("DAVIT_FLEET")
+    with Fleet.attach(Path(kept).resolve()) if kept else Fleet.start(TEST_CLUSTERS) as running:
+        for cluster in running.clusters.values():
+            cluster.resume()
+        yield running
+
+
+@pytest.fixture(scope="session")
+def ledger(fleet):
+    book = Ledger()
+    for cluster in fleet.clusters.values():
+        book.follow(cluster, kinds.JOB)
+        book.follow(cluster, kinds.POD)
+    yield book
+    book.close()
+
+
+@pytest.fixture(scope="session")
+def stage(fleet, ledger):
+    workspace = Workspace(scratch_directory("davit-test-"))
+    shared = Stage(fleet, ledger, workspace.directory)
+    yield shared
+    shared.davit.close()
+    faults = shared.davit.take_faults()
+    workspace.remove()
+    assert not faults, "at the end of the session:\n" + "\n".join(faults)
+
+
+@pytest.fixture(scope="module")
+def module_crds(stage):
+    """Like world.crds, for CRDs that a whole file's tests need."""
+    crds = Crds(stage.ledger)
+    yield crds
+    crds.restore()
+
+
+@pytest.fixture
+def world(request, stage):
+    """The fleet with Davit running and nothing queued."""
+    request.node.stash[DAVITS] = [stage.davit]
+    marker = request.node.get_closest_marker("davit") or pytest.mark.davit().mark
+    stage.prepare(*marker.args, **marker.kwargs)
+    current = World(stage)
+    davits = request.node.stash[DAVITS] = current.davits
+    yield current
+    try:
+        overlaps = [] if current.overlap_allowed else stage.ledger.overlaps()
+        for other in davits[1:]:
+            other.close()
+        if request.node.stash.get(FAILED, False):
+            stage.abandon()
+        else:
+            stage.clean_up()
+    finally:
+        faults = [fault for davit in davits for fault in davit.take_faults()]
+        current.crds.restore()
+        assert not faults, "\n".join(faults)
+    assert not overlaps, "a job had two runs at once"
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed:
+        item.stash[FAILED] = True
+        for davit in item.stash.get(DAVITS, []):
+            for program in davit.programs.values():
+                if lines := program.output().splitlines()[-LOG_LINES_SHOWN:]:
+                    report.sections.append((f"{program.name} in {davit.namespace}", "\n".join(lines)))

@@ -1,0 +1,92 @@
+"""A Davit process under test. Any end but a requested, clean one is a fault."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+from typing import Optional, Sequence
+
+from localfleet import ROOT
+from localfleet.processes import Process, free_port
+
+BIN = Path(os.environ.get("DAVIT_BIN", ROOT / "build/asan/bin")).resolve()
+SANITIZER_ENV = {"ASAN_OPTIONS": "exitcode=99:detect_leaks=1", "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1"}
+SANITIZER_REPORT = re.compile(r"^(==\d+==\s*ERROR: \w+Sanitizer|\S+: runtime error: )", re.MULTILINE)
+
+
+class Program(Process):
+    def __init__(self, directory: Path, name: str) -> None:
+        super().__init__(directory, name)
+        self.log.touch()
+        self.port = free_port()
+        self.customised = False
+        self._wanted = False
+        self._faults: list[str] = []
+        self._scanned = self._shown = 0
+
+    def launch(self, program: str, flags: Sequence[object], env: Optional[dict[str, str]] = None) -> None:
+        self._note_death()
+        self.start([BIN / program, *flags], {**SANITIZER_ENV, **(env or {})})
+        self._wanted = True
+
+    def terminate(self) -> None:
+        """SIGTERM, which must lead to exit code 0."""
+        self._note_death()
+        if self._wanted:
+            self._wanted = False
+            self.stop(signal.SIGTERM)
+            if self.exit_code != 0:
+                self._faults.append(f"{self.name} ended with {self.exit_code} after SIGTERM")
+
+    def kill(self) -> None:
+        self._note_death()
+        self._wanted = False
+        self.stop()
+
+    def freeze(self) -> None:
+        self.send(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self.send(signal.SIGCONT)
+
+    def expect_exit(self) -> None:
+        """It may end by itself, with any code."""
+        self._wanted = False
+
+    def _note_death(self) -> None:
+        if self._wanted and not self.running:
+            self._wanted = False
+            self.stop()
+            self._faults.append(f"{self.name} ended by itself with {self.exit_code}:\n{self.tail()}")
+
+    def _read_from(self, offset: int) -> bytes:
+        with open(self.log, "rb") as log:
+            log.seek(offset)
+            return log.read()
+
+    def output(self) -> str:
+        """What it has logged during this test."""
+        return self._read_from(self._shown).decode(errors="replace")
+
+    def begin_test(self) -> None:
+        self._shown = self.log.stat().st_size
+
+    def take_faults(self) -> list[str]:
+        self._note_death()
+        fresh = self._read_from(self._scanned)
+        self._scanned += len(fresh)
+        text = fresh.decode(errors="replace")
+        if report := SANITIZER_REPORT.search(text):
+            self._faults.append(f"{self.name} has a sanitizer report:\n{text[report.start():][:8000]}")
+        faults, self._faults = self._faults, []
+        return faults
+
+
+def run_program(name: str, *args: object, env: Optional[dict[str, str]] = None, stdin: str = "",
+                timeout: float = 60) -> "subprocess.CompletedProcess[str]":
+    """Run one of Davit's programs to its end, with only `env` for an environment. Any exit code is returned."""
+    done = subprocess.run([BIN / name, *map(str, args)], input=stdin, capture_output=True, text=True,
+                          env={**SANITIZER_ENV, **(env or {})}, timeout=timeout)
+    assert done.returncode >= 0 and not SANITIZER_REPORT.search(done.stderr), done.stderr
+    return done
