@@ -44,6 +44,11 @@ bool jx_is(const json_t *root, const char *path, const char *text)
     return text && text_is(jx_str(root, path), text);
 }
 
+bool jx_same_at(const json_t *a, const json_t *b, const char *path)
+{
+    return jx_get(a, path) == jx_get(b, path) || json_equal(jx_get(a, path), jx_get(b, path));
+}
+
 json_t *jx_find(const json_t *array, const char *path, const char *text)
 {
     JX_EACH (array, item) {

@@ -16,6 +16,8 @@ int64_t jx_int(const json_t *root, const char *path, int64_t fallback);
 bool jx_true(const json_t *root, const char *path);
 /* Whether the string there equals `text`. */
 bool jx_is(const json_t *root, const char *path, const char *text);
+/* Whether two values hold the same at a path, or both nothing. */
+bool jx_same_at(const json_t *a, const json_t *b, const char *path);
 /* The first element of an array whose string at `path` equals `text`. */
 json_t *jx_find(const json_t *array, const char *path, const char *text);
 /* Whether an array holds this string. */

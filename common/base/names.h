@@ -38,5 +38,8 @@
 /* On a copy, with the value "true": its agent stops it when the lease from the manager runs out. */
 #define LABEL_FENCE "davit.dev/fence"
 
+/* On a queue object: what its other API version has no field for. */
+#define ANNOTATION_CONVERSION "davit.dev/conversion"
+
 /* On an original job that Davit has started, and removed when Davit stops it: "v1 <attempt> <cluster>". */
 #define ANNOTATION_STARTED "davit.dev/started"

@@ -1,5 +1,5 @@
 /* The leader's controller of queue objects. It keeps the scheduler told of flavors, cohorts, ClusterQueues
- * and namespaces, from inside the catalog's own callback, and writes those objects' conditions, counters and
+ * and namespaces, and writes those objects' conditions, counters and
  * finalizers. Jobs are not its concern: whoever puts one in the scheduler blocks it if its LocalQueue is
  * stopped.
  */

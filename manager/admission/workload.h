@@ -1,0 +1,11 @@
+/* Workloads as others than the manager write them. Their CRD checks next to nothing, so all of it is done
+ * here. Only what a write changes is checked, so that no stored Workload is beyond mending. */
+#pragma once
+
+#include "manager/admission/admission.h"
+
+bool admit_workload(struct admission *admission, struct error *err);
+bool admit_workload_status(struct admission *admission, struct error *err);
+
+/* Whether it stands for a job of a kind that Davit runs, rather than for another controller's. */
+bool workload_is_for_our_job(const json_t *workload);

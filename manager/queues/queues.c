@@ -1,0 +1,319 @@
+/* Follows the catalog: judges each queue object, tells the scheduler, and decides when to look at counters.
+ */
+#include "manager/queues/queues.h"
+
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "manager/queues/record.h"
+#include "manager/queues/validity.h"
+
+/* Counters trail a lone job closely, but off its path. The wait doubles for as long as they keep changing, so
+ * a burst costs a few writes however many jobs it has. */
+enum {
+    COUNT_PROMPT_MS = 50,
+    COUNT_IDLE_MS = 1000,
+    COUNT_SLOWEST_MS = 3200,
+};
+
+static void record_free(void *pointer)
+{
+    struct record *record = pointer;
+    if (record) {
+        json_decref(record->object);
+        json_decref(record->sent);
+        json_decref(record->wiring);
+        verdict_clear(&record->verdict);
+        free(record->pruned_version);
+        free(record);
+    }
+}
+
+static void feed_cluster_queue(const struct queues *queues, struct record *record)
+{
+    const struct catalog *catalog = queues->with.catalog;
+    const char *name = object_name(record->object);
+    struct route route = catalog_route_from(catalog, name);
+    size_t checks = json_array_size(jx_get(record->object, "spec.admissionChecksStrategy.admissionChecks"));
+    struct queue_wiring wiring = {
+        .inactive = record->verdict.active ? NULL : record->verdict.message,
+        .dispatches = route.dispatch_check != NULL,
+        .places_later = route.dispatch_check && (checks > 1 || queues->with.settings->external_dispatcher),
+        .workers = route.workers,
+    };
+    fleet_policy(catalog_fleet_of(catalog, catalog_get(catalog, CATALOG_CHECK, NULL, route.dispatch_check)),
+                 &wiring.policy);
+    /* Being told again would make the scheduler try every waiting job again. */
+    json_auto_t *told = record->wiring;
+    record->wiring = json_pack("[o? b b O? i]", jx_text(wiring.inactive), wiring.dispatches,
+                               wiring.places_later, wiring.workers, (int)wiring.policy);
+    if (!json_equal(told, record->wiring)) {
+        scheduler_set_queue(queues->with.scheduler, name, record->object, &wiring);
+    }
+}
+
+static void rejudge_local_queues(struct queues *queues, const char *cluster_queue)
+{
+    struct ledger *ledger = &queues->ledgers[CATALOG_LOCAL_QUEUE];
+    MAP_EACH (&ledger->records, at) {
+        if (jx_is(((struct record *)at.value)->object, "spec.clusterQueue", cluster_queue)) {
+            reconciler_touch(ledger->judging, at.key);
+        }
+    }
+}
+
+static struct verdict verdict_of(const struct ledger *ledger, const json_t *object)
+{
+    const struct queues *queues = ledger->queues;
+    if (ledger->kind == CATALOG_CLUSTER_QUEUE) {
+        return verdict_of_cluster_queue(queues->with.catalog, object);
+    }
+    if (ledger->kind == CATALOG_LOCAL_QUEUE) {
+        const struct record *feeds =
+            map_get(&queues->ledgers[CATALOG_CLUSTER_QUEUE].records, jx_str(object, "spec.clusterQueue"));
+        return verdict_of_local_queue(object, feeds ? &feeds->verdict : NULL);
+    }
+    if (ledger->kind == CATALOG_COHORT) {
+        return verdict_of_cohort(queues->with.catalog, object);
+    }
+    if (ledger->kind == CATALOG_CHECK && jx_is(object, "spec.controllerName", MANAGED_BY)) {
+        return verdict_of_check(queues->with.catalog, object);
+    }
+    return (struct verdict){0};
+}
+
+static void judge(void *arg, const char *key)
+{
+    struct ledger *ledger = arg;
+    struct record *record = map_get(&ledger->records, key);
+    if (!record) {
+        return;
+    }
+    AUTO_VERDICT before = record->verdict;
+    record->verdict = verdict_of(ledger, record->object);
+    if (ledger->kind == CATALOG_CLUSTER_QUEUE) {
+        feed_cluster_queue(ledger->queues, record);
+        if (!text_is(before.message, record->verdict.message)) {
+            rejudge_local_queues(ledger->queues, key);
+        }
+    }
+    reconciler_touch(ledger->writing, key);
+}
+
+static void rejudge_all(struct ledger *ledger)
+{
+    MAP_EACH (&ledger->records, at) {
+        reconciler_touch(ledger->judging, at.key);
+    }
+}
+
+static void rewrite_deleting(struct ledger *ledger)
+{
+    MAP_EACH (&ledger->records, at) {
+        if (object_deleting(((struct record *)at.value)->object)) {
+            reconciler_touch(ledger->writing, at.key);
+        }
+    }
+}
+
+static void rejudge_dependents(struct queues *queues, enum catalog_kind kind, const char *key)
+{
+    if (kind == CATALOG_CLUSTER_QUEUE) {
+        rejudge_local_queues(queues, key);
+        rewrite_deleting(&queues->ledgers[CATALOG_FLAVOR]);
+        rewrite_deleting(&queues->ledgers[CATALOG_CHECK]);
+    } else if (kind != CATALOG_LOCAL_QUEUE) {
+        rejudge_all(&queues->ledgers[CATALOG_CHECK]);
+        rejudge_all(&queues->ledgers[CATALOG_COHORT]);
+        rejudge_all(&queues->ledgers[CATALOG_CLUSTER_QUEUE]);
+    }
+}
+
+/* Most changes are our own status writes, which bear on no other object. */
+static bool matters(enum catalog_kind kind, const json_t *before, const json_t *after)
+{
+    bool status_is_input = kind == CATALOG_CHECK || kind == CATALOG_CLUSTER;
+    return !before || !after || !jx_same_at(before, after, "spec") ||
+           !jx_same_at(before, after, "metadata.uid") || !jx_same_at(before, after, "metadata.annotations") ||
+           object_deleting(before) != object_deleting(after) ||
+           (status_is_input && condition_true(jx_get(before, "status"), "Active") !=
+                                   condition_true(jx_get(after, "status"), "Active"));
+}
+
+/* Returns whether other objects may be affected. */
+static bool follow(struct ledger *ledger, const char *key, const json_t *object)
+{
+    struct record *record = map_get(&ledger->records, key);
+    bool changed = matters(ledger->kind, record ? record->object : NULL, object);
+    if (!object) {
+        record_free(map_remove(&ledger->records, key));
+    } else {
+        if (!record) {
+            record = NEW(struct record);
+            map_put(&ledger->records, key, record);
+        }
+        json_decref(record->object);
+        record->object = jx_ref(object);
+        record->suspect = true;
+        record->recount |= changed;
+        reconciler_touch(ledger->writing, key);
+    }
+    if (!changed) {
+        return false;
+    }
+    struct scheduler *scheduler = ledger->queues->with.scheduler;
+    if (ledger->kind == CATALOG_FLAVOR) {
+        scheduler_set_flavor(scheduler, key, object);
+    } else if (ledger->kind == CATALOG_COHORT) {
+        scheduler_set_cohort(scheduler, key, object);
+    } else if (ledger->kind == CATALOG_CLUSTER_QUEUE && !object) {
+        scheduler_set_queue(scheduler, key, NULL, NULL);
+    } else if (ledger->kind == CATALOG_CLUSTER_QUEUE) {
+        json_decrefp(&record->wiring);
+    }
+    judge(ledger, key);
+    return true;
+}
+
+static void feed_namespace(const struct queues *queues, const char *name, const json_t *namespace)
+{
+    json_auto_t *none = json_object();
+    const json_t *labels = jx_get(namespace, "metadata.labels");
+    scheduler_set_namespace(queues->with.scheduler, name, namespace && !labels ? none : labels);
+}
+
+/* The catalog lists ClusterQueues before LocalQueues, whose verdicts rest on theirs. */
+static void load(struct queues *queues)
+{
+    json_auto_t *namespaces = catalog_list(queues->with.catalog, CATALOG_NAMESPACE, NULL);
+    JX_EACH (namespaces, namespace) {
+        feed_namespace(queues, object_name(namespace), namespace);
+    }
+    for (size_t i = 0; i < LEDGERS; i++) {
+        struct ledger *ledger = &queues->ledgers[i];
+        json_auto_t *objects = catalog_list(queues->with.catalog, ledger->kind, NULL);
+        JX_EACH (objects, object) {
+            AUTO_FREE char *key = object_key(object);
+            follow(ledger, key, object);
+        }
+    }
+    queues->synced = true;
+}
+
+static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
+{
+    struct queues *queues = arg;
+    if (!queues->synced) {
+        if (catalog_synced(queues->with.catalog)) {
+            load(queues);
+        }
+        return;
+    }
+    const json_t *object = catalog_get(queues->with.catalog, kind, NULL, key);
+    if (key && kind == CATALOG_NAMESPACE) {
+        feed_namespace(queues, key, object);
+    } else if (key && (size_t)kind < LEDGERS && follow(&queues->ledgers[kind], key, object)) {
+        rejudge_dependents(queues, kind, key);
+    }
+}
+
+static void recount(struct ledger *ledger, const char *key, struct record *record)
+{
+    record->recount = true;
+    reconciler_touch(ledger->writing, key);
+}
+
+/* Returns whether any counter may have changed. */
+static bool recount_queues(struct ledger *ledger)
+{
+    bool any = false;
+    const char *path = ledger->kind == CATALOG_CLUSTER_QUEUE ? "metadata.name" : "spec.clusterQueue";
+    MAP_EACH (&ledger->records, at) {
+        struct record *record = at.value;
+        uint64_t revision = scheduler_queue_revision(ledger->queues->with.scheduler,
+                                                     text_or(jx_str(record->object, path), ""));
+        if (revision != record->revision || record->suspect) {
+            any |= revision != record->revision;
+            record->revision = revision;
+            record->suspect = false;
+            recount(ledger, at.key, record);
+        }
+    }
+    return any;
+}
+
+static void on_count_timer(void *arg)
+{
+    struct queues *queues = arg;
+    bool busy = recount_queues(&queues->ledgers[CATALOG_CLUSTER_QUEUE]);
+    busy |= recount_queues(&queues->ledgers[CATALOG_LOCAL_QUEUE]);
+    if (busy && queues->with.settings->fair_sharing) {
+        struct ledger *cohorts = &queues->ledgers[CATALOG_COHORT];
+        MAP_EACH (&cohorts->records, at) {
+            recount(cohorts, at.key, at.value);
+        }
+    }
+    int64_t slower_ms = 2 * (queues->count_pace_ms ? queues->count_pace_ms : COUNT_PROMPT_MS);
+    slower_ms = slower_ms < COUNT_SLOWEST_MS ? slower_ms : COUNT_SLOWEST_MS;
+    queues->count_pace_ms = busy ? slower_ms : 0;
+    queues->count_hurried = false;
+    timer_start(queues->count_timer, busy ? queues->count_pace_ms : COUNT_IDLE_MS);
+}
+
+void queues_usage_changed(struct queues *queues)
+{
+    if (queues->workloads_loaded && !queues->count_pace_ms && !queues->count_hurried) {
+        queues->count_hurried = true;
+        timer_start(queues->count_timer, COUNT_PROMPT_MS);
+    }
+}
+
+void queues_workloads_loaded(struct queues *queues)
+{
+    if (queues->workloads_loaded) {
+        return;
+    }
+    queues->workloads_loaded = true;
+    for (size_t i = 0; i < LEDGERS; i++) {
+        MAP_EACH (&queues->ledgers[i].records, at) {
+            recount(&queues->ledgers[i], at.key, at.value);
+        }
+    }
+    queues_usage_changed(queues);
+}
+
+bool queues_synced(const struct queues *queues)
+{
+    return queues->synced;
+}
+
+struct queues *queues_new(const struct queues_spec *spec)
+{
+    struct queues *queues = NEW(struct queues);
+    queues->with = *spec;
+    queues->count_timer = timer_new(spec->clock, on_count_timer, queues);
+    for (size_t i = 0; i < LEDGERS; i++) {
+        struct ledger *ledger = &queues->ledgers[i];
+        *ledger = (struct ledger){.queues = queues,
+                                  .kind = (enum catalog_kind)i,
+                                  .judging = reconciler_new(spec->clock, judge, ledger),
+                                  .writing = reconciler_new(spec->clock, record_write, ledger)};
+    }
+    catalog_listen(spec->catalog, on_catalog, queues);
+    on_catalog(queues, CATALOG_FLAVOR, NULL);
+    return queues;
+}
+
+void queues_free(struct queues *queues)
+{
+    if (!queues) {
+        return;
+    }
+    catalog_unlisten(queues->with.catalog, queues);
+    timer_free(queues->count_timer);
+    for (size_t i = 0; i < LEDGERS; i++) {
+        reconciler_free(queues->ledgers[i].judging);
+        reconciler_free(queues->ledgers[i].writing);
+        map_clear(&queues->ledgers[i].records, record_free);
+    }
+    free(queues);
+}

@@ -1,0 +1,45 @@
+/* Private to the queue controller: what it remembers of each object. */
+#pragma once
+
+#include "common/store/reconciler.h"
+#include "manager/queues/queues.h"
+#include "manager/queues/verdict.h"
+
+/* One catalog kind that the controller follows. */
+struct ledger {
+    struct queues *queues;
+    enum catalog_kind kind;
+    struct map records;         /* By catalog key. */
+    struct reconciler *judging; /* Makes no calls, so that no slow write delays the scheduler's news. */
+    struct reconciler *writing;
+};
+
+struct record {
+    json_t *object;         /* Shared with the catalog. */
+    struct verdict verdict; /* Its reason is NULL for an object that gets no Active condition from us. */
+    uint64_t revision;      /* Of its ClusterQueue in the scheduler, when its counters were last looked at. */
+    bool suspect;           /* It was written since, perhaps by someone else. */
+    json_t *wiring;         /* Of a ClusterQueue: what the scheduler was last told, or NULL if it is due. */
+    bool recount;           /* Its counters are due. */
+    /* The last status written, kept only while under way or if the CRD pruned some of it: then it stands in
+     * for the stored one of `pruned_version`, or we would write for ever. */
+    json_t *sent;
+    char *pruned_version;
+};
+
+enum {
+    LEDGERS = CATALOG_CLUSTER + 1 /* The catalog's first kinds. */
+};
+
+struct queues {
+    struct queues_spec with;
+    struct ledger ledgers[LEDGERS];
+    bool synced;
+    bool workloads_loaded;
+    struct timer *count_timer;
+    bool count_hurried;
+    int64_t count_pace_ms;
+};
+
+/* A reconcile_fn for a ledger: makes the next write that the object needs, if any. */
+void record_write(void *arg, const char *key);

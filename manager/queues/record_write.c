@@ -1,0 +1,178 @@
+/* Brings one queue object's finalizer and status up to date. */
+#include "manager/queues/record.h"
+
+#include "common/base/log.h"
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "manager/queues/quota_check.h"
+
+#define CONDITION_IGNORED "FieldsIgnored"
+
+static bool named_by_a_queue(const struct ledger *ledger, const char *name)
+{
+    MAP_EACH (&ledger->queues->ledgers[CATALOG_CLUSTER_QUEUE].records, at) {
+        const json_t *queue = ((const struct record *)at.value)->object;
+        json_auto_t *flavors = quota_flavors(queue);
+        const json_t *checks = jx_get(queue, "spec.admissionChecksStrategy.admissionChecks");
+        if (ledger->kind == CATALOG_FLAVOR ? jx_has(flavors, name) : jx_find(checks, "name", name) != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool in_use(const struct ledger *ledger, const json_t *object)
+{
+    const struct queues *queues = ledger->queues;
+    if (ledger->kind != CATALOG_CLUSTER_QUEUE) {
+        return named_by_a_queue(ledger, object_name(object));
+    }
+    json_auto_t *status = scheduler_queue_status(queues->with.scheduler, object_name(object));
+    return !queues->workloads_loaded || jx_int(status, "reservingWorkloads", 0) > 0;
+}
+
+/* The finalizers it should have; NULL if it has them. */
+static json_t *next_finalizers(const struct ledger *ledger, const json_t *object)
+{
+    if (ledger->kind != CATALOG_FLAVOR && ledger->kind != CATALOG_CHECK &&
+        ledger->kind != CATALOG_CLUSTER_QUEUE) {
+        return NULL;
+    }
+    const json_t *stored = jx_get(object, "metadata.finalizers");
+    bool held = jx_has(stored, FINALIZER_IN_USE);
+    if (object_deleting(object) ? !held || in_use(ledger, object) : held) {
+        return NULL;
+    }
+    json_t *next = held ? json_array() : json_pack("[s]", FINALIZER_IN_USE);
+    JX_EACH (stored, finalizer) {
+        if (!jx_is(finalizer, "", FINALIZER_IN_USE)) {
+            json_array_append(next, finalizer);
+        }
+    }
+    return next;
+}
+
+static void set_condition(json_t *status, const char *type, const struct verdict *verdict,
+                          const json_t *object, int64_t wall_ms)
+{
+    condition_set(status, type, verdict->active, verdict->reason, verdict->message, wall_ms);
+    jx_set(condition_find(status, type), "observedGeneration", jx_ref(jx_get(object, "metadata.generation")));
+}
+
+static void set_conditions(const struct queues *queues, const struct record *record, json_t *status)
+{
+    int64_t wall_ms = clock_wall_ms(queues->with.clock);
+    set_condition(status, "Active", &record->verdict, record->object, wall_ms);
+    AUTO_VERDICT ignored = {true, "NotImplemented",
+                            ignored_fields_message(queues->with.catalog, record->object)};
+    if (ignored.message) {
+        set_condition(status, CONDITION_IGNORED, &ignored, record->object, wall_ms);
+    } else {
+        condition_remove(status, CONDITION_IGNORED);
+    }
+}
+
+static json_t *count(const struct ledger *ledger, const json_t *object)
+{
+    const struct scheduler *scheduler = ledger->queues->with.scheduler;
+    switch (ledger->kind) {
+    case CATALOG_CLUSTER_QUEUE:
+        return scheduler_queue_status(scheduler, object_name(object));
+    case CATALOG_LOCAL_QUEUE:
+        return scheduler_local_queue_status(scheduler, object_namespace(object), object_name(object),
+                                            text_or(jx_str(object, "spec.clusterQueue"), ""));
+    case CATALOG_COHORT:
+        return scheduler_cohort_status(scheduler, object_name(object));
+    default:
+        return NULL;
+    }
+}
+
+static void set_counters(const struct ledger *ledger, const json_t *object, json_t *status)
+{
+    static const char *const totals[] = {"pendingWorkloads", "reservingWorkloads", "admittedWorkloads"};
+    static const char *const details[] = {"flavorsReservation", "flavorsUsage", "fairSharing"};
+    json_auto_t *counters = count(ledger, object);
+    bool is_queue = ledger->kind == CATALOG_CLUSTER_QUEUE || ledger->kind == CATALOG_LOCAL_QUEUE;
+    for (size_t i = 0; is_queue && i < COUNT_OF(totals); i++) {
+        jx_set(status, totals[i], json_integer(jx_int(counters, totals[i], 0)));
+    }
+    for (size_t i = 0; i < COUNT_OF(details); i++) {
+        jx_set(status, details[i], jx_ref(jx_get(counters, details[i])));
+    }
+}
+
+static bool on_written(void *arg, const char *key, const struct kube_reply *reply)
+{
+    struct ledger *ledger = arg;
+    struct record *record = map_get(&ledger->records, key);
+    json_auto_t *written = kube_reply_object(reply);
+    if (reply->err && reply->err->code != ERROR_CONFLICT && reply->err->code != ERROR_NOT_FOUND) {
+        log_warn("cannot update a queue object", "kind", catalog_resource(ledger->kind)->kind, "name", key,
+                 "error", reply->err->message);
+    }
+    if (!record) {
+        return true;
+    }
+    record->recount |= !written;
+    if (written && record->sent && !json_equal(record->sent, jx_get(written, "status"))) {
+        text_replace(&record->pruned_version, jx_str(written, "metadata.resourceVersion"));
+    } else {
+        json_decrefp(&record->sent);
+    }
+    catalog_absorb(ledger->queues->with.catalog, ledger->kind, written);
+    return false;
+}
+
+/* Takes over `patch` and `sent`, the whole status that a status patch should give. */
+static void send_patch(struct ledger *ledger, const char *key, json_t *patch, json_t *sent,
+                       enum kube_priority priority)
+{
+    struct record *record = map_get(&ledger->records, key);
+    json_auto_t *body = patch;
+    jx_set(body, "metadata.resourceVersion", jx_ref(jx_get(record->object, "metadata.resourceVersion")));
+    json_decref(record->sent);
+    record->sent = sent;
+    text_replace(&record->pruned_version, NULL);
+
+    const struct catalog_resource *resource = catalog_resource(ledger->kind);
+    AUTO_FREE char *plural = xasprintf("%s%s", resource->plural, sent ? "/status" : "");
+    AUTO_FREE char *path = kube_path(resource->api_version, plural, object_namespace(record->object),
+                                     object_name(record->object));
+    struct kube_request request = {.method = "PATCH", .path = path, .body = body, .priority = priority};
+    reconciler_call(ledger->writing, key, ledger->queues->with.api, &request, on_written);
+}
+
+static void write_status(struct ledger *ledger, const char *key, struct record *record)
+{
+    const json_t *stored = jx_get(record->object, "status");
+    const json_t *known =
+        jx_is(record->object, "metadata.resourceVersion", record->pruned_version) ? record->sent : stored;
+    json_auto_t *status = json_is_object(known) ? json_deep_copy(known) : json_object();
+    set_conditions(ledger->queues, record, status);
+    bool news = !json_equal(status, known);
+    if (ledger->queues->workloads_loaded && (news || record->recount)) {
+        set_counters(ledger, record->object, status);
+        record->recount = false;
+    }
+    if (!json_equal(status, known)) {
+        send_patch(ledger, key, json_pack("{so}", "status", jx_merge_diff(stored, status)),
+                   json_incref(status), news ? KUBE_NORMAL : KUBE_LAZY);
+    }
+}
+
+void record_write(void *arg, const char *key)
+{
+    struct ledger *ledger = arg;
+    struct record *record = map_get(&ledger->records, key);
+    if (!record) {
+        return;
+    }
+    json_t *finalizers = next_finalizers(ledger, record->object);
+    if (finalizers) {
+        send_patch(ledger, key, json_pack("{s{so}}", "metadata", "finalizers", finalizers), NULL,
+                   KUBE_NORMAL);
+    } else if (record->verdict.reason) {
+        write_status(ledger, key, record);
+    }
+}

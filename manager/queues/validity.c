@@ -1,0 +1,288 @@
+#include "manager/queues/validity.h"
+
+#include <string.h>
+
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "common/base/quantity.h"
+#include "manager/queues/quota_check.h"
+
+#define REFUSE(...) error_set(err, ERROR_INVALID, __VA_ARGS__)
+
+static bool check_name(const json_t *object, const char *path, struct error *err)
+{
+    const char *name = text_or(jx_str(object, path), NULL);
+    return !name || text_is_dns_subdomain(name) ||
+           REFUSE("%s: \"%s\" is not a valid object name", path, name);
+}
+
+static bool check_choice(const json_t *object, const char *annotation, const char *choices, struct error *err)
+{
+    const char *value = object_annotation(object, annotation);
+    json_auto_t *allowed = jx_split(choices);
+    return !value || jx_has(allowed, value) ||
+           REFUSE("annotation %s: \"%s\" is not one of %s", annotation, value, choices);
+}
+
+static bool check_weight(const json_t *object, struct error *err)
+{
+    const json_t *weight = jx_get(object, "spec.fairSharing.weight");
+    int64_t nano = 0;
+    if (weight && (!quantity_from_json(weight, QUANTITY_NANO, &nano) || nano < 0 || nano == 1)) {
+        return REFUSE("spec.fairSharing.weight: must be 0, or a quantity above 1e-9");
+    }
+    return true;
+}
+
+static bool check_taint(const json_t *taints, size_t index, struct error *err)
+{
+    const json_t *taint = json_array_get(taints, index);
+    if (!text_is_qualified_name(jx_str(taint, "key"))) {
+        return REFUSE("key is not a valid label key");
+    }
+    if (!text_is_label_value(text_or(jx_str(taint, "value"), ""))) {
+        return REFUSE("value is not a valid label value");
+    }
+    for (size_t i = 0; i < index; i++) {
+        const json_t *earlier = json_array_get(taints, i);
+        if (jx_is(earlier, "key", jx_str(taint, "key")) &&
+            jx_is(earlier, "effect", jx_str(taint, "effect"))) {
+            return REFUSE("has the same key and effect as an earlier taint");
+        }
+    }
+    return true;
+}
+
+bool toleration_check(const json_t *toleration, struct error *err)
+{
+    const char *key = text_or(jx_str(toleration, "key"), NULL);
+    const char *value = text_or(jx_str(toleration, "value"), "");
+    const char *effect = text_or(jx_str(toleration, "effect"), "NoSchedule");
+    bool exists = jx_is(toleration, "operator", "Exists");
+    if (!exists && !text_is(text_or(jx_str(toleration, "operator"), "Equal"), "Equal")) {
+        return REFUSE("operator must be Equal or Exists");
+    }
+    if (key ? !text_is_qualified_name(key) : !exists) {
+        return REFUSE("key must be a valid label key, or empty with the operator Exists");
+    }
+    if (exists ? *value != '\0' : !text_is_label_value(value)) {
+        return REFUSE("value must be a valid label value, and empty with the operator Exists");
+    }
+    if (!text_is(effect, "NoSchedule") && !text_is(effect, "PreferNoSchedule") &&
+        !text_is(effect, "NoExecute")) {
+        return REFUSE("effect must be NoSchedule, PreferNoSchedule or NoExecute");
+    }
+    return !jx_get(toleration, "tolerationSeconds") || text_is(effect, "NoExecute") ||
+           REFUSE("tolerationSeconds needs the effect NoExecute");
+}
+
+static bool check_flavor(const json_t *flavor, struct error *err)
+{
+    if (!labels_check(jx_get(flavor, "spec.nodeLabels"), err)) {
+        return error_wrap(err, "spec.nodeLabels");
+    }
+    const json_t *taints = jx_get(flavor, "spec.nodeTaints");
+    for (size_t i = 0; i < json_array_size(taints); i++) {
+        if (!check_taint(taints, i, err)) {
+            return error_wrap(err, "spec.nodeTaints[%zu]", i);
+        }
+    }
+    JX_EACH (jx_get(flavor, "spec.tolerations"), toleration) {
+        if (!toleration_check(toleration, err)) {
+            return error_wrap(err, "spec.tolerations[%zu]", JX_INDEX(toleration));
+        }
+    }
+    return true;
+}
+
+static bool check_policies(const json_t *spec, struct error *err)
+{
+    if (jx_is(spec, "preemption.borrowWithinCohort.policy", "LowerPriority") &&
+        text_is(text_or(jx_str(spec, "preemption.reclaimWithinCohort"), "Never"), "Never")) {
+        return REFUSE("spec.preemption.borrowWithinCohort: needs reclaimWithinCohort LowerPriority or Any");
+    }
+    const json_t *fungibility = jx_get(spec, "flavorFungibility");
+    if (jx_get(fungibility, "preference") && (!jx_is(fungibility, "whenCanBorrow", "TryNextFlavor") ||
+                                              jx_is(fungibility, "whenCanPreempt", "MayStopSearch"))) {
+        return REFUSE(
+            "spec.flavorFungibility.preference: needs whenCanBorrow and whenCanPreempt TryNextFlavor");
+    }
+    return true;
+}
+
+static bool check_admission_checks(const json_t *queue, struct error *err)
+{
+    static const char path[] = "spec.admissionChecksStrategy.admissionChecks";
+    const json_t *checks = jx_get(queue, path);
+    json_auto_t *flavors = quota_flavors(queue);
+    JX_EACH (checks, check) {
+        const char *name = text_or(jx_str(check, "name"), "");
+        if (!text_is_dns_subdomain(name) || jx_find(checks, "name", name) != check) {
+            return REFUSE("%s[%zu].name: \"%s\" is repeated, or not a valid object name", path,
+                          JX_INDEX(check), name);
+        }
+        JX_EACH (jx_get(check, "onFlavors"), flavor) {
+            if (!jx_has(flavors, json_string_value(flavor))) {
+                return REFUSE("%s[%zu].onFlavors[%zu]: is not a flavor of this queue", path, JX_INDEX(check),
+                              JX_INDEX(flavor));
+            }
+        }
+    }
+    return true;
+}
+
+static bool check_cluster_queue(const json_t *queue, struct error *err)
+{
+    const json_t *selector = jx_get(queue, "spec.namespaceSelector");
+    if (selector && !selector_check(selector, err)) {
+        return error_wrap(err, "spec.namespaceSelector");
+    }
+    return check_name(queue, "spec.cohortName", err) && quota_check(queue, err) &&
+           check_policies(jx_get(queue, "spec"), err) && check_admission_checks(queue, err) &&
+           check_weight(queue, err);
+}
+
+static bool check_cohort(const json_t *cohort, struct error *err)
+{
+    return check_name(cohort, "spec.parentName", err) && quota_check(cohort, err) &&
+           check_weight(cohort, err);
+}
+
+static bool check_local_queue(const json_t *queue, struct error *err)
+{
+    return check_name(queue, "spec.clusterQueue", err) &&
+           check_choice(queue, ANNOTATION_ON_WORKER_LOST, "Move, Wait, Fence", err);
+}
+
+static bool check_check(const json_t *check, struct error *err)
+{
+    if (!text_or(jx_str(check, "spec.controllerName"), NULL)) {
+        return REFUSE("spec.controllerName: must be set, such as to " MANAGED_BY);
+    }
+    return check_name(check, "spec.parameters.apiGroup", err) &&
+           check_name(check, "spec.parameters.name", err);
+}
+
+bool fleet_policy(const json_t *fleet, enum placement_policy *policy)
+{
+    const char *name = object_annotation(fleet, ANNOTATION_PLACEMENT);
+    *policy = PLACEMENT_ORDERED;
+    if (text_is(name, "Pack")) {
+        *policy = PLACEMENT_PACK;
+    } else if (text_is(name, "Spread")) {
+        *policy = PLACEMENT_SPREAD;
+    }
+    return *policy != PLACEMENT_ORDERED || !name || text_is(name, "Ordered");
+}
+
+static bool check_fleet(const json_t *fleet, struct error *err)
+{
+    json_auto_t *seen = json_object();
+    JX_EACH (jx_get(fleet, "spec.clusters"), cluster) {
+        const char *name = text_or(json_string_value(cluster), "");
+        if (!text_is_dns_subdomain(name) || json_object_get(seen, name)) {
+            return REFUSE("spec.clusters[%zu]: \"%s\" is repeated, or not a valid object name",
+                          JX_INDEX(cluster), name);
+        }
+        json_object_set_new(seen, name, json_true());
+    }
+    if (json_object_size(seen) == 0) {
+        return REFUSE("spec.clusters: must name a MultiKueueCluster");
+    }
+    return check_choice(fleet, ANNOTATION_PLACEMENT, "Ordered, Pack, Spread", err);
+}
+
+static bool check_elastic(const json_t *cluster, struct error *err)
+{
+    json_auto_t *entries = jx_split(object_annotation(cluster, ANNOTATION_ELASTIC));
+    JX_EACH (entries, entry) {
+        const char *text = json_string_value(entry);
+        size_t length = strcspn(text, "=");
+        AUTO_FREE char *resource = xstrndup(text, length);
+        int64_t amount = 0;
+        if (!text[length] || !text_is_qualified_name(resource) ||
+            !quantity_parse(text + length + 1, resource_scale(resource), &amount) || amount < 0) {
+            return REFUSE(
+                "annotation " ANNOTATION_ELASTIC ": \"%s\" is not RESOURCE=QUANTITY, such as cpu=512", text);
+        }
+    }
+    return true;
+}
+
+static bool check_cluster(const json_t *cluster, struct error *err)
+{
+    const json_t *source = jx_get(cluster, "spec.clusterSource");
+    if (!jx_get(source, "kubeConfig") == !jx_get(source, "clusterProfileRef")) {
+        return REFUSE("spec.clusterSource: needs exactly one of kubeConfig and clusterProfileRef");
+    }
+    if (jx_get(source, "kubeConfig") && !text_or(jx_str(source, "kubeConfig.location"), NULL)) {
+        return REFUSE("spec.clusterSource.kubeConfig.location: must name a Secret or a file");
+    }
+    const char *namespace = object_annotation(cluster, ANNOTATION_AGENT_NAMESPACE);
+    if (namespace && !text_is_dns_label(namespace)) {
+        return REFUSE("annotation " ANNOTATION_AGENT_NAMESPACE ": \"%s\" is not a valid namespace",
+                      namespace);
+    }
+    return check_name(cluster, "spec.clusterSource.clusterProfileRef.name", err) &&
+           check_choice(cluster, ANNOTATION_STATE, "Cordoned, Draining", err) && check_elastic(cluster, err);
+}
+
+bool queue_object_check(const json_t *object, struct error *err)
+{
+    static const struct {
+        const char *kind;
+        bool (*check)(const json_t *object, struct error *err);
+    } checks[] = {
+        {"ClusterQueue", check_cluster_queue},
+        {"ResourceFlavor", check_flavor},
+        {"Cohort", check_cohort},
+        {"LocalQueue", check_local_queue},
+        {"AdmissionCheck", check_check},
+        {"MultiKueueConfig", check_fleet},
+        {"MultiKueueCluster", check_cluster},
+    };
+    for (size_t i = 0; i < COUNT_OF(checks); i++) {
+        if (jx_is(object, "kind", checks[i].kind)) {
+            return checks[i].check(object, err);
+        }
+    }
+    return true;
+}
+
+static bool asks_for_topology(const json_t *pod_set)
+{
+    const json_t *request = jx_get(pod_set, "topologyRequest");
+    return jx_get(request, "required") || jx_get(request, "preferred") ||
+           jx_get(request, "podSetSliceRequiredTopology") ||
+           jx_get(request, "podsetSliceRequiredTopologyConstraints");
+}
+
+json_t *queue_object_unimplemented(const json_t *object)
+{
+    static const struct {
+        const char *kind;
+        const char *path;
+        const char *harmless; /* The value that asks for what Davit does anyway. */
+    } fields[] = {
+        {"ResourceFlavor", "spec.topologyName"},
+        {"ClusterQueue", "spec.admissionScope.admissionMode", "\"NoAdmissionFairSharing\""},
+        {"ClusterQueue", "spec.concurrentAdmissionPolicy"},
+        {"LocalQueue", "spec.fairSharing.weight", "1"},
+        {"MultiKueueConfig", "spec.quotaManagement", "\"Manual\""},
+        {"Workload", "spec.preemptionGates", "[]"},
+    };
+    json_t *found = json_array();
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        const json_t *value = jx_is(object, "kind", fields[i].kind) ? jx_get(object, fields[i].path) : NULL;
+        AUTO_FREE char *spelled = value ? jx_dump(value) : NULL;
+        if (value && !text_is(spelled, fields[i].harmless) && !jx_is(value, "", fields[i].harmless)) {
+            json_array_append_new(found, json_string(fields[i].path));
+        }
+    }
+    JX_EACH (jx_get(object, "spec.podSets"), pod_set) {
+        if (asks_for_topology(pod_set)) {
+            json_array_append_new(found, jx_textf("spec.podSets[%zu].topologyRequest", JX_INDEX(pod_set)));
+        }
+    }
+    return found;
+}
