@@ -26,6 +26,7 @@
 #define ANNOTATION_ELASTIC "davit.dev/elastic"
 #define ANNOTATION_AGENT_NAMESPACE "davit.dev/agent-namespace"
 #define ANNOTATION_GANG_SCHEDULERS "davit.dev/gang-schedulers"
+#define ANNOTATION_OPERATOR_GANGS "davit.dev/operator-gangs"
 
 /* On every object that Davit creates on a worker for a job. Pods carry them too, and LABEL_POD_SET. */
 #define LABEL_ORIGIN "davit.dev/origin"

@@ -1,5 +1,6 @@
 /* What a worker can run. An ability is "<apiVersion>/<resource>" for a served API, "gang:<scheduler>", or
- * "agent". Sets of them are JSON arrays of strings. */
+ * "agent"; "gang:<scheduler>/<Kind>" is a scheduler that only some kinds can use. Sets of them are JSON
+ * arrays of strings. */
 #pragma once
 
 #include "common/base/jx.h"

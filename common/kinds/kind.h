@@ -19,7 +19,7 @@ struct job_kind {
 size_t kinds_count(void);
 const struct job_kind *kinds_at(size_t index);
 const struct job_kind *kinds_find(const char *api_version, const char *name);
-/* Adds a kind from the operator's description, for the life of the process. */
+/* Adds a kind from the operator's description (docs/kinds.md), for the life of the process. */
 bool kinds_add(const json_t *description, struct error *err);
 /* The resource of anything that copy_build() makes, PodGroups included; NULL if unknown. */
 const char *kinds_resource_of(const char *api_version, const char *name);
@@ -39,6 +39,16 @@ json_t *job_needs(const struct job_kind *kind, const json_t *job, const struct k
                   struct error *err);
 /* The pod PriorityClass that the kind's own field or its first pod set names, borrowed; or NULL. */
 const char *job_priority_class(const struct job_kind *kind, const json_t *job, const json_t *pod_sets);
+/* The ConfigMaps and Secrets that its pods name, each once:
+ * [{"kind": "Secret", "resource": "secrets", "name", "optional": bool}, ...]. */
+json_t *job_dependencies(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
+                         struct error *err);
+/* The kind of the job that made this one, as a JobSet makes Jobs; else NULL. Such a child is never queued. */
+const struct job_kind *job_parent_kind(const json_t *job);
+static inline bool job_is_child(const json_t *job)
+{
+    return job_parent_kind(job) != NULL;
+}
 
 enum job_outcome {
     JOB_UNFINISHED,
@@ -56,8 +66,10 @@ struct job_state {
 
 /* What `status`, the job's own or its copy's, says of this job. */
 struct job_state job_state(const struct job_kind *kind, const json_t *job, const json_t *status);
-/* A Workload's status.reclaimablePods, given the pod sets; NULL if none. */
-json_t *job_reclaimable(const struct job_kind *kind, const json_t *job, const json_t *pod_sets);
+/* A Workload's status.reclaimablePods; NULL if none. Pass the copy's status where there is one: the
+ * original's counters include earlier attempts, whose work is done again. */
+json_t *job_reclaimable(const struct job_kind *kind, const json_t *job, const json_t *status,
+                        const json_t *pod_sets);
 /* How long after it ends Davit must delete the original; -1 if never, or if another controller does. */
 int64_t job_ttl_ms(const struct job_kind *kind, const json_t *job);
 bool job_suspended(const struct job_kind *kind, const json_t *job);

@@ -1,0 +1,1 @@
+davit_library(davit_kinds davit_base)

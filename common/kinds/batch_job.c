@@ -1,0 +1,124 @@
+#include <inttypes.h>
+
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "common/base/quantity.h"
+#include "common/kinds/batch_job_status.h"
+#include "common/kinds/copy.h"
+#include "common/kinds/hooks.h"
+
+#define ANNOTATION_COMPLETIONS_FOLLOW KUEUE_GROUP "/job-completions-equal-parallelism"
+
+bool batch_job_count(const json_t *job, const char *base, int64_t *count, struct error *err)
+{
+    int64_t completions = jx_int(jx_get(job, base), "completions", INT64_MAX);
+    if (completions < 0) {
+        return field_error(err, base, "completions", "must not be negative");
+    }
+    if (!count_read(job, base, "parallelism", 1, count, err)) {
+        return false;
+    }
+    *count = completions < *count ? completions : *count;
+    return true;
+}
+
+static bool list_roles(UNUSED const struct job_kind *kind, const json_t *job,
+                       UNUSED const struct kind_lookup *lookup, struct roles *roles, struct error *err)
+{
+    int64_t count = 0;
+    if (!batch_job_count(job, "spec", &count, err)) {
+        return false;
+    }
+    struct role *role = roles_add(roles, "main", "spec.template", jx_get(job, "spec.template"), count, err);
+    if (!role) {
+        return false;
+    }
+    role->count_path = xstrdup("spec.parallelism");
+    const char *least = object_annotation(job, ANNOTATION_MIN_PARALLELISM);
+    int64_t parallelism = jx_int(job, "spec.parallelism", 1);
+    if (least &&
+        (!text_to_int(least, &role->min_count) || role->min_count < 1 || role->min_count > parallelism)) {
+        return field_error(err, "metadata.annotations[" ANNOTATION_MIN_PARALLELISM "]", "",
+                           "must be a whole number from 1 to spec.parallelism, %" PRId64, parallelism);
+    }
+    role->min_count = role->min_count > count ? count : role->min_count;
+    return true;
+}
+
+static void resized(json_t *job)
+{
+    if (text_is(object_annotation(job, ANNOTATION_COMPLETIONS_FOLLOW), "true")) {
+        jx_set(job, "spec.completions", json_deep_copy(jx_get(job, "spec.parallelism")));
+    }
+}
+
+static void prepare_copy(json_t *copy)
+{
+    if (!jx_true(copy, "spec.manualSelector")) {
+        jx_set(copy, "spec.selector", NULL);
+        template_drop_generated_labels(jx_get(copy, "spec.template"));
+    }
+    /* A Job that was submitted without labels got its template's. */
+    template_drop_generated_labels(copy);
+}
+
+/* Completions may change only on an Indexed Job, and only together with parallelism. */
+static void editable(const json_t *copy, json_t *patch)
+{
+    if (!jx_is(copy, "spec.completionMode", "Indexed")) {
+        jx_set(patch, "spec.completions", NULL);
+    }
+}
+
+static void read_state(UNUSED const struct job_kind *kind, const json_t *job, const json_t *status,
+                       struct job_state *state)
+{
+    state_from_conditions(state, status, "Complete", "Failed");
+    state->has_pods = jx_int(status, "active", 0) > 0;
+    int64_t count = 0;
+    int64_t started = saturating_add(jx_int(status, "ready", 0), jx_int(status, "succeeded", 0));
+    started = saturating_add(started,
+                             (int64_t)json_array_size(jx_get(status, "uncountedTerminatedPods.succeeded")));
+    state->pods_ready = batch_job_count(job, "spec", &count, NULL) && started >= count;
+}
+
+static json_t *reclaimable(const json_t *job, const json_t *status, const json_t *pod_sets)
+{
+    int64_t count = jx_int(pod_sets, "0.count", 0);
+    int64_t wanted = jx_int(job, "spec.completions", count);
+    int64_t done =
+        saturating_add(jx_int(status, "succeeded", 0), index_set_size(jx_str(status, "failedIndexes")));
+    if (count <= 1 || done <= 0) {
+        return NULL;
+    }
+    int64_t remaining = done < wanted ? wanted - done : 0;
+    return remaining < count ? json_pack("[{ss sI}]", "name", text_or(jx_str(pod_sets, "0.name"), "main"),
+                                         "count", (json_int_t)(count - remaining))
+                             : NULL;
+}
+
+/* Kubernetes' own controller deletes the original, whoever manages it. */
+static int64_t ttl_ms(UNUSED const json_t *job)
+{
+    return -1;
+}
+
+static const char *const edit_paths[] = {"spec.parallelism", "spec.completions", "spec.activeDeadlineSeconds",
+                                         "spec.backoffLimit", NULL};
+
+static const struct kind_hooks hooks = {
+    .own_controller = "kubernetes.io/job-controller",
+    .ttl_path = "spec.ttlSecondsAfterFinished",
+    .edit_paths = edit_paths,
+    .roles = list_roles,
+    .resized = resized,
+    .ttl_ms = ttl_ms,
+    .prepare_copy = prepare_copy,
+    .editable = editable,
+    .state = read_state,
+    .reclaimable = reclaimable,
+    .mirror = batch_job_mirror,
+    .stop = batch_job_stop,
+};
+
+const struct job_kind batch_job_kind = {"batch/v1", "Job", "jobs", "spec.managedBy", "spec.suspend", &hooks};

@@ -1,0 +1,92 @@
+/* YuniKorn has no group object: every pod carries the whole description of its gang. */
+#include "common/base/object.h"
+#include "common/base/quantity.h"
+#include "common/kinds/copy.h"
+#include "common/kinds/hooks.h"
+#include "common/kinds/requests.h"
+
+#define TASK_GROUPS "yunikorn.apache.org/task-groups"
+#define TASK_GROUP_NAME "yunikorn.apache.org/task-group-name"
+#define POLICY_PARAMETERS "yunikorn.apache.org/schedulingPolicyParameters"
+
+/* The first value that the user gave, on a job or on a pod template, as a new string. */
+static char *users_own(const struct gang *gang, const char *(*read)(const json_t *, const char *),
+                       const char *key)
+{
+    const char *value = NULL;
+    for (size_t i = 0; i < gang->part_count; i++) {
+        value = text_or(value, read(gang->parts[i].copy, key));
+        ROLES_EACH (&gang->parts[i].roles, role) {
+            value = text_or(value, read(role->template, key));
+        }
+    }
+    return xstrdup(text_or(value, NULL));
+}
+
+/* NULL for a group without pods or resources, which would make YuniKorn disregard all the others. */
+static json_t *task_group(const struct role *role, const json_t *edited)
+{
+    json_auto_t *requests = pod_requests(jx_get(role->template, "spec"), NULL);
+    if (!role->gang_count || !json_object_size(requests)) {
+        return NULL;
+    }
+    json_t *group = json_pack("{ss sI so}", "name", role->task_group, "minMember",
+                              (json_int_t)role->gang_count, "minResource", amounts_format(requests));
+    /* Placeholders must land where the pods can, so they take on what the admission added too. */
+    json_auto_t *spec = json_deep_copy(jx_get(role->template, "spec"));
+    jx_merge(spec, jx_get(edited, "spec"));
+    static const char *const placement[] = {"nodeSelector", "tolerations", "affinity",
+                                            "topologySpreadConstraints"};
+    for (size_t i = 0; i < COUNT_OF(placement); i++) {
+        jx_set(group, placement[i], jx_ref(jx_get(spec, placement[i])));
+    }
+    return group;
+}
+
+static json_t *derived_groups(const struct gang *gang)
+{
+    json_t *groups = json_array();
+    for (size_t i = 0; i < gang->part_count; i++) {
+        ROLES_EACH (&gang->parts[i].roles, role) {
+            json_array_append_new(groups, task_group(role, jx_get(gang->parts[i].copy, role->path)));
+        }
+    }
+    return groups;
+}
+
+static char *app_id(const struct gang *gang)
+{
+    char *own = users_own(gang, object_label, YUNIKORN_APP_ID);
+    own = own ? own : users_own(gang, object_label, "applicationId");
+    if (own) {
+        return own;
+    }
+    return text_is_label_value(gang->name) ? xstrdup(gang->name)
+                                           : copy_derived_name(gang->name, gang->name, 63);
+}
+
+void yunikorn_apply(const struct gang *gang, const struct gang_choice *choice)
+{
+    AUTO_FREE char *id = app_id(gang);
+    AUTO_FREE char *queue = users_own(gang, object_label, YUNIKORN_QUEUE);
+    AUTO_FREE char *parameters = users_own(gang, object_annotation, POLICY_PARAMETERS);
+    AUTO_FREE char *text = users_own(gang, object_annotation, TASK_GROUPS);
+    json_auto_t *groups = text ? json_loads(text, 0, NULL) : derived_groups(gang);
+    if (!text && json_array_size(groups)) {
+        text = jx_dump(groups);
+    }
+    for (size_t i = 0; i < gang->part_count; i++) {
+        ROLES_EACH (&gang->parts[i].roles, role) {
+            json_t *template = jx_get(gang->parts[i].copy, role->path);
+            jx_set(template, "spec.schedulerName", jx_text(choice->scheduler_name));
+            object_set_label(template, YUNIKORN_APP_ID, id);
+            object_set_label(template, YUNIKORN_QUEUE, queue);
+            object_set_annotation(template, TASK_GROUPS, text);
+            object_set_annotation(template, POLICY_PARAMETERS, parameters);
+            const char *own = object_annotation(role->template, TASK_GROUP_NAME);
+            const json_t *group = jx_find(groups, "name", own);
+            group = group ? group : jx_find(groups, "name", role->task_group);
+            object_set_annotation(template, TASK_GROUP_NAME, jx_str(group, "name"));
+        }
+    }
+}
