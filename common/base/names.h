@@ -41,6 +41,8 @@
 
 /* On a queue object: what its other API version has no field for. */
 #define ANNOTATION_CONVERSION "davit.dev/conversion"
+/* On a CRD: the address of the conversion webhook that the manager may replace with its own. */
+#define ANNOTATION_CONVERTED_AT "davit.dev/converted-at"
 
 /* On an original job that Davit has started, and removed when Davit stops it: "v1 <attempt> <cluster>". */
 #define ANNOTATION_STARTED "davit.dev/started"

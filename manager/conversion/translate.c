@@ -7,7 +7,7 @@
 #define ASSIGNMENTS "status.admission.podSetAssignments"
 
 enum {
-    MAX_DOMAINS = 100000 /* In one topology assignment, whose slices can claim any number in a few bytes. */
+    MAX_LEVELS = 16
 };
 
 /* A NULL path: that version has no such field. */
@@ -89,23 +89,39 @@ static json_t *domain_of(const json_t *slice, size_t index)
 {
     json_t *values = json_array();
     JX_EACH (jx_get(slice, "valuesPerLevel"), level) {
+        if (JX_INDEX(level) == MAX_LEVELS) {
+            break;
+        }
         const char *root = json_string_value(json_array_get(jx_get(level, "individual.roots"), index));
-        json_array_append_new(values, jx_textf("%s%s%s", text_or(jx_str(level, "individual.prefix"), ""),
-                                               text_or(root, text_or(jx_str(level, "universal"), "")),
-                                               text_or(jx_str(level, "individual.suffix"), "")));
+        json_array_append_new(values,
+                              jx_textf("%.63s%.63s%.63s", text_or(jx_str(level, "individual.prefix"), ""),
+                                       text_or(root, text_or(jx_str(level, "universal"), "")),
+                                       text_or(jx_str(level, "individual.suffix"), "")));
     }
     int64_t count = jx_int(json_array_get(jx_get(slice, "podCounts.individual"), index), "",
                            jx_int(slice, "podCounts.universal", 0));
     return json_pack("{so sI}", "values", values, "count", (json_int_t)count);
 }
 
+/* Not its domainCount, with which a few bytes could ask for any amount of memory: domains that are spelled
+ * out at no level are one and the same. */
+static size_t domains_in(const json_t *slice)
+{
+    size_t count = 1;
+    JX_EACH (jx_get(slice, "valuesPerLevel"), level) {
+        size_t roots = json_array_size(jx_get(level, "individual.roots"));
+        count = roots > count ? roots : count;
+    }
+    return count;
+}
+
 static void topology_down(json_t *topology)
 {
     json_t *domains = jx_array(topology, "domains");
     JX_EACH (jx_get(topology, "slices"), slice) {
-        for (int64_t i = 0; i < jx_int(slice, "domainCount", 0) && json_array_size(domains) < MAX_DOMAINS;
-             i++) {
-            json_array_append_new(domains, domain_of(slice, (size_t)i));
+        size_t count = domains_in(slice);
+        for (size_t i = 0; i < count; i++) {
+            json_array_append_new(domains, domain_of(slice, i));
         }
     }
     jx_set(topology, "slices", NULL);
