@@ -6,6 +6,9 @@
 #define MANAGED_BY KUEUE_GROUP "/multikueue"
 #define FINALIZER_IN_USE KUEUE_GROUP "/resource-in-use"
 
+/* Every replica's serving certificate has this name, so an agent can verify it behind any address. */
+#define MANAGER_SERVER_NAME "davit-manager"
+
 #define LABEL_QUEUE KUEUE_GROUP "/queue-name"
 #define LABEL_PRIORITY_CLASS KUEUE_GROUP "/priority-class"
 #define LABEL_MAX_EXEC_TIME KUEUE_GROUP "/max-exec-time-seconds"

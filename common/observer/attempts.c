@@ -19,11 +19,11 @@ struct member {
     struct attempt *attempt;
     char *namespace;
     char *set;
+    char *node;   /* NULL until it is bound. */
     char *reason; /* These three are NULL unless it has a problem. */
     char *message;
     char *name;
     bool live;
-    bool bound;
     struct member *prev;
     struct member *next;
 };
@@ -219,15 +219,14 @@ struct member *attempts_put_pod(struct attempts *attempts, struct member *old, c
         DL_APPEND(attempt->members, member);
     }
     bool live = pod_is_live(pod);
-    bool bound = *text_or(jx_str(pod, "spec.nodeName"), "");
     const json_t *problem = live ? problem_of(pod) : NULL;
-    bool changed = !old || live != member->live || bound != member->bound;
+    bool changed = !old || live != member->live;
+    changed |= text_replace(&member->node, text_or(jx_str(pod, "spec.nodeName"), NULL));
     changed |= text_replace(&member->set, text_or(object_label(pod, LABEL_POD_SET), "main"));
     changed |= replace_cut(&member->reason, jx_str(problem, "reason"), MAX_REASON_BYTES);
     changed |= replace_cut(&member->message, jx_str(problem, "message"), MAX_MESSAGE_BYTES);
     text_replace(&member->name, problem ? object_name(pod) : NULL);
     member->live = live;
-    member->bound = bound;
     if (changed) {
         attempt_changed(attempts, member->attempt);
     }
@@ -241,6 +240,7 @@ void attempts_drop_pod(struct attempts *attempts, struct member *member)
         attempt_changed(attempts, member->attempt);
         free(member->namespace);
         free(member->set);
+        free(member->node);
         free(member->reason);
         free(member->message);
         free(member->name);
@@ -268,6 +268,7 @@ static void add_problem(json_t *problems, const struct member *member)
 static json_t *summarise_pods(const struct attempt *attempt, const char *namespace)
 {
     json_t *bound = json_object();
+    json_t *nodes = json_object();
     json_t *problems = json_array();
     int live = 0;
     int unbound = 0;
@@ -276,15 +277,22 @@ static json_t *summarise_pods(const struct attempt *attempt, const char *namespa
             continue;
         }
         live += member->live;
-        unbound += member->live && !member->bound;
-        if (member->bound) {
+        unbound += member->live && !member->node;
+        if (member->node) {
             count(bound, member->set);
+        }
+        if (member->node && member->live) {
+            if (!json_object_get(nodes, member->set)) {
+                json_object_set_new(nodes, member->set, json_object());
+            }
+            count(json_object_get(nodes, member->set), member->node);
         }
         if (member->reason) {
             add_problem(problems, member);
         }
     }
-    return json_pack("{sisosiso}", "live", live, "bound", bound, "unbound", unbound, "problems", problems);
+    return json_pack("{sisososiso}", "live", live, "bound", bound, "nodes", nodes, "unbound", unbound,
+                     "problems", problems);
 }
 
 static void write_attempt(void *arg, const char *name, struct buffer *report)

@@ -87,6 +87,11 @@ static bool is_counts(const json_t *value)
     return is_map_of(value, is_count);
 }
 
+static bool is_counts_by_set(const json_t *value)
+{
+    return is_map_of(value, is_counts);
+}
+
 static bool is_labels(const json_t *value)
 {
     return is_map_of(value, is_name);
@@ -143,7 +148,7 @@ static bool is_problems(const json_t *value)
 static bool is_pods(const json_t *pods)
 {
     return has(pods, "live", is_count) && has(pods, "unbound", is_count) && has(pods, "bound", is_counts) &&
-           has(pods, "problems", is_problems);
+           may_have(pods, "nodes", is_counts_by_set) && has(pods, "problems", is_problems);
 }
 
 static bool is_attempt(const json_t *attempt)

@@ -10,6 +10,7 @@
 
 /* The Secret on a worker through which the manager tells the agent who it is and where to report. */
 #define AGENT_SECRET "davit-agent"
+#define AGENT_NAMESPACE "davit-system" /* By default. */
 #define AGENT_KEY_VERSION "version"
 #define AGENT_KEY_URL "url"
 #define AGENT_KEY_ORIGIN "origin"

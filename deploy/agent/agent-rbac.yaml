@@ -29,7 +29,7 @@ rules:
     resources: [rayclusters, rayjobs, rayservices]
     verbs: [get, list, watch, delete]
   - apiGroups: [trainer.kubeflow.org]
-    resources: [trainjobs]
+    resources: [trainingruntimes, trainjobs]
     verbs: [get, list, watch, delete]
   - apiGroups: [workload.codeflare.dev]
     resources: [appwrappers]
@@ -40,6 +40,15 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [get, list, watch]
+  # Signs of YuniKorn, which has no API of its own.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [yunikorn-scheduler]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [yunikorn-admission-controller-mutations]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

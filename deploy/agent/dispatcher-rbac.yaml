@@ -35,7 +35,7 @@ rules:
     resources: [rayclusters, rayjobs, rayservices]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [trainer.kubeflow.org]
-    resources: [trainjobs]
+    resources: [trainingruntimes, trainjobs]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [workload.codeflare.dev]
     resources: [appwrappers]
@@ -58,6 +58,15 @@ rules:
     resources: [namespaces]
     resourceNames: [kube-system]
     verbs: [get]
+  # Signs of YuniKorn, which has no API of its own.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [yunikorn-scheduler]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [yunikorn-admission-controller-mutations]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

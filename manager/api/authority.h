@@ -4,12 +4,11 @@
 #pragma once
 
 #include "common/base/clock.h"
+#include "common/base/names.h"
 #include "common/net/pki.h"
 #include "common/store/kube_api.h"
 
 #define AUTHORITY_SECRET "davit-authority"
-/* Every replica's serving certificate has this name, so an agent can verify it behind any address. */
-#define MANAGER_SERVER_NAME "davit-manager"
 
 struct authority;
 

@@ -42,5 +42,7 @@ json_t *roster_report(struct roster *roster, const char *name, enum report_sourc
                       size_t length, struct error *err);
 /* Why the worker is not fresh, borrowed; NULL if it is, or if nobody has said. */
 const char *worker_staleness(const struct worker *worker);
+/* How many nodes it has reported, schedulable or not. */
+size_t worker_node_count(const struct worker *worker);
 /* What is wrong with its annotations, borrowed; or NULL. */
 const char *worker_settings_fault(const struct worker *worker);

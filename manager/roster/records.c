@@ -150,6 +150,11 @@ void records_end_snapshot(struct entry *entry, json_t *changed)
     }
 }
 
+size_t worker_node_count(const struct worker *worker)
+{
+    return map_size(&entry_of(worker)->nodes);
+}
+
 json_t *worker_attempt(const struct worker *worker, const char *attempt)
 {
     const struct record *record = worker ? map_get(&worker->attempts, attempt) : NULL;

@@ -75,6 +75,7 @@ void roster_hold(struct roster *roster, const char *worker, int change);
  *               "unreadable"?: why it has no status, "status"?}, ...],
  *  "pods": {"live": n,            not yet Succeeded or Failed; terminating ones count
  *           "bound": {set: n},    have been given a node, whether or not they have ended since
+ *           "nodes": {set: {node: n}},   where the live ones are
  *           "unbound": n,         live, and without a node
  *           "problems": [{"reason": "ImagePullBackOff", "message", "pod", "count"}, ...]}}
  *

@@ -2,6 +2,7 @@
 
 #include "common/base/names.h"
 #include "common/base/quantity.h"
+#include "common/kinds/gang.h"
 #include "manager/roster/entry.h"
 
 static const char *setting(const struct entry *entry, const char *key)
@@ -54,12 +55,42 @@ static json_t *read_elastic(const char *list, struct buffer *faults)
     return json_object_size(amounts) > 0 ? json_incref(amounts) : NULL;
 }
 
+static void check_gang_schedulers(const char *list, struct buffer *faults)
+{
+    json_auto_t *items = jx_split(list);
+    JX_EACH (items, item) {
+        AUTO_FREE char *name = xstrndup(json_string_value(item), strcspn(json_string_value(item), "="));
+        if (!gang_schedulers_find(name)) {
+            buffer_join(faults, "; ",
+                        ANNOTATION_GANG_SCHEDULERS " names \"%.64s\", which is unknown: mend it, or declare "
+                                                   "that scheduler in the manager's configuration",
+                        name);
+        }
+    }
+}
+
+static void check_operator_gangs(const char *list, struct buffer *faults)
+{
+    json_auto_t *items = jx_split(list);
+    JX_EACH (items, item) {
+        const char *equals = strchr(json_string_value(item), '=');
+        if (!equals || !gang_schedulers_find(equals + 1)) {
+            buffer_join(faults, "; ",
+                        ANNOTATION_OPERATOR_GANGS
+                        " has \"%.64s\": write a kind and a known scheduler, such as RayJob=volcano",
+                        json_string_value(item));
+        }
+    }
+}
+
 void entry_read_settings(struct entry *entry)
 {
     AUTO_BUFFER faults = {0};
     entry->worker.maintenance = read_maintenance(setting(entry, ANNOTATION_STATE), &faults);
     json_decref(entry->elastic);
     entry->elastic = read_elastic(setting(entry, ANNOTATION_ELASTIC), &faults);
+    check_gang_schedulers(setting(entry, ANNOTATION_GANG_SCHEDULERS), &faults);
+    check_operator_gangs(setting(entry, ANNOTATION_OPERATOR_GANGS), &faults);
     text_replace(&entry->settings_fault, faults.data);
 }
 
