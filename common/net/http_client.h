@@ -1,4 +1,5 @@
-/* HTTP/1.1 over libcurl, with a keep-alive pool of its own. Redirects are never followed.
+/* HTTP/1.1 over libcurl, with a keep-alive pool of its own. Redirects are never followed, and only a GET is
+ * ever sent twice.
  * Callbacks run from the loop, never inside the call that started the work, and may start or stop anything,
  * the client included. */
 #pragma once
@@ -41,8 +42,6 @@ struct http_response {
     int status;
     const char *body; /* Never NULL, and NUL-terminated. */
     size_t length;
-    /* libcurl sent the request again after a kept connection died, so the server may have seen it twice. */
-    bool resent;
     const struct http_transfer *transfer;
 };
 
@@ -53,6 +52,9 @@ struct http_handler {
     void (*data)(void *arg, const char *data, size_t length);
     /* Optional, with `data`: the headers of a 2xx response have come. */
     void (*opened)(void *arg, const struct http_response *response);
+    /* Optional. Asked once connected, just before sending; false fails the transfer with ERROR_NOT_SENT.
+     * It runs inside libcurl, so it must only answer. */
+    bool (*may_send)(void *arg);
 };
 
 struct http_client *http_client_new(struct loop *loop, const struct http_client_options *options);

@@ -8,7 +8,7 @@
 enum {
     HTTP_MAX_HEADER_BYTES = 64 << 10,
     HTTP_MAX_BODY_BYTES = 8 << 20,       /* Unless the route says otherwise. */
-    HTTP_MAX_BUFFERED_BYTES = 256 << 20, /* Of all request bodies together. */
+    HTTP_MAX_BUFFERED_BYTES = 128 << 20, /* Of all request bodies together. */
     HTTP_MAX_CONNECTIONS = 2048,         /* Beyond it, the one that has waited longest makes way. */
     HTTP_REQUEST_TIMEOUT_MS = 30000,     /* To send a request, the TLS handshake included. */
     HTTP_IDLE_TIMEOUT_MS = 120000,       /* Between requests, and for a peer that reads nothing. */

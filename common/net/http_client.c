@@ -1,0 +1,417 @@
+#include "common/net/http_client.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "common/base/containers.h"
+#include "common/base/text.h"
+#include "common/net/curl_pool.h"
+#include "common/net/url.h"
+
+enum {
+    CONNECT_TIMEOUT_MS = 10000,
+    MAX_IDLE_SECONDS = 50, /* Below the minute after which many load balancers forget a connection. */
+    MAX_HEADER_BYTES = 256 << 10,
+};
+
+/* libcurl's callbacks only take notes. The handler hears of them later, when it is safe to change anything. */
+struct http_transfer {
+    struct http_client *client;
+    struct curl_pool *pool;
+    CURL *easy;
+    struct curl_slist *headers;
+    struct curl_slist *connect_to;
+    struct http_handler handler;
+    void *arg;
+    struct timer *delivery;
+    bool repeatable;
+
+    bool sent;
+    int status;
+    struct buffer head; /* The response's header lines, each ended by NUL. */
+    struct buffer body;
+    bool streaming;
+    bool ended;
+    const char *refusal; /* Why we, rather than libcurl, gave it up. */
+    struct error err;
+    char curl_error[CURL_ERROR_SIZE];
+
+    bool told_opened;
+    bool paused;
+    bool delivering;
+    bool canceled;
+    struct http_transfer *prev, *next;
+};
+
+struct http_client {
+    struct loop *loop;
+    struct curl_pool *pool;
+    char *ca_pem;
+    char *cert_pem;
+    char *key_pem;
+    char *server_name;
+    char *proxy_url;
+    bool insecure;
+    bool compress;
+    struct http_transfer *transfers;
+};
+
+static void transfer_free(struct http_transfer *transfer)
+{
+    buffer_free(&transfer->head);
+    buffer_free(&transfer->body);
+    free(transfer);
+}
+
+static void detach(struct http_transfer *transfer)
+{
+    if (!transfer->client) {
+        return;
+    }
+    DL_DELETE(transfer->client->transfers, transfer);
+    transfer->client = NULL;
+    timer_free(transfer->delivery);
+    if (transfer->pool) {
+        curl_pool_remove(transfer->pool, transfer->easy);
+    }
+    curl_easy_cleanup(transfer->easy);
+    curl_slist_free_all(transfer->headers);
+    curl_slist_free_all(transfer->connect_to);
+}
+
+void http_cancel(struct http_transfer *transfer)
+{
+    if (!transfer) {
+        return;
+    }
+    transfer->canceled = true;
+    detach(transfer);
+    if (!transfer->delivering) {
+        transfer_free(transfer);
+    }
+}
+
+static bool listening(const struct http_transfer *transfer)
+{
+    return !transfer->canceled && !transfer->paused;
+}
+
+static void deliver(void *arg)
+{
+    struct http_transfer *transfer = arg;
+    struct http_response response = {.status = transfer->status, .body = "", .transfer = transfer};
+    transfer->delivering = true;
+    if (transfer->streaming && !transfer->told_opened && transfer->handler.opened) {
+        transfer->told_opened = true;
+        transfer->handler.opened(transfer->arg, &response);
+    }
+    if (transfer->streaming && transfer->body.length && listening(transfer)) {
+        AUTO_BUFFER piece = transfer->body;
+        transfer->body = (struct buffer){0};
+        transfer->handler.data(transfer->arg, piece.data, piece.length);
+    }
+    if (transfer->ended && listening(transfer)) {
+        detach(transfer);
+        response.err = transfer->err.code ? &transfer->err : NULL;
+        response.body = buffer_text(&transfer->body);
+        response.length = transfer->body.length;
+        transfer->handler.done(transfer->arg, &response);
+    }
+    transfer->delivering = false;
+    if (!transfer->client) {
+        transfer_free(transfer);
+    }
+}
+
+static void end_transfer(struct http_transfer *transfer, const char *problem)
+{
+    if (problem) {
+        error_set(&transfer->err, transfer->sent ? ERROR_NO_ANSWER : ERROR_NOT_SENT, "%s", problem);
+    }
+    transfer->ended = true;
+    timer_ensure(transfer->delivery, 0);
+}
+
+static void on_ended(CURL *easy, CURLcode result)
+{
+    char *private = NULL;
+    curl_easy_getinfo(easy, CURLINFO_PRIVATE, &private);
+    struct http_transfer *transfer = (struct http_transfer *)private;
+    const char *cause = text_or(transfer->refusal, text_or(transfer->curl_error, curl_easy_strerror(result)));
+    end_transfer(transfer, result == CURLE_OK ? NULL : cause);
+}
+
+/* When a kept connection dies, libcurl silently sends the request again, though it may have been served. */
+static int on_about_to_send(void *arg, UNUSED char *ip, UNUSED char *local_ip, UNUSED int port,
+                            UNUSED int local_port)
+{
+    struct http_transfer *transfer = arg;
+    if (transfer->sent && !transfer->repeatable) {
+        transfer->refusal = "the connection closed before the answer came";
+    } else if (transfer->handler.may_send && !transfer->handler.may_send(transfer->arg)) {
+        transfer->refusal = "the request was withdrawn";
+    } else {
+        transfer->sent = true;
+    }
+    return transfer->refusal ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+}
+
+static size_t on_header(char *line, size_t size, size_t count, void *arg)
+{
+    struct http_transfer *transfer = arg;
+    size_t length = size * count;
+    if (transfer->head.length + length > MAX_HEADER_BYTES) {
+        transfer->refusal = "the response's headers are too large";
+        return 0;
+    }
+    while (length && strchr("\r\n \t", line[length - 1])) {
+        length--;
+    }
+    if (length) {
+        buffer_add(&transfer->head, line, length);
+        buffer_add(&transfer->head, "", 1);
+        return size * count;
+    }
+    long status = 0;
+    curl_easy_getinfo(transfer->easy, CURLINFO_RESPONSE_CODE, &status);
+    transfer->status = (int)status;
+    if (transfer->handler.data && status / 100 == 2) {
+        transfer->streaming = true;
+        timer_ensure(transfer->delivery, 0);
+    }
+    return size * count;
+}
+
+static size_t on_body(char *data, size_t size, size_t count, void *arg)
+{
+    struct http_transfer *transfer = arg;
+    if (transfer->body.length + size * count > HTTP_MAX_RESPONSE_BYTES) {
+        transfer->refusal = "the response is larger than 64 MiB";
+        return 0;
+    }
+    buffer_add(&transfer->body, data, size * count);
+    if (transfer->streaming) {
+        timer_ensure(transfer->delivery, 0);
+    }
+    return size * count;
+}
+
+static void append_line(struct curl_slist **list, const char *line)
+{
+    *list = curl_slist_append(*list, line);
+    if (!*list) {
+        out_of_memory();
+    }
+}
+
+static void set_pem(CURL *easy, CURLoption option, char *pem)
+{
+    if (pem) {
+        struct curl_blob blob = {.data = pem, .len = strlen(pem), .flags = CURL_BLOB_COPY};
+        curl_easy_setopt(easy, option, &blob);
+    }
+}
+
+static void set_tls(const struct http_client *client, CURL *easy)
+{
+    if (client->ca_pem || client->insecure) {
+        /* Otherwise the system's roots would be trusted as well. */
+        curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
+        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    }
+    set_pem(easy, CURLOPT_CAINFO_BLOB, client->ca_pem);
+    set_pem(easy, CURLOPT_SSLCERT_BLOB, client->cert_pem);
+    set_pem(easy, CURLOPT_SSLKEY_BLOB, client->key_pem);
+    curl_easy_setopt(easy, CURLOPT_KEYPASSWD, ""); /* OpenSSL must never ask on the terminal. */
+    curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, client->insecure ? 0L : 1L);
+    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, client->insecure ? 0L : 2L);
+}
+
+static bool set_destination(struct http_transfer *transfer, const char *text, struct error *err)
+{
+    const struct http_client *client = transfer->client;
+    CURL *easy = transfer->easy;
+    AUTO_URL url = {0};
+    if (!url_parse(text, &url, err)) {
+        return false;
+    }
+    if (!text_is(url.scheme, "https") && !text_is(url.scheme, "http")) {
+        return error_set(err, ERROR_INVALID, "the URL must start with https:// or http://");
+    }
+    bool loopback = host_is_loopback(url.host);
+    if (client->proxy_url || loopback) {
+        curl_easy_setopt(easy, CURLOPT_PROXY, text_or(client->proxy_url, ""));
+        curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
+    }
+    if (client->compress && !loopback) {
+        curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "gzip");
+    }
+    if (!client->server_name || !text_is(url.scheme, "https")) {
+        curl_easy_setopt(easy, CURLOPT_URL, text);
+        return true;
+    }
+    /* libcurl verifies the URL's host, so the name goes there and the real address beside it. */
+    const char *authority = text + strcspn(text, "/");
+    authority += strspn(authority, "/");
+    AUTO_FREE char *address = host_port_join(url.host, url.port);
+    AUTO_FREE char *named = host_port_join(client->server_name, url.port);
+    AUTO_FREE char *named_url = xasprintf("https://%s%s", named, authority + strcspn(authority, "/?"));
+    AUTO_FREE char *redirection = xasprintf("::%s", address);
+    AUTO_FREE char *host_header = xasprintf("Host: %s", address);
+    append_line(&transfer->connect_to, redirection);
+    append_line(&transfer->headers, host_header);
+    curl_easy_setopt(easy, CURLOPT_CONNECT_TO, transfer->connect_to);
+    curl_easy_setopt(easy, CURLOPT_URL, named_url);
+    return true;
+}
+
+static bool set_request(struct http_transfer *transfer, const struct http_request *request, struct error *err)
+{
+    CURL *easy = transfer->easy;
+    for (const char *const *line = request->headers; line && *line; line++) {
+        if (strpbrk(*line, "\r\n")) {
+            return error_set(err, ERROR_INVALID, "a header of the request holds a line break");
+        }
+        append_line(&transfer->headers, *line);
+    }
+    append_line(&transfer->headers, "Expect:");
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
+    transfer->repeatable = text_is(text_or(request->method, "GET"), "GET");
+    if (text_is(request->method, "HEAD")) {
+        curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
+    } else if (!transfer->repeatable) {
+        curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->length);
+        curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, request->length ? request->body : "");
+    }
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);
+    curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)request->own_connection);
+    curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)request->own_connection);
+    return true;
+}
+
+static void set_fixed_options(struct http_transfer *transfer)
+{
+    CURL *easy = transfer->easy;
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(easy, CURLOPT_USERAGENT, "davit/" DAVIT_VERSION);
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+    curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, 30L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, 10L);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
+    curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)MAX_IDLE_SECONDS);
+    curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L); /* Giving up must not wait for a slow name lookup. */
+#endif
+    curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->curl_error);
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_about_to_send);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, transfer);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, transfer);
+}
+
+struct http_transfer *http_send(struct http_client *client, const struct http_request *request,
+                                const struct http_handler *handler, void *arg)
+{
+    struct http_transfer *transfer = NEW(struct http_transfer);
+    transfer->client = client;
+    transfer->handler = *handler;
+    transfer->arg = arg;
+    transfer->delivery = timer_new(loop_clock(client->loop), deliver, transfer);
+    transfer->easy = curl_easy_init();
+    if (!transfer->easy) {
+        out_of_memory();
+    }
+    DL_APPEND(client->transfers, transfer);
+    set_fixed_options(transfer);
+    set_tls(client, transfer->easy);
+    struct error err = {0};
+    if (!set_destination(transfer, request->url, &err) || !set_request(transfer, request, &err)) {
+        end_transfer(transfer, err.message);
+        return transfer;
+    }
+    if (!client->pool) {
+        client->pool = curl_pool_new(client->loop, on_ended);
+    }
+    transfer->pool = client->pool;
+    curl_pool_add(transfer->pool, transfer->easy);
+    return transfer;
+}
+
+void http_pause(struct http_transfer *transfer, bool paused)
+{
+    if (!transfer->client || transfer->paused == paused) {
+        return;
+    }
+    transfer->paused = paused;
+    if (!transfer->ended) {
+        curl_easy_pause(transfer->easy, paused ? CURLPAUSE_RECV : CURLPAUSE_CONT);
+    }
+    if (!paused) {
+        timer_ensure(transfer->delivery, 0);
+    }
+}
+
+const char *http_response_header(const struct http_response *response, const char *name)
+{
+    const struct buffer *head = response->transfer ? &response->transfer->head : &(struct buffer){0};
+    size_t length = strlen(name);
+    for (size_t at = 0; at < head->length; at += strlen(head->data + at) + 1) {
+        const char *line = head->data + at;
+        if (strncasecmp(line, name, length) == 0 && line[length] == ':') {
+            return line + length + 1 + strspn(line + length + 1, " \t");
+        }
+    }
+    return NULL;
+}
+
+struct http_client *http_client_new(struct loop *loop, const struct http_client_options *options)
+{
+    struct http_client *client = NEW(struct http_client);
+    client->loop = loop;
+    http_client_configure(client, options);
+    return client;
+}
+
+void http_client_configure(struct http_client *client, const struct http_client_options *options)
+{
+    bool changed = client->insecure != options->insecure;
+    changed |= text_replace(&client->ca_pem, options->ca_pem);
+    changed |= text_replace(&client->cert_pem, options->cert_pem);
+    changed |= text_replace(&client->key_pem, options->key_pem);
+    changed |= text_replace(&client->server_name, options->server_name);
+    changed |= text_replace(&client->proxy_url, options->proxy_url);
+    client->insecure = options->insecure;
+    client->compress = options->compress;
+    if (changed) {
+        http_client_drop_connections(client);
+    }
+}
+
+void http_client_drop_connections(struct http_client *client)
+{
+    curl_pool_release(client->pool);
+    client->pool = NULL;
+}
+
+void http_client_free(struct http_client *client)
+{
+    if (!client) {
+        return;
+    }
+    struct http_transfer *transfer = NULL;
+    struct http_transfer *next = NULL;
+    DL_FOREACH_SAFE (client->transfers, transfer, next) {
+        http_cancel(transfer);
+    }
+    http_client_configure(client, &(struct http_client_options){0});
+    http_client_drop_connections(client);
+    free(client);
+}
