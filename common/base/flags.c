@@ -36,7 +36,8 @@ static bool assign(const struct flag *flag, const char *value, struct error *err
 }
 
 /* Reads the flag at argv[*at], and moves past its value if that is a word of its own. */
-static bool read_flag(const struct command_line *line, int argc, char *const *argv, int *at, struct error *err)
+static bool read_flag(const struct command_line *line, int argc, char *const *argv, int *at,
+                      struct error *err)
 {
     const char *word = argv[*at];
     bool is_long = word[1] == '-';

@@ -13,6 +13,7 @@ struct kube_config {
     bool insecure;
     bool disable_compression;
     char *namespace; /* The context's. */
+    bool untrusted;
 
     char *cert_pem;
     char *key_pem;
@@ -47,4 +48,6 @@ struct kube_config *kubeconfig_from_json(const json_t *document, const struct ku
 struct kube_config *kubeconfig_load(const char *path, const char *context, struct error *err);
 /* For servers: `path`, else the Pod's account. */
 struct kube_config *kubeconfig_for_server(const char *path, struct error *err);
+/* `folder` holds the token, ca.crt and namespace of the Pod's service account. */
+struct kube_config *kubeconfig_in_cluster(const char *folder, struct error *err);
 void kube_config_free(struct kube_config *config);

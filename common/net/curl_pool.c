@@ -81,7 +81,8 @@ static int follow_socket(UNUSED CURL *easy, curl_socket_t fd, int what, void *ar
         curl_multi_assign(pool->multi, fd, socket);
     }
     uv_poll_start(&socket->poll,
-                  (what & CURL_POLL_IN ? UV_READABLE : 0) | (what & CURL_POLL_OUT ? UV_WRITABLE : 0), on_ready);
+                  (what & CURL_POLL_IN ? UV_READABLE : 0) | (what & CURL_POLL_OUT ? UV_WRITABLE : 0),
+                  on_ready);
     return 0;
 }
 

@@ -14,7 +14,8 @@ enum {
     MAX_HEADER_BYTES = 256 << 10,
 };
 
-/* libcurl's callbacks only take notes. The handler hears of them later, when it is safe to change anything. */
+/* libcurl's callbacks only take notes. The handler hears of them later, when it is safe to change anything.
+ */
 struct http_transfer {
     struct http_client *client;
     struct curl_pool *pool;

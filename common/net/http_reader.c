@@ -119,7 +119,8 @@ static void store_header(struct http_reader *reader)
     while (reader->value.length && strchr(" \t", reader->value.data[reader->value.length - 1])) {
         reader->value.data[--reader->value.length] = 0;
     }
-    json_array_append_new(json_object_get(reader->message->headers, name), jx_text(buffer_text(&reader->value)));
+    json_array_append_new(json_object_get(reader->message->headers, name),
+                          jx_text(buffer_text(&reader->value)));
     buffer_free(&reader->name);
     buffer_free(&reader->value);
     reader->has_value = false;

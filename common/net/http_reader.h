@@ -30,7 +30,7 @@ void http_reader_free(struct http_reader *reader);
 
 struct http_progress {
     size_t used;
-    bool complete; /* The message is whole. The next feed starts another. */
+    bool complete;               /* The message is whole. The next feed starts another. */
     struct http_refusal refusal; /* The reader is of no further use. */
 };
 /* Adds to `message`, which starts zeroed and is the same until it is complete. */

@@ -97,7 +97,8 @@ static void on_progress(void *arg, bool ended)
 
 static bool path_matches(const char *pattern, const char *path)
 {
-    return text_ends(pattern, "*") ? strncmp(pattern, path, strlen(pattern) - 1) == 0 : text_is(pattern, path);
+    return text_ends(pattern, "*") ? strncmp(pattern, path, strlen(pattern) - 1) == 0
+                                   : text_is(pattern, path);
 }
 
 static void serve_not_found(UNUSED void *arg, struct http_exchange *exchange)
@@ -186,7 +187,8 @@ static bool takes_input(const struct connection *connection)
 static void on_received(void *arg, const char *data, size_t length)
 {
     struct connection *connection = arg;
-    size_t used = !connection->ahead.length && takes_input(connection) ? read_request(connection, data, length) : 0;
+    size_t used =
+        !connection->ahead.length && takes_input(connection) ? read_request(connection, data, length) : 0;
     if (used < length && connection->phase != PHASE_LEAVING) {
         buffer_add(&connection->ahead, data + used, length - used);
         channel_pause(connection->channel, connection->ahead.length > MAX_AHEAD_BYTES);
@@ -284,8 +286,9 @@ struct http_server *http_server_new(struct loop *loop, const char *address, bool
     }
     result = result ? result : uv_listen((uv_stream_t *)&server->tcp, SOMAXCONN, on_connection);
     if (result != 0) {
-        error_set(err, ERROR_INVALID, "cannot listen on %s: %s; name a free port on an IP address of this host",
-                  address, uv_strerror(result));
+        error_set(err, ERROR_INVALID,
+                  "cannot listen on %s: %s; name a free port on an IP address of this host", address,
+                  uv_strerror(result));
         http_server_free(server);
         return NULL;
     }

@@ -1,0 +1,130 @@
+#include "common/kube/client.h"
+
+#include "common/kube/calls.h"
+#include "common/kube/watch.h"
+
+struct kube_client {
+    struct kube_api api;
+    struct link *link;
+    struct calls *calls;
+    struct watches watches;
+};
+
+struct kube_stream {
+    struct link_transfer *transfer;
+    struct kube_stream_handler handler;
+    void *arg;
+};
+
+static struct kube_client *client_of(const struct kube_api *api)
+{
+    return CONTAINER_OF(api, struct kube_client, api);
+}
+
+static struct kube_call *start_call(struct kube_api *api, const struct kube_request *request,
+                                    kube_reply_fn *done, void *arg)
+{
+    return calls_add(client_of(api)->calls, request, done, arg);
+}
+
+static struct kube_watch *start_watch(struct kube_api *api, const struct kube_watch_spec *spec,
+                                      kube_event_fn *on_event, void *arg)
+{
+    return watches_add(&client_of(api)->watches, spec, on_event, arg);
+}
+
+static size_t backlog(const struct kube_api *api)
+{
+    return calls_backlog(client_of(api)->calls);
+}
+
+struct kube_client *kube_client_new(struct loop *loop, struct kube_config *config)
+{
+    struct link *link = link_new(loop, config);
+    struct kube_client *client = NEW(struct kube_client);
+    *client = (struct kube_client){.api = {start_call, start_watch, backlog},
+                                   .link = link,
+                                   .calls = calls_new(link, loop_clock(loop)),
+                                   .watches = {.link = link, .clock = loop_clock(loop)}};
+    return client;
+}
+
+void kube_client_close(struct kube_client *client)
+{
+    if (client) {
+        calls_close(client->calls);
+        link_free(client->link);
+        free(client);
+    }
+}
+
+struct kube_api *kube_client_api(struct kube_client *client)
+{
+    return &client->api;
+}
+
+const struct kube_config *kube_client_config(const struct kube_client *client)
+{
+    return link_config(client->link);
+}
+
+void kube_client_reconfigure(struct kube_client *client, struct kube_config *config)
+{
+    watches_relist(&client->watches);
+    link_reconfigure(client->link, config);
+}
+
+void kube_client_restart(struct kube_client *client, const struct error *why)
+{
+    link_drop_connections(client->link);
+    calls_fail_waiting(client->calls, why->message);
+    watches_fail(&client->watches, why);
+}
+
+void kube_client_retry_watches(struct kube_client *client)
+{
+    watches_retry(&client->watches);
+}
+
+void kube_client_guard(struct kube_client *client, struct write_guard guard)
+{
+    calls_guard(client->calls, guard);
+}
+
+static void on_stream_data(void *arg, const char *data, size_t length)
+{
+    const struct kube_stream *stream = arg;
+    stream->handler.data(stream->arg, data, length);
+}
+
+static void on_stream_done(void *arg, const struct http_response *response)
+{
+    AUTO_FREE struct kube_stream *stream = arg;
+    stream->transfer = NULL;
+    stream->handler.ended(stream->arg, response->err);
+}
+
+struct kube_stream *kube_stream(struct kube_client *client, const char *path,
+                                const struct kube_stream_handler *handler, void *arg)
+{
+    static const struct http_handler relay = {on_stream_done, on_stream_data};
+    struct kube_stream *stream = NEW(struct kube_stream);
+    *stream = (struct kube_stream){.handler = *handler, .arg = arg};
+    stream->transfer = link_send(client->link, &(struct link_request){.path = path}, &relay, stream);
+    return stream;
+}
+
+void kube_stream_pause(struct kube_stream *stream, bool paused)
+{
+    if (stream->transfer) {
+        link_pause(stream->transfer, paused);
+    }
+}
+
+void kube_stream_stop(struct kube_stream *stream)
+{
+    if (stream && stream->transfer) {
+        link_cancel(stream->transfer);
+        free(stream);
+    }
+}

@@ -1,0 +1,42 @@
+/* Decides which waiting request is sent next. Namespaces take turns, and none gets every connection, so one
+ * whose requests are many or slow delays no other. It does no I/O. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/base/map.h"
+
+enum {
+    TURNS_AT_ONCE = 16,
+    TURNS_AT_ONCE_PER_LANE = 12,
+    TURNS_AT_ONCE_LAZY = 4,
+    TURNS_LAZY_WAIT_MS = 3000,
+};
+
+struct lane;
+
+/* Part of a request. */
+struct turn {
+    struct lane *lane;
+    int64_t since_ms;
+    bool running;
+    struct turn *prev, *next;
+};
+
+/* A zeroed one is empty. It holds no memory while it is. */
+struct turns {
+    struct map lanes; /* By namespace. */
+    struct lane *order;
+    struct lane *lazy;
+    size_t running;
+    size_t normal; /* Waiting or running. */
+};
+
+/* `path` is the request's. */
+void turns_add(struct turns *turns, struct turn *turn, const char *path, bool lazy, int64_t now_ms);
+/* Marks the next one as running; NULL if none may run now. */
+struct turn *turns_next(struct turns *turns, int64_t now_ms);
+/* A running one goes back to the head of its lane. */
+void turns_put_back(struct turns *turns, struct turn *turn);
+/* Accepts one that was never added, or is already removed. */
+void turns_remove(struct turns *turns, struct turn *turn);

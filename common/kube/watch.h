@@ -1,0 +1,22 @@
+/* One client's watches: list in pages, follow, resume, and list again when too late. Private to this library.
+ */
+#pragma once
+
+#include "common/kube/link.h"
+#include "common/store/kube_api.h"
+
+struct watch;
+
+struct watches {
+    struct link *link;
+    const struct clock *clock;
+    struct watch *all;
+};
+
+struct kube_watch *watches_add(struct watches *watches, const struct kube_watch_spec *spec,
+                               kube_event_fn *on_event, void *arg);
+void watches_relist(struct watches *watches);
+/* Each reports the failure, from the loop, and resumes. */
+void watches_fail(struct watches *watches, const struct error *why);
+/* Cuts any backoff short. */
+void watches_retry(struct watches *watches);
