@@ -62,6 +62,7 @@ function(davit_subdirectories)
 endfunction()
 
 davit_subdirectories()
+include(deploy/package.cmake)
 if(DAVIT_TESTS)
   enable_testing()
   add_subdirectory(test)

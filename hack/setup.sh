@@ -10,7 +10,7 @@ PYTHON=${PYTHON:-/usr/bin/python3}
 BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config libcurl4-openssl-dev libjansson-dev libuv1-dev
     libssl-dev libcmocka-dev libyaml-dev uthash-dev libhttp-parser-dev)
 FLEET_PACKAGES=(etcd-server openssl ca-certificates python3 python3-yaml)
-TEST_PACKAGES=(python3-pytest git file dpkg-dev)
+TEST_PACKAGES=(python3-pytest git file dpkg-dev procps)
 FUZZ_PACKAGES=(clang libclang-rt-14-dev)
 LINT_PACKAGES=(git clang-format-14 clang-tidy-14 flake8 mypy python3-typeshed python3-pytest python3-yaml shellcheck)
 

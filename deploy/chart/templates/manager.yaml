@@ -1,0 +1,43 @@
+{{- if not (or .Values.manager.enabled .Values.agent.enabled) }}
+{{- fail "nothing to install: set manager.enabled=true in the manager cluster, or agent.enabled=true in a worker" }}
+{{- end }}
+{{- if .Values.manager.enabled }}
+{{- $values := .Values.manager }}
+{{- range list "rbac.yaml" "disruption-budget.yaml" "webhooks.yaml" }}
+{{- include "davit.objects" (list $ (print "manager/" .)) }}
+{{- end }}
+
+{{- $service := include "davit.base" (list $ "manager/service.yaml") | fromYaml }}
+{{- $_ := mergeOverwrite $service.spec $values.service }}
+{{- with $values.serviceAnnotations }}{{ $_ = set $service.metadata "annotations" . }}{{ end }}
+---
+{{ toYaml $service }}
+
+{{- $deployment := include "davit.base" (list $ "manager/deployment.yaml") | fromYaml }}
+{{- $_ = set $deployment.spec "replicas" $values.replicas }}
+{{- $args := list }}
+{{- with $values.advertiseURL }}{{ $args = append $args (print "--advertise-url=" .) }}{{ end }}
+{{- if .Values.copyDependencies }}
+{{- $args = append $args "--copy-dependencies=true" }}
+{{- include "davit.objects" (list $ "manager/extras/copy-dependencies.yaml") }}
+{{- end }}
+
+{{- with $values.config }}
+{{- $config := merge (dict "apiVersion" "config.kueue.x-k8s.io/v1beta2" "kind" "Configuration") . | toYaml }}
+{{- $args = append $args "--config=/etc/davit/config.yaml" }}
+{{- $template := $deployment.spec.template }}
+{{- /* The file is read at start, so a change must roll the Pods. */}}
+{{- $_ = set $template.metadata "annotations" (dict "davit.dev/config-sha256" (sha256sum $config)) }}
+{{- $_ = set $template.spec "volumes" (list (dict "name" "config" "configMap" (dict "name" "davit-config"))) }}
+{{- $_ = set (first $template.spec.containers) "volumeMounts" (list (dict "name" "config" "mountPath" "/etc/davit")) }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: davit-config
+  namespace: {{ quote $.Release.Namespace }}
+data:
+  config.yaml: {{ quote $config }}
+{{- end }}
+{{- include "davit.deployment" (list $ $deployment $values $args) }}
+{{- end }}

@@ -1,0 +1,150 @@
+"""The story that hack/demo tells. DAVIT_BIN names other programs than those of build/release/bin."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Optional
+
+import yaml
+
+from . import ROOT, kinds, manifests, objects
+from .cluster import GPU, Cluster, ClusterSpec, FleetError
+from .fleet import Fleet
+from .installation import Installation, own_crds
+from .kinds import Json, condition
+from .processes import free_port
+from .simulated_pod import Script
+from .tools import ToolError, kubernetes_tool
+from .waiting import eventually
+
+BIN = Path(os.environ.get("DAVIT_BIN", ROOT / "build/release/bin"))
+CLUSTERS = (ClusterSpec("manager", scheduler=False), ClusterSpec("worker1"), ClusterSpec("worker2"))
+QUEUE = "gpus"
+SCRIPT = Script(seconds=4, log="$(POD) is training on $(CLUSTER)\n")
+POD_COLUMNS = "custom-columns=POD:.metadata.name,NODE:.spec.nodeName,STATUS:.status.phase"
+
+
+def say(text: str) -> None:
+    print(f"\n== {text}", flush=True)
+
+
+def kubectl(cluster: Cluster, *args: str) -> None:
+    print(f"{cluster.name}$ kubectl {shlex.join(args)}", flush=True)
+    done = cluster.kubectl(*args)
+    print(done.stderr + done.stdout, end="", flush=True)
+
+
+def submit(fleet: Fleet, name: str, *documents: Json) -> None:
+    """The file stays in the fleet's folder, for whoever keeps the fleet to read and change."""
+    path = fleet.directory / f"{name}.yaml"
+    path.write_text(yaml.safe_dump_all(documents, sort_keys=False))
+    kubectl(fleet.manager, "create", "-f", str(path))
+
+
+def start_davit(fleet: Fleet) -> None:
+    installation = Installation(fleet.manager, fleet.directory)
+    manifests.install_crds(fleet.manager, own_crds())
+    installation.prepare_manager()
+    address = f"127.0.0.1:{free_port()}"
+    manager = fleet.workspace.process("davit-manager")
+    manager.start([BIN / "davit-manager", f"--kubeconfig={installation.kubeconfig(fleet.manager, 'davit-manager')}",
+                   f"--listen={address}", f"--advertise-url=https://{address}"])
+    for worker in fleet.workers:
+        for index in range(2):
+            worker.add_node(f"{worker.name}-node{index}", gpu=8)
+        installation.prepare_worker(worker)
+        fleet.workspace.process(f"davit-agent-{worker.name}").start(
+            [BIN / "davit-agent", f"--kubeconfig={installation.kubeconfig(worker, 'davit-agent')}"])
+
+    def serving() -> Optional[Json]:
+        if not manager.running:
+            raise FleetError("davit-manager exited")
+        return fleet.manager.find(kinds.MUTATING_WEBHOOKS, "davit")
+
+    eventually(serving, "the manager's webhooks")
+    say("Registering each worker with a kubeconfig Secret, and making a queue over both")
+    names = [worker.name for worker in fleet.workers]
+    submit(fleet, "workers", *(obj for worker in fleet.workers for obj in installation.registration(worker)))
+    submit(fleet, "queue", kinds.RESOURCE_FLAVOR.new("standard"), *objects.dispatch_check(QUEUE, names),
+           objects.cluster_queue(QUEUE, {"standard": {"cpu": 128, "memory": "1Ti", GPU: 32}}, [QUEUE]),
+           kinds.LOCAL_QUEUE.new(QUEUE, "default", spec={"clusterQueue": QUEUE}))
+    kubectl(fleet.manager, "wait", "--for=condition=Active", "multikueueclusters,localqueues", "--all")
+
+
+def show_pods(fleet: Fleet, count: int) -> None:
+    eventually(lambda: count <= sum(len(worker.list(kinds.POD, fields="status.phase=Running"))
+                                    for worker in fleet.workers), f"{count} running Pods", timeout=60)
+    for worker in fleet.workers:
+        kubectl(worker, "get", "pods", "-o", POD_COLUMNS)
+
+
+def wait_until_idle(fleet: Fleet) -> None:
+    eventually(lambda: not any(worker.list(kinds.JOB) or worker.list(kinds.POD) for worker in fleet.workers),
+               "the finished copies to go", timeout=60)
+
+
+def run_jobs(fleet: Fleet) -> None:
+    say("Two Jobs of 16 GPUs each. A worker has 16, so they land on different workers")
+    submit(fleet, "jobs", *(objects.job(name, "default", QUEUE, objects.pod_template(SCRIPT, gpu=8), pods=2)
+                            for name in ("train-a", "train-b")))
+    show_pods(fleet, 4)
+    say("Their results come back to the manager, where no Pod ever ran")
+    kubectl(fleet.manager, "wait", "--for=condition=Complete", "--timeout=60s", "jobs", "--all")
+    kubectl(fleet.manager, "get", "jobs")
+    wait_until_idle(fleet)
+
+
+def run_hyper_job(fleet: Fleet) -> None:
+    say("A HyperJob of 24 GPUs fits no single worker, so Davit splits it by the free room")
+    task = {"name": "worker", "replicas": 1, "template": objects.pod_template(SCRIPT, gpu=4)}
+    hyper_job = kinds.HYPER_JOB.new("llm", "default", labels={objects.QUEUE_LABEL: QUEUE}, spec={"replicatedJobs": [
+        {"name": "trainer", "splitPolicy": {"mode": "auto", "accelerators": 24, "acceleratorType": GPU},
+         "templateSpec": {"tasks": [task]}}]})
+    submit(fleet, "hyperjob", hyper_job)
+    show_pods(fleet, 6)
+    say("Its parts report under one status")
+    kubectl(fleet.manager, "wait", "--for=condition=Completed", "--timeout=60s", "hyperjob/llm")
+    kubectl(fleet.manager, "get", "hyperjobs,workloads")
+    print(condition(fleet.manager.refresh(hyper_job), "Completed").get("message", ""))
+    wait_until_idle(fleet)
+
+
+def explain_kept(fleet: Fleet) -> None:
+    say("The fleet stays up. Its kubeconfigs, logs and the manifests above are in one folder")
+    programs = shlex.quote(f"{BIN}:{kubernetes_tool('kubectl').parent}")
+    print(f"export PATH={programs}:$PATH\n"
+          f"export KUBECONFIG={fleet.manager.kubeconfig}\n"
+          "kubectl get jobs,hyperjobs,workloads\n"
+          f"kubectl replace --force -f {fleet.directory / 'jobs.yaml'}\n"
+          f"kubectl --kubeconfig {fleet.workers[0].kubeconfig} get pods\n\n"
+          f"Stop it with: hack/fleet down {fleet.directory}")
+
+
+def main(keep: bool) -> None:
+    say("Starting a manager cluster and two workers on loopback: real control planes, simulated nodes")
+    with Fleet.start(CLUSTERS) as fleet:
+        print(f"Their files are in {fleet.directory}", flush=True)
+        try:
+            start_davit(fleet)
+            run_jobs(fleet)
+            run_hyper_job(fleet)
+        except (AssertionError, FleetError):
+            for log in sorted(fleet.directory.glob("davit-*.log")):
+                print(f"\n{log.name} ends:\n{fleet.workspace.process(log.stem).tail()}", file=sys.stderr)
+            raise
+        if keep:
+            fleet.keep()
+            explain_kept(fleet)
+        else:
+            say("Done; stopping the fleet")
+
+
+if __name__ == "__main__":
+    try:
+        main(keep="--keep" in sys.argv)
+    except (AssertionError, FleetError, ToolError) as error:
+        sys.exit(f"demo: {error}")
+    except KeyboardInterrupt:
+        print("\nInterrupted; the fleet is stopped.", file=sys.stderr)
+        sys.exit(130)

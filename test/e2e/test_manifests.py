@@ -1,0 +1,116 @@
+"""The kustomize bases and the Helm chart."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from harness import ROOT, kinds, manifests
+from localfleet import tools
+
+DEPLOY = ROOT / "deploy"
+ROLES = ("manager", "agent")
+
+
+def by_name(text):
+    return {(obj["kind"], obj["metadata"]["name"]): obj for obj in manifests.parse(text) if obj["kind"] != "Namespace"}
+
+
+def kustomized(base):
+    return by_name(subprocess.run([tools.kubernetes_tool("kubectl"), "kustomize", DEPLOY / base], check=True,
+                                  capture_output=True, text=True).stdout)
+
+
+@pytest.fixture(scope="module")
+def helm():
+    if not (program := tools.helm()):
+        pytest.skip("helm is not on PATH, and there is no conda to install it with")
+
+    def template(values, *flags, namespace="davit-system"):
+        return subprocess.run([program, "template", "davit", DEPLOY / "chart", "-n", namespace, "-f", "-",
+                               f"--kube-version={tools.RELEASE}", *flags],
+                              input=json.dumps(values), capture_output=True, text=True)
+
+    return template
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_the_chart_installs_what_kustomize_does(helm, role):
+    rendered = helm({role: {"enabled": True}}, "--include-crds")
+    assert rendered.returncode == 0, rendered.stderr
+    crds = {(crd["kind"], crd["metadata"]["name"]): crd for crd in manifests.load(DEPLOY / "crds")}
+    assert by_name(rendered.stdout) == {**kustomized(role), **crds}
+
+
+def test_every_value_reaches_objects_that_the_api_server_takes(helm, fleet):
+    rendered = helm({
+        "image": {"repository": "localhost/other", "tag": "v7", "pullSecrets": [{"name": "pull"}]},
+        "copyDependencies": True,
+        "manager": {"enabled": True, "replicas": 3, "advertiseURL": "https://davit.example:443", "args": ["--extra"],
+                    "service": {"type": "NodePort"}, "serviceAnnotations": {"a": "b"},
+                    "config": {"fairSharing": {}}, "resources": {"limits": {"memory": "2Gi"}}},
+        "agent": {"enabled": True, "kueue": True, "pod": {"nodeSelector": {"pool": "system"}}}}, namespace="default")
+    fleet.workers[2].kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", stdin=rendered.stdout)
+    found = by_name(rendered.stdout)
+    manager, agent = (found["Deployment", f"davit-{role}"]["spec"] for role in ROLES)
+    [container] = manager["template"]["spec"]["containers"]
+    assert "davit-system" not in rendered.stdout
+    assert (manager["replicas"], container["image"]) == (3, "localhost/other:v7")
+    assert container["args"][2:] == ["--advertise-url=https://davit.example:443", "--copy-dependencies=true",
+                                     "--config=/etc/davit/config.yaml", "--extra"]
+    assert container["resources"] == {"limits": {"memory": "2Gi"}, "requests": {"cpu": "100m", "memory": "64Mi"}}
+    assert manifests.parse(found["ConfigMap", "davit-config"]["data"]["config.yaml"]) == [
+        {"apiVersion": "config.kueue.x-k8s.io/v1beta2", "kind": "Configuration", "fairSharing": {}}]
+    service = found["Service", "davit-manager"]
+    assert (service["spec"]["type"], service["metadata"]["annotations"]) == ("NodePort", {"a": "b"})
+    assert agent["template"]["spec"]["nodeSelector"] == {"pool": "system"}
+    assert agent["template"]["spec"]["imagePullSecrets"] == [{"name": "pull"}]
+    for role in ("davit-manager-copy-dependencies", "davit-dispatcher-copy-dependencies", "davit-dispatcher-kueue"):
+        assert found["ClusterRoleBinding", f"{role}-default"]["roleRef"]["name"] == f"{role}-default"
+
+
+@pytest.mark.parametrize("values, complaint", [({}, "set manager.enabled=true"),
+                                               ({"manager": {"replica": 1}}, "replica")])
+def test_the_chart_refuses_a_mistake(helm, values, complaint):
+    rendered = helm(values)
+    assert rendered.returncode != 0 and complaint in rendered.stderr
+
+
+def test_the_image_and_the_chart_have_the_project_s_version():
+    version = re.search(r"project\(davit VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
+    [chart] = manifests.load(DEPLOY / "chart/Chart.yaml")
+    assert chart["version"] == chart["appVersion"] == version
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_the_pods_meet_the_restricted_security_standard(fleet, role):
+    cluster, namespace = fleet.workers[2], "restricted"
+    cluster.apply(kinds.NAMESPACE.new(namespace, labels={"pod-security.kubernetes.io/enforce": "restricted"}))
+    spec = kustomized(role)["Deployment", f"davit-{role}"]["spec"]["template"]["spec"]
+    cluster.submit(kinds.POD.new(role, namespace, spec=spec), dry_run=True)
+    assert all(container["securityContext"]["readOnlyRootFilesystem"] for container in spec["containers"])
+
+
+@pytest.mark.parametrize("account, verb, group, resource, namespace, name", [
+    ("manager", "get", "", "secrets", "default", "any"),
+    ("manager", "update", "", "secrets", "davit-system", "worker1"),
+    ("manager", "create", "batch", "jobs", "default", ""),
+    ("manager", "create", "", "pods", "default", ""),
+    ("manager", "create", "admissionregistration.k8s.io", "mutatingwebhookconfigurations", "", ""),
+    ("manager", "patch", "apiregistration.k8s.io", "apiservices", "", "v1.apps"),
+    ("agent", "create", "batch", "jobs", "default", ""),
+    ("agent", "get", "", "secrets", "davit-system", "davit-dispatcher-token"),
+    ("dispatcher", "get", "", "secrets", "default", "any"),
+    ("dispatcher", "patch", "", "nodes", "", "any"),
+])
+def test_the_roles_withhold(stage, account, verb, group, resource, namespace, name):
+    cluster = stage.fleet.manager if account == "manager" else stage.fleet.workers[0]
+
+    def allowed(**attributes):
+        review = kinds.Kind("authorization.k8s.io/v1", "SubjectAccessReview").new("", spec={
+            "user": f"system:serviceaccount:davit-system:davit-{account}", "resourceAttributes": attributes})
+        return cluster.create(review)["status"]["allowed"]
+
+    assert allowed(verb="watch", group="batch", resource="jobs")
+    assert not allowed(verb=verb, group=group, resource=resource, namespace=namespace, name=name)
