@@ -5,6 +5,7 @@
 #include "common/base/containers.h"
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "manager/parts/naming.h"
 
 #define TRAINER_API "trainer.kubeflow.org/v1alpha1"
 
@@ -23,6 +24,7 @@ static const struct catalog_resource resources[CATALOG_KINDS] = {
     [CATALOG_RUNTIME_CLASS] = {"node.k8s.io/v1", "RuntimeClass", "runtimeclasses"},
     [CATALOG_TRAINING_RUNTIME] = {TRAINER_API, "TrainingRuntime", "trainingruntimes"},
     [CATALOG_CLUSTER_TRAINING_RUNTIME] = {TRAINER_API, "ClusterTrainingRuntime", "clustertrainingruntimes"},
+    [CATALOG_HYPERJOB] = {HYPERJOB_API, HYPERJOB_KIND, HYPERJOB_RESOURCE},
 };
 
 struct shelf {
@@ -61,7 +63,9 @@ static void announce(const struct shelf *shelf, const char *key)
 
 static void on_changed(void *arg, const char *key, UNUSED const json_t *object)
 {
-    announce(arg, key);
+    if (((const struct shelf *)arg)->kind != CATALOG_HYPERJOB) {
+        announce(arg, key);
+    }
 }
 
 static void on_synced(void *arg)
@@ -75,12 +79,19 @@ static bool drop_last_applied(UNUSED void *arg, json_t *object)
     return true;
 }
 
+static bool keep_names(UNUSED void *arg, json_t *object)
+{
+    naming_trim(object);
+    return true;
+}
+
 static void open_shelf(struct shelf *shelf)
 {
     static const struct cache_listener listener = {.changed = on_changed, .synced = on_synced};
     const struct catalog_resource *resource = &resources[shelf->kind];
     AUTO_FREE char *path = kube_path(resource->api_version, resource->plural, NULL, NULL);
     struct cache_spec spec = {.watch = {.path = path}, .keep = drop_last_applied, .trees = true};
+    spec.keep = shelf->kind == CATALOG_HYPERJOB ? keep_names : spec.keep;
     shelf->cache = cache_new(shelf->catalog->api, &spec);
     cache_listen(shelf->cache, &listener, shelf);
 }

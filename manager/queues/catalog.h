@@ -21,6 +21,7 @@ enum catalog_kind {
     CATALOG_RUNTIME_CLASS,
     CATALOG_TRAINING_RUNTIME,
     CATALOG_CLUSTER_TRAINING_RUNTIME,
+    CATALOG_HYPERJOB, /* Only the names it will use; its changes are not announced. */
     CATALOG_KINDS,
 };
 

@@ -1,0 +1,164 @@
+/* Defaults and validates HyperJobs. */
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "common/kinds/requests.h"
+#include "manager/admission/admission.h"
+#include "manager/parts/edits.h"
+#include "manager/parts/forms.h"
+#include "manager/parts/naming.h"
+#include "manager/parts/record.h"
+
+static void warn_of_tasks(struct admission *admission, const struct hyperjob *hyperjob,
+                          const struct replicated_job *job)
+{
+    int indexed_tasks = 0;
+    for (size_t i = 0; i < job->task_count; i++) {
+        const struct task *task = &job->tasks[i];
+        struct error err = {0};
+        json_auto_t *requests =
+            pod_requests_admitted(jx_get(task->source, "template.spec"), NULL, NULL, &err);
+        if (!requests) {
+            json_array_append_new(admission->warnings, jx_textf("task \"%s\" of \"%s\" cannot run: %s",
+                                                                task->name, job->name, err.message));
+        }
+        indexed_tasks += task->replicas > 1 || task == job->stretched;
+    }
+    if (hyperjob->plugins.env && indexed_tasks > 1) {
+        json_array_append_new(
+            admission->warnings,
+            jx_textf("\"%s\" has several tasks of several pods, so a pod's index in its part is "
+                     "DAVIT_POD_INDEX_BASE plus DAVIT_POD_INDEX",
+                     job->name));
+    }
+}
+
+static void warn(struct admission *admission, const struct hyperjob *hyperjob)
+{
+    const char *queue = text_or(object_label(admission->object, LABEL_QUEUE), "default");
+    struct route route = catalog_route(admission->catalog, object_namespace(admission->object), queue);
+    if (!route.local_queue) {
+        json_array_append_new(admission->warnings,
+                              jx_textf("LocalQueue \"%s\" does not exist; the HyperJob waits for it", queue));
+    }
+    for (size_t i = 0; i < hyperjob->job_count; i++) {
+        const struct replicated_job *job = &hyperjob->jobs[i];
+        warn_of_tasks(admission, hyperjob, job);
+        JX_EACH (job->cluster_names, cluster) {
+            if (route.workers && !jx_has(route.workers, json_string_value(cluster))) {
+                json_array_append_new(admission->warnings,
+                                      jx_textf("clusterNames of \"%s\": %s is not a worker of queue %s",
+                                               job->name, json_string_value(cluster), queue));
+            }
+        }
+        if (jx_get(job->template, "ttlSecondsAfterFinished")) {
+            json_array_append_new(admission->warnings,
+                                  jx_textf("ttlSecondsAfterFinished of \"%s\" has no effect: Davit deletes a "
+                                           "part once its result is stored",
+                                           job->name));
+        }
+    }
+}
+
+static bool check_names(const struct admission *admission, const struct hyperjob *hyperjob, struct error *err)
+{
+    json_auto_t *others =
+        catalog_list(admission->catalog, CATALOG_HYPERJOB, object_namespace(admission->object));
+    JX_EACH (others, other) {
+        if (!naming_check_against(hyperjob, other, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool check_gangs(const struct hyperjob *hyperjob, struct error *err)
+{
+    AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+    for (size_t i = 0; i < layout.count; i++) {
+        json_auto_t *needs =
+            layout.parts[i].index == 0 ? form_needs(&layout, &layout.parts[i], err) : json_null();
+        if (!needs) {
+            return error_wrap(err, "replicatedJob \"%s\"", layout.parts[i].job->name);
+        }
+    }
+    return true;
+}
+
+/* The record grants quota, so only those who could grant it on a Workload may write it. One that comes with a
+ * new object, or is missing from a replaced one, is an accident of copying. */
+static void guard_record(struct admission *admission, bool was_queued)
+{
+    const char *stored = was_queued ? object_annotation(admission->old, ANNOTATION_PARTS) : NULL;
+    const char *sent = object_annotation(admission->object, ANNOTATION_PARTS);
+    if (text_is(sent, stored)) {
+        return;
+    }
+    if (!was_queued || !sent) {
+        object_set_annotation(admission->object, ANNOTATION_PARTS, stored);
+        return;
+    }
+    json_array_append_new(admission->must_access,
+                          json_pack("{ss ss ss ss ss}", "verb", "patch", "group", KUEUE_GROUP, "resource",
+                                    "workloads", "subresource", "status", "namespace",
+                                    object_namespace(admission->object)));
+}
+
+static bool is_queued(const struct admission *admission, const json_t *object)
+{
+    return object && (object_label(object, LABEL_QUEUE) || admission->settings->manage_jobs_without_queue);
+}
+
+static bool same_spec(const struct hyperjob *old, const struct hyperjob *new)
+{
+    return old && json_equal(jx_get(old->object, "spec"), jx_get(new->object, "spec"));
+}
+
+bool admit_hyperjob(struct admission *admission, struct error *err)
+{
+    json_t *object = admission->object;
+    const char *namespace = object_namespace(object);
+    if (admission->is_status) {
+        return true;
+    }
+    bool managed = catalog_manages_namespace(admission->catalog, namespace);
+    bool was_queued = is_queued(admission, admission->old);
+    /* A replaced object may lack the label that defaulting gave it. */
+    bool defaults = !admission->old || text_is(object_label(admission->old, LABEL_QUEUE), "default");
+    if (managed && defaults && !object_label(object, LABEL_QUEUE) &&
+        catalog_get(admission->catalog, CATALOG_LOCAL_QUEUE, namespace, "default")) {
+        object_set_label(object, LABEL_QUEUE, "default");
+    }
+    if (!was_queued && !is_queued(admission, object)) {
+        if (managed && !admission->old) {
+            json_array_append_new(
+                admission->warnings,
+                jx_text("Davit will not run this HyperJob: it names no queue. Set the label " LABEL_QUEUE
+                        ", or create the LocalQueue \"default\" first"));
+        }
+        return true;
+    }
+    guard_record(admission, was_queued);
+    if (!managed) {
+        return true;
+    }
+
+    AUTO_HYPERJOB *old = was_queued ? hyperjob_read(admission->old, NULL) : NULL;
+    AUTO_HYPERJOB *hyperjob = hyperjob_read(object, err);
+    if (!hyperjob) {
+        /* One that was stored invalid can still be labelled, and lose its finalizers. */
+        return was_queued && !old && json_equal(jx_get(admission->old, "spec"), jx_get(object, "spec"));
+    }
+    if (!check_gangs(hyperjob, err)) {
+        return false;
+    }
+    hyperjob_default(object);
+    json_auto_t *record = old ? record_read(admission->old, NULL) : NULL;
+    if (old && !edits_check(old, hyperjob, record, err)) {
+        return false;
+    }
+    if (same_spec(old, hyperjob)) {
+        return true;
+    }
+    warn(admission, hyperjob);
+    return check_names(admission, hyperjob, err);
+}

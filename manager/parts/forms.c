@@ -1,0 +1,130 @@
+#include "manager/parts/forms.h"
+
+#include <sys/param.h>
+
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "common/kinds/abilities.h"
+#include "common/kinds/copy.h"
+#include "manager/parts/template.h"
+
+enum {
+    DEFAULT_MAX_RETRY = 3
+};
+
+static json_t *template_for(const struct layout *layout, const struct part *part, const char *cluster,
+                            const char *index_annotation)
+{
+    json_t *template = part_template(part);
+    plugins_apply(layout, part, cluster, index_annotation, template);
+    JX_EACH (jx_get(template, "tasks"), task) {
+        part_label(layout, part, jx_get(task, "template"));
+    }
+    return template;
+}
+
+static json_t *job_for(const struct layout *layout, const struct part *part, const char *api_version,
+                       const char *name, json_t *spec)
+{
+    json_t *job =
+        json_pack("{ss ss s{ss ss} so}", "apiVersion", api_version, "kind", "Job", "metadata", "name", name,
+                  "namespace", object_namespace(layout->hyperjob->object), "spec", spec);
+    part_label(layout, part, job);
+    object_set_label(job, LABEL_TEMPLATE_HASH, part->hash);
+    const json_t *hyperjob = layout->hyperjob->object;
+    object_set_label(job, LABEL_QUEUE, object_label(hyperjob, LABEL_QUEUE));
+    object_set_annotation(job, ANNOTATION_GANG_SCHEDULER,
+                          object_annotation(hyperjob, ANNOTATION_GANG_SCHEDULER));
+    return job;
+}
+
+static json_t *volcano_job(const struct layout *layout, const struct part *part, const char *cluster)
+{
+    return job_for(layout, part, VOLCANO_JOB_API, part->name,
+                   template_for(layout, part, cluster, "volcano.sh/task-index"));
+}
+
+char *form_batch_job_name(const struct part *part, const char *task)
+{
+    return xasprintf("%s-%s", part->name, task);
+}
+
+/* Without policies Volcano replaces an evicted pod, leaves a failed one be, and lets the others run on. */
+static void set_retries(json_t *spec, const json_t *template, const json_t *task)
+{
+    if (jx_is(task, "template.spec.restartPolicy", "Never")) {
+        jx_set(spec, "backoffLimitPerIndex", json_integer(0));
+        jx_set(spec, "podFailurePolicy",
+               json_pack("{s[{ss s[{ss ss}]}]}", "rules", "action", "Ignore", "onPodConditions", "type",
+                         "DisruptionTarget", "status", "True"));
+        return;
+    }
+    int64_t retries = jx_int(task, "maxRetry", jx_int(template, "maxRetry", 0));
+    int64_t limit = (retries ? retries : DEFAULT_MAX_RETRY) * jx_int(task, "replicas", 0);
+    jx_set(spec, "backoffLimit", json_integer(MIN(limit, INT32_MAX)));
+}
+
+static void hand_down(json_t *pod_spec, const json_t *template, const char *field)
+{
+    if (!text_or(jx_str(pod_spec, field), NULL) && text_or(jx_str(template, field), NULL)) {
+        jx_set(pod_spec, field, jx_ref(jx_get(template, field)));
+    }
+}
+
+static json_t *batch_copy(const struct layout *layout, const struct part *part, const char *cluster,
+                          const struct copy_options *options, struct error *err)
+{
+    json_auto_t *template = template_for(layout, part, cluster, "batch.kubernetes.io/job-completion-index");
+    json_auto_t *jobs = json_array();
+    struct copy_member members[HYPERJOB_MAX_TASKS];
+    JX_EACH (jx_get(template, "tasks"), task) {
+        json_int_t pods = jx_int(task, "replicas", 0);
+        if (!pods) {
+            continue;
+        }
+        json_t *spec = json_pack("{ss sI sI sO}", "completionMode", "Indexed", "completions", pods,
+                                 "parallelism", pods, "template", jx_get(task, "template"));
+        set_retries(spec, template, task);
+        hand_down(jx_get(spec, "template.spec"), template, "priorityClassName");
+        hand_down(jx_get(spec, "template.spec"), template, "schedulerName");
+        AUTO_FREE char *name = form_batch_job_name(part, jx_str(task, "name"));
+        json_t *job = job_for(layout, part, "batch/v1", name, spec);
+        members[json_array_size(jobs)] = (struct copy_member){.job = job, .pod_set = jx_str(task, "name")};
+        json_array_append_new(jobs, job);
+    }
+    return copy_build_group(kinds_find("batch/v1", "Job"), members, json_array_size(jobs),
+                            template_minimum(template), options, err);
+}
+
+json_t *form_needs(const struct layout *layout, const struct part *part, struct error *err)
+{
+    json_auto_t *job = volcano_job(layout, part, "");
+    json_t *needs = job_needs(kinds_find(VOLCANO_JOB_API, "Job"), job, NULL, err);
+    AUTO_FREE char *fields = template_volcano_fields(jx_get(job, "spec"));
+    /* The first need is for the kind's own API. */
+    if (fields) {
+        jx_set(json_array_get(needs, 0), "what", jx_textf("Volcano, which it needs for %s", fields));
+    } else {
+        json_array_remove(needs, 0);
+    }
+    return needs;
+}
+
+json_t *form_copy(const struct layout *layout, const struct part *part, const char *cluster,
+                  const json_t *existing, const struct copy_options *options, struct error *err)
+{
+    struct copy_options named = *options;
+    named.name = part->name;
+    bool has_volcano =
+        jx_has(options->abilities, ABILITY_VOLCANO_JOBS) || jx_find(existing, "apiVersion", VOLCANO_JOB_API);
+    json_auto_t *job = volcano_job(layout, part, cluster);
+    if (has_volcano && !jx_find(existing, "apiVersion", "batch/v1")) {
+        return copy_build(kinds_find(VOLCANO_JOB_API, "Job"), job, &named, err);
+    }
+    AUTO_FREE char *fields = template_volcano_fields(jx_get(job, "spec"));
+    if (fields) {
+        error_set(err, ERROR_NOT_FOUND, "the worker lacks Volcano, which the part needs for %s", fields);
+        return NULL;
+    }
+    return batch_copy(layout, part, cluster, &named, err);
+}

@@ -1,0 +1,18 @@
+/* A part as objects on a worker: one Volcano Job where Volcano is, else an Indexed batch Job per task.
+ * Functions that return JSON give a new reference. */
+#pragma once
+
+#include "common/kinds/kind.h"
+#include "manager/parts/layout.h"
+
+#define VOLCANO_JOB_API "batch.volcano.sh/v1alpha1"
+
+/* What a worker must offer, as job_needs() gives it. */
+json_t *form_needs(const struct layout *layout, const struct part *part, struct error *err);
+/* The objects to create, as copy_build() gives them. A copy that has begun keeps its form: `existing` holds
+ * the objects that the worker shows of it, or is NULL. Their names never clash with the HyperJob's, so
+ * options->name is not used. */
+json_t *form_copy(const struct layout *layout, const struct part *part, const char *cluster,
+                  const json_t *existing, const struct copy_options *options, struct error *err);
+/* A new string. */
+char *form_batch_job_name(const struct part *part, const char *task);

@@ -1,0 +1,130 @@
+#include "manager/parts/progress.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "common/base/object.h"
+#include "common/base/timestamp.h"
+#include "manager/parts/forms.h"
+#include "manager/parts/template.h"
+
+enum {
+    MESSAGE_LIMIT = 200 /* Every part's result must fit in one annotation. */
+};
+
+static const char *const COUNTS[] = {"pending", "running", "succeeded", "failed", "terminating", "unknown"};
+
+/* A worker's word is bounded, so that one bad number cannot make the whole status unwritable. */
+static int64_t count_of(const json_t *status, const char *field)
+{
+    return MAX(0, MIN(jx_int(status, field, 0), INT32_MAX / HYPERJOB_MAX_POD_SETS));
+}
+
+static void add_count(json_t *progress, const char *field, int64_t count)
+{
+    if (count > 0) {
+        jx_set(progress, field, json_integer(jx_int(progress, field, 0) + count));
+    }
+}
+
+void progress_add(json_t *sum, const json_t *progress)
+{
+    for (size_t i = 0; i < COUNT_OF(COUNTS); i++) {
+        add_count(sum, COUNTS[i], count_of(progress, COUNTS[i]));
+    }
+}
+
+json_t *progress_new(const char *phase, const char *reason, const char *message)
+{
+    return json_pack("{s{so so* so*}}", "state", "phase", jx_textf("%.20s", phase), "reason",
+                     text_or(reason, NULL) ? jx_textf("%.60s", reason) : NULL, "message",
+                     jx_text(text_or(message, NULL)));
+}
+
+static json_t *of_volcano_job(const json_t *status)
+{
+    json_t *progress =
+        progress_new(text_or(jx_str(status, "state.phase"), "Pending"), jx_str(status, "state.reason"), NULL);
+    if (text_or(jx_str(status, "state.message"), NULL)) {
+        jx_set(progress, "state.message", jx_textf("%.*s", MESSAGE_LIMIT, jx_str(status, "state.message")));
+    }
+    progress_add(progress, status);
+    return progress;
+}
+
+/* Volcano's rule: once all pods have ended, the minimums decide. */
+static json_t *of_batch_jobs(const struct part *part, const json_t *objects)
+{
+    json_auto_t *template = part_template(part);
+    json_auto_t *counts = json_object();
+    bool ended = true;
+    bool tasks_met = true;
+    JX_EACH (jx_get(template, "tasks"), task) {
+        AUTO_FREE char *name = form_batch_job_name(part, jx_str(task, "name"));
+        const json_t *status = NULL;
+        JX_EACH (objects, object) {
+            if (jx_is(object, "apiVersion", "batch/v1") && jx_is(object, "name", name)) {
+                status = jx_get(object, "status");
+            }
+        }
+        int64_t replicas = jx_int(task, "replicas", 0);
+        int64_t succeeded = count_of(status, "succeeded");
+        bool task_ended = !replicas || condition_true(status, "Complete") || condition_true(status, "Failed");
+        add_count(counts, "pending", count_of(status, "active") - count_of(status, "ready"));
+        add_count(counts, "running", count_of(status, "ready"));
+        add_count(counts, "succeeded", succeeded);
+        add_count(counts, "failed", MIN(count_of(status, "failed"), replicas - succeeded));
+        add_count(counts, "terminating", count_of(status, "terminating"));
+        ended &= task_ended;
+        tasks_met &= succeeded >= template_task_minimum(task);
+    }
+    int64_t minimum = template_minimum(template);
+    int64_t succeeded = jx_int(counts, "succeeded", 0);
+    int64_t started = succeeded + jx_int(counts, "running", 0) + jx_int(counts, "failed", 0);
+    json_t *progress = NULL;
+    if (!ended) {
+        progress = progress_new(started >= MAX(1, minimum) ? "Running" : "Pending", NULL, NULL);
+    } else if (succeeded >= minimum && (tasks_met || minimum < template_task_minimums(template))) {
+        progress = progress_new("Completed", NULL, NULL);
+    } else {
+        AUTO_FREE char *message =
+            xasprintf("%" PRId64 " of %" PRId64 " pods succeeded, short of %s minAvailable", succeeded,
+                      template_pods(template), succeeded < minimum ? "the job's" : "a task's");
+        progress = progress_new("Failed", "PodsFailed", message);
+    }
+    progress_add(progress, counts);
+    return progress;
+}
+
+json_t *progress_observed(const struct part *part, const json_t *objects)
+{
+    const json_t *volcano_job = jx_find(objects, "apiVersion", VOLCANO_JOB_API);
+    return volcano_job ? of_volcano_job(jx_get(volcano_job, "status")) : of_batch_jobs(part, objects);
+}
+
+json_t *progress_result(const json_t *progress, int64_t wall_ms)
+{
+    json_t *result = json_pack("{so}", "state", json_deep_copy(jx_get(progress, "state")));
+    const char *message = jx_str(progress, "state.message");
+    jx_set(result, "state.message", message ? jx_textf("%.*s", MESSAGE_LIMIT, message) : NULL);
+    jx_set(result, "state.lastTransitionTime", jx_text(timestamp(wall_ms).text));
+    add_count(result, "succeeded", count_of(progress, "succeeded"));
+    add_count(result, "failed", count_of(progress, "failed"));
+    return result;
+}
+
+enum job_outcome progress_outcome(const json_t *progress)
+{
+    const char *phase = jx_str(progress, "state.phase");
+    if (text_is(phase, "Completed")) {
+        return JOB_SUCCEEDED;
+    }
+    return text_is(phase, "Failed") || text_is(phase, "Aborted") || text_is(phase, "Terminated")
+               ? JOB_FAILED
+               : JOB_UNFINISHED;
+}
+
+bool progress_running(const json_t *progress)
+{
+    return jx_is(progress, "state.phase", "Running");
+}

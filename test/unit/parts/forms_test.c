@@ -1,0 +1,176 @@
+#include "test/unit/parts/samples.h"
+
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "common/kinds/abilities.h"
+#include "manager/parts/forms.h"
+
+#define MASTER_AND_WORKERS                                                                                   \
+    ONE_JOB("replicas: 2, splitPolicy: {accelerators: 40}", TASK("m", 1, 0) "," TASK("w", 4, 8))
+#define PLAIN "[]"
+#define VOLCANO "[" ABILITY_VOLCANO_JOBS "]"
+
+static json_t *copy_of(const struct hyperjob *hyperjob, size_t index, const char *abilities_yaml,
+                       const json_t *existing)
+{
+    AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+    json_auto_t *abilities = from_yaml(abilities_yaml);
+    json_auto_t *infos = from_yaml("{w: {nodeSelector: {pool: a}}}");
+    struct copy_options options = {.name = "h",
+                                   .origin = "o",
+                                   .job_uid = "u1",
+                                   .attempt = "w-0",
+                                   .infos = infos,
+                                   .abilities = abilities};
+    struct error err = {0};
+    json_t *objects = form_copy(&layout, &layout.parts[index], "east", existing, &options, &err);
+    assert_string_equal(err.message, "");
+    return objects;
+}
+
+static json_t *variables_of(const json_t *pod_holder)
+{
+    json_t *variables = json_object();
+    JX_EACH (jx_get(pod_holder, "template.spec.containers.0.env"), variable) {
+        json_t *value =
+            jx_get(variable, jx_get(variable, "value") ? "value" : "valueFrom.fieldRef.fieldPath");
+        json_object_set(variables, jx_str(variable, "name"), value);
+    }
+    return variables;
+}
+
+static void a_part_is_one_volcano_job_where_volcano_is(UNUSED void **state)
+{
+    AUTO_HYPERJOB *hyperjob = sample_read(MASTER_AND_WORKERS, "m");
+    json_auto_t *objects = copy_of(hyperjob, 1, VOLCANO, NULL);
+    assert_int_equal(json_array_size(objects), 1);
+    const json_t *job = json_array_get(objects, 0);
+    assert_string_equal(jx_str(job, "apiVersion"), VOLCANO_JOB_API);
+    assert_string_equal(object_name(job), "h-r-1");
+    assert_string_equal(object_label(job, LABEL_HYPERJOB), "h");
+    assert_string_equal(object_label(job, LABEL_REPLICATED_JOB), "r");
+    assert_non_null(object_label(job, LABEL_TEMPLATE_HASH));
+    assert_int_equal(json_array_size(jx_get(job, "spec.tasks")), 1);
+    assert_int_equal(jx_int(job, "spec.tasks.0.replicas", 0), 2);
+    assert_json(jx_get(job, "spec.tasks.0.template.spec.nodeSelector"), "{pool: a}");
+    assert_string_equal(object_label(jx_get(job, "spec.tasks.0.template"), LABEL_ATTEMPT), "w-0");
+}
+
+static void elsewhere_each_task_is_an_indexed_job(UNUSED void **state)
+{
+    AUTO_HYPERJOB *hyperjob = sample_read(MASTER_AND_WORKERS, "m");
+    jx_set(hyperjob->object, "spec.replicatedJobs.0.templateSpec.priorityClassName", jx_text("high"));
+    json_auto_t *objects = copy_of(hyperjob, 0, PLAIN, NULL);
+    assert_int_equal(json_array_size(objects), 2);
+    assert_string_equal(jx_str(objects, "0.metadata.name"), "h-r-0-m");
+    const json_t *job = json_array_get(objects, 1);
+    assert_string_equal(object_name(job), "h-r-0-w");
+    assert_string_equal(jx_str(job, "spec.completionMode"), "Indexed");
+    assert_int_equal(jx_int(job, "spec.completions", 0), 3);
+    assert_int_equal(jx_int(job, "spec.parallelism", 0), 3);
+    assert_int_equal(jx_int(job, "spec.backoffLimitPerIndex", -1), 0);
+    assert_string_equal(jx_str(job, "spec.template.spec.priorityClassName"), "high");
+    assert_json(jx_get(job, "spec.template.spec.nodeSelector"), "{pool: a}");
+    assert_string_equal(object_label(jx_get(job, "spec.template"), LABEL_POD_SET), "w");
+}
+
+static void a_copy_keeps_its_form_when_volcano_arrives(UNUSED void **state)
+{
+    AUTO_HYPERJOB *hyperjob = sample_read(MASTER_AND_WORKERS, "m");
+    json_auto_t *existing = from_yaml("[{apiVersion: batch/v1, kind: Job, name: h-r-0-m}]");
+    json_auto_t *objects = copy_of(hyperjob, 0, VOLCANO, existing);
+    assert_string_equal(jx_str(objects, "1.metadata.name"), "h-r-0-w");
+}
+
+static void the_tasks_of_a_part_share_one_gang(UNUSED void **state)
+{
+    AUTO_HYPERJOB *hyperjob = sample_read(MASTER_AND_WORKERS, "m");
+    object_set_annotation(hyperjob->object, ANNOTATION_GANG_SCHEDULER, "coscheduling");
+    json_auto_t *objects = copy_of(hyperjob, 0, "['gang:coscheduling']", NULL);
+    assert_int_equal(json_array_size(objects), 3);
+    assert_string_equal(jx_str(objects, "0.kind"), "PodGroup");
+    assert_true(text_starts(jx_str(objects, "0.metadata.name"), "h-r-0-"));
+    assert_int_equal(jx_int(objects, "0.spec.minMember", 0), 4);
+}
+
+static void only_some_fields_need_volcano(UNUSED void **state)
+{
+    AUTO_HYPERJOB *hyperjob = sample_read(MASTER_AND_WORKERS, NULL);
+    AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+    json_auto_t *none = form_needs(&layout, &layout.parts[0], NULL);
+    assert_json(none, "[]");
+    json_t *template = jx_get(hyperjob->object, "spec.replicatedJobs.0.templateSpec");
+    jx_set(template, "plugins", from_yaml("{svc: []}"));
+    jx_set(template, "tasks.0.policies", from_yaml("[{event: TaskCompleted, action: CompleteJob}]"));
+    jx_set(template, "tasks.1.dependsOn", from_yaml("{name: [m]}"));
+    json_auto_t *needs = form_needs(&layout, &layout.parts[0], NULL);
+    assert_json(needs, "[{anyOf: [" ABILITY_VOLCANO_JOBS "], "
+                       "what: 'Volcano, which it needs for policies, dependsOn, plugins'}]");
+}
+
+static void env_tells_each_pod_its_place(UNUSED void **state)
+{
+    AUTO_HYPERJOB *hyperjob = sample_read("plugins: {env: []}, " MASTER_AND_WORKERS, "m");
+    json_auto_t *first = copy_of(hyperjob, 0, PLAIN, NULL);
+    json_auto_t *master = variables_of(jx_get(first, "0.spec"));
+    assert_json(master,
+                "{DAVIT_PART_INDEX: '0', DAVIT_PART_COUNT: '2', DAVIT_CLUSTER: east, DAVIT_POD_INDEX: '3', "
+                "DAVIT_POD_INDEX_BASE: '0', DAVIT_RANK_OFFSET: '0', DAVIT_WORLD_SIZE: '6'}");
+    json_auto_t *indexed = variables_of(jx_get(first, "1.spec"));
+    assert_string_equal(jx_str(indexed, "DAVIT_POD_INDEX"),
+                        "metadata.annotations['batch.kubernetes.io/job-completion-index']");
+    json_auto_t *second = copy_of(hyperjob, 1, VOLCANO, NULL);
+    json_auto_t *worker = variables_of(jx_get(second, "0.spec.tasks.0"));
+    assert_json(worker, "{DAVIT_PART_INDEX: '1', DAVIT_PART_COUNT: '2', DAVIT_CLUSTER: east, "
+                        "DAVIT_POD_INDEX: \"metadata.annotations['volcano.sh/task-index']\", "
+                        "DAVIT_POD_INDEX_BASE: '0', DAVIT_RANK_OFFSET: '4', DAVIT_WORLD_SIZE: '6'}");
+}
+
+static void a_second_task_of_several_pods_gets_a_base(UNUSED void **state)
+{
+    AUTO_HYPERJOB *hyperjob =
+        sample_read("plugins: {env: []}, " ONE_JOB("replicas: 1", TASK("a", 2, 0) "," TASK("b", 3, 1)), NULL);
+    json_auto_t *objects = copy_of(hyperjob, 0, PLAIN, NULL);
+    json_auto_t *variables = variables_of(jx_get(objects, "1.spec"));
+    assert_string_equal(jx_str(variables, "DAVIT_POD_INDEX_BASE"), "2");
+}
+
+#define TORCH "plugins: {pytorch: ['--rdzv-endpoint=meet:29400', --tasks=w]}, "
+
+static void pytorch_forms_one_group_over_all_parts(UNUSED void **state)
+{
+    AUTO_HYPERJOB *hyperjob = sample_read(TORCH MASTER_AND_WORKERS, "m");
+    json_auto_t *objects = copy_of(hyperjob, 0, PLAIN, NULL);
+    assert_null(jx_get(objects, "0.spec.template.spec.containers.0.env"));
+    json_auto_t *variables = variables_of(jx_get(objects, "1.spec"));
+    assert_json(variables, "{PET_NNODES: '5', PET_NPROC_PER_NODE: '8', PET_RDZV_BACKEND: c10d, "
+                           "PET_RDZV_ENDPOINT: 'meet:29400', PET_RDZV_ID: u1}");
+}
+
+static void pytorch_is_elastic_with_min_available_and_yields_to_the_container(UNUSED void **state)
+{
+    AUTO_HYPERJOB *hyperjob = sample_read("minAvailable: 1, " TORCH MASTER_AND_WORKERS, "m");
+    jx_set(hyperjob->object, "spec.replicatedJobs.0.templateSpec.tasks.1.template.spec.containers.0.env",
+           from_yaml("[{name: PET_NPROC_PER_NODE, value: gpu}]"));
+    json_auto_t *objects = copy_of(hyperjob, 1, PLAIN, NULL);
+    assert_int_equal(json_array_size(jx_get(objects, "0.spec.template.spec.containers.0.env")), 5);
+    json_auto_t *variables = variables_of(jx_get(objects, "0.spec"));
+    assert_string_equal(jx_str(variables, "PET_NNODES"), "2:5");
+    assert_string_equal(jx_str(variables, "PET_NPROC_PER_NODE"), "gpu");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_part_is_one_volcano_job_where_volcano_is),
+        cmocka_unit_test(elsewhere_each_task_is_an_indexed_job),
+        cmocka_unit_test(a_copy_keeps_its_form_when_volcano_arrives),
+        cmocka_unit_test(the_tasks_of_a_part_share_one_gang),
+        cmocka_unit_test(only_some_fields_need_volcano),
+        cmocka_unit_test(env_tells_each_pod_its_place),
+        cmocka_unit_test(a_second_task_of_several_pods_gets_a_base),
+        cmocka_unit_test(pytorch_forms_one_group_over_all_parts),
+        cmocka_unit_test(pytorch_is_elastic_with_min_available_and_yields_to_the_container),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,119 @@
+#include "test/unit/parts/samples.h"
+
+#include "manager/parts/status.h"
+
+#define THREE ONE_JOB("replicas: 3", TASK("w", 2, 1))
+#define TWO_OF_THREE "minAvailable: 2, " THREE
+
+static const struct outcome_case {
+    const char *name;
+    const char *spec;
+    const char *phases;
+    enum job_outcome want;
+    const char *reason;
+} outcomes[] = {
+    {"all completed", THREE, "Completed,Completed,Completed", JOB_SUCCEEDED, "AllChildVCJobsCompleted"},
+    {"no parts", ONE_JOB("replicas: 0", TASK("w", 1, 1)), "", JOB_SUCCEEDED, "AllChildVCJobsCompleted"},
+    {"one ends while another runs", THREE, "Completed,Running,Completed", JOB_UNFINISHED},
+    {"a failure stops no other part", THREE, "Failed,Running,Pending", JOB_UNFINISHED},
+    {"a failure fails the whole in the end", THREE, "Completed,Aborted,Completed", JOB_FAILED,
+     "SomeChildVCJobsUnsuccessful"},
+    {"minAvailable bears a failure", TWO_OF_THREE, "Completed,Failed,Completed", JOB_SUCCEEDED,
+     "MinAvailableCompleted"},
+    {"minAvailable lets a running part end", TWO_OF_THREE, "Completed,Running,Completed", JOB_UNFINISHED},
+    {"minAvailable awaits no part that never started", TWO_OF_THREE, "Completed,Completed", JOB_SUCCEEDED,
+     "MinAvailableCompleted"},
+    {"minAvailable is still possible", TWO_OF_THREE, "Failed,Completed", JOB_UNFINISHED},
+    {"minAvailable is impossible", TWO_OF_THREE, "Failed,Terminated,Running", JOB_FAILED,
+     "SomeChildVCJobsUnsuccessful"},
+};
+
+static void check_outcome(void **state)
+{
+    const struct outcome_case *c = *state;
+    AUTO_HYPERJOB *hyperjob = sample_read(c->spec, NULL);
+    AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+    json_auto_t *phases = jx_split(c->phases);
+    json_auto_t *progress = json_object();
+    JX_EACH (phases, phase) {
+        json_object_set_new(progress, layout.parts[JX_INDEX(phase)].name,
+                            progress_new(json_string_value(phase), NULL, NULL));
+    }
+    assert_int_equal(status_judge(&layout, progress, jx_has(phases, "Running")), c->want);
+    json_auto_t *status = status_make(&layout, progress, c->want, 0);
+    assert_int_equal(status_outcome(status), c->want);
+    assert_true(text_is(jx_str(status, "conditions.0.reason"), c->reason));
+}
+
+#define BATCH(task, status) "{apiVersion: batch/v1, kind: Job, name: h-r-0-" task ", status: {" status "}}"
+#define ENDED(type) "conditions: [{type: " type ", status: 'True'}]"
+#define M_DONE BATCH("m", "succeeded: 1, " ENDED("Complete"))
+#define W_SHORT BATCH("w", "succeeded: 3, failed: 1, " ENDED("Failed"))
+
+static const struct progress_case {
+    const char *name;
+    const char *objects;
+    const char *want;
+    int job_minimum;
+} observations[] = {
+    {"nothing created yet", "[]", "{state: {phase: Pending}}"},
+    {"too few pods run", "[" BATCH("w", "active: 4, ready: 3") "]",
+     "{state: {phase: Pending}, pending: 1, running: 3}"},
+    {"enough pods run or have ended", "[" M_DONE "," BATCH("w", "active: 4, ready: 4") "]",
+     "{state: {phase: Running}, running: 4, succeeded: 1}"},
+    {"one task's end is not the part's", "[" M_DONE "]", "{state: {phase: Pending}, succeeded: 1}"},
+    {"all tasks complete", "[" M_DONE "," BATCH("w", "succeeded: 4, " ENDED("Complete")) "]",
+     "{state: {phase: Completed}, succeeded: 5}"},
+    {"a failed pod fails the part", "[" M_DONE "," W_SHORT "]",
+     "{state: {phase: Failed, reason: PodsFailed, message: \"4 of 5 pods succeeded, short of the job's "
+     "minAvailable\"}, succeeded: 4, failed: 1}"},
+    {"minAvailable bears a failed pod", "[" M_DONE "," W_SHORT "]",
+     "{state: {phase: Completed}, succeeded: 4, failed: 1}", 4},
+    {"a Volcano Job speaks for itself",
+     "[{apiVersion: batch.volcano.sh/v1alpha1, status: {state: {phase: Restarting, reason: r}, running: 2, "
+     "unknown: 1, pending: -4}}]",
+     "{state: {phase: Restarting, reason: r}, running: 2, unknown: 1}"},
+};
+
+static void check_observation(void **state)
+{
+    const struct progress_case *c = *state;
+    AUTO_HYPERJOB *hyperjob = sample_read(ONE_JOB("replicas: 1", TASK("m", 1, 0) "," TASK("w", 4, 1)), NULL);
+    jx_set(hyperjob->object, "spec.replicatedJobs.0.templateSpec.minAvailable", json_integer(c->job_minimum));
+    AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+    json_auto_t *objects = from_yaml(c->objects);
+    json_auto_t *progress = progress_observed(&layout.parts[0], objects);
+    assert_json(progress, c->want);
+}
+
+static void counts_add_up_and_times_move_with_phases(UNUSED void **state)
+{
+    AUTO_HYPERJOB *hyperjob = sample_read(THREE, NULL);
+    AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+    json_auto_t *progress = from_yaml("{h-r-0: {state: {phase: Running}, running: 2}, "
+                                      "h-r-1: {state: {phase: Running}, running: 1, succeeded: 1}}");
+    jx_set(hyperjob->object, "status", status_make(&layout, progress, JOB_UNFINISHED, 1000));
+    json_auto_t *same = status_make(&layout, progress, JOB_UNFINISHED, 2000);
+    jx_set(same, "summary", NULL);
+    assert_false(status_differs(jx_get(hyperjob->object, "status"), same));
+
+    jx_set(progress, "h-r-2", from_yaml("{state: {phase: Running}, running: 2}"));
+    json_auto_t *status = status_make(&layout, progress, JOB_UNFINISHED, 2000);
+    assert_json(status, "{observedGeneration: 1, splitCount: 3, summary: {phase: Running, runningPods: 5}, "
+                        "replicatedJobsStatus: [{name: r, running: 5, succeeded: 1, jobStates: {"
+                        "h-r-0: {phase: Running, lastTransitionTime: '1970-01-01T00:00:01Z'},"
+                        "h-r-1: {phase: Running, lastTransitionTime: '1970-01-01T00:00:01Z'},"
+                        "h-r-2: {phase: Running, lastTransitionTime: '1970-01-01T00:00:02Z'}}}]}");
+
+    json_auto_t *failed = status_make(&layout, progress, JOB_FAILED, 3000);
+    assert_string_equal(jx_str(failed, "replicatedJobsStatus.0.jobStates.h-r-1.phase"), "Terminated");
+    assert_int_equal(jx_int(failed, "replicatedJobsStatus.0.running", 0), 0);
+    assert_int_equal(jx_int(failed, "replicatedJobsStatus.0.succeeded", 0), 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(counts_add_up_and_times_move_with_phases)};
+    return RUN_CASES(outcomes, check_outcome) + RUN_CASES(observations, check_observation) +
+           cmocka_run_group_tests(tests, NULL, NULL);
+}
