@@ -49,3 +49,6 @@
 
 /* On an original job that Davit has started, and removed when Davit stops it: "v1 <attempt> <cluster>". */
 #define ANNOTATION_STARTED "davit.dev/started"
+/* Written by the webhook: what the submitter may have copied, as "v1 configmaps/a,secrets/b?"; ? is optional.
+ */
+#define ANNOTATION_DEPENDENCIES "davit.dev/dependencies"

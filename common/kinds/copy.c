@@ -10,32 +10,44 @@
 static const char *const marks[] = {LABEL_ORIGIN,  LABEL_JOB_UID, LABEL_ATTEMPT,
                                     LABEL_POD_SET, LABEL_FORMAT,  LABEL_FENCE};
 
-/* Looks in every map called "labels", since operators pass such maps on to what they create. Returns the
- * first mark found. */
-static const char *scan_marks(json_t *value, bool remove)
+/* Looks in every map called "labels", since operators pass such maps on to what they create. Appends each
+ * mark to `found` as [key, value], or removes it if that is NULL. */
+static void scan_marks(json_t *value, json_t *found)
 {
-    const char *found = NULL;
     json_t *labels = json_object_get(value, "labels");
     for (size_t i = 0; labels && i < COUNT_OF(marks); i++) {
-        if (json_object_get(labels, marks[i])) {
-            found = text_or(found, marks[i]);
-        }
-        if (remove) {
+        json_t *mark = json_object_get(labels, marks[i]);
+        if (mark && found) {
+            json_array_append_new(found, json_pack("[sO]", marks[i], mark));
+        } else if (mark) {
             json_object_del(labels, marks[i]);
         }
     }
     JX_EACH (value, item) {
-        found = text_or(found, scan_marks(item, remove));
+        scan_marks(item, found);
     }
     JX_EACH_KEY (value, key, child) {
-        found = text_or(found, scan_marks(child, remove));
+        scan_marks(child, found);
     }
+}
+
+json_t *copy_marks(const json_t *job)
+{
+    json_t *found = json_array();
+    scan_marks(jx_get(job, "metadata"), found);
+    scan_marks(jx_get(job, "spec"), found);
     return found;
 }
 
 const char *copy_find_mark(const json_t *job)
 {
-    return text_or(scan_marks(jx_get(job, "metadata"), false), scan_marks(jx_get(job, "spec"), false));
+    json_auto_t *found = copy_marks(job);
+    for (size_t i = 0; i < COUNT_OF(marks); i++) {
+        if (jx_is(found, "0.0", marks[i])) {
+            return marks[i];
+        }
+    }
+    return NULL;
 }
 
 static void mark_attempt(json_t *object, const struct copy_options *options)
@@ -74,7 +86,11 @@ static json_t *bare_copy(const struct job_kind *kind, const json_t *job, const s
     }
     jx_set(copy, "metadata.labels", json_deep_copy(jx_get(job, "metadata.labels")));
     jx_set(copy, "metadata.annotations", json_deep_copy(jx_get(job, "metadata.annotations")));
-    static const char *const managers_own[] = {ANNOTATION_STARTED, ANNOTATION_GATED_BY, KEY_PREBUILT_WORKLOAD,
+    static const char *const managers_own[] = {ANNOTATION_STARTED,
+                                               ANNOTATION_DEPENDENCIES,
+                                               ANNOTATION_COPY_DEPENDENCIES,
+                                               ANNOTATION_GATED_BY,
+                                               KEY_PREBUILT_WORKLOAD,
                                                LABEL_MULTIKUEUE_ORIGIN,
                                                "kubectl.kubernetes.io/last-applied-configuration"};
     for (size_t i = 0; i < COUNT_OF(managers_own); i++) {
@@ -84,7 +100,7 @@ static json_t *bare_copy(const struct job_kind *kind, const json_t *job, const s
     if (!options->keep_queue_label) {
         object_set_label(copy, LABEL_QUEUE, NULL);
     }
-    scan_marks(copy, true);
+    scan_marks(copy, NULL);
     const char *const dropped[] = {kind->managed_by_path, kind->hooks->ttl_path};
     for (size_t i = 0; i < COUNT_OF(dropped); i++) {
         if (dropped[i]) {

@@ -16,6 +16,8 @@ json_t *copy_build_group(const struct job_kind *kind, const struct copy_member *
 void copy_mark(json_t *object, const struct copy_options *options);
 /* The first of Davit's own labels that the job carries, on itself or on anything inside its spec; or NULL. */
 const char *copy_find_mark(const json_t *job);
+/* All of them, as a new array of [key, value]. */
+json_t *copy_marks(const json_t *job);
 /* `name`, cut as needed, then a dash and a digest of `seed`: at most `max_length` characters. A new string.
  */
 char *copy_derived_name(const char *name, const char *seed, size_t max_length);

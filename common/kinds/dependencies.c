@@ -1,10 +1,25 @@
 /* Finds the ConfigMaps and Secrets that a job's pods name. */
+#include "common/kinds/dependencies.h"
+
+#include <string.h>
+
+#include "common/base/names.h"
+#include "common/base/object.h"
 #include "common/kinds/hooks.h"
+
+#define RECORD_PREFIX "v1 "
+
+static json_t *dependency_new(bool secret, const char *name, bool optional)
+{
+    return json_pack("{ss ss ss sb}", "kind", secret ? "Secret" : "ConfigMap", "resource",
+                     secret ? "secrets" : "configmaps", "name", name, "optional", optional);
+}
 
 struct reference {
     const char *holder; /* From an item of the list to the object that has the name and "optional". */
     const char *name_key;
     bool secret;
+    bool optional; /* Pods start without it, whatever they say. */
 };
 
 static void add_references(json_t *found, const json_t *list, const struct reference *references)
@@ -17,13 +32,11 @@ static void add_references(json_t *found, const json_t *list, const struct refer
             if (!text_is_dns_subdomain(name) || (!reference->secret && text_is(name, "kube-root-ca.crt"))) {
                 continue;
             }
-            const char *resource = reference->secret ? "secrets" : "configmaps";
-            AUTO_FREE char *key = xasprintf("%s/%s", resource, name);
+            AUTO_FREE char *key = xasprintf("%d/%s", reference->secret, name);
             const json_t *earlier = json_object_get(found, key);
-            bool optional = jx_true(holder, "optional") && (!earlier || jx_true(earlier, "optional"));
-            json_object_set_new(found, key,
-                                json_pack("{ss ss ss sb}", "kind", reference->secret ? "Secret" : "ConfigMap",
-                                          "resource", resource, "name", name, "optional", optional));
+            bool optional = (reference->optional || jx_true(holder, "optional")) &&
+                            (!earlier || jx_true(earlier, "optional"));
+            json_object_set_new(found, key, dependency_new(reference->secret, name, optional));
         }
     }
 }
@@ -40,7 +53,7 @@ static void add_pod(json_t *found, const json_t *spec)
         {"valueFrom.configMapKeyRef", "name", false}, {"valueFrom.secretKeyRef", "name", true}, {0}};
     static const struct reference in_env_from[] = {
         {"configMapRef", "name", false}, {"secretRef", "name", true}, {0}};
-    static const struct reference in_pull_secrets[] = {{"", "name", true}, {0}};
+    static const struct reference in_pull_secrets[] = {{"", "name", true, true}, {0}};
 
     add_references(found, jx_get(spec, "volumes"), in_volumes);
     JX_EACH (jx_get(spec, "volumes"), volume) {
@@ -72,4 +85,34 @@ json_t *job_dependencies(const struct job_kind *kind, const json_t *job, const s
         json_array_append(list, dependency);
     }
     return list;
+}
+
+void dependencies_record(json_t *job, const json_t *dependencies)
+{
+    AUTO_BUFFER list = {0};
+    JX_EACH (dependencies, dependency) {
+        buffer_join(&list, ",", "%s/%s%s", jx_str(dependency, "resource"), jx_str(dependency, "name"),
+                    jx_true(dependency, "optional") ? "?" : "");
+    }
+    AUTO_FREE char *record = list.length ? xasprintf(RECORD_PREFIX "%s", list.data) : NULL;
+    object_set_annotation(job, ANNOTATION_DEPENDENCIES, record);
+}
+
+json_t *dependencies_recorded(const json_t *job)
+{
+    const char *record = object_annotation(job, ANNOTATION_DEPENDENCIES);
+    json_auto_t *items = jx_split(text_starts(record, RECORD_PREFIX) ? record + strlen(RECORD_PREFIX) : NULL);
+    json_t *dependencies = json_array();
+    JX_EACH (items, item) {
+        const char *text = json_string_value(item);
+        bool secret = text_starts(text, "secrets/");
+        if (secret || text_starts(text, "configmaps/")) {
+            const char *start = strchr(text, '/') + 1;
+            AUTO_FREE char *name = xstrndup(start, strcspn(start, "?"));
+            if (text_is_dns_subdomain(name)) {
+                json_array_append_new(dependencies, dependency_new(secret, name, text_ends(text, "?")));
+            }
+        }
+    }
+    return dependencies;
 }

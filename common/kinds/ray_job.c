@@ -1,5 +1,3 @@
-#include "common/base/names.h"
-#include "common/base/object.h"
 #include "common/base/quantity.h"
 #include "common/base/timestamp.h"
 #include "common/kinds/ray.h"
@@ -72,9 +70,7 @@ static const char *unqueueable(const json_t *job)
     if (!json_object_size(jx_get(job, "spec.clusterSelector"))) {
         return NULL;
     }
-    struct gang_wish wish = {.wanted = object_annotation(job, ANNOTATION_GANG_SCHEDULER) != NULL};
-    ray_gang_wish(&ray_job_kind, job, NULL, &wish);
-    return wish.wanted || wish.name
+    return job_asks_for_gang(&ray_job_kind, job)
                ? "spec.clusterSelector: gang scheduling cannot be used with an existing Ray cluster, whose "
                  "pods "
                  "already run; give the job its own spec.rayClusterSpec, or do not ask for a gang"

@@ -1,5 +1,7 @@
 #include "common/kinds/review.h"
 
+#include "common/base/names.h"
+#include "common/base/object.h"
 #include "common/kinds/hooks.h"
 
 void job_review(const struct job_kind *kind, json_t *job, const struct job_review *review)
@@ -12,6 +14,15 @@ void job_review(const struct job_kind *kind, json_t *job, const struct job_revie
 const char *job_unqueueable(const struct job_kind *kind, const json_t *job)
 {
     return kind->hooks->unqueueable ? kind->hooks->unqueueable(job) : NULL;
+}
+
+bool job_asks_for_gang(const struct job_kind *kind, const json_t *job)
+{
+    struct gang_wish wish = {.wanted = object_annotation(job, ANNOTATION_GANG_SCHEDULER) != NULL};
+    if (kind->hooks->gang_wish) {
+        kind->hooks->gang_wish(kind, job, NULL, &wish);
+    }
+    return wish.wanted || wish.name;
 }
 
 bool job_managed_by_operator(const struct job_kind *kind, const json_t *job)

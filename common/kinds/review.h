@@ -13,6 +13,8 @@ struct job_review {
 void job_review(const struct job_kind *kind, json_t *job, const struct job_review *review);
 /* Why a job of this shape cannot be queued at all, with the field named; or NULL. */
 const char *job_unqueueable(const struct job_kind *kind, const json_t *job);
+/* Whether its labels or annotations ask for a gang. */
+bool job_asks_for_gang(const struct job_kind *kind, const json_t *job);
 /* Whether managedBy is unset, or names the kind's own operator. */
 bool job_managed_by_operator(const struct job_kind *kind, const json_t *job);
 /* The first field in which two versions of a job differ that does not reach a running copy, as a new string;

@@ -46,6 +46,11 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [get, list, watch, create, update, patch, delete]
+  # No such API is served. Where this worker is a manager too, its webhook lets only holders of this right
+  # create jobs that carry a copy's labels.
+  - apiGroups: [davit.dev]
+    resources: [copies]
+    verbs: [create]
   # To observe the cluster while no agent reports.
   - apiGroups: [""]
     resources: [nodes, pods]

@@ -1,0 +1,251 @@
+/* Decides whether a job is Davit's, and defaults it if so. */
+#include "manager/admission/job.h"
+
+#include <string.h>
+
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "common/kinds/copy.h"
+#include "common/kinds/review.h"
+
+void admission_warn(struct admission *admission, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *text = xvasprintf(format, args);
+    va_end(args);
+    json_array_append_new(admission->warnings, jx_text(text));
+}
+
+void admission_demand(struct admission *admission, const char *verb, const char *group, const char *resource,
+                      const char *name)
+{
+    size_t length = strcspn(resource, "/");
+    json_array_append_new(admission->must_access,
+                          json_pack("{ss ss ss% ss* ss* ss}", "verb", verb, "group", group, "resource",
+                                    resource, length, "subresource",
+                                    resource[length] ? resource + length + 1 : NULL, "name", name,
+                                    "namespace", object_namespace(admission->object)));
+}
+
+static bool is_delegated(const struct job_kind *kind, const json_t *job)
+{
+    return jx_is(job, kind->managed_by_path, MANAGED_BY);
+}
+
+static bool manages_kind(const struct settings *settings, const struct job_kind *kind)
+{
+    AUTO_FREE char *api = xasprintf("%s/%s", kind->api_version, kind->resource);
+    return kind->managed_by_path && (!settings->frameworks || jx_has(settings->frameworks, api));
+}
+
+static bool has_default_queue(const struct admission *admission)
+{
+    return catalog_get(admission->catalog, CATALOG_LOCAL_QUEUE, object_namespace(admission->object),
+                       "default");
+}
+
+/* A job that another controller runs, or that cannot be queued, is Davit's only if it names a queue. */
+static bool is_claimable(const struct job_kind *kind, const json_t *job)
+{
+    bool asks_for_gang = job_asks_for_gang(kind, job);
+    return (job_managed_by_operator(kind, job) || is_delegated(kind, job)) &&
+           (asks_for_gang || !job_unqueueable(kind, job));
+}
+
+static bool is_queued(const struct admission *admission, const struct job_kind *kind, const json_t *job)
+{
+    return job && (object_label(job, LABEL_QUEUE) ||
+                   (admission->settings->manage_jobs_without_queue && is_claimable(kind, job)));
+}
+
+static bool is_copy(const json_t *job)
+{
+    return object_label(job, LABEL_ORIGIN) && object_label(job, LABEL_ATTEMPT);
+}
+
+static void demand_dispatchers_right(struct admission *admission)
+{
+    admission_demand(admission, "create", "davit.dev", "copies", NULL);
+}
+
+static bool marks_changed(const struct admission *admission)
+{
+    json_auto_t *before = copy_marks(admission->old);
+    json_auto_t *after = copy_marks(admission->object);
+    return !json_equal(before, after);
+}
+
+/* Its parent holds the quota. Anyone can write an ownerReference, but only an operator the parent's status.
+ */
+static void admit_child(struct admission *admission, const struct job_kind *kind)
+{
+    const json_t *job = admission->object;
+    const struct job_kind *parent = job_parent_kind(job);
+    bool gains_by_it = is_queued(admission, kind, job) || is_queued(admission, kind, admission->old) ||
+                       has_default_queue(admission) || copy_find_mark(job);
+    if (gains_by_it && (!job_is_child(admission->old) || marks_changed(admission))) {
+        AUTO_FREE char *group = xstrndup(parent->api_version, strcspn(parent->api_version, "/"));
+        AUTO_FREE char *resource = xasprintf("%s/status", parent->resource);
+        admission_demand(admission, "update", group, resource, NULL);
+    }
+}
+
+/* A job that no queue takes. If this cluster is also a worker it may be a copy, whose original holds the
+ * quota. */
+static void admit_outsider(struct admission *admission, const struct job_kind *kind)
+{
+    if (marks_changed(admission) || (is_copy(admission->old) && !admit_same_pods(admission, kind))) {
+        demand_dispatchers_right(admission);
+    }
+    if (!admission->old && is_delegated(kind, admission->object)) {
+        admission_warn(admission,
+                       "%s is " MANAGED_BY
+                       ", but Davit will not run this job: it needs the label " LABEL_QUEUE
+                       " and a namespace that Davit manages",
+                       kind->managed_by_path);
+    }
+}
+
+static bool guard_marks(struct admission *admission, const json_t *old, struct error *err)
+{
+    json_t *job = admission->object;
+    if (!old) {
+        /* It came along when a running job's manifest was exported. */
+        object_set_annotation(job, ANNOTATION_STARTED, NULL);
+    } else if (!text_is(object_annotation(job, ANNOTATION_STARTED),
+                        object_annotation(old, ANNOTATION_STARTED))) {
+        admission_demand(admission, "patch", KUEUE_GROUP, "workloads/status", NULL);
+    }
+    const char *mark = copy_find_mark(job);
+    if (!mark || (old && !marks_changed(admission))) {
+        return true;
+    }
+    /* Another manager's copy waits in this cluster's queue like any job. */
+    if (is_copy(job) && object_label(job, LABEL_FORMAT) &&
+        !text_is(object_label(job, LABEL_ORIGIN), admission->settings->origin)) {
+        demand_dispatchers_right(admission);
+        return true;
+    }
+    return error_set(
+        err, ERROR_INVALID,
+        "labels[%s]: Davit sets this label on what it creates on workers; remove it from the job and "
+        "its templates",
+        mark);
+}
+
+static void default_new_job(struct admission *admission, const struct job_kind *kind,
+                            const struct route *route)
+{
+    json_t *job = admission->object;
+    const char *queue = object_label(job, LABEL_QUEUE);
+    job_set_suspended(kind, job, true);
+    if (route->dispatch_check && job_managed_by_operator(kind, job)) {
+        jx_set(job, kind->managed_by_path, json_string(MANAGED_BY));
+    }
+    bool delegated = is_delegated(kind, job);
+    if (!queue) {
+        admission_warn(admission, "the job stays suspended until it has the label " LABEL_QUEUE);
+    } else if (!route->checks_known && !route->dispatch_check) {
+        const char *missing = !route->local_queue     ? "does not exist"
+                              : !route->cluster_queue ? "leads to a ClusterQueue that does not exist"
+                                                      : "leads to an AdmissionCheck that does not exist";
+        AUTO_FREE char *risk = xasprintf(
+            ". If that queue sends jobs to workers, submit the job again then: %s cannot be set later",
+            kind->managed_by_path);
+        admission_warn(admission, "LocalQueue \"%s\" %s, so the job waits%s", queue, missing,
+                       delegated ? "" : risk);
+    } else if (delegated != (route->dispatch_check != NULL)) {
+        admission_warn(admission,
+                       "the job will not run: queue \"%s\" %s, but %s is \"%s\"; leave that field out", queue,
+                       delegated ? "sends no jobs to workers" : "sends jobs to workers",
+                       kind->managed_by_path, text_or(jx_str(job, kind->managed_by_path), ""));
+    }
+}
+
+static bool same_request(const json_t *old, const json_t *job, const struct job_kind *kind)
+{
+    json_auto_t *before = json_pack("{so*}", "spec", json_deep_copy(jx_get(old, "spec")));
+    json_auto_t *after = json_pack("{so*}", "spec", json_deep_copy(jx_get(job, "spec")));
+    job_set_suspended(kind, before, false);
+    job_set_suspended(kind, after, false);
+    static const char *const read[] = {ANNOTATION_GANG_SCHEDULER, ANNOTATION_MIN_PARALLELISM,
+                                       ANNOTATION_COPY_DEPENDENCIES, ANNOTATION_DEPENDENCIES};
+    bool same = old && json_equal(before, after) &&
+                json_equal(jx_get(old, "metadata.labels"), jx_get(job, "metadata.labels"));
+    for (size_t i = 0; i < COUNT_OF(read); i++) {
+        same &= text_is(object_annotation(old, read[i]), object_annotation(job, read[i]));
+    }
+    return same;
+}
+
+static bool admit_spec(struct admission *admission, const struct job_kind *kind, const json_t *old,
+                       const struct route *route, struct error *err)
+{
+    json_t *job = admission->object;
+    /* A job that was stored invalid can still be suspended, annotated, and lose its finalizers. */
+    if (same_request(old, job, kind)) {
+        return true;
+    }
+    const struct kind_lookup *lookup = catalog_lookup(admission->catalog);
+    struct error fault = {0};
+    json_auto_t *needs = job_needs(kind, job, lookup, &fault);
+    json_auto_t *dependencies = needs ? job_dependencies(kind, job, lookup, NULL) : NULL;
+    bool copies = text_is(object_annotation(job, ANNOTATION_COPY_DEPENDENCIES), "true");
+    /* What is missing may yet be created; but what its pods name must be checked against this submitter. */
+    if (!needs && (fault.code != ERROR_NOT_FOUND || copies)) {
+        return error_set(err, ERROR_INVALID, "%s", fault.message);
+    }
+    if (!needs) {
+        admission_warn(admission, "the job waits: %s", fault.message);
+    } else if (!old || !json_equal(jx_get(old, "spec"), jx_get(job, "spec"))) {
+        job_review(kind, job,
+                   &(struct job_review){.dispatched = is_delegated(kind, job),
+                                        .warnings = old ? NULL : admission->warnings,
+                                        .must_access = admission->must_access});
+    }
+    admit_needs(admission, route, needs);
+    return admit_dependencies(admission, old, dependencies, err);
+}
+
+bool admit_job(struct admission *admission, const struct job_kind *kind, struct error *err)
+{
+    json_t *job = admission->object;
+    if (admission->is_status || !kind->managed_by_path) {
+        return true;
+    }
+    if (job_is_child(job)) {
+        admit_child(admission, kind);
+        return true;
+    }
+    if (job_is_child(admission->old)) {
+        admit_outsider(admission, kind); /* It is being orphaned. */
+        return true;
+    }
+    bool managed = manages_kind(admission->settings, kind) &&
+                   catalog_manages_namespace(admission->catalog, object_namespace(job));
+    bool bare_copy = is_copy(admission->old ? admission->old : job) && !object_label(job, LABEL_QUEUE) &&
+                     !object_label(admission->old, LABEL_QUEUE);
+    const json_t *old = is_queued(admission, kind, admission->old) ? admission->old : NULL;
+    /* Also on an update: a replaced manifest lacks the label, and removing it must not leave the queue. */
+    if (managed && !bare_copy && (old || !admission->old) && !object_label(job, LABEL_QUEUE) &&
+        is_claimable(kind, job) && has_default_queue(admission) && (!old || object_label(old, LABEL_QUEUE))) {
+        object_set_label(job, LABEL_QUEUE, "default");
+    }
+    if (!managed || bare_copy || (!old && !is_queued(admission, kind, job))) {
+        admit_outsider(admission, kind);
+        return true;
+    }
+
+    struct route route =
+        catalog_route(admission->catalog, object_namespace(job), object_label(job, LABEL_QUEUE));
+    if (!guard_marks(admission, old, err) || !admit_job_marks(admission, old, &route, err)) {
+        return false;
+    }
+    if (!admission->old) {
+        default_new_job(admission, kind, &route);
+    } else if (!admit_job_update(admission, kind, &route, err)) {
+        return false;
+    }
+    return admit_spec(admission, kind, old, &route, err);
+}

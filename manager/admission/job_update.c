@@ -1,0 +1,146 @@
+/* What may change in a queued job, and what its owner is told about the rest. */
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "common/kinds/review.h"
+#include "manager/admission/job.h"
+
+static bool label_changed(const struct admission *admission, const char *key)
+{
+    return !text_is(object_label(admission->old, key), object_label(admission->object, key));
+}
+
+static bool annotation_changed(const struct admission *admission, const char *key)
+{
+    return !text_is(object_annotation(admission->old, key), object_annotation(admission->object, key));
+}
+
+bool admit_same_pods(const struct admission *admission, const struct job_kind *kind)
+{
+    const struct kind_lookup *lookup = catalog_lookup(admission->catalog);
+    json_auto_t *before = job_pod_sets(kind, admission->old, lookup, NULL);
+    json_auto_t *after = job_pod_sets(kind, admission->object, lookup, NULL);
+    return before == after || json_equal(before, after);
+}
+
+static bool refuse_while_running(struct error *err, const char *section, const char *key)
+{
+    return error_set(err, ERROR_INVALID,
+                     "metadata.%s[%s]: cannot change while the job runs; suspend it first", section, key);
+}
+
+static bool check_fixed_while_running(const struct admission *admission, struct error *err)
+{
+    static const char *const labels[] = {LABEL_QUEUE, LABEL_MAX_EXEC_TIME, KEY_PREBUILT_WORKLOAD};
+    static const char *const annotations[] = {KEY_PREBUILT_WORKLOAD, ANNOTATION_MIN_PARALLELISM,
+                                              ANNOTATION_GANG_SCHEDULER, ANNOTATION_COPY_DEPENDENCIES};
+    for (size_t i = 0; i < COUNT_OF(labels); i++) {
+        if (label_changed(admission, labels[i])) {
+            return refuse_while_running(err, "labels", labels[i]);
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(annotations); i++) {
+        if (annotation_changed(admission, annotations[i])) {
+            return refuse_while_running(err, "annotations", annotations[i]);
+        }
+    }
+    if (label_changed(admission, LABEL_PRIORITY_CLASS) &&
+        !object_label(admission->old, LABEL_PRIORITY_CLASS)) {
+        return refuse_while_running(err, "labels", LABEL_PRIORITY_CLASS);
+    }
+    /* Fencing is a mark on the copy: one that lacks it would not stop, and the job would run twice. */
+    if (annotation_changed(admission, ANNOTATION_ON_WORKER_LOST) &&
+        (text_is(object_annotation(admission->object, ANNOTATION_ON_WORKER_LOST), "Fence") ||
+         text_is(object_annotation(admission->old, ANNOTATION_ON_WORKER_LOST), "Fence"))) {
+        return refuse_while_running(err, "annotations", ANNOTATION_ON_WORKER_LOST);
+    }
+    return true;
+}
+
+static bool check_gates(const struct admission *admission, struct error *err)
+{
+    json_auto_t *before = jx_split(object_annotation(admission->old, ANNOTATION_GATED_BY));
+    json_auto_t *after = jx_split(object_annotation(admission->object, ANNOTATION_GATED_BY));
+    JX_EACH (after, gate) {
+        if (!jx_has(before, json_string_value(gate))) {
+            return error_set(err, ERROR_INVALID,
+                             "metadata.annotations[" ANNOTATION_GATED_BY
+                             "]: gates can only be removed once the "
+                             "job exists");
+        }
+    }
+    return true;
+}
+
+static bool check_queue_change(struct admission *admission, const struct job_kind *kind,
+                               const struct route *route, struct error *err)
+{
+    const char *queue = object_label(admission->object, LABEL_QUEUE);
+    bool delegated = jx_is(admission->object, kind->managed_by_path, MANAGED_BY);
+    if (!queue && delegated) {
+        return error_set(err, ERROR_INVALID,
+                         "metadata.labels[" LABEL_QUEUE
+                         "]: cannot be removed, because only Davit runs this job");
+    }
+    if (route->dispatch_check ? !delegated : delegated && route->checks_known) {
+        return error_set(err, ERROR_INVALID,
+                         "metadata.labels[" LABEL_QUEUE "]: queue \"%s\" runs its jobs on %s, and %s cannot "
+                         "change; submit the job anew",
+                         queue, delegated ? "the manager" : "workers", kind->managed_by_path);
+    }
+    if (queue && !route->local_queue) {
+        admission_warn(admission, "LocalQueue \"%s\" does not exist, so the job waits", queue);
+    }
+    return true;
+}
+
+static void warn_of_edits(struct admission *admission, const struct job_kind *kind)
+{
+    if (!admit_same_pods(admission, kind)) {
+        admission_warn(admission, "the job's pods have changed, so it will be stopped and queued again");
+        return;
+    }
+    AUTO_FREE char *field = job_uncarried_edit(kind, admission->old, admission->object);
+    if (field && jx_is(admission->object, kind->managed_by_path, MANAGED_BY)) {
+        admission_warn(
+            admission,
+            "%s: this change does not reach the running copy; suspend and resume the job to apply it", field);
+    }
+    if (annotation_changed(admission, ANNOTATION_CLUSTERS)) {
+        admission_warn(admission,
+                       ANNOTATION_CLUSTERS " applies when the job is next placed; it keeps running "
+                                           "where it is");
+    }
+}
+
+bool admit_job_update(struct admission *admission, const struct job_kind *kind, const struct route *route,
+                      struct error *err)
+{
+    const json_t *old = admission->old;
+    json_t *job = admission->object;
+    if (jx_is(old, kind->managed_by_path, MANAGED_BY) && !jx_get(job, kind->managed_by_path)) {
+        /* A replaced manifest lacks what the webhook added. */
+        jx_set(job, kind->managed_by_path, json_string(MANAGED_BY));
+    }
+    if (jx_is(old, kind->managed_by_path, MANAGED_BY) != jx_is(job, kind->managed_by_path, MANAGED_BY)) {
+        return error_set(err, ERROR_INVALID, "%s: cannot change; submit the job anew", kind->managed_by_path);
+    }
+    if (job_state(kind, old, jx_get(old, "status")).outcome != JOB_UNFINISHED) {
+        return true;
+    }
+    bool running = !job_suspended(kind, old) && !job_suspended(kind, job);
+    if (running && !check_fixed_while_running(admission, err)) {
+        return false;
+    }
+    if (object_label(old, LABEL_PRIORITY_CLASS) && !object_label(job, LABEL_PRIORITY_CLASS)) {
+        return error_set(err, ERROR_INVALID,
+                         "metadata.labels[" LABEL_PRIORITY_CLASS "]: cannot be removed; name another class");
+    }
+    if (!check_gates(admission, err) ||
+        (label_changed(admission, LABEL_QUEUE) && !check_queue_change(admission, kind, route, err))) {
+        return false;
+    }
+    if (running) {
+        warn_of_edits(admission, kind);
+    }
+    return true;
+}
