@@ -134,6 +134,15 @@ bool text_is_qualified_name(const char *text)
     return text && *text && text_is_label_value(text);
 }
 
+uint64_t text_hash(const char *text)
+{
+    uint64_t hash = UINT64_C(14695981039346656037);
+    for (text = text_or(text, ""); *text; text++) {
+        hash = (hash ^ (unsigned char)*text) * UINT64_C(1099511628211);
+    }
+    return hash;
+}
+
 char *text_lower(const char *text)
 {
     char *lower = xstrdup(text_or(text, ""));

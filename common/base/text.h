@@ -24,6 +24,9 @@ bool text_is_label_value(const char *text);
 /* A label key or resource name: an optional DNS subdomain and slash, then a name. */
 bool text_is_qualified_name(const char *text);
 
+/* For noticing changes in memory; neither stored nor secure. */
+uint64_t text_hash(const char *text);
+
 /* The functions below return new strings. */
 char *text_lower(const char *text);
 /* Percent-encoded for one URL path segment or query value. */

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "common/store/events.h"
-#include "manager/queues/catalog.h"
+#include "manager/queues/queues.h"
 #include "manager/roster/roster.h"
 
 struct dispatch;
@@ -19,11 +19,7 @@ struct dispatch_env {
     struct events *events;
     struct scheduler *scheduler;
     struct roster *roster;
-    /* Whether the scheduler has been told of all queues. */
-    bool (*queues_synced)(void *queues);
-    /* Called once, when the scheduler has been told of all Workloads. */
-    void (*workloads_loaded)(void *queues);
-    void *queues;
+    struct queues *queues;
 };
 
 struct dispatch *dispatch_new(const struct dispatch_env *env);

@@ -73,9 +73,9 @@ struct owner_ops {
      * or lets go, it must report `committing`, and hold in the scheduler the pieces that have no Workload
      * yet. */
     void (*admit_group)(struct owner *owner, const json_t *decision);
-    /* Before it is called gone, an owner that dispatch has never seen is read once; this takes in the answer.
-     */
-    void (*absorb)(struct owner *owner, json_t *object);
+    /* Before an owner is taken for gone it is read once, and this takes in the answer if it still exists.
+     * False means that the controller cannot judge it yet. */
+    bool (*absorb)(struct owner *owner, json_t *object);
 };
 
 /* Embedded in the controller's own struct. */
@@ -91,6 +91,8 @@ struct owner {
 void dispatch_add_owner(struct dispatch *dispatch, struct owner *owner);
 /* Asks for a pass over the Workload with this "namespace/name", if there is one. */
 void dispatch_touch(struct dispatch *dispatch, const char *key);
+/* The same for all Workloads of an owner, as when its cache has just synced. */
+void dispatch_touch_owned(struct dispatch *dispatch, const struct owner *owner);
 
 enum copy_progress {
     COPY_AWAITED, /* Not known to be there. */
@@ -100,3 +102,5 @@ enum copy_progress {
 enum copy_progress dispatch_progress(const struct dispatch *dispatch, const json_t *workload);
 /* worker_attempt() of the Workload's placement, as a new reference; or NULL. */
 json_t *dispatch_record(const struct dispatch *dispatch, const json_t *workload);
+/* How long to hold back a write that a later one may make needless: longer under load. */
+int64_t dispatch_patience_ms(const struct dispatch *dispatch);

@@ -68,6 +68,7 @@ struct sched_pod_set {
     const json_t *pod_spec;       /* Only nodeSelector, affinity and tolerations are read. */
     const json_t *requests;       /* Amounts that one pod takes of a node. */
     const json_t *quota_requests; /* Amounts that one pod takes of quota; NULL if the same. */
+    const json_t *flavors;        /* NULL, or resource to the one flavor it may get. */
     bool stretches;               /* In a job that splits: `count` is the most it can have in total. */
     bool once;                    /* In a job that splits: only in piece 0. Other sets are in every piece. */
 };

@@ -1,0 +1,79 @@
+/* Asks a worker's API server what it has of an attempt. A report may lag; this does not. */
+#include "manager/dispatch/internal.h"
+
+void census_clear(struct census *census)
+{
+    json_decref(census->found);
+    *census = (struct census){0};
+}
+
+char *census_path(const struct pass *pass, const char *api_version, const char *resource)
+{
+    AUTO_FREE char *collection = kube_path(api_version, resource, object_namespace(pass->workload), NULL);
+    AUTO_FREE char *selector = xasprintf("%s=%s,%s=%s", LABEL_ORIGIN, pass->view.settings->origin,
+                                         LABEL_ATTEMPT, pass->tracked->attempt);
+    AUTO_FREE char *escaped = text_url_escape(selector);
+    return xasprintf("%s?labelSelector=%s", collection, escaped);
+}
+
+/* With its owner unknown, any kind may be the copy's. */
+static const struct job_kind *kind_at(const struct tracked *tracked, size_t index)
+{
+    if (tracked->owner) {
+        return tracked->owner->copy_kinds[index];
+    }
+    return index < kinds_count() ? kinds_at(index) : NULL;
+}
+
+static bool is_served(const struct worker *worker, const struct job_kind *kind)
+{
+    AUTO_FREE char *ability = xasprintf("%s/%s", kind->api_version, kind->resource);
+    return !worker || !worker->fresh || jx_has(worker->abilities, ability);
+}
+
+static bool on_listed(void *arg, const char *key, const struct kube_reply *reply)
+{
+    struct dispatch *dispatch = arg;
+    struct tracked *tracked = map_get(&dispatch->tracked, key);
+    struct census *census = tracked && tracked->cluster && tracked->run ? &tracked->run->census : NULL;
+    const struct job_kind *kind = census && census->found ? kind_at(tracked, census->next_kind) : NULL;
+    if (!kind) {
+        return true;
+    }
+    enum error_code code = reply->err ? reply->err->code : ERROR_NONE;
+    bool has_none =
+        code == ERROR_NOT_FOUND ||
+        (code == ERROR_FORBIDDEN && !is_served(roster_find(dispatch->env.roster, tracked->cluster), kind));
+    json_auto_t *list = kube_reply_object(reply);
+    if (!has_none && !list) {
+        return false;
+    }
+    JX_EACH (jx_get(list, "items"), item) {
+        /* An operator may hand a copy's labels down to its children. */
+        if (!object_controller(item)) {
+            json_array_append_new(census->found,
+                                  json_pack("{ss ss ss ss ss? sb sO*}", "apiVersion", kind->api_version,
+                                            "kind", kind->name, "name", object_name(item), "uid",
+                                            object_uid(item), "resourceVersion",
+                                            jx_str(item, "metadata.resourceVersion"), "deleting",
+                                            object_deleting(item), "status", jx_get(item, "status")));
+        }
+    }
+    census->next_kind++;
+    return true;
+}
+
+bool census_take(const struct pass *pass)
+{
+    struct census *census = &pass->tracked->run->census;
+    const struct job_kind *kind = kind_at(pass->tracked, census->next_kind);
+    if (!census->found) {
+        census->found = json_array();
+    }
+    if (kind) {
+        AUTO_FREE char *path = census_path(pass, kind->api_version, kind->resource);
+        pass_call(pass, pass->view.worker->api, &(struct kube_request){.method = "GET", .path = path},
+                  on_listed);
+    }
+    return !kind;
+}

@@ -1,0 +1,196 @@
+/* Puts a Workload in the scheduler's terms. */
+#include "common/base/timestamp.h"
+#include "common/kinds/abilities.h"
+#include "common/kinds/requests.h"
+#include "manager/dispatch/internal.h"
+
+static int32_t count_at(const json_t *object, const char *path, int64_t fallback)
+{
+    int64_t count = jx_int(object, path, fallback);
+    return count < 0 ? 0 : count > INT32_MAX ? INT32_MAX : (int32_t)count;
+}
+
+static const json_t *hold(struct demand *demand, json_t *value)
+{
+    json_array_append_new(demand->held, value);
+    return value;
+}
+
+static json_t *requests_of(const struct pass *pass, const json_t *pod_set, const json_t *limit_ranges,
+                           struct error *fault)
+{
+    const json_t *pod_spec = jx_get(pod_set, "template.spec");
+    const char *class_name = jx_str(pod_spec, "runtimeClassName");
+    const json_t *runtime_class =
+        class_name ? catalog_get(pass->dispatch->env.catalog, CATALOG_RUNTIME_CLASS, NULL, class_name) : NULL;
+    json_t *requests = pod_requests_admitted(pod_spec, limit_ranges, runtime_class, fault);
+    if (requests) {
+        return requests;
+    }
+    /* One that already runs takes room whatever the rules are now. */
+    error_wrap(fault, "Pod set %s", workload_set_name(pod_set));
+    requests = pod_requests(pod_spec, NULL);
+    return requests ? requests : json_object();
+}
+
+void demand_count(const struct pass *pass, struct demand *demand)
+{
+    const struct dispatch_env *env = &pass->dispatch->env;
+    const json_t *pod_sets = jx_get(pass->workload, "spec.podSets");
+    json_auto_t *limit_ranges =
+        catalog_list(env->catalog, CATALOG_LIMIT_RANGE, object_namespace(pass->workload));
+    demand->held = json_array();
+    demand->pod_sets = xcalloc(json_array_size(pod_sets), sizeof(*demand->pod_sets));
+    if (!json_array_size(pod_sets)) {
+        error_set(&demand->fault, ERROR_INVALID, "spec.podSets is empty; give at least one");
+    }
+    JX_EACH (pod_sets, pod_set) {
+        const char *name = workload_set_name(pod_set);
+        const json_t *requests = hold(demand, requests_of(pass, pod_set, limit_ranges, &demand->fault));
+        demand->pod_sets[demand->count++] = (struct sched_pod_set){
+            .name = name,
+            .count = count_at(pod_set, "count", 1),
+            .min_count = count_at(pod_set, "minCount", 0),
+            .reclaimable =
+                count_at(jx_find(jx_get(pass->workload, "status.reclaimablePods"), "name", name), "count", 0),
+            .pod_spec = jx_get(pod_set, "template.spec"),
+            .requests = requests,
+            .quota_requests = hold(demand, settings_quota_requests(env->settings, requests)),
+            .stretches = text_is(pass->owner->stretching_set, name),
+            .once = jx_has(pass->owner->once_sets, name),
+        };
+    }
+}
+
+void demand_clear(struct demand *demand)
+{
+    free(demand->pod_sets);
+    json_decref(demand->held);
+}
+
+static int64_t queued_wall_ms(const json_t *workload, const struct settings *settings)
+{
+    const json_t *status = jx_get(workload, "status");
+    const json_t *eviction = condition_find(status, "Evicted");
+    bool goes_last =
+        jx_is(eviction, "reason", "AdmissionCheck") ||
+        (jx_is(eviction, "reason", "PodsReadyTimeout") && !settings->pods_ready.requeue_by_creation);
+    return goes_last ? condition_since_ms(status, "Evicted")
+                     : timestamp_parse(jx_str(workload, "metadata.creationTimestamp"));
+}
+
+struct sched_job demand_job(const struct pass *pass, const struct demand *demand)
+{
+    const json_t *workload = pass->workload;
+    const char *queue = text_or(jx_str(workload, "status.admission.clusterQueue"),
+                                jx_str(pass->view.route.local_queue, "spec.clusterQueue"));
+    return (struct sched_job){
+        .key = pass->tracked->key,
+        .uid = object_uid(workload),
+        .namespace = object_namespace(workload),
+        .local_queue = text_or(jx_str(workload, "spec.queueName"), ""),
+        .cluster_queue = text_or(queue, ""),
+        .priority = (int32_t)jx_int(workload, "spec.priority", 0),
+        .queued_wall_ms = queued_wall_ms(workload, pass->view.settings),
+        .pod_sets = demand->pod_sets,
+        .pod_set_count = demand->count,
+    };
+}
+
+/* Narrows `allowed`, where NULL means any worker. Returns a new reference. */
+static json_t *restrict_to(json_t *allowed, const json_t *names)
+{
+    if (!json_array_size(names)) {
+        return allowed;
+    }
+    json_t *both = json_array();
+    JX_EACH (names, name) {
+        if (!allowed || jx_has(allowed, json_string_value(name))) {
+            json_array_append(both, name);
+        }
+    }
+    json_decref(allowed);
+    return both;
+}
+
+static json_t *allowed_workers(const struct pass *pass)
+{
+    json_auto_t *pinned = jx_split(object_annotation(pass->owner->object, ANNOTATION_CLUSTERS));
+    json_t *allowed = restrict_to(restrict_to(NULL, pinned), pass->owner->clusters);
+    return restrict_to(allowed, jx_get(pass->workload, "status.nominatedClusterNames"));
+}
+
+static json_t *all_needs(const struct pass *pass)
+{
+    json_t *needs = pass->owner->needs ? json_copy(pass->owner->needs) : json_array();
+    if (life_lost_policy(pass->owner->object, pass->view.route.local_queue) == LOST_FENCE) {
+        json_array_append_new(needs, json_pack("{s[s] ss}", "anyOf", ABILITY_AGENT, "what",
+                                               "an agent, which the policy Fence needs"));
+    }
+    return needs;
+}
+
+static void feed_unplaced(const struct pass *pass, struct sched_job job)
+{
+    json_auto_t *clusters = allowed_workers(pass);
+    json_auto_t *needs = all_needs(pass);
+    json_auto_t *avoid = json_object();
+    json_auto_t *disfavour = json_array();
+    JX_EACH_KEY (pass->tracked->setbacks, worker, setback) {
+        int64_t left_ms = jx_int(setback, "untilMs", 0) - pass->view.now_ms;
+        json_array_append_new(disfavour, json_string(worker));
+        if (left_ms > 0) {
+            json_object_set(avoid, worker, jx_get(setback, "why"));
+            pass_again(pass, left_ms);
+        }
+    }
+    job.clusters = clusters;
+    job.needs = needs;
+    job.avoid = json_object_size(avoid) ? avoid : NULL;
+    job.disfavour = json_array_size(disfavour) ? disfavour : NULL;
+    scheduler_put(pass->dispatch->env.scheduler, &job);
+}
+
+void demand_feed(const struct pass *pass, const struct demand *demand, enum standing standing)
+{
+    struct scheduler *scheduler = pass->dispatch->env.scheduler;
+    const json_t *status = jx_get(pass->workload, "status");
+    if (standing == STANDING_OUT) {
+        scheduler_remove(scheduler, pass->tracked->key);
+        return;
+    }
+    if (standing == STANDING_DECIDED && (!pass->owner->placement || !demand->held)) {
+        return;
+    }
+    pass->tracked->fed_generation = jx_int(pass->workload, "metadata.generation", 0);
+    struct sched_job job = demand_job(pass, demand);
+    job.blocked = standing == STANDING_BLOCKED;
+    job.group = json_string_value(pass->owner->group);
+    job.worker = pass->tracked->cluster;
+    if (workload_reserved(pass->workload)) {
+        job.admission = jx_get(status, "admission");
+        job.reserved_wall_ms = condition_since_ms(status, "QuotaReserved");
+        job.admitted = condition_true(status, "Admitted");
+        job.evicted =
+            condition_true(status, "Evicted") || pass->view.finding || object_deleting(pass->workload);
+        job.wants_worker = standing == STANDING_WANTS_WORKER;
+    } else if (standing == STANDING_DECIDED) {
+        job.admission = jx_get(pass->view.decision, "admission");
+        job.reserved_wall_ms = pass->view.wall_ms;
+        job.worker = jx_str(pass->view.decision, "worker");
+    } else {
+        job.split_resource = pass->owner->split_resource;
+        job.split_total = pass->owner->split_total;
+        job.worker = NULL;
+    }
+    if (!job.worker) {
+        feed_unplaced(pass, job);
+        return;
+    }
+    scheduler_put(scheduler, &job);
+    const json_t *pods = jx_get(pass->view.record, "pods");
+    if (pods) {
+        scheduler_set_bound(scheduler, job.key, jx_get(pods, "bound"));
+        scheduler_set_bindings(scheduler, job.key, jx_get(pods, "nodes"));
+    }
+}

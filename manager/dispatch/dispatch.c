@@ -1,0 +1,243 @@
+/* Connects the caches, the roster and the scheduler to the passes, and holds everything back until they are
+ * whole. */
+#include "manager/dispatch/dispatch.h"
+
+#include <string.h>
+
+#include "common/base/log.h"
+#include "manager/dispatch/internal.h"
+#include "manager/dispatch/jobs.h"
+#include "manager/dispatch/sweep.h"
+
+enum {
+    STARTUP_POLL_MS = 10
+};
+
+void dispatch_touch(struct dispatch *dispatch, const char *key)
+{
+    if (dispatch->synced && map_get(&dispatch->tracked, key)) {
+        reconciler_touch(dispatch->passes, key);
+    }
+}
+
+void dispatch_touch_all(struct dispatch *dispatch, const char *key_prefix)
+{
+    MAP_EACH (&dispatch->tracked, at) {
+        if (!(((struct tracked *)at.value)->finished && dispatch->loaded) &&
+            text_starts(at.key, key_prefix)) {
+            dispatch_touch(dispatch, at.key);
+        }
+    }
+}
+
+void dispatch_touch_owned(struct dispatch *dispatch, const struct owner *owner)
+{
+    MAP_EACH (&dispatch->tracked, at) {
+        if (((struct tracked *)at.value)->owner == owner) {
+            dispatch_touch(dispatch, at.key);
+        }
+    }
+}
+
+static void on_workload(void *arg, const char *key, const json_t *workload)
+{
+    tracked_update(arg, key, workload);
+}
+
+static void on_unreadable_workload(void *arg, const json_t *stub, const struct error *err)
+{
+    struct dispatch *dispatch = arg;
+    sweep_spare(dispatch->sweep, object_uid(stub));
+    events_warning(dispatch->env.events, stub, "Unreadable",
+                   "Davit cannot read this Workload (%s); remove the value or delete it", err->message);
+}
+
+static const struct cache_listener workload_listener = {.changed = on_workload,
+                                                        .unreadable = on_unreadable_workload};
+
+static void touch_with_owner(struct dispatch *dispatch, const struct tracked *tracked)
+{
+    dispatch_touch(dispatch, tracked->key);
+    if (tracked->owner) {
+        tracked->owner->ops->wake(tracked->owner, tracked->owner_key);
+    }
+}
+
+static void on_worker(void *arg, const char *worker)
+{
+    struct dispatch *dispatch = arg;
+    MAP_EACH (&dispatch->by_attempt, at) {
+        const struct tracked *tracked = at.value;
+        if (!tracked->finished && text_is(tracked->cluster, worker)) {
+            touch_with_owner(dispatch, tracked);
+        }
+    }
+    sweep_touch_worker(dispatch->sweep, worker);
+}
+
+static void on_attempt(void *arg, const char *worker, const char *attempt)
+{
+    struct dispatch *dispatch = arg;
+    const struct tracked *tracked = map_get(&dispatch->by_attempt, attempt);
+    if (tracked && !tracked->finished && text_is(tracked->cluster, worker)) {
+        touch_with_owner(dispatch, tracked);
+    } else {
+        sweep_touch(dispatch->sweep, worker, attempt);
+    }
+}
+
+static const struct roster_listener roster_listener = {.worker_changed = on_worker,
+                                                       .attempt_changed = on_attempt};
+
+/* Queues' counters are written all the time, and must not wake every Workload. */
+static bool differs_beyond_status(struct dispatch *dispatch, enum catalog_kind kind, const char *key)
+{
+    const json_t *object = catalog_get(dispatch->env.catalog, kind, NULL, key);
+    AUTO_FREE char *name = xasprintf("%d %s", kind, key);
+    AUTO_FREE char *known = map_remove(&dispatch->catalog_versions, name);
+    if (!object) {
+        return true;
+    }
+    char *version =
+        xasprintf("%s %lld %s", object_uid(object), (long long)jx_int(object, "metadata.generation", 0),
+                  text_or(object_annotation(object, ANNOTATION_ON_WORKER_LOST), ""));
+    map_put(&dispatch->catalog_versions, name, version);
+    return !text_is(known, version);
+}
+
+static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
+{
+    struct dispatch *dispatch = arg;
+    bool is_queue = kind == CATALOG_LOCAL_QUEUE || kind == CATALOG_CLUSTER_QUEUE || kind == CATALOG_CHECK;
+    if (key && (is_queue ? differs_beyond_status(dispatch, kind, key)
+                         : kind == CATALOG_LIMIT_RANGE || kind == CATALOG_RUNTIME_CLASS)) {
+        AUTO_FREE char *namespace = xstrndup(key, strchr(key, '/') ? strcspn(key, "/") + 1 : 0);
+        dispatch_touch_all(dispatch, namespace);
+    }
+}
+
+static void note_catalog(struct dispatch *dispatch, enum catalog_kind kind)
+{
+    json_auto_t *objects = catalog_list(dispatch->env.catalog, kind, NULL);
+    JX_EACH (objects, object) {
+        AUTO_FREE char *key = object_key(object);
+        differs_beyond_status(dispatch, kind, key);
+    }
+}
+
+static bool all_listed(const struct dispatch *dispatch)
+{
+    const struct dispatch_env *env = &dispatch->env;
+    bool listed = cache_synced(dispatch->workloads) && catalog_synced(env->catalog) &&
+                  discovery_synced(env->discovery) && roster_synced(env->roster) &&
+                  queues_synced(env->queues);
+    MAP_EACH (&dispatch->owners, at) {
+        struct owner *owner = at.value;
+        listed = listed && owner->ops->loaded(owner);
+    }
+    return listed;
+}
+
+static void advance_startup(void *arg)
+{
+    struct dispatch *dispatch = arg;
+    if (!dispatch->synced && all_listed(dispatch)) {
+        dispatch->synced = true;
+        note_catalog(dispatch, CATALOG_LOCAL_QUEUE);
+        note_catalog(dispatch, CATALOG_CLUSTER_QUEUE);
+        note_catalog(dispatch, CATALOG_CHECK);
+        dispatch_touch_all(dispatch, "");
+        jobs_start(dispatch->jobs);
+        MAP_EACH (roster_workers(dispatch->env.roster), at) {
+            sweep_touch_worker(dispatch->sweep, at.key);
+        }
+    }
+    if (dispatch->synced && !dispatch->loaded && dispatch->unfed == 0) {
+        dispatch->loaded = true;
+        queues_workloads_loaded(dispatch->env.queues);
+    }
+    if (dispatch->loaded && roster_settled(dispatch->env.roster)) {
+        dispatch->running = true;
+        log_info("dispatching");
+        timer_start(dispatch->pump, 0);
+    } else {
+        timer_start(dispatch->startup, STARTUP_POLL_MS);
+    }
+}
+
+static void wake_pump(void *arg)
+{
+    timer_start(((struct dispatch *)arg)->pump, 0);
+}
+
+struct dispatch *dispatch_new(const struct dispatch_env *env)
+{
+    struct dispatch *dispatch = NEW(struct dispatch);
+    dispatch->env = *env;
+    dispatch->passes = reconciler_new(env->clock, pass_run, dispatch);
+    dispatch->pump = timer_new(env->clock, decisions_pump, dispatch);
+    dispatch->startup = timer_new(env->clock, advance_startup, dispatch);
+    dispatch->workloads =
+        cache_new(env->api, &(struct cache_spec){.watch.path = "/apis/" KUEUE_API "/workloads"});
+    dispatch->sweep = sweep_new(dispatch);
+    dispatch->jobs = jobs_new(dispatch, &dispatch->env);
+    cache_listen(dispatch->workloads, &workload_listener, dispatch);
+    roster_listen(env->roster, &roster_listener, dispatch);
+    catalog_listen(env->catalog, on_catalog, dispatch);
+    scheduler_on_change(env->scheduler, wake_pump, dispatch);
+    timer_start(dispatch->startup, 0);
+    return dispatch;
+}
+
+void dispatch_free(struct dispatch *dispatch)
+{
+    if (!dispatch) {
+        return;
+    }
+    scheduler_on_change(dispatch->env.scheduler, NULL, NULL);
+    catalog_unlisten(dispatch->env.catalog, dispatch);
+    roster_unlisten(dispatch->env.roster, dispatch);
+    MAP_EACH (&dispatch->tracked, at) {
+        tracked_free(dispatch, at.value);
+    }
+    jobs_free(dispatch->jobs);
+    sweep_free(dispatch->sweep);
+    cache_free(dispatch->workloads);
+    reconciler_free(dispatch->passes);
+    timer_free(dispatch->startup);
+    timer_free(dispatch->pump);
+    map_clear(&dispatch->by_attempt, NULL);
+    map_clear(&dispatch->owners, NULL);
+    map_clear(&dispatch->catalog_versions, free);
+    free(dispatch);
+}
+
+void dispatch_add_owner(struct dispatch *dispatch, struct owner *owner)
+{
+    AUTO_FREE char *kind = xasprintf("%s %s", owner->api_version, owner->kind);
+    map_put(&dispatch->owners, kind, owner);
+}
+
+bool dispatch_running(const struct dispatch *dispatch)
+{
+    return dispatch->running;
+}
+
+struct cache *dispatch_workloads(const struct dispatch *dispatch)
+{
+    return dispatch->workloads;
+}
+
+enum copy_progress dispatch_progress(const struct dispatch *dispatch, const json_t *workload)
+{
+    const struct tracked *tracked = map_get(&dispatch->by_attempt, workload_attempt(workload).text);
+    bool current = tracked && tracked->run && text_is(tracked->run->attempt.text, tracked->attempt);
+    return current ? tracked->run->progress : COPY_AWAITED;
+}
+
+json_t *dispatch_record(const struct dispatch *dispatch, const json_t *workload)
+{
+    const char *cluster = workload_cluster(workload);
+    const struct worker *worker = cluster ? roster_find(dispatch->env.roster, cluster) : NULL;
+    return worker ? worker_attempt(worker, workload_attempt(workload).text) : NULL;
+}

@@ -1,0 +1,117 @@
+/* Carries the allowed edits of an original to its running copy. */
+#include "manager/dispatch/internal.h"
+
+/* Changes with anything that a copy's editable fields are built from. */
+static uint64_t basis_of(const struct pass *pass)
+{
+    AUTO_BUFFER basis = {0};
+    buffer_printf(&basis, "%lld %lld %d %s", (long long)jx_int(pass->owner->object, "metadata.generation", 0),
+                  (long long)jx_int(pass->workload, "metadata.generation", 0),
+                  life_lost_policy(pass->owner->object, pass->view.route.local_queue),
+                  text_or(object_label(pass->owner->object, LABEL_PRIORITY_CLASS), ""));
+    JX_EACH (jx_get(pass->workload, "spec.podSets"), pod_set) {
+        buffer_printf(&basis, " %lld", (long long)workload_granted(pass->workload, pod_set));
+    }
+    return text_hash(buffer_text(&basis));
+}
+
+static json_t *edits_in(const json_t *plan)
+{
+    json_t *edits = json_array();
+    JX_EACH (plan, object) {
+        const struct job_kind *kind = kinds_find(jx_str(object, "apiVersion"), jx_str(object, "kind"));
+        if (kind) {
+            json_t *patch = copy_editable(kind, object);
+            const char *fence = object_label(object, LABEL_FENCE);
+            json_object_set_new(jx_object(patch, "metadata.labels"), LABEL_FENCE,
+                                fence ? json_string(fence) : json_null());
+            json_array_append_new(edits, json_pack("{ss ss ss so}", "apiVersion", kind->api_version, "kind",
+                                                   kind->name, "name", object_name(object), "patch", patch));
+        }
+    }
+    return edits;
+}
+
+static uint64_t hash_of(const json_t *edits)
+{
+    AUTO_FREE char *text = jx_dump(edits);
+    return text_hash(text);
+}
+
+void edits_begin(const struct pass *pass, const json_t *plan)
+{
+    json_auto_t *edits = edits_in(plan);
+    pass->tracked->run->edits_basis = basis_of(pass);
+    pass->tracked->run->edits_built = hash_of(edits);
+}
+
+static struct run *editing(const struct dispatch *dispatch, const char *key)
+{
+    const struct tracked *tracked = map_get(&dispatch->tracked, key);
+    return tracked && tracked->run && json_array_size(tracked->run->edits) ? tracked->run : NULL;
+}
+
+static bool on_read(void *arg, const char *key, const struct kube_reply *reply)
+{
+    struct run *run = editing(arg, key);
+    if (!run || (reply->err && reply->err->code != ERROR_NOT_FOUND)) {
+        return false;
+    }
+    json_auto_t *copy = kube_reply_object(reply);
+    if (copy_is_ours(arg, copy, run->attempt.text)) {
+        json_auto_t *edited = json_deep_copy(copy);
+        jx_merge(edited, jx_get(run->edits, "0.patch"));
+        if (!json_equal(copy, edited)) {
+            run->edit_due = jx_merge_diff(copy, edited);
+            /* A namesake that has replaced it meanwhile is not touched. */
+            jx_set(run->edit_due, "metadata.uid", json_string(object_uid(copy)));
+            return true;
+        }
+    }
+    json_array_remove(run->edits, 0);
+    return true;
+}
+
+static bool on_patched(void *arg, const char *key, const struct kube_reply *reply)
+{
+    struct run *run = editing(arg, key);
+    if (!run) {
+        return true;
+    }
+    json_decref(run->edit_due);
+    run->edit_due = NULL;
+    if (reply->err && reply->err->code != ERROR_INVALID && reply->err->code != ERROR_FORBIDDEN) {
+        return false;
+    }
+    text_replace(&run->edit_refusal, reply->err ? reply->err->message : NULL);
+    json_array_remove(run->edits, 0);
+    return true;
+}
+
+bool edits_carry(const struct pass *pass)
+{
+    struct run *run = pass->tracked->run;
+    uint64_t basis = basis_of(pass);
+    if (basis != run->edits_basis && !json_array_size(run->edits)) {
+        json_auto_t *plan = launch_plan(pass, NULL);
+        json_auto_t *edits = edits_in(plan);
+        run->edits_basis = basis;
+        if (plan && hash_of(edits) != run->edits_built) {
+            run->edits_built = hash_of(edits);
+            json_decref(run->edits);
+            run->edits = json_incref(edits);
+        }
+    }
+    const json_t *edit = json_array_get(run->edits, 0);
+    if (edit) {
+        AUTO_FREE char *path = copy_path(edit, object_namespace(pass->workload), jx_str(edit, "name"));
+        struct kube_request request = {
+            .method = run->edit_due ? "PATCH" : "GET", .path = path, .body = run->edit_due};
+        pass_call(pass, pass->view.worker->api, &request, run->edit_due ? on_patched : on_read);
+    } else if (run->edit_refusal) {
+        events_warning(pass->dispatch->env.events, pass->owner->object, "EditRefused",
+                       "Worker %s refused an edit, so its copy runs unchanged: %s", pass->tracked->cluster,
+                       run->edit_refusal);
+    }
+    return !edit && !run->edit_refusal;
+}

@@ -1,0 +1,170 @@
+/* What the files of this library share. All of it is memory that a new leader can do without. */
+#pragma once
+
+#include "common/store/reconciler.h"
+#include "manager/dispatch/life.h"
+
+/* A listing of one attempt's objects, read from the worker itself. */
+struct census {
+    size_t next_kind;
+    json_t *found;
+};
+
+/* One attempt, from the decision to place it until its release. */
+struct run {
+    struct attempt attempt;
+    int64_t watched_since_ms;
+    struct finding *finding;
+
+    json_t *decision;
+    int64_t decided_generation;
+    char *decision_sent_for; /* The resourceVersion of a write of it that got no answer. */
+
+    enum copy_progress progress;
+    bool placed_by_us; /* So every create there has been is known. */
+    bool may_exist;
+    bool name_taken; /* The next object's create found one there; whose it is is not known yet. */
+    unsigned create_failures;
+    int64_t in_doubt_until_ms; /* An unanswered create may land until then. */
+    json_t *plan;              /* The objects still to create. */
+
+    size_t copies; /* How many objects make up the copy, PodGroups aside. */
+    bool reported;
+    bool has_run;
+    int64_t confirmed_ms;
+    struct census census;
+    bool objects_gone;
+
+    uint64_t edits_basis; /* Hashes of what the copy's editable fields were last built from, and of those
+                             fields. */
+    uint64_t edits_built;
+    json_t *edits;    /* Objects, each with the patch to check against it. */
+    json_t *edit_due; /* The part of the first patch that is missing on the worker. */
+    char *edit_refusal;
+
+    bool growing;
+    int64_t grown_generation;
+    char *growth_waits;
+    json_t *growth; /* The admission of the further pods. */
+};
+
+/* One Workload. */
+struct tracked {
+    const char *key;
+    struct owner *owner;
+    char *owner_key;
+    char *cluster; /* With `attempt`: its stored placement. */
+    char *attempt;
+    struct run *run;
+    json_t *setbacks; /* Worker to {"count", "untilMs", "why"}. */
+    char *wait_message;
+    int64_t unwritten_since_ms;
+    unsigned news; /* What the status write under way is to announce. */
+    int64_t fed_generation;
+    bool holds; /* It has quota reserved. */
+    bool finished;
+    bool fed;       /* The scheduler has been told of it. */
+    bool explained; /* This leader has heard why it waits. */
+    bool unready;   /* It counts for blockAdmission. */
+    bool owner_gone;
+};
+
+struct dispatch {
+    struct dispatch_env env;
+    struct cache *workloads;
+    struct reconciler *passes;
+    struct map tracked;    /* By key. */
+    struct map by_attempt; /* Those with a placement. */
+    struct map owners;     /* By "<apiVersion> <kind>". */
+    struct map catalog_versions;
+    struct sweep *sweep;
+    struct jobs *jobs;
+    struct timer *startup;
+    struct timer *pump;
+    size_t unfed;
+    size_t unready;
+    bool synced;  /* Every cache has been listed, so passes may act. */
+    bool loaded;  /* Every Workload has had a pass. */
+    bool running; /* Workers have had time to report, so the scheduler may decide. */
+};
+
+/* One pass over one Workload. */
+struct pass {
+    struct dispatch *dispatch;
+    struct tracked *tracked;
+    const json_t *workload;
+    const struct owner_view *owner;
+    struct life_view view;
+};
+
+/* tracked.c */
+void tracked_update(struct dispatch *dispatch, const char *key, const json_t *workload);
+void tracked_free(struct dispatch *dispatch, struct tracked *tracked);
+/* The run of the Workload's current attempt, begun if there is none. */
+struct run *run_for(struct dispatch *dispatch, struct tracked *tracked, const json_t *workload);
+void run_end(struct dispatch *dispatch, struct tracked *tracked);
+/* Has the attempt evicted, unless a reason is already noted. */
+void run_find(struct dispatch *dispatch, struct tracked *tracked, const char *reason, const char *format, ...)
+    PRINTF_LIKE(4);
+/* Keeps the Workload off its present worker for a time that doubles with each setback there. */
+void tracked_set_back(struct dispatch *dispatch, struct tracked *tracked, int64_t first_ms, const char *why);
+void tracked_set_unready(struct dispatch *dispatch, struct tracked *tracked, bool unready);
+void dispatch_touch_all(struct dispatch *dispatch, const char *key_prefix);
+
+/* pass.c */
+void pass_run(void *dispatch, const char *key);
+void pass_call(const struct pass *pass, struct kube_api *api, const struct kube_request *request,
+               reconcile_reply_fn *on_reply);
+void pass_again(const struct pass *pass, int64_t delay_ms);
+
+/* writes.c */
+void write_status(const struct pass *pass, const json_t *status, enum kube_priority priority);
+void write_step(const struct pass *pass, const struct life_step *step);
+void write_confirm_owner(const struct pass *pass);
+
+/* demand.c: a Workload in the scheduler's terms. */
+struct demand {
+    struct sched_pod_set *pod_sets;
+    size_t count;
+    json_t *held; /* What the pod sets point to. */
+    struct error fault;
+};
+void demand_count(const struct pass *pass, struct demand *demand);
+void demand_clear(struct demand *demand);
+/* The fields that say who asks, without what it holds or where it may go. */
+struct sched_job demand_job(const struct pass *pass, const struct demand *demand);
+void demand_feed(const struct pass *pass, const struct demand *demand, enum standing standing);
+
+/* decisions.c */
+void decisions_pump(void *dispatch);
+bool decisions_blocked(const struct dispatch *dispatch);
+
+/* launch.c */
+json_t *launch_plan(const struct pass *pass, struct error *err);
+void launch_copy(const struct pass *pass);
+/* A new path for a built, listed or reported object, or for its collection. NULL if its kind is unknown. */
+char *copy_path(const json_t *object, const char *namespace, const char *name);
+bool copy_is_ours(const struct dispatch *dispatch, const json_t *object, const char *attempt);
+/* Whether an object is one of the jobs that make up a copy, rather than a PodGroup. */
+bool copy_is_job(const json_t *object);
+/* How many such objects there are, leaving out those being deleted. */
+size_t copy_jobs_in(const json_t *objects);
+
+/* census.c. True once run->census.found is complete; census_clear() it after use. */
+bool census_take(const struct pass *pass);
+void census_clear(struct census *census);
+/* A new path that lists this attempt's objects of one resource. */
+char *census_path(const struct pass *pass, const char *api_version, const char *resource);
+
+void supervise_copy(const struct pass *pass, const struct demand *demand);
+void stop_copy(const struct pass *pass);
+
+/* edits.c. True when the copy is up to date. */
+bool edits_carry(const struct pass *pass);
+/* Notes that the copy is being created from this plan. */
+void edits_begin(const struct pass *pass, const json_t *plan);
+
+/* resize.c */
+#define GROWTH_SUFFIX "+"
+void resize_admission(const struct pass *pass, const struct demand *demand);
+void resize_end(struct dispatch *dispatch, struct tracked *tracked);

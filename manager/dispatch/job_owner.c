@@ -1,0 +1,173 @@
+/* Answers dispatch's questions about ordinary jobs. */
+#include <stdio.h>
+
+#include "manager/dispatch/job_source.h"
+
+static struct job_source *source_of(struct owner *owner)
+{
+    return CONTAINER_OF(owner, struct job_source, owner);
+}
+
+json_t *job_source_get(const struct job_source *source, const char *key)
+{
+    json_auto_t *job = source->cache ? cache_get(source->cache, key) : NULL;
+    /* A job that has started is seen through, even if its namespace has since been excluded. */
+    bool ours = job && !object_deleting(job) &&
+                (job_start_mark(job).present ||
+                 catalog_manages_namespace(source->env->catalog, object_namespace(job)));
+    return ours ? json_incref(job) : NULL;
+}
+
+static char *owner_key_of(const json_t *workload)
+{
+    return xasprintf("%s/%s", object_namespace(workload),
+                     text_or(jx_str(object_controller(workload), "name"), ""));
+}
+
+static json_t *job_of(const struct job_source *source, const json_t *workload)
+{
+    AUTO_FREE char *key = owner_key_of(workload);
+    json_auto_t *job = job_source_get(source, key);
+    return jx_is(object_controller(workload), "uid", object_uid(job)) ? json_incref(job) : NULL;
+}
+
+uint64_t job_agreement(const json_t *job, const json_t *workload)
+{
+    AUTO_FREE char *basis = xasprintf(
+        "%lld %s %lld %d %s %s %s %s", (long long)jx_int(job, "metadata.generation", 0), object_uid(workload),
+        (long long)jx_int(workload, "metadata.generation", 0), workload_reserved(workload),
+        text_or(object_label(job, LABEL_QUEUE), ""), text_or(object_label(job, LABEL_PRIORITY_CLASS), ""),
+        text_or(object_label(job, LABEL_MAX_EXEC_TIME), ""),
+        text_or(object_annotation(job, ANNOTATION_GATED_BY), ""));
+    return text_hash(basis) ^ text_hash(object_annotation(job, ANNOTATION_MIN_PARALLELISM));
+}
+
+struct job_fit job_source_fit(const struct job_source *source, const char *key, const json_t *job,
+                              const json_t *workload)
+{
+    struct job_link *link = map_get(&source->links, key);
+    uint64_t agreement = workload ? job_agreement(job, workload) : 0;
+    if (workload && link && link->checked == agreement) {
+        return (struct job_fit){.verdict = FIT_AGREES};
+    }
+    struct job_fit fit = job_fit(source->kind, job, workload, source->env->catalog);
+    if (link && fit.verdict == FIT_AGREES) {
+        link->checked = agreement;
+    }
+    return fit;
+}
+
+static void describe_progress(const struct job_source *source, const json_t *workload, const json_t *record,
+                              struct owner_view *view)
+{
+    const struct job_kind *kind = source->kind;
+    const json_t *job = view->object;
+    const json_t *status =
+        jx_get(view->delegated ? job_copy_in(kind, jx_get(record, "objects")) : job, "status");
+    struct job_state state = job_state(kind, job, status);
+    bool suspended = job_suspended(kind, job);
+    if (status && (view->delegated || !suspended)) {
+        view->pods_ready = state.pods_ready;
+        view->reclaimable = job_reclaimable(kind, job, status, jx_get(workload, "spec.podSets"));
+    }
+    if (!view->delegated && suspended && !state.has_pods) {
+        struct job_step step = job_decide(&(struct job_view){.kind = kind,
+                                                             .job = job,
+                                                             .workload = workload,
+                                                             .outdated = true,
+                                                             .catalog = source->env->catalog});
+        view->stopped = step.action == JOB_NOTHING;
+        json_decref(step.value);
+    }
+}
+
+static void describe(struct owner *owner, const json_t *workload, const json_t *record,
+                     struct owner_view *view)
+{
+    const struct job_source *source = source_of(owner);
+    const struct job_kind *kind = source->kind;
+    if (source->cache && !cache_synced(source->cache)) {
+        return;
+    }
+    json_auto_t *job = job_of(source, workload);
+    AUTO_FREE char *job_key = owner_key_of(workload);
+    const struct job_link *link = job ? map_get(&source->links, job_key) : NULL;
+    AUTO_FREE char *key = object_key(workload);
+    if (!link || !text_is(link->workload_key, key)) {
+        view->presence = OWNER_GONE;
+        return;
+    }
+    struct job_state state = job_state(kind, job, jx_get(job, "status"));
+    struct start_mark mark = job_start_mark(job);
+    view->presence = OWNER_PRESENT;
+    view->object = json_incref(job);
+    view->delegated = job_is_delegated(kind, job);
+    view->outcome = state.outcome;
+    if (state.outcome != JOB_UNFINISHED) {
+        (void)snprintf(view->message, sizeof(view->message), "%s", state.message);
+        return;
+    }
+    view->held = mark.present && job_suspended(kind, job);
+    view->started = mark.present && text_is(mark.attempt, workload_attempt(workload).text);
+    __attribute__((cleanup(job_fit_clear))) struct job_fit fit =
+        job_source_fit(source, job_key, job, workload);
+    /* A job that its user has resumed must be suspended again before it queues, or it would pass for started.
+     */
+    view->outdated = fit.verdict != FIT_AGREES || (!workload_reserved(workload) && !job_suspended(kind, job));
+    if (fit.verdict == FIT_FAULT) {
+        view->obstacle = fit.fault;
+    } else if (view->delegated && !workload_cluster(workload)) {
+        view->needs = job_needs(kind, job, catalog_lookup(source->env->catalog), &view->obstacle);
+    }
+    if (workload_reserved(workload)) {
+        describe_progress(source, workload, record, view);
+    }
+}
+
+static json_t *build(struct owner *owner, const json_t *workload, const struct copy_options *options,
+                     UNUSED const char *name_suffix, struct error *err)
+{
+    json_auto_t *job = job_of(source_of(owner), workload);
+    return copy_build(source_of(owner)->kind, job, options, err);
+}
+
+static bool has_result(struct owner *owner, const json_t *workload, const json_t *objects)
+{
+    const struct job_kind *kind = source_of(owner)->kind;
+    const json_t *copy = job_copy_in(kind, objects);
+    json_auto_t *job = json_object_size(jx_get(copy, "status")) ? job_of(source_of(owner), workload) : NULL;
+    return job && job_copy_ended(kind, job, copy);
+}
+
+static void wake(struct owner *owner, const char *key)
+{
+    struct job_source *source = source_of(owner);
+    if (source->started && map_get(&source->links, key)) {
+        reconciler_touch(source->passes, key);
+    }
+}
+
+/* A kind that cannot be listed holds up only its own jobs. */
+static bool loaded(struct owner *owner)
+{
+    const struct cache *cache = source_of(owner)->cache;
+    return !cache || cache_synced(cache) || cache_fault(cache);
+}
+
+static bool absorb(struct owner *owner, json_t *object)
+{
+    struct cache *cache = source_of(owner)->cache;
+    if (cache) {
+        cache_absorb(cache, object);
+    }
+    return cache != NULL;
+}
+
+const struct owner_ops job_owner_ops = {
+    .describe = describe,
+    .build = build,
+    .has_result = has_result,
+    .wake = wake,
+    .loaded = loaded,
+    .absorb = absorb,
+};

@@ -1,0 +1,202 @@
+/* One pass over an ordinary job: keeps its Workload in step, and takes the step that job_decide() gives. */
+#include "manager/dispatch/job_source.h"
+#include "manager/dispatch/life.h"
+
+enum {
+    RECHECK_MS = 2000
+};
+
+static void warn_if_refused(const struct job_source *source, const char *key, const struct kube_reply *reply,
+                            const char *what)
+{
+    enum error_code code = reply->err ? reply->err->code : ERROR_NONE;
+    json_auto_t *job = code == ERROR_INVALID || code == ERROR_FORBIDDEN ? job_source_get(source, key) : NULL;
+    if (job) {
+        events_warning(source->env->events, job, "WriteRefused", "%s: %s", what, reply->err->message);
+    }
+}
+
+static bool on_job_written(void *arg, const char *key, const struct kube_reply *reply)
+{
+    struct job_source *source = arg;
+    json_auto_t *job = kube_reply_object(reply);
+    struct job_link *link = map_get(&source->links, key);
+    if (link && job) {
+        link->mirrored = link->writing;
+        link->unwritten_since_ms = 0;
+    }
+    if (source->cache && jx_is(job, "kind", source->kind->name)) {
+        cache_absorb(source->cache, job);
+    }
+    warn_if_refused(source, key, reply, "The job cannot be updated");
+    return false;
+}
+
+static bool on_workload_written(void *arg, const char *key, const struct kube_reply *reply)
+{
+    struct job_source *source = arg;
+    json_auto_t *workload = kube_reply_object(reply);
+    json_auto_t *job = workload ? job_source_get(source, key) : NULL;
+    struct job_link *link = map_get(&source->links, key);
+    /* What the server stored stands, even if its schema changed it. */
+    if (job && link && link->writing == job_agreement(job, NULL)) {
+        link->checked = job_agreement(job, workload);
+    }
+    if (jx_is(workload, "kind", "Workload")) {
+        cache_absorb(dispatch_workloads(source->dispatch), workload);
+    }
+    warn_if_refused(source, key, reply, "Its Workload cannot be written");
+    return false;
+}
+
+static void guard(json_t *patch, const json_t *object)
+{
+    jx_set(patch, "metadata.resourceVersion", jx_text(jx_str(object, "metadata.resourceVersion")));
+}
+
+static void mend_workload(struct job_source *source, const char *key, struct job_link *link,
+                          const json_t *job, const json_t *workload, struct job_fit *fit)
+{
+    AUTO_FREE char *path =
+        kube_path(KUEUE_API, "workloads", object_namespace(job), workload ? object_name(workload) : NULL);
+    json_auto_t *options = fit->verdict == FIT_REPLACE ? kube_delete_options(object_uid(workload)) : NULL;
+    struct kube_request request = {.method = options    ? "DELETE"
+                                             : workload ? "PATCH"
+                                                        : "POST",
+                                   .path = path,
+                                   .body = options ? options : fit->change};
+    if (fit->verdict == FIT_UPDATE) {
+        guard(fit->change, workload);
+    }
+    link->writing = options ? 0 : job_agreement(job, NULL);
+    reconciler_call(source->passes, key, source->env->api, &request, on_workload_written);
+}
+
+static void take_step(struct job_source *source, const char *key, const json_t *job,
+                      const struct job_step *step)
+{
+    const struct job_kind *kind = source->kind;
+    AUTO_FREE char *resource =
+        xasprintf("%s%s", kind->resource, step->action == JOB_WRITE_STATUS ? "/status" : "");
+    AUTO_FREE char *path = kube_path(kind->api_version, resource, object_namespace(job), object_name(job));
+    json_auto_t *body = NULL;
+    const char *method = "PATCH";
+    if (step->action == JOB_WRITE_STATUS) {
+        method = "PUT";
+        body = json_copy((json_t *)job);
+        json_object_set(body, "status", step->value);
+    } else if (step->action == JOB_DELETE) {
+        method = "DELETE";
+        body = kube_delete_options(object_uid(job));
+    } else {
+        body = json_incref(step->value);
+        guard(body, job);
+    }
+    reconciler_call(source->passes, key, source->env->api,
+                    &(struct kube_request){.method = method, .path = path, .body = body}, on_job_written);
+}
+
+/* A Workload that was deleted by force has left its copy running. The sweep stops it; no other may start
+ * before. */
+static bool copy_outlives_workload(const struct job_source *source, const json_t *job)
+{
+    struct start_mark mark = job_start_mark(job);
+    const struct worker *worker = mark.present ? roster_find(source->env->roster, mark.cluster) : NULL;
+    if (!worker) {
+        return false;
+    }
+    if (worker->fresh) {
+        json_auto_t *record = worker_attempt(worker, mark.attempt);
+        return json_array_size(jx_get(record, "objects")) || jx_int(record, "pods.live", 0);
+    }
+    const struct route route = catalog_route(source->env->catalog, object_namespace(job),
+                                             text_or(object_label(job, LABEL_QUEUE), ""));
+    return !worker->silent_since_ms || life_lost_policy(job, route.local_queue) != LOST_MOVE ||
+           clock_now_ms(source->env->clock) <
+               worker->silent_since_ms + source->env->settings->worker_lost_timeout_ms;
+}
+
+static bool has_waited(struct job_source *source, const char *key, struct job_link *link)
+{
+    int64_t now_ms = clock_now_ms(source->env->clock);
+    link->unwritten_since_ms = link->unwritten_since_ms ? link->unwritten_since_ms : now_ms;
+    int64_t left_ms = link->unwritten_since_ms + dispatch_patience_ms(source->dispatch) - now_ms;
+    if (left_ms > 0) {
+        reconciler_touch_after(source->passes, key, left_ms);
+    }
+    return left_ms <= 0;
+}
+
+static void hold_up(struct job_source *source, const char *key, const json_t *job, const char *reason,
+                    const char *message)
+{
+    events_warning(source->env->events, job, reason, "%s", message);
+    reconciler_touch_after(source->passes, key, RECHECK_MS);
+}
+
+/* Returns whether it made a call. */
+static bool advance_job(struct job_source *source, const char *key, struct job_link *link, const json_t *job,
+                        const json_t *workload, bool outdated)
+{
+    json_auto_t *record = workload ? dispatch_record(source->dispatch, workload) : NULL;
+    const json_t *copy = job_copy_in(source->kind, jx_get(record, "objects"));
+    uint64_t version = copy ? text_hash(jx_str(copy, "uid")) ^ text_hash(jx_str(copy, "resourceVersion")) : 0;
+    struct job_step step = job_decide(&(struct job_view){
+        .kind = source->kind,
+        .job = job,
+        .workload = workload,
+        .copy = copy,
+        .progress = dispatch_progress(source->dispatch, workload),
+        .outdated = outdated,
+        .copy_shown = copy && version == link->mirrored,
+        .catalog = source->env->catalog,
+        .wall_ms = clock_wall_ms(source->env->clock),
+    });
+    UNUSED json_auto_t *value = step.value;
+    if (step.fault.code != ERROR_NONE) {
+        hold_up(source, key, job, "CannotStart", step.fault.message);
+    } else if (step.action == JOB_NOTHING && step.wake_in_ms > 0) {
+        reconciler_touch_after(source->passes, key, step.wake_in_ms);
+    }
+    if (step.action == JOB_NOTHING || (step.can_wait && !has_waited(source, key, link))) {
+        return false;
+    }
+    link->writing = step.mirrors ? version : 0;
+    take_step(source, key, job, &step);
+    return true;
+}
+
+void job_pass(void *arg, const char *key)
+{
+    struct job_source *source = arg;
+    struct job_link *link = map_get(&source->links, key);
+    json_auto_t *job = link ? job_source_get(source, key) : NULL;
+    if (!job) {
+        return;
+    }
+    json_auto_t *workload = cache_get(dispatch_workloads(source->dispatch), link->workload_key);
+    bool finished = job_state(source->kind, job, jx_get(job, "status")).outcome != JOB_UNFINISHED;
+    bool owned = jx_is(object_controller(workload), "uid", object_uid(job));
+    if (!finished && workload && !owned && (object_controller(workload) || !job_prebuilt(job))) {
+        hold_up(source, key, job, "WorkloadTaken",
+                "The Workload that it needs belongs to another job; delete that Workload");
+        return;
+    }
+    if (!finished && !workload && copy_outlives_workload(source, job)) {
+        hold_up(source, key, job, "Stopping",
+                "Its Workload was deleted by force; waiting for its copy to stop before it queues again");
+        return;
+    }
+    __attribute__((cleanup(job_fit_clear))) struct job_fit fit = {0};
+    if (!finished && !object_deleting(workload) && !workload_is(workload, "Finished")) {
+        fit = job_source_fit(source, key, job, workload);
+    }
+    if (advance_job(source, key, link, job, owned ? workload : NULL, fit.verdict != FIT_AGREES)) {
+        return;
+    }
+    if (fit.verdict == FIT_FAULT) {
+        hold_up(source, key, job, "CannotQueue", fit.fault.message);
+    } else if (fit.verdict != FIT_AGREES) {
+        mend_workload(source, key, link, job, workload, &fit);
+    }
+}

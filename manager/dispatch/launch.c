@@ -1,0 +1,246 @@
+/* Creates a placed Workload's objects on its worker, once. */
+#include <string.h>
+
+#include "common/kinds/abilities.h"
+#include "manager/dispatch/internal.h"
+
+enum {
+    REFUSAL_SETBACK_MS = 2000,
+    MAX_CREATE_FAILURES = 5,
+    MAX_NAME_WAITS = 10, /* About 15 s of backoff. */
+    EARLIER_ATTEMPTS_CHECKED = 8,
+    EARLIER_COPY_POLL_MS = 200,
+};
+
+char *copy_path(const json_t *object, const char *namespace, const char *name)
+{
+    const char *api_version = text_or(jx_str(object, "apiVersion"), "");
+    const char *resource = kinds_resource_of(api_version, text_or(jx_str(object, "kind"), ""));
+    return resource ? kube_path(api_version, resource, namespace, name) : NULL;
+}
+
+bool copy_is_ours(const struct dispatch *dispatch, const json_t *object, const char *attempt)
+{
+    return text_is(object_label(object, LABEL_ORIGIN), dispatch->env.settings->origin) &&
+           text_is(object_label(object, LABEL_ATTEMPT), attempt);
+}
+
+bool copy_is_job(const json_t *object)
+{
+    return kinds_find(text_or(jx_str(object, "apiVersion"), ""), text_or(jx_str(object, "kind"), "")) != NULL;
+}
+
+size_t copy_jobs_in(const json_t *objects)
+{
+    size_t count = 0;
+    JX_EACH (objects, object) {
+        count += copy_is_job(object) && !jx_true(object, "deleting");
+    }
+    return count;
+}
+
+json_t *launch_plan(const struct pass *pass, struct error *err)
+{
+    const struct dispatch_env *env = &pass->dispatch->env;
+    const struct worker *worker = pass->view.worker;
+    const json_t *job = pass->owner->object;
+    bool runs_kueue = !worker->is_manager && jx_has(worker->abilities, ABILITY_KUEUE);
+    json_auto_t *infos = workload_infos(pass->workload, env->catalog, !runs_kueue);
+    /* Beside its original a copy needs another name: one no longer than a kind's limit let the original be.
+     */
+    AUTO_FREE char *digest = worker->is_manager ? text_digest(object_uid(job), 5) : NULL;
+    AUTO_FREE char *suffix = digest ? xasprintf("-%s", digest) : xstrdup("");
+    AUTO_FREE char *name = xasprintf("%.*s%s", digest ? 40 : 253, object_name(job), suffix);
+    char *cut_at_dot = strstr(name, ".-");
+    if (cut_at_dot) {
+        *cut_at_dot = '-';
+    }
+    struct copy_options options = {
+        .name = name,
+        .origin = env->settings->origin,
+        .job_uid = object_uid(job),
+        .attempt = pass->tracked->attempt,
+        .fence = life_lost_policy(job, pass->view.route.local_queue) == LOST_FENCE,
+        .keep_queue_label = runs_kueue,
+        .infos = infos,
+        .abilities = worker->abilities,
+        .worker_settings = worker->settings,
+        .lookup = catalog_lookup(env->catalog),
+    };
+    return pass->tracked->owner->ops->build(pass->tracked->owner, pass->workload, &options, suffix, err);
+}
+
+static void refuse(struct dispatch *dispatch, struct tracked *tracked, const char *cause)
+{
+    AUTO_FREE char *why = xasprintf("refused the copy: %s", cause);
+    tracked_set_back(dispatch, tracked, REFUSAL_SETBACK_MS, why);
+    run_find(dispatch, tracked, "CopyRefused", "Worker %s %s", tracked->cluster, why);
+}
+
+static void next_object(struct run *run)
+{
+    run->may_exist |= copy_is_job(json_array_get(run->plan, 0));
+    run->create_failures = 0;
+    json_array_remove(run->plan, 0);
+}
+
+static struct tracked *launching(const struct dispatch *dispatch, const char *key)
+{
+    struct tracked *tracked = map_get(&dispatch->tracked, key);
+    return tracked && tracked->cluster && tracked->run && json_array_size(tracked->run->plan) ? tracked
+                                                                                              : NULL;
+}
+
+static bool on_created(void *arg, const char *key, const struct kube_reply *reply)
+{
+    struct dispatch *dispatch = arg;
+    struct tracked *tracked = launching(dispatch, key);
+    if (!tracked) {
+        return true;
+    }
+    struct run *run = tracked->run;
+    switch (reply->err ? reply->err->code : ERROR_NONE) {
+    case ERROR_NONE:
+        next_object(run);
+        return true;
+    case ERROR_EXISTS:
+        run->name_taken = true;
+        return run->create_failures == 0;
+    case ERROR_NO_ANSWER:
+        run->may_exist = true;
+        run->in_doubt_until_ms = clock_now_ms(dispatch->env.clock) + KUBE_TIMEOUT_MS;
+        /* A broken webhook on the worker answers 500 for ever. */
+        if (reply->status == 500 && ++run->create_failures >= MAX_CREATE_FAILURES) {
+            refuse(dispatch, tracked, reply->err->message);
+        }
+        return false;
+    case ERROR_NOT_SENT:
+    case ERROR_UNAUTHORIZED:
+    case ERROR_CONFLICT:
+    case ERROR_EXPIRED:
+        return false;
+    default:
+        refuse(dispatch, tracked, reply->err->message);
+        return true;
+    }
+}
+
+static bool on_namesake_read(void *arg, const char *key, const struct kube_reply *reply)
+{
+    struct dispatch *dispatch = arg;
+    struct tracked *tracked = launching(dispatch, key);
+    if (!tracked || (reply->err && reply->err->code != ERROR_NOT_FOUND)) {
+        return false;
+    }
+    struct run *run = tracked->run;
+    json_auto_t *found = kube_reply_object(reply);
+    run->name_taken = false;
+    if (reply->err) {
+        /* It may have been ours, with pods that are still stopping. */
+        run->may_exist = true;
+    } else if (copy_is_ours(dispatch, found, tracked->attempt)) {
+        next_object(run);
+    } else if (text_is(object_label(found, LABEL_ORIGIN), dispatch->env.settings->origin) &&
+               ++run->create_failures < MAX_NAME_WAITS) {
+        /* An earlier attempt's or an earlier job's, which is on its way out. */
+        return false;
+    } else {
+        const json_t *wanted = json_array_get(run->plan, 0);
+        AUTO_FREE char *cause =
+            xasprintf("a %s named %s already exists there and is not this job's; delete it or rename the job",
+                      text_or(jx_str(wanted, "kind"), ""), object_name(wanted));
+        refuse(dispatch, tracked, cause);
+    }
+    return true;
+}
+
+/* The worker that still shows an earlier attempt, as a lost one does on its return; or NULL. */
+static const char *earlier_copy(const struct pass *pass)
+{
+    int64_t evictions = workload_evictions(pass->workload);
+    for (int64_t back = 1; back <= evictions && back <= EARLIER_ATTEMPTS_CHECKED; back++) {
+        struct attempt earlier = attempt_of(object_uid(pass->workload), evictions - back);
+        MAP_EACH (roster_workers(pass->dispatch->env.roster), at) {
+            const struct worker *worker = at.value;
+            json_auto_t *record =
+                worker->fresh && worker->reachable ? worker_attempt(worker, earlier.text) : NULL;
+            if (jx_int(record, "pods.live", 0) > 0 || copy_jobs_in(jx_get(record, "objects"))) {
+                return worker->name;
+            }
+        }
+    }
+    return NULL;
+}
+
+static bool make_plan(const struct pass *pass)
+{
+    struct run *run = pass->tracked->run;
+    const json_t *record = pass->view.record;
+    /* What an earlier leader created, and whether it has been removed since, shows only in a report. */
+    if (pass->owner->outdated || (!run->placed_by_us && !pass->view.worker->fresh)) {
+        return false;
+    }
+    if (jx_int(record, "pods.live", 0) > 0 && !copy_jobs_in(jx_get(record, "objects"))) {
+        run_find(pass->dispatch, pass->tracked, "CopyLost", "Its copy was removed from worker %s",
+                 pass->tracked->cluster);
+        return false;
+    }
+    const char *earlier = earlier_copy(pass);
+    if (earlier) {
+        events_waiting(pass->dispatch->env.events, pass->owner->object, "Stopping",
+                       "Waiting for an earlier copy on worker %s to stop", earlier);
+        pass_again(pass, EARLIER_COPY_POLL_MS);
+        return false;
+    }
+    struct error err = {0};
+    json_auto_t *plan = launch_plan(pass, &err);
+    if (!plan) {
+        refuse(pass->dispatch, pass->tracked, err.message);
+        return false;
+    }
+    run->copies = copy_jobs_in(plan);
+    run->plan = json_array();
+    JX_EACH (plan, object) {
+        bool there = false;
+        JX_EACH (jx_get(record, "objects"), reported) {
+            there |= jx_is(reported, "kind", jx_str(object, "kind")) &&
+                     jx_is(reported, "name", object_name(object));
+        }
+        if (!there) {
+            json_array_append(run->plan, object);
+        }
+    }
+    if (run->placed_by_us) {
+        edits_begin(pass, plan);
+    }
+    return true;
+}
+
+void launch_copy(const struct pass *pass)
+{
+    struct tracked *tracked = pass->tracked;
+    struct run *run = tracked->run;
+    if (!run->plan && !make_plan(pass)) {
+        return;
+    }
+    const json_t *object = json_array_get(run->plan, 0);
+    if (!object) {
+        json_decref(run->plan);
+        run->plan = NULL;
+        run->progress = COPY_CREATED;
+        run->confirmed_ms = pass->view.now_ms;
+        tracked->owner->ops->wake(tracked->owner, tracked->owner_key);
+        return;
+    }
+    AUTO_FREE char *path =
+        copy_path(object, object_namespace(pass->workload), run->name_taken ? object_name(object) : NULL);
+    if (!path) {
+        refuse(pass->dispatch, tracked, "its kind is unknown");
+    } else if (pass->view.worker->reachable && run->name_taken) {
+        pass_call(pass, pass->view.worker->api, &(struct kube_request){.method = "GET", .path = path},
+                  on_namesake_read);
+    } else if (pass->view.worker->reachable) {
+        pass_call(pass, pass->view.worker->api,
+                  &(struct kube_request){.method = "POST", .path = path, .body = object}, on_created);
+    }
+}

@@ -1,0 +1,217 @@
+/* One pass over a Workload: gathers the view, asks life_decide(), tells the scheduler, and takes the step. */
+#include "manager/dispatch/internal.h"
+
+enum {
+    SOON_MS = 100,
+    SOON_UNDER_LOAD_MS = 2000,
+    LOADED_BACKLOG = 4,
+};
+
+int64_t dispatch_patience_ms(const struct dispatch *dispatch)
+{
+    return kube_backlog(dispatch->env.api) >= LOADED_BACKLOG ? SOON_UNDER_LOAD_MS : SOON_MS;
+}
+
+void pass_call(const struct pass *pass, struct kube_api *api, const struct kube_request *request,
+               reconcile_reply_fn *on_reply)
+{
+    reconciler_call(pass->dispatch->passes, pass->tracked->key, api, request, on_reply);
+}
+
+void pass_again(const struct pass *pass, int64_t delay_ms)
+{
+    reconciler_touch_after(pass->dispatch->passes, pass->tracked->key, delay_ms);
+}
+
+static void owner_view_clear(struct owner_view *view)
+{
+    json_decref(view->object);
+    json_decref(view->needs);
+    json_decref(view->clusters);
+    json_decref(view->reclaimable);
+    json_decref(view->group);
+    json_decref(view->once_sets);
+    json_decref(view->placement);
+}
+
+static void describe_owner(const struct tracked *tracked, const json_t *workload, const json_t *record,
+                           struct owner_view *view)
+{
+    if (!object_controller(workload)) {
+        view->presence = object_label(workload, LABEL_KUEUE_JOB_UID) &&
+                                 (tracked->owner || object_label(workload, LABEL_FORMAT))
+                             ? OWNER_GONE
+                             : OWNER_NONE;
+    } else if (tracked->owner) {
+        tracked->owner->ops->describe(tracked->owner, workload, record, view);
+    } else {
+        view->presence = OWNER_NONE;
+    }
+}
+
+/* Settles which decision, if any, is still to be stored. */
+static void review_decision(struct pass *pass)
+{
+    const json_t *workload = pass->workload;
+    bool stored =
+        workload_reserved(workload) && (workload_cluster(workload) || workload_is(workload, "Admitted"));
+    if (pass->owner->placement && !workload_reserved(workload)) {
+        struct run *run = run_for(pass->dispatch, pass->tracked, workload);
+        json_decref(run->decision);
+        run->decision = json_incref(pass->owner->placement);
+        run->decided_generation = jx_int(workload, "metadata.generation", 0);
+    }
+    struct run *run = pass->tracked->run;
+    if (!run || !run->decision) {
+        return;
+    }
+    pass->view.decision_in_doubt = jx_is(workload, "metadata.resourceVersion", run->decision_sent_for);
+    stored |= workload_reserved(workload) && !jx_str(run->decision, "worker");
+    if (!pass->view.decision_in_doubt &&
+        (stored || run->decided_generation != jx_int(workload, "metadata.generation", 0))) {
+        json_decref(run->decision);
+        run->decision = NULL;
+    }
+    pass->view.decision = run->decision;
+}
+
+static void gather(struct pass *pass, const json_t *record)
+{
+    struct dispatch *dispatch = pass->dispatch;
+    struct tracked *tracked = pass->tracked;
+    const struct dispatch_env *env = &dispatch->env;
+    const json_t *workload = pass->workload;
+    struct life_view *view = &pass->view;
+    *view = (struct life_view){
+        .workload = workload,
+        .owner = pass->owner,
+        .settings = env->settings,
+        .route = catalog_route(env->catalog, object_namespace(workload),
+                               text_or(jx_str(workload, "spec.queueName"), "")),
+        .now_ms = clock_now_ms(env->clock),
+        .wall_ms = clock_wall_ms(env->clock),
+        .wait_message = tracked->wait_message,
+        .admissions_blocked = decisions_blocked(dispatch),
+        .worker = tracked->cluster ? roster_find(env->roster, tracked->cluster) : NULL,
+        .record = record,
+    };
+    if (workload_reserved(workload)) {
+        const json_t *local_queue = view->route.local_queue;
+        view->route = catalog_route_from(env->catalog, jx_str(workload, "status.admission.clusterQueue"));
+        view->route.local_queue = local_queue;
+    }
+    if (tracked->run || ((workload_reserved(workload) || tracked->cluster) && !tracked->finished)) {
+        run_for(dispatch, tracked, workload);
+    }
+    review_decision(pass);
+    const struct run *run = tracked->run;
+    if (run) {
+        view->finding = run->finding;
+        view->watched_since_ms = run->watched_since_ms;
+        view->copy = run->progress;
+        view->copy_impossible = tracked->cluster && run->placed_by_us && !run->may_exist && !run->name_taken;
+        view->copy_has_result =
+            record && pass->owner->presence == OWNER_PRESENT &&
+            tracked->owner->ops->has_result(tracked->owner, workload, jx_get(record, "objects"));
+    }
+}
+
+/* Lets go of what the step shows to be over. */
+static void tidy(const struct pass *pass, const struct life_step *step)
+{
+    struct tracked *tracked = pass->tracked;
+    struct run *run = tracked->run;
+    bool holds = (workload_reserved(pass->workload) || tracked->cluster) && !tracked->finished;
+    if (run && step->standing != STANDING_DECIDED) {
+        json_decref(run->decision);
+        run->decision = NULL;
+        if (!holds) {
+            run_end(pass->dispatch, tracked);
+        } else if (!workload_may_run(pass->workload) || step->standing == STANDING_OUT) {
+            resize_end(pass->dispatch, tracked);
+        }
+    }
+    bool waits = step->standing == STANDING_WANTS_WORKER || (step->standing == STANDING_AS_STORED && !holds);
+    if (!waits || (step->action != LIFE_WRITE_STATUS && !pass->view.admissions_blocked)) {
+        text_replace(&tracked->wait_message, NULL);
+    }
+    bool starting = workload_may_run(pass->workload) && step->standing != STANDING_OUT &&
+                    pass->owner->presence == OWNER_PRESENT && !pass->owner->pods_ready &&
+                    !workload_is(pass->workload, "PodsReady");
+    tracked_set_unready(pass->dispatch, tracked, starting || step->standing == STANDING_DECIDED);
+}
+
+/* Whether a write that can wait has waited long enough. */
+static bool write_is_due(const struct pass *pass, const struct life_step *step)
+{
+    struct tracked *tracked = pass->tracked;
+    if (step->action != LIFE_WRITE_STATUS || step->haste != HASTE_SOON) {
+        tracked->unwritten_since_ms = 0;
+        return true;
+    }
+    if (!tracked->unwritten_since_ms) {
+        tracked->unwritten_since_ms = pass->view.now_ms;
+    }
+    int64_t left_ms = tracked->unwritten_since_ms + dispatch_patience_ms(pass->dispatch) - pass->view.now_ms;
+    if (left_ms > 0) {
+        pass_again(pass, left_ms);
+    }
+    return left_ms <= 0;
+}
+
+static void take_step(const struct pass *pass, const struct life_step *step, const struct demand *demand)
+{
+    if (step->wake_in_ms) {
+        pass_again(pass, step->wake_in_ms);
+    }
+    if (*step->delay && pass->owner->object && step->action != LIFE_WRITE_STATUS) {
+        events_warning(pass->dispatch->env.events, pass->owner->object, "WorkerSilent", "%s", step->delay);
+    }
+    bool due = write_is_due(pass, step);
+    if (step->action == LIFE_STOP_COPY) {
+        stop_copy(pass);
+    } else if (step->action == LIFE_RUN_COPY ||
+               (!due && pass->tracked->cluster && workload_may_run(pass->workload))) {
+        supervise_copy(pass, demand);
+    } else if (due) {
+        write_step(pass, step);
+    }
+}
+
+void pass_run(void *arg, const char *key)
+{
+    struct dispatch *dispatch = arg;
+    struct tracked *tracked = map_get(&dispatch->tracked, key);
+    json_auto_t *workload = cache_get(dispatch->workloads, key);
+    if (!tracked || !workload) {
+        return;
+    }
+    dispatch->unfed -= !tracked->fed;
+    tracked->fed = true;
+    json_auto_t *record = tracked->finished ? NULL : dispatch_record(dispatch, workload);
+    __attribute__((cleanup(owner_view_clear))) struct owner_view owner = {0};
+    describe_owner(tracked, workload, record, &owner);
+    if (owner.committing && !workload_reserved(workload)) {
+        return;
+    }
+    tracked->owner_gone &= owner.presence == OWNER_GONE;
+    bool unconfirmed = owner.presence == OWNER_GONE && object_controller(workload) && !tracked->owner_gone;
+    owner.presence = unconfirmed ? OWNER_UNKNOWN : owner.presence;
+
+    struct pass pass = {.dispatch = dispatch, .tracked = tracked, .workload = workload, .owner = &owner};
+    gather(&pass, record);
+    __attribute__((cleanup(demand_clear))) struct demand demand = {0};
+    if (!tracked->finished && (owner.outcome == JOB_UNFINISHED || owner.cut_short)) {
+        demand_count(&pass, &demand);
+    }
+    pass.view.bad_demand = demand.fault.code == ERROR_NONE ? NULL : &demand.fault;
+    struct life_step step = life_decide(&pass.view);
+    demand_feed(&pass, &demand, step.standing);
+    tidy(&pass, &step);
+    if (unconfirmed) {
+        write_confirm_owner(&pass);
+    } else {
+        take_step(&pass, &step, &demand);
+    }
+    json_decref(step.status);
+}

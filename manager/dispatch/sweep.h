@@ -1,0 +1,13 @@
+/* Deletes from workers whatever of this origin no running Workload claims: the copies of finished jobs once
+ * their time to be kept is up, and those of earlier attempts and deleted jobs at once. */
+#pragma once
+
+struct dispatch;
+struct sweep;
+
+struct sweep *sweep_new(struct dispatch *dispatch);
+void sweep_free(struct sweep *sweep);
+void sweep_touch(struct sweep *sweep, const char *worker, const char *attempt);
+void sweep_touch_worker(struct sweep *sweep, const char *worker);
+/* Leaves alone the copies of a Workload that exists but cannot be read. */
+void sweep_spare(struct sweep *sweep, const char *workload_uid);

@@ -1,0 +1,168 @@
+/* The little that is remembered about each Workload between passes. */
+#include <stdio.h>
+#include <string.h>
+
+#include "common/base/timestamp.h"
+#include "manager/dispatch/internal.h"
+#include "manager/dispatch/sweep.h"
+
+enum {
+    SETBACK_MAX_MS = 5 * 60 * 1000
+};
+
+struct run *run_for(struct dispatch *dispatch, struct tracked *tracked, const json_t *workload)
+{
+    struct attempt attempt = workload_attempt(workload);
+    if (tracked->run && !text_is(tracked->run->attempt.text, attempt.text)) {
+        run_end(dispatch, tracked);
+    }
+    if (!tracked->run) {
+        tracked->run = NEW(struct run);
+        tracked->run->attempt = attempt;
+        tracked->run->watched_since_ms = clock_now_ms(dispatch->env.clock);
+    }
+    return tracked->run;
+}
+
+void run_end(struct dispatch *dispatch, struct tracked *tracked)
+{
+    struct run *run = tracked->run;
+    if (!run) {
+        return;
+    }
+    resize_end(dispatch, tracked);
+    census_clear(&run->census);
+    json_decref(run->decision);
+    json_decref(run->plan);
+    json_decref(run->edits);
+    json_decref(run->edit_due);
+    free(run->decision_sent_for);
+    free(run->finding);
+    free(run->edit_refusal);
+    free(run);
+    tracked->run = NULL;
+}
+
+void run_find(struct dispatch *dispatch, struct tracked *tracked, const char *reason, const char *format, ...)
+{
+    if (tracked->run->finding) {
+        return;
+    }
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *message = xvasprintf(format, args);
+    va_end(args);
+    struct finding *finding = NEW(struct finding);
+    (void)snprintf(finding->reason, sizeof(finding->reason), "%s", reason);
+    (void)snprintf(finding->message, sizeof(finding->message), "%s", message);
+    tracked->run->finding = finding;
+    reconciler_touch(dispatch->passes, tracked->key);
+}
+
+void tracked_set_back(struct dispatch *dispatch, struct tracked *tracked, int64_t first_ms, const char *why)
+{
+    if (!tracked->setbacks) {
+        tracked->setbacks = json_object();
+    }
+    int64_t count = jx_int(json_object_get(tracked->setbacks, tracked->cluster), "count", 0) + 1;
+    int64_t wait_ms = first_ms || count > 1 ? backoff_ms((unsigned)count, first_ms ? first_ms : 1000,
+                                                         SETBACK_MAX_MS, clock_random(dispatch->env.clock))
+                                            : 0;
+    json_object_set_new(tracked->setbacks, tracked->cluster,
+                        json_pack("{sI sI so}", "count", (json_int_t)count, "untilMs",
+                                  (json_int_t)(clock_now_ms(dispatch->env.clock) + wait_ms), "why",
+                                  jx_text(why)));
+}
+
+void tracked_set_unready(struct dispatch *dispatch, struct tracked *tracked, bool unready)
+{
+    if (tracked->unready == unready) {
+        return;
+    }
+    bool was_blocked = decisions_blocked(dispatch);
+    tracked->unready = unready;
+    dispatch->unready = unready ? dispatch->unready + 1 : dispatch->unready - 1;
+    if (was_blocked != decisions_blocked(dispatch)) {
+        timer_start(dispatch->pump, 0);
+        dispatch_touch_all(dispatch, "");
+    }
+}
+
+static void set_placement(struct dispatch *dispatch, struct tracked *tracked, const char *cluster,
+                          const char *attempt, bool finished)
+{
+    if (text_is(tracked->cluster, cluster) && text_is(tracked->attempt, attempt) &&
+        tracked->finished == finished) {
+        return;
+    }
+    if (cluster && !finished) {
+        roster_hold(dispatch->env.roster, cluster, 1);
+    }
+    if (tracked->cluster) {
+        map_remove(&dispatch->by_attempt, tracked->attempt);
+        sweep_touch(dispatch->sweep, tracked->cluster, tracked->attempt);
+        if (!tracked->finished) {
+            roster_hold(dispatch->env.roster, tracked->cluster, -1);
+        }
+    }
+    text_replace(&tracked->cluster, cluster);
+    text_replace(&tracked->attempt, attempt);
+    tracked->finished = finished;
+    if (cluster) {
+        map_put(&dispatch->by_attempt, attempt, tracked);
+    }
+}
+
+static void set_owner(struct dispatch *dispatch, struct tracked *tracked, const json_t *workload)
+{
+    const json_t *reference = object_controller(workload);
+    if (!reference) {
+        /* An orphaning delete strips the reference; the kind is still needed to find the copy. */
+        return;
+    }
+    AUTO_FREE char *kind = xasprintf("%s %s", text_or(jx_str(reference, "apiVersion"), ""),
+                                     text_or(jx_str(reference, "kind"), ""));
+    AUTO_FREE char *key =
+        xasprintf("%s/%s", object_namespace(workload), text_or(jx_str(reference, "name"), ""));
+    tracked->owner = map_get(&dispatch->owners, kind);
+    text_replace(&tracked->owner_key, key);
+}
+
+void tracked_free(struct dispatch *dispatch, struct tracked *tracked)
+{
+    run_end(dispatch, tracked);
+    json_decref(tracked->setbacks);
+    free(tracked->owner_key);
+    free(tracked->cluster);
+    free(tracked->attempt);
+    free(tracked->wait_message);
+    map_remove(&dispatch->tracked, tracked->key);
+    free(tracked);
+}
+
+void tracked_update(struct dispatch *dispatch, const char *key, const json_t *workload)
+{
+    struct tracked *tracked = map_get(&dispatch->tracked, key);
+    if (!tracked) {
+        tracked = NEW(struct tracked);
+        tracked->key = map_put(&dispatch->tracked, key, tracked);
+        dispatch->unfed++;
+    }
+    const char *cluster = workload_cluster(workload);
+    struct attempt attempt = workload_attempt(workload);
+    tracked->holds = workload_reserved(workload);
+    set_owner(dispatch, tracked, workload);
+    set_placement(dispatch, tracked, cluster, cluster ? attempt.text : NULL,
+                  workload_is(workload, "Finished"));
+    if (tracked->owner) {
+        tracked->owner->ops->wake(tracked->owner, tracked->owner_key);
+    }
+    if (workload) {
+        dispatch_touch(dispatch, key);
+        return;
+    }
+    scheduler_remove(dispatch->env.scheduler, key);
+    tracked_set_unready(dispatch, tracked, false);
+    dispatch->unfed -= !tracked->fed;
+    tracked_free(dispatch, tracked);
+}

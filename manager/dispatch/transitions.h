@@ -1,0 +1,23 @@
+/* The changes that a Workload's status goes through. Each edits a private copy of it in place. Pure. */
+#pragma once
+
+#include "manager/dispatch/workload.h"
+
+/* Makes status.admissionChecks list the checks that the queue applies to the flavors held. */
+void status_sync_checks(json_t *status, const struct route *route, int64_t wall_ms);
+/* The first check in this state, or NULL. */
+const json_t *status_check_in(const json_t *status, const char *state);
+/* Whether all checks but the queue's MultiKueue check are Ready. */
+bool status_checks_ready(const json_t *status, const struct route *route);
+
+void status_wait(json_t *status, const char *reason, const char *message, int64_t wall_ms);
+void status_reserve(json_t *status, const json_t *admission, const struct route *route, int64_t wall_ms);
+/* The worker is NULL for a job that runs on the manager. */
+void status_admit(json_t *status, const char *worker, const struct route *route, int64_t wall_ms);
+/* Keeps the quota and the placement, which status_release() gives back once the pods are gone. */
+void status_evict(json_t *status, const char *reason, const char *message, int64_t wall_ms);
+void status_release(json_t *status, int64_t wall_ms);
+/* Notes that what kept an evicted Workload out of its queue has passed. */
+void status_requeue(json_t *status, int64_t wall_ms);
+/* Counts one more requeue and sets its time. False, with nothing changed, if that would exceed the limit. */
+bool status_back_off(json_t *status, const struct settings *settings, int64_t wall_ms);

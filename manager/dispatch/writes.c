@@ -1,0 +1,221 @@
+/* The writes that dispatch makes on the manager, and the Events that follow from them. */
+#include "common/base/log.h"
+#include "manager/dispatch/internal.h"
+
+enum news {
+    NEWS_WAITS = 1,
+    NEWS_ADMITTED = 2,
+    NEWS_EVICTED = 4,
+    NEWS_UNSATISFIED = 8,
+};
+
+/* Enough of the Workload's owner, or else of the Workload, to address an Event. */
+static json_t *event_subject(const json_t *workload)
+{
+    const json_t *owner = object_controller(workload);
+    if (!owner) {
+        return jx_ref(workload);
+    }
+    return json_pack("{ss? ss? s{ss ss? ss?}}", "apiVersion", jx_str(owner, "apiVersion"), "kind",
+                     jx_str(owner, "kind"), "metadata", "namespace", object_namespace(workload), "name",
+                     jx_str(owner, "name"), "uid", jx_str(owner, "uid"));
+}
+
+static const char *said(const json_t *status, const char *type, const char *field)
+{
+    return text_or(jx_str(condition_find(status, type), field), "");
+}
+
+static unsigned news_in(const json_t *before, const json_t *after)
+{
+    unsigned news = 0;
+    if (!text_is(said(before, "Evicted", "status"), "True") && condition_true(after, "Evicted")) {
+        news |= NEWS_EVICTED;
+    }
+    if (!condition_true(before, "Admitted") && condition_true(after, "Admitted")) {
+        news |= NEWS_ADMITTED;
+    }
+    if (!jx_get(before, "admission") && !jx_get(after, "admission") &&
+        !text_is(said(before, "QuotaReserved", "message"), said(after, "QuotaReserved", "message"))) {
+        news |= NEWS_WAITS;
+    }
+    if (text_is(said(after, "Admitted", "reason"), "UnsatisfiedChecks") &&
+        !text_is(said(before, "Admitted", "message"), said(after, "Admitted", "message"))) {
+        news |= NEWS_UNSATISFIED;
+    }
+    return news;
+}
+
+static void announce(struct dispatch *dispatch, const char *key, const json_t *workload, unsigned news)
+{
+    struct events *events = dispatch->env.events;
+    const json_t *status = jx_get(workload, "status");
+    const char *cluster = workload_cluster(workload);
+    json_auto_t *subject = event_subject(workload);
+    if (news & NEWS_EVICTED) {
+        events_warning(events, subject, said(status, "Evicted", "reason"), "%s",
+                       said(status, "Evicted", "message"));
+        log_info("evicted", "workload", key, "reason", said(status, "Evicted", "reason"), "cause",
+                 said(status, "Evicted", "message"));
+    }
+    if (news & NEWS_ADMITTED) {
+        events_normal(events, subject, "Admitted", "Workload %s was admitted by ClusterQueue %s%s%s",
+                      object_name(workload), text_or(jx_str(status, "admission.clusterQueue"), ""),
+                      cluster ? " and placed on " : "", text_or(cluster, ""));
+        log_debug("admitted", "workload", key, "cluster", cluster);
+    }
+    if (news & (NEWS_WAITS | NEWS_UNSATISFIED)) {
+        events_waiting(events, subject, "Pending", "%s",
+                       said(status, news & NEWS_WAITS ? "QuotaReserved" : "Admitted", "message"));
+    }
+}
+
+static bool on_written(void *arg, const char *key, const struct kube_reply *reply)
+{
+    struct dispatch *dispatch = arg;
+    enum error_code code = reply->err ? reply->err->code : ERROR_NONE;
+    json_auto_t *workload = kube_reply_object(reply);
+    if (jx_is(workload, "kind", "Workload")) {
+        cache_absorb(dispatch->workloads, workload);
+    }
+    if (code == ERROR_INVALID || code == ERROR_FORBIDDEN) {
+        json_auto_t *stored = cache_get(dispatch->workloads, key);
+        json_auto_t *subject = event_subject(stored);
+        log_warn("a write to a Workload was refused", "workload", key, "error", reply->err->message);
+        if (subject) {
+            events_warning(dispatch->env.events, subject, "WriteRefused",
+                           "Its Workload cannot be updated: %s", reply->err->message);
+        }
+    }
+    return false;
+}
+
+static bool on_status_written(void *arg, const char *key, const struct kube_reply *reply)
+{
+    struct dispatch *dispatch = arg;
+    on_written(dispatch, key, reply);
+    struct tracked *tracked = map_get(&dispatch->tracked, key);
+    if (!tracked || reply->err) {
+        return false;
+    }
+    tracked->unwritten_since_ms = 0;
+    if (tracked->news) {
+        json_auto_t *workload = cache_get(dispatch->workloads, key);
+        announce(dispatch, key, workload, tracked->news);
+    }
+    return false;
+}
+
+void write_status(const struct pass *pass, const json_t *status, enum kube_priority priority)
+{
+    const json_t *workload = pass->workload;
+    /* The server takes everything but the status from the stored object. */
+    json_auto_t *body = json_pack("{ss ss s{ss ss ss ss?} so}", "apiVersion", KUEUE_API, "kind", "Workload",
+                                  "metadata", "namespace", object_namespace(workload), "name",
+                                  object_name(workload), "uid", object_uid(workload), "resourceVersion",
+                                  jx_str(workload, "metadata.resourceVersion"), "status", jx_ref(status));
+    AUTO_FREE char *path =
+        kube_path(KUEUE_API, "workloads/status", object_namespace(workload), object_name(workload));
+    pass->tracked->news = news_in(jx_get(workload, "status"), status);
+    pass_call(pass, pass->dispatch->env.api,
+              &(struct kube_request){.method = "PUT", .path = path, .body = body, .priority = priority},
+              on_status_written);
+}
+
+static void patch_workload(const struct pass *pass, const char *field, json_t *value,
+                           enum kube_priority priority)
+{
+    json_auto_t *body = json_pack("{s{ss?}}", "metadata", "resourceVersion",
+                                  jx_str(pass->workload, "metadata.resourceVersion"));
+    jx_set(body, field, value);
+    AUTO_FREE char *path =
+        kube_path(KUEUE_API, "workloads", object_namespace(pass->workload), object_name(pass->workload));
+    pass_call(pass, pass->dispatch->env.api,
+              &(struct kube_request){.method = "PATCH", .path = path, .body = body, .priority = priority},
+              on_written);
+}
+
+static json_t *other_finalizers(const json_t *workload)
+{
+    json_t *others = json_array();
+    JX_EACH (jx_get(workload, "metadata.finalizers"), finalizer) {
+        if (!jx_is(finalizer, "", FINALIZER_IN_USE)) {
+            json_array_append(others, finalizer);
+        }
+    }
+    return others;
+}
+
+static void delete_object(const struct pass *pass, const char *api_version, const char *resource,
+                          const json_t *object, enum kube_priority priority)
+{
+    json_auto_t *options = kube_delete_options(object_uid(object));
+    AUTO_FREE char *path = kube_path(api_version, resource, object_namespace(object), object_name(object));
+    pass_call(pass, pass->dispatch->env.api,
+              &(struct kube_request){.method = "DELETE", .path = path, .body = options, .priority = priority},
+              on_written);
+}
+
+static void note_status(const struct pass *pass, const struct life_step *step)
+{
+    struct tracked *tracked = pass->tracked;
+    if (step->standing == STANDING_DECIDED) {
+        tracked->run->placed_by_us = true;
+        text_replace(&tracked->run->decision_sent_for, jx_str(pass->workload, "metadata.resourceVersion"));
+    }
+    const json_t *eviction = condition_find(step->status, "Evicted");
+    if (tracked->cluster && !workload_is(pass->workload, "Evicted") &&
+        condition_true(step->status, "Evicted") &&
+        (jx_is(eviction, "reason", "StartDeadline") || jx_is(eviction, "reason", "PodsReadyTimeout"))) {
+        tracked_set_back(pass->dispatch, tracked, 0, "did not start its pods in time");
+    }
+}
+
+void write_step(const struct pass *pass, const struct life_step *step)
+{
+    enum kube_priority priority = step->haste == HASTE_LAZY ? KUBE_LAZY : KUBE_NORMAL;
+    const struct owner *owner = pass->tracked->owner;
+    switch (step->action) {
+    case LIFE_WRITE_STATUS:
+        note_status(pass, step);
+        write_status(pass, step->status, priority);
+        break;
+    case LIFE_DEACTIVATE:
+        patch_workload(pass, "spec.active", json_false(), priority);
+        break;
+    case LIFE_DROP_FINALIZER:
+        patch_workload(pass, "metadata.finalizers", other_finalizers(pass->workload), priority);
+        break;
+    case LIFE_DELETE:
+        delete_object(pass, KUEUE_API, "workloads", pass->workload, priority);
+        break;
+    case LIFE_DELETE_OWNER:
+        delete_object(pass, owner->api_version, owner->resource, pass->owner->object, priority);
+        break;
+    default:
+        break;
+    }
+}
+
+static bool on_owner_read(void *arg, const char *key, const struct kube_reply *reply)
+{
+    struct dispatch *dispatch = arg;
+    struct tracked *tracked = map_get(&dispatch->tracked, key);
+    json_auto_t *object = kube_reply_object(reply);
+    if (!tracked || !tracked->owner) {
+        return true;
+    }
+    tracked->owner_gone = object ? tracked->owner->ops->absorb(tracked->owner, object)
+                                 : reply->err && reply->err->code == ERROR_NOT_FOUND;
+    return tracked->owner_gone;
+}
+
+void write_confirm_owner(const struct pass *pass)
+{
+    const struct owner *owner = pass->tracked->owner;
+    const char *name = text_or(jx_str(object_controller(pass->workload), "name"), "-");
+    AUTO_FREE char *path =
+        kube_path(owner->api_version, owner->resource, object_namespace(pass->workload), name);
+    pass_call(pass, pass->dispatch->env.api, &(struct kube_request){.method = "GET", .path = path},
+              on_owner_read);
+}
