@@ -11,3 +11,4 @@ function(davit_fuzzer name)
 endfunction()
 
 davit_fuzzer(quantity davit_base)
+davit_fuzzer(job_spec davit_kinds)
