@@ -47,7 +47,7 @@ static bool has_only(const json_t *entry, const char *what, const char *const *a
         }
         if (!*known && kubeconfig_given(value)) {
             /* A slip such as "token:abc: x" puts a credential in the key. */
-            return error_set(err, ERROR_INVALID,
+            return error_set(err, ERROR_FORBIDDEN,
                              "%s field \"%.*s\" is not allowed in a worker's kubeconfig; %s", what,
                              (int)strcspn(field, ": =."), field, mend_for(field));
         }
@@ -109,12 +109,12 @@ static bool vet_exec(const json_t *exec, const json_t *exec_plugins, struct erro
     }
     const char *command = text_or(jx_str(exec, "command"), "");
     if (variable) {
-        return error_set(err, ERROR_INVALID,
+        return error_set(err, ERROR_FORBIDDEN,
                          "exec plugin \"%s\" may not set %s; remove it, or add %s=* to that plugin's "
                          "--allow-exec-plugin",
                          command, variable, variable);
     }
-    return error_set(err, ERROR_INVALID,
+    return error_set(err, ERROR_FORBIDDEN,
                      "exec plugin \"%s\" is not allowed with these arguments; use a token, or name it in the "
                      "manager's --allow-exec-plugin",
                      command);

@@ -10,6 +10,9 @@ enum {
     PAGE_TIMEOUT_MS = 60000,
     WATCH_SECONDS = 300, /* Up to twice this, so that watches do not all reconnect at once. */
     WATCH_GRACE_MS = 15000,
+    /* A watch is answered at once, even if it has nothing to say. A busy server gets longer each time. */
+    OPEN_BASE_MS = 5000,
+    OPEN_MAX_MS = 30000,
     BACKOFF_BASE_MS = 100,
     BACKOFF_MAX_MS = 4000,
     /* A server answers 200 first, and only then sends what was missed, or says that it is too late. */
@@ -33,7 +36,7 @@ struct watch {
     char *page;    /* The token of the list's next page. */
     struct link_transfer *transfer;
     struct framer framer;
-    struct timer *timer; /* Without a transfer it starts one; with one it ends the catching up. */
+    struct timer *timer; /* Starts a transfer, or ends the wait for its answer, or its catching up. */
     int64_t opened_ms;
     bool progressed;
     unsigned failures;
@@ -160,6 +163,7 @@ static void on_opened(void *arg, UNUSED const struct http_response *response)
     if (!watch->framer.is_list) {
         watch->opened_ms = clock_now_ms(watch->watches->clock);
         watch->progressed = false;
+        timer_stop(watch->timer);
         if (watch->failed) {
             timer_start(watch->timer, CATCH_UP_MS);
         }
@@ -215,6 +219,7 @@ static void connect_watch(struct watch *watch)
         add_parameter(&path, "resourceVersion", watch->version);
         request.accept = watch->metadata_only ? METADATA_FORM("PartialObjectMetadata") : NULL;
         request.timeout_ms = (int64_t)seconds * 1000 + WATCH_GRACE_MS;
+        timer_start(watch->timer, backoff_ms(watch->failures, OPEN_BASE_MS, OPEN_MAX_MS, 0));
     }
     request.path = path.data;
     watch->transfer = link_send(watch->watches->link, &request, &handler, watch);
@@ -229,6 +234,8 @@ static void on_timer(void *arg)
         retry(watch, unreported);
     } else if (!watch->transfer) {
         connect_watch(watch);
+    } else if (!watch->opened_ms) {
+        retry(watch, &(struct error){ERROR_NO_ANSWER, "the server does not answer the watch"});
     } else {
         watch->failed = false;
         emit(watch, (struct kube_event){.type = KUBE_RESUMED, .version = watch->version});

@@ -48,6 +48,7 @@ struct survey {
     struct source *signs[COUNT_OF(yunikorn_signs)];
     struct map kinds; /* By ability. */
     bool has_interests;
+    bool has_unserved_sources;
     bool all_pods; /* Other people's Pods matter only for the room they take. */
     struct timer *review;
     struct error outage;
@@ -125,10 +126,20 @@ static bool pods_need_restart(const struct survey *survey)
     return survey->all_pods ? is_forbidden(survey->nodes) : source_current(survey->nodes);
 }
 
+/* An API server that has just started may leave a CRD out of discovery, so that alone drops no copy. */
+static bool is_withdrawn(const struct kind *kind)
+{
+    if (kind->served || !kind->source) {
+        return false;
+    }
+    const struct error *fault = source_fault(kind->source);
+    return source_size(kind->source) == 0 || (fault && fault->code == ERROR_NOT_FOUND);
+}
+
 static void on_source(void *arg)
 {
     struct survey *survey = arg;
-    if (pods_need_restart(survey)) {
+    if (pods_need_restart(survey) || survey->has_unserved_sources) {
         timer_ensure(survey->review, 0);
     }
     survey->changed(survey->arg);
@@ -149,25 +160,20 @@ static void follow_pods(struct survey *survey)
     survey->pods = follow(survey, watch, &pod_hooks, survey);
 }
 
-static void on_review(void *arg)
-{
-    struct survey *survey = arg;
-    if (pods_need_restart(survey)) {
-        follow_pods(survey);
-    }
-}
-
 static void follow_served_kinds(void *arg)
 {
     struct survey *survey = arg;
+    survey->has_unserved_sources = false;
     MAP_EACH (&survey->kinds, at) {
         struct kind *kind = at.value;
         const char *api_version = jx_str(kind->interest, "apiVersion");
         const char *resource = jx_str(kind->interest, "resource");
         kind->served = discovery_serves(survey->discovery, api_version, resource);
-        if (!kind->served) {
+        if (is_withdrawn(kind)) {
             source_free(kind->source);
             kind->source = NULL;
+        } else if (!kind->served) {
+            survey->has_unserved_sources |= kind->source != NULL;
         } else if (!kind->source && jx_true(kind->interest, "watch")) {
             AUTO_FREE char *path = kube_path(api_version, resource, NULL, NULL);
             kind->source = follow(survey, (struct kube_watch_spec){path, survey->origin_selector},
@@ -175,6 +181,15 @@ static void follow_served_kinds(void *arg)
         }
     }
     survey->changed(survey->arg);
+}
+
+static void on_review(void *arg)
+{
+    struct survey *survey = arg;
+    if (pods_need_restart(survey)) {
+        follow_pods(survey);
+    }
+    follow_served_kinds(survey);
 }
 
 static void kind_free(void *pointer)

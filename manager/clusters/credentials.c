@@ -169,9 +169,9 @@ static bool read_file(const char *path, struct buffer *text, struct error *err)
 static json_t *find_file(const char *folder, const char *location, struct fault *fault)
 {
     if (!folder) {
-        fault_set(
-            fault, INSECURE_KUBECONFIG,
-            "kubeconfigs by Path are turned off: give the manager --kubeconfig-folder, or use a Secret");
+        fault_set(fault, INSECURE_KUBECONFIG,
+                  "kubeconfigs by Path are turned off: set davit.kubeconfigFolder in the manager's "
+                  "configuration, or use a Secret");
         return NULL;
     }
     AUTO_FREE char *path = location[0] == '/' ? xstrdup(location) : xasprintf("%s/%s", folder, location);
