@@ -8,6 +8,8 @@
 
 /* Every replica's serving certificate has this name, so an agent can verify it behind any address. */
 #define MANAGER_SERVER_NAME "davit-manager"
+/* The condition that names fields which are set and which Davit does not implement. */
+#define CONDITION_IGNORED "FieldsIgnored"
 
 #define LABEL_QUEUE KUEUE_GROUP "/queue-name"
 #define LABEL_PRIORITY_CLASS KUEUE_GROUP "/priority-class"

@@ -38,8 +38,9 @@ static const struct shape spec_shape[] = {
 bool workload_is_for_our_job(const json_t *workload)
 {
     const json_t *owner = object_controller(workload);
-    return owner && (jx_is(owner, "kind", "HyperJob") || kinds_find(text_or(jx_str(owner, "apiVersion"), ""),
-                                                                    text_or(jx_str(owner, "kind"), "")));
+    return object_label(workload, LABEL_FORMAT) || jx_is(owner, "kind", "HyperJob") ||
+           (owner &&
+            kinds_find(text_or(jx_str(owner, "apiVersion"), ""), text_or(jx_str(owner, "kind"), "")));
 }
 
 static void set_default(json_t *object, const char *field, json_t *value)
@@ -73,19 +74,7 @@ static bool check_pod_set(const json_t *pod_set, struct error *err)
         return REFUSE("minCount must not exceed count");
     }
     json_auto_t *requests = pod_requests(jx_get(pod_set, "template.spec"), err);
-    if (!requests) {
-        return error_wrap(err, "template.spec");
-    }
-    static const char *const lists[] = {"template.spec.containers", "template.spec.initContainers"};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        JX_EACH (jx_get(pod_set, lists[i]), container) {
-            if (jx_get(container, "resources.requests.pods") || jx_get(container, "resources.limits.pods")) {
-                return REFUSE("%s[%zu] must not ask for \"pods\", which is counted for it", lists[i],
-                              JX_INDEX(container));
-            }
-        }
-    }
-    return true;
+    return requests || error_wrap(err, "template.spec");
 }
 
 static bool check_pod_sets(const json_t *pod_sets, struct error *err)

@@ -2,6 +2,7 @@
 #include "common/base/timestamp.h"
 #include "manager/dispatch/life.h"
 #include "manager/dispatch/transitions.h"
+#include "manager/queues/verdict.h"
 
 static bool is_stopped(const json_t *queue)
 {
@@ -94,9 +95,20 @@ static void decide_retention(const struct life_view *view, const json_t *status,
     }
 }
 
+static void name_ignored_fields(const struct life_view *view, json_t *status)
+{
+    AUTO_FREE char *message = ignored_fields_message(NULL, view->workload);
+    if (message) {
+        condition_set(status, CONDITION_IGNORED, true, "NotImplemented", message, view->wall_ms);
+    } else {
+        condition_remove(status, CONDITION_IGNORED);
+    }
+}
+
 void life_pending(const struct life_view *view, json_t *status, struct life_step *step)
 {
     step->standing = STANDING_BLOCKED;
+    name_ignored_fields(view, status);
     if (view->owner->placement) {
         /* Its group was admitted as a whole; whatever stands in the way now evicts it afterwards. */
         step->standing = STANDING_DECIDED;

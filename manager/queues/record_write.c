@@ -6,8 +6,6 @@
 #include "common/base/object.h"
 #include "manager/queues/quota_check.h"
 
-#define CONDITION_IGNORED "FieldsIgnored"
-
 static bool named_by_a_queue(const struct ledger *ledger, const char *name)
 {
     MAP_EACH (&ledger->queues->ledgers[CATALOG_CLUSTER_QUEUE].records, at) {

@@ -19,5 +19,5 @@ struct verdict verdict_of_cluster_queue(const struct catalog *catalog, const jso
 struct verdict verdict_of_local_queue(const json_t *queue, const struct verdict *feeds);
 
 /* A new message naming what has no effect, on the object and on those it uses that have no status of their
- * own; NULL if there is nothing. */
+ * own; NULL if there is nothing. Without a catalog, only the object itself is looked at. */
 char *ignored_fields_message(const struct catalog *catalog, const json_t *object);
