@@ -5,6 +5,11 @@
 #include "common/base/containers.h"
 #include "common/base/object.h"
 
+/* A text cache keeps the trees of the objects used last: a pass usually follows a change at once. */
+enum {
+    RECENT_TREES = 32
+};
+
 struct entry {
     json_t *tree;
     unsigned listing; /* The last list that showed it. */
@@ -28,6 +33,8 @@ struct cache {
     bool in_list;
     bool synced;
     struct error fault;
+    struct entry *recent[RECENT_TREES];
+    size_t next_recent;
 };
 
 static void entry_free(void *pointer)
@@ -37,6 +44,27 @@ static void entry_free(void *pointer)
         json_decref(entry->tree);
         free(entry);
     }
+}
+
+static void keep_tree(struct cache *cache, struct entry *entry, json_t *tree)
+{
+    entry->tree = json_incref(tree);
+    if (!cache->spec.trees) {
+        struct entry **slot = &cache->recent[cache->next_recent++ % RECENT_TREES];
+        if (*slot) {
+            json_decref((*slot)->tree);
+            (*slot)->tree = NULL;
+        }
+        *slot = entry;
+    }
+}
+
+static void forget(struct cache *cache, struct entry *entry)
+{
+    for (size_t i = 0; entry && entry->tree && i < RECENT_TREES; i++) {
+        cache->recent[i] = cache->recent[i] == entry ? NULL : cache->recent[i];
+    }
+    entry_free(entry);
 }
 
 static void tell_changed(struct cache *cache, const char *key, const json_t *object)
@@ -61,7 +89,7 @@ static void drop(struct cache *cache, const char *key, const char *version)
     struct entry *entry = map_get(&cache->entries, key);
     if (entry && kube_version_compare(entry->version, version) <= 0) {
         AUTO_FREE char *kept_key = xstrdup(key);
-        entry_free(map_remove(&cache->entries, kept_key));
+        forget(cache, map_remove(&cache->entries, kept_key));
         tell_changed(cache, kept_key, NULL);
     }
 }
@@ -82,12 +110,12 @@ static void put(struct cache *cache, json_t *object)
     AUTO_FREE char *text = cache->spec.trees ? xstrdup("") : jx_dump(object);
     size_t size = strlen(text) + 1;
     struct entry *entry = xmalloc(sizeof(*entry) + size);
-    *entry =
-        (struct entry){.tree = cache->spec.trees ? json_incref(object) : NULL, .listing = cache->listing};
+    *entry = (struct entry){.listing = cache->listing};
     memcpy(entry->version, version, strnlen(version, sizeof(entry->version) - 1));
     memcpy(entry->text, text, size);
     map_put(&cache->entries, key, entry);
-    entry_free(old);
+    forget(cache, old);
+    keep_tree(cache, entry, object);
     tell_changed(cache, key, object);
 }
 
@@ -206,13 +234,18 @@ const struct error *cache_fault(const struct cache *cache)
     return cache->fault.code == ERROR_NONE ? NULL : &cache->fault;
 }
 
-json_t *cache_get(const struct cache *cache, const char *key)
+json_t *cache_get(struct cache *cache, const char *key)
 {
-    const struct entry *entry = map_get(&cache->entries, key);
+    struct entry *entry = map_get(&cache->entries, key);
     if (!entry) {
         return NULL;
     }
-    return entry->tree ? json_incref(entry->tree) : jx_parse(entry->text, strlen(entry->text), NULL);
+    if (entry->tree) {
+        return json_incref(entry->tree);
+    }
+    json_t *tree = jx_parse(entry->text, strlen(entry->text), NULL);
+    keep_tree(cache, entry, tree);
+    return tree;
 }
 
 const json_t *cache_peek(const struct cache *cache, const char *namespace, const char *name)

@@ -37,8 +37,8 @@ bool cache_synced(const struct cache *cache);
 /* Why the cache may be stale; NULL while its watch works. */
 const struct error *cache_fault(const struct cache *cache);
 
-/* A new reference, or NULL. With `trees` it is shared: json_deep_copy() before editing. */
-json_t *cache_get(const struct cache *cache, const char *key);
+/* A new reference, or NULL. It is shared with other readers: json_deep_copy() before editing. */
+json_t *cache_get(struct cache *cache, const char *key);
 /* Only with `trees`: borrowed until control returns to the loop. The namespace may be NULL. */
 const json_t *cache_peek(const struct cache *cache, const char *namespace, const char *name);
 /* For MAP_EACH; the values are opaque. */

@@ -141,6 +141,7 @@ class FaultProxy:
         self._rules: list[Rule] = []
         self._lock = threading.Lock()
         self._is_cut = False
+        self._rewrites: list[tuple[bytes, bytes]] = []
         self._paused: Optional[str] = None
         self._idle_limit = float("inf")
         self._tls = cluster.serving.server_context()
@@ -195,10 +196,15 @@ class FaultProxy:
         """From now on, break off any watch that has been quiet for this long."""
         self._idle_limit = seconds
 
+    def rewrite(self, old: bytes, new: bytes) -> None:
+        """Replace text in watch events, as if the server ran another version."""
+        self._rewrites.append((old, new))
+
     def heal(self) -> None:
         """Lift every fault."""
         for rule in self._rules:
             rule.remove()
+        self._rewrites = []
         self._rules, self._is_cut, self._paused, self._idle_limit = [], False, None, float("inf")
 
     def close(self) -> None:
@@ -265,6 +271,8 @@ class _Relay(Handler):
         def read() -> None:
             with contextlib.suppress(*NETWORK_ERRORS):
                 for line in response:
+                    for old, new in self.proxy._rewrites:
+                        line = line.replace(old, new)
                     stream.chunks.put(line)
             stream.chunks.put(b"")
 

@@ -1,0 +1,172 @@
+"""Crashes and lost answers between any two writes: no job is lost, run twice or left holding quota."""
+
+import pytest
+
+from harness import condition, eventually, kinds
+
+# A Job's life on the manager: Workload, placement, unsuspend, result, Finished, finalizer.
+JOB_WRITES = r"/(workloads|jobs)(/|$|\?)"
+
+
+def settle(world, job):
+    """Finish it, restarting the manager whenever it is found dead."""
+    def done():
+        world.davit.start()
+        for copy in world.copies(job):
+            if not condition(copy.obj, "Complete", "True"):
+                world.report(copy, "Complete")
+        workloads = world.workloads(job)
+        return (condition(world.manager.refresh(job), "Complete", "True") and not world.copies(job)
+                and condition(workloads[0], "Finished", "True") and not workloads[0]["metadata"].get("finalizers"))
+
+    eventually(done, "the job to finish and be cleaned up")
+
+
+def test_a_crash_after_each_write_on_the_manager(world):
+    world.queue([world.bare])
+    proxy = world.davit.proxy_manager()
+    for write in range(1, 7):
+        crash = proxy.after_write(write, world.davit.kill, JOB_WRITES)
+        job = world.job()
+        settle(world, job)
+        crash.wait()
+        crash.remove()
+        world.davit.start()
+        assert world.ledger.runs(job) == ["worker3"], f"after write {write}"
+
+
+def test_a_crash_after_each_write_on_the_worker(world):
+    world.queue([world.bare, world.worker1])
+    proxy = world.davit.proxy_worker(world.bare)
+    for method in ("POST", "DELETE"):
+        crash = proxy.on(method, "/jobs", times=1).then(world.davit.kill)
+        job = world.job()
+        settle(world, job)
+        crash.wait()
+        world.davit.start()
+        assert world.ledger.runs(job) == ["worker3"], f"after {method}"
+
+
+def test_a_crash_after_each_write_of_an_eviction(world):
+    world.queue([world.bare])
+    proxy = world.davit.proxy_manager()
+    for write in range(1, 4):
+        job = world.job()
+        copy = world.wait_copy(job)
+        eventually(lambda: not world.manager.refresh(job)["spec"]["suspend"])
+        crash = proxy.after_write(write, world.davit.kill, JOB_WRITES)
+        world.bare.delete(copy.obj)
+        crash.wait()
+        crash.remove()
+        settle(world, job)
+        assert world.ledger.runs(job) == ["worker3"] * 2, f"after write {write}"
+
+
+def test_quick_restarts_leave_no_reserved_job_undispatched(world):
+    world.queue([world.bare])
+    creates = world.davit.proxy_worker(world.bare).on("POST", "/jobs$").hang()
+    jobs = [world.job() for _ in range(10)]
+    for job in jobs:
+        world.wait_condition(world.workload(job), "Admitted")
+    for _ in range(3):
+        world.davit.kill()
+        world.davit.start()
+    world.davit.kill()
+    creates.remove()
+    world.davit.start()
+    for job in jobs:
+        world.finish(job)
+        assert world.ledger.runs(job) == ["worker3"]
+
+
+def test_a_restart_rewrites_nothing(world):
+    world.queue([world.bare], quota={"cpu": 3})
+    running = world.job(cpu=2)
+    world.report(world.wait_copy(running), "Running")
+    world.wait_condition(world.workload(running), "PodsReady")
+    waiting = [world.job(cpu=2) for _ in range(3)]
+    for job in waiting:
+        world.wait_pending(job)
+    # The amount free changes, and the cause does not.
+    small = world.job(cpu="500m")
+    world.wait_copy(small)
+    eventually(lambda: not world.manager.refresh(small)["spec"]["suspend"])
+    worker = world.davit.proxy_worker(world.bare)
+    manager = world.davit.proxy_manager()
+    last = world.job(cpu="100m")
+    world.finish(last)
+    assert [write.path for proxy in (manager, worker) for write in proxy.writes(JOB_WRITES)
+            if last["metadata"]["name"] not in write.path and write.method != "POST"] == []
+
+
+@pytest.mark.parametrize("fault", ["lose_reply", "drop"])
+def test_every_write_may_go_unanswered_once(world, fault):
+    world.queue([world.bare, world.worker1], quota={"cpu": 1})
+    proxies = [world.davit.proxy_manager(), world.davit.proxy_worker(world.bare)]
+    seen = set()
+
+    def is_new(request):
+        signature = (request.method, request.path, request.body)
+        return signature not in seen and not seen.add(signature)
+
+    for proxy in proxies:
+        getattr(proxy.on("POST|PUT|PATCH|DELETE", JOB_WRITES, where=is_new), fault)()
+    first = world.job(cpu=1)
+    world.wait_copy(first)
+    second = world.job(cpu=1)
+    for job in (first, second):
+        settle(world, job)
+        assert world.ledger.runs(job) == ["worker3"]
+
+
+@pytest.mark.parametrize("status", [409, 429, 500, 503])
+def test_refused_writes_are_tried_again(world, status):
+    world.queue([world.bare])
+    proxies = [world.davit.proxy_manager(), world.davit.proxy_worker(world.bare)]
+    rules = [proxy.on(method, JOB_WRITES, times=2).answer(status)
+             for proxy, methods in zip(proxies, (("POST", "PUT", "PATCH"), ("POST", "DELETE"))) for method in methods]
+    job = world.job()
+    settle(world, job)
+    for rule in rules:
+        rule.wait(2)
+    assert world.ledger.runs(job) == ["worker3"]
+
+
+def test_stale_caches_start_nothing_twice(world):
+    world.queue([world.bare, world.worker1])
+    proxy = world.davit.proxy_manager()
+    proxy.pause_watches("/workloads")
+    job = world.job()
+    world.wait_copy(job)
+    proxy.pause_watches("/jobs")
+    world.finish(job)
+    proxy.close_watches("/workloads", expired=True)
+    proxy.resume_watches()
+    settle(world, job)
+    assert world.ledger.runs(job) == ["worker3"]
+
+
+def test_a_create_that_lands_late_is_swept_away(world):
+    world.overlap_allowed = True
+    world.queue([world.bare])
+    late = world.davit.proxy_worker(world.bare).on("POST", "/jobs$", times=1).hold()
+    job = world.job()
+    late.wait()
+    world.davit.kill()
+    world.manager.delete(job)
+    world.davit.start()
+    eventually(lambda: world.manager.list(kinds.WORKLOAD, world.ns) == [])
+    late.remove()
+    eventually(lambda: world.ledger.runs(job) == ["worker3"] and not world.copies(job))
+
+
+def test_a_result_waits_on_the_worker_through_a_manager_outage(world):
+    world.queue()
+    job = world.job()
+    copy = world.wait_running(job)
+    world.davit.kill()
+    world.end_pods(world.pods(job))
+    eventually(lambda: condition(copy.cluster.refresh(copy.obj), "Complete", "True"))
+    world.davit.start()
+    world.wait_condition(job, "Complete")
+    assert world.ledger.runs(job) == ["worker1"]

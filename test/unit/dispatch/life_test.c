@@ -1,0 +1,183 @@
+#include "test/unit/check.h"
+
+#include "common/base/timestamp.h"
+#include "manager/dispatch/life.h"
+#include "manager/dispatch/transitions.h"
+
+#define MINUTES(n) ((n)*INT64_C(60000))
+#define EVICTED "{type: Evicted, status: 'True', reason: Preempted}"
+#define READY "{type: PodsReady, status: 'True', reason: Started}"
+
+/* The Workload was admitted on worker w at time 0 of both clocks. */
+static const struct life_case {
+    const char *name;
+    const char *condition;
+    const char *policy;
+    int64_t at_ms;
+    struct worker worker;
+    enum copy_progress copy;
+    bool has_result;
+    bool owner_gone;
+    enum life_action want;
+    const char *want_eviction;
+    bool want_released;
+} cases[] = {
+    {"runs its copy", READY, "Move", MINUTES(60), {.reachable = true, .fresh = true}, .want = LIFE_RUN_COPY},
+    {"waits out a short outage", READY, "Move", MINUTES(15), {.silent_since_ms = 1}, .want = LIFE_RUN_COPY},
+    {"evicts at the timeout",
+     READY,
+     "Move",
+     MINUTES(15) + 1,
+     {.silent_since_ms = 1},
+     .want = LIFE_WRITE_STATUS,
+     .want_eviction = "WorkerLost"},
+    {"Wait never moves", READY, "Wait", MINUTES(9999), {.silent_since_ms = 1}, .want = LIFE_RUN_COPY},
+    {"a misspelt policy never moves",
+     READY,
+     "fence",
+     MINUTES(9999),
+     {.silent_since_ms = 1},
+     .want = LIFE_RUN_COPY},
+    {"keeps the placement until the copy is gone",
+     EVICTED,
+     "Move",
+     1,
+     {.reachable = true},
+     .want = LIFE_STOP_COPY},
+    {"releases once it is gone",
+     EVICTED,
+     "Move",
+     1,
+     {.reachable = true},
+     COPY_GONE,
+     .want = LIFE_WRITE_STATUS,
+     .want_released = true},
+    {"an eviction waits for a silent worker",
+     EVICTED,
+     "Move",
+     MINUTES(14),
+     {.silent_since_ms = 1},
+     .want = LIFE_STOP_COPY},
+    {"Move gives up a lost copy",
+     EVICTED,
+     "Move",
+     MINUTES(16),
+     {.silent_since_ms = 1},
+     .want = LIFE_WRITE_STATUS,
+     .want_released = true},
+    {"Fence waits out lease and grace",
+     EVICTED,
+     "Fence",
+     MINUTES(20) + 30000,
+     {.silent_since_ms = 1, .lease_ends_ms = MINUTES(20)},
+     .want = LIFE_STOP_COPY},
+    {"Fence moves after them",
+     EVICTED,
+     "Fence",
+     MINUTES(21),
+     {.silent_since_ms = 1, .lease_ends_ms = MINUTES(20)},
+     .want = LIFE_WRITE_STATUS,
+     .want_released = true},
+    {"a copy with a result is not stopped",
+     EVICTED,
+     "Move",
+     1,
+     {.reachable = true},
+     .has_result = true,
+     .want = LIFE_NOTHING},
+    {"the start deadline withdraws",
+     NULL,
+     "Move",
+     MINUTES(11),
+     {.reachable = true, .fresh = true},
+     .want = LIFE_WRITE_STATUS,
+     .want_eviction = "StartDeadline"},
+    {"but not on a stale report", NULL, "Move", MINUTES(60), {.reachable = true}, .want = LIFE_RUN_COPY},
+    {"a drain evicts",
+     READY,
+     "Wait",
+     1,
+     {.reachable = true, .maintenance = WORKER_DRAINING},
+     .want = LIFE_WRITE_STATUS,
+     .want_eviction = "WorkerDraining"},
+    {"a deleted job's copy is stopped first",
+     READY,
+     "Move",
+     1,
+     {.reachable = true},
+     .owner_gone = true,
+     .want = LIFE_STOP_COPY},
+    {"a deleted job does not wait for its worker",
+     READY,
+     "Wait",
+     1,
+     {.silent_since_ms = 1},
+     .owner_gone = true,
+     .want = LIFE_DROP_FINALIZER},
+};
+
+static void check_case(void **state)
+{
+    const struct life_case *c = *state;
+    AUTO_FREE char *text =
+        xasprintf("{metadata: {uid: u, finalizers: [%s]}, spec: {podSets: [{}]}, status: {clusterName: w, "
+                  "admission: {clusterQueue: q}, conditions: [{type: Admitted, status: 'True', "
+                  "lastTransitionTime: '1970-01-01T00:00:00Z'}, %s]}}",
+                  FINALIZER_IN_USE, text_or(c->condition, ""));
+    json_auto_t *workload = from_yaml(text);
+    json_auto_t *job = json_object();
+    object_set_annotation(job, ANNOTATION_ON_WORKER_LOST, c->policy);
+    __attribute__((cleanup(settings_clear))) struct settings settings;
+    settings_init(&settings);
+    struct worker worker = c->worker;
+    worker.name = "w";
+    struct owner_view owner = {
+        .presence = c->owner_gone ? OWNER_GONE : OWNER_PRESENT, .object = job, .delegated = true};
+    struct life_step step = life_decide(&(struct life_view){.workload = workload,
+                                                            .owner = &owner,
+                                                            .settings = &settings,
+                                                            .now_ms = c->at_ms,
+                                                            .wall_ms = c->at_ms,
+                                                            .worker = &worker,
+                                                            .copy = c->copy,
+                                                            .copy_has_result = c->has_result});
+    json_auto_t *status = step.status;
+    assert_int_equal(step.action, c->want);
+    if (c->want_eviction) {
+        assert_string_equal(jx_str(condition_find(status, "Evicted"), "reason"), c->want_eviction);
+    }
+    if (status) {
+        assert_int_equal(!jx_get(status, "admission") && !jx_get(status, "clusterName"), c->want_released);
+        assert_int_equal(jx_int(status, "schedulingStats.evictions.0.count", 0), c->want_released);
+    }
+}
+
+static void requeues_back_off_as_in_kueue(UNUSED void **state)
+{
+    static const int64_t want_s[] = {60, 120, 240, 480, 960, 1920, 3600};
+    __attribute__((cleanup(settings_clear))) struct settings settings;
+    settings_init(&settings);
+    json_auto_t *status = json_object();
+    for (size_t i = 0; i < COUNT_OF(want_s); i++) {
+        assert_true(status_back_off(status, &settings, 0));
+        assert_int_equal(timestamp_parse(jx_str(status, "requeueState.requeueAt")), want_s[i] * 1000);
+    }
+    json_object_clear(status);
+    settings.pods_ready.backoff_limit = 2;
+    assert_true(status_back_off(status, &settings, 0));
+    assert_true(status_back_off(status, &settings, 0));
+    assert_false(status_back_off(status, &settings, 0));
+}
+
+static void workloads_are_named_as_in_kueue(UNUSED void **state)
+{
+    AUTO_FREE char *name = workload_name("Job", "batch/v1", "demo", "11111111-2222-3333-4444-555555555555");
+    assert_string_equal(name, "job-demo-c948a");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(requeues_back_off_as_in_kueue),
+                                       cmocka_unit_test(workloads_are_named_as_in_kueue)};
+    return RUN_CASES(cases, check_case) + cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,140 @@
+#include "test/unit/check.h"
+
+#include "common/store/cache.h"
+
+/* A watch whose events the test writes. */
+struct rig {
+    struct kube_api api;
+    struct kube_watch watch;
+    kube_event_fn *on_event;
+    void *arg;
+    struct cache *cache;
+};
+
+static void stop_watch(UNUSED struct kube_watch *watch)
+{
+}
+
+static struct kube_watch *start_watch(struct kube_api *api, UNUSED const struct kube_watch_spec *spec,
+                                      kube_event_fn *on_event, void *arg)
+{
+    struct rig *rig = CONTAINER_OF(api, struct rig, api);
+    rig->on_event = on_event;
+    rig->arg = arg;
+    return &rig->watch;
+}
+
+static int set_up(void **state)
+{
+    struct rig *rig = NEW(struct rig);
+    *rig = (struct rig){.api.watch = start_watch, .watch.stop = stop_watch};
+    rig->cache = cache_new(&rig->api, &(struct cache_spec){0});
+    *state = rig;
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    cache_free(((struct rig *)*state)->cache);
+    free(*state);
+    return 0;
+}
+
+static json_t *object(const char *name, const char *version)
+{
+    return json_pack("{s{ss ss}}", "metadata", "name", name, "resourceVersion", version);
+}
+
+static void tell(struct rig *rig, enum kube_event_type type, const char *name, const char *version)
+{
+    json_auto_t *subject = name ? object(name, version) : NULL;
+    rig->on_event(rig->arg, &(struct kube_event){.type = type, .object = subject, .version = version});
+}
+
+static void absorb(struct rig *rig, const char *name, const char *version)
+{
+    json_auto_t *written = object(name, version);
+    cache_absorb(rig->cache, written);
+}
+
+static void assert_holds(struct rig *rig, const char *name, const char *version)
+{
+    json_auto_t *held = cache_get(rig->cache, name);
+    assert_string_equal(text_or(jx_str(held, "metadata.resourceVersion"), "absent"), version);
+}
+
+static void a_lagging_watch_does_not_undo_our_write(void **state)
+{
+    absorb(*state, "a", "10");
+    tell(*state, KUBE_PUT, "a", "9");
+    assert_holds(*state, "a", "10");
+    tell(*state, KUBE_DELETE, "a", "9");
+    assert_holds(*state, "a", "10");
+}
+
+static void a_late_reply_does_not_undo_a_deletion(void **state)
+{
+    tell(*state, KUBE_PUT, "a", "5");
+    tell(*state, KUBE_DELETE, "a", "6");
+    absorb(*state, "a", "5");
+    assert_holds(*state, "a", "absent");
+}
+
+static void a_list_drops_only_what_is_older_than_it(void **state)
+{
+    struct rig *rig = *state;
+    tell(rig, KUBE_PUT, "old", "1");
+    tell(rig, KUBE_PUT, "unreadable", "2");
+    absorb(rig, "new", "30");
+    tell(rig, KUBE_LIST_BEGIN, NULL, NULL);
+    tell(rig, KUBE_UNREADABLE, "unreadable", "3");
+    assert_false(cache_synced(rig->cache));
+    tell(rig, KUBE_LIST_END, NULL, "20");
+    assert_true(cache_synced(rig->cache));
+    assert_holds(rig, "old", "absent");
+    assert_holds(rig, "unreadable", "2");
+    assert_holds(rig, "new", "30");
+}
+
+static void objects_outlast_their_trees(void **state)
+{
+    for (int round = 0; round < 2; round++) {
+        for (int i = 100; i < 200; i++) {
+            AUTO_FREE char *name = xasprintf("%d", i);
+            if (round == 0) {
+                tell(*state, KUBE_PUT, name, name);
+            }
+            assert_holds(*state, name, name);
+        }
+    }
+}
+
+static void only_the_objects_own_managed_fields_are_cut(UNUSED void **state)
+{
+    static const char text[] =
+        "{\"metadata\":{\"name\":\"\\\"]\",\"managedFields\":[{\"a\":\"]\\\\\"}],\"uid\":\"u\"},"
+        "\"spec\":{\"x\":{\"y\":1,\"managedFields\":[1]}}}";
+    json_auto_t *parsed = kube_parse(text, sizeof(text) - 1, NULL);
+    assert_json(parsed, "{metadata: {name: '\"]', uid: u}, spec: {x: {y: 1, managedFields: [1]}}}");
+}
+
+static void names_stay_text_in_paths(UNUSED void **state)
+{
+    AUTO_FREE char *path = kube_path("batch/v1", "jobs/status", "a/b", "c?d");
+    assert_string_equal(path, "/apis/batch/v1/namespaces/a%2Fb/jobs/c%3Fd/status");
+}
+
+#define WITH_CACHE(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WITH_CACHE(a_lagging_watch_does_not_undo_our_write),
+        WITH_CACHE(a_late_reply_does_not_undo_a_deletion),
+        WITH_CACHE(a_list_drops_only_what_is_older_than_it),
+        WITH_CACHE(objects_outlast_their_trees),
+        cmocka_unit_test(only_the_objects_own_managed_fields_are_cut),
+        cmocka_unit_test(names_stay_text_in_paths),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
