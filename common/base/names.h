@@ -49,6 +49,10 @@
 /* On a CRD: the address of the conversion webhook that the manager may replace with its own. */
 #define ANNOTATION_CONVERTED_AT "davit.dev/converted-at"
 
+/* On a HyperJob: its record (manager/parts/record.h). On one of its Workloads: the name of the part. */
+#define ANNOTATION_PARTS "davit.dev/parts"
+#define ANNOTATION_PART "davit.dev/part"
+
 /* On an original job that Davit has started, and removed when Davit stops it: "v1 <attempt> <cluster>". */
 #define ANNOTATION_STARTED "davit.dev/started"
 /* Written by the webhook: what the submitter may have copied, as "v1 configmaps/a,secrets/b?"; ? is optional.

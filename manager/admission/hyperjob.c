@@ -2,7 +2,7 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/kinds/requests.h"
-#include "manager/admission/admission.h"
+#include "manager/admission/job.h"
 #include "manager/parts/edits.h"
 #include "manager/parts/forms.h"
 #include "manager/parts/naming.h"
@@ -18,43 +18,39 @@ static void warn_of_tasks(struct admission *admission, const struct hyperjob *hy
         json_auto_t *requests =
             pod_requests_admitted(jx_get(task->source, "template.spec"), NULL, NULL, &err);
         if (!requests) {
-            json_array_append_new(admission->warnings, jx_textf("task \"%s\" of \"%s\" cannot run: %s",
-                                                                task->name, job->name, err.message));
+            admission_warn(admission, "task \"%s\" of \"%s\" cannot run: %s", task->name, job->name,
+                           err.message);
         }
         indexed_tasks += task->replicas > 1 || task == job->stretched;
     }
     if (hyperjob->plugins.env && indexed_tasks > 1) {
-        json_array_append_new(
-            admission->warnings,
-            jx_textf("\"%s\" has several tasks of several pods, so a pod's index in its part is "
-                     "DAVIT_POD_INDEX_BASE plus DAVIT_POD_INDEX",
-                     job->name));
+        admission_warn(admission,
+                       "\"%s\" has several tasks of several pods, so a pod's index in its part is "
+                       "DAVIT_POD_INDEX_BASE plus DAVIT_POD_INDEX",
+                       job->name);
     }
 }
 
-static void warn(struct admission *admission, const struct hyperjob *hyperjob)
+static void warn(struct admission *admission, const struct hyperjob *hyperjob, const struct route *route)
 {
     const char *queue = text_or(object_label(admission->object, LABEL_QUEUE), "default");
-    struct route route = catalog_route(admission->catalog, object_namespace(admission->object), queue);
-    if (!route.local_queue) {
-        json_array_append_new(admission->warnings,
-                              jx_textf("LocalQueue \"%s\" does not exist; the HyperJob waits for it", queue));
+    if (!route->local_queue) {
+        admission_warn(admission, "LocalQueue \"%s\" does not exist; the HyperJob waits for it", queue);
     }
     for (size_t i = 0; i < hyperjob->job_count; i++) {
         const struct replicated_job *job = &hyperjob->jobs[i];
         warn_of_tasks(admission, hyperjob, job);
         JX_EACH (job->cluster_names, cluster) {
-            if (route.workers && !jx_has(route.workers, json_string_value(cluster))) {
-                json_array_append_new(admission->warnings,
-                                      jx_textf("clusterNames of \"%s\": %s is not a worker of queue %s",
-                                               job->name, json_string_value(cluster), queue));
+            if (route->workers && !jx_has(route->workers, json_string_value(cluster))) {
+                admission_warn(admission, "clusterNames of \"%s\": %s is not a worker of queue %s", job->name,
+                               json_string_value(cluster), queue);
             }
         }
         if (jx_get(job->template, "ttlSecondsAfterFinished")) {
-            json_array_append_new(admission->warnings,
-                                  jx_textf("ttlSecondsAfterFinished of \"%s\" has no effect: Davit deletes a "
-                                           "part once its result is stored",
-                                           job->name));
+            admission_warn(admission,
+                           "ttlSecondsAfterFinished of \"%s\" has no effect: Davit deletes a "
+                           "part once its result is stored",
+                           job->name);
         }
     }
 }
@@ -71,15 +67,16 @@ static bool check_names(const struct admission *admission, const struct hyperjob
     return true;
 }
 
-static bool check_gangs(const struct hyperjob *hyperjob, struct error *err)
+static bool check_needs(struct admission *admission, const struct layout *layout, const struct route *route,
+                        struct error *err)
 {
-    AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
-    for (size_t i = 0; i < layout.count; i++) {
-        json_auto_t *needs =
-            layout.parts[i].index == 0 ? form_needs(&layout, &layout.parts[i], err) : json_null();
+    for (size_t i = 0; i < layout->count; i++) {
+        const struct part *part = &layout->parts[i];
+        json_auto_t *needs = part->index == 0 ? form_needs(layout, part, err) : json_array();
         if (!needs) {
-            return error_wrap(err, "replicatedJob \"%s\"", layout.parts[i].job->name);
+            return error_wrap(err, "replicatedJob \"%s\"", part->job->name);
         }
+        admit_needs(admission, route, needs);
     }
     return true;
 }
@@ -97,10 +94,7 @@ static void guard_record(struct admission *admission, bool was_queued)
         object_set_annotation(admission->object, ANNOTATION_PARTS, stored);
         return;
     }
-    json_array_append_new(admission->must_access,
-                          json_pack("{ss ss ss ss ss}", "verb", "patch", "group", KUEUE_GROUP, "resource",
-                                    "workloads", "subresource", "status", "namespace",
-                                    object_namespace(admission->object)));
+    admission_demand(admission, "patch", KUEUE_GROUP, "workloads/status", NULL);
 }
 
 static bool is_queued(const struct admission *admission, const json_t *object)
@@ -108,9 +102,41 @@ static bool is_queued(const struct admission *admission, const json_t *object)
     return object && (object_label(object, LABEL_QUEUE) || admission->settings->manage_jobs_without_queue);
 }
 
-static bool same_spec(const struct hyperjob *old, const struct hyperjob *new)
+static bool same_request(const json_t *old, const json_t *object)
 {
-    return old && json_equal(jx_get(old->object, "spec"), jx_get(new->object, "spec"));
+    json_auto_t *changed =
+        jx_merge_diff(jx_get(old, "metadata.annotations"), jx_get(object, "metadata.annotations"));
+    json_object_del(changed, ANNOTATION_PARTS);
+    return old && !json_object_size(changed) && json_equal(jx_get(old, "spec"), jx_get(object, "spec")) &&
+           json_equal(jx_get(old, "metadata.labels"), jx_get(object, "metadata.labels"));
+}
+
+static bool check_request(struct admission *admission, const json_t *old, struct error *err)
+{
+    json_t *object = admission->object;
+    struct route route = catalog_route(admission->catalog, object_namespace(object),
+                                       text_or(object_label(object, LABEL_QUEUE), "default"));
+    AUTO_HYPERJOB *hyperjob = hyperjob_read(object, err);
+    if (!hyperjob || !admit_job_marks(admission, old, &route, err)) {
+        return false;
+    }
+    AUTO_HYPERJOB *before = old ? hyperjob_read(old, NULL) : NULL;
+    json_auto_t *record = before ? record_read(old, NULL) : NULL;
+    if (before && !edits_check(before, hyperjob, record, err)) {
+        return false;
+    }
+    AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+    json_auto_t *dependencies = form_dependencies(&layout);
+    if (!check_needs(admission, &layout, &route, err) ||
+        !admit_dependencies(admission, old, dependencies, err)) {
+        return false;
+    }
+    hyperjob_default(object);
+    if (before && json_equal(jx_get(before->object, "spec"), jx_get(hyperjob->object, "spec"))) {
+        return true;
+    }
+    warn(admission, hyperjob, &route);
+    return check_names(admission, hyperjob, err);
 }
 
 bool admit_hyperjob(struct admission *admission, struct error *err)
@@ -130,35 +156,17 @@ bool admit_hyperjob(struct admission *admission, struct error *err)
     }
     if (!was_queued && !is_queued(admission, object)) {
         if (managed && !admission->old) {
-            json_array_append_new(
-                admission->warnings,
-                jx_text("Davit will not run this HyperJob: it names no queue. Set the label " LABEL_QUEUE
-                        ", or create the LocalQueue \"default\" first"));
+            admission_warn(admission,
+                           "Davit will not run this HyperJob: it names no queue. Set the label " LABEL_QUEUE
+                           ", or create the LocalQueue \"default\" first");
         }
         return true;
     }
     guard_record(admission, was_queued);
-    if (!managed) {
+    const json_t *old = was_queued ? admission->old : NULL;
+    /* One that was stored invalid can still lose its finalizers. */
+    if (same_request(old, object) || (!managed && !object_annotation(object, ANNOTATION_PARTS))) {
         return true;
     }
-
-    AUTO_HYPERJOB *old = was_queued ? hyperjob_read(admission->old, NULL) : NULL;
-    AUTO_HYPERJOB *hyperjob = hyperjob_read(object, err);
-    if (!hyperjob) {
-        /* One that was stored invalid can still be labelled, and lose its finalizers. */
-        return was_queued && !old && json_equal(jx_get(admission->old, "spec"), jx_get(object, "spec"));
-    }
-    if (!check_gangs(hyperjob, err)) {
-        return false;
-    }
-    hyperjob_default(object);
-    json_auto_t *record = old ? record_read(admission->old, NULL) : NULL;
-    if (old && !edits_check(old, hyperjob, record, err)) {
-        return false;
-    }
-    if (same_spec(old, hyperjob)) {
-        return true;
-    }
-    warn(admission, hyperjob);
-    return check_names(admission, hyperjob, err);
+    return check_request(admission, old, err);
 }

@@ -57,6 +57,8 @@ static const struct mark {
     {ANNOTATION_ON_WORKER_LOST, false, true, is_lost_policy, "Move, Wait or Fence"},
     {ANNOTATION_COPY_DEPENDENCIES, false, true, is_boolean, "\"true\" or \"false\""},
     {ANNOTATION_GANG_SCHEDULER, false, true},
+    {ANNOTATION_ONCE_TASKS},
+    {ANNOTATION_PARTS},
     {ANNOTATION_STARTED},
     {ANNOTATION_DEPENDENCIES},
 };

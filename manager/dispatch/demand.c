@@ -68,15 +68,19 @@ void demand_clear(struct demand *demand)
     json_decref(demand->held);
 }
 
-static int64_t queued_wall_ms(const json_t *workload, const struct settings *settings)
+static int64_t queued_wall_ms(const json_t *workload, const struct owner_view *owner,
+                              const struct settings *settings)
 {
     const json_t *status = jx_get(workload, "status");
     const json_t *eviction = condition_find(status, "Evicted");
     bool goes_last =
         jx_is(eviction, "reason", "AdmissionCheck") ||
         (jx_is(eviction, "reason", "PodsReadyTimeout") && !settings->pods_ready.requeue_by_creation);
-    return goes_last ? condition_since_ms(status, "Evicted")
-                     : timestamp_parse(jx_str(workload, "metadata.creationTimestamp"));
+    if (goes_last) {
+        return condition_since_ms(status, "Evicted");
+    }
+    return owner->created_wall_ms ? owner->created_wall_ms
+                                  : timestamp_parse(jx_str(workload, "metadata.creationTimestamp"));
 }
 
 struct sched_job demand_job(const struct pass *pass, const struct demand *demand)
@@ -91,7 +95,7 @@ struct sched_job demand_job(const struct pass *pass, const struct demand *demand
         .local_queue = text_or(jx_str(workload, "spec.queueName"), ""),
         .cluster_queue = text_or(queue, ""),
         .priority = (int32_t)jx_int(workload, "spec.priority", 0),
-        .queued_wall_ms = queued_wall_ms(workload, pass->view.settings),
+        .queued_wall_ms = queued_wall_ms(workload, pass->owner, pass->view.settings),
         .pod_sets = demand->pod_sets,
         .pod_set_count = demand->count,
     };

@@ -110,6 +110,19 @@ json_t *form_needs(const struct layout *layout, const struct part *part, struct 
     return needs;
 }
 
+json_t *form_dependencies(const struct layout *layout)
+{
+    json_auto_t *job = json_object();
+    json_t *tasks = jx_array(job, "spec.tasks");
+    for (size_t i = 0; i < layout->hyperjob->job_count; i++) {
+        JX_EACH (jx_get(layout->hyperjob->jobs[i].template, "tasks"), task) {
+            json_array_append_new(tasks,
+                                  json_pack("{si sO}", "replicas", 1, "template", jx_get(task, "template")));
+        }
+    }
+    return job_dependencies(kinds_find(VOLCANO_JOB_API, "Job"), job, NULL, NULL);
+}
+
 json_t *form_copy(const struct layout *layout, const struct part *part, const char *cluster,
                   const json_t *existing, const struct copy_options *options, struct error *err)
 {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/base/names.h"
 #include "common/base/object.h"
 
 enum {

@@ -9,8 +9,6 @@
 
 #include "common/base/jx.h"
 
-#define ANNOTATION_PARTS "davit.dev/parts"
-
 /* A new record, which is empty if the annotation is absent or came with a copy of another HyperJob. NULL if
  * it is unreadable: starting afresh could run a part twice. */
 json_t *record_read(const json_t *object, struct error *err);

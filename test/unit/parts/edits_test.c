@@ -3,6 +3,7 @@
 #include "manager/parts/edits.h"
 #include "manager/parts/record.h"
 
+#include "common/base/names.h"
 #include "common/base/object.h"
 
 #define W TASK("w", 4, 8)

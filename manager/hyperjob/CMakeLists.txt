@@ -1,0 +1,1 @@
+davit_library(davit_hyperjob davit_dispatch davit_parts)

@@ -1,0 +1,195 @@
+#include "manager/hyperjob/course.h"
+
+#include <stdio.h>
+
+#include "common/base/timestamp.h"
+#include "manager/dispatch/workload.h"
+#include "manager/parts/status.h"
+
+enum setback {
+    SETBACK_MOVES,        /* The part goes elsewhere, and the others run on. */
+    SETBACK_CANNOT_START, /* The others run on only if they are enough. */
+    SETBACK_STOPS_ALL,
+};
+
+static enum setback setback_of(const char *reason)
+{
+    if (text_is(reason, "WorkerLost") || text_is(reason, "WorkerRemoved") ||
+        text_is(reason, "WorkerDraining")) {
+        return SETBACK_MOVES;
+    }
+    bool stops_all = text_is(reason, "Preempted") || text_starts(reason, "Deactivated") ||
+                     text_ends(reason, "QueueStopped") || text_is(reason, "QueueChanged");
+    return stops_all ? SETBACK_STOPS_ALL : SETBACK_CANNOT_START;
+}
+
+json_t *course_placement(const json_t *record, const char *part, const json_t *workload)
+{
+    json_t *placement = json_object_get(jx_get(record, "placements"), part);
+    return workload && jx_is(placement, "attempt", workload_attempt(workload).text) ? placement : NULL;
+}
+
+static bool has_result(const json_t *record, const char *part)
+{
+    return json_object_get(jx_get(record, "results"), part) != NULL;
+}
+
+bool course_under_way(const json_t *record)
+{
+    JX_EACH_KEY (jx_get(record, "placements"), part, placement) {
+        if (!has_result(record, part)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void take_in_copies(const struct course_view *view, json_t *record)
+{
+    JX_EACH_KEY (view->observed, part, progress) {
+        if (progress_outcome(progress) != JOB_UNFINISHED && !has_result(record, part)) {
+            const char *worker = workload_cluster(json_object_get(view->workloads, part));
+            json_object_set_new(jx_object(record, "results"), part, progress_result(progress, view->wall_ms));
+            json_object_set_new(jx_object(record, "placements"), part, json_pack("{ss*}", "worker", worker));
+        }
+    }
+    JX_EACH_KEY (view->created, part, yes) {
+        const json_t *workload = json_object_get(view->workloads, part);
+        json_t *placement = course_placement(record, part, workload);
+        if (placement) {
+            /* Behind other admission checks, the worker is chosen after the commit. */
+            jx_set(placement, "worker", jx_text(workload_cluster(workload)));
+            jx_set(placement, "created", json_true());
+            jx_set(placement, "admission", NULL);
+        }
+    }
+}
+
+static void withdraw_all(json_t *record, const char *reason, const char *message)
+{
+    JX_EACH_KEY (jx_get(record, "placements"), part, placement) {
+        if (!has_result(record, part)) {
+            jx_set(placement, "withdraw", json_true());
+        }
+    }
+    jx_set(record, "withdrawal",
+           json_pack("{ss so}", "reason", reason, "message", jx_textf("%.240s", message)));
+}
+
+static void back_off(const struct course_view *view, json_t *record, const char *message)
+{
+    int64_t count = (int32_t)jx_int(record, "backoff.count", 0) + INT64_C(1);
+    int64_t wait_ms = backoff_ms((unsigned)count, view->settings->pods_ready.backoff_base_ms,
+                                 view->settings->pods_ready.backoff_max_ms, 0);
+    jx_set(record, "backoff",
+           json_pack("{sI ss so}", "count", (json_int_t)count, "until",
+                     timestamp(view->wall_ms + wait_ms + 999).text, "message", jx_textf("%.400s", message)));
+}
+
+static bool is_standing(const struct course_view *view, const json_t *record, const char *part)
+{
+    const json_t *workload = json_object_get(view->workloads, part);
+    return course_placement(record, part, workload) && !workload_is(workload, "Evicted") &&
+           !object_deleting(workload);
+}
+
+/* Whether the parts that remain can do without those that have lost their place. */
+static bool enough_remain(const struct course_view *view, const json_t *record)
+{
+    const struct layout *layout = view->layout;
+    struct tally tally = status_tally(layout, jx_get(record, "results"));
+    size_t count = tally.completed + (layout->hyperjob->min_available ? 0 : tally.failed);
+    for (size_t i = 0; i < layout->count; i++) {
+        count += is_standing(view, record, layout->parts[i].name);
+    }
+    return count >= layout_minimum(layout);
+}
+
+static void react(const struct course_view *view, json_t *record, const char *part)
+{
+    const json_t *workload = json_object_get(view->workloads, part);
+    const json_t *eviction = condition_find(jx_get(workload, "status"), "Evicted");
+    bool evicted = jx_is(eviction, "status", "True");
+    const char *reason = evicted ? jx_str(eviction, "reason") : NULL;
+    const char *why = evicted ? text_or(jx_str(eviction, "message"), "evicted") : "its Workload was deleted";
+    if (setback_of(reason) == SETBACK_STOPS_ALL) {
+        AUTO_FREE char *message =
+            xasprintf("Part %s was evicted, and the parts stop together: %s", part, why);
+        withdraw_all(record, text_is(reason, "Preempted") ? "Preempted" : "PartEvicted", message);
+    } else if (setback_of(reason) == SETBACK_CANNOT_START && !enough_remain(view, record)) {
+        AUTO_FREE char *message =
+            xasprintf("Part %s could not run, which leaves too few parts: %s", part, why);
+        withdraw_all(record, "BelowMinAvailable", message);
+        back_off(view, record, message);
+    }
+}
+
+static void take_in_evictions(const struct course_view *view, json_t *record)
+{
+    json_t *placements = jx_get(record, "placements");
+    json_auto_t *before = json_copy(placements);
+    JX_EACH_KEY (before, part, placement) {
+        if (has_result(record, part) || is_standing(view, record, part)) {
+            continue;
+        }
+        if (!jx_true(placement, "evicted") && !jx_true(placement, "withdraw") &&
+            layout_find(view->layout, part)) {
+            react(view, record, part);
+        }
+        jx_set(placement, "evicted", json_true());
+        if (!course_placement(record, part, json_object_get(view->workloads, part))) {
+            json_object_del(placements, part);
+        }
+    }
+    bool withdrawing = false;
+    JX_EACH_KEY (placements, part, placement) {
+        withdrawing |= jx_true(placement, "withdraw");
+    }
+    if (!withdrawing) {
+        jx_set(record, "withdrawal", NULL);
+    }
+}
+
+static void forget_stale_splits(const struct course_view *view, json_t *record)
+{
+    JX_EACH_KEY (jx_get(view->record, "splits"), name, split) {
+        const struct replicated_job *job = hyperjob_find(view->layout->hyperjob, name);
+        if (!job || job->mode != SPLIT_AUTO) {
+            json_object_del(jx_get(record, "splits"), name);
+        }
+    }
+}
+
+json_t *course_advance(const struct course_view *view)
+{
+    json_t *record = json_deep_copy(view->record);
+    take_in_copies(view, record);
+    take_in_evictions(view, record);
+    forget_stale_splits(view, record);
+    return record;
+}
+
+struct gate course_gate(const struct course_view *view, const json_t *next)
+{
+    struct gate gate = {.closed = true};
+    JX_EACH_KEY (view->workloads, part, workload) {
+        if (!workload_active(workload) && !has_result(next, part)) {
+            (void)snprintf(gate.message, sizeof(gate.message),
+                           "Part %s is deactivated; set spec.active to true on Workload %s", part,
+                           object_name(workload));
+            return gate;
+        }
+    }
+    int64_t until_ms = timestamp_parse(jx_str(view->record, "backoff.until"));
+    if (until_ms > view->wall_ms) {
+        (void)snprintf(gate.message, sizeof(gate.message), "Backing off until %s. %s",
+                       timestamp(until_ms).text, text_or(jx_str(view->record, "backoff.message"), ""));
+        gate.opens_wall_ms = until_ms;
+        return gate;
+    }
+    gate.closed = jx_get(view->record, "withdrawal") || jx_get(next, "withdrawal") ||
+                  jx_int(next, "backoff.count", 0) != jx_int(view->record, "backoff.count", 0) ||
+                  status_suffices(view->layout, jx_get(next, "results")) ||
+                  status_judge(view->layout, jx_get(next, "results"), false) != JOB_UNFINISHED;
+    return gate;
+}

@@ -1,0 +1,39 @@
+/* What the fate of each part means for the others: a pure step from one record (manager/parts/record.h) to
+ * the next. It keeps these fields:
+ *
+ * "placements": {part: {"attempt", "worker"?, "admission"?, "created"?, "evicted"?, "withdraw"?}}
+ *     From the commit until that attempt is over. A finished part keeps its worker, for maxDomains.
+ * "withdrawal": {"reason", "message"}, while any placement is marked "withdraw".
+ * "backoff": {"count", "until", "message"} */
+#pragma once
+
+#include "manager/parts/layout.h"
+#include "manager/settings/settings.h"
+
+/* The JSON fields are objects by part name. */
+struct course_view {
+    const struct layout *layout;
+    const struct settings *settings;
+    const json_t *record;
+    const json_t *workloads;
+    const json_t *observed; /* Progress, of parts whose worker shows a copy. */
+    const json_t *created;  /* True for parts whose copy is wholly there. */
+    int64_t wall_ms;
+};
+
+/* A new record; equal to the view's if nothing has happened. */
+json_t *course_advance(const struct course_view *view);
+
+/* Why no part may be admitted now. */
+struct gate {
+    bool closed;
+    char message[512];     /* Empty if it is closed only for a moment, or for good. */
+    int64_t opens_wall_ms; /* 0 unless time alone opens it. */
+};
+/* `next` is what course_advance() gave. */
+struct gate course_gate(const struct course_view *view, const json_t *next);
+
+/* The record's placement of a part, if it is for the Workload's current attempt. */
+json_t *course_placement(const json_t *record, const char *part, const json_t *workload);
+/* Whether an unfinished part has a placement. */
+bool course_under_way(const json_t *record);

@@ -1,0 +1,102 @@
+/* The controller's state, shared by the files of this library. */
+#pragma once
+
+#include "common/store/reconciler.h"
+#include "manager/dispatch/owner.h"
+#include "manager/dispatch/workload.h"
+#include "manager/hyperjob/course.h"
+
+struct hyperjobs {
+    struct owner owner;
+    struct dispatch_env env;
+    struct dispatch *dispatch;
+    struct cache *cache; /* NULL while HyperJobs are not served. */
+    struct reconciler *reconciler;
+    struct map entries;     /* By "namespace/name", for each HyperJob that exists or that a Workload names. */
+    struct map by_workload; /* The same entries, by their Workloads' keys. */
+};
+
+enum entry_state {
+    ENTRY_ABSENT, /* Or being deleted. */
+    ENTRY_UNQUEUED,
+    ENTRY_INVALID,
+    ENTRY_ACTIVE,
+    ENTRY_FINISHED,
+};
+
+/* An admission that the scheduler has made and the HyperJob does not show yet. */
+struct commit {
+    json_t *members; /* {part: {"key", "attempt"?, "admission"?, "worker"?, "of"?}}; NULL if there is none. */
+    json_t *splits;
+    int64_t generation;
+    char *sent_version; /* While the HyperJob has this resourceVersion, a write of the commit may land. */
+};
+
+struct entry {
+    struct hyperjobs *hyperjobs;
+    const char *key; /* Also the name of its scheduler group. */
+    enum entry_state state;
+    json_t *object; /* Without a spec once it has finished. */
+    json_t *owned;  /* Workloads without their pod sets, by key: all that name it as their controller. */
+    struct error fault;
+
+    /* Only while it is active. */
+    struct hyperjob *hyperjob;
+    struct layout layout;
+    json_t *record;
+    struct commit commit;
+    int64_t idle_since_ms;
+    int64_t status_sent_ms;
+
+    /* Derived by entry_refresh(). */
+    bool dirty;
+    json_t *workloads;   /* Those of `owned` that are this HyperJob's own, by part name. */
+    json_t *shared_spec; /* What its Workloads' specs have in common; NULL, with `fault`, if it is unknown. */
+    struct gate gate;
+    bool has_surplus;     /* A Workload stands for no present part. */
+    json_t *last_told;    /* What dispatch last had reason to know. */
+    json_t *last_grouped; /* The same for the scheduler. */
+};
+
+extern const struct owner_ops hyperjob_owner_ops;
+
+bool hyperjobs_synced(const struct hyperjobs *hyperjobs);
+
+struct entry *entry_ensure(struct hyperjobs *hyperjobs, const char *key);
+void entry_free(void *entry);
+/* Takes in the HyperJob as it is now, or NULL. */
+void entry_load(struct entry *entry, const json_t *object);
+/* Notes that something it depends on has changed, and asks for a pass. */
+void entry_touch(struct entry *entry);
+/* Brings the derived fields up to date, and tells dispatch and the scheduler what has changed for them. */
+void entry_refresh(struct entry *entry);
+void entry_touch_workloads(const struct entry *entry);
+struct course_view entry_course(const struct entry *entry);
+
+/* These two give new strings. */
+char *entry_workload_name(const struct entry *entry, const char *part);
+char *entry_workload_key(const struct entry *entry, const char *part);
+/* The part that a Workload of this very HyperJob stands for; NULL for any other Workload. */
+const char *entry_part_of(const struct entry *entry, const json_t *workload);
+/* A new merge patch that brings a Workload up to date, as far as its state allows; {} if it is. */
+json_t *entry_workload_patch(const struct entry *entry, const struct part *part, const json_t *workload);
+/* Whether the part's Workload is fit to be admitted now. */
+bool entry_admits(const struct entry *entry, const struct part *part, const json_t *workload);
+
+/* Takes in the scheduler's decision. */
+void commit_begin(struct entry *entry, const json_t *decision);
+/* Drops what is stored by now, and gives up what no longer can be. */
+void commit_review(struct entry *entry);
+/* Adds the commit's next step to a copy of the record: first the splits, and once each part has a Workload,
+ * all placements at once. */
+void commit_apply(struct entry *entry, json_t *record);
+bool commit_holds(const struct entry *entry, const char *part);
+/* Gives back to the scheduler all that the commit holds. */
+void commit_abandon(struct entry *entry);
+void commit_clear(struct commit *commit);
+
+void pass_run(void *hyperjobs, const char *key);
+/* Each part's progress as the status is to show it, given what the workers show. A new reference. */
+json_t *report_progress(const struct entry *entry, const json_t *observed);
+/* Sends the Events for a new version of a HyperJob that was active, with this record. */
+void report_change(const struct entry *entry, const json_t *record_before);

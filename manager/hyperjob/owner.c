@@ -1,0 +1,196 @@
+/* What dispatch asks about the Workload of a part. */
+#include <stdio.h>
+
+#include "common/base/timestamp.h"
+#include "manager/hyperjob/entry.h"
+#include "manager/parts/forms.h"
+#include "manager/parts/status.h"
+
+static struct hyperjobs *controller(struct owner *owner)
+{
+    return CONTAINER_OF(owner, struct hyperjobs, owner);
+}
+
+/* NULL unless the Workload is that HyperJob's own. */
+static struct entry *entry_of(struct owner *owner, const json_t *workload)
+{
+    AUTO_FREE char *key = xasprintf("%s/%s", object_namespace(workload),
+                                    text_or(jx_str(object_controller(workload), "name"), ""));
+    struct entry *entry = map_get(&controller(owner)->entries, key);
+    if (!entry || !entry_part_of(entry, workload)) {
+        return NULL;
+    }
+    entry_refresh(entry);
+    return entry;
+}
+
+/* NULL unless the HyperJob is active and has such a part. */
+static const struct part *part_of(const struct entry *entry, const json_t *workload)
+{
+    return entry ? layout_find(&entry->layout, entry_part_of(entry, workload)) : NULL;
+}
+
+static void describe_result(const char *part, const json_t *state, struct owner_view *view)
+{
+    view->outcome = jx_is(state, "phase", "Completed") ? JOB_SUCCEEDED : JOB_FAILED;
+    const char *message = jx_str(state, "message");
+    (void)snprintf(view->message, sizeof(view->message), "Part %s: %s%s%s", part,
+                   text_or(jx_str(state, "phase"), "Terminated"), message ? ". " : "", text_or(message, ""));
+}
+
+static void describe_finished(const struct entry *entry, const char *part, struct owner_view *view)
+{
+    const json_t *status = jx_get(entry->object, "status");
+    describe_result(part, status_state_of(status, part), view);
+    view->cut_short = status_cut_short(status, part);
+}
+
+static void describe_split(const struct replicated_job *job, struct owner_view *view)
+{
+    view->split_resource = job->accelerator;
+    view->split_total = job->shape.total;
+    view->stretching_set = job->stretched->name;
+    view->once_sets = json_array();
+    for (size_t i = 0; i < job->task_count; i++) {
+        if (job->tasks[i].once) {
+            json_array_append_new(view->once_sets, jx_text(job->tasks[i].name));
+        }
+    }
+}
+
+static void describe_waiting(const struct entry *entry, const struct part *part, const json_t *workload,
+                             struct owner_view *view)
+{
+    view->clusters = jx_ref(part->job->cluster_names);
+    view->needs = form_needs(&entry->layout, part, &view->obstacle);
+    view->outdated = !entry_admits(entry, part, workload);
+    if (!entry->shared_spec) {
+        view->obstacle = entry->fault;
+    } else if (*entry->gate.message) {
+        error_set(&view->obstacle, ERROR_INVALID, "%s", entry->gate.message);
+    }
+    if (part->uncut) {
+        describe_split(part->job, view);
+    }
+}
+
+static void describe_placement(const struct entry *entry, const json_t *placement, const json_t *workload,
+                               struct owner_view *view)
+{
+    view->started = jx_true(placement, "created");
+    if (!workload_reserved(workload) && !jx_true(placement, "evicted") && jx_get(placement, "admission")) {
+        view->placement = jx_ref(placement);
+    }
+    if (jx_true(placement, "withdraw")) {
+        view->withdraw_reason = text_or(jx_str(entry->record, "withdrawal.reason"), "PartEvicted");
+        (void)snprintf(view->withdraw_message, sizeof(view->withdraw_message), "%s",
+                       text_or(jx_str(entry->record, "withdrawal.message"), ""));
+    }
+}
+
+static void describe_part(const struct entry *entry, const struct part *part, const json_t *workload,
+                          const json_t *record, struct owner_view *view)
+{
+    const json_t *result = json_object_get(jx_get(entry->record, "results"), part->name);
+    if (result) {
+        describe_result(part->name, jx_get(result, "state"), view);
+        return;
+    }
+    view->group = jx_text(entry->key);
+    view->created_wall_ms = timestamp_parse(jx_str(entry->object, "metadata.creationTimestamp"));
+    if (!workload_cluster(workload)) {
+        describe_waiting(entry, part, workload, view);
+    }
+    describe_placement(entry, course_placement(entry->record, part->name, workload), workload, view);
+    if (record) {
+        json_auto_t *progress = progress_observed(part, jx_get(record, "objects"));
+        view->pods_ready =
+            !jx_is(progress, "state.phase", "Pending") && !jx_is(progress, "state.phase", "Restarting");
+    }
+}
+
+static void describe(struct owner *owner, const json_t *workload, const json_t *record,
+                     struct owner_view *view)
+{
+    if (!hyperjobs_synced(controller(owner))) {
+        return;
+    }
+    const struct entry *entry = entry_of(owner, workload);
+    /* What an unusable spec means for its parts is unknown, so they are left as they are. */
+    if (entry && entry->state == ENTRY_INVALID) {
+        return;
+    }
+    const struct part *part = part_of(entry, workload);
+    if (!part && !(entry && entry->state == ENTRY_FINISHED)) {
+        view->presence = OWNER_GONE;
+        return;
+    }
+    view->presence = OWNER_PRESENT;
+    view->object = jx_ref(entry->object);
+    view->delegated = true;
+    if (part) {
+        view->committing = commit_holds(entry, part->name);
+        describe_part(entry, part, workload, record, view);
+    } else {
+        describe_finished(entry, entry_part_of(entry, workload), view);
+    }
+}
+
+static json_t *build(struct owner *owner, const json_t *workload, const struct copy_options *options,
+                     UNUSED const char *name_suffix, struct error *err)
+{
+    const struct entry *entry = entry_of(owner, workload);
+    const struct part *part = part_of(entry, workload);
+    if (!part || part->uncut) {
+        error_set(err, ERROR_NOT_FOUND, "the HyperJob no longer has this part");
+        return NULL;
+    }
+    json_auto_t *record = dispatch_record(entry->hyperjobs->dispatch, workload);
+    return form_copy(&entry->layout, part, workload_cluster(workload), jx_get(record, "objects"), options,
+                     err);
+}
+
+static bool has_result(struct owner *owner, const json_t *workload, const json_t *objects)
+{
+    const struct entry *entry = entry_of(owner, workload);
+    if (entry && entry->state == ENTRY_FINISHED) {
+        return !status_cut_short(jx_get(entry->object, "status"), entry_part_of(entry, workload));
+    }
+    const struct part *part = part_of(entry, workload);
+    json_auto_t *progress = part ? progress_observed(part, objects) : NULL;
+    return progress_outcome(progress) != JOB_UNFINISHED;
+}
+
+static void wake(struct owner *owner, const char *key)
+{
+    reconciler_touch(controller(owner)->reconciler, key);
+}
+
+/* Trouble with HyperJobs holds up other jobs only if some may hold quota. */
+static bool loaded(struct owner *owner)
+{
+    return hyperjobs_synced(controller(owner)) || map_size(&controller(owner)->by_workload) == 0;
+}
+
+static void admit_group(struct owner *owner, const json_t *decision)
+{
+    commit_begin(entry_ensure(controller(owner), jx_str(decision, "group")), decision);
+}
+
+static bool absorb(struct owner *owner, json_t *object)
+{
+    if (controller(owner)->cache) {
+        cache_absorb(controller(owner)->cache, object);
+    }
+    return controller(owner)->cache != NULL;
+}
+
+const struct owner_ops hyperjob_owner_ops = {
+    .describe = describe,
+    .build = build,
+    .has_result = has_result,
+    .wake = wake,
+    .loaded = loaded,
+    .admit_group = admit_group,
+    .absorb = absorb,
+};
