@@ -209,7 +209,7 @@ bool catalog_synced(const struct catalog *catalog)
 const json_t *catalog_get(const struct catalog *catalog, enum catalog_kind kind, const char *namespace,
                           const char *name)
 {
-    const struct cache *cache = catalog->shelves[kind].cache;
+    const struct cache *cache = catalog ? catalog->shelves[kind].cache : NULL;
     return cache && name ? cache_peek(cache, namespace, name) : NULL;
 }
 

@@ -45,7 +45,7 @@ void catalog_unlisten(struct catalog *catalog, void *arg);
 bool catalog_synced(const struct catalog *catalog);
 
 /* Borrowed until control returns to the loop; NULL if absent. The namespace may be NULL, and the name
- * may then be a key. */
+ * may then be a key. A NULL catalog is empty. */
 const json_t *catalog_get(const struct catalog *catalog, enum catalog_kind kind, const char *namespace,
                           const char *name);
 /* A new array of shared objects, sorted by name: those of one namespace, or all if it is NULL. */

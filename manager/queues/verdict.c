@@ -227,8 +227,8 @@ char *ignored_fields_message(const struct catalog *catalog, const json_t *object
 {
     AUTO_BUFFER list = {0};
     list_ignored(&list, object, false);
-    list_ignored(&list, catalog ? catalog_fleet_of(catalog, object) : NULL, true);
-    json_auto_t *flavors = catalog ? quota_flavors(object) : NULL;
+    list_ignored(&list, catalog_fleet_of(catalog, object), true);
+    json_auto_t *flavors = quota_flavors(object);
     JX_EACH (flavors, name) {
         list_ignored(&list, catalog_get(catalog, CATALOG_FLAVOR, NULL, json_string_value(name)), true);
     }

@@ -12,3 +12,5 @@ endfunction()
 
 davit_fuzzer(quantity davit_base)
 davit_fuzzer(job_spec davit_kinds)
+davit_fuzzer(configuration davit_settings)
+davit_fuzzer(queue_object davit_admission davit_conversion)
