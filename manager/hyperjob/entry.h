@@ -63,7 +63,7 @@ extern const struct owner_ops hyperjob_owner_ops;
 bool hyperjobs_synced(const struct hyperjobs *hyperjobs);
 
 struct entry *entry_ensure(struct hyperjobs *hyperjobs, const char *key);
-void entry_free(void *entry);
+void entry_free(void *pointer);
 /* Takes in the HyperJob as it is now, or NULL. */
 void entry_load(struct entry *entry, const json_t *object);
 /* Notes that something it depends on has changed, and asks for a pass. */
@@ -95,7 +95,7 @@ bool commit_holds(const struct entry *entry, const char *part);
 void commit_abandon(struct entry *entry);
 void commit_clear(struct commit *commit);
 
-void pass_run(void *hyperjobs, const char *key);
+void hyperjob_pass(void *arg, const char *key);
 /* Each part's progress as the status is to show it, given what the workers show. A new reference. */
 json_t *report_progress(const struct entry *entry, const json_t *observed);
 /* Sends the Events for a new version of a HyperJob that was active, with this record. */

@@ -120,7 +120,7 @@ struct hyperjobs *hyperjobs_new(const struct dispatch_env *env, struct dispatch 
     };
     hyperjobs->env = *env;
     hyperjobs->dispatch = dispatch;
-    hyperjobs->reconciler = reconciler_new(env->clock, pass_run, hyperjobs);
+    hyperjobs->reconciler = reconciler_new(env->clock, hyperjob_pass, hyperjobs);
     dispatch_add_owner(dispatch, &hyperjobs->owner);
     cache_listen(dispatch_workloads(dispatch), &workloads, hyperjobs);
     catalog_listen(env->catalog, on_catalog, hyperjobs);

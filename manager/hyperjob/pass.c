@@ -213,7 +213,7 @@ static void run_invalid(struct entry *entry)
     }
 }
 
-void pass_run(void *arg, const char *key)
+void hyperjob_pass(void *arg, const char *key)
 {
     struct hyperjobs *hyperjobs = arg;
     struct entry *entry = map_get(&hyperjobs->entries, key);
