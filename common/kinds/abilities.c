@@ -181,7 +181,7 @@ json_t *gang_need(const struct job_kind *kind, const struct gang_wish *wish)
     AUTO_BUFFER names = {0};
     for (size_t i = 0; i < gang_schedulers_count(); i++) {
         const struct gang_scheduler *scheduler = gang_schedulers_at(i);
-        if (!wish->scheduler || wish->scheduler == scheduler) {
+        if (gang_suits(wish, scheduler)) {
             AUTO_FREE char *for_all = gang_ability(scheduler, NULL);
             AUTO_FREE char *for_kind = gang_ability(scheduler, kind);
             json_array_append_new(any_of, json_string(for_all));

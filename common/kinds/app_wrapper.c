@@ -72,6 +72,7 @@ static bool list_roles(UNUSED const struct job_kind *kind, const json_t *job,
             }
             role->gang_count = found->gang_count;
             role->late = found->late;
+            role->in_waves = found->in_waves;
         }
     }
     return (roles->count && roles->count <= POD_SETS_MAX) ||

@@ -34,6 +34,7 @@ static bool list_roles(UNUSED const struct job_kind *kind, const json_t *job,
         return false;
     }
     role->count_path = xstrdup("spec.parallelism");
+    role->in_waves = jx_int(job, "spec.completions", 0) > count;
     const char *least = object_annotation(job, ANNOTATION_MIN_PARALLELISM);
     int64_t parallelism = jx_int(job, "spec.parallelism", 1);
     if (least &&
@@ -45,7 +46,12 @@ static bool list_roles(UNUSED const struct job_kind *kind, const json_t *job,
     return true;
 }
 
-static void resized(json_t *job)
+static bool elastic(UNUSED const json_t *job)
+{
+    return true;
+}
+
+static void resized(json_t *job, UNUSED const struct role *role)
 {
     if (text_is(object_annotation(job, ANNOTATION_COMPLETIONS_FOLLOW), "true")) {
         jx_set(job, "spec.completions", json_deep_copy(jx_get(job, "spec.parallelism")));
@@ -111,6 +117,7 @@ static const struct kind_hooks hooks = {
     .ttl_path = "spec.ttlSecondsAfterFinished",
     .edit_paths = edit_paths,
     .roles = list_roles,
+    .elastic = elastic,
     .resized = resized,
     .ttl_ms = ttl_ms,
     .prepare_copy = prepare_copy,

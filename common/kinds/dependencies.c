@@ -9,7 +9,7 @@
 
 #define RECORD_PREFIX "v1 "
 
-static json_t *dependency_new(bool secret, const char *name, bool optional)
+json_t *dependency_new(bool secret, const char *name, bool optional)
 {
     return json_pack("{ss ss ss sb}", "kind", secret ? "Secret" : "ConfigMap", "resource",
                      secret ? "secrets" : "configmaps", "name", name, "optional", optional);

@@ -8,6 +8,7 @@ enum {
     DEPENDENCIES_MAX = 64
 };
 
+json_t *dependency_new(bool secret, const char *name, bool optional);
 /* NULL or an empty list removes the record. */
 void dependencies_record(json_t *job, const json_t *dependencies);
 /* A new array; empty if nothing readable is recorded. */

@@ -44,7 +44,11 @@ struct gang_wish {
     const char *queue;
     const char *priority_class;
     int64_t timeout_seconds;
+    bool in_waves;
 };
+
+/* Whether this scheduler is one that the wish allows and that cannot deadlock its pods. */
+bool gang_suits(const struct gang_wish *wish, const struct gang_scheduler *scheduler);
 
 /* Adds what this job asks for to `wish`. Refuses unknown schedulers, and two different ones. */
 bool gang_wish_read(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,

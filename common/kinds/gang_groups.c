@@ -110,8 +110,7 @@ static const struct gang_scheduler *choose(const struct job_kind *kind, const st
 {
     for (size_t i = 0; i < gang_schedulers_count(); i++) {
         const struct gang_scheduler *scheduler = gang_schedulers_at(i);
-        if ((!gang->wish.scheduler || gang->wish.scheduler == scheduler) &&
-            gang_offered(scheduler, kind, gang->options->abilities)) {
+        if (gang_suits(&gang->wish, scheduler) && gang_offered(scheduler, kind, gang->options->abilities)) {
             return scheduler;
         }
     }

@@ -21,8 +21,10 @@ struct kind_hooks {
     /* These replace the editing of an original's templates, for kinds that forbid it. */
     void (*apply_infos)(json_t *job, const struct roles *roles, const json_t *infos);
     void (*restore)(json_t *job);
+    /* Whether edit_paths carry this job's counts. */
+    bool (*elastic)(const json_t *job);
     /* Called once a role's count has been changed. */
-    void (*resized)(json_t *job);
+    void (*resized)(json_t *job, const struct role *role);
     void (*review)(const struct job_kind *kind, json_t *job, const struct job_review *review);
     /* Why the job cannot be queued, with the field named; or NULL. */
     const char *(*unqueueable)(const json_t *job);

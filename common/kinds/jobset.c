@@ -20,6 +20,7 @@ bool jobset_roles_at(const json_t *job, const char *base, struct roles *roles, s
         if (!role) {
             return false;
         }
+        role->in_waves = jx_int(child, "template.spec.completions", 0) > each;
         role->late = json_array_size(jx_get(child, "dependsOn")) || (in_order && JX_INDEX(child) > 0);
     }
     return roles->count || field_error(err, base, "replicatedJobs", "at least one is required");

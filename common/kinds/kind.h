@@ -50,6 +50,12 @@ static inline bool job_is_child(const json_t *job)
     return job_parent_kind(job) != NULL;
 }
 
+/* Whether Davit may queue it although it names no queue: no other controller runs it, and it has pods of its
+ * own. */
+bool job_is_claimable(const struct job_kind *kind, const json_t *job);
+/* Whether its running copy follows a change in the number of its pods. */
+bool job_is_elastic(const struct job_kind *kind, const json_t *job);
+
 enum job_outcome {
     JOB_UNFINISHED,
     JOB_SUCCEEDED,

@@ -46,6 +46,10 @@ static bool add_role(const struct job_kind *kind, const json_t *job, const char 
     bool is_worker = strcasecmp(key, "Worker") == 0;
     AUTO_FREE char *base = path_join(framework->specs_path, key);
     int64_t default_count = is_worker && kind == &mpi_job_kind ? 0 : 1;
+    if (is_worker &&
+        !count_read(job, "spec.elasticPolicy", "minReplicas", default_count, &default_count, err)) {
+        return false;
+    }
     struct role *role = roles_add_at(roles, key, job, base, "template", "replicas", default_count, err);
     if (role && is_worker && jx_get(job, "spec.elasticPolicy.metrics.0")) {
         /* An autoscaler on the worker may grow it, so quota must cover the most it can become. */
@@ -176,13 +180,30 @@ static void fail(UNUSED const struct job_kind *kind, json_t *status, UNUSED cons
     jx_set(status, "completionTime", json_string(timestamp(wall_ms).text));
 }
 
+#define ELASTIC_WORKERS "spec.pytorchReplicaSpecs.Worker.replicas"
+
+/* With metrics, the count in the copy is an autoscaler's. */
+static bool elastic(const json_t *job)
+{
+    return jx_get(job, "spec.elasticPolicy") && jx_get(job, "spec.pytorchReplicaSpecs.Worker") &&
+           !jx_get(job, "spec.elasticPolicy.metrics.0");
+}
+
+static void editable(const json_t *copy, json_t *patch)
+{
+    if (!elastic(copy)) {
+        jx_set(patch, "spec.pytorchReplicaSpecs", NULL);
+    }
+}
+
 static const char *const edit_paths[] = {"spec.runPolicy.activeDeadlineSeconds",
-                                         "spec.runPolicy.backoffLimit", NULL};
+                                         "spec.runPolicy.backoffLimit", ELASTIC_WORKERS, NULL};
 
 #define SHARED_HOOKS                                                                                         \
     .ttl_path = "spec.runPolicy.ttlSecondsAfterFinished",                                                    \
     .priority_path = "spec.runPolicy.schedulingPolicy.priorityClass", .edit_paths = edit_paths,              \
-    .gang_wish = gang_wish, .state = read_state, .stop = stop, .fail = fail
+    .elastic = elastic, .editable = editable, .gang_wish = gang_wish, .state = read_state, .stop = stop,     \
+    .fail = fail
 
 #define TRAINING_KIND(variable, name, resource, specs, ...)                                                  \
     static const struct framework variable##_framework = {"spec." specs, {__VA_ARGS__}};                     \

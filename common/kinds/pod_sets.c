@@ -159,9 +159,9 @@ static void set_count(const struct job_kind *kind, json_t *job, struct role *rol
     if (role->count_path && count != role->count) {
         role->count = count;
         role->gang_count = count;
-        jx_set(job, role->count_path, json_integer(count));
+        jx_set(job, role->count_path, json_integer(count / role->count_unit));
         if (kind->hooks->resized) {
-            kind->hooks->resized(job);
+            kind->hooks->resized(job, role);
         }
     }
 }

@@ -74,6 +74,8 @@ static bool add_group(const json_t *job, const char *base, bool autoscales, stru
     if (role) {
         text_replace(&role->task_group, jx_str(group, "groupName"));
         role->gang_count = (autoscales ? least : replicas) * hosts;
+        role->count_path = hosts && !autoscales ? path_join(base, "replicas") : NULL;
+        role->count_unit = hosts;
     }
     return role != NULL;
 }
@@ -149,9 +151,24 @@ static bool list_roles(const struct job_kind *kind, const json_t *job,
 }
 
 /* With autoscaling the counts in the copy are the autoscaler's. */
+static bool cluster_elastic(const json_t *job)
+{
+    return !jx_true(job, "spec.enableInTreeAutoscaling");
+}
+
+/* KubeRay would raise a group to its minimum before the further pods have quota. */
+static void cluster_resized(json_t *job, const struct role *role)
+{
+    AUTO_FREE char *base = xstrndup(role->count_path, strlen(role->count_path) - strlen(".replicas"));
+    json_t *group = jx_get(job, base);
+    if (jx_int(group, "minReplicas", 0) > jx_int(group, "replicas", 0)) {
+        jx_set(group, "minReplicas", json_integer(jx_int(group, "replicas", 0)));
+    }
+}
+
 static void cluster_editable(const json_t *copy, json_t *patch)
 {
-    if (jx_true(copy, "spec.enableInTreeAutoscaling")) {
+    if (!cluster_elastic(copy)) {
         json_object_clear(patch);
     }
 }
@@ -211,6 +228,8 @@ static const struct kind_hooks cluster_hooks = {
     .edit_paths = cluster_edit_paths,
     .roles = list_roles,
     .review = ray_review,
+    .elastic = cluster_elastic,
+    .resized = cluster_resized,
     .editable = cluster_editable,
     .gang_wish = ray_gang_wish,
     .gang_inputs = ray_gang_inputs,

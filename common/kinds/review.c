@@ -31,6 +31,19 @@ bool job_managed_by_operator(const struct job_kind *kind, const json_t *job)
     return !manager || text_is(manager, kind->hooks->own_controller);
 }
 
+/* One that asks for a gang is claimed even if it cannot be queued, so that it is refused and not run without.
+ */
+bool job_is_claimable(const struct job_kind *kind, const json_t *job)
+{
+    return (job_managed_by_operator(kind, job) || jx_is(job, kind->managed_by_path, MANAGED_BY)) &&
+           (!job_unqueueable(kind, job) || job_asks_for_gang(kind, job));
+}
+
+bool job_is_elastic(const struct job_kind *kind, const json_t *job)
+{
+    return kind->hooks->elastic && kind->hooks->elastic(job);
+}
+
 /* The job's spec without what is carried to a copy or acts on the manager. */
 static json_t *fixed_part(const struct job_kind *kind, const json_t *job)
 {

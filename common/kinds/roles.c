@@ -138,6 +138,7 @@ struct role *roles_add(struct roles *roles, const char *name, const char *path, 
                           .task_group = xstrdup(fit),
                           .template = jx_ref(template),
                           .count = count,
+                          .count_unit = 1,
                           .gang_count = count};
     return role;
 }

@@ -16,8 +16,10 @@ struct role {
     char *task_group;   /* Its name under YuniKorn. */
     json_t *template;   /* Its pods as the operator creates them. Shared with the job: do not edit. */
     int64_t count;      /* The most pods it has at once. */
+    int64_t count_unit; /* How many pods each one at count_path stands for. */
     int64_t min_count;  /* 0 unless it may be admitted in part. */
     int64_t gang_count; /* How many pods it starts with. */
+    bool in_waves;      /* New pods take the place of those that succeed. */
     bool late;          /* Its pods are created only once others run. */
 };
 

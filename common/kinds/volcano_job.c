@@ -24,7 +24,7 @@ static void lower_to(json_t *holder, const char *path, int64_t most)
     }
 }
 
-static void resized(json_t *job)
+static void resized(json_t *job, UNUSED const struct role *role)
 {
     int64_t total = 0;
     JX_EACH (jx_get(job, "spec.tasks"), task) {

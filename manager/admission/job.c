@@ -45,18 +45,10 @@ static bool has_default_queue(const struct admission *admission)
                        "default");
 }
 
-/* A job that another controller runs, or that cannot be queued, is Davit's only if it names a queue. */
-static bool is_claimable(const struct job_kind *kind, const json_t *job)
-{
-    bool asks_for_gang = job_asks_for_gang(kind, job);
-    return (job_managed_by_operator(kind, job) || is_delegated(kind, job)) &&
-           (asks_for_gang || !job_unqueueable(kind, job));
-}
-
 static bool is_queued(const struct admission *admission, const struct job_kind *kind, const json_t *job)
 {
     return job && (object_label(job, LABEL_QUEUE) ||
-                   (admission->settings->manage_jobs_without_queue && is_claimable(kind, job)));
+                   (admission->settings->manage_jobs_without_queue && job_is_claimable(kind, job)));
 }
 
 static bool is_copy(const json_t *job)
@@ -97,6 +89,10 @@ static void admit_outsider(struct admission *admission, const struct job_kind *k
 {
     if (marks_changed(admission) || (is_copy(admission->old) && !admit_same_pods(admission, kind))) {
         demand_dispatchers_right(admission);
+    }
+    if (!text_is(object_annotation(admission->object, ANNOTATION_DEPENDENCIES),
+                 object_annotation(admission->old, ANNOTATION_DEPENDENCIES))) {
+        object_set_annotation(admission->object, ANNOTATION_DEPENDENCIES, NULL);
     }
     if (!admission->old && is_delegated(kind, admission->object)) {
         admission_warn(admission,
@@ -229,7 +225,8 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
     const json_t *old = is_queued(admission, kind, admission->old) ? admission->old : NULL;
     /* Also on an update: a replaced manifest lacks the label, and removing it must not leave the queue. */
     if (managed && !bare_copy && (old || !admission->old) && !object_label(job, LABEL_QUEUE) &&
-        is_claimable(kind, job) && has_default_queue(admission) && (!old || object_label(old, LABEL_QUEUE))) {
+        job_is_claimable(kind, job) && has_default_queue(admission) &&
+        (!old || object_label(old, LABEL_QUEUE))) {
         object_set_label(job, LABEL_QUEUE, "default");
     }
     if (!managed || bare_copy || (!old && !is_queued(admission, kind, job))) {

@@ -14,12 +14,26 @@ static bool annotation_changed(const struct admission *admission, const char *ke
     return !text_is(object_annotation(admission->old, key), object_annotation(admission->object, key));
 }
 
-bool admit_same_pods(const struct admission *admission, const struct job_kind *kind)
+static bool same_pods(const struct admission *admission, const struct job_kind *kind, bool counts_too)
 {
     const struct kind_lookup *lookup = catalog_lookup(admission->catalog);
-    json_auto_t *before = job_pod_sets(kind, admission->old, lookup, NULL);
-    json_auto_t *after = job_pod_sets(kind, admission->object, lookup, NULL);
-    return before == after || json_equal(before, after);
+    json_auto_t *both = json_pack("[o? o?]", job_pod_sets(kind, admission->old, lookup, NULL),
+                                  job_pod_sets(kind, admission->object, lookup, NULL));
+    JX_EACH (both, sets) {
+        JX_EACH (sets, set) {
+            jx_set(set, "template.metadata", NULL);
+            if (!counts_too) {
+                json_object_del(set, "count");
+                json_object_del(set, "minCount");
+            }
+        }
+    }
+    return json_equal(json_array_get(both, 0), json_array_get(both, 1));
+}
+
+bool admit_same_pods(const struct admission *admission, const struct job_kind *kind)
+{
+    return same_pods(admission, kind, true);
 }
 
 static bool refuse_while_running(struct error *err, const char *section, const char *key)
@@ -46,12 +60,6 @@ static bool check_fixed_while_running(const struct admission *admission, struct 
     if (label_changed(admission, LABEL_PRIORITY_CLASS) &&
         !object_label(admission->old, LABEL_PRIORITY_CLASS)) {
         return refuse_while_running(err, "labels", LABEL_PRIORITY_CLASS);
-    }
-    /* Fencing is a mark on the copy: one that lacks it would not stop, and the job would run twice. */
-    if (annotation_changed(admission, ANNOTATION_ON_WORKER_LOST) &&
-        (text_is(object_annotation(admission->object, ANNOTATION_ON_WORKER_LOST), "Fence") ||
-         text_is(object_annotation(admission->old, ANNOTATION_ON_WORKER_LOST), "Fence"))) {
-        return refuse_while_running(err, "annotations", ANNOTATION_ON_WORKER_LOST);
     }
     return true;
 }
@@ -93,14 +101,24 @@ static bool check_queue_change(struct admission *admission, const struct job_kin
     return true;
 }
 
-static void warn_of_edits(struct admission *admission, const struct job_kind *kind)
+/* A running copy keeps the pods that it has quota for; only an elastic job's number of them may change. */
+static bool check_edits(struct admission *admission, const struct job_kind *kind, struct error *err)
 {
-    if (!admit_same_pods(admission, kind)) {
-        admission_warn(admission, "the job's pods have changed, so it will be stopped and queued again");
-        return;
+    if (!jx_is(admission->object, kind->managed_by_path, MANAGED_BY)) {
+        if (!same_pods(admission, kind, true)) {
+            admission_warn(admission, "the job's pods have changed, so it will be stopped and queued again");
+        }
+        return true;
     }
     AUTO_FREE char *field = job_uncarried_edit(kind, admission->old, admission->object);
-    if (field && jx_is(admission->object, kind->managed_by_path, MANAGED_BY)) {
+    bool elastic = job_is_elastic(kind, admission->old) && job_is_elastic(kind, admission->object);
+    if (!same_pods(admission, kind, !elastic)) {
+        return error_set(
+            err, ERROR_INVALID,
+            "%s: the %s of a running job's pods cannot change; suspend it, edit it and resume it",
+            text_or(field, "spec"), elastic ? "resources and placement" : "number, resources and placement");
+    }
+    if (field) {
         admission_warn(
             admission,
             "%s: this change does not reach the running copy; suspend and resume the job to apply it", field);
@@ -110,6 +128,7 @@ static void warn_of_edits(struct admission *admission, const struct job_kind *ki
                        ANNOTATION_CLUSTERS " applies when the job is next placed; it keeps running "
                                            "where it is");
     }
+    return true;
 }
 
 bool admit_job_update(struct admission *admission, const struct job_kind *kind, const struct route *route,
@@ -139,8 +158,5 @@ bool admit_job_update(struct admission *admission, const struct job_kind *kind, 
         (label_changed(admission, LABEL_QUEUE) && !check_queue_change(admission, kind, route, err))) {
         return false;
     }
-    if (running) {
-        warn_of_edits(admission, kind);
-    }
-    return true;
+    return !running || check_edits(admission, kind, err);
 }

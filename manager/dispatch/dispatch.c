@@ -180,6 +180,7 @@ struct dispatch *dispatch_new(const struct dispatch_env *env)
     dispatch->workloads =
         cache_new(env->api, &(struct cache_spec){.watch.path = "/apis/" KUEUE_API "/workloads"});
     dispatch->sweep = sweep_new(dispatch);
+    dispatch->supplies = supplies_new(dispatch);
     dispatch->jobs = jobs_new(dispatch, &dispatch->env);
     cache_listen(dispatch->workloads, &workload_listener, dispatch);
     roster_listen(env->roster, &roster_listener, dispatch);
@@ -202,6 +203,7 @@ void dispatch_free(struct dispatch *dispatch)
     }
     jobs_free(dispatch->jobs);
     sweep_free(dispatch->sweep);
+    supplies_free(dispatch->supplies);
     cache_free(dispatch->workloads);
     reconciler_free(dispatch->passes);
     timer_free(dispatch->startup);

@@ -3,6 +3,7 @@
 
 #include "common/store/reconciler.h"
 #include "manager/dispatch/life.h"
+#include "manager/dispatch/supplies.h"
 
 /* A listing of one attempt's objects, read from the worker itself. */
 struct census {
@@ -78,6 +79,7 @@ struct dispatch {
     struct map owners;     /* By "<apiVersion> <kind>". */
     struct map catalog_versions;
     struct sweep *sweep;
+    struct supplies *supplies;
     struct jobs *jobs;
     struct timer *startup;
     struct timer *pump;

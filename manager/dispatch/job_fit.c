@@ -57,13 +57,6 @@ static enum likeness compare_sets(const json_t *wanted, const json_t *workload)
     return least;
 }
 
-/* Whether the counts that a running copy follows are among its editable fields. */
-static bool is_elastic(const struct job_kind *kind, const json_t *job)
-{
-    json_auto_t *editable = copy_editable(kind, job);
-    return jx_get(editable, "spec.parallelism") || jx_get(editable, "spec.workerGroupSpecs");
-}
-
 static void take_field(json_t *workload, const json_t *spec, const char *field)
 {
     jx_set(jx_object(workload, "spec"), field, json_deep_copy(jx_get(spec, field)));
@@ -88,7 +81,7 @@ static enum fit_verdict update_reserved(const struct job_kind *kind, const json_
     bool delegated = job_is_delegated(kind, job);
     /* Another release, or Kueue, may have counted the same job differently, and that must not restart it. */
     bool counted_by_us = text_is(object_label(workload, LABEL_FORMAT), FORMAT_VERSION);
-    if (delegated && likeness == SAME_PODS && workload_may_run(workload) && is_elastic(kind, job)) {
+    if (delegated && likeness == SAME_PODS && workload_may_run(workload) && job_is_elastic(kind, job)) {
         take_field(workload, spec, "podSets");
         return FIT_UPDATE;
     }

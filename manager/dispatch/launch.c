@@ -193,9 +193,11 @@ static bool make_plan(const struct pass *pass)
         return false;
     }
     struct error err = {0};
-    json_auto_t *plan = launch_plan(pass, &err);
+    json_auto_t *plan = supplies_ready(pass->dispatch->supplies, pass, &err) ? launch_plan(pass, &err) : NULL;
     if (!plan) {
-        refuse(pass->dispatch, pass->tracked, err.message);
+        if (err.code != ERROR_NONE) {
+            refuse(pass->dispatch, pass->tracked, err.message);
+        }
         return false;
     }
     run->copies = copy_jobs_in(plan);

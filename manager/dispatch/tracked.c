@@ -130,6 +130,7 @@ static void set_owner(struct dispatch *dispatch, struct tracked *tracked, const 
 
 void tracked_free(struct dispatch *dispatch, struct tracked *tracked)
 {
+    supplies_release(dispatch->supplies, tracked->key);
     run_end(dispatch, tracked);
     json_decref(tracked->setbacks);
     free(tracked->owner_key);
