@@ -1,1 +1,6 @@
 davit_subdirectories()
+
+if(TARGET davit_scheduler)
+  add_executable(davit-manager main.c)
+  target_link_libraries(davit-manager davit_runtime)
+endif()

@@ -4,6 +4,7 @@
 #define KUEUE_GROUP "kueue.x-k8s.io"
 #define KUEUE_API KUEUE_GROUP "/v1beta2"
 #define MANAGED_BY KUEUE_GROUP "/multikueue"
+#define HYPERJOB_API "training.volcano.sh/v1alpha1"
 #define FINALIZER_IN_USE KUEUE_GROUP "/resource-in-use"
 
 /* Every replica's serving certificate has this name, so an agent can verify it behind any address. */

@@ -19,11 +19,11 @@ struct call {
     struct kube_call handle;
     struct turn turn;
     struct calls *calls; /* NULL once it has failed here, and only waits to say so. */
-    struct link_request request;
+    struct wire_request request;
     bool guarded;
     kube_reply_fn *done;
     void *arg;
-    struct link_transfer *transfer;
+    struct wire_transfer *transfer;
     unsigned tries;
     bool sent;
     bool canceled;
@@ -34,7 +34,7 @@ struct call {
 };
 
 struct calls {
-    struct link *link;
+    struct wire *wire;
     const struct clock *clock;
     struct write_guard guard;
     struct turns turns;
@@ -47,7 +47,7 @@ static void leave(struct call *call)
 {
     struct calls *calls = call->calls;
     if (calls) {
-        link_cancel(call->transfer);
+        wire_cancel(call->transfer);
         turns_remove(&calls->turns, &call->turn);
         DL_DELETE(calls->all, call);
         calls->count--;
@@ -63,7 +63,7 @@ static void finish(struct call *call, const struct kube_reply *reply)
     if (call->done) {
         call->done(call->arg, reply);
     }
-    const struct link_request *request = &call->request;
+    const struct wire_request *request = &call->request;
     const char *texts[] = {request->method,       request->path,   request->body,
                            request->content_type, request->accept, request->if_none_match};
     for (size_t i = 0; i < COUNT_OF(texts); i++) {
@@ -130,7 +130,7 @@ static void on_response(void *arg, const struct http_response *response)
     struct calls *calls = call->calls;
     call->transfer = NULL;
     count_reply(call, response->status);
-    bool asked_to_wait = response->status == 429 || (response->status == 503 && link_held_ms(calls->link) &&
+    bool asked_to_wait = response->status == 429 || (response->status == 503 && wire_held_ms(calls->wire) &&
                                                      text_is(call->request.method, "GET"));
     if (asked_to_wait && call->turn.lane && !call->canceled && ++call->tries < MAX_TRIES) {
         call->sent = false;
@@ -149,7 +149,7 @@ static void send_call(struct call *call)
 {
     static const struct http_handler handler = {.done = on_response, .may_send = may_send};
     if (allowed(call)) {
-        call->transfer = link_send(call->calls->link, &call->request, &handler, call);
+        call->transfer = wire_send(call->calls->wire, &call->request, &handler, call);
     } else {
         fail(call, NOT_LEADING);
     }
@@ -158,7 +158,7 @@ static void send_call(struct call *call)
 static void pump(void *arg)
 {
     struct calls *calls = arg;
-    int64_t held_ms = link_held_ms(calls->link);
+    int64_t held_ms = wire_held_ms(calls->wire);
     for (struct turn *turn; !held_ms && (turn = turns_next(&calls->turns, clock_now_ms(calls->clock)));) {
         send_call(CONTAINER_OF(turn, struct call, turn));
     }
@@ -217,10 +217,10 @@ struct kube_call *calls_add(struct calls *calls, const struct kube_request *requ
     return &call->handle;
 }
 
-struct calls *calls_new(struct link *link, const struct clock *clock)
+struct calls *calls_new(struct wire *wire, const struct clock *clock)
 {
     struct calls *calls = NEW(struct calls);
-    *calls = (struct calls){.link = link, .clock = clock, .pump = timer_new(clock, pump, calls)};
+    *calls = (struct calls){.wire = wire, .clock = clock, .pump = timer_new(clock, pump, calls)};
     return calls;
 }
 

@@ -5,13 +5,13 @@
 
 struct kube_client {
     struct kube_api api;
-    struct link *link;
+    struct wire *wire;
     struct calls *calls;
     struct watches watches;
 };
 
 struct kube_stream {
-    struct link_transfer *transfer;
+    struct wire_transfer *transfer;
     struct kube_stream_handler handler;
     void *arg;
 };
@@ -40,12 +40,12 @@ static size_t backlog(const struct kube_api *api)
 
 struct kube_client *kube_client_new(struct loop *loop, struct kube_config *config)
 {
-    struct link *link = link_new(loop, config);
+    struct wire *wire = wire_new(loop, config);
     struct kube_client *client = NEW(struct kube_client);
     *client = (struct kube_client){.api = {start_call, start_watch, backlog},
-                                   .link = link,
-                                   .calls = calls_new(link, loop_clock(loop)),
-                                   .watches = {.link = link, .clock = loop_clock(loop)}};
+                                   .wire = wire,
+                                   .calls = calls_new(wire, loop_clock(loop)),
+                                   .watches = {.wire = wire, .clock = loop_clock(loop)}};
     return client;
 }
 
@@ -53,7 +53,7 @@ void kube_client_close(struct kube_client *client)
 {
     if (client) {
         calls_close(client->calls);
-        link_free(client->link);
+        wire_free(client->wire);
         free(client);
     }
 }
@@ -65,18 +65,18 @@ struct kube_api *kube_client_api(struct kube_client *client)
 
 const struct kube_config *kube_client_config(const struct kube_client *client)
 {
-    return link_config(client->link);
+    return wire_config(client->wire);
 }
 
 void kube_client_reconfigure(struct kube_client *client, struct kube_config *config)
 {
     watches_relist(&client->watches);
-    link_reconfigure(client->link, config);
+    wire_reconfigure(client->wire, config);
 }
 
 void kube_client_restart(struct kube_client *client, const struct error *why)
 {
-    link_drop_connections(client->link);
+    wire_drop_connections(client->wire);
     calls_fail_waiting(client->calls, why->message);
     watches_fail(&client->watches, why);
 }
@@ -110,21 +110,21 @@ struct kube_stream *kube_stream(struct kube_client *client, const char *path,
     static const struct http_handler relay = {on_stream_done, on_stream_data};
     struct kube_stream *stream = NEW(struct kube_stream);
     *stream = (struct kube_stream){.handler = *handler, .arg = arg};
-    stream->transfer = link_send(client->link, &(struct link_request){.path = path}, &relay, stream);
+    stream->transfer = wire_send(client->wire, &(struct wire_request){.path = path}, &relay, stream);
     return stream;
 }
 
 void kube_stream_pause(struct kube_stream *stream, bool paused)
 {
     if (stream->transfer) {
-        link_pause(stream->transfer, paused);
+        wire_pause(stream->transfer, paused);
     }
 }
 
 void kube_stream_stop(struct kube_stream *stream)
 {
     if (stream && stream->transfer) {
-        link_cancel(stream->transfer);
+        wire_cancel(stream->transfer);
         free(stream);
     }
 }

@@ -2,79 +2,14 @@
 
 #include <string.h>
 
-#include "common/kube/link.h"
-
-struct span {
-    const char *text;
-    size_t length;
-};
-
-static inline void nest(struct nesting *nesting, char byte)
-{
-    if (nesting->in_string) {
-        nesting->in_string = nesting->escaped || byte != '"';
-        nesting->escaped = !nesting->escaped && byte == '\\';
-    } else if (byte == '"') {
-        nesting->in_string = true;
-    } else if (byte == '{' || byte == '[') {
-        nesting->depth++;
-    } else if ((byte == '}' || byte == ']') && nesting->depth) {
-        nesting->depth--;
-    }
-}
-
-/* The text of one member of an object; empty if it has none. */
-static struct span member(struct span object, const char *name)
-{
-    struct nesting nesting = {0};
-    size_t name_length = strlen(name);
-    size_t string_at = 0;
-    size_t value_at = 0;
-    for (size_t i = 0; i < object.length; i++) {
-        char byte = object.text[i];
-        if (nesting.depth == 1 && !nesting.in_string) {
-            if (value_at && (byte == ',' || byte == '}')) {
-                return (struct span){object.text + value_at, i - value_at};
-            }
-            if (byte == '"') {
-                string_at = i + 1;
-            } else if (byte == ':' && i - string_at > name_length &&
-                       object.text[string_at + name_length] == '"' &&
-                       memcmp(object.text + string_at, name, name_length) == 0) {
-                value_at = i + 1;
-            }
-        }
-        nest(&nesting, byte);
-    }
-    return (struct span){"", 0};
-}
-
-static json_t *parse_member(struct span object, const char *name)
-{
-    struct span value = member(object, name);
-    return json_loadb(value.text, value.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-}
-
-static json_t *salvage(struct span object)
-{
-    static const char *const fields[] = {"name",   "namespace",       "uid",         "resourceVersion",
-                                         "labels", "ownerReferences", "annotations", "deletionTimestamp"};
-    json_t *stub = json_object();
-    jx_set(stub, "apiVersion", parse_member(object, "apiVersion"));
-    jx_set(stub, "kind", parse_member(object, "kind"));
-    struct span metadata = member(object, "metadata");
-    for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        jx_set(jx_object(stub, "metadata"), fields[i], parse_member(metadata, fields[i]));
-    }
-    return stub;
-}
+#include "common/kube/wire.h"
 
 static void read_object(struct span text, enum frame_type type, struct frame *frame)
 {
     frame->type = type;
     frame->object = kube_parse(text.text, text.length, &frame->err);
     if (!frame->object) {
-        frame->object = salvage(text);
+        frame->object = span_salvage(text);
         frame->type = type == FRAME_PUT ? FRAME_UNREADABLE : type;
     }
     if (!jx_str(frame->object, type == FRAME_BOOKMARK ? "metadata.resourceVersion" : "metadata.name")) {
@@ -85,9 +20,9 @@ static void read_object(struct span text, enum frame_type type, struct frame *fr
 
 static void read_event(struct span line, struct frame *frame)
 {
-    json_auto_t *type = parse_member(line, "type");
+    json_auto_t *type = span_parse_member(line, "type");
     const char *name = json_string_value(type);
-    struct span object = member(line, "object");
+    struct span object = span_member(line, "object");
     if (text_is(name, "ADDED") || text_is(name, "MODIFIED")) {
         read_object(object, FRAME_PUT, frame);
     } else if (text_is(name, "DELETED")) {
@@ -124,9 +59,9 @@ static void read_item(struct framer *framer, struct frame *frame)
 {
     if (!framer->type) {
         struct span envelope = {framer->envelope.data, framer->envelope.length};
-        json_auto_t *list_kind = parse_member(envelope, "kind");
+        json_auto_t *list_kind = span_parse_member(envelope, "kind");
         const char *kind = json_string_value(list_kind);
-        framer->type = json_pack("{so* so*}", "apiVersion", parse_member(envelope, "apiVersion"), "kind",
+        framer->type = json_pack("{so* so*}", "apiVersion", span_parse_member(envelope, "apiVersion"), "kind",
                                  text_ends(kind, "List") ? json_stringn(kind, strlen(kind) - 4) : NULL);
     }
     read_object((struct span){framer->piece.data, framer->piece.length}, FRAME_PUT, frame);
@@ -148,13 +83,13 @@ static size_t feed_list(struct framer *framer, struct span input, struct frame *
         framer->in_item = between_items && byte == '{';
         if (!framer->in_item) {
             buffer_add(&framer->envelope, &byte, !between_items || !strchr(", \r\n\t", byte));
-            nest(nesting, byte);
+            nesting_step(nesting, byte);
             used++;
         }
     }
     size_t start = used;
     while (framer->in_item && used < input.length) {
-        nest(nesting, input.text[used++]);
+        nesting_step(nesting, input.text[used++]);
         framer->in_item = nesting->depth > 2;
     }
     buffer_add(&framer->piece, input.text + start, used - start);

@@ -2,16 +2,11 @@
  * that jansson refuses spoils no other. It does no I/O. */
 #pragma once
 
+#include "common/base/span.h"
 #include "common/store/kube_api.h"
 
 enum {
     FRAME_MAX_BYTES = 16 << 20 /* Well above what etcd stores. */
-};
-
-struct nesting {
-    size_t depth;
-    bool in_string;
-    bool escaped;
 };
 
 /* Zeroed, with `is_list` set for a list, before each response. */

@@ -106,7 +106,7 @@ static bool read_server(struct kube_config *config, const json_t *cluster, struc
     }
     bool plain_allowed = !config->untrusted && text_starts(config->server, "http://");
     if (url.has_extras || !(text_starts(config->server, "https://") || plain_allowed)) {
-        return error_set(err, ERROR_INVALID, "server must be an https:// URL without a user or a query");
+        return error_set(err, ERROR_FORBIDDEN, "server must be an https:// URL without a user or a query");
     }
     return true;
 }

@@ -30,7 +30,7 @@ struct kubeconfig_options {
     const char *context; /* Default: current-context. */
     const char *folder;  /* What relative paths start from. */
     /* For text that someone else wrote: only known fields, https with verification, no files, no
-     * impersonation, and only the plugins below. */
+     * impersonation, and only the plugins below. Anything else is ERROR_FORBIDDEN. */
     bool untrusted;
     /* Strings. Each is a command as the kubeconfig must spell it, then optionally the words its arguments
      * must start with, and NAME=* for each environment variable it may set: "aws eks get-token

@@ -34,7 +34,7 @@ struct watch {
 
     char *version; /* NULL until a list is complete, and when another is needed. */
     char *page;    /* The token of the list's next page. */
-    struct link_transfer *transfer;
+    struct wire_transfer *transfer;
     struct framer framer;
     struct timer *timer; /* Starts a transfer, or ends the wait for its answer, or its catching up. */
     int64_t opened_ms;
@@ -49,7 +49,7 @@ struct watch {
 
 static void disconnect(struct watch *watch)
 {
-    link_cancel(watch->transfer);
+    wire_cancel(watch->transfer);
     watch->transfer = NULL;
     framer_clear(&watch->framer);
 }
@@ -108,14 +108,14 @@ static void retry(struct watch *watch, const struct error *err)
     if (err && err->code == ERROR_EXPIRED) {
         text_replace(&watch->version, NULL);
     }
-    timer_start(watch->timer, delay_ms + link_held_ms(watch->watches->link));
+    timer_start(watch->timer, delay_ms + wire_held_ms(watch->watches->wire));
     if (routine) {
         return;
     }
     struct error cause = {ERROR_NO_ANSWER, "the server ends each watch at once"};
     cause = err ? *err : cause;
     log_write(watch->failed ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARN, "watch failed", "server",
-              link_config(watch->watches->link)->server, "path", watch->path, "error", cause.message, NULL);
+              wire_config(watch->watches->wire)->server, "path", watch->path, "error", cause.message, NULL);
     watch->failed = true;
     emit(watch, (struct kube_event){.type = KUBE_FAILED, .err = &cause});
 }
@@ -206,7 +206,7 @@ static void connect_watch(struct watch *watch)
 {
     static const struct http_handler handler = {on_done, on_data, on_opened};
     AUTO_BUFFER path = {0};
-    struct link_request request = {.timeout_ms = PAGE_TIMEOUT_MS};
+    struct wire_request request = {.timeout_ms = PAGE_TIMEOUT_MS};
     watch->framer.is_list = !watch->version;
     if (watch->framer.is_list) {
         buffer_printf(&path, "%s?limit=%d%s", watch->path, PAGE_SIZE, watch->selectors);
@@ -222,7 +222,7 @@ static void connect_watch(struct watch *watch)
         timer_start(watch->timer, backoff_ms(watch->failures, OPEN_BASE_MS, OPEN_MAX_MS, 0));
     }
     request.path = path.data;
-    watch->transfer = link_send(watch->watches->link, &request, &handler, watch);
+    watch->transfer = wire_send(watch->watches->wire, &request, &handler, watch);
 }
 
 static void on_timer(void *arg)
@@ -292,7 +292,7 @@ void watches_retry(struct watches *watches)
     struct watch *watch = NULL;
     DL_FOREACH (watches->all, watch) {
         if (!watch->transfer) {
-            timer_start(watch->timer, link_held_ms(watches->link));
+            timer_start(watch->timer, wire_held_ms(watches->wire));
         }
     }
 }

@@ -2,13 +2,13 @@
  */
 #pragma once
 
-#include "common/kube/link.h"
+#include "common/kube/wire.h"
 #include "common/store/kube_api.h"
 
 struct watch;
 
 struct watches {
-    struct link *link;
+    struct wire *wire;
     const struct clock *clock;
     struct watch *all;
 };

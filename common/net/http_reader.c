@@ -1,9 +1,9 @@
 #include "common/net/http_reader.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "common/net/http_server.h"
+#include "common/net/url.h"
 
 #ifdef HAVE_LLHTTP
 #include <llhttp.h>
@@ -52,42 +52,18 @@ void http_message_clear(struct http_message *message)
     *message = (struct http_message){0};
 }
 
-/* A new string; NULL if an escape is malformed or stands for NUL. */
-static char *unescape(const char *text, size_t length, bool plus_is_space)
-{
-    AUTO_BUFFER plain = {0};
-    for (size_t i = 0; i < length; i++) {
-        char byte = plus_is_space && text[i] == '+' ? ' ' : text[i];
-        if (byte == '%') {
-            if (length - i < 3 || !isxdigit((unsigned char)text[i + 1]) ||
-                !isxdigit((unsigned char)text[i + 2])) {
-                return NULL;
-            }
-            byte = (char)strtol((char[]){text[i + 1], text[i + 2], 0}, NULL, 16);
-            i += 2;
-        }
-        if (!byte) {
-            return NULL;
-        }
-        buffer_add(&plain, &byte, 1);
-    }
-    char *result = buffer_take(&plain);
-    text_mend_utf8(result);
-    return result;
-}
-
 static bool split_target(struct http_message *message)
 {
     const char *at = buffer_text(&message->target);
     size_t length = strcspn(at, "?");
-    message->path = *at == '/' ? unescape(at, length, false) : NULL;
+    message->path = *at == '/' ? url_unescape(at, length, false) : NULL;
     message->query = json_object();
     for (at += length; *at; at += length) {
         length = strcspn(++at, "&");
         size_t name_length = strcspn(at, "=&");
         size_t value_at = name_length + (name_length < length);
-        AUTO_FREE char *name = unescape(at, name_length, true);
-        AUTO_FREE char *value = unescape(at + value_at, length - value_at, true);
+        AUTO_FREE char *name = url_unescape(at, name_length, true);
+        AUTO_FREE char *value = url_unescape(at + value_at, length - value_at, true);
         if (!name || !value || json_object_size(message->query) == MAX_FIELDS) {
             return false;
         }

@@ -113,18 +113,20 @@ static void serve_wrong_method(UNUSED void *arg, struct http_exchange *exchange)
 
 static struct http_route find_route(const struct http_server *server, const struct http_message *request)
 {
-    struct http_route fallback = {.serve = serve_not_found, .max_body_bytes = SMALL_BODY_BYTES};
+    struct http_route best = {.serve = serve_not_found, .max_body_bytes = SMALL_BODY_BYTES};
     const char *method = text_is(request->method, "HEAD") ? "GET" : request->method;
     for (size_t i = 0; i < server->route_count; i++) {
         const struct http_route *route = &server->routes[i];
-        if (path_matches(route->path, request->path)) {
-            if (!route->method || text_is(route->method, method)) {
-                return *route;
-            }
-            fallback.serve = serve_wrong_method;
+        if (!path_matches(route->path, request->path)) {
+            continue;
+        }
+        if (route->method && !text_is(route->method, method)) {
+            best.serve = best.path ? best.serve : serve_wrong_method;
+        } else if (!best.path || strcspn(route->path, "*") > strcspn(best.path, "*")) {
+            best = *route;
         }
     }
-    return fallback;
+    return best;
 }
 
 static struct http_refusal on_head(void *arg, struct http_message *request)

@@ -24,7 +24,7 @@ typedef void http_route_fn(void *arg, struct http_exchange *exchange);
 
 struct http_route {
     const char *method; /* NULL for any. */
-    const char *path;   /* Exact, or with a final "*" a prefix. The first route that matches wins. */
+    const char *path;   /* Exact, or with a final "*" a prefix. The longest match wins. */
     http_route_fn *serve;
     void *arg;
     size_t max_body_bytes;

@@ -1,6 +1,7 @@
 #include "common/net/url.h"
 
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <curl/curl.h>
 #include <string.h>
 
@@ -44,6 +45,29 @@ void url_clear(struct url *url)
     free(url->port);
     free(url->path);
     *url = (struct url){0};
+}
+
+char *url_unescape(const char *text, size_t length, bool plus_is_space)
+{
+    AUTO_BUFFER plain = {0};
+    for (size_t i = 0; i < length; i++) {
+        char byte = plus_is_space && text[i] == '+' ? ' ' : text[i];
+        if (byte == '%') {
+            if (length - i < 3 || !isxdigit((unsigned char)text[i + 1]) ||
+                !isxdigit((unsigned char)text[i + 2])) {
+                return NULL;
+            }
+            byte = (char)strtol((char[]){text[i + 1], text[i + 2], 0}, NULL, 16);
+            i += 2;
+        }
+        if (!byte) {
+            return NULL;
+        }
+        buffer_add(&plain, &byte, 1);
+    }
+    char *result = buffer_take(&plain);
+    text_mend_utf8(result);
+    return result;
 }
 
 bool host_is_loopback(const char *host)

@@ -17,6 +17,9 @@ bool url_parse(const char *text, struct url *url, struct error *err);
 void url_clear(struct url *url);
 #define AUTO_URL __attribute__((cleanup(url_clear))) struct url
 
+/* A new string of valid UTF-8; NULL if an escape is malformed or stands for NUL. */
+char *url_unescape(const char *text, size_t length, bool plus_is_space);
+
 bool host_is_loopback(const char *host);
 /* A new "host:port", with brackets around an IPv6 address. */
 char *host_port_join(const char *host, const char *port);

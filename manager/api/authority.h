@@ -34,6 +34,11 @@ struct agent_identity {
     const char *cluster;
     const char *uid;
 };
+/* As a certificate names it: a new string, and the way back, which cuts `text` in place and points into it.
+ */
+char *agent_identity_format(const struct agent_identity *agent);
+bool agent_identity_split(char *text, struct agent_identity *agent);
+
 bool authority_mint_agent(const struct authority *authority, const struct agent_identity *agent,
                           struct pki_pair *pair, struct error *err);
 /* Whether a delivered certificate may stay: it is this agent's, from the present signer, and has more than a
@@ -44,6 +49,7 @@ bool authority_agent_current(const struct authority *authority, const struct age
 /* A replica's own certificates: PKI_SERVER for `hosts`, or PKI_CLIENT for calling the leader. */
 bool authority_mint_replica(const struct authority *authority, enum pki_role role, const json_t *hosts,
                             struct pki_pair *pair, struct error *err);
+/* As for agents, of a replica's client certificate. */
 bool authority_replica_current(const struct authority *authority, const char *cert_pem);
 
 /* Borrowed until control returns to the loop. */

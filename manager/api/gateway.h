@@ -16,7 +16,7 @@ struct gateway;
 
 struct gateway_options {
     const char *listen;
-    const json_t *hosts; /* The names and addresses that its certificate must cover. */
+    const json_t *hosts; /* What its certificate must cover besides MANAGER_SERVER_NAME. */
     /* The URL of the leader if that is another replica, else NULL. */
     const char *(*leader_url)(void *arg);
     void *arg;
@@ -25,7 +25,7 @@ struct gateway_options {
 struct gateway *gateway_new(struct loop *loop, struct kube_api *api, struct authority *authority,
                             const struct gateway_options *options, struct error *err);
 void gateway_free(struct gateway *gateway);
-/* For routes that need no identity. */
+/* For routes that need no identity. One that is longer than the gateway's own, such as "/apis/x/v1", wins. */
 struct http_server *gateway_server(struct gateway *gateway);
 
 /* The leader sets these handlers, and sets NULL when its term ends. Without one, a request is forwarded to

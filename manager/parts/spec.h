@@ -2,10 +2,10 @@
 #pragma once
 
 #include "common/base/jx.h"
+#include "common/base/names.h"
 #include "manager/parts/plugins.h"
 #include "manager/parts/split.h"
 
-#define HYPERJOB_API "training.volcano.sh/v1alpha1"
 #define HYPERJOB_KIND "HyperJob"
 #define HYPERJOB_RESOURCE "hyperjobs"
 

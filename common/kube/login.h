@@ -4,7 +4,7 @@
 #include "common/kube/kubeconfig.h"
 #include "common/net/loop.h"
 
-struct credentials;
+struct login;
 
 /* Borrowed until control returns to the loop. Absent fields are NULL. */
 struct proof {
@@ -17,9 +17,9 @@ struct proof {
 };
 
 /* Borrows the config. */
-struct credentials *credentials_new(struct loop *loop, const struct kube_config *config,
+struct login *login_new(struct loop *loop, const struct kube_config *config,
                                     void (*ready)(void *arg), void *arg);
-void credentials_free(struct credentials *credentials);
-struct proof credentials_get(struct credentials *credentials);
+void login_free(struct login *login);
+struct proof login_get(struct login *login);
 /* The server answered 401 to that generation. Returns whether another try could fare better. */
-bool credentials_refused(struct credentials *credentials, unsigned generation);
+bool login_refused(struct login *login, unsigned generation);

@@ -5,11 +5,11 @@
 #include "common/kube/kubeconfig.h"
 #include "common/net/http_client.h"
 
-struct link;
-struct link_transfer;
+struct wire;
+struct wire_transfer;
 
 /* Copied. */
-struct link_request {
+struct wire_request {
     const char *method;
     const char *path;
     const char *body;
@@ -20,21 +20,21 @@ struct link_request {
 };
 
 /* Takes over the config. */
-struct link *link_new(struct loop *loop, struct kube_config *config);
+struct wire *wire_new(struct loop *loop, struct kube_config *config);
 /* Its transfers must have ended or been canceled. */
-void link_free(struct link *link);
-void link_reconfigure(struct link *link, struct kube_config *config);
-const struct kube_config *link_config(const struct link *link);
-void link_drop_connections(struct link *link);
+void wire_free(struct wire *wire);
+void wire_reconfigure(struct wire *wire, struct kube_config *config);
+const struct kube_config *wire_config(const struct wire *wire);
+void wire_drop_connections(struct wire *wire);
 /* How much longer the server has asked, by Retry-After, to be left alone. */
-int64_t link_held_ms(const struct link *link);
+int64_t wire_held_ms(const struct wire *wire);
 
 /* As http_send(), but a response's err also covers its status. A 401 is tried again with newer credentials.
  */
-struct link_transfer *link_send(struct link *link, const struct link_request *request,
+struct wire_transfer *wire_send(struct wire *wire, const struct wire_request *request,
                                 const struct http_handler *handler, void *arg);
-void link_cancel(struct link_transfer *transfer);
-void link_pause(struct link_transfer *transfer, bool paused);
+void wire_cancel(struct wire_transfer *transfer);
+void wire_pause(struct wire_transfer *transfer, bool paused);
 
 /* The error for an HTTP status of 300 or more, whose body may be a Status or plain text. */
 void status_error(struct error *err, int status, const char *body, size_t length);

@@ -1,17 +1,17 @@
-#include "common/kube/link.h"
+#include "common/kube/wire.h"
 
 #include <string.h>
 
 #include "common/base/containers.h"
-#include "common/kube/credentials.h"
+#include "common/kube/login.h"
 
 enum {
     MAX_RETRY_AFTER_SECONDS = 60,
     MAX_QUOTED_BYTES = 300,
 };
 
-struct link_transfer {
-    struct link *link;
+struct wire_transfer {
+    struct wire *wire;
     char *method;
     char *path;
     char *body;
@@ -24,15 +24,15 @@ struct link_transfer {
     struct error why_unsent;
     unsigned generation;
     bool retried;
-    struct link_transfer *prev, *next;
+    struct wire_transfer *prev, *next;
 };
 
-struct link {
+struct wire {
     struct loop *loop;
     struct kube_config *config;
-    struct credentials *credentials;
+    struct login *login;
     struct http_client *http;
-    struct link_transfer *transfers;
+    struct wire_transfer *transfers;
     int64_t held_until_ms;
 };
 
@@ -70,12 +70,12 @@ void status_error(struct error *err, int status, const char *body, size_t length
     }
 }
 
-void link_cancel(struct link_transfer *transfer)
+void wire_cancel(struct wire_transfer *transfer)
 {
     if (!transfer) {
         return;
     }
-    DL_DELETE(transfer->link->transfers, transfer);
+    DL_DELETE(transfer->wire->transfers, transfer);
     http_cancel(transfer->http);
     timer_free(transfer->give_up);
     free(transfer->method);
@@ -85,53 +85,53 @@ void link_cancel(struct link_transfer *transfer)
     free(transfer);
 }
 
-static void finish(struct link_transfer *transfer, const struct http_response *response)
+static void finish(struct wire_transfer *transfer, const struct http_response *response)
 {
     struct http_handler handler = transfer->handler;
     void *arg = transfer->arg;
-    link_cancel(transfer);
+    wire_cancel(transfer);
     handler.done(arg, response);
 }
 
 static void on_give_up(void *arg)
 {
-    struct link_transfer *transfer = arg;
+    struct wire_transfer *transfer = arg;
     struct error err = transfer->why_unsent;
     finish(transfer, &(struct http_response){.err = &err, .body = ""});
 }
 
-static void note_retry_after(struct link *link, const struct http_response *response)
+static void note_retry_after(struct wire *wire, const struct http_response *response)
 {
     int64_t seconds = 0;
     if (!text_to_int(text_or(http_response_header(response, "retry-after"), ""), &seconds) || seconds < 1) {
         seconds = response->status == 429;
     }
     int64_t delay_ms = 1000 * (seconds < MAX_RETRY_AFTER_SECONDS ? seconds : MAX_RETRY_AFTER_SECONDS);
-    if (delay_ms > link_held_ms(link)) {
-        link->held_until_ms = clock_now_ms(loop_clock(link->loop)) + delay_ms;
+    if (delay_ms > wire_held_ms(wire)) {
+        wire->held_until_ms = clock_now_ms(loop_clock(wire->loop)) + delay_ms;
     }
 }
 
-static void try_send(struct link_transfer *transfer);
+static void try_send(struct wire_transfer *transfer);
 
 static void on_done(void *arg, const struct http_response *response)
 {
-    struct link_transfer *transfer = arg;
-    struct link *link = transfer->link;
+    struct wire_transfer *transfer = arg;
+    struct wire *wire = transfer->wire;
     struct http_response outcome = *response;
     struct error err = {0};
     transfer->http = NULL;
     if (response->err) {
-        error_set(&err, response->err->code, "no answer from %s: %s", link->config->server,
+        error_set(&err, response->err->code, "no answer from %s: %s", wire->config->server,
                   response->err->message);
         outcome.status = 0;
     } else if (response->status >= 300 && response->status != 304) {
         status_error(&err, response->status, response->body, response->length);
     }
     if (outcome.status == 429 || outcome.status == 503) {
-        note_retry_after(link, response);
+        note_retry_after(wire, response);
     }
-    if (outcome.status == 401 && credentials_refused(link->credentials, transfer->generation) &&
+    if (outcome.status == 401 && login_refused(wire->login, transfer->generation) &&
         !transfer->retried) {
         transfer->retried = true;
         try_send(transfer);
@@ -143,13 +143,13 @@ static void on_done(void *arg, const struct http_response *response)
 
 static void on_data(void *arg, const char *data, size_t length)
 {
-    const struct link_transfer *transfer = arg;
+    const struct wire_transfer *transfer = arg;
     transfer->handler.data(transfer->arg, data, length);
 }
 
 static void on_opened(void *arg, const struct http_response *response)
 {
-    const struct link_transfer *transfer = arg;
+    const struct wire_transfer *transfer = arg;
     if (transfer->handler.opened) {
         transfer->handler.opened(transfer->arg, response);
     }
@@ -157,30 +157,30 @@ static void on_opened(void *arg, const struct http_response *response)
 
 static bool may_send(void *arg)
 {
-    const struct link_transfer *transfer = arg;
+    const struct wire_transfer *transfer = arg;
     return !transfer->handler.may_send || transfer->handler.may_send(transfer->arg);
 }
 
-static void wait_for_credentials(struct link_transfer *transfer, const struct error *failure)
+static void wait_for_credentials(struct wire_transfer *transfer, const struct error *failure)
 {
     if (!transfer->give_up) {
-        transfer->give_up = timer_new(loop_clock(transfer->link->loop), on_give_up, transfer);
+        transfer->give_up = timer_new(loop_clock(transfer->wire->loop), on_give_up, transfer);
     }
     if (failure) {
         error_set(&transfer->why_unsent, ERROR_UNAUTHORIZED, "%s", failure->message);
         timer_start(transfer->give_up, 0);
-    } else if (transfer->link->config->untrusted && transfer->timeout_ms) {
+    } else if (transfer->wire->config->untrusted && transfer->timeout_ms) {
         /* Our own plugin may be waiting for a person, so it has only its own deadline. */
         error_set(&transfer->why_unsent, ERROR_NOT_SENT, "the exec plugin has not given credentials yet");
         timer_ensure(transfer->give_up, transfer->timeout_ms);
     }
 }
 
-static void try_send(struct link_transfer *transfer)
+static void try_send(struct wire_transfer *transfer)
 {
-    struct link *link = transfer->link;
-    const struct kube_config *config = link->config;
-    struct proof proof = credentials_get(link->credentials);
+    struct wire *wire = transfer->wire;
+    const struct kube_config *config = wire->config;
+    struct proof proof = login_get(wire->login);
     if (proof.pending || proof.err) {
         wait_for_credentials(transfer, proof.err);
         return;
@@ -188,7 +188,7 @@ static void try_send(struct link_transfer *transfer)
     if (transfer->give_up) {
         timer_stop(transfer->give_up);
     }
-    http_client_configure(link->http,
+    http_client_configure(wire->http,
                           &(struct http_client_options){.ca_pem = config->ca_pem,
                                                         .cert_pem = proof.cert_pem,
                                                         .key_pem = proof.key_pem,
@@ -212,14 +212,14 @@ static void try_send(struct link_transfer *transfer)
                                    .timeout_ms = transfer->timeout_ms};
     struct http_handler handler = {on_done, transfer->handler.data ? on_data : NULL, on_opened, may_send};
     transfer->generation = proof.generation;
-    transfer->http = http_send(link->http, &request, &handler, transfer);
+    transfer->http = http_send(wire->http, &request, &handler, transfer);
 }
 
 static void send_waiting(void *arg)
 {
-    struct link *link = arg;
-    struct link_transfer *transfer = NULL;
-    DL_FOREACH (link->transfers, transfer) {
+    struct wire *wire = arg;
+    struct wire_transfer *transfer = NULL;
+    DL_FOREACH (wire->transfers, transfer) {
         if (!transfer->http) {
             try_send(transfer);
         }
@@ -233,11 +233,11 @@ static void add_header(json_t *headers, const char *name, const char *value)
     }
 }
 
-struct link_transfer *link_send(struct link *link, const struct link_request *request,
+struct wire_transfer *wire_send(struct wire *wire, const struct wire_request *request,
                                 const struct http_handler *handler, void *arg)
 {
-    struct link_transfer *transfer = NEW(struct link_transfer);
-    transfer->link = link;
+    struct wire_transfer *transfer = NEW(struct wire_transfer);
+    transfer->wire = wire;
     transfer->method = xstrdup(request->method);
     transfer->path = xstrdup(request->path);
     transfer->body = xstrdup(request->body);
@@ -248,57 +248,57 @@ struct link_transfer *link_send(struct link *link, const struct link_request *re
     add_header(transfer->headers, "Accept", text_or(request->accept, "application/json, */*"));
     add_header(transfer->headers, "Content-Type", request->content_type);
     add_header(transfer->headers, "If-None-Match", request->if_none_match);
-    DL_APPEND(link->transfers, transfer);
+    DL_APPEND(wire->transfers, transfer);
     try_send(transfer);
     return transfer;
 }
 
-void link_pause(struct link_transfer *transfer, bool paused)
+void wire_pause(struct wire_transfer *transfer, bool paused)
 {
     if (transfer->http) {
         http_pause(transfer->http, paused);
     }
 }
 
-struct link *link_new(struct loop *loop, struct kube_config *config)
+struct wire *wire_new(struct loop *loop, struct kube_config *config)
 {
-    struct link *link = NEW(struct link);
-    link->loop = loop;
-    link->http = http_client_new(loop, &(struct http_client_options){0});
-    link_reconfigure(link, config);
-    return link;
+    struct wire *wire = NEW(struct wire);
+    wire->loop = loop;
+    wire->http = http_client_new(loop, &(struct http_client_options){0});
+    wire_reconfigure(wire, config);
+    return wire;
 }
 
-void link_reconfigure(struct link *link, struct kube_config *config)
+void wire_reconfigure(struct wire *wire, struct kube_config *config)
 {
-    credentials_free(link->credentials);
-    kube_config_free(link->config);
-    link->config = config;
-    link->credentials = credentials_new(link->loop, config, send_waiting, link);
-    link_drop_connections(link);
-    send_waiting(link);
+    login_free(wire->login);
+    kube_config_free(wire->config);
+    wire->config = config;
+    wire->login = login_new(wire->loop, config, send_waiting, wire);
+    wire_drop_connections(wire);
+    send_waiting(wire);
 }
 
-void link_free(struct link *link)
+void wire_free(struct wire *wire)
 {
-    http_client_free(link->http);
-    credentials_free(link->credentials);
-    kube_config_free(link->config);
-    free(link);
+    http_client_free(wire->http);
+    login_free(wire->login);
+    kube_config_free(wire->config);
+    free(wire);
 }
 
-const struct kube_config *link_config(const struct link *link)
+const struct kube_config *wire_config(const struct wire *wire)
 {
-    return link->config;
+    return wire->config;
 }
 
-void link_drop_connections(struct link *link)
+void wire_drop_connections(struct wire *wire)
 {
-    http_client_drop_connections(link->http);
+    http_client_drop_connections(wire->http);
 }
 
-int64_t link_held_ms(const struct link *link)
+int64_t wire_held_ms(const struct wire *wire)
 {
-    int64_t left_ms = link->held_until_ms - clock_now_ms(loop_clock(link->loop));
+    int64_t left_ms = wire->held_until_ms - clock_now_ms(loop_clock(wire->loop));
     return left_ms > 0 ? left_ms : 0;
 }

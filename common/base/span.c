@@ -1,0 +1,48 @@
+#include "common/base/span.h"
+
+#include <string.h>
+
+struct span span_member(struct span object, const char *name)
+{
+    struct nesting nesting = {0};
+    size_t name_length = strlen(name);
+    size_t string_at = 0;
+    size_t value_at = 0;
+    for (size_t i = 0; i < object.length; i++) {
+        char byte = object.text[i];
+        if (nesting.depth == 1 && !nesting.in_string) {
+            if (value_at && (byte == ',' || byte == '}')) {
+                return (struct span){object.text + value_at, i - value_at};
+            }
+            if (byte == '"') {
+                string_at = i + 1;
+            } else if (byte == ':' && i - string_at > name_length &&
+                       object.text[string_at + name_length] == '"' &&
+                       memcmp(object.text + string_at, name, name_length) == 0) {
+                value_at = i + 1;
+            }
+        }
+        nesting_step(&nesting, byte);
+    }
+    return (struct span){"", 0};
+}
+
+json_t *span_parse_member(struct span object, const char *name)
+{
+    struct span value = span_member(object, name);
+    return json_loadb(value.text, value.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+}
+
+json_t *span_salvage(struct span object)
+{
+    static const char *const fields[] = {"name",   "namespace",       "uid",         "resourceVersion",
+                                         "labels", "ownerReferences", "annotations", "deletionTimestamp"};
+    json_t *stub = json_object();
+    jx_set(stub, "apiVersion", span_parse_member(object, "apiVersion"));
+    jx_set(stub, "kind", span_parse_member(object, "kind"));
+    struct span metadata = span_member(object, "metadata");
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        jx_set(jx_object(stub, "metadata"), fields[i], span_parse_member(metadata, fields[i]));
+    }
+    return stub;
+}

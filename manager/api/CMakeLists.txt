@@ -1,0 +1,1 @@
+davit_library(davit_api davit_admission davit_conversion davit_kube)

@@ -1,0 +1,144 @@
+#include "manager/api/review.h"
+
+#include <string.h>
+
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "common/base/span.h"
+#include "manager/admission/admission.h"
+#include "manager/api/json_patch.h"
+
+const char *review_path(enum review_route route)
+{
+    static const char *const paths[REVIEW_ROUTES] = {"/admit/v1/queued-job", "/admit/v1/other-job",
+                                                     "/admit/v1/defaults", "/admit/v1/validation"};
+    return paths[route];
+}
+
+void review_clear(struct review *review)
+{
+    json_decref(review->answer);
+    json_decref(review->checks);
+    *review = (struct review){0};
+}
+
+void review_deny(struct review *review, int status, const char *message)
+{
+    json_t *response = jx_get(review->answer, "response");
+    jx_set(response, "allowed", json_false());
+    jx_set(response, "patch", NULL);
+    jx_set(response, "patchType", NULL);
+    jx_set(response, "status", json_pack("{si so}", "code", status, "message", jx_text(message)));
+    json_array_clear(review->checks);
+}
+
+/* Whether Davit would take a job that names no queue, going by its metadata alone. */
+static bool takes_unlabelled(const struct catalog *catalog, const struct settings *settings,
+                             struct span request)
+{
+    json_auto_t *stub = span_salvage(span_member(request, "object"));
+    json_auto_t *given = span_parse_member(request, "namespace");
+    const char *namespace = text_or(json_string_value(given), "");
+    return !job_is_child(stub) && catalog_manages_namespace(catalog, namespace) &&
+           (settings->manage_jobs_without_queue ||
+            catalog_get(catalog, CATALOG_LOCAL_QUEUE, namespace, "default"));
+}
+
+static bool admit(struct admission *admission, enum review_route route, struct error *err)
+{
+    const char *api_version = text_or(jx_str(admission->object, "apiVersion"), "");
+    const char *name = text_or(jx_str(admission->object, "kind"), "");
+    if (route == REVIEW_DEFAULTS || route == REVIEW_VALIDATION) {
+        return !text_is(api_version, KUEUE_API) || admit_queue_object(admission, err);
+    }
+    if (text_is(api_version, HYPERJOB_API) && text_is(name, "HyperJob")) {
+        return admit_hyperjob(admission, err);
+    }
+    const struct job_kind *kind = kinds_find(api_version, name);
+    return !kind || !kind->managed_by_path || admit_job(admission, kind, err);
+}
+
+static void add_patch(struct review *review, const json_t *before, const json_t *after)
+{
+    json_auto_t *patch = json_patch_between(before, after);
+    if (json_array_size(patch)) {
+        AUTO_FREE char *text = jx_dump(patch);
+        AUTO_FREE char *encoded = base64_encode(text, strlen(text));
+        jx_set(review->answer, "response.patchType", json_string("JSONPatch"));
+        jx_set(review->answer, "response.patch", json_string(encoded));
+    }
+}
+
+static void add_checks(struct review *review, const json_t *must_access, struct span request)
+{
+    json_auto_t *user = json_array_size(must_access) ? span_parse_member(request, "userInfo") : NULL;
+    JX_EACH (must_access, attributes) {
+        json_array_append_new(review->checks,
+                              json_pack("{ss ss s{sO sO* sO* sO* sO*}}", "apiVersion",
+                                        "authorization.k8s.io/v1", "kind", "SubjectAccessReview", "spec",
+                                        "resourceAttributes", attributes, "user", jx_get(user, "username"),
+                                        "uid", jx_get(user, "uid"), "groups", jx_get(user, "groups"), "extra",
+                                        jx_get(user, "extra")));
+    }
+}
+
+/* Leaves *object NULL if the request has none. */
+static bool read_object(struct span request, const char *name, json_t **object, struct error *err)
+{
+    struct span text = span_member(request, name);
+    if (!memchr(text.text, '{', text.length)) {
+        return true;
+    }
+    *object = kube_parse(text.text, text.length, err);
+    return *object != NULL;
+}
+
+bool review_decide(const struct catalog *catalog, const struct settings *settings, enum review_route route,
+                   const char *text, size_t length, struct review *review)
+{
+    /* Taken apart as text, so that an object that jansson refuses can still be answered. */
+    struct span request = span_member((struct span){text, length}, "request");
+    json_auto_t *uid = span_parse_member(request, "uid");
+    if (!json_is_string(uid)) {
+        return false;
+    }
+    review->checks = json_array();
+    review->answer = json_pack("{ss ss s{sO sb}}", "apiVersion", "admission.k8s.io/v1", "kind",
+                               "AdmissionReview", "response", "uid", uid, "allowed", true);
+    struct error err = {0};
+    json_auto_t *object = NULL;
+    json_auto_t *old = NULL;
+    if (!read_object(request, "object", &object, &err) || !read_object(request, "oldObject", &old, &err)) {
+        if (route != REVIEW_OTHER_JOB || takes_unlabelled(catalog, settings, request)) {
+            error_wrap(&err,
+                       "Davit cannot read this object; submit it without NUL characters in keys, integers "
+                       "beyond 64 bits and nesting beyond 2,000 levels");
+            review_deny(review, 422, err.message);
+        }
+        return true;
+    }
+    if (!json_is_object(object)) {
+        return true;
+    }
+    json_auto_t *subresource = span_parse_member(request, "subResource");
+    json_auto_t *edited = json_deep_copy(object);
+    json_auto_t *warnings = json_array();
+    json_auto_t *must_access = json_array();
+    struct admission admission = {.catalog = catalog,
+                                  .settings = settings,
+                                  .object = edited,
+                                  .old = old,
+                                  .is_status = text_is(json_string_value(subresource), "status"),
+                                  .warnings = warnings,
+                                  .must_access = must_access};
+    if (!admit(&admission, route, &err)) {
+        review_deny(review, err.code == ERROR_FORBIDDEN ? 403 : 422, err.message);
+        return true;
+    }
+    jx_set(review->answer, "response.warnings", json_array_size(warnings) ? json_incref(warnings) : NULL);
+    if (route != REVIEW_VALIDATION) {
+        add_patch(review, object, edited);
+    }
+    add_checks(review, must_access, request);
+    return true;
+}

@@ -1,0 +1,25 @@
+/* From an AdmissionReview's text to its answer. It does no I/O. */
+#pragma once
+
+#include "manager/queues/catalog.h"
+
+/* Which webhook was called. */
+enum review_route {
+    REVIEW_QUEUED_JOB, /* The job names a queue, or has our managedBy. */
+    REVIEW_OTHER_JOB,
+    REVIEW_DEFAULTS,   /* Of the kinds of kueue.x-k8s.io. */
+    REVIEW_VALIDATION, /* The same, once every mutating webhook has had its turn. */
+    REVIEW_ROUTES,
+};
+const char *review_path(enum review_route route);
+
+struct review {
+    json_t *answer; /* The AdmissionReview to send back. */
+    json_t *checks; /* SubjectAccessReviews that must all be allowed before it is. */
+};
+void review_clear(struct review *review);
+
+/* False if the text is not an AdmissionReview. */
+bool review_decide(const struct catalog *catalog, const struct settings *settings, enum review_route route,
+                   const char *text, size_t length, struct review *review);
+void review_deny(struct review *review, int status, const char *message);

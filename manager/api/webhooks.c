@@ -1,0 +1,187 @@
+#include "manager/api/webhooks.h"
+
+#include <uv.h>
+
+#include "common/base/containers.h"
+#include "common/base/metrics.h"
+#include "manager/api/review.h"
+#include "manager/conversion/conversion.h"
+#include "manager/conversion/crd_patch.h"
+
+enum {
+    MAX_INQUIRIES = 256,
+};
+
+struct hook {
+    struct webhooks *webhooks;
+    enum review_route route;
+};
+
+/* An answer that waits until the API server has said what the submitter may do. */
+struct inquiry {
+    struct webhooks *webhooks;
+    struct http_exchange *exchange;
+    struct review review;
+    struct kube_call *call;
+    struct inquiry *prev, *next;
+};
+
+struct webhooks {
+    struct kube_api *api;
+    const struct catalog *catalog;
+    const struct settings *settings;
+    struct hook hooks[REVIEW_ROUTES];
+    struct inquiry *inquiries;
+    size_t inquiry_count;
+    bool open;
+};
+
+static void answer(struct http_exchange *exchange, struct review *review)
+{
+    static const struct metric reviews = {
+        "davit_admission_reviews_total", METRIC_COUNTER, "Webhook calls answered.", {"allowed"}};
+    metric_add(&reviews, LABELS(jx_true(review->answer, "response.allowed") ? "true" : "false"), 1);
+    http_reply_json(exchange, 200, review->answer);
+    review_clear(review);
+}
+
+static void end_inquiry(struct inquiry *inquiry)
+{
+    kube_cancel(inquiry->call);
+    answer(inquiry->exchange, &inquiry->review);
+    DL_DELETE(inquiry->webhooks->inquiries, inquiry);
+    inquiry->webhooks->inquiry_count--;
+    free(inquiry);
+}
+
+static void abandon(void *arg)
+{
+    struct inquiry *inquiry = arg;
+    review_deny(&inquiry->review, 503, "the manager is stopping; try again");
+    end_inquiry(inquiry);
+}
+
+static char *describe_lack(const json_t *check)
+{
+    const json_t *attributes = jx_get(check, "spec.resourceAttributes");
+    struct buffer text = {0};
+    buffer_printf(&text, "%s may not %s %s", text_or(jx_str(check, "spec.user"), "the submitter"),
+                  text_or(jx_str(attributes, "verb"), "use"), text_or(jx_str(attributes, "resource"), "it"));
+    if (jx_str(attributes, "name")) {
+        buffer_printf(&text, " \"%s\"", jx_str(attributes, "name"));
+    }
+    buffer_printf(&text, ", which this object needs; have that granted, or change the object");
+    return buffer_take(&text);
+}
+
+static void ask_next(struct inquiry *inquiry);
+
+static void on_access_reply(void *arg, const struct kube_reply *reply)
+{
+    struct inquiry *inquiry = arg;
+    inquiry->call = NULL;
+    json_auto_t *verdict = kube_reply_object(reply);
+    if (reply->err) {
+        AUTO_FREE char *message = xasprintf("cannot check the submitter's rights: %s", reply->err->message);
+        review_deny(&inquiry->review, 503, message);
+    } else if (!jx_true(verdict, "status.allowed")) {
+        AUTO_FREE char *message = describe_lack(json_array_get(inquiry->review.checks, 0));
+        review_deny(&inquiry->review, 403, message);
+    }
+    json_array_remove(inquiry->review.checks, 0);
+    ask_next(inquiry);
+}
+
+static void ask_next(struct inquiry *inquiry)
+{
+    struct kube_request request = {"POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                                   json_array_get(inquiry->review.checks, 0)};
+    if (request.body) {
+        inquiry->call = kube_call(inquiry->webhooks->api, &request, on_access_reply, inquiry);
+    } else {
+        end_inquiry(inquiry);
+    }
+}
+
+static void start_inquiry(struct webhooks *webhooks, struct http_exchange *exchange, struct review review)
+{
+    struct inquiry *inquiry = NEW(struct inquiry);
+    *inquiry = (struct inquiry){webhooks, exchange, review};
+    DL_APPEND(webhooks->inquiries, inquiry);
+    if (++webhooks->inquiry_count > MAX_INQUIRIES) {
+        review_deny(&inquiry->review, 429, "too many submitters' rights are being checked; try again");
+    }
+    http_listen(exchange, &(struct http_listener){.gone = abandon}, inquiry);
+    ask_next(inquiry);
+}
+
+static void serve_admission(void *arg, struct http_exchange *exchange)
+{
+    static const struct metric duration = {"davit_admission_review_seconds", METRIC_HISTOGRAM,
+                                           "Time taken to decide a webhook call."};
+    const struct hook *hook = arg;
+    struct webhooks *webhooks = hook->webhooks;
+    if (!webhooks->open) {
+        http_reply_text(exchange, 503, "the manager is not ready; its /readyz says why\n");
+        return;
+    }
+    uint64_t started_ns = uv_hrtime();
+    size_t length = 0;
+    const char *body = http_body(exchange, &length);
+    struct review review = {0};
+    if (!review_decide(webhooks->catalog, webhooks->settings, hook->route, body, length, &review)) {
+        http_reply_text(exchange, 400, "the body is not an AdmissionReview\n");
+        return;
+    }
+    metric_observe(&duration, NULL, (double)(uv_hrtime() - started_ns) / 1e9);
+    if (json_array_size(review.checks)) {
+        start_inquiry(webhooks, exchange, review);
+    } else {
+        answer(exchange, &review);
+    }
+}
+
+static void serve_conversion(UNUSED void *arg, struct http_exchange *exchange)
+{
+    size_t length = 0;
+    const char *body = http_body(exchange, &length);
+    json_auto_t *review = jx_parse(body, length, NULL);
+    json_auto_t *converted = review ? conversion_review(review) : NULL;
+    if (converted) {
+        http_reply_json(exchange, 200, converted);
+    } else {
+        http_reply_text(exchange, 400, "the body is not a ConversionReview\n");
+    }
+}
+
+struct webhooks *webhooks_new(struct http_server *server, struct kube_api *api, const struct catalog *catalog,
+                              const struct settings *settings)
+{
+    struct webhooks *webhooks = NEW(struct webhooks);
+    *webhooks = (struct webhooks){.api = api, .catalog = catalog, .settings = settings};
+    for (enum review_route route = 0; route < REVIEW_ROUTES; route++) {
+        webhooks->hooks[route] = (struct hook){webhooks, route};
+        http_server_route(server, &(struct http_route){"POST", review_path(route), serve_admission,
+                                                       &webhooks->hooks[route]});
+    }
+    http_server_route(server, &(struct http_route){"POST", CONVERSION_PATH, serve_conversion});
+    return webhooks;
+}
+
+void webhooks_open(struct webhooks *webhooks)
+{
+    webhooks->open = true;
+}
+
+void webhooks_free(struct webhooks *webhooks)
+{
+    if (!webhooks) {
+        return;
+    }
+    struct inquiry *inquiry = NULL;
+    struct inquiry *next = NULL;
+    DL_FOREACH_SAFE (webhooks->inquiries, inquiry, next) {
+        abandon(inquiry);
+    }
+    free(webhooks);
+}

@@ -1,0 +1,96 @@
+#include "manager/runtime/term.h"
+
+#include "common/base/log.h"
+#include "manager/api/registrar.h"
+#include "manager/api/webhook_config.h"
+#include "manager/clusters/clusters.h"
+#include "manager/conversion/crd_keeper.h"
+#include "manager/dispatch/dispatch.h"
+#include "manager/queues/queues.h"
+
+struct term {
+    const struct term_ground *ground;
+    struct registrar *registrar;
+    struct crd_keeper *crd_keeper;
+    struct events *events;
+    struct scheduler *scheduler;
+    struct roster *roster;
+    struct clusters *clusters;
+    struct queues *queues;
+    struct dispatch *dispatch;
+};
+
+static void register_webhooks(struct term *term)
+{
+    const struct term_ground *ground = term->ground;
+    const struct options *options = ground->options;
+    struct kube_api *api = kube_client_api(ground->client);
+    if (options->kubeconfig && !options->advertise_url) {
+        log_warn("no webhooks are registered, so jobs get no defaults; pass --advertise-url");
+        return;
+    }
+    term->registrar =
+        registrar_new(&(struct registrar_options){.loop = ground->loop,
+                                                  .api = api,
+                                                  .authority = ground->authority,
+                                                  .catalog = ground->catalog,
+                                                  .settings = &options->settings,
+                                                  .url = options->kubeconfig ? options->advertise_url : NULL,
+                                                  .own_username = ground->own_username});
+    term->crd_keeper = crd_keeper_new(api, loop_clock(ground->loop), WEBHOOK_CONFIGURATION);
+}
+
+struct term *term_new(const struct term_ground *ground)
+{
+    const struct settings *settings = &ground->options->settings;
+    const struct clock *clock = loop_clock(ground->loop);
+    struct kube_api *api = kube_client_api(ground->client);
+    struct term *term = NEW(struct term);
+    term->ground = ground;
+    register_webhooks(term);
+    term->events = events_new(api, clock);
+    term->scheduler =
+        scheduler_new(&(struct scheduler_options){.fair_sharing = settings->fair_sharing,
+                                                  .preemption_strategies = settings->preemption_strategies,
+                                                  .starvation_ms = settings->starvation_ms});
+    term->roster = roster_new(clock, term->scheduler);
+    term->clusters =
+        clusters_new(&(struct clusters_options){.loop = ground->loop,
+                                                .client = ground->client,
+                                                .guard = ground->guard,
+                                                .discovery = ground->discovery,
+                                                .catalog = ground->catalog,
+                                                .authority = ground->authority,
+                                                .roster = term->roster,
+                                                .settings = settings,
+                                                .advertise_url = ground->options->advertise_url});
+    term->queues = queues_new(&(struct queues_spec){api, clock, ground->catalog, term->scheduler, settings});
+    term->dispatch = dispatch_new(&(struct dispatch_env){.api = api,
+                                                         .clock = clock,
+                                                         .settings = settings,
+                                                         .discovery = ground->discovery,
+                                                         .catalog = ground->catalog,
+                                                         .events = term->events,
+                                                         .scheduler = term->scheduler,
+                                                         .roster = term->roster,
+                                                         .queues = term->queues});
+    gateway_serve_agents(ground->gateway, clusters_serve_agent, term->clusters);
+    return term;
+}
+
+void term_free(struct term *term)
+{
+    if (!term) {
+        return;
+    }
+    gateway_serve_agents(term->ground->gateway, NULL, NULL);
+    dispatch_free(term->dispatch);
+    queues_free(term->queues);
+    clusters_free(term->clusters);
+    roster_free(term->roster);
+    scheduler_free(term->scheduler);
+    events_free(term->events);
+    crd_keeper_free(term->crd_keeper);
+    registrar_free(term->registrar);
+    free(term);
+}

@@ -1,0 +1,27 @@
+/* All that only the leader runs. It is built from the API server when a term begins and thrown away when it
+ * ends, so a replica that leads again starts as a new process would. */
+#pragma once
+
+#include "common/kube/client.h"
+#include "manager/api/gateway.h"
+#include "manager/queues/catalog.h"
+#include "manager/runtime/options.h"
+
+struct term;
+
+/* What every replica has. All are ready, and outlive the term. */
+struct term_ground {
+    struct loop *loop;
+    const struct options *options;
+    struct kube_client *client;
+    struct write_guard guard;
+    struct discovery *discovery;
+    struct catalog *catalog;
+    struct authority *authority;
+    struct gateway *gateway;
+    const char *own_username;
+};
+
+struct term *term_new(const struct term_ground *ground);
+/* Accepts NULL. */
+void term_free(struct term *term);
