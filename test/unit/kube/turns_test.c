@@ -1,0 +1,65 @@
+#include "common/kube/turns.h"
+
+#include "test/unit/check.h"
+
+static struct turns turns;
+static struct turn noisy[100];
+static struct turn quiet;
+static struct turn lazy;
+
+static int add_noisy_tenant(UNUSED void **state)
+{
+    for (size_t i = 0; i < COUNT_OF(noisy); i++) {
+        turns_add(&turns, &noisy[i], "/apis/batch/v1/namespaces/noisy/jobs", false, 0);
+    }
+    return 0;
+}
+
+static int remove_all(UNUSED void **state)
+{
+    for (size_t i = 0; i < COUNT_OF(noisy); i++) {
+        turns_remove(&turns, &noisy[i]);
+    }
+    turns_remove(&turns, &quiet);
+    turns_remove(&turns, &lazy);
+    assert_memory_equal(&turns, &(struct turns){0}, sizeof(turns));
+    return 0;
+}
+
+static void namespaces_alternate(UNUSED void **state)
+{
+    turns_add(&turns, &quiet, "/api/v1/namespaces/quiet/events", false, 0);
+    assert_ptr_equal(turns_next(&turns, 0), &noisy[0]);
+    assert_ptr_equal(turns_next(&turns, 0), &quiet);
+    assert_ptr_equal(turns_next(&turns, 0), &noisy[1]);
+    turns_put_back(&turns, &noisy[0]);
+    assert_ptr_equal(turns_next(&turns, 0), &noisy[0]);
+}
+
+static void slow_requests_of_one_namespace_leave_room(UNUSED void **state)
+{
+    while (turns_next(&turns, 0)) {
+    }
+    assert_int_equal(turns.running, TURNS_AT_ONCE_PER_LANE);
+    turns_add(&turns, &quiet, "/apis", false, 0);
+    assert_ptr_equal(turns_next(&turns, 0), &quiet);
+}
+
+static void a_lazy_request_waits_but_not_for_ever(UNUSED void **state)
+{
+    turns_add(&turns, &lazy, "/api/v1/namespaces/quiet/events", true, 0);
+    assert_int_equal(turns.normal, COUNT_OF(noisy));
+    assert_ptr_equal(turns_next(&turns, TURNS_LAZY_WAIT_MS - 1), &noisy[0]);
+    assert_ptr_equal(turns_next(&turns, TURNS_LAZY_WAIT_MS), &lazy);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(namespaces_alternate, add_noisy_tenant, remove_all),
+        cmocka_unit_test_setup_teardown(slow_requests_of_one_namespace_leave_room, add_noisy_tenant,
+                                        remove_all),
+        cmocka_unit_test_setup_teardown(a_lazy_request_waits_but_not_for_ever, add_noisy_tenant, remove_all),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
