@@ -59,3 +59,11 @@
 /* Written by the webhook: what the submitter may have copied, as "v1 configmaps/a,secrets/b?"; ? is optional.
  */
 #define ANNOTATION_DEPENDENCIES "davit.dev/dependencies"
+
+/* The conditions of a MultiKueueCluster. */
+#define CONDITION_ACTIVE "Active"
+#define CONDITION_AGENT "davit.dev/Agent"
+#define CONDITION_ABILITIES "davit.dev/Abilities"
+#define CONDITION_IDENTITY "davit.dev/Identity"
+#define CONDITION_VISIBLE "davit.dev/Visible"
+#define CONDITION_SETTINGS "davit.dev/SettingsValid"

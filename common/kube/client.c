@@ -16,7 +16,7 @@ struct kube_stream {
     void *arg;
 };
 
-static struct kube_client *client_of(const struct kube_api *api)
+struct kube_client *kube_client_of(const struct kube_api *api)
 {
     return CONTAINER_OF(api, struct kube_client, api);
 }
@@ -24,18 +24,18 @@ static struct kube_client *client_of(const struct kube_api *api)
 static struct kube_call *start_call(struct kube_api *api, const struct kube_request *request,
                                     kube_reply_fn *done, void *arg)
 {
-    return calls_add(client_of(api)->calls, request, done, arg);
+    return calls_add(kube_client_of(api)->calls, request, done, arg);
 }
 
 static struct kube_watch *start_watch(struct kube_api *api, const struct kube_watch_spec *spec,
                                       kube_event_fn *on_event, void *arg)
 {
-    return watches_add(&client_of(api)->watches, spec, on_event, arg);
+    return watches_add(&kube_client_of(api)->watches, spec, on_event, arg);
 }
 
 static size_t backlog(const struct kube_api *api)
 {
-    return calls_backlog(client_of(api)->calls);
+    return calls_backlog(kube_client_of(api)->calls);
 }
 
 struct kube_client *kube_client_new(struct loop *loop, struct kube_config *config)

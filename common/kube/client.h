@@ -17,6 +17,8 @@ struct kube_client *kube_client_new(struct loop *loop, struct kube_config *confi
 void kube_client_close(struct kube_client *client);
 /* Valid until the client is closed. */
 struct kube_api *kube_client_api(struct kube_client *client);
+/* The reverse, for an api that is known to be a client's. */
+struct kube_client *kube_client_of(const struct kube_api *api);
 const struct kube_config *kube_client_config(const struct kube_client *client);
 
 /* Takes over a new config. Requests under way finish with the old one; watches list again. */

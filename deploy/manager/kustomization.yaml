@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - namespace.yaml
   - rbac.yaml
+  - user-roles.yaml
   - deployment.yaml
   - service.yaml
   - disruption-budget.yaml

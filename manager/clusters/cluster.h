@@ -9,13 +9,6 @@
 #include "manager/clusters/link.h"
 #include "manager/roster/feed.h"
 
-#define CONDITION_ACTIVE "Active"
-#define CONDITION_AGENT "davit.dev/Agent"
-#define CONDITION_ABILITIES "davit.dev/Abilities"
-#define CONDITION_IDENTITY "davit.dev/Identity"
-#define CONDITION_VISIBLE "davit.dev/Visible"
-#define CONDITION_SETTINGS "davit.dev/SettingsValid"
-
 struct clusters {
     struct clusters_options options;
     const struct clock *clock;

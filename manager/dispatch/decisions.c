@@ -62,6 +62,10 @@ static void on_admit(struct dispatch *dispatch, const json_t *decision)
 static void on_preempt(struct dispatch *dispatch, const json_t *decision)
 {
     const char *preemptor = text_or(jx_str(decision, "key"), "");
+    AUTO_FREE char *preemptor_key = xstrndup(preemptor, strcspn(preemptor, GROWTH_SUFFIX));
+    json_auto_t *winner = cache_get(dispatch->workloads, preemptor_key);
+    struct route route = catalog_route(dispatch->env.catalog, object_namespace(winner),
+                                       text_or(jx_str(winner, "spec.queueName"), ""));
     JX_EACH (jx_get(decision, "victims"), victim) {
         struct tracked *tracked = map_get(&dispatch->tracked, jx_str(victim, "key"));
         if (!tracked) {
@@ -71,8 +75,9 @@ static void on_preempt(struct dispatch *dispatch, const json_t *decision)
         struct run *run = run_for(dispatch, tracked, workload);
         if (!run->finding) {
             const char *reason = text_or(jx_str(victim, "reason"), "InClusterQueue");
-            run_find(dispatch, tracked, "Preempted", "Preempted (%s) to make room for Workload %.*s", reason,
-                     (int)strcspn(preemptor, GROWTH_SUFFIX), preemptor);
+            run_find(dispatch, tracked, "Preempted", "Preempted (%s) to make room for Workload %s", reason,
+                     preemptor_key);
+            count_preemption(object_name(route.cluster_queue), reason);
             (void)snprintf(run->finding->preemption, sizeof(run->finding->preemption), "%s", reason);
         }
     }
@@ -128,7 +133,11 @@ void decisions_pump(void *arg)
     struct scheduler *scheduler = dispatch->env.scheduler;
     int64_t wall_ms = clock_wall_ms(dispatch->env.clock);
     for (int turn = 0; dispatch->running && !decisions_blocked(dispatch); turn++) {
+        double began = stopwatch_seconds();
         json_auto_t *decision = scheduler_next(scheduler, wall_ms);
+        if (decision && !jx_is(decision, "type", "busy")) {
+            count_admission_attempt(jx_is(decision, "type", "admit"), stopwatch_seconds() - began);
+        }
         if (!decision) {
             int64_t wake_ms = scheduler_wake_wall_ms(scheduler);
             if (wake_ms) {

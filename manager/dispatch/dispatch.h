@@ -29,3 +29,12 @@ void dispatch_free(struct dispatch *dispatch);
 bool dispatch_running(const struct dispatch *dispatch);
 /* The Workloads, by "namespace/name". Owners absorb their own writes into it. */
 struct cache *dispatch_workloads(const struct dispatch *dispatch);
+
+/* For those who show jobs to users. */
+/* The "namespace/name" of the Workload's controller, or `key` if it has none. Borrowed until control returns
+ * to the loop. */
+const char *dispatch_job_key(const struct dispatch *dispatch, const char *key);
+/* A new reference to the Workload's job as its controller knows it, or NULL. */
+json_t *dispatch_job(const struct dispatch *dispatch, const json_t *workload);
+/* A new object: how many unfinished Workloads are placed on each worker. */
+json_t *dispatch_placements(const struct dispatch *dispatch);

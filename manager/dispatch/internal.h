@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/store/reconciler.h"
+#include "manager/dispatch/counters.h"
 #include "manager/dispatch/life.h"
 #include "manager/dispatch/supplies.h"
 
@@ -60,7 +61,8 @@ struct tracked {
     json_t *setbacks; /* Worker to {"count", "untilMs", "why"}. */
     char *wait_message;
     int64_t unwritten_since_ms;
-    unsigned news; /* What the status write under way is to announce. */
+    unsigned news;       /* What the status write under way is to announce. */
+    unsigned milestones; /* And what it is to count. */
     int64_t fed_generation;
     bool holds; /* It has quota reserved. */
     bool finished;
@@ -114,6 +116,7 @@ void tracked_set_unready(struct dispatch *dispatch, struct tracked *tracked, boo
 void dispatch_touch_all(struct dispatch *dispatch, const char *key_prefix);
 
 /* pass.c */
+void owner_view_clear(struct owner_view *view);
 void pass_run(void *dispatch, const char *key);
 void pass_call(const struct pass *pass, struct kube_api *api, const struct kube_request *request,
                reconcile_reply_fn *on_reply);

@@ -231,6 +231,7 @@ void launch_copy(const struct pass *pass)
         run->plan = NULL;
         run->progress = COPY_CREATED;
         run->confirmed_ms = pass->view.now_ms;
+        count_copy_created(pass->workload, pass->view.now_ms - run->watched_since_ms);
         tracked->owner->ops->wake(tracked->owner, tracked->owner_key);
         return;
     }

@@ -23,7 +23,7 @@ void pass_again(const struct pass *pass, int64_t delay_ms)
     reconciler_touch_after(pass->dispatch->passes, pass->tracked->key, delay_ms);
 }
 
-static void owner_view_clear(struct owner_view *view)
+void owner_view_clear(struct owner_view *view)
 {
     json_decref(view->object);
     json_decref(view->needs);

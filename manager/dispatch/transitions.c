@@ -5,8 +5,6 @@
 #include "common/base/quantity.h"
 #include "common/base/timestamp.h"
 
-#define DEACTIVATED_DUE_TO "DeactivatedDueTo"
-
 static void set_check(json_t *check, const char *state, const char *message, int64_t wall_ms)
 {
     if (!jx_is(check, "state", state)) {

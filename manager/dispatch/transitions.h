@@ -3,6 +3,9 @@
 
 #include "manager/dispatch/workload.h"
 
+/* Starts the reason of an eviction that is counted as Deactivated, with the rest as its cause. */
+#define DEACTIVATED_DUE_TO "DeactivatedDueTo"
+
 /* Makes status.admissionChecks list the checks that the queue applies to the flavors held. */
 void status_sync_checks(json_t *status, const struct route *route, int64_t wall_ms);
 /* The first check in this state, or NULL. */

@@ -99,8 +99,9 @@ static bool on_status_written(void *arg, const char *key, const struct kube_repl
         return false;
     }
     tracked->unwritten_since_ms = 0;
-    if (tracked->news) {
+    if (tracked->news || tracked->milestones) {
         json_auto_t *workload = cache_get(dispatch->workloads, key);
+        count_milestones(workload, tracked->milestones, clock_wall_ms(dispatch->env.clock));
         announce(dispatch, key, workload, tracked->news);
     }
     return false;
@@ -117,6 +118,7 @@ void write_status(const struct pass *pass, const json_t *status, enum kube_prior
     AUTO_FREE char *path =
         kube_path(KUEUE_API, "workloads/status", object_namespace(workload), object_name(workload));
     pass->tracked->news = news_in(jx_get(workload, "status"), status);
+    pass->tracked->milestones = milestones_between(jx_get(workload, "status"), status);
     pass_call(pass, pass->dispatch->env.api,
               &(struct kube_request){.method = "PUT", .path = path, .body = body, .priority = priority},
               on_status_written);

@@ -3,7 +3,7 @@
 {{- end }}
 {{- if .Values.manager.enabled }}
 {{- $values := .Values.manager }}
-{{- range list "rbac.yaml" "disruption-budget.yaml" "webhooks.yaml" }}
+{{- range list "rbac.yaml" "user-roles.yaml" "disruption-budget.yaml" "webhooks.yaml" }}
 {{- include "davit.objects" (list $ (print "manager/" .)) }}
 {{- end }}
 

@@ -1,0 +1,151 @@
+#include "manager/dispatch/counters.h"
+
+#include <string.h>
+#include <time.h>
+
+#include "common/base/metrics.h"
+#include "common/base/timestamp.h"
+#include "manager/dispatch/transitions.h"
+
+#define BY_QUEUE                                                                                             \
+    {                                                                                                        \
+        "cluster_queue", "priority_class", ROLE_LABEL                                                        \
+    }
+#define BY_WORKER                                                                                            \
+    {                                                                                                        \
+        "cluster_queue", "cluster", ROLE_LABEL                                                               \
+    }
+
+enum milestone {
+    RESERVED,
+    ADMITTED,
+    READY,
+    EVICTED,
+    FINISHED,
+    MILESTONES,
+};
+static const char *const conditions[MILESTONES] = {"QuotaReserved", "Admitted", "PodsReady", "Evicted",
+                                                   "Finished"};
+
+static const struct metric reserved = {"kueue_quota_reserved_workloads_total", METRIC_COUNTER,
+                                       "Workloads that were given quota.", BY_QUEUE};
+static const struct metric reserved_wait = {"kueue_quota_reserved_wait_time_seconds", METRIC_HISTOGRAM,
+                                            "Time from entering the queue to getting quota.", BY_QUEUE};
+static const struct metric admitted = {"kueue_admitted_workloads_total", METRIC_COUNTER,
+                                       "Workloads that were admitted.", BY_QUEUE};
+static const struct metric admitted_wait = {"kueue_admission_wait_time_seconds", METRIC_HISTOGRAM,
+                                            "Time from entering the queue to admission.", BY_QUEUE};
+static const struct metric checks_wait = {"kueue_admission_checks_wait_time_seconds", METRIC_HISTOGRAM,
+                                          "Time from getting quota to admission.", BY_QUEUE};
+static const struct metric ready_wait = {"kueue_ready_wait_time_seconds", METRIC_HISTOGRAM,
+                                         "Time from entering the queue until all pods were ready.", BY_QUEUE};
+static const struct metric finished = {"kueue_finished_workloads_total", METRIC_COUNTER,
+                                       "Workloads that ended, well or badly.", BY_QUEUE};
+static const struct metric evicted = {
+    "kueue_evicted_workloads_total",
+    METRIC_COUNTER,
+    "Workloads that were evicted.",
+    {"cluster_queue", "reason", "underlying_cause", "priority_class", ROLE_LABEL}};
+static const struct metric preempted = {"kueue_preempted_workloads_total",
+                                        METRIC_COUNTER,
+                                        "Workloads that were chosen to make room for another.",
+                                        {"preempting_cluster_queue", "reason", ROLE_LABEL}};
+static const struct metric attempts = {
+    "kueue_admission_attempts_total", METRIC_COUNTER, "Decisions of the scheduler.", {"result", ROLE_LABEL}};
+static const struct metric attempt_time = {"kueue_admission_attempt_duration_seconds",
+                                           METRIC_HISTOGRAM,
+                                           "Time that the scheduler took for a decision.",
+                                           {"result", ROLE_LABEL}};
+static const struct metric placed = {"multikueue_workloads_admitted_total", METRIC_COUNTER,
+                                     "Workloads that were placed on a worker.", BY_WORKER};
+static const struct metric dispatched = {"multikueue_workloads_dispatched_total", METRIC_COUNTER,
+                                         "Copies that were created on a worker.", BY_WORKER};
+static const struct metric latency = {"davit_dispatch_latency_seconds",
+                                      METRIC_HISTOGRAM,
+                                      "Time from choosing a worker until the copy existed there.",
+                                      {"cluster"}};
+
+unsigned milestones_between(const json_t *before, const json_t *after)
+{
+    unsigned milestones = 0;
+    for (unsigned i = 0; i < MILESTONES; i++) {
+        if (condition_true(after, conditions[i]) && !condition_true(before, conditions[i])) {
+            milestones |= 1U << i;
+        }
+    }
+    return milestones;
+}
+
+static double seconds_since(int64_t then_ms, int64_t wall_ms)
+{
+    return wall_ms > then_ms ? (double)(wall_ms - then_ms) / 1000 : 0;
+}
+
+static void count_eviction(const json_t *status, const char *queue, const char *priority_class)
+{
+    const char *reason = text_or(jx_str(condition_find(status, "Evicted"), "reason"), "");
+    const char *cause = text_starts(reason, DEACTIVATED_DUE_TO) ? reason + strlen(DEACTIVATED_DUE_TO) : "";
+    metric_add(&evicted, LABELS(queue, *cause ? "Deactivated" : reason, cause, priority_class, ROLE), 1);
+}
+
+void count_milestones(const json_t *workload, unsigned milestones, int64_t wall_ms)
+{
+    const json_t *status = jx_get(workload, "status");
+    const char *queue = jx_str(status, "admission.clusterQueue");
+    const char *priority_class = jx_str(workload, "spec.priorityClassRef.name");
+    const char *const *labels = LABELS(queue, priority_class, ROLE);
+    int64_t queued_ms = condition_true(status, "Requeued")
+                            ? condition_since_ms(status, "Requeued")
+                            : timestamp_parse(jx_str(workload, "metadata.creationTimestamp"));
+    double waited = seconds_since(queued_ms, wall_ms);
+    if (milestones & 1U << RESERVED) {
+        metric_add(&reserved, labels, 1);
+        metric_observe(&reserved_wait, labels, waited);
+    }
+    if (milestones & 1U << ADMITTED) {
+        metric_add(&admitted, labels, 1);
+        metric_observe(&admitted_wait, labels, waited);
+        metric_observe(&checks_wait, labels,
+                       milestones & 1U << RESERVED
+                           ? 0
+                           : seconds_since(condition_since_ms(status, "QuotaReserved"), wall_ms));
+    }
+    if (milestones & 1U << ADMITTED && workload_cluster(workload)) {
+        metric_add(&placed, LABELS(queue, workload_cluster(workload), ROLE), 1);
+    }
+    if (milestones & 1U << READY && jx_is(condition_find(status, "PodsReady"), "reason", "Started")) {
+        metric_observe(&ready_wait, labels, waited);
+    }
+    if (milestones & 1U << EVICTED) {
+        count_eviction(status, queue, priority_class);
+    }
+    if (milestones & 1U << FINISHED) {
+        metric_add(&finished, labels, 1);
+    }
+}
+
+void count_preemption(const char *cluster_queue, const char *reason)
+{
+    metric_add(&preempted, LABELS(cluster_queue, reason, ROLE), 1);
+}
+
+void count_copy_created(const json_t *workload, int64_t since_decision_ms)
+{
+    const char *cluster = workload_cluster(workload);
+    metric_add(&dispatched, LABELS(jx_str(workload, "status.admission.clusterQueue"), cluster, ROLE), 1);
+    metric_observe(&latency, LABELS(cluster), (double)since_decision_ms / 1000);
+}
+
+double stopwatch_seconds(void)
+{
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+void count_admission_attempt(bool was_admitted, double seconds)
+{
+    const char *const *labels = LABELS(was_admitted ? "success" : "inadmissible", ROLE);
+    metric_add(&attempts, labels, 1);
+    metric_observe(&attempt_time, labels, seconds);
+}

@@ -1,0 +1,32 @@
+/* What dispatch knows that those who show jobs to users need. */
+#include "manager/dispatch/internal.h"
+
+const char *dispatch_job_key(const struct dispatch *dispatch, const char *key)
+{
+    const struct tracked *tracked = map_get(&dispatch->tracked, key);
+    return tracked && tracked->owner_key ? tracked->owner_key : key;
+}
+
+json_t *dispatch_job(const struct dispatch *dispatch, const json_t *workload)
+{
+    AUTO_FREE char *key = object_key(workload);
+    const struct tracked *tracked = map_get(&dispatch->tracked, key);
+    __attribute__((cleanup(owner_view_clear))) struct owner_view view = {0};
+    if (tracked && tracked->owner) {
+        tracked->owner->ops->describe(tracked->owner, workload, NULL, &view);
+    }
+    return json_incref(view.object);
+}
+
+json_t *dispatch_placements(const struct dispatch *dispatch)
+{
+    json_t *counts = json_object();
+    MAP_EACH (&dispatch->by_attempt, at) {
+        const struct tracked *tracked = at.value;
+        if (!tracked->finished) {
+            json_int_t count = json_integer_value(json_object_get(counts, tracked->cluster));
+            json_object_set_new(counts, tracked->cluster, json_integer(count + 1));
+        }
+    }
+    return counts;
+}

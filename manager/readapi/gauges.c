@@ -1,0 +1,153 @@
+/* Queues and workers as metrics, worked out at each scrape so that they cost nothing in between. */
+#include "common/base/metrics.h"
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "common/base/quantity.h"
+#include "manager/dispatch/counters.h"
+#include "manager/readapi/views.h"
+
+#define GAUGE(variable, name, help, ...)                                                                     \
+    static const struct metric variable = {name, METRIC_GAUGE, help, {__VA_ARGS__}}
+#define BY_RESOURCE "cohort", "cluster_queue", "flavor", "resource", ROLE_LABEL
+
+GAUGE(pending, "kueue_pending_workloads", "Workloads that wait for quota.", "cluster_queue", "status",
+      ROLE_LABEL);
+GAUGE(reserving, "kueue_reserving_active_workloads", "Workloads that hold quota.", "cluster_queue",
+      ROLE_LABEL);
+GAUGE(admitted, "kueue_admitted_active_workloads", "Admitted Workloads that have not finished.",
+      "cluster_queue", ROLE_LABEL);
+GAUGE(queue_status, "kueue_cluster_queue_status", "1 for the state that the ClusterQueue is in.",
+      "cluster_queue", "status", ROLE_LABEL);
+GAUGE(nominal, "kueue_cluster_queue_nominal_quota", "The quota.", BY_RESOURCE);
+GAUGE(borrowing, "kueue_cluster_queue_borrowing_limit", "How much it may borrow.", BY_RESOURCE);
+GAUGE(lending, "kueue_cluster_queue_lending_limit", "How much it may lend.", BY_RESOURCE);
+GAUGE(reservation, "kueue_cluster_queue_resource_reservation", "Quota that is held.", BY_RESOURCE);
+GAUGE(usage, "kueue_cluster_queue_resource_usage", "Quota that admitted Workloads hold.", BY_RESOURCE);
+GAUGE(local_reserving, "kueue_local_queue_reserving_active_workloads", "Workloads that hold quota.", "name",
+      "namespace", ROLE_LABEL);
+GAUGE(local_admitted, "kueue_local_queue_admitted_active_workloads",
+      "Admitted Workloads that have not finished.", "name", "namespace", ROLE_LABEL);
+GAUGE(state, "davit_worker_state", "1 for the state that the worker is in.", "cluster", "state");
+GAUGE(placed, "davit_worker_workloads", "Unfinished Workloads on the worker.", "cluster");
+GAUGE(allocatable, "davit_worker_allocatable", "What the worker's schedulable nodes have.", "cluster",
+      "resource");
+GAUGE(room, "davit_worker_free", "What of that is neither in use nor promised.", "cluster", "resource");
+
+/* In cores, bytes or units. Sets nothing without a quantity. */
+static void set_quantity(const struct metric *metric, const char *const *labels, const json_t *quantity)
+{
+    int64_t milli = 0;
+    int64_t whole = 0;
+    if (quantity && quantity_from_json(quantity, QUANTITY_MILLI, &milli) &&
+        quantity_from_json(quantity, QUANTITY_WHOLE, &whole)) {
+        metric_set(metric, labels, milli == INT64_MAX ? (double)whole : (double)milli / 1000);
+    }
+}
+
+static void collect_quota(const json_t *queue, const json_t *status, const json_t *flavor)
+{
+    const char *flavor_name = text_or(jx_str(flavor, "name"), "");
+    JX_EACH (jx_get(flavor, "resources"), quota) {
+        const char *resource = text_or(jx_str(quota, "name"), "");
+        const char *const *labels =
+            LABELS(jx_str(queue, "spec.cohortName"), object_name(queue), flavor_name, resource, ROLE);
+        json_auto_t *reserved = quota_taken(jx_get(status, "flavorsReservation"), flavor_name, resource);
+        json_auto_t *used = quota_taken(jx_get(status, "flavorsUsage"), flavor_name, resource);
+        set_quantity(&nominal, labels, jx_get(quota, "nominalQuota"));
+        set_quantity(&borrowing, labels, jx_get(quota, "borrowingLimit"));
+        set_quantity(&lending, labels, jx_get(quota, "lendingLimit"));
+        set_quantity(&reservation, labels, reserved);
+        set_quantity(&usage, labels, used);
+    }
+}
+
+static void collect_queue(const struct dispatch_env *env, const json_t *queue)
+{
+    const char *name = object_name(queue);
+    json_auto_t *status = scheduler_queue_status(env->scheduler, name);
+    json_auto_t *waiting = scheduler_pending(env->scheduler, name);
+    double all = (double)jx_int(status, "pendingWorkloads", 0);
+    double active = 0;
+    JX_EACH (waiting, entry) {
+        active += !jx_true(entry, "inadmissible");
+    }
+    active = active < all ? active : all;
+    metric_set(&pending, LABELS(name, "active", ROLE), active);
+    metric_set(&pending, LABELS(name, "inadmissible", ROLE), all - active);
+    metric_set(&reserving, LABELS(name, ROLE), (double)jx_int(status, "reservingWorkloads", 0));
+    metric_set(&admitted, LABELS(name, ROLE), (double)jx_int(status, "admittedWorkloads", 0));
+
+    bool ending = object_deleting(queue);
+    bool is_active = condition_true(jx_get(queue, "status"), CONDITION_ACTIVE);
+    metric_set(&queue_status, LABELS(name, "active", ROLE), !ending && is_active);
+    metric_set(&queue_status, LABELS(name, "pending", ROLE), !ending && !is_active);
+    metric_set(&queue_status, LABELS(name, "terminating", ROLE), ending);
+    JX_EACH (jx_get(queue, "spec.resourceGroups"), group) {
+        JX_EACH (jx_get(group, "flavors"), flavor) {
+            collect_quota(queue, status, flavor);
+        }
+    }
+}
+
+static void collect_local_queue(const struct dispatch_env *env, const json_t *queue)
+{
+    json_auto_t *status =
+        scheduler_local_queue_status(env->scheduler, object_namespace(queue), object_name(queue),
+                                     text_or(jx_str(queue, "spec.clusterQueue"), ""));
+    const char *const *labels = LABELS(object_name(queue), object_namespace(queue), ROLE);
+    metric_set(&local_reserving, labels, (double)jx_int(status, "reservingWorkloads", 0));
+    metric_set(&local_admitted, labels, (double)jx_int(status, "admittedWorkloads", 0));
+}
+
+static void collect_worker(const struct dispatch_env *env, const char *name, const json_t *placements)
+{
+    json_auto_t *brief = worker_brief(env, name);
+    metric_set(&state, LABELS(name, jx_str(brief, "state")), 1);
+    metric_set(&placed, LABELS(name), (double)json_integer_value(json_object_get(placements, name)));
+    JX_EACH_KEY (jx_get(brief, "total"), resource, total) {
+        set_quantity(&allocatable, LABELS(name, resource), total);
+        set_quantity(&room, LABELS(name, resource), json_object_get(jx_get(brief, "free"), resource));
+    }
+}
+
+static void collect(void *arg)
+{
+    const struct readapi *readapi = arg;
+    const struct dispatch_env *env = &readapi->env;
+    if (!dispatch_running(readapi->dispatch)) {
+        return;
+    }
+    json_auto_t *queues = catalog_list(env->catalog, CATALOG_CLUSTER_QUEUE, NULL);
+    JX_EACH (queues, queue) {
+        collect_queue(env, queue);
+    }
+    json_auto_t *local_queues = catalog_list(env->catalog, CATALOG_LOCAL_QUEUE, NULL);
+    JX_EACH (local_queues, queue) {
+        collect_local_queue(env, queue);
+    }
+    json_auto_t *placements = dispatch_placements(readapi->dispatch);
+    MAP_EACH (roster_workers(env->roster), at) {
+        collect_worker(env, at.key, placements);
+    }
+}
+
+static void forget_deleted_queue(void *arg, enum catalog_kind kind, const char *key)
+{
+    const struct readapi *readapi = arg;
+    if (kind == CATALOG_CLUSTER_QUEUE && key && !catalog_get(readapi->env.catalog, kind, NULL, key)) {
+        metrics_forget("cluster_queue", key);
+        metrics_forget("preempting_cluster_queue", key);
+    }
+}
+
+void gauges_start(struct readapi *readapi)
+{
+    metrics_add_collector(collect, readapi);
+    catalog_listen(readapi->env.catalog, forget_deleted_queue, readapi);
+}
+
+void gauges_stop(struct readapi *readapi)
+{
+    catalog_unlisten(readapi->env.catalog, readapi);
+    metrics_remove_collector(readapi);
+}

@@ -1,0 +1,10 @@
+/* The names of the read API, which docs/read-api.md describes. */
+#pragma once
+
+#define READ_GROUP "davit.dev"
+#define READ_API READ_GROUP "/v1alpha1"
+#define VISIBILITY_GROUP "visibility.kueue.x-k8s.io"
+#define VISIBILITY_API VISIBILITY_GROUP "/v1beta2"
+
+/* For a manager outside its cluster: the Service that leads to it. Its certificate must cover that name. */
+#define EXTERNAL_SERVICE "davit-manager-external"

@@ -1,0 +1,18 @@
+/* Keeps the read API's two APIServices pointing at this installation, while this replica leads. */
+#pragma once
+
+#include "manager/api/authority.h"
+
+struct apiservices;
+
+/* All borrowed. The authority must be ready. */
+struct apiservices_options {
+    struct kube_api *api;
+    const struct clock *clock;
+    struct authority *authority;
+    const char *namespace;
+    const char *external_url; /* Where the API server reaches a manager outside the cluster; else NULL. */
+};
+
+struct apiservices *apiservices_new(const struct apiservices_options *options);
+void apiservices_free(struct apiservices *apiservices);
