@@ -1,7 +1,6 @@
 #include "manager/api/keeper.h"
 
 #include "common/base/log.h"
-#include "common/store/cache.h"
 #include "common/store/reconciler.h"
 
 enum {
@@ -82,17 +81,17 @@ static void on_changed(void *arg, UNUSED const char *key, UNUSED const json_t *o
 }
 
 struct keeper *keeper_new(struct kube_api *api, const struct clock *clock, const char *api_version,
-                          const char *resource, const char *name)
+                          const char *resource, const char *namespace, const char *name)
 {
     static const struct cache_listener listener = {.changed = on_changed, .synced = on_synced};
-    AUTO_FREE char *collection = kube_path(api_version, resource, NULL, NULL);
-    AUTO_FREE char *path = kube_path(api_version, resource, NULL, name);
+    AUTO_FREE char *collection = kube_path(api_version, resource, namespace, NULL);
+    AUTO_FREE char *path = kube_path(api_version, resource, namespace, name);
     AUTO_FREE char *selector = xasprintf("metadata.name=%s", name);
     struct keeper *keeper = NEW(struct keeper);
     *keeper = (struct keeper){
         .api = api,
         .clock = clock,
-        .name = xstrdup(name),
+        .name = namespace ? xasprintf("%s/%s", namespace, name) : xstrdup(name),
         .apply_path = xasprintf("%s?force=true", path),
         .cache = cache_new(api, &(struct cache_spec){.watch = {collection, .field_selector = selector}}),
         .reconciler = reconciler_new(clock, reconcile, keeper)};
@@ -122,4 +121,9 @@ void keeper_want(struct keeper *keeper, json_t *object)
     if (!json_equal(before, object)) {
         on_synced(keeper);
     }
+}
+
+struct cache *keeper_cache(const struct keeper *keeper)
+{
+    return keeper->cache;
 }

@@ -14,5 +14,7 @@ struct apiservices_options {
     const char *external_url; /* Where the API server reaches a manager outside the cluster; else NULL. */
 };
 
+/* NULL, with a warning, if no Service can lead to that URL. */
 struct apiservices *apiservices_new(const struct apiservices_options *options);
+/* They stay registered. Accepts NULL. */
 void apiservices_free(struct apiservices *apiservices);

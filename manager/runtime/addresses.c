@@ -5,6 +5,7 @@
 
 #include "common/base/names.h"
 #include "common/net/url.h"
+#include "manager/readapi/names.h"
 
 static char *host_name(void)
 {
@@ -29,6 +30,9 @@ json_t *addresses_served(const struct options *options)
     AUTO_FREE char *host = own_host(options);
     json_t *hosts = json_pack("[o o]", jx_textf(MANAGER_SERVER_NAME ".%s.svc", options->settings.namespace),
                               jx_text(host));
+    if (options->kubeconfig) {
+        json_array_append_new(hosts, jx_textf(EXTERNAL_SERVICE ".%s.svc", options->settings.namespace));
+    }
     AUTO_URL url = {0};
     if (options->advertise_url && url_parse(options->advertise_url, &url, NULL) && !jx_has(hosts, url.host)) {
         json_array_append_new(hosts, jx_text(url.host));

@@ -7,17 +7,21 @@
 #include "manager/conversion/crd_keeper.h"
 #include "manager/dispatch/dispatch.h"
 #include "manager/queues/queues.h"
+#include "manager/readapi/readapi.h"
+#include "manager/readapi/registration.h"
 
 struct term {
     const struct term_ground *ground;
     struct registrar *registrar;
     struct crd_keeper *crd_keeper;
+    struct apiservices *apiservices;
     struct events *events;
     struct scheduler *scheduler;
     struct roster *roster;
     struct clusters *clusters;
     struct queues *queues;
     struct dispatch *dispatch;
+    struct readapi *readapi;
 };
 
 static void register_webhooks(struct term *term)
@@ -38,6 +42,9 @@ static void register_webhooks(struct term *term)
                                                   .url = options->kubeconfig ? options->advertise_url : NULL,
                                                   .own_username = ground->own_username});
     term->crd_keeper = crd_keeper_new(api, loop_clock(ground->loop), WEBHOOK_CONFIGURATION);
+    term->apiservices = apiservices_new(&(struct apiservices_options){
+        api, loop_clock(ground->loop), ground->authority, options->settings.namespace,
+        options->kubeconfig ? options->advertise_url : NULL});
 }
 
 struct term *term_new(const struct term_ground *ground)
@@ -65,15 +72,18 @@ struct term *term_new(const struct term_ground *ground)
                                                 .settings = settings,
                                                 .advertise_url = ground->options->advertise_url});
     term->queues = queues_new(&(struct queues_spec){api, clock, ground->catalog, term->scheduler, settings});
-    term->dispatch = dispatch_new(&(struct dispatch_env){.api = api,
-                                                         .clock = clock,
-                                                         .settings = settings,
-                                                         .discovery = ground->discovery,
-                                                         .catalog = ground->catalog,
-                                                         .events = term->events,
-                                                         .scheduler = term->scheduler,
-                                                         .roster = term->roster,
-                                                         .queues = term->queues});
+    struct dispatch_env env = {.api = api,
+                               .clock = clock,
+                               .settings = settings,
+                               .discovery = ground->discovery,
+                               .catalog = ground->catalog,
+                               .events = term->events,
+                               .scheduler = term->scheduler,
+                               .roster = term->roster,
+                               .queues = term->queues};
+    term->dispatch = dispatch_new(&env);
+    term->readapi = readapi_new(&env, term->dispatch);
+    gateway_serve_users(ground->gateway, readapi_serve, term->readapi);
     gateway_serve_agents(ground->gateway, clusters_serve_agent, term->clusters);
     return term;
 }
@@ -84,6 +94,8 @@ void term_free(struct term *term)
         return;
     }
     gateway_serve_agents(term->ground->gateway, NULL, NULL);
+    gateway_serve_users(term->ground->gateway, NULL, NULL);
+    readapi_free(term->readapi);
     dispatch_free(term->dispatch);
     queues_free(term->queues);
     clusters_free(term->clusters);
@@ -91,6 +103,7 @@ void term_free(struct term *term)
     scheduler_free(term->scheduler);
     events_free(term->events);
     crd_keeper_free(term->crd_keeper);
+    apiservices_free(term->apiservices);
     registrar_free(term->registrar);
     free(term);
 }
