@@ -146,7 +146,8 @@ static bool build_parts(const struct job_kind *kind, const struct copy_member *m
                         json_t *objects, struct error *err)
 {
     const struct copy_options *options = gang->options;
-    for (size_t i = 0; i < gang->part_count; i++) {
+    size_t count = gang->part_count;
+    for (size_t i = 0; i < count; i++) {
         struct gang_part *part = &gang->parts[i];
         if (!start_copy(kind, &members[i], options, part, err) ||
             !gang_wish_read(kind, members[i].job, options->lookup, &part->roles, &gang->wish, err)) {
@@ -159,7 +160,7 @@ static bool build_parts(const struct job_kind *kind, const struct copy_member *m
     if (gang->wish.wanted && !gang_apply(kind, gang, objects, err)) {
         return false;
     }
-    for (size_t i = 0; i < gang->part_count; i++) {
+    for (size_t i = 0; i < count; i++) {
         if (kind->hooks->finish_copy) {
             kind->hooks->finish_copy(gang->parts[i].copy, options, objects);
         }

@@ -19,10 +19,10 @@ static void a_described_kind_works_like_any_other(UNUSED void **state)
     assert_false(kinds_add(entry, &err));
     assert_contains(err.message, "already known");
 
-    json_auto_t *job = from_yaml(OBJECT("example.com/v1", "Sweep", "",
-                                        "managedBy: m, paused: true, ttl: 3, budget: 5, drivers: [" POD(
-                                            "1") "], "
-                                                 "pools: [{name: a, size: 4, pod: " POD("2") "}]"));
+    json_auto_t *job =
+        from_yaml(OBJECT("example.com/v1", "Sweep", "",
+                         "managedBy: m, paused: true, ttl: 3, budget: 5, drivers: [" ONE_CPU "], "
+                         "pools: [{name: a, size: 4, pod: " TWO_CPUS "}]"));
     const struct job_kind *kind = kind_of(job);
     assert_string_equal(kind->resource, "sweeps");
     json_auto_t *sets = job_pod_sets(kind, job, NULL, NULL);
@@ -83,7 +83,7 @@ static void a_declared_scheduler_is_proven_by_its_api(UNUSED void **state)
     json_auto_t *abilities = abilities_derive(observed, NULL);
     assert_true(jx_has(abilities, "gang:native"));
 
-    json_auto_t *job = from_yaml(JOB(GANG("native"), "parallelism: 3, template: " POD("1")));
+    json_auto_t *job = from_yaml(JOB(GANG("native"), "parallelism: 3, template: " ONE_CPU));
     json_auto_t *objects = build_sample(job, "{abilities: ['gang:native']}", NULL);
     assert_json(jx_get(objects, "0.spec"), "{gang: {min: 3}}");
     assert_string_equal(jx_str(objects, "1.spec.template.spec.group.name"),

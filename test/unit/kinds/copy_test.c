@@ -6,15 +6,19 @@
 
 static void a_copy_has_our_marks_and_nothing_of_the_managers(UNUSED void **state)
 {
-    json_auto_t *job = from_yaml(JOB(
-        ", uid: x, resourceVersion: '7', finalizers: [f], ownerReferences: [{name: cron}], "
-        "labels: {team: a, kueue.x-k8s.io/queue-name: q, davit.dev/fence: 'true', davit.dev/origin: other}, "
-        "annotations: {note: n, davit.dev/started: s, kubectl.kubernetes.io/last-applied-configuration: x}",
-        "managedBy: m, suspend: true, ttlSecondsAfterFinished: 0, selector: {}, template: {metadata: "
-        "{labels: "
-        "{job-name: demo, batch.kubernetes.io/controller-uid: x, davit.dev/attempt: z, davit.dev/format: "
-        "'9'}}, "
-        "spec: {containers: [{name: c}]}}"));
+    json_auto_t *job =
+        from_yaml(JOB(", uid: x, resourceVersion: '7', finalizers: [f], ownerReferences: [{name: cron}], "
+                      "labels: {team: a, kueue.x-k8s.io/queue-name: q, davit.dev/fence: 'true', "
+                      "davit.dev/origin: other}, "
+                      "annotations: {note: n, davit.dev/started: s, "
+                      "kubectl.kubernetes.io/last-applied-configuration: x}",
+                      "managedBy: m, suspend: true, ttlSecondsAfterFinished: 0, selector: {}, template: "
+                      "{metadata: "
+                      "{labels: "
+                      "{job-name: demo, batch.kubernetes.io/controller-uid: x, davit.dev/attempt: z, "
+                      "davit.dev/format: "
+                      "'9'}}, "
+                      "spec: {containers: [{name: c}]}}"));
     jx_set(job, "status.active", json_integer(1));
     json_auto_t *objects =
         build_sample(job, "{name: derived, infos: {main: {nodeSelector: {pool: a}}}}", NULL);
@@ -41,16 +45,16 @@ static const struct copy_case {
     const char *options;
 } cases[] = {
     {"a manual selector stays",
-     JOB("", "manualSelector: true, selector: {matchLabels: {a: b}}, template: " POD("1")), "spec.selector",
+     JOB("", "manualSelector: true, selector: {matchLabels: {a: b}}, template: " ONE_CPU), "spec.selector",
      "{matchLabels: {a: b}}"},
     {"marks meant for child Jobs go",
      JOBSET("", "replicatedJobs: [{name: a, template: {metadata: {labels: {a: b, davit.dev/attempt: z}}, "
-                "spec: {template: " POD("1") "}}}]"),
+                "spec: {template: " ONE_CPU "}}}]"),
      "spec.replicatedJobs.0.template.metadata.labels", "{a: b}"},
     {"a run policy",
      KUBEFLOW("JAXJob", "",
               "runPolicy: {managedBy: m, suspend: true, ttlSecondsAfterFinished: 1}, "
-              "jaxReplicaSpecs: {" ROLE("Worker", "") "}"),
+              "jaxReplicaSpecs: {" ONE_WORKER "}"),
      "spec.runPolicy", "{suspend: false}"},
     {"the default submitter is written out", RAY_JOB("", "", "replicas: 1"), "spec.submitterPodTemplate",
      "{metadata: {labels: {" MARKS
@@ -78,13 +82,13 @@ static const struct copy_case {
      "spec.components.0.template.metadata.labels", "{" MARKS ", davit.dev/pod-set: demo-0}",
      "{name: derived}"},
     {"a wrapped Job cannot expire",
-     WRAPPER("", "components: [{template: " JOB("", "ttlSecondsAfterFinished: 0, template: " POD("1")) "}]"),
+     WRAPPER("", "components: [{template: " JOB("", "ttlSecondsAfterFinished: 0, template: " ONE_CPU) "}]"),
      "spec.components.0.template.spec.ttlSecondsAfterFinished"},
     {"a Ray group has no more pods than were granted",
      RAY("RayCluster", "", RAY_CLUSTER("minReplicas: 5, numOfHosts: 2")),
      "spec.workerGroupSpecs.0.minReplicas", "3", "{infos: {small: {count: 6}}}"},
     {"a smaller Volcano Job has a smaller minimum",
-     VOLCANO("", "minAvailable: 8, tasks: [{name: w, replicas: 8, template: " POD("1") "}]"),
+     VOLCANO("", "minAvailable: 8, tasks: [{name: w, replicas: 8, template: " ONE_CPU "}]"),
      "spec.minAvailable", "3", "{infos: {w: {count: 3}}}"},
 };
 

@@ -9,6 +9,9 @@
 #define YUNIKORN_WORKER ON("'gang:yunikorn'")
 #define SCHEDULED_BY(name) POD_WITH("{}", ", schedulerName: " name)
 #define RAY_GANG(more) ", labels: {ray.io/gang-scheduling-enabled: 'true'" more "}"
+#define FIRST_STAGE CHILD("a", "", "parallelism: 2, ")
+#define LATER_STAGE CHILD("b", ", dependsOn: [{name: a}]", "parallelism: 4, ")
+#define POD_GROUP OBJECT("scheduling.volcano.sh/v1beta1", "PodGroup", "", "")
 #define TASK_GROUPS "yunikorn.apache.org/task-groups"
 
 static const struct wish_case {
@@ -18,7 +21,7 @@ static const struct wish_case {
 } wishes[] = {
     {"no gang", JOB("", "template: " SCHEDULED_BY("default-scheduler"))},
     {"a scheduler of the job's own", JOB("", "template: " SCHEDULED_BY("mine"))},
-    {"any", JOB(GANG("any"), "template: " POD("1")), "a gang scheduler (volcano, coscheduling, yunikorn)"},
+    {"any", JOB(GANG("any"), "template: " ONE_CPU), "a gang scheduler (volcano, coscheduling, yunikorn)"},
     {"by schedulerName", JOB("", "template: " SCHEDULED_BY("yunikorn")), "the gang scheduler yunikorn"},
     {"by Ray's labels", RAY_JOB(RAY_GANG(", ray.io/scheduler-name: scheduler-plugins"), "", "replicas: 1"),
      "the gang scheduler coscheduling"},
@@ -26,23 +29,22 @@ static const struct wish_case {
      "the gang scheduler yunikorn"},
     {"by a scheduling policy",
      KUBEFLOW("JAXJob", "",
-              "runPolicy: {schedulingPolicy: {minAvailable: 1}}, jaxReplicaSpecs: {" ROLE("Worker", "") "}"),
+              "runPolicy: {schedulingPolicy: {minAvailable: 1}}, jaxReplicaSpecs: {" ONE_WORKER "}"),
      "a gang scheduler"},
     {"a priority class is no gang",
-     KUBEFLOW(
-         "JAXJob", "",
-         "runPolicy: {schedulingPolicy: {priorityClass: a}}, jaxReplicaSpecs: {" ROLE("Worker", "") "}")},
+     KUBEFLOW("JAXJob", "",
+              "runPolicy: {schedulingPolicy: {priorityClass: a}}, jaxReplicaSpecs: {" ONE_WORKER "}")},
     {"by a runtime", TRAIN("", "runtimeRef: {name: grouped}"), "the gang scheduler volcano"},
-    {"an unknown name", JOB(GANG("vulcano"), "template: " POD("1")),
+    {"an unknown name", JOB(GANG("vulcano"), "template: " ONE_CPU),
      "metadata.annotations[davit.dev/gang-scheduler]: \"vulcano\" is not a gang scheduler that Davit knows; "
      "davit.dev/gang-scheduler takes any, volcano, coscheduling, yunikorn"},
     {"an unknown name in Ray's label", RAY_JOB(RAY_GANG(", ray.io/scheduler-name: kai"), "", "replicas: 1"),
      "metadata.labels[ray.io/scheduler-name]: \"kai\" is not"},
     {"a scheduler that would be replaced", JOB(GANG("any"), "template: " SCHEDULED_BY("mine")),
      "spec.template.spec.schedulerName: \"mine\" is not"},
-    {"waves rule out coscheduling", JOB(GANG("any"), "completions: 2, template: " POD("1")),
+    {"waves rule out coscheduling", JOB(GANG("any"), "completions: 2, template: " ONE_CPU),
      "(volcano, yunikorn)"},
-    {"waves under coscheduling", JOB(GANG("coscheduling"), "completions: 2, template: " POD("1")),
+    {"waves under coscheduling", JOB(GANG("coscheduling"), "completions: 2, template: " ONE_CPU),
      "would wait for ever"},
     {"two schedulers", JOB(GANG("volcano"), "template: " SCHEDULED_BY("yunikorn")), "also asks for volcano"},
     {"an existing Ray cluster", RAY("RayJob", RAY_GANG(""), "clusterSelector: {a: b}"),
@@ -90,9 +92,9 @@ static json_t *groups_of(json_t *objects)
         bool volcano = text_starts(jx_str(object, "apiVersion"), "scheduling.volcano.sh/");
         json_t *group = json_deep_copy(jx_get(object, "spec"));
         JX_EACH (templates, template) {
-            if (text_is(object_name(object), volcano
-                                                 ? object_annotation(template, "scheduling.k8s.io/group-name")
-                                                 : object_label(template, "scheduling.x-k8s.io/pod-group"))) {
+            const char *joins = volcano ? object_annotation(template, "scheduling.k8s.io/group-name")
+                                        : object_label(template, "scheduling.x-k8s.io/pod-group");
+            if (text_is(object_name(object), joins)) {
                 json_array_append_new(jx_array(group, "joined"),
                                       json_string(object_label(template, LABEL_POD_SET)));
             }
@@ -116,21 +118,19 @@ static const struct group_case {
     {"coscheduling leaves the submitter out", RAY_JOB(GANG("any"), "", "replicas: 2"), COSCHEDULING_WORKER,
      "[{minMember: 3, minResources: {cpu: '3', memory: 4Gi}, joined: [head, small]}]"},
     {"later Jobs are gangs of their own",
-     JOBSET(GANG("any"), "replicatedJobs: [" CHILD("a", "", "parallelism: 2, ") ", " CHILD(
-                             "b", ", dependsOn: [{name: a}]", "parallelism: 4, ") "]"),
-     COSCHEDULING_WORKER,
+     JOBSET(GANG("any"), "replicatedJobs: [" FIRST_STAGE ", " LATER_STAGE "]"), COSCHEDULING_WORKER,
      "[{minMember: 2, minResources: {cpu: '2'}, joined: [a]}, {minMember: 4, minResources: {cpu: '4'}, "
      "joined: [b]}]"},
     {"a launcher that waits is not counted",
-     MPI(GANG("any"), "launcherCreationPolicy: WaitForWorkersReady, mpiReplicaSpecs: {" ROLE(
-                          "Launcher", "") ", " ROLE("Worker", "replicas: 2, ") "}"),
+     MPI(GANG("any"),
+         "launcherCreationPolicy: WaitForWorkersReady, mpiReplicaSpecs: {" LAUNCHER ", " TWO_WORKERS "}"),
      COSCHEDULING_WORKER, "[{minMember: 2, minResources: {cpu: '2'}, joined: [worker]}]"},
     {"a scheduling policy is honoured",
      KUBEFLOW("JAXJob", "",
               "runPolicy: {schedulingPolicy: {minAvailable: 2, queue: q, priorityClass: p}}, "
-              "jaxReplicaSpecs: {" ROLE("Worker", "replicas: 4, ") "}"),
+              "jaxReplicaSpecs: {" FOUR_WORKERS "}"),
      VOLCANO_WORKER, "[{minMember: 2, queue: q, priorityClassName: p, joined: [worker]}]"},
-    {"a partial admission is a smaller gang", JOB(GANG("any"), "parallelism: 8, template: " POD("1")),
+    {"a partial admission is a smaller gang", JOB(GANG("any"), "parallelism: 8, template: " ONE_CPU),
      "{abilities: ['gang:coscheduling'], infos: {main: {count: 3}}}",
      "[{minMember: 3, minResources: {cpu: '3'}, joined: [main]}]"},
     {"an autoscaled gang starts at its minimum",
@@ -139,15 +139,15 @@ static const struct group_case {
      COSCHEDULING_WORKER,
      "[{minMember: 2, minResources: {cpu: 2500m, memory: 3584Mi}, joined: [head, small]}]"},
     {"the worker's operator makes the group", RAY_JOB(GANG("volcano"), "", "replicas: 2"),
-     "{abilities: ['gang:volcano'], settings: {davit.dev/operator-gangs: 'TFJob=yunikorn, RayJob=volcano'}}",
+     "{abilities: ['gang:volcano'], settings: {davit.dev/operator-gangs: 'TFJob=yunikorn, "
+     "RayJob=volcano'}}",
      "[]"},
     {"the Trainer makes the group", TRAIN("", "runtimeRef: {name: grouped}"), VOLCANO_WORKER, "[]"},
     {"Volcano makes its own Job's group",
-     VOLCANO(GANG("any"), "tasks: [{replicas: 2, template: " POD("1") "}]"), VOLCANO_WORKER, "[]"},
+     VOLCANO(GANG("any"), "tasks: [{replicas: 2, template: " ONE_CPU "}]"), VOLCANO_WORKER, "[]"},
     {"a wrapped PodGroup is the job's own",
-     WRAPPER("", "components: [{template: " OBJECT("scheduling.volcano.sh/v1beta1", "PodGroup", "",
-                                                   "") "}, "
-                                                       "{template: " JOB("", "template: " POD("1")) "}]"),
+     WRAPPER("", "components: [{template: " POD_GROUP "}, "
+                 "{template: " PLAIN_JOB "}]"),
      VOLCANO_WORKER, "[]"},
 };
 
@@ -212,7 +212,7 @@ static void check_yunikorn(void **state)
 
 static void placeholders_follow_the_flavor(UNUSED void **state)
 {
-    json_auto_t *job = from_yaml(JOB(GANG("yunikorn"), "template: " POD("1")));
+    json_auto_t *job = from_yaml(JOB(GANG("yunikorn"), "template: " ONE_CPU));
     json_auto_t *objects =
         build_sample(job, "{abilities: ['gang:yunikorn'], infos: {main: {nodeSelector: {pool: a}}}}", NULL);
     json_auto_t *stated =
@@ -222,7 +222,7 @@ static void placeholders_follow_the_flavor(UNUSED void **state)
 
 static void there_is_no_fallback(UNUSED void **state)
 {
-    json_auto_t *job = from_yaml(JOB(GANG("yunikorn"), "template: " POD("1")));
+    json_auto_t *job = from_yaml(JOB(GANG("yunikorn"), "template: " ONE_CPU));
     struct error err = {0};
     assert_null(build_sample(job, VOLCANO_WORKER, &err));
     assert_string_equal(err.message, "the worker lacks the gang scheduler yunikorn");
@@ -233,9 +233,9 @@ static void a_train_job_gets_a_runtime_that_names_the_scheduler(UNUSED void **st
     json_auto_t *job = from_yaml(TRAIN(GANG("any"), "runtimeRef: {name: torch}"));
     json_auto_t *objects = build_sample(job, VOLCANO_WORKER, NULL);
     assert_string_equal(jx_str(objects, "1.kind"), "TrainingRuntime");
-    assert_string_equal(
-        jx_str(objects, "1.spec.template.spec.replicatedJobs.0.template.spec.template.spec.schedulerName"),
-        "volcano");
+    assert_string_equal(jx_str(objects, "1.spec.template.spec.replicatedJobs.0.template.spec.template.spec."
+                                        "schedulerName"),
+                        "volcano");
     assert_string_equal(jx_str(objects, "2.spec.runtimeRef.name"), jx_str(objects, "1.metadata.name"));
     json_auto_t *plain = build_sample(job,
                                       "{abilities: ['gang:coscheduling'], settings: "
@@ -246,7 +246,7 @@ static void a_train_job_gets_a_runtime_that_names_the_scheduler(UNUSED void **st
 
 static void several_jobs_share_one_gang(UNUSED void **state)
 {
-    json_auto_t *job = from_yaml(JOB(GANG("any"), "parallelism: 2, template: " POD("1")));
+    json_auto_t *job = from_yaml(JOB(GANG("any"), "parallelism: 2, template: " ONE_CPU));
     json_auto_t *abilities = from_yaml("['gang:coscheduling']");
     const struct copy_member members[] = {{job, "master"}, {job, "worker"}};
     struct copy_options options = {.name = "part", .attempt = "a-0", .abilities = abilities};

@@ -5,105 +5,100 @@
 #define MPI_ROLES(launcher, worker)                                                                          \
     "mpiReplicaSpecs: {" ROLE("Launcher", launcher) ", " ROLE("Worker", worker) "}"
 
-static const struct pod_sets_case {
+#define WRAPPED_RAY_JOB RAY_JOB("", "", "replicas: 2")
+#define DEPLOYMENT OBJECT("apps/v1", "Deployment", "", "replicas: 3, template: " ONE_CPU)
+#define DECLARED "{podSets: [{replicas: 4, path: 'template.pods[0]'}], template: {pods: [" TWO_CPUS "]}}"
+
+struct pod_sets_case {
     const char *name;
     const char *job;
     const char *want;
-} counted[] =
-    {
-        {"a Job runs no more than its completions",
-         JOB("", "parallelism: 5, completions: 3, template: " POD("1")), "main 3x1"},
-        {"a JobSet multiplies",
-         JOBSET("", "replicatedJobs: [" CHILD("a", ", replicas: 2", "parallelism: 3, ") ", " CHILD("b", "",
-                                                                                                   "") "]"),
-         "a 6x1, b 1x1"},
-        {"TFJob roles have a fixed order",
-         KUBEFLOW("TFJob", "", "tfReplicaSpecs: {" ROLE("Worker", "replicas: 4, ") ", " ROLE("ps", "") "}"),
-         "ps 1x1, worker 4x1"},
-        {"an autoscaled PyTorchJob counts its maximum",
-         KUBEFLOW(
-             "PyTorchJob", "",
-             "elasticPolicy: {maxReplicas: 7, metrics: [{}]}, pytorchReplicaSpecs: {" ROLE("Worker", "") "}"),
-         "worker 7x1"},
-        {"MPIJob", MPI("", MPI_ROLES("", "replicas: 2, ")), "launcher 1x1, worker 2x1"},
-        {"Ray raises replicas to the minimum",
-         RAY("RayCluster", "", RAY_CLUSTER("minReplicas: 2, numOfHosts: 4")), "head 1x1, small 8x1"},
-        {"Ray lowers replicas to the maximum",
-         RAY("RayCluster", "", RAY_CLUSTER("replicas: 9, maxReplicas: 3")), "head 1x1, small 3x1"},
-        {"a suspended Ray group is empty", RAY("RayCluster", "", RAY_CLUSTER("replicas: 9, suspend: true")),
-         "head 1x1, small 0x1"},
-        {"Ray autoscaling counts the autoscaler and the maximum",
-         RAY("RayService", "",
-             "rayClusterConfig: {enableInTreeAutoscaling: true, " RAY_CLUSTER("maxReplicas: 5") "}"),
-         "head 1x1500m, small 5x1"},
-        {"K8sJobMode", RAY_JOB("", "", "replicas: 1"), "head 1x1, small 1x1, submitter 1x500m"},
-        {"an own submitter", RAY_JOB("", "submitterPodTemplate: " POD("2") ", ", "replicas: 1"),
-         "head 1x1, small 1x1, submitter 1x2"},
-        {"SidecarMode", RAY_JOB("", "submissionMode: SidecarMode, ", "replicas: 1"),
-         "head 1x1500m, small 1x1"},
-        {"HTTPMode", RAY_JOB("", "submissionMode: HTTPMode, ", "replicas: 1"), "head 1x1, small 1x1"},
-        {"InteractiveMode", RAY_JOB("", "submissionMode: InteractiveMode, ", "replicas: 1"),
-         "head 1x1, small 1x1"},
-        {"a TrainJob takes the runtime's size", TRAIN("", "runtimeRef: {name: torch}"), "node 2x1"},
-        {"a TrainJob's own size and resources win",
-         TRAIN("",
-               "runtimeRef: {name: staged}, trainer: {numNodes: 5, resourcesPerNode: {requests: {cpu: 3}}}"),
-         "data 1x0, node 5x3"},
-        {"an MPI launcher is one of the nodes", TRAIN("", "runtimeRef: {name: mpi}, trainer: {numNodes: 4}"),
-         "launcher 1x1, node 3x1"},
-        {"an AppWrapper counts what it wraps",
-         WRAPPER("", "components: [{template: " RAY_JOB(
-                         "", "",
-                         "replicas: 2") "}, {template: {kind: Service}}, "
-                                        "{template: " OBJECT(
-                                            "apps/v1", "Deployment", "",
-                                            "replicas: 3, template: " POD(
-                                                "1")) "}, "
-                                                      "{podSets: [{replicas: 4, path: 'template.pods[0]'}], "
-                                                      "template: {pods: [" POD("2") "]}}]"),
-         "demo-0 1x1, demo-1 2x1, demo-2 1x500m, demo-3 3x1, demo-4 4x2"},
-        {"Volcano tasks",
-         VOLCANO("", "tasks: [{replicas: 2, template: " POD("1") "}, {name: b, template: " POD("1") "}]"),
-         "default0 2x1, b 0x1"},
-},
-  refused[] = {
-      {"no template", JOB("", ""), "spec.template: a pod template is required"},
-      {"no containers", JOB("", "template: {spec: {}}"), "spec.template.spec.containers: at least one"},
-      {"a bad quantity", JOB("", "template: " POD("lots")),
-       "spec.template.spec: containers[0]: resources.requests"},
-      {"a minimum above the parallelism",
-       JOB(", annotations: {kueue.x-k8s.io/job-min-parallelism: '3'}", "parallelism: 2, template: " POD("1")),
-       "metadata.annotations[kueue.x-k8s.io/job-min-parallelism]: must be a whole number from 1"},
-      {"no replicated jobs", JOBSET("", ""), "spec.replicatedJobs: at least one"},
-      {"negative replicas", JOBSET("", "replicatedJobs: [" CHILD("a", ", replicas: -1", "") "]"),
-       "spec.replicatedJobs[0].replicas: must be a whole number from 0 to 1000000, not -1"},
-      {"a huge product",
-       JOBSET("", "replicatedJobs: [" CHILD("a", ", replicas: 5000", "parallelism: 5000, ") "]"),
-       "25000000 pods are asked for"},
-      {"a repeated name", JOBSET("", "replicatedJobs: [" CHILD("a", "", "") ", " CHILD("a", "", "") "]"),
-       "spec.replicatedJobs[1].template.spec.template: its name \"a\" is already used"},
-      {"an unknown role", KUBEFLOW("JAXJob", "", "jaxReplicaSpecs: {" ROLE("Master", "") "}"),
-       "spec.jaxReplicaSpecs.Master: a JAXJob has no such role; its roles are Worker"},
-      {"no launcher", MPI("", "mpiReplicaSpecs: {" ROLE("Worker", "replicas: 1, ") "}"),
-       "spec.mpiReplicaSpecs.Launcher: is required"},
-      {"two launchers", MPI("", MPI_ROLES("replicas: 2, ", "replicas: 1, ")), "Launcher.replicas: must be 1"},
-      {"no MPI workers", MPI("", MPI_ROLES("", "")), "Worker.replicas: must be at least 1"},
-      {"an MPI restart policy", MPI("", MPI_ROLES("restartPolicy: Always, ", "replicas: 1, ")),
-       "Launcher.restartPolicy: must be Never or OnFailure"},
-      {"unbounded autoscaling",
-       RAY("RayCluster", "", "enableInTreeAutoscaling: true, " RAY_CLUSTER("replicas: 1")),
-       "spec.workerGroupSpecs[0].maxReplicas: must be set"},
-      {"an unknown submission mode", RAY_JOB("", "submissionMode: Other, ", "replicas: 1"),
-       "spec.submissionMode"},
-      {"an existing Ray cluster", RAY("RayJob", "", "clusterSelector: {a: b}"), "so it cannot be queued"},
-      {"a missing runtime", TRAIN("", "runtimeRef: {name: other}"),
-       "ClusterTrainingRuntime \"other\" does not exist"},
-      {"negative nodes", TRAIN("", "runtimeRef: {name: torch}, trainer: {numNodes: -2}"),
-       "spec.trainer.numNodes"},
-      {"a wrapper without pods", WRAPPER("", "components: [{template: {kind: Service}}]"),
-       "spec.components: must hold 1 to 8 pod templates, not 0"},
-      {"a wrapped wrapper", WRAPPER("", "components: [{template: " WRAPPER("", "") "}]"),
-       "spec.components[0]: kind: a wrapped AppWrapper"},
+};
+
+static const struct pod_sets_case counted[] = {
+    {"a Job runs no more than its completions", JOB("", "parallelism: 5, completions: 3, template: " ONE_CPU),
+     "main 3x1"},
+    {"a JobSet multiplies",
+     JOBSET("",
+            "replicatedJobs: [" CHILD("a", ", replicas: 2", "parallelism: 3, ") ", " CHILD("b", "", "") "]"),
+     "a 6x1, b 1x1"},
+    {"TFJob roles have a fixed order",
+     KUBEFLOW("TFJob", "", "tfReplicaSpecs: {" FOUR_WORKERS ", " ROLE("ps", "") "}"), "ps 1x1, worker 4x1"},
+    {"an autoscaled PyTorchJob counts its maximum",
+     KUBEFLOW("PyTorchJob", "",
+              "elasticPolicy: {maxReplicas: 7, metrics: [{}]}, pytorchReplicaSpecs: {" ONE_WORKER "}"),
+     "worker 7x1"},
+    {"MPIJob", MPI("", MPI_ROLES("", "replicas: 2, ")), "launcher 1x1, worker 2x1"},
+    {"Ray raises replicas to the minimum",
+     RAY("RayCluster", "", RAY_CLUSTER("minReplicas: 2, numOfHosts: 4")), "head 1x1, small 8x1"},
+    {"Ray lowers replicas to the maximum", RAY("RayCluster", "", RAY_CLUSTER("replicas: 9, maxReplicas: 3")),
+     "head 1x1, small 3x1"},
+    {"a suspended Ray group is empty", RAY("RayCluster", "", RAY_CLUSTER("replicas: 9, suspend: true")),
+     "head 1x1, small 0x1"},
+    {"Ray autoscaling counts the autoscaler and the maximum",
+     RAY("RayService", "",
+         "rayClusterConfig: {enableInTreeAutoscaling: true, " RAY_CLUSTER("maxReplicas: 5") "}"),
+     "head 1x1500m, small 5x1"},
+    {"K8sJobMode", RAY_JOB("", "", "replicas: 1"), "head 1x1, small 1x1, submitter 1x500m"},
+    {"an own submitter", RAY_JOB("", "submitterPodTemplate: " TWO_CPUS ", ", "replicas: 1"),
+     "head 1x1, small 1x1, submitter 1x2"},
+    {"SidecarMode", RAY_JOB("", "submissionMode: SidecarMode, ", "replicas: 1"), "head 1x1500m, small 1x1"},
+    {"HTTPMode", RAY_JOB("", "submissionMode: HTTPMode, ", "replicas: 1"), "head 1x1, small 1x1"},
+    {"InteractiveMode", RAY_JOB("", "submissionMode: InteractiveMode, ", "replicas: 1"),
+     "head 1x1, small 1x1"},
+    {"a TrainJob takes the runtime's size", TRAIN("", "runtimeRef: {name: torch}"), "node 2x1"},
+    {"a TrainJob's own size and resources win",
+     TRAIN("", "runtimeRef: {name: staged}, trainer: {numNodes: 5, resourcesPerNode: {requests: {cpu: 3}}}"),
+     "data 1x0, node 5x3"},
+    {"an MPI launcher is one of the nodes", TRAIN("", "runtimeRef: {name: mpi}, trainer: {numNodes: 4}"),
+     "launcher 1x1, node 3x1"},
+    {"an AppWrapper counts what it wraps",
+     WRAPPER("", "components: [{template: " WRAPPED_RAY_JOB "}, {template: {kind: Service}}, "
+                 "{template: " DEPLOYMENT "}, " DECLARED "]"),
+     "demo-0 1x1, demo-1 2x1, demo-2 1x500m, demo-3 3x1, demo-4 4x2"},
+    {"Volcano tasks",
+     VOLCANO("", "tasks: [{replicas: 2, template: " ONE_CPU "}, {name: b, template: " ONE_CPU "}]"),
+     "default0 2x1, b 0x1"},
+};
+
+static const struct pod_sets_case refused[] = {
+    {"no template", JOB("", ""), "spec.template: a pod template is required"},
+    {"no containers", JOB("", "template: {spec: {}}"), "spec.template.spec.containers: at least one"},
+    {"a bad quantity", JOB("", "template: " POD("lots")),
+     "spec.template.spec: containers[0]: resources.requests"},
+    {"a minimum above the parallelism",
+     JOB(", annotations: {kueue.x-k8s.io/job-min-parallelism: '3'}", "parallelism: 2, template: " ONE_CPU),
+     "metadata.annotations[kueue.x-k8s.io/job-min-parallelism]: must be a whole number from 1"},
+    {"no replicated jobs", JOBSET("", ""), "spec.replicatedJobs: at least one"},
+    {"negative replicas", JOBSET("", "replicatedJobs: [" CHILD("a", ", replicas: -1", "") "]"),
+     "spec.replicatedJobs[0].replicas: must be a whole number from 0 to 1000000, not -1"},
+    {"a huge product",
+     JOBSET("", "replicatedJobs: [" CHILD("a", ", replicas: 5000", "parallelism: 5000, ") "]"),
+     "25000000 pods are asked for"},
+    {"a repeated name", JOBSET("", "replicatedJobs: [" CHILD("a", "", "") ", " CHILD("a", "", "") "]"),
+     "spec.replicatedJobs[1].template.spec.template: its name \"a\" is already used"},
+    {"an unknown role", KUBEFLOW("JAXJob", "", "jaxReplicaSpecs: {" ROLE("Master", "") "}"),
+     "spec.jaxReplicaSpecs.Master: a JAXJob has no such role; its roles are Worker"},
+    {"no launcher", MPI("", "mpiReplicaSpecs: {" ROLE("Worker", "replicas: 1, ") "}"),
+     "spec.mpiReplicaSpecs.Launcher: is required"},
+    {"two launchers", MPI("", MPI_ROLES("replicas: 2, ", "replicas: 1, ")), "Launcher.replicas: must be 1"},
+    {"no MPI workers", MPI("", MPI_ROLES("", "")), "Worker.replicas: must be at least 1"},
+    {"an MPI restart policy", MPI("", MPI_ROLES("restartPolicy: Always, ", "replicas: 1, ")),
+     "Launcher.restartPolicy: must be Never or OnFailure"},
+    {"unbounded autoscaling",
+     RAY("RayCluster", "", "enableInTreeAutoscaling: true, " RAY_CLUSTER("replicas: 1")),
+     "spec.workerGroupSpecs[0].maxReplicas: must be set"},
+    {"an unknown submission mode", RAY_JOB("", "submissionMode: Other, ", "replicas: 1"),
+     "spec.submissionMode"},
+    {"an existing Ray cluster", RAY("RayJob", "", "clusterSelector: {a: b}"), "so it cannot be queued"},
+    {"a missing runtime", TRAIN("", "runtimeRef: {name: other}"),
+     "ClusterTrainingRuntime \"other\" does not exist"},
+    {"negative nodes", TRAIN("", "runtimeRef: {name: torch}, trainer: {numNodes: -2}"),
+     "spec.trainer.numNodes"},
+    {"a wrapper without pods", WRAPPER("", "components: [{template: {kind: Service}}]"),
+     "spec.components: must hold 1 to 8 pod templates, not 0"},
+    {"a wrapped wrapper", WRAPPER("", "components: [{template: " WRAPPER("", "") "}]"),
+     "spec.components[0]: kind: a wrapped AppWrapper"},
 };
 
 static void check_counted(void **state)
@@ -172,26 +167,26 @@ static void a_partial_admission_is_applied_and_undone(UNUSED void **state)
 
 static void an_app_wrapper_takes_infos_beside_its_templates(UNUSED void **state)
 {
-    json_auto_t *job =
-        from_yaml(WRAPPER("", "components: [{podSets: [{path: template.spec.template}], template: " JOB(
-                                  "", "template: " POD("1")) "}]"));
+    json_auto_t *job = from_yaml(WRAPPER("", "components: [{podSets: [{path: template.spec.template}], "
+                                             "template: " PLAIN_JOB "}]"));
     json_auto_t *infos = from_yaml("{demo-0: {nodeSelector: {pool: a}}}");
     assert_true(job_apply_infos(kind_of(job), job, infos, NULL, NULL));
     assert_json(jx_get(job, "spec.components.0.podSetInfos"), "[{nodeSelector: {pool: a}}]");
-    assert_json(jx_get(job, "spec.components.0.template.spec.template"), POD("1"));
+    assert_json(jx_get(job, "spec.components.0.template.spec.template"), ONE_CPU);
     json_auto_t *needs = job_needs(kind_of(job), job, NULL, NULL);
     assert_json(jx_get(needs, "1.anyOf"), "[batch/v1/jobs]");
 }
 
 static void dependencies_are_found_everywhere_once(UNUSED void **state)
 {
-    json_auto_t *job = from_yaml(JOB(
-        "",
-        "template: {spec: {imagePullSecrets: [{name: pull}], volumes: [{configMap: {name: a, optional: "
-        "true}}, "
-        "{secret: {secretName: b}}, {projected: {sources: [{configMap: {name: kube-root-ca.crt}}, "
-        "{secret: {name: c, optional: true}}]}}], initContainers: [{envFrom: [{configMapRef: {name: a}}]}], "
-        "containers: [{env: [{valueFrom: {secretKeyRef: {name: a}}}]}]}}"));
+    json_auto_t *job = from_yaml(JOB("", "template: {spec: {imagePullSecrets: [{name: pull}], volumes: "
+                                         "[{configMap: {name: a, optional: "
+                                         "true}}, "
+                                         "{secret: {secretName: b}}, {projected: {sources: [{configMap: "
+                                         "{name: kube-root-ca.crt}}, "
+                                         "{secret: {name: c, optional: true}}]}}], initContainers: "
+                                         "[{envFrom: [{configMapRef: {name: a}}]}], "
+                                         "containers: [{env: [{valueFrom: {secretKeyRef: {name: a}}}]}]}}"));
     json_auto_t *found = job_dependencies(kind_of(job), job, NULL, NULL);
     dependencies_record(job, found);
     assert_string_equal(object_annotation(job, ANNOTATION_DEPENDENCIES),

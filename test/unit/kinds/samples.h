@@ -25,12 +25,18 @@
 
 #define CHILD(name, more, spec) "{name: " name more ", template: {spec: {" spec "template: " POD("1") "}}}"
 #define ROLE(name, more) name ": {" more "template: " POD("1") "}"
+#define ONE_CPU POD("1")
+#define TWO_CPUS POD("2")
+#define LAUNCHER ROLE("Launcher", "")
+#define ONE_WORKER ROLE("Worker", "")
+#define TWO_WORKERS ROLE("Worker", "replicas: 2, ")
+#define FOUR_WORKERS ROLE("Worker", "replicas: 4, ")
+#define PLAIN_JOB JOB("", "template: " ONE_CPU)
+#define RAY_HEAD POD_WITH("{requests: {cpu: '1', memory: 2Gi}}", "")
+#define RAY_WORKER POD_WITH("{limits: {cpu: '1', memory: 1Gi}}", "")
 #define RAY_CLUSTER(group)                                                                                   \
-    "headGroupSpec: {template: " POD_WITH("{requests: {cpu: '1', memory: 2Gi}}",                             \
-                                          "") "}, "                                                          \
-                                              "workerGroupSpecs: [{groupName: small, " group                 \
-                                              ", template: " POD_WITH("{limits: {cpu: '1', memory: 1Gi}}",   \
-                                                                      "") "}]"
+    "headGroupSpec: {template: " RAY_HEAD "}, "                                                              \
+    "workerGroupSpecs: [{groupName: small, " group ", template: " RAY_WORKER "}]"
 #define RAY_JOB(metadata, spec, group)                                                                       \
     RAY("RayJob", metadata, spec "rayClusterSpec: {" RAY_CLUSTER(group) "}")
 

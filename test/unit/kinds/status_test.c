@@ -4,6 +4,9 @@
 #define AT(hour) "'1970-01-01T" hour ":00:00Z'"
 #define NOW(type)                                                                                            \
     "{type: " type ", status: 'True', lastTransitionTime: " AT("12") ", lastProbeTime: " AT("12") "}"
+#define FAILED_NOW NOW("FailureTarget") ", " NOW("Failed")
+#define COMPLETE_NOW NOW("SuccessCriteriaMet") ", " NOW("Complete")
+#define DEPLOYED TRUE("QuotaReserved") ", " TRUE("PodsReady") ", " TRUE("ResourcesDeployed")
 #define INDEXED "completionMode: Indexed, completions: 5"
 
 static const struct mirror_case {
@@ -22,16 +25,13 @@ static const struct mirror_case {
      "{active: 1}"},
     {"Failed without FailureTarget, a start or an end of pods", "", "{}",
      "{active: 2, ready: 1, terminating: 1, completionTime: " AT("03") ", conditions: [" TRUE("Failed") "]}",
-     "{ready: 0, terminating: 0, startTime: " AT("12") ", conditions: [" NOW("FailureTarget") ", " NOW(
-         "Failed") "]}"},
+     "{ready: 0, terminating: 0, startTime: " AT("12") ", conditions: [" FAILED_NOW "]}"},
     {"Complete without SuccessCriteriaMet, on a slow clock", "", "{startTime: " AT("05") "}",
      "{completionTime: " AT("04") ", conditions: [" TRUE("FailureTarget") ", " TRUE("Complete") "]}",
-     "{startTime: " AT("05") ", completionTime: " AT("05") ", conditions: [" NOW(
-         "SuccessCriteriaMet") ", " NOW("Complete") "]}"},
+     "{startTime: " AT("05") ", completionTime: " AT("05") ", conditions: [" COMPLETE_NOW "]}"},
     {"a stored FailureTarget decides", "",
      "{startTime: " AT("05") ", conditions: [" NOW("FailureTarget") "]}",
-     "{conditions: [" TRUE("Complete") "]}",
-     "{startTime: " AT("05") ", conditions: [" NOW("FailureTarget") ", " NOW("Failed") "]}"},
+     "{conditions: [" TRUE("Complete") "]}", "{startTime: " AT("05") ", conditions: [" FAILED_NOW "]}"},
     {"a result is final", "", "{conditions: [" TRUE("Complete") "]}", "{active: 1}",
      "{conditions: [" TRUE("Complete") "]}"},
     {"no start time while suspended", "suspend: true", "{}", "{active: 1, startTime: " AT("02") "}",
@@ -89,10 +89,8 @@ static const struct life_case {
     {"RayCluster", RAY("RayCluster", "", ""), "{state: ready}"},
     {"RayService", RAY("RayService", "", ""), "{conditions: [" TRUE("Ready") "]}", NULL,
      "{conditions: [{type: Ready, status: 'False', reason: ValidationFailed}]}"},
-    {"AppWrapper", WRAPPER("", ""),
-     "{phase: Failed, conditions: [" TRUE("QuotaReserved") ", " TRUE("PodsReady") ", " TRUE(
-         "ResourcesDeployed") "]}",
-     "{phase: Succeeded}", "{phase: Failed}"},
+    {"AppWrapper", WRAPPER("", ""), "{phase: Failed, conditions: [" DEPLOYED "]}", "{phase: Succeeded}",
+     "{phase: Failed}"},
 };
 
 static enum job_outcome outcome_of(const json_t *job, const char *copy_yaml)
@@ -136,13 +134,13 @@ static const struct reclaim_case {
     const char *status;
     int64_t want;
 } reclaimed[] = {
-    {"after 2 of 6 all 4 are needed", JOB("", "parallelism: 4, completions: 6, template: " POD("1")),
+    {"after 2 of 6 all 4 are needed", JOB("", "parallelism: 4, completions: 6, template: " ONE_CPU),
      "{succeeded: 2}", 0},
-    {"after 3 of 6, 3", JOB("", "parallelism: 4, completions: 6, template: " POD("1")), "{succeeded: 3}", 1},
-    {"after 5 of 6, 1", JOB("", "parallelism: 4, completions: 6, template: " POD("1")), "{succeeded: 5}", 3},
-    {"parallelism above completions", JOB("", "parallelism: 9, completions: 3, template: " POD("1")),
+    {"after 3 of 6, 3", JOB("", "parallelism: 4, completions: 6, template: " ONE_CPU), "{succeeded: 3}", 1},
+    {"after 5 of 6, 1", JOB("", "parallelism: 4, completions: 6, template: " ONE_CPU), "{succeeded: 5}", 3},
+    {"parallelism above completions", JOB("", "parallelism: 9, completions: 3, template: " ONE_CPU),
      "{succeeded: 1}", 1},
-    {"failed indexes are done too", JOB("", "parallelism: 5, " INDEXED ", template: " POD("1")),
+    {"failed indexes are done too", JOB("", "parallelism: 5, " INDEXED ", template: " ONE_CPU),
      "{succeeded: 1, failedIndexes: '2-3'}", 3},
     {"a JobSet frees whole Jobs",
      JOBSET("", "replicatedJobs: [" CHILD("a", ", replicas: 3", "parallelism: 2, ") "]"),

@@ -1,0 +1,115 @@
+"""What the webhook does with batch Jobs, whose rules all kinds share."""
+
+import pytest
+
+from harness import MANAGED_BY, QUEUE_LABEL, ApiError, eventually, kinds, pod_template
+
+KUEUE = "kueue.x-k8s.io/"
+MARKS = {"davit.dev/origin": "any", "davit.dev/attempt": "any-0"}
+EDITS_JOBS = {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["create", "patch"]}
+
+
+def dry_run(world, queue=None, **options):
+    return world.manager.submit(world.job_manifest(queue, **options), dry_run=True)
+
+
+def control(job):
+    return job["metadata"].get("labels", {}).get(QUEUE_LABEL), job["spec"]["suspend"], job["spec"].get("managedBy")
+
+
+def refused(message, action, *args, **options):
+    with pytest.raises(ApiError) as refusal:
+        action(*args, **options)
+    assert message in refusal.value.message
+
+
+def test_jobs_are_defaulted_by_their_queue_and_others_left_alone(world):
+    sends, keeps = world.queue([world.bare]), world.queue([])
+    assert control(dry_run(world, sends).json) == (sends, True, MANAGED_BY)
+    assert control(dry_run(world, sends, managedBy="kubernetes.io/job-controller").json) == (sends, True, MANAGED_BY)
+    assert control(dry_run(world, keeps).json) == (keeps, True, None)
+    assert control(dry_run(world, "").json) == (None, False, None)
+    assert control(dry_run(world, sends, namespace="kube-system").json) == (sends, False, None)
+    assert not dry_run(world, sends).warnings
+
+    world.local_queue("default", sends)
+    eventually(lambda: control(dry_run(world, "").json) == ("default", True, MANAGED_BY), "the default queue")
+    assert control(dry_run(world, "", managedBy="example.com/other").json) == (None, False, "example.com/other")
+
+
+def test_what_will_not_work_draws_a_warning(world):
+    sends, keeps = world.queue([world.bare]), world.queue([])
+    for queue, options, warning in [
+        ("later", {}, 'LocalQueue "later" does not exist, so the job waits. If that queue sends jobs to workers'),
+        (sends, {"managedBy": "example.com/other"}, "the job will not run"),
+        (keeps, {"managedBy": MANAGED_BY}, "sends no jobs to workers"),
+        (sends, {"annotations": {"davit.dev/clusters": "worker1"}}, "worker1 is not a worker of this queue"),
+        (sends, {"annotations": {"davit.dev/cluster": "worker3"}}, "davit.dev/cluster has no effect"),
+        (sends, {"labels": {"davit.dev/gang-scheduler": "any"}}, "it belongs in metadata.annotations"),
+        (sends, {"labels": {f"{KUEUE}priority-class": "none"}}, 'WorkloadPriorityClass "none" does not exist'),
+        (keeps, {"annotations": {"davit.dev/on-worker-lost": "Wait"}}, "runs its jobs on the manager"),
+    ]:
+        assert warning in "\n".join(dry_run(world, queue, **options).warnings)
+
+
+def test_bad_labels_and_annotations_are_refused_by_name(world):
+    world.queue([world.bare])
+    for section, key, value in [("labels", QUEUE_LABEL, "Not_A_Name"), ("labels", f"{KUEUE}max-exec-time-seconds", "0"),
+                                ("annotations", f"{KUEUE}job-min-parallelism", "9"),
+                                ("annotations", "davit.dev/on-worker-lost", "move"),
+                                ("annotations", "davit.dev/clusters", " , "),
+                                ("annotations", "davit.dev/copy-dependencies", "yes")]:
+        refused(f"metadata.{section}[{key}]: must be", dry_run, world, **{section: {key: value}})
+
+
+def test_the_queue_changes_only_while_suspended(world):
+    keeps, other, first = world.queue([]), world.queue([world.worker1]), world.queue([world.bare])
+    job = world.job(first)
+    world.wait_copy(job, on=world.bare)
+    eventually(lambda: not world.manager.refresh(job)["spec"]["suspend"])
+
+    def relabel(queue):
+        return world.manager.patch(job, {"metadata": {"labels": {QUEUE_LABEL: queue}}})
+
+    refused("cannot change while the job runs; suspend it first", relabel, other)
+    world.manager.patch(job, {"spec": {"suspend": True}})
+    world.wait_gone(job)
+    refused("cannot be removed", relabel, None)
+    refused("runs its jobs on the manager", relabel, keeps)
+    relabel(other)
+    world.manager.patch(job, {"spec": {"suspend": False}})
+    world.wait_copy(job, on=world.worker1)
+
+
+def test_a_tenant_cannot_forge_davits_marks(world):
+    queue = world.queue([world.bare], quota={"cpu": 0})
+    world.local_queue("default", queue)
+    eventually(lambda: dry_run(world, "").json["spec"]["suspend"], "the default queue")
+    tenant = world.user(EDITS_JOBS).client
+    refused("copies", tenant.create, world.job_manifest("", labels=MARKS))
+    refused("labels[davit.dev/origin]: Davit sets this label", tenant.create, world.job_manifest(queue, labels=MARKS))
+    hidden = world.job_manifest(queue)
+    hidden["spec"]["template"]["metadata"]["labels"] = MARKS
+    refused("Davit sets this label", tenant.create, hidden)
+
+    job = tenant.create(world.job_manifest(queue, annotations={"davit.dev/started": "v1 x-0 worker3"}))
+    assert "davit.dev/started" not in job["metadata"].get("annotations", {})
+    refused("workloads", tenant.annotate, job, {"davit.dev/started": "v1 x-0 worker3"})
+    refused("Davit sets this label", tenant.patch, job, {"metadata": {"labels": {**MARKS, QUEUE_LABEL: None}}})
+
+    dispatcher = world.user(EDITS_JOBS, {"apiGroups": ["davit.dev"], "resources": ["copies"], "verbs": ["create"]})
+    copy = dispatcher.client.submit(world.job_manifest("", labels=MARKS), dry_run=True).json
+    assert control(copy) == (None, False, None)
+
+
+def test_a_cron_jobs_job_runs_on_a_worker(world):
+    queue = world.queue([world.bare])
+    cron = world.manager.create(kinds.CRON_JOB.new("nightly", world.ns, spec={
+        "schedule": "0 0 1 1 *",
+        "jobTemplate": {"metadata": {"labels": {QUEUE_LABEL: queue}}, "spec": {"template": pod_template()}}}))
+    # A missed run makes the controller act at once.
+    world.manager.set_status(cron, {"lastScheduleTime": "2020-01-01T00:00:00Z"})
+    job = eventually(lambda: world.manager.list(kinds.JOB, world.ns)[0], "the CronJob's Job")
+    assert "ownerReferences" not in world.wait_copy(job).obj["metadata"]
+    world.finish(job)
+    eventually(lambda: world.manager.refresh(cron)["status"]["lastSuccessfulTime"], "the CronJob to see the result")
