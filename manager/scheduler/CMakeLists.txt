@@ -1,0 +1,1 @@
+davit_library(davit_scheduler davit_base)

@@ -1,0 +1,56 @@
+#include "manager/scheduler/trial.h"
+
+static json_t *words(const char *format, va_list args) __attribute__((format(printf, 1, 0)));
+
+static json_t *words(const char *format, va_list args)
+{
+    AUTO_FREE char *text = xvasprintf(format, args);
+    return jx_text(text);
+}
+
+static void add_once(json_t *notes, json_t *note)
+{
+    if (jx_has(notes, json_string_value(note))) {
+        json_decref(note);
+    } else {
+        json_array_append_new(notes, note);
+    }
+}
+
+void account_note(struct account *why, uint64_t subject, const char *format, ...)
+{
+    if (why && !why->closed) {
+        why->cause += hash_mix(hash_of_text(format), subject);
+    }
+    if (account_in_words(why)) {
+        va_list args;
+        va_start(args, format);
+        add_once(why->quota, words(format, args));
+        va_end(args);
+    }
+}
+
+void account_note_worker(struct account *why, const char *worker, uint64_t kind, const char *format, ...)
+{
+    if (why && !why->closed) {
+        why->cause += hash_mix(0, kind);
+    }
+    if (account_in_words(why)) {
+        if (!json_object_get(why->workers, worker)) {
+            json_object_set_new(why->workers, worker, json_array());
+        }
+        va_list args;
+        va_start(args, format);
+        add_once(json_object_get(why->workers, worker), words(format, args));
+        va_end(args);
+    }
+}
+
+void account_reset(struct account *why)
+{
+    if (why) {
+        json_array_clear(why->quota);
+        json_object_clear(why->workers);
+        *why = (struct account){.awaits = why->awaits, .quota = why->quota, .workers = why->workers};
+    }
+}

@@ -1,0 +1,379 @@
+/* One turn of one lane: admit it, preempt for it, or park it. */
+#include "common/base/object.h"
+#include "manager/scheduler/trial.h"
+
+/* How often a preemptor's victims are checked to be still enough. */
+#define REVIEW_MS 1000
+/* How long it then keeps its claim, since the room that victims free may be reported after they have gone. */
+#define PATIENCE_MS 10000
+#define ANY_SHORTAGE (EVENT_QUOTA | EVENT_ROOM | EVENT_FLEET)
+
+static bool namespace_is_selected(const struct trial *trial)
+{
+    const json_t *selector = json_object_get(trial->queue->terms.spec, "namespaceSelector");
+    if (!json_object_size(selector)) {
+        return json_is_object(selector);
+    }
+    const json_t *labels = map_get(&trial->s->namespaces, trial->lane->source->namespace);
+    return labels && selector_matches(selector, labels);
+}
+
+bool decide_may_try(const struct trial *trial)
+{
+    const struct queue *queue = trial->queue;
+    const struct lane *lane = trial->lane;
+    const char *name = queue->branch.name;
+    if (lane->group && (!lane->group->known || lane->group->members.count < lane->group->expected)) {
+        return false;
+    }
+    if (!queue->known) {
+        account_note(trial->why, 0, "ClusterQueue %s does not exist", name);
+    } else if (queue->inactive) {
+        account_note(trial->why, hash_of_text(queue->inactive), "ClusterQueue %s is inactive: %s", name,
+                     queue->inactive);
+    } else if (queue->branch.cyclic) {
+        account_note(trial->why, 0, "ClusterQueue %s is inactive: its cohorts form a cycle", name);
+    } else if (lane->placing && !queue->dispatches) {
+        account_note(trial->why, 0, "ClusterQueue %s has no workers", name);
+    } else if (!lane->placing && !namespace_is_selected(trial)) {
+        account_note(trial->why, 0, "namespace %s does not match the namespaceSelector of ClusterQueue %s",
+                     lane->source->namespace, name);
+        trial->why->awaits |= EVENT_NAMESPACE;
+    } else if (lane->group && members_lacking(lane, 0) > (int64_t)lane->count) {
+        account_note(trial->why, 0, "waits for other parts that must start with it");
+    } else {
+        return true;
+    }
+    return false;
+}
+
+static json_t *admit_part(struct scheduler *s, const struct part *part, bool keeps_worker)
+{
+    struct grant *grant = part->grant;
+    struct job *job = part->job;
+    json_t *entry = json_object();
+    if (!keeps_worker) {
+        seating_leave(s, grant);
+    }
+    if (part->piece < 0) {
+        job_take_grant(s, job, grant);
+    } else {
+        json_object_set_new(entry, "of", jx_text(job->key));
+        json_object_set_new(entry, "piece", json_integer(part->piece));
+        job = job_cut_piece(s, job, part->piece, grant);
+    }
+    json_object_set_new(entry, "key", jx_text(job->key));
+    json_object_set_new(entry, "admission", grant_admission(grant));
+    if (grant->placed) {
+        json_object_set_new(entry, "worker", jx_text(grant->worker->name));
+    }
+    return entry;
+}
+
+/* The lane may be gone afterwards. */
+static json_t *admit(const struct trial *trial, struct plan *plan)
+{
+    struct scheduler *s = trial->s;
+    bool keeps_worker = trial->lane->placing || !trial->queue->places_later;
+    json_t *decision = json_object();
+    json_t *jobs = json_array();
+    json_object_set_new(decision, "type", json_string("admit"));
+    if (trial->lane->group) {
+        json_object_set_new(decision, "group", jx_text(trial->lane->group->name));
+    }
+    json_object_set_new(decision, "jobs", jobs);
+    ARRAY_EACH(plan->parts, part)
+    {
+        json_array_append_new(jobs, admit_part(s, part, keeps_worker));
+    }
+    ARRAY_EACH(plan->parts, part)
+    {
+        if (part->piece == 0) {
+            job_forget(s, part->job);
+        }
+    }
+    plan->parts.count = 0;
+    return decision;
+}
+
+static void evict(struct scheduler *s, struct job *job, const char *reason, json_t *victims)
+{
+    if (!job->holding || job->holding->evicted) {
+        return;
+    }
+    lane_leave(s, job);
+    job_enrol(s, job, -1);
+    job->holding->evicted = true;
+    job->holding->wants_worker = false;
+    job_enrol(s, job, 1);
+    json_array_append_new(victims, json_pack("{soss}", "key", jx_text(job->key), "reason", reason));
+}
+
+static int by_key(const void *a, const void *b)
+{
+    return strcmp((*(struct job *const *)a)->key, (*(struct job *const *)b)->key);
+}
+
+static json_t *evict_all(struct scheduler *s, const struct job *preemptor, const struct victims *victims)
+{
+    json_t *evicted = json_array();
+    ARRAY_EACH(*victims, victim)
+    {
+        struct group *group = victim->holding->job->group;
+        if (!group) {
+            evict(s, victim->holding->job, victim->reason, evicted);
+            continue;
+        }
+        ARRAY_SORT(group->members, by_key);
+        ARRAY_EACH(group->members, member)
+        {
+            evict(s, *member, victim->reason, evicted);
+        }
+    }
+    return json_pack("{sssoso}", "type", "preempt", "key", jx_text(preemptor->key), "victims", evicted);
+}
+
+static void park(struct scheduler *s, struct lane *lane, const struct account *why, bool may_block)
+{
+    lane_park(s, lane, why->awaits, may_block && lane->source->queue->rules.strict && !lane->placing);
+    waits_record(s, lane, why);
+}
+
+static void park_preemptor(struct scheduler *s, struct lane *lane)
+{
+    park(s, lane, &(struct account){.awaits = ANY_SHORTAGE, .cause = 1}, true);
+}
+
+static bool same_workers(const struct claim *claim, const struct plan *plan)
+{
+    bool same = claim->kind == CLAIM_FREED && claim->grants.count == plan->parts.count;
+    for (uint32_t i = 0; same && i < plan->parts.count; i++) {
+        same = claim->grants.at[i]->worker == plan->parts.at[i].grant->worker &&
+               grant_same_admission(claim->grants.at[i], plan->parts.at[i].grant);
+    }
+    return same;
+}
+
+/* Holds the plan for the lane's head, which leaves its lane so that the jobs behind it get their own turns.
+ */
+static json_t *claim(const struct trial *trial, struct plan *plan)
+{
+    struct scheduler *s = trial->s;
+    struct job *job = trial->lane->head;
+    bool renewed = trial->lane->claim.kind == CLAIM_FREED;
+    claim_drop(s, trial->lane, !same_workers(&trial->lane->claim, plan));
+    if (!renewed && !job->group) {
+        lane_leave(s, job);
+        lane_join(s, job, true);
+    }
+    ARRAY_EACH(plan->parts, part)
+    {
+        claim_add(s, job->lane, CLAIM_FREED, part->grant);
+    }
+    plan->parts.count = 0;
+    job->lane->claim.review_ms = s->wall_ms + REVIEW_MS;
+    json_t *decision = plan->victims.count ? evict_all(s, job, &plan->victims) : NULL;
+    park_preemptor(s, job->lane);
+    return decision;
+}
+
+/* Whether the job could have evicted one of those that are leaving, and so may claim what they free. */
+static bool has_leaving_victim(const struct trial *trial)
+{
+    ORDERED_EACH(&trial->s->leaving, struct holding, in_leaving, holding)
+    {
+        if (hunt_may_evict(trial->lane->head, holding->job)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+enum outcome {
+    OUTCOME_NONE,
+    OUTCOME_FITS,
+    OUTCOME_PREEMPTS,
+};
+
+/* Members beyond those that a group must have take only what is unused. */
+static bool is_required(const struct lane *lane)
+{
+    return !lane->group || members_lacking(lane, 0) > 0;
+}
+
+static bool preempts_eagerly(const struct trial *trial)
+{
+    const struct queue_rules *rules = &trial->queue->rules;
+    return !trial->lane->group && !trial->lane->placing &&
+           (!rules->preempting_tries_next || rules->prefers_preempting);
+}
+
+static bool fits_with(struct trial *trial, const int32_t *counts, struct plan *plan)
+{
+    struct grant *grant = counts ? assign_flavors(trial, trial->lane->head, counts, REACH_FREE, NULL) : NULL;
+    if (grant) {
+        plan_add(trial, plan, (struct part){trial->lane->head, grant, -1});
+    }
+    return counts ? grant != NULL : plan_lane(trial, plan);
+}
+
+static enum outcome try_counts(struct trial *trial, const int32_t *counts, struct plan *plan)
+{
+    bool preempts = queue_may_preempt(trial->queue) && is_required(trial->lane);
+    if (preempts && preempts_eagerly(trial)) {
+        if (preempt_plan(trial, counts, REACH_QUOTA, plan) && plan->victims.count) {
+            return OUTCOME_PREEMPTS;
+        }
+        plan_discard(trial, plan);
+    }
+    if (fits_with(trial, counts, plan)) {
+        return OUTCOME_FITS;
+    }
+    if (preempts && preempt_plan(trial, counts, REACH_ANY, plan) &&
+        (plan->victims.count || has_leaving_victim(trial))) {
+        return OUTCOME_PREEMPTS;
+    }
+    plan_discard(trial, plan);
+    return OUTCOME_NONE;
+}
+
+/* With `kept` of the `optional` pods, shared among the sets in proportion. */
+static enum outcome try_keeping(struct trial *trial, int64_t kept, int64_t optional, struct plan *plan)
+{
+    const struct shape *shape = trial->lane->head->shape;
+    AUTO_FREE int32_t *counts = xcalloc(shape->set_count, sizeof(*counts));
+    for (uint32_t i = 0; i < shape->set_count; i++) {
+        const struct pod_set *set = &shape->sets[i];
+        counts[i] = set->min_count + (int32_t)((wide)(set->count - set->min_count) * kept / optional);
+    }
+    return try_counts(trial, counts, plan);
+}
+
+static enum outcome try_in_part(const struct trial *whole, struct plan *plan)
+{
+    const struct shape *shape = whole->lane->head->shape;
+    struct trial trial = trial_of(whole->s, whole->lane, NULL);
+    int64_t optional = 0;
+    for (uint32_t i = 0; i < shape->set_count && !trial.lane->group && !trial.lane->placing; i++) {
+        optional += shape->sets[i].count - shape->sets[i].min_count;
+    }
+    whole->why->awaits |= optional ? ANY_SHORTAGE : 0;
+    int64_t works = -1;
+    for (int64_t fails = optional; fails - works > 1;) {
+        int64_t kept = works < 0 ? 0 : works + (fails - works) / 2;
+        *(try_keeping(&trial, kept, optional, plan) == OUTCOME_NONE ? &fails : &works) = kept;
+        plan_discard(&trial, plan);
+    }
+    return works < 0 ? OUTCOME_NONE : try_keeping(&trial, works, optional, plan);
+}
+
+/* A preemptor starts as soon as it fits. It evicts again only once its victims have long been too few. */
+static enum outcome try_preemptor(struct trial *trial, struct plan *plan, bool *keeps_claim)
+{
+    struct scheduler *s = trial->s;
+    struct lane *lane = trial->lane;
+    struct claim *held = &lane->claim;
+    const struct grant *claimed = held->grants.at[0];
+    AUTO_FREE int32_t *counts = lane->group ? NULL : xcalloc(claimed->shape->set_count, sizeof(*counts));
+    for (uint32_t i = 0; counts && i < claimed->shape->set_count; i++) {
+        counts[i] = claimed->sets[i].count;
+    }
+    /* It passed over flavors that it fits in, and must not go back to them now that it has evicted. */
+    trial->flavors_of = preempts_eagerly(trial) ? claimed : NULL;
+    bool fits = fits_with(trial, counts, plan);
+    trial->flavors_of = NULL;
+    if (fits) {
+        return OUTCOME_FITS;
+    }
+    *keeps_claim = true;
+    if (s->wall_ms < held->review_ms) {
+        return OUTCOME_NONE;
+    }
+    if (preempt_plan(trial, counts, REACH_ANY, plan) && !plan->victims.count) {
+        return OUTCOME_PREEMPTS;
+    }
+    plan_discard(trial, plan);
+    held->lapses_ms = held->lapses_ms ? held->lapses_ms : s->wall_ms + PATIENCE_MS;
+    held->review_ms = LESSER(s->wall_ms + REVIEW_MS, held->lapses_ms);
+    *keeps_claim = s->wall_ms < held->lapses_ms;
+    return OUTCOME_NONE;
+}
+
+/* A StrictFIFO head that has no victims keeps later heads in its cohort from borrowing what it waits for. */
+static void update_reserve(const struct trial *trial)
+{
+    struct queue *queue = trial->queue;
+    struct tally demand = {0};
+    struct tally reserve = {0};
+    bool contested = false;
+    int level = 0;
+    if (trial->lane->blocks && queue->branch.parent && queue->rules.reclaim != PREEMPT_ANY) {
+        level = assign_estimate(trial->s, trial->lane, &demand, &contested);
+    }
+    for (uint32_t i = 0; contested && i < demand.count; i++) {
+        const struct tally_entry *entry = &demand.at[i];
+        const struct cell *cell = branch_cell(&queue->branch, entry->flavor, entry->resource);
+        wide cap = level && cell->borrowing_limit == NO_LIMIT
+                       ? entry->amount
+                       : cell->nominal - cell->used + (level ? cell->borrowing_limit : 0);
+        tally_add(&reserve, entry->flavor, entry->resource, GREATER(LESSER(entry->amount, cap), 0));
+    }
+    tally_clear(&demand);
+    lane_set_reserve(trial->s, trial->lane, reserve, level);
+}
+
+static void keep_waiting(struct trial *trial, bool keeps_claim)
+{
+    struct scheduler *s = trial->s;
+    struct lane *lane = trial->lane;
+    if (keeps_claim) {
+        park_preemptor(s, lane);
+        lane_wake_at(s, lane, lane->claim.lapses_ms ? lane->claim.lapses_ms : lane->claim.review_ms);
+        return;
+    }
+    if (lane->claim.kind == CLAIM_FREED) {
+        claim_drop(s, lane, true);
+        lane_wake(s, lane);
+        return;
+    }
+    bool required = is_required(lane);
+    trial->why->awaits |= queue_may_preempt(trial->queue) && trial->why->awaits ? ANY_SHORTAGE : 0;
+    /* Which member of a group fails first, and for what, is a matter of order. */
+    trial->why->awaits |= lane->group ? ANY_SHORTAGE : 0;
+    park(s, lane, trial->why, required);
+    update_reserve(trial);
+    starving_review(trial, required && trial->why->lacks_room);
+}
+
+json_t *decide_lane(struct scheduler *s, struct lane *lane, int level)
+{
+    struct account why = {0};
+    struct trial trial = trial_of(s, lane, &why);
+    s->work += 50;
+    if (!decide_may_try(&trial)) {
+        claim_drop(s, lane, true);
+        lane_set_reserve(s, lane, (struct tally){0}, 0);
+        park(s, lane, &why, false);
+        return NULL;
+    }
+    struct plan plan = {0};
+    bool keeps_claim = false;
+    bool preemptor = lane->claim.kind == CLAIM_FREED;
+    claims_weigh_for(s, lane, level, -1);
+    enum outcome outcome =
+        preemptor ? try_preemptor(&trial, &plan, &keeps_claim) : try_counts(&trial, NULL, &plan);
+    if (outcome == OUTCOME_NONE && !preemptor) {
+        outcome = try_in_part(&trial, &plan);
+    }
+    claims_weigh_for(s, lane, level, 1);
+    json_t *decision = NULL;
+    if (outcome == OUTCOME_FITS) {
+        decision = admit(&trial, &plan);
+    } else if (outcome == OUTCOME_PREEMPTS) {
+        decision = claim(&trial, &plan);
+    } else {
+        keep_waiting(&trial, keeps_claim);
+    }
+    plan_discard(&trial, &plan);
+    return decision;
+}

@@ -1,0 +1,339 @@
+/* Takes in what is said of jobs and groups. */
+#include "manager/scheduler/state.h"
+
+bool job_goes_before(const struct job *a, const struct job *b)
+{
+    if (a->priority != b->priority) {
+        return a->priority > b->priority;
+    }
+    if (a->queued_ms != b->queued_ms) {
+        return a->queued_ms < b->queued_ms;
+    }
+    int order = strcmp(a->uid, b->uid);
+    return (order ? order : strcmp(a->key, b->key)) < 0;
+}
+
+char *source_key(const char *namespace, const char *local_queue, const char *cluster_queue)
+{
+    return xasprintf("%s/%s/%s", text_or(namespace, ""), text_or(local_queue, ""),
+                     text_or(cluster_queue, ""));
+}
+
+static struct source *source_ref(struct scheduler *s, const struct sched_job *given)
+{
+    const char *queue = text_or(jx_str(given->admission, "clusterQueue"), text_or(given->cluster_queue, ""));
+    AUTO_FREE char *key = source_key(given->namespace, given->local_queue, queue);
+    struct source *source = map_get(&s->sources, key);
+    if (!source) {
+        source = NEW(struct source);
+        *source = (struct source){
+            .key = map_put(&s->sources, key, source),
+            .id = next_serial(s),
+            .namespace = xstrdup(text_or(given->namespace, "")),
+            .local_queue = xstrdup(text_or(given->local_queue, "")),
+            .queue = queue_ref_named(s, queue),
+        };
+    }
+    source->refs++;
+    return source;
+}
+
+static void source_unref(struct scheduler *s, struct source *source)
+{
+    if (!source || --source->refs) {
+        return;
+    }
+    map_remove(&s->sources, source->key);
+    queue_unref(s, source->queue);
+    tally_clear(&source->ledger.reserved);
+    tally_clear(&source->ledger.in_use);
+    free(source->namespace);
+    free(source->local_queue);
+    free(source);
+}
+
+static struct group *group_named(struct scheduler *s, const char *name)
+{
+    struct group *group = map_get(&s->groups, name);
+    if (name && !group) {
+        group = NEW(struct group);
+        group->name = map_put(&s->groups, name, group);
+        group->id = next_serial(s);
+    }
+    return group;
+}
+
+/* Also frees it if nothing keeps it. Accepts NULL. */
+static void group_changed(struct scheduler *s, struct group *group)
+{
+    if (!group) {
+        return;
+    }
+    ARRAY_EACH(group->members, member)
+    {
+        if ((*member)->lane && (*member)->lane->parked) {
+            lane_wake(s, (*member)->lane);
+        }
+    }
+    if (!group->known && !group->members.count) {
+        map_remove(&s->groups, group->name);
+        free(group->members.at);
+        free(group);
+    }
+}
+
+void scheduler_set_group(struct scheduler *s, const char *name, const struct sched_group *given)
+{
+    static const struct sched_group absent;
+    const struct sched_group *now = given ? given : &absent;
+    struct group *group = group_named(s, name);
+    if (given && group->known && group->expected == now->members && group->min_members == now->min_members &&
+        group->max_workers == now->max_workers &&
+        (group->used_workers == now->used_workers || json_equal(group->used_workers, now->used_workers))) {
+        return;
+    }
+    json_decref(group->used_workers);
+    group->known = given != NULL;
+    group->expected = now->members;
+    group->min_members = now->min_members;
+    group->max_workers = now->max_workers;
+    group->used_workers = json_deep_copy(now->used_workers);
+    group_changed(s, group);
+    announce(s);
+}
+
+static void set_group(struct scheduler *s, struct job *job, struct group *group)
+{
+    struct group *old = job->group;
+    job->group = group;
+    if (old && old != group) {
+        ARRAY_EACH(old->members, member)
+        {
+            if (*member == job) {
+                *member = old->members.at[--old->members.count];
+            }
+        }
+        group_changed(s, old);
+    }
+    if (group && old != group) {
+        ARRAY_ADD(group->members, job);
+    }
+    group_changed(s, group);
+}
+
+static struct job *job_new(struct scheduler *s, const char *key)
+{
+    struct job *job = NEW(struct job);
+    job->key = map_put(&s->jobs, key, job);
+    return job;
+}
+
+static bool is_on(const struct holding *holding, const char *worker)
+{
+    return text_is(holding->grant->placed ? holding->grant->worker->name : NULL, worker);
+}
+
+/* What was said of a job, in the scheduler's own terms. Each part is owned. */
+struct update {
+    const struct sched_job *given;
+    struct source *source;
+    struct shape *shape;
+    struct grant *grant;
+    const char *worker;
+    bool wants_worker;
+};
+
+static bool same_place_in_line(const struct job *job, const struct update *update)
+{
+    const struct sched_job *given = update->given;
+    return job->source == update->source && job->shape == update->shape && job->priority == given->priority &&
+           job->queued_ms == given->queued_wall_ms && job->blocked == given->blocked &&
+           text_is(job->uid, text_or(given->uid, "")) &&
+           text_is(job->group ? job->group->name : NULL, given->group);
+}
+
+static bool same_grant(const struct holding *holding, const struct update *update)
+{
+    if (!holding || !update->grant) {
+        return !holding && !update->grant;
+    }
+    return grant_same_admission(holding->grant, update->grant) && is_on(holding, update->worker);
+}
+
+static bool same_standing(const struct holding *holding, const struct update *update)
+{
+    const struct sched_job *given = update->given;
+    return !holding ||
+           (holding->admitted == given->admitted && holding->evicted == given->evicted &&
+            holding->wants_worker == update->wants_worker && holding->reserved_ms == given->reserved_wall_ms);
+}
+
+static void replace_grant(struct scheduler *s, struct job *job, struct update *update)
+{
+    if (job->holding && update->worker && is_on(job->holding, update->worker)) {
+        holding_bequeath_pods(s, job->holding);
+    }
+    if (job->holding) {
+        holding_end(s, job->holding);
+    }
+    struct grant *grant = update->grant;
+    if (!grant) {
+        return;
+    }
+    update->grant = NULL;
+    holding_begin(s, job, grant);
+    grant_set_charged(s, grant, true);
+    if (update->worker) {
+        struct worker *worker = worker_ref_named(s, update->worker);
+        seating_enter(grant, worker);
+        worker->crowded = true;
+        worker_unsettle(s, worker, false);
+        worker_unref(s, worker);
+        holding_adopt_pods(s, job->holding);
+    }
+}
+
+/* Leaves the job's former source and shape in the update, to be released with it. */
+static void apply(struct scheduler *s, struct job *job, struct update *update)
+{
+    const struct sched_job *given = update->given;
+    struct source *old_source = job->source;
+    struct shape *old_shape = job->shape;
+    if (old_source) {
+        lane_leave(s, job);
+        job_enrol(s, job, -1);
+    }
+    if (!same_grant(job->holding, update)) {
+        replace_grant(s, job, update);
+    }
+    job->source = update->source;
+    job->shape = update->shape;
+    job->priority = given->priority;
+    job->queued_ms = given->queued_wall_ms;
+    job->blocked = given->blocked;
+    if (text_replace(&job->uid, text_or(given->uid, "")) || job->blocked) {
+        job->told = 0;
+    }
+    if (job->holding) {
+        job->holding->reserved_ms = given->reserved_wall_ms;
+        job->holding->admitted = given->admitted;
+        job->holding->evicted = given->evicted;
+        job->holding->wants_worker = update->wants_worker;
+    }
+    job_enrol(s, job, 1);
+    set_group(s, job, group_named(s, given->group));
+    if (!job->holding || job->holding->wants_worker) {
+        lane_join(s, job, false);
+    }
+    update->source = old_source;
+    update->shape = old_shape;
+    announce(s);
+}
+
+void scheduler_put(struct scheduler *s, const struct sched_job *given)
+{
+    struct update update = {given, source_ref(s, given), shape_intern(s, given)};
+    if (json_is_object(given->admission)) {
+        update.grant = grant_read(s, update.shape, update.source->queue, given->admission);
+        update.worker = text_or(given->worker, NULL);
+        update.wants_worker = given->wants_worker && !update.worker && !given->evicted;
+    }
+    struct job *job = map_get(&s->jobs, given->key);
+    if (!job) {
+        apply(s, job_new(s, given->key), &update);
+    } else if (!same_place_in_line(job, &update) || !same_grant(job->holding, &update) ||
+               !same_standing(job->holding, &update)) {
+        apply(s, job, &update);
+    }
+    grant_free(s, update.grant);
+    shape_unref(s, update.shape);
+    source_unref(s, update.source);
+}
+
+void job_forget(struct scheduler *s, struct job *job)
+{
+    lane_leave(s, job);
+    job_enrol(s, job, -1);
+    if (job->holding) {
+        holding_end(s, job->holding);
+    }
+    set_group(s, job, NULL);
+    shape_unref(s, job->shape);
+    source_unref(s, job->source);
+    map_remove(&s->jobs, job->key);
+    free(job->uid);
+    free(job);
+}
+
+void scheduler_remove(struct scheduler *s, const char *key)
+{
+    struct job *job = map_get(&s->jobs, key);
+    json_object_del(s->early_pods, key);
+    if (job) {
+        job_forget(s, job);
+        announce(s);
+    }
+}
+
+void scheduler_rename(struct scheduler *s, const char *key, const char *new_key)
+{
+    struct job *job = map_get(&s->jobs, key);
+    if (!job || text_is(key, new_key)) {
+        return;
+    }
+    struct job *replaced = map_get(&s->jobs, new_key);
+    if (replaced) {
+        job_forget(s, replaced);
+    }
+    bool waits = job->lane != NULL;
+    lane_leave(s, job);
+    job_enrol(s, job, -1);
+    json_object_del(s->early_pods, key);
+    map_remove(&s->jobs, key);
+    job->key = map_put(&s->jobs, new_key, job);
+    job->told = 0;
+    job_enrol(s, job, 1);
+    if (job->holding) {
+        holding_adopt_pods(s, job->holding);
+    }
+    if (waits) {
+        lane_join(s, job, false);
+    }
+    announce(s);
+}
+
+void job_take_grant(struct scheduler *s, struct job *job, struct grant *grant)
+{
+    lane_leave(s, job);
+    job_enrol(s, job, -1);
+    if (job->holding) {
+        grant_free(s, job->holding->grant);
+        job->holding->grant = grant;
+        job->holding->wants_worker = false;
+        grant->holding = job->holding;
+        job->told = 0;
+    } else {
+        holding_begin(s, job, grant);
+    }
+    grant_set_charged(s, grant, true);
+    job_enrol(s, job, 1);
+    json_object_del(s->early_pods, job->key);
+}
+
+struct job *job_cut_piece(struct scheduler *s, const struct job *whole, int piece, struct grant *grant)
+{
+    AUTO_FREE char *key = xasprintf("%s#%d", whole->key, piece);
+    scheduler_remove(s, key);
+    struct job *job = job_new(s, key);
+    job->queued_ms = whole->queued_ms;
+    job->priority = whole->priority;
+    job->uid = xstrdup(whole->uid);
+    job->source = whole->source;
+    job->source->refs++;
+    job->shape = whole->shape;
+    job->shape->refs++;
+    holding_begin(s, job, grant);
+    job_enrol(s, job, 1);
+    set_group(s, job, whole->group);
+    return job;
+}

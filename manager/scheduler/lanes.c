@@ -1,0 +1,177 @@
+#include "manager/scheduler/state.h"
+
+static bool job_before(const struct link *a, const struct link *b)
+{
+    return job_goes_before(CONTAINER_OF(a, struct job, in_lane), CONTAINER_OF(b, struct job, in_lane));
+}
+
+static bool before_in_line(const struct link *a, const struct link *b)
+{
+    return job_goes_before(CONTAINER_OF(a, struct lane, in_line)->head,
+                           CONTAINER_OF(b, struct lane, in_line)->head);
+}
+
+static bool told_before(const struct link *a, const struct link *b)
+{
+    return job_goes_before(CONTAINER_OF(a, struct lane, in_telling)->head,
+                           CONTAINER_OF(b, struct lane, in_telling)->head);
+}
+
+static bool due_before(const struct link *a, const struct link *b)
+{
+    return CONTAINER_OF(a, struct lane, in_timers)->due_ms < CONTAINER_OF(b, struct lane, in_timers)->due_ms;
+}
+
+struct lane *queue_first_lane(const struct queue *queue)
+{
+    return ORDERED_FIRST(&queue->line, struct lane, in_line);
+}
+
+static struct ordered *home_of(struct scheduler *s, const struct lane *lane)
+{
+    if (!lane->head || lane->blocked || (lane->parked && !lane->blocks)) {
+        return NULL;
+    }
+    return !lane->parked && (lane->placing || lane->claim.kind == CLAIM_FREED) ? &s->urgent
+                                                                               : &lane->source->queue->line;
+}
+
+/* Must follow any change of its head or state. */
+static void refile(struct scheduler *s, struct lane *lane)
+{
+    if (lane->home) {
+        ordered_remove(lane->home, &lane->in_line);
+    }
+    ordered_remove(&s->telling, &lane->in_telling);
+    lane->home = home_of(s, lane);
+    if (lane->home) {
+        ordered_add(lane->home, &lane->in_line, before_in_line);
+    }
+    round_enlist(s, lane->source->queue);
+    s->work += 10;
+}
+
+void lane_list_for_telling(struct scheduler *s, struct lane *lane)
+{
+    if (lane->untold && lane->to_tell && !lane->in_telling.parent) {
+        ordered_add(&s->telling, &lane->in_telling, told_before);
+    }
+}
+
+void lane_wake(struct scheduler *s, struct lane *lane)
+{
+    ordered_remove(&s->timers, &lane->in_timers);
+    lane->parked = false;
+    refile(s, lane);
+}
+
+void lane_park(struct scheduler *s, struct lane *lane, unsigned awaits, bool blocks)
+{
+    lane->parked = true;
+    lane->blocks = blocks;
+    lane->awaits = awaits | EVENT_ANYTHING;
+    refile(s, lane);
+}
+
+void lane_wake_at(struct scheduler *s, struct lane *lane, int64_t wall_ms)
+{
+    if (!lane->in_timers.parent || wall_ms < lane->due_ms) {
+        ordered_remove(&s->timers, &lane->in_timers);
+        lane->due_ms = wall_ms;
+        ordered_add(&s->timers, &lane->in_timers, due_before);
+    }
+}
+
+void lanes_remove_from(struct lane **lanes, uint32_t *count, const struct lane *lane)
+{
+    for (uint32_t i = 0; i < *count; i++) {
+        if (lanes[i] == lane) {
+            lanes[i] = lanes[--*count];
+            return;
+        }
+    }
+}
+
+void lane_set_reserve(struct scheduler *s, struct lane *lane, struct tally reserve, int level)
+{
+    if (reserve.count && !lane->reserve.count) {
+        ARRAY_ADD(s->reserving, lane);
+    } else if (!reserve.count && lane->reserve.count) {
+        lanes_remove_from(s->reserving.at, &s->reserving.count, lane);
+        wakeups_quota_freed(s, lane->source->queue);
+    }
+    tally_clear(&lane->reserve);
+    lane->reserve = reserve;
+    lane->reserve_level = level;
+}
+
+static char *key_for(struct scheduler *s, const struct job *job, bool alone)
+{
+    /* A job that wants a worker is tied to its flavors, so no other stands for it. */
+    bool shares = !alone && !job->holding;
+    uint64_t subject = job->group ? job->group->id : shares ? job->shape->id : next_serial(s);
+    return xasprintf("%llx %llx %d%d", (unsigned long long)job->source->id, (unsigned long long)subject,
+                     job->blocked, job->holding != NULL);
+}
+
+/* What was held or timed for the former head, or for a group as it was, no longer applies. */
+static void start_afresh(struct scheduler *s, struct lane *lane)
+{
+    claim_drop(s, lane, true);
+    lane_set_reserve(s, lane, (struct tally){0}, 0);
+    lane->short_since_ms = lane->next_hold_ms = 0;
+    lane->holds = 0;
+    lane->head = ORDERED_FIRST(&lane->jobs, struct job, in_lane);
+    lane_wake(s, lane);
+}
+
+void lane_join(struct scheduler *s, struct job *job, bool alone)
+{
+    AUTO_FREE char *key = key_for(s, job, alone);
+    struct queue *queue = job->source->queue;
+    struct lane *lane = map_get(&s->lanes, key);
+    if (!lane) {
+        lane = NEW(struct lane);
+        *lane = (struct lane){.source = job->source,
+                              .group = job->group,
+                              .blocked = job->blocked,
+                              .placing = job->holding != NULL,
+                              .key = map_put(&s->lanes, key, lane),
+                              .id = next_serial(s)};
+        DL_APPEND(queue->lanes, lane);
+    }
+    job->lane = lane;
+    ordered_add(&lane->jobs, &job->in_lane, job_before);
+    lane->count++;
+    lane->untold++;
+    if (!lane->to_tell || job_goes_before(job, lane->to_tell)) {
+        lane->to_tell = job;
+    }
+    if (!lane->head || lane->group || job_goes_before(job, lane->head)) {
+        start_afresh(s, lane);
+    } else if (lane->parked || lane->behind) {
+        lane_list_for_telling(s, lane);
+    }
+}
+
+void lane_leave(struct scheduler *s, struct job *job)
+{
+    struct lane *lane = job->lane;
+    if (!lane) {
+        return;
+    }
+    if (lane->to_tell == job) {
+        lane->to_tell = ORDERED_NEXT(job, struct job, in_lane);
+    }
+    ordered_remove(&lane->jobs, &job->in_lane);
+    job->lane = NULL;
+    lane->count--;
+    if (lane->head == job || lane->group) {
+        start_afresh(s, lane);
+    }
+    if (!lane->count) {
+        DL_DELETE(lane->source->queue->lanes, lane);
+        map_remove(&s->lanes, lane->key);
+        free(lane);
+    }
+}

@@ -1,0 +1,106 @@
+/* A lane is the waiting jobs of one LocalQueue that ask for the same, in order; or the waiting members of one
+ * group. Its head has the best chance of them all, so only the head is tried. A lane that fails is parked
+ * until something happens that could help it. */
+#pragma once
+
+#include "manager/scheduler/jobs.h"
+
+enum wake_event {
+    EVENT_QUOTA = 1,     /* Quota came back somewhere under the queue's root. */
+    EVENT_ROOM = 2,      /* Room grew on a worker. */
+    EVENT_FLEET = 4,     /* A worker or its nodes changed in kind. */
+    EVENT_NAMESPACE = 8, /* A namespace became known. */
+    EVENT_ANYTHING = 16, /* Every lane hears this. */
+};
+
+enum claim_kind {
+    CLAIM_NONE,
+    CLAIM_FREED,   /* Quota and room, while its victims stop. */
+    CLAIM_STARVED, /* Room alone, as it comes free. */
+};
+
+/* What is held for a lane's head. */
+struct claim {
+    enum claim_kind kind;
+    ARRAY(struct grant *) grants;
+    int64_t review_ms; /* It is not planned again before this. */
+    int64_t lapses_ms; /* When it is given up, now that its victims no longer cover it; or 0. */
+};
+
+struct lane {
+    struct link in_line; /* In `home`. */
+    struct ordered *home;
+    struct ordered jobs;
+    struct job *head;
+    size_t count;
+    struct source *source;
+    struct group *group;
+    bool blocked; /* Its jobs are not considered. */
+    bool placing; /* Its jobs hold quota, and want a worker. */
+
+    bool parked;
+    bool blocks;       /* Parked, it keeps those behind it waiting. */
+    unsigned awaits;   /* The events that end its parking. */
+    struct lane *prev; /* In its queue's list. */
+    struct lane *next;
+    struct link in_timers;
+    int64_t due_ms;
+
+    struct claim claim;
+    int64_t short_since_ms; /* Since when its head has had quota but no room; or 0. */
+    int64_t next_hold_ms;
+    uint32_t holds;       /* How often room has been planned for its head. */
+    struct tally reserve; /* Quota that later heads of other queues leave for a blocking head. */
+    int reserve_level;
+
+    uint32_t cause;          /* What its jobs are told; 0 if nothing. */
+    bool shortage;           /* That cause is one that jobs ending can lift. */
+    bool behind;             /* Its jobs are told that others block them. */
+    int64_t wavers_since_ms; /* Since when another shortage has been the cause; or 0. */
+    struct link in_telling;
+    struct job *to_tell; /* Those before it have been told. */
+    size_t untold;       /* At most this many have not. */
+
+    const char *key;
+    uint64_t id;
+};
+
+/* Events that have not reached their lanes yet. */
+struct wakeups {
+    unsigned everywhere;
+    ARRAY(struct queue *) freed;
+    ARRAY(struct worker *) grown;
+    ARRAY(struct queue *) waking;
+    uint64_t sweep;
+};
+
+/* With `alone`, into a lane of its own. */
+void lane_join(struct scheduler *s, struct job *job, bool alone);
+/* Frees the lane if that empties it. Does nothing if the job is in none. */
+void lane_leave(struct scheduler *s, struct job *job);
+void lane_wake(struct scheduler *s, struct lane *lane);
+void lane_park(struct scheduler *s, struct lane *lane, unsigned awaits, bool blocks);
+/* Wakes it at this time, if that is sooner than it would be. */
+void lane_wake_at(struct scheduler *s, struct lane *lane, int64_t wall_ms);
+/* Lists it for telling, if it may have jobs to tell. */
+void lane_list_for_telling(struct scheduler *s, struct lane *lane);
+/* Replaces its reserve, taking over the tally. */
+void lane_set_reserve(struct scheduler *s, struct lane *lane, struct tally reserve, int level);
+void lanes_remove_from(struct lane **lanes, uint32_t *count, const struct lane *lane);
+/* The first lane in the queue's line, or NULL. */
+struct lane *queue_first_lane(const struct queue *queue);
+
+void wakeups_post(struct scheduler *s, enum wake_event event);
+void wakeups_post_to(struct scheduler *s, struct queue *queue, unsigned events);
+void wakeups_quota_freed(struct scheduler *s, struct queue *queue);
+void wakeups_room_grew(struct scheduler *s, struct worker *worker);
+/* Wakes the lanes that events and timers concern, within the work allowed. Returns whether it is done. */
+bool wakeups_deliver(struct scheduler *s, uint64_t work_limit);
+void wakeups_clear(struct scheduler *s);
+
+/* With `wake`, those who wait hear of what this frees. */
+void claim_drop(struct scheduler *s, struct lane *lane, bool wake);
+/* Adds a grant that is in force to the lane's claim. */
+void claim_add(struct scheduler *s, struct lane *lane, enum claim_kind kind, struct grant *grant);
+/* With -1, sets aside the claims that do not bind this lane and adds the reserves that do; 1 undoes that. */
+void claims_weigh_for(struct scheduler *s, struct lane *lane, int level, int sign);

@@ -1,0 +1,174 @@
+/* Selectors, affinity, taints, pins and needs. */
+#include "common/base/object.h"
+#include "manager/scheduler/state.h"
+
+static bool tolerates(const json_t *tolerations, const json_t *taint)
+{
+    JX_EACH (tolerations, toleration) {
+        const char *key = text_or(jx_str(toleration, "key"), NULL);
+        const char *effect = text_or(jx_str(toleration, "effect"), NULL);
+        const char *op = text_or(jx_str(toleration, "operator"), "Equal");
+        bool same_value =
+            text_is(text_or(jx_str(toleration, "value"), ""), text_or(jx_str(taint, "value"), ""));
+        if ((!key || jx_is(taint, "key", key)) && (!effect || jx_is(taint, "effect", effect)) &&
+            (text_is(op, "Exists") || (text_is(op, "Equal") && same_value))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool taints_tolerated(const json_t *taints, const struct pod_set *set,
+                             const struct flavor *const *flavors, size_t flavor_count)
+{
+    JX_EACH (taints, taint) {
+        bool tolerated = (!jx_is(taint, "effect", "NoSchedule") && !jx_is(taint, "effect", "NoExecute")) ||
+                         tolerates(jx_get(set->filter->json, "tolerations"), taint);
+        for (size_t i = 0; i < flavor_count && !tolerated; i++) {
+            tolerated = tolerates(jx_get(flavors[i]->spec, "tolerations"), taint);
+        }
+        if (!tolerated) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* What a filter is held against: a node, or a flavor, which is judged only by the labels it has. */
+struct subject {
+    const json_t *labels;
+    const struct node *node;
+};
+
+static const char *label_of(const struct subject *subject, const char *key)
+{
+    if (subject->node && text_is(key, HOSTNAME_LABEL)) {
+        return subject->node->hostname;
+    }
+    return key ? json_string_value(json_object_get(subject->labels, key)) : NULL;
+}
+
+static bool selected(const struct subject *subject, const json_t *selector)
+{
+    JX_EACH_KEY (selector, key, wanted) {
+        const char *value = label_of(subject, key);
+        if ((value || subject->node) && !text_is(value, json_string_value(wanted))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool term_holds(const struct subject *subject, const json_t *term)
+{
+    const json_t *expressions = jx_get(term, "matchExpressions");
+    const json_t *fields = jx_get(term, "matchFields");
+    JX_EACH (expressions, expression) {
+        const char *value = label_of(subject, jx_str(expression, "key"));
+        if ((value || subject->node) && !selector_term_matches(expression, value)) {
+            return false;
+        }
+    }
+    if (!subject->node) {
+        return true;
+    }
+    JX_EACH (fields, field) {
+        if (!jx_is(field, "key", "metadata.name") || !selector_term_matches(field, subject->node->name)) {
+            return false;
+        }
+    }
+    /* As in Kubernetes, an empty term matches no node. */
+    return json_array_size(expressions) || json_array_size(fields);
+}
+
+static bool filter_holds(const struct subject *subject, const json_t *filter)
+{
+    if (!selected(subject, jx_get(filter, "selector"))) {
+        return false;
+    }
+    const json_t *terms = jx_get(filter, "terms");
+    JX_EACH (terms, term) {
+        if (term_holds(subject, term)) {
+            return true;
+        }
+    }
+    return !json_array_size(terms);
+}
+
+enum flavor_match match_flavor(struct scheduler *s, const struct pod_set *set, const struct flavor *flavor)
+{
+    uint64_t question = hash_mix('f', set->filter->id << 8);
+    struct memo_answer answer = {FLAVOR_SUITS};
+    if (!memo_recall(&s->memo, question, flavor->id, flavor->id, &answer)) {
+        struct subject subject = {.labels = jx_get(flavor->spec, "nodeLabels")};
+        if (!taints_tolerated(jx_get(flavor->spec, "nodeTaints"), set, &flavor, 1)) {
+            answer.a = FLAVOR_TAINTED;
+        } else if (!filter_holds(&subject, set->filter->json)) {
+            answer.a = FLAVOR_MISLABELLED;
+        }
+        memo_keep(&s->memo, question, flavor->id, flavor->id, answer);
+    }
+    return (enum flavor_match)answer.a;
+}
+
+bool match_node(const struct pod_set *set, const struct flavor *const *flavors, size_t flavor_count,
+                const struct node *node)
+{
+    struct subject subject = {jx_get(node->pool->json, "labels"), node};
+    for (size_t i = 0; i < flavor_count; i++) {
+        if (!selected(&subject, jx_get(flavors[i]->spec, "nodeLabels"))) {
+            return false;
+        }
+    }
+    return filter_holds(&subject, set->filter->json) &&
+           taints_tolerated(jx_get(node->pool->json, "taints"), set, flavors, flavor_count);
+}
+
+const char *match_unmet_need(const struct shape *shape, const struct worker *worker)
+{
+    JX_EACH (jx_get(shape->rules->json, "needs"), need) {
+        bool met = false;
+        JX_EACH (jx_get(need, "anyOf"), ability) {
+            met |= jx_has(worker->abilities, json_string_value(ability));
+        }
+        if (!met) {
+            return text_or(jx_str(need, "what"), "an API that the job needs");
+        }
+    }
+    return NULL;
+}
+
+static enum worker_match judge_worker(const struct shape *shape, const struct worker *worker)
+{
+    const json_t *rules = shape->rules->json;
+    const json_t *pins = jx_get(rules, "clusters");
+    if (pins && !jx_has(pins, worker->name)) {
+        return WORKER_UNPINNED;
+    }
+    if (!worker->known) {
+        return WORKER_UNKNOWN;
+    }
+    if (worker->unavailable) {
+        return WORKER_UNAVAILABLE;
+    }
+    if (json_object_get(jx_get(rules, "avoid"), worker->name)) {
+        return WORKER_AVOIDED;
+    }
+    if (match_unmet_need(shape, worker)) {
+        return WORKER_UNABLE;
+    }
+    return jx_has(jx_get(rules, "disfavour"), worker->name) ? WORKER_DISFAVOURED : WORKER_SUITS;
+}
+
+enum worker_match match_worker(struct scheduler *s, const struct shape *shape, const struct worker *worker)
+{
+    uint64_t question = hash_mix('w', shape->rules->id << 8);
+    struct memo_answer answer;
+    s->work++;
+    if (!memo_recall(&s->memo, question, worker->number, worker->edition, &answer)) {
+        answer = (struct memo_answer){judge_worker(shape, worker)};
+        memo_keep(&s->memo, question, worker->number, worker->edition, answer);
+        s->work += 20;
+    }
+    return (enum worker_match)answer.a;
+}

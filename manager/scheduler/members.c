@@ -1,0 +1,226 @@
+/* Plans a group's waiting members together: enough of them to start, or none. */
+#include "manager/scheduler/trial.h"
+
+/* Members placed over all the arrangements of one plan, after which no further one is tried. */
+#define MAX_PLACEMENTS 2048
+#define MAX_REORDERINGS 3
+
+static bool has_started(const struct lane *lane, const struct job *member)
+{
+    const struct holding *holding = member->holding;
+    return holding && !holding->evicted && (!lane->placing || holding->grant->placed);
+}
+
+int64_t members_lacking(const struct lane *lane, int64_t extra_pieces)
+{
+    const struct group *group = lane->group;
+    int64_t total = group->members.count + extra_pieces;
+    int64_t lacking = group->min_members > 0 ? LESSER(group->min_members, total) : total;
+    ARRAY_EACH(group->members, member)
+    {
+        lacking -= has_started(lane, *member);
+    }
+    return lacking;
+}
+
+static void span_note(struct span *span, const char *worker)
+{
+    if (worker && !map_get(&span->used, worker)) {
+        map_put(&span->used, worker, (void *)1); /* NOLINT(performance-no-int-to-ptr) */
+        span->allowance--;
+    }
+}
+
+static struct span span_of(const struct group *group)
+{
+    struct span span = {.allowance = group->max_workers};
+    JX_EACH (group->used_workers, name) {
+        span_note(&span, json_string_value(name));
+    }
+    ARRAY_EACH(group->members, member)
+    {
+        const struct holding *holding = (*member)->holding;
+        if (holding && !holding->evicted && holding->grant->placed) {
+            span_note(&span, holding->grant->worker->name);
+        }
+    }
+    return span;
+}
+
+static wide size_of(const struct shape *shape)
+{
+    wide size = 0;
+    for (uint32_t set = 0; set < shape->set_count; set++) {
+        size += (wide)requests_of(&shape->sets[set].of_node, shape->main_resource) * shape->sets[set].count;
+    }
+    return size;
+}
+
+static size_t choices_of(const struct shape *shape)
+{
+    const json_t *pins = jx_get(shape->rules->json, "clusters");
+    return pins ? json_array_size(pins) : SIZE_MAX;
+}
+
+/* The hardest to place go first: the pinned, then those that need devices, then the large. Those that split
+ * adapt to what is left. */
+static int by_difficulty(const void *left, const void *right)
+{
+    const struct job *first = *(struct job *const *)left;
+    const struct job *second = *(struct job *const *)right;
+    const struct shape *a = first->shape;
+    const struct shape *b = second->shape;
+    int order = 0;
+    if (a != b) {
+        order = COMPARE(a->split_resource != NULL, b->split_resource != NULL);
+        order = order ? order : COMPARE(choices_of(a), choices_of(b));
+        order = order ? order : COMPARE(b->main_resource->extended, a->main_resource->extended);
+        order = order ? order : COMPARE(size_of(b), size_of(a));
+    }
+    /* Shorter first, so that part 2 precedes part 10. */
+    order = order ? order : COMPARE(strlen(first->key), strlen(second->key));
+    return order ? order : strcmp(first->key, second->key);
+}
+
+struct arrangement {
+    struct trial trial;
+    ARRAY(struct job *) order;
+    bool barely;
+    uint32_t first_failed;
+    uint32_t placements;
+};
+
+static bool plan_member(struct trial *trial, struct job *job, struct plan *plan)
+{
+    if (job->shape->split_resource) {
+        return pieces_plan(trial, job, plan);
+    }
+    struct grant *grant = assign_flavors(trial, job, NULL, REACH_FREE, NULL);
+    if (grant) {
+        plan_add(trial, plan, (struct part){job, grant, -1});
+    }
+    return grant != NULL;
+}
+
+/* Leaves in the account why the first member that failed did. */
+static bool try_arrangement(struct arrangement *arrangement, struct plan *plan)
+{
+    struct trial *trial = &arrangement->trial;
+    const struct lane *lane = trial->lane;
+    const struct shape *failed_shape = NULL;
+    int64_t lacking = members_lacking(lane, 0);
+    uint32_t planned = 0;
+    arrangement->first_failed = 0;
+    for (uint32_t i = 0; i < arrangement->order.count; i++) {
+        struct job *job = arrangement->order.at[i];
+        if (job->shape == failed_shape && !lane->placing) {
+            continue;
+        }
+        arrangement->placements++;
+        account_reset(trial->why);
+        if (plan_member(trial, job, plan)) {
+            planned++;
+            lacking =
+                job->shape->split_resource ? members_lacking(lane, plan->parts.count - planned) : lacking;
+            if (arrangement->barely && plan->parts.count >= lacking) {
+                break;
+            }
+            continue;
+        }
+        arrangement->first_failed = failed_shape ? arrangement->first_failed : i;
+        failed_shape = job->shape;
+        trial->why = NULL;
+        if (lane->group->min_members <= 0) {
+            break;
+        }
+    }
+    if (plan->parts.count && plan->parts.count >= lacking) {
+        return true;
+    }
+    trial->why = NULL;
+    plan_truncate(trial, plan, 0);
+    return false;
+}
+
+static bool try_with_failed_first(struct arrangement *arrangement, struct plan *plan)
+{
+    struct job **order = arrangement->order.at;
+    for (int i = 0; i < MAX_REORDERINGS && arrangement->first_failed; i++) {
+        struct job *failed = order[arrangement->first_failed];
+        if (failed->shape == order[0]->shape) {
+            break;
+        }
+        memmove(order + 1, order, arrangement->first_failed * sizeof(struct job *));
+        order[0] = failed;
+        if (try_arrangement(arrangement, plan)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Two small members may start where one large one took their room. */
+static bool try_easiest_first(struct arrangement *arrangement, struct plan *plan)
+{
+    struct job **order = arrangement->order.at;
+    uint32_t last = arrangement->order.count - 1;
+    ARRAY_SORT(arrangement->order, by_difficulty);
+    if (order[0]->shape == order[last]->shape) {
+        return false;
+    }
+    for (uint32_t i = 0; i < last - i; i++) {
+        struct job *swapped = order[i];
+        order[i] = order[last - i];
+        order[last - i] = swapped;
+    }
+    return try_arrangement(arrangement, plan);
+}
+
+/* Within a bound on workers, the policy's first choice may be too small for the rest. */
+static bool try_thriftily(struct arrangement *arrangement, struct plan *plan)
+{
+    struct trial *trial = &arrangement->trial;
+    ARRAY_SORT(arrangement->order, by_difficulty);
+    trial->thrifty = true;
+    if (try_arrangement(arrangement, plan) || try_with_failed_first(arrangement, plan)) {
+        return true;
+    }
+    ARRAY_EACH(trial->queue->workers, worker)
+    {
+        if (trial->span->allowance <= 0 || arrangement->placements > MAX_PLACEMENTS ||
+            map_get(&trial->span->used, (*worker)->name)) {
+            continue;
+        }
+        span_note(trial->span, (*worker)->name);
+        if (try_arrangement(arrangement, plan)) {
+            return true;
+        }
+        map_remove(&trial->span->used, (*worker)->name);
+        trial->span->allowance++;
+    }
+    return false;
+}
+
+bool members_plan(struct trial *trial, struct plan *plan, bool barely)
+{
+    const struct lane *lane = trial->lane;
+    struct arrangement arrangement = {.trial = *trial, .barely = barely};
+    struct span span = {0};
+    if (lane->group->max_workers > 0) {
+        span = span_of(lane->group);
+        arrangement.trial.span = &span;
+    }
+    ORDERED_EACH(&lane->jobs, struct job, in_lane, job)
+    {
+        ARRAY_ADD(arrangement.order, job);
+    }
+    ARRAY_SORT(arrangement.order, by_difficulty);
+    bool found = try_arrangement(&arrangement, plan);
+    if (!found && arrangement.order.count > 1) {
+        found = try_with_failed_first(&arrangement, plan) || try_easiest_first(&arrangement, plan) ||
+                (arrangement.trial.span && try_thriftily(&arrangement, plan));
+    }
+    free(arrangement.order.at);
+    map_clear(&span.used, NULL);
+    return found;
+}

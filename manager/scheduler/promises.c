@@ -1,0 +1,265 @@
+/* A seat is a forecast: the worker's own scheduler may bind the pod elsewhere, or give the node to another.
+ * This keeps the forecast in step with the reports, and works out where bound pods are. */
+#include "manager/scheduler/state.h"
+
+typedef ARRAY(struct grant *) grant_array;
+
+static int by_seniority(const void *left, const void *right)
+{
+    const struct holding *a = (*(struct grant *const *)left)->holding;
+    const struct holding *b = (*(struct grant *const *)right)->holding;
+    return a->reserved_ms != b->reserved_ms ? COMPARE(a->reserved_ms, b->reserved_ms)
+                                            : strcmp(a->job->key, b->job->key);
+}
+
+/* The given grants on the worker that pass the test, oldest first. */
+static grant_array grants_where(struct scheduler *s, const struct worker *worker,
+                                bool (*test)(const struct grant *))
+{
+    grant_array found = {0};
+    for (struct grant *grant = worker->grants; grant; grant = grant->next, s->work++) {
+        if (grant->holding && test(grant)) {
+            ARRAY_ADD(found, grant);
+        }
+    }
+    ARRAY_SORT(found, by_seniority);
+    return found;
+}
+
+static bool is_overdrawn(const struct grant *grant)
+{
+    ARRAY_EACH(grant->seats, seat)
+    {
+        for (uint32_t i = 0; i < grant->worker->columns.count; i++) {
+            if (seat->node->levels[i].promised > seat->node->levels[i].free) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static bool lacks_seats(const struct grant *grant)
+{
+    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
+        if (grant->sets[set].seated < grant_unbound(grant, set)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void vacate_overdrawn(struct scheduler *s, struct worker *worker)
+{
+    grant_array grants = grants_where(s, worker, is_overdrawn);
+    while (grants.count--) {
+        if (is_overdrawn(grants.at[grants.count])) {
+            seating_vacate(s, grants.at[grants.count]);
+            worker->crowded = worker->grew = true;
+        }
+    }
+    free(grants.at);
+}
+
+static void seat_the_unseated(struct scheduler *s, struct worker *worker)
+{
+    grant_array grants = grants_where(s, worker, lacks_seats);
+    worker->crowded = false;
+    ARRAY_EACH(grants, grant)
+    {
+        seating_fill(s, *grant);
+    }
+    free(grants.at);
+}
+
+static bool weigh_held(struct scheduler *s, const struct worker *worker, int sign)
+{
+    bool any = false;
+    for (struct grant *grant = worker->grants; grant; grant = grant->next) {
+        if (grant->held) {
+            seating_weigh(s, grant, sign);
+            any = true;
+        }
+    }
+    return any;
+}
+
+static void settle(struct scheduler *s, struct worker *worker)
+{
+    if (worker->layout_stale) {
+        worker_lay_out(s, worker);
+        wakeups_post(s, EVENT_FLEET);
+    }
+    if (worker->overdrawn) {
+        vacate_overdrawn(s, worker);
+    }
+    if (worker->crowded) {
+        seat_the_unseated(s, worker);
+    }
+    /* Pods that are on their way will take held room if there is no other. */
+    if (worker->crowded && weigh_held(s, worker, -1)) {
+        seat_the_unseated(s, worker);
+        weigh_held(s, worker, 1);
+    }
+    if (worker->grew) {
+        wakeups_room_grew(s, worker);
+    }
+    worker->unsettled = worker->overdrawn = worker->grew = false;
+}
+
+bool promises_settle(struct scheduler *s, uint64_t work_limit)
+{
+    while (s->unsettled.count && s->work < work_limit) {
+        struct worker *worker = s->unsettled.at[--s->unsettled.count];
+        settle(s, worker);
+        worker_unref(s, worker);
+    }
+    return !s->unsettled.count;
+}
+
+static void unseat(struct scheduler *s, struct grant *grant)
+{
+    seating_vacate(s, grant);
+    grant->worker->crowded = true;
+    worker_unsettle(s, grant->worker, true);
+}
+
+void promises_evacuate(struct scheduler *s, struct worker *worker, const struct node *node)
+{
+    for (struct grant *grant = worker->grants; grant; grant = grant->next) {
+        bool there = !node;
+        ARRAY_EACH(grant->seats, seat)
+        {
+            there |= seat->node == node;
+        }
+        if (there) {
+            unseat(s, grant);
+        }
+    }
+}
+
+void promises_flavor_changed(struct scheduler *s, const struct symbol *flavor)
+{
+    MAP_EACH (&s->workers, at) {
+        struct worker *worker = at.value;
+        worker->located = false;
+        for (struct grant *grant = worker->grants; grant; grant = grant->next) {
+            bool uses = false;
+            ARRAY_EACH(grant->charges, charge)
+            {
+                uses |= charge->flavor == flavor;
+            }
+            if (uses) {
+                grant_identify_filters(s, grant);
+                unseat(s, grant);
+            }
+        }
+    }
+}
+
+/* What is in use on each node and not yet put down to any job, in `room`, by row and column. */
+struct census {
+    struct scheduler *s;
+    struct worker *worker;
+    struct level *unexplained;
+    uint64_t edition;
+};
+
+static struct level *unexplained_on(const struct census *census, const struct node *node)
+{
+    return census->unexplained + (size_t)node->position * census->worker->columns.count;
+}
+
+static void add_stand(const struct census *census, struct holding *holding, const struct appetite *appetite,
+                      struct seat stand)
+{
+    ARRAY_ADD(holding->stands, stand);
+    for (uint32_t i = 0; i < appetite->count; i++) {
+        unexplained_on(census, stand.node)[appetite->columns[i]].room -=
+            appetite->requests[i].amount * stand.pods;
+    }
+}
+
+static void stand_as_reported(const struct census *census, struct holding *holding)
+{
+    const struct shape *shape = holding->grant->shape;
+    json_auto_t *bindings = jx_parse(holding->bindings, strlen(holding->bindings), NULL);
+    census->s->work += 100;
+    for (uint32_t set = 0; set < shape->set_count; set++) {
+        struct appetite appetite;
+        if (!appetite_of(&shape->sets[set], census->worker, &appetite)) {
+            continue;
+        }
+        JX_EACH_KEY (json_object_get(bindings, shape->sets[set].name), name, count) {
+            struct node *node = map_get(&census->worker->nodes, name);
+            int32_t pods = (int32_t)LESSER(GREATER(json_integer_value(count), 0), INT32_MAX);
+            if (node && node->laid_out && pods) {
+                pods = appetite_pods(&appetite, node->levels, offsetof(struct level, allocatable), pods);
+                add_stand(census, holding, &appetite, (struct seat){node, set, pods});
+            }
+        }
+    }
+}
+
+/* On the first suitable nodes with that much in use. The memo has where the last such pod was put. */
+static void stand_by_estimate(const struct census *census, struct grant *grant, uint32_t set)
+{
+    struct scheduler *s = census->s;
+    const struct worker *worker = census->worker;
+    int32_t wanted = LESSER(grant->sets[set].bound, grant_pods(grant, set));
+    uint64_t question = hash_mix(grant->shape->sets[set].id, grant->sets[set].filter_id);
+    struct memo_answer row = {0};
+    struct appetite appetite;
+    if (!wanted || !appetite_of(&grant->shape->sets[set], worker, &appetite)) {
+        return;
+    }
+    (void)memo_recall(&s->memo, question, worker->number, census->edition, &row);
+    for (; wanted && row.a<(int32_t)worker->rows.count; row.a += wanted> 0, s->work++) {
+        struct node *node = worker->rows.at[row.a];
+        int32_t pods =
+            appetite_pods(&appetite, unexplained_on(census, node), offsetof(struct level, room), wanted);
+        if (pods && seating_node_suits(s, grant, set, node)) {
+            add_stand(census, grant->holding, &appetite, (struct seat){node, set, pods});
+            wanted -= pods;
+        }
+    }
+    memo_keep(&s->memo, question, worker->number, census->edition, row);
+}
+
+static bool lacks_bindings(const struct grant *grant)
+{
+    return !grant->holding->bindings;
+}
+
+void promises_locate(struct scheduler *s, struct worker *worker)
+{
+    if (worker->located) {
+        return;
+    }
+    worker->located = true;
+    AUTO_FREE struct level *unexplained =
+        xcalloc((size_t)worker->rows.count * worker->columns.count, sizeof(*unexplained));
+    struct census census = {s, worker, unexplained, next_serial(s)};
+    ARRAY_EACH(worker->rows, row)
+    {
+        for (uint32_t i = 0; i < worker->columns.count; i++, s->work++) {
+            unexplained_on(&census, *row)[i].room = (*row)->levels[i].allocatable - (*row)->levels[i].free;
+        }
+    }
+    for (struct grant *grant = worker->grants; grant; grant = grant->next) {
+        if (grant->holding) {
+            grant->holding->stands.count = 0;
+        }
+        if (grant->holding && grant->holding->bindings) {
+            stand_as_reported(&census, grant->holding);
+        }
+    }
+    grant_array grants = grants_where(s, worker, lacks_bindings);
+    ARRAY_EACH(grants, grant)
+    {
+        for (uint32_t set = 0; set < (*grant)->shape->set_count; set++) {
+            stand_by_estimate(&census, *grant, set);
+        }
+    }
+    free(grants.at);
+}

@@ -1,0 +1,316 @@
+/* Reads Kueue's flavors, cohorts and queues. */
+#include "common/base/quantity.h"
+#include "manager/scheduler/state.h"
+
+/* The API's validation refuses what is unparsable or negative; here it grants nothing. */
+static int64_t amount_at(const json_t *object, const char *path, enum quantity_scale scale, int64_t absent)
+{
+    const json_t *value = jx_get(object, path);
+    int64_t amount = 0;
+    if (!value || json_is_null(value)) {
+        return absent;
+    }
+    return quantity_from_json(value, scale, &amount) ? GREATER(amount, 0) : 0;
+}
+
+static const struct symbol *name_of(struct scheduler *s, const json_t *object, const char *path)
+{
+    return symbol_of(&s->symbols, text_or(jx_str(object, path), ""));
+}
+
+static void list_cell(struct terms *terms, struct cell cell)
+{
+    ARRAY_EACH(terms->listed, earlier)
+    {
+        if (earlier->flavor == cell.flavor && earlier->resource == cell.resource) {
+            return;
+        }
+    }
+    ARRAY_ADD(terms->listed, cell);
+}
+
+static void terms_read(struct scheduler *s, struct terms *terms, const json_t *spec, const char *parent_field)
+{
+    terms->spec = json_deep_copy(spec);
+    terms->parent = text_or(jx_str(terms->spec, parent_field), NULL);
+    terms->weight = (double)amount_at(spec, "fairSharing.weight", QUANTITY_NANO, 1000000000) / 1e9;
+    JX_EACH (jx_get(spec, "resourceGroups"), group) {
+        JX_EACH (jx_get(group, "flavors"), flavor) {
+            JX_EACH (jx_get(flavor, "resources"), quota) {
+                struct cell cell = {name_of(s, flavor, "name"), name_of(s, quota, "name")};
+                enum quantity_scale scale = resource_scale(cell.resource->text);
+                cell.nominal = amount_at(quota, "nominalQuota", scale, 0);
+                cell.borrowing_limit = amount_at(quota, "borrowingLimit", scale, NO_LIMIT);
+                cell.lending_limit =
+                    terms->parent ? amount_at(quota, "lendingLimit", scale, NO_LIMIT) : NO_LIMIT;
+                list_cell(terms, cell);
+            }
+        }
+    }
+}
+
+static void terms_clear(struct terms *terms)
+{
+    json_decref(terms->spec);
+    free(terms->listed.at);
+    *terms = (struct terms){0};
+}
+
+static void terms_free(void *terms)
+{
+    if (terms) {
+        terms_clear(terms);
+        free(terms);
+    }
+}
+
+static void flavor_free(void *flavor)
+{
+    if (flavor) {
+        json_decref(((struct flavor *)flavor)->spec);
+        free(flavor);
+    }
+}
+
+static bool same_json(const json_t *a, const json_t *b)
+{
+    return a == b || json_equal(a, b);
+}
+
+static void terms_changed(struct scheduler *s)
+{
+    s->forest_stale = true;
+    s->forest_revision = next_serial(s);
+    wakeups_post(s, EVENT_ANYTHING);
+}
+
+void scheduler_set_flavor(struct scheduler *s, const char *name, const json_t *object)
+{
+    const struct flavor *known = map_get(&s->flavors, name);
+    const json_t *spec = jx_get(object, "spec");
+    if (known ? object && same_json(known->spec, spec) : !object) {
+        return;
+    }
+    flavor_free(map_remove(&s->flavors, name));
+    if (object) {
+        struct flavor *flavor = NEW(struct flavor);
+        *flavor = (struct flavor){json_deep_copy(spec), next_serial(s),
+                                  json_object_get(jx_get(spec, "nodeLabels"), HOSTNAME_LABEL) != NULL};
+        map_put(&s->flavors, name, flavor);
+    }
+    promises_flavor_changed(s, symbol_of(&s->symbols, name));
+    wakeups_post(s, EVENT_ANYTHING);
+}
+
+void scheduler_set_cohort(struct scheduler *s, const char *name, const json_t *object)
+{
+    const struct terms *known = map_get(&s->cohort_terms, name);
+    const json_t *spec = jx_get(object, "spec");
+    if (known ? object && same_json(known->spec, spec) : !object) {
+        return;
+    }
+    terms_free(map_remove(&s->cohort_terms, name));
+    if (object) {
+        struct terms *terms = NEW(struct terms);
+        terms_read(s, terms, spec, "parentName");
+        map_put(&s->cohort_terms, name, terms);
+    }
+    terms_changed(s);
+}
+
+void scheduler_set_namespace(struct scheduler *s, const char *name, const json_t *labels)
+{
+    json_t *known = map_get(&s->namespaces, name);
+    if (same_json(known, labels)) {
+        return;
+    }
+    enum wake_event event = known ? EVENT_ANYTHING : EVENT_NAMESPACE;
+    json_decref(map_remove(&s->namespaces, name));
+    if (labels) {
+        map_put(&s->namespaces, name, json_deep_copy(labels));
+    }
+    wakeups_post(s, event);
+}
+
+static enum preemption_policy policy_at(const json_t *spec, const char *path)
+{
+    static const char *const names[] = {"Never", "LowerPriority", "LowerOrNewerEqualPriority", "Any"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (jx_is(spec, path, names[i])) {
+            return (enum preemption_policy)i;
+        }
+    }
+    return PREEMPT_NEVER;
+}
+
+static struct queue_rules rules_read(const json_t *spec)
+{
+    const char *when_preempting = jx_str(spec, "flavorFungibility.whenCanPreempt");
+    return (struct queue_rules){
+        .strict = jx_is(spec, "queueingStrategy", "StrictFIFO"),
+        .borrowing_tries_next = jx_is(spec, "flavorFungibility.whenCanBorrow", "TryNextFlavor"),
+        .preempting_tries_next = !when_preempting || text_is(when_preempting, "TryNextFlavor"),
+        .prefers_preempting = jx_is(spec, "flavorFungibility.preference", "PreemptionOverBorrowing"),
+        .within = policy_at(spec, "preemption.withinClusterQueue"),
+        .reclaim = policy_at(spec, "preemption.reclaimWithinCohort"),
+        .preempts_while_borrowing = policy_at(spec, "preemption.borrowWithinCohort.policy") != PREEMPT_NEVER,
+        .victim_priority_limit =
+            jx_int(spec, "preemption.borrowWithinCohort.maxPriorityThreshold", INT64_MAX),
+    };
+}
+
+bool queue_may_preempt(const struct queue *queue)
+{
+    return queue->rules.within != PREEMPT_NEVER || queue->rules.reclaim != PREEMPT_NEVER;
+}
+
+bool resource_group_covers(const struct resource_group *group, const struct symbol *resource)
+{
+    ARRAY_EACH(group->resources, covered)
+    {
+        if (*covered == resource) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A resource belongs to the first group that covers it, and each flavor has a cell for each resource. */
+static void groups_read(struct scheduler *s, struct queue *queue)
+{
+    JX_EACH (jx_get(queue->terms.spec, "resourceGroups"), given) {
+        struct resource_group group = {0};
+        JX_EACH (jx_get(given, "coveredResources"), name) {
+            const struct symbol *resource = name_of(s, name, "");
+            bool taken = false;
+            ARRAY_EACH(queue->groups, earlier)
+            {
+                taken |= resource_group_covers(earlier, resource);
+            }
+            if (!taken) {
+                ARRAY_ADD(group.resources, resource);
+            }
+        }
+        JX_EACH (jx_get(given, "flavors"), listed) {
+            const struct symbol *flavor = name_of(s, listed, "name");
+            ARRAY_ADD(group.flavors, flavor);
+            ARRAY_EACH(group.resources, resource)
+            {
+                list_cell(&queue->terms, (struct cell){flavor, *resource, 0, 0, NO_LIMIT});
+            }
+        }
+        ARRAY_ADD(queue->groups, group);
+    }
+}
+
+static void clear_spec(struct queue *queue)
+{
+    ARRAY_EACH(queue->groups, group)
+    {
+        free(group->resources.at);
+        free(group->flavors.at);
+    }
+    queue->groups.count = 0;
+    terms_clear(&queue->terms);
+}
+
+static bool set_workers(struct scheduler *s, struct queue *queue, const json_t *names)
+{
+    __typeof__(queue->workers) old = queue->workers;
+    queue->workers = (__typeof__(old)){0};
+    uint64_t mark = next_serial(s);
+    JX_EACH (names, name) {
+        struct worker *worker = worker_ref_named(s, text_or(json_string_value(name), ""));
+        if (worker->mark == mark) {
+            worker_unref(s, worker);
+        } else {
+            worker->mark = mark;
+            ARRAY_ADD(queue->workers, worker);
+        }
+    }
+    bool changed = old.count != queue->workers.count;
+    for (uint32_t i = 0; i < old.count; i++) {
+        changed = changed || old.at[i] != queue->workers.at[i];
+        worker_unref(s, old.at[i]);
+    }
+    free(old.at);
+    return changed;
+}
+
+static bool set_wiring(struct scheduler *s, struct queue *queue, const struct queue_wiring *wiring)
+{
+    bool changed = queue->dispatches != wiring->dispatches || queue->places_later != wiring->places_later ||
+                   queue->policy != wiring->policy;
+    changed |= text_replace(&queue->inactive, wiring->inactive);
+    changed |= set_workers(s, queue, wiring->workers);
+    queue->dispatches = wiring->dispatches;
+    queue->places_later = wiring->places_later;
+    queue->policy = wiring->policy;
+    return changed;
+}
+
+struct queue *queue_ref_named(struct scheduler *s, const char *name)
+{
+    struct queue *queue = map_get(&s->queues, name);
+    if (!queue) {
+        queue = NEW(struct queue);
+        queue->branch =
+            (struct branch){.name = map_put(&s->queues, name, queue), .queue = queue, .root = &queue->branch};
+        queue->revision = next_serial(s);
+    }
+    queue->refs++;
+    return queue;
+}
+
+void queue_unref(struct scheduler *s, struct queue *queue)
+{
+    if (--queue->refs) {
+        return;
+    }
+    map_remove(&s->queues, queue->branch.name);
+    tally_clear(&queue->charged);
+    tally_clear(&queue->ledger.reserved);
+    tally_clear(&queue->ledger.in_use);
+    free(queue->groups.at);
+    free(queue->branch.cells.at);
+    free(queue);
+}
+
+void scheduler_set_queue(struct scheduler *s, const char *name, const json_t *object,
+                         const struct queue_wiring *wiring)
+{
+    static const struct queue_wiring unwired;
+    struct queue *queue = queue_ref_named(s, name);
+    const json_t *spec = jx_get(object, "spec");
+    bool known = object != NULL;
+    if (set_wiring(s, queue, known && wiring ? wiring : &unwired)) {
+        wakeups_post_to(s, queue, EVENT_ANYTHING);
+    }
+    if (known != queue->known || !same_json(queue->terms.spec, spec)) {
+        clear_spec(queue);
+        terms_read(s, &queue->terms, spec, "cohortName");
+        groups_read(s, queue);
+        queue->rules = rules_read(spec);
+        /* Being known is one reference. */
+        queue->refs += (size_t)known - (size_t)queue->known;
+        queue->known = known;
+        terms_changed(s);
+    }
+    queue_unref(s, queue);
+}
+
+static void labels_free(void *labels)
+{
+    json_decref(labels);
+}
+
+void quota_forget_all(struct scheduler *s)
+{
+    MAP_EACH (&s->queues, at) {
+        scheduler_set_queue(s, at.key, NULL, NULL);
+    }
+    forest_free_cohorts(s);
+    map_clear(&s->cohort_terms, terms_free);
+    map_clear(&s->flavors, flavor_free);
+    map_clear(&s->namespaces, labels_free);
+}

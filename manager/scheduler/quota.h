@@ -1,0 +1,155 @@
+/* Flavors, and the forest of cohorts and queues with Kueue's arithmetic on it. */
+#pragma once
+
+#include "manager/scheduler/ordered.h"
+#include "manager/scheduler/scheduler.h"
+#include "manager/scheduler/values.h"
+
+#define NO_LIMIT (-1)
+
+struct candidate;
+struct contender;
+struct lane;
+struct worker;
+
+struct flavor {
+    json_t *spec;
+    uint64_t id; /* Changes with the spec. */
+    bool names_nodes;
+};
+
+/* One flavor and resource in one queue or cohort. */
+struct cell {
+    const struct symbol *flavor;
+    const struct symbol *resource;
+    int64_t nominal;
+    int64_t borrowing_limit;
+    int64_t lending_limit;
+    struct branch *branch;
+    struct cell *parent;
+    wide quota; /* Its own, and what those below it lend. */
+    wide kept;  /* The part of that which it does not lend. */
+    wide used;
+};
+
+/* What a ClusterQueue or Cohort says of quota. */
+struct terms {
+    json_t *spec;
+    const char *parent; /* Inside spec; NULL if none. */
+    double weight;
+    ARRAY(struct cell) listed;
+};
+
+/* A queue or cohort in the forest. Valid only while the forest is not stale. */
+struct branch {
+    const char *name;
+    const struct terms *terms; /* NULL for a cohort that is only named. */
+    struct queue *queue;       /* NULL for a cohort. */
+    struct branch *parent;
+    struct branch *child;
+    struct branch *sibling;
+    struct branch *root;
+    int height;
+    bool cyclic; /* Its line of parents never ends, so it stands alone and admits nothing. */
+    ARRAY(struct cell) cells;
+    uint64_t sweep; /* The last wake-up sweep that went through this root. */
+
+    /* Scratch for a round of fair sharing: who goes first from here, and this branch's standing if it does.
+     */
+    struct contender *champion;
+    bool champion_borrows;
+    double champion_share;
+    /* Scratch for a search for victims: how many candidates are left below, and a queue's first. */
+    uint32_t candidates;
+    struct candidate *candidate;
+};
+
+struct resource_group {
+    ARRAY(const struct symbol *) resources;
+    ARRAY(const struct symbol *) flavors;
+};
+
+enum preemption_policy {
+    PREEMPT_NEVER,
+    PREEMPT_LOWER,
+    PREEMPT_LOWER_OR_NEWER,
+    PREEMPT_ANY,
+};
+
+struct queue_rules {
+    bool strict;
+    bool borrowing_tries_next;
+    bool preempting_tries_next;
+    bool prefers_preempting;
+    enum preemption_policy within;
+    enum preemption_policy reclaim;
+    bool preempts_while_borrowing;
+    int64_t victim_priority_limit;
+};
+
+/* What the jobs of a ClusterQueue or LocalQueue come to. */
+struct ledger {
+    int64_t pending;
+    int64_t reserving;
+    int64_t admitted;
+    struct tally reserved;
+    struct tally in_use;
+};
+
+/* It exists while it is known or something refers to it. */
+struct queue {
+    struct branch branch;
+    size_t refs;
+    bool known;
+    struct terms terms;
+    ARRAY(struct resource_group) groups;
+    struct queue_rules rules;
+
+    char *inactive;
+    bool dispatches;
+    bool places_later;
+    enum placement_policy policy;
+    ARRAY(struct worker *) workers;
+
+    struct tally charged; /* Reservations, and what is held for preemptors. */
+    struct ledger ledger;
+    uint64_t revision;
+    struct ordered holdings; /* Lowest priority first. */
+
+    struct lane *lanes;  /* A list of all. */
+    struct ordered line; /* Lanes that are to be tried, and those that block them. */
+    bool ready;          /* It is listed for the next round. */
+    bool freed;          /* It is listed as having given quota back. */
+    unsigned waking;     /* The events that its lanes are yet to hear of. */
+};
+
+struct queue *queue_ref_named(struct scheduler *s, const char *name);
+void queue_unref(struct scheduler *s, struct queue *queue);
+bool resource_group_covers(const struct resource_group *group, const struct symbol *resource);
+bool queue_may_preempt(const struct queue *queue);
+/* Frees flavors, cohorts, queues and namespaces, once no job is left. */
+void quota_forget_all(struct scheduler *s);
+
+/* Makes the branches anew if anything they come from has changed. */
+void forest_refresh(struct scheduler *s);
+void forest_free_cohorts(struct scheduler *s);
+/* Whether the line of cohorts from this one up never ends. */
+bool forest_has_cycle(const struct scheduler *s, const char *cohort);
+
+struct cell *branch_cell(const struct branch *branch, const struct symbol *flavor,
+                         const struct symbol *resource);
+/* Adds to a queue's usage, or with a negative amount takes from it. */
+void queue_charge(struct scheduler *s, struct queue *queue, const struct symbol *flavor,
+                  const struct symbol *resource, wide amount);
+void queue_charge_all(struct scheduler *s, struct queue *queue, const struct tally *amounts, int sign);
+wide cell_available(const struct cell *cell);
+/* What would be available if nothing were used. */
+wide cell_most(const struct cell *cell);
+/* 0 within the queue's own quota, else the height of the lowest cohort that holds the amount. */
+int cell_borrow_level(const struct cell *cell, wide amount);
+/* Whether a queue that lacks this amount is entitled to look for victims. */
+bool cell_may_preempt_for(const struct scheduler *s, const struct cell *cell, wide amount);
+/* Whether it uses more than its quota in any of these pairs, or in any at all if `pairs` is NULL. */
+bool branch_borrows(const struct branch *branch, const struct tally *pairs);
+/* The weighted share, in thousandths; infinite for a borrower of weight 0. */
+double branch_share(const struct branch *branch);

@@ -1,0 +1,156 @@
+/* Workers and their nodes, and the seats on them that are promised to pods not yet bound. */
+#pragma once
+
+#include "manager/scheduler/grant.h"
+
+/* Resources of one worker's nodes beyond this many count as absent. */
+#define MAX_COLUMNS 128
+#define RACK_SIZE 32
+
+/* One resource of one node. */
+struct level {
+    int64_t room; /* Free, less what is promised or held; it may be negative. */
+    int64_t free;
+    int64_t promised;
+    int64_t allocatable;
+};
+
+struct node {
+    struct level *levels; /* By the worker's columns. */
+    uint32_t rack;        /* While it is laid out. */
+    bool laid_out;
+    bool schedulable;
+    bool free_known;
+    uint32_t position; /* In the worker's rows. */
+    uint32_t kinds;    /* How many resources it has. */
+    const char *name;
+    char *hostname;
+    struct document *pool; /* {"labels", "taints"}, without the hostname, so that like nodes share it. */
+};
+
+/* Neighbouring nodes of one pool, which a search can pass over together. */
+struct rack {
+    uint32_t first;
+    uint32_t count;
+    uint64_t pool_id;
+    int64_t *most_room; /* By column. No node has more, but none need have as much. */
+    int64_t *most_allocatable;
+};
+
+struct column {
+    const struct symbol *resource;
+    wide room;   /* Over the nodes that are laid out. */
+    wide in_use; /* Allocatable less free, over all nodes. */
+};
+
+/* It exists while it is known, has nodes, or something refers to it. */
+struct worker {
+    /* Each of these is a new serial when its subject changes, which outdates what the memo has. */
+    uint64_t edition;        /* The fields up to `elastic`. */
+    uint64_t layout_edition; /* Nodes, labels, taints and allocatable amounts. */
+    uint64_t room_edition;   /* Room, but only when it grows. */
+    uint64_t number;
+    bool known;
+    bool nodes_unknown;
+    char *unavailable;
+    json_t *abilities;
+    json_t *elastic;
+
+    const char *name;
+    uint64_t name_hash;
+    size_t refs;
+    struct map nodes;
+    ARRAY(struct column) columns;
+    ARRAY(struct node *) rows; /* The schedulable nodes, in the order they are filled. */
+    ARRAY(struct rack) racks;
+    int64_t *rack_amounts;
+
+    struct grant *grants;
+    int64_t grant_count;
+    struct tally promised; /* To all pods not yet bound, seated or not. */
+    struct lane *holder;   /* The starving lane that room is held for. */
+
+    bool unsettled;    /* It is listed for promises_settle(), because of one of the next four. */
+    bool layout_stale; /* Its rows and racks are empty. */
+    bool overdrawn;    /* Some node has less free than is promised. */
+    bool crowded;      /* Some pods have no seat. */
+    bool grew;
+    bool located; /* Its holdings' stands are current. */
+    bool probing; /* Seats are being tried and given back, which the memo must not see. */
+    uint64_t mark;
+};
+
+struct worker *worker_ref_named(struct scheduler *s, const char *name);
+void worker_unref(struct scheduler *s, struct worker *worker);
+/* -1 if none of its nodes has the resource. */
+int worker_column(const struct worker *worker, const struct symbol *resource);
+void worker_lay_out(struct scheduler *s, struct worker *worker);
+void worker_add_room(struct scheduler *s, struct worker *worker, struct node *node, int column,
+                     int64_t amount);
+/* Lists it for promises_settle(). */
+void worker_unsettle(struct scheduler *s, struct worker *worker, bool grew);
+void workers_forget_all(struct scheduler *s);
+
+/* What one pod takes, by a worker's columns. */
+struct appetite {
+    uint32_t count;
+    uint8_t columns[MAX_COLUMNS];
+    const struct request *requests;
+};
+/* False if the worker lacks one of the resources altogether. */
+bool appetite_of(const struct pod_set *set, const struct worker *worker, struct appetite *appetite);
+/* How many pods the amount at this offset in each level holds, up to `limit`. */
+int32_t appetite_pods(const struct appetite *appetite, const struct level *levels, size_t offset,
+                      int32_t limit);
+
+/* The searches below need the worker laid out. They are about a grant's unbound pods. */
+
+enum room_view {
+    ROOM_NOW,
+    ROOM_EMPTY, /* As if nothing ran. */
+};
+
+enum room_fit {
+    FITS_ON_NODES,
+    FITS_ON_TRUST, /* On nodes that may not be read, or that do not exist yet. */
+    FITS_NOT,
+};
+
+enum room_fit seating_test(struct scheduler *s, struct grant *grant, struct worker *worker);
+/* Whether each set might fit there if nothing else ran. */
+bool seating_conceivable(struct scheduler *s, struct grant *grant, struct worker *worker);
+/* Exactly how many pods of one set fit on nodes, up to all. */
+int32_t seating_count(struct scheduler *s, struct grant *grant, uint32_t set, struct worker *worker,
+                      enum room_view view);
+/* Whether any node has room for one such pod, whatever its labels. */
+bool seating_any(struct scheduler *s, const struct pod_set *set, const struct worker *worker);
+bool seating_node_suits(struct scheduler *s, const struct grant *grant, uint32_t set,
+                        const struct node *node);
+/* The first resource in which the worker cannot grow enough for the grant, or NULL. */
+const struct symbol *seating_beyond_elastic(const struct grant *grant, const struct worker *worker,
+                                            enum room_view view);
+
+/* Promises the pods on the worker, without seats yet. */
+void seating_enter(struct grant *grant, struct worker *worker);
+/* Seats all the pods that have none, or else as many as fit. Returns whether all have seats. */
+bool seating_fill(struct scheduler *s, struct grant *grant);
+/* Moves the seats to the nodes that have least to lose before the pods could start. */
+void seating_move_nearest(struct scheduler *s, struct grant *grant);
+void seating_vacate(struct scheduler *s, struct grant *grant);
+/* Undoes all three. Does nothing unless the grant is placed. */
+void seating_leave(struct scheduler *s, struct grant *grant);
+/* With -1, makes a placed grant's promise count for nothing until it is called with 1. */
+void seating_weigh(struct scheduler *s, struct grant *grant, int sign);
+/* Takes room for seats, or with -1 gives it. */
+void seats_weigh(struct scheduler *s, const struct grant *grant, const struct seats *seats, int sign,
+                 bool promised);
+
+/* Keeping promises true as nodes change. */
+
+/* Settles listed workers, within the work allowed. Returns whether none is left. */
+bool promises_settle(struct scheduler *s, uint64_t work_limit);
+/* Vacates the grants with a seat on this node, or on any if it is NULL. They are seated again on settling. */
+void promises_evacuate(struct scheduler *s, struct worker *worker, const struct node *node);
+void promises_flavor_changed(struct scheduler *s, const struct symbol *flavor);
+/* Gives each holding on the worker its stands. */
+void promises_locate(struct scheduler *s, struct worker *worker);

@@ -1,0 +1,178 @@
+#include "manager/scheduler/trial.h"
+
+void round_enlist(struct scheduler *s, struct queue *queue)
+{
+    if (!queue->ready && queue->line.root) {
+        queue->ready = true;
+        queue->refs++;
+        ARRAY_ADD(s->round.next, queue);
+    }
+}
+
+bool round_running(const struct scheduler *s)
+{
+    return s->round.contenders.count > 0;
+}
+
+bool round_start(struct scheduler *s)
+{
+    struct round *round = &s->round;
+    ARRAY_EACH(round->next, queue)
+    {
+        (*queue)->ready = false;
+        ARRAY_ADD(round->contenders, (struct contender){*queue});
+    }
+    round->next.count = 0;
+    return round_running(s);
+}
+
+static void finish(struct scheduler *s)
+{
+    struct round *round = &s->round;
+    ARRAY_EACH(round->contenders, contender)
+    {
+        tally_clear(&contender->demand);
+        queue_unref(s, contender->queue);
+    }
+    round->contenders.count = round->nominated = round->turns = 0;
+}
+
+void round_abandon(struct scheduler *s)
+{
+    ARRAY_EACH(s->round.contenders, contender)
+    {
+        round_enlist(s, contender->queue);
+    }
+    finish(s);
+}
+
+void round_clear(struct scheduler *s)
+{
+    round_start(s);
+    finish(s);
+    free(s->round.next.at);
+    free(s->round.contenders.at);
+}
+
+static void nominate(struct scheduler *s, struct contender *contender)
+{
+    struct lane *lane = queue_first_lane(contender->queue);
+    if (lane) {
+        contender->priority = lane->head->priority;
+        contender->queued_ms = lane->head->queued_ms;
+    }
+    if (lane && !lane->parked && contender->queue->branch.parent) {
+        contender->level = assign_estimate(s, lane, s->fair_sharing ? &contender->demand : NULL, NULL);
+    }
+    s->work += 10;
+}
+
+static int by_age(const struct contender *a, const struct contender *b)
+{
+    if (a->priority != b->priority) {
+        return COMPARE(b->priority, a->priority);
+    }
+    return a->queued_ms != b->queued_ms ? COMPARE(a->queued_ms, b->queued_ms)
+                                        : strcmp(a->queue->branch.name, b->queue->branch.name);
+}
+
+static int by_turn(const void *left, const void *right)
+{
+    const struct contender *a = left;
+    const struct contender *b = right;
+    return a->level != b->level ? COMPARE(a->level, b->level) : by_age(a, b);
+}
+
+/* Fair sharing: a tournament from the queues up, in which each branch stands as it would if its champion ran.
+ */
+
+static bool beats(const struct branch *a, const struct branch *b)
+{
+    if (a->champion_borrows != b->champion_borrows) {
+        return b->champion_borrows;
+    }
+    return a->champion_share != b->champion_share ? a->champion_share < b->champion_share
+                                                  : by_age(a->champion, b->champion) < 0;
+}
+
+static void crown(struct scheduler *s, struct branch *branch)
+{
+    if (!branch->queue) {
+        const struct branch *best = NULL;
+        for (const struct branch *child = branch->child; child; child = child->sibling, s->work++) {
+            best = child->champion && (!best || beats(child, best)) ? child : best;
+        }
+        branch->champion = best ? best->champion : NULL;
+    }
+    struct contender *champion = branch->champion;
+    if (champion && branch->parent) {
+        queue_charge_all(s, champion->queue, &champion->demand, 1);
+        branch->champion_borrows = branch_borrows(branch, &champion->demand);
+        branch->champion_share = branch_share(branch);
+        queue_charge_all(s, champion->queue, &champion->demand, -1);
+        s->work += 50;
+    }
+}
+
+static void crown_all(struct scheduler *s, struct branch *branch)
+{
+    for (struct branch *child = branch->child; child; child = child->sibling) {
+        crown_all(s, child);
+    }
+    crown(s, branch);
+}
+
+static void open_tournaments(struct scheduler *s)
+{
+    ARRAY_EACH(s->round.contenders, contender)
+    {
+        contender->queue->branch.champion = contender;
+    }
+    ARRAY_EACH(s->round.contenders, contender)
+    {
+        if (!contender->queue->branch.root->champion) {
+            crown_all(s, contender->queue->branch.root);
+        }
+    }
+}
+
+static json_t *take_turn(struct scheduler *s, struct contender *contender)
+{
+    /* The order of contenders then says only which tree is next. */
+    if (s->fair_sharing) {
+        contender = contender->queue->branch.root->champion;
+    }
+    struct queue *queue = contender->queue;
+    struct lane *lane = queue_first_lane(queue);
+    json_t *decision = NULL;
+    if (lane && lane->parked) {
+        waits_mark_behind(s, queue);
+    } else if (lane) {
+        decision = decide_lane(s, lane, contender->level);
+    }
+    queue->branch.champion = NULL;
+    for (struct branch *above = queue->branch.parent; s->fair_sharing && above; above = above->parent) {
+        crown(s, above);
+    }
+    return decision;
+}
+
+json_t *round_step(struct scheduler *s)
+{
+    struct round *round = &s->round;
+    if (round->nominated < round->contenders.count) {
+        nominate(s, &round->contenders.at[round->nominated++]);
+        if (round->nominated == round->contenders.count) {
+            ARRAY_SORT(round->contenders, by_turn);
+            if (s->fair_sharing) {
+                open_tournaments(s);
+            }
+        }
+        return NULL;
+    }
+    json_t *decision = take_turn(s, &round->contenders.at[round->turns++]);
+    if (round->turns == round->contenders.count) {
+        finish(s);
+    }
+    return decision;
+}

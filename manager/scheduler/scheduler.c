@@ -1,0 +1,93 @@
+#include "manager/scheduler/trial.h"
+
+/* About a millisecond. */
+#define WORK_PER_CALL 100000
+#define FIRST_MEMO_SIZE 4096
+
+struct scheduler *scheduler_new(const struct scheduler_options *options)
+{
+    struct scheduler *s = NEW(struct scheduler);
+    s->fair_sharing = options->fair_sharing;
+    s->starvation_ms = options->starvation_ms;
+    bool final = jx_has(options->preemption_strategies, "LessThanOrEqualToFinalShare");
+    bool initial = jx_has(options->preemption_strategies, "LessThanInitialShare");
+    s->fair_rules[0] = initial && !final ? FAIR_INITIAL_SHARE : FAIR_FINAL_SHARE;
+    s->fair_rules[1] = initial == final ? FAIR_INITIAL_SHARE : FAIR_NONE;
+    s->pods = symbol_of(&s->symbols, "pods");
+    s->early_pods = json_object();
+    memo_reserve(&s->memo, FIRST_MEMO_SIZE);
+    return s;
+}
+
+void scheduler_free(struct scheduler *s)
+{
+    if (!s) {
+        return;
+    }
+    s->wake = NULL;
+    MAP_EACH (&s->jobs, at) {
+        job_forget(s, at.value);
+    }
+    MAP_EACH (&s->groups, at) {
+        scheduler_set_group(s, at.key, NULL);
+    }
+    round_clear(s);
+    quota_forget_all(s);
+    workers_forget_all(s);
+    wakeups_clear(s);
+    map_clear(&s->symbols, free);
+    json_decref(s->early_pods);
+    json_decref(s->message);
+    free(s->unsettled.at);
+    free(s->claimants.at);
+    free(s->reserving.at);
+    free(s->memo.entries);
+    free(s);
+}
+
+void scheduler_on_change(struct scheduler *s, void (*wake)(void *arg), void *arg)
+{
+    s->wake = wake;
+    s->wake_arg = arg;
+}
+
+/* Sets `idle` if there is nothing left to do. */
+static json_t *step(struct scheduler *s, bool *idle)
+{
+    forest_refresh(s);
+    if (!promises_settle(s, WORK_PER_CALL) || !wakeups_deliver(s, WORK_PER_CALL)) {
+        return NULL;
+    }
+    struct lane *urgent = ORDERED_FIRST(&s->urgent, struct lane, in_line);
+    if (urgent) {
+        return decide_lane(s, urgent, 0);
+    }
+    if (round_running(s)) {
+        return round_step(s);
+    }
+    /* Telling goes on between rounds, so that steady admissions do not put it off for ever. */
+    bool started = round_start(s);
+    *idle = !started && !s->telling.root;
+    return waits_step(s);
+}
+
+json_t *scheduler_next(struct scheduler *s, int64_t wall_ms)
+{
+    /* The caller is asking already, and need not be woken by what asking sets off. */
+    void (*wake)(void *arg) = s->wake;
+    json_t *decision = NULL;
+    bool idle = false;
+    s->wake = NULL;
+    s->wall_ms = wall_ms;
+    for (s->work = 0; !decision && !idle && s->work < WORK_PER_CALL; s->work++) {
+        decision = step(s, &idle);
+    }
+    s->wake = wake;
+    return decision || idle ? decision : json_pack("{ss}", "type", "busy");
+}
+
+int64_t scheduler_wake_wall_ms(const struct scheduler *s)
+{
+    const struct lane *first = ORDERED_FIRST(&s->timers, struct lane, in_timers);
+    return first ? first->due_ms : 0;
+}

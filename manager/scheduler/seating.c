@@ -1,0 +1,442 @@
+/* Fits pods on a worker's nodes: first fit, over racks that are passed over when they cannot help. */
+#include "manager/scheduler/state.h"
+
+bool appetite_of(const struct pod_set *set, const struct worker *worker, struct appetite *appetite)
+{
+    appetite->count = 0;
+    appetite->requests = set->of_node.at;
+    ARRAY_EACH(set->of_node, request)
+    {
+        int column = worker_column(worker, request->resource);
+        if (column < 0) {
+            return false;
+        }
+        appetite->columns[appetite->count++] = (uint8_t)column;
+    }
+    return true;
+}
+
+static int64_t amount_of(const struct level *level, size_t offset)
+{
+    return *(const int64_t *)((const char *)level + offset);
+}
+
+int32_t appetite_pods(const struct appetite *appetite, const struct level *levels, size_t offset,
+                      int32_t limit)
+{
+    for (uint32_t i = 0; i < appetite->count; i++) {
+        if (amount_of(&levels[appetite->columns[i]], offset) < appetite->requests[i].amount) {
+            return 0;
+        }
+    }
+    for (uint32_t i = 0; i < appetite->count && limit > 1; i++) {
+        int64_t pods = amount_of(&levels[appetite->columns[i]], offset) / appetite->requests[i].amount;
+        limit = (int32_t)LESSER(pods, limit);
+    }
+    return limit;
+}
+
+static bool rack_may_hold(const struct appetite *appetite, const int64_t *most)
+{
+    for (uint32_t i = 0; i < appetite->count; i++) {
+        if (most[appetite->columns[i]] < appetite->requests[i].amount) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void tighten(const struct worker *worker, struct rack *rack, const struct appetite *appetite)
+{
+    for (uint32_t i = 0; i < appetite->count; i++) {
+        int64_t most = 0;
+        for (uint32_t row = rack->first; row < rack->first + rack->count; row++) {
+            most = GREATER(most, worker->rows.at[row]->levels[appetite->columns[i]].room);
+        }
+        rack->most_room[appetite->columns[i]] = most;
+    }
+}
+
+bool seating_node_suits(struct scheduler *s, const struct grant *grant, uint32_t set, const struct node *node)
+{
+    const struct granted_set *granted = &grant->sets[set];
+    struct memo_answer answer;
+    if (granted->names_nodes ||
+        !memo_recall(&s->memo, granted->filter_id, node->pool->id, node->pool->id, &answer)) {
+        const struct flavor *flavors[MAX_SET_FLAVORS];
+        size_t count = grant_flavors(s, grant, set, flavors);
+        answer = (struct memo_answer){match_node(&grant->shape->sets[set], flavors, count, node)};
+        if (!granted->names_nodes) {
+            memo_keep(&s->memo, granted->filter_id, node->pool->id, node->pool->id, answer);
+        }
+        s->work += 30;
+    }
+    return answer.a;
+}
+
+static void weigh_seat(struct scheduler *s, struct worker *worker, const struct pod_set *set,
+                       struct seat seat, int sign, bool promised)
+{
+    ARRAY_EACH(set->of_node, request)
+    {
+        int column = worker_column(worker, request->resource);
+        int64_t amount = request->amount * seat.pods * sign;
+        seat.node->levels[column].promised += promised ? amount : 0;
+        worker_add_room(s, worker, seat.node, column, -amount);
+    }
+    s->work += 3;
+}
+
+void seats_weigh(struct scheduler *s, const struct grant *grant, const struct seats *seats, int sign,
+                 bool promised)
+{
+    ARRAY_EACH(*seats, seat)
+    {
+        weigh_seat(s, grant->worker, &grant->shape->sets[seat->set], *seat, sign, promised);
+    }
+}
+
+static void take_seat(struct scheduler *s, struct grant *grant, struct seat seat)
+{
+    ARRAY_ADD(grant->seats, seat);
+    grant->sets[seat.set].seated += seat.pods;
+    weigh_seat(s, grant->worker, &grant->shape->sets[seat.set], seat, 1, !grant->held);
+}
+
+void seating_vacate(struct scheduler *s, struct grant *grant)
+{
+    seats_weigh(s, grant, &grant->seats, -1, !grant->held);
+    grant->seats.count = 0;
+    for (uint32_t i = 0; i < grant->shape->set_count; i++) {
+        grant->sets[i].seated = 0;
+    }
+}
+
+enum scan_purpose {
+    SCAN_TEST,  /* May give any number below the one wanted once it is clear that there are fewer. */
+    SCAN_COUNT, /* Gives the true number. */
+    SCAN_TAKE,  /* Seats as many. */
+};
+
+struct scan {
+    struct grant *grant;
+    uint32_t set;
+    struct worker *worker;
+    enum room_view view;
+    enum scan_purpose purpose;
+};
+
+static int32_t scan_rack(struct scheduler *s, const struct scan *scan, const struct appetite *appetite,
+                         struct rack *rack, int32_t wanted)
+{
+    struct node *const *rows = scan->worker->rows.at + rack->first;
+    bool names_nodes = scan->grant->sets[scan->set].names_nodes;
+    bool now = scan->view == ROOM_NOW;
+    if (!rack_may_hold(appetite, now ? rack->most_room : rack->most_allocatable) ||
+        (!names_nodes && !seating_node_suits(s, scan->grant, scan->set, rows[0]))) {
+        return 0;
+    }
+    size_t offset = now ? offsetof(struct level, room) : offsetof(struct level, allocatable);
+    int32_t found = 0;
+    for (uint32_t i = 0; i < rack->count && found < wanted; i++) {
+        int32_t pods = appetite_pods(appetite, rows[i]->levels, offset, wanted - found);
+        if (pods && (!names_nodes || seating_node_suits(s, scan->grant, scan->set, rows[i]))) {
+            found += pods;
+            if (scan->purpose == SCAN_TAKE) {
+                take_seat(s, scan->grant, (struct seat){rows[i], scan->set, pods});
+            }
+        }
+    }
+    if (!found && now) {
+        tighten(scan->worker, rack, appetite);
+    }
+    s->work += rack->count;
+    return found;
+}
+
+/* Until room grows, the memo has the first rack worth a look and the most pods that can fit. */
+static int32_t scan_worker(struct scheduler *s, const struct scan *scan, int32_t wanted)
+{
+    struct worker *worker = scan->worker;
+    const struct pod_set *set = &scan->grant->shape->sets[scan->set];
+    uint64_t question = set->id + scan->grant->sets[scan->set].filter_id + 4099 * (uint64_t)scan->view;
+    uint64_t edition = scan->view == ROOM_NOW ? worker->room_edition : worker->layout_edition;
+    struct memo_answer known = {0, INT32_MAX};
+    s->work++;
+    (void)memo_recall(&s->memo, question, worker->number, edition, &known);
+    if (!wanted || !known.b || (known.b < wanted && scan->purpose == SCAN_TEST)) {
+        return 0;
+    }
+    struct appetite appetite;
+    int32_t found = 0;
+    uint32_t end = appetite_of(set, worker, &appetite) ? worker->racks.count : 0;
+    for (uint32_t i = (uint32_t)known.a; i < end && found < wanted; i++, s->work++) {
+        found += scan_rack(s, scan, &appetite, &worker->racks.at[i], wanted - found);
+        known.a += !found;
+    }
+    known.b = found < wanted ? found : known.b;
+    if (!worker->probing) {
+        memo_keep(&s->memo, question, worker->number, edition, known);
+    }
+    return found;
+}
+
+int32_t seating_count(struct scheduler *s, struct grant *grant, uint32_t set, struct worker *worker,
+                      enum room_view view)
+{
+    return scan_worker(s, &(struct scan){grant, set, worker, view, SCAN_COUNT}, grant_unbound(grant, set));
+}
+
+bool seating_any(struct scheduler *s, const struct pod_set *set, const struct worker *worker)
+{
+    struct appetite appetite;
+    if (!appetite_of(set, worker, &appetite)) {
+        return false;
+    }
+    ARRAY_EACH(worker->racks, rack)
+    {
+        uint32_t count = rack_may_hold(&appetite, rack->most_room) ? rack->count : 0;
+        s->work += 1 + count;
+        for (uint32_t i = 0; i < count; i++) {
+            if (appetite_pods(&appetite, worker->rows.at[rack->first + i]->levels,
+                              offsetof(struct level, room), 1)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static bool each_set_fits(struct scheduler *s, struct grant *grant, struct worker *worker,
+                          enum room_view view)
+{
+    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
+        int32_t wanted = grant_unbound(grant, set);
+        if (scan_worker(s, &(struct scan){grant, set, worker, view, SCAN_TEST}, wanted) < wanted) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool seat_set(struct scheduler *s, struct grant *grant, uint32_t set)
+{
+    int32_t wanted = grant_unbound(grant, set) - grant->sets[set].seated;
+    return scan_worker(s, &(struct scan){grant, set, grant->worker, ROOM_NOW, SCAN_TAKE}, wanted) == wanted;
+}
+
+static int64_t main_amount(const struct shape *shape, uint32_t set)
+{
+    return requests_of(&shape->sets[set].of_node, shape->main_resource);
+}
+
+static void move_to_front(uint32_t *order, uint32_t from, uint32_t front)
+{
+    uint32_t moved = order[from];
+    memmove(order + front + 1, order + front, (from - front) * sizeof(*order));
+    order[front] = moved;
+}
+
+/* The largest pods go first. A set that then finds no room goes first in the next try. Seats all or none. */
+static bool seat_together(struct scheduler *s, struct grant *grant)
+{
+    uint32_t count = grant->shape->set_count;
+    AUTO_FREE uint32_t *order = xcalloc(count, sizeof(*order));
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t place = i;
+        while (place && main_amount(grant->shape, order[place - 1]) < main_amount(grant->shape, i)) {
+            place--;
+        }
+        order[i] = i;
+        move_to_front(order, i, place);
+    }
+    for (uint32_t tries = 0; tries < count; tries++) {
+        uint32_t done = 0;
+        while (done < count && seat_set(s, grant, order[done])) {
+            done++;
+        }
+        if (done == count) {
+            return true;
+        }
+        seating_vacate(s, grant);
+        if (!done) {
+            break;
+        }
+        move_to_front(order, done, 0);
+    }
+    return false;
+}
+
+static bool fits_on_nodes(struct scheduler *s, struct grant *grant, struct worker *worker)
+{
+    if (!each_set_fits(s, grant, worker, ROOM_NOW)) {
+        return false;
+    }
+    if (grant->shape->set_count < 2) {
+        return true;
+    }
+    struct worker *proposed = grant->worker;
+    grant->worker = worker;
+    worker->probing = true;
+    bool fits = seat_together(s, grant);
+    seating_vacate(s, grant);
+    worker->probing = false;
+    grant->worker = proposed;
+    return fits;
+}
+
+static void tally_unbound(const struct grant *grant, struct tally *tally, int sign)
+{
+    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
+        ARRAY_EACH(grant->shape->sets[set].of_node, request)
+        {
+            tally_add(tally, NULL, request->resource,
+                      (wide)request->amount * grant_unbound(grant, set) * sign);
+        }
+    }
+}
+
+/* New nodes bring CPU, memory and the like without bound unless one is given, but only the devices named. */
+const struct symbol *seating_beyond_elastic(const struct grant *grant, const struct worker *worker,
+                                            enum room_view view)
+{
+    struct tally needs = {0};
+    const struct symbol *beyond = NULL;
+    tally_unbound(grant, &needs, 1);
+    ARRAY_EACH(needs, need)
+    {
+        const json_t *limit = json_object_get(worker->elastic, need->resource->text);
+        int column = worker_column(worker, need->resource);
+        wide taken = tally_get(&worker->promised, NULL, need->resource) +
+                     (column < 0 ? 0 : worker->columns.at[column].in_use);
+        if (limit ? need->amount + (view == ROOM_NOW ? taken : 0) > json_integer_value(limit)
+                  : need->resource->extended) {
+            beyond = need->resource;
+            break;
+        }
+    }
+    tally_clear(&needs);
+    return beyond;
+}
+
+enum room_fit seating_test(struct scheduler *s, struct grant *grant, struct worker *worker)
+{
+    if (worker->nodes_unknown) {
+        return FITS_ON_TRUST;
+    }
+    if (fits_on_nodes(s, grant, worker)) {
+        return FITS_ON_NODES;
+    }
+    return worker->elastic && !seating_beyond_elastic(grant, worker, ROOM_NOW) ? FITS_ON_TRUST : FITS_NOT;
+}
+
+bool seating_conceivable(struct scheduler *s, struct grant *grant, struct worker *worker)
+{
+    return worker->nodes_unknown || each_set_fits(s, grant, worker, ROOM_EMPTY) ||
+           (worker->elastic && !seating_beyond_elastic(grant, worker, ROOM_EMPTY));
+}
+
+void seating_enter(struct grant *grant, struct worker *worker)
+{
+    grant->worker = worker;
+    grant->placed = true;
+    worker->refs++;
+    worker->grant_count++;
+    DL_APPEND(worker->grants, grant);
+    tally_unbound(grant, &worker->promised, 1);
+}
+
+bool seating_fill(struct scheduler *s, struct grant *grant)
+{
+    if (grant->worker->nodes_unknown ||
+        (grant->shape->set_count > 1 && !grant->seats.count && seat_together(s, grant))) {
+        return true;
+    }
+    bool all = true;
+    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
+        all &= seat_set(s, grant, set);
+    }
+    grant->worker->crowded |= !all;
+    return all;
+}
+
+struct vacancy {
+    struct node *node;
+    double readiness; /* How much of one pod would fit today. */
+};
+
+static int by_readiness(const void *left, const void *right)
+{
+    const struct vacancy *a = left;
+    const struct vacancy *b = right;
+    return a->readiness != b->readiness ? COMPARE(b->readiness, a->readiness)
+                                        : COMPARE(a->node->position, b->node->position);
+}
+
+static bool seat_nearest(struct scheduler *s, struct grant *grant, uint32_t set)
+{
+    struct appetite appetite;
+    ARRAY(struct vacancy) vacancies = {0};
+    int32_t wanted = grant_unbound(grant, set);
+    if (!appetite_of(&grant->shape->sets[set], grant->worker, &appetite)) {
+        return !wanted;
+    }
+    ARRAY_EACH(grant->worker->rows, row)
+    {
+        if (appetite_pods(&appetite, (*row)->levels, offsetof(struct level, room), 1) &&
+            seating_node_suits(s, grant, set, *row)) {
+            struct vacancy vacancy = {*row, INT32_MAX};
+            for (uint32_t i = 0; i < appetite.count; i++) {
+                double part =
+                    (double)(*row)->levels[appetite.columns[i]].free / (double)appetite.requests[i].amount;
+                vacancy.readiness = LESSER(vacancy.readiness, part);
+            }
+            ARRAY_ADD(vacancies, vacancy);
+        }
+    }
+    s->work += 20 * (uint64_t)grant->worker->rows.count;
+    ARRAY_SORT(vacancies, by_readiness);
+    for (uint32_t i = 0; i < vacancies.count && wanted; i++) {
+        struct node *node = vacancies.at[i].node;
+        int32_t pods = appetite_pods(&appetite, node->levels, offsetof(struct level, room), wanted);
+        take_seat(s, grant, (struct seat){node, set, pods});
+        wanted -= pods;
+    }
+    free(vacancies.at);
+    return !wanted;
+}
+
+void seating_move_nearest(struct scheduler *s, struct grant *grant)
+{
+    seating_vacate(s, grant);
+    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
+        if (!seat_nearest(s, grant, set)) {
+            seating_vacate(s, grant);
+            seating_fill(s, grant);
+            return;
+        }
+    }
+}
+
+void seating_weigh(struct scheduler *s, struct grant *grant, int sign)
+{
+    if (grant->placed) {
+        tally_unbound(grant, &grant->worker->promised, sign);
+        seats_weigh(s, grant, &grant->seats, sign, !grant->held);
+    }
+}
+
+void seating_leave(struct scheduler *s, struct grant *grant)
+{
+    if (!grant->placed) {
+        return;
+    }
+    struct worker *worker = grant->worker;
+    seating_vacate(s, grant);
+    tally_unbound(grant, &worker->promised, -1);
+    DL_DELETE(worker->grants, grant);
+    worker->grant_count--;
+    grant->placed = false;
+    grant->worker = NULL;
+    worker_unref(s, worker);
+}

@@ -1,0 +1,178 @@
+#include "manager/scheduler/state.h"
+
+static int by_resource_name(const void *a, const void *b)
+{
+    return strcmp(((const struct request *)a)->resource->text, ((const struct request *)b)->resource->text);
+}
+
+static struct requests requests_from(struct scheduler *s, const json_t *amounts, bool keep_zeros)
+{
+    struct requests requests = {.capacity = (uint32_t)json_object_size(amounts) + 1};
+    requests.at = xcalloc(requests.capacity, sizeof(*requests.at));
+    requests.at[requests.count++] = (struct request){s->pods, 1};
+    JX_EACH_KEY (amounts, name, value) {
+        struct request request = {symbol_of(&s->symbols, name), GREATER(json_integer_value(value), 0)};
+        if (request.resource != s->pods && (request.amount || keep_zeros)) {
+            requests.at[requests.count++] = request;
+        }
+    }
+    ARRAY_SORT(requests, by_resource_name);
+    return requests;
+}
+
+int64_t requests_of(const struct requests *requests, const struct symbol *resource)
+{
+    ARRAY_EACH(*requests, request)
+    {
+        if (request->resource == resource) {
+            return request->amount;
+        }
+    }
+    return 0;
+}
+
+static struct document *filter_from(struct scheduler *s, const struct sched_pod_set *given)
+{
+    const json_t *pod_spec = given->pod_spec;
+    json_auto_t *filter = json_object();
+    document_field(filter, "flavors", given->flavors);
+    document_field(filter, "selector", jx_get(pod_spec, "nodeSelector"));
+    document_field(filter, "tolerations", jx_get(pod_spec, "tolerations"));
+    document_field(
+        filter, "terms",
+        jx_get(pod_spec,
+               "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"));
+    return document_intern(&s->documents, filter);
+}
+
+static struct document *rules_from(struct scheduler *s, const struct sched_job *job)
+{
+    json_auto_t *rules = json_object();
+    document_field(rules, "needs", job->needs);
+    document_field(rules, "avoid", job->avoid);
+    document_field(rules, "disfavour", job->disfavour);
+    if (json_is_array(job->clusters)) {
+        json_object_set_new(rules, "clusters", jx_ref(job->clusters));
+    }
+    return document_intern(&s->documents, rules);
+}
+
+static struct pod_set set_from(struct scheduler *s, const struct sched_pod_set *given)
+{
+    int32_t count = GREATER(given->count, 0);
+    count -= LESSER(count, GREATER(given->reclaimable, 0));
+    struct pod_set set = {
+        .name = xstrdup(text_or(given->name, "main")),
+        .count = count,
+        .min_count = given->min_count > 0 ? LESSER(given->min_count, count) : count,
+        .stretches = given->stretches,
+        .once = given->once && !given->stretches,
+        .filter = filter_from(s, given),
+        .of_node = requests_from(s, given->requests, false),
+        .of_quota = requests_from(s, given->quota_requests ? given->quota_requests : given->requests, true),
+    };
+    set.names_nodes = strstr(set.filter->text, HOSTNAME_LABEL) || strstr(set.filter->text, "matchFields");
+    set.id = hash_mix(0, set.filter->id);
+    ARRAY_EACH(set.of_node, request)
+    {
+        set.id = hash_mix(hash_mix(set.id, request->resource->hash), (uint64_t)request->amount);
+    }
+    return set;
+}
+
+/* A device if it asks for one, else CPU, else whatever it does ask for. */
+static const struct symbol *main_resource_of(const struct scheduler *s, const struct shape *shape)
+{
+    const struct symbol *best = s->pods;
+    int best_rank = 0;
+    for (uint32_t i = 0; i < shape->set_count; i++) {
+        ARRAY_EACH(shape->sets[i].of_node, request)
+        {
+            const struct symbol *resource = request->resource;
+            int rank = resource->extended ? 3 : text_is(resource->text, "cpu") ? 2 : resource != s->pods;
+            if (rank > best_rank) {
+                best = resource;
+                best_rank = rank;
+            }
+        }
+    }
+    return best;
+}
+
+static void describe_requests(struct buffer *key, const struct requests *requests)
+{
+    ARRAY_EACH(*requests, request)
+    {
+        buffer_printf(key, " %s=%lld", request->resource->text, (long long)request->amount);
+    }
+    buffer_add(key, "\n", 1);
+}
+
+static char *key_of(const struct shape *shape)
+{
+    struct buffer key = {0};
+    buffer_printf(&key, "%llu %s=%lld\n", (unsigned long long)shape->rules->id,
+                  shape->split_resource ? shape->split_resource->text : "", (long long)shape->split_total);
+    for (const struct pod_set *set = shape->sets; set < shape->sets + shape->set_count; set++) {
+        buffer_printf(&key, "%s %d %d %d%d %llu", set->name, set->count, set->min_count, set->stretches,
+                      set->once, (unsigned long long)set->filter->id);
+        describe_requests(&key, &set->of_node);
+        describe_requests(&key, &set->of_quota);
+    }
+    return buffer_take(&key);
+}
+
+static void shape_free(struct scheduler *s, struct shape *shape)
+{
+    for (struct pod_set *set = shape->sets; set < shape->sets + shape->set_count; set++) {
+        free(set->name);
+        free(set->of_node.at);
+        free(set->of_quota.at);
+        document_unref(&s->documents, set->filter);
+    }
+    document_unref(&s->documents, shape->rules);
+    free(shape);
+}
+
+struct shape *shape_intern(struct scheduler *s, const struct sched_job *job)
+{
+    struct shape *shape = xcalloc(1, sizeof(*shape) + job->pod_set_count * sizeof(shape->sets[0]));
+    shape->rules = rules_from(s, job);
+    if (job->split_resource && job->group && !job->admission) {
+        shape->split_resource = symbol_of(&s->symbols, job->split_resource);
+        shape->split_total = job->split_total;
+    }
+    for (; shape->set_count < job->pod_set_count; shape->set_count++) {
+        shape->sets[shape->set_count] = set_from(s, &job->pod_sets[shape->set_count]);
+    }
+    AUTO_FREE char *key = key_of(shape);
+    struct shape *known = map_get(&s->shapes, key);
+    if (known) {
+        shape_free(s, shape);
+        known->refs++;
+        return known;
+    }
+    shape->key = map_put(&s->shapes, key, shape);
+    shape->id = next_serial(s);
+    shape->refs = 1;
+    shape->main_resource = main_resource_of(s, shape);
+    return shape;
+}
+
+void shape_unref(struct scheduler *s, struct shape *shape)
+{
+    if (shape && --shape->refs == 0) {
+        map_remove(&s->shapes, shape->key);
+        shape_free(s, shape);
+    }
+}
+
+int32_t shape_set_named(const struct shape *shape, const char *name)
+{
+    for (uint32_t i = 0; i < shape->set_count; i++) {
+        if (text_is(shape->sets[i].name, name)) {
+            return (int32_t)i;
+        }
+    }
+    return -1;
+}

@@ -1,0 +1,77 @@
+/* All that the scheduler knows. Only this folder includes it, or the headers it brings in. */
+#pragma once
+
+#include "common/base/containers.h"
+#include "manager/scheduler/grant.h"
+#include "manager/scheduler/jobs.h"
+#include "manager/scheduler/lanes.h"
+#include "manager/scheduler/quota.h"
+#include "manager/scheduler/room.h"
+#include "manager/scheduler/round.h"
+#include "manager/scheduler/scheduler.h"
+#include "manager/scheduler/shape.h"
+
+enum fair_rule {
+    FAIR_NONE,
+    FAIR_FINAL_SHARE,
+    FAIR_INITIAL_SHARE,
+};
+
+struct scheduler {
+    bool fair_sharing;
+    enum fair_rule fair_rules[2];
+    int64_t starvation_ms;
+    void (*wake)(void *arg);
+    void *wake_arg;
+
+    int64_t wall_ms;
+    uint64_t serial; /* The last number given out as an id, edition or revision. */
+    uint64_t work;   /* Since scheduler_next() was called, in steps of about 10 ns. */
+
+    struct map symbols;
+    const struct symbol *pods;
+    struct documents documents;
+    struct map shapes;
+    struct memo memo;
+
+    struct map flavors;
+    struct map cohort_terms;
+    struct map cohorts; /* Name to branch; made anew with the forest. */
+    struct map queues;
+    struct map namespaces;
+    bool forest_stale;
+    uint64_t forest_revision;
+
+    struct map workers;
+    ARRAY(struct worker *) unsettled;
+
+    struct map jobs;
+    struct map sources;
+    struct map groups;
+    json_t *early_pods;     /* What was said of the pods of jobs that have no worker yet, by key. */
+    struct ordered leaving; /* Holdings that are evicted. */
+
+    struct map lanes;
+    struct ordered urgent; /* Lanes that go before any round: preemptors, and jobs that only want a worker. */
+    struct ordered telling; /* Lanes with jobs that may not have been told why they wait. */
+    struct ordered timers;
+    ARRAY(struct lane *) claimants; /* Lanes that have a claim. */
+    ARRAY(struct lane *) reserving; /* Lanes that have a reserve. */
+    struct wakeups wakeups;
+    struct round round;
+    uint64_t message_lane; /* The id of the lane that `message` explains. */
+    json_t *message;
+};
+
+static inline uint64_t next_serial(struct scheduler *s)
+{
+    return ++s->serial;
+}
+
+/* Tells the owner that scheduler_next() may have something new. */
+static inline void announce(const struct scheduler *s)
+{
+    if (s->wake) {
+        s->wake(s->wake_arg);
+    }
+}

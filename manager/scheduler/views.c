@@ -1,0 +1,192 @@
+/* What the scheduler shows of queues and workers. */
+#include "common/base/quantity.h"
+#include "manager/scheduler/state.h"
+
+static json_t *quantity_of(const struct symbol *resource, wide amount)
+{
+    return json_string(resource_format(resource->text, wide_clamp(amount)).text);
+}
+
+/* By flavor, in the order that the queue lists them. */
+static json_t *flavor_list(const struct queue *queue, const struct tally *tally, bool with_borrowed)
+{
+    json_t *flavors = json_array();
+    for (uint32_t i = 0; queue && i < queue->terms.listed.count; i++) {
+        const struct cell *cell = &queue->terms.listed.at[i];
+        wide total = tally_get(tally, cell->flavor, cell->resource);
+        json_t *flavor = jx_find(flavors, "name", cell->flavor->text);
+        if (!flavor) {
+            flavor = json_pack("{sss[]}", "name", cell->flavor->text, "resources");
+            json_array_append_new(flavors, flavor);
+        }
+        json_t *usage =
+            json_pack("{ssso}", "name", cell->resource->text, "total", quantity_of(cell->resource, total));
+        if (with_borrowed) {
+            json_object_set_new(usage, "borrowed",
+                                quantity_of(cell->resource, queue->terms.parent ? total - cell->nominal : 0));
+        }
+        json_array_append_new(json_object_get(flavor, "resources"), usage);
+    }
+    return flavors;
+}
+
+static json_t *status_of(const struct queue *queue, const struct ledger *ledger, bool with_borrowed)
+{
+    return json_pack("{sIsIsIsoso}", "pendingWorkloads", (json_int_t)ledger->pending, "reservingWorkloads",
+                     (json_int_t)ledger->reserving, "admittedWorkloads", (json_int_t)ledger->admitted,
+                     "flavorsReservation", flavor_list(queue, &ledger->reserved, with_borrowed),
+                     "flavorsUsage", flavor_list(queue, &ledger->in_use, with_borrowed));
+}
+
+/* The forest only follows from what was said, so bringing it up to date changes nothing that can be seen. */
+static void refresh_forest(const struct scheduler *s)
+{
+    forest_refresh((struct scheduler *)s);
+}
+
+static void add_share(json_t *status, const struct branch *branch)
+{
+    double share = branch_share(branch);
+    int64_t whole = share < (double)INT64_MAX ? (int64_t)share : INT64_MAX;
+    jx_set(status, "fairSharing.weightedShare",
+           json_integer(whole + (whole < INT64_MAX && (double)whole < share)));
+}
+
+json_t *scheduler_queue_status(const struct scheduler *s, const char *name)
+{
+    const struct queue *queue = map_get(&s->queues, name);
+    if (!queue || !queue->known) {
+        return NULL;
+    }
+    json_t *status = status_of(queue, &queue->ledger, true);
+    if (s->fair_sharing) {
+        refresh_forest(s);
+        add_share(status, &queue->branch);
+    }
+    return status;
+}
+
+json_t *scheduler_local_queue_status(const struct scheduler *s, const char *namespace, const char *name,
+                                     const char *cluster_queue)
+{
+    static const struct ledger empty;
+    AUTO_FREE char *key = source_key(namespace, name, cluster_queue);
+    const struct source *source = map_get(&s->sources, key);
+    return status_of(map_get(&s->queues, cluster_queue), source ? &source->ledger : &empty, false);
+}
+
+json_t *scheduler_cohort_status(const struct scheduler *s, const char *name)
+{
+    refresh_forest(s);
+    const struct branch *cohort = map_get(&s->cohorts, name);
+    json_t *status = cohort ? json_object() : NULL;
+    if (cohort && s->fair_sharing) {
+        add_share(status, cohort);
+    }
+    return status;
+}
+
+const char *scheduler_queue_fault(const struct scheduler *s, const char *name)
+{
+    const struct queue *queue = map_get(&s->queues, name);
+    bool cyclic = queue && forest_has_cycle(s, queue->terms.parent);
+    return cyclic ? "spec.cohortName leads to cohorts whose spec.parentName form a cycle" : NULL;
+}
+
+uint64_t scheduler_queue_revision(const struct scheduler *s, const char *name)
+{
+    const struct queue *queue = map_get(&s->queues, name);
+    return queue ? GREATER(queue->revision, s->forest_revision) : s->serial;
+}
+
+static int by_order(const void *left, const void *right)
+{
+    const struct job *a = *(struct job *const *)left;
+    const struct job *b = *(struct job *const *)right;
+    return job_goes_before(b, a) - job_goes_before(a, b);
+}
+
+json_t *scheduler_pending(const struct scheduler *s, const char *cluster_queue)
+{
+    const struct queue *queue = map_get(&s->queues, cluster_queue);
+    if (!queue || !queue->known) {
+        return NULL;
+    }
+    ARRAY(struct job *) jobs = {0};
+    for (const struct lane *lane = queue->lanes; lane; lane = lane->next) {
+        ORDERED_EACH(&lane->jobs, struct job, in_lane, job)
+        {
+            if (!lane->placing) {
+                ARRAY_ADD(jobs, job);
+            }
+        }
+    }
+    ARRAY_SORT(jobs, by_order);
+    json_t *pending = json_array();
+    ARRAY_EACH(jobs, each)
+    {
+        const struct job *job = *each;
+        bool set_aside = job->blocked || (job->lane->parked && !job->lane->blocks);
+        json_array_append_new(pending, json_pack("{sososisb}", "key", jx_text(job->key), "localQueue",
+                                                 jx_text(job->source->local_queue), "priority", job->priority,
+                                                 "inadmissible", set_aside));
+    }
+    free(jobs.at);
+    return pending;
+}
+
+static json_t *amounts_of(struct tally *tally)
+{
+    json_t *amounts = json_object();
+    ARRAY_EACH(*tally, entry)
+    {
+        json_object_set_new(amounts, entry->resource->text, json_integer(wide_clamp(entry->amount)));
+    }
+    tally_clear(tally);
+    return amounts;
+}
+
+static json_t *promised_on(const struct worker *worker)
+{
+    struct tally promised = {0};
+    for (const struct grant *grant = worker->grants; grant; grant = grant->next) {
+        for (uint32_t set = 0; grant->holding && set < grant->shape->set_count; set++) {
+            ARRAY_EACH(grant->shape->sets[set].of_node, request)
+            {
+                tally_add(&promised, NULL, request->resource,
+                          (wide)request->amount * grant_unbound(grant, set));
+            }
+        }
+    }
+    return amounts_of(&promised);
+}
+
+json_t *scheduler_worker_room(const struct scheduler *s, const char *name)
+{
+    const struct worker *worker = map_get(&s->workers, name);
+    if (!worker || !worker->known) {
+        return NULL;
+    }
+    wide whole[MAX_COLUMNS] = {0};
+    wide unused[MAX_COLUMNS] = {0};
+    json_int_t nodes = 0;
+    MAP_EACH (&worker->nodes, at) {
+        const struct node *node = at.value;
+        nodes += node->schedulable;
+        for (uint32_t i = 0; node->schedulable && i < worker->columns.count; i++) {
+            whole[i] += node->levels[i].allocatable;
+            unused[i] += node->levels[i].free;
+        }
+    }
+    json_t *allocatable = json_object();
+    json_t *available = json_object();
+    for (uint32_t i = 0; i < worker->columns.count; i++) {
+        if (whole[i] || unused[i]) {
+            const char *resource = worker->columns.at[i].resource->text;
+            json_object_set_new(allocatable, resource, json_integer(wide_clamp(whole[i])));
+            json_object_set_new(available, resource, json_integer(wide_clamp(unused[i])));
+        }
+    }
+    return json_pack("{sIsososo}", "nodes", nodes, "allocatable", allocatable, "free", available, "promised",
+                     promised_on(worker));
+}

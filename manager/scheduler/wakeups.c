@@ -1,0 +1,165 @@
+/* Carries events to the parked lanes that they could help. Posting is cheap; a burst is delivered once. */
+#include "manager/scheduler/state.h"
+
+void wakeups_post(struct scheduler *s, enum wake_event event)
+{
+    s->wakeups.everywhere |= event;
+    announce(s);
+}
+
+static void post_quietly(struct scheduler *s, struct queue *queue, unsigned events)
+{
+    if (!queue->lanes) {
+        return;
+    }
+    if (!queue->waking) {
+        queue->refs++;
+        ARRAY_ADD(s->wakeups.waking, queue);
+    }
+    queue->waking |= events;
+}
+
+void wakeups_post_to(struct scheduler *s, struct queue *queue, unsigned events)
+{
+    post_quietly(s, queue, events);
+    announce(s);
+}
+
+void wakeups_quota_freed(struct scheduler *s, struct queue *queue)
+{
+    if (!queue->freed) {
+        queue->freed = true;
+        queue->refs++;
+        ARRAY_ADD(s->wakeups.freed, queue);
+    }
+}
+
+void wakeups_room_grew(struct scheduler *s, struct worker *worker)
+{
+    s->wakeups.everywhere |= EVENT_ROOM;
+    ARRAY_EACH(s->wakeups.grown, listed)
+    {
+        if (*listed == worker) {
+            return;
+        }
+    }
+    worker->refs++;
+    ARRAY_ADD(s->wakeups.grown, worker);
+}
+
+static void post_below(struct scheduler *s, const struct branch *branch)
+{
+    if (branch->queue) {
+        post_quietly(s, branch->queue, EVENT_QUOTA);
+    }
+    for (const struct branch *child = branch->child; child; child = child->sibling, s->work++) {
+        post_below(s, child);
+    }
+}
+
+static void address_to_queues(struct scheduler *s)
+{
+    struct wakeups *wakeups = &s->wakeups;
+    wakeups->sweep = next_serial(s);
+    ARRAY_EACH(wakeups->freed, queue)
+    {
+        struct branch *root = (*queue)->branch.root;
+        if (root->sweep != wakeups->sweep) {
+            root->sweep = wakeups->sweep;
+            post_below(s, root);
+        }
+        (*queue)->freed = false;
+        queue_unref(s, *queue);
+    }
+    wakeups->freed.count = 0;
+    if (wakeups->everywhere) {
+        MAP_EACH (&s->queues, at) {
+            post_quietly(s, at.value, wakeups->everywhere);
+            s->work++;
+        }
+    }
+    wakeups->everywhere = 0;
+}
+
+/* New room is of no use to a job unless one of its pods fits in it. */
+static bool fits_new_room(struct scheduler *s, struct shape *shape)
+{
+    if (shape->sweep == s->wakeups.sweep) {
+        return shape->sweep_fits;
+    }
+    bool fits = false;
+    ARRAY_EACH(s->wakeups.grown, worker)
+    {
+        fits = fits || (*worker)->elastic;
+        for (uint32_t set = 0; set < shape->set_count && !fits; set++) {
+            fits = seating_any(s, &shape->sets[set], *worker);
+        }
+    }
+    shape->sweep = s->wakeups.sweep;
+    shape->sweep_fits = fits;
+    return fits;
+}
+
+static bool concerns(struct scheduler *s, const struct lane *lane, unsigned events)
+{
+    events &= lane->awaits;
+    if (events != EVENT_ROOM) {
+        return events != 0;
+    }
+    /* What is held or could be preempted is not room, yet counts for these. */
+    return lane->group || s->claimants.count || queue_may_preempt(lane->source->queue) ||
+           fits_new_room(s, lane->head->shape);
+}
+
+static void forget_grown(struct scheduler *s)
+{
+    ARRAY_EACH(s->wakeups.grown, worker)
+    {
+        worker_unref(s, *worker);
+    }
+    s->wakeups.grown.count = 0;
+}
+
+bool wakeups_deliver(struct scheduler *s, uint64_t work_limit)
+{
+    struct wakeups *wakeups = &s->wakeups;
+    address_to_queues(s);
+    while (wakeups->waking.count && s->work < work_limit) {
+        struct queue *queue = wakeups->waking.at[--wakeups->waking.count];
+        for (struct lane *lane = queue->lanes; lane; lane = lane->next, s->work += 2) {
+            if (lane->parked && concerns(s, lane, queue->waking)) {
+                lane_wake(s, lane);
+            }
+        }
+        queue->waking = 0;
+        queue_unref(s, queue);
+    }
+    if (wakeups->waking.count) {
+        return false;
+    }
+    forget_grown(s);
+    for (struct lane *lane;
+         (lane = ORDERED_FIRST(&s->timers, struct lane, in_timers)) && lane->due_ms <= s->wall_ms;) {
+        if (s->work >= work_limit) {
+            return false;
+        }
+        lane_wake(s, lane);
+    }
+    return true;
+}
+
+void wakeups_clear(struct scheduler *s)
+{
+    ARRAY_EACH(s->wakeups.freed, queue)
+    {
+        queue_unref(s, *queue);
+    }
+    ARRAY_EACH(s->wakeups.waking, queue)
+    {
+        queue_unref(s, *queue);
+    }
+    forget_grown(s);
+    free(s->wakeups.freed.at);
+    free(s->wakeups.waking.at);
+    free(s->wakeups.grown.at);
+}

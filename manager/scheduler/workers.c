@@ -1,0 +1,340 @@
+/* Workers and nodes as they are reported, and their layout for searching. */
+#include "manager/scheduler/state.h"
+
+/* A petabyte: sums over a node's pods stay far from overflow. */
+#define MAX_NODE_AMOUNT ((int64_t)1 << 50)
+#define MEMO_ENTRIES_PER_WORKER 1024
+
+struct worker *worker_ref_named(struct scheduler *s, const char *name)
+{
+    struct worker *worker = map_get(&s->workers, name);
+    if (!worker) {
+        worker = NEW(struct worker);
+        worker->name = map_put(&s->workers, name, worker);
+        worker->name_hash = hash_of_text(name);
+        worker->number = map_size(&s->workers);
+        worker->edition = next_serial(s);
+        worker->layout_edition = next_serial(s);
+        worker->room_edition = next_serial(s);
+        memo_reserve(&s->memo, map_size(&s->workers) * MEMO_ENTRIES_PER_WORKER);
+    }
+    worker->refs++;
+    return worker;
+}
+
+void worker_unref(struct scheduler *s, struct worker *worker)
+{
+    if (--worker->refs || worker->known || map_size(&worker->nodes)) {
+        return;
+    }
+    map_remove(&s->workers, worker->name);
+    tally_clear(&worker->promised);
+    free(worker->columns.at);
+    free(worker->rows.at);
+    free(worker->racks.at);
+    free(worker->rack_amounts);
+    free(worker);
+}
+
+void worker_unsettle(struct scheduler *s, struct worker *worker, bool grew)
+{
+    worker->grew |= grew;
+    if (!worker->unsettled) {
+        worker->unsettled = true;
+        worker->refs++;
+        ARRAY_ADD(s->unsettled, worker);
+    }
+    announce(s);
+}
+
+static bool replace_json(json_t **owned, const json_t *value)
+{
+    if (*owned == value || json_equal(*owned, value)) {
+        return false;
+    }
+    json_decref(*owned);
+    *owned = json_deep_copy(value);
+    return true;
+}
+
+void scheduler_set_worker(struct scheduler *s, const char *name, const struct sched_worker *given)
+{
+    static const struct sched_worker absent;
+    const struct sched_worker *now = given ? given : &absent;
+    struct worker *worker = worker_ref_named(s, name);
+    bool changed = worker->known != (given != NULL) || worker->nodes_unknown != now->nodes_unknown;
+    if (worker->nodes_unknown != now->nodes_unknown) {
+        promises_evacuate(s, worker, NULL);
+    }
+    changed |= text_replace(&worker->unavailable, now->unavailable);
+    changed |= replace_json(&worker->abilities, now->abilities);
+    changed |= replace_json(&worker->elastic, json_object_size(now->elastic) ? now->elastic : NULL);
+    if (worker->known && !given) {
+        scheduler_clear_nodes(s, name);
+    }
+    worker->known = given != NULL;
+    worker->nodes_unknown = now->nodes_unknown;
+    if (changed) {
+        worker->edition = next_serial(s);
+        wakeups_post(s, EVENT_FLEET);
+    }
+    worker_unref(s, worker);
+}
+
+int worker_column(const struct worker *worker, const struct symbol *resource)
+{
+    for (uint32_t i = 0; i < worker->columns.count; i++) {
+        if (worker->columns.at[i].resource == resource) {
+            return (int)i;
+        }
+    }
+    return -1;
+}
+
+static void spoil_layout(struct scheduler *s, struct worker *worker)
+{
+    ARRAY_EACH(worker->rows, row)
+    {
+        (*row)->laid_out = false;
+    }
+    worker->rows.count = 0;
+    worker->racks.count = 0;
+    worker->layout_stale = true;
+    worker->located = false;
+    worker_unsettle(s, worker, true);
+}
+
+static void add_columns(struct scheduler *s, struct worker *worker, const json_t *amounts)
+{
+    uint32_t before = worker->columns.count;
+    JX_EACH_KEY (amounts, name, value) {
+        if (json_integer_value(value) > 0 && worker->columns.count < MAX_COLUMNS) {
+            const struct symbol *resource = symbol_of(&s->symbols, name);
+            if (worker_column(worker, resource) < 0) {
+                ARRAY_ADD(worker->columns, (struct column){resource});
+            }
+        }
+    }
+    if (worker->columns.count == before) {
+        return;
+    }
+    spoil_layout(s, worker);
+    MAP_EACH (&worker->nodes, at) {
+        struct node *node = at.value;
+        node->levels = xreallocarray(node->levels, worker->columns.count, sizeof(*node->levels));
+        memset(node->levels + before, 0, (worker->columns.count - before) * sizeof(*node->levels));
+    }
+}
+
+void worker_add_room(struct scheduler *s, struct worker *worker, struct node *node, int column,
+                     int64_t amount)
+{
+    struct level *level = &node->levels[column];
+    level->room += amount;
+    if (!node->laid_out) {
+        return;
+    }
+    worker->columns.at[column].room += amount;
+    if (amount > 0) {
+        int64_t *most = &worker->racks.at[node->rack].most_room[column];
+        *most = GREATER(*most, level->room);
+        worker->room_edition = worker->probing ? worker->room_edition : next_serial(s);
+    }
+}
+
+static int64_t amount_in(const json_t *amounts, const struct column *column)
+{
+    int64_t amount = json_integer_value(json_object_get(amounts, column->resource->text));
+    return LESSER(GREATER(amount, 0), MAX_NODE_AMOUNT);
+}
+
+static void set_level(struct scheduler *s, struct worker *worker, struct node *node, int column,
+                      int64_t allocatable, int64_t available)
+{
+    struct level *level = &node->levels[column];
+    int64_t gain = available - level->free;
+    if (allocatable != level->allocatable) {
+        spoil_layout(s, worker);
+    } else if (!gain) {
+        return;
+    }
+    worker->columns.at[column].in_use += allocatable - level->allocatable - gain;
+    level->allocatable = allocatable;
+    level->free = available;
+    worker_add_room(s, worker, node, column, gain);
+    worker->located = false;
+    worker->overdrawn |= level->promised > available;
+    if (gain > 0 || worker->overdrawn) {
+        worker_unsettle(s, worker, gain > 0);
+    }
+}
+
+static void set_amounts(struct scheduler *s, struct worker *worker, struct node *node, const json_t *given)
+{
+    const json_t *allocatable = json_object_get(given, "allocatable");
+    const json_t *available = json_object_get(given, "free");
+    add_columns(s, worker, allocatable);
+    add_columns(s, worker, available);
+    node->free_known |= available != NULL;
+    for (int i = 0; i < (int)worker->columns.count; i++) {
+        const struct column *column = &worker->columns.at[i];
+        int64_t whole = allocatable ? amount_in(allocatable, column) : node->levels[i].allocatable;
+        int64_t last_free = node->free_known ? node->levels[i].free : whole;
+        set_level(s, worker, node, i, whole, available ? amount_in(available, column) : last_free);
+    }
+}
+
+/* Returns whether they changed. */
+static bool set_labels_and_taints(struct scheduler *s, struct node *node, const json_t *given)
+{
+    json_t *labels = json_object_get(given, "labels");
+    const json_t *taints = json_object_get(given, "taints");
+    if (node->pool && !labels && !taints) {
+        return false;
+    }
+    const json_t *old = node->pool ? node->pool->json : NULL;
+    bool changed =
+        labels && text_replace(&node->hostname, json_string_value(json_object_get(labels, HOSTNAME_LABEL)));
+    json_auto_t *shared = labels ? json_copy(labels) : jx_ref(jx_get(old, "labels"));
+    json_auto_t *pool = json_object();
+    json_object_del(shared, HOSTNAME_LABEL);
+    document_field(pool, "labels", shared);
+    document_field(pool, "taints", taints ? taints : jx_get(old, "taints"));
+    struct document *interned = document_intern(&s->documents, pool);
+    changed |= interned != node->pool;
+    document_unref(&s->documents, node->pool);
+    node->pool = interned;
+    return changed;
+}
+
+static void remove_node(struct scheduler *s, struct worker *worker, struct node *node)
+{
+    spoil_layout(s, worker);
+    for (uint32_t i = 0; i < worker->columns.count; i++) {
+        worker->columns.at[i].in_use -= node->levels[i].allocatable - node->levels[i].free;
+    }
+    map_remove(&worker->nodes, node->name);
+    document_unref(&s->documents, node->pool);
+    free(node->hostname);
+    free(node->levels);
+    free(node);
+}
+
+static void evacuate_if_seated(struct scheduler *s, struct worker *worker, const struct node *node)
+{
+    int slots = worker_column(worker, s->pods);
+    if (slots >= 0 && node->levels[slots].room != node->levels[slots].free) {
+        promises_evacuate(s, worker, node);
+    }
+}
+
+void scheduler_set_node(struct scheduler *s, const char *worker_name, const char *name, const json_t *given)
+{
+    struct worker *worker = worker_ref_named(s, worker_name);
+    struct node *node = map_get(&worker->nodes, name);
+    if (given && !node) {
+        node = NEW(struct node);
+        node->name = map_put(&worker->nodes, name, node);
+        node->levels = xcalloc(worker->columns.count, sizeof(*node->levels));
+        node->schedulable = true;
+    }
+    if (given) {
+        const json_t *flag = json_object_get(given, "schedulable");
+        bool schedulable = flag ? json_is_true(flag) : node->schedulable;
+        if (set_labels_and_taints(s, node, given) || schedulable != node->schedulable) {
+            evacuate_if_seated(s, worker, node);
+            spoil_layout(s, worker);
+        }
+        node->schedulable = schedulable;
+        set_amounts(s, worker, node, given);
+    } else if (node) {
+        evacuate_if_seated(s, worker, node);
+        remove_node(s, worker, node);
+    }
+    worker_unref(s, worker);
+}
+
+void scheduler_clear_nodes(struct scheduler *s, const char *name)
+{
+    struct worker *worker = worker_ref_named(s, name);
+    promises_evacuate(s, worker, NULL);
+    MAP_EACH (&worker->nodes, at) {
+        remove_node(s, worker, at.value);
+    }
+    worker->columns.count = 0;
+    worker_unref(s, worker);
+}
+
+void workers_forget_all(struct scheduler *s)
+{
+    MAP_EACH (&s->workers, at) {
+        scheduler_clear_nodes(s, at.key);
+        scheduler_set_worker(s, at.key, NULL);
+    }
+    promises_settle(s, UINT64_MAX);
+}
+
+/* Plain nodes fill first, so that those with devices keep their CPU for pods that need the devices. */
+static int by_filling_order(const void *left, const void *right)
+{
+    const struct node *a = *(struct node *const *)left;
+    const struct node *b = *(struct node *const *)right;
+    if (a->kinds != b->kinds) {
+        return COMPARE(a->kinds, b->kinds);
+    }
+    return a->pool == b->pool ? strcmp(a->name, b->name) : strcmp(a->pool->text, b->pool->text);
+}
+
+static void fill_rows(struct worker *worker)
+{
+    MAP_EACH (&worker->nodes, at) {
+        struct node *node = at.value;
+        node->kinds = 0;
+        for (uint32_t i = 0; i < worker->columns.count; i++) {
+            node->kinds += node->levels[i].allocatable > 0;
+        }
+        if (node->schedulable) {
+            ARRAY_ADD(worker->rows, node);
+        }
+    }
+    ARRAY_SORT(worker->rows, by_filling_order);
+    struct rack *rack = NULL;
+    for (uint32_t i = 0; i < worker->rows.count; i++) {
+        struct node *node = worker->rows.at[i];
+        if (!rack || rack->count == RACK_SIZE || rack->pool_id != node->pool->id) {
+            ARRAY_ADD(worker->racks, (struct rack){.first = i, .pool_id = node->pool->id});
+            rack = &worker->racks.at[worker->racks.count - 1];
+        }
+        rack->count++;
+        node->rack = worker->racks.count - 1;
+        node->position = i;
+        node->laid_out = true;
+    }
+}
+
+void worker_lay_out(struct scheduler *s, struct worker *worker)
+{
+    fill_rows(worker);
+    size_t width = worker->columns.count;
+    free(worker->rack_amounts);
+    worker->rack_amounts = xcalloc(2 * width * worker->racks.count, sizeof(int64_t));
+    for (size_t i = 0; i < worker->racks.count; i++) {
+        worker->racks.at[i].most_room = worker->rack_amounts + width * i;
+        worker->racks.at[i].most_allocatable = worker->rack_amounts + width * (worker->racks.count + i);
+    }
+    for (size_t i = 0; i < width; i++) {
+        worker->columns.at[i].room = 0;
+        ARRAY_EACH(worker->rows, row)
+        {
+            const struct level *level = &(*row)->levels[i];
+            struct rack *rack = &worker->racks.at[(*row)->rack];
+            rack->most_room[i] = GREATER(rack->most_room[i], level->room);
+            rack->most_allocatable[i] = GREATER(rack->most_allocatable[i], level->allocatable);
+            worker->columns.at[i].room += level->room;
+        }
+    }
+    worker->layout_stale = false;
+    worker->layout_edition = next_serial(s);
+    worker->room_edition = next_serial(s);
+    s->work += 40 * (uint64_t)worker->rows.count;
+}
