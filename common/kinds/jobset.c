@@ -76,7 +76,7 @@ static json_t *reclaimable(const json_t *job, const json_t *status, const json_t
         int64_t count = jx_int(jx_find(pod_sets, "name", name), "count", 0);
         if (done > 0 && done <= replicas && count >= replicas) {
             json_array_append_new(
-                freed, json_pack("{ss sI}", "name", name, "count", (json_int_t)(count / replicas * done)));
+                freed, json_pack("{ss sI}", "name", name, "count", (json_int_t)count / replicas * done));
         }
     }
     return json_array_size(freed) ? json_incref(freed) : NULL;

@@ -52,5 +52,6 @@ struct supplies {
     json_t *listed;  /* The keys of the listings that are done. */
 };
 
-void supply_pass(void *supplies, const char *key);
-void supply_free(void *supply);
+/* A reconcile_fn whose argument is the struct supplies. */
+void supply_pass(void *arg, const char *key);
+void supply_free(void *arg);
