@@ -120,7 +120,7 @@ bool credentials_in_file(const json_t *cluster)
 }
 
 /* `what` is "Secret ns/name" or the like. */
-static json_t *look_up(const struct cache *cache, const char *key, const char *what, const char *reason,
+static json_t *look_up(struct cache *cache, const char *key, const char *what, const char *reason,
                        struct fault *fault)
 {
     json_t *object = cache_synced(cache) ? cache_get(cache, key) : NULL;
