@@ -6,6 +6,7 @@
 #include "manager/clusters/clusters.h"
 #include "manager/conversion/crd_keeper.h"
 #include "manager/dispatch/dispatch.h"
+#include "manager/hyperjob/hyperjobs.h"
 #include "manager/queues/queues.h"
 #include "manager/readapi/readapi.h"
 #include "manager/readapi/registration.h"
@@ -21,6 +22,7 @@ struct term {
     struct clusters *clusters;
     struct queues *queues;
     struct dispatch *dispatch;
+    struct hyperjobs *hyperjobs;
     struct readapi *readapi;
 };
 
@@ -82,6 +84,7 @@ struct term *term_new(const struct term_ground *ground)
                                .roster = term->roster,
                                .queues = term->queues};
     term->dispatch = dispatch_new(&env);
+    term->hyperjobs = hyperjobs_new(&env, term->dispatch);
     term->readapi = readapi_new(&env, term->dispatch);
     gateway_serve_users(ground->gateway, readapi_serve, term->readapi);
     gateway_serve_agents(ground->gateway, clusters_serve_agent, term->clusters);
@@ -97,6 +100,7 @@ void term_free(struct term *term)
     gateway_serve_users(term->ground->gateway, NULL, NULL);
     readapi_free(term->readapi);
     dispatch_free(term->dispatch);
+    hyperjobs_free(term->hyperjobs);
     queues_free(term->queues);
     clusters_free(term->clusters);
     roster_free(term->roster);

@@ -1,0 +1,174 @@
+#include "test/unit/parts/samples.h"
+
+#include "common/base/object.h"
+#include "manager/hyperjob/course.h"
+
+#define THREE ONE_JOB("replicas: 3", TASK("w", 1, 1))
+#define TWO_OF_THREE "minAvailable: 2, " THREE
+#define ALL_PLACED                                                                                           \
+    "{placements: {h-r-0: {attempt: a-0, worker: x}, h-r-1: {attempt: b-0, worker: y}, "                     \
+    "h-r-2: {attempt: c-0, worker: z}}}"
+
+struct scene {
+    struct hyperjob *hyperjob;
+    struct layout layout;
+    struct settings settings;
+    json_t *workloads;
+    json_t *observed;
+    json_t *record;
+    int64_t wall_ms;
+};
+
+static void scene_begin(struct scene *scene, const char *spec)
+{
+    *scene = (struct scene){
+        .hyperjob = sample_read(spec, NULL),
+        .settings.pods_ready = {.backoff_base_ms = 60000, .backoff_max_ms = 3600000},
+        .workloads = from_yaml("{h-r-0: {metadata: {uid: a}, status: {clusterName: x}}, "
+                               "h-r-1: {metadata: {uid: b}}, h-r-2: {metadata: {uid: c}}}"),
+        .observed = json_object(),
+        .record = from_yaml(ALL_PLACED),
+    };
+    scene->layout = layout_make(scene->hyperjob, NULL);
+}
+
+static void scene_end(struct scene *scene)
+{
+    layout_clear(&scene->layout);
+    hyperjob_free(scene->hyperjob);
+    json_decref(scene->workloads);
+    json_decref(scene->observed);
+    json_decref(scene->record);
+}
+#define AUTO_SCENE __attribute__((cleanup(scene_end))) struct scene
+
+/* Stores the next record, checks that nothing more follows from it, and returns the gate. */
+static struct gate advance(struct scene *scene)
+{
+    struct course_view view = {.layout = &scene->layout,
+                               .settings = &scene->settings,
+                               .record = scene->record,
+                               .workloads = scene->workloads,
+                               .observed = scene->observed,
+                               .wall_ms = scene->wall_ms};
+    json_t *next = course_advance(&view);
+    json_decref(scene->record);
+    view.record = scene->record = next;
+    json_auto_t *again = course_advance(&view);
+    assert_true(json_equal(again, next));
+    return course_gate(&view, again);
+}
+
+static void evict(struct scene *scene, const char *part, const char *reason)
+{
+    condition_set(jx_object(json_object_get(scene->workloads, part), "status"), "Evicted", true, reason,
+                  "why", 0);
+}
+
+static void release(struct scene *scene, const char *part)
+{
+    jx_set(json_object_get(scene->workloads, part), "status.schedulingStats",
+           from_yaml("{evictions: [{count: 1}]}"));
+}
+
+static const struct setback_case {
+    const char *name;
+    const char *spec;
+    const char *reason;
+    const char *withdrawal;
+    int backoffs;
+} setbacks[] = {
+    {"a part on a lost worker moves alone", THREE, "WorkerLost"},
+    {"a part on a drained worker moves alone", THREE, "WorkerDraining"},
+    {"a part that cannot start takes the others out", THREE, "StartDeadline", "BelowMinAvailable", 1},
+    {"unless they are enough", TWO_OF_THREE, "CopyRefused"},
+    {"a preempted part takes the others out, even if they are enough", TWO_OF_THREE, "Preempted",
+     "Preempted"},
+    {"so does a deactivated one", TWO_OF_THREE, "DeactivatedDueToAdmissionCheck", "PartEvicted"},
+};
+
+static void check_setback(void **state)
+{
+    const struct setback_case *c = *state;
+    /* The manager may first see the eviction when it is over. */
+    for (int late = 0; late <= 1; late++) {
+        AUTO_SCENE scene = {0};
+        scene_begin(&scene, c->spec);
+        evict(&scene, "h-r-1", c->reason);
+        if (late) {
+            release(&scene, "h-r-1");
+        }
+        assert_int_equal(advance(&scene).closed, c->withdrawal != NULL);
+        assert_true(text_is(jx_str(scene.record, "withdrawal.reason"), c->withdrawal));
+        assert_int_equal(jx_true(scene.record, "placements.h-r-0.withdraw"), c->withdrawal != NULL);
+        release(&scene, "h-r-1");
+        advance(&scene);
+        assert_null(jx_get(scene.record, "placements.h-r-1"));
+        assert_int_equal(jx_int(scene.record, "backoff.count", 0), c->backoffs);
+    }
+}
+
+static void the_gate_opens_when_all_have_left_and_the_backoff_is_over(UNUSED void **state)
+{
+    AUTO_SCENE scene = {0};
+    scene_begin(&scene, THREE);
+    evict(&scene, "h-r-0", "CopyRefused");
+    struct gate gate = advance(&scene);
+    assert_contains(gate.message, "Backing off until 1970-01-01T00:01:00Z. Part h-r-0 could not run");
+    scene.wall_ms = gate.opens_wall_ms;
+    for (size_t i = 0; i < scene.layout.count; i++) {
+        assert_true(advance(&scene).closed);
+        evict(&scene, scene.layout.parts[i].name, "BelowMinAvailable");
+        release(&scene, scene.layout.parts[i].name);
+    }
+    assert_false(advance(&scene).closed);
+    assert_false(course_under_way(scene.record));
+    assert_int_equal(jx_int(scene.record, "backoff.count", 0), 1);
+}
+
+static void a_result_is_final_and_counts_toward_the_minimum(UNUSED void **state)
+{
+    AUTO_SCENE scene = {0};
+    scene_begin(&scene, TWO_OF_THREE);
+    jx_set(scene.observed, "h-r-0", from_yaml("{state: {phase: Completed}, succeeded: 1, terminating: 1}"));
+    advance(&scene);
+    jx_set(scene.observed, "h-r-0.state.phase", jx_text("Failed"));
+    json_object_del(scene.workloads, "h-r-0");
+    evict(&scene, "h-r-1", "StartDeadline");
+    assert_false(advance(&scene).closed);
+    assert_json(
+        jx_get(scene.record, "results"),
+        "{h-r-0: {state: {phase: Completed, lastTransitionTime: '1970-01-01T00:00:00Z'}, succeeded: 1}}");
+    assert_json(jx_get(scene.record, "placements.h-r-0"), "{worker: x}");
+}
+
+static void a_placement_is_not_spent_on_a_new_workload(UNUSED void **state)
+{
+    AUTO_SCENE scene = {0};
+    scene_begin(&scene, TWO_OF_THREE);
+    jx_set(scene.workloads, "h-r-1.metadata.uid", jx_text("new"));
+    assert_null(course_placement(scene.record, "h-r-1", jx_get(scene.workloads, "h-r-1")));
+    advance(&scene);
+    assert_null(jx_get(scene.record, "placements.h-r-1"));
+}
+
+static void a_removed_part_is_no_setback(UNUSED void **state)
+{
+    AUTO_SCENE scene = {0};
+    scene_begin(&scene, ONE_JOB("replicas: 2", TASK("w", 1, 1)));
+    json_object_del(scene.workloads, "h-r-2");
+    assert_false(advance(&scene).closed);
+    assert_json(scene.record,
+                "{placements: {h-r-0: {attempt: a-0, worker: x}, h-r-1: {attempt: b-0, worker: y}}}");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_gate_opens_when_all_have_left_and_the_backoff_is_over),
+        cmocka_unit_test(a_result_is_final_and_counts_toward_the_minimum),
+        cmocka_unit_test(a_placement_is_not_spent_on_a_new_workload),
+        cmocka_unit_test(a_removed_part_is_no_setback),
+    };
+    return RUN_CASES(setbacks, check_setback) + cmocka_run_group_tests(tests, NULL, NULL);
+}
