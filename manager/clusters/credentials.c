@@ -1,11 +1,9 @@
 #include "manager/clusters/credentials.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
+#include "common/base/file.h"
 #include "common/store/cache.h"
 
 #define PROFILE_API "multicluster.x-k8s.io/v1alpha1"
@@ -145,27 +143,6 @@ static json_t *find_secret(const struct credentials *credentials, const char *na
     return encoded ? json_pack("{soss}", "what", jx_text(what), "kubeconfig", encoded) : NULL;
 }
 
-static bool read_file(const char *path, struct buffer *text, struct error *err)
-{
-    /* Opening a pipe would otherwise wait for its writer. */
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
-    if (file < 0) {
-        return error_set(err, ERROR_INVALID, "%s", strerror(errno));
-    }
-    struct stat about;
-    bool regular = fstat(file, &about) == 0 && S_ISREG(about.st_mode);
-    ssize_t got = 0;
-    char chunk[8192];
-    while (regular && text->length <= MAX_FILE_BYTES && (got = read(file, chunk, sizeof(chunk))) > 0) {
-        buffer_add(text, chunk, (size_t)got);
-    }
-    close(file);
-    if (!regular || got < 0 || text->length > MAX_FILE_BYTES) {
-        return error_set(err, ERROR_INVALID, "it is not a readable file of at most 1 MiB");
-    }
-    return true;
-}
-
 static json_t *find_file(const char *folder, const char *location, struct fault *fault)
 {
     if (!folder) {
@@ -185,13 +162,16 @@ static json_t *find_file(const char *folder, const char *location, struct fault 
                   location, folder);
         return NULL;
     }
-    AUTO_BUFFER text = {0};
-    struct error err = {0};
-    if (!read_file(real_path, &text, &err)) {
-        fault_set(fault, BAD_KUBECONFIG, "cannot read the kubeconfig %s: %s", location, err.message);
+    /* Reading a pipe would stall the loop. */
+    struct stat about;
+    bool regular = stat(real_path, &about) == 0 && S_ISREG(about.st_mode) && about.st_size <= MAX_FILE_BYTES;
+    size_t length = 0;
+    AUTO_FREE char *text = regular ? file_read(real_path, &length, NULL) : NULL;
+    if (!text) {
+        fault_set(fault, BAD_KUBECONFIG, "%s is not a readable file of at most 1 MiB", location);
         return NULL;
     }
-    AUTO_FREE char *encoded = base64_encode(buffer_text(&text), text.length);
+    AUTO_FREE char *encoded = base64_encode(text, length);
     return json_pack("{soss}", "what", jx_textf("file %s", location), "kubeconfig", encoded);
 }
 

@@ -13,8 +13,8 @@ static void explain_outage(struct link *link, const struct error *outage)
 {
     if (outage->code == ERROR_UNAUTHORIZED || outage->code == ERROR_FORBIDDEN) {
         fault_set(&link->fault, "AuthenticationFailed",
-                  "its API server does not accept the credentials in %s (%s): replace them with current ones",
-                  jx_str(link->credentials, "what"), outage->message);
+                  "%s: the credentials are refused, so replace them (%s)", jx_str(link->credentials, "what"),
+                  outage->message);
     } else {
         fault_set(
             &link->fault, "ClientConnectionFailed",

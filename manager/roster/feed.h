@@ -27,7 +27,7 @@ struct worker_link {
 
 /* Adds a worker, or replaces its link. */
 void roster_put(struct roster *roster, const char *name, const struct worker_link *link);
-/* Forgets all that was reported, because the name now stands for another cluster. */
+/* Forgets all that was reported, as when the name has come to stand for another cluster. */
 void roster_forget_reports(struct roster *roster, const char *name);
 
 enum report_source {

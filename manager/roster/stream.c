@@ -168,7 +168,12 @@ json_t *roster_report(struct roster *roster, const char *name, enum report_sourc
         return refuse(entry, source, &why, err);
     }
     json_auto_t *report = jx_parse(text, length, &why);
-    if (!report || !report_check(report, &why) || !records_fit(entry, report, length, &why)) {
+    if (!report || !report_check(report, &why)) {
+        return refuse(entry, source, &why, err);
+    }
+    if (!records_fit(entry, report, length, &why)) {
+        /* Otherwise no snapshot would fit beside what is held, even after the worker has shrunk. */
+        roster_forget_reports(roster, name);
         return refuse(entry, source, &why, err);
     }
 
