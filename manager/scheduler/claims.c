@@ -60,6 +60,18 @@ static bool reserve_binds(const struct lane *other, const struct lane *lane, int
                                          : job_goes_before(other->head, lane->head);
 }
 
+static void weigh_reserve(struct scheduler *s, const struct lane *lane, int sign)
+{
+    struct queue *queue = lane->source->queue;
+    ARRAY_EACH(lane->reserve, entry)
+    {
+        /* The queue may have changed since the lane's last turn. */
+        if (branch_cell(&queue->branch, entry->flavor, entry->resource)) {
+            queue_charge(s, queue, entry->flavor, entry->resource, entry->amount * sign);
+        }
+    }
+}
+
 void claims_weigh_for(struct scheduler *s, struct lane *lane, int level, int sign)
 {
     bool preempted = lane->claim.kind == CLAIM_FREED;
@@ -77,7 +89,7 @@ void claims_weigh_for(struct scheduler *s, struct lane *lane, int level, int sig
     ARRAY_EACH(s->reserving, other)
     {
         if (!preempted && reserve_binds(*other, lane, level)) {
-            queue_charge_all(s, (*other)->source->queue, &(*other)->reserve, -sign);
+            weigh_reserve(s, *other, -sign);
         }
         s->work++;
     }

@@ -208,15 +208,6 @@ static bool preempts_eagerly(const struct trial *trial)
            (!rules->preempting_tries_next || rules->prefers_preempting);
 }
 
-static bool fits_with(struct trial *trial, const int32_t *counts, struct plan *plan)
-{
-    struct grant *grant = counts ? assign_flavors(trial, trial->lane->head, counts, REACH_FREE, NULL) : NULL;
-    if (grant) {
-        plan_add(trial, plan, (struct part){trial->lane->head, grant, -1});
-    }
-    return counts ? grant != NULL : plan_lane(trial, plan);
-}
-
 static enum outcome try_counts(struct trial *trial, const int32_t *counts, struct plan *plan)
 {
     bool preempts = queue_may_preempt(trial->queue) && is_required(trial->lane);
@@ -226,7 +217,7 @@ static enum outcome try_counts(struct trial *trial, const int32_t *counts, struc
         }
         plan_discard(trial, plan);
     }
-    if (fits_with(trial, counts, plan)) {
+    if (plan_lane(trial, counts, plan)) {
         return OUTCOME_FITS;
     }
     if (preempts && preempt_plan(trial, counts, REACH_ANY, plan) &&
@@ -280,7 +271,7 @@ static enum outcome try_preemptor(struct trial *trial, struct plan *plan, bool *
     }
     /* It passed over flavors that it fits in, and must not go back to them now that it has evicted. */
     trial->flavors_of = preempts_eagerly(trial) ? claimed : NULL;
-    bool fits = fits_with(trial, counts, plan);
+    bool fits = plan_lane(trial, counts, plan);
     trial->flavors_of = NULL;
     if (fits) {
         return OUTCOME_FITS;

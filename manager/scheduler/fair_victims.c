@@ -40,15 +40,6 @@ static struct candidate *draw(struct branch *queue)
     return candidate;
 }
 
-static bool leads_to(const struct branch *branch, const struct queue *queue)
-{
-    const struct branch *step = &queue->branch;
-    while (step && step != branch) {
-        step = step->parent;
-    }
-    return step != NULL;
-}
-
 /* On equal shares a cohort goes first, and of two queues the one with the earlier candidate. */
 static bool wins_tie(const struct branch *a, const struct branch *b)
 {
@@ -68,7 +59,8 @@ static struct branch *greediest(const struct hunt *hunt, struct branch *branch)
     struct branch *best_queue = NULL;
     double best_share = 0;
     for (struct branch *child = branch->child; child; child = child->sibling, hunt->trial->s->work++) {
-        if (!child->candidates || !(branch_borrows(child, NULL) || leads_to(child, hunt->trial->queue))) {
+        if (!child->candidates ||
+            !(branch_borrows(child, NULL) || branch_is_under(&hunt->trial->queue->branch, child))) {
             continue;
         }
         double share = branch_share(child);

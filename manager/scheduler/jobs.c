@@ -214,6 +214,13 @@ static void apply(struct scheduler *s, struct job *job, struct update *update)
     if (text_replace(&job->uid, text_or(given->uid, "")) || job->blocked) {
         job->told = 0;
     }
+    if (job->holding && job->holding->evicted && !given->evicted) {
+        /* A preemptor may have been counting on it. */
+        ARRAY_EACH(s->claimants, claimant)
+        {
+            lane_wake(s, *claimant);
+        }
+    }
     if (job->holding) {
         job->holding->reserved_ms = given->reserved_wall_ms;
         job->holding->admitted = given->admitted;

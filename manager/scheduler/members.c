@@ -92,14 +92,7 @@ struct arrangement {
 
 static bool plan_member(struct trial *trial, struct job *job, struct plan *plan)
 {
-    if (job->shape->split_resource) {
-        return pieces_plan(trial, job, plan);
-    }
-    struct grant *grant = assign_flavors(trial, job, NULL, REACH_FREE, NULL);
-    if (grant) {
-        plan_add(trial, plan, (struct part){job, grant, -1});
-    }
-    return grant != NULL;
+    return job->shape->split_resource ? pieces_plan(trial, job, plan) : plan_job(trial, job, NULL, plan);
 }
 
 /* Leaves in the account why the first member that failed did. */

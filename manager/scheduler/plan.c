@@ -40,15 +40,17 @@ void plan_discard(const struct trial *trial, struct plan *plan)
     *plan = (struct plan){0};
 }
 
-bool plan_lane(struct trial *trial, struct plan *plan)
+bool plan_job(struct trial *trial, struct job *job, const int32_t *counts, struct plan *plan)
 {
-    if (trial->lane->group) {
-        return members_plan(trial, plan, false);
-    }
-    struct job *job = trial->lane->head;
-    struct grant *grant = assign_flavors(trial, job, NULL, REACH_FREE, NULL);
+    struct grant *grant = assign_flavors(trial, job, counts, REACH_FREE, NULL);
     if (grant) {
         plan_add(trial, plan, (struct part){job, grant, -1});
     }
     return grant != NULL;
+}
+
+bool plan_lane(struct trial *trial, const int32_t *counts, struct plan *plan)
+{
+    return trial->lane->group ? members_plan(trial, plan, false)
+                              : plan_job(trial, trial->lane->head, counts, plan);
 }

@@ -15,6 +15,22 @@ struct cell *branch_cell(const struct branch *branch, const struct symbol *flavo
     return NULL;
 }
 
+bool branch_is_under(const struct branch *branch, const struct branch *cohort)
+{
+    while (branch && branch != cohort) {
+        branch = branch->parent;
+    }
+    return branch != NULL;
+}
+
+const struct branch *branch_side(const struct branch *branch, const struct branch *other)
+{
+    while (!branch_is_under(other, branch->parent)) {
+        branch = branch->parent;
+    }
+    return branch;
+}
+
 static wide kept_unused(const struct cell *cell)
 {
     return GREATER(cell->kept - cell->used, 0);

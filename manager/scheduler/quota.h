@@ -138,6 +138,10 @@ bool forest_has_cycle(const struct scheduler *s, const char *cohort);
 
 struct cell *branch_cell(const struct branch *branch, const struct symbol *flavor,
                          const struct symbol *resource);
+/* A branch is under itself. */
+bool branch_is_under(const struct branch *branch, const struct branch *cohort);
+/* For two queues of one tree: the child of their lowest common cohort on the side of `branch`. */
+const struct branch *branch_side(const struct branch *branch, const struct branch *other);
 /* Adds to a queue's usage, or with a negative amount takes from it. */
 void queue_charge(struct scheduler *s, struct queue *queue, const struct symbol *flavor,
                   const struct symbol *resource, wide amount);

@@ -10,7 +10,7 @@ struct scheduler;
 struct scheduler_options {
     bool fair_sharing;
     const json_t *preemption_strategies; /* Names; NULL for both. */
-    int64_t starvation_ms;               /* How long a job waits for room before room is held for it. */
+    int64_t starvation_ms; /* How long a job lacks room before room is held for it; 0 for never. */
 };
 
 struct scheduler *scheduler_new(const struct scheduler_options *options);
@@ -138,7 +138,8 @@ void scheduler_set_group(struct scheduler *scheduler, const char *name, const st
  *     Victims count as evicted, and what they free is held for the preemptor.
  * {"type": "wait", "key", "message", "cause"}
  *     Given once per cause. The cause is a short text that changes when the kind of obstacle does, but not
- *     when only the amounts free do; the message has the amounts.
+ *     when only the amounts free do; the message has the amounts. A change from one shortage to
+ *     another is given once it has lasted five seconds.
  * {"type": "busy"}
  *     Nothing yet; call again. */
 json_t *scheduler_next(struct scheduler *scheduler, int64_t wall_ms);

@@ -40,7 +40,7 @@ static uint32_t hold_on_marked(struct trial *trial, uint32_t times)
     uint32_t done = 0;
     lift_marked(trial, true);
     for (struct plan plan = {0}; done < times; done++) {
-        bool found = trial->lane->group ? members_plan(trial, &plan, true) : plan_lane(trial, &plan);
+        bool found = trial->lane->group ? members_plan(trial, &plan, true) : plan_lane(trial, NULL, &plan);
         ARRAY_EACH(plan.parts, part)
         {
             grant_set_charged(trial->s, part->grant, false);

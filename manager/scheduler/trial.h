@@ -118,8 +118,10 @@ void plan_add(const struct trial *trial, struct plan *plan, struct part part);
 /* Undoes all but the first `keep` parts. */
 void plan_truncate(const struct trial *trial, struct plan *plan, uint32_t keep);
 void plan_discard(const struct trial *trial, struct plan *plan);
-/* Plans for the lane's head, or its group, with what is unused. */
-bool plan_lane(struct trial *trial, struct plan *plan);
+/* These plan with what is unused. The counts are as for assign_flavors(). */
+bool plan_job(struct trial *trial, struct job *job, const int32_t *counts, struct plan *plan);
+/* For the lane's head, or its group. */
+bool plan_lane(struct trial *trial, const int32_t *counts, struct plan *plan);
 
 /* Groups. */
 
@@ -179,8 +181,7 @@ bool hunt_in_scope(const struct hunt *hunt, const struct candidate *candidate, b
 /* Adds a victim; returns whether that was seen to be enough. */
 bool hunt_take(struct hunt *hunt, const struct candidate *candidate, const char *reason, bool may_borrow);
 void hunt_add_demand(const struct hunt *hunt, int sign);
-/* The child of the lowest common cohort on the side of `branch`. */
-const struct branch *branch_side(const struct branch *branch, const struct branch *other);
+
 void hunt_take_fairly(struct hunt *hunt);
 
 /* Finds the victims, and the worker, that let this proposal start. */

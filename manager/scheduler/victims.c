@@ -18,22 +18,6 @@ bool hunt_may_evict(const struct job *job, const struct job *victim)
            policy_allows(other == queue ? queue->rules.within : queue->rules.reclaim, job, victim);
 }
 
-static bool is_under(const struct branch *branch, const struct branch *cohort)
-{
-    while (branch && branch != cohort) {
-        branch = branch->parent;
-    }
-    return branch != NULL;
-}
-
-const struct branch *branch_side(const struct branch *branch, const struct branch *other)
-{
-    while (!is_under(other, branch->parent)) {
-        branch = branch->parent;
-    }
-    return branch;
-}
-
 /* A job that only wants a worker has its demand counted already. */
 static wide still_needed(const struct hunt *hunt, const struct tally_entry *entry)
 {
@@ -229,7 +213,7 @@ bool hunt_in_scope(const struct hunt *hunt, const struct candidate *candidate, b
 static bool still_borrows(const struct hunt *hunt, const struct candidate *candidate)
 {
     const struct branch *branch = &candidate->holding->grant->queue->branch;
-    for (; !is_under(&hunt->trial->queue->branch, branch); branch = branch->parent) {
+    for (; !branch_is_under(&hunt->trial->queue->branch, branch); branch = branch->parent) {
         if (!branch_borrows(branch, &hunt->contested)) {
             return false;
         }

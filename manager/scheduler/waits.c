@@ -73,12 +73,14 @@ void waits_record(struct scheduler *s, struct lane *lane, const struct account *
 void waits_mark_behind(struct scheduler *s, struct queue *queue)
 {
     const struct lane *first = queue_first_lane(queue);
-    for (struct lane *lane = ORDERED_NEXT(first, struct lane, in_line); lane;
-         lane = ORDERED_NEXT(lane, struct lane, in_line)) {
+    struct lane *next = ORDERED_NEXT(first, struct lane, in_line);
+    for (struct lane *lane = next; lane; lane = next) {
+        next = ORDERED_NEXT(lane, struct lane, in_line);
         struct account why = {0};
         struct trial trial = trial_of(s, lane, &why);
-        if (!lane->behind && !lane->parked && !decide_may_try(&trial)) {
-            /* It has a better reason, and will find that when it leaves the line. */
+        if (!lane->parked && !decide_may_try(&trial)) {
+            /* It has a reason of its own, for which this sets it aside. */
+            (void)decide_lane(s, lane, 0);
             continue;
         }
         if (!lane->behind) {
@@ -135,7 +137,7 @@ static void account_for(struct scheduler *s, const struct job *job, struct accou
     }
     int level = s->reserving.count ? assign_estimate(s, lane, NULL, NULL) : 0;
     claims_weigh_for(s, lane, level, -1);
-    if (plan_lane(&trial, &plan)) {
+    if (plan_lane(&trial, NULL, &plan)) {
         account_reset(why);
         account_note(why, 0, "waits for its turn");
     } else if (trial.queue->dispatches && !why->lacks_worker) {

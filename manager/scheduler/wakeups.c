@@ -106,9 +106,15 @@ static bool concerns(struct scheduler *s, const struct lane *lane, unsigned even
     if (events != EVENT_ROOM) {
         return events != 0;
     }
-    /* What is held or could be preempted is not room, yet counts for these. */
-    return lane->group || s->claimants.count || queue_may_preempt(lane->source->queue) ||
-           fits_new_room(s, lane->head->shape);
+    /* What is held for a later job or could be preempted is not room, yet counts for this one. */
+    ARRAY_EACH(s->wakeups.grown, worker)
+    {
+        const struct lane *holder = (*worker)->holder;
+        if (holder && !job_goes_before(holder->head, lane->head)) {
+            return true;
+        }
+    }
+    return lane->group || queue_may_preempt(lane->source->queue) || fits_new_room(s, lane->head->shape);
 }
 
 static void forget_grown(struct scheduler *s)

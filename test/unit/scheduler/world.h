@@ -1,0 +1,61 @@
+/* A scheduler with a pretend fleet around it, driven by scripts. Steps end with ";". Each is a verb, a name,
+ * and the inside of a YAML flow map. Amounts are {cpu, gpu, mem} in whole CPUs, GPUs and bytes.
+ *
+ *   options    fair, strategies, starvation             first, and with no name
+ *   flavor F   its spec
+ *   cohort C   quota, and its spec                       quota: {F: {cpu: 4 or [nominal, borrowing,
+ * lending]}} queue Q    quota or groups, workers, policy, later, inactive, and its spec ns N       its labels
+ *   worker W   nodes, amounts, unknown, unavailable, abilities, elastic; makes nodes W0, W1, ...
+ *   node N     worker, amounts, slots, used, labels, taints, schedulable
+ *   group G    members, min, max, used
+ *   job J      queue, ns, priority, at, pins, needs, avoid, disfavour, blocked, group, split, and one pod set
+ *              or `sets`: name, amounts, pods, min, reclaimable, spec, flavors, stretches, once
+ *   edit J     the same; changes those fields and puts the job again
+ *   drop KIND NAME
+ *   bind J     nodes?, quietly?                          binds its pods; quietly does not say where
+ *   finish J...   requeue J...   advance MS   restart
+ *
+ * and these check:
+ *
+ *   expect TRACE     all decisions but waits: `J` or `J@W`, then `:F` if the flavor is not "f", then `*N`
+ *                    for a piece or part; `+` joins a group; `J!V,V` preempts; `-` is nothing
+ *   says J TEXT      the last message given to J contains the text
+ *   reason J REASON  why J was last preempted
+ *   waits N          how many waits were given since the last such line
+ */
+#pragma once
+
+#include "test/unit/check.h"
+
+#include "manager/scheduler/scheduler.h"
+
+#define GPU "example.com/gpu"
+
+struct world {
+    struct scheduler *scheduler;
+    int64_t wall_ms;
+    int64_t waits;
+    json_t *options;
+    json_t *setup; /* The lines that a restart repeats, by verb and name. */
+    json_t *nodes; /* By name: {"worker", "allocatable", "free"}. */
+    json_t *jobs;  /* By key: the fields it was given, and "admission", "worker", "evicted", "bindings". */
+    json_t *said;  /* By key. */
+    struct buffer trace;
+};
+
+void world_start(struct world *world);
+void world_end(struct world *world);
+void world_do(struct world *world, const char *format, ...) PRINTF_LIKE(2);
+/* Takes one decision and carries it out; NULL if there is none. A new reference. */
+json_t *world_step(struct world *world);
+/* What one pod of a set takes, `pods` aside. A new reference. */
+json_t *world_amounts(const json_t *fields);
+/* A job's pod sets, as a new array. */
+json_t *world_sets(const json_t *job);
+
+struct script {
+    const char *name;
+    const char *lines;
+};
+/* For RUN_CASES. */
+void run_script(void **state);
