@@ -1,6 +1,4 @@
 davit_subdirectories()
 
-if(TARGET davit_scheduler)
-  add_executable(davit-manager main.c)
-  target_link_libraries(davit-manager davit_runtime)
-endif()
+add_executable(davit-manager main.c)
+target_link_libraries(davit-manager davit_runtime)

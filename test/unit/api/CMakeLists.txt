@@ -1,1 +1,1 @@
-davit_unit_tests(davit_api)
+davit_unit_tests(davit_api observer_support)

@@ -1,1 +1,1 @@
-davit_unit_tests(davit_kube net_support)
+davit_unit_tests(davit_kube net_support observer_support)
