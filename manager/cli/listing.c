@@ -1,0 +1,100 @@
+#include "manager/cli/listing.h"
+
+static void print_name(const json_t *view)
+{
+    AUTO_FREE char *title = jx_get(view, "job") ? job_title(view) : xstrdup(object_name(view));
+    print_line("%s", title);
+}
+
+bool listing_print_data(const struct cli *cli, const json_t *value)
+{
+    if (text_is(cli->output, "json")) {
+        json_dumpf(value, stdout, JSON_INDENT(4));
+        print_blank();
+    } else if (text_is(cli->output, "yaml")) {
+        AUTO_FREE char *text = format_yaml(value);
+        (void)fputs(text, stdout);
+    } else if (!text_is(cli->output, "name")) {
+        return false;
+    } else if (!jx_get(value, "items")) {
+        print_name(value);
+    } else {
+        JX_EACH (jx_get(value, "items"), item) {
+            print_name(item);
+        }
+    }
+    return true;
+}
+
+static void print_table(const struct cli *cli, const struct listing *listing, const json_t *items)
+{
+    bool wide = text_is(cli->output, "wide");
+    bool all = listing->namespaced && !cli->namespace;
+    AUTO_FREE char *headings =
+        xasprintf("%s,%s,%s", all ? "NAMESPACE" : "", listing->headings, wide ? listing->wide_headings : "");
+    struct table table = {0};
+    table_head(&table, headings);
+    JX_EACH (items, item) {
+        if (all) {
+            table_text(&table, object_namespace(item));
+        }
+        listing->row(cli, &table, item, wide);
+        table_end_row(&table);
+    }
+    table_print(&table);
+}
+
+bool listing_run(const struct cli *cli, const struct listing *listing, struct error *err)
+{
+    const char *namespace = listing->namespaced ? cli->namespace : NULL;
+    const char *name = cli_argument(cli, 0);
+    if (name && listing->namespaced && !namespace) {
+        return error_set(err, ERROR_INVALID, "a name needs one namespace: use -n instead of -A");
+    }
+    json_auto_t *answer = remote_view(cli->manager, listing->resource, namespace, name, err);
+    if (!answer) {
+        return false;
+    }
+    json_auto_t *items = name ? json_pack("[O]", answer) : json_array();
+    JX_EACH (jx_get(answer, "items"), item) {
+        if (!listing->keep || listing->keep(item)) {
+            json_array_append(items, item);
+        }
+    }
+    jx_set(answer, "items", name ? NULL : json_incref(items));
+    if (listing_print_data(cli, answer)) {
+        return true;
+    }
+    if (json_array_size(items)) {
+        print_table(cli, listing, items);
+    } else if (namespace) {
+        print_note("No resources found in %s namespace.", namespace);
+    } else {
+        print_note("No resources found");
+    }
+    return true;
+}
+
+void table_age(const struct cli *cli, struct table *table, const json_t *object)
+{
+    int64_t created_ms = timestamp_parse(jx_str(object, "metadata.creationTimestamp"));
+    table_text(table, created_ms ? format_age((clock_wall_ms(loop_clock(cli->loop)) - created_ms) / 1000).text
+                                 : NULL);
+}
+
+void table_room(struct table *table, const json_t *worker, const char *resource)
+{
+    if (!jx_get(worker, "total")) {
+        table_text(table, NULL);
+        return;
+    }
+    table_cell(table, "%s/%s",
+               format_amount(resource, resources_amount(jx_get(worker, "free"), resource)).text,
+               format_amount(resource, resources_amount(jx_get(worker, "total"), resource)).text);
+}
+
+void table_report_age(struct table *table, const json_t *worker)
+{
+    int64_t seconds = jx_int(worker, "reportAgeSeconds", -1);
+    table_cell(table, "%s%s", seconds < 0 ? "never" : format_age(seconds).text, seconds < 0 ? "" : " ago");
+}

@@ -1,0 +1,41 @@
+#include "manager/cli/membership.h"
+
+#include "manager/cli/print.h"
+
+struct remote *worker_open(const struct cli *cli, const struct worker_access *access, struct error *err)
+{
+    struct remote *worker = remote_open(cli->loop, text_or(access->kubeconfig, cli->kubeconfig),
+                                        access->context, cli->request_timeout_ms, err);
+    if (!worker) {
+        error_wrap(err, "the worker's kubeconfig");
+    }
+    return worker;
+}
+
+char *worker_identity(struct remote *worker, struct error *err)
+{
+    json_auto_t *namespace = remote_get(worker, "v1", "namespaces", NULL, "kube-system", err);
+    if (!namespace) {
+        error_wrap(err, "the worker");
+        return NULL;
+    }
+    return xstrdup(object_uid(namespace));
+}
+
+const char *registered_identity(const json_t *cluster)
+{
+    const char *identity = jx_str(condition_find(jx_get(cluster, "status"), CONDITION_IDENTITY), "message");
+    return text_starts(identity, "address-") ? NULL : identity;
+}
+
+bool made_by_join(const json_t *object)
+{
+    return text_is(object_label(object, LABEL_MADE_BY), MADE_BY_JOIN);
+}
+
+void report_object(const char *place, const json_t *object, const char *happened)
+{
+    AUTO_FREE char *kind = text_lower(jx_str(object, "kind"));
+    print_line("%s: %s/%s %s", place, kind, object_name(object), happened);
+    print_flush();
+}
