@@ -108,6 +108,12 @@ static void narrow_to_namespaces(json_t *webhook, const char *relation, const js
     }
 }
 
+static void fail_open(json_t *webhook)
+{
+    jx_set(webhook, "failurePolicy", json_string("Ignore"));
+    jx_set(webhook, "timeoutSeconds", json_integer(OPEN_TIMEOUT_SECONDS));
+}
+
 static json_t *configuration(const char *kind, json_t *webhooks)
 {
     return json_pack("{ss ss s{ss} sO}", "apiVersion", WEBHOOK_API, "kind", kind, "metadata", "name",
@@ -127,8 +133,7 @@ json_t *webhook_config_mutating(const struct settings *settings, const struct we
     json_t *others = add_webhook(webhooks, settings, target, "other-jobs", REVIEW_OTHER_JOB, rules);
     narrow_to_jobs(others, asks, false);
     narrow_to_namespaces(others, "NotIn", defaulted_namespaces);
-    jx_set(others, "failurePolicy", json_string("Ignore"));
-    jx_set(others, "timeoutSeconds", json_integer(OPEN_TIMEOUT_SECONDS));
+    fail_open(others);
     if (json_array_size(defaulted_namespaces)) {
         json_t *defaulted =
             add_webhook(webhooks, settings, target, "default-queue-jobs", REVIEW_OTHER_JOB, rules);
@@ -148,7 +153,13 @@ json_t *webhook_config_validating(const struct settings *settings, const struct 
     json_auto_t *rules = json_array();
     add_rule(rules, KUEUE_API,
              "admissionchecks,clusterqueues,cohorts,localqueues,multikueueclusters,multikueueconfigs,"
-             "resourceflavors,workloadpriorityclasses,workloads,workloads/status");
-    add_webhook(webhooks, settings, target, "queues", REVIEW_VALIDATION, rules);
+             "resourceflavors,workloadpriorityclasses");
+    /* An invalid queue object is made inactive, so an operator can go on working while no manager is up. */
+    fail_open(add_webhook(webhooks, settings, target, "queues", REVIEW_VALIDATION, rules));
+
+    /* A forged admission would be believed. */
+    json_auto_t *workload_rules = json_array();
+    add_rule(workload_rules, KUEUE_API, "workloads,workloads/status");
+    add_webhook(webhooks, settings, target, "workloads", REVIEW_VALIDATION, workload_rules);
     return configuration("ValidatingWebhookConfiguration", webhooks);
 }
