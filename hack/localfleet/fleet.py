@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Optional, Sequence
 
-from . import pki
+from . import etcd, pki
 from .cluster import Cluster, ClusterSpec, FleetError
 from .processes import Workspace, free_port
 
@@ -45,7 +45,7 @@ class Fleet:
             placed = [replace(spec, port=free_port(), kubelet_port=free_port()) for spec in specs]
             (workspace.directory / MANIFEST).write_text(json.dumps([asdict(spec) for spec in placed]))
             fleet = Fleet(workspace, kept=False)
-            etcd_url = _start_etcd(workspace)
+            etcd_url = etcd.start(workspace)
             for cluster in fleet.clusters.values():
                 cluster.begin_start(etcd_url)
             for cluster in fleet.clusters.values():
@@ -83,18 +83,3 @@ def _write_credentials(directory: Path) -> None:
     pki.issue(directory / "front-proxy", "/CN=front-proxy",
               pki.issue(directory / "front-proxy-ca", "/CN=front-proxy-ca"))
     (directory / "tokens.csv").write_text(f"{secrets.token_hex(16)},admin,admin,system:masters\n")
-
-
-def _start_etcd(workspace: Workspace) -> str:
-    """It asks for a client certificate, since other users of this machine can reach loopback too."""
-    directory = workspace.directory
-    ca = pki.issue(directory / "etcd-ca", "/CN=etcd-ca")
-    pair = pki.issue(directory / "etcd", "/CN=etcd", ca)
-    url, peer = f"https://127.0.0.1:{free_port()}", f"https://127.0.0.1:{free_port()}"
-    tls = [f"--{side}{flag}" for side in ("", "peer-") for flag in (
-        f"cert-file={pair.cert}", f"key-file={pair.key}", f"trusted-ca-file={ca.cert}", "client-cert-auth")]
-    workspace.process("etcd").start([
-        "etcd", f"--data-dir={directory / 'etcd'}", f"--listen-client-urls={url}", f"--advertise-client-urls={url}",
-        f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}", f"--initial-cluster=default={peer}",
-        "--unsafe-no-fsync", "--enable-grpc-gateway=false", *tls], {"ETCD_UNSUPPORTED_ARCH": "arm64"})
-    return url

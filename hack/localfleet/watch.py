@@ -30,6 +30,10 @@ class Watch:
         if stream := self._socket:
             hang_up(stream)
 
+    @property
+    def empty(self) -> bool:
+        return not self._known
+
     def caught_up(self) -> bool:
         """Whether everything that a fresh list shows has been delivered."""
         items = self._client.list(self._kind, self._namespace, self._labels, self._fields, metadata_only=True)

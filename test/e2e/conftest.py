@@ -33,7 +33,7 @@ def fleet():
 
 @pytest.fixture(scope="session")
 def ledger(fleet):
-    book = Ledger()
+    book = Ledger(fleet)
     for cluster in fleet.clusters.values():
         book.follow(cluster, kinds.JOB)
         book.follow(cluster, kinds.POD)

@@ -1,12 +1,14 @@
 """Takes a test's objects away again, and checks that Davit leaves nothing behind."""
 
 import contextlib
+import itertools
 import re
 from typing import Iterable
 
 from localfleet import kinds
 from localfleet.client import NotFound
 from localfleet.cluster import Cluster
+from localfleet.etcd import Census
 from localfleet.installation import DEFAULT_NAMESPACE
 from localfleet.kinds import Json, Kind
 from localfleet.waiting import eventually
@@ -51,6 +53,8 @@ class Cleaner:
 
     def __init__(self, manager: Cluster, workers: list[Cluster], ledger: Ledger) -> None:
         self._manager, self._workers, self._clusters, self._ledger = manager, workers, [manager, *workers], ledger
+        self._census = Census(manager.directory)
+        self._first_revision = int(manager.listing(kinds.CRON_JOB)["metadata"]["resourceVersion"])
         self._origin = manager.get(kinds.NAMESPACE, "kube-system")["metadata"]["uid"]
         self._lasting = {self._key(*each) for each in find(self._clusters, OBSTACLES + SURROUNDINGS) + self._secrets()}
         self._lasting |= {(manager, kind, name) for kind in (kinds.MULTIKUEUE_CLUSTER, kinds.SECRET)
@@ -62,6 +66,15 @@ class Cleaner:
     def _key(cluster: Cluster, obj: Json) -> tuple[Cluster, Kind, str]:
         return cluster, Kind.of(obj), obj["metadata"]["name"]
 
+    def _search(self, collections: list[tuple[Cluster, Kind]], labels: str = "", created_since: int = 0) -> Found:
+        """Lists only those that etcd says are not empty, which is few."""
+        occupied = self._census.occupied([(cluster.name, kind) for cluster, kind in collections], created_since)
+        return [each for cluster, kind in itertools.compress(collections, occupied)
+                for each in find([cluster], [kind], labels)]
+
+    def _find(self, clusters: Iterable[Cluster], wanted: Iterable[Kind], labels: str = "", new: bool = False) -> Found:
+        return self._search(list(itertools.product(clusters, wanted)), labels, self._first_revision if new else 0)
+
     def _added(self, found: Found) -> Found:
         return [each for each in found if self._key(*each) not in self._lasting]
 
@@ -70,24 +83,24 @@ class Cleaner:
 
     def _work(self, labels: str = "") -> Found:
         """Jobs of every kind, Pods and PodGroups."""
-        return [each for cluster in self._clusters
-                for each in find([cluster], [*self._ledger.followed(cluster), *POD_GROUPS], labels)]
+        return self._search([(cluster, kind) for cluster in self._clusters
+                             for kind in [*self._ledger.followed(cluster), *POD_GROUPS]], labels)
 
     def remove_obstacles(self) -> None:
-        delete(self._added(find(self._clusters, OBSTACLES)))
+        delete(self._added(self._find(self._clusters, OBSTACLES, new=True)))
 
     def delete_jobs(self) -> None:
         """All but Davit's copies and Workloads, which are Davit's to remove."""
-        delete(find([self._manager], [kinds.CRON_JOB]))
+        delete(self._find([self._manager], [kinds.CRON_JOB]))
         delete(self._work(f"{ORIGIN}!={self._origin}"))
-        delete(find([cluster for cluster in self._clusters if not cluster.spec.controllers], [kinds.POD]))
-        delete([(cluster, obj) for cluster, obj in find(self._clusters, [kinds.WORKLOAD])
+        delete(self._find([cluster for cluster in self._clusters if not cluster.spec.controllers], [kinds.POD]))
+        delete([(cluster, obj) for cluster, obj in self._find(self._clusters, [kinds.WORKLOAD])
                 if cluster is not self._manager or not obj["metadata"].get("ownerReferences")])
 
     def assert_work_gone(self) -> None:
         def gone() -> bool:
-            left = (self._work() or find([self._manager], [kinds.WORKLOAD])
-                    or find(self._workers, [kinds.CONFIG_MAP, kinds.SECRET], f"{ORIGIN}={self._origin}"))
+            left = (self._work() or self._find([self._manager], [kinds.WORKLOAD])
+                    or self._find(self._workers, [kinds.CONFIG_MAP, kinds.SECRET], f"{ORIGIN}={self._origin}"))
             left = [each for each in left if each[1]["metadata"].get("namespace") != DEFAULT_NAMESPACE]
             assert not left, describe(left)
             return True
@@ -106,7 +119,7 @@ class Cleaner:
         eventually(free, "quota to come back")
 
     def _queues(self) -> Found:
-        return self._added(find([self._manager], QUEUE_KINDS))
+        return self._added(self._find([self._manager], QUEUE_KINDS))
 
     def delete_queues(self) -> None:
         def gone() -> bool:
@@ -117,15 +130,15 @@ class Cleaner:
         eventually(gone, "queue objects to be released")
 
     def delete_surroundings(self) -> None:
-        delete(self._added(find(self._clusters, SURROUNDINGS) + self._secrets()))
+        delete(self._added(self._find(self._clusters, SURROUNDINGS, new=True) + self._secrets()))
 
     def force(self) -> None:
         """Without Davit's help. Its webhooks go too, so it must be stopped before and started after."""
-        delete(find(self._clusters, OBSTACLES))
+        delete(self._find(self._clusters, OBSTACLES))
 
         def swept() -> bool:
-            left = (find(self._clusters, [kinds.CRON_JOB, kinds.WORKLOAD, *QUEUE_KINDS]) + self._work()
-                    + find(self._workers, [kinds.CONFIG_MAP, kinds.SECRET], ORIGIN))
+            left = (self._find(self._clusters, [kinds.CRON_JOB, kinds.WORKLOAD, *QUEUE_KINDS]) + self._work()
+                    + self._find(self._workers, [kinds.CONFIG_MAP, kinds.SECRET], ORIGIN))
             delete(left, force=True)
             return not left
 

@@ -1,5 +1,6 @@
 """A running Davit: manager replicas behind one address, and an agent for each worker."""
 
+import functools
 import json
 import re
 import ssl
@@ -10,7 +11,7 @@ from localfleet.client import NETWORK_ERRORS, Client
 from localfleet.cluster import Cluster
 from localfleet.installation import DEFAULT_NAMESPACE, DEPLOY, Installation
 from localfleet.kinds import (CLUSTER_ROLE, CLUSTER_ROLE_BINDING, MULTIKUEUE_CLUSTER, MUTATING_WEBHOOKS, NAMESPACE,
-                              NODE, Json, Kind, condition)
+                              NODE, SECRET, Json, Kind, condition)
 from localfleet.waiting import eventually
 
 from .front import Front, Link
@@ -18,11 +19,12 @@ from .program import Program
 from .proxy import FaultProxy
 
 
-def _unverified() -> ssl.SSLContext:
-    """As a kubelet's probe does: the manager's certificate is its own."""
+@functools.cache
+def _probe(port: int) -> Client:
+    """Like a kubelet's, it does not verify the manager's certificate."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return context
+    return Client(port, context)
 
 
 class Davit(Installation):
@@ -92,7 +94,7 @@ class Davit(Installation):
 
     def client(self, replica: Optional[Program] = None) -> Client:
         """For the manager's own port, with no certificate."""
-        return Client(replica.port if replica else self.front.port, _unverified())
+        return _probe(replica.port if replica else self.front.port)
 
     def metric(self, name: str, replica: Optional[Program] = None, **labels: str) -> Optional[float]:
         """The sum of the series with these labels, over one replica or all that run; None if there are none."""
@@ -130,9 +132,10 @@ class Davit(Installation):
         return eventually(lambda: condition(self.cluster_object(worker), "Active", status),
                           f"{worker.name} to have Active={status}")
 
-    def wait_nodes(self, worker: Cluster) -> None:
-        """Until the leader knows as many nodes as the worker has."""
-        count = len(worker.list(NODE, metadata_only=True))
+    def wait_nodes(self, worker: Cluster, count: Optional[int] = None) -> None:
+        """Until the leader knows of that many nodes; by default, as many as the worker has."""
+        if count is None:
+            count = len(worker.list(NODE, metadata_only=True))
         eventually(lambda: self.metric("davit_worker_nodes", cluster=worker.name) == count,
                    f"the manager to know of {count} nodes on {worker.name}")
 
@@ -220,23 +223,30 @@ class Davit(Installation):
         for program in self.programs.values():
             program.thaw()
         self.start()
+        stored = {(obj["kind"], obj["metadata"]["name"]): obj for obj in
+                  self.manager.list(MULTIKUEUE_CLUSTER) + self.manager.list(SECRET, self.namespace)}
+        unsettled = [worker for worker in workers if self._restore_registration(worker, stored)]
         for worker in workers:
-            self._restore_registration(worker)
             if self.agent(worker).customised or not self.agent(worker).running:
                 self.start_agent(worker)
-        for worker in workers:
+        for worker in unsettled:
             self.wait_active(worker)
 
-    def _restore_registration(self, worker: Cluster) -> None:
+    def _restore_registration(self, worker: Cluster, stored: dict[tuple[str, str], Json]) -> bool:
+        """Whether it was changed or is not active."""
         secret, cluster = self.workers[worker] = self.registration(worker)
-        self.manager.apply(secret)
-        eventually(lambda: "deletionTimestamp" not in (self.manager.find(MULTIKUEUE_CLUSTER, worker.name)
-                                                       or cluster)["metadata"], f"the removal of {worker.name}")
-        current = self.manager.find(MULTIKUEUE_CLUSTER, worker.name) or self.manager.create(cluster)
-        if current["spec"] != cluster["spec"] or current["metadata"].get("annotations"):
+        current = stored.get((MULTIKUEUE_CLUSTER.name, worker.name))
+        intact = stored.get((SECRET.name, worker.name), {}).get("data") == secret["data"]
+        if not intact:
+            self.manager.apply(secret)
+        if not current or "deletionTimestamp" in current["metadata"]:
+            eventually(lambda: not self.manager.exists(cluster), f"the removal of {worker.name}")
+            current = self.manager.create(cluster)
+        elif current["spec"] != cluster["spec"] or current["metadata"].get("annotations"):
             def reset(obj: Json) -> None:
                 obj["spec"], obj["metadata"]["annotations"] = cluster["spec"], {}
-            self.manager.update(cluster, reset)
+            intact, current = False, self.manager.update(cluster, reset)
+        return not (intact and condition(current, "Active", "True"))
 
     def retire(self, keep: Sequence[Cluster]) -> None:
         """Stop the agents of other workers and take the proxies away. The manager may be left stopped."""

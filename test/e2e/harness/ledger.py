@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import Optional
 
 from localfleet.cluster import Cluster
+from localfleet.etcd import Census
+from localfleet.fleet import Fleet
 from localfleet.kinds import POD, Json, Kind
 from localfleet.simulated_pod import has_ended
 from localfleet.waiting import eventually
@@ -48,7 +50,8 @@ class Entry:
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, fleet: Fleet) -> None:
+        self._census = Census(fleet.directory)
         self._entries: dict[str, Entry] = {}
         self._watches: dict[tuple[Cluster, Kind], Watch] = {}
 
@@ -79,8 +82,9 @@ class Ledger:
             entry.ended = min(entry.ended, revision)
 
     def _settled(self, job: Optional[Json]) -> list[Entry]:
-        for (cluster, kind), watch in self._watches.items():
-            if cluster.reachable:
+        occupied = self._census.occupied([(cluster.name, kind) for cluster, kind in self._watches])
+        for ((cluster, kind), watch), holds_any in zip(self._watches.items(), occupied):
+            if cluster.reachable and (holds_any or not watch.empty):
                 eventually(watch.caught_up, f"the ledger to catch up with {kind.plural} on {cluster.name}")
         return sorted((entry for entry in self._entries.copy().values()
                        if not job or entry.label(JOB_UID) == job["metadata"]["uid"]), key=lambda entry: entry.began)

@@ -65,7 +65,7 @@ class Stage:
             standard_nodes(cluster)
             self._nodes[cluster] = _node_state(cluster)
         for worker in self.fleet.workers:
-            davit.wait_nodes(worker)
+            davit.wait_nodes(worker, NODES_PER_CLUSTER)
         self.ledger.forget()
 
     def clear_nodes(self, cluster: Cluster) -> None:

@@ -69,7 +69,7 @@ def copy(ns, attempt):
 
 def test_the_ledger_tells_a_move_from_a_double_run_across_a_restart(fleet, ns):
     first, second = fleet.workers[2], fleet.workers[1]
-    job, ledger = {"metadata": {"uid": ns}}, Ledger()
+    job, ledger = {"metadata": {"uid": ns}}, Ledger(fleet)
     for cluster in (first, second):
         ledger.follow(cluster, kinds.JOB)
     first.delete(first.create(copy(ns, 0)))

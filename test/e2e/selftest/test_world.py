@@ -21,6 +21,11 @@ def test_each_test_starts_afresh_whatever_the_last_one_broke(world, turn):
     for worker in world.workers:
         world.davit.wait_agent(worker)
 
+    world.bare.create(kinds.PRIORITY_CLASS.new("same-name", value=turn))
+    world.bare.create(kinds.RUNTIME_CLASS.new("same-name", handler="any"))
+    world.worker1.create(kinds.CLUSTER_ROLE.new("same-name"))
+    world.worker1.create(kinds.VALIDATING_WEBHOOKS.new("same-name"))
+    world.manager.create(kinds.COHORT.new("same-name"))
     world.nodes(world.bare, {"gpu": 1})
     world.queue([world.bare])
     proxy = world.davit.proxy_manager()
