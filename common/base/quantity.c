@@ -137,6 +137,25 @@ json_t *amounts_parse(const json_t *resource_list, struct error *err)
     return json_incref(amounts);
 }
 
+json_t *amounts_from_pairs(const char *list, struct error *err)
+{
+    json_auto_t *pairs = jx_split(list);
+    json_auto_t *amounts = json_object();
+    JX_EACH (pairs, pair) {
+        const char *text = json_string_value(pair);
+        size_t length = strcspn(text, "=");
+        AUTO_FREE char *resource = xstrndup(text, length);
+        int64_t amount = 0;
+        if (!text[length] || !text_is_qualified_name(resource) ||
+            !quantity_parse(text + length + 1, resource_scale(resource), &amount) || amount < 0) {
+            error_set(err, ERROR_INVALID, "\"%.200s\" is not RESOURCE=QUANTITY, such as cpu=512", text);
+            return NULL;
+        }
+        json_object_set_new(amounts, resource, json_integer(amount));
+    }
+    return json_incref(amounts);
+}
+
 json_t *amounts_format(const json_t *amounts)
 {
     json_t *list = json_object();

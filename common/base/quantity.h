@@ -31,6 +31,8 @@ struct quantity_text resource_format(const char *resource, int64_t amount);
 /* "Amounts" are a JSON object from resource name to integer amount: {"cpu": 500, "memory": 1048576}.
  * From a ResourceList, or NULL for none. Refuses a negative or unparsable quantity, naming it. */
 json_t *amounts_parse(const json_t *resource_list, struct error *err);
+/* From "nvidia.com/gpu=64,cpu=512", or NULL for none. Refuses a malformed pair, naming it. */
+json_t *amounts_from_pairs(const char *list, struct error *err);
 /* Back to a ResourceList. */
 json_t *amounts_format(const json_t *amounts);
 /* total += times × amounts */

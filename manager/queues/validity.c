@@ -194,19 +194,8 @@ static bool check_fleet(const json_t *fleet, struct error *err)
 
 static bool check_elastic(const json_t *cluster, struct error *err)
 {
-    json_auto_t *entries = jx_split(object_annotation(cluster, ANNOTATION_ELASTIC));
-    JX_EACH (entries, entry) {
-        const char *text = json_string_value(entry);
-        size_t length = strcspn(text, "=");
-        AUTO_FREE char *resource = xstrndup(text, length);
-        int64_t amount = 0;
-        if (!text[length] || !text_is_qualified_name(resource) ||
-            !quantity_parse(text + length + 1, resource_scale(resource), &amount) || amount < 0) {
-            return REFUSE(
-                "annotation " ANNOTATION_ELASTIC ": \"%s\" is not RESOURCE=QUANTITY, such as cpu=512", text);
-        }
-    }
-    return true;
+    json_auto_t *amounts = amounts_from_pairs(object_annotation(cluster, ANNOTATION_ELASTIC), err);
+    return amounts || error_wrap(err, "annotation " ANNOTATION_ELASTIC);
 }
 
 static bool check_cluster(const json_t *cluster, struct error *err)

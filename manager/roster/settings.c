@@ -30,27 +30,10 @@ static enum worker_maintenance read_maintenance(const char *state, struct buffer
 
 static json_t *read_elastic(const char *list, struct buffer *faults)
 {
-    if (!list) {
-        return NULL;
-    }
-    json_auto_t *items = jx_split(list);
-    json_auto_t *amounts = json_object();
-    JX_EACH (items, item) {
-        AUTO_FREE char *resource = xstrdup(json_string_value(item));
-        char *equals = strchr(resource, '=');
-        int64_t amount = 0;
-        if (equals) {
-            *equals = '\0';
-        }
-        if (!equals || !text_is_qualified_name(resource) ||
-            !quantity_parse(equals + 1, resource_scale(resource), &amount) || amount < 0) {
-            buffer_join(faults, "; ",
-                        ANNOTATION_ELASTIC " is ignored because of \"%.64s\": write resource=quantity pairs, "
-                                           "such as nvidia.com/gpu=64,cpu=512",
-                        json_string_value(item));
-            return NULL;
-        }
-        json_object_set_new(amounts, resource, json_integer(amount));
+    struct error err = {0};
+    json_auto_t *amounts = amounts_from_pairs(list, &err);
+    if (!amounts) {
+        buffer_join(faults, "; ", ANNOTATION_ELASTIC " is ignored: %s", err.message);
     }
     return json_object_size(amounts) > 0 ? json_incref(amounts) : NULL;
 }

@@ -293,7 +293,7 @@ static void annotations_take_effect_or_say_what_is_wrong(void **state)
         "{davit.dev/state: drain, davit.dev/elastic: 'cpu=8,gpu', davit.dev/gang-schedulers: unicorn}");
     assert_string_equal(stage->worker->unavailable, "is cordoned");
     assert_contains(worker_settings_fault(stage->worker), "\"drain\", which counts as Cordoned");
-    assert_contains(worker_settings_fault(stage->worker), "ignored because of \"gpu\"");
+    assert_contains(worker_settings_fault(stage->worker), "ignored: \"gpu\" is not");
     assert_contains(worker_settings_fault(stage->worker), "\"unicorn\", which is unknown");
 }
 
