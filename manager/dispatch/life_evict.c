@@ -12,6 +12,10 @@ enum {
     FENCE_MARGIN_MS = 5000
 };
 
+enum {
+    SILENCE_TOLD_MS = 10000
+};
+
 PRINTF_LIKE(4)
 static bool evict(const struct life_view *view, json_t *status, const char *reason, const char *format, ...)
 {
@@ -113,6 +117,11 @@ static bool is_lost(const struct life_view *view, struct life_step *step)
         return false;
     }
     int64_t timeout_ms = view->settings->worker_lost_timeout_ms;
+    /* Every worker is silent for a moment when a leader starts, which is not worth an Event on every job. */
+    if (!life_due(step, worker->silent_since_ms +
+                            (timeout_ms < SILENCE_TOLD_MS ? timeout_ms : SILENCE_TOLD_MS) - view->now_ms)) {
+        return false;
+    }
     if (life_lost_policy(view->owner->object, view->route.local_queue) == LOST_WAIT) {
         (void)snprintf(step->delay, sizeof(step->delay),
                        "Worker %s is silent. The job's policy is Wait, so it stays there until the worker "

@@ -36,8 +36,10 @@ static void stop_unreachable(const struct pass *pass)
         declare_gone(pass->dispatch, pass->tracked);
         return;
     }
-    say_waiting(pass, "that worker cannot be reached");
-    if (worker && worker->fresh) {
+    if (pass->dispatch->running) {
+        say_waiting(pass, "that worker cannot be reached");
+    }
+    if (!pass->dispatch->running || (worker && worker->fresh)) {
         pass_again(pass, SLOW_POLL_MS);
     }
 }
