@@ -89,8 +89,9 @@ static void back_off(const struct course_view *view, json_t *record, const char 
 static bool is_standing(const struct course_view *view, const json_t *record, const char *part)
 {
     const json_t *workload = json_object_get(view->workloads, part);
-    return course_placement(record, part, workload) && !workload_is(workload, "Evicted") &&
-           !object_deleting(workload);
+    /* Evicted stays true from the last attempt until the next admission is written. */
+    bool evicted = workload_reserved(workload) && workload_is(workload, "Evicted");
+    return course_placement(record, part, workload) && !evicted && !object_deleting(workload);
 }
 
 /* Whether the parts that remain can do without those that have lost their place. */
