@@ -21,13 +21,14 @@ class Program(Process):
         self.log.touch()
         self.port = free_port()
         self.customised = False
+        self.binaries = BIN
         self._wanted = False
         self._faults: list[str] = []
         self._scanned = self._shown = 0
 
     def launch(self, program: str, flags: Sequence[object], env: Optional[dict[str, str]] = None) -> None:
         self._note_death()
-        self.start([BIN / program, *flags], {**SANITIZER_ENV, **(env or {})})
+        self.start([self.binaries / program, *flags], {**SANITIZER_ENV, **(env or {})})
         self._wanted = True
 
     def terminate(self) -> None:

@@ -1,0 +1,127 @@
+"""Thousands of jobs while processes are killed at random. It uses the release build, whose memory means something."""
+
+import contextlib
+import os
+import random
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import BIN, ROOT, ApiError, condition, eventually, job_status, kinds
+from localfleet.client import NETWORK_ERRORS
+
+ROUNDS, JOBS_PER_ROUND, WITH_PODS = 8, 250, 10
+LAST_ROUND_THAT_KILLS_MANAGERS = 4
+
+
+@pytest.fixture
+def release(world):
+    subprocess.run([ROOT / "hack/build"], check=True, stdout=subprocess.DEVNULL)
+
+    def switch(binaries):
+        for program in world.davit.programs.values():
+            program.binaries = binaries
+        world.davit.stop()
+        world.davit.start()
+        for worker in world.workers:
+            world.davit.start_agent(worker)
+
+    switch(ROOT / "build/release/bin")
+    yield
+    switch(BIN)
+
+
+def footprint(program):
+    status = Path(f"/proc/{program.pid}/status").read_text()
+    return int(status.split("VmRSS:")[1].split()[0]) / 1024, len(os.listdir(f"/proc/{program.pid}/fd"))
+
+
+class Chaos:
+    def __init__(self, world, seed):
+        self.world, self.random = world, random.Random(seed)
+
+    def kill_manager(self):
+        self.random.choice(self.world.davit.replicas).kill()
+        self.world.davit.start()
+
+    def kill_agent(self):
+        worker = self.random.choice([self.world.bare, self.world.worker1])
+        self.world.davit.agent(worker).kill()
+        self.world.davit.start_agent(worker)
+
+    def kill_api_server(self, spare_manager):
+        cluster = self.random.choice([self.world.bare, self.world.worker1] + [self.world.manager] * (not spare_manager))
+        cluster.stop()
+        cluster.resume()
+
+    def plan(self, with_managers):
+        """Faults, by the number of jobs after which each strikes."""
+        faults = [self.kill_agent, lambda: self.kill_api_server(not with_managers)]
+        faults += [self.kill_manager] * with_managers
+        return dict(zip(self.random.sample(range(JOBS_PER_ROUND), len(faults)), faults))
+
+
+def submit(world, manifest):
+    def stored():
+        with contextlib.suppress(ApiError, *NETWORK_ERRORS):
+            world.manager.create(manifest)
+        return world.manager.refresh(manifest)
+
+    return eventually(stored, "the job to be accepted", timeout=60)
+
+
+def run_round(world, queues, faults):
+    ran = set()
+
+    def play_controller():
+        for copy in world.bare.list(kinds.JOB, world.ns):
+            if copy["metadata"]["uid"] not in ran:
+                ran.add(copy["metadata"]["uid"])
+                world.bare.set_status(copy, job_status(copy, "Complete"))
+
+    jobs = []
+    for index in range(JOBS_PER_ROUND):
+        jobs.append(submit(world, world.job_manifest(queues[index < WITH_PODS], seconds=0)))
+        if index % 25 == 0:
+            play_controller()
+        if index in faults:
+            faults[index]()
+
+    def all_complete():
+        play_controller()
+        return sum(bool(condition(job, "Complete", "True"))
+                   for job in world.manager.list(kinds.JOB, world.ns)) == JOBS_PER_ROUND
+
+    eventually(all_complete, "every job to complete", timeout=180)
+    eventually(lambda: not any(worker.list(kinds.JOB, world.ns) for worker in world.workers), "no copy to be left", 60)
+    for queue in queues:
+        eventually(lambda: world.manager.get(kinds.CLUSTER_QUEUE, queue)["status"]["reservingWorkloads"] == 0)
+    started = sorted(copy.label("davit.dev/job-uid") for copy in world.ledger.copies())
+    assert started == sorted(job["metadata"]["uid"] for job in jobs), "each job has exactly one copy"
+    assert not world.ledger.overlaps()
+    world.manager.call("DELETE", f"/apis/batch/v1/namespaces/{world.ns}/jobs?propagationPolicy=Background")
+    eventually(lambda: not world.manager.list(kinds.WORKLOAD, world.ns, metadata_only=True), "no Workloads", 120)
+    eventually(lambda: not world.worker1.list(kinds.POD, world.ns), "no Pods", 60)
+    world.ledger.forget()
+
+
+@pytest.mark.slow
+@pytest.mark.davit(replicas=2)
+def test_soak(world, release):
+    seed = int(os.environ.get("DAVIT_SOAK_SEED", random.randrange(1 << 32)))
+    print(f"DAVIT_SOAK_SEED={seed}")
+    chaos = Chaos(world, seed)
+    queues = [world.queue([world.bare], quota={"cpu": 10}), world.queue([world.worker1])]
+    footprints = []
+    for number in range(1, ROUNDS + 1):
+        run_round(world, queues, chaos.plan(number <= LAST_ROUND_THAT_KILLS_MANAGERS))
+        leader = world.davit.leader()
+        footprints.append((leader.pid, *footprint(leader)))
+    print("the leader's process, MB and descriptors after each round:", footprints)
+
+    (first_pid, first_mb, first_descriptors), (pid, mb, descriptors) = footprints[-4], footprints[-1]
+    assert pid == first_pid
+    assert mb <= first_mb + 4
+    # Connection pools fill and drain, and one leak per job would add 750.
+    assert descriptors <= first_descriptors + 40
