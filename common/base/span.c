@@ -2,6 +2,30 @@
 
 #include <string.h>
 
+enum {
+    /* What jansson spends, roughly. */
+    VALUE_BYTES = 64,
+    CONTAINER_BYTES = 256,
+    MAX_TREE_BYTES = 100 << 20,
+};
+
+bool span_too_dense(struct span text)
+{
+    if (text.length <= MAX_TREE_BYTES / CONTAINER_BYTES) {
+        return false;
+    }
+    struct nesting nesting = {0};
+    size_t bytes = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        char byte = text.text[i];
+        if (!nesting.in_string) {
+            bytes += byte == ',' ? VALUE_BYTES : byte == '{' || byte == '[' ? CONTAINER_BYTES : 0;
+        }
+        nesting_step(&nesting, byte);
+    }
+    return bytes > MAX_TREE_BYTES;
+}
+
 struct span span_member(struct span object, const char *name)
 {
     struct nesting nesting = {0};

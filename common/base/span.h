@@ -29,6 +29,8 @@ static inline void nesting_step(struct nesting *nesting, char byte)
     }
 }
 
+/* Whether it has so many values that its tree would take more than about 100 MB. Real objects never do. */
+bool span_too_dense(struct span text);
 /* The text of one member of an object; empty if it has none. */
 struct span span_member(struct span object, const char *name);
 /* The same as a new reference; NULL if it is absent or unreadable. */

@@ -140,6 +140,22 @@ static bool is_shallow(const char *text, size_t length)
     return depth <= MAX_DEPTH;
 }
 
+/* What editors and chat programs leave in a file, which libyaml's own words do not name. */
+static const char *likely_cause(const char *text, size_t length)
+{
+    static const char *const causes[][2] = {
+        {"```", "; remove the Markdown fence"},
+        {"\n\t", "; indent with spaces, not tabs"},
+        {"\xc2\xa0", "; replace the non-breaking space with a plain one"},
+    };
+    for (size_t i = 0; length && i < COUNT_OF(causes); i++) {
+        if (memmem(text, length, causes[i][0], strlen(causes[i][0]))) {
+            return causes[i][1];
+        }
+    }
+    return "";
+}
+
 json_t *yaml_to_json_all(const char *text, size_t length, struct error *err)
 {
     if (!is_shallow(text, length)) {
@@ -161,8 +177,9 @@ json_t *yaml_to_json_all(const char *text, size_t length, struct error *err)
             json_array_append(documents, value);
         }
     }
-    error_set(err, ERROR_INVALID, "YAML line %zu, column %zu: %s", parser.problem_mark.line + 1,
-              parser.problem_mark.column + 1, text_or(parser.problem, "unreadable"));
+    error_set(err, ERROR_INVALID, "YAML line %zu, column %zu: %s%s", parser.problem_mark.line + 1,
+              parser.problem_mark.column + 1, text_or(parser.problem, "unreadable"),
+              likely_cause(text, length));
     return NULL;
 }
 

@@ -154,7 +154,7 @@ struct gateway *gateway_new(struct loop *loop, struct kube_api *api, struct auth
                                 .to_leader = http_client_new(loop, &(struct http_client_options){0})};
     json_array_extend(gateway->hosts, (json_t *)options->hosts);
     http_server_route(server, &(struct http_route){NULL, AGENT_PATH_PREFIX "*", serve_agent, gateway,
-                                                   GATEWAY_MAX_REPORT_BYTES, admit_agent});
+                                                   HTTP_MAX_BODY_BYTES, admit_agent});
     for (size_t i = 0; i < COUNT_OF(user_paths); i++) {
         http_server_route(server,
                           &(struct http_route){NULL, user_paths[i], serve_user, gateway, 0, admit_user});

@@ -8,10 +8,6 @@
 /* Agents may call any path below this one. */
 #define AGENT_PATH_PREFIX "/agent/"
 
-enum {
-    GATEWAY_MAX_REPORT_BYTES = 32 << 20
-};
-
 struct gateway;
 
 struct gateway_options {

@@ -4,6 +4,7 @@
 
 #include "common/base/containers.h"
 #include "common/base/metrics.h"
+#include "common/base/span.h"
 #include "manager/api/review.h"
 #include "manager/conversion/conversion.h"
 #include "manager/conversion/crd_patch.h"
@@ -115,6 +116,17 @@ static void start_inquiry(struct webhooks *webhooks, struct http_exchange *excha
     ask_next(inquiry);
 }
 
+/* Anyone may call, and a few megabytes of "{}," would parse into a gigabyte. */
+static bool take_body(struct http_exchange *exchange, struct span *body)
+{
+    body->text = http_body(exchange, &body->length);
+    if (span_too_dense(*body)) {
+        http_reply_text(exchange, 413, "the body holds too many values\n");
+        return false;
+    }
+    return true;
+}
+
 static void serve_admission(void *arg, struct http_exchange *exchange)
 {
     static const struct metric duration = {"davit_admission_review_seconds", METRIC_HISTOGRAM,
@@ -126,10 +138,12 @@ static void serve_admission(void *arg, struct http_exchange *exchange)
         return;
     }
     uint64_t started_ns = uv_hrtime();
-    size_t length = 0;
-    const char *body = http_body(exchange, &length);
+    struct span body;
+    if (!take_body(exchange, &body)) {
+        return;
+    }
     struct review review = {0};
-    if (!review_decide(webhooks->catalog, webhooks->settings, hook->route, body, length, &review)) {
+    if (!review_decide(webhooks->catalog, webhooks->settings, hook->route, body.text, body.length, &review)) {
         http_reply_text(exchange, 400, "the body is not an AdmissionReview\n");
         return;
     }
@@ -143,9 +157,11 @@ static void serve_admission(void *arg, struct http_exchange *exchange)
 
 static void serve_conversion(UNUSED void *arg, struct http_exchange *exchange)
 {
-    size_t length = 0;
-    const char *body = http_body(exchange, &length);
-    json_auto_t *review = jx_parse(body, length, NULL);
+    struct span body;
+    if (!take_body(exchange, &body)) {
+        return;
+    }
+    json_auto_t *review = jx_parse(body.text, body.length, NULL);
     json_auto_t *converted = review ? conversion_review(review) : NULL;
     if (converted) {
         http_reply_json(exchange, 200, converted);

@@ -1,4 +1,5 @@
 /* Which reports to believe, and what to answer. */
+#include "common/base/span.h"
 #include "common/observer/report.h"
 #include "manager/roster/entry.h"
 
@@ -163,8 +164,9 @@ json_t *roster_report(struct roster *roster, const char *name, enum report_sourc
         return NULL;
     }
     struct error why = {0};
-    if (length > REPORT_MAX_BYTES) {
-        error_set(&why, ERROR_INVALID, "a report may be at most %d MiB long", REPORT_MAX_BYTES >> 20);
+    if (length > REPORT_MAX_BYTES || span_too_dense((struct span){text, length})) {
+        error_set(&why, ERROR_INVALID, "a report may be at most %d MiB long, and 100 MB once parsed",
+                  REPORT_MAX_BYTES >> 20);
         return refuse(entry, source, &why, err);
     }
     json_auto_t *report = jx_parse(text, length, &why);

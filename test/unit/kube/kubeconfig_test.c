@@ -162,6 +162,22 @@ static void merges_the_files_of_kubeconfig(UNUSED void **state)
     kube_config_free(chosen);
 }
 
+static void names_what_pasting_left_behind(UNUSED void **state)
+{
+    static const char *const rows[][2] = {
+        {"```yaml\nkind: Config\n```\n", "Markdown fence"},
+        {"users:\n\t- name: u\n", "not tabs"},
+        {"apiVersion:\xc2\xa0v1\nkind: Config\n", "non-breaking space"},
+        {"YXBpVmVyc2lvbjogdjEK", "encoded twice"},
+        {"# nothing\n", "it is empty"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct error err = {0};
+        assert_null(kubeconfig_parse(rows[i][0], strlen(rows[i][0]), &(struct kubeconfig_options){0}, &err));
+        assert_contains(err.message, rows[i][1]);
+    }
+}
+
 static void reads_a_pods_account(UNUSED void **state)
 {
     AUTO_PKI_PAIR authority = rig_issue(NULL, PKI_AUTHORITY, "cluster");
@@ -187,6 +203,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(reads_certificates_from_files_and_wrapped_data),
                                        cmocka_unit_test(merges_the_files_of_kubeconfig),
+                                       cmocka_unit_test(names_what_pasting_left_behind),
                                        cmocka_unit_test(reads_a_pods_account)};
     return RUN_CASES(forms, check_form) + RUN_CASES(refusals, check_refusal) +
            cmocka_run_group_tests(tests, NULL, scratch_remove);

@@ -296,6 +296,8 @@ static void silent_connections_make_way(UNUSED void **state)
     assert_string_equal(fetch("POST", "/echo", "still served"), "still served");
     assert_false(gone);
     for (size_t i = 0; i < COUNT_OF(silent); i++) {
+        /* A reset, so that thousands of sockets do not linger into the next test. */
+        setsockopt(silent[i], SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
         close(silent[i]);
     }
 }
