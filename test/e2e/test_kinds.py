@@ -7,6 +7,7 @@ from harness.frameworks import (CLUSTER_RUNTIME, CRD_SOURCES, FRAMEWORKS, JOB_KI
                                 crds_of, marked_templates, pod, ray_cluster, runtime, submit, wait_served)
 
 JOB_SET, RAY_JOB = FRAMEWORKS["JobSet"], FRAMEWORKS["RayJob"]
+PRIORITY = "kueue.x-k8s.io/priority-class"
 
 
 @pytest.fixture(scope="module", params=CRD_SOURCES)
@@ -21,7 +22,7 @@ def start(installed, world):
     """Submits a job of a framework to a queue that leads to the bare worker."""
     wait_served(world.davit, world.bare, *JOB_KINDS)
     flavor = world.flavor(nodeLabels={"pool": "a"}, tolerations=[{"key": "ml", "operator": "Exists"}])
-    world.nodes(world.bare, {"cpu": 500, "labels": {"pool": "a"}})
+    world.nodes(world.bare, {"cpu": 500, "pods": 500, "labels": {"pool": "a"}})
     queue = world.queue([world.bare], flavors={flavor: {"cpu": 100, "memory": "1Ti"}})
     world.manager.create(runtime(world.ns))
 
@@ -101,7 +102,7 @@ def test_every_kind_is_suspended_evicted_and_fails(world, start):
         assert world.ledger.runs(job) == ["worker3"] * 3
 
 
-def test_time_to_live_acts_on_the_original_and_never_on_the_copy(world, start):
+def test_f1_time_to_live_acts_on_the_original_and_never_on_the_copy(world, start):
     cases = [(JOB_SET, {"ttlSecondsAfterFinished": 0}),
              (FRAMEWORKS["TFJob"], {"runPolicy": {"ttlSecondsAfterFinished": 0}}),
              (RAY_JOB, {"ttlSecondsAfterFinished": 1}),
@@ -122,6 +123,37 @@ def test_time_to_live_acts_on_the_original_and_never_on_the_copy(world, start):
         assert world.ledger.runs(job) == ["worker3"]
 
 
+def test_f1_a_result_outlasts_its_time_to_live_while_nobody_listens(world):
+    world.queue([world.worker1])
+    job = world.job(ttlSecondsAfterFinished=0)
+    world.manager.patch(job, {"metadata": {"finalizers": ["example.com/witness"]}})
+    copy = world.wait_running(job)
+    world.davit.stop()
+    world.end_pods(world.pods(job))
+    eventually(lambda: condition(world.worker1.refresh(copy.obj), "Complete", "True"))
+    assert "ttlSecondsAfterFinished" not in copy.obj["spec"]
+    world.davit.start()
+    world.wait_condition(job, "Complete")
+    eventually(lambda: "deletionTimestamp" in world.manager.refresh(job)["metadata"], "the original to expire")
+    world.manager.patch(job, {"metadata": {"finalizers": None}})
+    assert world.ledger.runs(job) == ["worker1"]
+
+
+def test_f24_a_waiting_job_takes_a_new_priority(world, start):
+    low, high = (world.manager.create(kinds.WORKLOAD_PRIORITY_CLASS.new(world.name("class"), value=value))
+                 ["metadata"]["name"] for value in (1, 9))
+    most = {"replicatedJobs": [child_job("a", 60)], "labels": {PRIORITY: low}}
+    running = start(JOB_SET, **most)
+    copy = world.wait_copy(running)
+    earlier, later = start(JOB_SET, **most), start(JOB_SET, **most)
+    world.wait_pending(later)
+    world.manager.patch(later, {"metadata": {"labels": {PRIORITY: high}}})
+    eventually(lambda: world.workload(later)["spec"]["priority"] == 9)
+    world.bare.set_status(copy.obj, JOB_SET.succeeded)
+    assert world.wait_copy(later).obj["metadata"]["labels"][PRIORITY] == high
+    assert not world.ledger.runs(earlier)
+
+
 def test_an_invalid_ray_job_ends_and_gives_its_quota_back(world, start):
     job = start(RAY_JOB)
     world.bare.set_status(world.wait_copy(job).obj, {"jobDeploymentStatus": "ValidationFailed",
@@ -130,7 +162,7 @@ def test_an_invalid_ray_job_ends_and_gives_its_quota_back(world, start):
     eventually(lambda: world.manager.get(kinds.CLUSTER_QUEUE, start.queue)["status"]["reservingWorkloads"] == 0)
 
 
-def test_what_only_the_manager_knows_is_not_copied(world, start):
+def test_f21_what_only_the_manager_knows_is_not_copied(world, start):
     owner = world.manager.create(kinds.CONFIG_MAP.new("owner", world.ns))
     manifest = JOB_SET.manifest("owned", world.ns, start.queue)
     manifest["metadata"].update(finalizers=["example.com/mine"], ownerReferences=[
@@ -142,7 +174,7 @@ def test_what_only_the_manager_knows_is_not_copied(world, start):
     assert world.ledger.runs(job) == ["worker3"]
 
 
-def test_allowed_edits_reach_the_running_copy(world, start):
+def test_f24_allowed_edits_reach_the_running_copy(world, start):
     def carried(job, patch, arrived):
         world.manager.patch(job, {"spec": patch})
         eventually(lambda: arrived(world.wait_copy(job).obj["spec"]), f"{patch} to reach the copy")
@@ -197,7 +229,7 @@ def test_a_train_job_waits_for_its_runtime(world, start):
     world.manager.delete(late)
 
 
-def test_a_worker_without_a_kind_takes_the_others(world, start):
+def test_f18_a_worker_without_a_kind_takes_the_others(world, start):
     queue = world.queue([world.worker1, world.bare])
     first = submit(world.manager, JOB_SET.manifest("first", world.ns, queue))
     world.wait_copy(first, on=world.bare)
@@ -250,3 +282,25 @@ def test_a_child_is_left_alone_only_if_its_operator_made_it(world, start):
     assert "managedBy" not in made["spec"]
     world.wait_copy(world.job(start.queue))
     assert not world.workloads(made)
+
+
+@pytest.mark.usefixtures("start")
+def test_every_kind_runs_on_the_manager_in_a_queue_without_workers(world):
+    queue = world.queue([], flavors={world.flavor(nodeLabels={"pool": "here"}): {"cpu": 100, "memory": "1Ti"}})
+    wrapped = [{**FRAMEWORKS["AppWrapper"].spec["components"][0],
+                "podSets": [{"replicas": 3, "path": "template.spec.template"}]}]
+    jobs = [(framework, submit(world.manager, framework.manifest(
+        world.name("job"), world.ns, queue, **({"components": wrapped} if name == "AppWrapper" else {}))))
+        for name, framework in FRAMEWORKS.items()]
+
+    def state(framework, job):
+        current = world.manager.refresh(job)
+        return framework.control(current)["suspend"], "'pool': 'here'" in str(current["spec"])
+
+    for framework, job in jobs:
+        assert framework.control(job).get("managedBy") != MANAGED_BY
+        eventually(lambda: state(framework, job) == (False, True), f"{framework} to start on its flavor")
+        world.manager.patch(world.workload(job), {"spec": {"active": False}})
+    for framework, job in jobs:
+        eventually(lambda: state(framework, job) == (True, False), f"{framework} to be stopped and restored")
+        assert not world.ledger.runs(job)

@@ -1,6 +1,7 @@
 """The ML frameworks' kinds: small CRDs, a job of each, and the statuses that their operators would write."""
 
 import copy
+import json
 from dataclasses import dataclass
 from typing import Any, Callable, Iterable, Optional
 
@@ -9,7 +10,7 @@ import pytest
 from localfleet import manifests
 from localfleet.cluster import Cluster
 from localfleet.kinds import CRD, Json, Kind, condition
-from localfleet.objects import QUEUE_LABEL, pod_template
+from localfleet.objects import MANAGED_BY, QUEUE_LABEL, pod_template
 from localfleet.waiting import eventually
 
 from .crds import upstream
@@ -62,8 +63,11 @@ def wait_served(davit: Davit, worker: Cluster, *kinds: Kind, served: bool = True
 
 def submit(manager: Cluster, manifest: Json) -> Json:
     """Create a job once the webhook has learnt of its kind, which may be new."""
-    eventually(lambda: "multikueue" in str(manager.submit(manifest, dry_run=True).json["spec"]),
-               f"the webhook to default a {manifest['kind']}")
+    def suspended() -> bool:
+        spec = json.dumps(manager.submit(manifest, dry_run=True).json["spec"])
+        return '"suspend": true' in spec or MANAGED_BY in spec
+
+    eventually(suspended, f"the webhook to default a {manifest['kind']}")
     return manager.create(manifest)
 
 
