@@ -11,8 +11,8 @@
 enum {
     FILE_POLL_MS = 2000,
     /* An agent that is expected gets a head start, which spares the manager listing the worker's Pods. */
-    AGENT_HEAD_START_MS = 2000,
-    LISTING_AGENT_HEAD_START_MS = 5000,
+    UNKNOWN_AGENT_HEAD_START_MS = 2000,
+    KNOWN_AGENT_HEAD_START_MS = 5000,
     /* A Secret and its MultiKueueCluster are often deleted together, the Secret first. */
     CREDENTIALS_KEPT_MS = 30000,
 };
@@ -32,7 +32,9 @@ json_t *cluster_report(struct cluster *cluster, enum report_source source, const
     const char *by = source == REPORT_BY_AGENT ? "agent" : "manager";
     metric_add(&reports_total, LABELS(cluster->name, by, reply ? "accepted" : "refused"), 1);
     metric_add(&report_bytes_total, LABELS(cluster->name, by), (double)length);
-    cluster->heard_agent |= reply && source == REPORT_BY_AGENT;
+    if (reply && source == REPORT_BY_AGENT) {
+        cluster->agent = AGENT_HEARD;
+    }
     return reply;
 }
 
@@ -231,11 +233,12 @@ static int64_t head_start_ends_ms(const struct cluster *cluster)
 {
     bool undeliverable = cluster->delivery ? delivery_fault(cluster->delivery)->reason != NULL
                                            : authority_ready(cluster->all->options.authority);
-    if (!cluster->expects_agent || cluster->removed || (undeliverable && !cluster->heard_agent)) {
+    if (cluster->removed || cluster->agent == AGENT_MISSED ||
+        (cluster->agent == AGENT_UNKNOWN && undeliverable)) {
         return 0;
     }
     return cluster->usable_since_ms +
-           (cluster->heard_agent ? LISTING_AGENT_HEAD_START_MS : AGENT_HEAD_START_MS);
+           (cluster->agent == AGENT_HEARD ? KNOWN_AGENT_HEAD_START_MS : UNKNOWN_AGENT_HEAD_START_MS);
 }
 
 static void tend_observer(struct cluster *cluster, const struct worker *worker, int64_t now_ms)
@@ -244,6 +247,7 @@ static void tend_observer(struct cluster *cluster, const struct worker *worker, 
         stop_observing(cluster);
     } else if (!cluster->observer && now_ms >= head_start_ends_ms(cluster)) {
         log_info("observing a worker through its kubeconfig, as no agent reports", "cluster", cluster->name);
+        cluster->agent = AGENT_MISSED;
         cluster->observer = observer_new(
             worker->api, cluster->all->clock,
             &(struct observer_options){
@@ -326,9 +330,11 @@ struct cluster *cluster_new(struct clusters *all, const json_t *object)
         .all = all,
         .review = timer_new(all->clock, review, cluster),
         .link = {.loop = all->options.loop, .guard = all->options.guard, .changed = touch, .arg = cluster},
-        .expects_agent = !jx_is(condition_find(status, CONDITION_AGENT), "status", "False"),
     };
     cluster->name = map_put(&all->by_name, object_name(object), cluster);
+    if (condition_find(status, CONDITION_AGENT)) {
+        cluster->agent = condition_true(status, CONDITION_AGENT) ? AGENT_HEARD : AGENT_MISSED;
+    }
     /* An earlier leader's finding holds until a probe says otherwise, so an agent can report while the
      * kubeconfig is down, and a duplicate cannot win by answering first. */
     if (condition_true(status, CONDITION_IDENTITY)) {

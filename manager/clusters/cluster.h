@@ -9,6 +9,12 @@
 #include "manager/clusters/link.h"
 #include "manager/roster/feed.h"
 
+enum agent_record {
+    AGENT_UNKNOWN,
+    AGENT_HEARD,
+    AGENT_MISSED, /* The manager stepped in, and has heard none since. */
+};
+
 struct clusters {
     struct clusters_options options;
     const struct clock *clock;
@@ -41,8 +47,8 @@ struct cluster {
     /* Monotonic times, or 0. */
     int64_t usable_since_ms;
     int64_t unobserved_since_ms; /* It has been usable but not fresh since. */
-    bool expects_agent;
-    bool heard_agent;
+
+    enum agent_record agent;
 };
 
 /* A usable cluster that is not fresh for this long is inactive. Shorter gaps are relists and handovers. */

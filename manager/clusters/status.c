@@ -49,7 +49,8 @@ static void say_agent(const struct draft *draft)
         say(draft, CONDITION_AGENT, true, doomed ? "RenewalFailing" : "Reporting",
             doomed ? doomed : "Its agent reports");
     } else if (cluster_fault(cluster)->reason) {
-        say(draft, CONDITION_AGENT, false, "NotReporting", "No agent reports");
+        /* Whether it has one is not known while it cannot be reached. */
+        condition_remove(draft->status, CONDITION_AGENT);
     } else if (!cluster->observer) {
         return;
     } else if (undelivered && undelivered->reason) {
