@@ -1,12 +1,10 @@
 """Waiting on conditions."""
 
 import inspect
-import os
 import time
 from typing import Callable, Optional, TypeVar
 
 T = TypeVar("T")
-PATIENCE = float(os.environ.get("DAVIT_PATIENCE", 1))
 
 
 def eventually(check: Callable[[], Optional[T]], what: str = "", timeout: float = 30) -> T:
@@ -16,7 +14,6 @@ def eventually(check: Callable[[], Optional[T]], what: str = "", timeout: float 
     A function that only asserts must end with `return True`.
     """
     __tracebackhide__ = True
-    timeout *= PATIENCE
     deadline = time.monotonic() + timeout
     pause = 0.01
     while True:

@@ -1,4 +1,4 @@
-# For a worker that runs Kueue, or is being taken over from MultiKueue.
+# For a worker that runs Kueue.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

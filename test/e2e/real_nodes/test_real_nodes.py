@@ -31,9 +31,7 @@ def register(manager, worker):
     kubeconfig = json.loads(worker.kubeconfig.read_text())
     kubeconfig["users"][0]["user"] = {"token": base64.b64decode(token).decode()}
     secret = kinds.SECRET.new(worker.name, "davit-system", stringData={"kubeconfig": json.dumps(kubeconfig)})
-    manager.kubectl("create", "-f", "-", stdin=json.dumps(secret))
-    # The Service may still lead to a replica that the rollout has just replaced.
-    eventually(lambda: manager.create(objects.multikueue_cluster(worker.name)) or True, timeout=60)
+    manager.create(secret, objects.multikueue_cluster(worker.name))
 
 
 def shell_pod(script):
