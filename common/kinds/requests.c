@@ -1,5 +1,7 @@
 #include "common/kinds/requests.h"
 
+#include <string.h>
+
 #include "common/base/quantity.h"
 
 /* The requests and limits of a container or a pod, as amounts. */
@@ -136,6 +138,20 @@ static bool is_pod_level(const char *resource)
     return text_is(resource, "cpu") || text_is(resource, "memory") || text_starts(resource, "hugepages-");
 }
 
+static bool check_names(const json_t *amounts, struct error *err)
+{
+    JX_EACH_KEY (amounts, resource, amount) {
+        if (!is_pod_level(resource) && !text_is(resource, "ephemeral-storage") && !strchr(resource, '/')) {
+            return error_set(
+                err, ERROR_INVALID,
+                "Kubernetes refuses pods that ask for \"%s\"; a device's name needs its vendor's "
+                "domain, as in nvidia.com/gpu",
+                resource);
+        }
+    }
+    return true;
+}
+
 static json_t *requests_of(const json_t *pod_spec, const json_t *container_items, const json_t *pod_items,
                            const json_t *default_overhead, struct error *err)
 {
@@ -170,6 +186,9 @@ static json_t *requests_of(const json_t *pod_spec, const json_t *container_items
     }
     if (json_object_get(total, "pods")) {
         error_set(err, ERROR_INVALID, "\"pods\" is not a resource that a container can ask for");
+        return NULL;
+    }
+    if (pod_items && !check_names(total, err)) {
         return NULL;
     }
     amounts_add(total, overhead, 1);

@@ -14,9 +14,13 @@ enum setback {
 
 static enum setback setback_of(const char *reason)
 {
-    if (text_is(reason, "WorkerLost") || text_is(reason, "WorkerRemoved") ||
-        text_is(reason, "WorkerDraining")) {
-        return SETBACK_MOVES;
+    /* A fenced copy shows as lost or suspended if its worker returns before the timeout. */
+    static const char *const moves[] = {"WorkerLost", "WorkerRemoved", "WorkerDraining", "CopyLost",
+                                        "CopySuspended"};
+    for (size_t i = 0; i < COUNT_OF(moves); i++) {
+        if (text_is(reason, moves[i])) {
+            return SETBACK_MOVES;
+        }
     }
     bool stops_all = text_is(reason, "Preempted") || text_starts(reason, "Deactivated") ||
                      text_ends(reason, "QueueStopped") || text_is(reason, "QueueChanged");
@@ -110,7 +114,7 @@ static void react(const struct course_view *view, json_t *record, const char *pa
 {
     const json_t *workload = json_object_get(view->workloads, part);
     const json_t *eviction = condition_find(jx_get(workload, "status"), "Evicted");
-    bool evicted = jx_is(eviction, "status", "True");
+    bool evicted = jx_is(eviction, "status", "True") && !object_deleting(workload);
     const char *reason = evicted ? jx_str(eviction, "reason") : NULL;
     const char *why = evicted ? text_or(jx_str(eviction, "message"), "evicted") : "its Workload was deleted";
     if (setback_of(reason) == SETBACK_STOPS_ALL) {

@@ -61,14 +61,16 @@ static struct gate advance(struct scene *scene)
 
 static void evict(struct scene *scene, const char *part, const char *reason)
 {
-    condition_set(jx_object(json_object_get(scene->workloads, part), "status"), "Evicted", true, reason,
-                  "why", 0);
+    json_t *status = jx_object(json_object_get(scene->workloads, part), "status");
+    jx_set(status, "admission.clusterQueue", jx_text("q"));
+    condition_set(status, "Evicted", true, reason, "why", 0);
 }
 
 static void release(struct scene *scene, const char *part)
 {
-    jx_set(json_object_get(scene->workloads, part), "status.schedulingStats",
-           from_yaml("{evictions: [{count: 1}]}"));
+    json_t *status = jx_get(json_object_get(scene->workloads, part), "status");
+    jx_set(status, "admission", NULL);
+    jx_set(status, "schedulingStats", from_yaml("{evictions: [{count: 1}]}"));
 }
 
 static const struct setback_case {
@@ -80,6 +82,7 @@ static const struct setback_case {
 } setbacks[] = {
     {"a part on a lost worker moves alone", THREE, "WorkerLost"},
     {"a part on a drained worker moves alone", THREE, "WorkerDraining"},
+    {"so does one whose copy was fenced or removed", THREE, "CopyLost"},
     {"a part that cannot start takes the others out", THREE, "StartDeadline", "BelowMinAvailable", 1},
     {"unless they are enough", TWO_OF_THREE, "CopyRefused"},
     {"a preempted part takes the others out, even if they are enough", TWO_OF_THREE, "Preempted",
@@ -152,6 +155,17 @@ static void a_placement_is_not_spent_on_a_new_workload(UNUSED void **state)
     assert_null(jx_get(scene.record, "placements.h-r-1"));
 }
 
+static void the_last_attempts_eviction_is_no_setback(UNUSED void **state)
+{
+    AUTO_SCENE scene = {0};
+    scene_begin(&scene, THREE);
+    evict(&scene, "h-r-1", "StartDeadline");
+    release(&scene, "h-r-1");
+    jx_set(scene.record, "placements.h-r-1.attempt", jx_text("b-1"));
+    assert_false(advance(&scene).closed);
+    assert_json(jx_get(scene.record, "placements.h-r-1"), "{attempt: b-1, worker: y}");
+}
+
 static void a_removed_part_is_no_setback(UNUSED void **state)
 {
     AUTO_SCENE scene = {0};
@@ -168,6 +182,7 @@ int main(void)
         cmocka_unit_test(the_gate_opens_when_all_have_left_and_the_backoff_is_over),
         cmocka_unit_test(a_result_is_final_and_counts_toward_the_minimum),
         cmocka_unit_test(a_placement_is_not_spent_on_a_new_workload),
+        cmocka_unit_test(the_last_attempts_eviction_is_no_setback),
         cmocka_unit_test(a_removed_part_is_no_setback),
     };
     return RUN_CASES(setbacks, check_setback) + cmocka_run_group_tests(tests, NULL, NULL);
