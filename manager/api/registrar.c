@@ -8,7 +8,7 @@
 #include "manager/api/webhook_config.h"
 
 enum {
-    PROBE_TIMEOUT_MS = 10000,
+    PROBE_TIMEOUT_MS = 3000,
     PROBE_BACKOFF_MS = 100,
     MAX_PROBE_BACKOFF_MS = 2000,
     FAILURES_BEFORE_WARNING = 5,

@@ -3,6 +3,7 @@
 import base64
 import json
 import ssl
+import subprocess
 
 import pytest
 
@@ -68,11 +69,11 @@ def test_no_certificate_passes_for_another_kind(world, tmp_path):
         "a self-made replica": (pki.issue(tmp_path / "self-made", "/CN=davit-manager"), set()),
         "a replica's name, by the proxy's CA": (pki.issue(tmp_path / "named", "/CN=davit-manager", proxy_ca), set()),
     }
-    for replica in world.davit.replicas:
-        for who, (pair, allowed) in known_as.items():
-            client = caller(replica, pair)
-            passed = {path for path in (REPORTS, READ_API) if client.send("POST", path, {}, claims).status != 401}
-            assert passed == allowed, (replica.name, who)
+    for who, (pair, allowed) in known_as.items():
+        for path in (REPORTS, READ_API):
+            answers = [caller(replica, pair).send("POST", path, {}, claims) for replica in world.davit.replicas]
+            assert (answers[0].status != 401) == (path in allowed), (who, path)
+            assert len({(answer.status, answer.text) for answer in answers}) == 1, "a follower answers as the leader"
 
 
 def test_deleting_the_authorities_replaces_every_certificate(world, tmp_path):
@@ -86,42 +87,92 @@ def test_deleting_the_authorities_replaces_every_certificate(world, tmp_path):
     world.manager.delete(authority_secret(world))
     eventually(lambda: holder.send("GET", REPORTS).status == 401, "the old certificate to be refused")
     eventually(lambda: agent_secret(world)["ca.crt"] == generations(world)[0]["replicas"]["cert"], "a new identity")
-    world.davit.start_agent(world.bare)
-    reports = world.davit.metric("davit_reports_total", cluster=world.bare.name)
-    eventually(lambda: world.davit.metric("davit_reports_total", cluster=world.bare.name) > reports, "reports")
-    world.davit.front.others.cut()
-    world.davit.heal()
+    wait_reports(world)
     eventually(lambda: webhook_works(world), "the API server to trust the new authority")
     world.finish(running)
     assert world.ledger.runs(running) == [world.bare.name]
 
 
-@pytest.mark.slow
-def test_certificates_and_authorities_roll_over_unnoticed(world):
+def edit_generations(world, edit):
+    def rewrite(secret):
+        keyring = json.loads(decoded(secret)["keyring"])
+        edit(keyring["generations"])
+        secret["data"]["keyring"] = base64.b64encode(json.dumps(keyring).encode()).decode()
+
+    world.manager.update(authority_secret(world), rewrite)
+
+
+def age_first_generation(world, days_left, folder):
+    """Stands in for the months that would pass: the same names and keys, with less time left."""
+    def resign(all_generations):
+        for authority in all_generations[0].values():
+            pair = saved(folder / "authority", authority["cert"], authority["key"])
+            authority["cert"] = subprocess.check_output(
+                ["openssl", "x509", "-in", pair.cert, "-signkey", pair.key, "-days", str(days_left)], text=True)
+
+    edit_generations(world, resign)
+
+
+def wait_bundle_everywhere(world, size):
+    def delivered():
+        bundle = "".join(generation["replicas"]["cert"] for generation in generations(world))
+        webhook = world.manager.get(kinds.MUTATING_WEBHOOKS, "davit")["webhooks"][0]
+        return (bundle.count("BEGIN") == size
+                and bundle == agent_secret(world)["ca.crt"]
+                and bundle == base64.b64decode(webhook["clientConfig"]["caBundle"]).decode())
+
+    eventually(delivered, f"a bundle of {size} authorities to be delivered")
+
+
+def certificates(world):
+    return {agent_secret(world)["tls.crt"],
+            *(ssl.get_server_certificate(("127.0.0.1", replica.port)) for replica in world.davit.replicas)}
+
+
+def wait_reports(world):
+    def reports():
+        return world.davit.metric("davit_reports_total", cluster=world.bare.name) or 0
+
+    before = reports()
+    eventually(lambda: reports() > before + 2, "reports")
+    world.davit.wait_agent(world.bare)
+
+
+@pytest.mark.davit(replicas=2)
+def test_a_successor_is_trusted_before_it_signs(world, tmp_path):
     world.queue([world.bare])
     running = world.job()
     world.wait_copy(running)
-    world.davit.stop()
-    world.manager.delete(authority_secret(world))
-    world.davit.restart("--certificate-lifetime=8s", replicas=2)
-    eventually(lambda: webhook_works(world), "the first authority to be trusted")
-    world.davit.wait_agent(world.bare)
-    first, serving = generations(world)[0], set()
+    wait_bundle_everywhere(world, 1)
+    identity, serving = agent_secret(world), certificates(world) - {agent_secret(world)["tls.crt"]}
+    holder = caller(world.davit.leader(), saved(tmp_path / "old", identity["tls.crt"], identity["tls.key"]))
 
-    def first_is_gone():
-        serving.add(ssl.get_server_certificate(("127.0.0.1", world.davit.replicas[0].port)))
-        if not webhook_works(world) or not world.davit.metric("davit_worker_agent", cluster=world.bare.name):
-            pytest.fail("the rollover was noticed")
-        return first not in generations(world)
+    age_first_generation(world, 80, tmp_path)
+    wait_bundle_everywhere(world, 2)
+    assert serving < certificates(world)
+    eventually(lambda: webhook_works(world), "the webhook")
 
-    eventually(first_is_gone, "the first authority to be retired", 120)
-    assert len(serving) > 10
+    before = certificates(world)
+    age_first_generation(world, 50, tmp_path)
+    eventually(lambda: not before & certificates(world), "the successor to sign every certificate")
+    assert holder.send("GET", REPORTS).status != 401
+
+    edit_generations(world, lambda all_generations: all_generations.pop(0))
+    wait_bundle_everywhere(world, 1)
+    eventually(lambda: holder.send("GET", REPORTS).status == 401, "the old certificate to be refused")
+    eventually(lambda: webhook_works(world), "the webhook")
+    wait_reports(world)
     world.finish(running)
     assert world.ledger.runs(running) == [world.bare.name]
-    world.davit.stop()
-    world.manager.delete(authority_secret(world))
+
+
+def test_certificates_are_renewed_as_they_age(world):
+    world.davit.restart("--certificate-lifetime=5s")
+    world.bare.delete(world.bare.get(kinds.SECRET, "davit-agent", world.davit.namespace))
+    world.davit.agent(world.bare).terminate()
+    first = eventually(lambda: certificates(world), "certificates")
+    eventually(lambda: not first & certificates(world), "new certificates")
     world.davit.restart()
-    eventually(lambda: webhook_works(world), "a lasting authority to be trusted")
 
 
 def test_the_managers_own_token_rotates(world, tmp_path):
