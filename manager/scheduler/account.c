@@ -30,12 +30,22 @@ void account_note(struct account *why, uint64_t subject, const char *format, ...
     }
 }
 
+bool account_describes(const struct account *why, const char *worker)
+{
+    return account_in_words(why) && (json_object_size(why->workers) < why->most_workers ||
+                                     json_is_array(json_object_get(why->workers, worker)));
+}
+
 void account_note_worker(struct account *why, const char *worker, uint64_t kind, const char *format, ...)
 {
     if (why && !why->closed) {
         why->cause += hash_mix(0, kind);
     }
-    if (account_in_words(why)) {
+    if (!account_describes(why, worker)) {
+        if (account_in_words(why) && !json_object_get(why->workers, worker)) {
+            json_object_set_new(why->workers, worker, json_null());
+        }
+    } else {
         if (!json_object_get(why->workers, worker)) {
             json_object_set_new(why->workers, worker, json_array());
         }
@@ -51,6 +61,9 @@ void account_reset(struct account *why)
     if (why) {
         json_array_clear(why->quota);
         json_object_clear(why->workers);
-        *why = (struct account){.awaits = why->awaits, .quota = why->quota, .workers = why->workers};
+        *why = (struct account){.awaits = why->awaits,
+                                .quota = why->quota,
+                                .workers = why->workers,
+                                .most_workers = why->most_workers};
     }
 }

@@ -72,6 +72,7 @@ struct wakeups {
     ARRAY(struct worker *) grown;
     ARRAY(struct queue *) waking;
     uint64_t sweep;
+    uint64_t heard; /* The room_edition up to which lanes have heard of growth. */
 };
 
 /* With `alone`, into a lane of its own. */

@@ -60,6 +60,40 @@ static struct merit merit_of(const struct trial *trial, const struct shape *shap
     return merit;
 }
 
+/* What a proposal asks of the queue's workers, for the memo. */
+static uint64_t question_of(const struct queue *queue, const struct grant *grant)
+{
+    uint64_t question = hash_mix(queue->workers_id, grant->shape->rules->id);
+    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
+        question = hash_mix(question + grant->shape->sets[set].id + grant->sets[set].filter_id,
+                            (uint64_t)grant_unbound(grant, set));
+    }
+    return question;
+}
+
+/* How many workers at the start of the queue's list are full or barred. The memo has how many were and when,
+ * so a fleet that fills up is not searched from its start each time. */
+static uint32_t workers_ruled_out(const struct trial *trial, struct grant *grant)
+{
+    struct scheduler *s = trial->s;
+    const struct queue *queue = trial->queue;
+    uint64_t question = question_of(queue, grant);
+    struct memo_answer known = {0};
+    (void)memo_recall(&s->memo, question, 0, 0, &known);
+    uint64_t when = (uint64_t)known.b;
+    uint32_t count = when == s->room_edition ? (uint32_t)known.a : 0;
+    for (; count < queue->workers.count; count++) {
+        struct worker *worker = queue->workers.at[count];
+        bool as_before = count < (uint32_t)known.a && worker->edition <= when && worker->room_edition <= when;
+        if (!as_before && match_worker(s, grant->shape, worker) <= WORKER_DISFAVOURED &&
+            !seating_ruled_out(s, grant, worker)) {
+            break;
+        }
+    }
+    memo_keep(&s->memo, question, 0, 0, (struct memo_answer){(int32_t)count, (int64_t)s->room_edition});
+    return count;
+}
+
 bool place_choose(const struct trial *trial, struct grant *grant)
 {
     enum placement_policy policy = trial->thrifty ? PLACEMENT_SPREAD : trial->queue->policy;
@@ -67,7 +101,8 @@ bool place_choose(const struct trial *trial, struct grant *grant)
     uint32_t count = trial->only ? 1 : trial->queue->workers.count;
     struct merit best = {TIER_NONE};
     grant->worker = NULL;
-    for (uint32_t i = 0; i < count && (best.tier || policy != PLACEMENT_ORDERED); i++) {
+    for (uint32_t i = trial->only ? 0 : workers_ruled_out(trial, grant);
+         i < count && (best.tier || policy != PLACEMENT_ORDERED); i++) {
         struct worker *worker = workers[i];
         enum worker_match match = match_worker(trial->s, grant->shape, worker);
         if (match > WORKER_DISFAVOURED || !in_scope(trial, worker)) {
@@ -165,12 +200,17 @@ static int64_t most_on_one_node(struct scheduler *s, const struct grant *grant, 
     {
         int64_t bound =
             column < 0 ? 0 : (view == ROOM_NOW ? rack->most_room : rack->most_allocatable)[column];
+        struct node *const *rows = worker->rows.at + rack->first;
+        bool by_node = grant->sets[set].names_nodes;
+        if (bound <= most || (!by_node && !seating_node_suits(s, grant, set, rows[0]))) {
+            continue;
+        }
         for (uint32_t i = 0; i < rack->count && bound > most; i++, s->work++) {
-            const struct node *node = worker->rows.at[rack->first + i];
+            const struct node *node = rows[i];
             int64_t amount = column < 0         ? 0
                              : view == ROOM_NOW ? node->levels[column].room
                                                 : node->levels[column].allocatable;
-            if (GREATER(amount, 0) > most && seating_node_suits(s, grant, set, node)) {
+            if (GREATER(amount, 0) > most && (!by_node || seating_node_suits(s, grant, set, node))) {
                 most = GREATER(amount, 0);
             }
         }
@@ -243,10 +283,9 @@ static void describe_worker(struct buffer *text, struct scheduler *s, struct gra
     }
 }
 
-void place_account(const struct trial *trial, struct grant *grant)
+static void note_each_worker(const struct trial *trial, struct grant *grant)
 {
     struct account *why = trial->why;
-    note_list_faults(trial, grant->shape);
     ARRAY_EACH(trial->queue->workers, each)
     {
         struct worker *worker = *each;
@@ -255,14 +294,38 @@ void place_account(const struct trial *trial, struct grant *grant)
         }
         bool busy = seating_conceivable(trial->s, grant, worker);
         AUTO_BUFFER text = {0};
-        if (account_in_words(why)) {
+        if (account_describes(why, worker->name)) {
             describe_worker(&text, trial->s, grant, worker, busy ? ROOM_NOW : ROOM_EMPTY);
         }
         account_note_worker(why, worker->name, worker->name_hash + 16 + busy, "%s",
                             text.data ? text.data : "");
         why->lacks_room |= busy;
-        why->awaits |= busy ? EVENT_ROOM : 0;
     }
+}
+
+/* Without amounts, what is said of the workers stays the same for as long as they do. */
+static void recall_each_worker(const struct trial *trial, struct grant *grant)
+{
+    struct scheduler *s = trial->s;
+    uint64_t question = question_of(trial->queue, grant);
+    struct memo_answer known;
+    if (!memo_recall(&s->memo, question, 1, s->fleet_edition, &known)) {
+        struct account fresh = {0};
+        struct trial asking = trial_of(s, trial->lane, &fresh);
+        note_each_worker(&asking, grant);
+        known = (struct memo_answer){fresh.lacks_room, (int64_t)fresh.cause};
+        memo_keep(&s->memo, question, 1, s->fleet_edition, known);
+    }
+    trial->why->lacks_room |= known.a;
+    trial->why->cause += trial->why->closed ? 0 : (uint64_t)known.b;
+}
+
+void place_account(const struct trial *trial, struct grant *grant)
+{
+    struct account *why = trial->why;
+    note_list_faults(trial, grant->shape);
+    (account_in_words(why) || trial->span ? note_each_worker : recall_each_worker)(trial, grant);
+    why->awaits |= why->lacks_room ? EVENT_ROOM : 0;
     /* How many more combinations of flavors get this far depends on amounts. */
     why->closed = true;
 }

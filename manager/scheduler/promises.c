@@ -72,16 +72,55 @@ static void seat_the_unseated(struct scheduler *s, struct worker *worker)
     free(grants.at);
 }
 
-static bool weigh_held(struct scheduler *s, const struct worker *worker, int sign)
+static bool has_unbound(const struct grant *grant)
 {
-    bool any = false;
+    return grant->seats.count || lacks_seats(grant);
+}
+
+struct party {
+    struct grant *grant;
+    uint32_t set;
+    uint32_t seniority;
+};
+
+static int by_pod_size(const void *left, const void *right)
+{
+    const struct party *a = left;
+    const struct party *b = right;
+    int order = pod_size_compare(&b->grant->shape->sets[b->set], &a->grant->shape->sets[a->set]);
+    return order ? order : COMPARE(a->seniority, b->seniority);
+}
+
+/* Small pods that were seated first may have broken up the nodes that large ones need. */
+static void seat_all_anew(struct scheduler *s, struct worker *worker)
+{
+    grant_array grants = grants_where(s, worker, has_unbound);
+    ARRAY(struct party) parties = {0};
+    ARRAY_EACH(grants, grant)
+    {
+        seating_vacate(s, *grant);
+        for (uint32_t set = 0; set < (*grant)->shape->set_count; set++) {
+            ARRAY_ADD(parties, (struct party){*grant, set, parties.count});
+        }
+    }
+    ARRAY_SORT(parties, by_pod_size);
+    worker->crowded = false;
+    worker->grew = true;
+    ARRAY_EACH(parties, party)
+    {
+        worker->crowded |= !seating_fill_set(s, party->grant, party->set);
+    }
+    free(parties.at);
+    free(grants.at);
+}
+
+static void weigh_held(struct scheduler *s, const struct worker *worker, int sign)
+{
     for (struct grant *grant = worker->grants; grant; grant = grant->next) {
         if (grant->held) {
             seating_weigh(s, grant, sign);
-            any = true;
         }
     }
-    return any;
 }
 
 static void settle(struct scheduler *s, struct worker *worker)
@@ -97,8 +136,12 @@ static void settle(struct scheduler *s, struct worker *worker)
         seat_the_unseated(s, worker);
     }
     /* Pods that are on their way will take held room if there is no other. */
-    if (worker->crowded && weigh_held(s, worker, -1)) {
+    if (worker->crowded && worker->rows.count) {
+        weigh_held(s, worker, -1);
         seat_the_unseated(s, worker);
+        if (worker->crowded) {
+            seat_all_anew(s, worker);
+        }
         weigh_held(s, worker, 1);
     }
     if (worker->grew) {

@@ -218,6 +218,7 @@ static bool set_workers(struct scheduler *s, struct queue *queue, const json_t *
 {
     __typeof__(queue->workers) old = queue->workers;
     queue->workers = (__typeof__(old)){0};
+    queue->workers_id = 0;
     uint64_t mark = next_serial(s);
     JX_EACH (names, name) {
         struct worker *worker = worker_ref_named(s, text_or(json_string_value(name), ""));
@@ -226,6 +227,7 @@ static bool set_workers(struct scheduler *s, struct queue *queue, const json_t *
         } else {
             worker->mark = mark;
             ARRAY_ADD(queue->workers, worker);
+            queue->workers_id = hash_mix(queue->workers_id, worker->name_hash);
         }
     }
     bool changed = old.count != queue->workers.count;

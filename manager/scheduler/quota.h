@@ -110,6 +110,7 @@ struct queue {
     bool places_later;
     enum placement_policy policy;
     ARRAY(struct worker *) workers;
+    uint64_t workers_id; /* The same for queues with the same list. */
 
     struct tally charged; /* Reservations, and what is held for preemptors. */
     struct ledger ledger;

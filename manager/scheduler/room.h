@@ -16,8 +16,9 @@ struct level {
 };
 
 struct node {
-    struct level *levels; /* By the worker's columns. */
-    uint32_t rack;        /* While it is laid out. */
+    struct level *levels;  /* By the worker's columns. */
+    uint64_t room_edition; /* When its room last grew. */
+    uint32_t rack;         /* While it is laid out. */
     bool laid_out;
     bool schedulable;
     bool free_known;
@@ -33,6 +34,7 @@ struct rack {
     uint32_t first;
     uint32_t count;
     uint64_t pool_id;
+    uint64_t room_edition;
     int64_t *most_room; /* By column. No node has more, but none need have as much. */
     int64_t *most_allocatable;
 };
@@ -122,8 +124,11 @@ bool seating_conceivable(struct scheduler *s, struct grant *grant, struct worker
 /* Exactly how many pods of one set fit on nodes, up to all. */
 int32_t seating_count(struct scheduler *s, struct grant *grant, uint32_t set, struct worker *worker,
                       enum room_view view);
-/* Whether any node has room for one such pod, whatever its labels. */
-bool seating_any(struct scheduler *s, const struct pod_set *set, const struct worker *worker);
+/* Whether a node whose room grew after that edition has room for one such pod, whatever its labels. */
+bool seating_any_new(struct scheduler *s, const struct pod_set *set, const struct worker *worker,
+                     uint64_t since);
+/* Whether it is certain not to fit until the worker's edition or room_edition changes. */
+bool seating_ruled_out(struct scheduler *s, struct grant *grant, struct worker *worker);
 bool seating_node_suits(struct scheduler *s, const struct grant *grant, uint32_t set,
                         const struct node *node);
 /* The first resource in which the worker cannot grow enough for the grant, or NULL. */
@@ -134,6 +139,7 @@ const struct symbol *seating_beyond_elastic(const struct grant *grant, const str
 void seating_enter(struct grant *grant, struct worker *worker);
 /* Seats all the pods that have none, or else as many as fit. Returns whether all have seats. */
 bool seating_fill(struct scheduler *s, struct grant *grant);
+bool seating_fill_set(struct scheduler *s, struct grant *grant, uint32_t set);
 /* Moves the seats to the nodes that have least to lose before the pods could start. */
 void seating_move_nearest(struct scheduler *s, struct grant *grant);
 void seating_vacate(struct scheduler *s, struct grant *grant);

@@ -187,7 +187,8 @@ int32_t seating_count(struct scheduler *s, struct grant *grant, uint32_t set, st
     return scan_worker(s, &(struct scan){grant, set, worker, view, SCAN_COUNT}, grant_unbound(grant, set));
 }
 
-bool seating_any(struct scheduler *s, const struct pod_set *set, const struct worker *worker)
+bool seating_any_new(struct scheduler *s, const struct pod_set *set, const struct worker *worker,
+                     uint64_t since)
 {
     struct appetite appetite;
     if (!appetite_of(set, worker, &appetite)) {
@@ -195,11 +196,13 @@ bool seating_any(struct scheduler *s, const struct pod_set *set, const struct wo
     }
     ARRAY_EACH(worker->racks, rack)
     {
-        uint32_t count = rack_may_hold(&appetite, rack->most_room) ? rack->count : 0;
+        uint32_t count =
+            rack->room_edition > since && rack_may_hold(&appetite, rack->most_room) ? rack->count : 0;
         s->work += 1 + count;
         for (uint32_t i = 0; i < count; i++) {
-            if (appetite_pods(&appetite, worker->rows.at[rack->first + i]->levels,
-                              offsetof(struct level, room), 1)) {
+            const struct node *node = worker->rows.at[rack->first + i];
+            if (node->room_edition > since &&
+                appetite_pods(&appetite, node->levels, offsetof(struct level, room), 1)) {
                 return true;
             }
         }
@@ -219,15 +222,10 @@ static bool each_set_fits(struct scheduler *s, struct grant *grant, struct worke
     return true;
 }
 
-static bool seat_set(struct scheduler *s, struct grant *grant, uint32_t set)
+bool seating_fill_set(struct scheduler *s, struct grant *grant, uint32_t set)
 {
     int32_t wanted = grant_unbound(grant, set) - grant->sets[set].seated;
     return scan_worker(s, &(struct scan){grant, set, grant->worker, ROOM_NOW, SCAN_TAKE}, wanted) == wanted;
-}
-
-static int64_t main_amount(const struct shape *shape, uint32_t set)
-{
-    return requests_of(&shape->sets[set].of_node, shape->main_resource);
 }
 
 static void move_to_front(uint32_t *order, uint32_t from, uint32_t front)
@@ -244,7 +242,7 @@ static bool seat_together(struct scheduler *s, struct grant *grant)
     AUTO_FREE uint32_t *order = xcalloc(count, sizeof(*order));
     for (uint32_t i = 0; i < count; i++) {
         uint32_t place = i;
-        while (place && main_amount(grant->shape, order[place - 1]) < main_amount(grant->shape, i)) {
+        while (place && pod_size_compare(&grant->shape->sets[order[place - 1]], &grant->shape->sets[i]) < 0) {
             place--;
         }
         order[i] = i;
@@ -252,7 +250,7 @@ static bool seat_together(struct scheduler *s, struct grant *grant)
     }
     for (uint32_t tries = 0; tries < count; tries++) {
         uint32_t done = 0;
-        while (done < count && seat_set(s, grant, order[done])) {
+        while (done < count && seating_fill_set(s, grant, order[done])) {
             done++;
         }
         if (done == count) {
@@ -330,6 +328,11 @@ enum room_fit seating_test(struct scheduler *s, struct grant *grant, struct work
     return worker->elastic && !seating_beyond_elastic(grant, worker, ROOM_NOW) ? FITS_ON_TRUST : FITS_NOT;
 }
 
+bool seating_ruled_out(struct scheduler *s, struct grant *grant, struct worker *worker)
+{
+    return !worker->nodes_unknown && !worker->elastic && !each_set_fits(s, grant, worker, ROOM_NOW);
+}
+
 bool seating_conceivable(struct scheduler *s, struct grant *grant, struct worker *worker)
 {
     return worker->nodes_unknown || each_set_fits(s, grant, worker, ROOM_EMPTY) ||
@@ -354,7 +357,7 @@ bool seating_fill(struct scheduler *s, struct grant *grant)
     }
     bool all = true;
     for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        all &= seat_set(s, grant, set);
+        all &= seating_fill_set(s, grant, set);
     }
     grant->worker->crowded |= !all;
     return all;

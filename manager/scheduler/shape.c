@@ -75,28 +75,30 @@ static struct pod_set set_from(struct scheduler *s, const struct sched_pod_set *
     set.id = hash_mix(0, set.filter->id);
     ARRAY_EACH(set.of_node, request)
     {
-        set.id = hash_mix(hash_mix(set.id, request->resource->hash), (uint64_t)request->amount);
+        const struct symbol *resource = request->resource;
+        int rank = resource->extended ? 4 : text_is(resource->text, "cpu") ? 3 : resource != s->pods ? 2 : 1;
+        if (rank > set.main_rank) {
+            set.main = *request;
+            set.main_rank = rank;
+        }
+        set.id = hash_mix(hash_mix(set.id, resource->hash), (uint64_t)request->amount);
     }
     return set;
 }
 
-/* A device if it asks for one, else CPU, else whatever it does ask for. */
+int pod_size_compare(const struct pod_set *a, const struct pod_set *b)
+{
+    return a->main_rank != b->main_rank ? COMPARE(a->main_rank, b->main_rank)
+                                        : COMPARE(a->main.amount, b->main.amount);
+}
+
 static const struct symbol *main_resource_of(const struct scheduler *s, const struct shape *shape)
 {
-    const struct symbol *best = s->pods;
-    int best_rank = 0;
-    for (uint32_t i = 0; i < shape->set_count; i++) {
-        ARRAY_EACH(shape->sets[i].of_node, request)
-        {
-            const struct symbol *resource = request->resource;
-            int rank = resource->extended ? 3 : text_is(resource->text, "cpu") ? 2 : resource != s->pods;
-            if (rank > best_rank) {
-                best = resource;
-                best_rank = rank;
-            }
-        }
+    const struct pod_set *largest = NULL;
+    for (const struct pod_set *set = shape->sets; set < shape->sets + shape->set_count; set++) {
+        largest = !largest || pod_size_compare(set, largest) > 0 ? set : largest;
     }
-    return best;
+    return largest ? largest->main.resource : s->pods;
 }
 
 static void describe_requests(struct buffer *key, const struct requests *requests)

@@ -31,7 +31,9 @@ struct pod_set {
     struct document *filter; /* {"selector", "terms", "tolerations", "flavors"} */
     struct requests of_node; /* Without zeros. */
     struct requests of_quota;
-    uint64_t id; /* Of the filter and of_node. */
+    struct request main; /* A device if it asks for one, else CPU, else whatever it does ask for. */
+    int main_rank;       /* Higher in that order. */
+    uint64_t id;         /* Of the filter and of_node. */
 };
 
 struct shape {
@@ -52,6 +54,8 @@ struct shape *shape_intern(struct scheduler *s, const struct sched_job *job);
 void shape_unref(struct scheduler *s, struct shape *shape);
 /* The index of a pod set, or -1. */
 int32_t shape_set_named(const struct shape *shape, const char *name);
+/* Which pod is the harder to place, by its main request. */
+int pod_size_compare(const struct pod_set *a, const struct pod_set *b);
 int64_t requests_of(const struct requests *requests, const struct symbol *resource);
 
 #define HOSTNAME_LABEL "kubernetes.io/hostname"

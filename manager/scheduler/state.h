@@ -44,6 +44,8 @@ struct scheduler {
 
     struct map workers;
     ARRAY(struct worker *) unsettled;
+    uint64_t fleet_edition; /* The latest edition or layout_edition of any worker. */
+    uint64_t room_edition;  /* The latest of those, or of any room_edition. */
 
     struct map jobs;
     struct map sources;

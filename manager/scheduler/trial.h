@@ -15,12 +15,15 @@ struct account {
     /* In words, unless these are NULL. */
     json_t *quota;
     json_t *workers;
+    size_t most_workers; /* Further ones are only named. */
 };
 
 /* Adds to the cause. In words, too, if the account wants them. Accepts a NULL account. */
 void account_note(struct account *why, uint64_t subject, const char *format, ...) PRINTF_LIKE(3);
 void account_note_worker(struct account *why, const char *worker, uint64_t kind, const char *format, ...)
     PRINTF_LIKE(4);
+/* Whether words about this worker are wanted. */
+bool account_describes(const struct account *why, const char *worker);
 /* Forgets all but the events awaited. */
 void account_reset(struct account *why);
 

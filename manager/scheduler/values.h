@@ -99,7 +99,7 @@ void tally_clear(struct tally *tally);
  * edition. */
 struct memo_answer {
     int32_t a;
-    int32_t b;
+    int64_t b;
 };
 struct memo_entry {
     uint64_t tag;

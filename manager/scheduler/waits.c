@@ -154,10 +154,10 @@ static void account_for(struct scheduler *s, const struct job *job, struct accou
     }
 }
 
-static json_t *explain(struct scheduler *s, const struct job *job)
+static json_t *explain(struct scheduler *s, const struct job *job, size_t most_workers)
 {
     json_auto_t *workers = json_object();
-    struct account why = {.quota = json_array(), .workers = workers};
+    struct account why = {.quota = json_array(), .workers = workers, .most_workers = most_workers};
     if (!job->lane || job->blocked) {
         account_note(&why, 0, job->lane ? "is not being considered" : "holds quota");
     } else {
@@ -174,6 +174,9 @@ static json_t *explain(struct scheduler *s, const struct job *job)
     }
     json_t *by_worker = json_object();
     JX_EACH_KEY (workers, name, notes) {
+        if (!json_is_array(notes)) {
+            continue;
+        }
         AUTO_BUFFER text = {0};
         JX_EACH (notes, note) {
             if (JX_INDEX(note) < QUOTA_NOTES_IN_MESSAGE) {
@@ -186,8 +189,8 @@ static json_t *explain(struct scheduler *s, const struct job *job)
         json_object_set_new(by_worker, name, jx_text(buffer_text(&text)));
         s->work += 300;
     }
-    if (json_object_size(by_worker) > WORKERS_IN_MESSAGE) {
-        buffer_printf(&message, "; and %zu more workers", json_object_size(by_worker) - WORKERS_IN_MESSAGE);
+    if (json_object_size(workers) > WORKERS_IN_MESSAGE) {
+        buffer_printf(&message, "; and %zu more workers", json_object_size(workers) - WORKERS_IN_MESSAGE);
     }
     return json_pack("{sososo}", "message", jx_text(buffer_text(&message)), "quota", why.quota, "workers",
                      by_worker);
@@ -202,7 +205,7 @@ json_t *scheduler_explain(struct scheduler *s, const char *key, int64_t wall_ms)
     s->wall_ms = wall_ms;
     forest_refresh(s);
     promises_settle(s, UINT64_MAX);
-    return explain(s, job);
+    return explain(s, job, SIZE_MAX);
 }
 
 static json_t *wait_decision(struct scheduler *s, const struct job *job, uint32_t cause)
@@ -211,7 +214,7 @@ static json_t *wait_decision(struct scheduler *s, const struct job *job, uint32_
     /* One message serves a run of jobs. Those behind their lane's head have another than the head. */
     uint64_t subject = (cause & KIND_MASK) == CAUSE_BEHIND ? ~job->lane->id : job->lane->id;
     if (s->message_lane != subject) {
-        json_auto_t *explanation = explain(s, job);
+        json_auto_t *explanation = explain(s, job, WORKERS_IN_MESSAGE);
         json_decref(s->message);
         s->message = jx_ref(json_object_get(explanation, "message"));
         s->message_lane = subject;

@@ -92,7 +92,7 @@ static bool fits_new_room(struct scheduler *s, struct shape *shape)
     {
         fits = fits || (*worker)->elastic;
         for (uint32_t set = 0; set < shape->set_count && !fits; set++) {
-            fits = seating_any(s, &shape->sets[set], *worker);
+            fits = seating_any_new(s, &shape->sets[set], *worker, s->wakeups.heard);
         }
     }
     shape->sweep = s->wakeups.sweep;
@@ -124,6 +124,7 @@ static void forget_grown(struct scheduler *s)
         worker_unref(s, *worker);
     }
     s->wakeups.grown.count = 0;
+    s->wakeups.heard = s->room_edition;
 }
 
 bool wakeups_deliver(struct scheduler *s, uint64_t work_limit)

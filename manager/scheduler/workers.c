@@ -15,7 +15,7 @@ struct worker *worker_ref_named(struct scheduler *s, const char *name)
         worker->number = map_size(&s->workers);
         worker->edition = next_serial(s);
         worker->layout_edition = next_serial(s);
-        worker->room_edition = next_serial(s);
+        s->fleet_edition = s->room_edition = worker->room_edition = next_serial(s);
         memo_reserve(&s->memo, map_size(&s->workers) * MEMO_ENTRIES_PER_WORKER);
     }
     worker->refs++;
@@ -75,7 +75,7 @@ void scheduler_set_worker(struct scheduler *s, const char *name, const struct sc
     worker->known = given != NULL;
     worker->nodes_unknown = now->nodes_unknown;
     if (changed) {
-        worker->edition = next_serial(s);
+        s->fleet_edition = s->room_edition = worker->edition = next_serial(s);
         wakeups_post(s, EVENT_FLEET);
     }
     worker_unref(s, worker);
@@ -136,9 +136,11 @@ void worker_add_room(struct scheduler *s, struct worker *worker, struct node *no
     }
     worker->columns.at[column].room += amount;
     if (amount > 0) {
-        int64_t *most = &worker->racks.at[node->rack].most_room[column];
-        *most = GREATER(*most, level->room);
-        worker->room_edition = worker->probing ? worker->room_edition : next_serial(s);
+        struct rack *rack = &worker->racks.at[node->rack];
+        rack->most_room[column] = GREATER(rack->most_room[column], level->room);
+        if (!worker->probing) {
+            s->room_edition = worker->room_edition = rack->room_edition = node->room_edition = next_serial(s);
+        }
     }
 }
 
@@ -335,6 +337,6 @@ void worker_lay_out(struct scheduler *s, struct worker *worker)
     }
     worker->layout_stale = false;
     worker->layout_edition = next_serial(s);
-    worker->room_edition = next_serial(s);
+    s->fleet_edition = s->room_edition = worker->room_edition = next_serial(s);
     s->work += 40 * (uint64_t)worker->rows.count;
 }

@@ -134,63 +134,61 @@ static const struct script for_quota[] = {
     "job a gpu: 4, priority: 1; job b gpu: 4, priority: 1; job c gpu: 4, priority: 2; job d gpu: 4, "        \
     "priority: 3; expect d@A c@A a@A b@A;" how
 
-static const struct script for_room[] =
-    {
-        {"victims are on one worker",
-         BOTH_FULL("99") "job j gpu: 8, priority: 1; expect j!a2,a1; finish a1 a2; expect j@A"},
-        {"also when quota is short",
-         BOTH_FULL("16") "job j gpu: 8, priority: 1; expect j!a2,a1; finish a1 a2; expect j@A"},
-        {"with a worker free there are none",
-         BOTH_FULL("99") "finish b1 b2; job j gpu: 8, priority: 1; expect j@B"},
-        {"the worker with the lowest victims is chosen",
-         BOTH_FULL("99") "edit a1 priority: 1; job j gpu: 8, priority: 2; expect j!b2,b1"},
-        {"nobody is evicted for a pod that no node could hold",
-         BOTH_FULL("16") "job j gpu: 9, priority: 1; expect -; says j too small"},
-        {"nor when another tenant is in the way",
-         "worker A; node A0 worker: A, gpu: 8, used: {gpu: 2}; queue q workers: [A], " LOWER
-         ", quota: {f: {gpu: 8}};"
-         "job a gpu: 4; expect a@A; bind a; job j gpu: 8, priority: 1; expect -"},
-        {"nor on a worker that the job is not pinned to",
-         BOTH_FULL("99") "job j gpu: 4, priority: 1, pins: [B]; expect j!b2"},
-        {"freed room is held", BOTH_FULL("99") "job j gpu: 8, priority: 1; expect j!a2,a1; requeue a1; job "
-                                               "small gpu: 1; expect -; requeue a2; expect j@A"},
-        {"the preemptor takes another worker that comes free",
-         BOTH_FULL("99") "job j gpu: 8, priority: 1; expect j!a2,a1; finish b1 b2; expect j@B; requeue a1; "
-                         "expect a1@A"},
-        {"victims share the node that is needed", TWO_NODES(
-                                                      "bind a nodes: [A0]; bind b nodes: [A1]; bind c nodes: "
-                                                      "[A1]; bind d nodes: [A0];") "job j gpu: 8, priority: "
-                                                                                   "9; expect j!b,c; finish "
-                                                                                   "b c; expect j@A"},
-        {"without bindings their nodes are estimated", TWO_NODES("bind d quietly: true; bind c quietly: "
-                                                                 "true; bind a quietly: true; bind b "
-                                                                 "quietly: true;") "job j gpu: 8, priority: "
-                                                                                   "9; expect j!b,a; finish "
-                                                                                   "a b; expect j@A"},
-        {"pods that are only promised can be victims",
-         TWO_NODES("") "job j gpu: 8, priority: 9; expect j!b,a; finish a b; expect j@A"},
-        {"quota may come from one worker and room from another",
-         BOTH_FULL("16") "worker C nodes: 1, gpu: 8;"
-                         "queue q workers: [A, B, C], " LOWER
-                         ", quota: {f: {gpu: 16}}; job j gpu: 4, priority: 1, pins: [C]; expect j!b2; finish "
-                         "b2; expect j@C"},
-        {"victims elsewhere only for quota that one worker cannot free",
-         BOTH_FULL(
-             "16") "node A1 worker: A, gpu: 4;"
-                   "job j gpu: 4, pods: 3, priority: 1; expect j!a2,a1,b2; finish a1 a2 b2; expect j@A"},
-        {"another queue within its quota keeps its room",
-         "worker A nodes: 1, gpu: 8; queue b cohortName: c, workers: [A], quota: {f: {gpu: 8}};"
-         "queue q cohortName: c, workers: [A], " RECLAIMS
-         ", quota: {f: {gpu: 8}}; job b1 queue: b, gpu: 8; expect b1@A; bind b1; job j gpu: 8, priority: 9; "
-         "expect -"},
-        {"a borrower does not",
-         "worker A nodes: 1, gpu: 8; queue b cohortName: c, workers: [A], quota: {f: {gpu: 0}};"
-         "queue q cohortName: c, workers: [A], " RECLAIMS
-         ", quota: {f: {gpu: 16}}; job b1 queue: b, gpu: 8; expect b1@A; bind b1; job j gpu: 8; expect j!b1"},
-        {"a job that only wants a worker preempts for room",
-         "worker A nodes: 1, gpu: 8; queue q workers: [A], later: true, " LOWER ", quota: {f: {gpu: 99}};"
-         "job a gpu: 8; job j gpu: 8, priority: 1; expect j a; edit a wants: true; expect a@A; bind a; edit "
-         "j wants: true; expect j!a; finish a; expect j@A"},
+static const struct script for_room[] = {
+    {"victims are on one worker",
+     BOTH_FULL("99") "job j gpu: 8, priority: 1; expect j!a2,a1; finish a1 a2; expect j@A"},
+    {"also when quota is short",
+     BOTH_FULL("16") "job j gpu: 8, priority: 1; expect j!a2,a1; finish a1 a2; expect j@A"},
+    {"with a worker free there are none",
+     BOTH_FULL("99") "finish b1 b2; job j gpu: 8, priority: 1; expect j@B"},
+    {"the worker with the lowest victims is chosen",
+     BOTH_FULL("99") "edit a1 priority: 1; job j gpu: 8, priority: 2; expect j!b2,b1"},
+    {"nobody is evicted for a pod that no node could hold",
+     BOTH_FULL("16") "job j gpu: 9, priority: 1; expect -; says j too small"},
+    {"nor when another tenant is in the way",
+     "worker A; node A0 worker: A, gpu: 8, used: {gpu: 2}; queue q workers: [A], " LOWER
+     ", quota: {f: {gpu: 8}};"
+     "job a gpu: 4; expect a@A; bind a; job j gpu: 8, priority: 1; expect -"},
+    {"nor on a worker that the job is not pinned to",
+     BOTH_FULL("99") "job j gpu: 4, priority: 1, pins: [B]; expect j!b2"},
+    {"freed room is held", BOTH_FULL("99") "job j gpu: 8, priority: 1; expect j!a2,a1; requeue a1; job "
+                                           "small gpu: 1; expect -; requeue a2; expect j@A"},
+    {"the preemptor takes another worker that comes free",
+     BOTH_FULL("99") "job j gpu: 8, priority: 1; expect j!a2,a1; finish b1 b2; expect j@B; requeue a1; "
+                     "expect a1@A"},
+    {"victims share the node that is needed",
+     TWO_NODES("bind a nodes: [A0]; bind b nodes: [A1]; bind c nodes: "
+               "[A1]; bind d nodes: [A0];") "job j gpu: 8, priority: "
+                                            "9; expect j!b,c; finish "
+                                            "b c; expect j@A"},
+    {"without bindings their nodes are estimated", TWO_NODES("bind d quietly: true; bind c quietly: "
+                                                             "true; bind a quietly: true; bind b "
+                                                             "quietly: true;") "job j gpu: 8, priority: "
+                                                                               "9; expect j!b,a; finish "
+                                                                               "a b; expect j@A"},
+    {"pods that are only promised can be victims",
+     TWO_NODES("") "job j gpu: 8, priority: 9; expect j!b,a; finish a b; expect j@A"},
+    {"quota may come from one worker and room from another",
+     BOTH_FULL("16") "worker C nodes: 1, gpu: 8;"
+                     "queue q workers: [A, B, C], " LOWER
+                     ", quota: {f: {gpu: 16}}; job j gpu: 4, priority: 1, pins: [C]; expect j!b2; finish "
+                     "b2; expect j@C"},
+    {"victims elsewhere only for quota that one worker cannot free",
+     BOTH_FULL("16") "node A1 worker: A, gpu: 4;"
+                     "job j gpu: 4, pods: 3, priority: 1; expect j!a2,a1,b2; finish a1 a2 b2; expect j@A"},
+    {"another queue within its quota keeps its room",
+     "worker A nodes: 1, gpu: 8; queue b cohortName: c, workers: [A], quota: {f: {gpu: 8}};"
+     "queue q cohortName: c, workers: [A], " RECLAIMS
+     ", quota: {f: {gpu: 8}}; job b1 queue: b, gpu: 8; expect b1@A; bind b1; job j gpu: 8, priority: 9; "
+     "expect -"},
+    {"a borrower does not",
+     "worker A nodes: 1, gpu: 8; queue b cohortName: c, workers: [A], quota: {f: {gpu: 0}};"
+     "queue q cohortName: c, workers: [A], " RECLAIMS
+     ", quota: {f: {gpu: 16}}; job b1 queue: b, gpu: 8; expect b1@A; bind b1; job j gpu: 8; expect j!b1"},
+    {"a job that only wants a worker preempts for room",
+     "worker A nodes: 1, gpu: 8; queue q workers: [A], later: true, " LOWER ", quota: {f: {gpu: 99}};"
+     "job a gpu: 8; job j gpu: 8, priority: 1; expect j a; edit a wants: true; expect a@A; bind a; edit "
+     "j wants: true; expect j!a; finish a; expect j@A"},
 };
 
 int main(void)

@@ -1,0 +1,2 @@
+add_executable(scheduler_bench scheduler_bench.c)
+target_link_libraries(scheduler_bench davit_scheduler)

@@ -1,0 +1,305 @@
+/* Measures the scheduler alone, on one core. Times are CPU time, so other load on the machine matters little.
+ */
+#include <malloc.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "common/base/flags.h"
+#include "manager/scheduler/scheduler.h"
+
+#define GPU "nvidia.com/gpu"
+#define GIB ((json_int_t)1 << 30)
+#define QUEUES_PER_COHORT 20
+#define BACKLOG 10000
+#define TURNOVER 200
+
+/* Of every ten nodes, `share` are of this kind. */
+static const struct node_kind {
+    const char *name;
+    int share;
+    json_int_t cpus;
+    json_int_t memory_gib;
+    json_int_t gpus;
+} kinds[] = {{"general", 4, 32, 128, 0},
+             {"memory", 2, 64, 512, 0},
+             {"training", 3, 96, 1024, 8},
+             {"inference", 1, 48, 192, 4}};
+
+struct bench {
+    struct scheduler *scheduler;
+    int64_t workers;
+    int64_t nodes;
+    int64_t queues;
+    int64_t jobs;
+    const char *policy;
+    bool fair_sharing;
+    bool preemption;
+    uint64_t random;
+    json_t *running; /* Keys, as they were admitted. */
+    int64_t waits;
+    int64_t victims;
+    double longest_call_s;
+};
+
+static double cpu_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+static double heap_mb(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+    return (double)(heap.uordblks + heap.hblkhd) / 1e6;
+}
+
+static int roll(struct bench *bench, int below)
+{
+    bench->random = bench->random * 6364136223846793005U + 1442695040888963407U;
+    return (int)((bench->random >> 33) % (unsigned)below);
+}
+
+static const struct node_kind *random_kind(struct bench *bench)
+{
+    const struct node_kind *kind = kinds;
+    for (int left = roll(bench, 10); left >= kind->share; kind++) {
+        left -= kind->share;
+    }
+    return kind;
+}
+
+static json_t *amounts(json_int_t cpus, json_int_t memory_gib, json_int_t gpus, json_int_t pods)
+{
+    return json_pack("{sIsIsIsI}", "cpu", cpus * 1000, "memory", memory_gib * GIB, GPU, gpus, "pods", pods);
+}
+
+/* Other tenants use up to half of each node's CPU and memory. */
+static void add_node(struct bench *bench, const char *worker, int64_t number)
+{
+    const struct node_kind *kind = random_kind(bench);
+    json_int_t eighths = 8 - roll(bench, 5);
+    AUTO_FREE char *name = xasprintf("%s-node-%lld", worker, (long long)number);
+    json_auto_t *node = json_pack(
+        "{s{sssssoss}s[]sbsoso}", "labels", "kind", kind->name, "kubernetes.io/hostname", name,
+        "topology.kubernetes.io/zone", jx_textf("zone-%d", roll(bench, 3)), "kubernetes.io/os", "linux",
+        "taints", "schedulable", true, "allocatable", amounts(kind->cpus, kind->memory_gib, kind->gpus, 110),
+        "free", amounts(kind->cpus * eighths / 8, kind->memory_gib * eighths / 8, kind->gpus, 100));
+    if (kind->gpus) {
+        json_array_append_new(jx_get(node, "taints"),
+                              json_pack("{ssss}", "key", GPU, "effect", "NoSchedule"));
+    }
+    scheduler_set_node(bench->scheduler, worker, name, node);
+}
+
+static json_t *add_workers(struct bench *bench)
+{
+    json_t *names = json_array();
+    json_auto_t *abilities = json_pack("[ss]", "agent", "batch/v1/jobs");
+    for (int64_t w = 0; w < bench->workers; w++) {
+        AUTO_FREE char *name = xasprintf("worker-%lld", (long long)w);
+        json_array_append_new(names, json_string(name));
+        scheduler_set_worker(bench->scheduler, name, &(struct sched_worker){.abilities = abilities});
+        for (int64_t n = 0; n < bench->nodes; n++) {
+            add_node(bench, name, n);
+        }
+    }
+    return names;
+}
+
+/* Odd queues have a fifth of the quota of even ones, so they borrow. Together they have more than the fleet.
+ */
+static json_t *queue_object(const struct bench *bench, int64_t number)
+{
+    json_t *flavors = json_array();
+    for (const struct node_kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
+        json_int_t nodes =
+            bench->workers * bench->nodes * kind->share * (number % 2 ? 1 : 5) / (20 * bench->queues) + 1;
+        json_array_append_new(flavors, json_pack("{sss[{sssI}{sssI}{sssI}]}", "name", kind->name, "resources",
+                                                 "name", "cpu", "nominalQuota", nodes * kind->cpus, "name",
+                                                 "memory", "nominalQuota", nodes * kind->memory_gib * GIB,
+                                                 "name", GPU, "nominalQuota", nodes * kind->gpus));
+    }
+    return json_pack("{s{sos{}s[{s[sss]so}]}}", "spec", "cohortName",
+                     jx_textf("cohort-%lld", (long long)number / QUEUES_PER_COHORT), "namespaceSelector",
+                     "resourceGroups", "coveredResources", "cpu", "memory", GPU, "flavors", flavors);
+}
+
+static void add_queues(struct bench *bench, const json_t *workers)
+{
+    struct queue_wiring wiring = {.dispatches = true, .workers = workers};
+    wiring.policy = text_is(bench->policy, "Pack")     ? PLACEMENT_PACK
+                    : text_is(bench->policy, "Spread") ? PLACEMENT_SPREAD
+                                                       : PLACEMENT_ORDERED;
+    for (const struct node_kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
+        json_auto_t *flavor = json_pack("{s{s{ss}}}", "spec", "nodeLabels", "kind", kind->name);
+        if (kind->gpus) {
+            jx_set(flavor, "spec.nodeTaints", json_pack("[{ssss}]", "key", GPU, "effect", "NoSchedule"));
+        }
+        scheduler_set_flavor(bench->scheduler, kind->name, flavor);
+    }
+    for (int64_t q = 0; q < bench->queues; q++) {
+        AUTO_FREE char *name = xasprintf("queue-%lld", (long long)q);
+        json_auto_t *queue = queue_object(bench, q);
+        if (bench->preemption) {
+            jx_set(queue, "spec.preemption",
+                   json_pack("{ssss}", "withinClusterQueue", "LowerPriority", "reclaimWithinCohort",
+                             "LowerPriority"));
+        }
+        scheduler_set_queue(bench->scheduler, name, queue, &wiring);
+    }
+}
+
+static void put_job(struct bench *bench, int64_t number, int64_t queue, int32_t priority,
+                    const struct sched_pod_set *sets, size_t set_count)
+{
+    AUTO_FREE char *team = xasprintf("team-%lld", (long long)queue);
+    AUTO_FREE char *key = xasprintf("%s/job-training-%lld-c948a", team, (long long)number);
+    AUTO_FREE char *uid = xasprintf("11111111-2222-3333-4444-%012lld", (long long)number);
+    AUTO_FREE char *cluster_queue = xasprintf("queue-%lld", (long long)queue);
+    json_auto_t *needs = json_pack("[{s[s]ss}]", "anyOf", "batch/v1/jobs", "what", "the Job API");
+    scheduler_put(bench->scheduler, &(struct sched_job){.key = key,
+                                                        .uid = uid,
+                                                        .namespace = team,
+                                                        .local_queue = "default",
+                                                        .cluster_queue = cluster_queue,
+                                                        .priority = priority,
+                                                        .queued_wall_ms = number,
+                                                        .pod_sets = sets,
+                                                        .pod_set_count = set_count,
+                                                        .needs = needs});
+}
+
+/* A third use GPUs, and of those a quarter have a launcher too. A tenth want one zone. */
+static void add_mixed_job(struct bench *bench, int64_t number)
+{
+    json_int_t gpus = roll(bench, 3) ? 0 : 1 << roll(bench, 4);
+    json_int_t cpus = gpus ? 4 * gpus : 1 << roll(bench, 5);
+    json_auto_t *requests = amounts(cpus, cpus << (1 + roll(bench, 2)), gpus, 1);
+    json_auto_t *small = amounts(1, 1, 0, 1);
+    json_auto_t *spec =
+        gpus ? json_pack("{s[{ssss}]}", "tolerations", "key", GPU, "operator", "Exists") : json_object();
+    if (!roll(bench, 10)) {
+        jx_set(spec, "nodeSelector", json_pack("{ss}", "topology.kubernetes.io/zone", "zone-1"));
+    }
+    struct sched_pod_set sets[] = {
+        {.name = "main", .count = 1 << roll(bench, 3), .requests = requests, .pod_spec = spec},
+        {.name = "launcher", .count = 1, .requests = small}};
+    int queue = roll(bench, (int)bench->queues);
+    int priority = roll(bench, 3);
+    put_job(bench, number, queue, priority, sets, gpus && !roll(bench, 4) ? 2 : 1);
+}
+
+/* Returns the CPU time that the scheduler took. */
+static double drain(struct bench *bench)
+{
+    double total = 0;
+    for (bool more = true; more;) {
+        double start = cpu_seconds();
+        json_auto_t *decision = scheduler_next(bench->scheduler, 1);
+        double took = cpu_seconds() - start;
+        total += took;
+        bench->longest_call_s = took > bench->longest_call_s ? took : bench->longest_call_s;
+        bench->waits += jx_is(decision, "type", "wait");
+        JX_EACH (jx_get(decision, "victims"), victim) {
+            scheduler_remove(bench->scheduler, jx_str(victim, "key"));
+            bench->victims++;
+        }
+        JX_EACH (jx_get(decision, "jobs"), job) {
+            json_array_append(bench->running, jx_get(job, "key"));
+        }
+        more = decision != NULL;
+    }
+    return total;
+}
+
+static void measure_burst(struct bench *bench)
+{
+    double heap = heap_mb();
+    double start = cpu_seconds();
+    json_auto_t *workers = add_workers(bench);
+    add_queues(bench, workers);
+    printf("fleet: %lld workers of %lld nodes, %lld queues: %.2f s, %.1f MB\n", (long long)bench->workers,
+           (long long)bench->nodes, (long long)bench->queues, cpu_seconds() - start, heap_mb() - heap);
+    heap = heap_mb();
+    start = cpu_seconds();
+    for (int64_t i = 0; i < bench->jobs; i++) {
+        add_mixed_job(bench, i);
+    }
+    printf("put:   %lld mixed jobs: %.2f s, %.1f MB\n", (long long)bench->jobs, cpu_seconds() - start,
+           heap_mb() - heap);
+    double took = drain(bench);
+    double placed = (double)json_array_size(bench->running);
+    printf(
+        "burst: %.0f placed, %lld preempted, %lld told to wait: %.2f s, %.0f placements/s, %.1f MB in all\n",
+        placed, (long long)bench->victims, (long long)bench->waits, took, placed / took, heap_mb());
+}
+
+static void measure_turnover(struct bench *bench, const char *label)
+{
+    size_t before = json_array_size(bench->running);
+    size_t ended = 0;
+    double took = 0;
+    bench->waits = 0;
+    for (; ended < TURNOVER && ended < json_array_size(bench->running); ended++) {
+        scheduler_remove(bench->scheduler, json_string_value(json_array_get(bench->running, ended)));
+        took += drain(bench);
+    }
+    printf("%s %zu jobs end one at a time: %.3f ms each, %zu placed, %lld told again; longest call so far "
+           "%.1f ms\n",
+           label, ended, took * 1e3 / (double)ended, json_array_size(bench->running) - before,
+           (long long)bench->waits, bench->longest_call_s * 1e3);
+}
+
+static void measure_backlog(struct bench *bench)
+{
+    json_auto_t *workers = add_workers(bench);
+    json_auto_t *requests = amounts(4, 8, 0, 1);
+    add_queues(bench, workers);
+    double heap = heap_mb();
+    for (int64_t i = 0; i < BACKLOG; i++) {
+        put_job(bench, i, 0, 0, &(struct sched_pod_set){.name = "main", .count = 1, .requests = requests}, 1);
+    }
+    drain(bench);
+    printf("alike: %d jobs on one small worker: %.1f MB\n", BACKLOG, heap_mb() - heap);
+}
+
+static void run(struct bench bench, void (*fill)(struct bench *bench), const char *label)
+{
+    bench.scheduler = scheduler_new(
+        &(struct scheduler_options){.fair_sharing = bench.fair_sharing, .starvation_ms = 300000});
+    bench.running = json_array();
+    fill(&bench);
+    measure_turnover(&bench, label);
+    json_decref(bench.running);
+    scheduler_free(bench.scheduler);
+}
+
+int main(int argc, char **argv)
+{
+    struct bench bench = {.workers = 100, .nodes = 1000, .queues = 1000, .jobs = 100000, .policy = "Ordered"};
+    const struct flag flags[] = {
+        {"workers", "N", "Workers.", .number = &bench.workers},
+        {"nodes", "N", "Nodes of each worker.", .number = &bench.nodes},
+        {"queues", "N", "ClusterQueues, twenty to a cohort.", .number = &bench.queues},
+        {"jobs", "N", "Waiting jobs.", .number = &bench.jobs},
+        {"policy", "NAME", "Ordered, Pack or Spread.", .text = &bench.policy},
+        {"fair-sharing", NULL, "Turn fair sharing on.", .on = &bench.fair_sharing},
+        {"preemption", NULL, "Let jobs preempt lower priorities; victims end at once.",
+         .on = &bench.preemption},
+    };
+    struct command_line line = {"scheduler_bench", NULL, "Measures the scheduler alone.", flags,
+                                COUNT_OF(flags)};
+    int status = flags_read(&line, argc, argv);
+    if (status >= 0) {
+        return status;
+    }
+    if (bench.workers < 1 || bench.nodes < 1 || bench.queues < 1 || bench.jobs < 1) {
+        (void)fputs("scheduler_bench: each number must be at least 1\n", stderr);
+        return 2;
+    }
+    (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    run(bench, measure_burst, "ends: ");
+    run((struct bench){.workers = 1, .nodes = 10, .queues = 1}, measure_backlog, "alike:");
+    return 0;
+}
