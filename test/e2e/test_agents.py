@@ -65,6 +65,7 @@ def test_a_result_survives_restarts_of_either_side(world):
     assert [world.ledger.runs(job) for job in (first, second)] == [["worker3"], ["worker3"]]
 
 
+@pytest.mark.slow
 def test_a_deleted_or_damaged_secret_is_delivered_again(world):
     secret = world.bare.get(kinds.SECRET, "davit-agent", "davit-system")
     for damage in (lambda: world.bare.delete(secret), lambda: world.bare.patch(secret, {"data": {"tls.key": "AAAA"}})):

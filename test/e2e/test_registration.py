@@ -3,6 +3,8 @@
 import base64
 import json
 
+import pytest
+
 from harness import Kind, condition, eventually, kinds, objects
 from localfleet.pki import issue
 from localfleet.processes import free_port
@@ -132,6 +134,7 @@ def test_a_second_name_for_a_cluster_waits_until_the_first_is_gone(world):
     world.manager.delete(twin)
 
 
+@pytest.mark.slow
 def test_the_first_name_keeps_its_cluster_across_a_restart_even_if_it_answers_last(world):
     proxy = world.davit.proxy_worker(world.bare)
     twin = register(world, dispatcher_kubeconfig(world, world.bare))
@@ -211,6 +214,7 @@ def test_kubeconfigs_by_path_are_off_by_default(world):
     wait_cluster(world, world.bare, "Active", "False", "InsecureKubeConfig", "davit.kubeconfigFolder")
 
 
+@pytest.mark.slow
 def test_kubeconfigs_by_path_stay_inside_their_folder(world, tmp_path):
     folder, outside = tmp_path / "allowed", tmp_path / "allowed-not"
     folder.mkdir()
