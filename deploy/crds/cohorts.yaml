@@ -20,12 +20,12 @@ spec:
     - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Active")].reason'}
     - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Active")].message', priority: 1}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-    schema: &schema
+    schema:
       openAPIV3Schema:
         description: Queues and cohorts that lend each other unused quota.
         type: object
         properties:
-          spec:
+          spec: &spec
             type: object
             properties:
               parentName: {type: string, description: The cohort above it.}
@@ -93,4 +93,9 @@ spec:
     deprecated: true
     subresources: {status: {}}
     additionalPrinterColumns: *columns
-    schema: *schema
+    schema:
+      openAPIV3Schema:
+        type: object
+        properties:
+          spec: *spec
+          status: {type: object, x-kubernetes-preserve-unknown-fields: true}

@@ -3,8 +3,7 @@
 #include <inttypes.h>
 
 #include "common/base/timestamp.h"
-
-#define REFUSE(...) error_set(err, ERROR_INVALID, __VA_ARGS__)
+#include "manager/queues/refuse.h"
 
 enum {
     MAX_WARNINGS = 16

@@ -4,8 +4,8 @@
 #include "common/base/object.h"
 #include "common/kinds/requests.h"
 #include "manager/admission/shape.h"
+#include "manager/queues/refuse.h"
 
-#define REFUSE(...) error_set(err, ERROR_INVALID, __VA_ARGS__)
 #define WHILE_RESERVED "while the Workload holds quota; set spec.active to false first"
 
 static const struct shape pod_set_shape[] = {

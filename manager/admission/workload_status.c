@@ -6,9 +6,8 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "manager/admission/shape.h"
+#include "manager/queues/refuse.h"
 #include "manager/queues/validity.h"
-
-#define REFUSE(...) error_set(err, ERROR_INVALID, __VA_ARGS__)
 
 static const struct shape condition_shape[] = {
     {"type", SHAPE_TEXT, .required = true},

@@ -1,8 +1,7 @@
 #include "manager/queues/quota_check.h"
 
 #include "common/base/quantity.h"
-
-#define REFUSE(...) error_set(err, ERROR_INVALID, __VA_ARGS__)
+#include "manager/queues/refuse.h"
 
 enum {
     MAX_FLAVORS = 256,

@@ -6,8 +6,7 @@
 #include "common/base/object.h"
 #include "common/base/quantity.h"
 #include "manager/queues/quota_check.h"
-
-#define REFUSE(...) error_set(err, ERROR_INVALID, __VA_ARGS__)
+#include "manager/queues/refuse.h"
 
 static bool check_name(const json_t *object, const char *path, struct error *err)
 {

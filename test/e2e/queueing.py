@@ -50,7 +50,8 @@ def is_admitted(world, job):
 
 def evictions(world, job):
     """From reason to count."""
-    return {each["reason"]: each["count"] for each in status(world, job).get("schedulingStats", {}).get("evictions", [])}
+    counted = status(world, job).get("schedulingStats", {}).get("evictions", [])
+    return {each["reason"]: each["count"] for each in counted}
 
 
 def assignment(world, job):

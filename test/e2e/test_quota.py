@@ -20,7 +20,8 @@ def test_requests_are_what_the_real_pods_ask(world):
     world.queue([world.bare], quota={"pods": 100})
     busy = {"runtimeClassName": runtime,
             "containers": [container("a", requests={"cpu": "500m"}), container("b", limits={"cpu": "1"})],
-            "initContainers": [container("c", requests={"cpu": "3"}), container("d", "Always", requests={"cpu": "250m"}),
+            "initContainers": [container("c", requests={"cpu": "3"}),
+                               container("d", "Always", requests={"cpu": "250m"}),
                                container("e", requests={"cpu": "2800m"})]}
     for pod, pods, cpu in [(busy, 4, "12600m"), ({**busy, "resources": {"requests": {"cpu": "4"}}}, 4, "16400m"),
                            ({"containers": [container("a")]}, 1, "200m"),
@@ -66,7 +67,8 @@ def test_a_group_gets_one_flavor_and_fungibility_chooses_it(world):
 
 def test_limits_bound_lending_and_borrowing_through_a_hierarchy(world):
     flavor, root, team = world.flavor(), world.name("cohort"), world.name("cohort")
-    world.manager.create(kinds.COHORT.new(root, spec={"resourceGroups": [objects.resource_group({flavor: {"cpu": 2}})]}))
+    world.manager.create(kinds.COHORT.new(root, spec={"resourceGroups": [
+        objects.resource_group({flavor: {"cpu": 2}})]}))
     world.manager.create(kinds.COHORT.new(team, spec={"parentName": root, "resourceGroups": [
         objects.resource_group({flavor: {"cpu": {"nominalQuota": 0, "borrowingLimit": 1}}})]}))
     lender = world.queue([world.bare], flavors={flavor: {"cpu": {"nominalQuota": 10, "lendingLimit": 4}}},
@@ -219,7 +221,8 @@ class TestConfigured:
         cohort = world.manager.create(
             kinds.COHORT.new(name, spec={"resourceGroups": [objects.resource_group({flavor: {"cpu": 12}})]}))
         shared = {"flavors": {flavor: {"cpu": 0}}, "cohortName": name, "preemption": {"reclaimWithinCohort": "Any"}}
-        light, heavy = world.queue([world.bare], **shared), world.queue([world.bare], fairSharing={"weight": 3}, **shared)
+        light = world.queue([world.bare], **shared)
+        heavy = world.queue([world.bare], fairSharing={"weight": 3}, **shared)
         early = [start(world, light, cpu=3) for _ in range(4)]
         assert wait_counters(world, cluster_queue(world, light), 0, 4, 4)["fairSharing"] == {"weightedShare": 1000}
         for _ in range(4):

@@ -1,1 +1,1 @@
-davit_unit_tests(davit_queues)
+davit_unit_tests(davit_queues observer_support)

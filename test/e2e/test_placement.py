@@ -1,0 +1,201 @@
+"""Which worker a job goes to."""
+
+import pytest
+
+from harness import FOREVER, GPU, FaultProxy, Script, condition, consistently, eventually, kinds, objects
+from queueing import assignment, edit, evictions, hold, is_admitted, priority, start, status
+
+EIGHT_GPUS = {"gpu": 8}
+PIN = "davit.dev/clusters"
+PREEMPTS = {"withinClusterQueue": "LowerPriority"}
+
+
+def test_f26_room_is_not_spent_twice_between_reports(world):
+    for worker in (world.bare, world.worker1):
+        world.nodes(worker, EIGHT_GPUS)
+    world.queue([world.bare, world.worker1])
+    jobs = [world.job(gpu=8), world.job(gpu=8)]
+    assert {world.wait_copy(job).cluster for job in jobs} == {world.bare, world.worker1}
+    third = hold(world, gpu=8)
+    on_bare = next(job for job in jobs if world.wait_copy(job).cluster is world.bare)
+    world.finish(on_bare)
+    world.wait_copy(third, world.bare)
+
+
+def test_f27_a_pod_needs_its_room_on_one_node(world):
+    world.nodes(world.bare, *[{"gpu": 1}] * 8)
+    world.queue([world.bare, world.worker1])
+    start(world, on=world.worker1, gpu=8)
+    start(world, on=world.bare, gpu=1, pods=8)
+
+
+def test_nodes_that_cannot_take_the_pod_do_not_count(world):
+    pool = {"labels": {"pool": "a"}}
+    world.nodes(world.bare, {}, {**pool, "ready": False}, {**pool, "unschedulable": True}, {**pool, "pods": 1},
+                {**pool, "taints": [{"key": "mine", "effect": "NoSchedule"}]})
+    world.queue([world.bare])
+    selects = {"nodeSelector": {"pool": "a"}}
+    job = hold(world, why=world.bare.name, pods=2, pod=selects)
+    start(world, pods=2, pod={**selects, "tolerations": [{"key": "mine", "operator": "Exists"}]})
+    world.bare.patch(kinds.NODE.new("node-2"), {"spec": {"unschedulable": False}})
+    world.wait_copy(job)
+
+
+def test_other_tenants_pods_take_room(world):
+    world.nodes(world.bare, EIGHT_GPUS)
+    theirs = world.bare.create(
+        kinds.POD.new("theirs", world.ns, spec=objects.pod_template(gpu=6, nodeName="node-0")["spec"]))
+    # Reports keep their order, so the Pod is known once this later node is.
+    world.bare.add_node("later", ready=False)
+    world.davit.wait_nodes(world.bare)
+    world.queue([world.bare])
+    job = hold(world, why=GPU, gpu=4)
+    world.bare.delete(theirs, gracePeriodSeconds=0)
+    world.wait_copy(job)
+
+
+def test_a_flavor_that_fits_no_worker_gives_way_to_the_next(world):
+    absent, present = world.flavor(nodeLabels={"pool": "nowhere"}), world.flavor()
+    world.queue([world.bare], flavors={absent: {"cpu": 9}, present: {"cpu": 9}})
+    assert assignment(world, start(world))["flavors"] == {"cpu": present}
+
+
+def test_ordered_pack_and_spread(world):
+    workers = [world.worker1, world.bare]
+    start(world, world.queue([world.bare]), cpu=16, pods=2)
+    start(world, world.queue(workers), on=world.worker1, cpu=1)
+    start(world, world.queue(workers, placement="Pack"), on=world.bare, cpu=1)
+    start(world, world.queue(workers[::-1], placement="Spread"), on=world.worker1, cpu=1)
+
+
+def test_f28_f33_the_preferred_worker_fills_first_and_a_new_one_takes_the_rest(world):
+    world.nodes(world.bare, EIGHT_GPUS)
+    name = world.queue([world.bare])
+    start(world, gpu=7)
+    waiting = hold(world, gpu=2)
+    edit(world, kinds.MULTIKUEUE_CONFIG.new(name), clusters=[world.bare.name, world.worker1.name])
+    world.wait_copy(waiting, world.worker1)
+    start(world, on=world.bare, gpu=1)
+    start(world, on=world.worker1, gpu=1)
+
+
+def test_f35_a_pin_narrows_the_list_and_never_widens_it(world):
+    world.queue([world.worker1, world.bare])
+    pinned = {PIN: world.bare.name}
+    start(world, on=world.bare, gpu=8, pods=2, annotations=pinned)
+    hold(world, why=world.bare.name, gpu=1, annotations=pinned)
+    outside = hold(world, why=world.worker2.name, annotations={PIN: world.worker2.name})
+    world.manager.annotate(outside, {PIN: world.worker1.name})
+    world.wait_copy(outside, world.worker1)
+
+
+def test_f25_victims_are_on_one_worker_and_only_when_needed(world):
+    for worker in (world.worker1, world.worker2):
+        world.nodes(worker, EIGHT_GPUS)
+    world.queue(preemption=PREEMPTS)
+    small = [start(world, gpu=4) for _ in range(4)]
+    for job in small:
+        world.wait_running(job)
+    homes = [world.wait_copy(job).cluster for job in small]
+    urgent = priority(world, 9)
+    too_large = hold(world, gpu=8, pods=2, labels=urgent)
+    assert all(is_admitted(world, job) for job in small)
+    world.manager.delete(too_large)
+
+    taken = world.wait_running(world.job(gpu=8, labels=urgent)).cluster
+    assert [bool(evictions(world, job)) for job in small] == [home is taken for home in homes]
+    edit(world, kinds.MULTIKUEUE_CONFIG.new(small[0]["metadata"]["labels"][objects.QUEUE_LABEL]),
+         clusters=[world.worker1.name, world.worker2.name, world.bare.name])
+    for job in small:
+        world.wait_copy(job)
+    start(world, on=world.bare, gpu=4, labels=urgent)
+    assert sum(sum(evictions(world, job).values()) for job in small) == 2
+
+
+def test_what_preemption_frees_is_held_for_the_preemptor(world):
+    world.nodes(world.worker1, EIGHT_GPUS)
+    other = world.queue([world.worker1])
+    world.queue([world.worker1], preemption=PREEMPTS)
+    victims = [world.job(gpu=4), world.job(gpu=4, script=Script(seconds=FOREVER, stop_seconds=2))]
+    for job in victims:
+        world.wait_running(job)
+    lurker = hold(world, other, gpu=4)
+    world.wait_running(world.job(gpu=8, labels=priority(world, 9)))
+    assert not world.ledger.runs(lurker) and all(len(world.ledger.runs(job)) == 1 for job in victims)
+
+
+def test_a_waiting_job_says_why_and_is_not_rewritten_for_amounts(world):
+    small, large = world.flavor(), world.flavor()
+    world.nodes(world.bare, {"cpu": 4})
+    world.nodes(world.worker1, {"cpu": 6})
+    world.queue([world.bare, world.worker1], flavors={small: {"cpu": 2}, large: {"cpu": 50}})
+    job = hold(world, cpu=7)
+    message = world.wait_pending(job)
+    assert all(part in message for part in (small, large, world.bare.name, world.worker1.name, "7"))
+    world.wait_event(job, message=world.bare.name)
+    version = world.workload(job)["metadata"]["resourceVersion"]
+    world.finish(start(world, cpu=3))
+    assert world.workload(job)["metadata"]["resourceVersion"] == version
+
+
+def test_a_worker_whose_nodes_are_unreadable_counts_as_having_room(world):
+    world.queue([world.bare])
+    job = hold(world, gpu=64)
+    proxy = FaultProxy(world.bare)
+    try:
+        proxy.on("GET", "/nodes$").answer(403, "nodes is forbidden", "Forbidden")
+        world.davit.start_agent(world.bare, proxy=proxy)
+        world.wait_copy(job)
+    finally:
+        world.davit.start_agent(world.bare)
+        proxy.close()
+
+
+@pytest.mark.davit(config={"davit": {"startDeadline": "3s", "starvationTimeout": "1s"}})
+class TestDeadlines:
+    def test_f34_an_elastic_worker_takes_jobs_before_its_nodes_exist(self, world):
+        for worker in (world.worker1, world.worker2):
+            world.nodes(worker)
+            world.manager.annotate(world.davit.cluster_object(worker), {"davit.dev/elastic": f"{GPU}=16,cpu=64"})
+        world.queue([world.worker1, world.worker2])
+        hold(world, gpu=8, pods=3)
+        job = start(world, on=world.worker1, gpu=8)
+        assert len(world.copies(job)) == 1
+        world.worker2.add_node("grown", gpu=8)
+        world.wait_running(job, on=world.worker2)
+        assert world.ledger.runs(job)[:2] == ["worker1", "worker2"]
+
+    def test_pods_that_are_not_scheduled_in_time_are_tried_elsewhere(self, world):
+        world.queue([world.bare, world.worker1])
+        job = start(world, on=world.bare)
+        world.wait_running(job, on=world.worker1)
+        assert world.ledger.runs(job)[:2] == [world.bare.name, world.worker1.name]
+        world.wait_event(job, message=world.bare.name)
+
+    def test_small_jobs_do_not_starve_a_large_one(self, world):
+        world.nodes(world.worker1, EIGHT_GPUS)
+        world.queue([world.worker1])
+        stream = [world.job(gpu=4)]
+        world.wait_running(stream[0])
+        large = hold(world, gpu=8)
+        # Each small job ends only after the next has had its chance, so the node is never empty by itself.
+        while not world.copies(large):
+            assert len(stream) < 10
+            stream.append(world.job(gpu=4))
+            eventually(lambda: condition(world.workload(stream[-1]), "QuotaReserved"))
+            world.finish(stream[-2])
+            eventually(lambda: world.copies(large) or world.copies(stream[-1]))
+        assert not world.ledger.runs(stream[-1])
+
+
+@pytest.mark.davit(config={"multiKueue": {"dispatcherName": "example.com/mine"}})
+def test_an_external_dispatcher_nominates_the_workers(world):
+    world.queue([world.worker1, world.bare])
+    job = world.job()
+    workload = world.workload(job)
+    world.wait_condition(workload, "QuotaReserved")
+    world.manager.patch(workload, {"status": {"nominatedClusterNames": [world.worker2.name]}}, "status")
+    consistently(lambda: not world.copies(job), seconds=0.5)
+    world.manager.patch(workload, {"status": {"nominatedClusterNames": [world.bare.name]}}, "status")
+    world.wait_copy(job, world.bare)
+    assert status(world, job)["clusterName"] == world.bare.name and not status(world, job).get("nominatedClusterNames")
