@@ -75,7 +75,7 @@ static int64_t keep_for_ms(const struct dispatch *dispatch, const struct tracked
 static bool on_deleted(void *arg, const char *key, const struct kube_reply *reply)
 {
     struct sweep *sweep = arg;
-    if (!reply->err || reply->err->code == ERROR_NOT_FOUND || reply->err->code == ERROR_CONFLICT) {
+    if (!reply->err || reply->err->code == ERROR_NOT_FOUND) {
         return true;
     }
     log_warn("could not delete a copy", "attempt", key, "error", reply->err->message);

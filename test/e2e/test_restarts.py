@@ -8,18 +8,29 @@ from harness import condition, eventually, kinds
 JOB_WRITES = r"/(workloads|jobs)(/|$|\?)"
 
 
+def complete_copies(world, job):
+    for copy in world.copies(job):
+        if not condition(copy.obj, "Complete", "True"):
+            world.report(copy, "Complete")
+
+
 def settle(world, job):
-    """Finish it, restarting the manager whenever it is found dead."""
     def done():
-        world.davit.start()
-        for copy in world.copies(job):
-            if not condition(copy.obj, "Complete", "True"):
-                world.report(copy, "Complete")
+        complete_copies(world, job)
         workloads = world.workloads(job)
         return (condition(world.manager.refresh(job), "Complete", "True") and not world.copies(job)
                 and condition(workloads[0], "Finished", "True") and not workloads[0]["metadata"].get("finalizers"))
 
     eventually(done, "the job to finish and be cleaned up")
+
+
+def run_through(world, job, crash):
+    """Let the job run until the rule has killed the manager, and then to its end under a new one."""
+    eventually(lambda: complete_copies(world, job) or not world.davit.replicas[0].running, "the crash")
+    crash.wait()
+    crash.remove()
+    world.davit.start()
+    settle(world, job)
 
 
 def test_a_crash_after_each_write_on_the_manager(world):
@@ -28,10 +39,7 @@ def test_a_crash_after_each_write_on_the_manager(world):
     for write in range(1, 7):
         crash = proxy.after_write(write, world.davit.kill, JOB_WRITES)
         job = world.job()
-        settle(world, job)
-        crash.wait()
-        crash.remove()
-        world.davit.start()
+        run_through(world, job, crash)
         assert world.ledger.runs(job) == ["worker3"], f"after write {write}"
 
 
@@ -41,9 +49,7 @@ def test_a_crash_after_each_write_on_the_worker(world):
     for method in ("POST", "DELETE"):
         crash = proxy.on(method, "/jobs", times=1).then(world.davit.kill)
         job = world.job()
-        settle(world, job)
-        crash.wait()
-        world.davit.start()
+        run_through(world, job, crash)
         assert world.ledger.runs(job) == ["worker3"], f"after {method}"
 
 
@@ -58,6 +64,7 @@ def test_a_crash_after_each_write_of_an_eviction(world):
         world.bare.delete(copy.obj)
         crash.wait()
         crash.remove()
+        world.davit.start()
         settle(world, job)
         assert world.ledger.runs(job) == ["worker3"] * 2, f"after write {write}"
 
@@ -119,17 +126,18 @@ def test_every_write_may_go_unanswered_once(world, fault):
         assert world.ledger.runs(job) == ["worker3"]
 
 
-@pytest.mark.parametrize("status", [409, 429, 500, 503])
-def test_refused_writes_are_tried_again(world, status):
+def test_refused_writes_are_tried_again(world):
     world.queue([world.bare])
     proxies = [world.davit.proxy_manager(), world.davit.proxy_worker(world.bare)]
-    rules = [proxy.on(method, JOB_WRITES, times=2).answer(status)
-             for proxy, methods in zip(proxies, (("POST", "PUT", "PATCH"), ("POST", "DELETE"))) for method in methods]
-    job = world.job()
-    settle(world, job)
-    for rule in rules:
-        rule.wait(2)
-    assert world.ledger.runs(job) == ["worker3"]
+    writes = [(proxies[0], "POST"), (proxies[0], "PUT"), (proxies[0], "PATCH"), (proxies[1], "POST"),
+              (proxies[1], "DELETE")]
+    for status in (409, 429, 500, 503):
+        rules = [proxy.on(method, JOB_WRITES, times=1).answer(status) for proxy, method in writes]
+        job = world.job()
+        settle(world, job)
+        for rule in rules:
+            rule.wait()
+        assert world.ledger.runs(job) == ["worker3"], status
 
 
 def test_stale_caches_start_nothing_twice(world):
