@@ -11,6 +11,7 @@ BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config libcurl4-openssl-de
     libssl-dev libcmocka-dev libyaml-dev uthash-dev libhttp-parser-dev)
 FLEET_PACKAGES=(etcd-server openssl ca-certificates python3 python3-yaml)
 TEST_PACKAGES=(python3-pytest git file dpkg-dev procps)
+BROWSER_PACKAGES=(chromium chromium-driver python3-selenium fonts-dejavu-core)
 FUZZ_PACKAGES=(clang libclang-rt-14-dev)
 LINT_PACKAGES=(git clang-format-14 clang-tidy-14 flake8 mypy python3-typeshed python3-pytest python3-yaml shellcheck)
 
@@ -48,6 +49,19 @@ need_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >/dev/null ||
         die "could not install packages. As root, run: apt-get install ${missing[*]}"
+}
+
+# Puts Debian's promtool on PATH. Its package is only unpacked, because installing it would start a server.
+need_promtool() {
+    local folder=${XDG_CACHE_HOME:-$HOME/.cache}/davit/prometheus
+    PATH=$PATH:$folder/usr/bin
+    command -v promtool >/dev/null && return
+    mkdir -p "$folder"
+    (
+        cd "$folder"
+        apt-get download -qq prometheus || { apt-get update -qq && apt-get download -qq prometheus; }
+        dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x ./usr/bin/promtool && rm prometheus_*.deb
+    ) || die "could not get promtool. Run apt-get update as root, or put promtool on PATH"
 }
 
 # build_preset PRESET [TARGET...]

@@ -77,6 +77,24 @@ static bool is_plain(const char *text, size_t length)
     return plain;
 }
 
+/* Inside quotes, YAML still refuses DEL, the C1 controls and two non-characters, and breaks lines at
+ * U+2028/9. */
+static void add_escaping(struct buffer *out, const char *json)
+{
+    for (const unsigned char *at = (const unsigned char *)json; *at; at++) {
+        if (*at == 0x7f || (*at == 0xc2 && at[1] < 0xa0)) {
+            at += *at == 0xc2;
+            buffer_printf(out, "\\u%04x", *at);
+        } else if ((*at == 0xe2 && at[1] == 0x80 && (at[2] | 1) == 0xa9) ||
+                   (*at == 0xef && at[1] == 0xbf && at[2] >= 0xbe)) {
+            buffer_printf(out, "\\u%04x", (at[0] & 0x0f) << 12 | (at[1] & 0x3f) << 6 | (at[2] & 0x3f));
+            at += 2;
+        } else {
+            buffer_add(out, at, 1);
+        }
+    }
+}
+
 /* JSON's own spelling of any other scalar, and of an empty container, is YAML too. */
 static void add_scalar(struct buffer *out, const json_t *value)
 {
@@ -84,7 +102,7 @@ static void add_scalar(struct buffer *out, const json_t *value)
         buffer_printf(out, "%s", json_string_value(value));
     } else {
         AUTO_FREE char *text = jx_dump(value);
-        buffer_printf(out, "%s", text);
+        add_escaping(out, text);
     }
 }
 

@@ -9,6 +9,13 @@ json_t *quota_taken(const json_t *flavors, const char *flavor, const char *resou
     return total ? json_incref(total) : json_string("0");
 }
 
+/* A spec may spell a quantity as a number. */
+static json_t *quantity_text(const json_t *quantity)
+{
+    return json_is_string(quantity) ? jx_ref(quantity)
+                                    : jx_textf("%" JSON_INTEGER_FORMAT, json_integer_value(quantity));
+}
+
 static json_t *quota_rows(const json_t *cluster_queue, const json_t *whole, const json_t *own)
 {
     json_t *rows = json_array();
@@ -18,8 +25,8 @@ static json_t *quota_rows(const json_t *cluster_queue, const json_t *whole, cons
             JX_EACH (jx_get(flavor, "resources"), quota) {
                 const char *resource = text_or(jx_str(quota, "name"), "");
                 json_array_append_new(
-                    rows, json_pack("{ss ss sO* so so}", "flavor", flavor_name, "resource", resource,
-                                    "nominal", jx_get(quota, "nominalQuota"), "used",
+                    rows, json_pack("{ss ss so so so}", "flavor", flavor_name, "resource", resource,
+                                    "nominal", quantity_text(jx_get(quota, "nominalQuota")), "used",
                                     quota_taken(jx_get(whole, "flavorsReservation"), flavor_name, resource),
                                     "usedHere",
                                     quota_taken(jx_get(own, "flavorsReservation"), flavor_name, resource)));

@@ -1,0 +1,114 @@
+"""join and leave. The worker is worker2 under another name, with its agent in a namespace of the test."""
+
+import base64
+import concurrent.futures
+import json
+
+import pytest
+
+from harness import GPU, ROOT, Kind, eventually, kinds, manifests
+from harness.views import WORKER_VIEW, failure, output, wait_read_api
+
+DEPLOYMENT = Kind("apps/v1", "Deployment")
+TOKEN = "davit-dispatcher-token"
+
+
+@pytest.fixture(autouse=True)
+def read_api(world):
+    wait_read_api(world)
+
+
+def deregister(world, worker):
+    world.manager.delete(world.davit.cluster_object(worker))
+    eventually(lambda: not world.manager.find(WORKER_VIEW, worker.name))
+
+
+def join(world, worker, name, namespace, *flags):
+    """The local fleet has no token controller, so this does its part."""
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        joining = pool.submit(output, world, "join", name, f"--worker-kubeconfig={worker.kubeconfig}",
+                              f"--agent-namespace={namespace}", "-n", world.ns, *flags)
+        eventually(lambda: joining.done() or worker.find(kinds.SECRET, TOKEN, namespace))
+        secret = worker.find(kinds.SECRET, TOKEN, namespace)
+        if secret and not secret.get("data"):
+            worker.patch(secret, {"stringData": {"token": worker.account_token("davit-dispatcher", namespace)}})
+        return joining.result()
+
+
+def quota(world, name):
+    [flavor] = world.manager.get(kinds.CLUSTER_QUEUE, name)["spec"]["resourceGroups"][0]["flavors"]
+    return {each["name"]: each["nominalQuota"] for each in flavor["resources"]}
+
+
+def test_a_dry_run_prints_deploy_agent_and_changes_nothing(world):
+    flags = [f"--worker-kubeconfig={world.worker1.kubeconfig}", "--dry-run"]
+    printed = output(world, "join", "worker1", *flags, "--extras=kueue")
+    *on_worker, secret, cluster = manifests.parse(printed)
+    agent = ROOT / "deploy/agent"
+    files = [*manifests.parse((agent / "kustomization.yaml").read_text())[0]["resources"], "extras/kueue.yaml"]
+    assert on_worker == manifests.load(*(agent / name for name in files))
+    assert cluster["spec"]["clusterSource"]["kubeConfig"]["location"] == secret["metadata"]["name"]
+    assert world.worker1.token not in printed and not world.manager.exists(secret)
+
+    agentless = manifests.parse(output(world, "join", "worker1", *flags, "--agent=false", "--queue=start"))
+    assert not [obj for obj in agentless if obj["metadata"]["name"].startswith("davit-agent")]
+    assert agentless[-1]["kind"] == "LocalQueue" and not world.manager.exists(agentless[-1])
+    for args, complaint in [(["join", "again", *flags], "already joined, as worker1"),
+                            (["join", "worker2", *flags], "worker2 is another cluster"),
+                            (["join", "Worker_1", *flags], "lower-case"), (["join", "new"], "--worker-kubeconfig"),
+                            (["join", "worker1", *flags, "--extras=root"], '"root"'),
+                            (["join", "worker1", *flags, "--worker-server=http://127.0.0.1"], "https"),
+                            (["leave", "worker2", flags[0]], "another cluster than worker2"),
+                            (["leave", "absent", flags[0]], "another cluster than absent"),
+                            (["leave", "absent"], 'no worker "absent"')]:
+        assert complaint in failure(world, *args), args
+
+
+def test_join_leads_to_a_running_job_and_leave_undoes_it(world):
+    queue, system, east, west = world.name("start"), world.name("system"), world.worker2, world.bare
+    deregister(world, east)
+    deregister(world, west)
+    printed = join(world, east, "east", system, f"--queue={queue}", "--image=localhost/davit:new")
+    assert "east is Active." in printed
+    agent = east.get(DEPLOYMENT, "davit-agent", system)
+    assert agent["spec"]["template"]["spec"]["containers"][0]["image"] == "localhost/davit:new"
+    secret = world.manager.get(kinds.SECRET, "davit-worker-east", "davit-system")
+    assert east.token not in base64.b64decode(secret["data"]["kubeconfig"]).decode()
+    assert quota(world, queue) == {"cpu": "64", "memory": "512Gi", GPU: "16"}
+    eventually(lambda: east.get(kinds.SECRET, "davit-agent", system), "the agent's certificate")
+    job = world.job(queue)
+    world.wait_running(job, on=east)
+
+    join(world, east, "east", system, f"--queue={queue}", "--image=localhost/davit:new")
+    assert world.manager.refresh(secret) == secret
+    assert east.refresh(agent)["metadata"]["generation"] == agent["metadata"]["generation"]
+    join(world, west, "west", system, f"--queue={queue}", "--agent=false")
+    assert world.manager.get(kinds.MULTIKUEUE_CONFIG, queue)["spec"]["clusters"] == ["east", "west"]
+    assert quota(world, queue)[GPU] == "32"
+
+    assert "west has left." in output(world, "leave", "west", f"--worker-kubeconfig={west.kubeconfig}")
+    assert world.manager.get(kinds.MULTIKUEUE_CONFIG, queue)["spec"]["clusters"] == ["east"]
+    assert quota(world, queue)[GPU] == "16"
+    world.manager.patch(kinds.CLUSTER_QUEUE.new(queue), [
+        {"op": "replace", "path": "/spec/resourceGroups/0/flavors/0/resources/0/nominalQuota", "value": "7"}],
+        style="json")
+    assert "its quota stays" in join(world, east, "east", system, f"--queue={queue}")
+    assert quota(world, queue)["cpu"] == "7"
+
+    leave = ["leave", "east", f"--worker-kubeconfig={east.kubeconfig}"]
+    assert "run kubectl davit drain east first" in failure(world, *leave)
+    assert world.manager.get(WORKER_VIEW, "east")["state"] == "Active"
+    world.finish(job, exit_code=1)
+    eventually(lambda: world.manager.get(WORKER_VIEW, "east")["jobs"] == 0)
+    assert world.copies(job)
+    output(world, *leave)
+    assert not world.copies(job)
+    eventually(lambda: not [obj for kind in (kinds.CLUSTER_QUEUE, kinds.LOCAL_QUEUE, kinds.ADMISSION_CHECK,
+                                             kinds.MULTIKUEUE_CONFIG, kinds.RESOURCE_FLAVOR)
+                            for obj in world.manager.list(kind)], "the starter queue to go")
+    assert not world.manager.exists(secret) and not world.manager.find(kinds.MULTIKUEUE_CLUSTER, "east")
+    for worker in (east, west):
+        for kind in (DEPLOYMENT, kinds.SECRET, kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.ROLE_BINDING):
+            assert worker.list(kind, system) == []
+        assert system not in json.dumps(worker.list(kinds.CLUSTER_ROLE) + worker.list(kinds.CLUSTER_ROLE_BINDING))
+    assert "has left" in output(world, *leave, f"--agent-namespace={system}")

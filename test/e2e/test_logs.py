@@ -1,0 +1,138 @@
+"""Logs through the manager: during a run, after a failure, for whom, and at the reader's pace."""
+
+import contextlib
+import http.client
+import resource
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import BIN, FOREVER, Script, consistently, eventually, kinds, pod_template
+from harness.program import SANITIZER_ENV
+from harness.views import JOB_VIEW, READ_JOBS, failure, output, spread_hyperjob, viewer, wait_read_api, wait_state
+
+HELLO = Script(seconds=FOREVER, log="one\nhello from $(POD) on $(CLUSTER)\n")
+
+
+@pytest.fixture(autouse=True)
+def read_api(world):
+    wait_read_api(world)
+
+
+@contextlib.contextmanager
+def following(world, job, directory):
+    """Yields the process, and a function that gives what it has printed."""
+    path = directory / "printed"
+    with open(path, "w") as printed, subprocess.Popen(
+            [BIN / "kubectl-davit", "logs", "-f", job, "-n", world.ns, f"--kubeconfig={world.manager.kubeconfig}"],
+            stdout=printed, stderr=printed, env=SANITIZER_ENV) as process:
+        try:
+            yield process, path.read_text
+        finally:
+            process.kill()
+
+
+def log_path(world, job, pod):
+    return (JOB_VIEW.path(world.ns, f"job.{job['metadata']['name']}")
+            + f"/log?worker={pod.cluster.name}&pod={pod.obj['metadata']['name']}")
+
+
+def test_a_user_of_the_manager_alone_reads_the_logs_of_their_jobs_and_no_others(world):
+    world.queue([world.worker1])
+    job, other = world.job(name="mine", script=HELLO), world.job(name="other", script=HELLO)
+    bystander = world.worker1.create(kinds.POD.new("bystander", world.ns, spec=pod_template()["spec"]))
+    user = viewer(world, {**READ_JOBS, "resourceNames": ["mine"]})
+    stranger = viewer(world, READ_JOBS, namespace=world.namespace())
+    for each in (job, other):
+        world.wait_running(each)
+    [pod], [other_pod] = world.pods(job), world.pods(other)
+    name = pod.obj["metadata"]["name"]
+    lines = f"[worker1/{name}/main] one\n[worker1/{name}/main] hello from {name} on worker1\n"
+
+    def logs(*args):
+        return output(world, "logs", "job/mine", "-n", world.ns, *args, user=user)
+
+    assert logs() == lines
+    assert logs("--prefix=false", "--tail=1") == f"hello from {name} on worker1\n"
+    assert "no logs that match" in failure(world, "logs", "job/mine", "-n", world.ns, "-c", "absent")
+    assert "cannot get Job" in failure(world, "logs", "job/other", "-n", world.ns, user=user)
+    assert "forbidden" in failure(world, "logs", "job/mine", "-n", world.ns, user=stranger)
+    assert user.client.send("GET", log_path(world, other, other_pod)).status == 403
+    for wrong in (other_pod.obj, bystander):
+        assert user.client.send("GET", log_path(world, job, pod).replace(name, wrong["metadata"]["name"])).status == 404
+
+    world.finish(job, exit_code=1)
+    wait_state(world, job, "Failed")
+    assert logs() == lines
+    world.finish(other)
+    world.wait_gone(other)
+    assert "--keep-succeeded" in failure(world, "logs", "job/other", "-n", world.ns)
+
+
+def test_follow_waits_for_the_job_covers_every_part_and_ends_with_it(world, tmp_path):
+    queue = world.queue(stopPolicy="Hold", wait=False)
+    hyperjob = spread_hyperjob(world, "wide", queue, HELLO)
+    wait_state(world, hyperjob, "Pending")
+    with following(world, "hyperjob/wide", tmp_path) as (process, printed):
+        eventually(lambda: "it has not started" in printed())
+        world.manager.patch(kinds.CLUSTER_QUEUE.new(queue), {"spec": {"stopPolicy": "None"}})
+        eventually(lambda: printed().count("hello") == 4)
+        pods = world.pods(hyperjob)
+        part = output(world, "logs", "hyperjob/wide", "-n", world.ns, "--part=wide-worker2-0")
+        assert (part.count("on worker2"), part.count("on worker1")) == (2, 0)
+        pods[0].cluster.annotate(pods[0].obj, {"simulated.davit.dev/log": HELLO.log + "later\n"})
+        eventually(lambda: "] later\n" in printed())
+        world.end_pods(pods)
+        assert process.wait(30) == 0, printed()
+    for pod in pods:
+        name, worker = pod.obj["metadata"]["name"], pod.cluster.name
+        assert printed().count(f"[{worker}/{name}/main] hello from {name} on {worker}\n") == 1
+
+
+@pytest.fixture
+def without_quarantine(world, monkeypatch):
+    """ASan holds on to freed memory, which would pass for growth."""
+    with monkeypatch.context() as patch:
+        patch.setitem(SANITIZER_ENV, "ASAN_OPTIONS", SANITIZER_ENV["ASAN_OPTIONS"] + ":quarantine_size_mb=0")
+        world.davit.restart()
+    wait_read_api(world)
+    yield
+    world.davit.restart()
+
+
+def test_a_slow_reader_holds_back_the_worker_and_does_not_grow_the_manager(world, without_quarantine):
+    line, repeats = "x" * 1023 + "\n", 64 * 1024
+    world.queue([world.worker1])
+    job = world.job(script=Script(seconds=FOREVER, log=line, log_repeat=repeats))
+    world.wait_running(job)
+    process = Path(f"/proc/{world.davit.replicas[0].pid}")
+
+    def resident():
+        return int((process / "statm").read_text().split()[1]) * resource.getpagesize()
+
+    before = resident()
+    with contextlib.closing(world.manager.connect()) as connection:
+        connection.request("GET", log_path(world, job, world.pods(job)[0]), headers=world.manager.headers)
+        response = connection.getresponse()
+        assert response.read(len(line)) == line.encode()
+        consistently(lambda: resident() - before < 16 << 20, "the manager to stay small", seconds=2)
+        assert world.manager.answers(JOB_VIEW.path(world.ns))
+        assert len(response.read()) == len(line) * (repeats - 1)
+
+
+def test_a_stream_is_cut_when_its_worker_or_the_manager_goes(world):
+    world.queue([world.worker1])
+    job = world.job(script=HELLO)
+    world.wait_running(job)
+    path = log_path(world, job, world.pods(job)[0]) + "&follow=true"
+    for interrupt in (lambda: world.davit.proxy_worker(world.worker1), world.davit.stop):
+        eventually(lambda: world.manager.answers(path.removesuffix("&follow=true")))
+        with contextlib.closing(world.manager.connect()) as connection:
+            connection.request("GET", path, headers=world.manager.headers)
+            response = connection.getresponse()
+            assert response.readline() == b"one\n"
+            interrupt()
+            with pytest.raises(http.client.IncompleteRead):
+                response.read()
+    world.davit.start()
