@@ -172,20 +172,32 @@ bool pod_is_live(const json_t *pod)
     return !jx_is(pod, "status.phase", "Succeeded") && !jx_is(pod, "status.phase", "Failed");
 }
 
-/* The {reason, message} that keeps a live Pod from running, or NULL. */
-static const json_t *problem_of(const json_t *pod)
+static json_t *container_problem(const json_t *container, bool live)
+{
+    const json_t *waiting = live ? jx_get(container, "state.waiting") : NULL;
+    /* While it backs off, the reason for the crash says more than CrashLoopBackOff. */
+    if (jx_is(container, waiting ? "lastState.terminated.reason" : "state.terminated.reason", "OOMKilled")) {
+        return json_pack("{ssso}", "reason", "OOMKilled", "message",
+                         jx_textf("container %s ran out of memory", text_or(jx_str(container, "name"), "")));
+    }
+    bool stuck = jx_str(waiting, "reason") && !jx_is(waiting, "reason", "ContainerCreating") &&
+                 !jx_is(waiting, "reason", "PodInitializing");
+    return stuck ? jx_ref(waiting) : NULL;
+}
+
+/* A new {reason, message}: what keeps a live Pod from running, or that a Pod ran out of memory. Else NULL. */
+static json_t *problem_of(const json_t *pod, bool live)
 {
     const json_t *scheduled = condition_find(jx_get(pod, "status"), "PodScheduled");
-    if (jx_is(scheduled, "status", "False") && jx_str(scheduled, "reason")) {
-        return scheduled;
+    if (live && jx_is(scheduled, "status", "False") && jx_str(scheduled, "reason")) {
+        return jx_ref(scheduled);
     }
     static const char *const lists[] = {"status.initContainerStatuses", "status.containerStatuses"};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         JX_EACH (jx_get(pod, lists[i]), container) {
-            const json_t *waiting = jx_get(container, "state.waiting");
-            if (jx_str(waiting, "reason") && !jx_is(waiting, "reason", "ContainerCreating") &&
-                !jx_is(waiting, "reason", "PodInitializing")) {
-                return waiting;
+            json_t *problem = container_problem(container, live);
+            if (problem) {
+                return problem;
             }
         }
     }
@@ -219,7 +231,7 @@ struct member *attempts_put_pod(struct attempts *attempts, struct member *old, c
         DL_APPEND(attempt->members, member);
     }
     bool live = pod_is_live(pod);
-    const json_t *problem = live ? problem_of(pod) : NULL;
+    json_auto_t *problem = problem_of(pod, live);
     bool changed = !old || live != member->live;
     changed |= text_replace(&member->node, text_or(jx_str(pod, "spec.nodeName"), NULL));
     changed |= text_replace(&member->set, text_or(object_label(pod, LABEL_POD_SET), "main"));

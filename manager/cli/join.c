@@ -80,7 +80,7 @@ static bool check_registrations(struct join *join, struct error *err)
     join->agent_namespace =
         xstrdup(text_or(options.setup.namespace,
                         text_or(object_annotation(own, ANNOTATION_AGENT_NAMESPACE), DEFAULT_NAMESPACE)));
-    return true;
+    return worker_check_tenant(join->cli, join->worker, join->agent_namespace, err);
 }
 
 static json_t *allocatable(struct remote *worker, struct error *err)
@@ -117,11 +117,6 @@ static bool plan(struct join *join, struct error *err)
     json_auto_t *room = allocatable(join->worker, err);
     join->queue_plan = room ? starter_plan(cli, options.queue, join->name, room, err) : NULL;
     return join->queue_plan != NULL;
-}
-
-static char *secret_value(const json_t *secret, const char *key)
-{
-    return base64_decode(text_or(json_string_value(json_object_get(jx_get(secret, "data"), key)), ""), NULL);
 }
 
 /* The route of the administrator's kubeconfig, and the dispatcher's token in place of their credentials. */

@@ -23,6 +23,12 @@ struct leave {
     json_t *view;
 };
 
+static const char *agent_namespace(const struct leave *leave)
+{
+    return text_or(options.agent_namespace,
+                   text_or(object_annotation(leave->cluster, ANNOTATION_AGENT_NAMESPACE), DEFAULT_NAMESPACE));
+}
+
 /* What is deleted on the worker must not be another worker's. */
 static bool check_identity(const struct leave *leave, const json_t *clusters, struct error *err)
 {
@@ -142,9 +148,7 @@ static bool delete_kubeconfig(const struct leave *leave, struct error *err)
 /* The namespace stays: it may hold other things, such as a manager. */
 static bool uninstall(const struct leave *leave, struct error *err)
 {
-    const char *namespace =
-        text_or(options.agent_namespace,
-                text_or(object_annotation(leave->cluster, ANNOTATION_AGENT_NAMESPACE), DEFAULT_NAMESPACE));
+    const char *namespace = agent_namespace(leave);
     json_auto_t *objects =
         agent_manifests(&(struct agent_setup){.namespace = namespace, .extras = "all"}, err);
     json_array_set_new(objects, 0, object_stub("v1", "Secret", namespace, AGENT_SECRET));
@@ -171,6 +175,9 @@ static bool carry_out(struct leave *leave, struct error *err)
     if (!leave->cluster && !leave->worker) {
         return error_set(err, ERROR_NOT_FOUND, "there is no worker \"%s\"; kubectl davit clusters lists them",
                          leave->name);
+    }
+    if (leave->worker && !worker_check_tenant(leave->cli, leave->worker, agent_namespace(leave), err)) {
+        return false;
     }
     if ((leave->cluster && !deregister(leave, err)) || !delete_kubeconfig(leave, err) ||
         (leave->worker && !uninstall(leave, err))) {

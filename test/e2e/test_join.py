@@ -53,7 +53,10 @@ def test_a_dry_run_prints_deploy_agent_and_changes_nothing(world):
     agentless = manifests.parse(output(world, "join", "worker1", *flags, "--agent=false", "--queue=start"))
     assert not [obj for obj in agentless if obj["metadata"]["name"].startswith("davit-agent")]
     assert agentless[-1]["kind"] == "LocalQueue" and not world.manager.exists(agentless[-1])
-    for args, complaint in [(["join", "again", *flags], "already joined, as worker1"),
+    world.worker1.create(kinds.SECRET.new("davit-agent", world.ns, stringData={"origin": "elsewhere"}))
+    for args, complaint in [(["join", "worker1", *flags, f"--agent-namespace={world.ns}"], "another manager"),
+                            (["leave", "worker1", flags[0], f"--agent-namespace={world.ns}"], "another manager"),
+                            (["join", "again", *flags], "already joined, as worker1"),
                             (["join", "worker2", *flags], "worker2 is another cluster"),
                             (["join", "Worker_1", *flags], "lower-case"), (["join", "new"], "--worker-kubeconfig"),
                             (["join", "worker1", *flags, "--extras=root"], '"root"'),

@@ -89,6 +89,20 @@ static void problems_are_grouped_by_reason(void **state)
                 " {reason: Unschedulable, message: '', pod: d, count: 1}]");
 }
 
+static void running_out_of_memory_is_a_problem_until_the_container_runs_again(void **state)
+{
+    struct stage *stage = started(state);
+    put_pod(stage, "a", MARKS, "n",
+            "phase: Failed, containerStatuses: [{name: c, state: {terminated: {reason: OOMKilled}}}]");
+    put_pod(stage, "b", MARKS, "n",
+            "containerStatuses: [{name: c, state: {waiting: {reason: CrashLoopBackOff}},"
+            " lastState: {terminated: {reason: OOMKilled}}}]");
+    put_pod(stage, "c", MARKS, "n",
+            "containerStatuses: [{state: {running: {}}, lastState: {terminated: {reason: OOMKilled}}}]");
+    assert_json(jx_get(stage_run(stage, 0), "attempts.try-0.pods.problems"),
+                "[{reason: OOMKilled, message: container c ran out of memory, pod: a, count: 2}]");
+}
+
 static void an_attempt_lasts_until_its_copy_and_pods_are_gone(void **state)
 {
     struct stage *stage = started(state);
@@ -166,6 +180,7 @@ int main(void)
         STAGED(a_node_that_is_cordoned_or_not_ready_is_unschedulable),
         STAGED(a_binding_changes_room_and_attempt_in_one_report),
         STAGED(problems_are_grouped_by_reason),
+        STAGED(running_out_of_memory_is_a_problem_until_the_container_runs_again),
         STAGED(an_attempt_lasts_until_its_copy_and_pods_are_gone),
         STAGED(what_only_borrows_the_labels_is_no_part_of_an_attempt),
         STAGED(an_unreadable_copy_still_exists),
