@@ -211,13 +211,6 @@ static void stop(UNUSED const struct job_kind *kind, UNUSED const json_t *job, j
     status_withdraw(status, "PodsReady", wall_ms);
 }
 
-static void fail(UNUSED const struct job_kind *kind, json_t *status, const char *reason, const char *message,
-                 int64_t wall_ms)
-{
-    jx_set(status, "phase", json_string("Failed"));
-    condition_set(status, "Unhealthy", true, reason, message, wall_ms);
-}
-
 static const struct kind_hooks hooks = {
     .own_controller = "workload.codeflare.dev/appwrapper-controller",
     .roles = list_roles,
@@ -230,8 +223,6 @@ static const struct kind_hooks hooks = {
     .gang_wish = gang_wish,
     .state = read_state,
     .stop = stop,
-    .fail = fail,
-    .fails_without_condition = true,
 };
 
 const struct job_kind app_wrapper_kind = {

@@ -89,17 +89,6 @@ static void stop(const struct job_kind *kind, UNUSED const json_t *job, json_t *
     status_withdraw(status, jx_str(ready, "condition"), wall_ms);
 }
 
-static void fail(const struct job_kind *kind, json_t *status, const char *reason, const char *message,
-                 int64_t wall_ms)
-{
-    const json_t *failed = jx_get(kind->hooks->data, "failed");
-    if (jx_get(failed, "path")) {
-        jx_set(status, path_in_status(failed), json_deep_copy(jx_get(failed, "values.0")));
-    } else {
-        condition_set(status, jx_str(failed, "condition"), true, reason, message, wall_ms);
-    }
-}
-
 static bool check_sign(const json_t *description, const char *key, struct error *err)
 {
     static const struct description_field fields[] = {
@@ -198,9 +187,7 @@ bool kinds_add(const json_t *description, struct error *err)
                                  .edit_paths = edit_paths,
                                  .roles = list_roles,
                                  .state = read_state,
-                                 .stop = stop,
-                                 .fail = fail,
-                                 .fails_without_condition = true};
+                                 .stop = stop};
     AUTO_FREE char *lower = text_lower(name);
     const char *resource = jx_str(kept, "resource");
     struct job_kind *kind = NEW(struct job_kind);

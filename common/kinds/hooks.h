@@ -51,10 +51,6 @@ struct kind_hooks {
     /* The rest edit a status in place. `mirror` makes the copy's acceptable on top of the job's own. */
     void (*mirror)(const json_t *job, json_t *status, int64_t wall_ms);
     void (*stop)(const struct job_kind *kind, const json_t *job, json_t *status, int64_t wall_ms);
-    /* Called after `stop`, and after condition Failed has been set, unless `fails_without_condition`. */
-    void (*fail)(const struct job_kind *kind, json_t *status, const char *reason, const char *message,
-                 int64_t wall_ms);
-    bool fails_without_condition;
 };
 
 extern const struct job_kind batch_job_kind, jobset_kind, tf_job_kind, pytorch_job_kind, xgboost_job_kind,

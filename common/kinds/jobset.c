@@ -89,12 +89,6 @@ static void stop(UNUSED const struct job_kind *kind, UNUSED const json_t *job, j
     status_set_suspended(status, wall_ms);
 }
 
-static void fail(UNUSED const struct job_kind *kind, json_t *status, UNUSED const char *reason,
-                 UNUSED const char *message, UNUSED int64_t wall_ms)
-{
-    jx_set(status, "terminalState", json_string("Failed"));
-}
-
 static const struct kind_hooks hooks = {
     .own_controller = "jobset.sigs.k8s.io/jobset-controller",
     .ttl_path = "spec.ttlSecondsAfterFinished",
@@ -102,7 +96,6 @@ static const struct kind_hooks hooks = {
     .state = read_state,
     .reclaimable = reclaimable,
     .stop = stop,
-    .fail = fail,
 };
 
 const struct job_kind jobset_kind = {"jobset.x-k8s.io/v1alpha2", "JobSet",       "jobsets",

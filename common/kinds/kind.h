@@ -96,9 +96,6 @@ json_t *job_status_mirrored(const struct job_kind *kind, const json_t *job, cons
 /* For a suspended job whose copy is gone: no pods, and ready for another start. The stored status if that
  * holds. */
 json_t *job_status_stopped(const struct job_kind *kind, const json_t *job, int64_t wall_ms);
-/* Ends a job that can never finish by itself. */
-json_t *job_status_failed(const struct job_kind *kind, const json_t *job, const char *reason,
-                          const char *message, int64_t wall_ms);
 
 struct copy_options {
     const char *name; /* The original's, except on the manager's own cluster. */

@@ -3,7 +3,6 @@
 #include <strings.h>
 
 #include "common/base/object.h"
-#include "common/base/timestamp.h"
 #include "common/kinds/hooks.h"
 
 struct framework {
@@ -174,12 +173,6 @@ static void stop(UNUSED const struct job_kind *kind, UNUSED const json_t *job, j
     status_set_suspended(status, wall_ms);
 }
 
-static void fail(UNUSED const struct job_kind *kind, json_t *status, UNUSED const char *reason,
-                 UNUSED const char *message, int64_t wall_ms)
-{
-    jx_set(status, "completionTime", json_string(timestamp(wall_ms).text));
-}
-
 #define ELASTIC_WORKERS "spec.pytorchReplicaSpecs.Worker.replicas"
 
 /* With metrics, the count in the copy is an autoscaler's. */
@@ -202,8 +195,7 @@ static const char *const edit_paths[] = {"spec.runPolicy.activeDeadlineSeconds",
 #define SHARED_HOOKS                                                                                         \
     .ttl_path = "spec.runPolicy.ttlSecondsAfterFinished",                                                    \
     .priority_path = "spec.runPolicy.schedulingPolicy.priorityClass", .edit_paths = edit_paths,              \
-    .elastic = elastic, .editable = editable, .gang_wish = gang_wish, .state = read_state, .stop = stop,     \
-    .fail = fail
+    .elastic = elastic, .editable = editable, .gang_wish = gang_wish, .state = read_state, .stop = stop
 
 #define TRAINING_KIND(variable, name, resource, specs, ...)                                                  \
     static const struct framework variable##_framework = {"spec." specs, {__VA_ARGS__}};                     \

@@ -1,4 +1,4 @@
-/* RayCluster, and RayService, which keeps one. Neither ends unless Davit or KubeRay finds it invalid. */
+/* RayCluster, and RayService, which keeps one. Neither ends, unless KubeRay gives up on a RayService. */
 #include <string.h>
 
 #include "common/base/object.h"
@@ -178,7 +178,6 @@ static void cluster_state(UNUSED const struct job_kind *kind, UNUSED const json_
 {
     state->pods_ready = jx_is(status, "state", "ready");
     state->has_pods = state->pods_ready || jx_get(status, "head.podName");
-    state_from_conditions(state, status, NULL, "Failed");
 }
 
 static void cluster_stop(UNUSED const struct job_kind *kind, UNUSED const json_t *job, json_t *status,
@@ -199,7 +198,6 @@ static void service_state(UNUSED const struct job_kind *kind, UNUSED const json_
         state_finish(state, JOB_FAILED, jx_str(ready, "lastTransitionTime"), jx_str(ready, "reason"),
                      jx_str(ready, "message"));
     }
-    state_from_conditions(state, status, NULL, "Failed");
 }
 
 static void service_stop(UNUSED const struct job_kind *kind, UNUSED const json_t *job, json_t *status,

@@ -1,5 +1,4 @@
 #include "common/base/quantity.h"
-#include "common/base/timestamp.h"
 #include "common/kinds/ray.h"
 
 #define SUBMITTER_PATH "spec.submitterPodTemplate"
@@ -152,15 +151,6 @@ static void stop(UNUSED const struct job_kind *kind, UNUSED const json_t *job, j
     jx_set(status, "jobDeploymentStatus", json_string("Suspended"));
 }
 
-static void fail(UNUSED const struct job_kind *kind, json_t *status, const char *reason, const char *message,
-                 int64_t wall_ms)
-{
-    jx_set(status, "jobDeploymentStatus", json_string("Failed"));
-    jx_set(status, "reason", jx_text(reason));
-    jx_set(status, "message", jx_text(message));
-    jx_set(status, "endTime", json_string(timestamp(wall_ms).text));
-}
-
 static const char *const edit_paths[] = {"spec.jobId", "spec.activeDeadlineSeconds", NULL};
 
 static const struct kind_hooks hooks = {
@@ -178,8 +168,6 @@ static const struct kind_hooks hooks = {
     .gang_inputs = ray_gang_inputs,
     .state = read_state,
     .stop = stop,
-    .fail = fail,
-    .fails_without_condition = true,
 };
 
 const struct job_kind ray_job_kind = {RAY_API, "RayJob", "rayjobs", "spec.managedBy", "spec.suspend", &hooks};

@@ -106,23 +106,3 @@ json_t *job_status_stopped(const struct job_kind *kind, const json_t *job, int64
     }
     return status;
 }
-
-json_t *job_status_failed(const struct job_kind *kind, const json_t *job, const char *reason,
-                          const char *message, int64_t wall_ms)
-{
-    json_t *status = job_status_stopped(kind, job, wall_ms);
-    if (has_ended(kind, job)) {
-        return status;
-    }
-    condition_remove(status, "Suspended");
-    if (!kind->hooks->fails_without_condition) {
-        condition_set(status, "Failed", true, reason, message, wall_ms);
-    }
-    if (kind->hooks->fail) {
-        kind->hooks->fail(kind, status, reason, message, wall_ms);
-    }
-    if (kind->hooks->mirror) {
-        kind->hooks->mirror(job, status, wall_ms);
-    }
-    return status;
-}

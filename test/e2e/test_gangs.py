@@ -5,9 +5,10 @@ import re
 
 import pytest
 
-from harness import ROOT, ApiError, eventually, kinds, manifests
+from harness import ROOT, ApiError, eventually, manifests
 from harness.frameworks import (COSCHEDULING_GROUP, CRD_SOURCES, FRAMEWORKS, JOB_KINDS, RUNTIME, VOLCANO_GROUP,
-                                abilities, crds_of, marked_templates, ray_cluster, runtime, submit, wait_served)
+                                abilities, copy_on, crds_of, marked_templates, ray_cluster, runtime, submit,
+                                wait_served)
 
 GANG = "davit.dev/gang-scheduler"
 YUNIKORN = "yunikorn.apache.org/"
@@ -47,10 +48,6 @@ def one_of_each(world, queue, scheduler):
               for framework in FRAMEWORKS.values())]
 
 
-def copy_of(world, job):
-    return eventually(lambda: world.bare.get(kinds.Kind.of(job), job["metadata"]["name"], world.ns))
-
-
 def written(world, kind, job):
     return world.bare.list(kind, world.ns, f"davit.dev/job-uid={job['metadata']['uid']}")
 
@@ -65,10 +62,11 @@ def scheduler_names(world, copy):
 
 @pytest.mark.parametrize("scheduler, kind, name_in_pods, section, key", [
     ("volcano", VOLCANO_GROUP, "volcano", "annotations", "scheduling.k8s.io/group-name"),
-    ("coscheduling", COSCHEDULING_GROUP, "second", "labels", "scheduling.x-k8s.io/pod-group")])
+    ("coscheduling", COSCHEDULING_GROUP, "second", "labels", "scheduling.x-k8s.io/pod-group"),
+], ids=["volcano", "coscheduling"])
 def test_every_kind_gets_a_pod_group_that_goes_with_it(world, queue, scheduler, kind, name_in_pods, section, key):
     for job in one_of_each(world, queue, scheduler):
-        copy = copy_of(world, job)
+        copy = copy_on(world.bare, job)
         [group] = written(world, kind, job)
         assert group["spec"]["minMember"] == 3
         assert int(group["metadata"]["resourceVersion"]) < int(copy["metadata"]["resourceVersion"])
@@ -83,7 +81,7 @@ def test_every_kind_gets_a_pod_group_that_goes_with_it(world, queue, scheduler, 
 
 def test_every_kind_gets_task_groups(world, queue):
     for job in one_of_each(world, queue, "yunikorn"):
-        copy = copy_of(world, job)
+        copy = copy_on(world.bare, job)
         assert scheduler_names(world, copy) == {"yunikorn"}
         counts = {each["name"]: each["count"] for each in world.workload(job)["spec"]["podSets"]}
         for name, template in marked_templates(copy["spec"]).items():
@@ -105,7 +103,7 @@ def test_a_ray_job_on_yunikorn_has_exactly_its_task_groups(world, queue):
          {"head": None, "small": "small", "submitter": None}),
     ]:
         job = submit(world.manager, RAY_JOB.manifest(name, world.ns, queue, **{"labels": labels, **options}))
-        templates = marked_templates(copy_of(world, job)["spec"])
+        templates = marked_templates(copy_on(world.bare, job)["spec"])
         assert {pod_set: template["metadata"]["annotations"].get(f"{YUNIKORN}task-group-name")
                 for pod_set, template in templates.items()} == members
         for template in templates.values():
@@ -139,7 +137,7 @@ def test_an_operator_that_makes_the_group_gets_no_second_one(world, queue):
     configure(world, world.bare, "gang:yunikorn/JobSet", {"davit.dev/operator-gangs": "RayJob=volcano"})
     labels = {"volcano.sh/queue-name": "research"}
     job = submit(world.manager, RAY_JOB.manifest("passed", world.ns, queue, labels, {GANG: "any"}))
-    copy = copy_of(world, job)
+    copy = copy_on(world.bare, job)
     assert {**labels, **RAY_GANG}.items() <= copy["metadata"]["labels"].items()
     assert "scheduling.k8s.io/group-name" not in json.dumps(copy)
     assert not written(world, VOLCANO_GROUP, job)
@@ -171,7 +169,7 @@ def test_the_examples_run_as_the_manual_says(world, queue):
     for file in "kind-pytorch.yaml", "kind-ray-yunikorn.yaml":
         [manifest] = manifests.load(ROOT / "deploy/examples" / file)
         manifest["metadata"]["namespace"] = world.ns
-        copy = copy_of(world, submit(world.manager, manifest))
+        copy = copy_on(world.bare, submit(world.manager, manifest))
     shown = re.search(r"```json\n(.*?)```", (ROOT / "docs/gangs.md").read_text(), re.DOTALL)[1]
     stated = marked_templates(copy["spec"])["head"]["metadata"]["annotations"][f"{YUNIKORN}task-groups"]
     assert json.loads(stated) == json.loads(shown)

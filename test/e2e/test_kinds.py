@@ -1,10 +1,12 @@
 """Every kind's life. No operator runs, so the tests write the copy's status as one would."""
 
+from collections import Counter
+
 import pytest
 
 from harness import MANAGED_BY, ApiError, condition, eventually, kinds
 from harness.frameworks import (CLUSTER_RUNTIME, CRD_SOURCES, FRAMEWORKS, JOB_KINDS, RUNTIME, child_job, conditions,
-                                crds_of, marked_templates, pod, ray_cluster, runtime, submit, wait_served)
+                                copy_on, crds_of, marked_templates, pod, ray_cluster, runtime, submit, wait_served)
 
 JOB_SET, RAY_JOB = FRAMEWORKS["JobSet"], FRAMEWORKS["RayJob"]
 PRIORITY = "kueue.x-k8s.io/priority-class"
@@ -42,9 +44,13 @@ def wait_finished(world, job, reason):
 
 
 def run(world, framework, job):
-    copy = world.wait_copy(job)
-    wait_status(world, job, world.bare.set_status(copy.obj, framework.running)["status"])
-    return copy.obj
+    copy = copy_on(world.bare, job)
+    wait_status(world, job, world.bare.set_status(copy, framework.running)["status"])
+    return copy
+
+
+def all_runs(world):
+    return Counter(entry.name for entry in world.ledger.copies())
 
 
 def test_every_kind_is_counted_copied_and_finished(world, start):
@@ -65,9 +71,9 @@ def test_every_kind_is_counted_copied_and_finished(world, start):
         world.wait_condition(world.workload(job), "PodsReady")
         assert not framework.control(world.manager.refresh(job))["suspend"]
         if framework.succeeded:
-            wait_status(world, job, world.bare.set_status(world.wait_copy(job).obj, framework.succeeded)["status"])
+            wait_status(world, job, world.bare.set_status(copy_on(world.bare, job), framework.succeeded)["status"])
             wait_finished(world, job, "Succeeded")
-        assert world.ledger.runs(job) == ["worker3"]
+    assert list(all_runs(world).values()) == [1] * len(jobs)
 
 
 def test_every_kind_is_suspended_evicted_and_fails(world, start):
@@ -77,8 +83,8 @@ def test_every_kind_is_suspended_evicted_and_fails(world, start):
         world.manager.update(job, lambda current: framework.control(current).update(suspend=value))
 
     def wait_stopped(framework, job):
-        world.wait_gone(job)
         world.wait_condition(world.workload(job), "QuotaReserved", "False")
+        assert not world.bare.exists(job)
         eventually(lambda: world.manager.refresh(job)["status"] != framework.running, f"{framework} to show no pods")
         assert framework.control(world.manager.refresh(job))["suspend"]
 
@@ -95,11 +101,11 @@ def test_every_kind_is_suspended_evicted_and_fails(world, start):
         wait_stopped(framework, job)
         world.manager.patch(world.workload(job), {"spec": {"active": True}})
     for framework, job in jobs:
-        copy = world.wait_copy(job)
+        copy = copy_on(world.bare, job)
         if framework.failed:
-            world.bare.set_status(copy.obj, framework.failed)
+            world.bare.set_status(copy, framework.failed)
             wait_finished(world, job, "Failed")
-        assert world.ledger.runs(job) == ["worker3"] * 3
+    assert list(all_runs(world).values()) == [3] * len(jobs)
 
 
 def test_f1_time_to_live_acts_on_the_original_and_never_on_the_copy(world, start):
@@ -156,7 +162,7 @@ def test_f24_a_waiting_job_takes_a_new_priority(world, start):
 
 def test_an_invalid_ray_job_ends_and_gives_its_quota_back(world, start):
     job = start(RAY_JOB)
-    world.bare.set_status(world.wait_copy(job).obj, {"jobDeploymentStatus": "ValidationFailed",
+    world.bare.set_status(copy_on(world.bare, job), {"jobDeploymentStatus": "ValidationFailed",
                                                      "reason": "ValidationFailed", "message": "bad runtimeEnvYAML"})
     assert "bad runtimeEnvYAML" in wait_finished(world, job, "Failed")["message"]
     eventually(lambda: world.manager.get(kinds.CLUSTER_QUEUE, start.queue)["status"]["reservingWorkloads"] == 0)
@@ -177,7 +183,7 @@ def test_f21_what_only_the_manager_knows_is_not_copied(world, start):
 def test_f24_allowed_edits_reach_the_running_copy(world, start):
     def carried(job, patch, arrived):
         world.manager.patch(job, {"spec": patch})
-        eventually(lambda: arrived(world.wait_copy(job).obj["spec"]), f"{patch} to reach the copy")
+        eventually(lambda: arrived(copy_on(world.bare, job)["spec"]), f"{patch} to reach the copy")
         assert world.ledger.runs(job) == ["worker3"]
 
     def started(name, **spec):
@@ -203,7 +209,7 @@ def test_a_ray_group_does_not_grow_beyond_its_quota(world, start):
     world.manager.patch(job, {"spec": larger})
 
     def group():
-        return world.wait_copy(job).obj["spec"]["workerGroupSpecs"][0]
+        return copy_on(world.bare, job)["spec"]["workerGroupSpecs"][0]
 
     eventually(lambda: group()["maxReplicas"] == 200, "the edit to reach the copy")
     assert (group()["replicas"], group()["minReplicas"]) == (2, 2)
@@ -303,4 +309,4 @@ def test_every_kind_runs_on_the_manager_in_a_queue_without_workers(world):
         world.manager.patch(world.workload(job), {"spec": {"active": False}})
     for framework, job in jobs:
         eventually(lambda: state(framework, job) == (True, False), f"{framework} to be stopped and restored")
-        assert not world.ledger.runs(job)
+    assert not all_runs(world)

@@ -37,9 +37,7 @@ static void try_statuses(const struct job_kind *kind, const json_t *job)
 {
     json_auto_t *mirrored = job_status_mirrored(kind, job, json_object_get(job, "copyStatus"), 1000);
     json_auto_t *stopped = job_status_stopped(kind, job, 1000);
-    json_auto_t *failed = job_status_failed(kind, job, "Reason", "message", 1000);
-    assert(json_is_object(mirrored) && json_is_object(stopped) && json_is_object(failed));
-    assert(!kind->managed_by_path || job_state(kind, job, failed).outcome != JOB_UNFINISHED);
+    assert(json_is_object(mirrored) && json_is_object(stopped));
     job_ttl_ms(kind, job);
 }
 

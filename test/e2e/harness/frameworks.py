@@ -71,6 +71,11 @@ def submit(manager: Cluster, manifest: Json) -> Json:
     return manager.create(manifest)
 
 
+def copy_on(worker: Cluster, job: Json) -> Json:
+    """Once it is there. Cheaper than World.wait_copy, which lists every kind on every cluster."""
+    return eventually(lambda: worker.refresh(job), f"a copy of {job['kind']} {job['metadata']['name']}")
+
+
 def marked_templates(value: Any) -> dict[str, Json]:
     """Each pod template in a copy, by its pod set."""
     if isinstance(value, dict) and (name := value.get("metadata", {}).get("labels", {}).get("davit.dev/pod-set")):

@@ -38,8 +38,7 @@ static void a_described_kind_works_like_any_other(UNUSED void **state)
 
     json_auto_t *done = from_yaml("{conditions: [{type: Done, status: 'True'}]}");
     assert_int_equal(job_state(kind, job, done).outcome, JOB_SUCCEEDED);
-    json_auto_t *failed = job_status_failed(kind, job, "Invalid", "", NOON_MS);
-    assert_json(failed, "{phase: Broken}");
+    json_auto_t *failed = from_yaml("{phase: Lost}");
     assert_int_equal(job_state(kind, job, failed).outcome, JOB_FAILED);
     json_auto_t *apis = abilities_of_interest();
     assert_json(jx_find(apis, "kind", "Sweep"),

@@ -114,12 +114,6 @@ static void check_life(void **state)
     assert_true(!c->succeeded || outcome_of(job, c->succeeded) == JOB_SUCCEEDED);
     assert_true(!c->failed || outcome_of(job, c->failed) == JOB_FAILED);
 
-    json_auto_t *failure = job_status_failed(kind, job, "Invalid", "no good", NOON_MS);
-    struct job_state failed = job_state(kind, job, failure);
-    assert_true(failed.outcome == JOB_FAILED && !failed.has_pods);
-    assert_string_equal(failed.message, "Invalid: no good");
-    assert_int_equal(failed.finished_wall_ms, NOON_MS);
-
     jx_set(job, "status", job_status_stopped(kind, job, NOON_MS));
     struct job_state stopped = job_state(kind, job, jx_get(job, "status"));
     assert_true(stopped.outcome == JOB_UNFINISHED && !stopped.has_pods && !stopped.pods_ready);
