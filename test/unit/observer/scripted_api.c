@@ -144,7 +144,7 @@ const char *scripted_selector(const struct scripted_api *api, const char *path)
     return watch ? watch->selector : NULL;
 }
 
-static void deliver(struct scripted_api *api, const char *path, const struct kube_event *event)
+void scripted_deliver(struct scripted_api *api, const char *path, const struct kube_event *event)
 {
     struct scripted_watch *watch = find_watch(api, path);
     if (!watch) {
@@ -163,12 +163,12 @@ void scripted_event(struct scripted_api *api, const char *path, enum kube_event_
     va_end(args);
     json_auto_t *object = from_yaml(text);
     struct error unreadable = {ERROR_INVALID, "a key holds a NUL"};
-    deliver(api, path,
-            &(struct kube_event){type, object, .err = type == KUBE_UNREADABLE ? &unreadable : NULL});
+    scripted_deliver(api, path,
+                     &(struct kube_event){type, object, .err = type == KUBE_UNREADABLE ? &unreadable : NULL});
 }
 
 void scripted_fail(struct scripted_api *api, const char *path, enum error_code code)
 {
     struct error err = {code, "refused"};
-    deliver(api, path, &(struct kube_event){KUBE_FAILED, .err = &err});
+    scripted_deliver(api, path, &(struct kube_event){KUBE_FAILED, .err = &err});
 }

@@ -25,7 +25,9 @@ void scripted_clear(struct scripted_api *api);
 
 /* The label selector of the watch of this path: "" if it has none, NULL if there is no such watch. */
 const char *scripted_selector(const struct scripted_api *api, const char *path);
-/* Sends an event with an object written in YAML, or with none. No time passes. */
+/* No time passes in these. */
+void scripted_deliver(struct scripted_api *api, const char *path, const struct kube_event *event);
+/* With an object written in YAML. */
 void scripted_event(struct scripted_api *api, const char *path, enum kube_event_type type, const char *format,
                     ...) PRINTF_LIKE(4);
 void scripted_fail(struct scripted_api *api, const char *path, enum error_code code);
