@@ -72,6 +72,18 @@ static void weigh_reserve(struct scheduler *s, const struct lane *lane, int sign
     }
 }
 
+void reserves_outdate(struct scheduler *s, const struct queue *queue)
+{
+    ARRAY_EACH(s->reserving, lane)
+    {
+        const struct queue *its = (*lane)->source->queue;
+        if ((*lane)->parked &&
+            (its == queue || ((*lane)->reserve_level && its->branch.root == queue->branch.root))) {
+            lane_wake(s, *lane);
+        }
+    }
+}
+
 void claims_weigh_for(struct scheduler *s, struct lane *lane, int level, int sign)
 {
     bool preempted = lane->claim.kind == CLAIM_FREED;

@@ -358,6 +358,9 @@ json_t *decide_lane(struct scheduler *s, struct lane *lane, int level)
     }
     claims_weigh_for(s, lane, level, 1);
     json_t *decision = NULL;
+    if (outcome != OUTCOME_NONE && !preemptor) {
+        reserves_outdate(s, trial.queue);
+    }
     if (outcome == OUTCOME_FITS) {
         decision = admit(&trial, &plan);
     } else if (outcome == OUTCOME_PREEMPTS) {

@@ -98,7 +98,13 @@ void lane_set_reserve(struct scheduler *s, struct lane *lane, struct tally reser
         ARRAY_ADD(s->reserving, lane);
     } else if (!reserve.count && lane->reserve.count) {
         lanes_remove_from(s->reserving.at, &s->reserving.count, lane);
-        wakeups_quota_freed(s, lane->source->queue);
+    }
+    ARRAY_EACH(lane->reserve, entry)
+    {
+        if (level > lane->reserve_level ||
+            tally_get(&reserve, entry->flavor, entry->resource) < entry->amount) {
+            wakeups_quota_freed(s, lane->source->queue);
+        }
     }
     tally_clear(&lane->reserve);
     lane->reserve = reserve;

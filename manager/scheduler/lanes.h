@@ -72,6 +72,8 @@ struct wakeups {
     ARRAY(struct worker *) grown;
     ARRAY(struct queue *) waking;
     uint64_t sweep;
+    uint64_t surveyed; /* The sweep in which the jobs on grown workers were looked at. */
+    bool any_leaving;
     uint64_t heard; /* The room_edition up to which lanes have heard of growth. */
 };
 
@@ -103,5 +105,7 @@ void wakeups_clear(struct scheduler *s);
 void claim_drop(struct scheduler *s, struct lane *lane, bool wake);
 /* Adds a grant that is in force to the lane's claim. */
 void claim_add(struct scheduler *s, struct lane *lane, enum claim_kind kind, struct grant *grant);
+/* Wakes the lanes whose reserves may shrink now that this queue uses more. */
+void reserves_outdate(struct scheduler *s, const struct queue *queue);
 /* With -1, sets aside the claims that do not bind this lane and adds the reserves that do; 1 undoes that. */
 void claims_weigh_for(struct scheduler *s, struct lane *lane, int level, int sign);

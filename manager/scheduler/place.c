@@ -94,28 +94,54 @@ static uint32_t workers_ruled_out(const struct trial *trial, struct grant *grant
     return count;
 }
 
-bool place_choose(const struct trial *trial, struct grant *grant)
+/* The best of the workers from `first` on; with `untested`, as if all had room. */
+static struct worker *best_worker(const struct trial *trial, struct grant *grant,
+                                  enum placement_policy policy, uint32_t first, bool untested)
 {
-    enum placement_policy policy = trial->thrifty ? PLACEMENT_SPREAD : trial->queue->policy;
-    struct worker *const *workers = trial->only ? &trial->only : trial->queue->workers.at;
-    uint32_t count = trial->only ? 1 : trial->queue->workers.count;
     struct merit best = {TIER_NONE};
-    grant->worker = NULL;
-    for (uint32_t i = trial->only ? 0 : workers_ruled_out(trial, grant);
-         i < count && (best.tier || policy != PLACEMENT_ORDERED); i++) {
-        struct worker *worker = workers[i];
+    struct worker *chosen = NULL;
+    for (uint32_t i = first; i < trial->queue->workers.count && (best.tier || policy != PLACEMENT_ORDERED);
+         i++) {
+        struct worker *worker = trial->queue->workers.at[i];
         enum worker_match match = match_worker(trial->s, grant->shape, worker);
         if (match > WORKER_DISFAVOURED || !in_scope(trial, worker)) {
             continue;
         }
         struct merit merit = merit_of(trial, grant->shape, worker, policy, match);
-        enum room_fit fit = better(merit, best) ? seating_test(trial->s, grant, worker) : FITS_NOT;
+        if (!better(merit, best)) {
+            continue;
+        }
+        enum room_fit fit = untested ? FITS_ON_NODES : seating_test(trial->s, grant, worker);
         merit.tier |= fit == FITS_ON_TRUST && policy != PLACEMENT_ORDERED ? TIER_ON_TRUST : 0;
         if (fit != FITS_NOT && better(merit, best)) {
             best = merit;
-            grant->worker = worker;
+            chosen = worker;
         }
     }
+    return chosen;
+}
+
+static struct worker *worker_for(const struct trial *trial, struct grant *grant)
+{
+    if (trial->only) {
+        bool fits = place_allowed(trial, grant->shape, trial->only) &&
+                    seating_test(trial->s, grant, trial->only) != FITS_NOT;
+        return fits ? trial->only : NULL;
+    }
+    enum placement_policy policy = trial->thrifty ? PLACEMENT_SPREAD : trial->queue->policy;
+    uint32_t first = workers_ruled_out(trial, grant);
+    /* The emptiest worker nearly always has room, which spares looking at any other's nodes. */
+    struct worker *emptiest =
+        policy == PLACEMENT_SPREAD ? best_worker(trial, grant, policy, first, true) : NULL;
+    if (emptiest && seating_test(trial->s, grant, emptiest) == FITS_ON_NODES) {
+        return emptiest;
+    }
+    return best_worker(trial, grant, policy, first, false);
+}
+
+bool place_choose(const struct trial *trial, struct grant *grant)
+{
+    grant->worker = worker_for(trial, grant);
     return grant->worker != NULL;
 }
 

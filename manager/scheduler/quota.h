@@ -53,6 +53,10 @@ struct branch {
     bool cyclic; /* Its line of parents never ends, so it stands alone and admits nothing. */
     ARRAY(struct cell) cells;
     uint64_t sweep; /* The last wake-up sweep that went through this root. */
+    /* Scratch for a sweep: the lowest priority on a worker that grew, of a queue's jobs or a root's
+     * borrowers'. */
+    uint64_t lowest_sweep;
+    int32_t lowest_priority;
 
     /* Scratch for a round of fair sharing: who goes first from here, and this branch's standing if it does.
      */

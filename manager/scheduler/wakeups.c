@@ -100,13 +100,65 @@ static bool fits_new_room(struct scheduler *s, struct shape *shape)
     return fits;
 }
 
+static void note_priority(struct branch *branch, uint64_t sweep, int32_t priority)
+{
+    branch->lowest_priority =
+        branch->lowest_sweep == sweep ? LESSER(branch->lowest_priority, priority) : priority;
+    branch->lowest_sweep = sweep;
+}
+
+static void survey_grown(struct scheduler *s)
+{
+    struct wakeups *wakeups = &s->wakeups;
+    wakeups->surveyed = wakeups->sweep;
+    wakeups->any_leaving = false;
+    ARRAY_EACH(wakeups->grown, worker)
+    {
+        for (const struct grant *grant = (*worker)->grants; grant; grant = grant->next, s->work += 5) {
+            struct branch *branch = &grant->queue->branch;
+            if (!grant->holding) {
+                continue;
+            }
+            wakeups->any_leaving |= grant->holding->evicted;
+            note_priority(branch, wakeups->sweep, grant->holding->job->priority);
+            if (branch_borrows(branch, NULL)) {
+                note_priority(branch->root, wakeups->sweep, grant->holding->job->priority);
+            }
+        }
+    }
+}
+
+static bool has_prey(const struct branch *branch, uint64_t sweep, enum preemption_policy policy,
+                     int32_t priority)
+{
+    return policy != PREEMPT_NEVER && branch->lowest_sweep == sweep &&
+           (policy == PREEMPT_ANY ||
+            branch->lowest_priority < (int64_t)priority + (policy == PREEMPT_LOWER_OR_NEWER));
+}
+
+/* New room that is too little may be enough together with that of victims beside it. */
+static bool may_add_to_new_room(struct scheduler *s, const struct lane *lane)
+{
+    const struct queue *queue = lane->source->queue;
+    const struct wakeups *wakeups = &s->wakeups;
+    if (!queue_may_preempt(queue)) {
+        return false;
+    }
+    if (wakeups->surveyed != wakeups->sweep) {
+        survey_grown(s);
+    }
+    return wakeups->any_leaving ||
+           has_prey(&queue->branch, wakeups->sweep, queue->rules.within, lane->head->priority) ||
+           has_prey(queue->branch.root, wakeups->sweep, queue->rules.reclaim, lane->head->priority);
+}
+
 static bool concerns(struct scheduler *s, const struct lane *lane, unsigned events)
 {
     events &= lane->awaits;
     if (events != EVENT_ROOM) {
         return events != 0;
     }
-    /* What is held for a later job or could be preempted is not room, yet counts for this one. */
+    /* What is held for a later job is not room, yet counts for this one. */
     ARRAY_EACH(s->wakeups.grown, worker)
     {
         const struct lane *holder = (*worker)->holder;
@@ -114,7 +166,8 @@ static bool concerns(struct scheduler *s, const struct lane *lane, unsigned even
             return true;
         }
     }
-    return lane->group || queue_may_preempt(lane->source->queue) || fits_new_room(s, lane->head->shape);
+    return lane->group || lane->claim.kind == CLAIM_FREED || fits_new_room(s, lane->head->shape) ||
+           may_add_to_new_room(s, lane);
 }
 
 static void forget_grown(struct scheduler *s)

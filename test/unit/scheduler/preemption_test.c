@@ -151,6 +151,11 @@ static const struct script for_room[] = {
      "job a gpu: 4; expect a@A; bind a; job j gpu: 8, priority: 1; expect -"},
     {"nor on a worker that the job is not pinned to",
      BOTH_FULL("99") "job j gpu: 4, priority: 1, pins: [B]; expect j!b2"},
+    {"room that is too little is added to",
+     "worker A nodes: 1, gpu: 8; queue q workers: [A], " LOWER ", quota: {f: {gpu: 99}};"
+     "queue other workers: [A], quota: {f: {gpu: 99}}; job a gpu: 4; job o queue: other, gpu: 4; expect a@A "
+     "o@A; bind a; bind o;"
+     "job j gpu: 8, priority: 1; expect -; finish o; expect j!a"},
     {"freed room is held", BOTH_FULL("99") "job j gpu: 8, priority: 1; expect j!a2,a1; requeue a1; job "
                                            "small gpu: 1; expect -; requeue a2; expect j@A"},
     {"the preemptor takes another worker that comes free",
