@@ -312,6 +312,11 @@ struct hyperjob *hyperjob_read(const json_t *object, struct error *err)
 {
     struct hyperjob *hyperjob = NEW(struct hyperjob);
     hyperjob->object = json_deep_copy(object);
+    /* The webhook sees an object before the API server adds five characters to its generateName. */
+    if (!*object_name(object) && jx_str(object, "metadata.generateName")) {
+        jx_set(hyperjob->object, "metadata.name",
+               jx_textf("%sxxxxx", jx_str(object, "metadata.generateName")));
+    }
     hyperjob->name = object_name(hyperjob->object);
     hyperjob_default(hyperjob->object);
     if (!read_all(hyperjob, err)) {

@@ -47,6 +47,20 @@ def test_without_a_queue_it_says_so_and_then_uses_the_default(world):
     assert not world.workloads(reply.json)
 
 
+def test_a_generated_name_works_and_applying_again_changes_nothing(world):
+    manifest = hyperjob(world, world.queue([world.bare]), replicated(auto=8))
+    del manifest["spec"]["replicatedJobs"][0]["templateSpec"]["tasks"][0]["template"]["spec"]["restartPolicy"]
+    manifest["metadata"]["generateName"] = manifest["metadata"].pop("name") + "-"
+    job = Submitted(world, manifest)
+    job.wait_parts(1)
+    manifest["metadata"]["name"] = job.obj["metadata"]["name"]
+    world.manager.kubectl("apply", "-f", "-", stdin=json.dumps(manifest))
+    assert job.current()["metadata"]["generation"] == 1
+    job.end()
+    world.wait_condition(job.obj, "Completed")
+    assert len(job.runs()) == 1
+
+
 def test_a_missing_queue_is_named(world):
     job = Submitted(world, hyperjob(world, "later", replicated()))
     job.wait_state("hj-train-0", "Pending", 'LocalQueue "later" does not exist')
