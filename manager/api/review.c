@@ -19,6 +19,7 @@ void review_clear(struct review *review)
 {
     json_decref(review->answer);
     json_decref(review->checks);
+    free(review->missing_path);
     *review = (struct review){0};
 }
 
@@ -140,5 +141,9 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
         add_patch(review, object, edited);
     }
     add_checks(review, must_access, request);
+    if (!old && (route == REVIEW_QUEUED_JOB || route == REVIEW_OTHER_JOB)) {
+        review->missing_path = catalog_missing_link(catalog, object_namespace(edited),
+                                                    object_label(edited, LABEL_QUEUE), &review->missing_kind);
+    }
     return true;
 }

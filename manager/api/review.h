@@ -16,6 +16,9 @@ const char *review_path(enum review_route route);
 struct review {
     json_t *answer; /* The AdmissionReview to send back. */
     json_t *checks; /* SubjectAccessReviews that must all be allowed before it is. */
+    /* Of a new job: the API path of a queue object that it leads to and that the catalog lacks, or NULL. */
+    char *missing_path;
+    enum catalog_kind missing_kind;
 };
 void review_clear(struct review *review);
 

@@ -11,6 +11,8 @@
 
 enum {
     MAX_INQUIRIES = 256,
+    MAX_LOOKUPS = 8, /* For one job. */
+    LOOKUP_TIMEOUT_MS = 2000,
 };
 
 struct hook {
@@ -18,18 +20,20 @@ struct hook {
     enum review_route route;
 };
 
-/* An answer that waits until the API server has said what the submitter may do. */
+/* An answer that waits until the API server has said whether a queue exists, or what the submitter may do. */
 struct inquiry {
     struct webhooks *webhooks;
     struct http_exchange *exchange;
     struct review review;
+    enum review_route route;
+    int lookups;
     struct kube_call *call;
     struct inquiry *prev, *next;
 };
 
 struct webhooks {
     struct kube_api *api;
-    const struct catalog *catalog;
+    struct catalog *catalog;
     const struct settings *settings;
     struct hook hooks[REVIEW_ROUTES];
     struct inquiry *inquiries;
@@ -93,8 +97,31 @@ static void on_access_reply(void *arg, const struct kube_reply *reply)
     ask_next(inquiry);
 }
 
+static void on_lookup_reply(void *arg, const struct kube_reply *reply)
+{
+    struct inquiry *inquiry = arg;
+    struct webhooks *webhooks = inquiry->webhooks;
+    inquiry->call = NULL;
+    json_auto_t *found = kube_reply_object(reply);
+    text_replace(&inquiry->review.missing_path, NULL);
+    if (found) {
+        catalog_absorb(webhooks->catalog, inquiry->review.missing_kind, found);
+        size_t length = 0;
+        const char *body = http_body(inquiry->exchange, &length);
+        review_clear(&inquiry->review);
+        review_decide(webhooks->catalog, webhooks->settings, inquiry->route, body, length, &inquiry->review);
+    }
+    ask_next(inquiry);
+}
+
 static void ask_next(struct inquiry *inquiry)
 {
+    /* A job may follow its queue in one file, faster than our watches, and managedBy cannot be set later. */
+    if (inquiry->review.missing_path && inquiry->lookups++ < MAX_LOOKUPS) {
+        struct kube_request lookup = {"GET", inquiry->review.missing_path, .timeout_ms = LOOKUP_TIMEOUT_MS};
+        inquiry->call = kube_call(inquiry->webhooks->api, &lookup, on_lookup_reply, inquiry);
+        return;
+    }
     struct kube_request request = {"POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews",
                                    json_array_get(inquiry->review.checks, 0)};
     if (request.body) {
@@ -104,13 +131,15 @@ static void ask_next(struct inquiry *inquiry)
     }
 }
 
-static void start_inquiry(struct webhooks *webhooks, struct http_exchange *exchange, struct review review)
+static void start_inquiry(const struct hook *hook, struct http_exchange *exchange, struct review review)
 {
+    struct webhooks *webhooks = hook->webhooks;
     struct inquiry *inquiry = NEW(struct inquiry);
-    *inquiry = (struct inquiry){webhooks, exchange, review};
+    *inquiry = (struct inquiry){webhooks, exchange, review, hook->route};
     DL_APPEND(webhooks->inquiries, inquiry);
     if (++webhooks->inquiry_count > MAX_INQUIRIES) {
-        review_deny(&inquiry->review, 429, "too many submitters' rights are being checked; try again");
+        inquiry->lookups = MAX_LOOKUPS;
+        review_deny(&inquiry->review, 429, "too many submissions are being checked; try again");
     }
     http_listen(exchange, &(struct http_listener){.gone = abandon}, inquiry);
     ask_next(inquiry);
@@ -148,8 +177,8 @@ static void serve_admission(void *arg, struct http_exchange *exchange)
         return;
     }
     metric_observe(&duration, NULL, (double)(uv_hrtime() - started_ns) / 1e9);
-    if (json_array_size(review.checks)) {
-        start_inquiry(webhooks, exchange, review);
+    if (json_array_size(review.checks) || review.missing_path) {
+        start_inquiry(hook, exchange, review);
     } else {
         answer(exchange, &review);
     }
@@ -170,7 +199,7 @@ static void serve_conversion(UNUSED void *arg, struct http_exchange *exchange)
     }
 }
 
-struct webhooks *webhooks_new(struct http_server *server, struct kube_api *api, const struct catalog *catalog,
+struct webhooks *webhooks_new(struct http_server *server, struct kube_api *api, struct catalog *catalog,
                               const struct settings *settings)
 {
     struct webhooks *webhooks = NEW(struct webhooks);

@@ -7,7 +7,7 @@
 struct webhooks;
 
 /* All borrowed. Free the server too before the loop runs again after webhooks_free(). */
-struct webhooks *webhooks_new(struct http_server *server, struct kube_api *api, const struct catalog *catalog,
+struct webhooks *webhooks_new(struct http_server *server, struct kube_api *api, struct catalog *catalog,
                               const struct settings *settings);
 /* Once the catalog has synced. Until then, admission calls fail. */
 void webhooks_open(struct webhooks *webhooks);

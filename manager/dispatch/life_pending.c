@@ -4,11 +4,6 @@
 #include "manager/dispatch/transitions.h"
 #include "manager/queues/verdict.h"
 
-static bool is_stopped(const json_t *queue)
-{
-    return jx_is(queue, "spec.stopPolicy", "Hold") || jx_is(queue, "spec.stopPolicy", "HoldAndDrain");
-}
-
 /* Says why, if the Workload and its queues do not go together. */
 static void check_route(const struct life_view *view, struct buffer *why)
 {
@@ -21,12 +16,12 @@ static void check_route(const struct life_view *view, struct buffer *why)
             why,
             "LocalQueue \"%s\" does not exist in namespace %s; create it, or name another in the label %s",
             local_queue, object_namespace(view->workload), LABEL_QUEUE);
-    } else if (is_stopped(route->local_queue)) {
+    } else if (queue_is_stopped(route->local_queue)) {
         buffer_printf(why, "LocalQueue %s is stopped; set its stopPolicy to None", local_queue);
     } else if (!route->cluster_queue) {
         buffer_printf(why, "ClusterQueue \"%s\", which LocalQueue %s names, does not exist; create it",
                       cluster_queue, local_queue);
-    } else if (is_stopped(route->cluster_queue)) {
+    } else if (queue_is_stopped(route->cluster_queue)) {
         buffer_printf(why, "ClusterQueue %s is stopped; set its stopPolicy to None", cluster_queue);
     } else if (!route->checks_known) {
         buffer_printf(why, "ClusterQueue %s names an AdmissionCheck that does not exist; create it",

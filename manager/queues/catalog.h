@@ -65,6 +65,12 @@ struct route {
 struct route catalog_route(const struct catalog *catalog, const char *namespace, const char *local_queue);
 /* The same from the ClusterQueue on. */
 struct route catalog_route_from(const struct catalog *catalog, const char *cluster_queue);
+/* The API path of the first object on that way which the catalog lacks, as a new string; NULL if it has all.
+ */
+char *catalog_missing_link(const struct catalog *catalog, const char *namespace, const char *local_queue,
+                           enum catalog_kind *kind);
+/* Whether a queue of either kind has a stopPolicy in force. */
+bool queue_is_stopped(const json_t *queue);
 /* The MultiKueueConfig that an AdmissionCheck points at, or NULL. */
 const json_t *catalog_fleet_of(const struct catalog *catalog, const json_t *check);
 

@@ -36,6 +36,35 @@ struct route catalog_route(const struct catalog *catalog, const char *namespace,
     return route;
 }
 
+char *catalog_missing_link(const struct catalog *catalog, const char *namespace, const char *local_queue,
+                           enum catalog_kind *kind)
+{
+    struct route route = catalog_route(catalog, namespace, local_queue);
+    const char *name = NULL;
+    if (!route.local_queue) {
+        *kind = CATALOG_LOCAL_QUEUE;
+        name = local_queue;
+    } else if (!route.cluster_queue) {
+        *kind = CATALOG_CLUSTER_QUEUE;
+        name = jx_str(route.local_queue, "spec.clusterQueue");
+    }
+    JX_EACH (jx_get(route.cluster_queue, "spec.admissionChecksStrategy.admissionChecks"), entry) {
+        if (!name && !catalog_get(catalog, CATALOG_CHECK, NULL, jx_str(entry, "name"))) {
+            *kind = CATALOG_CHECK;
+            name = jx_str(entry, "name");
+        }
+    }
+    if (!text_is_dns_subdomain(name) || !text_is_dns_label(namespace)) {
+        return NULL;
+    }
+    return kube_path(KUEUE_API, catalog_resource(*kind)->plural, route.local_queue ? NULL : namespace, name);
+}
+
+bool queue_is_stopped(const json_t *queue)
+{
+    return jx_is(queue, "spec.stopPolicy", "Hold") || jx_is(queue, "spec.stopPolicy", "HoldAndDrain");
+}
+
 /* Should several claim to be the default, Kubernetes takes the lowest. */
 static const json_t *default_pod_class(const struct catalog *catalog)
 {

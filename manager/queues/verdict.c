@@ -32,11 +32,6 @@ static struct verdict unless_objected(struct verdict verdict, const char *reason
     return verdict.reason ? verdict : (struct verdict){true, reason, xstrdup(message)};
 }
 
-static bool is_stopped(const json_t *queue)
-{
-    return !text_is(text_or(jx_str(queue, "spec.stopPolicy"), "None"), "None");
-}
-
 static struct verdict verdict_of_workers(const struct catalog *catalog, const json_t *names)
 {
     AUTO_BUFFER unusable = {0};
@@ -183,7 +178,7 @@ struct verdict verdict_of_cluster_queue(const struct catalog *catalog, const jso
     if (object_deleting(queue)) {
         object_to(&verdict, "Terminating", "it is being deleted, and goes when no Workload holds its quota");
     }
-    if (is_stopped(queue)) {
+    if (queue_is_stopped(queue)) {
         object_to(&verdict, "Stopped", "it is stopped; set spec.stopPolicy to None to resume");
     }
     if (!queue_object_check(queue, &err)) {
@@ -201,7 +196,7 @@ struct verdict verdict_of_local_queue(const json_t *queue, const struct verdict 
 {
     struct verdict verdict = {0};
     const char *name = text_or(jx_str(queue, "spec.clusterQueue"), "\"\"");
-    if (is_stopped(queue)) {
+    if (queue_is_stopped(queue)) {
         object_to(&verdict, "Stopped", "it is stopped; set spec.stopPolicy to None to resume");
     } else if (!feeds) {
         object_to(&verdict, "ClusterQueueDoesNotExist", "ClusterQueue %s does not exist; create it", name);

@@ -37,6 +37,16 @@ def test_each_missing_link_is_named_until_it_is_there(world):
     world.wait_condition(check, "Active", "True", "Active")
 
 
+def test_a_job_may_come_before_the_manager_has_heard_of_its_queue(world):
+    proxy = world.davit.proxy_manager()
+    proxy.pause_watches("/(localqueues|clusterqueues|admissionchecks)$")
+    world.queue([world.bare], wait=False)
+    job = world.job()
+    assert job["spec"]["managedBy"] == MANAGED_BY
+    proxy.resume_watches()
+    world.wait_copy(job)
+
+
 def test_a_queue_takes_one_dispatch_check_for_all_flavors(world):
     other = world.queue([world.bare])
     first, second = world.flavor(), world.flavor()
