@@ -21,6 +21,8 @@ struct item {
     unsigned failures;
     bool due;
     bool touched_in_call;
+    bool reading;
+    bool unsatisfied;
     struct item *prev, *next;
 };
 
@@ -131,9 +133,11 @@ static void on_call_done(void *arg, const struct kube_reply *reply)
     struct reconciler *reconciler = item->reconciler;
     item->call = NULL;
     bool handled = item->on_reply && item->on_reply(reconciler->arg, item->key, reply);
-    item->failures = reply->err && !handled ? item->failures + 1 : 0;
+    bool failed = (reply->err && !handled) || item->unsatisfied;
+    /* A read that works says nothing of the write that follows it and keeps failing. */
+    item->failures = failed ? item->failures + 1 : item->reading ? item->failures : 0;
     /* A conflict is answered by a newer object, which may have come while the call was under way. */
-    if (!item->failures || (item->touched_in_call && reply->err->code == ERROR_CONFLICT)) {
+    if (!failed || (item->touched_in_call && reply->err && reply->err->code == ERROR_CONFLICT)) {
         make_due(item);
     } else {
         reconciler_touch_after(
@@ -147,8 +151,15 @@ void reconciler_call(struct reconciler *reconciler, const char *key, struct kube
 {
     struct item *item = item_for(reconciler, key);
     item->on_reply = on_reply;
-    item->touched_in_call = false;
+    item->touched_in_call = item->unsatisfied = false;
+    item->reading = text_is(request->method, "GET");
     item->call = kube_call(api, request, on_call_done, item);
+}
+
+bool reconciler_back_off(struct reconciler *reconciler, const char *key)
+{
+    item_for(reconciler, key)->unsatisfied = true;
+    return false;
 }
 
 bool reconciler_calling(const struct reconciler *reconciler, const char *key)

@@ -68,6 +68,18 @@ static bool marks_changed(const struct admission *admission)
     return !json_equal(before, after);
 }
 
+/* Outside a queue nobody checks these, so they must not be there when the job enters one. */
+static void drop_unchecked_annotations(struct admission *admission)
+{
+    static const char *const trusted[] = {ANNOTATION_DEPENDENCIES, ANNOTATION_STARTED};
+    for (size_t i = 0; i < COUNT_OF(trusted); i++) {
+        if (!text_is(object_annotation(admission->object, trusted[i]),
+                     object_annotation(admission->old, trusted[i]))) {
+            object_set_annotation(admission->object, trusted[i], NULL);
+        }
+    }
+}
+
 /* Its parent holds the quota. Anyone can write an ownerReference, but only an operator the parent's status.
  */
 static void admit_child(struct admission *admission, const struct job_kind *kind)
@@ -90,10 +102,7 @@ static void admit_outsider(struct admission *admission, const struct job_kind *k
     if (marks_changed(admission) || (is_copy(admission->old) && !admit_same_pods(admission, kind))) {
         demand_dispatchers_right(admission);
     }
-    if (!text_is(object_annotation(admission->object, ANNOTATION_DEPENDENCIES),
-                 object_annotation(admission->old, ANNOTATION_DEPENDENCIES))) {
-        object_set_annotation(admission->object, ANNOTATION_DEPENDENCIES, NULL);
-    }
+    drop_unchecked_annotations(admission);
     if (!admission->old && is_delegated(kind, admission->object)) {
         admission_warn(admission,
                        "%s is " MANAGED_BY
@@ -212,17 +221,19 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
     }
     if (job_is_child(job)) {
         admit_child(admission, kind);
+        drop_unchecked_annotations(admission);
         return true;
     }
-    if (job_is_child(admission->old)) {
-        admit_outsider(admission, kind); /* It is being orphaned. */
+    bool orphaned = job_is_child(admission->old);
+    if (orphaned && text_is(object_label(job, LABEL_QUEUE), object_label(admission->old, LABEL_QUEUE))) {
+        admit_outsider(admission, kind);
         return true;
     }
     bool managed = manages_kind(admission->settings, kind) &&
                    catalog_manages_namespace(admission->catalog, object_namespace(job));
     bool bare_copy = is_copy(admission->old ? admission->old : job) && !object_label(job, LABEL_QUEUE) &&
                      !object_label(admission->old, LABEL_QUEUE);
-    const json_t *old = is_queued(admission, kind, admission->old) ? admission->old : NULL;
+    const json_t *old = !orphaned && is_queued(admission, kind, admission->old) ? admission->old : NULL;
     /* Also on an update: a replaced manifest lacks the label, and removing it must not leave the queue. */
     if (managed && !bare_copy && (old || !admission->old) && !object_label(job, LABEL_QUEUE) &&
         job_is_claimable(kind, job) && has_default_queue(admission) &&

@@ -179,6 +179,9 @@ bool admit_workload(struct admission *admission, struct error *err)
     if (!jx_same_at(old, workload, "spec.podSets") && !check_pod_sets(jx_get(spec, "podSets"), err)) {
         return false;
     }
+    if (object_label(old, LABEL_FORMAT) && !jx_same_at(old, workload, "spec.podSets")) {
+        return REFUSE("spec.podSets: Davit keeps these in step with the job; edit the job instead");
+    }
     if (!jx_same_at(old, workload, "spec") && !check_references(spec, err)) {
         return false;
     }

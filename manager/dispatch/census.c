@@ -46,7 +46,7 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
         (code == ERROR_FORBIDDEN && !is_served(roster_find(dispatch->env.roster, tracked->cluster), kind));
     json_auto_t *list = kube_reply_object(reply);
     if (!has_none && !list) {
-        return false;
+        return reconciler_back_off(dispatch->passes, key);
     }
     JX_EACH (jx_get(list, "items"), item) {
         /* An operator may hand a copy's labels down to its children. */

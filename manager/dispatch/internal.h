@@ -16,10 +16,12 @@ struct census {
 struct run {
     struct attempt attempt;
     int64_t watched_since_ms;
+    int64_t worker_absent_since_ms;
     struct finding *finding;
 
     json_t *decision;
     int64_t decided_generation;
+    bool decision_unanswered;
     char *decision_sent_for; /* The resourceVersion of a write of it that got no answer. */
 
     enum copy_progress progress;
@@ -61,8 +63,9 @@ struct tracked {
     json_t *setbacks; /* Worker to {"count", "untilMs", "why"}. */
     char *wait_message;
     int64_t unwritten_since_ms;
-    unsigned news;       /* What the status write under way is to announce. */
-    unsigned milestones; /* And what it is to count. */
+    int64_t refused_until_ms; /* The API server refused its admission, so it stays out of its queue. */
+    unsigned news;            /* What the status write under way is to announce. */
+    unsigned milestones;      /* And what it is to count. */
     int64_t fed_generation;
     bool holds; /* It has quota reserved. */
     bool finished;

@@ -75,7 +75,7 @@ static void update_priority(json_t *workload, const json_t *spec)
 }
 
 static enum fit_verdict update_reserved(const struct job_kind *kind, const json_t *job, const json_t *spec,
-                                        json_t *workload)
+                                        json_t *workload, struct error *fault)
 {
     enum likeness likeness = compare_sets(jx_get(spec, "podSets"), workload);
     bool delegated = job_is_delegated(kind, job);
@@ -85,9 +85,14 @@ static enum fit_verdict update_reserved(const struct job_kind *kind, const json_
         take_field(workload, spec, "podSets");
         return FIT_UPDATE;
     }
-    /* A copy that has started does not follow other edits, so its quota stays right. */
-    bool has_copy = delegated && (job_start_mark(job).present || !job_suspended(kind, job));
-    return likeness < SAME_COUNTS && counted_by_us && !has_copy ? FIT_REPLACE : FIT_UPDATE;
+    if (likeness < SAME_COUNTS && delegated && job_start_mark(job).present) {
+        /* The copy follows no edit meanwhile, so its quota stays right. */
+        error_set(fault, ERROR_INVALID,
+                  "It asks for other pods than it was admitted with, so its copy runs unchanged; "
+                  "suspend and resume the job to apply the edit");
+        return FIT_FAULT;
+    }
+    return likeness < SAME_COUNTS && counted_by_us ? FIT_REPLACE : FIT_UPDATE;
 }
 
 static void update_pending(const json_t *job, const json_t *spec, json_t *workload)
@@ -128,9 +133,14 @@ struct job_fit job_fit(const struct job_kind *kind, const json_t *job, const jso
     json_auto_t *spec =
         pod_sets ? workload_spec(catalog, job, pod_sets, job_priority_class(kind, job, pod_sets), &fit.fault)
                  : NULL;
+    if (!spec && pod_sets && workload_reserved(workload)) {
+        /* Its priority stays as admitted, but its pods must still be those that hold the quota. */
+        spec = json_pack("{sO}", "podSets", pod_sets);
+    }
     if (!spec) {
-        bool running = workload_reserved(workload) && (pod_sets || job_start_mark(job).present);
-        fit.verdict = running ? FIT_AGREES : FIT_FAULT;
+        bool runs_on =
+            workload_reserved(workload) && job_start_mark(job).present && fit.fault.code == ERROR_NOT_FOUND;
+        fit.verdict = runs_on ? FIT_AGREES : FIT_FAULT;
         return fit;
     }
     if (!workload && !job_prebuilt(job)) {
@@ -143,7 +153,7 @@ struct job_fit job_fit(const struct job_kind *kind, const json_t *job, const jso
         fit.verdict = adopt_prebuilt(job, pod_sets, wanted, &fit.fault);
     } else if (workload_reserved(workload)) {
         update_priority(wanted, spec);
-        fit.verdict = update_reserved(kind, job, spec, wanted);
+        fit.verdict = update_reserved(kind, job, spec, wanted, &fit.fault);
     } else {
         update_priority(wanted, spec);
         update_pending(job, spec, wanted);

@@ -116,6 +116,8 @@ static void describe(struct owner *owner, const json_t *workload, const json_t *
     view->outdated = fit.verdict != FIT_AGREES || (!workload_reserved(workload) && !job_suspended(kind, job));
     if (fit.verdict == FIT_FAULT) {
         view->obstacle = fit.fault;
+        view->withdraw_reason = view->delegated && view->started ? NULL : "OutOfSync";
+        (void)snprintf(view->withdraw_message, sizeof(view->withdraw_message), "%.255s", fit.fault.message);
     } else if (view->delegated && !workload_cluster(workload)) {
         view->needs = job_needs(kind, job, catalog_lookup(source->env->catalog), &view->obstacle);
     }

@@ -195,7 +195,8 @@ void job_pass(void *arg, const char *key)
         return;
     }
     if (fit.verdict == FIT_FAULT) {
-        hold_up(source, key, job, "CannotQueue", fit.fault.message);
+        hold_up(source, key, job, workload_reserved(workload) ? "OutOfSync" : "CannotQueue",
+                fit.fault.message);
     } else if (fit.verdict != FIT_AGREES) {
         mend_workload(source, key, link, job, workload, &fit);
     }

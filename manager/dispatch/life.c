@@ -28,7 +28,7 @@ static bool vacated(const struct life_view *view, struct life_step *step)
     }
     /* With the job over, no second copy can follow, and the sweep removes this one when its worker returns.
      */
-    bool over = owner->presence == OWNER_GONE || owner->outcome != JOB_UNFINISHED;
+    bool over = (owner->presence == OWNER_GONE && !owner->object) || owner->outcome != JOB_UNFINISHED;
     if (over && !(view->worker && view->worker->reachable)) {
         return true;
     }

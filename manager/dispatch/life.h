@@ -34,7 +34,7 @@ struct life_view {
     const struct finding *finding;
 
     const struct worker *worker; /* Of its placement; NULL if that is not registered. */
-    int64_t watched_since_ms;    /* When this leader first saw the placement. */
+    int64_t absent_since_ms;     /* When that was first noticed. */
     const json_t *record;
     enum copy_progress copy;
     bool copy_impossible; /* No create can have succeeded. */

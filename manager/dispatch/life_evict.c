@@ -159,7 +159,7 @@ bool life_may_abandon(const struct life_view *view, struct life_step *step)
         "Waiting out the lease of worker %s and the pods' termination grace before starting elsewhere",
         workload_cluster(view->workload));
     int64_t lease_ends_ms =
-        worker ? worker->lease_ends_ms : view->watched_since_ms + view->settings->fence_lease_ms;
+        worker ? worker->lease_ends_ms : view->absent_since_ms + view->settings->fence_lease_ms;
     return life_due(step, lease_ends_ms + longest_grace_ms(view->workload) + FENCE_MARGIN_MS - view->now_ms);
 }
 

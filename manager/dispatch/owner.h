@@ -17,6 +17,7 @@ enum owner_presence {
  * strings may point into them. */
 struct owner_view {
     enum owner_presence presence;
+    /* With OWNER_GONE, set only if the same work may be asked for again: the copy must then be known gone. */
     json_t *object; /* Gets the Events. Its davit.dev/ annotations apply. */
     bool delegated; /* Runs on a worker, not on the manager. */
     bool held;      /* Suspended by its user. */

@@ -104,10 +104,13 @@ static void gather(struct pass *pass, const json_t *record)
         run_for(dispatch, tracked, workload);
     }
     review_decision(pass);
-    const struct run *run = tracked->run;
+    struct run *run = tracked->run;
     if (run) {
         view->finding = run->finding;
-        view->watched_since_ms = run->watched_since_ms;
+        if (view->worker || !run->worker_absent_since_ms) {
+            run->worker_absent_since_ms = view->worker || !tracked->cluster ? 0 : view->now_ms;
+        }
+        view->absent_since_ms = run->worker_absent_since_ms;
         view->copy = run->progress;
         view->copy_impossible = tracked->cluster && run->placed_by_us && !run->may_exist && !run->name_taken;
         view->copy_has_result =
@@ -204,6 +207,11 @@ void pass_run(void *arg, const char *key)
     __attribute__((cleanup(demand_clear))) struct demand demand = {0};
     if (!tracked->finished && (owner.outcome == JOB_UNFINISHED || owner.cut_short)) {
         demand_count(&pass, &demand);
+    }
+    if (pass.view.now_ms < tracked->refused_until_ms) {
+        error_set(&demand.fault, ERROR_INVALID,
+                  "The API server refused to store its admission; the job's Events say why");
+        pass_again(&pass, tracked->refused_until_ms - pass.view.now_ms);
     }
     pass.view.bad_demand = demand.fault.code == ERROR_NONE ? NULL : &demand.fault;
     struct life_step step = life_decide(&pass.view);

@@ -98,7 +98,7 @@ static bool on_pods_listed(void *arg, const char *key, const struct kube_reply *
     if (none && tracked && tracked->run && tracked->run->objects_gone) {
         declare_gone(dispatch, tracked);
     }
-    return none;
+    return none || reconciler_back_off(dispatch->passes, key);
 }
 
 void stop_copy(const struct pass *pass)

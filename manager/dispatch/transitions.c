@@ -148,6 +148,10 @@ void status_release(json_t *status, int64_t wall_ms)
     bool kept_out = text_starts(reason, "Deactivated") || text_ends(reason, "QueueStopped") ||
                     text_is(reason, "Suspended") ||
                     timestamp_parse(jx_str(status, "requeueState.requeueAt")) > wall_ms;
+    if (jx_get(status, "clusterName")) {
+        /* The next copy starts from the beginning. */
+        jx_set(status, "reclaimablePods", NULL);
+    }
     jx_set(status, "admission", NULL);
     jx_set(status, "clusterName", NULL);
     status_wait(status, "Pending", message, wall_ms);

@@ -2,6 +2,10 @@
 #include "common/base/log.h"
 #include "manager/dispatch/internal.h"
 
+enum {
+    REFUSED_ADMISSION_MS = 10000
+};
+
 enum news {
     NEWS_WAITS = 1,
     NEWS_ADMITTED = 2,
@@ -90,11 +94,28 @@ static bool on_written(void *arg, const char *key, const struct kube_reply *repl
     return false;
 }
 
+/* A decision that certainly was not stored, and may never be, must not hold quota. */
+static void note_failure(struct dispatch *dispatch, struct tracked *tracked, enum error_code code)
+{
+    struct run *run = tracked->run;
+    if (!run || !run->decision) {
+        return;
+    }
+    run->decision_unanswered |= code == ERROR_NO_ANSWER;
+    if ((code == ERROR_INVALID || code == ERROR_FORBIDDEN) && !run->decision_unanswered && !tracked->holds) {
+        run_end(dispatch, tracked);
+        tracked->refused_until_ms = clock_now_ms(dispatch->env.clock) + REFUSED_ADMISSION_MS;
+    }
+}
+
 static bool on_status_written(void *arg, const char *key, const struct kube_reply *reply)
 {
     struct dispatch *dispatch = arg;
     on_written(dispatch, key, reply);
     struct tracked *tracked = map_get(&dispatch->tracked, key);
+    if (tracked && reply->err) {
+        note_failure(dispatch, tracked, reply->err->code);
+    }
     if (!tracked || reply->err) {
         return false;
     }
@@ -209,7 +230,7 @@ static bool on_owner_read(void *arg, const char *key, const struct kube_reply *r
     }
     tracked->owner_gone = object ? tracked->owner->ops->absorb(tracked->owner, object)
                                  : reply->err && reply->err->code == ERROR_NOT_FOUND;
-    return tracked->owner_gone;
+    return tracked->owner_gone || reconciler_back_off(dispatch->passes, key);
 }
 
 void write_confirm_owner(const struct pass *pass)

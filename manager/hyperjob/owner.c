@@ -123,6 +123,8 @@ static void describe(struct owner *owner, const json_t *workload, const json_t *
     const struct part *part = part_of(entry, workload);
     if (!part && !(entry && entry->state == ENTRY_FINISHED)) {
         view->presence = OWNER_GONE;
+        /* A part that was scaled away may be asked for again. */
+        view->object = entry && entry->state == ENTRY_ACTIVE ? jx_ref(entry->object) : NULL;
         return;
     }
     view->presence = OWNER_PRESENT;

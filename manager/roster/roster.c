@@ -129,9 +129,11 @@ static void inform_scheduler(struct entry *entry)
 static bool may_leave(const struct entry *entry, int64_t now_ms)
 {
     const struct worker *worker = &entry->worker;
-    return worker->removed &&
-           (now_ms >= entry->removed_ms + LINGER_MS || !worker->api ||
-            (!map_get(&entry->roster->holds, worker->name) && map_size(&worker->attempts) == 0));
+    bool held = map_get(&entry->roster->holds, worker->name) != NULL;
+    /* Pods may take their whole termination grace to stop, and only this connection can tell when they have.
+     */
+    bool has_lingered = now_ms >= entry->removed_ms + LINGER_MS && !(held && worker->reachable);
+    return worker->removed && (has_lingered || !worker->api || (!held && map_size(&worker->attempts) == 0));
 }
 
 static void arm_timer(struct entry *entry, int64_t now_ms)

@@ -64,7 +64,8 @@ const struct worker *roster_find(const struct roster *roster, const char *name);
 /* Name to const struct worker. */
 const struct map *roster_workers(const struct roster *roster);
 /* Counts the placements on a worker, known or not. A removed worker keeps its connection until the count is 0
- * and its attempts are gone, or for half a minute at most, so that its copies can be stopped. */
+ * and its attempts are gone, so that its copies can be stopped; for half a minute at most if it is
+ * unreachable or not held. */
 void roster_hold(struct roster *roster, const char *worker, int change);
 
 /* All that a worker has of one attempt with this manager's origin, as a new reference that must not be

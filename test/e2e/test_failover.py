@@ -170,7 +170,7 @@ def test_f36_cordon_keeps_jobs_and_drain_moves_them(world):
     world.wait_running(resident, on=world.worker1)
 
     world.manager.annotate(cluster, {STATE: "Cordoned"})
-    eventually(lambda: "ordoned" in str(world.manager.refresh(cluster)["status"]))
+    eventually(lambda: "Cordoned" in world.cli("clusters").stdout)
     pinned = world.job(annotations={"davit.dev/clusters": "worker1"})
     world.wait_pending(pinned, "cordoned")
     world.wait_copy(world.job(), on=world.worker2)

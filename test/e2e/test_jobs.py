@@ -318,3 +318,41 @@ def test_what_pods_are_stuck_on_is_an_event_on_the_original(world):
     world.queue()
     job = world.job(script=Script(waiting="ImagePullBackOff"))
     world.wait_event(job, "ImagePullBackOff", "worker1")
+
+
+def test_a_missing_priority_class_opens_no_way_around_quota(world):
+    world.queue([world.bare], quota={"cpu": 1})
+    name = world.manager.create(kinds.WORKLOAD_PRIORITY_CLASS.new(world.name("low"), value=1))["metadata"]["name"]
+    job = world.job(cpu=1, completions=50, labels={"kueue.x-k8s.io/priority-class": name})
+    copy = world.wait_copy(job)
+    eventually(lambda: not world.manager.refresh(job)["spec"]["suspend"])
+    world.manager.patch(job, {"metadata": {"labels": {"kueue.x-k8s.io/priority-class": "absent"}},
+                              "spec": {"parallelism": 50}})
+    world.wait_event(job, "Growing", "cpu")
+    assert world.bare.refresh(copy.obj)["spec"]["parallelism"] == 1
+
+
+def test_a_new_attempt_is_admitted_for_all_its_pods_again(world):
+    world.queue([world.bare])
+    job = world.job(pods=3)
+    copy = world.wait_copy(job)
+    world.bare.set_status(copy.obj, {**job_status(copy.obj, "Running"), "active": 1, "ready": 1, "succeeded": 2})
+    eventually(lambda: world.workload(job)["status"]["reclaimablePods"] == [{"name": "main", "count": 2}])
+    world.bare.delete(copy.obj)
+    eventually(lambda: len(world.ledger.runs(job)) == 2)
+    assert world.wait_copy(job).obj["spec"]["parallelism"] == 3
+    assert "reclaimablePods" not in world.workload(job)["status"]
+
+
+def test_an_orphan_brings_no_forged_annotations_into_a_queue(world):
+    queue = world.queue([world.bare])
+    parent = world.job("", managedBy="example.com/other")
+    forged = {"davit.dev/dependencies": "v1 secrets/other", "davit.dev/started": "v1 forged"}
+    manifest = world.job_manifest("", annotations=forged, managedBy=MANAGED_BY, suspend=True)
+    manifest["metadata"]["ownerReferences"] = [{"apiVersion": "batch/v1", "kind": "Job", "controller": True,
+                                                **{key: parent["metadata"][key] for key in ("name", "uid")}}]
+    child = world.manager.create(manifest)
+    assert not forged.keys() & child["metadata"].get("annotations", {}).keys()
+    orphan = world.manager.patch(child, {"metadata": {
+        "ownerReferences": None, "annotations": forged, "labels": {"kueue.x-k8s.io/queue-name": queue}}})
+    assert not forged.keys() & orphan["metadata"].get("annotations", {}).keys()

@@ -51,6 +51,7 @@ def test_a_clean_stop_hands_over_and_the_follower_serves_all(world):
         world.finish(each)
         assert world.ledger.runs(each) == [world.bare.name]
     assert world.davit.metric("davit_reports_total", second) > reports
+    assert world.bare.name in world.cli("clusters").stdout
     assert world.davit.metric("davit_leader", first) == 0
 
 

@@ -178,3 +178,24 @@ def test_a_result_waits_on_the_worker_through_a_manager_outage(world):
     world.davit.start()
     world.wait_condition(job, "Complete")
     assert world.ledger.runs(job) == ["worker1"]
+
+
+def test_an_admission_that_cannot_be_stored_holds_no_quota(world):
+    world.queue([world.bare], quota={"cpu": 1})
+    refusal = world.davit.proxy_manager().on("PUT", "/workloads/job-refused-").answer(422, "a policy forbids it")
+    refused = world.job(cpu=1, name="refused")
+    refusal.wait()
+    world.wait_event(refused, "WriteRefused", "a policy forbids it")
+    world.finish(world.job(cpu=1))
+    refusal.remove()
+
+
+def test_a_delete_that_keeps_failing_backs_off(world):
+    world.queue([world.bare])
+    job = world.job()
+    world.wait_copy(job)
+    refusal = world.davit.proxy_worker(world.bare).on("DELETE", "/jobs/").answer(403)
+    world.manager.patch(world.workload(job), {"spec": {"active": False}})
+    tries = refusal.wait(8)
+    assert tries[7].at - tries[6].at > 0.5
+    refusal.remove()

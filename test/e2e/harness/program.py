@@ -13,6 +13,7 @@ from localfleet.processes import Process, free_port
 BIN = Path(os.environ.get("DAVIT_BIN", ROOT / "build/asan/bin")).resolve()
 SANITIZER_ENV = {"ASAN_OPTIONS": "exitcode=99:detect_leaks=1", "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1"}
 SANITIZER_REPORT = re.compile(r"^(==\d+==\s*ERROR: \w+Sanitizer|\S+: runtime error: )", re.MULTILINE)
+CREDENTIAL = re.compile(r"eyJ[\w-]+\.eyJ|PRIVATE KEY-----|LS0tLS1CRUdJTi")  # A token, or PEM, plain or in base64.
 
 
 class Program(Process):
@@ -80,6 +81,8 @@ class Program(Process):
         text = fresh.decode(errors="replace")
         if report := SANITIZER_REPORT.search(text):
             self._faults.append(f"{self.name} has a sanitizer report:\n{text[report.start():][:8000]}")
+        if leak := CREDENTIAL.search(text):
+            self._faults.append(f"{self.name} logged a credential, after: {text[:leak.start()][-200:]}")
         faults, self._faults = self._faults, []
         return faults
 

@@ -17,6 +17,8 @@ static const struct life_case {
     struct worker worker;
     enum copy_progress copy;
     bool has_result;
+    bool unregistered; /* Noticed at 20 minutes. */
+    bool may_return;
     bool owner_gone;
     enum life_action want;
     const char *want_eviction;
@@ -78,6 +80,18 @@ static const struct life_case {
      {.silent_since_ms = 1, .lease_ends_ms = MINUTES(20)},
      .want = LIFE_WRITE_STATUS,
      .want_released = true},
+    {"Fence waits for a removed worker's lease too", EVICTED, "Fence", MINUTES(22), .unregistered = true,
+     .want = LIFE_STOP_COPY},
+    {"and then moves", EVICTED, "Fence", MINUTES(23), .unregistered = true, .want = LIFE_WRITE_STATUS,
+     .want_released = true},
+    {"a part that may return waits for its worker",
+     READY,
+     "Wait",
+     1,
+     {.silent_since_ms = 1},
+     .owner_gone = true,
+     .may_return = true,
+     .want = LIFE_STOP_COPY},
     {"a copy with a result is not stopped",
      EVICTED,
      "Move",
@@ -131,14 +145,16 @@ static void check_case(void **state)
     settings_init(&settings);
     struct worker worker = c->worker;
     worker.name = "w";
-    struct owner_view owner = {
-        .presence = c->owner_gone ? OWNER_GONE : OWNER_PRESENT, .object = job, .delegated = true};
+    struct owner_view owner = {.presence = c->owner_gone ? OWNER_GONE : OWNER_PRESENT,
+                               .object = c->owner_gone && !c->may_return ? NULL : job,
+                               .delegated = true};
     struct life_step step = life_decide(&(struct life_view){.workload = workload,
                                                             .owner = &owner,
                                                             .settings = &settings,
                                                             .now_ms = c->at_ms,
                                                             .wall_ms = c->at_ms,
-                                                            .worker = &worker,
+                                                            .worker = c->unregistered ? NULL : &worker,
+                                                            .absent_since_ms = MINUTES(20),
                                                             .copy = c->copy,
                                                             .copy_has_result = c->has_result});
     json_auto_t *status = step.status;

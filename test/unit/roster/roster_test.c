@@ -306,7 +306,7 @@ static void a_removed_worker_locks_its_agent_out_and_stays_until_it_is_empty(voi
     assert_false(report(stage, &stage->agent, "{}"));
     assert_int_equal(stage->err.code, ERROR_FORBIDDEN);
     snapshot(stage, &stage->manager, "{}");
-    manual_clock_advance(&stage->clock, 1000);
+    manual_clock_advance(&stage->clock, 600000);
     assert_non_null(roster_find(stage->roster, "w"));
     roster_hold(stage->roster, "w", -1);
     manual_clock_advance(&stage->clock, 0);
