@@ -173,7 +173,8 @@ static bool evict_for_worker(const struct life_view *view, json_t *status, struc
     if (worker->maintenance == WORKER_DRAINING) {
         return evict(view, status, "WorkerDraining", "Worker %s is being drained", name);
     }
-    if (view->copy_impossible && !worker->reachable) {
+    /* A new leader completes a group's stored admission before it has heard from any worker. */
+    if (view->copy_impossible && !worker->reachable && !worker->untried) {
         return evict(view, status, "WorkerUnreachable",
                      "Worker %s became unreachable before the copy was sent", name);
     }

@@ -237,6 +237,7 @@ void roster_put(struct roster *roster, const char *name, const struct worker_lin
                     worker->is_manager != link->is_manager || worker->removed != link->removed;
     worker->api = link->api;
     worker->reachable = link->reachable;
+    worker->untried = !link->reachable && !link->fault;
     worker->is_manager = link->is_manager;
     if (link->removed && !worker->removed) {
         entry->removed_ms = clock_now_ms(roster->clock);

@@ -21,6 +21,7 @@ struct worker {
     const char *name;
     struct kube_api *api; /* NULL without a usable kubeconfig. Do not keep it across callbacks. */
     bool reachable;       /* Its API server answers and accepts the kubeconfig. */
+    bool untried;         /* Not reachable only because the first try is still under way. */
     bool fresh;           /* Its copies and room are known, whole and current. */
     bool has_agent;       /* An agent is the one reporting. */
     bool is_manager;      /* It is the manager's own cluster. */
