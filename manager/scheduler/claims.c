@@ -72,14 +72,12 @@ static void weigh_reserve(struct scheduler *s, const struct lane *lane, int sign
     }
 }
 
-void reserves_outdate(struct scheduler *s, const struct queue *queue)
+void reserves_outdate(struct scheduler *s, struct queue *queue)
 {
     ARRAY_EACH(s->reserving, lane)
     {
-        const struct queue *its = (*lane)->source->queue;
-        if ((*lane)->parked &&
-            (its == queue || ((*lane)->reserve_level && its->branch.root == queue->branch.root))) {
-            lane_wake(s, *lane);
+        if ((*lane)->source->queue->branch.root == queue->branch.root) {
+            wakeups_quota_freed(s, queue);
         }
     }
 }

@@ -82,23 +82,23 @@ static void group_changed(struct scheduler *s, struct group *group)
     }
 }
 
-void scheduler_set_group(struct scheduler *s, const char *name, const struct sched_group *given)
+void scheduler_set_group(struct scheduler *s, const char *name, const struct sched_group *group)
 {
     static const struct sched_group absent;
-    const struct sched_group *now = given ? given : &absent;
-    struct group *group = group_named(s, name);
-    if (given && group->known && group->expected == now->members && group->min_members == now->min_members &&
-        group->max_workers == now->max_workers &&
-        (group->used_workers == now->used_workers || json_equal(group->used_workers, now->used_workers))) {
+    const struct sched_group *now = group ? group : &absent;
+    struct group *kept = group_named(s, name);
+    if (group && kept->known && kept->expected == now->members && kept->min_members == now->min_members &&
+        kept->max_workers == now->max_workers &&
+        (kept->used_workers == now->used_workers || json_equal(kept->used_workers, now->used_workers))) {
         return;
     }
-    json_decref(group->used_workers);
-    group->known = given != NULL;
-    group->expected = now->members;
-    group->min_members = now->min_members;
-    group->max_workers = now->max_workers;
-    group->used_workers = json_deep_copy(now->used_workers);
-    group_changed(s, group);
+    json_decref(kept->used_workers);
+    kept->known = group != NULL;
+    kept->expected = now->members;
+    kept->min_members = now->min_members;
+    kept->max_workers = now->max_workers;
+    kept->used_workers = json_deep_copy(now->used_workers);
+    group_changed(s, kept);
     announce(s);
 }
 
@@ -237,20 +237,20 @@ static void apply(struct scheduler *s, struct job *job, struct update *update)
     announce(s);
 }
 
-void scheduler_put(struct scheduler *s, const struct sched_job *given)
+void scheduler_put(struct scheduler *s, const struct sched_job *job)
 {
-    struct update update = {given, source_ref(s, given), shape_intern(s, given)};
-    if (json_is_object(given->admission)) {
-        update.grant = grant_read(s, update.shape, update.source->queue, given->admission);
-        update.worker = text_or(given->worker, NULL);
-        update.wants_worker = given->wants_worker && !update.worker && !given->evicted;
+    struct update update = {job, source_ref(s, job), shape_intern(s, job)};
+    if (json_is_object(job->admission)) {
+        update.grant = grant_read(s, update.shape, update.source->queue, job->admission);
+        update.worker = text_or(job->worker, NULL);
+        update.wants_worker = job->wants_worker && !update.worker && !job->evicted;
     }
-    struct job *job = map_get(&s->jobs, given->key);
-    if (!job) {
-        apply(s, job_new(s, given->key), &update);
-    } else if (!same_place_in_line(job, &update) || !same_grant(job->holding, &update) ||
-               !same_standing(job->holding, &update)) {
-        apply(s, job, &update);
+    struct job *known = map_get(&s->jobs, job->key);
+    if (!known) {
+        apply(s, job_new(s, job->key), &update);
+    } else if (!same_place_in_line(known, &update) || !same_grant(known->holding, &update) ||
+               !same_standing(known->holding, &update)) {
+        apply(s, known, &update);
     }
     grant_free(s, update.grant);
     shape_unref(s, update.shape);

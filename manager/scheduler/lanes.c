@@ -27,7 +27,7 @@ struct lane *queue_first_lane(const struct queue *queue)
     return ORDERED_FIRST(&queue->line, struct lane, in_line);
 }
 
-static struct ordered *home_of(struct scheduler *s, const struct lane *lane)
+__attribute__((nonnull)) static struct ordered *home_of(struct scheduler *s, const struct lane *lane)
 {
     if (!lane->head || lane->blocked || (lane->parked && !lane->blocks)) {
         return NULL;

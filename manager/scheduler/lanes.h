@@ -105,7 +105,7 @@ void wakeups_clear(struct scheduler *s);
 void claim_drop(struct scheduler *s, struct lane *lane, bool wake);
 /* Adds a grant that is in force to the lane's claim. */
 void claim_add(struct scheduler *s, struct lane *lane, enum claim_kind kind, struct grant *grant);
-/* Wakes the lanes whose reserves may shrink now that this queue uses more. */
-void reserves_outdate(struct scheduler *s, const struct queue *queue);
+/* When a queue uses more, reserves in its tree may shrink, or bind other lanes than they did. */
+void reserves_outdate(struct scheduler *s, struct queue *queue);
 /* With -1, sets aside the claims that do not bind this lane and adds the reserves that do; 1 undoes that. */
 void claims_weigh_for(struct scheduler *s, struct lane *lane, int level, int sign);

@@ -106,7 +106,7 @@ static bool try_arrangement(struct arrangement *arrangement, struct plan *plan)
     arrangement->first_failed = 0;
     for (uint32_t i = 0; i < arrangement->order.count; i++) {
         struct job *job = arrangement->order.at[i];
-        if (job->shape == failed_shape && !lane->placing) {
+        if (failed_shape && job->shape == failed_shape && !lane->placing) {
             continue;
         }
         arrangement->placements++;

@@ -84,33 +84,33 @@ static void terms_changed(struct scheduler *s)
     wakeups_post(s, EVENT_ANYTHING);
 }
 
-void scheduler_set_flavor(struct scheduler *s, const char *name, const json_t *object)
+void scheduler_set_flavor(struct scheduler *s, const char *name, const json_t *flavor)
 {
     const struct flavor *known = map_get(&s->flavors, name);
-    const json_t *spec = jx_get(object, "spec");
-    if (known ? object && same_json(known->spec, spec) : !object) {
+    const json_t *spec = jx_get(flavor, "spec");
+    if (known ? flavor && same_json(known->spec, spec) : !flavor) {
         return;
     }
     flavor_free(map_remove(&s->flavors, name));
-    if (object) {
-        struct flavor *flavor = NEW(struct flavor);
-        *flavor = (struct flavor){json_deep_copy(spec), next_serial(s),
-                                  json_object_get(jx_get(spec, "nodeLabels"), HOSTNAME_LABEL) != NULL};
-        map_put(&s->flavors, name, flavor);
+    if (flavor) {
+        struct flavor *made = NEW(struct flavor);
+        *made = (struct flavor){json_deep_copy(spec), next_serial(s),
+                                json_object_get(jx_get(spec, "nodeLabels"), HOSTNAME_LABEL) != NULL};
+        map_put(&s->flavors, name, made);
     }
     promises_flavor_changed(s, symbol_of(&s->symbols, name));
     wakeups_post(s, EVENT_ANYTHING);
 }
 
-void scheduler_set_cohort(struct scheduler *s, const char *name, const json_t *object)
+void scheduler_set_cohort(struct scheduler *s, const char *name, const json_t *cohort)
 {
     const struct terms *known = map_get(&s->cohort_terms, name);
-    const json_t *spec = jx_get(object, "spec");
-    if (known ? object && same_json(known->spec, spec) : !object) {
+    const json_t *spec = jx_get(cohort, "spec");
+    if (known ? cohort && same_json(known->spec, spec) : !cohort) {
         return;
     }
     terms_free(map_remove(&s->cohort_terms, name));
-    if (object) {
+    if (cohort) {
         struct terms *terms = NEW(struct terms);
         terms_read(s, terms, spec, "parentName");
         map_put(&s->cohort_terms, name, terms);
@@ -278,13 +278,13 @@ void queue_unref(struct scheduler *s, struct queue *queue)
     free(queue);
 }
 
-void scheduler_set_queue(struct scheduler *s, const char *name, const json_t *object,
+void scheduler_set_queue(struct scheduler *s, const char *name, const json_t *cluster_queue,
                          const struct queue_wiring *wiring)
 {
     static const struct queue_wiring unwired;
     struct queue *queue = queue_ref_named(s, name);
-    const json_t *spec = jx_get(object, "spec");
-    bool known = object != NULL;
+    const json_t *spec = jx_get(cluster_queue, "spec");
+    bool known = cluster_queue != NULL;
     if (set_wiring(s, queue, known && wiring ? wiring : &unwired)) {
         wakeups_post_to(s, queue, EVENT_ANYTHING);
     }

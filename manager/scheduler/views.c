@@ -161,9 +161,9 @@ static json_t *promised_on(const struct worker *worker)
     return amounts_of(&promised);
 }
 
-json_t *scheduler_worker_room(const struct scheduler *s, const char *name)
+json_t *scheduler_worker_room(const struct scheduler *s, const char *worker_name)
 {
-    const struct worker *worker = map_get(&s->workers, name);
+    const struct worker *worker = map_get(&s->workers, worker_name);
     if (!worker || !worker->known) {
         return NULL;
     }

@@ -137,7 +137,8 @@ static void account_for(struct scheduler *s, const struct job *job, struct accou
     }
     int level = s->reserving.count ? assign_estimate(s, lane, NULL, NULL) : 0;
     claims_weigh_for(s, lane, level, -1);
-    if (plan_lane(&trial, NULL, &plan)) {
+    bool fits = plan_lane(&trial, NULL, &plan);
+    if (fits) {
         account_reset(why);
         account_note(why, 0, "waits for its turn");
     } else if (trial.queue->dispatches && !why->lacks_worker) {
@@ -145,7 +146,7 @@ static void account_for(struct scheduler *s, const struct job *job, struct accou
     }
     plan_discard(&trial, &plan);
     claims_weigh_for(s, lane, level, 1);
-    int64_t lacking = lane->group ? members_lacking(lane, 0) : 0;
+    int64_t lacking = lane->group && !fits ? members_lacking(lane, 0) : 0;
     if (lacking > 1) {
         json_array_insert_new(
             why->quota, 0,

@@ -57,28 +57,28 @@ static bool replace_json(json_t **owned, const json_t *value)
     return true;
 }
 
-void scheduler_set_worker(struct scheduler *s, const char *name, const struct sched_worker *given)
+void scheduler_set_worker(struct scheduler *s, const char *name, const struct sched_worker *worker)
 {
     static const struct sched_worker absent;
-    const struct sched_worker *now = given ? given : &absent;
-    struct worker *worker = worker_ref_named(s, name);
-    bool changed = worker->known != (given != NULL) || worker->nodes_unknown != now->nodes_unknown;
-    if (worker->nodes_unknown != now->nodes_unknown) {
-        promises_evacuate(s, worker, NULL);
+    const struct sched_worker *now = worker ? worker : &absent;
+    struct worker *kept = worker_ref_named(s, name);
+    bool changed = kept->known != (worker != NULL) || kept->nodes_unknown != now->nodes_unknown;
+    if (kept->nodes_unknown != now->nodes_unknown) {
+        promises_evacuate(s, kept, NULL);
     }
-    changed |= text_replace(&worker->unavailable, now->unavailable);
-    changed |= replace_json(&worker->abilities, now->abilities);
-    changed |= replace_json(&worker->elastic, json_object_size(now->elastic) ? now->elastic : NULL);
-    if (worker->known && !given) {
+    changed |= text_replace(&kept->unavailable, now->unavailable);
+    changed |= replace_json(&kept->abilities, now->abilities);
+    changed |= replace_json(&kept->elastic, json_object_size(now->elastic) ? now->elastic : NULL);
+    if (kept->known && !worker) {
         scheduler_clear_nodes(s, name);
     }
-    worker->known = given != NULL;
-    worker->nodes_unknown = now->nodes_unknown;
+    kept->known = worker != NULL;
+    kept->nodes_unknown = now->nodes_unknown;
     if (changed) {
-        s->fleet_edition = s->room_edition = worker->edition = next_serial(s);
+        s->fleet_edition = s->room_edition = kept->edition = next_serial(s);
         wakeups_post(s, EVENT_FLEET);
     }
-    worker_unref(s, worker);
+    worker_unref(s, kept);
 }
 
 int worker_column(const struct worker *worker, const struct symbol *resource)
@@ -230,35 +230,35 @@ static void evacuate_if_seated(struct scheduler *s, struct worker *worker, const
     }
 }
 
-void scheduler_set_node(struct scheduler *s, const char *worker_name, const char *name, const json_t *given)
+void scheduler_set_node(struct scheduler *s, const char *worker_name, const char *name, const json_t *node)
 {
     struct worker *worker = worker_ref_named(s, worker_name);
-    struct node *node = map_get(&worker->nodes, name);
-    if (given && !node) {
-        node = NEW(struct node);
-        node->name = map_put(&worker->nodes, name, node);
-        node->levels = xcalloc(worker->columns.count, sizeof(*node->levels));
-        node->schedulable = true;
+    struct node *kept = map_get(&worker->nodes, name);
+    if (node && !kept) {
+        kept = NEW(struct node);
+        kept->name = map_put(&worker->nodes, name, kept);
+        kept->levels = xcalloc(worker->columns.count, sizeof(*kept->levels));
+        kept->schedulable = true;
     }
-    if (given) {
-        const json_t *flag = json_object_get(given, "schedulable");
-        bool schedulable = flag ? json_is_true(flag) : node->schedulable;
-        if (set_labels_and_taints(s, node, given) || schedulable != node->schedulable) {
-            evacuate_if_seated(s, worker, node);
+    if (node) {
+        const json_t *flag = json_object_get(node, "schedulable");
+        bool schedulable = flag ? json_is_true(flag) : kept->schedulable;
+        if (set_labels_and_taints(s, kept, node) || schedulable != kept->schedulable) {
+            evacuate_if_seated(s, worker, kept);
             spoil_layout(s, worker);
         }
-        node->schedulable = schedulable;
-        set_amounts(s, worker, node, given);
-    } else if (node) {
-        evacuate_if_seated(s, worker, node);
-        remove_node(s, worker, node);
+        kept->schedulable = schedulable;
+        set_amounts(s, worker, kept, node);
+    } else if (kept) {
+        evacuate_if_seated(s, worker, kept);
+        remove_node(s, worker, kept);
     }
     worker_unref(s, worker);
 }
 
-void scheduler_clear_nodes(struct scheduler *s, const char *name)
+void scheduler_clear_nodes(struct scheduler *s, const char *worker_name)
 {
-    struct worker *worker = worker_ref_named(s, name);
+    struct worker *worker = worker_ref_named(s, worker_name);
     promises_evacuate(s, worker, NULL);
     MAP_EACH (&worker->nodes, at) {
         remove_node(s, worker, at.value);
