@@ -17,6 +17,7 @@ static const struct life_case {
     struct worker worker;
     enum copy_progress copy;
     bool has_result;
+    bool unsent;
     bool unregistered; /* Noticed at 20 minutes. */
     bool may_return;
     bool owner_gone;
@@ -33,6 +34,22 @@ static const struct life_case {
      {.silent_since_ms = 1},
      .want = LIFE_WRITE_STATUS,
      .want_eviction = "WorkerLost"},
+    {"an unsent copy leaves an unreachable worker",
+     NULL,
+     "Move",
+     1,
+     {.silent_since_ms = 1},
+     .unsent = true,
+     .want = LIFE_WRITE_STATUS,
+     .want_eviction = "WorkerUnreachable",
+     .want_released = true},
+    {"but not one that is yet to be tried",
+     NULL,
+     "Move",
+     1,
+     {.silent_since_ms = 1, .untried = true},
+     .unsent = true,
+     .want = LIFE_RUN_COPY},
     {"Wait never moves", READY, "Wait", MINUTES(9999), {.silent_since_ms = 1}, .want = LIFE_RUN_COPY},
     {"a misspelt policy never moves",
      READY,
@@ -156,6 +173,7 @@ static void check_case(void **state)
                                                             .worker = c->unregistered ? NULL : &worker,
                                                             .absent_since_ms = MINUTES(20),
                                                             .copy = c->copy,
+                                                            .copy_impossible = c->unsent,
                                                             .copy_has_result = c->has_result});
     json_auto_t *status = step.status;
     assert_int_equal(step.action, c->want);
