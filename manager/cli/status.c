@@ -95,13 +95,19 @@ static void print_status(const struct cli *cli, const json_t *job)
     }
 }
 
-static bool run_status(const struct cli *cli, struct error *err)
+static bool show_job(const struct cli *cli, void (*print)(const struct cli *cli, const json_t *job),
+                     struct error *err)
 {
     json_auto_t *job = job_fetch(cli, err);
     if (job && !listing_print_data(cli, job)) {
-        print_status(cli, job);
+        print(cli, job);
     }
     return job != NULL;
+}
+
+static bool run_status(const struct cli *cli, struct error *err)
+{
+    return show_job(cli, print_status, err);
 }
 
 const struct command status_command = {
@@ -172,7 +178,7 @@ static void print_headline(const char *subject, const json_t *view)
                text_or(worker, ""), message ? ": " : "", text_or(message, ""));
 }
 
-static void print_why(const json_t *job)
+static void print_why(UNUSED const struct cli *cli, const json_t *job)
 {
     AUTO_FREE char *title = job_title(job);
     const json_t *explained = NULL;
@@ -202,11 +208,7 @@ static void print_why(const json_t *job)
 
 static bool run_why(const struct cli *cli, struct error *err)
 {
-    json_auto_t *job = job_fetch(cli, err);
-    if (job && !listing_print_data(cli, job)) {
-        print_why(job);
-    }
-    return job != NULL;
+    return show_job(cli, print_why, err);
 }
 
 const struct command why_command = {

@@ -12,7 +12,7 @@ enum {
     MAX_EXPLAINED_PARTS = 16
 };
 
-json_t *job_workloads(const struct readapi *readapi, const char *namespace, const char *view_name)
+static json_t *job_workloads(const struct readapi *readapi, const char *namespace, const char *view_name)
 {
     const char *dot = strchr(view_name, '.');
     AUTO_FREE char *wanted = xasprintf("%s/%s", namespace, dot ? dot + 1 : "");
@@ -134,9 +134,10 @@ static void explain(const struct dispatch_env *env, const json_t *workload, json
 {
     AUTO_FREE char *key = object_key(workload);
     json_auto_t *explanation = scheduler_explain(env->scheduler, key, clock_wall_ms(env->clock));
-    if (!workload_reserved(workload) &&
-        text_is(jx_str(condition_find(jx_get(workload, "status"), "QuotaReserved"), "reason"), "Pending") &&
-        !jx_get(workload, "status.requeueState.requeueAt") && text_or(jx_str(explanation, "message"), NULL)) {
+    /* Any other stored reason is not the scheduler's, and says more. */
+    bool in_line = jx_is(condition_find(jx_get(workload, "status"), "QuotaReserved"), "reason", "Pending") &&
+                   !jx_get(workload, "status.requeueState.requeueAt");
+    if (in_line && explanation) {
         jx_set(part, "message", jx_ref(jx_get(explanation, "message")));
     }
     jx_set(part, "why.quota",

@@ -14,9 +14,7 @@ json_t *worker_brief(const struct dispatch_env *env, const char *name);
 /* A quantity out of the flavorsReservation or flavorsUsage of a queue's status. */
 json_t *quota_taken(const json_t *flavors, const char *flavor, const char *resource);
 
-/* The Workloads of the job that a JobView's name stands for; none if there is no such job. */
-json_t *job_workloads(const struct readapi *readapi, const char *namespace, const char *view_name);
-/* The same for a request. NULL, having failed it, if there are none. */
+/* The Workloads of the job that the request names. NULL, having failed the request, if there are none. */
 json_t *job_workloads_or_fail(struct request *request);
 /* The JobView of one job's Workloads. `positions` is an object that remembers queues' order between calls. */
 json_t *job_view(const struct readapi *readapi, const json_t *workloads, json_t *positions);
@@ -24,5 +22,5 @@ json_t *job_view(const struct readapi *readapi, const json_t *workloads, json_t 
 /* Calls `allowed` if the request's user may get the job that these Workloads belong to; else fails it.
  * state.parts then holds summary_part() of each, with its "attempt". */
 void job_access_check(struct request *request, const json_t *workloads, void (*allowed)(struct request *));
-/* Whether the manager can read Pods on this worker now. */
+/* The worker, if the manager can call it now. */
 const struct worker *worker_usable(const struct request *request, const char *name, struct error *err);

@@ -29,7 +29,8 @@ def test_views_show_workers_queues_and_jobs_to_kubectl(world):
     assert [(row["nominal"], row["used"]) for row in shown["quota"] if row["resource"] == "cpu"] == [("4", "3")]
     assert (waiting["queue"], waiting["requests"], waiting["job"]["kind"]) == (queue, {"cpu": "3"}, "Job")
 
-    listed = eventually(lambda: world.manager.kubectl("get", "jobviews", "-n", world.ns, "-o", "json", check=False).stdout)
+    listed = eventually(lambda: world.manager.kubectl("get", "jobviews", "-n", world.ns, "-ojson",
+                                                      check=False).stdout)
     assert [(item["metadata"]["name"], item["workers"]) for item in json.loads(listed)["items"]] == [
         ("job.placed", [world.bare.name]), ("job.waiting", [])]
 
@@ -37,7 +38,8 @@ def test_views_show_workers_queues_and_jobs_to_kubectl(world):
     for method, path, status in [("GET", f"{views}/job.absent", 404), ("GET", f"{views}/nodot", 404),
                                  ("GET", f"{views}/job.placed/other", 404), ("GET", f"{views}?watch=true", 405),
                                  ("GET", f"{views}?labelSelector=a%3Db", 400), ("DELETE", f"{views}/job.placed", 405),
-                                 ("GET", f"{JOB_VIEW.path()}/job.placed", 404), ("GET", WORKER_VIEW.path(world.ns), 404),
+                                 ("GET", f"{JOB_VIEW.path()}/job.placed", 404),
+                                 ("GET", WORKER_VIEW.path(world.ns), 404),
                                  ("GET", f"{views}/job.placed/log", 400)]:
         reply = world.manager.send(method, path)
         assert (reply.status, reply.json["kind"]) == (status, "Status"), path
