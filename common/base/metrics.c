@@ -140,7 +140,8 @@ static void render_histogram(struct buffer *out, const char *name, const char *l
         total += (double)series->counts[i];
         buffer_printf(out, "%s_bucket{%sle=\"%g\"} %.15g\n", name, labels, bounds[i], total);
     }
-    total += (double)series->counts[COUNT_OF(bounds)];
+    size_t beyond_bounds = COUNT_OF(bounds);
+    total += (double)series->counts[beyond_bounds];
     buffer_printf(out, "%s_bucket{%sle=\"+Inf\"} %.15g\n", name, labels, total);
     render_sample(out, name, "_sum", labels, series->value);
     render_sample(out, name, "_count", labels, total);

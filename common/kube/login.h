@@ -17,8 +17,8 @@ struct proof {
 };
 
 /* Borrows the config. */
-struct login *login_new(struct loop *loop, const struct kube_config *config,
-                                    void (*ready)(void *arg), void *arg);
+struct login *login_new(struct loop *loop, const struct kube_config *config, void (*ready)(void *arg),
+                        void *arg);
 void login_free(struct login *login);
 struct proof login_get(struct login *login);
 /* The server answered 401 to that generation. Returns whether another try could fare better. */

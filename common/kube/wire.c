@@ -131,8 +131,7 @@ static void on_done(void *arg, const struct http_response *response)
     if (outcome.status == 429 || outcome.status == 503) {
         note_retry_after(wire, response);
     }
-    if (outcome.status == 401 && login_refused(wire->login, transfer->generation) &&
-        !transfer->retried) {
+    if (outcome.status == 401 && login_refused(wire->login, transfer->generation) && !transfer->retried) {
         transfer->retried = true;
         try_send(transfer);
         return;

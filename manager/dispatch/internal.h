@@ -120,7 +120,7 @@ void dispatch_touch_all(struct dispatch *dispatch, const char *key_prefix);
 
 /* pass.c */
 void owner_view_clear(struct owner_view *view);
-void pass_run(void *dispatch, const char *key);
+void pass_run(void *arg, const char *key);
 void pass_call(const struct pass *pass, struct kube_api *api, const struct kube_request *request,
                reconcile_reply_fn *on_reply);
 void pass_again(const struct pass *pass, int64_t delay_ms);
@@ -144,7 +144,7 @@ struct sched_job demand_job(const struct pass *pass, const struct demand *demand
 void demand_feed(const struct pass *pass, const struct demand *demand, enum standing standing);
 
 /* decisions.c */
-void decisions_pump(void *dispatch);
+void decisions_pump(void *arg);
 bool decisions_blocked(const struct dispatch *dispatch);
 
 /* launch.c */

@@ -36,4 +36,4 @@ struct job_fit job_source_fit(const struct job_source *source, const char *key, 
                               const json_t *workload);
 
 /* job_pass.c */
-void job_pass(void *source, const char *key);
+void job_pass(void *arg, const char *key);

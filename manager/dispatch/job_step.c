@@ -176,7 +176,7 @@ struct job_step job_decide(const struct job_view *view)
     bool placed = workload_cluster(view->workload) != NULL;
     if (state.outcome != JOB_UNFINISHED) {
         expire(view, &state, &step);
-    } else if (ended && (!may_run || mark.present)) {
+    } else if ((ended && (!may_run || mark.present)) || (may_run && current && !suspended && placed)) {
         mirror(view, &step);
     } else if (!suspended && (!may_run || (mark.present && !current))) {
         suspend(view, &step);
@@ -188,8 +188,6 @@ struct job_step job_decide(const struct job_view *view)
         if (ready) {
             start(view, &step);
         }
-    } else if (!suspended && placed) {
-        mirror(view, &step);
     }
     return step;
 }

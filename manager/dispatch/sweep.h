@@ -8,6 +8,6 @@ struct sweep;
 struct sweep *sweep_new(struct dispatch *dispatch);
 void sweep_free(struct sweep *sweep);
 void sweep_touch(struct sweep *sweep, const char *worker, const char *attempt);
-void sweep_touch_worker(struct sweep *sweep, const char *worker);
+void sweep_touch_worker(struct sweep *sweep, const char *name);
 /* Leaves alone the copies of a Workload that exists but cannot be read. */
 void sweep_spare(struct sweep *sweep, const char *workload_uid);

@@ -70,7 +70,7 @@ void tracked_set_back(struct dispatch *dispatch, struct tracked *tracked, int64_
                                             : 0;
     json_object_set_new(tracked->setbacks, tracked->cluster,
                         json_pack("{sI sI so}", "count", (json_int_t)count, "untilMs",
-                                  (json_int_t)(clock_now_ms(dispatch->env.clock) + wait_ms), "why",
+                                  (json_int_t)clock_now_ms(dispatch->env.clock) + wait_ms, "why",
                                   jx_text(why)));
 }
 

@@ -142,12 +142,10 @@ void hunt_take_fairly(struct hunt *hunt)
     const enum fair_rule *rules = hunt->trial->s->fair_rules;
     candidate_list all = {0};
     candidate_list passed = {0};
-    for (int strays = 0; strays <= hunt->strays; strays++) {
-        ARRAY_EACH(hunt->candidates, candidate)
-        {
-            if (hunt_in_scope(hunt, candidate, strays)) {
-                ARRAY_ADD(all, candidate);
-            }
+    ARRAY_EACH(hunt->candidates, candidate)
+    {
+        if (hunt_in_scope(hunt, candidate)) {
+            ARRAY_ADD(all, candidate);
         }
     }
     if (!take_by_rule(hunt, &all, rules[0], &passed) && rules[1] != FAIR_NONE) {

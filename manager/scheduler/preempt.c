@@ -82,19 +82,8 @@ static bool less_harm(struct harm a, struct harm b)
     return (order ? order : COMPARE(a.listed, b.listed)) < 0;
 }
 
-/* With `strays`, quota that the worker's own victims leave short may come from victims elsewhere. */
-static bool worker_yields(struct hunt *hunt, bool strays)
-{
-    hunt->strays = false;
-    hunt->skips_quota = strays;
-    bool found = hunt_run(hunt);
-    hunt->strays = strays;
-    hunt->skips_quota = false;
-    return found && (!strays || hunt_run(hunt));
-}
-
 /* Tries the workers in the order of their first candidates. */
-static bool best_worker_victims(struct hunt *hunt, struct site *site, bool strays, struct victims *victims)
+static bool best_worker_victims(struct hunt *hunt, struct site *site, struct victims *victims)
 {
     const struct trial *trial = hunt->trial;
     uint64_t untried = next_serial(trial->s);
@@ -107,14 +96,14 @@ static bool best_worker_victims(struct hunt *hunt, struct site *site, bool stray
     }
     struct harm least = {0};
     int offers = 0;
-    for (uint32_t i = 0; i < hunt->candidates.count && offers < (strays ? 1 : MAX_OFFERS); i++) {
+    for (uint32_t i = 0; i < hunt->candidates.count && offers < MAX_OFFERS; i++) {
         struct worker *worker = hunt->candidates.at[i].holding->grant->worker;
         if (!worker || worker->mark != untried) {
             continue;
         }
         worker->mark = 0;
         hunt->worker = site->worker = worker;
-        if (!worker_yields(hunt, strays)) {
+        if (!hunt_run(hunt)) {
             continue;
         }
         struct harm harm = harm_of(hunt, site);
@@ -129,16 +118,14 @@ static bool best_worker_victims(struct hunt *hunt, struct site *site, bool stray
 static bool victims_with_room(const struct trial *trial, struct grant *grant, const struct tally *demand,
                               const struct victims *for_quota, struct victims *victims)
 {
-    bool quota_victims_do = for_quota->count && place_after(trial, grant, for_quota);
-    copy_victims(victims, for_quota);
-    if (quota_victims_do && on_one_worker(for_quota)) {
+    if (for_quota->count && on_one_worker(for_quota) && place_after(trial, grant, for_quota)) {
+        copy_victims(victims, for_quota);
         return true;
     }
     struct site site = {trial->s, grant, NULL, for_quota->count && place_choose(trial, grant)};
     struct hunt hunt = {.trial = trial, .demand = demand, .has_room = site_has_room, .arg = &site};
     hunt_gather(&hunt);
-    bool found = best_worker_victims(&hunt, &site, false, victims) || quota_victims_do ||
-                 (for_quota->count && best_worker_victims(&hunt, &site, true, victims));
+    bool found = best_worker_victims(&hunt, &site, victims);
     hunt_end(&hunt);
     return found && place_after(trial, grant, victims);
 }

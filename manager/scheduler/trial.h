@@ -158,9 +158,8 @@ struct hunt {
     bool (*has_room)(void *arg);
     void *arg;
     bool skips_quota; /* has_room() sees to quota, or it does not matter. */
-    /* Unless NULL, victims come from this worker: only, or before any other. */
+    /* Unless NULL, victims come from this worker only. */
     const struct worker *worker;
-    bool strays;
 
     struct tally contested;
     ARRAY(struct candidate) candidates; /* In the order they are taken. */
@@ -180,7 +179,7 @@ void victim_lift(struct scheduler *s, struct holding *holding, bool with_room, b
 void victims_lift(struct scheduler *s, const struct victims *victims, bool lifted);
 
 /* For the two ways of taking victims. */
-bool hunt_in_scope(const struct hunt *hunt, const struct candidate *candidate, bool strays);
+bool hunt_in_scope(const struct hunt *hunt, const struct candidate *candidate);
 /* Adds a victim; returns whether that was seen to be enough. */
 bool hunt_take(struct hunt *hunt, const struct candidate *candidate, const char *reason, bool may_borrow);
 void hunt_add_demand(const struct hunt *hunt, int sign);

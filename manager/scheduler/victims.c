@@ -204,10 +204,9 @@ bool hunt_take(struct hunt *hunt, const struct candidate *candidate, const char 
     return !hunt->has_room || hunt->has_room(hunt->arg);
 }
 
-bool hunt_in_scope(const struct hunt *hunt, const struct candidate *candidate, bool strays)
+bool hunt_in_scope(const struct hunt *hunt, const struct candidate *candidate)
 {
-    bool there = !hunt->worker || candidate->holding->grant->worker == hunt->worker;
-    return strays ? hunt->strays && !there : there;
+    return !hunt->worker || candidate->holding->grant->worker == hunt->worker;
 }
 
 static bool still_borrows(const struct hunt *hunt, const struct candidate *candidate)
@@ -229,14 +228,12 @@ static void take_in_order(struct hunt *hunt, bool may_borrow)
         [CLASS_RECLAIMED] = "InCohortReclamation",
         [CLASS_OWN] = "InClusterQueue",
     };
-    for (int strays = 0; strays <= hunt->strays; strays++) {
-        ARRAY_EACH(hunt->candidates, candidate)
-        {
-            if (hunt_in_scope(hunt, candidate, strays) && !candidate->holding->quota_lifted &&
-                !(may_borrow && candidate->class == CLASS_RECLAIMED) && still_borrows(hunt, candidate) &&
-                hunt_take(hunt, candidate, reasons[candidate->class], may_borrow)) {
-                return;
-            }
+    ARRAY_EACH(hunt->candidates, candidate)
+    {
+        if (hunt_in_scope(hunt, candidate) && !candidate->holding->quota_lifted &&
+            !(may_borrow && candidate->class == CLASS_RECLAIMED) && still_borrows(hunt, candidate) &&
+            hunt_take(hunt, candidate, reasons[candidate->class], may_borrow)) {
+            return;
         }
     }
 }
@@ -283,7 +280,7 @@ bool hunt_run(struct hunt *hunt)
     hunt->trial->s->work += hunt->candidates.count;
     ARRAY_EACH(hunt->candidates, candidate)
     {
-        bool in_scope = hunt->strays || hunt_in_scope(hunt, candidate, false);
+        bool in_scope = hunt_in_scope(hunt, candidate);
         others |= in_scope && candidate->class != CLASS_OWN;
         entitled |= in_scope && candidate->class == CLASS_ENTITLED;
     }

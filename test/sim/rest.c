@@ -110,14 +110,15 @@ int rest_serve(struct server *server, const char *method, const char *path, cons
     struct rest_target target = rest_parse(path);
     const json_t *stored =
         server_get(server, target.resource, body && !*target.name ? object_name(body) : target.name);
+    if (text_is(method, "POST") && stored) {
+        return 409;
+    }
     if (!*target.resource) {
         *answer = discovery(server, path);
-    } else if (text_is(method, "POST") && !stored) {
+    } else if (text_is(method, "POST")) {
         json_t *object = json_deep_copy(body);
         jx_set(object, "status", NULL);
         *answer = jx_ref(server_store(server, target.resource, object));
-    } else if (text_is(method, "POST")) {
-        return 409;
     } else if (!*target.name) {
         *answer = json_pack("{s[]}", "items");
         JX_EACH_KEY (server_objects(server, target.resource), name, object) {

@@ -178,9 +178,10 @@ static const struct script for_room[] = {
                      "queue q workers: [A, B, C], " LOWER
                      ", quota: {f: {gpu: 16}}; job j gpu: 4, priority: 1, pins: [C]; expect j!b2; finish "
                      "b2; expect j@C"},
-    {"victims elsewhere only for quota that one worker cannot free",
+    {"nobody is evicted if no one worker's victims free enough",
      BOTH_FULL("16") "node A1 worker: A, gpu: 4;"
-                     "job j gpu: 4, pods: 3, priority: 1; expect j!a2,a1,b2; finish a1 a2 b2; expect j@A"},
+                     "job j gpu: 4, pods: 3, priority: 1; expect -; finish b2; expect j!a2,a1; finish a1 a2; "
+                     "expect j@A"},
     {"another queue within its quota keeps its room",
      "worker A nodes: 1, gpu: 8; queue b cohortName: c, workers: [A], quota: {f: {gpu: 8}};"
      "queue q cohortName: c, workers: [A], " RECLAIMS
