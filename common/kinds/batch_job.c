@@ -126,6 +126,7 @@ static const struct kind_hooks hooks = {
     .reclaimable = reclaimable,
     .mirror = batch_job_mirror,
     .stop = batch_job_stop,
+    .stops_without_pods = true,
 };
 
 const struct job_kind batch_job_kind = {"batch/v1", "Job", "jobs", "spec.managedBy", "spec.suspend", &hooks};

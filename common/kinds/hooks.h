@@ -51,6 +51,7 @@ struct kind_hooks {
     /* The rest edit a status in place. `mirror` makes the copy's acceptable on top of the job's own. */
     void (*mirror)(const json_t *job, json_t *status, int64_t wall_ms);
     void (*stop)(const struct job_kind *kind, const json_t *job, json_t *status, int64_t wall_ms);
+    bool stops_without_pods; /* `stop` has work even where the status shows no pods. */
 };
 
 extern const struct job_kind batch_job_kind, jobset_kind, tf_job_kind, pytorch_job_kind, xgboost_job_kind,

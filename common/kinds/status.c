@@ -101,7 +101,10 @@ json_t *job_status_mirrored(const struct job_kind *kind, const json_t *job, cons
 json_t *job_status_stopped(const struct job_kind *kind, const json_t *job, int64_t wall_ms)
 {
     json_t *status = status_clone(jx_get(job, "status"));
-    if (json_object_size(status) && !has_ended(kind, job) && kind->hooks->stop) {
+    struct job_state state = job_state(kind, job, status);
+    /* A CRD may default or prune what `stop` wrote, and writing it again would never settle. */
+    bool has_traces = state.has_pods || state.pods_ready || kind->hooks->stops_without_pods;
+    if (has_traces && state.outcome == JOB_UNFINISHED && kind->hooks->stop) {
         kind->hooks->stop(kind, job, status, wall_ms);
     }
     return status;

@@ -4,7 +4,7 @@ import pytest
 
 from harness import QUEUE_LABEL, ApiError, Kind, eventually, kinds, manifests, upstream
 from harness.frameworks import (CLUSTER_RUNTIME, COSCHEDULING_GROUP, JOB_KINDS, RUNTIME, VOLCANO_GROUP, abilities,
-                                crds_of, marked_templates, submit, wait_served)
+                                copy_on, crds_of, marked_templates, submit, wait_served)
 
 pytestmark = pytest.mark.slow
 REFUSED = {"ray-job.use-existing-raycluster.yaml": "runs in an existing Ray cluster"}
@@ -39,8 +39,8 @@ def test_every_sample_is_dispatched_or_refused_for_a_reason(world):
             continue
         job = submit(world.manager, obj)
         pod_sets = {each["name"] for each in world.workload(job)["spec"]["podSets"]}
-        assert marked_templates(world.wait_copy(job).obj["spec"]).keys() == pod_sets, file
+        assert marked_templates(copy_on(world.bare, job)["spec"]).keys() == pod_sets, file
         dispatched.add(Kind.of(job))
         world.manager.delete(job)
-        world.wait_gone(job)
+        eventually(lambda: not world.bare.exists(job), f"the copy of {file} to go")
     assert dispatched == {*JOB_KINDS, kinds.JOB}

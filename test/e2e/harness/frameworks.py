@@ -1,6 +1,7 @@
 """The ML frameworks' kinds: small CRDs, a job of each, and the statuses that their operators would write."""
 
 import copy
+import functools
 import json
 from dataclasses import dataclass
 from typing import Any, Callable, Iterable, Optional
@@ -41,12 +42,23 @@ def small_crd(kind: Kind) -> Json:
                       "schema": {"openAPIV3Schema": schema}}]})
 
 
+def _without_prose(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_prose(child) for key, child in value.items()
+                if not (key == "description" and isinstance(child, str))}
+    return [_without_prose(child) for child in value] if isinstance(value, list) else value
+
+
+@functools.cache
+def _upstream_crd(kind: Kind) -> Json:
+    """Its descriptions change no behaviour, and make it slow to install."""
+    files = upstream("crds").glob(f"*/{kind.api_version.partition('/')[0]}_{kind.plural}.yaml")
+    crd: Json = _without_prose(manifests.load(*files)[0])
+    return crd
+
+
 def crds_of(kinds: Iterable[Kind], source: str = "own") -> list[Json]:
-    small = [small_crd(kind) for kind in kinds]
-    if source == "own":
-        return small
-    return [manifests.load(*upstream("crds").glob(f"*/{crd['spec']['group']}_{crd['spec']['names']['plural']}.yaml"))[0]
-            for crd in small]
+    return [small_crd(kind) if source == "own" else _upstream_crd(kind) for kind in kinds]
 
 
 def abilities(davit: Davit, worker: Cluster) -> list[str]:

@@ -118,6 +118,7 @@ static void check_life(void **state)
     struct job_state stopped = job_state(kind, job, jx_get(job, "status"));
     assert_true(stopped.outcome == JOB_UNFINISHED && !stopped.has_pods && !stopped.pods_ready);
     assert_null(jx_get(job, "status.startTime"));
+    jx_set(job, "status.defaultedByItsCrd", json_integer(0));
     json_auto_t *again = job_status_stopped(kind, job, NOON_MS + 5000);
     assert_true(json_equal(again, jx_get(job, "status")));
 }
