@@ -103,7 +103,7 @@ export function jobDetail(job) {
     ...job.parts.filter(part => part.worker === worker).map(part => partOf(job, part))));
   const why = job.parts.find(part => part.why)?.why;
   const obstacles = (why?.workers ?? []).map(worker => element('div', 'card', title(worker.name, worker.state),
-    roomOf(worker), paragraph('quiet', reportOf(worker)), paragraph('problem', worker.reason)));
+    roomOf(worker), paragraph('quiet', reportOf(worker)), paragraph('', worker.reason)));
   return [paragraph('', job.message), ...(why?.quota ?? []).map(lack => paragraph('problem', lack)),
           element('div', 'cards', ...placed, ...obstacles)].filter(Boolean);
 }
