@@ -54,6 +54,21 @@ static void decide_finished(const struct life_view *view, const json_t *status, 
     }
 }
 
+static void decide_result(const struct life_view *view, json_t *status, struct life_step *step)
+{
+    const struct owner_view *owner = view->owner;
+    if (owner->cut_short && !vacated(view, step)) {
+        return;
+    }
+    step->standing = STANDING_OUT;
+    step->haste = HASTE_LAZY;
+    /* Finished lets the copy go, and only the copy keeps an unanswered create from running the job again. */
+    if (life_due(step, view->create_in_doubt_until_ms - view->now_ms)) {
+        condition_set(status, "Finished", true, owner->outcome == JOB_SUCCEEDED ? "Succeeded" : "Failed",
+                      owner->message, view->wall_ms);
+    }
+}
+
 static void decide_removal(const struct life_view *view, struct life_step *step)
 {
     if (!vacated(view, step)) {
@@ -168,12 +183,7 @@ static void decide(const struct life_view *view, json_t *status, struct life_ste
     } else if (owner->presence == OWNER_UNKNOWN) {
         step->standing = STANDING_BLOCKED;
     } else if (owner->outcome != JOB_UNFINISHED) {
-        if (!owner->cut_short || vacated(view, step)) {
-            step->standing = STANDING_OUT;
-            step->haste = HASTE_LAZY;
-            condition_set(status, "Finished", true, owner->outcome == JOB_SUCCEEDED ? "Succeeded" : "Failed",
-                          owner->message, view->wall_ms);
-        }
+        decide_result(view, status, step);
     } else if (owner->presence == OWNER_GONE || object_deleting(workload)) {
         decide_removal(view, step);
     } else if (condition_true(status, "DeactivationTarget") && workload_active(workload)) {

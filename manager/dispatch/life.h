@@ -38,6 +38,7 @@ struct life_view {
     const json_t *record;
     enum copy_progress copy;
     bool copy_impossible; /* No create can have succeeded. */
+    int64_t create_in_doubt_until_ms;
     bool copy_has_result;
 };
 

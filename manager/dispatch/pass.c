@@ -112,6 +112,7 @@ static void gather(struct pass *pass, const json_t *record)
         }
         view->absent_since_ms = run->worker_absent_since_ms;
         view->copy = run->progress;
+        view->create_in_doubt_until_ms = run->in_doubt_until_ms;
         view->copy_impossible = tracked->cluster && run->placed_by_us && !run->may_exist && !run->name_taken;
         view->copy_has_result =
             record && pass->owner->presence == OWNER_PRESENT &&

@@ -53,6 +53,12 @@ static bool on_deleted(UNUSED void *arg, UNUSED const char *key, const struct ku
 static bool remove_objects(const struct pass *pass)
 {
     struct tracked *tracked = pass->tracked;
+    /* While the copy is there, an unanswered create cannot start another. */
+    if (pass->view.now_ms < tracked->run->in_doubt_until_ms) {
+        census_clear(&tracked->run->census);
+        pass_again(pass, tracked->run->in_doubt_until_ms - pass->view.now_ms);
+        return false;
+    }
     if (!census_take(pass)) {
         return false;
     }
@@ -79,8 +85,6 @@ static bool remove_objects(const struct pass *pass)
     }
     if (json_array_size(found)) {
         say_waiting(pass, "a finalizer holds it");
-    }
-    if (json_array_size(found) || pass->view.now_ms < tracked->run->in_doubt_until_ms) {
         pass_again(pass, POLL_MS);
         return false;
     }

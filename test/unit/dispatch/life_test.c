@@ -186,6 +186,21 @@ static void check_case(void **state)
     }
 }
 
+static void a_result_keeps_its_copy_while_a_create_may_land(UNUSED void **state)
+{
+    json_auto_t *workload = from_yaml("status: {clusterName: w, admission: {clusterQueue: q}}");
+    struct owner_view owner = {.presence = OWNER_PRESENT, .outcome = JOB_SUCCEEDED};
+    struct life_view view = {
+        .workload = workload, .owner = &owner, .now_ms = 4000, .create_in_doubt_until_ms = 10000};
+    struct life_step step = life_decide(&view);
+    assert_int_equal(step.action, LIFE_NOTHING);
+    assert_int_equal(step.standing, STANDING_OUT);
+    assert_int_equal(step.wake_in_ms, 6000);
+    view.now_ms = 10000;
+    json_auto_t *status = life_decide(&view).status;
+    assert_true(condition_true(status, "Finished"));
+}
+
 static void requeues_back_off_as_in_kueue(UNUSED void **state)
 {
     static const int64_t want_s[] = {60, 120, 240, 480, 960, 1920, 3600};
@@ -211,7 +226,8 @@ static void workloads_are_named_as_in_kueue(UNUSED void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(requeues_back_off_as_in_kueue),
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_result_keeps_its_copy_while_a_create_may_land),
+                                       cmocka_unit_test(requeues_back_off_as_in_kueue),
                                        cmocka_unit_test(workloads_are_named_as_in_kueue)};
     return RUN_CASES(cases, check_case) + cmocka_run_group_tests(tests, NULL, NULL);
 }
