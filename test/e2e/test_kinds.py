@@ -35,6 +35,11 @@ def start(installed, world):
     return submit_job
 
 
+def shows(world, job, status):
+    """A CRD may add defaults."""
+    return status.items() <= world.manager.refresh(job).get("status", {}).items()
+
+
 def wait_status(world, job, status):
     eventually(lambda: world.manager.refresh(job).get("status") == status, f"{job['kind']} to show {status}")
 
@@ -85,7 +90,7 @@ def test_every_kind_is_suspended_evicted_and_fails(world, start):
     def wait_stopped(framework, job):
         world.wait_condition(world.workload(job), "QuotaReserved", "False")
         assert not world.bare.exists(job)
-        eventually(lambda: world.manager.refresh(job)["status"] != framework.running, f"{framework} to show no pods")
+        eventually(lambda: not shows(world, job, framework.running), f"{framework} to show no pods")
         assert framework.control(world.manager.refresh(job))["suspend"]
 
     for framework, job in jobs:
@@ -124,7 +129,7 @@ def test_f1_time_to_live_acts_on_the_original_and_never_on_the_copy(world, start
         world.bare.set_status(copy, framework.succeeded)
     for framework, job in jobs:
         eventually(lambda: "deletionTimestamp" in world.manager.refresh(job)["metadata"], f"{framework} to expire")
-        assert world.manager.refresh(job)["status"] == framework.succeeded
+        assert shows(world, job, framework.succeeded)
         world.manager.patch(job, {"metadata": {"finalizers": None}})
         assert world.ledger.runs(job) == ["worker3"]
 
