@@ -207,3 +207,12 @@ def test_doctor_names_each_mend(world):
     world.davit.start()
     assert re.search("FAIL +manager: .*\n +Mend: see that its pods are ready", report.stdout)
     assert re.search("FAIL +a trial Job.*failed calling webhook", report.stdout)
+
+
+def test_why_names_pods_that_cannot_be_scheduled(world):
+    world.queue()
+    near_nothing = {"labelSelector": {"matchLabels": {"app": "absent"}}, "topologyKey": "kubernetes.io/hostname"}
+    job = world.job(name="lonely", pod={"affinity": {"podAffinity": {
+        "requiredDuringSchedulingIgnoredDuringExecution": [near_nothing]}}})
+    world.wait_event(job, "Unschedulable", "affinity")
+    assert "Unschedulable" in output(world, "why", "lonely", "-n", world.ns)

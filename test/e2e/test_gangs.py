@@ -5,10 +5,11 @@ import re
 
 import pytest
 
-from harness import ROOT, ApiError, eventually, manifests
+from harness import ROOT, ApiError, eventually, kinds, manifests
 from harness.frameworks import (COSCHEDULING_GROUP, CRD_SOURCES, FRAMEWORKS, JOB_KINDS, RUNTIME, VOLCANO_GROUP,
                                 abilities, copy_on, crds_of, marked_templates, ray_cluster, runtime, submit,
                                 wait_served)
+from harness.hyperjobs import hyperjob, replicated, task
 
 GANG = "davit.dev/gang-scheduler"
 YUNIKORN = "yunikorn.apache.org/"
@@ -173,3 +174,17 @@ def test_the_examples_run_as_the_manual_says(world, queue):
     shown = re.search(r"```json\n(.*?)```", (ROOT / "docs/gangs.md").read_text(), re.DOTALL)[1]
     stated = marked_templates(copy["spec"])["head"]["metadata"]["annotations"][f"{YUNIKORN}task-groups"]
     assert json.loads(stated) == json.loads(shown)
+
+
+def test_each_part_of_a_hyperjob_is_one_gang_that_leaves_with_it(world, queue):
+    tasks = task(pods=2, gpu=0), task(pods=1, gpu=0, name="chief")
+    job = world.manager.create(hyperjob(world, queue, replicated(*tasks, replicas=2),
+                                        annotations={GANG: "coscheduling"}))
+    eventually(lambda: len(world.bare.list(kinds.JOB, world.ns)) == 4)
+    groups = {group["metadata"]["name"]: group["spec"]["minMember"]
+              for group in written(world, COSCHEDULING_GROUP, job)}
+    assert list(groups.values()) == [3, 3]
+    assert sorted(copy["spec"]["template"]["metadata"]["labels"]["scheduling.x-k8s.io/pod-group"]
+                  for copy in world.bare.list(kinds.JOB, world.ns)) == sorted([*groups] * 2)
+    world.manager.delete(job)
+    eventually(lambda: written(world, COSCHEDULING_GROUP, job) == [])

@@ -136,3 +136,12 @@ def test_a_stream_is_cut_when_its_worker_or_the_manager_goes(world):
             with pytest.raises(http.client.IncompleteRead):
                 response.read()
     world.davit.start()
+
+
+@pytest.mark.davit("--keep-succeeded=8s")
+def test_a_succeeded_copy_is_kept_for_the_set_time(world):
+    world.queue()
+    job = world.job(name="done", script=Script(seconds=0, log="the answer\n"))
+    world.wait_condition(world.workload(job), "Finished", reason="Succeeded")
+    assert "the answer" in output(world, "logs", "done", "-n", world.ns)
+    world.wait_gone(job)

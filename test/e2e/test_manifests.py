@@ -114,3 +114,14 @@ def test_the_roles_withhold(stage, account, verb, group, resource, namespace, na
 
     assert allowed(verb="watch", group="batch", resource="jobs")
     assert not allowed(verb=verb, group=group, resource=resource, namespace=namespace, name=name)
+
+
+def test_the_manager_runs_as_two_probed_replicas_under_a_budget():
+    objects = kustomized("manager")
+    deployment = objects["Deployment", "davit-manager"]["spec"]
+    container = deployment["template"]["spec"]["containers"][0]
+    assert deployment["replicas"] == 2
+    assert [container[probe]["httpGet"]["path"] for probe in ("livenessProbe", "readinessProbe")] == [
+        "/healthz", "/readyz"]
+    budget = objects["PodDisruptionBudget", "davit-manager"]["spec"]
+    assert budget["selector"] == deployment["selector"]

@@ -136,6 +136,21 @@ def test_a_part_on_a_lost_worker_moves_while_the_other_runs_on(world):
     assert len(job.runs()) == 3
 
 
+@pytest.mark.slow
+def test_a_part_that_must_wait_stays_on_its_lost_worker(world):
+    queue = world.queue([world.bare, world.worker1, world.worker2])
+    job = Submitted(world, hyperjob(world, queue, replicated(task(pods=2), replicas=2),
+                                    annotations={"davit.dev/on-worker-lost": "Wait"}))
+    job.wait_parts(2)
+    job.start()
+    world.davit.isolate(world.bare)
+    world.wait_event(job.obj, "WorkerSilent", "policy is Wait")
+    world.davit.heal()
+    job.end()
+    world.wait_condition(job.obj, "Completed")
+    assert len(job.runs()) == 2
+
+
 def test_a_part_on_a_drained_worker_moves_alone(world):
     queue = world.queue([world.bare, world.worker1, world.worker2])
     job = Submitted(world, hyperjob(world, queue, replicated(task(pods=2), replicas=2)))
