@@ -1,7 +1,9 @@
 """The story that hack/demo tells. DAVIT_BIN names other programs than those of build/release/bin."""
 
+import contextlib
 import os
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 from typing import Optional
@@ -9,19 +11,20 @@ from typing import Optional
 import yaml
 
 from . import ROOT, kinds, manifests, objects
+from .client import NotFound
 from .cluster import GPU, Cluster, ClusterSpec, FleetError
 from .fleet import Fleet
 from .installation import Installation, own_crds
 from .kinds import Json, condition
 from .processes import free_port
-from .simulated_pod import Script
+from .simulated_pod import PREFIX, Script
 from .tools import ToolError, kubernetes_tool
 from .waiting import eventually
 
 BIN = Path(os.environ.get("DAVIT_BIN", ROOT / "build/release/bin"))
 CLUSTERS = (ClusterSpec("manager", scheduler=False), ClusterSpec("worker1"), ClusterSpec("worker2"))
 QUEUE = "gpus"
-SCRIPT = Script(seconds=4, log="$(POD) is training on $(CLUSTER)\n")
+SCRIPT = Script(seconds=30, log="$(POD) is training on $(CLUSTER)\n")
 POD_COLUMNS = "custom-columns=POD:.metadata.name,NODE:.spec.nodeName,STATUS:.status.phase"
 
 
@@ -33,6 +36,12 @@ def kubectl(cluster: Cluster, *args: str) -> None:
     print(f"{cluster.name}$ kubectl {shlex.join(args)}", flush=True)
     done = cluster.kubectl(*args)
     print(done.stderr + done.stdout, end="", flush=True)
+
+
+def plugin(fleet: Fleet, *args: str) -> None:
+    print(f"{fleet.manager.name}$ kubectl davit {shlex.join(args)}", flush=True)
+    if subprocess.run([BIN / "kubectl-davit", *args, f"--kubeconfig={fleet.manager.kubeconfig}"]).returncode:
+        raise FleetError(f"kubectl davit {args[0]} failed")
 
 
 def submit(fleet: Fleet, name: str, *documents: Json) -> None:
@@ -79,6 +88,13 @@ def show_pods(fleet: Fleet, count: int) -> None:
         kubectl(worker, "get", "pods", "-o", POD_COLUMNS)
 
 
+def fast_forward(fleet: Fleet) -> None:
+    for worker in fleet.workers:
+        for pod in worker.list(kinds.POD):
+            with contextlib.suppress(NotFound):
+                worker.annotate(pod, {f"{PREFIX}seconds": "0"})
+
+
 def wait_until_idle(fleet: Fleet) -> None:
     eventually(lambda: not any(worker.list(kinds.JOB) or worker.list(kinds.POD) for worker in fleet.workers),
                "the finished copies to go", timeout=60)
@@ -89,7 +105,9 @@ def run_jobs(fleet: Fleet) -> None:
     submit(fleet, "jobs", *(objects.job(name, "default", QUEUE, objects.pod_template(SCRIPT, gpu=8), pods=2)
                             for name in ("train-a", "train-b")))
     show_pods(fleet, 4)
-    say("Their results come back to the manager, where no Pod ever ran")
+    plugin(fleet, "clusters")
+    say("Skipping to their end. The results come back to the manager, where no Pod ever ran")
+    fast_forward(fleet)
     kubectl(fleet.manager, "wait", "--for=condition=Complete", "--timeout=60s", "jobs", "--all")
     kubectl(fleet.manager, "get", "jobs")
     wait_until_idle(fleet)
@@ -103,7 +121,10 @@ def run_hyper_job(fleet: Fleet) -> None:
          "templateSpec": {"tasks": [task]}}]})
     submit(fleet, "hyperjob", hyper_job)
     show_pods(fleet, 6)
-    say("Its parts report under one status")
+    plugin(fleet, "status", "hyperjob/llm")
+    plugin(fleet, "logs", "hyperjob/llm")
+    say("Skipping to its end. The parts report under one status")
+    fast_forward(fleet)
     kubectl(fleet.manager, "wait", "--for=condition=Completed", "--timeout=60s", "hyperjob/llm")
     kubectl(fleet.manager, "get", "hyperjobs,workloads")
     print(condition(fleet.manager.refresh(hyper_job), "Completed").get("message", ""))

@@ -38,6 +38,7 @@ def assert_main_job_done(transcript):
     for worker in ("worker1", "worker2"):
         assert len(re.findall(rf"^train-\S+ +{worker}-node\d +Running", transcript, re.MULTILINE)) == 2
         assert len(re.findall(rf"^llm-\S+ +{worker}-node\d +Running", transcript, re.MULTILINE)) == 3
+        assert transcript.count(f" is training on {worker}") == 3
     assert len(re.findall(r"^train-[ab] +Complete +2/2", transcript, re.MULTILINE)) == 2
     assert "hyperjob.training.volcano.sh/llm condition met" in transcript
 
@@ -84,7 +85,7 @@ def test_the_demo_keeps_its_fleet_until_told():
         assert_main_job_done(transcript)
         kubectl = [kubernetes_tool("kubectl"), f"--kubeconfig={directory / 'manager.kubeconfig'}"]
         run(*kubectl, "replace", "--force", "-f", directory / "jobs.yaml")
-        run(*kubectl, "wait", "--for=condition=Complete", "--timeout=60s", "jobs", "--all")
+        run(*kubectl, "wait", "--for=condition=Complete", "--timeout=120s", "jobs", "--all")
     finally:
         run(*transcript.rpartition("Stop it with: ")[2].split(), cwd=ROOT)
     assert_stopped(directory)
