@@ -50,13 +50,15 @@ def agents_reporting(manager):
 def test_the_image_runs_a_job_and_a_hyper_job_in_real_containers(real_clusters):
     manager, *workers = real_clusters
     install_manager(manager)
-    for worker in workers:
-        register(manager, worker)
+    manager.run(BIN / "kubectl-davit", "join", workers[0].name, f"--worker-kubeconfig={workers[0].kubeconfig}")
+    register(manager, workers[1])
     manager.create(kinds.RESOURCE_FLAVOR.new("plain"), *objects.dispatch_check("fleet", [w.name for w in workers]),
                    objects.cluster_queue("fleet", {"plain": {"cpu": 4}}, ["fleet"]),
                    kinds.LOCAL_QUEUE.new("fleet", "default", spec={"clusterQueue": "fleet"}))
     manager.kubectl("wait", "--for=condition=Active", "--timeout=90s", "multikueueclusters,localqueues", "--all")
     eventually(lambda: agents_reporting(manager) == 2, "both agents to report", timeout=90)
+
+    assert "FAIL" not in manager.run(BIN / "kubectl-davit", "doctor")
 
     # The text that is looked for appears only if a shell has worked it out.
     compute = "echo answer $((6 * 7))"
