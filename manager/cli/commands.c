@@ -92,6 +92,7 @@ static int show_overview(int argc, char *const *argv)
     }
     table_print(&table);
     print_blank();
+    print_line("As with kubectl, --kubeconfig, --context and KUBECONFIG choose the cluster.");
     print_line("\"kubectl davit COMMAND --help\" lists a command's flags, and --version shows the version.");
     return 0;
 }
