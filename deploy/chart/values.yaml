@@ -25,8 +25,6 @@ manager:
 # Turn this on in each worker.
 agent:
   enabled: false
-  # The worker runs Kueue.
-  kueue: false
   args: []
   resources: {}
   pod: {}

@@ -37,13 +37,10 @@ class Census:
         pair = pki.KeyPair(directory / "etcd")
         tls = ssl.create_default_context(cafile=pki.KeyPair(directory / "etcd-ca").cert)
         tls.load_cert_chain(pair.cert, pair.key)
-        port = directory / "etcd.port"
-        self._client = Client(int(port.read_text()), tls) if port.exists() else None
+        self._client = Client(int((directory / "etcd.port").read_text()), tls)
 
     def occupied(self, collections: Sequence[tuple[str, Kind]], created_since: int = 0) -> list[bool]:
         """For each cluster name and kind, whether it may have an object created at or after that revision."""
-        if not self._client:
-            return [True] * len(collections)
         ranges = [{"request_range": {"key": _encode(f"{prefix}/"), "range_end": _encode(f"{prefix}0"), "limit": 1,
                                      "keys_only": True, "min_create_revision": created_since}}
                   for prefix in (_prefix(*collection) for collection in collections)]

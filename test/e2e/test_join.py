@@ -42,10 +42,11 @@ def quota(world, name):
 
 def test_a_dry_run_prints_deploy_agent_and_changes_nothing(world):
     flags = [f"--worker-kubeconfig={world.worker1.kubeconfig}", "--dry-run"]
-    printed = output(world, "join", "worker1", *flags, "--extras=kueue")
+    printed = output(world, "join", "worker1", *flags, "--extras=copy-dependencies")
     *on_worker, secret, cluster = manifests.parse(printed)
     agent = ROOT / "deploy/agent"
-    files = [*manifests.parse((agent / "kustomization.yaml").read_text())[0]["resources"], "extras/kueue.yaml"]
+    files = [*manifests.parse((agent / "kustomization.yaml").read_text())[0]["resources"],
+             "extras/copy-dependencies.yaml"]
     assert on_worker == manifests.load(*(agent / name for name in files))
     assert cluster["spec"]["clusterSource"]["kubeConfig"]["location"] == secret["metadata"]["name"]
     assert world.worker1.token not in printed and not world.manager.exists(secret)

@@ -50,7 +50,7 @@ def test_every_value_reaches_objects_that_the_api_server_takes(helm, fleet):
         "manager": {"enabled": True, "replicas": 3, "advertiseURL": "https://davit.example:443", "args": ["--extra"],
                     "service": {"type": "NodePort"}, "serviceAnnotations": {"a": "b"},
                     "config": {"fairSharing": {}}, "resources": {"limits": {"memory": "2Gi"}}},
-        "agent": {"enabled": True, "kueue": True, "pod": {"nodeSelector": {"pool": "system"}}}}, namespace="default")
+        "agent": {"enabled": True, "pod": {"nodeSelector": {"pool": "system"}}}}, namespace="default")
     fleet.workers[2].kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", stdin=rendered.stdout)
     found = by_name(rendered.stdout)
     manager, agent = (found["Deployment", f"davit-{role}"]["spec"] for role in ROLES)
@@ -66,7 +66,7 @@ def test_every_value_reaches_objects_that_the_api_server_takes(helm, fleet):
     assert (service["spec"]["type"], service["metadata"]["annotations"]) == ("NodePort", {"a": "b"})
     assert agent["template"]["spec"]["nodeSelector"] == {"pool": "system"}
     assert agent["template"]["spec"]["imagePullSecrets"] == [{"name": "pull"}]
-    for role in ("davit-manager-copy-dependencies", "davit-dispatcher-copy-dependencies", "davit-dispatcher-kueue"):
+    for role in ("davit-manager-copy-dependencies", "davit-dispatcher-copy-dependencies"):
         assert found["ClusterRoleBinding", f"{role}-default"]["roleRef"]["name"] == f"{role}-default"
 
 

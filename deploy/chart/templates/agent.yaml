@@ -1,7 +1,6 @@
 {{- if .Values.agent.enabled }}
 {{- $files := list "agent-rbac.yaml" "dispatcher-rbac.yaml" }}
 {{- if .Values.copyDependencies }}{{ $files = append $files "extras/copy-dependencies.yaml" }}{{ end }}
-{{- if .Values.agent.kueue }}{{ $files = append $files "extras/kueue.yaml" }}{{ end }}
 {{- range $files }}
 {{- include "davit.objects" (list $ (print "agent/" .)) }}
 {{- end }}
