@@ -282,7 +282,9 @@ static void describe_lack(struct buffer *text, struct scheduler *s, struct grant
         }
         return;
     }
-    buffer_printf(text, "has room for each pod set, but not for all of them together");
+    buffer_printf(text, seating_spoken_for(grant, worker)
+                            ? "has promised its free room to pods that are not yet scheduled"
+                            : "has room for each pod set, but not for all of them together");
 }
 
 static void describe_worker(struct buffer *text, struct scheduler *s, struct grant *grant,

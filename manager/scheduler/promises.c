@@ -125,6 +125,10 @@ static void weigh_held(struct scheduler *s, const struct worker *worker, int sig
 
 static void settle(struct scheduler *s, struct worker *worker)
 {
+    /* What pods without a seat leave to others depends on the whole worker, not on the nodes that grew. */
+    if (worker->crowded && !worker->elastic && worker->grew) {
+        wakeups_post(s, EVENT_FLEET);
+    }
     if (worker->layout_stale) {
         worker_lay_out(s, worker);
         wakeups_post(s, EVENT_FLEET);

@@ -119,6 +119,8 @@ enum room_fit {
 };
 
 enum room_fit seating_test(struct scheduler *s, struct grant *grant, struct worker *worker);
+/* Whether the room that it would take is promised to pods that have no seat. */
+bool seating_spoken_for(const struct grant *grant, const struct worker *worker);
 /* Whether each set might fit there if nothing else ran. */
 bool seating_conceivable(struct scheduler *s, struct grant *grant, struct worker *worker);
 /* Exactly how many pods of one set fit on nodes, up to all. */

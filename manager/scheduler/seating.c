@@ -317,12 +317,48 @@ const struct symbol *seating_beyond_elastic(const struct grant *grant, const str
     return beyond;
 }
 
+/* What is promised to running jobs' pods that no node can take at present. */
+static wide stranded_amount(const struct worker *worker, const struct symbol *resource)
+{
+    wide amount = 0;
+    for (const struct grant *other = worker->grants; other; other = other->next) {
+        for (uint32_t set = 0;
+             other->holding && !other->holding->room_lifted && set < other->shape->set_count; set++) {
+            ARRAY_EACH(other->shape->sets[set].of_node, request)
+            {
+                int32_t pods = grant_unbound(other, set) - other->sets[set].seated;
+                amount += request->resource == resource && pods > 0 ? (wide)request->amount * pods : 0;
+            }
+        }
+    }
+    return amount;
+}
+
+bool seating_spoken_for(const struct grant *grant, const struct worker *worker)
+{
+    /* On an elastic worker, such pods are waiting for nodes of their own. */
+    if (!worker->crowded || worker->elastic) {
+        return false;
+    }
+    struct tally needs = {0};
+    bool spoken_for = false;
+    tally_unbound(grant, &needs, 1);
+    ARRAY_EACH(needs, need)
+    {
+        int column = worker_column(worker, need->resource);
+        wide stranded = need->amount > 0 && column >= 0 ? stranded_amount(worker, need->resource) : 0;
+        spoken_for |= stranded > 0 && need->amount > worker->columns.at[column].room - stranded;
+    }
+    tally_clear(&needs);
+    return spoken_for;
+}
+
 enum room_fit seating_test(struct scheduler *s, struct grant *grant, struct worker *worker)
 {
     if (worker->nodes_unknown) {
         return FITS_ON_TRUST;
     }
-    if (fits_on_nodes(s, grant, worker)) {
+    if (!seating_spoken_for(grant, worker) && fits_on_nodes(s, grant, worker)) {
         return FITS_ON_NODES;
     }
     return worker->elastic && !seating_beyond_elastic(grant, worker, ROOM_NOW) ? FITS_ON_TRUST : FITS_NOT;
@@ -435,6 +471,9 @@ void seating_leave(struct scheduler *s, struct grant *grant)
         return;
     }
     struct worker *worker = grant->worker;
+    if (worker->crowded && grant->holding) {
+        worker_unsettle(s, worker, true);
+    }
     seating_vacate(s, grant);
     tally_unbound(grant, &worker->promised, -1);
     DL_DELETE(worker->grants, grant);

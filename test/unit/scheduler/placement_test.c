@@ -77,6 +77,10 @@ static const struct script promises[] = {
     {"a promise without a node takes the first room",
      "worker A nodes: 1, gpu: 8;" QUEUE "job j gpu: 8; expect j@A; node A0 worker: A, gpu: 8, used: {gpu: 8};"
      "job k gpu: 8; expect -; node A0 worker: A, gpu: 8; expect -; finish j; expect k@A"},
+    {"a promise that fits no node still counts",
+     "worker A nodes: 2, gpu: 4; queue q workers: [A], quota: {f: {gpu: 99}}; job a gpu: 4; expect a@A; "
+     "node A0 worker: A, gpu: 4, used: {gpu: 2}; node A1 worker: A, gpu: 4, used: {gpu: 2}; job b gpu: 1; "
+     "expect -; says b promised its free room; finish a; expect b@A"},
     {"a queue that places later promises nothing",
      "worker A nodes: 1, gpu: 8; queue q workers: [A], later: true, " AMPLE ";"
      "job j gpu: 8; job k gpu: 8; job l gpu: 9; expect j k; edit k wants: true; expect k@A; edit j wants: "
