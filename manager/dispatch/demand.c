@@ -1,4 +1,5 @@
 /* Puts a Workload in the scheduler's terms. */
+#include "common/base/quantity.h"
 #include "common/base/timestamp.h"
 #include "common/kinds/abilities.h"
 #include "common/kinds/requests.h"
@@ -155,6 +156,23 @@ static void feed_unplaced(const struct pass *pass, struct sched_job job)
     scheduler_put(pass->dispatch->env.scheduler, &job);
 }
 
+/* A reclaimed pod is no longer in the scheduler's count, so it must not pass for one of the rest being bound.
+ */
+static json_t *bound_and_unreclaimed(const struct demand *demand, const json_t *pods)
+{
+    json_t *bound = json_object();
+    for (const struct sched_pod_set *set = demand->pod_sets; set < demand->pod_sets + demand->count; set++) {
+        int64_t live = 0;
+        JX_EACH_KEY (json_object_get(jx_get(pods, "nodes"), set->name), node, count) {
+            live = saturating_add(live, json_integer_value(count));
+        }
+        int64_t rest =
+            json_integer_value(json_object_get(jx_get(pods, "bound"), set->name)) - set->reclaimable;
+        json_object_set_new(bound, set->name, json_integer(rest > live ? rest : live));
+    }
+    return bound;
+}
+
 void demand_feed(const struct pass *pass, const struct demand *demand, enum standing standing)
 {
     struct scheduler *scheduler = pass->dispatch->env.scheduler;
@@ -194,7 +212,8 @@ void demand_feed(const struct pass *pass, const struct demand *demand, enum stan
     scheduler_put(scheduler, &job);
     const json_t *pods = jx_get(pass->view.record, "pods");
     if (pods) {
-        scheduler_set_bound(scheduler, job.key, jx_get(pods, "bound"));
+        json_auto_t *bound = bound_and_unreclaimed(demand, pods);
+        scheduler_set_bound(scheduler, job.key, bound);
         scheduler_set_bindings(scheduler, job.key, jx_get(pods, "nodes"));
     }
 }
