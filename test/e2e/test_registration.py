@@ -189,8 +189,8 @@ def test_multikueues_narrow_permissions_are_enough(world):
         world, world.bare, {"apiGroups": ["batch"], "resources": ["jobs"],
                             "verbs": ["create", "delete", "get", "list", "watch"]}))
     wait_cluster(world, world.bare, AGENT, "False", "SecretForbidden", "get, create and update")
-    said = wait_cluster(world, world.bare, VISIBLE, "False")["message"]
-    assert "Nodes cannot be read" in said and "Pods cannot be read" in said
+    eventually(lambda: all(f"{kind} cannot be read" in wait_cluster(world, world.bare, VISIBLE, "False")["message"]
+                           for kind in ("Nodes", "Pods")))
     assert runs_a_job(world, world.bare)
 
 
