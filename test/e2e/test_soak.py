@@ -100,7 +100,7 @@ def run_round(world, queues, faults):
     started = sorted(copy.label("davit.dev/job-uid") for copy in world.ledger.copies())
     assert started == sorted(job["metadata"]["uid"] for job in jobs), "each job has exactly one copy"
     assert not world.ledger.overlaps()
-    world.manager.call("DELETE", f"/apis/batch/v1/namespaces/{world.ns}/jobs?propagationPolicy=Background")
+    world.manager.request("DELETE", f"/apis/batch/v1/namespaces/{world.ns}/jobs?propagationPolicy=Background")
     eventually(lambda: not world.manager.list(kinds.WORKLOAD, world.ns, metadata_only=True), "no Workloads", 120)
     eventually(lambda: not world.worker1.list(kinds.POD, world.ns), "no Pods", 60)
     world.ledger.forget()
