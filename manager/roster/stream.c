@@ -139,6 +139,10 @@ static const char *follow(struct entry *entry, enum report_source source, const 
         }
         entry_end_stream(entry);
     }
+    if (number > 1 && jx_is(report, "session", entry->offers[source].session)) {
+        /* Its snapshot was lost or is late, and must not be believed if it still comes. */
+        text_replace(&entry->offers[source].session, NULL);
+    }
     return must_stand_by(entry, source, report) ? NULL : offer_session(entry, source);
 }
 

@@ -179,6 +179,21 @@ static void an_offer_runs_out(void **state)
     assert_false(stage->worker->fresh);
 }
 
+static void a_snapshot_that_was_overtaken_is_not_believed(void **state)
+{
+    struct stage *stage = *state;
+    report(stage, &stage->agent, "{}");
+    AUTO_FREE char *offered = xstrdup(stage->agent.session);
+    stage->agent.number = 1;
+    report(stage, &stage->agent, "{}");
+    assert_string_not_equal(stage->agent.session, offered);
+
+    text_replace(&stage->agent.session, offered);
+    stage->agent.number = 0;
+    report(stage, &stage->agent, "{}");
+    assert_false(stage->worker->fresh);
+}
+
 static void a_status_never_goes_back_across_a_handover(void **state)
 {
     struct stage *stage = *state;
@@ -350,6 +365,7 @@ int main(void)
         STAGED(a_gap_applies_nothing_and_asks_for_a_snapshot),
         STAGED(a_repeated_or_delayed_report_changes_nothing),
         STAGED(an_offer_runs_out),
+        STAGED(a_snapshot_that_was_overtaken_is_not_believed),
         STAGED(a_status_never_goes_back_across_a_handover),
         STAGED(the_manager_stands_by_while_an_agent_reports),
         STAGED(of_two_agents_the_newer_reports_and_both_hold_a_lease),
