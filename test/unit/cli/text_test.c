@@ -59,7 +59,7 @@ static void manifests_for_another_namespace_share_nothing_with_the_default(UNUSE
         agent_manifests(&(struct agent_setup){.namespace = "second", .extras = "all"}, &err);
     AUTO_FREE char *text = jx_dump(objects);
     assert_null(strstr(text, DEFAULT_NAMESPACE));
-    assert_non_null(jx_find(objects, "roleRef.name", "davit-dispatcher-kueue-second"));
+    assert_non_null(jx_find(objects, "roleRef.name", "davit-dispatcher-copy-dependencies-second"));
     JX_EACH (objects, object) {
         assert_true(text_is(object_namespace(object), "second") || text_ends(object_name(object), "second"));
     }

@@ -78,20 +78,18 @@ static void check_job(void **state)
 
 static void namesakes_are_told_apart(UNUSED void **state)
 {
-    json_auto_t *workloads = from_yaml("[" OWNED("going", "Job", "u1", "deletionTimestamp: '2026-01-03T00:00:00Z'") ", " OWNED(
-        "new", "Job", "u3",
-        "creationTimestamp: '2026-01-02T00:00:00Z'") ", " OWNED("old", "Job", "u2",
-                                                                "creationTimestamp: "
-                                                                "'2026-01-01T00:00:00Z'") ", " OWNED("p0",
-                                                                                                     "Hyp"
-                                                                                                     "erJ"
-                                                                                                     "ob",
-                                                                                                     "u4",
-                                                                                                     "") ","
-                                                                                                         " " OWNED("p1",
-                                                                                                                   "HyperJob",
-                                                                                                                   "u4",
-                                                                                                                   "") ", {metadata: {name: x}}]");
+    static const char *const rows[] = {
+        OWNED("going", "Job", "u1", "deletionTimestamp: '2026-01-03T00:00:00Z'"),
+        OWNED("new", "Job", "u3", "creationTimestamp: '2026-01-02T00:00:00Z'"),
+        OWNED("old", "Job", "u2", "creationTimestamp: '2026-01-01T00:00:00Z'"),
+        OWNED("p0", "HyperJob", "u4", ""),
+        OWNED("p1", "HyperJob", "u4", ""),
+        "{metadata: {name: x}}",
+    };
+    json_auto_t *workloads = json_array();
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        json_array_append_new(workloads, from_yaml(rows[i]));
+    }
     json_auto_t *grouped = summary_group(workloads);
     json_auto_t *names = json_object();
     JX_EACH_KEY (grouped, job, members) {
