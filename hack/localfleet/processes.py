@@ -90,8 +90,9 @@ class Process:
         """Signal it and wait; kill it if that takes too long."""
         if pid := self.pid:
             with contextlib.suppress(ProcessLookupError), open(os.pidfd_open(pid)) as handle:
-                self.send(number)
+                # Sent second, it could cancel the stop that LeakSanitizer waits for as the process exits.
                 self.send(signal.SIGCONT)
+                self.send(number)
                 if not select.select([handle], [], [], timeout)[0]:
                     self.send(signal.SIGKILL)
                     select.select([handle], [], [])

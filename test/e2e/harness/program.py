@@ -9,6 +9,7 @@ from typing import Optional, Sequence
 
 from localfleet import ROOT
 from localfleet.processes import Process, free_port
+from localfleet.waiting import eventually
 
 BIN = Path(os.environ.get("DAVIT_BIN", ROOT / "build/asan/bin")).resolve()
 SANITIZER_ENV = {"ASAN_OPTIONS": "exitcode=99:detect_leaks=1", "UBSAN_OPTIONS": "exitcode=99:print_stacktrace=1"}
@@ -37,9 +38,18 @@ class Program(Process):
         self._note_death()
         if self._wanted:
             self._wanted = False
+            eventually(self._past_start_up, f"{self.name} to handle SIGTERM")
             self.stop(signal.SIGTERM)
             if self.exit_code != 0:
                 self._faults.append(f"{self.name} ended with {self.exit_code} after SIGTERM")
+
+    def _past_start_up(self) -> bool:
+        """No program can stop cleanly before it has run far enough to ask for the signal."""
+        try:
+            status = Path(f"/proc/{self.pid}/status").read_text()
+        except OSError:
+            return True
+        return not self.running or bool(int(status.split("SigCgt:")[1].split()[0], 16) >> (signal.SIGTERM - 1) & 1)
 
     def kill(self) -> None:
         self._note_death()
