@@ -139,6 +139,7 @@ def wait_reports(world):
 
 
 @pytest.mark.davit(replicas=2)
+@pytest.mark.slow
 def test_a_successor_is_trusted_before_it_signs(world, tmp_path):
     world.queue([world.bare])
     running = world.job()
@@ -166,6 +167,7 @@ def test_a_successor_is_trusted_before_it_signs(world, tmp_path):
     assert world.ledger.runs(running) == [world.bare.name]
 
 
+@pytest.mark.slow
 def test_certificates_are_renewed_as_they_age(world):
     world.davit.restart("--certificate-lifetime=5s")
     world.bare.delete(world.bare.get(kinds.SECRET, "davit-agent", world.davit.namespace))
@@ -175,6 +177,7 @@ def test_certificates_are_renewed_as_they_age(world):
     world.davit.restart()
 
 
+@pytest.mark.slow
 def test_the_managers_own_token_rotates(world, tmp_path):
     davit, token = world.davit, tmp_path / "token"
     short_lived = world.manager.create(kinds.SECRET.new(world.name("binding"), davit.namespace))

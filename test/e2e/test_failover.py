@@ -49,6 +49,7 @@ def test_f4_move_requeues_wait_stays_and_the_stale_copy_cannot_speak(world):
 
 
 @impatient
+@pytest.mark.slow
 def test_f4_fence_stops_the_old_copy_before_the_new_one_starts(world):
     queue = world.queue()
     world.manager.annotate(world.manager.get(kinds.LOCAL_QUEUE, queue, world.ns), {POLICY: "Fence"})
@@ -77,6 +78,7 @@ def test_a_long_manager_outage_stops_only_fenced_jobs(world):
 
 
 @impatient
+@pytest.mark.slow
 def test_fenced_jobs_go_only_to_workers_with_an_agent(world):
     world.queue([world.bare])
     world.davit.agent(world.bare).terminate()
@@ -103,6 +105,7 @@ def test_f11_the_timeout_counts_from_the_disconnect(world):
 
 
 @impatient
+@pytest.mark.slow
 def test_a_worker_is_not_lost_while_its_agent_reports(world):
     world.queue([world.bare, world.worker1])
     job = world.job()
@@ -115,6 +118,7 @@ def test_a_worker_is_not_lost_while_its_agent_reports(world):
     assert world.ledger.runs(job) == ["worker3"]
 
 
+@pytest.mark.slow
 def test_f8_a_report_that_arrives_late_reopens_nothing(world):
     world.queue([world.bare])
     job = world.job()
@@ -129,6 +133,7 @@ def test_f8_a_report_that_arrives_late_reopens_nothing(world):
     assert world.manager.refresh(job)["status"] == done["status"]
 
 
+@pytest.mark.slow
 def test_f15_jobs_deleted_or_deactivated_while_their_worker_is_away(world):
     queue = world.queue([world.bare])
     deleted, deactivated = world.job(), world.job()

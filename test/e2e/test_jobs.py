@@ -204,6 +204,7 @@ def test_f6_a_copy_that_ends_while_the_original_is_suspended_still_reports(world
 
 
 @pytest.mark.parametrize("state", ["Complete", "Failed"])
+@pytest.mark.slow
 def test_f7_a_final_condition_without_its_interim_one_is_mended(world, state):
     world.queue([world.bare])
     job = world.job()
@@ -243,6 +244,7 @@ def test_f19_a_worker_that_refuses_is_passed_over_and_retried(world):
     world.finish(pinned)
 
 
+@pytest.mark.slow
 def test_f19_a_worker_whose_webhook_is_broken_is_passed_over(world):
     world.queue([world.bare, world.worker1])
     world.davit.proxy_worker(world.bare).on("POST", "/jobs$").answer(500, "failed calling webhook")

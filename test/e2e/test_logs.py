@@ -101,6 +101,7 @@ def without_quarantine(world, monkeypatch):
     world.davit.restart()
 
 
+@pytest.mark.slow
 def test_a_slow_reader_holds_back_the_worker_and_does_not_grow_the_manager(world, without_quarantine):
     line, repeats = "x" * 1023 + "\n", 64 * 1024
     world.queue([world.worker1])
@@ -139,6 +140,7 @@ def test_a_stream_is_cut_when_its_worker_or_the_manager_goes(world):
 
 
 @pytest.mark.davit("--keep-succeeded=8s")
+@pytest.mark.slow
 def test_a_succeeded_copy_is_kept_for_the_set_time(world):
     world.queue()
     job = world.job(name="done", script=Script(seconds=0, log="the answer\n"))

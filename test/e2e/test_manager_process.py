@@ -31,6 +31,7 @@ def test_a_taken_port_is_named(world):
     assert "address already in use" in done.stderr
 
 
+@pytest.mark.slow
 def test_it_waits_for_its_namespace_and_crds_and_stops_cleanly(world, tmp_path):
     cluster, namespace, manager = world.bare, world.name("ns"), Program(tmp_path, "lone-manager")
     manager.launch("davit-manager", [f"--kubeconfig={cluster.kubeconfig}", f"--namespace={namespace}",
@@ -85,6 +86,7 @@ def test_watches_resume_and_list_again_without_missing_a_change(world):
         assert len(lists()) - before == expired
 
 
+@pytest.mark.slow
 def test_an_erroring_watch_backs_off_and_recovers(world):
     proxy, queue = world.davit.proxy_manager(), world.queue([])
     failing = proxy.on("GET", "/localqueues$").answer(500)

@@ -57,6 +57,7 @@ def test_a_queue_takes_one_dispatch_check_for_all_flavors(world):
     world.wait_condition(queue, "Active", "False", "MultiKueueAdmissionCheckAppliedPerFlavor")
 
 
+@pytest.mark.slow
 def test_losing_every_worker_evicts_nothing(world):
     name = world.queue([world.bare])
     job = start(world)

@@ -238,6 +238,7 @@ def test_kubeconfigs_by_path_stay_inside_their_folder(world, tmp_path):
     wait_cluster(world, world.bare, "Active", "False", "BadKubeConfig", "not a readable file")
 
 
+@pytest.mark.slow
 def test_a_cluster_profile_gives_the_address_and_the_operator_the_plugin(world, tmp_path):
     config = json.loads(dispatcher_kubeconfig(world, world.bare))
     api = "client.authentication.k8s.io/v1"

@@ -55,6 +55,7 @@ def test_a_clean_stop_hands_over_and_the_follower_serves_all(world):
     assert world.davit.metric("davit_leader", first) == 0
 
 
+@pytest.mark.slow
 def test_a_killed_leader_is_replaced_once_its_lease_is_out(world):
     world.queue([world.bare])
     running, leader = world.job(), world.davit.leader()
@@ -69,6 +70,7 @@ def test_a_killed_leader_is_replaced_once_its_lease_is_out(world):
         assert world.ledger.runs(job) == [world.bare.name]
 
 
+@pytest.mark.slow
 def test_a_leader_that_cannot_renew_writes_nothing_and_later_leads_anew(world):
     proxy = world.davit.proxy_manager()
     world.queue([world.bare])

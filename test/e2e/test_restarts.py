@@ -53,6 +53,7 @@ def test_a_crash_after_each_write_on_the_worker(world):
         assert world.ledger.runs(job) == ["worker3"], f"after {method}"
 
 
+@pytest.mark.slow
 def test_a_crash_after_each_write_of_an_eviction(world):
     world.queue([world.bare])
     proxy = world.davit.proxy_manager()
@@ -69,6 +70,7 @@ def test_a_crash_after_each_write_of_an_eviction(world):
         assert world.ledger.runs(job) == ["worker3"] * 2, f"after write {write}"
 
 
+@pytest.mark.slow
 def test_quick_restarts_leave_no_reserved_job_undispatched(world):
     world.queue([world.bare])
     creates = world.davit.proxy_worker(world.bare).on("POST", "/jobs$").hang()
@@ -126,6 +128,7 @@ def test_every_write_may_go_unanswered_once(world, fault):
         assert world.ledger.runs(job) == ["worker3"]
 
 
+@pytest.mark.slow
 def test_refused_writes_are_tried_again(world):
     world.queue([world.bare])
     proxies = [world.davit.proxy_manager(), world.davit.proxy_worker(world.bare)]
@@ -190,6 +193,7 @@ def test_an_admission_that_cannot_be_stored_holds_no_quota(world):
     refusal.remove()
 
 
+@pytest.mark.slow
 def test_a_delete_that_keeps_failing_backs_off(world):
     world.queue([world.bare])
     job = world.job()

@@ -16,6 +16,7 @@ def make_agentless(world, worker):
     return proxy
 
 
+@pytest.mark.slow
 def test_f9_a_worker_that_never_answers_a_watch_turns_inactive_and_delays_nobody(world):
     proxy = world.davit.proxy_worker(world.worker1)
     world.queue([world.worker1, world.bare])

@@ -105,6 +105,7 @@ def test_the_execution_limit_deactivates(world):
 
 @pytest.mark.davit(config={"waitForPodsReady": {"timeout": "2s", "requeuingStrategy": {
     "backoffBaseSeconds": 1, "backoffLimitCount": 1}}})
+@pytest.mark.slow
 def test_pods_that_never_get_ready_back_off_and_then_deactivate(world):
     world.queue([world.worker1])
     job = world.job(script=Script(waiting="ImagePullBackOff"))
