@@ -1,5 +1,4 @@
-/* Measures the scheduler alone, on one core. Times are CPU time, so other load on the machine matters little.
- */
+/* Measures the scheduler alone, and prints its figures as JSON. Times are CPU time. */
 #include <malloc.h>
 #include <stdio.h>
 #include <time.h>
@@ -10,7 +9,6 @@
 #define GPU "nvidia.com/gpu"
 #define GIB ((json_int_t)1 << 30)
 #define QUEUES_PER_COHORT 20
-#define BACKLOG 10000
 #define TURNOVER 200
 
 /* Of every ten nodes, `share` are of this kind. */
@@ -213,31 +211,25 @@ static double drain(struct bench *bench)
     return total;
 }
 
-static void measure_burst(struct bench *bench)
+static void measure_burst(struct bench *bench, json_t *figures)
 {
-    double heap = heap_mb();
     double start = cpu_seconds();
     json_auto_t *workers = add_workers(bench);
     add_queues(bench, workers);
-    printf("fleet: %lld workers of %lld nodes, %lld queues: %.2f s, %.1f MB\n", (long long)bench->workers,
-           (long long)bench->nodes, (long long)bench->queues, cpu_seconds() - start, heap_mb() - heap);
-    heap = heap_mb();
-    start = cpu_seconds();
     for (int64_t i = 0; i < bench->jobs; i++) {
         add_mixed_job(bench, i);
     }
-    printf("put:   %lld mixed jobs: %.2f s, %.1f MB\n", (long long)bench->jobs, cpu_seconds() - start,
-           heap_mb() - heap);
-    double took = drain(bench);
-    double placed = (double)json_array_size(bench->running);
-    printf(
-        "burst: %.0f placed, %lld preempted, %lld told to wait: %.2f s, %.0f placements/s, %.1f MB in all\n",
-        placed, (long long)bench->victims, (long long)bench->waits, took, placed / took, heap_mb());
+    jx_set(figures, "load_s", json_real(cpu_seconds() - start));
+    jx_set(figures, "decide_s", json_real(drain(bench)));
+    jx_set(figures, "placed", json_integer((json_int_t)json_array_size(bench->running)));
+    jx_set(figures, "preempted", json_integer(bench->victims));
+    jx_set(figures, "told_to_wait", json_integer(bench->waits));
+    jx_set(figures, "heap_mb", json_real(heap_mb()));
 }
 
-static void measure_turnover(struct bench *bench, const char *label)
+/* Jobs end one at a time, while the rest still wait. */
+static void measure_turnover(struct bench *bench, json_t *figures)
 {
-    size_t before = json_array_size(bench->running);
     size_t ended = 0;
     double took = 0;
     bench->waits = 0;
@@ -245,34 +237,23 @@ static void measure_turnover(struct bench *bench, const char *label)
         scheduler_remove(bench->scheduler, json_string_value(json_array_get(bench->running, ended)));
         took += drain(bench);
     }
-    printf("%s %zu jobs end one at a time: %.3f ms each, %zu placed, %lld told again; longest call so far "
-           "%.1f ms\n",
-           label, ended, took * 1e3 / (double)ended, json_array_size(bench->running) - before,
-           (long long)bench->waits, bench->longest_call_s * 1e3);
+    jx_set(figures, "finish_ms", json_real(ended ? took * 1e3 / (double)ended : 0));
+    jx_set(figures, "told_again", json_integer(bench->waits));
 }
 
-static void measure_backlog(struct bench *bench)
+static void run(struct bench *bench)
 {
-    json_auto_t *workers = add_workers(bench);
-    json_auto_t *requests = amounts(4, 8, 0, 1);
-    add_queues(bench, workers);
-    double heap = heap_mb();
-    for (int64_t i = 0; i < BACKLOG; i++) {
-        put_job(bench, i, 0, 0, &(struct sched_pod_set){.name = "main", .count = 1, .requests = requests}, 1);
-    }
-    drain(bench);
-    printf("alike: %d jobs on one small worker: %.1f MB\n", BACKLOG, heap_mb() - heap);
-}
-
-static void run(struct bench bench, void (*fill)(struct bench *bench), const char *label)
-{
-    bench.scheduler = scheduler_new(
-        &(struct scheduler_options){.fair_sharing = bench.fair_sharing, .starvation_ms = 300000});
-    bench.running = json_array();
-    fill(&bench);
-    measure_turnover(&bench, label);
-    json_decref(bench.running);
-    scheduler_free(bench.scheduler);
+    bench->scheduler = scheduler_new(
+        &(struct scheduler_options){.fair_sharing = bench->fair_sharing, .starvation_ms = 300000});
+    bench->running = json_array();
+    json_auto_t *figures = json_object();
+    measure_burst(bench, figures);
+    measure_turnover(bench, figures);
+    jx_set(figures, "longest_call_ms", json_real(bench->longest_call_s * 1e3));
+    (void)json_dumpf(figures, stdout, JSON_REAL_PRECISION(4));
+    (void)putchar('\n');
+    json_decref(bench->running);
+    scheduler_free(bench->scheduler);
 }
 
 int main(int argc, char **argv)
@@ -298,8 +279,6 @@ int main(int argc, char **argv)
         (void)fputs("scheduler_bench: each number must be at least 1\n", stderr);
         return 2;
     }
-    (void)setvbuf(stdout, NULL, _IOLBF, 0);
-    run(bench, measure_burst, "ends: ");
-    run((struct bench){.workers = 1, .nodes = 10, .queues = 1}, measure_backlog, "alike:");
+    run(&bench);
     return 0;
 }
