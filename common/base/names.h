@@ -17,6 +17,10 @@
 #define LABEL_MAX_EXEC_TIME KUEUE_GROUP "/max-exec-time-seconds"
 #define LABEL_KUEUE_JOB_UID KUEUE_GROUP "/job-uid"
 #define LABEL_MULTIKUEUE_ORIGIN KUEUE_GROUP "/multikueue-origin"
+/* What a worker's Kueue puts on the pods that it starts. */
+#define LABEL_KUEUE_POD_SET KUEUE_GROUP "/podset"
+#define LABEL_MULTIKUEUE_POD KUEUE_GROUP "/multikueue-worker-workload-pod"
+#define ANNOTATION_KUEUE_WORKLOAD KUEUE_GROUP "/workload"
 #define KEY_PREBUILT_WORKLOAD KUEUE_GROUP "/prebuilt-workload-name"
 #define ANNOTATION_GATED_BY KUEUE_GROUP "/admission-gated-by"
 #define ANNOTATION_MIN_PARALLELISM KUEUE_GROUP "/job-min-parallelism"
@@ -59,6 +63,9 @@
 /* Written by the webhook: what the submitter may have copied, as "v1 configmaps/a,secrets/b?"; ? is optional.
  */
 #define ANNOTATION_DEPENDENCIES "davit.dev/dependencies"
+
+/* A condition of a placed Workload: its copy bears MultiKueue's marks, and is found by those. */
+#define CONDITION_ADOPTED "davit.dev/Adopted"
 
 /* The conditions of a MultiKueueCluster. */
 #define CONDITION_ACTIVE "Active"

@@ -53,6 +53,8 @@ static inline bool job_is_child(const json_t *job)
 /* Whether Davit may queue it although it names no queue: no other controller runs it, and it has pods of its
  * own. */
 bool job_is_claimable(const struct job_kind *kind, const json_t *job);
+/* The Workload that the job names as its own, or NULL. */
+const char *job_prebuilt(const json_t *job);
 /* Whether its running copy follows a change in the number of its pods. */
 bool job_is_elastic(const struct job_kind *kind, const json_t *job);
 

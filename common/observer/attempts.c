@@ -33,11 +33,23 @@ struct attempt {
     char *job_uid;
     struct copy *copies;
     struct member *members;
+    bool hidden; /* Only Pods name it, which may as well be those of the worker's own jobs. */
 };
 
-static struct attempt *attempt_of(struct attempts *attempts, const json_t *object)
+/* What MultiKueue's object, or a Pod that Kueue started, is reported under. A new string, or NULL. */
+static char *inherited_name(const json_t *object)
 {
-    const char *name = object_label(object, LABEL_ATTEMPT);
+    const char *workload = jx_is(object, "kind", "Workload") ? object_name(object)
+                           : jx_is(object, "kind", "Pod")
+                               ? object_annotation(object, ANNOTATION_KUEUE_WORKLOAD)
+                               : job_prebuilt(object);
+    return workload && text_is_dns_subdomain(workload)
+               ? xasprintf("%s/%s", object_namespace(object), workload)
+               : NULL;
+}
+
+static struct attempt *attempt_of(struct attempts *attempts, const char *name, const json_t *object)
+{
     if (!name || !*name) {
         return NULL;
     }
@@ -46,13 +58,16 @@ static struct attempt *attempt_of(struct attempts *attempts, const json_t *objec
         attempt = NEW(struct attempt);
         attempt->job_uid = xstrdup(text_or(object_label(object, LABEL_JOB_UID), ""));
         attempt->name = map_put(&attempts->by_name, name, attempt);
+        attempt->hidden = attempt_is_inherited(name);
     }
     return attempt;
 }
 
 static void attempt_changed(struct attempts *attempts, struct attempt *attempt)
 {
-    changes_note(&attempts->changes, attempt->name);
+    if (!attempt->hidden) {
+        changes_note(&attempts->changes, attempt->name);
+    }
     if (!attempt->copies && !attempt->members) {
         map_remove(&attempts->by_name, attempt->name);
         free(attempt->job_uid);
@@ -76,9 +91,10 @@ static bool is_finished(const struct job_kind *kind, const json_t *object)
     return false;
 }
 
-static char *entry_of(const json_t *interest, const struct job_kind *kind, const json_t *object,
+static char *entry_of(const struct copy_kind *of, const struct job_kind *kind, const json_t *object,
                       const struct error *unreadable)
 {
+    const json_t *interest = of->interest;
     json_auto_t *entry =
         json_pack("{ssssssssssss}", "apiVersion", jx_str(interest, "apiVersion"), "kind",
                   jx_str(interest, "kind"), "name", object_name(object), "uid", object_uid(object),
@@ -90,8 +106,13 @@ static char *entry_of(const json_t *interest, const struct job_kind *kind, const
     if (kind ? kind->suspend_path && job_suspended(kind, object) : jx_true(object, "spec.suspend")) {
         jx_set(entry, "suspended", json_true());
     }
+    if (of->inherited) {
+        jx_set(entry, "origin", jx_text(object_label(object, LABEL_MULTIKUEUE_ORIGIN)));
+    }
     const json_t *status = jx_get(object, "status");
-    if (unreadable) {
+    if (jx_is(interest, "kind", "Workload")) {
+        jx_set(entry, "finalizers", jx_ref(jx_get(object, "metadata.finalizers")));
+    } else if (unreadable) {
         jx_set(entry, "unreadable", jx_text(unreadable->message));
     } else if (!report_can_carry(status)) {
         jx_set(entry, "unreadable", jx_textf("its status nests deeper than %d levels", REPORT_MAX_DEPTH));
@@ -135,7 +156,10 @@ static void *put_copy(void *arg, void *old_record, const json_t *object, const s
         return old;
     }
     /* Operators hand a copy's labels down to what they make for it, and remove that themselves. */
-    struct attempt *attempt = object_controller(object) ? NULL : attempt_of(of->attempts, object);
+    bool is_child = object_controller(object) && !jx_is(of->interest, "kind", "Workload");
+    AUTO_FREE char *inherited = of->inherited ? inherited_name(object) : NULL;
+    const char *name = of->inherited ? inherited : object_label(object, LABEL_ATTEMPT);
+    struct attempt *attempt = is_child ? NULL : attempt_of(of->attempts, name, object);
     if (!attempt && unreadable) {
         return old;
     }
@@ -149,13 +173,14 @@ static void *put_copy(void *arg, void *old_record, const json_t *object, const s
             .namespace = xstrdup(object_namespace(object)),
             .uid = xstrdup(object_uid(object)),
             .version = xstrdup(version),
-            .entry = entry_of(of->interest, kind, object, unreadable),
+            .entry = entry_of(of, kind, object, unreadable),
             .created_ms = timestamp_parse(jx_str(object, "metadata.creationTimestamp")),
         };
+        attempt->hidden = false;
         DL_INSERT_INORDER(attempt->copies, copy, compare_copies);
         attempt_changed(of->attempts, attempt);
-        if (text_is(object_label(object, LABEL_FENCE), "true") && !object_deleting(object) &&
-            !is_finished(kind, object)) {
+        if (!of->inherited && text_is(object_label(object, LABEL_FENCE), "true") &&
+            !object_deleting(object) && !is_finished(kind, object)) {
             copy->path = kube_path(api_version, jx_str(of->interest, "resource"), copy->namespace,
                                    object_name(object));
             map_put(&of->attempts->fenced, copy->uid, copy);
@@ -213,18 +238,22 @@ static bool replace_cut(char **owned, const char *text, size_t max_bytes)
     return text_replace(owned, cut);
 }
 
-struct member *attempts_put_pod(struct attempts *attempts, struct member *old, const json_t *pod)
+struct member *attempts_put_pod(struct attempts *attempts, struct member *old, const json_t *pod,
+                                bool inherited)
 {
-    if (old && !text_is(old->attempt->name, object_label(pod, LABEL_ATTEMPT))) {
+    AUTO_FREE char *workload = inherited ? inherited_name(pod) : NULL;
+    const char *name = inherited ? workload : object_label(pod, LABEL_ATTEMPT);
+    if (old && !text_is(old->attempt->name, name)) {
         attempts_drop_pod(attempts, old);
         old = NULL;
     }
     struct member *member = old;
     if (!member) {
-        struct attempt *attempt = attempt_of(attempts, pod);
+        struct attempt *attempt = attempt_of(attempts, name, pod);
         if (!attempt) {
             return NULL;
         }
+        attempt->hidden &= !object_label(pod, LABEL_MULTIKUEUE_POD);
         member = NEW(struct member);
         member->attempt = attempt;
         member->namespace = xstrdup(object_namespace(pod));
@@ -234,7 +263,8 @@ struct member *attempts_put_pod(struct attempts *attempts, struct member *old, c
     json_auto_t *problem = problem_of(pod, live);
     bool changed = !old || live != member->live;
     changed |= text_replace(&member->node, text_or(jx_str(pod, "spec.nodeName"), NULL));
-    changed |= text_replace(&member->set, text_or(object_label(pod, LABEL_POD_SET), "main"));
+    changed |= text_replace(
+        &member->set, text_or(object_label(pod, inherited ? LABEL_KUEUE_POD_SET : LABEL_POD_SET), "main"));
     changed |= replace_cut(&member->reason, jx_str(problem, "reason"), MAX_REASON_BYTES);
     changed |= replace_cut(&member->message, jx_str(problem, "message"), MAX_MESSAGE_BYTES);
     text_replace(&member->name, problem ? object_name(pod) : NULL);
@@ -310,7 +340,7 @@ static json_t *summarise_pods(const struct attempt *attempt, const char *namespa
 static void write_attempt(void *arg, const char *name, struct buffer *report)
 {
     const struct attempt *attempt = map_get(&((struct attempts *)arg)->by_name, name);
-    if (!attempt) {
+    if (!attempt || attempt->hidden) {
         buffer_printf(report, "null");
         return;
     }

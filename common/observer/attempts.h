@@ -1,4 +1,5 @@
-/* The objects and Pods of one origin on a cluster, grouped by attempt. A zeroed set is empty. */
+/* The objects and Pods of one origin on a cluster, grouped by attempt, and those that MultiKueue made,
+ * grouped by Workload. A zeroed set is empty. */
 #pragma once
 
 #include "common/observer/changes.h"
@@ -29,13 +30,16 @@ struct copy {
 struct copy_kind {
     struct attempts *attempts;
     const json_t *interest; /* An item of abilities_of_interest(). */
+    bool inherited;         /* The objects are MultiKueue's. */
 };
 extern const struct source_hooks copy_hooks;
 
 /* What one Pod adds to its attempt. */
 struct member;
-/* Takes over `old`, which may be NULL. Returns NULL if the Pod names no attempt. */
-struct member *attempts_put_pod(struct attempts *attempts, struct member *old, const json_t *pod);
+/* Takes over `old`, which may be NULL. Returns NULL if the Pod names no attempt or, with `inherited`,
+ * no Workload. */
+struct member *attempts_put_pod(struct attempts *attempts, struct member *old, const json_t *pod,
+                                bool inherited);
 /* Accepts NULL. */
 void attempts_drop_pod(struct attempts *attempts, struct member *member);
 bool pod_is_live(const json_t *pod);

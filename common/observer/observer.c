@@ -185,6 +185,8 @@ void observer_answer(struct observer *observer, const json_t *reply)
     if (json_is_array(jx_get(reply, "interests.apis"))) {
         text_replace(&observer->interests, jx_str(reply, "interests.name"));
         survey_set_interests(observer->survey, jx_get(reply, "interests.apis"));
+        /* A manager that does not ask for them would take MultiKueue's jobs for orphans of its own. */
+        survey_set_inherits(observer->survey, jx_true(reply, "interests.inherits"));
     }
     timer_start(observer->heartbeat, observer->heartbeat_ms);
     if (observer->session && has_news(observer)) {

@@ -102,6 +102,11 @@ static bool is_taints(const json_t *value)
     return is_list_of(value, is_labels);
 }
 
+static bool is_names(const json_t *value)
+{
+    return is_list_of(value, is_name);
+}
+
 static bool is_abilities(const json_t *value)
 {
     return json_array_size(value) <= MAX_LIST_ITEMS && is_list_of(value, is_name);
@@ -131,7 +136,8 @@ static bool is_copy(const json_t *copy)
            has(copy, "uid", is_name) && has(copy, "resourceVersion", is_token) &&
            may_have(copy, "created", is_token) && may_have(copy, "suspended", is_flag) &&
            may_have(copy, "deleting", is_flag) && may_have(copy, "unreadable", is_message) &&
-           may_have(copy, "status", is_status);
+           may_have(copy, "status", is_status) && may_have(copy, "origin", is_token) &&
+           may_have(copy, "finalizers", is_names);
 }
 
 static bool is_problem(const json_t *problem)
@@ -184,6 +190,7 @@ bool report_check(const json_t *report, struct error *err)
         {"more", is_flag},
         {"abilities", is_abilities},
         {"blind", is_blind},
+        {"inherits", is_flag},
         {"nodes", is_nodes},
         {"attempts", is_attempts},
     };

@@ -4,6 +4,8 @@
  * After a gap in the numbers the manager offers a new session. Number 0 carries nothing, and asks for one. */
 #pragma once
 
+#include <string.h>
+
 #include "common/base/jx.h"
 
 #define REPORT_PATH "/agent/v1/reports"
@@ -34,6 +36,13 @@ enum {
     REPORT_MAX_BYTES = 8 << 20,
     REPORT_MAX_DEPTH = 64, /* Of a copy's status. */
 };
+
+/* What MultiKueue made for a Workload is reported beside the attempts, under that Workload's
+ * "namespace/name". No label can have such a value. */
+static inline bool attempt_is_inherited(const char *name)
+{
+    return strchr(name, '/') != NULL;
+}
 
 /* Whether a report has this version's shape, so that its readers need not check types or ranges. */
 bool report_check(const json_t *report, struct error *err);

@@ -2,6 +2,7 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "common/kinds/kind.h"
 #include "common/kinds/requests.h"
 #include "common/observer/report.h"
 #include "common/store/discovery.h"
@@ -25,6 +26,8 @@ struct kind {
     json_t *interest;
     bool served;
     struct source *source; /* NULL unless it is served, and copies can be of it. */
+    struct copy_kind of_inherited;
+    struct source *inherited; /* MultiKueue's jobs of this kind, or its Workloads. */
 };
 
 struct pod {
@@ -45,9 +48,11 @@ struct survey {
     struct discovery *discovery;
     struct source *nodes;
     struct source *pods;
+    struct source *kueue_pods; /* Only while `pods` is limited to Davit's. */
     struct source *signs[COUNT_OF(yunikorn_signs)];
     struct map kinds; /* By ability. */
     bool has_interests;
+    bool inherits;
     bool has_unserved_sources;
     bool all_pods; /* Other people's Pods matter only for the room they take. */
     struct timer *review;
@@ -86,12 +91,8 @@ static void *put_pod(void *arg, void *old, const json_t *object, const struct er
     }
     struct pod *pod = old ? old : NEW(struct pod);
     update_claim(survey, pod, object);
-    if (text_is(object_label(object, LABEL_ORIGIN), survey->origin)) {
-        pod->member = attempts_put_pod(&survey->attempts, pod->member, object);
-    } else {
-        attempts_drop_pod(&survey->attempts, pod->member);
-        pod->member = NULL;
-    }
+    bool ours = text_is(object_label(object, LABEL_ORIGIN), survey->origin);
+    pod->member = attempts_put_pod(&survey->attempts, pod->member, object, !ours);
     if (!pod->claim && !pod->member) {
         free(pod);
         return NULL;
@@ -158,12 +159,41 @@ static void follow_pods(struct survey *survey)
     survey->all_pods = !is_forbidden(survey->nodes);
     struct kube_watch_spec watch = {"/api/v1/pods", survey->all_pods ? NULL : survey->origin_selector};
     survey->pods = follow(survey, watch, &pod_hooks, survey);
+    source_free(survey->kueue_pods);
+    survey->kueue_pods = NULL;
+}
+
+static void follow_kueue_pods(struct survey *survey)
+{
+    if (survey->inherits && !survey->all_pods && !survey->kueue_pods) {
+        struct kube_watch_spec watch = {"/api/v1/pods", LABEL_KUEUE_POD_SET ",!" LABEL_ORIGIN};
+        survey->kueue_pods = follow(survey, watch, &pod_hooks, survey);
+    }
+}
+
+static void follow_inherited(struct survey *survey, struct kind *kind)
+{
+    const char *api_version = jx_str(kind->interest, "apiVersion");
+    const char *name = jx_str(kind->interest, "kind");
+    /* A kind that is unknown here is a job of the manager's configuration. */
+    bool is_job = kinds_find(api_version, name) || !kinds_resource_of(api_version, name);
+    bool wanted = survey->inherits && (text_is(name, "Workload") ? kind->served : kind->source && is_job);
+    if (!wanted) {
+        source_free(kind->inherited);
+        kind->inherited = NULL;
+    } else if (!kind->inherited) {
+        AUTO_FREE char *path = kube_path(api_version, jx_str(kind->interest, "resource"), NULL, NULL);
+        kind->of_inherited = (struct copy_kind){&survey->attempts, kind->interest, true};
+        kind->inherited = follow(survey, (struct kube_watch_spec){path, LABEL_MULTIKUEUE_ORIGIN}, &copy_hooks,
+                                 &kind->of_inherited);
+    }
 }
 
 static void follow_served_kinds(void *arg)
 {
     struct survey *survey = arg;
     survey->has_unserved_sources = false;
+    follow_kueue_pods(survey);
     MAP_EACH (&survey->kinds, at) {
         struct kind *kind = at.value;
         const char *api_version = jx_str(kind->interest, "apiVersion");
@@ -179,6 +209,7 @@ static void follow_served_kinds(void *arg)
             kind->source = follow(survey, (struct kube_watch_spec){path, survey->origin_selector},
                                   &copy_hooks, &kind->of);
         }
+        follow_inherited(survey, kind);
     }
     survey->changed(survey->arg);
 }
@@ -196,6 +227,7 @@ static void kind_free(void *pointer)
 {
     struct kind *kind = pointer;
     source_free(kind->source);
+    source_free(kind->inherited);
     json_decref(kind->interest);
     free(kind);
 }
@@ -228,6 +260,14 @@ void survey_set_interests(struct survey *survey, const json_t *interests)
     follow_served_kinds(survey);
 }
 
+void survey_set_inherits(struct survey *survey, bool inherits)
+{
+    if (survey->inherits != inherits) {
+        survey->inherits = inherits;
+        follow_served_kinds(survey);
+    }
+}
+
 struct survey *survey_new(struct kube_api *api, const struct clock *clock, const char *origin,
                           void (*changed)(void *arg), void *arg)
 {
@@ -258,6 +298,7 @@ void survey_free(struct survey *survey)
     for (size_t i = 0; i < COUNT_OF(survey->signs); i++) {
         source_free(survey->signs[i]);
     }
+    source_free(survey->kueue_pods);
     source_free(survey->pods);
     source_free(survey->nodes);
     discovery_free(survey->discovery);
@@ -321,7 +362,8 @@ bool survey_current(const struct survey *survey, struct error *why)
     if (!survey->has_interests || !discovery_synced(survey->discovery)) {
         return error_set(why, ERROR_NO_ANSWER, "the served APIs are being discovered");
     }
-    if (!check_source(survey->nodes, "Nodes", why) || !check_source(survey->pods, "Pods", why)) {
+    if (!check_source(survey->nodes, "Nodes", why) || !check_source(survey->pods, "Pods", why) ||
+        (survey->kueue_pods && !check_source(survey->kueue_pods, "Pods", why))) {
         return false;
     }
     if (pods_need_restart(survey)) {
@@ -329,7 +371,10 @@ bool survey_current(const struct survey *survey, struct error *why)
     }
     MAP_EACH (&survey->kinds, at) {
         const struct kind *kind = at.value;
-        if (kind->source && !is_blind_to(survey, kind) && !check_source(kind->source, at.key, why)) {
+        /* MultiKueue's Workloads are only cleaned up, so nothing waits for them. */
+        if (kind->source && !is_blind_to(survey, kind) &&
+            (!check_source(kind->source, at.key, why) ||
+             (kind->inherited && !check_source(kind->inherited, at.key, why)))) {
             return false;
         }
     }
@@ -364,5 +409,6 @@ json_t *survey_outlook(const struct survey *survey)
     if (is_forbidden(survey->pods)) {
         note_blind(blind, BLIND_PODS, survey->pods);
     }
-    return json_pack("{soso}", "abilities", abilities, "blind", blind);
+    return json_pack("{sososo*}", "abilities", abilities, "blind", blind, "inherits",
+                     survey->inherits ? json_true() : NULL);
 }

@@ -13,6 +13,8 @@ struct survey *survey_new(struct kube_api *api, const struct clock *clock, const
 void survey_free(struct survey *survey);
 /* As abilities_of_interest() gives them. Until it is called, nothing is current. */
 void survey_set_interests(struct survey *survey, const json_t *interests);
+/* Whether to follow what MultiKueue made, too. */
+void survey_set_inherits(struct survey *survey, bool inherits);
 /* Why the API server cannot be reached, or NULL. */
 void survey_set_outage(struct survey *survey, const struct error *outage);
 
@@ -20,5 +22,5 @@ struct room *survey_room(struct survey *survey);
 struct attempts *survey_attempts(struct survey *survey);
 /* False, with the reason, unless everything that may be read is known and being followed. */
 bool survey_current(const struct survey *survey, struct error *why);
-/* A new reference to a report's {"abilities", "blind"}. */
+/* A new reference to a report's {"abilities", "blind", "inherits"?}. */
 json_t *survey_outlook(const struct survey *survey);

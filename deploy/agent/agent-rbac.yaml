@@ -43,6 +43,10 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [get, list, watch]
+  # Those that MultiKueue left.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [get, list, watch]
   # Signs of YuniKorn, which has no API of its own.
   - apiGroups: [apps]
     resources: [deployments]

@@ -46,6 +46,10 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [get, list, watch, create, update, patch, delete]
+  # To remove the Workloads that MultiKueue left.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads]
+    verbs: [get, list, watch, patch, delete]
   # No such API is served. Where this worker is a manager too, its webhook lets only holders of this right
   # create jobs that carry a copy's labels.
   - apiGroups: [davit.dev]

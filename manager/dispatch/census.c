@@ -7,11 +7,27 @@ void census_clear(struct census *census)
     *census = (struct census){0};
 }
 
+/* No label is an adopted copy's alone, so what these list must be sifted. */
+static char *adopted_path(const struct pass *pass, const char *collection, bool of_pods)
+{
+    const char *job_name = jx_str(object_controller(pass->workload), "name");
+    if (of_pods) {
+        return xasprintf("%s?labelSelector=" LABEL_KUEUE_POD_SET, collection);
+    }
+    AUTO_FREE char *escaped = text_url_escape(text_or(job_name, ""));
+    return xasprintf("%s?labelSelector=" LABEL_MULTIKUEUE_ORIGIN "%%3D%s%s%s", collection,
+                     pass->view.settings->multikueue_origin,
+                     job_name ? "&fieldSelector=metadata.name%3D" : "", escaped);
+}
+
 char *census_path(const struct pass *pass, const char *api_version, const char *resource)
 {
     AUTO_FREE char *collection = kube_path(api_version, resource, object_namespace(pass->workload), NULL);
     AUTO_FREE char *selector = xasprintf("%s=%s,%s=%s", LABEL_ORIGIN, pass->view.settings->origin,
                                          LABEL_ATTEMPT, pass->tracked->attempt);
+    if (workload_adopted(pass->workload)) {
+        return adopted_path(pass, collection, text_is(resource, "pods"));
+    }
     AUTO_FREE char *escaped = text_url_escape(selector);
     return xasprintf("%s?labelSelector=%s", collection, escaped);
 }
@@ -48,9 +64,11 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
     if (!has_none && !list) {
         return reconciler_back_off(dispatch->passes, key);
     }
+    json_auto_t *workload = cache_get(dispatch->workloads, key);
     JX_EACH (jx_get(list, "items"), item) {
         /* An operator may hand a copy's labels down to its children. */
-        if (!object_controller(item)) {
+        if (!object_controller(item) &&
+            (!workload_adopted(workload) || text_is(job_prebuilt(item), object_name(workload)))) {
             json_array_append_new(census->found,
                                   json_pack("{ss ss ss ss ss? sb sO*}", "apiVersion", kind->api_version,
                                             "kind", kind->name, "name", object_name(item), "uid",

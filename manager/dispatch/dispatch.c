@@ -79,7 +79,11 @@ static void on_attempt(void *arg, const char *worker, const char *attempt)
 {
     struct dispatch *dispatch = arg;
     const struct tracked *tracked = map_get(&dispatch->by_attempt, attempt);
-    if (tracked && !tracked->finished && text_is(tracked->cluster, worker)) {
+    struct tracked *heir = tracked ? NULL : map_get(&dispatch->tracked, attempt);
+    if (heir) {
+        heir->leftovers_may_go = false;
+        touch_with_owner(dispatch, heir);
+    } else if (tracked && !tracked->finished && text_is(tracked->cluster, worker)) {
         touch_with_owner(dispatch, tracked);
     } else {
         sweep_touch(dispatch->sweep, worker, attempt);
@@ -241,5 +245,8 @@ json_t *dispatch_record(const struct dispatch *dispatch, const json_t *workload)
 {
     const char *cluster = workload_cluster(workload);
     const struct worker *worker = cluster ? roster_find(dispatch->env.roster, cluster) : NULL;
+    if (worker && workload_adopted(workload)) {
+        return adopted_record(dispatch, workload, worker);
+    }
     return worker ? worker_attempt(worker, workload_attempt(workload).text) : NULL;
 }

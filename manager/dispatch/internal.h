@@ -35,6 +35,7 @@ struct run {
     size_t copies; /* How many objects make up the copy, PodGroups aside. */
     bool reported;
     bool has_run;
+    bool stamped; /* An adopted copy has Davit's labels, or may not be given them. */
     int64_t confirmed_ms;
     struct census census;
     bool objects_gone;
@@ -73,6 +74,8 @@ struct tracked {
     bool explained; /* This leader has heard why it waits. */
     bool unready;   /* It counts for blockAdmission. */
     bool owner_gone;
+    bool inherited;        /* MultiKueue's objects under its name are this job's. */
+    bool leftovers_may_go; /* A pass has seen those as they are now, and adopts no more of them. */
 };
 
 struct dispatch {
@@ -146,6 +149,22 @@ void demand_feed(const struct pass *pass, const struct demand *demand, enum stan
 /* decisions.c */
 void decisions_pump(void *arg);
 bool decisions_blocked(const struct dispatch *dispatch);
+
+/* adopt_pass.c. True, with the step to take, while adoption comes before anything else. */
+bool adopt_first(const struct pass *pass, struct life_step *step);
+/* Holds back a step that would let the Workload go before what MultiKueue made for it. */
+void adopt_last(const struct pass *pass, struct life_step *step);
+/* Gives an adopted copy Davit's labels. MultiKueue's account may not patch jobs, so nothing depends on it. */
+void adopt_stamp(const struct pass *pass);
+/* As worker_attempt(), for an adopted placement. */
+json_t *adopted_record(const struct dispatch *dispatch, const json_t *workload, const struct worker *worker);
+/* A worker in reach where MultiKueue's job may still run or, with `workloads_too`, anything of it is yet to
+ * be deleted; or NULL. */
+const char *inherited_elsewhere(const struct pass *pass, bool workloads_too);
+
+/* sweep.c */
+/* For how much longer a finished Workload's copy is kept. */
+int64_t sweep_keep_ms(const struct dispatch *dispatch, const struct tracked *tracked, const json_t *record);
 
 /* launch.c */
 json_t *launch_plan(const struct pass *pass, struct error *err);

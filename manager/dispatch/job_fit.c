@@ -81,11 +81,16 @@ static enum fit_verdict update_reserved(const struct job_kind *kind, const json_
     bool delegated = job_is_delegated(kind, job);
     /* Another release, or Kueue, may have counted the same job differently, and that must not restart it. */
     bool counted_by_us = text_is(object_label(workload, LABEL_FORMAT), FORMAT_VERSION);
-    if (delegated && likeness == SAME_PODS && workload_may_run(workload) && job_is_elastic(kind, job)) {
+    bool adopted = workload_adopted(workload);
+    if (adopted && !counted_by_us && likeness == UNLIKE) {
+        return FIT_UPDATE;
+    }
+    if (delegated && !adopted && likeness == SAME_PODS && workload_may_run(workload) &&
+        job_is_elastic(kind, job)) {
         take_field(workload, spec, "podSets");
         return FIT_UPDATE;
     }
-    if (likeness < SAME_COUNTS && delegated && job_start_mark(job).present) {
+    if (likeness < SAME_COUNTS && delegated && (adopted || job_start_mark(job).present)) {
         /* The copy follows no edit meanwhile, so its quota stays right. */
         error_set(fault, ERROR_INVALID,
                   "It asks for other pods than it was admitted with, so its copy runs unchanged; "

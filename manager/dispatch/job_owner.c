@@ -70,7 +70,7 @@ static void describe_progress(const struct job_source *source, const json_t *wor
         view->pods_ready = state.pods_ready;
         view->reclaimable = job_reclaimable(kind, job, status, jx_get(workload, "spec.podSets"));
     }
-    if (!view->delegated && suspended && !state.has_pods) {
+    if (suspended && (view->delegated ? job_owes_restoring(workload) : !state.has_pods)) {
         struct job_step step = job_decide(&(struct job_view){.kind = kind,
                                                              .job = job,
                                                              .workload = workload,
@@ -108,7 +108,8 @@ static void describe(struct owner *owner, const json_t *workload, const json_t *
         return;
     }
     view->held = mark.present && job_suspended(kind, job);
-    view->started = mark.present && text_is(mark.attempt, workload_attempt(workload).text);
+    view->started = workload_adopted(workload) ||
+                    (mark.present && text_is(mark.attempt, workload_attempt(workload).text));
     __attribute__((cleanup(job_fit_clear))) struct job_fit fit =
         job_source_fit(source, job_key, job, workload);
     /* A job that its user has resumed must be suspended again before it queues, or it would pass for started.

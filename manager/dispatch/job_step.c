@@ -7,12 +7,6 @@ bool job_is_delegated(const struct job_kind *kind, const json_t *job)
     return jx_is(job, kind->managed_by_path, MANAGED_BY);
 }
 
-const char *job_prebuilt(const json_t *job)
-{
-    return text_or(object_annotation(job, KEY_PREBUILT_WORKLOAD),
-                   text_or(object_label(job, KEY_PREBUILT_WORKLOAD), NULL));
-}
-
 bool job_is_queued(const struct job_kind *kind, const json_t *job, const struct settings *settings)
 {
     if (job_is_child(job)) {
@@ -127,27 +121,43 @@ static void suspend(const struct job_view *view, struct job_step *step)
     patch_to(view, stopped, step);
 }
 
+static bool is_leaving(const json_t *workload)
+{
+    return workload_reserved(workload) && (workload_is(workload, "Evicted") || object_deleting(workload));
+}
+
+bool job_owes_restoring(const json_t *workload)
+{
+    return is_leaving(workload) && (workload_adopted(workload) || !workload_cluster(workload));
+}
+
+static void restore(const struct job_view *view, struct job_step *step)
+{
+    json_auto_t *restored = json_deep_copy(view->job);
+    job_restore(view->kind, restored, jx_get(view->workload, "spec.podSets"));
+    /* A Job's template can change only once its startTime is gone. */
+    if (!json_equal(restored, view->job) &&
+        !(jx_get(view->job, "status.startTime") && text_is(view->kind->api_version, "batch/v1") &&
+          reset_status(view, step))) {
+        patch_to(view, restored, step);
+    }
+}
+
 /* For a suspended job that is not to run now. */
 static void wind_down(const struct job_view *view, struct job_step *step)
 {
     const struct job_kind *kind = view->kind;
-    if (job_is_delegated(kind, view->job)) {
-        if (!workload_cluster(view->workload) || view->progress == COPY_GONE) {
-            reset_status(view, step);
+    if (!job_is_delegated(kind, view->job)) {
+        if (is_leaving(view->workload) && !job_state(kind, view->job, jx_get(view->job, "status")).has_pods) {
+            restore(view, step);
         }
         return;
     }
-    bool leaving = workload_is(view->workload, "Evicted") || object_deleting(view->workload);
-    if (leaving && workload_reserved(view->workload) &&
-        !job_state(kind, view->job, jx_get(view->job, "status")).has_pods) {
-        json_auto_t *restored = json_deep_copy(view->job);
-        job_restore(kind, restored, jx_get(view->workload, "spec.podSets"));
-        /* A Job's template can change only once its startTime is gone. */
-        if (!json_equal(restored, view->job) &&
-            !(jx_get(view->job, "status.startTime") && text_is(kind->api_version, "batch/v1") &&
-              reset_status(view, step))) {
-            patch_to(view, restored, step);
-        }
+    if (job_owes_restoring(view->workload)) {
+        restore(view, step);
+    }
+    if (step->action == JOB_NOTHING && (!workload_cluster(view->workload) || view->progress == COPY_GONE)) {
+        reset_status(view, step);
     }
 }
 

@@ -7,10 +7,11 @@
 /* Whether Davit queues this job, leaving aside its namespace. */
 bool job_is_queued(const struct job_kind *kind, const json_t *job, const struct settings *settings);
 bool job_is_delegated(const struct job_kind *kind, const json_t *job);
-/* The Workload that the job names as its own, or NULL. */
-const char *job_prebuilt(const json_t *job);
 /* A new "namespace/name". */
 char *job_workload_key(const struct job_kind *kind, const json_t *job);
+
+/* Whether a delegated job must be rid of what Kueue added to its pods before this Workload lets go. */
+bool job_owes_restoring(const json_t *workload);
 
 /* What ANNOTATION_STARTED says. Davit removes it when it suspends a job, so a suspended job that still has it
  * was suspended by its user. */

@@ -15,7 +15,9 @@ enum {
 char *copy_path(const json_t *object, const char *namespace, const char *name)
 {
     const char *api_version = text_or(jx_str(object, "apiVersion"), "");
-    const char *resource = kinds_resource_of(api_version, text_or(jx_str(object, "kind"), ""));
+    const char *resource = text_is(api_version, KUEUE_API)
+                               ? "workloads"
+                               : kinds_resource_of(api_version, text_or(jx_str(object, "kind"), ""));
     return resource ? kube_path(api_version, resource, namespace, name) : NULL;
 }
 
@@ -140,6 +142,10 @@ static bool on_namesake_read(void *arg, const char *key, const struct kube_reply
         run->may_exist = true;
     } else if (copy_is_ours(dispatch, found, tracked->attempt)) {
         next_object(run);
+    } else if (object_label(found, LABEL_MULTIKUEUE_ORIGIN) &&
+               text_is(job_prebuilt(found), strchr(key, '/') + 1) && !run->placed_by_us) {
+        /* This job's own copy, from a time under MultiKueue. Going elsewhere would run the job twice. */
+        return reconciler_back_off(dispatch->passes, key);
     } else if (text_is(object_label(found, LABEL_ORIGIN), dispatch->env.settings->origin) &&
                ++run->create_failures < MAX_NAME_WAITS) {
         /* An earlier attempt's or an earlier job's, which is on its way out. */
@@ -169,7 +175,7 @@ static const char *earlier_copy(const struct pass *pass)
             }
         }
     }
-    return NULL;
+    return inherited_elsewhere(pass, false);
 }
 
 static bool make_plan(const struct pass *pass)

@@ -23,8 +23,11 @@ static bool vacated(const struct life_view *view, struct life_step *step)
         return !workload_reserved(view->workload) || owner->presence != OWNER_PRESENT || owner->delegated ||
                owner->stopped;
     }
+    /* Only this Workload knows what the job was before Kueue added to its pods. */
+    bool restored = !workload_adopted(view->workload) || !workload_reserved(view->workload) ||
+                    owner->presence != OWNER_PRESENT || owner->stopped;
     if (view->copy == COPY_GONE || view->copy_impossible) {
-        return true;
+        return restored;
     }
     /* With the job over, no second copy can follow, and the sweep removes this one when its worker returns.
      */
@@ -36,7 +39,7 @@ static bool vacated(const struct life_view *view, struct life_step *step)
         return false;
     }
     step->action = life_may_abandon(view, step) ? LIFE_NOTHING : LIFE_STOP_COPY;
-    return step->action == LIFE_NOTHING;
+    return step->action == LIFE_NOTHING && restored;
 }
 
 static void decide_finished(const struct life_view *view, const json_t *status, struct life_step *step)

@@ -104,6 +104,13 @@ enum lost_policy life_lost_policy(const json_t *owner, const json_t *local_queue
     return text_is(policy, "Move") ? LOST_MOVE : text_is(policy, "Fence") ? LOST_FENCE : LOST_WAIT;
 }
 
+/* An adopted copy was not made to be fenced, so its job waits instead. */
+static enum lost_policy policy_of(const struct life_view *view)
+{
+    enum lost_policy policy = life_lost_policy(view->owner->object, view->route.local_queue);
+    return policy == LOST_FENCE && workload_adopted(view->workload) ? LOST_WAIT : policy;
+}
+
 static bool is_removed(const struct worker *worker)
 {
     return !worker || worker->removed;
@@ -122,7 +129,7 @@ static bool is_lost(const struct life_view *view, struct life_step *step)
                             (timeout_ms < SILENCE_TOLD_MS ? timeout_ms : SILENCE_TOLD_MS) - view->now_ms)) {
         return false;
     }
-    if (life_lost_policy(view->owner->object, view->route.local_queue) == LOST_WAIT) {
+    if (policy_of(view) == LOST_WAIT) {
         (void)snprintf(step->delay, sizeof(step->delay),
                        "Worker %s is silent. The job's policy is Wait, so it stays there until the worker "
                        "returns or is removed",
@@ -151,7 +158,7 @@ bool life_may_abandon(const struct life_view *view, struct life_step *step)
     if (is_removed(worker) ? worker && worker->reachable : !is_lost(view, step)) {
         return false;
     }
-    if (life_lost_policy(view->owner->object, view->route.local_queue) != LOST_FENCE) {
+    if (policy_of(view) != LOST_FENCE) {
         return true;
     }
     (void)snprintf(
@@ -182,13 +189,15 @@ static bool evict_for_worker(const struct life_view *view, json_t *status, struc
                                         duration_format(view->settings->worker_lost_timeout_ms).text);
 }
 
-static bool has_unscheduled_pods(const json_t *record)
+static bool has_unscheduled_pods(const struct life_view *view)
 {
+    const json_t *record = view->record;
     int64_t bound = 0;
     JX_EACH_KEY (jx_get(record, "pods.bound"), pod_set, count) {
         bound = saturating_add(bound, json_integer_value(count));
     }
-    return bound == 0 || jx_int(record, "pods.unbound", 0) > 0;
+    /* The pods of an adopted copy may bear no mark by which to count them. */
+    return (bound == 0 && !workload_adopted(view->workload)) || jx_int(record, "pods.unbound", 0) > 0;
 }
 
 static bool evict_for_pods(const struct life_view *view, json_t *status, struct life_step *step)
@@ -207,9 +216,11 @@ static bool evict_for_pods(const struct life_view *view, json_t *status, struct 
                life_due(step, condition_since_ms(status, "PodsReady") + timeout_ms - view->wall_ms) &&
                evict_with_backoff(view, status, "PodsReadyTimeout", message);
     }
+    int64_t admitted_ms = condition_since_ms(status, "Admitted");
+    int64_t adopted_ms = condition_since_ms(status, CONDITION_ADOPTED);
     /* Stored times are cut to whole seconds, and no deadline may come early. */
-    int64_t admitted_for_ms = view->wall_ms - condition_since_ms(status, "Admitted") - 999;
-    if (cluster && settings->start_deadline_ms > 0 && has_unscheduled_pods(view->record) &&
+    int64_t admitted_for_ms = view->wall_ms - (adopted_ms > admitted_ms ? adopted_ms : admitted_ms) - 999;
+    if (cluster && settings->start_deadline_ms > 0 && has_unscheduled_pods(view) &&
         life_due(step, settings->start_deadline_ms - admitted_for_ms)) {
         const char *problem = jx_str(view->record, "pods.problems.0.message");
         return evict(view, status, "StartDeadline", "Its pods were not scheduled on worker %s within %s%s%s",

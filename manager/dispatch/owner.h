@@ -28,7 +28,7 @@ struct owner_view {
     json_t *clusters;      /* NULL, or names that restrict it besides the `clusters` annotation. */
 
     bool started; /* It is stored that this attempt's copy was wholly created. */
-    bool stopped; /* Not delegated: suspended, without pods, and restored. */
+    bool stopped; /* Not delegated, or started by Kueue: suspended, without pods, and restored. */
     bool pods_ready;
     json_t *reclaimable;
 

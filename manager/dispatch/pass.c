@@ -215,7 +215,11 @@ void pass_run(void *arg, const char *key)
         pass_again(&pass, tracked->refused_until_ms - pass.view.now_ms);
     }
     pass.view.bad_demand = demand.fault.code == ERROR_NONE ? NULL : &demand.fault;
-    struct life_step step = life_decide(&pass.view);
+    struct life_step step = {0};
+    if (!adopt_first(&pass, &step)) {
+        step = life_decide(&pass.view);
+        adopt_last(&pass, &step);
+    }
     demand_feed(&pass, &demand, step.standing);
     tidy(&pass, &step);
     if (unconfirmed) {

@@ -30,6 +30,7 @@ static void stop_unreachable(const struct pass *pass)
     const struct worker *worker = pass->view.worker;
     const struct run *run = pass->tracked->run;
     if (worker && worker->fresh && !json_object_size(worker->blind) && !pass->view.record &&
+        (worker->shows_inherited || !workload_adopted(pass->workload)) &&
         worker->reported_ms > run->watched_since_ms + KUBE_TIMEOUT_MS &&
         worker->reported_ms > run->in_doubt_until_ms &&
         worker->reported_ms > run->confirmed_ms + KUBE_TIMEOUT_MS) {
@@ -96,9 +97,12 @@ static bool on_pods_listed(void *arg, const char *key, const struct kube_reply *
     struct dispatch *dispatch = arg;
     struct tracked *tracked = map_get(&dispatch->tracked, key);
     json_auto_t *list = kube_reply_object(reply);
+    json_auto_t *workload = cache_get(dispatch->workloads, key);
     /* Where Pods may not be read, nothing more can be known. */
-    bool none = list ? json_array_size(jx_get(list, "items")) == 0
-                     : reply->err && reply->err->code == ERROR_FORBIDDEN;
+    bool none = list || (reply->err && reply->err->code == ERROR_FORBIDDEN);
+    JX_EACH (jx_get(list, "items"), pod) {
+        none &= workload_adopted(workload) && !workload_adopted_pod(workload, pod);
+    }
     if (none && tracked && tracked->run && tracked->run->objects_gone) {
         declare_gone(dispatch, tracked);
     }

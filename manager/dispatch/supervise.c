@@ -73,8 +73,12 @@ void supervise_copy(const struct pass *pass, const struct demand *demand)
     if (pass->owner->presence != OWNER_PRESENT || !pass->view.worker) {
         return;
     }
+    bool adopted = workload_adopted(pass->workload);
     if (run->progress == COPY_AWAITED && pass->owner->started && !run->placed_by_us) {
         run->progress = COPY_CREATED;
+        if (adopted) {
+            pass->tracked->owner->ops->wake(pass->tracked->owner, pass->tracked->owner_key);
+        }
     }
     if (run->progress == COPY_AWAITED) {
         launch_copy(pass);
@@ -95,7 +99,10 @@ void supervise_copy(const struct pass *pass, const struct demand *demand)
     run->copies = present;
     census_clear(&run->census);
     check_suspension(pass);
-    if (!run->finding && !pass->owner->outdated && pass->view.worker->reachable && edits_carry(pass)) {
+    if (adopted) {
+        /* It follows no edits: they would bring Davit's labels into its pod templates. */
+        adopt_stamp(pass);
+    } else if (!run->finding && !pass->owner->outdated && pass->view.worker->reachable && edits_carry(pass)) {
         resize_admission(pass, demand);
     }
 }

@@ -3,6 +3,8 @@
 #include <string.h>
 
 #include "common/base/log.h"
+#include "common/observer/report.h"
+#include "manager/dispatch/adopt.h"
 #include "manager/dispatch/internal.h"
 
 enum {
@@ -18,6 +20,7 @@ struct sweep {
     struct reconciler *passes;
     json_t *deleted; /* Key to the UIDs deleted or being deleted, which reports may still show. */
     json_t *spared;
+    json_t *disowned; /* The keys of deleted Workloads for which MultiKueue may have left something. */
 };
 
 void sweep_touch(struct sweep *sweep, const char *worker, const char *attempt)
@@ -45,6 +48,24 @@ void sweep_spare(struct sweep *sweep, const char *workload_uid)
     }
 }
 
+void sweep_disown(struct sweep *sweep, const char *key)
+{
+    json_object_set_new(sweep->disowned, key, json_true());
+    MAP_EACH (roster_workers(sweep->dispatch->env.roster), at) {
+        sweep_touch(sweep, at.key, key);
+    }
+}
+
+bool sweep_has_work(const json_t *record)
+{
+    JX_EACH (jx_get(record, "objects"), object) {
+        if (!jx_true(object, "deleting") || jx_has(jx_get(object, "finalizers"), FINALIZER_IN_USE)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool is_spared(const struct sweep *sweep, const char *attempt)
 {
     JX_EACH (sweep->spared, uid) {
@@ -55,8 +76,7 @@ static bool is_spared(const struct sweep *sweep, const char *attempt)
     return false;
 }
 
-static int64_t keep_for_ms(const struct dispatch *dispatch, const struct tracked *tracked,
-                           const json_t *record)
+int64_t sweep_keep_ms(const struct dispatch *dispatch, const struct tracked *tracked, const json_t *record)
 {
     const struct settings *settings = dispatch->env.settings;
     json_auto_t *workload = cache_get(dispatch->workloads, tracked->key);
@@ -83,10 +103,18 @@ static bool on_deleted(void *arg, const char *key, const struct kube_reply *repl
     return false;
 }
 
+static void note_deleted(struct sweep *sweep, const char *key, const char *what)
+{
+    if (!json_object_get(sweep->deleted, key)) {
+        json_object_set_new(sweep->deleted, key, json_array());
+    }
+    json_array_append_new(json_object_get(sweep->deleted, key), json_string(what));
+}
+
 static void delete_next(struct sweep *sweep, const char *key, const struct worker *worker,
                         const json_t *record, enum kube_priority priority)
 {
-    /* Jobs go before their PodGroups. */
+    /* Jobs go before their PodGroups and Workloads. */
     for (int jobs = 1; jobs >= 0; jobs--) {
         JX_EACH (jx_get(record, "objects"), object) {
             const char *uid = text_or(jx_str(object, "uid"), NULL);
@@ -96,10 +124,7 @@ static void delete_next(struct sweep *sweep, const char *key, const struct worke
                 jx_has(json_object_get(sweep->deleted, key), uid)) {
                 continue;
             }
-            if (!json_object_get(sweep->deleted, key)) {
-                json_object_set_new(sweep->deleted, key, json_array());
-            }
-            json_array_append_new(json_object_get(sweep->deleted, key), json_string(uid));
+            note_deleted(sweep, key, uid);
             json_auto_t *options = kube_delete_options(uid);
             reconciler_call(sweep->passes, key, worker->api,
                             &(struct kube_request){
@@ -110,6 +135,72 @@ static void delete_next(struct sweep *sweep, const char *key, const struct worke
     }
 }
 
+/* Nobody else takes Kueue's finalizer off a Workload whose job never came, or on a worker whose Kueue is
+ * gone. Returns whether it made a call. */
+static bool free_workload(struct sweep *sweep, const char *key, const struct worker *worker,
+                          const json_t *record)
+{
+    const json_t *workload = jx_find(jx_get(record, "objects"), "kind", "Workload");
+    const json_t *finalizers = jx_get(workload, "finalizers");
+    AUTO_FREE char *done = xasprintf("%s@%s", text_or(jx_str(workload, "uid"), ""),
+                                     text_or(jx_str(workload, "resourceVersion"), ""));
+    if (!jx_true(workload, "deleting") || !jx_has(finalizers, FINALIZER_IN_USE) ||
+        jx_has(json_object_get(sweep->deleted, key), done)) {
+        return false;
+    }
+    note_deleted(sweep, key, done);
+    json_auto_t *patch =
+        json_pack("{s{ss so}}", "metadata", "resourceVersion", jx_str(workload, "resourceVersion"),
+                  "finalizers", finalizers_without_ours(finalizers));
+    AUTO_FREE char *path = copy_path(workload, jx_str(record, "namespace"), jx_str(workload, "name"));
+    reconciler_call(sweep->passes, key, worker->api,
+                    &(struct kube_request){.method = "PATCH", .path = path, .body = patch}, on_deleted);
+    return true;
+}
+
+/* Whether what MultiKueue made on this worker may be, or belong to, the Workload's present copy. */
+static bool is_in_use(const struct dispatch *dispatch, const struct tracked *tracked, const json_t *workload,
+                      const struct worker *worker)
+{
+    if (tracked->finished || !text_is(tracked->cluster, worker->name)) {
+        return false;
+    }
+    const struct run *run = tracked->run;
+    json_auto_t *record = dispatch_record(dispatch, workload);
+    return !run || (run->progress != COPY_GONE && !run->placed_by_us &&
+                    (workload_adopted(workload) || !copy_jobs_in(jx_get(record, "objects"))));
+}
+
+/* What no Workload of this manager names is left alone: other managers use the default origin too. */
+static void sweep_inherited(struct sweep *sweep, const char *key, const char *workload_key,
+                            const struct worker *worker)
+{
+    struct dispatch *dispatch = sweep->dispatch;
+    const struct tracked *tracked = map_get(&dispatch->tracked, workload_key);
+    json_auto_t *record = worker_attempt(worker, workload_key);
+    if (!record) {
+        json_object_del(sweep->deleted, key);
+        return;
+    }
+    if (!worker->fresh || !worker->reachable ||
+        inherited_foreign_origin(record, dispatch->env.settings->multikueue_origin) ||
+        (tracked ? !tracked->leftovers_may_go : !json_object_get(sweep->disowned, workload_key))) {
+        return;
+    }
+    json_auto_t *workload = cache_get(dispatch->workloads, workload_key);
+    if (tracked && is_in_use(dispatch, tracked, workload, worker)) {
+        return;
+    }
+    bool adopted =
+        tracked && tracked->finished && workload_adopted(workload) && text_is(tracked->cluster, worker->name);
+    int64_t wait_ms = adopted ? sweep_keep_ms(dispatch, tracked, record) : 0;
+    if (wait_ms > 0) {
+        reconciler_touch_after(sweep->passes, key, wait_ms);
+    } else if (!free_workload(sweep, key, worker, record)) {
+        delete_next(sweep, key, worker, record, KUBE_NORMAL);
+    }
+}
+
 static void sweep_one(void *arg, const char *key)
 {
     struct sweep *sweep = arg;
@@ -117,6 +208,10 @@ static void sweep_one(void *arg, const char *key)
     const char *space = strrchr(key, ' ');
     AUTO_FREE char *attempt = xstrndup(key, (size_t)(space - key));
     const struct worker *worker = roster_find(dispatch->env.roster, space + 1);
+    if (attempt_is_inherited(attempt)) {
+        sweep_inherited(sweep, key, attempt, worker);
+        return;
+    }
     const struct tracked *tracked = map_get(&dispatch->by_attempt, attempt);
     tracked = tracked && text_is(tracked->cluster, space + 1) ? tracked : NULL;
     if (tracked ? !tracked->finished : is_spared(sweep, attempt)) {
@@ -127,7 +222,7 @@ static void sweep_one(void *arg, const char *key)
         json_object_del(sweep->deleted, key);
         return;
     }
-    int64_t wait_ms = tracked                            ? keep_for_ms(dispatch, tracked, record)
+    int64_t wait_ms = tracked                            ? sweep_keep_ms(dispatch, tracked, record)
                       : cache_fault(dispatch->workloads) ? STALE_CACHE_RETRY_MS
                                                          : 0;
     if (wait_ms > 0) {
@@ -140,7 +235,8 @@ static void sweep_one(void *arg, const char *key)
 struct sweep *sweep_new(struct dispatch *dispatch)
 {
     struct sweep *sweep = NEW(struct sweep);
-    *sweep = (struct sweep){.dispatch = dispatch, .deleted = json_object(), .spared = json_array()};
+    *sweep = (struct sweep){
+        .dispatch = dispatch, .deleted = json_object(), .spared = json_array(), .disowned = json_object()};
     sweep->passes = reconciler_new(dispatch->env.clock, sweep_one, sweep);
     return sweep;
 }
@@ -150,5 +246,6 @@ void sweep_free(struct sweep *sweep)
     reconciler_free(sweep->passes);
     json_decref(sweep->deleted);
     json_decref(sweep->spared);
+    json_decref(sweep->disowned);
     free(sweep);
 }

@@ -2,6 +2,8 @@
  * their time to be kept is up, and those of earlier attempts and deleted jobs at once. */
 #pragma once
 
+#include "common/base/jx.h"
+
 struct dispatch;
 struct sweep;
 
@@ -11,3 +13,8 @@ void sweep_touch(struct sweep *sweep, const char *worker, const char *attempt);
 void sweep_touch_worker(struct sweep *sweep, const char *name);
 /* Leaves alone the copies of a Workload that exists but cannot be read. */
 void sweep_spare(struct sweep *sweep, const char *workload_uid);
+/* Lets go of what MultiKueue made for the deleted Workload with this key, also on workers that return later.
+ */
+void sweep_disown(struct sweep *sweep, const char *key);
+/* Whether a record has an object that still needs a request before it goes. */
+bool sweep_has_work(const json_t *record);

@@ -152,6 +152,7 @@ void tracked_update(struct dispatch *dispatch, const char *key, const json_t *wo
     const char *cluster = workload_cluster(workload);
     struct attempt attempt = workload_attempt(workload);
     tracked->holds = workload_reserved(workload);
+    tracked->leftovers_may_go = false;
     set_owner(dispatch, tracked, workload);
     set_placement(dispatch, tracked, cluster, cluster ? attempt.text : NULL,
                   workload_is(workload, "Finished"));
@@ -161,6 +162,9 @@ void tracked_update(struct dispatch *dispatch, const char *key, const json_t *wo
     if (workload) {
         dispatch_touch(dispatch, key);
         return;
+    }
+    if (tracked->inherited) {
+        sweep_disown(dispatch->sweep, key);
     }
     scheduler_remove(dispatch->env.scheduler, key);
     tracked_set_unready(dispatch, tracked, false);

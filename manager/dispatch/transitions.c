@@ -94,6 +94,7 @@ void status_admit(json_t *status, const char *worker, const struct route *route,
         AUTO_FREE char *message = xasprintf("Placed on \"%s\"", worker);
         set_check(check, "Ready", message, wall_ms);
     }
+    condition_remove(status, CONDITION_ADOPTED);
     jx_set(status, "clusterName", jx_text(worker));
     jx_set(status, "nominatedClusterNames", NULL);
     condition_set(status, "Admitted", true, "Admitted", "", wall_ms);
@@ -154,6 +155,7 @@ void status_release(json_t *status, int64_t wall_ms)
     }
     jx_set(status, "admission", NULL);
     jx_set(status, "clusterName", NULL);
+    condition_remove(status, CONDITION_ADOPTED);
     status_wait(status, "Pending", message, wall_ms);
     condition_set(status, "Admitted", false, "NoReservation", "", wall_ms);
     condition_set(status, "Requeued", !kept_out, reason, message, wall_ms);

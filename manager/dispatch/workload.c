@@ -52,6 +52,17 @@ json_t *workload_new(const json_t *owner, const char *name, json_t *spec)
     return workload;
 }
 
+json_t *finalizers_without_ours(const json_t *finalizers)
+{
+    json_t *others = json_array();
+    JX_EACH (finalizers, finalizer) {
+        if (!jx_is(finalizer, "", FINALIZER_IN_USE)) {
+            json_array_append(others, finalizer);
+        }
+    }
+    return others;
+}
+
 bool workload_is(const json_t *workload, const char *condition)
 {
     return condition_true(jx_get(workload, "status"), condition);
@@ -113,6 +124,31 @@ struct attempt workload_attempt(const json_t *workload)
     return attempt_of(object_uid(workload), workload_evictions(workload));
 }
 
+bool workload_adopted(const json_t *workload)
+{
+    return workload_cluster(workload) && workload_is(workload, CONDITION_ADOPTED);
+}
+
+bool workload_adopted_pod(const json_t *workload, const json_t *pod)
+{
+    /* For a Kueue that does not name the Workload on its pods. */
+    static const char *const job_names[] = {"batch.kubernetes.io/job-name", "jobset.sigs.k8s.io/jobset-name",
+                                            "training.kubeflow.org/job-name", "ray.io/cluster",
+                                            "workload.codeflare.dev/appwrapper"};
+    const char *named = object_annotation(pod, ANNOTATION_KUEUE_WORKLOAD);
+    const char *attempt = object_label(pod, LABEL_ATTEMPT);
+    if (attempt || named) {
+        return attempt ? text_is(attempt, workload_attempt(workload).text)
+                       : text_is(named, object_name(workload));
+    }
+    for (size_t i = 0; i < COUNT_OF(job_names); i++) {
+        if (jx_is(object_controller(workload), "name", object_label(pod, job_names[i]))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void add_to_info(json_t *info, const json_t *node_selector, const json_t *tolerations)
 {
     json_object_update(jx_object(info, "nodeSelector"), (json_t *)node_selector);
@@ -157,7 +193,7 @@ json_t *workload_infos(const json_t *workload, const struct catalog *catalog, bo
             }
         }
         if (with_queue_labels) {
-            add_label(info, KUEUE_GROUP "/podset", name);
+            add_label(info, LABEL_KUEUE_POD_SET, name);
             add_label(info, KUEUE_GROUP "/local-queue-name", jx_str(workload, "spec.queueName"));
             add_label(info, KUEUE_GROUP "/cluster-queue-name",
                       jx_str(workload, "status.admission.clusterQueue"));

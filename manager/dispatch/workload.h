@@ -14,6 +14,8 @@ json_t *workload_spec(const struct catalog *catalog, const json_t *owner, json_t
 json_t *workload_new(const json_t *owner, const char *name, json_t *spec);
 /* A new ownerReference to a Workload's controller. */
 json_t *workload_owner_reference(const json_t *owner);
+/* A new array, without FINALIZER_IN_USE. */
+json_t *finalizers_without_ours(const json_t *finalizers);
 
 bool workload_is(const json_t *workload, const char *condition);
 bool workload_reserved(const json_t *workload);
@@ -22,6 +24,10 @@ bool workload_active(const json_t *workload);
 bool workload_may_run(const json_t *workload);
 /* The worker of its placement, or NULL. */
 const char *workload_cluster(const json_t *workload);
+/* Whether its placement's copy was taken over from MultiKueue. */
+bool workload_adopted(const json_t *workload);
+/* Whether a Pod on its worker, with the label LABEL_KUEUE_POD_SET, belongs to that adopted copy. */
+bool workload_adopted_pod(const json_t *workload, const json_t *pod);
 const char *workload_set_name(const json_t *pod_set);
 /* How many pods of this set the admission grants; the set's own count if there is none. */
 int64_t workload_granted(const json_t *workload, const json_t *pod_set);

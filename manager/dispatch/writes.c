@@ -158,17 +158,6 @@ static void patch_workload(const struct pass *pass, const char *field, json_t *v
               on_written);
 }
 
-static json_t *other_finalizers(const json_t *workload)
-{
-    json_t *others = json_array();
-    JX_EACH (jx_get(workload, "metadata.finalizers"), finalizer) {
-        if (!jx_is(finalizer, "", FINALIZER_IN_USE)) {
-            json_array_append(others, finalizer);
-        }
-    }
-    return others;
-}
-
 static void delete_object(const struct pass *pass, const char *api_version, const char *resource,
                           const json_t *object, enum kube_priority priority)
 {
@@ -207,7 +196,8 @@ void write_step(const struct pass *pass, const struct life_step *step)
         patch_workload(pass, "spec.active", json_false(), priority);
         break;
     case LIFE_DROP_FINALIZER:
-        patch_workload(pass, "metadata.finalizers", other_finalizers(pass->workload), priority);
+        patch_workload(pass, "metadata.finalizers",
+                       finalizers_without_ours(jx_get(pass->workload, "metadata.finalizers")), priority);
         break;
     case LIFE_DELETE:
         delete_object(pass, KUEUE_API, "workloads", pass->workload, priority);

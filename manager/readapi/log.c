@@ -1,6 +1,7 @@
 /* Relays one container's log from a worker, reading no faster than the user does. */
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "manager/dispatch/workload.h"
 #include "manager/readapi/views.h"
 
 /* A followed log may stay silent, and the reader should not wait for the reply's headers that long. */
@@ -79,6 +80,17 @@ static void refuse_pod(struct request *request)
                  http_query(request->exchange, "pod"), http_query(request->exchange, "worker"));
 }
 
+static bool is_of_job(const struct request *request, const json_t *pod)
+{
+    const json_t *adopted = jx_get(request->state, "parts.0.adopted");
+    const char *attempt = object_label(pod, LABEL_ATTEMPT);
+    if (adopted && !attempt) {
+        return object_label(pod, LABEL_KUEUE_POD_SET) && workload_adopted_pod(adopted, pod);
+    }
+    return attempt && jx_find(jx_get(request->state, "parts"), "attempt", attempt) &&
+           text_is(object_label(pod, LABEL_ORIGIN), request->readapi->env.settings->origin);
+}
+
 static void on_pod(void *arg, const struct kube_reply *reply)
 {
     static const struct kube_stream_handler handler = {on_data, on_ended};
@@ -90,9 +102,7 @@ static void on_pod(void *arg, const struct kube_reply *reply)
     }
     /* The manager's account can read every Pod's log there; the user, only this job's. */
     json_auto_t *pod = kube_reply_object(reply);
-    const char *attempt = object_label(pod, LABEL_ATTEMPT);
-    if (!attempt || !jx_find(jx_get(request->state, "parts"), "attempt", attempt) ||
-        !text_is(object_label(pod, LABEL_ORIGIN), request->readapi->env.settings->origin)) {
+    if (!is_of_job(request, pod)) {
         refuse_pod(request);
         return;
     }

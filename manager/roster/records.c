@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "common/observer/report.h"
 #include "manager/roster/entry.h"
 
 enum {
@@ -84,6 +85,7 @@ static void drop_attempt(struct entry *entry, const char *name, json_t *changed)
     if (record) {
         json_array_append_new(changed, jx_text(name));
         entry->bytes -= record->length;
+        entry->worker.inherited -= attempt_is_inherited(name);
         map_remove(&entry->worker.attempts, name);
         free(record);
     }
@@ -107,6 +109,7 @@ static void put_attempt(struct entry *entry, const char *name, json_t *attempt, 
     *record = (struct record){.snapshot = entry->snapshot, .length = length};
     memcpy(record->text, text, length + 1);
     map_put(&entry->worker.attempts, name, record);
+    entry->worker.inherited += !old && attempt_is_inherited(name);
     free(old);
     entry->bytes += length;
     json_array_append_new(changed, jx_text(name));

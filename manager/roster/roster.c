@@ -279,7 +279,7 @@ struct roster *roster_new(const struct clock *clock, struct scheduler *scheduler
     *roster = (struct roster){
         .clock = clock,
         .scheduler = scheduler,
-        .interests = json_pack("{ssso}", "name", digest, "apis", apis),
+        .interests = json_pack("{sososb}", "name", jx_textf("%si", digest), "apis", apis, "inherits", true),
         .settle_timer = timer_new(clock, settle, roster),
     };
     return roster;

@@ -40,6 +40,8 @@ struct worker {
     const json_t *blind;
     const char *unavailable; /* Why it takes no new jobs, such as "is cordoned"; NULL if it does. */
     struct map attempts;     /* Attempt to an opaque record, for MAP_EACH. */
+    bool shows_inherited;    /* Its observer reports what MultiKueue made, as an older agent does not. */
+    size_t inherited;        /* How many of the attempts are such records. */
 };
 
 struct roster_listener {
@@ -80,6 +82,9 @@ void roster_hold(struct roster *roster, const char *worker, int change);
  *           "nodes": {set: {node: n}},   where the live ones are
  *           "unbound": n,         live, and without a node
  *           "problems": [{"reason": "ImagePullBackOff", "message", "pod", "count"}, ...]}}
+ *
+ * Under a Workload's "namespace/name" it gives what MultiKueue made for that one, of any origin: the job and
+ * the worker's Workload, each with "origin", and the latter with "finalizers" in place of a status.
  *
  * An object's status never goes back to an older resourceVersion, whoever reports. Reports lag, so a
  * copy that was just created may be missing from a fresh worker. */

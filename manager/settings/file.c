@@ -175,6 +175,9 @@ static void read_davit(struct reader *reader, struct settings *settings)
 static void read_multikueue(struct reader *reader, struct settings *settings)
 {
     take_text(reader, "multiKueue.origin", is_origin, "must be a label value", &settings->origin);
+    if (settings->origin) {
+        text_replace(&settings->multikueue_origin, settings->origin);
+    }
     take_duration(reader, "multiKueue.workerLostTimeout", true, &settings->worker_lost_timeout_ms);
     take_list(reader, "multiKueue.clusterProfile.credentialsProviders", JSON_OBJECT,
               &settings->credential_providers);

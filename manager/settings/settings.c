@@ -8,6 +8,7 @@ void settings_init(struct settings *settings)
 {
     *settings = (struct settings){
         .namespace = xstrdup("davit-system"),
+        .multikueue_origin = xstrdup("multikueue"),
         .worker_lost_timeout_ms = 15 * minute_ms,
         .start_deadline_ms = 10 * minute_ms,
         .starvation_ms = 5 * minute_ms,
@@ -28,6 +29,7 @@ void settings_clear(struct settings *settings)
 {
     free(settings->namespace);
     free(settings->origin);
+    free(settings->multikueue_origin);
     free(settings->kubeconfig_folder);
     json_decref(settings->exec_plugins);
     json_decref(settings->credential_providers);

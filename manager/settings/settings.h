@@ -5,7 +5,8 @@
 
 struct settings {
     char *namespace;
-    char *origin; /* NULL until it is read from the cluster, unless the file gives one. */
+    char *origin;            /* NULL until it is read from the cluster, unless the file gives one. */
+    char *multikueue_origin; /* Of the copies that Davit takes over. */
     int64_t worker_lost_timeout_ms;
     int64_t start_deadline_ms;
     int64_t starvation_ms;

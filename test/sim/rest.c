@@ -42,7 +42,9 @@ static bool terms_hold(const char *selector, const json_t *object,
     JX_EACH (terms, term) {
         const char *text = json_string_value(term);
         AUTO_FREE char *key = xstrndup(text, strcspn(text, "!="));
-        if (text_is(read(object, key), strchr(text, '=') + 1) == (text[strlen(key)] == '!')) {
+        const char *equals = strchr(text, '=');
+        bool matches = equals ? text_is(read(object, key), equals + 1) : read(object, key) != NULL;
+        if (matches == (text[strlen(key)] == '!')) {
             return false;
         }
     }

@@ -1,0 +1,239 @@
+#include "manager/dispatch/adopt.h"
+
+#include <stdio.h>
+
+#include "common/base/timestamp.h"
+#include "manager/dispatch/transitions.h"
+
+const json_t *inherited_job(const json_t *record)
+{
+    JX_EACH (jx_get(record, "objects"), object) {
+        if (!jx_is(object, "kind", "Workload")) {
+            return object;
+        }
+    }
+    return NULL;
+}
+
+const char *inherited_foreign_origin(const json_t *record, const char *origin)
+{
+    JX_EACH (jx_get(record, "objects"), object) {
+        if (!jx_is(object, "origin", origin)) {
+            return text_or(jx_str(object, "origin"), "");
+        }
+    }
+    return NULL;
+}
+
+static bool is_dispatched(const struct life_view *view)
+{
+    if (view->owner->presence == OWNER_PRESENT) {
+        return view->owner->delegated;
+    }
+    return jx_find(jx_get(view->workload, "status.admissionChecks"), "name", view->route.dispatch_check) !=
+           NULL;
+}
+
+static bool is_unplaced(const struct life_view *view)
+{
+    return workload_reserved(view->workload) && !workload_cluster(view->workload) &&
+           !workload_is(view->workload, "Finished") && !view->decision && is_dispatched(view);
+}
+
+bool adopt_must_search(const struct life_view *view)
+{
+    const json_t *workload = view->workload;
+    bool nominated_for_davit = view->settings->external_dispatcher && object_label(workload, LABEL_FORMAT);
+    return is_unplaced(view) &&
+           (workload_is(workload, "Admitted") || workload_is(workload, "Evicted") ||
+            (json_array_size(jx_get(workload, "status.nominatedClusterNames")) && !nominated_for_davit));
+}
+
+/* Davit's own check says "Placed on". */
+static bool placed_by_multikueue(const json_t *workload)
+{
+    JX_EACH (workload_cluster(workload) ? jx_get(workload, "status.admissionChecks") : NULL, check) {
+        const char *message = jx_str(check, "message");
+        if (text_starts(message, "The workload was admitted on") ||
+            text_starts(message, "The workload got reservation on")) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool adopt_is_evident(const struct life_view *view)
+{
+    return workload_adopted(view->workload) || placed_by_multikueue(view->workload) ||
+           adopt_must_search(view);
+}
+
+/* MultiKueue counts an eviction as it begins, and Davit at its release. */
+static void uncount_eviction(json_t *status)
+{
+    const char *reason = jx_str(condition_find(status, "Evicted"), "reason");
+    json_t *entries = jx_get(status, "schedulingStats.evictions");
+    size_t chosen = SIZE_MAX;
+    JX_EACH (entries, entry) {
+        if (text_starts(reason, text_or(jx_str(entry, "reason"), "-")) &&
+            (chosen == SIZE_MAX || text_ends(reason, text_or(jx_str(entry, "underlyingCause"), "-")))) {
+            chosen = JX_INDEX(entry);
+        }
+    }
+    int64_t count = jx_int(json_array_get(entries, chosen), "count", 0);
+    if (count > 1) {
+        jx_set(json_array_get(entries, chosen), "count", json_integer(count - 1));
+    } else {
+        json_array_remove(entries, chosen);
+    }
+}
+
+static void take_copy(const struct life_view *view, json_t *status, const char *worker)
+{
+    if (!workload_cluster(view->workload) && condition_true(status, "Evicted")) {
+        uncount_eviction(status);
+    } else if (!condition_true(status, "Admitted") && !condition_true(status, "Evicted") &&
+               status_checks_ready(status, &view->route) && !status_check_in(status, "Retry")) {
+        status_admit(status, worker, &view->route, view->wall_ms);
+    }
+    AUTO_FREE char *message = xasprintf("Its copy on worker %s was taken over from MultiKueue", worker);
+    jx_set(status, "clusterName", jx_text(worker));
+    jx_set(status, "nominatedClusterNames", NULL);
+    condition_set(status, CONDITION_ADOPTED, true, "MultiKueue", message, view->wall_ms);
+}
+
+/* How much would be lost with what a worker has; 0 if there is nothing to take over. */
+static int worth(const struct life_view *view, const json_t *record)
+{
+    const json_t *job = inherited_job(record);
+    bool has_pods = jx_int(record, "pods.live", 0) > 0;
+    if (inherited_foreign_origin(record, view->settings->multikueue_origin)) {
+        return 0;
+    }
+    if (!job || jx_true(job, "deleting")) {
+        /* An eviction holds its quota until the pods have stopped. */
+        return (job || has_pods) && workload_is(view->workload, "Evicted");
+    }
+    const struct job_kind *kind = kinds_find(jx_str(job, "apiVersion"), jx_str(job, "kind"));
+    if (kind && view->owner->object &&
+        job_state(kind, view->owner->object, jx_get(job, "status")).outcome != JOB_UNFINISHED) {
+        return 5;
+    }
+    return 2 + has_pods + !jx_true(job, "suspended");
+}
+
+/* A worker that MultiKueue had lost may still hold an earlier copy, so there can be several. */
+static const char *best_holder(const struct adopt_view *view)
+{
+    const char *best = NULL;
+    int most = 0;
+    JX_EACH_KEY (view->found, worker, record) {
+        int value = worth(view->life, record);
+        if (value > most) {
+            best = worker;
+            most = value;
+        }
+    }
+    return best;
+}
+
+static bool waits_for_origin(const struct adopt_view *view, struct adopt_step *step)
+{
+    const char *origin = view->life->settings->multikueue_origin;
+    JX_EACH_KEY (view->found, worker, record) {
+        const char *other = inherited_foreign_origin(record, origin);
+        if (other) {
+            (void)snprintf(step->why, sizeof(step->why),
+                           "MultiKueue's copy on worker %s has the origin \"%s\", not \"%s\", and is left "
+                           "alone; set multiKueue.origin in Davit's configuration as it was in Kueue's",
+                           worker, other, origin);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool waits_for_worker(const struct adopt_view *view, struct adopt_step *step)
+{
+    const struct life_view *life = view->life;
+    const struct worker *worker = view->unseen;
+    if (!worker) {
+        return false;
+    }
+    int64_t timeout_ms = life->settings->worker_lost_timeout_ms;
+    /* No copy of MultiKueue's is fenced. */
+    bool may_move = life_lost_policy(life->owner->object, life->route.local_queue) == LOST_MOVE;
+    if (worker->silent_since_ms && may_move && life->now_ms >= worker->silent_since_ms + timeout_ms) {
+        return false;
+    }
+    AUTO_FREE char *silent = may_move ? xasprintf("is silent. The job moves on if that lasts for %s",
+                                                  duration_format(timeout_ms).text)
+                                      : xstrdup("is silent. The job waits until it returns or is removed");
+    (void)snprintf(step->why, sizeof(step->why), "MultiKueue may have started it on worker %s, which %s",
+                   worker->name,
+                   worker->silent_since_ms ? silent
+                   : worker->fresh && !worker->shows_inherited
+                       ? "has an agent that does not report MultiKueue's jobs; upgrade or stop that agent"
+                       : "does not show its jobs; see the conditions of its MultiKueueCluster");
+    return true;
+}
+
+/* Returns whether the Workload must be left as it is for now. */
+static bool decide_search(const struct adopt_view *view, json_t *status, struct adopt_step *step)
+{
+    const struct life_view *life = view->life;
+    const char *holder = best_holder(view);
+    if (holder) {
+        take_copy(life, status, holder);
+    } else if (waits_for_worker(view, step)) {
+        return true;
+    } else if (condition_true(status, "Evicted")) {
+        if (life->owner->presence == OWNER_PRESENT && life->owner->outcome == JOB_UNFINISHED &&
+            !life->owner->stopped) {
+            return true;
+        }
+        uncount_eviction(status);
+        status_release(status, life->wall_ms);
+    } else if (!life->settings->external_dispatcher) {
+        /* It keeps its quota, and Davit chooses its worker. */
+        jx_set(status, "nominatedClusterNames", NULL);
+    }
+    return false;
+}
+
+static bool decide(const struct adopt_view *view, json_t *status, struct adopt_step *step)
+{
+    const struct life_view *life = view->life;
+    const char *cluster = workload_cluster(life->workload);
+    if (condition_true(status, "Finished") || life->decision_in_doubt) {
+        return false;
+    }
+    if (life->owner->presence == OWNER_PRESENT && life->owner->outcome == JOB_UNFINISHED &&
+        adopt_is_evident(life) && waits_for_origin(view, step)) {
+        return true;
+    }
+    if (cluster && !workload_adopted(life->workload)) {
+        /* After a way back to MultiKueue, a placement that Davit made has a copy with MultiKueue's marks. */
+        if (placed_by_multikueue(life->workload) ||
+            (!view->placed_by_davit && worth(life, json_object_get(view->found, cluster)) > 1)) {
+            take_copy(life, status, cluster);
+        }
+        return false;
+    }
+    bool has_copy = is_unplaced(life) && status_checks_ready(status, &life->route) && best_holder(view);
+    return (has_copy || adopt_must_search(life)) && decide_search(view, status, step);
+}
+
+struct adopt_step adopt_decide(const struct adopt_view *view)
+{
+    const json_t *stored = jx_get(view->life->workload, "status");
+    json_auto_t *status = json_deep_copy(stored);
+    struct adopt_step step = {0};
+    if (status && decide(view, status, &step)) {
+        step.action = ADOPT_WAIT;
+    } else if (status && !json_equal(status, stored)) {
+        step.action = ADOPT_WRITE_STATUS;
+        step.status = json_incref(status);
+    }
+    return step;
+}

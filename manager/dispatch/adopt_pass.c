@@ -1,0 +1,200 @@
+/* Adoption's part in a pass: gathers what workers show of MultiKueue's objects, and stamps an adopted copy.
+ * All of it comes from reports, so a job of Davit's own costs no request. */
+#include <string.h>
+
+#include "common/base/log.h"
+#include "common/kinds/copy.h"
+#include "manager/dispatch/adopt.h"
+#include "manager/dispatch/internal.h"
+#include "manager/dispatch/sweep.h"
+
+enum {
+    STARTUP_POLL_MS = 100,
+    POLL_MS = 1000,
+};
+
+json_t *adopted_record(const struct dispatch *dispatch, const json_t *workload, const struct worker *worker)
+{
+    AUTO_FREE char *key = object_key(workload);
+    json_auto_t *inherited = worker_attempt(worker, key);
+    json_auto_t *own = worker_attempt(worker, workload_attempt(workload).text);
+    if (!inherited || inherited_foreign_origin(inherited, dispatch->env.settings->multikueue_origin)) {
+        return json_incref(own);
+    }
+    json_t *record = json_copy(inherited);
+    /* A copy that Davit made before a way back to MultiKueue has Davit's labels on its pods. */
+    if (jx_int(own, "pods.live", 0) > 0 || json_object_size(jx_get(own, "pods.bound"))) {
+        json_object_set(record, "pods", jx_get(own, "pods"));
+    }
+    return record;
+}
+
+/* A derived name has the job's UID in it. One that a user chose may mean another manager's job as well. */
+static bool has_derived_name(const json_t *workload)
+{
+    const json_t *job = object_controller(workload);
+    AUTO_FREE char *name =
+        workload_name(text_or(jx_str(job, "kind"), ""), text_or(jx_str(job, "apiVersion"), ""),
+                      text_or(jx_str(job, "name"), ""), text_or(jx_str(job, "uid"), ""));
+    return text_is(name, object_name(workload));
+}
+
+static json_t *find_records(const struct pass *pass)
+{
+    json_t *found = NULL;
+    MAP_EACH (roster_workers(pass->dispatch->env.roster), at) {
+        const struct worker *worker = at.value;
+        json_t *record = worker->inherited ? worker_attempt(worker, pass->tracked->key) : NULL;
+        if (record) {
+            found = found ? found : json_object();
+            json_object_set_new(found, worker->name, record);
+        }
+    }
+    return found;
+}
+
+static bool shows_all(const struct worker *worker, const struct owner *owner)
+{
+    AUTO_FREE char *ability = xasprintf("%s/%s", owner->api_version, owner->resource);
+    const char *blindness = json_string_value(json_object_get(worker->blind, ability));
+    /* MultiKueue had the same kubeconfig, and cannot have run a kind that it was forbidden. */
+    return worker->fresh && worker->shows_inherited &&
+           (!blindness || (!worker->has_agent && strstr(blindness, "forbidden")));
+}
+
+static const struct worker *find_unseen(const struct pass *pass)
+{
+    const json_t *nominees = jx_get(pass->workload, "status.nominatedClusterNames");
+    const json_t *candidates = json_array_size(nominees) ? nominees : pass->view.route.workers;
+    const struct worker *unseen = NULL;
+    MAP_EACH (roster_workers(pass->dispatch->env.roster), at) {
+        const struct worker *worker = at.value;
+        if (worker->removed || (candidates && !jx_has(candidates, worker->name)) ||
+            shows_all(worker, pass->tracked->owner)) {
+            continue;
+        }
+        if (!unseen || !worker->silent_since_ms ||
+            (unseen->silent_since_ms && worker->silent_since_ms > unseen->silent_since_ms)) {
+            unseen = worker;
+        }
+    }
+    return unseen;
+}
+
+static bool has_own_copy(const struct pass *pass, const json_t *found)
+{
+    const json_t *inherited = inherited_job(json_object_get(found, text_or(pass->tracked->cluster, "")));
+    const json_t *objects = jx_get(pass->view.record, "objects");
+    return copy_jobs_in(objects) && !jx_find(objects, "uid", jx_str(inherited, "uid"));
+}
+
+bool adopt_first(const struct pass *pass, struct life_step *step)
+{
+    struct tracked *tracked = pass->tracked;
+    tracked->leftovers_may_go = false;
+    /* Jobs of a kind that Davit does not run are left as they are. */
+    if (!tracked->owner || pass->owner->presence == OWNER_UNKNOWN) {
+        return false;
+    }
+    json_auto_t *found = find_records(pass);
+    bool placed_by_us = tracked->run && tracked->run->placed_by_us;
+    tracked->inherited = tracked->inherited || adopt_is_evident(&pass->view) ||
+                         (found && (has_derived_name(pass->workload) ||
+                                    (tracked->cluster && !placed_by_us && !pass->owner->started &&
+                                     !tracked->finished && json_object_get(found, tracked->cluster))));
+    if (!tracked->inherited) {
+        return false;
+    }
+    struct adopt_step adoption = adopt_decide(&(struct adopt_view){
+        .life = &pass->view,
+        .found = found,
+        .unseen = adopt_must_search(&pass->view) ? find_unseen(pass) : NULL,
+        .placed_by_davit = placed_by_us || has_own_copy(pass, found),
+    });
+    if (adoption.action == ADOPT_SETTLED) {
+        tracked->leftovers_may_go = true;
+        JX_EACH_KEY (found, worker, record) {
+            sweep_touch(pass->dispatch->sweep, worker, tracked->key);
+        }
+        return false;
+    }
+    *step = (struct life_step){.standing = STANDING_BLOCKED, .status = adoption.status};
+    if (adoption.action == ADOPT_WRITE_STATUS) {
+        step->action = LIFE_WRITE_STATUS;
+        return true;
+    }
+    step->wake_in_ms = pass->dispatch->running ? POLL_MS : STARTUP_POLL_MS;
+    if (*adoption.why && pass->owner->object && pass->dispatch->running) {
+        events_waiting(pass->dispatch->env.events, pass->owner->object, "Adopting", "%s", adoption.why);
+    }
+    return true;
+}
+
+const char *inherited_elsewhere(const struct pass *pass, bool workloads_too)
+{
+    json_auto_t *found = pass->tracked->inherited ? find_records(pass) : NULL;
+    JX_EACH_KEY (found, name, record) {
+        const struct worker *worker = roster_find(pass->dispatch->env.roster, name);
+        bool remains = workloads_too ? sweep_has_work(record)
+                                     : inherited_job(record) || jx_int(record, "pods.live", 0) > 0;
+        bool kept = pass->tracked->finished && workload_adopted(pass->workload) &&
+                    text_is(name, pass->tracked->cluster) && inherited_job(record) &&
+                    sweep_keep_ms(pass->dispatch, pass->tracked, record) > 0;
+        bool foreign = inherited_foreign_origin(record, pass->view.settings->multikueue_origin) != NULL;
+        if (remains && !kept && !(foreign && workloads_too) && worker->fresh && worker->reachable) {
+            return worker->name;
+        }
+    }
+    return NULL;
+}
+
+void adopt_last(const struct pass *pass, struct life_step *step)
+{
+    if (step->action != LIFE_DROP_FINALIZER && step->action != LIFE_DELETE) {
+        return;
+    }
+    /* Only the Workload proves that MultiKueue's objects are this manager's, so they go first. */
+    bool may_have_any = pass->tracked->inherited || !object_label(pass->workload, LABEL_FORMAT);
+    if (may_have_any && pass->tracked->owner &&
+        (!pass->dispatch->running || inherited_elsewhere(pass, true))) {
+        step->action = LIFE_NOTHING;
+        life_due(step, pass->dispatch->running ? POLL_MS : STARTUP_POLL_MS);
+    }
+}
+
+static bool on_stamped(void *arg, const char *key, const struct kube_reply *reply)
+{
+    struct tracked *tracked = map_get(&((struct dispatch *)arg)->tracked, key);
+    enum error_code code = reply->err ? reply->err->code : ERROR_NONE;
+    bool refused = code == ERROR_FORBIDDEN || code == ERROR_INVALID;
+    if (refused) {
+        log_debug("an adopted copy stays without Davit's labels", "workload", key, "cause",
+                  reply->err->message);
+    }
+    if (tracked && tracked->run) {
+        tracked->run->stamped = refused || code == ERROR_NONE;
+    }
+    return refused;
+}
+
+void adopt_stamp(const struct pass *pass)
+{
+    const struct worker *worker = pass->view.worker;
+    struct tracked *tracked = pass->tracked;
+    const json_t *job = inherited_job(pass->view.record);
+    if (tracked->run->stamped || !job || !worker->reachable) {
+        return;
+    }
+    json_auto_t *own = worker_attempt(worker, tracked->attempt);
+    if (jx_find(jx_get(own, "objects"), "uid", jx_str(job, "uid"))) {
+        tracked->run->stamped = true;
+        return;
+    }
+    json_auto_t *patch = json_pack("{s{ss}}", "metadata", "uid", jx_str(job, "uid"));
+    copy_mark(patch, &(struct copy_options){.origin = pass->view.settings->origin,
+                                            .job_uid = object_uid(pass->owner->object),
+                                            .attempt = tracked->attempt});
+    AUTO_FREE char *path = copy_path(job, object_namespace(pass->workload), jx_str(job, "name"));
+    pass_call(pass, worker->api, &(struct kube_request){.method = "PATCH", .path = path, .body = patch},
+              on_stamped);
+}
