@@ -5,7 +5,8 @@ import functools
 import sys
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, Optional
 from urllib.parse import parse_qsl, urlsplit
@@ -15,10 +16,24 @@ from .cluster import Cluster
 from .fleet import Fleet
 from .kinds import POD, Json
 from .serving import Handler, Listener, serve_https
-from .simulated_pod import FOREVER, Script, has_ended, next_step, timestamp
+from .simulated_pod import FOREVER, Script, has_ended, next_step
 from .watch import Watch
 
 RETRY_SECONDS = 0.2
+
+
+@dataclass
+class Run:
+    """One run of a Pod's containers: each version of its script, with the wall-clock time at which it came."""
+
+    scripts: list[tuple[float, Script]]
+
+    def lines(self, pod: str, container: str, cluster: str) -> list[tuple[float, bytes]]:
+        """Each with the time of the version that added it."""
+        lines: list[tuple[float, bytes]] = []
+        for at, script in self.scripts:
+            lines += [(at, line) for line in script.log_text(pod, container, cluster).splitlines(True)[len(lines):]]
+        return lines
 
 
 @dataclass
@@ -29,6 +44,15 @@ class Tracked:
     started_at: Optional[float] = None
     deleted_at: Optional[float] = None
     due_at: float = 0
+    runs: list[Run] = field(default_factory=list)
+
+    def note_script(self) -> None:
+        script = Script.of(self.pod)
+        last = self.runs[-1].scripts[-1][1] if self.runs else None
+        if not last or script.restarts > last.restarts:
+            self.runs.append(Run([]))
+        if script != last:
+            self.runs[-1].scripts.append((time.time(), script))
 
 
 class Kubelet:
@@ -58,6 +82,7 @@ class Kubelet:
             else:
                 tracked = self.pods.setdefault(key, Tracked(pod))
                 tracked.pod, tracked.due_at = pod, 0
+                tracked.note_script()
                 if pod["status"].get("phase") == "Running":
                     tracked.started_at = tracked.started_at or now
                 if "deletionTimestamp" in metadata:
@@ -108,6 +133,8 @@ class LogHandler(Handler):
             self.reply(404, [], f'pod "{name}" does not exist'.encode())
         elif waiting := Script.of(tracked.pod).waiting:
             self.reply(400, [], f'container "{container}" in pod "{name}" is waiting to start: {waiting}'.encode())
+        elif options.get("previous") == "true" and len(tracked.runs) < 2:
+            self.reply(400, [], f'container "{container}" in pod "{name}" has no previous run'.encode())
         else:
             self.begin_stream(200, [("Content-Type", "text/plain")])
             self._stream(key, tracked, container, options)
@@ -115,20 +142,33 @@ class LogHandler(Handler):
 
     def _stream(self, key: tuple[str, str], tracked: Tracked, container: str, options: dict[str, str]) -> None:
         lines_seen, bytes_left = 0, int(options.get("limitBytes", sys.maxsize))
-        tail = int(options.pop("tailLines", sys.maxsize))
+        tail, since = int(options.get("tailLines", sys.maxsize)), _since(options)
+        run = tracked.runs[-2 if options.get("previous") == "true" else -1]
         while True:
-            pod = tracked.pod
-            lines = Script.of(pod).log_text(key[1], container, self.kubelet.cluster.name).splitlines(keepends=True)
-            prefix = f"{timestamp()} ".encode() if options.get("timestamps") == "true" else b""
-            if data := b"".join(prefix + line for line in lines[max(lines_seen, len(lines) - tail):])[:bytes_left]:
+            with self.kubelet.changed:
+                pod, over = tracked.pod, has_ended(tracked.pod) or run is not tracked.runs[-1]
+                lines = run.lines(key[1], container, self.kubelet.cluster.name)
+            data = b"".join(_stamp(at) + line if options.get("timestamps") == "true" else line
+                            for at, line in lines[max(lines_seen, len(lines) - tail):] if at >= since)[:bytes_left]
+            if data:
                 self.write_chunk(data)
             lines_seen, bytes_left, tail = len(lines), bytes_left - len(data), sys.maxsize
-            if options.get("follow") != "true" or has_ended(pod) or not bytes_left:
+            if options.get("follow") != "true" or over or not bytes_left:
                 return
             with self.kubelet.changed:
                 self.kubelet.changed.wait_for(lambda: tracked.pod is not pod or key not in self.kubelet.pods)
                 if tracked.pod is pod:
                     return
+
+
+def _since(options: dict[str, str]) -> float:
+    if "sinceTime" in options:
+        return datetime.strptime(options["sinceTime"], "%Y-%m-%dT%H:%M:%S%z").timestamp()
+    return time.time() - float(options.get("sinceSeconds", FOREVER))
+
+
+def _stamp(at: float) -> bytes:
+    return datetime.fromtimestamp(at, timezone.utc).strftime("%Y-%m-%dT%H:%M:%S.%f000Z ").encode()
 
 
 if __name__ == "__main__":

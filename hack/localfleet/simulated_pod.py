@@ -30,6 +30,7 @@ class Script:
     stop_seconds: float = 0  # How long it takes to stop when deleted, within its grace period.
     log: str = ""  # $(POD), $(CONTAINER) and $(CLUSTER) are filled in.
     log_repeat: int = 1
+    restarts: int = 0  # Raising it restarts the containers: the log so far becomes the previous one.
 
     @staticmethod
     def of(pod: Json) -> "Script":
@@ -70,6 +71,9 @@ def next_step(pod: Json, running_for: float, deleted_for: float) -> Step:
     if running:
         left = script.seconds - running_for
         reason = script.reason or ("Error" if script.exit_code else "Completed")
+        if left > 0 and any(each["restartCount"] < script.restarts
+                            for each in pod["status"].get("containerStatuses", [])):
+            return Step(_status(pod, "Running", {"running": {"startedAt": timestamp()}}))
         return Step(wait=left) if left > 0 else Step(_ended(pod, script.exit_code, reason))
     if not script.waiting:
         return Step(_status(pod, "Running", {"running": {"startedAt": timestamp()}}))
@@ -85,7 +89,7 @@ def _ended(pod: Json, exit_code: int, reason: str) -> Json:
 
 
 def _status(pod: Json, phase: str, state: Json) -> Json:
-    ready = phase == "Running"
+    ready, restarts = phase == "Running", Script.of(pod).restarts
     conditions = {"Initialized": True, "ContainersReady": ready, "Ready": ready}
     return {
         "phase": phase,
@@ -93,6 +97,7 @@ def _status(pod: Json, phase: str, state: Json) -> Json:
         "conditions": [{"type": name, "status": str(value), "lastTransitionTime": timestamp()}
                        for name, value in conditions.items()],
         "containerStatuses": [{"name": container["name"], "image": container["image"], "imageID": "", "ready": ready,
-                               "started": ready, "restartCount": 0, "state": state}
+                               "started": ready, "restartCount": restarts, "state": state,
+                               "lastState": {"terminated": {"exitCode": 1}} if restarts else {}}
                               for container in pod["spec"]["containers"]],
     }

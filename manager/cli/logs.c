@@ -1,47 +1,29 @@
 /* logs: finds a job's containers through the manager, and reads the log of each through it. */
-#include <inttypes.h>
-#include <string.h>
-
 #include "common/base/map.h"
+#include "common/base/timestamp.h"
 #include "manager/cli/listing.h"
+#include "manager/cli/log_source.h"
 
 enum {
-    LOOK_AGAIN_MS = 1000,
-    MAX_LINE_BYTES = 1 << 20, /* A longer line is broken. */
+    LOOK_AGAIN_MS = 1000
 };
 
 static struct {
-    bool follow;
-    bool previous;
-    bool timestamps;
-    bool prefix;
+    struct log_options each;
     const char *container;
     const char *part;
     const char *pod;
-    int64_t tail;
-    int64_t since_ms;
     int64_t max_requests;
-} options = {.prefix = true, .tail = -1, .max_requests = 64};
-
-/* One run of one container. */
-struct source {
-    struct reader *reader;
-    char *prefix;
-    char *path;
-    struct kube_stream *stream;
-    struct buffer line;
-    bool begun;
-};
+    int64_t retry_ms;
+} options = {.each = {.prefix = true, .tail = -1}, .max_requests = 64, .retry_ms = 300000};
 
 struct reader {
-    const struct cli *cli;
-    char *view;
+    struct log_session session; /* First, so that its callback finds the reader. */
+    const char *title;
     struct map sources;
     json_t *notes; /* Those already printed. */
-    size_t open;
-    size_t waiting;
-    bool ended; /* The job has. */
-    bool failed;
+    bool troubled; /* The last look did not tell what is left to read. */
+    int64_t troubled_since_ms;
 };
 
 static void note_once(struct reader *reader, const char *subject, const char *text)
@@ -53,98 +35,49 @@ static void note_once(struct reader *reader, const char *subject, const char *te
     }
 }
 
-static void put_line(struct source *source)
-{
-    if (options.prefix) {
-        (void)printf("[%s] ", source->prefix);
-    }
-    (void)fwrite(buffer_text(&source->line), 1, source->line.length, stdout);
-    print_blank();
-    buffer_free(&source->line);
-}
-
-/* Writing blocks while our own reader is slow, and that holds back the manager and the worker in turn. */
-static void on_data(void *arg, const char *data, size_t length)
-{
-    struct source *source = arg;
-    for (const char *end = data + length; data < end;) {
-        const char *newline = memchr(data, '\n', (size_t)(end - data));
-        buffer_add(&source->line, data, (size_t)((newline ? newline : end) - data));
-        if (newline || source->line.length >= MAX_LINE_BYTES) {
-            put_line(source);
-        }
-        data = newline ? newline + 1 : end;
-    }
-    if (!print_flush()) {
-        loop_stop(source->reader->cli->loop);
-    }
-}
-
-static void start_more(struct reader *reader);
-
-static void on_ended(void *arg, const struct error *err)
-{
-    struct source *source = arg;
-    struct reader *reader = source->reader;
-    source->stream = NULL;
-    reader->open--;
-    if (source->line.length) {
-        put_line(source);
-    }
-    if (err) {
-        reader->failed = true;
-        print_note("error: %s: %s", source->prefix, err->message);
-    }
-    start_more(reader);
-    if (!reader->open) {
-        loop_stop(reader->cli->loop);
-    }
-}
-
 /* Logs that end are read one after another, so that each stays in one piece. */
 static void start_more(struct reader *reader)
 {
-    static const struct kube_stream_handler handler = {on_data, on_ended};
-    size_t most = options.follow ? (size_t)options.max_requests : 1;
+    size_t most = options.each.follow ? (size_t)options.max_requests : 1;
     MAP_EACH (&reader->sources, at) {
-        struct source *source = at.value;
-        if (!source->begun && reader->open < most) {
-            source->begun = true;
-            source->stream = kube_stream(remote_client(reader->cli->manager), source->path, &handler, source);
-            reader->open++;
-            reader->waiting--;
+        if (log_source_due(at.value) && reader->session.open < most) {
+            log_source_open(at.value);
+        } else if (log_source_due(at.value) && options.each.follow) {
+            note_once(
+                reader, reader->title,
+                "some logs wait until others end; raise --max-log-requests, or choose with --part or --pod");
         }
     }
 }
 
-static char *log_path(const struct reader *reader, const char *worker, const char *pod, const char *container)
+static void on_stream_ended(struct log_session *session)
 {
-    AUTO_FREE char *base = kube_path(READ_API, "jobviews/log", reader->cli->namespace, reader->view);
-    AUTO_FREE char *escaped_pod = text_url_escape(pod);
-    AUTO_FREE char *escaped_container = text_url_escape(container);
-    struct buffer path = {0};
-    buffer_printf(&path, "%s?worker=%s&pod=%s&container=%s%s%s%s", base, worker, escaped_pod,
-                  escaped_container, options.follow ? "&follow=true" : "",
-                  options.previous ? "&previous=true" : "", options.timestamps ? "&timestamps=true" : "");
-    if (options.tail >= 0) {
-        buffer_printf(&path, "&tailLines=%" PRId64, options.tail);
+    start_more((struct reader *)session);
+    if (!session->open) {
+        loop_stop(session->cli->loop);
     }
-    if (options.since_ms > 0) {
-        buffer_printf(&path, "&sinceSeconds=%" PRId64, (options.since_ms + 999) / 1000);
-    }
-    return buffer_take(&path);
 }
 
-static void add_containers(struct reader *reader, const char *worker, const json_t *pod)
+static bool all_read(const struct reader *reader)
+{
+    MAP_EACH (&reader->sources, at) {
+        if (!log_source_done(at.value)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Adds their keys to `listed`. */
+static void take_containers(struct reader *reader, const char *worker, const json_t *pod, json_t *listed)
 {
     const char *pod_name = text_or(jx_str(pod, "name"), "");
     JX_EACH (jx_get(pod, "containers"), container) {
         const char *name = text_or(jx_str(container, "name"), "");
-        int64_t restarts = jx_int(container, "restarts", 0);
         AUTO_FREE char *prefix = xasprintf("%s/%s/%s", worker, pod_name, name);
-        AUTO_FREE char *key = xasprintf("%s %s %" PRId64, prefix, text_or(jx_str(pod, "uid"), ""), restarts);
-        if ((options.container && !text_is(options.container, name)) || (options.previous && !restarts) ||
-            map_get(&reader->sources, key)) {
+        AUTO_FREE char *key = xasprintf("%s %s", prefix, text_or(jx_str(pod, "uid"), ""));
+        if ((options.container && !text_is(options.container, name)) ||
+            (options.each.previous && !jx_int(container, "restarts", 0))) {
             continue;
         }
         if (!jx_true(container, "started")) {
@@ -154,73 +87,112 @@ static void add_containers(struct reader *reader, const char *worker, const json
             note_once(reader, prefix, why);
             continue;
         }
-        struct source *source = NEW(struct source);
-        *source = (struct source){reader, xstrdup(prefix), log_path(reader, worker, pod_name, name)};
-        map_put(&reader->sources, key, source);
-        reader->waiting++;
+        if (!map_get(&reader->sources, key)) {
+            map_put(&reader->sources, key, log_source_new(&reader->session, worker, pod_name, name));
+        }
+        log_source_update(map_get(&reader->sources, key), container);
+        json_object_set_new(listed, key, json_true());
     }
 }
 
-static bool find_sources(struct reader *reader, const char *title, struct error *err)
+/* Returns whether a log of an ended job is still to come from a worker that does not answer. */
+static bool take_parts(struct reader *reader, const json_t *parts)
 {
-    json_auto_t *found =
-        remote_view(reader->cli->manager, "jobviews/pods", reader->cli->namespace, reader->view, err);
-    if (!found) {
-        return false;
-    }
-    reader->ended = true;
-    JX_EACH (jx_get(found, "parts"), part) {
+    json_auto_t *listed = json_object();
+    json_auto_t *silent_workers = json_array();
+    bool unlisted = false;
+    reader->session.job_ended = true;
+    JX_EACH (parts, part) {
         const char *name = jx_str(part, "name");
+        const char *worker = text_or(jx_str(part, "worker"), "");
+        const char *error = jx_str(part, "error");
+        const char *note = text_or(error, jx_str(part, "note"));
         if (options.part && !text_is(options.part, name)) {
             continue;
         }
-        bool ended = jx_is(part, "state", "Succeeded") || jx_is(part, "state", "Failed");
-        const char *note = text_or(jx_str(part, "error"), jx_str(part, "note"));
-        reader->ended &= ended;
-        reader->failed |= jx_str(part, "error") && (ended || !options.follow);
-        if (note && (jx_str(part, "error") || !options.follow || !map_size(&reader->sources))) {
-            note_once(reader, text_or(name, title), note);
+        reader->session.job_ended &= jx_is(part, "state", "Succeeded") || jx_is(part, "state", "Failed");
+        if (note && (error || !options.each.follow || !map_size(&reader->sources))) {
+            note_once(reader, text_or(name, reader->title), note);
+        }
+        if (error) {
+            json_array_append_new(silent_workers, jx_text(worker));
+            unlisted = true;
         }
         JX_EACH (jx_get(part, "pods"), pod) {
             if (!options.pod || jx_is(pod, "name", options.pod)) {
-                add_containers(reader, text_or(jx_str(part, "worker"), ""), pod);
+                take_containers(reader, worker, pod, listed);
             }
         }
     }
-    return true;
+    bool awaited = false;
+    MAP_EACH (&reader->sources, at) {
+        if (jx_has(silent_workers, log_source_worker(at.value))) {
+            awaited |= !log_source_done(at.value);
+        } else if (!json_object_get(listed, at.key)) {
+            log_source_abandon(at.value, "its pod went before the end of the log was read");
+        }
+    }
+    reader->session.failed |= unlisted && (!options.each.follow || (reader->session.job_ended && !awaited));
+    return awaited && options.each.follow && reader->session.job_ended;
 }
 
-static bool read_all(struct reader *reader, const char *title, struct error *err)
+/* Returns false when it is no use looking again. */
+static bool bear_trouble(struct reader *reader, struct error *err)
 {
-    bool found = true;
-    for (bool look = true; print_flush() && (look || reader->open);) {
-        found = !look ? found : find_sources(reader, title, err);
-        look = look && found && options.follow && !reader->ended;
-        start_more(reader);
-        if (options.follow && reader->waiting) {
-            note_once(
-                reader, title,
-                "some logs wait until others end; raise --max-log-requests, or choose with --part or --pod");
+    int64_t now_ms = clock_now_ms(loop_clock(reader->session.cli->loop));
+    if (!reader->troubled) {
+        reader->troubled = true;
+        reader->troubled_since_ms = now_ms;
+        print_note("%s: %s; trying again", reader->title, err->message);
+    }
+    return now_ms - reader->troubled_since_ms < options.retry_ms ||
+           error_wrap(err, "gave up after %s (--retry-for)", duration_format(options.retry_ms).text);
+}
+
+static bool look(struct reader *reader, struct error *err)
+{
+    const struct log_session *session = &reader->session;
+    json_auto_t *found =
+        remote_view(session->cli->manager, "jobviews/pods", session->cli->namespace, session->view, err);
+    /* A job may be deleted as soon as it has ended. */
+    if (found || (session->job_ended && err->code == ERROR_NOT_FOUND)) {
+        if (take_parts(reader, jx_get(found, "parts"))) {
+            error_set(err, ERROR_NOT_SENT,
+                      "it has ended, but a worker with some of its logs does not answer");
+            return bear_trouble(reader, err);
         }
-        if (look || reader->open) {
-            remote_pause(reader->cli->manager, LOOK_AGAIN_MS);
+        reader->troubled = false;
+        return true;
+    }
+    /* An API server that is starting refuses for a moment what it will allow. */
+    bool passing = err->code == ERROR_NOT_SENT || err->code == ERROR_NO_ANSWER ||
+                   (reader->troubled && err->code != ERROR_NOT_FOUND);
+    return options.each.follow && passing && bear_trouble(reader, err);
+}
+
+static bool read_all(struct reader *reader, struct error *err)
+{
+    const struct log_session *session = &reader->session;
+    bool found = true;
+    for (bool looking = true; print_flush() && (looking || session->open);) {
+        found = looking ? look(reader, err) : found;
+        looking = looking && found && options.each.follow && !(session->job_ended && all_read(reader));
+        start_more(reader);
+        if (looking || session->open) {
+            remote_pause(session->cli->manager, LOOK_AGAIN_MS);
+        }
+    }
+    MAP_EACH (&reader->sources, at) {
+        if (!found) {
+            log_source_abandon(at.value, "the end of the log was not read");
         }
     }
     if (found && !map_size(&reader->sources)) {
-        bool chosen = options.container || options.part || options.pod || options.previous;
-        return error_set(err, ERROR_NOT_FOUND, "%s has no logs%s", title, chosen ? " that match" : "");
+        bool chosen = options.container || options.part || options.pod || options.each.previous;
+        return error_set(err, ERROR_NOT_FOUND, "%s has no logs%s", reader->title,
+                         chosen ? " that match" : "");
     }
     return found;
-}
-
-static void source_free(void *arg)
-{
-    struct source *source = arg;
-    kube_stream_stop(source->stream);
-    buffer_free(&source->line);
-    free(source->prefix);
-    free(source->path);
-    free(source);
 }
 
 static bool run_logs(const struct cli *cli, struct error *err)
@@ -233,28 +205,30 @@ static bool run_logs(const struct cli *cli, struct error *err)
         return false;
     }
     AUTO_FREE char *title = job_title(job);
-    AUTO_FREE char *view = xstrdup(object_name(job));
     json_auto_t *notes = json_array();
-    struct reader reader = {.cli = cli, .view = view, .notes = notes};
-    bool read = read_all(&reader, title, err);
-    map_clear(&reader.sources, source_free);
+    struct reader reader = {{cli, &options.each, object_name(job), on_stream_ended}, title, .notes = notes};
+    bool read = read_all(&reader, err);
+    map_clear(&reader.sources, log_source_free);
     if (read) {
         *err = (struct error){0};
     }
-    return read && !reader.failed;
+    return read && !reader.session.failed;
 }
 
 static const struct flag flags[] = {
-    {"follow", NULL, "Keep reading, from new pods too, until the job ends", 'f', .on = &options.follow},
+    {"follow", NULL, "Keep reading, from new pods too, until the job ends", 'f', .on = &options.each.follow},
     {"container", "NAME", "Only containers of this name", 'c', .text = &options.container},
     {"part", "NAME", "Only this part of a HyperJob", .text = &options.part},
     {"pod", "NAME", "Only this pod", .text = &options.pod},
-    {"previous", NULL, "The run before the last restart of each container", 'p', .on = &options.previous},
-    {"tail", "LINES", "Only the last lines of each log", .number = &options.tail},
-    {"since", "DURATION", "Only lines newer than this", .duration_ms = &options.since_ms},
-    {"timestamps", NULL, "Start each line with its time", .on = &options.timestamps},
-    {"prefix", NULL, "Start each line with [worker/pod/container]", .on = &options.prefix},
+    {"previous", NULL, "The run before the last restart of each container", 'p',
+     .on = &options.each.previous},
+    {"tail", "LINES", "Only the last lines of each log", .number = &options.each.tail},
+    {"since", "DURATION", "Only lines newer than this", .duration_ms = &options.each.since_ms},
+    {"timestamps", NULL, "Start each line with its time", .on = &options.each.timestamps},
+    {"prefix", NULL, "Start each line with [worker/pod/container]", .on = &options.each.prefix},
     {"max-log-requests", "COUNT", "How many logs to follow at once", .number = &options.max_requests},
+    {"retry-for", "DURATION", "How long -f waits for a manager that does not answer",
+     .duration_ms = &options.retry_ms},
     {0},
 };
 

@@ -19,8 +19,9 @@ static void add_containers(json_t *view, const json_t *specs, const json_t *stat
         bool started = jx_get(status, "state.running") || jx_get(status, "state.terminated") ||
                        jx_get(status, "lastState.terminated");
         json_array_append_new(jx_array(view, "containers"),
-                              json_pack("{ss sb sI ss*}", "name", text_or(jx_str(spec, "name"), ""),
-                                        "started", started, "restarts",
+                              json_pack("{ss sb sb sI ss*}", "name", text_or(jx_str(spec, "name"), ""),
+                                        "started", started, "running",
+                                        jx_get(status, "state.running") != NULL, "restarts",
                                         (json_int_t)jx_int(status, "restartCount", 0), "waiting",
                                         jx_str(status, "state.waiting.reason")));
     }

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import re
 import resource
 import subprocess
 from pathlib import Path
@@ -21,11 +22,12 @@ def read_api(world):
 
 
 @contextlib.contextmanager
-def following(world, job, directory):
+def following(world, job, directory, *flags):
     """Yields the process, and a function that gives what it has printed."""
-    path = directory / "printed"
+    path = directory / "".join(["printed", *flags])
     with open(path, "w") as printed, subprocess.Popen(
-            [BIN / "kubectl-davit", "logs", "-f", job, "-n", world.ns, f"--kubeconfig={world.manager.kubeconfig}"],
+            [BIN / "kubectl-davit", "logs", "-f", job, "-n", world.ns, *flags,
+             f"--kubeconfig={world.manager.kubeconfig}"],
             stdout=printed, stderr=printed, env=SANITIZER_ENV) as process:
         try:
             yield process, path.read_text
@@ -55,7 +57,12 @@ def test_a_user_of_the_manager_alone_reads_the_logs_of_their_jobs_and_no_others(
 
     assert logs() == lines
     assert logs("--prefix=false", "--tail=1") == f"hello from {name} on worker1\n"
-    assert "no logs that match" in failure(world, "logs", "job/mine", "-n", world.ns, "-c", "absent")
+    stamped = logs("--timestamps")
+    assert re.subn(r"(?<=\] )\d{4}-\d\d-\d\dT[\d:.]+Z ", "", stamped) == (lines, 2)
+    assert logs("--since=1h") == lines
+    eventually(lambda: logs("--since=1s") == "", "the lines to grow old")
+    for choice in ("--container=absent", "--previous"):
+        assert "no logs that match" in failure(world, "logs", "job/mine", "-n", world.ns, choice)
     assert "cannot get Job" in failure(world, "logs", "job/other", "-n", world.ns, user=user)
     assert "forbidden" in failure(world, "logs", "job/mine", "-n", world.ns, user=stranger)
     assert user.client.send("GET", log_path(world, other, other_pod)).status == 403
@@ -88,6 +95,53 @@ def test_follow_waits_for_the_job_covers_every_part_and_ends_with_it(world, tmp_
     for pod in pods:
         name, worker = pod.obj["metadata"]["name"], pod.cluster.name
         assert printed().count(f"[{worker}/{name}/main] hello from {name} on {worker}\n") == 1
+
+
+def test_follow_resumes_after_a_cut_and_a_restart_without_repeating_or_losing_a_line(world, tmp_path):
+    world.queue([world.worker1])
+    proxy = world.davit.proxy_worker(world.worker1)
+    job = world.job(name="long", script=Script(seconds=FOREVER, log="#old\n#same\n#same\n"))
+    world.wait_running(job)
+    [pod] = world.pods(job)
+
+    def write(log, restarts=0):
+        pod.cluster.annotate(pod.obj, Script(seconds=FOREVER, log=log, restarts=restarts).annotations())
+
+    def lines(printed):
+        return " ".join(re.findall(r"#(\w+)$", printed(), re.MULTILINE))
+
+    def follows():
+        return sum("follow" in request.query for request in proxy.requests if request.status)
+
+    with (following(world, "long", tmp_path) as (everything, all_printed),
+          following(world, "long", tmp_path, "--tail=0", "--timestamps") as (news, new_printed),
+          following(world, "long", tmp_path, "--retry-for=0", "--request-timeout=2s") as (impatient, complaint)):
+        eventually(lambda: follows() == 3 and lines(all_printed) == "old same same")
+        proxy.cut()
+        eventually(lambda: all("trying again" in printed() for printed in (all_printed, new_printed)))
+        write("#old\n#same\n#same\n#same\n")
+        proxy.heal()
+        eventually(lambda: (lines(all_printed), lines(new_printed)) == ("old same same same", "same"))
+
+        # When a kubelet restarts, its streams end as if the containers had.
+        eventually(lambda: "resumed" in complaint())
+        before = follows()
+        for stream in proxy.streams.copy():
+            if "follow" in stream.request.query:
+                stream.chunks.put(b"")
+        eventually(lambda: follows() == before + 3)
+
+        world.davit.stop()
+        write("#old\n#same\n#same\n#same\n#crash\n")
+        write("#again\n", restarts=1)
+        assert impatient.wait(30) == 1 and "--retry-for" in complaint()
+        world.davit.start()
+        eventually(lambda: lines(all_printed).endswith("again") and lines(new_printed).endswith("again"))
+        assert output(world, "logs", "long", "-n", world.ns, "-p", "--tail=1", "--prefix=false") == "#crash\n"
+        world.finish(job)
+        assert (everything.wait(30), news.wait(30)) == (0, 0), all_printed() + new_printed()
+    assert (lines(all_printed), lines(new_printed)) == ("old same same same crash again", "same crash again")
+    assert "Z #" not in all_printed() and new_printed().count("Z #") == 3
 
 
 @pytest.fixture
