@@ -86,20 +86,35 @@ void metric_observe(const struct metric *metric, const char *const *labels, doub
     series->value += seconds;
 }
 
-void metrics_forget(const char *label, const char *value)
+/* `wanted` is a comma and then labels. Quotes inside values are escaped, so it can match only whole labels.
+ */
+static void forget_series(const char *wanted)
 {
-    /* Quotes inside values are escaped, so this text can match only a whole label. */
-    AUTO_BUFFER wanted = {0};
-    buffer_add(&wanted, ",", 1);
-    add_label(&wanted, label, value);
     MAP_EACH (&families, each) {
         struct family *family = each.value;
         MAP_EACH (&family->series, at) {
-            if (text_starts(at.key, wanted.data + 1) || strstr(at.key, wanted.data)) {
+            if (text_starts(at.key, wanted + 1) || strstr(at.key, wanted)) {
                 free(map_remove(&family->series, at.key));
             }
         }
     }
+}
+
+void metrics_forget(const char *label, const char *value)
+{
+    AUTO_BUFFER wanted = {0};
+    buffer_add(&wanted, ",", 1);
+    add_label(&wanted, label, value);
+    forget_series(wanted.data);
+}
+
+void metrics_forget_object(const char *namespace, const char *name)
+{
+    AUTO_BUFFER wanted = {0};
+    buffer_add(&wanted, ",", 1);
+    add_label(&wanted, "name", name);
+    add_label(&wanted, "namespace", namespace);
+    forget_series(wanted.data);
 }
 
 void metrics_add_collector(void (*collect)(void *arg), void *arg)

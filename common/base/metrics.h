@@ -14,7 +14,7 @@ enum metric_type {
 };
 
 enum {
-    METRIC_MAX_LABELS = 5
+    METRIC_MAX_LABELS = 6
 };
 
 struct metric {
@@ -32,6 +32,8 @@ void metric_set(const struct metric *metric, const char *const *labels, double v
 void metric_observe(const struct metric *metric, const char *const *labels, double seconds);
 /* Drops the series of every metric in which this label has this value, such as a removed cluster's. */
 void metrics_forget(const char *label, const char *value);
+/* The same for those whose labels "name" and "namespace", in that order, have these values. */
+void metrics_forget_object(const char *namespace, const char *name);
 
 /* `collect` runs at each scrape, and sets gauges from current state. What it sets lasts for that scrape. */
 void metrics_add_collector(void (*collect)(void *arg), void *arg);

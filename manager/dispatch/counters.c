@@ -11,6 +11,10 @@
     {                                                                                                        \
         "cluster_queue", "priority_class", ROLE_LABEL                                                        \
     }
+#define BY_LOCAL_QUEUE                                                                                       \
+    {                                                                                                        \
+        "name", "namespace", "priority_class", ROLE_LABEL                                                    \
+    }
 #define BY_WORKER                                                                                            \
     {                                                                                                        \
         "cluster_queue", "cluster", ROLE_LABEL                                                               \
@@ -46,6 +50,18 @@ static const struct metric evicted = {
     METRIC_COUNTER,
     "Workloads that were evicted.",
     {"cluster_queue", "reason", "underlying_cause", "priority_class", ROLE_LABEL}};
+static const struct metric local_reserved = {"kueue_local_queue_quota_reserved_workloads_total",
+                                             METRIC_COUNTER, "Workloads that were given quota.",
+                                             BY_LOCAL_QUEUE};
+static const struct metric local_admitted = {"kueue_local_queue_admitted_workloads_total", METRIC_COUNTER,
+                                             "Workloads that were admitted.", BY_LOCAL_QUEUE};
+static const struct metric local_finished = {"kueue_local_queue_finished_workloads_total", METRIC_COUNTER,
+                                             "Workloads that ended, well or badly.", BY_LOCAL_QUEUE};
+static const struct metric local_evicted = {
+    "kueue_local_queue_evicted_workloads_total",
+    METRIC_COUNTER,
+    "Workloads that were evicted.",
+    {"name", "namespace", "reason", "underlying_cause", "priority_class", ROLE_LABEL}};
 static const struct metric preempted = {"kueue_preempted_workloads_total",
                                         METRIC_COUNTER,
                                         "Workloads that were chosen to make room for another.",
@@ -81,11 +97,17 @@ static double seconds_since(int64_t then_ms, int64_t wall_ms)
     return wall_ms > then_ms ? (double)(wall_ms - then_ms) / 1000 : 0;
 }
 
-static void count_eviction(const json_t *status, const char *queue, const char *priority_class)
+static void count_eviction(const json_t *workload, const char *queue, const char *priority_class)
 {
+    const json_t *status = jx_get(workload, "status");
     const char *reason = text_or(jx_str(condition_find(status, "Evicted"), "reason"), "");
     const char *cause = text_starts(reason, DEACTIVATED_DUE_TO) ? reason + strlen(DEACTIVATED_DUE_TO) : "";
-    metric_add(&evicted, LABELS(queue, *cause ? "Deactivated" : reason, cause, priority_class, ROLE), 1);
+    reason = *cause ? "Deactivated" : reason;
+    metric_add(&evicted, LABELS(queue, reason, cause, priority_class, ROLE), 1);
+    metric_add(&local_evicted,
+               LABELS(jx_str(workload, "spec.queueName"), object_namespace(workload), reason, cause,
+                      priority_class, ROLE),
+               1);
 }
 
 void count_milestones(const json_t *workload, unsigned milestones, int64_t wall_ms)
@@ -94,16 +116,20 @@ void count_milestones(const json_t *workload, unsigned milestones, int64_t wall_
     const char *queue = jx_str(status, "admission.clusterQueue");
     const char *priority_class = jx_str(workload, "spec.priorityClassRef.name");
     const char *const *labels = LABELS(queue, priority_class, ROLE);
+    const char *const *local_labels =
+        LABELS(jx_str(workload, "spec.queueName"), object_namespace(workload), priority_class, ROLE);
     int64_t queued_ms = condition_true(status, "Requeued")
                             ? condition_since_ms(status, "Requeued")
                             : timestamp_parse(jx_str(workload, "metadata.creationTimestamp"));
     double waited = seconds_since(queued_ms, wall_ms);
     if (milestones & 1U << RESERVED) {
         metric_add(&reserved, labels, 1);
+        metric_add(&local_reserved, local_labels, 1);
         metric_observe(&reserved_wait, labels, waited);
     }
     if (milestones & 1U << ADMITTED) {
         metric_add(&admitted, labels, 1);
+        metric_add(&local_admitted, local_labels, 1);
         metric_observe(&admitted_wait, labels, waited);
         metric_observe(&checks_wait, labels,
                        milestones & 1U << RESERVED
@@ -117,11 +143,48 @@ void count_milestones(const json_t *workload, unsigned milestones, int64_t wall_
         metric_observe(&ready_wait, labels, waited);
     }
     if (milestones & 1U << EVICTED) {
-        count_eviction(status, queue, priority_class);
+        count_eviction(workload, queue, priority_class);
     }
     if (milestones & 1U << FINISHED) {
         metric_add(&finished, labels, 1);
+        metric_add(&local_finished, local_labels, 1);
     }
+}
+
+static char *tally_key(const char *namespace, const char *local_queue)
+{
+    return xasprintf("%s/%s", namespace, text_or(local_queue, ""));
+}
+
+struct tally {
+    const char *key;
+    size_t count;
+};
+
+void tally_finished(struct map *tallies, struct tally **counted_in, const json_t *workload)
+{
+    struct tally *before = *counted_in;
+    *counted_in = NULL;
+    if (workload_is(workload, "Finished")) {
+        AUTO_FREE char *key = tally_key(object_namespace(workload), jx_str(workload, "spec.queueName"));
+        struct tally *tally = map_get(tallies, key);
+        if (!tally) {
+            tally = NEW(struct tally);
+            tally->key = map_put(tallies, key, tally);
+        }
+        tally->count++;
+        *counted_in = tally;
+    }
+    if (before && !--before->count) {
+        free(map_remove(tallies, before->key));
+    }
+}
+
+size_t tally_of(const struct map *tallies, const char *namespace, const char *local_queue)
+{
+    AUTO_FREE char *key = tally_key(namespace, local_queue);
+    const struct tally *tally = map_get(tallies, key);
+    return tally ? tally->count : 0;
 }
 
 void count_preemption(const char *cluster_queue, const char *reason)

@@ -38,3 +38,5 @@ const char *dispatch_job_key(const struct dispatch *dispatch, const char *key);
 json_t *dispatch_job(const struct dispatch *dispatch, const json_t *workload);
 /* A new object: how many unfinished Workloads are placed on each worker. */
 json_t *dispatch_placements(const struct dispatch *dispatch);
+/* How many Workloads of a LocalQueue have finished and still exist. */
+size_t dispatch_finished(const struct dispatch *dispatch, const char *namespace, const char *local_queue);

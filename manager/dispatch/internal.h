@@ -61,6 +61,7 @@ struct tracked {
     char *cluster; /* With `attempt`: its stored placement. */
     char *attempt;
     struct run *run;
+    struct tally *tally;
     json_t *setbacks; /* Worker to {"count", "untilMs", "why"}. */
     char *wait_message;
     int64_t unwritten_since_ms;
@@ -86,6 +87,7 @@ struct dispatch {
     struct map by_attempt; /* Those with a placement. */
     struct map owners;     /* By "<apiVersion> <kind>". */
     struct map catalog_versions;
+    struct map tallies;
     struct sweep *sweep;
     struct supplies *supplies;
     struct jobs *jobs;

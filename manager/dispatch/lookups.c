@@ -1,4 +1,5 @@
 /* What dispatch knows that those who show jobs to users need. */
+#include "manager/dispatch/counters.h"
 #include "manager/dispatch/internal.h"
 
 const char *dispatch_job_key(const struct dispatch *dispatch, const char *key)
@@ -29,4 +30,9 @@ json_t *dispatch_placements(const struct dispatch *dispatch)
         }
     }
     return counts;
+}
+
+size_t dispatch_finished(const struct dispatch *dispatch, const char *namespace, const char *local_queue)
+{
+    return tally_of(&dispatch->tallies, namespace, local_queue);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/timestamp.h"
+#include "manager/dispatch/counters.h"
 #include "manager/dispatch/internal.h"
 #include "manager/dispatch/sweep.h"
 
@@ -153,6 +154,7 @@ void tracked_update(struct dispatch *dispatch, const char *key, const json_t *wo
     struct attempt attempt = workload_attempt(workload);
     tracked->holds = workload_reserved(workload);
     tracked->leftovers_may_go = false;
+    tally_finished(&dispatch->tallies, &tracked->tally, workload);
     set_owner(dispatch, tracked, workload);
     set_placement(dispatch, tracked, cluster, cluster ? attempt.text : NULL,
                   workload_is(workload, "Finished"));

@@ -1,4 +1,6 @@
 /* Queues and workers as metrics, worked out at each scrape so that they cost nothing in between. */
+#include <string.h>
+
 #include "common/base/metrics.h"
 #include "common/base/names.h"
 #include "common/base/object.h"
@@ -16,6 +18,8 @@ GAUGE(reserving, "kueue_reserving_active_workloads", "Workloads that hold quota.
       ROLE_LABEL);
 GAUGE(admitted, "kueue_admitted_active_workloads", "Admitted Workloads that have not finished.",
       "cluster_queue", ROLE_LABEL);
+GAUGE(finished, "kueue_finished_workloads", "Finished Workloads that still exist.", "cluster_queue",
+      ROLE_LABEL);
 GAUGE(queue_status, "kueue_cluster_queue_status", "1 for the state that the ClusterQueue is in.",
       "cluster_queue", "status", ROLE_LABEL);
 GAUGE(nominal, "kueue_cluster_queue_nominal_quota", "The quota.", BY_RESOURCE);
@@ -23,6 +27,10 @@ GAUGE(borrowing, "kueue_cluster_queue_borrowing_limit", "How much it may borrow.
 GAUGE(lending, "kueue_cluster_queue_lending_limit", "How much it may lend.", BY_RESOURCE);
 GAUGE(reservation, "kueue_cluster_queue_resource_reservation", "Quota that is held.", BY_RESOURCE);
 GAUGE(usage, "kueue_cluster_queue_resource_usage", "Quota that admitted Workloads hold.", BY_RESOURCE);
+GAUGE(local_pending, "kueue_local_queue_pending_workloads", "Workloads that wait for quota.", "name",
+      "namespace", "status", ROLE_LABEL);
+GAUGE(local_finished, "kueue_local_queue_finished_workloads", "Finished Workloads that still exist.", "name",
+      "namespace", ROLE_LABEL);
 GAUGE(local_reserving, "kueue_local_queue_reserving_active_workloads", "Workloads that hold quota.", "name",
       "namespace", ROLE_LABEL);
 GAUGE(local_admitted, "kueue_local_queue_admitted_active_workloads",
@@ -61,7 +69,17 @@ static void collect_quota(const json_t *queue, const json_t *status, const json_
     }
 }
 
-static void collect_queue(const struct dispatch_env *env, const json_t *queue)
+static void count_active(json_t *by_local_queue, const json_t *entry)
+{
+    const char *workload = jx_str(entry, "key");
+    AUTO_FREE char *key =
+        xasprintf("%.*s/%s", (int)strcspn(workload, "/"), workload, jx_str(entry, "localQueue"));
+    json_object_set_new(by_local_queue, key,
+                        json_integer(json_integer_value(json_object_get(by_local_queue, key)) + 1));
+}
+
+/* Also counts the active pending Workloads of each LocalQueue, by "namespace/name". */
+static void collect_queue(const struct dispatch_env *env, const json_t *queue, json_t *local_active)
 {
     const char *name = object_name(queue);
     json_auto_t *status = scheduler_queue_status(env->scheduler, name);
@@ -69,13 +87,17 @@ static void collect_queue(const struct dispatch_env *env, const json_t *queue)
     double all = (double)jx_int(status, "pendingWorkloads", 0);
     double active = 0;
     JX_EACH (waiting, entry) {
-        active += !jx_true(entry, "inadmissible");
+        if (!jx_true(entry, "inadmissible")) {
+            active++;
+            count_active(local_active, entry);
+        }
     }
     active = active < all ? active : all;
     metric_set(&pending, LABELS(name, "active", ROLE), active);
     metric_set(&pending, LABELS(name, "inadmissible", ROLE), all - active);
     metric_set(&reserving, LABELS(name, ROLE), (double)jx_int(status, "reservingWorkloads", 0));
     metric_set(&admitted, LABELS(name, ROLE), (double)jx_int(status, "admittedWorkloads", 0));
+    metric_set(&finished, LABELS(name, ROLE), 0); /* Its LocalQueues add theirs. */
 
     bool ending = object_deleting(queue);
     bool is_active = condition_true(jx_get(queue, "status"), CONDITION_ACTIVE);
@@ -89,14 +111,29 @@ static void collect_queue(const struct dispatch_env *env, const json_t *queue)
     }
 }
 
-static void collect_local_queue(const struct dispatch_env *env, const json_t *queue)
+static void collect_local_queue(const struct readapi *readapi, const json_t *queue, const json_t *active)
 {
+    const char *name = object_name(queue);
+    const char *namespace = object_namespace(queue);
+    const char *cluster_queue = text_or(jx_str(queue, "spec.clusterQueue"), "");
     json_auto_t *status =
-        scheduler_local_queue_status(env->scheduler, object_namespace(queue), object_name(queue),
-                                     text_or(jx_str(queue, "spec.clusterQueue"), ""));
-    const char *const *labels = LABELS(object_name(queue), object_namespace(queue), ROLE);
+        scheduler_local_queue_status(readapi->env.scheduler, namespace, name, cluster_queue);
+    const char *const *labels = LABELS(name, namespace, ROLE);
     metric_set(&local_reserving, labels, (double)jx_int(status, "reservingWorkloads", 0));
     metric_set(&local_admitted, labels, (double)jx_int(status, "admittedWorkloads", 0));
+
+    AUTO_FREE char *key = xasprintf("%s/%s", namespace, name);
+    double all = (double)jx_int(status, "pendingWorkloads", 0);
+    double tried = json_number_value(json_object_get(active, key));
+    tried = tried < all ? tried : all;
+    metric_set(&local_pending, LABELS(name, namespace, "active", ROLE), tried);
+    metric_set(&local_pending, LABELS(name, namespace, "inadmissible", ROLE), all - tried);
+
+    double ended = (double)dispatch_finished(readapi->dispatch, namespace, name);
+    metric_set(&local_finished, labels, ended);
+    if (catalog_get(readapi->env.catalog, CATALOG_CLUSTER_QUEUE, NULL, cluster_queue)) {
+        metric_add(&finished, LABELS(cluster_queue, ROLE), ended);
+    }
 }
 
 static void collect_worker(const struct dispatch_env *env, const char *name, const json_t *placements)
@@ -117,13 +154,14 @@ static void collect(void *arg)
     if (!dispatch_running(readapi->dispatch)) {
         return;
     }
+    json_auto_t *local_active = json_object();
     json_auto_t *queues = catalog_list(env->catalog, CATALOG_CLUSTER_QUEUE, NULL);
     JX_EACH (queues, queue) {
-        collect_queue(env, queue);
+        collect_queue(env, queue, local_active);
     }
     json_auto_t *local_queues = catalog_list(env->catalog, CATALOG_LOCAL_QUEUE, NULL);
     JX_EACH (local_queues, queue) {
-        collect_local_queue(env, queue);
+        collect_local_queue(readapi, queue, local_active);
     }
     json_auto_t *placements = dispatch_placements(readapi->dispatch);
     MAP_EACH (roster_workers(env->roster), at) {
@@ -137,6 +175,11 @@ static void forget_deleted_queue(void *arg, enum catalog_kind kind, const char *
     if (kind == CATALOG_CLUSTER_QUEUE && key && !catalog_get(readapi->env.catalog, kind, NULL, key)) {
         metrics_forget("cluster_queue", key);
         metrics_forget("preempting_cluster_queue", key);
+    }
+    const char *slash = kind == CATALOG_LOCAL_QUEUE && key ? strchr(key, '/') : NULL;
+    AUTO_FREE char *namespace = slash ? xasprintf("%.*s", (int)(slash - key), key) : NULL;
+    if (slash && !catalog_get(readapi->env.catalog, kind, namespace, slash + 1)) {
+        metrics_forget_object(namespace, slash + 1);
     }
 }
 

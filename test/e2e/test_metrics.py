@@ -41,25 +41,33 @@ def test_metrics_follow_jobs_under_kueue_s_names(world):
     high = world.job(cpu="2500m", gpu=2, labels={"kueue.x-k8s.io/priority-class": urgent})
     world.wait_copy(high)
 
-    def expect(value, name, **labels):
+    def expect(value, name, /, **labels):
         eventually(lambda: world.davit.metric(name, **labels) == value, f"{name} {labels} to be {value}")
 
     own = {"cluster_queue": queue, "replica_role": "leader"}
-    expect(1, "kueue_pending_workloads", status="inadmissible", **own)
-    expect(0, "kueue_pending_workloads", status="active", **own)
+    local = {"name": queue, "namespace": world.ns, "replica_role": "leader"}
+
+    def expect_twins(value, series, **labels):
+        expect(value, f"kueue_{series}", **own, **labels)
+        expect(value, f"kueue_local_queue_{series}", **local, **labels)
+
+    expect_twins(1, "pending_workloads", status="inadmissible")
+    expect_twins(0, "pending_workloads", status="active")
+    expect_twins(0, "finished_workloads")
     expect(1, "kueue_cluster_queue_status", status="active", **own)
     for name in ("reserving_active_workloads", "admitted_active_workloads"):
-        expect(1, f"kueue_{name}", **own)
-        expect(1, f"kueue_local_queue_{name}", namespace=world.ns)
+        expect_twins(1, name)
     for name, value in {"nominal_quota": 4, "borrowing_limit": 0.5, "lending_limit": 1, "resource_reservation": 2.5,
                         "resource_usage": 2.5}.items():
         expect(value, f"kueue_cluster_queue_{name}", resource="cpu", **own)
     expect(10 * 2 ** 40, "kueue_cluster_queue_nominal_quota", resource="memory", **own)
-    for name in ("quota_reserved_workloads_total", "admitted_workloads_total", "admission_wait_time_seconds_count"):
-        expect(2, f"kueue_{name}", **own)
-        expect(1, f"kueue_{name}", priority_class=urgent, **own)
+    for name in ("quota_reserved_workloads_total", "admitted_workloads_total"):
+        expect_twins(2, name)
+        expect_twins(1, name, priority_class=urgent)
+    expect(2, "kueue_admission_wait_time_seconds_count", **own)
+    expect(1, "kueue_admission_wait_time_seconds_count", priority_class=urgent, **own)
     expect(1, "kueue_ready_wait_time_seconds_count", **own)
-    expect(1, "kueue_evicted_workloads_total", reason="Preempted", **own)
+    expect_twins(1, "evicted_workloads_total", reason="Preempted")
     expect(1, "kueue_preempted_workloads_total", preempting_cluster_queue=queue, reason="InClusterQueue")
     for name in ("admitted", "dispatched"):
         expect(2, f"multikueue_workloads_{name}_total", cluster="worker3", **own)
@@ -68,7 +76,8 @@ def test_metrics_follow_jobs_under_kueue_s_names(world):
     expect(16, "davit_worker_allocatable", cluster="worker3", resource=GPU)
     expect(14, "davit_worker_free", cluster="worker3", resource=GPU)
     world.finish(high)
-    expect(1, "kueue_finished_workloads_total", **own)
+    expect_twins(1, "finished_workloads_total")
+    expect_twins(1, "finished_workloads")
 
     world.davit.wait_agent(world.bare)
     agent = http.client.HTTPConnection("127.0.0.1", agent_port)
@@ -84,5 +93,9 @@ def test_metrics_follow_jobs_under_kueue_s_names(world):
     assert [name for name in re.findall(r"^# TYPE (\w+)", "".join(pages), re.MULTILINE) if name not in documented] == []
 
     world.manager.delete(low)
+    world.manager.delete(high)
+    expect_twins(0, "finished_workloads")
+    world.manager.delete(kinds.LOCAL_QUEUE.new(queue, world.ns))
+    expect(None, "kueue_local_queue_admitted_workloads_total", **local)
     world.manager.delete(kinds.CLUSTER_QUEUE.new(queue))
     expect(None, "kueue_admitted_workloads_total", **own)

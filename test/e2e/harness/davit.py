@@ -96,7 +96,7 @@ class Davit(Installation):
         """For the manager's own port, with no certificate."""
         return _probe(replica.port if replica else self.front.port)
 
-    def metric(self, name: str, replica: Optional[Program] = None, **labels: str) -> Optional[float]:
+    def metric(self, name: str, /, replica: Optional[Program] = None, **labels: str) -> Optional[float]:
         """The sum of the series with these labels, over one replica or all that run; None if there are none."""
         values = []
         for source in [replica] if replica else [each for each in self.replicas if each.running]:
