@@ -4,6 +4,8 @@ import json
 import os
 import pty
 import re
+import select
+import shutil
 import subprocess
 
 import pytest
@@ -35,6 +37,50 @@ def test_help_and_mistakes_need_no_cluster():
         done = run_program("kubectl-davit", *args)
         assert (done.returncode, done.stdout) == (1, "") and done.stderr.startswith("error: "), args
         assert complaint in done.stderr
+
+
+def complete_in_fish(line, **options):
+    script = "kubectl-davit completion fish | source; complete --do-complete $argv"
+    return subprocess.run(["fish", "--no-config", "-c", script, line], check=True, capture_output=True, text=True,
+                          **options).stdout.strip()
+
+
+def complete_in_zsh(line, **options):
+    """zsh completes only on a terminal. After a Tab, Ctrl-T prints the last word."""
+    (options["cwd"] / ".zshrc").write_text(
+        "autoload -U compinit; compinit -uD; source <(kubectl-davit completion zsh); PS1='ready>'\n"
+        'tell() { print "<<${${(z)BUFFER}[-1]}>>" }; zle -N tell; bindkey "^T" tell\n')
+    ours, theirs = pty.openpty()
+    with (os.fdopen(ours, "r+b", 0) as terminal,
+          subprocess.Popen(["zsh", "-di"], stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True,
+                           **options) as shell):
+        os.close(theirs)
+
+        def expect(pattern):
+            seen = b""
+            while not (found := re.search(pattern, seen)):
+                assert select.select([terminal], [], [], 30)[0], seen
+                seen += terminal.read(4096)
+            return found
+
+        try:
+            expect(b"ready>")
+            terminal.write(f"{line}\t\x14".encode())
+            return expect(b"<<(.*)>>")[1].decode()
+        finally:
+            shell.kill()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shell, complete", [("zsh", complete_in_zsh), ("fish", complete_in_fish)])
+def test_other_shells_complete_commands_flags_values_and_files(shell, complete, tmp_path):
+    if not shutil.which(shell):
+        pytest.skip(f"hack/test --all installs {shell}")
+    (tmp_path / "east.kubeconfig").touch()
+    env = {"PATH": f"{BIN}:{os.environ['PATH']}", "HOME": str(tmp_path), "TERM": "xterm"}
+    for line, word in [("dr", "drain"), ("logs --fo", "--follow"), ("jobs -o y", "yaml"),
+                       ("join east --worker-kubeconfig ea", "east.kubeconfig")]:
+        assert complete(f"kubectl-davit {line}", env=env, cwd=tmp_path) == word
 
 
 def test_lists_have_kubectl_s_forms(world, tmp_path):

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from harness import GPU, ROOT, Kind, eventually, kinds, manifests
+from harness import GPU, ROOT, Kind, eventually, kinds, manifests, run_program
 from harness.views import WORKER_VIEW, failure, output, wait_read_api
 
 DEPLOYMENT = Kind("apps/v1", "Deployment")
@@ -66,6 +66,40 @@ def test_a_dry_run_prints_deploy_agent_and_changes_nothing(world):
                             (["leave", "absent", flags[0]], "another cluster than absent"),
                             (["leave", "absent"], 'no worker "absent"')]:
         assert complaint in failure(world, *args), args
+
+
+def test_contexts_choose_the_clusters_and_leave_by_force_moves_the_jobs(world, tmp_path):
+    contexts = {"hub": world.manager, "edge": world.bare, "wrong": world.worker2}
+    both = {"apiVersion": "v1", "kind": "Config", "current-context": "wrong",
+            "clusters": [], "users": [], "contexts": []}
+    for name, cluster in contexts.items():
+        config = json.loads(cluster.kubeconfig.read_text())
+        for section in ("clusters", "users"):
+            both[section].append({**config[section][0], "name": name})
+        both["contexts"].append({"name": name, "context": {"cluster": name, "user": name}})
+    (tmp_path / "config").write_text(json.dumps(both))
+
+    def run(*args):
+        done = run_program("kubectl-davit", *args, f"--kubeconfig={tmp_path / 'config'}")
+        return done.returncode, done.stdout + done.stderr
+
+    assert run("--context", "hub", "clusters", "worker3", "-o", "name")[0] == 0
+    assert "does not serve davit.dev" in run("clusters")[1]
+    assert '"absent"' in run("clusters", "--context=absent")[1]
+    status, printed = run("join", "worker3", "--context=hub", "--worker-context=edge", "--dry-run")
+    assert status == 0 and f"127.0.0.1:{world.bare.port}" in printed, printed
+    assert "another cluster" in run("leave", "worker3", "--context=hub", "--worker-context=wrong")[1]
+
+    world.queue([world.bare, world.worker1])
+    job = world.job()
+    world.wait_copy(job, world.bare)
+    status, printed = run("leave", "worker3", "--context=hub")
+    assert status == 1 and "or give --force" in printed
+    status, printed = run("leave", "worker3", "--context=hub", "--force")
+    assert status == 0 and "worker3 has left." in printed, printed
+    world.wait_copy(job, world.worker1)
+    assert world.bare.list(kinds.JOB, world.ns) == []
+    assert not world.manager.find(kinds.MULTIKUEUE_CLUSTER, "worker3")
 
 
 def test_join_leads_to_a_running_job_and_leave_undoes_it(world):
