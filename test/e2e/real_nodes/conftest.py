@@ -77,13 +77,21 @@ class RealCluster:
                           *(f"--- {log}\n{log.read_text()[-4000:]}" for log in logs)])
 
 
-def skip_unless_possible():
+def obstacle():
     if os.geteuid() != 0:
-        pytest.skip("real nodes need root")
+        return "real nodes need root"
     if not Path("/sys/fs/cgroup/memory/cgroup.procs").exists():
-        pytest.skip("real nodes are confined with cgroup v1, which this machine does not mount")
+        return "real nodes are confined with cgroup v1, which this machine does not mount"
     if subprocess.run(["unshare", "--net", "--mount", "--pid", "--cgroup", "--fork", "true"]).returncode:
-        pytest.skip("real nodes need the right to make namespaces")
+        return "real nodes need the right to make namespaces"
+    return None
+
+
+def skip_unless_possible():
+    if reason := obstacle():
+        if os.environ.get("DAVIT_REQUIRE_REAL_NODES"):
+            pytest.fail(f"{reason}, and DAVIT_REQUIRE_REAL_NODES forbids skipping them", pytrace=False)
+        pytest.skip(reason)
 
 
 def first_child(pid):
