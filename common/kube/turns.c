@@ -41,7 +41,8 @@ static struct lane *choose_lane(struct turns *turns, int64_t now_ms)
 {
     struct lane *lazy = turns->lazy;
     bool lazy_ready = lazy && lazy->waiting && lazy->running < TURNS_AT_ONCE_LAZY;
-    if (lazy_ready && now_ms - lazy->waiting->since_ms >= TURNS_LAZY_WAIT_MS) {
+    if (lazy_ready &&
+        now_ms - lazy->waiting->since_ms >= (lazy->running ? TURNS_LAZY_OVERDUE_MS : TURNS_LAZY_WAIT_MS)) {
         return lazy;
     }
     bool normal_waits = false;

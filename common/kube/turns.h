@@ -10,7 +10,9 @@ enum {
     TURNS_AT_ONCE = 16,
     TURNS_AT_ONCE_PER_LANE = 12,
     TURNS_AT_ONCE_LAZY = 4,
+    /* While normal requests wait, lazy ones go singly from this age, and in full from the next. */
     TURNS_LAZY_WAIT_MS = 3000,
+    TURNS_LAZY_OVERDUE_MS = 30000,
 };
 
 struct lane;

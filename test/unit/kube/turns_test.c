@@ -53,6 +53,17 @@ static void a_lazy_request_waits_but_not_for_ever(UNUSED void **state)
     assert_ptr_equal(turns_next(&turns, TURNS_LAZY_WAIT_MS), &lazy);
 }
 
+static void under_load_lazy_requests_go_singly_until_overdue(UNUSED void **state)
+{
+    struct turn second;
+    turns_add(&turns, &lazy, "/api/v1/namespaces/quiet/events", true, 0);
+    turns_add(&turns, &second, "/api/v1/namespaces/quiet/events", true, 0);
+    assert_ptr_equal(turns_next(&turns, TURNS_LAZY_WAIT_MS), &lazy);
+    assert_ptr_equal(turns_next(&turns, TURNS_LAZY_OVERDUE_MS - 1), &noisy[0]);
+    assert_ptr_equal(turns_next(&turns, TURNS_LAZY_OVERDUE_MS), &second);
+    turns_remove(&turns, &second);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -60,6 +71,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(slow_requests_of_one_namespace_leave_room, add_noisy_tenant,
                                         remove_all),
         cmocka_unit_test_setup_teardown(a_lazy_request_waits_but_not_for_ever, add_noisy_tenant, remove_all),
+        cmocka_unit_test_setup_teardown(under_load_lazy_requests_go_singly_until_overdue, add_noisy_tenant,
+                                        remove_all),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
