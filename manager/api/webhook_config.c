@@ -6,6 +6,9 @@
 #include "common/kube/client.h"
 #include "manager/api/review.h"
 
+/* The start of a CEL test of `o`, the job before or after the request. Two brackets end it. */
+#define EITHER_JOB "[object, oldObject].exists(o, o != null && ("
+
 enum {
     SERVICE_PORT = 443,
     CLOSED_TIMEOUT_SECONDS = 10,
@@ -63,12 +66,11 @@ static void add_rule(json_t *rules, const char *api_version, const char *resourc
                                            "operations", "CREATE", "UPDATE", "scope", "*"));
 }
 
-/* Adds each managed kind to the rules, and returns the CEL that tells whether a job asks for Davit. */
+/* Adds each managed kind to the rules, and returns the CEL that tells whether a job's managedBy is ours. */
 static char *describe_jobs(const struct settings *settings, json_t *rules)
 {
     struct buffer asks = {0};
-    buffer_printf(&asks, "[object, oldObject].exists(o, o != null && ('" LABEL_QUEUE
-                         "' in o.metadata.?labels.orValue({})");
+    buffer_printf(&asks, EITHER_JOB "false");
     json_auto_t *paths = json_object();
     for (size_t i = 0; i < kinds_count(); i++) {
         const struct job_kind *kind = kinds_at(i);
@@ -91,12 +93,35 @@ static char *describe_jobs(const struct settings *settings, json_t *rules)
 }
 
 /* A job on its way out must be able to lose its finalizers while no manager is up. */
-static void narrow_to_jobs(json_t *webhook, const char *asks, bool asking)
+static void spare_deleted(json_t *webhook)
 {
     add_condition(webhook, "not-being-deleted",
                   json_string("oldObject == null || !has(oldObject.metadata.deletionTimestamp)"));
-    add_condition(webhook, asking ? "asks-for-davit" : "does-not-ask-for-davit",
-                  jx_textf("%s%s", asking ? "" : "!", asks));
+}
+
+static void narrow_to_operation(json_t *webhook, const char *operation)
+{
+    jx_set(webhook, "rules", jx_clone(jx_get(webhook, "rules")));
+    JX_EACH (jx_get(webhook, "rules"), rule) {
+        jx_set(rule, "operations", json_pack("[s]", operation));
+    }
+}
+
+/* An update matches if the job does before or after it. */
+static void narrow_by_queue_label(json_t *webhook, const char *relation)
+{
+    jx_set(webhook, "objectSelector.matchExpressions",
+           json_pack("[{ss ss}]", "key", LABEL_QUEUE, "operator", relation));
+}
+
+static void narrow_to_unlabelled(json_t *webhook, const char *is_delegated, bool delegated)
+{
+    narrow_by_queue_label(webhook, "DoesNotExist");
+    spare_deleted(webhook);
+    add_condition(webhook, "never-labelled",
+                  json_string("!" EITHER_JOB "'" LABEL_QUEUE "' in o.metadata.?labels.orValue({})))"));
+    add_condition(webhook, delegated ? "delegated" : "not-delegated",
+                  jx_textf("%s%s", delegated ? "" : "!", is_delegated));
 }
 
 static void narrow_to_namespaces(json_t *webhook, const char *relation, const json_t *names)
@@ -125,19 +150,28 @@ json_t *webhook_config_mutating(const struct settings *settings, const struct we
 {
     json_auto_t *webhooks = json_array();
     json_auto_t *rules = json_array();
-    AUTO_FREE char *asks = describe_jobs(settings, rules);
+    AUTO_FREE char *delegated = describe_jobs(settings, rules);
 
-    /* Each job matches one of these. The first comes first, as the others may give a job its queue. */
-    narrow_to_jobs(add_webhook(webhooks, settings, target, "queued-jobs", REVIEW_QUEUED_JOB, rules), asks,
-                   true);
+    /* Each job matches one of these. Those that ask come first, as the others may give a job its queue.
+     * To test a condition the API server converts the whole job, so the usual job is told by its label. */
+    json_t *submitted = add_webhook(webhooks, settings, target, "new-queued-jobs", REVIEW_QUEUED_JOB, rules);
+    narrow_to_operation(submitted, "CREATE");
+    narrow_by_queue_label(submitted, "Exists");
+    jx_set(submitted, "matchConditions", NULL); /* The manager creates no job with that label. */
+    json_t *queued = add_webhook(webhooks, settings, target, "queued-jobs", REVIEW_QUEUED_JOB, rules);
+    narrow_to_operation(queued, "UPDATE");
+    narrow_by_queue_label(queued, "Exists");
+    spare_deleted(queued);
+    narrow_to_unlabelled(add_webhook(webhooks, settings, target, "delegated-jobs", REVIEW_QUEUED_JOB, rules),
+                         delegated, true);
     json_t *others = add_webhook(webhooks, settings, target, "other-jobs", REVIEW_OTHER_JOB, rules);
-    narrow_to_jobs(others, asks, false);
+    narrow_to_unlabelled(others, delegated, false);
     narrow_to_namespaces(others, "NotIn", defaulted_namespaces);
     fail_open(others);
     if (json_array_size(defaulted_namespaces)) {
         json_t *defaulted =
             add_webhook(webhooks, settings, target, "default-queue-jobs", REVIEW_OTHER_JOB, rules);
-        narrow_to_jobs(defaulted, asks, false);
+        narrow_to_unlabelled(defaulted, delegated, false);
         narrow_to_namespaces(defaulted, "In", defaulted_namespaces);
     }
 

@@ -16,7 +16,9 @@ static void inside_a_cluster_it_names_the_service_and_only_managed_kinds(UNUSED 
     assert_int_equal(json_array_size(jx_get(webhook, "rules")), 2);
     assert_json(jx_get(webhook, "rules.0.resources"), "[jobs]");
     assert_json(jx_get(webhook, "rules.1.resources"), "[hyperjobs]");
-    assert_contains(jx_str(webhook, "matchConditions.0.expression"), "username != \"a\\\" || true\" ||");
+    assert_null(jx_get(webhook, "matchConditions"));
+    assert_contains(jx_str(configuration, "webhooks.1.matchConditions.0.expression"),
+                    "username != \"a\\\" || true\" ||");
     settings_clear(&settings);
 }
 
