@@ -1,6 +1,7 @@
 #include "common/base/alloc.h"
 
 #include <jansson.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -61,7 +62,51 @@ char *xasprintf(const char *format, ...)
     return text;
 }
 
-__attribute__((constructor)) static void make_jansson_abort_too(void)
+/* A tree is hundreds of small blocks that come and go together, far more than malloc keeps at hand. So freed
+ * ones wait here, by size. They remain malloc's own blocks, which free() takes too. */
+enum {
+    SIZE_STEP = 8,
+    SIZE_STEPS = 20,
+    MAX_SPARE_BYTES = 256 << 10,
+};
+
+static struct spare {
+    struct spare *next;
+} * spares[SIZE_STEPS];
+static size_t spare_bytes;
+
+static void *take_block(size_t size)
 {
-    json_set_alloc_funcs(xmalloc, free);
+    /* glibc's blocks hold 24, 40, 56... bytes. */
+    size_t step = (size <= 24 ? 3 : (size + SIZE_STEP - 1) / SIZE_STEP) | 1;
+    struct spare *block = step < SIZE_STEPS ? spares[step] : NULL;
+    if (!block) {
+        return xmalloc(size);
+    }
+    spares[step] = block->next;
+    spare_bytes -= step * SIZE_STEP;
+    return block;
+}
+
+static void give_block(void *memory)
+{
+    size_t step = malloc_usable_size(memory) / SIZE_STEP;
+    if (step >= SIZE_STEPS || step < 3 || step % 2 == 0 || spare_bytes >= MAX_SPARE_BYTES) {
+        free(memory);
+        return;
+    }
+    struct spare *block = memory;
+    block->next = spares[step];
+    spares[step] = block;
+    spare_bytes += step * SIZE_STEP;
+}
+
+__attribute__((constructor)) static void supply_jansson(void)
+{
+#ifdef DAVIT_SANITIZE
+    bool reusing = false; /* It would hide a use after free. */
+#else
+    bool reusing = true;
+#endif
+    json_set_alloc_funcs(reusing ? take_block : xmalloc, reusing ? give_block : free);
 }

@@ -15,7 +15,10 @@ static json_t *child(const json_t *parent, const char *key, size_t length)
 json_t *jx_get(const json_t *root, const char *path)
 {
     while (root && *path) {
-        size_t length = strcspn(path, ".");
+        size_t length = 0;
+        while (path[length] && path[length] != '.') {
+            length++;
+        }
         root = child(root, path, length);
         path += length + (path[length] == '.');
     }
@@ -142,18 +145,24 @@ json_t *jx_split(const char *list)
     return items;
 }
 
-json_t *jx_parse(const char *text, size_t length, struct error *err)
+json_t *jx_clone(const json_t *value)
 {
-    json_error_t fault;
-    json_t *value = json_loadb(length ? text : "", length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &fault);
-    if (!value) {
-        /* The text after "near" is the input's own, which may be a credential. */
-        const char *near = strstr(fault.text, " near ");
-        int shown = near ? (int)(near - fault.text) : (int)strlen(fault.text);
-        error_set(err, ERROR_INVALID, "JSON line %d, column %d: %.*s", fault.line, fault.column, shown,
-                  fault.text);
+    if (json_is_object(value)) {
+        json_t *object = json_object();
+        JX_EACH_KEY (value, key, member) {
+            json_object_setn_new_nocheck(object, key, json_object_iter_key_len(json_object_key_to_iter(key)),
+                                         jx_clone(member));
+        }
+        return object;
     }
-    return value;
+    if (!json_is_array(value)) {
+        return jx_ref(value);
+    }
+    json_t *array = json_array();
+    JX_EACH (value, item) {
+        json_array_append_new(array, jx_clone(item));
+    }
+    return array;
 }
 
 json_t *jx_merge_diff(const json_t *from, const json_t *to)
@@ -168,7 +177,7 @@ json_t *jx_merge_diff(const json_t *from, const json_t *to)
         const json_t *old = json_object_get(from, key);
         if (!json_equal(old, value)) {
             bool nested = json_is_object(old) && json_is_object(value);
-            json_object_set_new(patch, key, nested ? jx_merge_diff(old, value) : json_deep_copy(value));
+            json_object_set_new(patch, key, nested ? jx_merge_diff(old, value) : jx_clone(value));
         }
     }
     return patch;
@@ -181,7 +190,7 @@ void jx_merge(json_t *target, const json_t *patch)
         if (json_is_null(value)) {
             json_object_del(target, key);
         } else if (!json_is_object(value)) {
-            json_object_set_new(target, key, json_deep_copy(value));
+            json_object_set_new(target, key, jx_clone(value));
         } else {
             if (!json_is_object(old)) {
                 json_object_set_new(target, key, json_object());
@@ -189,10 +198,4 @@ void jx_merge(json_t *target, const json_t *patch)
             jx_merge(json_object_get(target, key), value);
         }
     }
-}
-
-char *jx_dump(const json_t *value)
-{
-    char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY);
-    return text ? text : xstrdup("null");
 }

@@ -35,6 +35,8 @@ json_t *jx_text(const char *text);
 json_t *jx_textf(const char *format, ...) PRINTF_LIKE(1);
 /* Shares a value that the caller promises not to edit. */
 json_t *jx_ref(const json_t *value);
+/* A copy whose objects and arrays may be edited. Strings and numbers are shared: replace them instead. */
+json_t *jx_clone(const json_t *value);
 /* "a, b" as ["a", "b"], without empty items. */
 json_t *jx_split(const char *list);
 /* Strings may hold NUL characters. */
@@ -44,6 +46,8 @@ json_t *jx_merge_diff(const json_t *from, const json_t *to);
 
 /* Applies an RFC 7386 merge patch to an object, in place. */
 void jx_merge(json_t *target, const json_t *patch);
+/* Appends compact text. */
+void jx_write(struct buffer *text, const json_t *value);
 /* New compact text, allocated to its exact size; "null" for NULL. */
 char *jx_dump(const json_t *value);
 

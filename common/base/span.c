@@ -54,7 +54,7 @@ struct span span_member(struct span object, const char *name)
 json_t *span_parse_member(struct span object, const char *name)
 {
     struct span value = span_member(object, name);
-    return json_loadb(value.text, value.length, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    return value.length ? jx_parse(value.text, value.length, NULL) : NULL;
 }
 
 json_t *span_salvage(struct span object)

@@ -54,7 +54,7 @@ static bool elastic(UNUSED const json_t *job)
 static void resized(json_t *job, UNUSED const struct role *role)
 {
     if (text_is(object_annotation(job, ANNOTATION_COMPLETIONS_FOLLOW), "true")) {
-        jx_set(job, "spec.completions", json_deep_copy(jx_get(job, "spec.parallelism")));
+        jx_set(job, "spec.completions", jx_clone(jx_get(job, "spec.parallelism")));
     }
 }
 

@@ -87,11 +87,11 @@ static json_t *bare_copy(const struct job_kind *kind, const json_t *job, const s
                              "metadata", "name", object_name(job), "namespace", object_namespace(job));
     JX_EACH_KEY (job, key, value) {
         if (!json_object_get(copy, key) && !text_is(key, "status")) {
-            json_object_set_new(copy, key, json_deep_copy(value));
+            json_object_set_new(copy, key, jx_clone(value));
         }
     }
-    jx_set(copy, "metadata.labels", json_deep_copy(jx_get(job, "metadata.labels")));
-    jx_set(copy, "metadata.annotations", json_deep_copy(jx_get(job, "metadata.annotations")));
+    jx_set(copy, "metadata.labels", jx_clone(jx_get(job, "metadata.labels")));
+    jx_set(copy, "metadata.annotations", jx_clone(jx_get(job, "metadata.annotations")));
     static const char *const managers_own[] = {ANNOTATION_STARTED,
                                                ANNOTATION_DEPENDENCIES,
                                                ANNOTATION_COPY_DEPENDENCIES,
@@ -210,7 +210,7 @@ json_t *copy_editable(const struct job_kind *kind, const json_t *copy)
     json_t *patch = json_object();
     for (const char *const *path = kind->hooks->edit_paths; path && *path; path++) {
         const json_t *value = jx_get(copy, *path);
-        jx_set(patch, *path, value ? json_deep_copy(value) : json_null());
+        jx_set(patch, *path, value ? jx_clone(value) : json_null());
     }
     if (kind->hooks->editable) {
         kind->hooks->editable(copy, patch);

@@ -62,7 +62,7 @@ const json_t *description_keep(const json_t *description)
     if (!kept) {
         kept = json_array();
     }
-    json_t *copy = json_deep_copy(description);
+    json_t *copy = json_deep_copy(description); /* Its strings are edited in place. */
     convert_paths(copy, false);
     json_array_append_new(kept, copy);
     return copy;

@@ -62,7 +62,7 @@ static void group_write(const struct gang *gang, const struct gang_scheduler *sc
     jx_set(object, scheduler->size_path, json_integer(group->size > 0 ? group->size : 1));
     if (scheduler->resources_path && json_object_size(own_resources ? own_resources : group->resources)) {
         jx_set(object, scheduler->resources_path,
-               own_resources ? json_deep_copy(own_resources) : amounts_format(group->resources));
+               own_resources ? jx_clone(own_resources) : amounts_format(group->resources));
     }
     if (scheduler->style == GANG_VOLCANO) {
         jx_set(object, "spec.queue", jx_text(text_or(gang->wish.queue, "default")));

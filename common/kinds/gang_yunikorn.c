@@ -33,7 +33,7 @@ static json_t *task_group(const struct role *role, const json_t *edited)
     json_t *group = json_pack("{ss sI so}", "name", role->task_group, "minMember",
                               (json_int_t)role->gang_count, "minResource", amounts_format(requests));
     /* Placeholders must land where the pods can, so they take on what the admission added too. */
-    json_auto_t *spec = json_deep_copy(jx_get(role->template, "spec"));
+    json_auto_t *spec = jx_clone(jx_get(role->template, "spec"));
     jx_merge(spec, jx_get(edited, "spec"));
     static const char *const placement[] = {"nodeSelector", "tolerations", "affinity",
                                             "topologySpreadConstraints"};

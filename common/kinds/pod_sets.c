@@ -38,7 +38,7 @@ static bool is_empty(const json_t *value)
 static void copy_field(json_t *to, const json_t *from, const char *path)
 {
     const json_t *value = jx_get(from, path);
-    jx_set(to, path, is_empty(value) ? NULL : json_deep_copy(value));
+    jx_set(to, path, is_empty(value) ? NULL : jx_clone(value));
 }
 
 /* A Workload's schema refuses quantities such as 0.5 unless they are text. */
@@ -49,7 +49,7 @@ static void copy_resources(json_t *to, const json_t *from)
         JX_EACH_KEY (jx_get(from, paths[i]), resource, value) {
             json_object_set_new(jx_object(to, paths[i]), resource,
                                 json_is_real(value) ? jx_textf("%.15g", json_real_value(value))
-                                                    : json_deep_copy(value));
+                                                    : jx_clone(value));
         }
     }
 }
@@ -179,7 +179,7 @@ static bool array_holds(const json_t *array, const json_t *value)
 static void add_entries(json_t *template, const char *path, const json_t *entries)
 {
     JX_EACH_KEY (entries, key, value) {
-        json_object_set_new(jx_object(template, path), key, json_deep_copy(value));
+        json_object_set_new(jx_object(template, path), key, jx_clone(value));
     }
 }
 
@@ -201,7 +201,7 @@ bool role_apply_info(const struct job_kind *kind, json_t *job, struct role *role
     add_entries(template, "metadata.annotations", jx_get(info, "annotations"));
     JX_EACH (jx_get(info, "tolerations"), toleration) {
         if (!array_holds(jx_get(template, "spec.tolerations"), toleration)) {
-            json_array_append_new(jx_array(template, "spec.tolerations"), json_deep_copy(toleration));
+            json_array_append_new(jx_array(template, "spec.tolerations"), jx_clone(toleration));
         }
     }
     set_count(kind, job, role, jx_int(info, "count", role->count));

@@ -32,7 +32,7 @@ static json_t *autoscaler_container(const json_t *cluster)
 
 static json_t *head_template(const json_t *cluster, const json_t *extra)
 {
-    json_t *template = json_deep_copy(jx_get(cluster, "headGroupSpec.template"));
+    json_t *template = jx_clone(jx_get(cluster, "headGroupSpec.template"));
     json_t *containers = jx_get(template, "spec.containers");
     if (json_array_size(containers) && jx_true(cluster, "enableInTreeAutoscaling")) {
         json_array_append_new(containers, autoscaler_container(cluster));

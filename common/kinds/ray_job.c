@@ -25,7 +25,7 @@ static json_t *submitter_template(const json_t *job)
     }
     const json_t *secrets = jx_get(job, "spec.rayClusterSpec.headGroupSpec.template.spec.imagePullSecrets");
     return json_pack("{s{s[o] ss so*}}", "spec", "containers", submitter_container(job), "restartPolicy",
-                     "Never", "imagePullSecrets", json_deep_copy(secrets));
+                     "Never", "imagePullSecrets", jx_clone(secrets));
 }
 
 static bool list_roles(const struct job_kind *kind, const json_t *job,

@@ -47,7 +47,7 @@ bool job_is_elastic(const struct job_kind *kind, const json_t *job)
 /* The job's spec without what is carried to a copy or acts on the manager. */
 static json_t *fixed_part(const struct job_kind *kind, const json_t *job)
 {
-    json_t *fixed = json_pack("{so*}", "spec", json_deep_copy(jx_get(job, "spec")));
+    json_t *fixed = json_pack("{so*}", "spec", jx_clone(jx_get(job, "spec")));
     json_auto_t *carried = copy_editable(kind, job);
     for (const char *const *path = kind->hooks->edit_paths; path && *path; path++) {
         if (jx_get(carried, *path)) {

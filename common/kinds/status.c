@@ -65,7 +65,7 @@ int64_t job_ttl_ms(const struct job_kind *kind, const json_t *job)
 
 static json_t *status_clone(const json_t *status)
 {
-    return json_is_object(status) ? json_deep_copy(status) : json_object();
+    return json_is_object(status) ? jx_clone(status) : json_object();
 }
 
 static bool has_ended(const struct job_kind *kind, const json_t *job)
@@ -77,7 +77,7 @@ static bool has_ended(const struct job_kind *kind, const json_t *job)
 static void adopt_generation(json_t *holder, const json_t *job)
 {
     if (jx_get(holder, "observedGeneration")) {
-        jx_set(holder, "observedGeneration", json_deep_copy(jx_get(job, "metadata.generation")));
+        jx_set(holder, "observedGeneration", jx_clone(jx_get(job, "metadata.generation")));
     }
 }
 

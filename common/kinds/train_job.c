@@ -32,7 +32,7 @@ static json_t *users_jobset(const json_t *job, const struct kind_lookup *lookup,
                             struct error *err)
 {
     const json_t *runtime = train_runtime_find(job, lookup, err);
-    json_auto_t *plain = json_pack("{so*}", "spec", json_deep_copy(jx_get(job, "spec")));
+    json_auto_t *plain = json_pack("{so*}", "spec", jx_clone(jx_get(job, "spec")));
     restore(plain);
     *own_patches = json_array_size(jx_get(plain, "spec.runtimePatches"));
     return runtime ? train_runtime_resolve(plain, runtime, err) : NULL;
@@ -67,7 +67,7 @@ static void open_templates(json_t *job, const struct kind_lookup *lookup)
         json_t *change = json_pack("{sO*}", "name", jx_get(child, "name"));
         /* A patch's tolerations replace the runtime's, so they start from those. */
         jx_set(jx_object(change, POD_TEMPLATE), "spec.tolerations",
-               json_deep_copy(jx_get(child, POD_TEMPLATE ".spec.tolerations")));
+               jx_clone(jx_get(child, POD_TEMPLATE ".spec.tolerations")));
         json_array_append_new(jx_array(patch, PATCHED_JOBS), change);
     }
     restore(job);
@@ -79,7 +79,7 @@ static void open_templates(json_t *job, const struct kind_lookup *lookup)
 static void finish_copy(json_t *copy, const struct copy_options *options, json_t *objects)
 {
     const json_t *runtime = train_runtime_find(copy, options->lookup, NULL);
-    json_auto_t *spec = json_deep_copy(jx_get(runtime, "spec"));
+    json_auto_t *spec = jx_clone(jx_get(runtime, "spec"));
     const json_t *patch = jx_find(jx_get(copy, "spec.runtimePatches"), "manager", PATCH_MANAGER);
     bool differs = false;
     JX_EACH (jx_get(patch, PATCHED_JOBS), change) {

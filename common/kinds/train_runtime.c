@@ -43,11 +43,11 @@ static void merge_by_name(json_t *target, const json_t *patch)
                 if (same) {
                     merge_by_name(same, item);
                 } else {
-                    json_array_append_new(old, json_deep_copy(item));
+                    json_array_append_new(old, jx_clone(item));
                 }
             }
         } else {
-            json_object_set_new(target, key, json_deep_copy(value));
+            json_object_set_new(target, key, jx_clone(value));
         }
     }
 }
@@ -103,7 +103,7 @@ json_t *train_runtime_resolve(const json_t *job, const json_t *runtime, struct e
         !count_read(job, "spec.trainer", "numNodes", nodes, &nodes, err)) {
         return NULL;
     }
-    json_t *jobset = json_pack("{so*}", "spec", json_deep_copy(jx_get(runtime, "spec.template.spec")));
+    json_t *jobset = json_pack("{so*}", "spec", jx_clone(jx_get(runtime, "spec.template.spec")));
     json_t *children = jx_get(jobset, "spec.replicatedJobs");
     apply_patches(children, job);
     const json_t *mpi = jx_get(runtime, "spec.mlPolicy.mpi");

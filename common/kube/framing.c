@@ -18,13 +18,28 @@ static void read_object(struct span text, enum frame_type type, struct frame *fr
     }
 }
 
-static void read_event(struct span line, struct frame *frame)
+static bool read_if_known(const struct framer *framer, struct span object, struct frame *frame)
+{
+    json_auto_t *version =
+        framer->has_version ? span_parse_member(span_member(object, "metadata"), "resourceVersion") : NULL;
+    if (!json_string_length(version) || !framer->has_version(framer->arg, json_string_value(version))) {
+        return false;
+    }
+    frame->type = FRAME_BOOKMARK;
+    frame->object = json_object();
+    jx_set(frame->object, "metadata.resourceVersion", json_incref(version));
+    return true;
+}
+
+static void read_event(const struct framer *framer, struct span line, struct frame *frame)
 {
     json_auto_t *type = span_parse_member(line, "type");
     const char *name = json_string_value(type);
     struct span object = span_member(line, "object");
     if (text_is(name, "ADDED") || text_is(name, "MODIFIED")) {
-        read_object(object, FRAME_PUT, frame);
+        if (!read_if_known(framer, object, frame)) {
+            read_object(object, FRAME_PUT, frame);
+        }
     } else if (text_is(name, "DELETED")) {
         read_object(object, FRAME_DELETE, frame);
     } else if (text_is(name, "BOOKMARK")) {
@@ -49,7 +64,7 @@ static size_t feed_watch(struct framer *framer, struct span input, struct frame 
         AUTO_BUFFER line = framer->piece;
         framer->piece = (struct buffer){0};
         if (strspn(line.data, " \r\n") < line.length) {
-            read_event((struct span){line.data, line.length}, frame);
+            read_event(framer, (struct span){line.data, line.length}, frame);
         }
     }
     return used;

@@ -18,6 +18,9 @@ struct framer {
     bool in_item;
     struct buffer envelope; /* The list without its items. */
     json_t *type;           /* The apiVersion and kind that its items may leave out. */
+    /* Optional. A change to a version that the reader has becomes a bookmark. */
+    bool (*has_version)(void *arg, const char *version);
+    void *arg;
 };
 void framer_clear(struct framer *framer);
 

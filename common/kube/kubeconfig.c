@@ -191,7 +191,7 @@ static bool read_exec(struct kube_config *config, const json_t *cluster, const j
             return error_set(err, ERROR_INVALID, "each of exec.env needs a name and a value, both strings");
         }
     }
-    config->exec = json_deep_copy(exec);
+    config->exec = jx_clone(exec);
     jx_set(config->exec, "cluster",
            jx_true(exec, "provideClusterInfo") ? cluster_info(config, cluster) : NULL);
     return true;
@@ -320,7 +320,7 @@ static bool read_document(struct kube_config *config, const json_t *document,
 struct kube_config *kubeconfig_from_json(const json_t *document, const struct kubeconfig_options *options,
                                          struct error *err)
 {
-    json_auto_t *anchored = json_deep_copy(document);
+    json_auto_t *anchored = jx_clone(document);
     if (options->folder && !options->untrusted) {
         kubeconfig_anchor(anchored, options->folder);
     }

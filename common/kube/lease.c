@@ -147,7 +147,7 @@ static void send_call(struct lease *lease, const char *method, const json_t *bod
 /* Claims, renews or, once we are releasing, frees the record. */
 static void write_record(struct lease *lease)
 {
-    json_auto_t *record = lease->record ? json_deep_copy(lease->record)
+    json_auto_t *record = lease->record ? jx_clone(lease->record)
                                         : json_pack("{ss ss s{ss}}", "apiVersion", "coordination.k8s.io/v1",
                                                     "kind", "Lease", "metadata", "name", lease->name);
     struct time_text now = timestamp_micro(clock_wall_ms(lease->clock));

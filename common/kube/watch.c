@@ -29,6 +29,7 @@ struct watch {
     char *path;
     char *selectors; /* As the end of a query. */
     bool metadata_only;
+    bool (*has_version)(void *arg, const char *version);
     kube_event_fn *on_event;
     void *arg;
 
@@ -207,7 +208,8 @@ static void connect_watch(struct watch *watch)
     static const struct http_handler handler = {on_done, on_data, on_opened};
     AUTO_BUFFER path = {0};
     struct wire_request request = {.timeout_ms = PAGE_TIMEOUT_MS};
-    watch->framer.is_list = !watch->version;
+    watch->framer =
+        (struct framer){.is_list = !watch->version, .has_version = watch->has_version, .arg = watch->arg};
     if (watch->framer.is_list) {
         buffer_printf(&path, "%s?limit=%d%s", watch->path, PAGE_SIZE, watch->selectors);
         add_parameter(&path, "continue", watch->page);
@@ -254,6 +256,7 @@ struct kube_watch *watches_add(struct watches *watches, const struct kube_watch_
                             .path = xstrdup(spec->path),
                             .selectors = buffer_take(&selectors),
                             .metadata_only = spec->metadata_only,
+                            .has_version = spec->has_version,
                             .on_event = on_event,
                             .arg = arg,
                             .timer = timer_new(watches->clock, on_timer, watch)};

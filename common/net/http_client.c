@@ -287,8 +287,6 @@ static bool set_request(struct http_transfer *transfer, const struct http_reques
         curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, request->length ? request->body : "");
     }
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);
-    curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)request->own_connection);
-    curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)request->own_connection);
     return true;
 }
 

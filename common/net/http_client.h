@@ -31,8 +31,7 @@ struct http_request {
     const char *const *headers; /* "Name: value" lines, ended by NULL. */
     const char *body;
     size_t length;
-    int64_t timeout_ms;  /* For the whole transfer; 0 for none. Connecting takes 10 s at most. */
-    bool own_connection; /* A new one, closed afterwards. */
+    int64_t timeout_ms; /* For the whole transfer; 0 for none. Connecting takes 10 s at most. */
 };
 
 /* Borrowed for the callback. */

@@ -1,7 +1,6 @@
 #include "common/net/loop.h"
 
 #include <curl/curl.h>
-#include <jansson.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <time.h>
@@ -143,7 +142,6 @@ static void free_timer(struct timer *base)
 static void prepare_process(void)
 {
     (void)signal(SIGPIPE, SIG_IGN);
-    json_set_alloc_funcs(xmalloc, free);
     /* Each watch and each caller takes a descriptor, and the usual soft limit is only 1024. */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {

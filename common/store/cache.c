@@ -4,17 +4,19 @@
 
 #include "common/base/containers.h"
 #include "common/base/object.h"
+#include "common/base/packed.h"
 
-/* A text cache keeps the trees of the objects used last: a pass usually follows a change at once. */
 enum {
-    RECENT_TREES = 32
+    RECENT_TREES = 32, /* A pass usually follows a change at once, so the trees used last are kept. */
+    RECENT_WRITES = 64,
+    VERSION_SIZE = 24,
 };
 
 struct entry {
     json_t *tree;
     unsigned listing; /* The last list that showed it. */
-    char version[24];
-    char text[];
+    char version[VERSION_SIZE];
+    char packed[];
 };
 
 struct subscriber {
@@ -35,6 +37,8 @@ struct cache {
     struct error fault;
     struct entry *recent[RECENT_TREES];
     size_t next_recent;
+    char absorbed[RECENT_WRITES][VERSION_SIZE]; /* The watch will show these again. */
+    size_t next_absorbed;
 };
 
 static void entry_free(void *pointer)
@@ -94,7 +98,7 @@ static void drop(struct cache *cache, const char *key, const char *version)
     }
 }
 
-static void put(struct cache *cache, json_t *object)
+static void put(struct cache *cache, json_t *object, bool ahead_of_watch)
 {
     AUTO_FREE char *key = object_key(object);
     AUTO_FREE char *version = xstrdup(text_or(jx_str(object, "metadata.resourceVersion"), ""));
@@ -107,12 +111,15 @@ static void put(struct cache *cache, json_t *object)
         drop(cache, key, version);
         return;
     }
-    AUTO_FREE char *text = cache->spec.trees ? xstrdup("") : jx_dump(object);
-    size_t size = strlen(text) + 1;
-    struct entry *entry = xmalloc(sizeof(*entry) + size);
+    AUTO_BUFFER bytes = {0};
+    packed_write(&bytes, cache->spec.trees ? NULL : object);
+    struct entry *entry = xmalloc(sizeof(*entry) + bytes.length);
     *entry = (struct entry){.listing = cache->listing};
     memcpy(entry->version, version, strnlen(version, sizeof(entry->version) - 1));
-    memcpy(entry->text, text, size);
+    memcpy(entry->packed, bytes.data, bytes.length);
+    if (ahead_of_watch) {
+        memcpy(cache->absorbed[cache->next_absorbed++ % RECENT_WRITES], entry->version, VERSION_SIZE);
+    }
     map_put(&cache->entries, key, entry);
     forget(cache, old);
     keep_tree(cache, entry, object);
@@ -162,7 +169,7 @@ static void on_event(void *arg, const struct kube_event *event)
         cache->listing++;
         break;
     case KUBE_PUT:
-        put(cache, event->object);
+        put(cache, event->object, false);
         break;
     case KUBE_UNREADABLE:
         note_unreadable(cache, event);
@@ -185,11 +192,23 @@ static void on_event(void *arg, const struct kube_event *event)
     }
 }
 
+static bool has_absorbed(void *arg, const char *version)
+{
+    const struct cache *cache = arg;
+    for (size_t i = 0; i < RECENT_WRITES; i++) {
+        if (text_is(cache->absorbed[i], version)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 struct cache *cache_new(struct kube_api *api, const struct cache_spec *spec)
 {
     struct cache *cache = NEW(struct cache);
     cache->spec = *spec;
-    cache->watch = kube_watch(api, &spec->watch, on_event, cache);
+    cache->spec.watch.has_version = has_absorbed;
+    cache->watch = kube_watch(api, &cache->spec.watch, on_event, cache);
     return cache;
 }
 
@@ -243,7 +262,7 @@ json_t *cache_get(struct cache *cache, const char *key)
     if (entry->tree) {
         return json_incref(entry->tree);
     }
-    json_t *tree = jx_parse(entry->text, strlen(entry->text), NULL);
+    json_t *tree = packed_read(entry->packed);
     keep_tree(cache, entry, tree);
     return tree;
 }
@@ -265,6 +284,6 @@ void cache_absorb(struct cache *cache, json_t *object)
     /* A watch that is past this version may have seen the object deleted, which must not be undone. */
     if (object &&
         kube_version_compare(jx_str(object, "metadata.resourceVersion"), cache->watch_version) > 0) {
-        put(cache, object);
+        put(cache, object, true);
     }
 }

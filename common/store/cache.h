@@ -1,4 +1,4 @@
-/* One watched resource, mirrored in memory as compact text. Keys are "namespace/name", or "name".
+/* One watched resource, mirrored in memory in packed form. Keys are "namespace/name", or "name".
  * An object never goes back to an older version, and cache_absorb() lets a writer read its own writes. */
 #pragma once
 
@@ -12,7 +12,7 @@ struct cache_spec {
     /* Optional. Drops unneeded fields in place; false leaves the object out, as if it did not exist. */
     bool (*keep)(void *arg, json_t *object);
     void *keep_arg;
-    /* Holds parsed trees: ten times the memory, for small sets that are read often. */
+    /* Holds parsed trees: twenty times the memory, for small sets that are read often. */
     bool trees;
 };
 
@@ -37,7 +37,7 @@ bool cache_synced(const struct cache *cache);
 /* Why the cache may be stale; NULL while its watch works. */
 const struct error *cache_fault(const struct cache *cache);
 
-/* A new reference, or NULL. It is shared with other readers: json_deep_copy() before editing. */
+/* A new reference, or NULL. It is shared with other readers: jx_clone() before editing. */
 json_t *cache_get(struct cache *cache, const char *key);
 /* Only with `trees`: borrowed until control returns to the loop. The namespace may be NULL. */
 const json_t *cache_peek(const struct cache *cache, const char *namespace, const char *name);

@@ -63,6 +63,8 @@ struct kube_watch_spec {
     const char *label_selector;
     const char *field_selector;
     bool metadata_only;
+    /* Optional, and given the receiver's arg. A change to a version that it has may be left out unparsed. */
+    bool (*has_version)(void *arg, const char *version);
 };
 
 struct kube_call {

@@ -170,8 +170,8 @@ static void default_new_job(struct admission *admission, const struct job_kind *
 
 static bool same_request(const json_t *old, const json_t *job, const struct job_kind *kind)
 {
-    json_auto_t *before = json_pack("{so*}", "spec", json_deep_copy(jx_get(old, "spec")));
-    json_auto_t *after = json_pack("{so*}", "spec", json_deep_copy(jx_get(job, "spec")));
+    json_auto_t *before = json_pack("{so*}", "spec", jx_clone(jx_get(old, "spec")));
+    json_auto_t *after = json_pack("{so*}", "spec", jx_clone(jx_get(job, "spec")));
     job_set_suspended(kind, before, false);
     job_set_suspended(kind, after, false);
     static const char *const read[] = {ANNOTATION_GANG_SCHEDULER, ANNOTATION_MIN_PARALLELISM,

@@ -99,7 +99,7 @@ static bool on_stored(void *arg, UNUSED const char *key, const struct kube_reply
 /* Any replica may, as only one of them can win. */
 static void store(struct authority *authority, const json_t *stored, const json_t *keyring)
 {
-    json_auto_t *secret = stored ? json_deep_copy(stored)
+    json_auto_t *secret = stored ? jx_clone(stored)
                                  : json_pack("{ss ss s{ss}}", "apiVersion", "v1", "kind", "Secret",
                                              "metadata", "name", AUTHORITY_SECRET);
     AUTO_FREE char *text = jx_dump(keyring);

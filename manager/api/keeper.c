@@ -42,7 +42,7 @@ static bool on_applied(void *arg, UNUSED const char *key, const struct kube_repl
         return false;
     }
     log_info("registered with the API server", "kind", jx_str(keeper->sent, "kind"), "name", keeper->name);
-    json_auto_t *copy = json_deep_copy(keeper->outcome);
+    json_auto_t *copy = jx_clone(keeper->outcome);
     cache_absorb(keeper->cache, copy);
     return true;
 }

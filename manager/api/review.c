@@ -122,7 +122,7 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
         return true;
     }
     json_auto_t *subresource = span_parse_member(request, "subResource");
-    json_auto_t *edited = json_deep_copy(object);
+    json_auto_t *edited = jx_clone(object);
     json_auto_t *warnings = json_array();
     json_auto_t *must_access = json_array();
     struct admission admission = {.catalog = catalog,

@@ -133,7 +133,7 @@ static void bring_up_to_date(struct delivery *delivery, const json_t *stored)
         succeed(delivery);
         return;
     }
-    json_auto_t *secret = stored ? json_deep_copy(stored)
+    json_auto_t *secret = stored ? jx_clone(stored)
                                  : json_pack("{sssss{ss}}", "apiVersion", "v1", "kind", "Secret", "metadata",
                                              "name", AGENT_SECRET);
     object_set_label(secret, LABEL_ORIGIN, options->origin);

@@ -151,7 +151,7 @@ void cluster_write_status(void *arg, const char *name)
         return;
     }
     const json_t *stored = jx_get(cluster->object, "status");
-    json_auto_t *status = stored ? json_deep_copy(stored) : json_object();
+    json_auto_t *status = stored ? jx_clone(stored) : json_object();
     const struct draft draft = {cluster, worker, status};
     say_active(&draft);
     say_agent(&draft);

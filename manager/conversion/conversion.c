@@ -53,7 +53,7 @@ static void restore(json_t *object, const char *annotation)
 
 static void keep_what_is_lost(json_t *converted, const json_t *source)
 {
-    json_auto_t *returned = json_deep_copy(converted);
+    json_auto_t *returned = jx_clone(converted);
     translate(returned, jx_is(source, "apiVersion", KUEUE_API));
     json_auto_t *kept = json_object();
     json_auto_t *groups = translate_lossy_paths(source);
@@ -90,7 +90,7 @@ json_t *conversion_convert(const json_t *object, const char *api_version, struct
                   text_or(from, "no apiVersion"), text_or(api_version, "no apiVersion"));
         return NULL;
     }
-    json_t *converted = json_deep_copy(object);
+    json_t *converted = jx_clone(object);
     if (text_is(from, api_version)) {
         return converted;
     }

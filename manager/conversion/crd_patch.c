@@ -13,7 +13,7 @@ json_t *conversion_client_config(const json_t *admission_client_config)
         (!text_starts(url, "https://") && !service)) {
         return NULL;
     }
-    json_t *config = json_deep_copy(admission_client_config);
+    json_t *config = jx_clone(admission_client_config);
     if (service) {
         jx_set(config, "service.path", json_string(CONVERSION_PATH));
     } else {
@@ -55,7 +55,7 @@ static void add_conversion(json_t *patch, const json_t *crd, const json_t *clien
         return;
     }
     add_step(patch, "add", json_string("/spec/conversion"), json_incref(conversion));
-    json_auto_t *marked = json_pack("{so}", "metadata", json_deep_copy(jx_get(crd, "metadata")));
+    json_auto_t *marked = json_pack("{so}", "metadata", jx_clone(jx_get(crd, "metadata")));
     object_set_annotation(marked, ANNOTATION_CONVERTED_AT, address);
     add_step(patch, "add", json_string("/metadata/annotations"),
              jx_ref(jx_get(marked, "metadata.annotations")));

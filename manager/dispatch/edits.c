@@ -59,7 +59,7 @@ static bool on_read(void *arg, const char *key, const struct kube_reply *reply)
     }
     json_auto_t *copy = kube_reply_object(reply);
     if (copy_is_ours(arg, copy, run->attempt.text)) {
-        json_auto_t *edited = json_deep_copy(copy);
+        json_auto_t *edited = jx_clone(copy);
         jx_merge(edited, jx_get(run->edits, "0.patch"));
         if (!json_equal(copy, edited)) {
             run->edit_due = jx_merge_diff(copy, edited);

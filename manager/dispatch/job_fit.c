@@ -59,7 +59,7 @@ static enum likeness compare_sets(const json_t *wanted, const json_t *workload)
 
 static void take_field(json_t *workload, const json_t *spec, const char *field)
 {
-    jx_set(jx_object(workload, "spec"), field, json_deep_copy(jx_get(spec, field)));
+    jx_set(jx_object(workload, "spec"), field, jx_clone(jx_get(spec, field)));
 }
 
 static void update_priority(json_t *workload, const json_t *spec)
@@ -153,7 +153,7 @@ struct job_fit job_fit(const struct job_kind *kind, const json_t *job, const jso
             workload_name(kind->name, kind->api_version, object_name(job), object_uid(job));
         return (struct job_fit){.verdict = FIT_CREATE, .change = workload_new(job, name, spec)};
     }
-    json_auto_t *wanted = json_deep_copy(workload);
+    json_auto_t *wanted = jx_clone(workload);
     if (job_prebuilt(job)) {
         fit.verdict = adopt_prebuilt(job, pod_sets, wanted, &fit.fault);
     } else if (workload_reserved(workload)) {

@@ -101,7 +101,7 @@ static void start(const struct job_view *view, struct job_step *step)
     if (cluster && suspended && reset_status(view, step)) {
         return;
     }
-    json_auto_t *started = json_deep_copy(view->job);
+    json_auto_t *started = jx_clone(view->job);
     json_auto_t *infos = !cluster && suspended ? workload_infos(view->workload, view->catalog, true) : NULL;
     if (infos && !job_apply_infos(view->kind, started, infos, catalog_lookup(view->catalog), &step->fault)) {
         return;
@@ -115,7 +115,7 @@ static void start(const struct job_view *view, struct job_step *step)
 
 static void suspend(const struct job_view *view, struct job_step *step)
 {
-    json_auto_t *stopped = json_deep_copy(view->job);
+    json_auto_t *stopped = jx_clone(view->job);
     object_set_annotation(stopped, ANNOTATION_STARTED, NULL);
     job_set_suspended(view->kind, stopped, true);
     patch_to(view, stopped, step);
@@ -133,7 +133,7 @@ bool job_owes_restoring(const json_t *workload)
 
 static void restore(const struct job_view *view, struct job_step *step)
 {
-    json_auto_t *restored = json_deep_copy(view->job);
+    json_auto_t *restored = jx_clone(view->job);
     job_restore(view->kind, restored, jx_get(view->workload, "spec.podSets"));
     /* A Job's template can change only once its startTime is gone. */
     if (!json_equal(restored, view->job) &&

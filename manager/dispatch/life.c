@@ -131,7 +131,7 @@ static void raise_reclaimable(const struct life_view *view, json_t *status, stru
         if (stored) {
             jx_set(stored, "count", json_integer(jx_int(entry, "count", 0)));
         } else {
-            json_array_append_new(jx_array(status, "reclaimablePods"), json_deep_copy(entry));
+            json_array_append_new(jx_array(status, "reclaimablePods"), jx_clone(entry));
         }
     }
 }
@@ -214,7 +214,7 @@ struct life_step life_decide(const struct life_view *view)
     json_auto_t *empty = json_object();
     const json_t *stored = jx_get(view->workload, "status");
     stored = json_is_object(stored) ? stored : empty;
-    json_auto_t *status = json_deep_copy(stored);
+    json_auto_t *status = jx_clone(stored);
     struct life_step step = {0};
     decide(view, status, &step);
     if (!json_equal(status, stored)) {

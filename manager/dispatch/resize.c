@@ -81,7 +81,7 @@ void resize_admission(const struct pass *pass, const struct demand *demand)
         const json_t *grant = more > 0 ? assignment_of(run->growth, pod_set) : NULL;
         wants_more |= more > 0;
         if (more < 0 || grant) {
-            status = status ? status : json_deep_copy(jx_get(pass->workload, "status"));
+            status = status ? status : jx_clone(jx_get(pass->workload, "status"));
             json_t *assignment = assignment_of(jx_get(status, "admission"), pod_set);
             json_object_update_missing(jx_object(assignment, "flavors"), jx_get(grant, "flavors"));
             set_count(assignment, pod_set, pod_set->count);

@@ -81,7 +81,7 @@ static json_t *copy_of(const struct supplies *supplies, const struct supply *sup
         json_pack("{ss ss s{ss ss}}", "apiVersion", "v1", "kind", jx_str(supply->dependency, "kind"),
                   "metadata", "name", jx_str(supply->dependency, "name"), "namespace", supply->namespace);
     if (supply->on_worker) {
-        jx_set(copy, "metadata", json_deep_copy(jx_get(supply->on_worker, "metadata")));
+        jx_set(copy, "metadata", jx_clone(jx_get(supply->on_worker, "metadata")));
     }
     object_set_label(copy, LABEL_ORIGIN, supplies->dispatch->env.settings->origin);
     object_set_label(copy, LABEL_DEPENDENCY, "true");

@@ -78,7 +78,7 @@ void status_reserve(json_t *status, const json_t *admission, const struct route 
 {
     AUTO_FREE char *message =
         xasprintf("Quota reserved in ClusterQueue %s", text_or(jx_str(admission, "clusterQueue"), ""));
-    jx_set(status, "admission", json_deep_copy(admission));
+    jx_set(status, "admission", jx_clone(admission));
     jx_set(status, "resourceRequests", NULL);
     condition_set(status, "QuotaReserved", true, "QuotaReserved", message, wall_ms);
     status_requeue(status, wall_ms);

@@ -203,5 +203,5 @@ json_t *workload_infos(const json_t *workload, const struct catalog *catalog, bo
         }
     }
     /* Whoever applies them must not come to share a flavor's values. */
-    return json_deep_copy(infos);
+    return jx_clone(infos);
 }

@@ -125,7 +125,7 @@ static bool still_holds(const struct entry *entry)
         entry->commit.generation != jx_int(entry->object, "metadata.generation", 0)) {
         return false;
     }
-    json_auto_t *record = json_deep_copy(entry->record);
+    json_auto_t *record = jx_clone(entry->record);
     add_splits(entry, record);
     AUTO_LAYOUT layout = layout_make(entry->hyperjob, jx_get(record, "splits"));
     JX_EACH_KEY (entry->commit.members, name, member) {
@@ -176,7 +176,7 @@ void commit_apply(struct entry *entry, json_t *record)
         }
     }
     JX_EACH_KEY (commit->members, part, member) {
-        json_t *placement = json_deep_copy(member);
+        json_t *placement = jx_clone(member);
         json_object_del(placement, "key");
         json_object_set_new(jx_object(record, "placements"), part, placement);
     }

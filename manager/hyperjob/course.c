@@ -167,7 +167,7 @@ static void forget_stale_splits(const struct course_view *view, json_t *record)
 
 json_t *course_advance(const struct course_view *view)
 {
-    json_t *record = json_deep_copy(view->record);
+    json_t *record = jx_clone(view->record);
     take_in_copies(view, record);
     take_in_evictions(view, record);
     forget_stale_splits(view, record);

@@ -237,7 +237,7 @@ json_t *entry_workload_patch(const struct entry *entry, const struct part *part,
                         jx_is(entry->shared_spec, "priorityClassRef.group", KUEUE_GROUP);
         editable = by_class ? 2 : 0;
     }
-    json_auto_t *wanted = json_deep_copy(workload);
+    json_auto_t *wanted = jx_clone(workload);
     for (size_t i = 0; i < editable; i++) {
         jx_set(jx_get(wanted, "spec"), fields[i], jx_ref(jx_get(entry->shared_spec, fields[i])));
     }

@@ -108,7 +108,7 @@ static void observe(const struct entry *entry, json_t *observed, json_t *created
 
 static bool keep_record(struct entry *entry, const json_t *observed, const json_t *created)
 {
-    json_auto_t *committed = json_deep_copy(entry->record);
+    json_auto_t *committed = jx_clone(entry->record);
     commit_apply(entry, committed);
     struct course_view view = entry_course(entry);
     view.record = committed;

@@ -38,7 +38,7 @@ static json_t *placed_progress(const struct entry *entry, const struct part *par
         progress_add(progress, observed);
         return progress;
     }
-    json_t *progress = observed ? json_deep_copy(observed) : progress_new("Pending", NULL, NULL);
+    json_t *progress = observed ? jx_clone(observed) : progress_new("Pending", NULL, NULL);
     if (!jx_str(progress, "state.message")) {
         jx_set(progress, "state.message", jx_textf("On %s", cluster));
     }

@@ -168,7 +168,7 @@ static void drop_absent_dependencies(json_t *task, const json_t *tasks)
 json_t *part_template(const struct part *part)
 {
     const struct replicated_job *job = part->job;
-    json_t *template = json_deep_copy(job->template);
+    json_t *template = jx_clone(job->template);
     json_t *tasks = jx_get(template, "tasks");
     for (size_t i = job->task_count; i-- > 0;) {
         json_t *task = json_array_get(tasks, i);
@@ -199,7 +199,7 @@ json_t *part_pod_sets(const struct part *part)
         if (part_task_pods(part, task) > 0) {
             json_array_append_new(pod_sets, json_pack("{ss si so}", "name", task->name, "count",
                                                       part_task_pods(part, task), "template",
-                                                      json_deep_copy(jx_get(task->source, "template"))));
+                                                      jx_clone(jx_get(task->source, "template"))));
         }
     }
     return pod_sets;

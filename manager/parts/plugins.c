@@ -197,7 +197,7 @@ static void prepend_variables(json_t *container, const json_t *variables)
     json_t *env = json_array();
     JX_EACH (variables, variable) {
         if (!jx_find(jx_get(container, "env"), "name", jx_str(variable, "name"))) {
-            json_array_append_new(env, json_deep_copy(variable));
+            json_array_append_new(env, jx_clone(variable));
         }
     }
     json_array_extend(env, jx_get(container, "env"));

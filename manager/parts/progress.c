@@ -104,7 +104,7 @@ json_t *progress_observed(const struct part *part, const json_t *objects)
 
 json_t *progress_result(const json_t *progress, int64_t wall_ms)
 {
-    json_t *result = json_pack("{so}", "state", json_deep_copy(jx_get(progress, "state")));
+    json_t *result = json_pack("{so}", "state", jx_clone(jx_get(progress, "state")));
     const char *message = jx_str(progress, "state.message");
     jx_set(result, "state.message", message ? jx_textf("%.*s", MESSAGE_LIMIT, message) : NULL);
     jx_set(result, "state.lastTransitionTime", jx_text(timestamp(wall_ms).text));

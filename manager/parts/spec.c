@@ -311,7 +311,7 @@ static bool read_all(struct hyperjob *hyperjob, struct error *err)
 struct hyperjob *hyperjob_read(const json_t *object, struct error *err)
 {
     struct hyperjob *hyperjob = NEW(struct hyperjob);
-    hyperjob->object = json_deep_copy(object);
+    hyperjob->object = jx_clone(object);
     /* The webhook sees an object before the API server adds five characters to its generateName. */
     if (!*object_name(object) && jx_str(object, "metadata.generateName")) {
         jx_set(hyperjob->object, "metadata.name",

@@ -59,7 +59,7 @@ bool status_cut_short(const json_t *status, const char *part)
 static json_t *shown_progress(const json_t *progress, enum job_outcome outcome, int64_t wall_ms)
 {
     if (outcome == JOB_UNFINISHED || progress_outcome(progress) != JOB_UNFINISHED) {
-        return progress ? json_deep_copy(progress) : progress_new("Pending", NULL, NULL);
+        return progress ? jx_clone(progress) : progress_new("Pending", NULL, NULL);
     }
     json_auto_t *stopped =
         outcome == JOB_FAILED
@@ -130,7 +130,7 @@ json_t *status_make(const struct layout *layout, const json_t *progress, enum jo
 
 json_t *status_refused(const json_t *object, const char *message, int64_t wall_ms)
 {
-    json_t *status = jx_get(object, "status") ? json_deep_copy(jx_get(object, "status")) : json_object();
+    json_t *status = jx_get(object, "status") ? jx_clone(jx_get(object, "status")) : json_object();
     jx_set(status, "observedGeneration", json_integer(jx_int(object, "metadata.generation", 0)));
     jx_set(status, "summary.phase", jx_text("Invalid"));
     condition_set(status, "Accepted", false, "InvalidSpec", message, wall_ms);

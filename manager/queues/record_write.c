@@ -146,7 +146,7 @@ static void write_status(struct ledger *ledger, const char *key, struct record *
     const json_t *stored = jx_get(record->object, "status");
     const json_t *known =
         jx_is(record->object, "metadata.resourceVersion", record->pruned_version) ? record->sent : stored;
-    json_auto_t *status = json_is_object(known) ? json_deep_copy(known) : json_object();
+    json_auto_t *status = json_is_object(known) ? jx_clone(known) : json_object();
     set_conditions(ledger->queues, record, status);
     bool news = !json_equal(status, known);
     if (ledger->queues->workloads_loaded && (news || record->recount)) {

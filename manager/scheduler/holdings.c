@@ -80,7 +80,7 @@ static void keep_for_later(struct scheduler *s, const char *key, const char *fie
         json_object_set_new(s->early_pods, key, json_object());
         kept = json_object_get(s->early_pods, key);
     }
-    jx_set(kept, field, json_deep_copy(value));
+    jx_set(kept, field, jx_clone(value));
 }
 
 static int32_t bound_in(const json_t *bound, const struct pod_set *set)

@@ -97,7 +97,7 @@ void scheduler_set_group(struct scheduler *s, const char *name, const struct sch
     kept->expected = now->members;
     kept->min_members = now->min_members;
     kept->max_workers = now->max_workers;
-    kept->used_workers = json_deep_copy(now->used_workers);
+    kept->used_workers = jx_clone(now->used_workers);
     group_changed(s, kept);
     announce(s);
 }

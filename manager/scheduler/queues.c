@@ -31,7 +31,7 @@ static void list_cell(struct terms *terms, struct cell cell)
 
 static void terms_read(struct scheduler *s, struct terms *terms, const json_t *spec, const char *parent_field)
 {
-    terms->spec = json_deep_copy(spec);
+    terms->spec = jx_clone(spec);
     terms->parent = text_or(jx_str(terms->spec, parent_field), NULL);
     terms->weight = (double)amount_at(spec, "fairSharing.weight", QUANTITY_NANO, 1000000000) / 1e9;
     JX_EACH (jx_get(spec, "resourceGroups"), group) {
@@ -94,7 +94,7 @@ void scheduler_set_flavor(struct scheduler *s, const char *name, const json_t *f
     flavor_free(map_remove(&s->flavors, name));
     if (flavor) {
         struct flavor *made = NEW(struct flavor);
-        *made = (struct flavor){json_deep_copy(spec), next_serial(s),
+        *made = (struct flavor){jx_clone(spec), next_serial(s),
                                 json_object_get(jx_get(spec, "nodeLabels"), HOSTNAME_LABEL) != NULL};
         map_put(&s->flavors, name, made);
     }
@@ -127,7 +127,7 @@ void scheduler_set_namespace(struct scheduler *s, const char *name, const json_t
     enum wake_event event = known ? EVENT_ANYTHING : EVENT_NAMESPACE;
     json_decref(map_remove(&s->namespaces, name));
     if (labels) {
-        map_put(&s->namespaces, name, json_deep_copy(labels));
+        map_put(&s->namespaces, name, jx_clone(labels));
     }
     wakeups_post(s, event);
 }

@@ -28,7 +28,7 @@ struct document *document_intern(struct documents *table, const json_t *object)
     struct document *document = map_get(&table->by_text, text);
     if (!document) {
         document = NEW(struct document);
-        document->json = json_deep_copy(object);
+        document->json = jx_clone(object);
         document->text = map_put(&table->by_text, text, document);
         document->id = ++table->last_id;
     }

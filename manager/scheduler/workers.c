@@ -53,7 +53,7 @@ static bool replace_json(json_t **owned, const json_t *value)
         return false;
     }
     json_decref(*owned);
-    *owned = json_deep_copy(value);
+    *owned = jx_clone(value);
     return true;
 }
 

@@ -405,7 +405,7 @@ bool settings_load(struct settings *settings, const char *text, size_t length, j
         return true;
     }
     /* A copy, because YAML aliases share what reading takes apart. */
-    json_auto_t *file = json_deep_copy(json_array_get(documents, 0));
+    json_auto_t *file = jx_clone(json_array_get(documents, 0));
     if (json_array_size(documents) > 1 || !json_is_object(file)) {
         return error_set(err, ERROR_INVALID, "the file must hold one object, of kind Configuration");
     }

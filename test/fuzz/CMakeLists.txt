@@ -11,6 +11,7 @@ function(davit_fuzzer name)
 endfunction()
 
 davit_fuzzer(quantity davit_base)
+davit_fuzzer(json davit_base)
 davit_fuzzer(job_spec davit_kinds)
 davit_fuzzer(configuration davit_settings)
 davit_fuzzer(queue_object davit_admission davit_conversion)

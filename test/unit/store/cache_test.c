@@ -8,6 +8,7 @@ struct rig {
     struct kube_watch watch;
     kube_event_fn *on_event;
     void *arg;
+    bool (*has_version)(void *arg, const char *version);
     struct cache *cache;
 };
 
@@ -15,12 +16,13 @@ static void stop_watch(UNUSED struct kube_watch *watch)
 {
 }
 
-static struct kube_watch *start_watch(struct kube_api *api, UNUSED const struct kube_watch_spec *spec,
+static struct kube_watch *start_watch(struct kube_api *api, const struct kube_watch_spec *spec,
                                       kube_event_fn *on_event, void *arg)
 {
     struct rig *rig = CONTAINER_OF(api, struct rig, api);
     rig->on_event = on_event;
     rig->arg = arg;
+    rig->has_version = spec->has_version;
     return &rig->watch;
 }
 
@@ -80,6 +82,17 @@ static void a_late_reply_does_not_undo_a_deletion(void **state)
     assert_holds(*state, "a", "absent");
 }
 
+static void the_watch_may_skip_only_what_was_absorbed(void **state)
+{
+    struct rig *rig = *state;
+    tell(rig, KUBE_PUT, "a", "5");
+    absorb(rig, "b", "4");
+    absorb(rig, "a", "7");
+    assert_true(rig->has_version(rig->arg, "7"));
+    assert_false(rig->has_version(rig->arg, "4"));
+    assert_false(rig->has_version(rig->arg, "6"));
+}
+
 static void a_list_drops_only_what_is_older_than_it(void **state)
 {
     struct rig *rig = *state;
@@ -135,6 +148,7 @@ int main(void)
         WITH_CACHE(objects_outlast_their_trees),
         cmocka_unit_test(only_the_objects_own_managed_fields_are_cut),
         cmocka_unit_test(names_stay_text_in_paths),
+        cmocka_unit_test_setup_teardown(the_watch_may_skip_only_what_was_absorbed, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
