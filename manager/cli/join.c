@@ -96,6 +96,18 @@ static json_t *allocatable(struct remote *worker, struct error *err)
     return total;
 }
 
+/* Straight after an install, the manager has yet to lead and to register its read API. */
+static enum wait_verdict look_for_manager(void *arg, struct error *err)
+{
+    const struct join *join = arg;
+    json_auto_t *views = remote_view(join->cli->manager, "workerviews", NULL, NULL, err);
+    if (views) {
+        return WAIT_DONE;
+    }
+    bool refused = err->code == ERROR_FORBIDDEN || err->code == ERROR_UNAUTHORIZED;
+    return refused ? WAIT_FAILED : WAIT_MORE;
+}
+
 static bool plan(struct join *join, struct error *err)
 {
     const struct cli *cli = join->cli;
@@ -113,6 +125,9 @@ static bool plan(struct join *join, struct error *err)
     }
     if (!text_is(cli->namespace, join->agent_namespace)) {
         json_array_append_new(join->on_worker, object_stub("v1", "Namespace", NULL, cli->namespace));
+    }
+    if (!options.dry_run && !remote_wait(cli->manager, options.timeout_ms, look_for_manager, join, err)) {
+        return false;
     }
     json_auto_t *room = allocatable(join->worker, err);
     join->queue_plan = room ? starter_plan(cli, options.queue, join->name, room, err) : NULL;

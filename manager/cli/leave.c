@@ -111,7 +111,8 @@ static enum wait_verdict look_for_release(void *arg, struct error *err)
     if (view) {
         error_set(err, ERROR_EXISTS, "the manager has not let go of %s", leave->name);
     }
-    return view ? WAIT_MORE : err->code == ERROR_NOT_FOUND ? WAIT_DONE : WAIT_FAILED;
+    bool more = view || err->code == ERROR_NO_ANSWER || err->code == ERROR_NOT_SENT;
+    return more ? WAIT_MORE : err->code == ERROR_NOT_FOUND ? WAIT_DONE : WAIT_FAILED;
 }
 
 static bool deregister(struct leave *leave, struct error *err)

@@ -33,7 +33,8 @@ struct log_source;
 /* The session is borrowed. */
 struct log_source *log_source_new(struct log_session *session, const char *worker, const char *pod,
                                   const char *container);
-void log_source_free(void *source);
+/* Takes a source, in the form that map_clear() wants. */
+void log_source_free(void *arg);
 const char *log_source_worker(const struct log_source *source);
 
 /* Takes in a container of the subresource pods. This may make the source due. */

@@ -250,7 +250,10 @@ def test_doctor_names_each_mend(world):
 
     world.davit.stop()
     report = world.cli("doctor", "-n", world.ns, "--request-timeout=2s")
+    joining = failure(world, "join", "worker3", f"--worker-kubeconfig={world.bare.kubeconfig}", "--queue=early",
+                      "--request-timeout=2s", "--timeout=1s")
     world.davit.start()
+    assert "gave up after 1s" in joining
     assert re.search("FAIL +manager: .*\n +Mend: see that its pods are ready", report.stdout)
     assert re.search("FAIL +a trial Job.*failed calling webhook", report.stdout)
 
