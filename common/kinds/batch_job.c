@@ -6,6 +6,7 @@
 #include "common/kinds/batch_job_status.h"
 #include "common/kinds/copy.h"
 #include "common/kinds/hooks.h"
+#include "common/kinds/index_set.h"
 
 #define ANNOTATION_COMPLETIONS_FOLLOW KUEUE_GROUP "/job-completions-equal-parallelism"
 

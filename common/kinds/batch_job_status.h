@@ -5,5 +5,3 @@
 
 void batch_job_mirror(const json_t *job, json_t *status, int64_t wall_ms);
 void batch_job_stop(const struct job_kind *kind, const json_t *job, json_t *status, int64_t wall_ms);
-/* How many indexes a set such as "1,3-5" holds; 0 if it is malformed. */
-int64_t index_set_size(const char *text);

@@ -50,12 +50,6 @@ const char *copy_find_mark(const json_t *job)
     return NULL;
 }
 
-const char *job_prebuilt(const json_t *job)
-{
-    return text_or(object_annotation(job, KEY_PREBUILT_WORKLOAD),
-                   text_or(object_label(job, KEY_PREBUILT_WORKLOAD), NULL));
-}
-
 static void mark_attempt(json_t *object, const struct copy_options *options)
 {
     object_set_label(object, LABEL_ORIGIN, options->origin);

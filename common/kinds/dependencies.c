@@ -1,4 +1,3 @@
-/* Finds the ConfigMaps and Secrets that a job's pods name. */
 #include "common/kinds/dependencies.h"
 
 #include <string.h>
@@ -69,6 +68,19 @@ static void add_pod(json_t *found, const json_t *spec)
     add_references(found, jx_get(spec, "imagePullSecrets"), in_pull_secrets);
 }
 
+json_t *dependencies_of_templates(const json_t *templates)
+{
+    json_auto_t *found = json_object();
+    JX_EACH (templates, template) {
+        add_pod(found, jx_get(template, "spec"));
+    }
+    json_t *list = json_array();
+    JX_EACH_KEY (found, key, dependency) {
+        json_array_append(list, dependency);
+    }
+    return list;
+}
+
 json_t *job_dependencies(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
                          struct error *err)
 {
@@ -76,15 +88,11 @@ json_t *job_dependencies(const struct job_kind *kind, const json_t *job, const s
     if (!job_roles(kind, job, lookup, &roles, err)) {
         return NULL;
     }
-    json_auto_t *found = json_object();
+    json_auto_t *templates = json_array();
     ROLES_EACH (&roles, role) {
-        add_pod(found, jx_get(role->template, "spec"));
+        json_array_append(templates, role->template);
     }
-    json_t *list = json_array();
-    JX_EACH_KEY (found, key, dependency) {
-        json_array_append(list, dependency);
-    }
-    return list;
+    return dependencies_of_templates(templates);
 }
 
 void dependencies_record(json_t *job, const json_t *dependencies)

@@ -1,4 +1,4 @@
-/* What a kind's own file supplies. A new kind is one file and one line in table.c. */
+/* What a kind's own file supplies. A new kind is one file, its declaration below and one entry in table.c. */
 #pragma once
 
 #include "common/kinds/gang.h"

@@ -50,6 +50,8 @@ static inline bool job_is_child(const json_t *job)
     return job_parent_kind(job) != NULL;
 }
 
+/* Whether its managedBy hands it to Davit, to be run on a worker. */
+bool job_is_delegated(const struct job_kind *kind, const json_t *job);
 /* Whether Davit may queue it although it names no queue: no other controller runs it, and it has pods of its
  * own. */
 bool job_is_claimable(const struct job_kind *kind, const json_t *job);

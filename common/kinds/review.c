@@ -1,3 +1,4 @@
+/* Who manages a job, whether it can be queued, and which of its edits reach a copy. */
 #include "common/kinds/review.h"
 
 #include "common/base/names.h"
@@ -31,11 +32,16 @@ bool job_managed_by_operator(const struct job_kind *kind, const json_t *job)
     return !manager || text_is(manager, kind->hooks->own_controller);
 }
 
+bool job_is_delegated(const struct job_kind *kind, const json_t *job)
+{
+    return jx_is(job, kind->managed_by_path, MANAGED_BY);
+}
+
 /* One that asks for a gang is claimed even if it cannot be queued, so that it is refused and not run without.
  */
 bool job_is_claimable(const struct job_kind *kind, const json_t *job)
 {
-    return (job_managed_by_operator(kind, job) || jx_is(job, kind->managed_by_path, MANAGED_BY)) &&
+    return (job_managed_by_operator(kind, job) || job_is_delegated(kind, job)) &&
            (!job_unqueueable(kind, job) || job_asks_for_gang(kind, job));
 }
 
@@ -73,4 +79,10 @@ char *job_uncarried_edit(const struct job_kind *kind, const json_t *old, const j
         level = json_object_iter_value(first);
     }
     return field.data;
+}
+
+const char *job_prebuilt(const json_t *job)
+{
+    return text_or(object_annotation(job, KEY_PREBUILT_WORKLOAD),
+                   text_or(object_label(job, KEY_PREBUILT_WORKLOAD), NULL));
 }

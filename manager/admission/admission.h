@@ -16,6 +16,11 @@ struct admission {
     json_t *must_access;
 };
 
+void admission_warn(struct admission *admission, const char *format, ...) PRINTF_LIKE(2);
+/* Demands a right in the object's namespace. The resource may be "jobs/status"; the name may be NULL. */
+void admission_demand(struct admission *admission, const char *verb, const char *group, const char *resource,
+                      const char *name);
+
 /* Each returns false, with the field named in err, to refuse the object. */
 bool admit_job(struct admission *admission, const struct job_kind *kind, struct error *err);
 bool admit_hyperjob(struct admission *admission, struct error *err);

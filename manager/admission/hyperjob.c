@@ -107,8 +107,8 @@ static bool same_request(const json_t *old, const json_t *object)
     json_auto_t *changed =
         jx_merge_diff(jx_get(old, "metadata.annotations"), jx_get(object, "metadata.annotations"));
     json_object_del(changed, ANNOTATION_PARTS);
-    return old && !json_object_size(changed) && json_equal(jx_get(old, "spec"), jx_get(object, "spec")) &&
-           json_equal(jx_get(old, "metadata.labels"), jx_get(object, "metadata.labels"));
+    return old && !json_object_size(changed) && jx_same_at(old, object, "spec") &&
+           jx_same_at(old, object, "metadata.labels");
 }
 
 static bool check_request(struct admission *admission, const json_t *old, struct error *err)
@@ -126,7 +126,7 @@ static bool check_request(struct admission *admission, const json_t *old, struct
         return false;
     }
     AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
-    json_auto_t *dependencies = form_dependencies(&layout);
+    json_auto_t *dependencies = form_dependencies(hyperjob);
     if (!check_needs(admission, &layout, &route, err) ||
         !admit_dependencies(admission, old, dependencies, err)) {
         return false;
@@ -142,16 +142,14 @@ static bool check_request(struct admission *admission, const json_t *old, struct
 bool admit_hyperjob(struct admission *admission, struct error *err)
 {
     json_t *object = admission->object;
-    const char *namespace = object_namespace(object);
     if (admission->is_status) {
         return true;
     }
-    bool managed = catalog_manages_namespace(admission->catalog, namespace);
+    bool managed = catalog_manages_namespace(admission->catalog, object_namespace(object));
     bool was_queued = is_queued(admission, admission->old);
     /* A replaced object may lack the label that defaulting gave it. */
     bool defaults = !admission->old || text_is(object_label(admission->old, LABEL_QUEUE), "default");
-    if (managed && defaults && !object_label(object, LABEL_QUEUE) &&
-        catalog_get(admission->catalog, CATALOG_LOCAL_QUEUE, namespace, "default")) {
+    if (managed && defaults && !object_label(object, LABEL_QUEUE) && admission_has_default_queue(admission)) {
         object_set_label(object, LABEL_QUEUE, "default");
     }
     if (!was_queued && !is_queued(admission, object)) {
@@ -160,13 +158,15 @@ bool admit_hyperjob(struct admission *admission, struct error *err)
                            "Davit will not run this HyperJob: it names no queue. Set the label " LABEL_QUEUE
                            ", or create the LocalQueue \"default\" first");
         }
+        admission_drop_unchecked(admission);
         return true;
     }
     guard_record(admission, was_queued);
     const json_t *old = was_queued ? admission->old : NULL;
-    /* One that was stored invalid can still lose its finalizers. */
-    if (same_request(old, object) || (!managed && !object_annotation(object, ANNOTATION_PARTS))) {
+    if (!managed && !object_annotation(object, ANNOTATION_PARTS)) {
+        admission_drop_unchecked(admission);
         return true;
     }
-    return check_request(admission, old, err);
+    /* One that was stored invalid can still lose its finalizers. */
+    return same_request(old, object) || check_request(admission, old, err);
 }

@@ -8,38 +8,7 @@
 #include "common/kinds/copy.h"
 #include "common/kinds/review.h"
 
-void admission_warn(struct admission *admission, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    AUTO_FREE char *text = xvasprintf(format, args);
-    va_end(args);
-    json_array_append_new(admission->warnings, jx_text(text));
-}
-
-void admission_demand(struct admission *admission, const char *verb, const char *group, const char *resource,
-                      const char *name)
-{
-    size_t length = strcspn(resource, "/");
-    json_array_append_new(admission->must_access,
-                          json_pack("{ss ss ss% ss* ss* ss}", "verb", verb, "group", group, "resource",
-                                    resource, length, "subresource",
-                                    resource[length] ? resource + length + 1 : NULL, "name", name,
-                                    "namespace", object_namespace(admission->object)));
-}
-
-static bool is_delegated(const struct job_kind *kind, const json_t *job)
-{
-    return jx_is(job, kind->managed_by_path, MANAGED_BY);
-}
-
-static bool manages_kind(const struct settings *settings, const struct job_kind *kind)
-{
-    AUTO_FREE char *api = xasprintf("%s/%s", kind->api_version, kind->resource);
-    return kind->managed_by_path && (!settings->frameworks || jx_has(settings->frameworks, api));
-}
-
-static bool has_default_queue(const struct admission *admission)
+bool admission_has_default_queue(const struct admission *admission)
 {
     return catalog_get(admission->catalog, CATALOG_LOCAL_QUEUE, object_namespace(admission->object),
                        "default");
@@ -68,8 +37,7 @@ static bool marks_changed(const struct admission *admission)
     return !json_equal(before, after);
 }
 
-/* Outside a queue nobody checks these, so they must not be there when the job enters one. */
-static void drop_unchecked_annotations(struct admission *admission)
+void admission_drop_unchecked(struct admission *admission)
 {
     static const char *const trusted[] = {ANNOTATION_DEPENDENCIES, ANNOTATION_STARTED};
     for (size_t i = 0; i < COUNT_OF(trusted); i++) {
@@ -87,7 +55,7 @@ static void admit_child(struct admission *admission, const struct job_kind *kind
     const json_t *job = admission->object;
     const struct job_kind *parent = job_parent_kind(job);
     bool gains_by_it = is_queued(admission, kind, job) || is_queued(admission, kind, admission->old) ||
-                       has_default_queue(admission) || copy_find_mark(job);
+                       admission_has_default_queue(admission) || copy_find_mark(job);
     if (gains_by_it && (!job_is_child(admission->old) || marks_changed(admission))) {
         AUTO_FREE char *group = xstrndup(parent->api_version, strcspn(parent->api_version, "/"));
         AUTO_FREE char *resource = xasprintf("%s/status", parent->resource);
@@ -99,11 +67,11 @@ static void admit_child(struct admission *admission, const struct job_kind *kind
  * quota. */
 static void admit_outsider(struct admission *admission, const struct job_kind *kind)
 {
-    if (marks_changed(admission) || (is_copy(admission->old) && !admit_same_pods(admission, kind))) {
+    if (marks_changed(admission) || (is_copy(admission->old) && !admission_keeps_pods(admission, kind))) {
         demand_dispatchers_right(admission);
     }
-    drop_unchecked_annotations(admission);
-    if (!admission->old && is_delegated(kind, admission->object)) {
+    admission_drop_unchecked(admission);
+    if (!admission->old && job_is_delegated(kind, admission->object)) {
         admission_warn(admission,
                        "%s is " MANAGED_BY
                        ", but Davit will not run this job: it needs the label " LABEL_QUEUE
@@ -148,7 +116,7 @@ static void default_new_job(struct admission *admission, const struct job_kind *
     if (route->dispatch_check && job_managed_by_operator(kind, job)) {
         jx_set(job, kind->managed_by_path, json_string(MANAGED_BY));
     }
-    bool delegated = is_delegated(kind, job);
+    bool delegated = job_is_delegated(kind, job);
     if (!queue) {
         admission_warn(admission, "the job stays suspended until it has the label " LABEL_QUEUE);
     } else if (!route->checks_known && !route->dispatch_check) {
@@ -176,8 +144,7 @@ static bool same_request(const json_t *old, const json_t *job, const struct job_
     job_set_suspended(kind, after, false);
     static const char *const read[] = {ANNOTATION_GANG_SCHEDULER, ANNOTATION_MIN_PARALLELISM,
                                        ANNOTATION_COPY_DEPENDENCIES, ANNOTATION_DEPENDENCIES};
-    bool same = old && json_equal(before, after) &&
-                json_equal(jx_get(old, "metadata.labels"), jx_get(job, "metadata.labels"));
+    bool same = old && json_equal(before, after) && jx_same_at(old, job, "metadata.labels");
     for (size_t i = 0; i < COUNT_OF(read); i++) {
         same &= text_is(object_annotation(old, read[i]), object_annotation(job, read[i]));
     }
@@ -205,7 +172,7 @@ static bool admit_spec(struct admission *admission, const struct job_kind *kind,
         admission_warn(admission, "the job waits: %s", fault.message);
     } else if (!old || !json_equal(jx_get(old, "spec"), jx_get(job, "spec"))) {
         job_review(kind, job,
-                   &(struct job_review){.dispatched = is_delegated(kind, job),
+                   &(struct job_review){.dispatched = job_is_delegated(kind, job),
                                         .warnings = old ? NULL : admission->warnings,
                                         .must_access = admission->must_access});
     }
@@ -221,7 +188,7 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
     }
     if (job_is_child(job)) {
         admit_child(admission, kind);
-        drop_unchecked_annotations(admission);
+        admission_drop_unchecked(admission);
         return true;
     }
     bool orphaned = job_is_child(admission->old);
@@ -229,14 +196,14 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
         admit_outsider(admission, kind);
         return true;
     }
-    bool managed = manages_kind(admission->settings, kind) &&
+    bool managed = settings_manages_kind(admission->settings, kind) &&
                    catalog_manages_namespace(admission->catalog, object_namespace(job));
     bool bare_copy = is_copy(admission->old ? admission->old : job) && !object_label(job, LABEL_QUEUE) &&
                      !object_label(admission->old, LABEL_QUEUE);
     const json_t *old = !orphaned && is_queued(admission, kind, admission->old) ? admission->old : NULL;
     /* Also on an update: a replaced manifest lacks the label, and removing it must not leave the queue. */
     if (managed && !bare_copy && (old || !admission->old) && !object_label(job, LABEL_QUEUE) &&
-        job_is_claimable(kind, job) && has_default_queue(admission) &&
+        job_is_claimable(kind, job) && admission_has_default_queue(admission) &&
         (!old || object_label(old, LABEL_QUEUE))) {
         object_set_label(job, LABEL_QUEUE, "default");
     }

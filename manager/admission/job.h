@@ -4,10 +4,10 @@
 
 #include "manager/admission/admission.h"
 
-void admission_warn(struct admission *admission, const char *format, ...) PRINTF_LIKE(2);
-/* Demands a right in the object's namespace. The resource may be "jobs/status"; the name may be NULL. */
-void admission_demand(struct admission *admission, const char *verb, const char *group, const char *resource,
-                      const char *name);
+bool admission_has_default_queue(const struct admission *admission);
+/* For an object that no queue takes: removes the annotations that Davit trusts, where this write sets them.
+ * Nobody checks them now, so they must not be there if it is taken later. */
+void admission_drop_unchecked(struct admission *admission);
 
 /* Checks Kueue's and Davit's labels and annotations, where they are new or changed. */
 bool admit_job_marks(struct admission *admission, const json_t *old, const struct route *route,
@@ -21,4 +21,5 @@ void admit_needs(struct admission *admission, const struct route *route, const j
 /* The rules for changing a job that is queued, or is being put in a queue. */
 bool admit_job_update(struct admission *admission, const struct job_kind *kind, const struct route *route,
                       struct error *err);
-bool admit_same_pods(const struct admission *admission, const struct job_kind *kind);
+/* Whether an update leaves the number, resources and placement of the pods as they are. */
+bool admission_keeps_pods(const struct admission *admission, const struct job_kind *kind);

@@ -125,37 +125,3 @@ bool admit_job_marks(struct admission *admission, const json_t *old, const struc
 {
     return check_marks(admission, old, route, true, err) && check_marks(admission, old, route, false, err);
 }
-
-static bool worker_meets(const struct admission *admission, const char *worker, const json_t *need)
-{
-    const json_t *cluster = catalog_get(admission->catalog, CATALOG_CLUSTER, NULL, worker);
-    json_auto_t *abilities =
-        jx_split(jx_str(condition_find(jx_get(cluster, "status"), "davit.dev/Abilities"), "message"));
-    JX_EACH (jx_get(need, "anyOf"), ability) {
-        if (jx_has(abilities, json_string_value(ability))) {
-            return true;
-        }
-    }
-    return false;
-}
-
-void admit_needs(struct admission *admission, const struct route *route, const json_t *needs)
-{
-    json_auto_t *pinned = jx_split(object_annotation(admission->object, ANNOTATION_CLUSTERS));
-    JX_EACH (needs, need) {
-        AUTO_BUFFER lacking = {0};
-        bool met = jx_is(need, "anyOf.0", "batch/v1/jobs");
-        JX_EACH (route->workers, entry) {
-            const char *worker = json_string_value(entry);
-            if (worker && (!json_array_size(pinned) || jx_has(pinned, worker))) {
-                met |= worker_meets(admission, worker, need);
-                buffer_join(&lacking, ", ", "%s", worker);
-            }
-        }
-        if (!met && lacking.length) {
-            admission_warn(admission,
-                           "no worker has %s (%s); the job waits, and starts by itself once one does",
-                           jx_str(need, "what"), buffer_text(&lacking));
-        }
-    }
-}

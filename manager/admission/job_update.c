@@ -31,7 +31,7 @@ static bool same_pods(const struct admission *admission, const struct job_kind *
     return json_equal(json_array_get(both, 0), json_array_get(both, 1));
 }
 
-bool admit_same_pods(const struct admission *admission, const struct job_kind *kind)
+bool admission_keeps_pods(const struct admission *admission, const struct job_kind *kind)
 {
     return same_pods(admission, kind, true);
 }
@@ -83,7 +83,7 @@ static bool check_queue_change(struct admission *admission, const struct job_kin
                                const struct route *route, struct error *err)
 {
     const char *queue = object_label(admission->object, LABEL_QUEUE);
-    bool delegated = jx_is(admission->object, kind->managed_by_path, MANAGED_BY);
+    bool delegated = job_is_delegated(kind, admission->object);
     if (!queue && delegated) {
         return error_set(err, ERROR_INVALID,
                          "metadata.labels[" LABEL_QUEUE
@@ -104,7 +104,7 @@ static bool check_queue_change(struct admission *admission, const struct job_kin
 /* A running copy keeps the pods that it has quota for; only an elastic job's number of them may change. */
 static bool check_edits(struct admission *admission, const struct job_kind *kind, struct error *err)
 {
-    if (!jx_is(admission->object, kind->managed_by_path, MANAGED_BY)) {
+    if (!job_is_delegated(kind, admission->object)) {
         if (!same_pods(admission, kind, true)) {
             admission_warn(admission, "the job's pods have changed, so it will be stopped and queued again");
         }
@@ -136,11 +136,11 @@ bool admit_job_update(struct admission *admission, const struct job_kind *kind, 
 {
     const json_t *old = admission->old;
     json_t *job = admission->object;
-    if (jx_is(old, kind->managed_by_path, MANAGED_BY) && !jx_get(job, kind->managed_by_path)) {
+    if (job_is_delegated(kind, old) && !jx_get(job, kind->managed_by_path)) {
         /* A replaced manifest lacks what the webhook added. */
         jx_set(job, kind->managed_by_path, json_string(MANAGED_BY));
     }
-    if (jx_is(old, kind->managed_by_path, MANAGED_BY) != jx_is(job, kind->managed_by_path, MANAGED_BY)) {
+    if (job_is_delegated(kind, old) != job_is_delegated(kind, job)) {
         return error_set(err, ERROR_INVALID, "%s: cannot change; submit the job anew", kind->managed_by_path);
     }
     if (job_state(kind, old, jx_get(old, "status")).outcome != JOB_UNFINISHED) {

@@ -3,6 +3,7 @@
 
 #include "common/base/object.h"
 #include "manager/admission/workload.h"
+#include "manager/queues/ignored.h"
 #include "manager/queues/validity.h"
 
 static bool check_immutable(const struct admission *admission, struct error *err)
@@ -31,10 +32,9 @@ static void warn_of_cycle(struct admission *admission)
         name = jx_str(catalog_get(admission->catalog, CATALOG_COHORT, NULL, name), "spec.parentName");
     }
     if (name) {
-        json_array_append_new(
-            admission->warnings,
-            jx_textf("spec.parentName: leads into a cycle at Cohort %s, so no queue below admits jobs",
-                     name));
+        admission_warn(admission,
+                       "spec.parentName: leads into a cycle at Cohort %s, so no queue below admits jobs",
+                       name);
     }
 }
 
@@ -42,18 +42,16 @@ static void warn(struct admission *admission)
 {
     json_auto_t *fields = queue_object_unimplemented(admission->object);
     JX_EACH (fields, field) {
-        json_array_append_new(
-            admission->warnings,
-            jx_textf("%s: Davit does not implement this, so it has no effect", json_string_value(field)));
+        admission_warn(admission, "%s: Davit does not implement this, so it has no effect",
+                       json_string_value(field));
     }
     if (jx_is(admission->object, "kind", "Cohort")) {
         warn_of_cycle(admission);
     }
     if (jx_is(admission->object, "kind", "ClusterQueue") &&
         !jx_get(admission->object, "spec.namespaceSelector")) {
-        json_array_append_new(
-            admission->warnings,
-            json_string("spec.namespaceSelector: absent, so no namespace may use this queue; {} allows all"));
+        admission_warn(admission,
+                       "spec.namespaceSelector: absent, so no namespace may use this queue; {} allows all");
     }
 }
 

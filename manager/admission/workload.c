@@ -35,14 +35,6 @@ static const struct shape spec_shape[] = {
     {0},
 };
 
-bool workload_is_for_our_job(const json_t *workload)
-{
-    const json_t *owner = object_controller(workload);
-    return object_label(workload, LABEL_FORMAT) || jx_is(owner, "kind", "HyperJob") ||
-           (owner &&
-            kinds_find(text_or(jx_str(owner, "apiVersion"), ""), text_or(jx_str(owner, "kind"), "")));
-}
-
 static void set_default(json_t *object, const char *field, json_t *value)
 {
     const json_t *given = jx_get(object, field);

@@ -6,6 +6,3 @@
 
 bool admit_workload(struct admission *admission, struct error *err);
 bool admit_workload_status(struct admission *admission, struct error *err);
-
-/* Whether it stands for a job of a kind that Davit runs, rather than for another controller's. */
-bool workload_is_for_our_job(const json_t *workload);

@@ -192,11 +192,18 @@ static bool check_reclaimable(const json_t *old, const json_t *workload, struct 
     return true;
 }
 
+/* Whether it stands for a job of a kind that Davit runs, rather than for another controller's. */
+static bool is_for_our_job(const json_t *workload)
+{
+    return object_label(workload, LABEL_FORMAT) || jx_is(object_controller(workload), "kind", "HyperJob") ||
+           job_parent_kind(workload);
+}
+
 bool admit_workload_status(struct admission *admission, struct error *err)
 {
     const json_t *old = jx_get(admission->old, "status");
     const json_t *status = jx_get(admission->object, "status");
-    if (!check_not_forged(old, status, workload_is_for_our_job(admission->old), err) ||
+    if (!check_not_forged(old, status, is_for_our_job(admission->old), err) ||
         !shape_check(status_shape, status, old, "status", admission->warnings, err) ||
         !check_admission_checks(admission, err)) {
         return false;

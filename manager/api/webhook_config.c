@@ -74,8 +74,7 @@ static char *describe_jobs(const struct settings *settings, json_t *rules)
     json_auto_t *paths = json_object();
     for (size_t i = 0; i < kinds_count(); i++) {
         const struct job_kind *kind = kinds_at(i);
-        AUTO_FREE char *framework = xasprintf("%s/%s", kind->api_version, kind->resource);
-        if (kind->managed_by_path && (!settings->frameworks || jx_has(settings->frameworks, framework))) {
+        if (settings_manages_kind(settings, kind)) {
             add_rule(rules, kind->api_version, kind->resource);
             json_object_set_new(paths, kind->managed_by_path, json_true());
         }

@@ -7,11 +7,6 @@ void job_fit_clear(struct job_fit *fit)
     json_decref(fit->change);
 }
 
-static bool same_at(const json_t *a, const json_t *b, const char *path)
-{
-    return jx_get(a, path) == jx_get(b, path) || json_equal(jx_get(a, path), jx_get(b, path));
-}
-
 enum likeness {
     UNLIKE,
     SAME_PODS,   /* The same sets, whose pods ask the same. */
@@ -38,7 +33,7 @@ static enum likeness compare_set(const json_t *wanted, const json_t *stored, con
         return SAME_PODS;
     }
     for (size_t i = 0; i < COUNT_OF(placing); i++) {
-        if (!same_at(wanted, stored, placing[i])) {
+        if (!jx_same_at(wanted, stored, placing[i])) {
             return SAME_COUNTS;
         }
     }
@@ -66,8 +61,8 @@ static void update_priority(json_t *workload, const json_t *spec)
 {
     /* As in Kueue, only a WorkloadPriorityClass passes a new value on to Workloads that exist. */
     bool by_workload_class = jx_is(spec, "priorityClassRef.group", KUEUE_GROUP);
-    bool same_source = same_at(spec, jx_get(workload, "spec"), "priorityClassRef.group");
-    bool renamed = !same_at(spec, jx_get(workload, "spec"), "priorityClassRef");
+    bool same_source = jx_same_at(spec, jx_get(workload, "spec"), "priorityClassRef.group");
+    bool renamed = !jx_same_at(spec, jx_get(workload, "spec"), "priorityClassRef");
     if (workload_reserved(workload) ? by_workload_class && same_source : by_workload_class || renamed) {
         take_field(workload, spec, "priority");
         take_field(workload, spec, "priorityClassRef");

@@ -2,11 +2,6 @@
 
 #include <stdio.h>
 
-bool job_is_delegated(const struct job_kind *kind, const json_t *job)
-{
-    return jx_is(job, kind->managed_by_path, MANAGED_BY);
-}
-
 bool job_is_queued(const struct job_kind *kind, const json_t *job, const struct settings *settings)
 {
     if (job_is_child(job)) {

@@ -6,7 +6,6 @@
 
 /* Whether Davit queues this job, leaving aside its namespace. */
 bool job_is_queued(const struct job_kind *kind, const json_t *job, const struct settings *settings);
-bool job_is_delegated(const struct job_kind *kind, const json_t *job);
 /* A new "namespace/name". */
 char *job_workload_key(const struct job_kind *kind, const json_t *job);
 

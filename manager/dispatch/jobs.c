@@ -123,19 +123,13 @@ static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
     }
 }
 
-static bool is_enabled(const struct job_kind *kind, const struct settings *settings)
-{
-    AUTO_FREE char *name = xasprintf("%s/%s", kind->api_version, kind->resource);
-    return kind->managed_by_path && (!settings->frameworks || jx_has(settings->frameworks, name));
-}
-
 struct jobs *jobs_new(struct dispatch *dispatch, const struct dispatch_env *env)
 {
     struct jobs *jobs = NEW(struct jobs);
     *jobs = (struct jobs){.env = env, .sources = xcalloc(kinds_count(), sizeof(struct job_source))};
     for (size_t i = 0; i < kinds_count(); i++) {
         const struct job_kind *kind = kinds_at(i);
-        if (is_enabled(kind, env->settings)) {
+        if (settings_manages_kind(env->settings, kind)) {
             struct job_source *source = &jobs->sources[jobs->count++];
             *source = (struct job_source){
                 .owner = {.ops = &job_owner_ops,

@@ -2,7 +2,7 @@
 #include "common/base/timestamp.h"
 #include "manager/dispatch/life.h"
 #include "manager/dispatch/transitions.h"
-#include "manager/queues/verdict.h"
+#include "manager/queues/ignored.h"
 
 /* Says why, if the Workload and its queues do not go together. */
 static void check_route(const struct life_view *view, struct buffer *why)

@@ -26,8 +26,8 @@ enum entry_state {
 
 /* An admission that the scheduler has made and the HyperJob does not show yet. */
 struct commit {
-    json_t *members; /* {part: {"key", "attempt"?, "admission"?, "worker"?, "of"?}}; NULL if there is none. */
-    json_t *splits;
+    json_t *members; /* {part: {"key", "attempt"?, "admission"?, "worker"?}}; NULL if there is none. */
+    json_t *splits;  /* {uncut part: [pods of the stretched task, piece by piece]} */
     int64_t generation;
     char *sent_version; /* While the HyperJob has this resourceVersion, a write of the commit may land. */
 };

@@ -41,7 +41,7 @@ static void reload_all(void *arg)
     }
 }
 
-static void touch_active(void *arg)
+static void touch_unfinished(void *arg)
 {
     struct hyperjobs *hyperjobs = arg;
     MAP_EACH (&hyperjobs->entries, at) {
@@ -85,7 +85,7 @@ static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
     if (!key || (kind == CATALOG_NAMESPACE && hyperjobs->env.settings->managed_namespaces)) {
         reload_all(arg);
     } else if (kind == CATALOG_WORKLOAD_PRIORITY || kind == CATALOG_POD_PRIORITY) {
-        touch_active(arg);
+        touch_unfinished(arg);
     }
 }
 
@@ -108,8 +108,8 @@ static void on_discovery(void *arg)
 
 struct hyperjobs *hyperjobs_new(const struct dispatch_env *env, struct dispatch *dispatch)
 {
-    static const struct cache_listener workloads = {.changed = on_workload, .synced = touch_active};
-    static const struct roster_listener workers = {.settled = touch_active};
+    static const struct cache_listener workloads = {.changed = on_workload, .synced = touch_unfinished};
+    static const struct roster_listener workers = {.settled = touch_unfinished};
     struct hyperjobs *hyperjobs = NEW(struct hyperjobs);
     hyperjobs->owner = (struct owner){
         .ops = &hyperjob_owner_ops,

@@ -7,16 +7,11 @@
 
 #define MEND "; submit a new HyperJob instead"
 
-static bool same_at(const json_t *a, const json_t *b, const char *path)
-{
-    return jx_get(a, path) == jx_get(b, path) || json_equal(jx_get(a, path), jx_get(b, path));
-}
-
 static bool check_settings(const json_t *old, const json_t *new, struct error *err)
 {
     static const char *const labels[] = {LABEL_QUEUE, LABEL_MAX_EXEC_TIME};
     static const char *const annotations[] = {ANNOTATION_GANG_SCHEDULER, ANNOTATION_ON_WORKER_LOST};
-    const char *changed = same_at(old, new, "spec.plugins") ? NULL : "spec.plugins";
+    const char *changed = jx_same_at(old, new, "spec.plugins") ? NULL : "spec.plugins";
     for (size_t i = 0; i < COUNT_OF(labels); i++) {
         changed = text_is(object_label(old, labels[i]), object_label(new, labels[i])) ? changed : labels[i];
     }
@@ -94,7 +89,7 @@ bool edits_check(const struct hyperjob *old, const struct hyperjob *new, const j
                  struct error *err)
 {
     if (status_outcome(jx_get(old->object, "status")) != JOB_UNFINISHED) {
-        return same_at(old->object, new->object, "spec") ||
+        return jx_same_at(old->object, new->object, "spec") ||
                error_set(err, ERROR_INVALID, "spec: cannot change once the HyperJob has finished" MEND);
     }
     if (!record_started(record)) {

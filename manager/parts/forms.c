@@ -6,6 +6,7 @@
 #include "common/base/object.h"
 #include "common/kinds/abilities.h"
 #include "common/kinds/copy.h"
+#include "common/kinds/dependencies.h"
 #include "manager/parts/template.h"
 
 enum {
@@ -110,17 +111,15 @@ json_t *form_needs(const struct layout *layout, const struct part *part, struct 
     return needs;
 }
 
-json_t *form_dependencies(const struct layout *layout)
+json_t *form_dependencies(const struct hyperjob *hyperjob)
 {
-    json_auto_t *job = json_object();
-    json_t *tasks = jx_array(job, "spec.tasks");
-    for (size_t i = 0; i < layout->hyperjob->job_count; i++) {
-        JX_EACH (jx_get(layout->hyperjob->jobs[i].template, "tasks"), task) {
-            json_array_append_new(tasks,
-                                  json_pack("{si sO}", "replicas", 1, "template", jx_get(task, "template")));
+    json_auto_t *templates = json_array();
+    for (size_t i = 0; i < hyperjob->job_count; i++) {
+        JX_EACH (jx_get(hyperjob->jobs[i].template, "tasks"), task) {
+            json_array_append(templates, jx_get(task, "template"));
         }
     }
-    return job_dependencies(kinds_find(VOLCANO_JOB_API, "Job"), job, NULL, NULL);
+    return dependencies_of_templates(templates);
 }
 
 json_t *form_copy(const struct layout *layout, const struct part *part, const char *cluster,

@@ -10,7 +10,7 @@
 /* What a worker must offer, as job_needs() gives it. */
 json_t *form_needs(const struct layout *layout, const struct part *part, struct error *err);
 /* What the pods of all parts name, as job_dependencies() gives it. */
-json_t *form_dependencies(const struct layout *layout);
+json_t *form_dependencies(const struct hyperjob *hyperjob);
 /* The objects to create, as copy_build() gives them. A copy that has begun keeps its form: `existing` holds
  * the objects that the worker shows of it, or is NULL. Their names never clash with the HyperJob's, so
  * options->name is not used. */

@@ -3,7 +3,7 @@
  *
  * {"version": 1, "uid": the HyperJob's,
  *  "splits":     {replicatedJob: [pods of the stretched task, ...]},
- *  "placements": {part: {"worker", "admission"?, ...}},
+ *  "placements": {part: as manager/hyperjob/course.h describes},
  *  "results":    {part: as progress_result() gives it}} */
 #pragma once
 

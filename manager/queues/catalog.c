@@ -119,7 +119,8 @@ static void on_discovery(void *arg)
             open_shelf(shelf);
         }
     }
-    /* Only now, with every served kind unlisted, is catalog_synced() true to its word for the listeners. */
+    /* Only now, with a cache for every served kind, is catalog_synced() true to its word for the listeners.
+     */
     for (enum catalog_kind kind = 0; kind < CATALOG_KINDS; kind++) {
         struct shelf *shelf = &catalog->shelves[kind];
         if (shelf->cache &&

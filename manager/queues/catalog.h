@@ -33,7 +33,7 @@ struct catalog_resource {
 const struct catalog_resource *catalog_resource(enum catalog_kind kind);
 
 struct catalog;
-/* The key is NULL when the kind has just been listed. */
+/* The key is NULL when the kind has just been listed, or is no longer served. */
 typedef void catalog_changed_fn(void *arg, enum catalog_kind kind, const char *key);
 
 /* A kind that the cluster does not serve is empty until it does. */

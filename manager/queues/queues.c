@@ -1,19 +1,9 @@
-/* Follows the catalog: judges each queue object, tells the scheduler, and decides when to look at counters.
- */
+/* Follows the catalog: judges each queue object, and tells the scheduler. */
 #include "manager/queues/queues.h"
 
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "manager/queues/record.h"
-#include "manager/queues/validity.h"
-
-/* Counters trail a lone job closely, but off its path. The wait doubles for as long as they keep changing, so
- * a burst costs a few writes however many jobs it has. */
-enum {
-    COUNT_PROMPT_MS = 50,
-    COUNT_IDLE_MS = 1000,
-    COUNT_SLOWEST_MS = 3200,
-};
 
 static void record_free(void *pointer)
 {
@@ -28,6 +18,15 @@ static void record_free(void *pointer)
     }
 }
 
+static enum placement_policy fleet_policy(const json_t *fleet)
+{
+    const char *name = object_annotation(fleet, ANNOTATION_PLACEMENT);
+    if (text_is(name, "Pack")) {
+        return PLACEMENT_PACK;
+    }
+    return text_is(name, "Spread") ? PLACEMENT_SPREAD : PLACEMENT_ORDERED;
+}
+
 static void feed_cluster_queue(const struct queues *queues, struct record *record)
 {
     const struct catalog *catalog = queues->with.catalog;
@@ -39,9 +38,9 @@ static void feed_cluster_queue(const struct queues *queues, struct record *recor
         .dispatches = route.dispatch_check != NULL,
         .places_later = route.dispatch_check && (checks > 1 || queues->with.settings->external_dispatcher),
         .workers = route.workers,
+        .policy = fleet_policy(
+            catalog_fleet_of(catalog, catalog_get(catalog, CATALOG_CHECK, NULL, route.dispatch_check))),
     };
-    fleet_policy(catalog_fleet_of(catalog, catalog_get(catalog, CATALOG_CHECK, NULL, route.dispatch_check)),
-                 &wiring.policy);
     /* Being told again would make the scheduler try every waiting job again. */
     json_auto_t *told = record->wiring;
     record->wiring = json_pack("[o? b b O? i]", jx_text(wiring.inactive), wiring.dispatches,
@@ -216,71 +215,6 @@ static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
     }
 }
 
-static void recount(struct ledger *ledger, const char *key, struct record *record)
-{
-    record->recount = true;
-    reconciler_touch(ledger->writing, key);
-}
-
-/* Returns whether any counter may have changed. */
-static bool recount_queues(struct ledger *ledger)
-{
-    bool any = false;
-    const char *path = ledger->kind == CATALOG_CLUSTER_QUEUE ? "metadata.name" : "spec.clusterQueue";
-    MAP_EACH (&ledger->records, at) {
-        struct record *record = at.value;
-        uint64_t revision = scheduler_queue_revision(ledger->queues->with.scheduler,
-                                                     text_or(jx_str(record->object, path), ""));
-        if (revision != record->revision || record->suspect) {
-            any |= revision != record->revision;
-            record->revision = revision;
-            record->suspect = false;
-            recount(ledger, at.key, record);
-        }
-    }
-    return any;
-}
-
-static void on_count_timer(void *arg)
-{
-    struct queues *queues = arg;
-    bool busy = recount_queues(&queues->ledgers[CATALOG_CLUSTER_QUEUE]);
-    busy |= recount_queues(&queues->ledgers[CATALOG_LOCAL_QUEUE]);
-    if (busy && queues->with.settings->fair_sharing) {
-        struct ledger *cohorts = &queues->ledgers[CATALOG_COHORT];
-        MAP_EACH (&cohorts->records, at) {
-            recount(cohorts, at.key, at.value);
-        }
-    }
-    int64_t slower_ms = 2 * (queues->count_pace_ms ? queues->count_pace_ms : COUNT_PROMPT_MS);
-    slower_ms = slower_ms < COUNT_SLOWEST_MS ? slower_ms : COUNT_SLOWEST_MS;
-    queues->count_pace_ms = busy ? slower_ms : 0;
-    queues->count_hurried = false;
-    timer_start(queues->count_timer, busy ? queues->count_pace_ms : COUNT_IDLE_MS);
-}
-
-void queues_usage_changed(struct queues *queues)
-{
-    if (queues->workloads_loaded && !queues->count_pace_ms && !queues->count_hurried) {
-        queues->count_hurried = true;
-        timer_start(queues->count_timer, COUNT_PROMPT_MS);
-    }
-}
-
-void queues_workloads_loaded(struct queues *queues)
-{
-    if (queues->workloads_loaded) {
-        return;
-    }
-    queues->workloads_loaded = true;
-    for (size_t i = 0; i < LEDGERS; i++) {
-        MAP_EACH (&queues->ledgers[i].records, at) {
-            recount(&queues->ledgers[i], at.key, at.value);
-        }
-    }
-    queues_usage_changed(queues);
-}
-
 bool queues_synced(const struct queues *queues)
 {
     return queues->synced;
@@ -290,7 +224,7 @@ struct queues *queues_new(const struct queues_spec *spec)
 {
     struct queues *queues = NEW(struct queues);
     queues->with = *spec;
-    queues->count_timer = timer_new(spec->clock, on_count_timer, queues);
+    queues->count_timer = timer_new(spec->clock, counters_on_timer, queues);
     for (size_t i = 0; i < LEDGERS; i++) {
         struct ledger *ledger = &queues->ledgers[i];
         *ledger = (struct ledger){.queues = queues,

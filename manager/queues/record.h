@@ -43,3 +43,6 @@ struct queues {
 
 /* A reconcile_fn for a ledger: makes the next write that the object needs, if any. */
 void record_write(void *arg, const char *key);
+
+/* The callback of count_timer: marks the counters that may have changed as due, and sets the next wait. */
+void counters_on_timer(void *arg);

@@ -4,6 +4,7 @@
 #include "common/base/log.h"
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "manager/queues/ignored.h"
 #include "manager/queues/quota_check.h"
 
 static bool named_by_a_queue(const struct ledger *ledger, const char *name)

@@ -64,36 +64,3 @@ bool queue_is_stopped(const json_t *queue)
 {
     return jx_is(queue, "spec.stopPolicy", "Hold") || jx_is(queue, "spec.stopPolicy", "HoldAndDrain");
 }
-
-/* Should several claim to be the default, Kubernetes takes the lowest. */
-static const json_t *default_pod_class(const struct catalog *catalog)
-{
-    json_auto_t *classes = catalog_list(catalog, CATALOG_POD_PRIORITY, NULL);
-    const json_t *lowest = NULL;
-    JX_EACH (classes, class) {
-        if (jx_true(class, "globalDefault") &&
-            jx_int(class, "value", 0) < jx_int(lowest, "value", INT64_MAX)) {
-            lowest = class;
-        }
-    }
-    return lowest;
-}
-
-bool catalog_set_priority(const struct catalog *catalog, json_t *spec, const char *workload_class,
-                          const char *pod_class, struct error *err)
-{
-    bool own_class = text_or(workload_class, NULL) != NULL;
-    enum catalog_kind kind = own_class ? CATALOG_WORKLOAD_PRIORITY : CATALOG_POD_PRIORITY;
-    const char *name = own_class ? workload_class : text_or(pod_class, NULL);
-    const json_t *class = name ? catalog_get(catalog, kind, NULL, name) : default_pod_class(catalog);
-    if (name && !class) {
-        return error_set(err, ERROR_NOT_FOUND, "%s \"%s\" does not exist; create it, or name another",
-                         catalog_resource(kind)->kind, name);
-    }
-    jx_set(spec, "priority", json_integer(jx_int(class, "value", 0)));
-    jx_set(spec, "priorityClassRef",
-           class ? json_pack("{ss ss ss}", "group", own_class ? KUEUE_GROUP : "scheduling.k8s.io", "kind",
-                             catalog_resource(kind)->kind, "name", object_name(class))
-                 : NULL);
-    return true;
-}

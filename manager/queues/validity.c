@@ -162,18 +162,6 @@ static bool check_check(const json_t *check, struct error *err)
            check_name(check, "spec.parameters.name", err);
 }
 
-bool fleet_policy(const json_t *fleet, enum placement_policy *policy)
-{
-    const char *name = object_annotation(fleet, ANNOTATION_PLACEMENT);
-    *policy = PLACEMENT_ORDERED;
-    if (text_is(name, "Pack")) {
-        *policy = PLACEMENT_PACK;
-    } else if (text_is(name, "Spread")) {
-        *policy = PLACEMENT_SPREAD;
-    }
-    return *policy != PLACEMENT_ORDERED || !name || text_is(name, "Ordered");
-}
-
 static bool check_fleet(const json_t *fleet, struct error *err)
 {
     json_auto_t *seen = json_object();
@@ -235,42 +223,4 @@ bool queue_object_check(const json_t *object, struct error *err)
         }
     }
     return true;
-}
-
-static bool asks_for_topology(const json_t *pod_set)
-{
-    const json_t *request = jx_get(pod_set, "topologyRequest");
-    return jx_get(request, "required") || jx_get(request, "preferred") ||
-           jx_get(request, "podSetSliceRequiredTopology") ||
-           jx_get(request, "podsetSliceRequiredTopologyConstraints");
-}
-
-json_t *queue_object_unimplemented(const json_t *object)
-{
-    static const struct {
-        const char *kind;
-        const char *path;
-        const char *harmless; /* The value that asks for what Davit does anyway. */
-    } fields[] = {
-        {"ResourceFlavor", "spec.topologyName"},
-        {"ClusterQueue", "spec.admissionScope.admissionMode", "\"NoAdmissionFairSharing\""},
-        {"ClusterQueue", "spec.concurrentAdmissionPolicy"},
-        {"LocalQueue", "spec.fairSharing.weight", "1"},
-        {"MultiKueueConfig", "spec.quotaManagement", "\"Manual\""},
-        {"Workload", "spec.preemptionGates", "[]"},
-    };
-    json_t *found = json_array();
-    for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        const json_t *value = jx_is(object, "kind", fields[i].kind) ? jx_get(object, fields[i].path) : NULL;
-        AUTO_FREE char *spelled = value ? jx_dump(value) : NULL;
-        if (value && !text_is(spelled, fields[i].harmless) && !jx_is(value, "", fields[i].harmless)) {
-            json_array_append_new(found, json_string(fields[i].path));
-        }
-    }
-    JX_EACH (jx_get(object, "spec.podSets"), pod_set) {
-        if (asks_for_topology(pod_set)) {
-            json_array_append_new(found, jx_textf("spec.podSets[%zu].topologyRequest", JX_INDEX(pod_set)));
-        }
-    }
-    return found;
 }

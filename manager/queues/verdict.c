@@ -206,26 +206,3 @@ struct verdict verdict_of_local_queue(const json_t *queue, const struct verdict 
     }
     return unless_objected(verdict, "Ready", "Can submit new workloads");
 }
-
-static void list_ignored(struct buffer *list, const json_t *object, bool name_it)
-{
-    json_auto_t *fields = queue_object_unimplemented(object);
-    JX_EACH (fields, field) {
-        buffer_join(list, ", ", "%s", json_string_value(field));
-        if (name_it) {
-            buffer_printf(list, " of %s %s", jx_str(object, "kind"), object_name(object));
-        }
-    }
-}
-
-char *ignored_fields_message(const struct catalog *catalog, const json_t *object)
-{
-    AUTO_BUFFER list = {0};
-    list_ignored(&list, object, false);
-    list_ignored(&list, catalog_fleet_of(catalog, object), true);
-    json_auto_t *flavors = quota_flavors(object);
-    JX_EACH (flavors, name) {
-        list_ignored(&list, catalog_get(catalog, CATALOG_FLAVOR, NULL, json_string_value(name)), true);
-    }
-    return list.length ? xasprintf("Davit does not implement %s", buffer_text(&list)) : NULL;
-}

@@ -17,7 +17,3 @@ struct verdict verdict_of_cohort(const struct catalog *catalog, const json_t *co
 struct verdict verdict_of_cluster_queue(const struct catalog *catalog, const json_t *queue);
 /* `feeds` is the verdict of its ClusterQueue, NULL if that does not exist. */
 struct verdict verdict_of_local_queue(const json_t *queue, const struct verdict *feeds);
-
-/* A new message naming what has no effect, on the object and on those it uses that have no status of their
- * own; NULL if there is nothing. Without a catalog, only the object itself is looked at. */
-char *ignored_fields_message(const struct catalog *catalog, const json_t *object);

@@ -3,6 +3,8 @@
 
 #include "common/base/jx.h"
 
+struct job_kind;
+
 struct settings {
     char *namespace;
     char *origin;            /* NULL until it is read from the cluster, unless the file gives one. */
@@ -47,5 +49,7 @@ void settings_clear(struct settings *settings);
  * Appends a string to `warnings` for each option that has no effect. */
 bool settings_load(struct settings *settings, const char *text, size_t length, json_t *warnings,
                    struct error *err);
+/* Whether Davit queues jobs of this kind. Never so for a kind that exists only as a copy. */
+bool settings_manages_kind(const struct settings *settings, const struct job_kind *kind);
 /* New amounts: what a pod's requests count as in quota, after exclusions and transformations. */
 json_t *settings_quota_requests(const struct settings *settings, const json_t *requests);

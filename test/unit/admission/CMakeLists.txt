@@ -1,1 +1,1 @@
-davit_unit_tests(davit_admission)
+davit_unit_tests(davit_admission observer_support)

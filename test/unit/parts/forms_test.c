@@ -159,6 +159,27 @@ static void pytorch_is_elastic_with_min_available_and_yields_to_the_container(UN
     assert_string_equal(jx_str(variables, "PET_NPROC_PER_NODE"), "gpu");
 }
 
+static void dependencies_are_found_in_more_tasks_than_one_job_may_have(UNUSED void **state)
+{
+    enum {
+        JOBS = HYPERJOB_MAX_TASKS + 1
+    };
+    AUTO_BUFFER jobs = {0};
+    for (int i = 0; i < JOBS; i++) {
+        buffer_join(&jobs, ", ",
+                    "{name: r%d, templateSpec: {tasks: [{name: t, replicas: 1, template: {spec: {containers: "
+                    "[{name: c, image: i, envFrom: [{configMapRef: {name: all}}, {secretRef: {name: s%d}}]}]"
+                    "}}}]}}",
+                    i, i);
+    }
+    AUTO_FREE char *spec = xasprintf("replicatedJobs: [%s]", buffer_text(&jobs));
+    AUTO_HYPERJOB *hyperjob = sample_read(spec, NULL);
+    json_auto_t *dependencies = form_dependencies(hyperjob);
+    assert_int_equal(json_array_size(dependencies), 1 + JOBS);
+    assert_json(json_array_get(dependencies, JOBS),
+                "{kind: Secret, resource: secrets, name: s18, optional: false}");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -166,6 +187,7 @@ int main(void)
         cmocka_unit_test(elsewhere_each_task_is_an_indexed_job),
         cmocka_unit_test(a_copy_keeps_its_form_when_volcano_arrives),
         cmocka_unit_test(the_tasks_of_a_part_share_one_gang),
+        cmocka_unit_test(dependencies_are_found_in_more_tasks_than_one_job_may_have),
         cmocka_unit_test(only_some_fields_need_volcano),
         cmocka_unit_test(env_tells_each_pod_its_place),
         cmocka_unit_test(a_second_task_of_several_pods_gets_a_base),

@@ -1,5 +1,6 @@
 #include "test/unit/check.h"
 
+#include "manager/queues/ignored.h"
 #include "manager/queues/validity.h"
 
 #define GROUP(covered, flavors) "{coveredResources: " covered ", flavors: [" flavors "]}"

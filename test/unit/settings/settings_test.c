@@ -1,5 +1,6 @@
 #include "test/unit/check.h"
 
+#include "common/kinds/kind.h"
 #include "manager/settings/settings.h"
 
 #define HEAD "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: Configuration\n"
@@ -55,6 +56,8 @@ static void kueues_options_apply(UNUSED void **state)
     assert_true(s.manage_jobs_without_queue && s.external_dispatcher && s.fair_sharing);
     assert_json(s.managed_namespaces, "matchLabels: {batch: 'yes'}");
     assert_json(s.frameworks, "[batch/v1/jobs, ray.io/v1/rayjobs]");
+    assert_true(settings_manages_kind(&s, kinds_find("ray.io/v1", "RayJob")));
+    assert_false(settings_manages_kind(&s, kinds_find("ray.io/v1", "RayCluster")));
     assert_json(s.preemption_strategies, "[LessThanInitialShare]");
     assert_int_equal(s.worker_lost_timeout_ms, 90000);
     assert_int_equal(s.pods_ready.recovery_timeout_ms, 120000);

@@ -1,0 +1,75 @@
+/* Decides when the queues' counters are looked at. */
+#include "manager/queues/record.h"
+
+/* Counters trail a lone job closely, but off its path. The wait doubles for as long as they keep changing, so
+ * a burst costs a few writes however many jobs it has. */
+enum {
+    COUNT_PROMPT_MS = 50,
+    COUNT_IDLE_MS = 1000,
+    COUNT_SLOWEST_MS = 3200,
+};
+
+static void recount(struct ledger *ledger, const char *key, struct record *record)
+{
+    record->recount = true;
+    reconciler_touch(ledger->writing, key);
+}
+
+/* Returns whether any counter may have changed. */
+static bool recount_queues(struct ledger *ledger)
+{
+    bool any = false;
+    const char *path = ledger->kind == CATALOG_CLUSTER_QUEUE ? "metadata.name" : "spec.clusterQueue";
+    MAP_EACH (&ledger->records, at) {
+        struct record *record = at.value;
+        uint64_t revision = scheduler_queue_revision(ledger->queues->with.scheduler,
+                                                     text_or(jx_str(record->object, path), ""));
+        if (revision != record->revision || record->suspect) {
+            any |= revision != record->revision;
+            record->revision = revision;
+            record->suspect = false;
+            recount(ledger, at.key, record);
+        }
+    }
+    return any;
+}
+
+void counters_on_timer(void *arg)
+{
+    struct queues *queues = arg;
+    bool busy = recount_queues(&queues->ledgers[CATALOG_CLUSTER_QUEUE]);
+    busy |= recount_queues(&queues->ledgers[CATALOG_LOCAL_QUEUE]);
+    if (busy && queues->with.settings->fair_sharing) {
+        struct ledger *cohorts = &queues->ledgers[CATALOG_COHORT];
+        MAP_EACH (&cohorts->records, at) {
+            recount(cohorts, at.key, at.value);
+        }
+    }
+    int64_t slower_ms = 2 * (queues->count_pace_ms ? queues->count_pace_ms : COUNT_PROMPT_MS);
+    slower_ms = slower_ms < COUNT_SLOWEST_MS ? slower_ms : COUNT_SLOWEST_MS;
+    queues->count_pace_ms = busy ? slower_ms : 0;
+    queues->count_hurried = false;
+    timer_start(queues->count_timer, busy ? queues->count_pace_ms : COUNT_IDLE_MS);
+}
+
+void queues_usage_changed(struct queues *queues)
+{
+    if (queues->workloads_loaded && !queues->count_pace_ms && !queues->count_hurried) {
+        queues->count_hurried = true;
+        timer_start(queues->count_timer, COUNT_PROMPT_MS);
+    }
+}
+
+void queues_workloads_loaded(struct queues *queues)
+{
+    if (queues->workloads_loaded) {
+        return;
+    }
+    queues->workloads_loaded = true;
+    for (size_t i = 0; i < LEDGERS; i++) {
+        MAP_EACH (&queues->ledgers[i].records, at) {
+            recount(&queues->ledgers[i], at.key, at.value);
+        }
+    }
+    queues_usage_changed(queues);
+}
