@@ -3,22 +3,64 @@
 #include <string.h>
 
 #include "common/base/containers.h"
+#include "common/base/span.h"
 
-/* A value starts with one number: its type, and above that its length or count. */
+/* A value starts with one number: its type, and above that its count or its word. A word is twice the length
+ * of the bytes that follow, or twice its place in the dictionary plus one. */
 enum {
     TYPE_BITS = 3,
-    /* Keys are never forgotten, so there is a limit. Further ones, and long ones, are spelled out. */
-    MAX_KEYS = 2048,
-    MAX_KEY_LENGTH = 71,
+    /* The dictionary forgets nothing, so it has limits, beyond which words are spelled out. */
+    MAX_WORDS = 4096,
+    MAX_WORD_LENGTH = 512,
+    MAX_SPELLING_BYTES = 256 << 10,
+    /* A key is learned at once, and a string once it is common: more so than one object's UID gets. */
+    KEY_SIGHTINGS = 1,
+    STRING_SIGHTINGS = 200,
+    TALLIES = 4096,
 };
 
-struct key {
-    UT_hash_handle hh;
-    char text[MAX_KEY_LENGTH + 1];
-};
+static struct {
+    struct word {
+        UT_hash_handle hh;
+    } words[MAX_WORDS], *by_text;
+    char spellings[MAX_SPELLING_BYTES];
+    size_t spelled;
+    /* Each follows the commonest of the words that share it, since each rival halves its lead. */
+    struct tally {
+        unsigned hash;
+        unsigned lead;
+    } tallies[TALLIES];
+} dictionary;
 
-static struct key keys[MAX_KEYS];
-static struct key *keys_by_text;
+static bool is_common(unsigned hash, unsigned sightings)
+{
+    struct tally *tally = &dictionary.tallies[hash % TALLIES];
+    if (tally->hash != hash && tally->lead) {
+        tally->lead /= 2;
+        return sightings == 1;
+    }
+    *tally = (struct tally){hash, tally->lead + 1};
+    return tally->lead >= sightings;
+}
+
+static uint64_t word_for(const char *text, size_t length, unsigned sightings)
+{
+    if (length > MAX_WORD_LENGTH) {
+        return length * 2;
+    }
+    unsigned hash = 0;
+    struct word *word = NULL;
+    HASH_VALUE(text, length, hash);
+    HASH_FIND_BYHASHVALUE(hh, dictionary.by_text, text, length, hash, word);
+    if (!word && HASH_COUNT(dictionary.by_text) < MAX_WORDS &&
+        dictionary.spelled + length <= MAX_SPELLING_BYTES && is_common(hash, sightings)) {
+        const char *spelling = memcpy(dictionary.spellings + dictionary.spelled, text, length);
+        dictionary.spelled += length;
+        word = &dictionary.words[HASH_COUNT(dictionary.by_text)];
+        HASH_ADD_KEYPTR_BYHASHVALUE(hh, dictionary.by_text, spelling, length, hash, word);
+    }
+    return word ? (uint64_t)(word - dictionary.words) * 2 + 1 : length * 2;
+}
 
 static void write_number(struct buffer *bytes, uint64_t number)
 {
@@ -43,33 +85,25 @@ static uint64_t read_number(const char **at)
     }
 }
 
-/* 0 and then the spelling, or 1 plus the key's place. */
-static void write_key(struct buffer *bytes, const char *text, size_t length)
+static void write_spelling(struct buffer *bytes, uint64_t word, const char *text)
 {
-    struct key *key = NULL;
-    HASH_FIND(hh, keys_by_text, text, length, key);
-    if (!key && length <= MAX_KEY_LENGTH && HASH_COUNT(keys_by_text) < MAX_KEYS) {
-        key = &keys[HASH_COUNT(keys_by_text)];
-        memcpy(key->text, text, length);
-        HASH_ADD_KEYPTR(hh, keys_by_text, key->text, length, key);
-    }
-    write_number(bytes, key ? (uint64_t)(key - keys) + 1 : 0);
-    if (!key) {
-        write_number(bytes, length);
-        buffer_add(bytes, text, length);
-    }
+    buffer_add(bytes, text, word % 2 ? 0 : word / 2);
 }
 
 void packed_write(struct buffer *bytes, const json_t *value)
 {
     json_type type = value ? json_typeof(value) : JSON_NULL;
-    size_t size = type == JSON_OBJECT  ? json_object_size(value)
-                  : type == JSON_ARRAY ? json_array_size(value)
-                                       : json_string_length(value);
-    write_number(bytes, (uint64_t)size << TYPE_BITS | type);
+    uint64_t size = type == JSON_STRING
+                        ? word_for(json_string_value(value), json_string_length(value), STRING_SIGHTINGS)
+                    : type == JSON_ARRAY ? json_array_size(value)
+                                         : json_object_size(value);
+    write_number(bytes, size << TYPE_BITS | type);
     if (type == JSON_OBJECT) {
         JX_EACH_KEY (value, key, member) {
-            write_key(bytes, key, json_object_iter_key_len(json_object_key_to_iter(key)));
+            uint64_t word =
+                word_for(key, json_object_iter_key_len(json_object_key_to_iter(key)), KEY_SIGHTINGS);
+            write_number(bytes, word);
+            write_spelling(bytes, word, key);
             packed_write(bytes, member);
         }
     } else if (type == JSON_ARRAY) {
@@ -77,7 +111,7 @@ void packed_write(struct buffer *bytes, const json_t *value)
             packed_write(bytes, item);
         }
     } else if (type == JSON_STRING) {
-        buffer_add(bytes, json_string_value(value), size);
+        write_spelling(bytes, size, json_string_value(value));
     } else if (type == JSON_INTEGER) {
         write_number(bytes, (uint64_t)json_integer_value(value));
     } else if (type == JSON_REAL) {
@@ -92,16 +126,22 @@ static const char *skip(const char **at, size_t length)
     return *at - length;
 }
 
+static struct span read_spelling(const char **at, uint64_t word)
+{
+    if (word % 2) {
+        return (struct span){dictionary.words[word / 2].hh.key, dictionary.words[word / 2].hh.keylen};
+    }
+    return (struct span){skip(at, word / 2), word / 2};
+}
+
 static json_t *read_value(const char **at);
 
 static json_t *read_object(const char **at, size_t count)
 {
     json_t *object = json_object();
     while (count--) {
-        uint64_t place = read_number(at);
-        size_t length = place ? keys[place - 1].hh.keylen : read_number(at);
-        const char *key = place ? keys[place - 1].text : skip(at, length);
-        json_object_setn_new_nocheck(object, key, length, read_value(at));
+        struct span key = read_spelling(at, read_number(at));
+        json_object_setn_new_nocheck(object, key.text, key.length, read_value(at));
     }
     return object;
 }
@@ -120,8 +160,10 @@ static json_t *read_value(const char **at)
         }
         return array;
     }
-    case JSON_STRING:
-        return json_stringn_nocheck(skip(at, size), size);
+    case JSON_STRING: {
+        struct span string = read_spelling(at, size);
+        return json_stringn_nocheck(string.text, string.length);
+    }
     case JSON_INTEGER:
         return json_integer((json_int_t)read_number(at));
     case JSON_REAL: {

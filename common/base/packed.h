@@ -1,5 +1,5 @@
-/* A JSON value in a form for keeping in memory: less than half the size of its text, since each key is a
- * number, and quicker to turn into a tree again. It means nothing outside this process. */
+/* A JSON value in a form for keeping in memory: a fraction of the size of its text, since keys and common
+ * strings are numbers, and quicker to turn into a tree again. It means nothing outside this process. */
 #pragma once
 
 #include "common/base/jx.h"

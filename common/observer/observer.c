@@ -10,6 +10,9 @@ enum {
     RETRY_BASE_MS = 100,
     /* Changes that cannot be delivered for this long are forgotten, in favour of a snapshot later. */
     SESSION_PATIENCE_MS = 30000,
+    /* A report costs both ends far more than one more change in it. After a burst of them they are spaced. */
+    REPORT_BURST = 20,
+    REPORT_SPACING_MS = 100,
 };
 
 struct observer {
@@ -33,9 +36,17 @@ struct observer {
     unsigned failures;
     int64_t heartbeat_ms;
     int64_t sent_ms;
+    int64_t allowance_spent_until_ms;
     int64_t answered_ms;
     int64_t delivered_ms; /* When a current report was last answered. */
 };
+
+static void prompt_soon(struct observer *observer)
+{
+    int64_t wait_ms = observer->allowance_spent_until_ms - (int64_t)REPORT_BURST * REPORT_SPACING_MS -
+                      clock_now_ms(observer->clock);
+    timer_ensure(observer->prompt, wait_ms > 0 && !observer->catching_up ? wait_ms : 0);
+}
 
 static void on_change(void *arg)
 {
@@ -44,7 +55,7 @@ static void on_change(void *arg)
         fence_notice(observer->fence);
     }
     if (!observer->in_flight && observer->failures == 0) {
-        timer_ensure(observer->prompt, 0);
+        prompt_soon(observer);
     }
 }
 
@@ -148,6 +159,10 @@ static void on_prompt(void *arg)
 {
     struct observer *observer = arg;
     if (observer->session && has_news(observer)) {
+        int64_t now_ms = clock_now_ms(observer->clock);
+        int64_t *spent_ms = &observer->allowance_spent_until_ms;
+        *spent_ms =
+            (*spent_ms > now_ms ? *spent_ms : now_ms) + (observer->catching_up ? 0 : REPORT_SPACING_MS);
         send_report(observer);
     }
 }
@@ -190,7 +205,7 @@ void observer_answer(struct observer *observer, const json_t *reply)
     }
     timer_start(observer->heartbeat, observer->heartbeat_ms);
     if (observer->session && has_news(observer)) {
-        timer_ensure(observer->prompt, 0);
+        prompt_soon(observer);
     }
 }
 

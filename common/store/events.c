@@ -5,6 +5,7 @@
 #include "common/base/log.h"
 #include "common/base/map.h"
 #include "common/base/object.h"
+#include "common/base/packed.h"
 #include "common/base/timestamp.h"
 
 enum {
@@ -21,7 +22,7 @@ enum {
 struct pending {
     bool warning;
     int tries;
-    char text[]; /* JSON: [involvedObject, reason, message] */
+    char packed[]; /* [involvedObject, reason, message] */
 };
 
 struct events {
@@ -62,7 +63,7 @@ static void send_next(void *arg)
     if (!events->sending || events->call) {
         return;
     }
-    json_auto_t *fields = jx_parse(events->sending->text, strlen(events->sending->text), NULL);
+    json_auto_t *fields = packed_read(events->sending->packed);
     struct time_text now = timestamp(clock_wall_ms(events->clock));
     const char *namespace = text_or(jx_str(fields, "0.namespace"), "default");
     json_auto_t *event = json_pack(
@@ -111,10 +112,11 @@ __attribute__((format(printf, 5, 0))) static void record(struct events *events, 
     if (map_size(&events->queued) >= MAX_QUEUED || is_repeat(events, text)) {
         return;
     }
-    size_t size = strlen(text) + 1;
-    struct pending *pending = xcalloc(1, sizeof(*pending) + size);
+    AUTO_BUFFER bytes = {0};
+    packed_write(&bytes, fields);
+    struct pending *pending = xcalloc(1, sizeof(*pending) + bytes.length);
     pending->warning = warning;
-    memcpy(pending->text, text, size);
+    memcpy(pending->packed, bytes.data, bytes.length);
     /* Distinct warnings all get through; of the rest only the latest matters. */
     AUTO_FREE char *subject = xasprintf("%s %s %s", object_uid(object), reason, warning ? message : "");
     AUTO_FREE char *key = text_digest(subject, 16);

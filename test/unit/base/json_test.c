@@ -103,6 +103,23 @@ static void deep_nesting_is_left_to_jansson(UNUSED void **state)
     }
 }
 
+static void a_common_string_shrinks_and_what_was_packed_before_still_reads(UNUSED void **state)
+{
+    json_auto_t *value = from_yaml("{message: There is not enough quota left in this queue}");
+    AUTO_BUFFER first = {0};
+    AUTO_BUFFER last = {0};
+    packed_write(&first, value);
+    for (int i = 0; i < 1000; i++) {
+        last.length = 0;
+        packed_write(&last, value);
+    }
+    assert_in_range(last.length, 3, 6);
+    assert_true(first.length > 40);
+    json_auto_t *early = packed_read(first.data);
+    json_auto_t *late = packed_read(last.data);
+    assert_true(json_equal(early, value) && json_equal(late, value));
+}
+
 static void keys_beyond_the_table_are_spelled_out(UNUSED void **state)
 {
     json_auto_t *object = json_object();
@@ -126,6 +143,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(text_is_read_and_written_as_by_jansson),
         cmocka_unit_test(deep_nesting_is_left_to_jansson),
+        cmocka_unit_test(a_common_string_shrinks_and_what_was_packed_before_still_reads),
         cmocka_unit_test(keys_beyond_the_table_are_spelled_out),
         cmocka_unit_test(a_clone_shares_no_container),
     };
