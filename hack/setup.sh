@@ -46,10 +46,14 @@ need_packages() {
         as_root=(sudo)
     fi
     echo "Installing ${missing[*]}" >&2
+    local turn # Two scripts may get here at once, and apt lets only one fetch.
+    exec {turn}<hack/setup.sh
+    flock "$turn"
     "${as_root[@]}" apt-get update -qq || echo "Could not refresh the package lists; trying with the old ones." >&2
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "${missing[@]}" >/dev/null ||
         die "could not install packages. As root, run: apt-get install ${missing[*]}"
+    flock --unlock "$turn"
 }
 
 # Puts Debian's promtool on PATH. Its package is only unpacked, because installing it would start a server.
