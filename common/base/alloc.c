@@ -46,10 +46,20 @@ char *xstrndup(const char *text, size_t length)
 
 char *xvasprintf(const char *format, va_list args)
 {
-    char *text = NULL;
-    if (vasprintf(&text, format, args) < 0) {
+    /* Most fit, and vasprintf takes twice as long. */
+    char brief[256];
+    va_list again;
+    va_copy(again, args);
+    int length = vsnprintf(brief, sizeof(brief), format, again);
+    va_end(again);
+    if (length < 0) {
         out_of_memory();
     }
+    char *text = xmalloc((size_t)length + 1);
+    if ((size_t)length < sizeof(brief)) {
+        return memcpy(text, brief, (size_t)length + 1);
+    }
+    (void)vsnprintf(text, (size_t)length + 1, format, args);
     return text;
 }
 
