@@ -151,8 +151,11 @@ json_t *webhook_config_mutating(const struct settings *settings, const struct we
     json_auto_t *rules = json_array();
     AUTO_FREE char *delegated = describe_jobs(settings, rules);
 
-    /* Each job matches one of these. Those that ask come first, as the others may give a job its queue.
+    /* Each job matches one of these. A job that the first gives a queue meets the next too, and so is seen
+     * again after other webhooks have changed it.
      * To test a condition the API server converts the whole job, so the usual job is told by its label. */
+    narrow_to_unlabelled(add_webhook(webhooks, settings, target, "delegated-jobs", REVIEW_QUEUED_JOB, rules),
+                         delegated, true);
     json_t *submitted = add_webhook(webhooks, settings, target, "new-queued-jobs", REVIEW_QUEUED_JOB, rules);
     narrow_to_operation(submitted, "CREATE");
     narrow_by_queue_label(submitted, "Exists");
@@ -161,8 +164,6 @@ json_t *webhook_config_mutating(const struct settings *settings, const struct we
     narrow_to_operation(queued, "UPDATE");
     narrow_by_queue_label(queued, "Exists");
     spare_deleted(queued);
-    narrow_to_unlabelled(add_webhook(webhooks, settings, target, "delegated-jobs", REVIEW_QUEUED_JOB, rules),
-                         delegated, true);
     json_t *others = add_webhook(webhooks, settings, target, "other-jobs", REVIEW_OTHER_JOB, rules);
     narrow_to_unlabelled(others, delegated, false);
     narrow_to_namespaces(others, "NotIn", defaulted_namespaces);
