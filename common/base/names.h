@@ -9,6 +9,9 @@
 
 /* Every replica's serving certificate has this name, so an agent can verify it behind any address. */
 #define MANAGER_SERVER_NAME "davit-manager"
+/* Kueue's leader election Lease, and the holder that every replica of Davit's manager claims it as. */
+#define KUEUE_LEASE "c1f6bfd2." KUEUE_GROUP
+#define KUEUE_LEASE_HOLDER MANAGER_SERVER_NAME
 /* The condition that names fields which are set and which Davit does not implement. */
 #define CONDITION_IGNORED "FieldsIgnored"
 

@@ -48,6 +48,16 @@ const char *object_annotation(const json_t *object, const char *key)
     return json_string_value(json_object_get(jx_get(object, "metadata.annotations"), key));
 }
 
+json_t *object_guarded_patch(const json_t *stored, const json_t *wanted)
+{
+    if (json_equal(stored, wanted)) {
+        return NULL;
+    }
+    json_t *patch = jx_merge_diff(stored, wanted);
+    jx_set(patch, "metadata.resourceVersion", jx_ref(jx_get(stored, "metadata.resourceVersion")));
+    return patch;
+}
+
 static void set_entry(json_t *object, const char *path, const char *key, const char *value)
 {
     if (value) {

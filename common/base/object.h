@@ -12,6 +12,9 @@ bool object_deleting(const json_t *object);
 char *object_key(const json_t *object);
 /* The ownerReference marked as controller, or NULL. */
 json_t *object_controller(const json_t *object);
+/* A new merge patch from the stored object to `wanted`, which fails if the stored one has changed meanwhile.
+ * NULL if they are equal. */
+json_t *object_guarded_patch(const json_t *stored, const json_t *wanted);
 
 /* These also work on pod templates. Absent is NULL, and setting NULL removes. */
 const char *object_label(const json_t *object, const char *key);

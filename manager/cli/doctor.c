@@ -97,7 +97,7 @@ static void check_rivals(struct doctor *doctor)
         get(doctor, "/apis/apps/v1/deployments?fieldSelector=metadata.name%3Dkueue-controller-manager", NULL);
     JX_EACH (jx_get(kueues, "items"), kueue) {
         if (jx_int(kueue, "spec.replicas", 1) > 0) {
-            find(doctor, "FAIL", "scale its Deployment to 0, and delete its webhook configurations",
+            find(doctor, "FAIL", "scale its Deployment to 0; kubectl davit migrate does the rest",
                  "Kueue's controller runs in namespace %s, and would admit the same jobs",
                  object_namespace(kueue));
         }

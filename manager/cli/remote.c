@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/timestamp.h"
+#include "common/kinds/kind.h"
 #include "manager/cli/print.h"
 
 enum {
@@ -19,6 +20,7 @@ struct remote {
 
 struct answer {
     struct remote *remote;
+    json_t *(*parse)(const char *text, size_t length, struct error *err);
     bool came;
     json_t *body;
     struct error err;
@@ -28,9 +30,11 @@ struct remote *remote_open(struct loop *loop, const char *kubeconfig, const char
                            struct error *err)
 {
     struct kube_config *config = kubeconfig_load(kubeconfig, context, err);
-    if (!config) {
-        return NULL;
-    }
+    return config ? remote_new(loop, config, timeout_ms) : NULL;
+}
+
+struct remote *remote_new(struct loop *loop, struct kube_config *config, int64_t timeout_ms)
+{
     struct remote *remote = NEW(struct remote);
     /* As with kubectl, 0 is no limit. */
     *remote = (struct remote){loop, kube_client_new(loop, config), timeout_ms ? timeout_ms : INT32_MAX};
@@ -62,15 +66,15 @@ static void on_answer(void *arg, const struct kube_reply *reply)
     answer->remote->last_status = reply->status;
     if (reply->err) {
         answer->err = *reply->err;
-    } else if (!(answer->body = kube_parse(reply->body, reply->length, &answer->err))) {
+    } else if (!(answer->body = answer->parse(reply->body, reply->length, &answer->err))) {
         error_wrap(&answer->err, "the server's answer is not JSON");
     }
     loop_stop(answer->remote->loop);
 }
 
-json_t *remote_call(struct remote *remote, const struct kube_request *request, struct error *err)
+static json_t *await_answer(struct answer answer, const struct kube_request *request, struct error *err)
 {
-    struct answer answer = {.remote = remote};
+    struct remote *remote = answer.remote;
     struct kube_request timed = *request;
     timed.timeout_ms = remote->timeout_ms;
     kube_call(kube_client_api(remote->client), &timed, on_answer, &answer);
@@ -81,6 +85,42 @@ json_t *remote_call(struct remote *remote, const struct kube_request *request, s
         *err = answer.err;
     }
     return answer.body;
+}
+
+json_t *remote_call(struct remote *remote, const struct kube_request *request, struct error *err)
+{
+    return await_answer((struct answer){remote, kube_parse}, request, err);
+}
+
+json_t *remote_call_whole(struct remote *remote, const struct kube_request *request, struct error *err)
+{
+    return await_answer((struct answer){remote, jx_parse}, request, err);
+}
+
+json_t *remote_list(struct remote *remote, const char *api_version, const char *resource,
+                    const char *selector, struct error *err)
+{
+    AUTO_FREE char *all = kube_path(api_version, resource, NULL, NULL);
+    AUTO_FREE char *labels = text_url_escape(text_or(selector, ""));
+    json_auto_t *items = json_array();
+    AUTO_FREE char *next = xstrdup("");
+    do {
+        AUTO_FREE char *path = xasprintf("%s?limit=500&labelSelector=%s&continue=%s", all, labels, next);
+        json_auto_t *page = remote_call_whole(remote, &(struct kube_request){"GET", path}, err);
+        if (!page) {
+            return err->code == ERROR_NOT_FOUND || error_wrap(err, "listing %s", resource) ? json_array()
+                                                                                           : NULL;
+        }
+        const char *list_kind = text_or(jx_str(page, "kind"), "List");
+        JX_EACH (jx_get(page, "items"), item) {
+            jx_set(item, "apiVersion", json_string(api_version));
+            jx_set(item, "kind", jx_textf("%.*s", (int)(strlen(list_kind) - strlen("List")), list_kind));
+            json_array_append(items, item);
+        }
+        free(next);
+        next = text_url_escape(text_or(jx_str(page, "metadata.continue"), ""));
+    } while (*next);
+    return json_incref(items);
 }
 
 json_t *remote_get(struct remote *remote, const char *api_version, const char *resource,
@@ -128,17 +168,19 @@ json_t *object_stub(const char *api_version, const char *kind, const char *names
                      jx_text(name), "namespace", namespace);
 }
 
-/* Every kind that the commands write has a regular plural. */
-static char *path_of(const json_t *object)
+/* Apart from jobs, every kind that the commands write has a regular plural. */
+char *object_path(const json_t *object)
 {
     AUTO_FREE char *kind = text_lower(jx_str(object, "kind"));
-    AUTO_FREE char *resource = xasprintf("%ss", kind);
+    const char *of_job = kinds_resource_of(jx_str(object, "apiVersion"), jx_str(object, "kind"));
+    AUTO_FREE char *resource =
+        of_job ? xstrdup(of_job) : xasprintf("%s%s", kind, text_ends(kind, "s") ? "es" : "s");
     return kube_path(jx_str(object, "apiVersion"), resource, object_namespace(object), object_name(object));
 }
 
 json_t *remote_refresh(struct remote *remote, const json_t *object, struct error *err)
 {
-    AUTO_FREE char *path = path_of(object);
+    AUTO_FREE char *path = object_path(object);
     return remote_call(remote, &(struct kube_request){.method = "GET", .path = path}, err);
 }
 
@@ -149,9 +191,17 @@ static bool write_object(struct remote *remote, const json_t *object, const stru
     return answer || error_wrap(err, "%s %s", jx_str(object, "kind"), object_name(object));
 }
 
+bool remote_create(struct remote *remote, const json_t *object, struct error *err)
+{
+    AUTO_FREE char *base = object_path(object);
+    AUTO_FREE char *path =
+        xasprintf("%.*s?fieldManager=kubectl-davit", (int)(strrchr(base, '/') - base), base);
+    return write_object(remote, object, &(struct kube_request){"POST", path, object}, err);
+}
+
 bool remote_apply(struct remote *remote, const json_t *object, bool force, struct error *err)
 {
-    AUTO_FREE char *base = path_of(object);
+    AUTO_FREE char *base = object_path(object);
     AUTO_FREE char *path =
         xasprintf("%s?fieldManager=kubectl-davit&force=%s", base, force ? "true" : "false");
     return write_object(remote, object,
@@ -161,14 +211,14 @@ bool remote_apply(struct remote *remote, const json_t *object, bool force, struc
 bool remote_patch(struct remote *remote, const json_t *object, json_t *patch, struct error *err)
 {
     json_auto_t *body = patch;
-    AUTO_FREE char *base = path_of(object);
+    AUTO_FREE char *base = object_path(object);
     AUTO_FREE char *path = xasprintf("%s?fieldManager=kubectl-davit", base);
     return write_object(remote, object, &(struct kube_request){"PATCH", path, body}, err);
 }
 
 bool remote_delete(struct remote *remote, const json_t *object, struct error *err)
 {
-    AUTO_FREE char *path = path_of(object);
+    AUTO_FREE char *path = object_path(object);
     json_auto_t *options = kube_delete_options(NULL);
     return write_object(remote, object, &(struct kube_request){"DELETE", path, options}, err) ||
            err->code == ERROR_NOT_FOUND;

@@ -10,6 +10,11 @@
 #define CRD_API "apiextensions.k8s.io/v1"
 #define CRDS "customresourcedefinitions"
 
+enum {
+    /* A busy API server needs longer than the usual deadline to validate Kueue's own Workload CRD. */
+    WRITE_TIMEOUT_MS = 60000
+};
+
 static const char *const crd_names[] = {
     "admissionchecks." KUEUE_GROUP, "clusterqueues." KUEUE_GROUP,           "cohorts." KUEUE_GROUP,
     "localqueues." KUEUE_GROUP,     "multikueueclusters." KUEUE_GROUP,      "multikueueconfigs." KUEUE_GROUP,
@@ -60,8 +65,11 @@ static void reconcile(void *arg, const char *name)
     AUTO_FREE char *path = kube_path(CRD_API, CRDS, NULL, name);
     AUTO_FREE char *as_us = xasprintf("%s?fieldManager=" CONVERSION_FIELD_MANAGER, path);
     struct kube_request read = {.method = "GET", .path = path};
-    struct kube_request write = {
-        .method = "PATCH", .path = as_us, .body = patch, .content_type = "application/json-patch+json"};
+    struct kube_request write = {.method = "PATCH",
+                                 .path = as_us,
+                                 .body = patch,
+                                 .content_type = "application/json-patch+json",
+                                 .timeout_ms = WRITE_TIMEOUT_MS};
     reconciler_call(keeper->reconciler, name, keeper->api, patch ? &write : &read, on_crd_read);
 }
 

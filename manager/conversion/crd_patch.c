@@ -23,6 +23,12 @@ json_t *conversion_client_config(const json_t *admission_client_config)
     return config;
 }
 
+json_t *conversion_settings(const json_t *client_config)
+{
+    return json_pack("{ss s{s[s] so}}", "strategy", "Webhook", "webhook", "conversionReviewVersions", "v1",
+                     "clientConfig", jx_ref(client_config));
+}
+
 char *conversion_address(const json_t *client_config)
 {
     const char *url = jx_str(client_config, "url");
@@ -48,9 +54,7 @@ static void add_conversion(json_t *patch, const json_t *crd, const json_t *clien
 {
     bool versions_alike = jx_is(crd, "spec.names.kind", "ResourceFlavor") ||
                           jx_is(crd, "spec.names.kind", "WorkloadPriorityClass");
-    json_auto_t *conversion =
-        json_pack("{ss s{s[s] so}}", "strategy", "Webhook", "webhook", "conversionReviewVersions", "v1",
-                  "clientConfig", jx_ref(client_config));
+    json_auto_t *conversion = conversion_settings(client_config);
     if (versions_alike || json_equal(conversion, jx_get(crd, "spec.conversion"))) {
         return;
     }

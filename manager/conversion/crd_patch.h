@@ -9,6 +9,8 @@
 /* A new clientConfig for conversion, from that of one of our admission webhooks; NULL if it is not complete.
  */
 json_t *conversion_client_config(const json_t *admission_client_config);
+/* A new spec.conversion for a CRD. */
+json_t *conversion_settings(const json_t *client_config);
 /* A new text that tells one webhook from another: its URL, or its Service as "NAMESPACE/NAME". */
 char *conversion_address(const json_t *client_config);
 /* The next JSON patch, guarded by resourceVersion, as a new reference; NULL if there is nothing to do.

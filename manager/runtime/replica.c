@@ -9,6 +9,7 @@
 #include "common/observer/probe.h"
 #include "manager/api/webhooks.h"
 #include "manager/runtime/addresses.h"
+#include "manager/runtime/rival.h"
 #include "manager/runtime/term.h"
 
 enum {
@@ -36,6 +37,7 @@ struct replica {
     bool ready;
     bool stopping;
     struct lease *lease;
+    struct rival *rival; /* While it holds the lease. */
     struct term *term;
 };
 
@@ -44,7 +46,7 @@ static const struct metric leader_gauge = {"davit_leader", METRIC_GAUGE, "Whethe
 static bool may_write(void *arg)
 {
     const struct replica *replica = arg;
-    return replica->term && (!replica->lease || lease_held(replica->lease));
+    return replica->term && (!replica->lease || (lease_held(replica->lease) && rival_is_out(replica->rival)));
 }
 
 static const char *leader_url(void *arg)
@@ -63,6 +65,16 @@ static void set_leading(void *arg, bool leading)
     term_free(replica->term);
     replica->term = leading ? term_new(&replica->ground) : NULL;
     metric_set(&leader_gauge, NULL, leading);
+}
+
+static void set_elected(void *arg, bool elected)
+{
+    struct replica *replica = arg;
+    set_leading(replica, false);
+    rival_free(replica->rival);
+    replica->rival = elected ? rival_new(replica->api, replica->clock, replica->options->settings.namespace,
+                                         set_leading, replica)
+                             : NULL;
 }
 
 static void on_username(void *arg, const struct kube_reply *reply)
@@ -135,7 +147,7 @@ static void stand_for_election(struct replica *replica)
         return;
     }
     struct lease_options options = {
-        replica->options->settings.namespace, MANAGER_SERVER_NAME, identity, address, set_leading, replica};
+        replica->options->settings.namespace, MANAGER_SERVER_NAME, identity, address, set_elected, replica};
     replica->lease = lease_new(replica->api, replica->clock, &options);
 }
 
@@ -268,7 +280,7 @@ void replica_stop(void *arg)
     log_info("stopping");
     replica->stopping = true;
     timer_stop(replica->timer);
-    set_leading(replica, false);
+    set_elected(replica, false);
     if (replica->lease) {
         lease_release(replica->lease, linger, replica);
     } else {
@@ -281,7 +293,7 @@ void replica_free(struct replica *replica)
     if (!replica) {
         return;
     }
-    set_leading(replica, false);
+    set_elected(replica, false);
     lease_free(replica->lease);
     webhooks_free(replica->webhooks);
     gateway_free(replica->ground.gateway);

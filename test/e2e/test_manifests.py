@@ -43,6 +43,16 @@ def test_the_chart_installs_what_kustomize_does(helm, role):
     assert by_name(rendered.stdout) == {**kustomized(role), **crds}
 
 
+def test_beside_kueue_nothing_of_kueues_is_overwritten(helm):
+    overlay = subprocess.run([tools.kubernetes_tool("kubectl"), "kustomize", DEPLOY / "beside-kueue"], check=True,
+                             capture_output=True, text=True).stdout
+    for text in overlay, helm({"manager": {"enabled": True}}, "--skip-crds", namespace="kueue-system").stdout:
+        found = manifests.parse(text)
+        assert "davit-system" not in text and all(obj["metadata"]["name"].startswith("davit") for obj in found)
+        assert by_name(text)["Deployment", "davit-manager"]["metadata"]["namespace"] == "kueue-system"
+    assert "--config=/etc/davit/config.yaml" in overlay
+
+
 def test_every_value_reaches_objects_that_the_api_server_takes(helm, fleet):
     rendered = helm({
         "image": {"repository": "localhost/other", "tag": "v7", "pullSecrets": [{"name": "pull"}]},

@@ -1,0 +1,1 @@
+davit_library(davit_migration davit_conversion davit_dispatch davit_kube)

@@ -1,0 +1,70 @@
+#include "manager/migration/marks.h"
+
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "common/kube/client.h"
+
+void marks_remove(json_t *object)
+{
+    static const char *const labels[] = {LABEL_ORIGIN, LABEL_JOB_UID, LABEL_ATTEMPT, LABEL_FORMAT,
+                                         LABEL_FENCE};
+    for (size_t i = 0; i < COUNT_OF(labels); i++) {
+        object_set_label(object, labels[i], NULL);
+    }
+    object_set_annotation(object, ANNOTATION_STARTED, NULL);
+}
+
+static bool holds_status(const json_t *entry, const char *manager, const char *operation)
+{
+    return jx_is(entry, "manager", manager) && jx_is(entry, "operation", operation) &&
+           jx_is(entry, "subresource", "status");
+}
+
+static void hand_over_status(json_t *workload)
+{
+    json_auto_t *entries = json_array();
+    json_auto_t *fields = json_object();
+    bool held = false;
+    JX_EACH (jx_get(workload, "metadata.managedFields"), entry) {
+        bool ours = holds_status(entry, FIELD_MANAGER, "Update");
+        held |= ours;
+        if (ours || holds_status(entry, KUEUE_STATUS_MANAGER, "Apply")) {
+            jx_merge(fields, jx_get(entry, "fieldsV1"));
+        } else {
+            /* An entry of another version would need the conversion webhook, which is down by now. */
+            jx_set(entry, "apiVersion", json_string(KUEUE_API));
+            json_array_append(entries, entry);
+        }
+    }
+    if (!held) {
+        return;
+    }
+    /* Another of Kueue's field managers writes this, and its first apply would otherwise remove it. */
+    json_object_del(json_object_get(fields, "f:status"), "f:reclaimablePods");
+    json_array_append_new(entries, json_pack("{ss ss ss ss ss sO}", "manager", KUEUE_STATUS_MANAGER,
+                                             "operation", "Apply", "subresource", "status", "apiVersion",
+                                             KUEUE_API, "fieldsType", "FieldsV1", "fieldsV1", fields));
+    jx_set(workload, "metadata.managedFields", json_incref(entries));
+}
+
+json_t *marks_patch(const json_t *object)
+{
+    json_auto_t *wanted = jx_clone(object);
+    marks_remove(wanted);
+    if (jx_is(object, "kind", "Workload") && !condition_true(jx_get(object, "status"), "Finished")) {
+        hand_over_status(wanted);
+    }
+    return object_guarded_patch(object, wanted);
+}
+
+json_t *marks_status_patch(const json_t *object)
+{
+    json_auto_t *wanted = jx_clone(object);
+    JX_EACH (jx_get(object, "status.conditions"), condition) {
+        const char *type = jx_str(condition, "type");
+        if (text_starts(type, "davit.dev/") || text_is(type, CONDITION_IGNORED)) {
+            condition_remove(jx_get(wanted, "status"), type);
+        }
+    }
+    return object_guarded_patch(object, wanted);
+}

@@ -1,0 +1,117 @@
+#include "test/unit/check.h"
+
+#include "common/base/names.h"
+#include "manager/migration/handback.h"
+
+#define SPEC "spec: {podSets: [{name: main, count: 2, template: {spec: {containers: [{image: i}]}}}]}"
+#define IS(type) "{type: " type ", status: 'True'}"
+#define ADMITTED "status: {admission: {clusterQueue: q}, conditions: [" IS("Admitted") "]}"
+#define ORIGIN "labels: {" LABEL_MULTIKUEUE_ORIGIN ": multikueue}"
+#define TWIN "twin: {metadata: {name: w, uid: t, " ORIGIN "}, " SPEC ", " ADMITTED "}"
+#define NAMED "copy: {metadata: {" ORIGIN ", annotations: {" KEY_PREBUILT_WORKLOAD ": w}}}"
+#define RUNS(image) "{spec: {template: {spec: {containers: [{name: c, image: " image "}]}}}}"
+#define FRESH "{twin: {status: null, metadata: {creationTimestamp: t, resourceVersion: '1'}}}"
+#define GATED "{twin: {metadata: {annotations: {" ANNOTATION_GATED_BY ": g}}}}"
+#define TAKEN "{twin: {metadata: {ownerReferences: [{uid: c, controller: true}]}}}"
+
+/* A copy of Davit's that runs under a Workload of the worker's own. */
+static const char base[] =
+    "{workload: {metadata: {name: w, ownerReferences: [{uid: j, controller: true}]}, " SPEC ", " ADMITTED "},"
+    "copy: {metadata: {uid: c, labels: {" LABEL_JOB_UID ": j}}}, own: {metadata: {uid: o}, " SPEC
+    ", " ADMITTED "}}";
+
+static const struct row {
+    const char *name;
+    enum handback_action want;
+    const char *changes[4]; /* Merge patches to the base. */
+    const char *shows;      /* In the reason or the body. */
+} cases[] = {
+    {"Davit's Workload first gets whole containers",
+     HANDBACK_PATCH_WORKLOAD,
+     {"{workload: {metadata: {labels: {" LABEL_FORMAT ": '1'}}, spec: {podSets: [{name: main, count: 2}]}}}"},
+     "\"image\":\"i\""},
+    {"an original that was edited",
+     HANDBACK_REFUSE,
+     {"{job: " RUNS("new") ", copy: " RUNS("old") "}"},
+     "were edited"},
+    {"the twin starts gated", HANDBACK_CREATE_TWIN, {0}, "admission-gated-by"},
+    {"a gated twin is not admitted, but backs off",
+     HANDBACK_APPLY_TO_TWIN,
+     {"{" TWIN "}", FRESH, GATED},
+     "\"status\":{\"requeueState\":{\"requeueAt\":\"2200"},
+    {"the gate opens only then",
+     HANDBACK_PATCH_TWIN,
+     {"{" TWIN "}", GATED, "{twin: {status: {requeueState: {requeueAt: '2200-01-01T00:00:00Z'}}}}"},
+     "gated-by\":null"},
+    {"it takes the admission", HANDBACK_APPLY_TO_TWIN, {"{" TWIN "}", FRESH}, "\"clusterQueue\":\"q\""},
+    {"the copy waits until Kueue has seen that",
+     HANDBACK_WAIT,
+     {"{" TWIN "}", "{twin: {status: {admissionChecks: [{name: davit-migrate}]}}}"},
+     "has not seen"},
+    {"the copy names the twin", HANDBACK_PATCH_COPY, {"{" TWIN "}"}, "prebuilt-workload-name\":\"w\""},
+    {"its own Workload stays until Kueue has moved it",
+     HANDBACK_WAIT,
+     {"{" TWIN ", " NAMED "}"},
+     "not moved"},
+    {"then it loses its finalizer",
+     HANDBACK_PATCH_OWN,
+     {"{" TWIN ", " NAMED ", own: {metadata: {finalizers: [f]}}}", TAKEN},
+     "\"finalizers\":null"},
+    {"and goes", HANDBACK_DELETE_OWN, {"{" TWIN ", " NAMED "}", TAKEN}, "\"uid\":\"o\""},
+    {"Davit's marks go last", HANDBACK_PATCH_COPY, {"{" TWIN ", " NAMED ", own: null}"}, "job-uid\":null"},
+    {"an unstamped adopted copy needs nothing",
+     HANDBACK_DONE,
+     {"{copy: {metadata: {labels: null}}}", "{" TWIN ", " NAMED ", own: null}"}},
+    {"no copy needs nothing", HANDBACK_DONE, {"{copy: null, own: null}"}},
+    {"someone else's job is left alone", HANDBACK_DONE, {"{copy: {metadata: {labels: null}}}"}},
+    {"a copy that waits for the worker's quota is withdrawn",
+     HANDBACK_DELETE_COPY,
+     {"{own: {status: null}, copy: {metadata: {resourceVersion: '7'}, spec: {suspend: true}}}"},
+     "\"resourceVersion\":\"7\""},
+    {"but not one that runs", HANDBACK_REFUSE, {"{own: {status: null}}"}, "no longer admitted"},
+    {"a worker without Kueue", HANDBACK_REFUSE, {"{own: null}"}, "no Kueue"},
+    {"a partial admission",
+     HANDBACK_REFUSE,
+     {"{own: {spec: {podSets: [{name: main, count: 1}]}}}"},
+     "other pods"},
+    {"an eviction by the worker",
+     HANDBACK_REFUSE,
+     {"{own: {status: {conditions: [" IS("Admitted") ", " IS("Evicted") "]}}}"},
+     "evicting"},
+    {"an eviction by Davit",
+     HANDBACK_REFUSE,
+     {"{workload: {status: {conditions: [" IS("Admitted") ", " IS("Evicted") "]}}}"},
+     "being stopped"},
+    {"the manager as its own worker", HANDBACK_REFUSE, {"{copy: {metadata: {uid: j}}}"}, "manager cluster"},
+    {"a twin that is gone", HANDBACK_REFUSE, {"{" NAMED "}"}, "is gone"},
+    {"a twin that was resized",
+     HANDBACK_REFUSE,
+     {"{" TWIN ", " NAMED "}", "{twin: {spec: {podSets: [{name: main, count: 3}]}}}"},
+     "differs"},
+    {"another manager's twin",
+     HANDBACK_REFUSE,
+     {"{" TWIN "}", "{twin: {metadata: {labels: {" LABEL_MULTIKUEUE_ORIGIN ": other}}}}"},
+     "another origin"},
+};
+
+static void decides(void **state)
+{
+    const struct row *row = *state;
+    json_auto_t *all = from_yaml(base);
+    for (size_t i = 0; row->changes[i]; i++) {
+        json_auto_t *change = from_yaml(row->changes[i]);
+        jx_merge(all, change);
+    }
+    struct handback_step step = handback_decide(&(struct handback_view){
+        kinds_find("batch/v1", "Job"), "multikueue", jx_get(all, "workload"), jx_get(all, "job"),
+        jx_get(all, "copy"), jx_get(all, "twin"), jx_get(all, "own")});
+    json_auto_t *body = step.body;
+    AUTO_FREE char *text = jx_dump(body);
+    assert_int_equal(step.action, row->want);
+    assert_contains(step.why ? step.why : text, row->shows ? row->shows : "null");
+}
+
+int main(void)
+{
+    return RUN_CASES(cases, decides);
+}
