@@ -189,7 +189,7 @@ static bool decide_search(const struct adopt_view *view, json_t *status, struct 
         return true;
     } else if (condition_true(status, "Evicted")) {
         if (life->owner->presence == OWNER_PRESENT && life->owner->outcome == JOB_UNFINISHED &&
-            !life->owner->stopped) {
+            condition_true(status, "Admitted") && !life->owner->stopped) {
             return true;
         }
         uncount_eviction(status);

@@ -42,9 +42,12 @@ static bool has_derived_name(const json_t *workload)
 static json_t *find_records(const struct pass *pass)
 {
     json_t *found = NULL;
+    if (!roster_has_inherited(pass->dispatch->env.roster)) {
+        return NULL;
+    }
     MAP_EACH (roster_workers(pass->dispatch->env.roster), at) {
         const struct worker *worker = at.value;
-        json_t *record = worker->inherited ? worker_attempt(worker, pass->tracked->key) : NULL;
+        json_t *record = worker_attempt(worker, pass->tracked->key);
         if (record) {
             found = found ? found : json_object();
             json_object_set_new(found, worker->name, record);

@@ -156,6 +156,18 @@ static void feed_unplaced(const struct pass *pass, struct sched_job job)
     scheduler_put(pass->dispatch->env.scheduler, &job);
 }
 
+json_t *demand_other_workers(const struct pass *pass, const struct demand *demand)
+{
+    json_auto_t *clusters = allowed_workers(pass);
+    json_auto_t *needs = all_needs(pass);
+    struct sched_job job = demand_job(pass, demand);
+    job.clusters = clusters;
+    job.needs = needs;
+    job.admission = jx_get(pass->workload, "status.admission");
+    job.worker = pass->tracked->cluster;
+    return scheduler_other_workers(pass->dispatch->env.scheduler, &job);
+}
+
 /* A reclaimed pod is no longer in the scheduler's count, so it must not pass for one of the rest being bound.
  */
 static json_t *bound_and_unreclaimed(const struct demand *demand, const json_t *pods)

@@ -51,6 +51,21 @@ static struct run *editing(const struct dispatch *dispatch, const char *key)
     return tracked && tracked->run && json_array_size(tracked->run->edits) ? tracked->run : NULL;
 }
 
+/* A worker's Kueue adds to the pod templates of a copy that it admits, and an edit must not take that away.
+ */
+static void keep_templates(json_t *edited, const json_t *copy)
+{
+    JX_EACH (edited, item) {
+        keep_templates(item, json_array_get(copy, JX_INDEX(item)));
+    }
+    JX_EACH_KEY (edited, key, value) {
+        keep_templates(value, json_object_get(copy, key));
+    }
+    if (jx_get(edited, "template.spec.containers") && jx_get(copy, "template")) {
+        jx_set(edited, "template", jx_ref(jx_get(copy, "template")));
+    }
+}
+
 static bool on_read(void *arg, const char *key, const struct kube_reply *reply)
 {
     struct run *run = editing(arg, key);
@@ -60,7 +75,11 @@ static bool on_read(void *arg, const char *key, const struct kube_reply *reply)
     json_auto_t *copy = kube_reply_object(reply);
     if (copy_is_ours(arg, copy, run->attempt.text)) {
         json_auto_t *edited = jx_clone(copy);
-        jx_merge(edited, jx_get(run->edits, "0.patch"));
+        json_auto_t *patch = jx_clone(jx_get(run->edits, "0.patch"));
+        jx_merge(edited, patch);
+        if (object_label(copy, LABEL_QUEUE)) {
+            keep_templates(edited, copy);
+        }
         if (!json_equal(copy, edited)) {
             run->edit_due = jx_merge_diff(copy, edited);
             /* A namesake that has replaced it meanwhile is not touched. */

@@ -35,7 +35,8 @@ struct run {
     size_t copies; /* How many objects make up the copy, PodGroups aside. */
     bool reported;
     bool has_run;
-    bool stamped; /* An adopted copy has Davit's labels, or may not be given them. */
+    int64_t suspended_since_ms; /* When its copy was first seen suspended; 0 if never. */
+    bool stamped;               /* An adopted copy has Davit's labels, or may not be given them. */
     int64_t confirmed_ms;
     struct census census;
     bool objects_gone;
@@ -93,6 +94,7 @@ struct dispatch {
     struct jobs *jobs;
     struct timer *startup;
     struct timer *pump;
+    int64_t next_move_ms; /* No waiting copy is moved before this. */
     size_t unfed;
     size_t unready;
     bool synced;  /* Every cache has been listed, so passes may act. */
@@ -147,6 +149,14 @@ void demand_clear(struct demand *demand);
 /* The fields that say who asks, without what it holds or where it may go. */
 struct sched_job demand_job(const struct pass *pass, const struct demand *demand);
 void demand_feed(const struct pass *pass, const struct demand *demand, enum standing standing);
+/* The names of the other workers that have room for a placed Workload now, as a new array. */
+json_t *demand_other_workers(const struct pass *pass, const struct demand *demand);
+
+/* waiting.c */
+/* Adds to the view whether the copy waits for its worker's quota. */
+void waiting_observe(struct pass *pass);
+/* Withdraws such a copy if that is worth while. Returns whether it made a call. */
+bool waiting_move(const struct pass *pass, const struct demand *demand);
 
 /* decisions.c */
 void decisions_pump(void *arg);
@@ -169,6 +179,7 @@ const char *inherited_elsewhere(const struct pass *pass, bool workloads_too);
 int64_t sweep_keep_ms(const struct dispatch *dispatch, const struct tracked *tracked, const json_t *record);
 
 /* launch.c */
+bool worker_runs_kueue(const struct worker *worker);
 json_t *launch_plan(const struct pass *pass, struct error *err);
 void launch_copy(const struct pass *pass);
 /* A new path for a built, listed or reported object, or for its collection. NULL if its kind is unknown. */

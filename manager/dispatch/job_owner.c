@@ -119,7 +119,8 @@ static void describe(struct owner *owner, const json_t *workload, const json_t *
         view->obstacle = fit.fault;
         view->withdraw_reason = view->delegated && view->started ? NULL : "OutOfSync";
         (void)snprintf(view->withdraw_message, sizeof(view->withdraw_message), "%.255s", fit.fault.message);
-    } else if (view->delegated && !workload_cluster(workload)) {
+    } else if (view->delegated && (!workload_cluster(workload) ||
+                                   jx_true(job_copy_in(kind, jx_get(record, "objects")), "suspended"))) {
         view->needs = job_needs(kind, job, catalog_lookup(source->env->catalog), &view->obstacle);
     }
     if (workload_reserved(workload)) {

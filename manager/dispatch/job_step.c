@@ -123,7 +123,9 @@ static bool is_leaving(const json_t *workload)
 
 bool job_owes_restoring(const json_t *workload)
 {
-    return is_leaving(workload) && (workload_adopted(workload) || !workload_cluster(workload));
+    /* Only Kueue leaves an admitted job without a worker. */
+    return is_leaving(workload) &&
+           (workload_cluster(workload) ? workload_adopted(workload) : workload_is(workload, "Admitted"));
 }
 
 static void restore(const struct job_view *view, struct job_step *step)

@@ -41,12 +41,17 @@ size_t copy_jobs_in(const json_t *objects)
     return count;
 }
 
+bool worker_runs_kueue(const struct worker *worker)
+{
+    return !worker->is_manager && jx_has(worker->abilities, ABILITY_KUEUE);
+}
+
 json_t *launch_plan(const struct pass *pass, struct error *err)
 {
     const struct dispatch_env *env = &pass->dispatch->env;
     const struct worker *worker = pass->view.worker;
     const json_t *job = pass->owner->object;
-    bool runs_kueue = !worker->is_manager && jx_has(worker->abilities, ABILITY_KUEUE);
+    bool runs_kueue = worker_runs_kueue(worker);
     json_auto_t *infos = workload_infos(pass->workload, env->catalog, !runs_kueue);
     /* Beside its original a copy needs another name: one no longer than a kind's limit let the original be.
      */

@@ -136,6 +136,25 @@ static void raise_reclaimable(const struct life_view *view, json_t *status, stru
     }
 }
 
+#define WAITING_ON_WORKER "Its copy is waiting for the worker's own quota"
+
+bool life_says_waiting(const json_t *status)
+{
+    return jx_is(condition_find(status, "PodsReady"), "message", WAITING_ON_WORKER);
+}
+
+static void note_waiting(const struct life_view *view, json_t *status)
+{
+    const json_t *ready = condition_find(status, "PodsReady");
+    if (view->copy_waits && (!ready || jx_is(ready, "reason", "WaitForStart"))) {
+        condition_set(status, "PodsReady", false, "WaitForStart", WAITING_ON_WORKER, view->wall_ms);
+    } else if (!view->copy_suspended && life_says_waiting(status)) {
+        /* The time that its pods have to start counts from this condition's. */
+        condition_remove(status, "PodsReady");
+        condition_set(status, "PodsReady", false, "WaitForStart", "", view->wall_ms);
+    }
+}
+
 static void decide_running(const struct life_view *view, json_t *status, struct life_step *step)
 {
     bool placed = workload_cluster(view->workload) != NULL;
@@ -145,6 +164,7 @@ static void decide_running(const struct life_view *view, json_t *status, struct 
         return;
     }
     step->haste = HASTE_SOON;
+    note_waiting(view, status);
     bool recovering = jx_is(condition_find(status, "PodsReady"), "reason", "WaitForRecovery");
     if (view->owner->pods_ready && !condition_true(status, "PodsReady")) {
         condition_set(status, "PodsReady", true, recovering ? "Recovered" : "Started", "", view->wall_ms);

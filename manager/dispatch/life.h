@@ -40,6 +40,8 @@ struct life_view {
     bool copy_impossible; /* No create can have succeeded. */
     int64_t create_in_doubt_until_ms;
     bool copy_has_result;
+    bool copy_suspended; /* By its worker, which lets it start when that has quota for it. */
+    bool copy_waits;     /* And for long enough to say so. */
 };
 
 enum life_action {
@@ -85,6 +87,8 @@ bool life_may_abandon(const struct life_view *view, struct life_step *step);
 
 /* The rest is shared by the files that make up the decision. */
 
+/* Whether the status says that its copy waits for the worker's quota. */
+bool life_says_waiting(const json_t *status);
 /* Whether a time has come; if not, the step is to wake then. */
 bool life_due(struct life_step *step, int64_t in_ms);
 /* Edits the status if a Workload that holds quota must be evicted. */

@@ -200,6 +200,19 @@ static bool has_unscheduled_pods(const struct life_view *view)
     return (bound == 0 && !workload_adopted(view->workload)) || jx_int(record, "pods.unbound", 0) > 0;
 }
 
+/* Since when its pods have been expected: its admission, its adoption, or the end of its wait on the worker.
+ */
+static int64_t free_to_start_ms(const json_t *status)
+{
+    static const char *const types[] = {"Admitted", CONDITION_ADOPTED, "PodsReady"};
+    int64_t latest_ms = 0;
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        int64_t since_ms = condition_since_ms(status, types[i]);
+        latest_ms = since_ms > latest_ms ? since_ms : latest_ms;
+    }
+    return latest_ms;
+}
+
 static bool evict_for_pods(const struct life_view *view, json_t *status, struct life_step *step)
 {
     const struct settings *settings = view->settings;
@@ -216,10 +229,13 @@ static bool evict_for_pods(const struct life_view *view, json_t *status, struct 
                life_due(step, condition_since_ms(status, "PodsReady") + timeout_ms - view->wall_ms) &&
                evict_with_backoff(view, status, "PodsReadyTimeout", message);
     }
-    int64_t admitted_ms = condition_since_ms(status, "Admitted");
-    int64_t adopted_ms = condition_since_ms(status, CONDITION_ADOPTED);
+    /* An eviction would only cost a waiting copy its place in the worker's line, unless it holds up all
+     * others. */
+    if ((view->copy_suspended || life_says_waiting(status)) && !settings->pods_ready.block_admission) {
+        return false;
+    }
     /* Stored times are cut to whole seconds, and no deadline may come early. */
-    int64_t admitted_for_ms = view->wall_ms - (adopted_ms > admitted_ms ? adopted_ms : admitted_ms) - 999;
+    int64_t admitted_for_ms = view->wall_ms - free_to_start_ms(status) - 999;
     if (cluster && settings->start_deadline_ms > 0 && has_unscheduled_pods(view) &&
         life_due(step, settings->start_deadline_ms - admitted_for_ms)) {
         const char *problem = jx_str(view->record, "pods.problems.0.message");

@@ -204,6 +204,7 @@ void pass_run(void *arg, const char *key)
 
     struct pass pass = {.dispatch = dispatch, .tracked = tracked, .workload = workload, .owner = &owner};
     gather(&pass, record);
+    waiting_observe(&pass);
     supplies_follow(dispatch->supplies, &pass);
     __attribute__((cleanup(demand_clear))) struct demand demand = {0};
     if (!tracked->finished && (owner.outcome == JOB_UNFINISHED || owner.cut_short)) {

@@ -45,8 +45,10 @@ static void check_suspension(const struct pass *pass)
     JX_EACH (jx_get(pass->view.record, "objects"), object) {
         suspended |= jx_true(object, "suspended");
     }
-    run->has_run |= (!suspended && jx_int(pass->view.record, "pods.live", 0) > 0) ||
-                    (ready && !jx_is(ready, "reason", "WaitForStart"));
+    run->has_run |=
+        (!suspended && (run->suspended_since_ms || jx_int(pass->view.record, "pods.live", 0) > 0)) ||
+        (pass->view.copy_suspended && jx_int(pass->view.record, "pods.live", 0) > 0) ||
+        (ready && !jx_is(ready, "reason", "WaitForStart"));
     if (suspended && run->has_run) {
         tracked_set_back(pass->dispatch, pass->tracked, 0, "suspended its copy");
         run_find(pass->dispatch, pass->tracked, "CopySuspended",
@@ -87,6 +89,11 @@ void supervise_copy(const struct pass *pass, const struct demand *demand)
         return;
     }
     tell_of_pods(pass);
+    if (adopted && !pass->view.record && !pass->view.worker->shows_inherited) {
+        events_warning(pass->dispatch->env.events, pass->owner->object, "Adopting",
+                       "The agent of worker %s does not report MultiKueue's jobs; upgrade or stop that agent",
+                       pass->tracked->cluster);
+    }
     if (pass->view.copy_has_result) {
         return;
     }
@@ -99,6 +106,9 @@ void supervise_copy(const struct pass *pass, const struct demand *demand)
     run->copies = present;
     census_clear(&run->census);
     check_suspension(pass);
+    if (waiting_move(pass, demand)) {
+        return;
+    }
     if (adopted) {
         /* It follows no edits: they would bring Davit's labels into its pod templates. */
         adopt_stamp(pass);

@@ -52,6 +52,7 @@ struct roster {
     struct subscriber *subscribers;
     struct map workers;
     struct map holds;
+    size_t inherited;  /* How many records, over all workers, are of MultiKueue's objects. */
     json_t *interests; /* As a reply has them. */
     int64_t lease_ms;
     bool synced;

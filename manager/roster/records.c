@@ -85,7 +85,7 @@ static void drop_attempt(struct entry *entry, const char *name, json_t *changed)
     if (record) {
         json_array_append_new(changed, jx_text(name));
         entry->bytes -= record->length;
-        entry->worker.inherited -= attempt_is_inherited(name);
+        entry->roster->inherited -= attempt_is_inherited(name);
         map_remove(&entry->worker.attempts, name);
         free(record);
     }
@@ -109,7 +109,7 @@ static void put_attempt(struct entry *entry, const char *name, json_t *attempt, 
     *record = (struct record){.snapshot = entry->snapshot, .length = length};
     memcpy(record->text, text, length + 1);
     map_put(&entry->worker.attempts, name, record);
-    entry->worker.inherited += !old && attempt_is_inherited(name);
+    entry->roster->inherited += !old && attempt_is_inherited(name);
     free(old);
     entry->bytes += length;
     json_array_append_new(changed, jx_text(name));
@@ -151,6 +151,11 @@ void records_end_snapshot(struct entry *entry, json_t *changed)
             drop_attempt(entry, at.key, changed);
         }
     }
+}
+
+bool roster_has_inherited(const struct roster *roster)
+{
+    return roster->inherited > 0;
 }
 
 size_t worker_node_count(const struct worker *worker)

@@ -41,7 +41,6 @@ struct worker {
     const char *unavailable; /* Why it takes no new jobs, such as "is cordoned"; NULL if it does. */
     struct map attempts;     /* Attempt to an opaque record, for MAP_EACH. */
     bool shows_inherited;    /* Its observer reports what MultiKueue made, as an older agent does not. */
-    size_t inherited;        /* How many of the attempts are such records. */
 };
 
 struct roster_listener {
@@ -66,6 +65,8 @@ bool roster_settled(const struct roster *roster);
 const struct worker *roster_find(const struct roster *roster, const char *name);
 /* Name to const struct worker. */
 const struct map *roster_workers(const struct roster *roster);
+/* Whether any worker shows anything that MultiKueue made. */
+bool roster_has_inherited(const struct roster *roster);
 /* Counts the placements on a worker, known or not. A removed worker keeps its connection until the count is 0
  * and its attempts are gone, so that its copies can be stopped; for half a minute at most if it is
  * unreachable or not held. */

@@ -145,6 +145,28 @@ bool place_choose(const struct trial *trial, struct grant *grant)
     return grant->worker != NULL;
 }
 
+json_t *scheduler_other_workers(struct scheduler *s, const struct sched_job *job)
+{
+    json_t *names = json_array();
+    struct queue *queue = map_get(&s->queues, job->cluster_queue);
+    if (!queue) {
+        return names;
+    }
+    promises_settle(s, UINT64_MAX);
+    struct shape *shape = shape_intern(s, job);
+    struct grant *grant = grant_read(s, shape, queue, job->admission);
+    ARRAY_EACH(queue->workers, worker)
+    {
+        if (!text_is((*worker)->name, job->worker) && match_worker(s, shape, *worker) <= WORKER_DISFAVOURED &&
+            seating_test(s, grant, *worker) != FITS_NOT) {
+            json_array_append_new(names, jx_text((*worker)->name));
+        }
+    }
+    grant_free(s, grant);
+    shape_unref(s, shape);
+    return names;
+}
+
 /* Returns whether the worker is barred. */
 static bool note_if_barred(const struct trial *trial, const struct shape *shape, const struct worker *worker)
 {

@@ -161,6 +161,8 @@ uint64_t scheduler_queue_revision(const struct scheduler *scheduler, const char 
 json_t *scheduler_pending(const struct scheduler *scheduler, const char *cluster_queue);
 /* {"nodes": n, "allocatable": amounts, "free": amounts, "promised": amounts} over schedulable nodes. */
 json_t *scheduler_worker_room(const struct scheduler *scheduler, const char *worker);
+/* The names of the workers, job->worker aside, that have room now for a job with job->admission. */
+json_t *scheduler_other_workers(struct scheduler *scheduler, const struct sched_job *job);
 /* Why a job waits, with the amounts of this moment: {"message", "quota": [text, ...], "workers": {name:
  * text}}. */
 json_t *scheduler_explain(struct scheduler *scheduler, const char *key, int64_t wall_ms);

@@ -7,7 +7,6 @@ from harness.frameworks import (CRD_SOURCES, FRAMEWORKS, JOB_KINDS, JOB_SET, RUN
 from harness.ledger import JOB_UID
 from harness.leftovers import (ADOPTED, MANAGERS_POOL, ORIGIN_LABEL, Inherited, Leftovers, multikueue_kubeconfig,
                                workload_crd)
-from harness.statuses import job_status
 from localfleet import kinds
 from localfleet.kinds import condition
 from localfleet.simulated_pod import Script
@@ -130,11 +129,12 @@ def test_an_eviction_is_completed_before_the_job_runs_again(world):
         assert MANAGERS_POOL not in template["spec"].get("nodeSelector", {})
         assert status(world, job)["schedulingStats"]["evictions"] == [
             {"reason": "Preempted", "underlyingCause": "", "count": 1}]
-        assert not condition(status(world, job), ADOPTED)
+        assert not condition(world.manager.refresh(job.workload), ADOPTED)
         eventually(lambda: not job.holders())
         world.finish(job.job)
 
 
+@pytest.mark.slow
 def test_multikueues_own_namespace_and_permissions_are_enough(world):
     one, two, bare = world.workers
     left = stopped(world, [one, bare])
@@ -164,6 +164,7 @@ def test_multikueues_own_namespace_and_permissions_are_enough(world):
         world.manager.delete(heir.kubeconfig_secret(worker.name, ""))
 
 
+@pytest.mark.slow
 def test_nothing_is_touched_or_started_while_a_copy_may_be_out_of_sight(world):
     one, two, bare = world.workers
     world.davit.isolate(bare)
@@ -180,6 +181,7 @@ def test_nothing_is_touched_or_started_while_a_copy_may_be_out_of_sight(world):
     world.davit.start()
     world.wait_event(hidden.job, "Adopting", "may have started it on worker worker3, which is silent")
     world.wait_event(foreign.job, "Adopting", 'has the origin "other", not "multikueue"')
+    assert "may have started it" in world.cli("why", hidden.job["metadata"]["name"], "-n", world.ns).stdout
     assert world.copies(hidden.job) == world.copies(foreign.job) == []
     world.davit.heal()
     wait_adopted(world, hidden)
@@ -194,6 +196,7 @@ def test_nothing_is_touched_or_started_while_a_copy_may_be_out_of_sight(world):
     one.patch(strangers.workload, {"metadata": {"finalizers": None}})
 
 
+@pytest.mark.slow
 def test_a_second_takeover_finds_the_jobs_that_davit_had_started(world):
     one, two, bare = world.workers
     left = Leftovers(world, world.queue([one, two]))
@@ -255,16 +258,15 @@ def test_every_kind_is_taken_over(world, source):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("side", ["manager", "worker"])
-def test_a_crash_after_any_write_loses_nothing(world, side):
+def test_crashing_after_write_upon_write_loses_nothing(world):
     one, two, bare = world.workers
-    proxy = world.davit.proxy_manager() if side == "manager" else world.davit.proxy_worker(bare)
+    proxies = [world.davit.proxy_manager(), world.davit.proxy_worker(bare)]
     left = stopped(world, [one, bare])
     running = left.submit().run(bare, one)
     unrecorded = left.submit().reserve().nominate(one, bare).win(bare)
     half = left.submit().run(bare).evict()
     ended = left.submit().run(bare)
-    ended.copy.cluster.set_status(ended.copy.obj, job_status(ended.copy.obj, "Complete"))
+    world.report(ended.copy, "Complete")
 
     def settled():
         return (all(world.copies(job.job) for job in (running, unrecorded)) and not ended.holders()
@@ -272,10 +274,11 @@ def test_a_crash_after_any_write_loses_nothing(world, side):
 
     crashes = 0
     while not settled():
-        rule = proxy.after_write(1, world.davit.kill, f"/namespaces/{world.ns}/(jobs|workloads)")
+        rules = [proxy.after_write(1, world.davit.kill, f"/{world.ns}/(jobs|workloads)") for proxy in proxies]
         world.davit.start(wait=False)
         eventually(lambda: not world.davit.replicas[0].running or settled(), "a write")
-        rule.remove()
+        for rule in rules:
+            rule.remove()
         crashes += not world.davit.replicas[0].running
     assert crashes >= 4
 

@@ -7,6 +7,8 @@
 #define MINUTES(n) ((n)*INT64_C(60000))
 #define EVICTED "{type: Evicted, status: 'True', reason: Preempted}"
 #define READY "{type: PodsReady, status: 'True', reason: Started}"
+#define ADOPTED_AT(time)                                                                                     \
+    "{type: " CONDITION_ADOPTED ", status: 'True', lastTransitionTime: '1970-01-01T" time ":00Z'}"
 
 /* The Workload was admitted on worker w at time 0 of both clocks. */
 static const struct life_case {
@@ -18,6 +20,7 @@ static const struct life_case {
     enum copy_progress copy;
     bool has_result;
     bool unsent;
+    bool suspended;
     bool unregistered; /* Noticed at 20 minutes. */
     bool may_return;
     bool owner_gone;
@@ -124,6 +127,38 @@ static const struct life_case {
      .want = LIFE_WRITE_STATUS,
      .want_eviction = "StartDeadline"},
     {"but not on a stale report", NULL, "Move", MINUTES(60), {.reachable = true}, .want = LIFE_RUN_COPY},
+    {"nor a copy that waits for its worker's quota",
+     NULL,
+     "Move",
+     MINUTES(60),
+     {.reachable = true, .fresh = true},
+     .suspended = true,
+     .want = LIFE_RUN_COPY},
+    {"the deadline counts from the end of that wait",
+     "{type: PodsReady, status: 'False', reason: WaitForStart, lastTransitionTime: '1970-01-01T00:55:00Z'}",
+     "Move",
+     MINUTES(60),
+     {.reachable = true, .fresh = true},
+     .want = LIFE_RUN_COPY},
+    {"and for an adopted copy from its adoption",
+     ADOPTED_AT("00:55"),
+     "Move",
+     MINUTES(60),
+     {.reachable = true, .fresh = true},
+     .want = LIFE_RUN_COPY},
+    {"an adopted copy is not fenced, so its job stays",
+     ADOPTED_AT("00:00"),
+     "Fence",
+     MINUTES(9999),
+     {.silent_since_ms = 1},
+     .want = LIFE_RUN_COPY},
+    {"an adopted job keeps its Workload until it is restored",
+     EVICTED ", " ADOPTED_AT("00:00"),
+     "Move",
+     1,
+     {.reachable = true},
+     COPY_GONE,
+     .want = LIFE_NOTHING},
     {"a drain evicts",
      READY,
      "Wait",
@@ -174,6 +209,7 @@ static void check_case(void **state)
                                                             .absent_since_ms = MINUTES(20),
                                                             .copy = c->copy,
                                                             .copy_impossible = c->unsent,
+                                                            .copy_suspended = c->suspended,
                                                             .copy_has_result = c->has_result});
     json_auto_t *status = step.status;
     assert_int_equal(step.action, c->want);

@@ -1,0 +1,106 @@
+/* A copy on a worker that runs Kueue: it waits for that worker's quota, and moves if it may start sooner
+ * elsewhere. */
+#include "manager/dispatch/waiting.h"
+
+#include "manager/dispatch/internal.h"
+
+enum {
+    FIRST_TRY_MS = 10000,
+    SECOND_TRY_MS = 5 * 60 * 1000,
+    MAX_DOUBLINGS = 20,
+    SLOWEST_POLL_MS = 30000,
+    LEFT_WORKER_MS = 2000,
+    /* Lets one job take the room that it saw before the next counts on the same. */
+    MOVE_SPACING_MS = 200,
+};
+
+int64_t waiting_patience_ms(bool target_runs_kueue, int64_t setbacks)
+{
+    /* Only a try tells what another Kueue will do, and each costs the copy its place in line. The waits
+     * double, so that in a full fleet it stays somewhere for long enough to reach the front. */
+    if (setbacks > 0) {
+        return (int64_t)SECOND_TRY_MS << (setbacks <= MAX_DOUBLINGS ? setbacks - 1 : MAX_DOUBLINGS);
+    }
+    return target_runs_kueue ? FIRST_TRY_MS : WAITING_AFTER_MS;
+}
+
+static const json_t *waiting_copy(const struct pass *pass)
+{
+    const json_t *found = NULL;
+    /* The parts of a group start together or not at all, which the start deadline sees to. */
+    if (!pass->tracked->owner || pass->tracked->owner->ops->admit_group) {
+        return NULL;
+    }
+    JX_EACH (jx_get(pass->view.record, "objects"), object) {
+        found = jx_true(object, "suspended") && !jx_true(object, "deleting") && copy_is_job(object) ? object
+                                                                                                    : found;
+    }
+    return found;
+}
+
+void waiting_observe(struct pass *pass)
+{
+    struct run *run = pass->tracked->run;
+    pass->view.copy_suspended = run && waiting_copy(pass);
+    if (!pass->view.copy_suspended) {
+        return;
+    }
+    run->suspended_since_ms = run->suspended_since_ms ? run->suspended_since_ms : pass->view.now_ms;
+    pass->view.copy_waits = pass->view.now_ms >= run->suspended_since_ms + WAITING_AFTER_MS;
+}
+
+static const char *better_worker(const struct pass *pass, const struct demand *demand, int64_t waited_ms)
+{
+    json_auto_t *names = demand_other_workers(pass, demand);
+    JX_EACH (names, name) {
+        const struct worker *worker = roster_find(pass->dispatch->env.roster, json_string_value(name));
+        int64_t setbacks =
+            jx_int(json_object_get(pass->tracked->setbacks, json_string_value(name)), "count", 0);
+        if (worker && waited_ms >= waiting_patience_ms(worker_runs_kueue(worker), setbacks)) {
+            return worker->name;
+        }
+    }
+    return NULL;
+}
+
+static bool on_withdrawn(void *arg, const char *key, const struct kube_reply *reply)
+{
+    struct dispatch *dispatch = arg;
+    struct tracked *tracked = map_get(&dispatch->tracked, key);
+    /* Without an answer it may be gone all the same, which is then noticed like any other removal. */
+    if (!reply->err && tracked && tracked->cluster && tracked->run) {
+        tracked_set_back(dispatch, tracked, LEFT_WORKER_MS, "kept its copy waiting for quota");
+        run_find(dispatch, tracked, "WorkerBusy",
+                 "Its copy was waiting for the quota of worker %s while another worker had room",
+                 tracked->cluster);
+    }
+    return false;
+}
+
+bool waiting_move(const struct pass *pass, const struct demand *demand)
+{
+    struct dispatch *dispatch = pass->dispatch;
+    const struct run *run = pass->tracked->run;
+    const json_t *copy = waiting_copy(pass);
+    int64_t now_ms = pass->view.now_ms;
+    if (!copy || run->finding) {
+        return false;
+    }
+    int64_t waited_ms = now_ms - run->suspended_since_ms;
+    int64_t poll_ms = WAITING_AFTER_MS / 3 + waited_ms / 10;
+    pass_again(pass, poll_ms < SLOWEST_POLL_MS ? poll_ms : SLOWEST_POLL_MS);
+    /* While the copy is there, an unanswered create cannot start another. */
+    if (!pass->view.copy_waits || !dispatch->running || !pass->view.worker->reachable ||
+        pass->owner->outdated || now_ms < run->in_doubt_until_ms || now_ms < dispatch->next_move_ms ||
+        !better_worker(pass, demand, waited_ms)) {
+        return false;
+    }
+    dispatch->next_move_ms = now_ms + MOVE_SPACING_MS;
+    /* The delete comes before the eviction, and fails if the worker has admitted the copy meanwhile. */
+    json_auto_t *options = kube_delete_options(jx_str(copy, "uid"));
+    jx_set(options, "preconditions.resourceVersion", jx_ref(jx_get(copy, "resourceVersion")));
+    AUTO_FREE char *path = copy_path(copy, object_namespace(pass->workload), jx_str(copy, "name"));
+    pass_call(pass, pass->view.worker->api,
+              &(struct kube_request){.method = "DELETE", .path = path, .body = options}, on_withdrawn);
+    return true;
+}
