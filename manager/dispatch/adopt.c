@@ -227,7 +227,7 @@ static bool decide(const struct adopt_view *view, json_t *status, struct adopt_s
 struct adopt_step adopt_decide(const struct adopt_view *view)
 {
     const json_t *stored = jx_get(view->life->workload, "status");
-    json_auto_t *status = json_deep_copy(stored);
+    json_auto_t *status = jx_clone(stored);
     struct adopt_step step = {0};
     if (status && decide(view, status, &step)) {
         step.action = ADOPT_WAIT;

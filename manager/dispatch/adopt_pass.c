@@ -114,6 +114,7 @@ bool adopt_first(const struct pass *pass, struct life_step *step)
         .unseen = adopt_must_search(&pass->view) ? find_unseen(pass) : NULL,
         .placed_by_davit = placed_by_us || has_own_copy(pass, found),
     });
+    text_replace(&tracked->adoption_waits, text_or(adoption.why, NULL));
     if (adoption.action == ADOPT_SETTLED) {
         tracked->leftovers_may_go = true;
         JX_EACH_KEY (found, worker, record) {

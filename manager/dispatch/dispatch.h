@@ -40,3 +40,5 @@ json_t *dispatch_job(const struct dispatch *dispatch, const json_t *workload);
 json_t *dispatch_placements(const struct dispatch *dispatch);
 /* How many Workloads of a LocalQueue have finished and still exist. */
 size_t dispatch_finished(const struct dispatch *dispatch, const char *namespace, const char *local_queue);
+/* Why the Workload cannot be taken over from MultiKueue yet, borrowed; or NULL. */
+const char *dispatch_adoption_waits(const struct dispatch *dispatch, const json_t *workload);

@@ -65,6 +65,7 @@ struct tracked {
     struct tally *tally;
     json_t *setbacks; /* Worker to {"count", "untilMs", "why"}. */
     char *wait_message;
+    char *adoption_waits; /* Why it cannot be taken over from MultiKueue yet, or NULL. */
     int64_t unwritten_since_ms;
     int64_t refused_until_ms; /* The API server refused its admission, so it stays out of its queue. */
     unsigned news;            /* What the status write under way is to announce. */

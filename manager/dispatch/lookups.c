@@ -19,6 +19,13 @@ json_t *dispatch_job(const struct dispatch *dispatch, const json_t *workload)
     return json_incref(view.object);
 }
 
+const char *dispatch_adoption_waits(const struct dispatch *dispatch, const json_t *workload)
+{
+    AUTO_FREE char *key = object_key(workload);
+    const struct tracked *tracked = map_get(&dispatch->tracked, key);
+    return tracked ? tracked->adoption_waits : NULL;
+}
+
 json_t *dispatch_placements(const struct dispatch *dispatch)
 {
     json_t *counts = json_object();

@@ -138,6 +138,7 @@ void tracked_free(struct dispatch *dispatch, struct tracked *tracked)
     free(tracked->cluster);
     free(tracked->attempt);
     free(tracked->wait_message);
+    free(tracked->adoption_waits);
     map_remove(&dispatch->tracked, tracked->key);
     free(tracked);
 }

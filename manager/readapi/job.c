@@ -71,7 +71,10 @@ static json_t *part_view(const struct readapi *readapi, const json_t *workload, 
     json_t *part = summary_part(workload, record);
     const char *cluster = workload_cluster(workload);
     const struct worker *worker = cluster ? roster_find(readapi->env.roster, cluster) : NULL;
-    if (jx_is(part, "state", "Pending") && !workload_reserved(workload)) {
+    const char *adoption = dispatch_adoption_waits(readapi->dispatch, workload);
+    if (adoption) {
+        jx_set(part, "message", jx_text(adoption));
+    } else if (jx_is(part, "state", "Pending") && !workload_reserved(workload)) {
         jx_set(part, "position", position_of(readapi, workload, positions));
     } else if (worker && !worker->fresh && !workload_is(workload, "Finished")) {
         jx_set(part, "message",
