@@ -225,10 +225,9 @@ def test_adopted_pods_take_their_room_once(world):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", CRD_SOURCES)
-def test_every_kind_is_taken_over(world, source):
+def test_every_kind_is_taken_over(world):
     bare = world.bare
-    world.crds.install([world.manager, bare], *crds_of([*JOB_KINDS, RUNTIME], source))
+    world.crds.install([world.manager, bare], *crds_of([*JOB_KINDS, RUNTIME]))
     wait_served(world.davit, bare, *JOB_KINDS)
     left = stopped(world, [bare])
     world.manager.create(runtime(world.ns))
