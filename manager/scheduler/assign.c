@@ -162,7 +162,7 @@ static bool flavor_suits(const struct trial *trial, const struct pod_set *set,
                      set->name);
         return false;
     }
-    const struct flavor *flavor = map_get(&trial->s->flavors, name->text);
+    const struct flavor *flavor = name->flavor;
     if (!flavor) {
         account_note(trial->why, name->hash, "flavor %s does not exist", name->text);
         return false;
@@ -179,12 +179,17 @@ static bool flavor_suits(const struct trial *trial, const struct pod_set *set,
     return match == FLAVOR_SUITS;
 }
 
+static bool stops_search(const struct queue_rules *rules, const struct option *option)
+{
+    return option->mode <= MODE_PREEMPT && (option->mode == MODE_FIT || !rules->preempting_tries_next) &&
+           (option->level == 0 || !rules->borrowing_tries_next);
+}
+
 /* Flavors at which Kueue's search would stop come first, as listed; then the rest, best first. */
 static int64_t rank_of(const struct queue_rules *rules, const struct option *option, uint32_t listed)
 {
     bool usable = option->mode <= MODE_PREEMPT;
-    bool stops = usable && (option->mode == MODE_FIT || !rules->preempting_tries_next) &&
-                 (option->level == 0 || !rules->borrowing_tries_next);
+    bool stops = stops_search(rules, option);
     int64_t mode = option->mode;
     int64_t level = LESSER(option->level, 0xffff);
     int64_t merit = rules->prefers_preempting && usable ? level << 16 | mode : mode << 16 | level;
@@ -230,7 +235,7 @@ static bool probe(struct search *search, bool whole)
         return true;
     }
     search->probes++;
-    grant_identify_filters(trial->s, grant);
+    grant_identify_filters(grant);
     if ((!needs_victims && place_choose(trial, grant)) ||
         (may_evict &&
          (whole ? preempt_for(trial, grant, search->victims) : conceivable_somewhere(trial, grant)))) {
@@ -268,6 +273,14 @@ static bool try_option(struct search *search, uint32_t set, uint32_t group_index
     return false;
 }
 
+/* Only a lack of room is a reason to go on to a second flavor. */
+static bool may_try(const struct search *search, bool *tried)
+{
+    bool may = search->probes < MAX_PROBES && (!*tried || search->lacked_room);
+    *tried = true;
+    return may;
+}
+
 static bool choose_for_group(struct search *search, uint32_t set, uint32_t group_index)
 {
     const struct queue *queue = search->trial->queue;
@@ -283,20 +296,24 @@ static bool choose_for_group(struct search *search, uint32_t set, uint32_t group
     }
     const struct resource_group *group = &queue->groups.at[group_index];
     ARRAY(struct option) options = {0};
-    for (uint32_t i = 0; i < group->flavors.count; i++) {
+    bool found = false;
+    bool tried = false;
+    for (uint32_t i = 0; i < group->flavors.count && !found; i++) {
         struct option option = {group->flavors.at[i]};
-        if (flavor_suits(search->trial, &shape->sets[set], group, option.flavor)) {
-            weigh_quota(search, set, group, &option);
-            option.rank = rank_of(&queue->rules, &option, i);
-            if (option.mode <= MODE_PREEMPT || search->trial->ignores_quota) {
-                ARRAY_ADD(options, option);
-            }
+        if (!flavor_suits(search->trial, &shape->sets[set], group, option.flavor)) {
+            continue;
+        }
+        weigh_quota(search, set, group, &option);
+        option.rank = rank_of(&queue->rules, &option, i);
+        if (!search->trial->why && stops_search(&queue->rules, &option)) {
+            /* No later flavor outranks it, and nobody asks what they lack. */
+            found = may_try(search, &tried) && try_option(search, set, group_index, &option);
+        } else if (option.mode <= MODE_PREEMPT || search->trial->ignores_quota) {
+            ARRAY_ADD(options, option);
         }
     }
     ARRAY_SORT(options, by_rank);
-    bool found = false;
-    for (uint32_t i = 0;
-         i < options.count && !found && search->probes < MAX_PROBES && (!i || search->lacked_room); i++) {
+    for (uint32_t i = 0; i < options.count && !found && may_try(search, &tried); i++) {
         found = try_option(search, set, group_index, &options.at[i]);
     }
     free(options.at);

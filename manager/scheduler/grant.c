@@ -36,7 +36,7 @@ struct grant *grant_read(struct scheduler *s, struct shape *shape, struct queue 
     JX_EACH (jx_get(admission, "podSetAssignments"), assignment) {
         read_assignment(s, grant, assignment);
     }
-    grant_identify_filters(s, grant);
+    grant_identify_filters(grant);
     return grant;
 }
 
@@ -145,34 +145,31 @@ void grant_set_charged(struct scheduler *s, struct grant *grant, bool charged)
     }
 }
 
-size_t grant_flavors(const struct scheduler *s, const struct grant *grant, uint32_t set,
-                     const struct flavor *flavors[MAX_SET_FLAVORS])
+size_t grant_flavors(const struct grant *grant, uint32_t set, const struct flavor *flavors[MAX_SET_FLAVORS])
 {
-    const struct symbol *names[MAX_SET_FLAVORS];
     size_t count = 0;
     ARRAY_EACH(grant->charges, charge)
     {
-        bool wanted = charge->set == (int32_t)set && count < MAX_SET_FLAVORS;
+        const struct flavor *flavor = charge->flavor->flavor;
+        bool wanted = flavor && charge->set == (int32_t)set && count < MAX_SET_FLAVORS;
         for (size_t i = 0; i < count && wanted; i++) {
-            wanted = names[i] != charge->flavor;
+            wanted = flavors[i] != flavor;
         }
-        const struct flavor *flavor = wanted ? map_get(&s->flavors, charge->flavor->text) : NULL;
-        if (flavor) {
-            names[count] = charge->flavor;
+        if (wanted) {
             flavors[count++] = flavor;
         }
     }
     return count;
 }
 
-void grant_identify_filters(const struct scheduler *s, struct grant *grant)
+void grant_identify_filters(struct grant *grant)
 {
     for (uint32_t i = 0; i < grant->shape->set_count; i++) {
         struct granted_set *set = &grant->sets[i];
         const struct flavor *flavors[MAX_SET_FLAVORS];
         set->filter_id = hash_mix('n', grant->shape->sets[i].filter->id << 8);
         set->names_nodes = grant->shape->sets[i].names_nodes;
-        for (size_t n = grant_flavors(s, grant, i, flavors); n-- > 0;) {
+        for (size_t n = grant_flavors(grant, i, flavors); n-- > 0;) {
             set->filter_id += hash_mix('l', flavors[n]->id << 8);
             set->names_nodes |= flavors[n]->names_nodes;
         }

@@ -73,13 +73,23 @@ static inline int32_t grant_unbound(const struct grant *grant, uint32_t set)
     return GREATER(grant_pods(grant, set) - grant->sets[set].bound, 0);
 }
 
+/* What its unbound pods ask of a worker's nodes, for the memo. */
+static inline uint64_t grant_question(const struct grant *grant)
+{
+    uint64_t question = 0;
+    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
+        question = hash_mix(question + grant->shape->sets[set].id + grant->sets[set].filter_id,
+                            (uint64_t)grant_unbound(grant, set));
+    }
+    return question;
+}
+
 /* Adds the quota it takes, times `sign`, to a tally. */
 void grant_tally(const struct grant *grant, struct tally *tally, int sign);
 /* Makes it count in its queue's usage, or not. */
 void grant_set_charged(struct scheduler *s, struct grant *grant, bool charged);
 /* The known flavors of one set, each once. Returns how many. */
 #define MAX_SET_FLAVORS 16
-size_t grant_flavors(const struct scheduler *s, const struct grant *grant, uint32_t set,
-                     const struct flavor *flavors[MAX_SET_FLAVORS]);
+size_t grant_flavors(const struct grant *grant, uint32_t set, const struct flavor *flavors[MAX_SET_FLAVORS]);
 /* Must follow any change of its flavors, before nodes are looked at. */
-void grant_identify_filters(const struct scheduler *s, struct grant *grant);
+void grant_identify_filters(struct grant *grant);

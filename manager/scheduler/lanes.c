@@ -5,10 +5,14 @@ static bool job_before(const struct link *a, const struct link *b)
     return job_goes_before(CONTAINER_OF(a, struct job, in_lane), CONTAINER_OF(b, struct job, in_lane));
 }
 
-static bool before_in_line(const struct link *a, const struct link *b)
+static bool before_in_line(const struct link *left, const struct link *right)
 {
-    return job_goes_before(CONTAINER_OF(a, struct lane, in_line)->head,
-                           CONTAINER_OF(b, struct lane, in_line)->head);
+    const struct lane *a = CONTAINER_OF(left, struct lane, in_line);
+    const struct lane *b = CONTAINER_OF(right, struct lane, in_line);
+    if (a->priority != b->priority) {
+        return a->priority > b->priority;
+    }
+    return a->queued_ms != b->queued_ms ? a->queued_ms < b->queued_ms : job_goes_before(a->head, b->head);
 }
 
 static bool told_before(const struct link *a, const struct link *b)
@@ -45,6 +49,8 @@ static void refile(struct scheduler *s, struct lane *lane)
     ordered_remove(&s->telling, &lane->in_telling);
     lane->home = home_of(s, lane);
     if (lane->home) {
+        lane->priority = lane->head->priority;
+        lane->queued_ms = lane->head->queued_ms;
         ordered_add(lane->home, &lane->in_line, before_in_line);
     }
     round_enlist(s, lane->source->queue);

@@ -29,6 +29,8 @@ struct claim {
 
 struct lane {
     struct link in_line; /* In `home`. */
+    int64_t queued_ms; /* These two are those of its head, which a search of the line then need not visit. */
+    int32_t priority;
     struct ordered *home;
     struct ordered jobs;
     struct job *head;

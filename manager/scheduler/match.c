@@ -42,10 +42,13 @@ struct subject {
 
 static const char *label_of(const struct subject *subject, const char *key)
 {
-    if (subject->node && text_is(key, HOSTNAME_LABEL)) {
-        return subject->node->hostname;
+    if (!key) {
+        return NULL;
     }
-    return key ? json_string_value(json_object_get(subject->labels, key)) : NULL;
+    if (!subject->node) {
+        return json_string_value(json_object_get(subject->labels, key));
+    }
+    return text_is(key, HOSTNAME_LABEL) ? subject->node->hostname : pool_label(subject->node->pool, key);
 }
 
 static bool selected(const struct subject *subject, const json_t *selector)
@@ -114,14 +117,14 @@ enum flavor_match match_flavor(struct scheduler *s, const struct pod_set *set, c
 bool match_node(const struct pod_set *set, const struct flavor *const *flavors, size_t flavor_count,
                 const struct node *node)
 {
-    struct subject subject = {jx_get(node->pool->json, "labels"), node};
+    struct subject subject = {.node = node};
     for (size_t i = 0; i < flavor_count; i++) {
         if (!selected(&subject, jx_get(flavors[i]->spec, "nodeLabels"))) {
             return false;
         }
     }
     return filter_holds(&subject, set->filter->json) &&
-           taints_tolerated(jx_get(node->pool->json, "taints"), set, flavors, flavor_count);
+           taints_tolerated(jx_get(node->pool->taints->json, "taints"), set, flavors, flavor_count);
 }
 
 const char *match_unmet_need(const struct shape *shape, const struct worker *worker)

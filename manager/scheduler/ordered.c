@@ -41,11 +41,19 @@ void ordered_add(struct ordered *set, struct link *link, link_before_fn *before)
 {
     *link = (struct link){.parent = link};
     struct link **slot = &set->root;
+    /* Jobs are admitted in order, so each new holding is the lowest so far. */
+    if (set->first && before(link, set->first)) {
+        link->parent = set->first;
+        slot = &set->first->child[0];
+    }
     while (*slot) {
         link->parent = *slot;
         slot = &(*slot)->child[!before(link, *slot)];
     }
     *slot = link;
+    if (!set->first || set->first->child[0] == link) {
+        set->first = link;
+    }
     while (parent_of(link) && weight(link) > weight(link->parent)) {
         rotate_up(set, link);
     }
@@ -55,6 +63,9 @@ void ordered_remove(struct ordered *set, struct link *link)
 {
     if (!link->parent) {
         return;
+    }
+    if (set->first == link) {
+        set->first = ordered_next(link);
     }
     while (link->child[0] && link->child[1]) {
         rotate_up(set, link->child[weight(link->child[1]) > weight(link->child[0])]);
@@ -69,11 +80,6 @@ static struct link *leftmost(struct link *link)
         link = link->child[0];
     }
     return link;
-}
-
-struct link *ordered_first(const struct ordered *set)
-{
-    return leftmost(set->root);
 }
 
 struct link *ordered_next(const struct link *link)

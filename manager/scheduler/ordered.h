@@ -12,6 +12,7 @@ struct link {
 
 struct ordered {
     struct link *root;
+    struct link *first;
 };
 
 typedef bool link_before_fn(const struct link *a, const struct link *b);
@@ -19,8 +20,12 @@ typedef bool link_before_fn(const struct link *a, const struct link *b);
 void ordered_add(struct ordered *set, struct link *link, link_before_fn *before);
 /* Does nothing if the link is in no set. */
 void ordered_remove(struct ordered *set, struct link *link);
-struct link *ordered_first(const struct ordered *set);
 struct link *ordered_next(const struct link *link);
+
+static inline struct link *ordered_first(const struct ordered *set)
+{
+    return set->first;
+}
 
 static inline void *link_owner(const struct link *link, size_t offset)
 {

@@ -45,16 +45,18 @@ static bool better(struct merit a, struct merit b)
     return a.room != b.room ? a.room < b.room : a.jobs < b.jobs;
 }
 
+/* If it is not disfavoured. `column` is a guess at that of the main resource, and is mended. */
 static struct merit merit_of(const struct trial *trial, const struct shape *shape,
-                             const struct worker *worker, enum placement_policy policy,
-                             enum worker_match match)
+                             const struct worker *worker, enum placement_policy policy, int *column)
 {
-    struct merit merit = {(match == WORKER_DISFAVOURED ? TIER_DISFAVOURED : 0) |
-                          (trial->thrifty && !in_span(trial, worker) ? TIER_OUTSIDE_SPAN : 0)};
+    struct merit merit = {trial->thrifty && !in_span(trial, worker) ? TIER_OUTSIDE_SPAN : 0};
     if (policy != PLACEMENT_ORDERED) {
         int sign = policy == PLACEMENT_PACK ? 1 : -1;
-        int column = worker->nodes_unknown ? -1 : worker_column(worker, shape->main_resource);
-        merit.room = column < 0 ? 0 : worker->columns.at[column].room * sign;
+        if ((uint32_t)*column >= worker->columns.count ||
+            worker->columns.at[*column].resource != shape->main_resource) {
+            *column = worker_column(worker, shape->main_resource);
+        }
+        merit.room = *column < 0 || worker->nodes_unknown ? 0 : worker->columns.at[*column].room * sign;
         merit.jobs = -worker->grant_count * sign;
     }
     return merit;
@@ -63,12 +65,7 @@ static struct merit merit_of(const struct trial *trial, const struct shape *shap
 /* What a proposal asks of the queue's workers, for the memo. */
 static uint64_t question_of(const struct queue *queue, const struct grant *grant)
 {
-    uint64_t question = hash_mix(queue->workers_id, grant->shape->rules->id);
-    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        question = hash_mix(question + grant->shape->sets[set].id + grant->sets[set].filter_id,
-                            (uint64_t)grant_unbound(grant, set));
-    }
-    return question;
+    return hash_mix(hash_mix(queue->workers_id, grant->shape->rules->id), grant_question(grant));
 }
 
 /* How many workers at the start of the queue's list are full or barred. The memo has how many were and when,
@@ -100,15 +97,18 @@ static struct worker *best_worker(const struct trial *trial, struct grant *grant
 {
     struct merit best = {TIER_NONE};
     struct worker *chosen = NULL;
+    int column = -1;
     for (uint32_t i = first; i < trial->queue->workers.count && (best.tier || policy != PLACEMENT_ORDERED);
          i++) {
         struct worker *worker = trial->queue->workers.at[i];
-        enum worker_match match = match_worker(trial->s, grant->shape, worker);
-        if (match > WORKER_DISFAVOURED || !in_scope(trial, worker)) {
+        struct merit merit = merit_of(trial, grant->shape, worker, policy, &column);
+        trial->s->work++;
+        if (!better(merit, best)) {
             continue;
         }
-        struct merit merit = merit_of(trial, grant->shape, worker, policy, match);
-        if (!better(merit, best)) {
+        enum worker_match match = match_worker(trial->s, grant->shape, worker);
+        merit.tier |= match == WORKER_DISFAVOURED ? TIER_DISFAVOURED : 0;
+        if (match > WORKER_DISFAVOURED || !in_scope(trial, worker) || !better(merit, best)) {
             continue;
         }
         enum room_fit fit = untested ? FITS_ON_NODES : seating_test(trial->s, grant, worker);

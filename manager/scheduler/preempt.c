@@ -89,8 +89,7 @@ static bool best_worker_victims(struct hunt *hunt, struct site *site, struct vic
     uint64_t untried = next_serial(trial->s);
     ARRAY_EACH(trial->queue->workers, worker)
     {
-        if (place_allowed(trial, site->grant->shape, *worker) &&
-            (site->room_elsewhere || seating_conceivable(trial->s, site->grant, *worker))) {
+        if (place_allowed(trial, site->grant->shape, *worker)) {
             (*worker)->mark = untried;
         }
     }
@@ -103,7 +102,8 @@ static bool best_worker_victims(struct hunt *hunt, struct site *site, struct vic
         }
         worker->mark = 0;
         hunt->worker = site->worker = worker;
-        if (!hunt_run(hunt)) {
+        if ((!site->room_elsewhere && !seating_conceivable(trial->s, site->grant, worker)) ||
+            !hunt_run(hunt)) {
             continue;
         }
         struct harm harm = harm_of(hunt, site);
@@ -125,7 +125,7 @@ static bool victims_with_room(const struct trial *trial, struct grant *grant, co
     struct site site = {trial->s, grant, NULL, for_quota->count && place_choose(trial, grant)};
     struct hunt hunt = {.trial = trial, .demand = demand, .has_room = site_has_room, .arg = &site};
     hunt_gather(&hunt);
-    bool found = best_worker_victims(&hunt, &site, victims);
+    bool found = hunt.candidates.count && best_worker_victims(&hunt, &site, victims);
     hunt_end(&hunt);
     return found && place_after(trial, grant, victims);
 }

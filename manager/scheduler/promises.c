@@ -197,7 +197,7 @@ void promises_flavor_changed(struct scheduler *s, const struct symbol *flavor)
                 uses |= charge->flavor == flavor;
             }
             if (uses) {
-                grant_identify_filters(s, grant);
+                grant_identify_filters(grant);
                 unseat(s, grant);
             }
         }

@@ -91,14 +91,17 @@ void scheduler_set_flavor(struct scheduler *s, const char *name, const json_t *f
     if (known ? flavor && same_json(known->spec, spec) : !flavor) {
         return;
     }
+    struct symbol *symbol = symbol_of(&s->symbols, name);
+    symbol->flavor = NULL;
     flavor_free(map_remove(&s->flavors, name));
     if (flavor) {
         struct flavor *made = NEW(struct flavor);
         *made = (struct flavor){jx_clone(spec), next_serial(s),
                                 json_object_get(jx_get(spec, "nodeLabels"), HOSTNAME_LABEL) != NULL};
         map_put(&s->flavors, name, made);
+        symbol->flavor = made;
     }
-    promises_flavor_changed(s, symbol_of(&s->symbols, name));
+    promises_flavor_changed(s, symbol);
     wakeups_post(s, EVENT_ANYTHING);
 }
 

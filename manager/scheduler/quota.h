@@ -40,6 +40,16 @@ struct terms {
     ARRAY(struct cell) listed;
 };
 
+/* How a branch would stand under fair sharing if its champion ran. Siblings' lie side by side, as each turn
+ * compares them all. */
+struct standing {
+    struct contender *champion; /* NULL if it has none. */
+    double share;
+    int64_t queued_ms;
+    int32_t priority;
+    bool borrows;
+};
+
 /* A queue or cohort in the forest. Valid only while the forest is not stale. */
 struct branch {
     const char *name;
@@ -58,11 +68,10 @@ struct branch {
     uint64_t lowest_sweep;
     int32_t lowest_priority;
 
-    /* Scratch for a round of fair sharing: who goes first from here, and this branch's standing if it does.
-     */
+    /* Scratch for a round of fair sharing: who goes first from here, and how each child stands. */
     struct contender *champion;
-    bool champion_borrows;
-    double champion_share;
+    ARRAY(struct standing) standings;
+    uint32_t place; /* Among its parent's standings. */
     /* Scratch for a search for victims: how many candidates are left below, and a queue's first. */
     uint32_t candidates;
     struct candidate *candidate;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "manager/scheduler/grant.h"
+#include "manager/scheduler/pool.h"
 
 /* Resources of one worker's nodes beyond this many count as absent. */
 #define MAX_COLUMNS 128
@@ -26,7 +27,7 @@ struct node {
     uint32_t kinds;    /* How many resources it has. */
     const char *name;
     char *hostname;
-    struct document *pool; /* {"labels", "taints"}, without the hostname, so that like nodes share it. */
+    struct pool *pool;
 };
 
 /* Neighbouring nodes of one pool, which a search can pass over together. */
@@ -48,10 +49,12 @@ struct column {
 /* It exists while it is known, has nodes, or something refers to it. */
 struct worker {
     /* Each of these is a new serial when its subject changes, which outdates what the memo has. */
-    uint64_t edition;        /* The fields up to `elastic`. */
+    uint64_t edition;        /* The fields from `known` to `elastic`. */
     uint64_t layout_edition; /* Nodes, labels, taints and allocatable amounts. */
     uint64_t room_edition;   /* Room, but only when it grows. */
     uint64_t number;
+    ARRAY(struct column) columns; /* These two are here, in one cache line, for comparing workers. */
+    int64_t grant_count;
     bool known;
     bool nodes_unknown;
     char *unavailable;
@@ -62,13 +65,11 @@ struct worker {
     uint64_t name_hash;
     size_t refs;
     struct map nodes;
-    ARRAY(struct column) columns;
     ARRAY(struct node *) rows; /* The schedulable nodes, in the order they are filled. */
     ARRAY(struct rack) racks;
     int64_t *rack_amounts;
 
     struct grant *grants;
-    int64_t grant_count;
     struct tally promised; /* To all pods not yet bound, seated or not. */
     struct lane *holder;   /* The starving lane that room is held for. */
 

@@ -1,5 +1,8 @@
 #include "manager/scheduler/trial.h"
 
+#define CACHE_LINE_BYTES 64
+#define CELLS_FETCHED 16
+
 void round_enlist(struct scheduler *s, struct queue *queue)
 {
     if (!queue->ready && queue->line.root) {
@@ -54,6 +57,35 @@ void round_clear(struct scheduler *s)
     free(s->round.contenders.at);
 }
 
+static void fetch(const void *start, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += CACHE_LINE_BYTES) {
+        __builtin_prefetch((const char *)start + at);
+    }
+}
+
+/* A thousand queues outgrow the processor's cache between one round and the next. So each step asks for what
+ * the next three will read, following one more pointer for each. */
+static void fetch_ahead(const struct round *round, uint32_t now)
+{
+    if (now + 3 >= round->contenders.count) {
+        return;
+    }
+    fetch(round->contenders.at[now + 3].queue, sizeof(struct queue));
+    const struct queue *later = round->contenders.at[now + 2].queue;
+    fetch(later->line.first, later->line.first ? sizeof(struct lane) : 0);
+    fetch(later->groups.at, later->groups.count * sizeof(struct resource_group));
+    const struct queue *next = round->contenders.at[now + 1].queue;
+    fetch(next->branch.cells.at, LESSER(next->branch.cells.count, CELLS_FETCHED) * sizeof(struct cell));
+    const struct lane *lane = queue_first_lane(next);
+    if (lane && next->groups.count) {
+        fetch(lane->head, sizeof(struct job));
+        fetch(lane->source, sizeof(struct source));
+        fetch(next->groups.at[0].flavors.at, 1);
+        fetch(next->groups.at[0].resources.at, 1);
+    }
+}
+
 static void nominate(struct scheduler *s, struct contender *contender)
 {
     struct lane *lane = queue_first_lane(contender->queue);
@@ -86,29 +118,41 @@ static int by_turn(const void *left, const void *right)
 /* Fair sharing: a tournament from the queues up, in which each branch stands as it would if its champion ran.
  */
 
-static bool beats(const struct branch *a, const struct branch *b)
+static bool beats(const struct standing *a, const struct standing *b)
 {
-    if (a->champion_borrows != b->champion_borrows) {
-        return b->champion_borrows;
+    if (a->borrows != b->borrows) {
+        return b->borrows;
     }
-    return a->champion_share != b->champion_share ? a->champion_share < b->champion_share
-                                                  : by_age(a->champion, b->champion) < 0;
+    if (a->share != b->share) {
+        return a->share < b->share;
+    }
+    if (a->priority != b->priority) {
+        return a->priority > b->priority;
+    }
+    return a->queued_ms != b->queued_ms ? a->queued_ms < b->queued_ms : by_age(a->champion, b->champion) < 0;
 }
 
 static void crown(struct scheduler *s, struct branch *branch)
 {
     if (!branch->queue) {
-        const struct branch *best = NULL;
-        for (const struct branch *child = branch->child; child; child = child->sibling, s->work++) {
+        const struct standing *best = NULL;
+        ARRAY_EACH(branch->standings, child)
+        {
             best = child->champion && (!best || beats(child, best)) ? child : best;
         }
         branch->champion = best ? best->champion : NULL;
+        s->work += branch->standings.count;
+    }
+    if (!branch->parent) {
+        return;
     }
     struct contender *champion = branch->champion;
-    if (champion && branch->parent) {
+    struct standing *standing = &branch->parent->standings.at[branch->place];
+    standing->champion = champion;
+    if (champion) {
         queue_charge_all(s, champion->queue, &champion->demand, 1);
-        branch->champion_borrows = branch_borrows(branch, &champion->demand);
-        branch->champion_share = branch_share(branch);
+        *standing = (struct standing){champion, branch_share(branch), champion->queued_ms, champion->priority,
+                                      branch_borrows(branch, &champion->demand)};
         queue_charge_all(s, champion->queue, &champion->demand, -1);
         s->work += 50;
     }
@@ -116,7 +160,10 @@ static void crown(struct scheduler *s, struct branch *branch)
 
 static void crown_all(struct scheduler *s, struct branch *branch)
 {
+    branch->standings.count = 0;
     for (struct branch *child = branch->child; child; child = child->sibling) {
+        child->place = branch->standings.count;
+        ARRAY_ADD(branch->standings, (struct standing){0});
         crown_all(s, child);
     }
     crown(s, branch);
@@ -151,7 +198,7 @@ static json_t *take_turn(struct scheduler *s, struct contender *contender)
         decision = decide_lane(s, lane, contender->level);
     }
     queue->branch.champion = NULL;
-    for (struct branch *above = queue->branch.parent; s->fair_sharing && above; above = above->parent) {
+    for (struct branch *above = &queue->branch; s->fair_sharing && above; above = above->parent) {
         crown(s, above);
     }
     return decision;
@@ -161,6 +208,7 @@ json_t *round_step(struct scheduler *s)
 {
     struct round *round = &s->round;
     if (round->nominated < round->contenders.count) {
+        fetch_ahead(round, round->nominated);
         nominate(s, &round->contenders.at[round->nominated++]);
         if (round->nominated == round->contenders.count) {
             ARRAY_SORT(round->contenders, by_turn);
@@ -170,6 +218,7 @@ json_t *round_step(struct scheduler *s)
         }
         return NULL;
     }
+    fetch_ahead(round, round->turns);
     json_t *decision = take_turn(s, &round->contenders.at[round->turns++]);
     if (round->turns == round->contenders.count) {
         finish(s);

@@ -64,7 +64,7 @@ bool seating_node_suits(struct scheduler *s, const struct grant *grant, uint32_t
     if (granted->names_nodes ||
         !memo_recall(&s->memo, granted->filter_id, node->pool->id, node->pool->id, &answer)) {
         const struct flavor *flavors[MAX_SET_FLAVORS];
-        size_t count = grant_flavors(s, grant, set, flavors);
+        size_t count = grant_flavors(grant, set, flavors);
         answer = (struct memo_answer){match_node(&grant->shape->sets[set], flavors, count, node)};
         if (!granted->names_nodes) {
             memo_keep(&s->memo, granted->filter_id, node->pool->id, node->pool->id, answer);
@@ -369,9 +369,21 @@ bool seating_ruled_out(struct scheduler *s, struct grant *grant, struct worker *
     return !worker->nodes_unknown && !worker->elastic && !each_set_fits(s, grant, worker, ROOM_NOW);
 }
 
+static bool each_set_fits_empty(struct scheduler *s, struct grant *grant, struct worker *worker)
+{
+    uint64_t question = hash_mix('e', grant_question(grant));
+    struct memo_answer fits;
+    s->work++;
+    if (!memo_recall(&s->memo, question, worker->number, worker->layout_edition, &fits)) {
+        fits = (struct memo_answer){each_set_fits(s, grant, worker, ROOM_EMPTY)};
+        memo_keep(&s->memo, question, worker->number, worker->layout_edition, fits);
+    }
+    return fits.a;
+}
+
 bool seating_conceivable(struct scheduler *s, struct grant *grant, struct worker *worker)
 {
-    return worker->nodes_unknown || each_set_fits(s, grant, worker, ROOM_EMPTY) ||
+    return worker->nodes_unknown || each_set_fits_empty(s, grant, worker) ||
            (worker->elastic && !seating_beyond_elastic(grant, worker, ROOM_EMPTY));
 }
 

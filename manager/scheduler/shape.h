@@ -58,8 +58,6 @@ int32_t shape_set_named(const struct shape *shape, const char *name);
 int pod_size_compare(const struct pod_set *a, const struct pod_set *b);
 int64_t requests_of(const struct requests *requests, const struct symbol *resource);
 
-#define HOSTNAME_LABEL "kubernetes.io/hostname"
-
 enum flavor_match {
     FLAVOR_SUITS,
     FLAVOR_TAINTED,

@@ -78,7 +78,7 @@ static bool could_ever_hold(const struct trial *trial, struct worker *worker)
     if (grant) {
         /* Any flavor might be the one, so only sizes and the job's own selectors count here. */
         grant->charges.count = 0;
-        grant_identify_filters(trial->s, grant);
+        grant_identify_filters(grant);
     }
     bool could = grant && seating_conceivable(trial->s, grant, worker);
     grant_free(trial->s, grant);

@@ -31,6 +31,7 @@ struct scheduler {
     struct map symbols;
     const struct symbol *pods;
     struct documents documents;
+    struct pools pools;
     struct map shapes;
     struct memo memo;
 

@@ -9,7 +9,7 @@ uint64_t hash_of_text(const char *text)
     return hash;
 }
 
-const struct symbol *symbol_of(struct map *table, const char *text)
+struct symbol *symbol_of(struct map *table, const char *text)
 {
     struct symbol *symbol = map_get(table, text);
     if (!symbol) {

@@ -57,9 +57,10 @@ uint64_t hash_of_text(const char *text);
 struct symbol {
     const char *text;
     uint64_t hash;
-    bool extended; /* As a resource, it is a device or the like. */
+    bool extended;               /* As a resource, it is a device or the like. */
+    const struct flavor *flavor; /* The flavor of this name, while there is one. */
 };
-const struct symbol *symbol_of(struct map *table, const char *text);
+struct symbol *symbol_of(struct map *table, const char *text);
 
 /* A JSON object stored once for all who have an equal one. */
 struct document {

@@ -110,7 +110,7 @@ static void look_at_workers(const struct trial *trial)
     quiet.ignores_quota = quiet.ignores_room = true;
     struct grant *grant = assign_flavors(&quiet, trial->lane->head, NULL, REACH_FREE, NULL);
     if (grant && !grant->shape->split_resource) {
-        grant_identify_filters(trial->s, grant);
+        grant_identify_filters(grant);
         place_account(trial, grant);
     } else {
         place_account_barred(trial, trial->lane->head->shape);

@@ -189,22 +189,16 @@ static void set_amounts(struct scheduler *s, struct worker *worker, struct node 
 /* Returns whether they changed. */
 static bool set_labels_and_taints(struct scheduler *s, struct node *node, const json_t *given)
 {
-    json_t *labels = json_object_get(given, "labels");
+    const json_t *labels = json_object_get(given, "labels");
     const json_t *taints = json_object_get(given, "taints");
     if (node->pool && !labels && !taints) {
         return false;
     }
-    const json_t *old = node->pool ? node->pool->json : NULL;
     bool changed =
         labels && text_replace(&node->hostname, json_string_value(json_object_get(labels, HOSTNAME_LABEL)));
-    json_auto_t *shared = labels ? json_copy(labels) : jx_ref(jx_get(old, "labels"));
-    json_auto_t *pool = json_object();
-    json_object_del(shared, HOSTNAME_LABEL);
-    document_field(pool, "labels", shared);
-    document_field(pool, "taints", taints ? taints : jx_get(old, "taints"));
-    struct document *interned = document_intern(&s->documents, pool);
+    struct pool *interned = pool_intern(&s->pools, &s->documents, node->pool, labels, taints);
     changed |= interned != node->pool;
-    document_unref(&s->documents, node->pool);
+    pool_unref(&s->pools, &s->documents, node->pool);
     node->pool = interned;
     return changed;
 }
@@ -216,7 +210,7 @@ static void remove_node(struct scheduler *s, struct worker *worker, struct node 
         worker->columns.at[i].in_use -= node->levels[i].allocatable - node->levels[i].free;
     }
     map_remove(&worker->nodes, node->name);
-    document_unref(&s->documents, node->pool);
+    pool_unref(&s->pools, &s->documents, node->pool);
     free(node->hostname);
     free(node->levels);
     free(node);
@@ -284,7 +278,7 @@ static int by_filling_order(const void *left, const void *right)
     if (a->kinds != b->kinds) {
         return COMPARE(a->kinds, b->kinds);
     }
-    return a->pool == b->pool ? strcmp(a->name, b->name) : strcmp(a->pool->text, b->pool->text);
+    return a->pool == b->pool ? strcmp(a->name, b->name) : pool_compare(a->pool, b->pool);
 }
 
 static void fill_rows(struct worker *worker)
