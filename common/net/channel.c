@@ -3,6 +3,8 @@
 #include <openssl/err.h>
 #include <string.h>
 
+#include "common/net/loop.h"
+
 enum {
     PIECE_BYTES = 64 << 10
 };
@@ -132,15 +134,21 @@ static void decrypt(struct channel *channel, const char *data, size_t length)
 }
 
 /* One buffer serves all: each read is consumed before the next. */
-static void lend_buffer(UNUSED uv_handle_t *handle, UNUSED size_t suggested, uv_buf_t *buffer)
+static void lend_buffer(uv_handle_t *handle, UNUSED size_t suggested, uv_buf_t *buffer)
 {
     static char shared[PIECE_BYTES];
-    *buffer = uv_buf_init(shared, sizeof(shared));
+    const struct channel *channel = handle->data;
+    bool put_off =
+        channel->ssl && !SSL_is_init_finished(channel->ssl) && !loop_allows_handshake(handle->loop);
+    *buffer = uv_buf_init(shared, put_off ? 0 : sizeof(shared));
 }
 
 static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer)
 {
     struct channel *channel = stream->data;
+    if (count == UV_ENOBUFS) {
+        return; /* It was lent none. */
+    }
     if (count < 0) {
         channel_close(channel);
     } else if (count == 0 || channel->finished) {

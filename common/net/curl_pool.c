@@ -3,12 +3,14 @@
 #include "common/base/containers.h"
 
 enum {
-    MAX_KEPT_CONNECTIONS = 64
+    MAX_KEPT_CONNECTIONS = 64,
+    HANDSHAKE_STEPS = 2, /* Once it is connected, and once the server has answered. */
 };
 
 struct polled_socket {
     uv_poll_t poll;
     curl_socket_t fd;
+    unsigned handshake_steps; /* Still to come. */
     struct curl_pool *pool;
     struct polled_socket *prev, *next;
 };
@@ -20,6 +22,7 @@ struct curl_pool {
     struct polled_socket *sockets;
     void (*ended)(CURL *easy, CURLcode result);
     size_t references;
+    bool delayed; /* The timer was started with a delay. */
 };
 
 static void advance(struct curl_pool *pool, curl_socket_t fd, int events)
@@ -33,12 +36,25 @@ static void advance(struct curl_pool *pool, curl_socket_t fd, int events)
 
 static void on_timeout(void *arg)
 {
-    advance(arg, CURL_SOCKET_TIMEOUT, 0);
+    struct curl_pool *pool = arg;
+    /* This may start handshakes, and only timers without a delay yield when a turn of the loop grows long. */
+    if (pool->delayed) {
+        pool->delayed = false;
+        timer_start(pool->timer, 0);
+    } else {
+        advance(pool, CURL_SOCKET_TIMEOUT, 0);
+    }
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events)
 {
-    const struct polled_socket *socket = poll->data;
+    struct polled_socket *socket = poll->data;
+    if (status == 0 && socket->handshake_steps) {
+        if (!loop_allows_handshake(poll->loop)) {
+            return;
+        }
+        socket->handshake_steps--;
+    }
     /* On an error libuv stops polling. libcurl finds the cause, and any last bytes, by using the socket. */
     if (status < 0) {
         events = UV_READABLE | UV_WRITABLE;
@@ -59,7 +75,7 @@ static void forget_socket(struct curl_pool *pool, struct polled_socket *socket)
     uv_close((uv_handle_t *)&socket->poll, on_socket_closed);
 }
 
-static int follow_socket(UNUSED CURL *easy, curl_socket_t fd, int what, void *arg, void *socket_arg)
+static int follow_socket(CURL *easy, curl_socket_t fd, int what, void *arg, void *socket_arg)
 {
     struct curl_pool *pool = arg;
     struct polled_socket *socket = socket_arg;
@@ -71,7 +87,10 @@ static int follow_socket(UNUSED CURL *easy, curl_socket_t fd, int what, void *ar
     }
     if (!socket) {
         socket = NEW(struct polled_socket);
-        *socket = (struct polled_socket){.fd = fd, .pool = pool};
+        curl_off_t sent_us = 0;
+        curl_easy_getinfo(easy, CURLINFO_PRETRANSFER_TIME_T, &sent_us);
+        *socket =
+            (struct polled_socket){.fd = fd, .pool = pool, .handshake_steps = sent_us ? 0 : HANDSHAKE_STEPS};
         if (uv_poll_init_socket(loop_uv(pool->loop), &socket->poll, fd) != 0) {
             free(socket); /* The transfer then ends by its deadline. */
             return 0;
@@ -88,7 +107,8 @@ static int follow_socket(UNUSED CURL *easy, curl_socket_t fd, int what, void *ar
 
 static int follow_timeout(UNUSED CURLM *multi, long delay_ms, void *arg)
 {
-    const struct curl_pool *pool = arg;
+    struct curl_pool *pool = arg;
+    pool->delayed = delay_ms > 0;
     if (delay_ms < 0) {
         timer_stop(pool->timer);
     } else {

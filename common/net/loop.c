@@ -12,6 +12,8 @@
 enum {
     LAG_PERIOD_MS = 250,
     CLOSE_PATIENCE_MS = 5000,
+    HANDSHAKE_STEPS_PER_ROUND = 2,
+    SOON_BUDGET_MS = 5, /* Timers that are still due after this wait until the sockets have had a turn. */
 };
 
 static const int stop_signals[] = {SIGTERM, SIGINT};
@@ -31,6 +33,7 @@ struct loop {
     /* libuv would run a restarted zero timer again before polling, so those have a list of their own. */
     struct loop_timer *soon;
     uint64_t round;
+    unsigned handshake_steps; /* In this round. */
     uv_check_t after_poll;
     uv_idle_t keep_awake;
     uv_signal_t signals[COUNT_OF(stop_signals)];
@@ -112,7 +115,9 @@ static void fire_soon_timers(uv_check_t *handle)
 {
     struct loop *loop = CONTAINER_OF(handle, struct loop, after_poll);
     loop->round++;
-    while (loop->soon && loop->soon->round < loop->round) {
+    loop->handshake_steps = 0;
+    int64_t until_ms = now_ms(NULL) + SOON_BUDGET_MS;
+    while (loop->soon && loop->soon->round < loop->round && now_ms(NULL) <= until_ms) {
         struct loop_timer *timer = loop->soon;
         stop_timer(&timer->timer);
         timer->fire(timer->arg);
@@ -120,6 +125,11 @@ static void fire_soon_timers(uv_check_t *handle)
     if (!loop->soon) {
         uv_idle_stop(&loop->keep_awake);
     }
+}
+
+bool loop_allows_handshake(uv_loop_t *uv)
+{
+    return CONTAINER_OF(uv, struct loop, uv)->handshake_steps++ < HANDSHAKE_STEPS_PER_ROUND;
 }
 
 static bool timer_is_running(const struct timer *base)

@@ -13,6 +13,8 @@ enum {
     /* An agent that is expected gets a head start, which spares the manager listing the worker's Pods. */
     UNKNOWN_AGENT_HEAD_START_MS = 2000,
     KNOWN_AGENT_HEAD_START_MS = 5000,
+    /* It runs anew whenever another agent arrives: a large fleet's agents take a while to get through. */
+    LONGEST_HEAD_START_MS = 30000,
     /* A Secret and its MultiKueueCluster are often deleted together, the Secret first. */
     CREDENTIALS_KEPT_MS = 30000,
 };
@@ -28,12 +30,17 @@ static const struct metric report_bytes_total = {
 json_t *cluster_report(struct cluster *cluster, enum report_source source, const char *text, size_t length,
                        struct error *err)
 {
+    const struct worker *worker = roster_find(cluster->all->options.roster, cluster->name);
+    bool had_agent = worker && worker->has_agent;
     json_t *reply = roster_report(cluster->all->options.roster, cluster->name, source, text, length, err);
     const char *by = source == REPORT_BY_AGENT ? "agent" : "manager";
     metric_add(&reports_total, LABELS(cluster->name, by, reply ? "accepted" : "refused"), 1);
     metric_add(&report_bytes_total, LABELS(cluster->name, by), (double)length);
     if (reply && source == REPORT_BY_AGENT) {
         cluster->agent = AGENT_HEARD;
+        if (worker && !had_agent && worker->has_agent) {
+            cluster->all->agent_arrived_ms = clock_now_ms(cluster->all->clock);
+        }
     }
     return reply;
 }
@@ -237,8 +244,12 @@ static int64_t head_start_ends_ms(const struct cluster *cluster)
         (cluster->agent == AGENT_UNKNOWN && undeliverable)) {
         return 0;
     }
-    return cluster->usable_since_ms +
-           (cluster->agent == AGENT_HEARD ? KNOWN_AGENT_HEAD_START_MS : UNKNOWN_AGENT_HEAD_START_MS);
+    int64_t since_ms = cluster->usable_since_ms;
+    int64_t arrived_ms = cluster->all->agent_arrived_ms;
+    int64_t ends_ms =
+        (arrived_ms > since_ms ? arrived_ms : since_ms) +
+        (cluster->agent == AGENT_HEARD ? KNOWN_AGENT_HEAD_START_MS : UNKNOWN_AGENT_HEAD_START_MS);
+    return ends_ms < since_ms + LONGEST_HEAD_START_MS ? ends_ms : since_ms + LONGEST_HEAD_START_MS;
 }
 
 static void tend_observer(struct cluster *cluster, const struct worker *worker, int64_t now_ms)

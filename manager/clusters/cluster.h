@@ -6,6 +6,7 @@
 #include "common/store/reconciler.h"
 #include "manager/clusters/clusters.h"
 #include "manager/clusters/delivery.h"
+#include "manager/clusters/intake.h"
 #include "manager/clusters/link.h"
 #include "manager/roster/feed.h"
 
@@ -24,6 +25,8 @@ struct clusters {
     struct probe *own_probe; /* Until the manager's own identity is known. */
     char *own_identity;
     char *own_address;
+    struct intake *intake;
+    int64_t agent_arrived_ms; /* When a worker last gained an agent. */
     struct timer *start;
 };
 

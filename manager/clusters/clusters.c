@@ -118,6 +118,32 @@ static void collect_metrics(void *arg)
     }
 }
 
+static void take_report(void *arg, const struct agent_identity *agent, struct http_exchange *exchange)
+{
+    struct clusters *all = arg;
+    /* A reply renews the agent's fencing lease, so it needs our own lease as much as a write does. */
+    if (all->options.guard.allows && !all->options.guard.allows(all->options.guard.arg)) {
+        http_reply_text(exchange, 503, "this replica's lease has run out");
+        return;
+    }
+    struct cluster *cluster = map_get(&all->by_name, agent->cluster);
+    if (!cluster || cluster->removed || !cluster->agent_uid || !text_is(cluster->agent_uid, agent->uid)) {
+        http_reply_text(exchange, 403,
+                        "this certificate is not that of a registered cluster: register the cluster, and the "
+                        "manager delivers a new one");
+        return;
+    }
+    size_t length = 0;
+    const char *body = http_body(exchange, &length);
+    struct error err = {0};
+    json_auto_t *reply = cluster_report(cluster, REPORT_BY_AGENT, body, length, &err);
+    if (reply) {
+        http_reply_json(exchange, 200, reply);
+    } else {
+        http_reply_text(exchange, err.code == ERROR_FORBIDDEN ? 403 : 400, "%s", err.message);
+    }
+}
+
 struct clusters *clusters_new(const struct clusters_options *options)
 {
     static const struct roster_listener listener = {.worker_changed = on_worker};
@@ -128,6 +154,7 @@ struct clusters *clusters_new(const struct clusters_options *options)
     all->status = reconciler_new(all->clock, cluster_write_status, all);
     all->credentials = credentials_new(api, options->discovery, options->settings, on_credentials, all);
     all->own_probe = probe_new(api, all->clock, on_own_probe, all);
+    all->intake = intake_new(all->clock, take_report, all);
     all->start = timer_new(all->clock, follow_all_objects, all);
     roster_set_fence_lease(options->roster, options->settings->fence_lease_ms);
     roster_listen(options->roster, &listener, all);
@@ -144,6 +171,7 @@ void clusters_free(struct clusters *clusters)
         return;
     }
     metrics_remove_collector(clusters);
+    intake_free(clusters->intake);
     authority_unlisten(clusters->options.authority, clusters);
     catalog_unlisten(clusters->options.catalog, clusters);
     roster_unlisten(clusters->options.roster, clusters);
@@ -170,20 +198,6 @@ void clusters_serve_agent(void *arg, const struct agent_identity *agent, struct 
         http_reply_text(exchange, 503, "the manager is starting");
         return;
     }
-    struct cluster *cluster = map_get(&all->by_name, agent->cluster);
-    if (!cluster || cluster->removed || !cluster->agent_uid || !text_is(cluster->agent_uid, agent->uid)) {
-        http_reply_text(exchange, 403,
-                        "this certificate is not that of a registered cluster: register the cluster, and the "
-                        "manager delivers a new one");
-        return;
-    }
-    size_t length = 0;
-    const char *body = http_body(exchange, &length);
-    struct error err = {0};
-    json_auto_t *reply = cluster_report(cluster, REPORT_BY_AGENT, body, length, &err);
-    if (reply) {
-        http_reply_json(exchange, 200, reply);
-    } else {
-        http_reply_text(exchange, err.code == ERROR_FORBIDDEN ? 403 : 400, "%s", err.message);
-    }
+    const struct worker *worker = roster_find(all->options.roster, agent->cluster);
+    intake_add(all->intake, agent, worker && worker->has_agent, exchange);
 }

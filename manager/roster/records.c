@@ -39,6 +39,19 @@ static void forget_node(struct entry *entry, const char *name)
     }
 }
 
+/* About the length of its text, without the cost of writing that. */
+static size_t weight_of(const json_t *value)
+{
+    size_t weight = json_is_string(value) ? json_string_length(value) + 3 : sizeof(json_int_t);
+    JX_EACH (value, item) {
+        weight += weight_of(item);
+    }
+    JX_EACH_KEY (value, key, member) {
+        weight += strlen(key) + 3 + weight_of(member);
+    }
+    return weight;
+}
+
 static void apply_node(struct entry *entry, const char *name, const json_t *node)
 {
     if (json_is_null(node)) {
@@ -53,7 +66,7 @@ static void apply_node(struct entry *entry, const char *name, const json_t *node
     }
     /* Keys that a report leaves out keep their values, so the largest description is the one to count. */
     size_t *part = json_object_size(node) == 1 && jx_get(node, "free") ? &size->free : &size->facts;
-    size_t length = json_dumpb(node, NULL, 0, JSON_COMPACT);
+    size_t length = weight_of(node);
     if (length > *part) {
         entry->bytes += length - *part;
         *part = length;

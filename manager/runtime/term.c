@@ -49,18 +49,6 @@ static void register_webhooks(struct term *term)
         options->kubeconfig ? options->advertise_url : NULL});
 }
 
-/* A reply renews the agent's fencing lease, so it needs our own lease as much as a write does. */
-static void serve_agent(void *arg, const struct agent_identity *agent, struct http_exchange *exchange)
-{
-    const struct term *term = arg;
-    const struct write_guard *guard = &term->ground->guard;
-    if (guard->allows(guard->arg)) {
-        clusters_serve_agent(term->clusters, agent, exchange);
-    } else {
-        http_reply_text(exchange, 503, "this replica's lease has run out\n");
-    }
-}
-
 struct term *term_new(const struct term_ground *ground)
 {
     const struct settings *settings = &ground->options->settings;
@@ -99,7 +87,7 @@ struct term *term_new(const struct term_ground *ground)
     term->hyperjobs = hyperjobs_new(&env, term->dispatch);
     term->readapi = readapi_new(&env, term->dispatch);
     gateway_serve_users(ground->gateway, readapi_serve, term->readapi);
-    gateway_serve_agents(ground->gateway, serve_agent, term);
+    gateway_serve_agents(ground->gateway, clusters_serve_agent, term->clusters);
     return term;
 }
 
