@@ -57,9 +57,8 @@ def parse_step(text: str) -> Step:
     return Step(name, sizes)
 
 
-def run_round(steps: list[Step]) -> dict[str, Figures]:
+def run_round(steps: list[Step], results: dict[str, Figures]) -> None:
     """Ratios are taken within a round, since a machine's speed drifts."""
-    results = {}
     for step in steps:
         print(f"running {step}", file=sys.stderr, flush=True)
         started = time.monotonic()
@@ -71,7 +70,6 @@ def run_round(steps: list[Step]) -> dict[str, Figures]:
             figures["share_of_floor"] = figures["jobs_per_s"] / limit["jobs_per_s"]
         if limit and step.name == "steady":
             figures["times_floor"] = figures["submit_to_copy_p50_ms"] / limit["submit_to_copy_p50_ms"]
-    return results
 
 
 def main() -> None:
@@ -85,9 +83,10 @@ def main() -> None:
     rounds: list[dict[str, Figures]] = []
     try:
         for _ in range(args.repeat):
-            rounds.append(run_round(args.steps or [parse_step(text) for text in EVERYTHING]))
+            rounds.append({})
+            run_round(args.steps or [parse_step(text) for text in EVERYTHING], rounds[-1])
     finally:
-        if rounds:
+        if any(rounds):
             medians = table.medians(rounds)
             args.json.write_text(json.dumps({"version": 1, "cores": os.cpu_count(), "medians": medians,
                                              "rounds": rounds}, indent=1) + "\n")

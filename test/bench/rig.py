@@ -84,7 +84,8 @@ class Rig(Installation):
         queue = kinds.LOCAL_QUEUE.new(QUEUE, NAMESPACE, spec={"clusterQueue": QUEUE})
         self.create(kinds.RESOURCE_FLAVOR.new("standard"), *objects.dispatch_check(QUEUE, workers, placement),
                     objects.cluster_queue(QUEUE, {"standard": {"cpu": cpus, "memory": "100Ti"}}, [QUEUE]), queue)
-        eventually(lambda: condition(self.manager.refresh(queue), "Active", "True"), "the queue to be active")
+        eventually(lambda: condition(self.manager.refresh(queue), "Active", "True"), "the queue to be active",
+                   timeout=300)
 
     def writes(self) -> int:
         return meters.writes(*self.fleet.clusters.values())

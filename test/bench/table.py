@@ -24,7 +24,9 @@ TARGETS: dict[str, dict[str, tuple[str, float]]] = {
 
 
 def medians(rounds: list[dict[str, Figures]]) -> dict[str, Figures]:
-    return {step: {name: statistics.median(each[step][name] for each in rounds) for name in figures}
+    """The last round may have been cut short."""
+    return {step: {name: statistics.median(each[step][name] for each in rounds if name in each.get(step, {}))
+                   for name in figures}
             for step, figures in rounds[0].items()}
 
 

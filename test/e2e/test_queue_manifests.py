@@ -81,6 +81,15 @@ def test_every_queue_object_of_upstreams_samples_is_accepted(world):
             assert (reply.status >= 400 and "onFlavors" in reply.text) if refused else reply.status == 201, reply.text
 
 
+def test_a_config_may_list_256_clusters(world):
+    def config_of(count):
+        return objects.dispatch_check(world.name("wide"), [f"cluster-{index}" for index in range(count)])[0]
+
+    assert len(world.manager.submit(config_of(256), dry_run=True).json["spec"]["clusters"]) == 256
+    refusal = world.manager.send("POST", kinds.MULTIKUEUE_CONFIG.path() + "?dryRun=All", config_of(257))
+    assert refusal.status == 422 and "at most 256" in refusal.text
+
+
 def pruned(theirs, ours, path):
     """The paths of upstream's schema that ours would drop."""
     if ours is None:
