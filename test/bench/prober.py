@@ -6,8 +6,10 @@ to every call that it delayed, not just to the one that met it.
 
 import itertools
 import json
+import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from localfleet.waiting import eventually
 
@@ -15,22 +17,30 @@ from . import samples
 from .rig import manager_client, sleep_until
 
 CALLS_PER_SECOND = 100
+CONNECTIONS = 8  # An API server does not wait for one call to end before it makes the next.
 REVIEW = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
     "uid": "probe", "operation": "CREATE", "namespace": samples.NAMESPACE, "userInfo": {"username": "prober"},
     "object": samples.job(0)}}
 
 
-def main(port: int) -> None:
+def call_in_turn(port: int, first_due: float) -> None:
     manager, body = manager_client(port), json.dumps(REVIEW).encode()
-    eventually(lambda: manager.answers("/readyz"), "the manager to be ready", timeout=120)
-    started = time.monotonic()
     for index in itertools.count():
-        due = started + index / CALLS_PER_SECOND
+        due = first_due + index * CONNECTIONS / CALLS_PER_SECOND
         sleep_until(due)
         reply = manager.request("POST", "/admit/v1/queued-job", body)
         took = time.monotonic() - due
         assert reply.json["response"].get("patch"), reply.text
-        print([due, took], flush=True)
+        os.write(sys.stdout.fileno(), f"[{due}, {took}]\n".encode())
+
+
+def main(port: int) -> None:
+    manager = manager_client(port)
+    eventually(lambda: manager.answers("/readyz"), "the manager to be ready", timeout=120)
+    started, pool = time.monotonic(), ThreadPoolExecutor(CONNECTIONS)
+    callers = [pool.submit(call_in_turn, port, started + index / CALLS_PER_SECOND) for index in range(CONNECTIONS)]
+    print(f"a webhook call failed: {next(as_completed(callers)).exception()}", flush=True)
+    os._exit(1)  # The other callers never end.
 
 
 if __name__ == "__main__":
