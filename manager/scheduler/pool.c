@@ -52,6 +52,7 @@ static void pool_free(struct pools *table, struct documents *documents, struct p
     for (uint32_t i = 0; i < pool->count; i++) {
         struct label *label = pool->labels[i];
         if (--label->refs == 0) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table holds this label. */
             HASH_DEL(table->labels, label);
             free(label);
         }
