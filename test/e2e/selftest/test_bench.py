@@ -22,7 +22,7 @@ def test_a_wrong_size_is_explained():
 
 @pytest.mark.slow
 def test_the_simulated_workers_run_jobs_and_survive_a_restart(tmp_path):
-    steps = ["scheduler:workers=2,nodes=20,queues=2,jobs=10", "fleet:workers=3,nodes=200,jobs=6,per_second=20"]
+    steps = ["scheduler:workers=2,nodes=200,queues=2,jobs=10", "fleet:workers=3,nodes=200,jobs=6,per_second=20"]
     done = bench(f"--json={tmp_path / 'figures.json'}", *steps)
     assert done.returncode == 0, done.stderr
     scheduler, fleet = (json.loads((tmp_path / "figures.json").read_text())["medians"][step] for step in steps)
