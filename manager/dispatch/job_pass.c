@@ -118,9 +118,7 @@ static bool copy_outlives_workload(const struct job_source *source, const json_t
 
 static bool has_waited(struct job_source *source, const char *key, struct job_link *link)
 {
-    int64_t now_ms = clock_now_ms(source->env->clock);
-    link->unwritten_since_ms = link->unwritten_since_ms ? link->unwritten_since_ms : now_ms;
-    int64_t left_ms = link->unwritten_since_ms + dispatch_patience_ms(source->dispatch) - now_ms;
+    int64_t left_ms = dispatch_patience_left_ms(source->dispatch, &link->unwritten_since_ms);
     if (left_ms > 0) {
         reconciler_touch_after(source->passes, key, left_ms);
     }

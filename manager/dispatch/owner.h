@@ -104,5 +104,6 @@ enum copy_progress {
 enum copy_progress dispatch_progress(const struct dispatch *dispatch, const json_t *workload);
 /* worker_attempt() of the Workload's placement, as a new reference; or NULL. */
 json_t *dispatch_record(const struct dispatch *dispatch, const json_t *workload);
-/* How long to hold back a write that a later one may make needless: longer under load. */
-int64_t dispatch_patience_ms(const struct dispatch *dispatch);
+/* How much longer to hold back a write that a later one may make needless; more under load. The wait starts
+ * now if *since_ms is 0. */
+int64_t dispatch_patience_left_ms(const struct dispatch *dispatch, int64_t *since_ms);

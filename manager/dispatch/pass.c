@@ -7,9 +7,12 @@ enum {
     LOADED_BACKLOG = 4,
 };
 
-int64_t dispatch_patience_ms(const struct dispatch *dispatch)
+int64_t dispatch_patience_left_ms(const struct dispatch *dispatch, int64_t *since_ms)
 {
-    return kube_backlog(dispatch->env.api) >= LOADED_BACKLOG ? SOON_UNDER_LOAD_MS : SOON_MS;
+    int64_t now_ms = clock_now_ms(dispatch->env.clock);
+    *since_ms = *since_ms ? *since_ms : now_ms;
+    bool loaded = kube_backlog(dispatch->env.api) >= LOADED_BACKLOG;
+    return *since_ms + (loaded ? SOON_UNDER_LOAD_MS : SOON_MS) - now_ms;
 }
 
 void pass_call(const struct pass *pass, struct kube_api *api, const struct kube_request *request,
@@ -153,10 +156,7 @@ static bool write_is_due(const struct pass *pass, const struct life_step *step)
         tracked->unwritten_since_ms = 0;
         return true;
     }
-    if (!tracked->unwritten_since_ms) {
-        tracked->unwritten_since_ms = pass->view.now_ms;
-    }
-    int64_t left_ms = tracked->unwritten_since_ms + dispatch_patience_ms(pass->dispatch) - pass->view.now_ms;
+    int64_t left_ms = dispatch_patience_left_ms(pass->dispatch, &tracked->unwritten_since_ms);
     if (left_ms > 0) {
         pass_again(pass, left_ms);
     }
