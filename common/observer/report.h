@@ -32,7 +32,7 @@ enum {
     REPORT_HEARTBEAT_MS = 1000,
     REPORT_SILENCE_MS = 5000, /* Without a current report for this long, what is known is stale. */
     /* A report takes no more records once it is this long: parsed, it needs ten times as much. */
-    REPORT_PAGE_BYTES = 128 << 10,
+    REPORT_PAGE_BYTES = 64 << 10,
     REPORT_MAX_BYTES = 8 << 20,
     REPORT_MAX_DEPTH = 64, /* Of a copy's status. */
 };

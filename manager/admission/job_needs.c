@@ -24,8 +24,8 @@ void admit_needs(struct admission *admission, const struct route *route, const j
         bool met = jx_is(need, "anyOf.0", "batch/v1/jobs");
         JX_EACH (route->workers, entry) {
             const char *worker = json_string_value(entry);
-            if (worker && (!json_array_size(pinned) || jx_has(pinned, worker))) {
-                met |= worker_meets(admission, worker, need);
+            if (!met && worker && (!json_array_size(pinned) || jx_has(pinned, worker))) {
+                met = worker_meets(admission, worker, need);
                 buffer_join(&lacking, ", ", "%s", worker);
             }
         }

@@ -23,6 +23,8 @@ struct delivery {
     bool check_again;
     bool agent_reports;
     unsigned failures;
+    char *
+        paired; /* Digest of the certificate and key last found to belong together, which is slow to check. */
     struct fault fault;
 };
 
@@ -98,11 +100,23 @@ static char *value_of(const json_t *secret, const char *key)
     return base64_decode(text_or(json_string_value(json_object_get(jx_get(secret, "data"), key)), ""), NULL);
 }
 
-static json_t *wanted_data(const struct delivery_options *options, const json_t *stored, struct error *err)
+static bool belong_together(struct delivery *delivery, const struct pki_pair *pair)
 {
+    AUTO_FREE char *both = xasprintf("%s%s", pair->cert_pem, pair->key_pem);
+    AUTO_FREE char *digest = text_digest(both, 40);
+    if (!text_is(digest, delivery->paired) && !pki_check_pair(pair, NULL)) {
+        return false;
+    }
+    text_replace(&delivery->paired, digest);
+    return true;
+}
+
+static json_t *wanted_data(struct delivery *delivery, const json_t *stored, struct error *err)
+{
+    const struct delivery_options *options = &delivery->options;
     AUTO_PKI_PAIR pair = {value_of(stored, AGENT_KEY_CERT), value_of(stored, AGENT_KEY_KEY)};
     if (!pair.key_pem || !authority_agent_current(options->authority, &options->agent, pair.cert_pem) ||
-        !pki_check_pair(&pair, NULL)) {
+        !belong_together(delivery, &pair)) {
         pki_pair_clear(&pair);
         if (!authority_mint_agent(options->authority, &options->agent, &pair, err)) {
             return NULL;
@@ -124,7 +138,7 @@ static void bring_up_to_date(struct delivery *delivery, const json_t *stored)
 {
     const struct delivery_options *options = &delivery->options;
     struct error err = {0};
-    json_auto_t *data = wanted_data(options, stored, &err);
+    json_auto_t *data = wanted_data(delivery, stored, &err);
     if (!data) {
         fail(delivery, &err);
         return;
@@ -202,6 +216,7 @@ void delivery_free(struct delivery *delivery)
         kube_cancel(delivery->call);
         timer_free(delivery->timer);
         fault_clear(&delivery->fault);
+        free(delivery->paired);
         free(delivery);
     }
 }

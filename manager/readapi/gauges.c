@@ -69,29 +69,18 @@ static void collect_quota(const json_t *queue, const json_t *status, const json_
     }
 }
 
-static void count_active(json_t *by_local_queue, const json_t *entry)
-{
-    const char *workload = jx_str(entry, "key");
-    AUTO_FREE char *key =
-        xasprintf("%.*s/%s", (int)strcspn(workload, "/"), workload, jx_str(entry, "localQueue"));
-    json_object_set_new(by_local_queue, key,
-                        json_integer(json_integer_value(json_object_get(by_local_queue, key)) + 1));
-}
-
 /* Also counts the active pending Workloads of each LocalQueue, by "namespace/name". */
 static void collect_queue(const struct dispatch_env *env, const json_t *queue, json_t *local_active)
 {
     const char *name = object_name(queue);
     json_auto_t *status = scheduler_queue_status(env->scheduler, name);
-    json_auto_t *waiting = scheduler_pending(env->scheduler, name);
+    json_auto_t *admissible = scheduler_admissible(env->scheduler, name);
     double all = (double)jx_int(status, "pendingWorkloads", 0);
     double active = 0;
-    JX_EACH (waiting, entry) {
-        if (!jx_true(entry, "inadmissible")) {
-            active++;
-            count_active(local_active, entry);
-        }
+    JX_EACH_KEY (admissible, local_queue, count) {
+        active += json_number_value(count);
     }
+    json_object_update(local_active, admissible);
     active = active < all ? active : all;
     metric_set(&pending, LABELS(name, "active", ROLE), active);
     metric_set(&pending, LABELS(name, "inadmissible", ROLE), all - active);

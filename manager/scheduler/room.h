@@ -81,6 +81,13 @@ struct worker {
     bool located; /* Its holdings' stands are current. */
     bool probing; /* Seats are being tried and given back, which the memo must not see. */
     uint64_t mark;
+
+    /* Of the schedulable nodes, kept up so that a view of a large fleet need not visit each. */
+    int64_t schedulable_count;
+    struct {
+        wide allocatable;
+        wide free;
+    } totals[MAX_COLUMNS];
 };
 
 struct worker *worker_ref_named(struct scheduler *s, const char *name);

@@ -157,6 +157,8 @@ json_t *scheduler_cohort_status(const struct scheduler *scheduler, const char *n
 const char *scheduler_queue_fault(const struct scheduler *scheduler, const char *name);
 /* Grows whenever the status of this queue, or of a LocalQueue that feeds it, may have changed. */
 uint64_t scheduler_queue_revision(const struct scheduler *scheduler, const char *name);
+/* How many waiting jobs are not inadmissible, by their LocalQueue: {"namespace/name": count}. */
+json_t *scheduler_admissible(const struct scheduler *scheduler, const char *cluster_queue);
 /* Waiting jobs in order: [{"key", "localQueue", "priority", "inadmissible"}, ...]. */
 json_t *scheduler_pending(const struct scheduler *scheduler, const char *cluster_queue);
 /* {"nodes": n, "allocatable": amounts, "free": amounts, "promised": amounts} over schedulable nodes. */

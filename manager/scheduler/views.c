@@ -106,6 +106,25 @@ static int by_order(const void *left, const void *right)
     return job_goes_before(b, a) - job_goes_before(a, b);
 }
 
+static bool is_set_aside(const struct lane *lane)
+{
+    return lane->blocked || (lane->parked && !lane->blocks);
+}
+
+json_t *scheduler_admissible(const struct scheduler *s, const char *cluster_queue)
+{
+    const struct queue *queue = map_get(&s->queues, cluster_queue);
+    json_t *counts = json_object();
+    for (const struct lane *lane = queue && queue->known ? queue->lanes : NULL; lane; lane = lane->next) {
+        if (!lane->placing && !is_set_aside(lane)) {
+            AUTO_FREE char *key = xasprintf("%s/%s", lane->source->namespace, lane->source->local_queue);
+            json_int_t count = json_integer_value(json_object_get(counts, key)) + (json_int_t)lane->count;
+            json_object_set_new(counts, key, json_integer(count));
+        }
+    }
+    return counts;
+}
+
 json_t *scheduler_pending(const struct scheduler *s, const char *cluster_queue)
 {
     const struct queue *queue = map_get(&s->queues, cluster_queue);
@@ -126,10 +145,9 @@ json_t *scheduler_pending(const struct scheduler *s, const char *cluster_queue)
     ARRAY_EACH(jobs, each)
     {
         const struct job *job = *each;
-        bool set_aside = job->blocked || (job->lane->parked && !job->lane->blocks);
         json_array_append_new(pending, json_pack("{sososisb}", "key", jx_text(job->key), "localQueue",
                                                  jx_text(job->source->local_queue), "priority", job->priority,
-                                                 "inadmissible", set_aside));
+                                                 "inadmissible", is_set_aside(job->lane)));
     }
     free(jobs.at);
     return pending;
@@ -167,26 +185,16 @@ json_t *scheduler_worker_room(const struct scheduler *s, const char *worker_name
     if (!worker || !worker->known) {
         return NULL;
     }
-    wide whole[MAX_COLUMNS] = {0};
-    wide unused[MAX_COLUMNS] = {0};
-    json_int_t nodes = 0;
-    MAP_EACH (&worker->nodes, at) {
-        const struct node *node = at.value;
-        nodes += node->schedulable;
-        for (uint32_t i = 0; node->schedulable && i < worker->columns.count; i++) {
-            whole[i] += node->levels[i].allocatable;
-            unused[i] += node->levels[i].free;
-        }
-    }
     json_t *allocatable = json_object();
     json_t *available = json_object();
     for (uint32_t i = 0; i < worker->columns.count; i++) {
-        if (whole[i] || unused[i]) {
+        if (worker->totals[i].allocatable || worker->totals[i].free) {
             const char *resource = worker->columns.at[i].resource->text;
-            json_object_set_new(allocatable, resource, json_integer(wide_clamp(whole[i])));
-            json_object_set_new(available, resource, json_integer(wide_clamp(unused[i])));
+            json_object_set_new(allocatable, resource,
+                                json_integer(wide_clamp(worker->totals[i].allocatable)));
+            json_object_set_new(available, resource, json_integer(wide_clamp(worker->totals[i].free)));
         }
     }
-    return json_pack("{sIsososo}", "nodes", nodes, "allocatable", allocatable, "free", available, "promised",
-                     promised_on(worker));
+    return json_pack("{sIsososo}", "nodes", (json_int_t)worker->schedulable_count, "allocatable", allocatable,
+                     "free", available, "promised", promised_on(worker));
 }

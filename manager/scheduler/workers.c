@@ -203,8 +203,19 @@ static bool set_labels_and_taints(struct scheduler *s, struct node *node, const 
     return changed;
 }
 
+static void count_in_totals(struct worker *worker, const struct node *node, int sign)
+{
+    sign *= node->schedulable;
+    worker->schedulable_count += sign;
+    for (uint32_t i = 0; i < worker->columns.count; i++) {
+        worker->totals[i].allocatable += (wide)sign * node->levels[i].allocatable;
+        worker->totals[i].free += (wide)sign * node->levels[i].free;
+    }
+}
+
 static void remove_node(struct scheduler *s, struct worker *worker, struct node *node)
 {
+    count_in_totals(worker, node, -1);
     spoil_layout(s, worker);
     for (uint32_t i = 0; i < worker->columns.count; i++) {
         worker->columns.at[i].in_use -= node->levels[i].allocatable - node->levels[i].free;
@@ -233,6 +244,8 @@ void scheduler_set_node(struct scheduler *s, const char *worker_name, const char
         kept->name = map_put(&worker->nodes, name, kept);
         kept->levels = xcalloc(worker->columns.count, sizeof(*kept->levels));
         kept->schedulable = true;
+    } else if (node) {
+        count_in_totals(worker, kept, -1);
     }
     if (node) {
         const json_t *flag = json_object_get(node, "schedulable");
@@ -243,6 +256,7 @@ void scheduler_set_node(struct scheduler *s, const char *worker_name, const char
         }
         kept->schedulable = schedulable;
         set_amounts(s, worker, kept, node);
+        count_in_totals(worker, kept, 1);
     } else if (kept) {
         evacuate_if_seated(s, worker, kept);
         remove_node(s, worker, kept);

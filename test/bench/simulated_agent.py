@@ -18,7 +18,7 @@ from . import samples
 
 HEARTBEAT_SECONDS = 1
 TIMEOUT_SECONDS = 5
-PAGE_BYTES = 128 << 10
+PAGE_BYTES = 64 << 10
 BUSY_NODES_PER_SECOND = 5  # Nodes on which other tenants' Pods come and go.
 GIB = 1 << 30
 NODE_KINDS = ((32, 128, 0), (32, 128, 0), (64, 512, 0), (96, 1024, 8), (48, 192, 4))  # CPUs, GiB and GPUs.

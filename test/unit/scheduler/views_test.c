@@ -91,6 +91,9 @@ static void queues_count_their_jobs(void **state)
     assert_view(scheduler_pending(world->scheduler, "q"),
                 "[{key: d, localQueue: local, priority: 4, inadmissible: true},"
                 "{key: c, localQueue: local, priority: 0, inadmissible: true}]");
+    assert_view(scheduler_admissible(world->scheduler, "q"), "{}");
+    world_do(world, "job e cpu: 1, ns: other; job f cpu: 1, ns: other");
+    assert_view(scheduler_admissible(world->scheduler, "q"), "{other/local: 2}");
     assert_null(scheduler_queue_status(world->scheduler, "absent"));
     assert_null(scheduler_cohort_status(world->scheduler, "absent"));
 }
