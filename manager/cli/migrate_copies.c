@@ -184,7 +184,7 @@ static bool check_rights(struct handing *handing, const struct sighting *seen, s
 {
     const struct job_kind *kind = kueues_kind(handing, handing->workload);
     const char *namespace = object_namespace(handing->workload);
-    if (seen->step.action == HANDBACK_DONE) {
+    if (seen->step.action == HANDBACK_DONE || seen->step.action == HANDBACK_REQUEUE) {
         return true;
     }
     if (seen->step.action == HANDBACK_DELETE_COPY) {
@@ -235,6 +235,7 @@ static bool perform(struct handing *handing, const struct sighting *seen, struct
         const char *content_type;
     } writes[] = {
         [HANDBACK_PATCH_WORKLOAD] = {"PATCH", seen->workload, patch},
+        [HANDBACK_REQUEUE] = {"PATCH", seen->workload, "/status?fieldManager=" MIGRATE_FIELD_MANAGER},
         [HANDBACK_APPLY_TO_TWIN] = {"PATCH", seen->twin,
                                     "/status?force=true&fieldManager=" KUEUE_STATUS_MANAGER,
                                     "application/apply-patch+yaml"},
@@ -258,7 +259,7 @@ static bool perform(struct handing *handing, const struct sighting *seen, struct
     AUTO_FREE char *path = xasprintf("%s%s", base, writes[action].suffix);
     struct kube_request request = {writes[action].method, path, seen->step.body, writes[action].content_type};
     struct remote *cluster =
-        action == HANDBACK_PATCH_WORKLOAD ? handing->migration->manager : handing->worker;
+        writes[action].object == seen->workload ? handing->migration->manager : handing->worker;
     json_auto_t *answer = remote_call(cluster, &request, err);
     return answer != NULL;
 }

@@ -192,6 +192,19 @@ static struct handback_step finish(const struct handback_view *view)
     return act(patch ? HANDBACK_PATCH_COPY : HANDBACK_DONE, patch);
 }
 
+/* For a job with no copy. A MultiKueue that has just started takes the worker for lost, and with no twin to
+ * tell it better would wait out its timeout. */
+static struct handback_step requeue(const struct handback_view *view)
+{
+    json_auto_t *wanted = jx_clone(view->workload);
+    JX_EACH (view->twin ? NULL : jx_get(wanted, "status.admissionChecks"), check) {
+        jx_set(check, "state", json_string("Retry"));
+        jx_set(check, "message", json_string("It had not started when Davit handed it back"));
+    }
+    json_t *patch = object_guarded_patch(view->workload, wanted);
+    return act(patch ? HANDBACK_REQUEUE : HANDBACK_DONE, patch);
+}
+
 struct handback_step handback_decide(const struct handback_view *view)
 {
     const char *job_uid = jx_str(object_controller(view->workload), "uid");
@@ -206,7 +219,7 @@ struct handback_step handback_decide(const struct handback_view *view)
     }
     bool names_twin = text_is(job_prebuilt(view->copy), object_name(view->workload));
     if (!names_twin && !text_is(object_label(view->copy, LABEL_JOB_UID), job_uid)) {
-        return say(HANDBACK_DONE, NULL); /* No copy was made yet: MultiKueue dispatches it anew. */
+        return requeue(view);
     }
     const char *origin = object_label(view->twin, LABEL_MULTIKUEUE_ORIGIN);
     if (origin && !text_is(origin, view->origin)) {

@@ -24,6 +24,7 @@ enum handback_action {
     HANDBACK_REFUSE,         /* The job would restart, or be stranded. */
     HANDBACK_WAIT,           /* For the worker's Kueue. */
     HANDBACK_PATCH_WORKLOAD, /* On the manager. */
+    HANDBACK_REQUEUE,        /* A patch of that Workload's status. */
     HANDBACK_CREATE_TWIN,
     HANDBACK_APPLY_TO_TWIN, /* Apply the body to its status, as Kueue's own field manager. */
     HANDBACK_PATCH_TWIN,

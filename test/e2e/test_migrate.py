@@ -186,6 +186,8 @@ def test_a_running_copy_is_handed_back_or_named(world):
     copy = world.wait_copy(job)
     world.report(copy, "Running")
     eventually(lambda: world.manager.refresh(job)["status"]["active"])
+    unstarted = world.job()
+    unstarted_copy = world.wait_copy(unstarted)
     workload, name = world.workload(job), job["metadata"]["name"]
     twin = kinds.WORKLOAD.new(workload["metadata"]["name"], world.ns)
     assert "neither installed nor saved" in refusal(world, "--revert")
@@ -197,6 +199,8 @@ def test_a_running_copy_is_handed_back_or_named(world):
     assert "another cluster" in refusal(world, "--revert", f"--worker-kubeconfigs=worker3={world.worker1.kubeconfig}")
     assert "MultiKueueCluster's name" in refusal(world, "--revert", "--worker-contexts=nowhere=x")
     as_administrator = "--revert", f"--worker-kubeconfigs=worker3={worker.kubeconfig}"
+    worker.set_status(admit_on_worker(world, unstarted, unstarted_copy), {})
+    worker.patch(unstarted_copy.obj, {"spec": {"suspend": True}})
     assert "can keep every running job" in succeed(world, *as_administrator, "--dry-run")
     assert not worker.exists(twin)
 
@@ -221,7 +225,8 @@ def test_a_running_copy_is_handed_back_or_named(world):
                 == each["spec"]["template"]["spec"]["containers"])
     assert twin["spec"] == world.workload(job)["spec"] and twin["status"]["admission"] == own["status"]["admission"]
     assert "requeueState" not in twin["status"] and not twin["metadata"].get("annotations")
-    assert not worker.exists(own) and not worker.exists(failed)
+    assert world.workload(unstarted)["status"]["admissionChecks"][0]["state"] == "Retry"
+    assert not worker.exists(unstarted_copy.obj) and not worker.exists(own) and not worker.exists(failed)
     assert not marks(kept) + marks(twin) + marks(world.manager.refresh(job)) + marks(world.workload(job))
     assert world.manager.refresh(kueues)["webhooks"] == kueues["webhooks"]
 
