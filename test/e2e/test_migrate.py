@@ -199,7 +199,8 @@ def test_a_running_copy_is_handed_back_or_named(world):
     assert "another cluster" in refusal(world, "--revert", f"--worker-kubeconfigs=worker3={world.worker1.kubeconfig}")
     assert "MultiKueueCluster's name" in refusal(world, "--revert", "--worker-contexts=nowhere=x")
     as_administrator = "--revert", f"--worker-kubeconfigs=worker3={worker.kubeconfig}"
-    worker.set_status(admit_on_worker(world, unstarted, unstarted_copy), {})
+    pending = worker.set_status(admit_on_worker(world, unstarted, unstarted_copy), {})
+    worker.patch(pending, {"metadata": {"finalizers": None}})
     worker.patch(unstarted_copy.obj, {"spec": {"suspend": True}})
     assert "can keep every running job" in succeed(world, *as_administrator, "--dry-run")
     assert not worker.exists(twin)
