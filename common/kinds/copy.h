@@ -23,3 +23,5 @@ json_t *copy_marks(const json_t *job);
 char *copy_derived_name(const char *name, const char *seed, size_t max_length);
 /* Removes the labels that the API server adds to a batch Job's pod template. */
 void template_drop_generated_labels(json_t *template);
+/* Turns quantities such as 0.5 into text, without which a Workload's schema refuses them. */
+void template_spell_quantities(json_t *template);

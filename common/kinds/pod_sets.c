@@ -41,15 +41,39 @@ static void copy_field(json_t *to, const json_t *from, const char *path)
     jx_set(to, path, is_empty(value) ? NULL : jx_clone(value));
 }
 
-/* A Workload's schema refuses quantities such as 0.5 unless they are text. */
+static void spell_amounts(json_t *amounts)
+{
+    JX_EACH_KEY (amounts, resource, value) {
+        if (json_is_real(value)) {
+            json_object_set_new(amounts, resource, jx_textf("%.15g", json_real_value(value)));
+        }
+    }
+}
+
+static void spell_resources(const json_t *holder)
+{
+    spell_amounts(jx_get(holder, "resources.requests"));
+    spell_amounts(jx_get(holder, "resources.limits"));
+}
+
+void template_spell_quantities(json_t *template)
+{
+    spell_amounts(jx_get(template, "spec.overhead"));
+    spell_resources(jx_get(template, "spec"));
+    JX_EACH (jx_get(template, "spec.initContainers"), container) {
+        spell_resources(container);
+    }
+    JX_EACH (jx_get(template, "spec.containers"), container) {
+        spell_resources(container);
+    }
+}
+
 static void copy_resources(json_t *to, const json_t *from)
 {
     static const char *const paths[] = {"resources.requests", "resources.limits"};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
-        JX_EACH_KEY (jx_get(from, paths[i]), resource, value) {
-            json_object_set_new(jx_object(to, paths[i]), resource,
-                                json_is_real(value) ? jx_textf("%.15g", json_real_value(value))
-                                                    : jx_clone(value));
+        if (json_object_size(jx_get(from, paths[i]))) {
+            copy_field(to, from, paths[i]);
         }
     }
 }
@@ -83,6 +107,7 @@ static json_t *slim_template(const json_t *template)
             json_array_append_new(jx_array(slim, lists[i]), small);
         }
     }
+    template_spell_quantities(slim);
     return slim;
 }
 

@@ -5,6 +5,7 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "common/kinds/copy.h"
 #include "manager/parts/template.h"
 
 static bool has_task(const struct part *part, const struct task *task)
@@ -109,9 +110,10 @@ json_t *part_pod_sets(const struct part *part)
     for (size_t i = 0; i < part->job->task_count; i++) {
         const struct task *task = &part->job->tasks[i];
         if (part_task_pods(part, task) > 0) {
+            json_t *template = jx_clone(jx_get(task->source, "template"));
+            template_spell_quantities(template);
             json_array_append_new(pod_sets, json_pack("{ss si so}", "name", task->name, "count",
-                                                      part_task_pods(part, task), "template",
-                                                      jx_clone(jx_get(task->source, "template"))));
+                                                      part_task_pods(part, task), "template", template));
         }
     }
     return pod_sets;

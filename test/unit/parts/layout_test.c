@@ -51,6 +51,19 @@ static void check_case(void **state)
     assert_json(got, c->want);
 }
 
+static void fractions_reach_the_workload_as_text(UNUSED void **state)
+{
+    AUTO_HYPERJOB *hyperjob = sample_read(
+        "replicatedJobs: [{name: r, replicas: 1, templateSpec: {tasks: [{name: w, replicas: 1, template: "
+        "{spec: "
+        "{overhead: {cpu: 0.25}, containers: [{name: c, image: i, resources: {limits: {cpu: 0.5}}}]}}}]}}]",
+        NULL);
+    AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+    json_auto_t *pod_sets = part_pod_sets(&layout.parts[0]);
+    assert_json(jx_get(pod_sets, "0.template.spec.overhead"), "{cpu: '0.25'}");
+    assert_json(jx_get(pod_sets, "0.template.spec.containers.0.resources.limits"), "{cpu: '0.5'}");
+}
+
 static void minimums_scale_with_the_stretched_task(UNUSED void **state)
 {
     AUTO_HYPERJOB *hyperjob = sample_read(
@@ -180,6 +193,7 @@ static void static_parts_add_up_and_are_as_equal_as_can_be(UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(fractions_reach_the_workload_as_text),
         cmocka_unit_test(minimums_scale_with_the_stretched_task),
         cmocka_unit_test(both_restrictions_on_clusters_apply),
         cmocka_unit_test(nearest_totals_work_and_none_is_nearer),
