@@ -1,6 +1,7 @@
 #include "manager/dispatch/adopt.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "common/base/timestamp.h"
 #include "manager/dispatch/transitions.h"
@@ -49,11 +50,24 @@ bool adopt_must_search(const struct life_view *view)
             (json_array_size(jx_get(workload, "status.nominatedClusterNames")) && !nominated_for_davit));
 }
 
-/* Davit's own check says "Placed on". */
-static bool placed_by_multikueue(const json_t *workload)
+/* Kueue's condition has a message. */
+static bool admitted_by_davit(const json_t *workload)
 {
+    return jx_is(condition_find(jx_get(workload, "status"), "Admitted"), "message", "");
+}
+
+/* Davit's own check says "Placed on", and Davit never fails it, though a user may. */
+static bool placed_by_multikueue(const struct life_view *view)
+{
+    const json_t *workload = view->workload;
     JX_EACH (workload_cluster(workload) ? jx_get(workload, "status.admissionChecks") : NULL, check) {
-        const char *message = jx_str(check, "message");
+        const char *message = text_or(jx_str(check, "message"), "");
+        bool failed = jx_is(check, "name", view->route.dispatch_check) &&
+                      (jx_is(check, "state", "Retry") || jx_is(check, "state", "Rejected"));
+        if (failed && (!admitted_by_davit(workload) || text_starts(message, "Admitting remote") ||
+                       strstr(message, "on worker cluster"))) {
+            return true;
+        }
         if (text_starts(message, "The workload was admitted on") ||
             text_starts(message, "The workload got reservation on")) {
             return true;
@@ -64,8 +78,28 @@ static bool placed_by_multikueue(const json_t *workload)
 
 bool adopt_is_evident(const struct life_view *view)
 {
-    return workload_adopted(view->workload) || placed_by_multikueue(view->workload) ||
-           adopt_must_search(view);
+    return workload_adopted(view->workload) || placed_by_multikueue(view) || adopt_must_search(view);
+}
+
+bool adopt_leaves_alone(const struct life_view *view)
+{
+    const json_t *workload = view->workload;
+    return view->owner->presence == OWNER_NONE && object_controller(workload) && !object_deleting(workload) &&
+           !workload_is(workload, "Finished") && !admitted_by_davit(workload) && adopt_is_evident(view);
+}
+
+/* No second copy can follow. */
+static bool is_over(const struct owner_view *owner)
+{
+    return (owner->presence == OWNER_GONE && !owner->object) || owner->outcome != JOB_UNFINISHED;
+}
+
+bool adopt_must_remember(const struct adopt_view *view)
+{
+    const struct worker *worker = view->life->worker;
+    bool hidden = workload_adopted(view->life->workload) && worker && !worker->removed &&
+                  !(worker->fresh && worker->reachable && worker->shows_inherited);
+    return is_over(view->life->owner) && (hidden || view->unseen);
 }
 
 /* MultiKueue counts an eviction as it begins, and Davit at its release. */
@@ -88,6 +122,12 @@ static void uncount_eviction(json_t *status)
     }
 }
 
+static void mark_adopted(const struct life_view *view, json_t *status, const char *worker)
+{
+    AUTO_FREE char *message = xasprintf("Its copy on worker %s was taken over from MultiKueue", worker);
+    condition_set(status, CONDITION_ADOPTED, true, "MultiKueue", message, view->wall_ms);
+}
+
 static void take_copy(const struct life_view *view, json_t *status, const char *worker)
 {
     if (!workload_cluster(view->workload) && condition_true(status, "Evicted")) {
@@ -96,10 +136,9 @@ static void take_copy(const struct life_view *view, json_t *status, const char *
                status_checks_ready(status, &view->route) && !status_check_in(status, "Retry")) {
         status_admit(status, worker, &view->route, view->wall_ms);
     }
-    AUTO_FREE char *message = xasprintf("Its copy on worker %s was taken over from MultiKueue", worker);
     jx_set(status, "clusterName", jx_text(worker));
     jx_set(status, "nominatedClusterNames", NULL);
-    condition_set(status, CONDITION_ADOPTED, true, "MultiKueue", message, view->wall_ms);
+    mark_adopted(view, status, worker);
 }
 
 /* How much would be lost with what a worker has; 0 if there is nothing to take over. */
@@ -110,16 +149,17 @@ static int worth(const struct life_view *view, const json_t *record)
     if (inherited_foreign_origin(record, view->settings->multikueue_origin)) {
         return 0;
     }
+    /* An eviction holds its quota until the pods have stopped, so they count for more than any idle job. */
+    bool evicted = workload_is(view->workload, "Evicted");
     if (!job || jx_true(job, "deleting")) {
-        /* An eviction holds its quota until the pods have stopped. */
-        return (job || has_pods) && workload_is(view->workload, "Evicted");
+        return !evicted ? 0 : has_pods ? 4 : job != NULL;
     }
     const struct job_kind *kind = kinds_find(jx_str(job, "apiVersion"), jx_str(job, "kind"));
     if (kind && view->owner->object &&
         job_state(kind, view->owner->object, jx_get(job, "status")).outcome != JOB_UNFINISHED) {
         return 5;
     }
-    return 2 + has_pods + !jx_true(job, "suspended");
+    return evicted && has_pods ? 4 : 2 + has_pods + !jx_true(job, "suspended");
 }
 
 /* A worker that MultiKueue had lost may still hold an earlier copy, so there can be several. */
@@ -145,7 +185,7 @@ static bool waits_for_origin(const struct adopt_view *view, struct adopt_step *s
         if (other) {
             (void)snprintf(step->why, sizeof(step->why),
                            "MultiKueue's copy on worker %s has the origin \"%s\", not \"%s\", and is left "
-                           "alone; set multiKueue.origin in Davit's configuration as it was in Kueue's",
+                           "alone; if it is this manager's, set davit.multiKueueOrigin to that origin",
                            worker, other, origin);
             return true;
         }
@@ -183,8 +223,16 @@ static bool decide_search(const struct adopt_view *view, json_t *status, struct 
 {
     const struct life_view *life = view->life;
     const char *holder = best_holder(view);
+    /* MultiKueue nominates during an eviction too, so the pods may be on a worker that has yet to report. */
+    if (holder && condition_true(status, "Evicted") && !is_over(life->owner) &&
+        worth(life, json_object_get(view->found, holder)) < 4 && waits_for_worker(view, step)) {
+        return true;
+    }
     if (holder) {
         take_copy(life, status, holder);
+    } else if (view->unseen && is_over(life->owner)) {
+        /* Its quota goes, and its status still says where to look. */
+        return false;
     } else if (waits_for_worker(view, step)) {
         return true;
     } else if (condition_true(status, "Evicted")) {
@@ -208,13 +256,22 @@ static bool decide(const struct adopt_view *view, json_t *status, struct adopt_s
     if (condition_true(status, "Finished") || life->decision_in_doubt) {
         return false;
     }
+    if (life->owner->presence == OWNER_NONE) {
+        if (adopt_leaves_alone(life)) {
+            (void)snprintf(
+                step->why, sizeof(step->why),
+                "MultiKueue dispatched it, and Davit does not run its kind. It keeps its quota until "
+                "it is deleted; remove its copy from the worker first");
+        }
+        return *step->why;
+    }
     if (life->owner->presence == OWNER_PRESENT && life->owner->outcome == JOB_UNFINISHED &&
         adopt_is_evident(life) && waits_for_origin(view, step)) {
         return true;
     }
     if (cluster && !workload_adopted(life->workload)) {
         /* After a way back to MultiKueue, a placement that Davit made has a copy with MultiKueue's marks. */
-        if (placed_by_multikueue(life->workload) ||
+        if (placed_by_multikueue(life) ||
             (!view->placed_by_davit && worth(life, json_object_get(view->found, cluster)) > 1)) {
             take_copy(life, status, cluster);
         }
@@ -231,7 +288,20 @@ struct adopt_step adopt_decide(const struct adopt_view *view)
     struct adopt_step step = {0};
     if (status && decide(view, status, &step)) {
         step.action = ADOPT_WAIT;
-    } else if (status && !json_equal(status, stored)) {
+        if (*step.why && view->workers_had_time) {
+            /* A placement is adopted before its worker's report can show another origin. */
+            condition_set(status, CONDITION_ADOPTED, condition_true(status, CONDITION_ADOPTED), "Waiting",
+                          step.why, view->life->wall_ms);
+        }
+    } else if (jx_is(condition_find(status, CONDITION_ADOPTED), "reason", "Waiting") &&
+               !view->life->decision_in_doubt) {
+        if (workload_adopted(view->life->workload)) {
+            mark_adopted(view->life, status, workload_cluster(view->life->workload));
+        } else {
+            condition_remove(status, CONDITION_ADOPTED);
+        }
+    }
+    if (status && !json_equal(status, stored)) {
         step.action = ADOPT_WRITE_STATUS;
         step.status = json_incref(status);
     }

@@ -10,7 +10,8 @@ struct adopt_view {
     const json_t *found;
     /* Of the workers that may hold a copy and do not show it, the one to wait for longest; or NULL. */
     const struct worker *unseen;
-    bool placed_by_davit; /* This leader placed it, or a copy of Davit's making is there. */
+    bool placed_by_davit;  /* This leader placed it, or a copy of Davit's making is there. */
+    bool workers_had_time; /* To report to this leader, so a wait is worth storing. */
 };
 
 enum adopt_action {
@@ -22,7 +23,7 @@ enum adopt_action {
 struct adopt_step {
     enum adopt_action action;
     json_t *status; /* A new reference, with ADOPT_WRITE_STATUS. */
-    char why[640];  /* With ADOPT_WAIT, for an Event; or empty. */
+    char why[640];  /* Why it waits, or empty. */
 };
 
 struct adopt_step adopt_decide(const struct adopt_view *view);
@@ -31,6 +32,10 @@ struct adopt_step adopt_decide(const struct adopt_view *view);
 bool adopt_must_search(const struct life_view *view);
 /* Whether its status alone shows that MultiKueue dispatched it. */
 bool adopt_is_evident(const struct life_view *view);
+/* Whether MultiKueue dispatched it for a kind that Davit does not run, and so cannot stop. */
+bool adopt_leaves_alone(const struct life_view *view);
+/* Whether the Workload of a job that is over must stay, as the only record of a copy that is out of sight. */
+bool adopt_must_remember(const struct adopt_view *view);
 
 /* The job among such a record's objects, or NULL. */
 const json_t *inherited_job(const json_t *record);

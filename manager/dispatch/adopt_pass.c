@@ -91,13 +91,26 @@ static bool has_own_copy(const struct pass *pass, const json_t *found)
     return copy_jobs_in(objects) && !jx_find(objects, "uid", jx_str(inherited, "uid"));
 }
 
+static bool leave_alone(const struct pass *pass, struct life_step *step)
+{
+    struct adopt_step adoption =
+        adopt_decide(&(struct adopt_view){.life = &pass->view, .workers_had_time = true});
+    text_replace(&pass->tracked->adoption_waits, text_or(adoption.why, NULL));
+    *step = (struct life_step){.action = adoption.status ? LIFE_WRITE_STATUS : LIFE_NOTHING,
+                               .standing = STANDING_BLOCKED,
+                               .status = adoption.status};
+    return true;
+}
+
 bool adopt_first(const struct pass *pass, struct life_step *step)
 {
     struct tracked *tracked = pass->tracked;
     tracked->leftovers_may_go = false;
-    /* Jobs of a kind that Davit does not run are left as they are. */
-    if (!tracked->owner || pass->owner->presence == OWNER_UNKNOWN) {
+    if (pass->owner->presence == OWNER_UNKNOWN) {
         return false;
+    }
+    if (!tracked->owner) {
+        return adopt_leaves_alone(&pass->view) && leave_alone(pass, step);
     }
     json_auto_t *found = find_records(pass);
     bool placed_by_us = tracked->run && tracked->run->placed_by_us;
@@ -113,6 +126,7 @@ bool adopt_first(const struct pass *pass, struct life_step *step)
         .found = found,
         .unseen = adopt_must_search(&pass->view) ? find_unseen(pass) : NULL,
         .placed_by_davit = placed_by_us || has_own_copy(pass, found),
+        .workers_had_time = pass->dispatch->running,
     });
     text_replace(&tracked->adoption_waits, text_or(adoption.why, NULL));
     if (adoption.action == ADOPT_SETTLED) {
@@ -159,8 +173,12 @@ void adopt_last(const struct pass *pass, struct life_step *step)
     }
     /* Only the Workload proves that MultiKueue's objects are this manager's, so they go first. */
     bool may_have_any = pass->tracked->inherited || !object_label(pass->workload, LABEL_FORMAT);
-    if (may_have_any && pass->tracked->owner &&
-        (!pass->dispatch->running || inherited_elsewhere(pass, true))) {
+    if (!may_have_any || !pass->tracked->owner) {
+        return;
+    }
+    struct adopt_view view = {.life = &pass->view,
+                              .unseen = adopt_must_search(&pass->view) ? find_unseen(pass) : NULL};
+    if (!pass->dispatch->running || adopt_must_remember(&view) || inherited_elsewhere(pass, true)) {
         step->action = LIFE_NOTHING;
         life_due(step, pass->dispatch->running ? POLL_MS : STARTUP_POLL_MS);
     }

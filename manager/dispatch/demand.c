@@ -3,6 +3,7 @@
 #include "common/base/timestamp.h"
 #include "common/kinds/abilities.h"
 #include "common/kinds/requests.h"
+#include "manager/dispatch/adopt.h"
 #include "manager/dispatch/internal.h"
 
 static int32_t count_at(const json_t *object, const char *path, int64_t fallback)
@@ -207,6 +208,7 @@ void demand_feed(const struct pass *pass, const struct demand *demand, enum stan
         job.admitted = condition_true(status, "Admitted");
         job.evicted =
             condition_true(status, "Evicted") || pass->view.finding || object_deleting(pass->workload);
+        job.unstoppable = adopt_leaves_alone(&pass->view);
         job.wants_worker = standing == STANDING_WANTS_WORKER;
     } else if (standing == STANDING_DECIDED) {
         job.admission = jx_get(pass->view.decision, "admission");

@@ -218,7 +218,8 @@ static bool evict_for_pods(const struct life_view *view, json_t *status, struct 
     const struct settings *settings = view->settings;
     const char *cluster = workload_cluster(view->workload);
     if (view->owner->presence != OWNER_PRESENT || view->owner->pods_ready ||
-        condition_true(status, "PodsReady") || (cluster && !view->worker->fresh)) {
+        condition_true(status, "PodsReady") || (cluster && !view->worker->fresh) ||
+        (workload_adopted(view->workload) && !view->worker->shows_inherited)) {
         return false;
     }
     if (jx_is(condition_find(status, "PodsReady"), "reason", "WaitForRecovery")) {

@@ -89,10 +89,11 @@ void supervise_copy(const struct pass *pass, const struct demand *demand)
         return;
     }
     tell_of_pods(pass);
-    if (adopted && !pass->view.record && !pass->view.worker->shows_inherited) {
+    if (adopted && !pass->view.worker->shows_inherited) {
         events_warning(pass->dispatch->env.events, pass->owner->object, "Adopting",
                        "The agent of worker %s does not report MultiKueue's jobs; upgrade or stop that agent",
                        pass->tracked->cluster);
+        return;
     }
     if (pass->view.copy_has_result) {
         return;

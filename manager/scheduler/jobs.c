@@ -165,7 +165,8 @@ static bool same_standing(const struct holding *holding, const struct update *up
     const struct sched_job *given = update->given;
     return !holding ||
            (holding->admitted == given->admitted && holding->evicted == given->evicted &&
-            holding->wants_worker == update->wants_worker && holding->reserved_ms == given->reserved_wall_ms);
+            holding->unstoppable == given->unstoppable && holding->wants_worker == update->wants_worker &&
+            holding->reserved_ms == given->reserved_wall_ms);
 }
 
 static void replace_grant(struct scheduler *s, struct job *job, struct update *update)
@@ -225,6 +226,7 @@ static void apply(struct scheduler *s, struct job *job, struct update *update)
         job->holding->reserved_ms = given->reserved_wall_ms;
         job->holding->admitted = given->admitted;
         job->holding->evicted = given->evicted;
+        job->holding->unstoppable = given->unstoppable;
         job->holding->wants_worker = update->wants_worker;
     }
     job_enrol(s, job, 1);

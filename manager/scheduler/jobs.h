@@ -35,6 +35,7 @@ struct holding {
     int64_t reserved_ms;
     bool admitted;
     bool evicted;
+    bool unstoppable;
     bool wants_worker;
     bool quota_lifted;
     bool room_lifted;

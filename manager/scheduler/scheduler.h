@@ -102,6 +102,7 @@ struct sched_job {
     int64_t reserved_wall_ms;
     bool admitted;
     bool evicted;
+    bool unstoppable; /* It is never a victim. */
     bool wants_worker;
     const char *worker;
 };

@@ -14,6 +14,7 @@ bool hunt_may_evict(const struct job *job, const struct job *victim)
     const struct queue *queue = job->source->queue;
     const struct queue *other = victim->source->queue;
     return other->branch.root == queue->branch.root && victim != job &&
+           !(victim->holding && victim->holding->unstoppable) &&
            (!job->group || victim->group != job->group) &&
            policy_allows(other == queue ? queue->rules.within : queue->rules.reclaim, job, victim);
 }

@@ -151,8 +151,20 @@ static void register_each(struct reader *reader, const char *path,
     }
 }
 
+/* Davit's own origin must not change while it has copies, so MultiKueue's can be given apart from it. */
+static void read_origins(struct reader *reader, struct settings *settings)
+{
+    AUTO_FREE char *inherited = NULL;
+    take_text(reader, "multiKueue.origin", is_origin, "must be a label value", &settings->origin);
+    take_text(reader, "davit.multiKueueOrigin", is_origin, "must be a label value", &inherited);
+    if (inherited || settings->origin) {
+        text_replace(&settings->multikueue_origin, inherited ? inherited : settings->origin);
+    }
+}
+
 static void read_davit(struct reader *reader, struct settings *settings)
 {
+    read_origins(reader, settings);
     take_duration(reader, "davit.startDeadline", false, &settings->start_deadline_ms);
     take_duration(reader, "davit.starvationTimeout", false, &settings->starvation_ms);
     take_duration(reader, "davit.fenceLease", false, &settings->fence_lease_ms);
@@ -174,10 +186,6 @@ static void read_davit(struct reader *reader, struct settings *settings)
 
 static void read_multikueue(struct reader *reader, struct settings *settings)
 {
-    take_text(reader, "multiKueue.origin", is_origin, "must be a label value", &settings->origin);
-    if (settings->origin) {
-        text_replace(&settings->multikueue_origin, settings->origin);
-    }
     take_duration(reader, "multiKueue.workerLostTimeout", true, &settings->worker_lost_timeout_ms);
     take_list(reader, "multiKueue.clusterProfile.credentialsProviders", JSON_OBJECT,
               &settings->credential_providers);

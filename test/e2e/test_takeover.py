@@ -190,8 +190,15 @@ def test_nothing_is_touched_or_started_while_a_copy_may_be_out_of_sight(world):
     assert_untouched(foreign, stamped=False)
     assert_untouched(strangers, stamped=False)
 
-    world.davit.restart(config={"multiKueue": {"origin": "other"}})
+    eventually(lambda: "davit.multiKueueOrigin" in condition(world.manager.refresh(foreign.workload), ADOPTED)["message"])
+    own = world.job()
+    world.wait_copy(own)
+    world.davit.restart(config={"davit": {"multiKueueOrigin": "other"}})
+    world.wait_condition(foreign.workload, ADOPTED, reason="MultiKueue")
     wait_adopted(world, foreign)
+    assert_untouched(foreign)
+    world.finish(own)
+    assert len(world.ledger.runs(own)) == 1
     finish(world, foreign)
     one.patch(strangers.workload, {"metadata": {"finalizers": None}})
 

@@ -17,6 +17,10 @@
 #define JOB(more) "{objects: [{apiVersion: batch/v1, kind: Job, origin: multikueue, " more "}]}"
 #define FOREIGN "{objects: [{apiVersion: batch/v1, kind: Job, origin: other}]}"
 #define WORKLOAD "{objects: [{kind: Workload, origin: multikueue}]}"
+#define FAILED_ON_A(state, message, admitted)                                                                \
+    HELD CHECK(state,                                                                                        \
+               message) "clusterName: a, conditions: [{type: Admitted, status: 'True', message: '" admitted  \
+                        "'}]"
 #define COMPLETE "status: {conditions: [" IS("Complete") "]}"
 
 static const int64_t timeout_ms = INT64_C(15) * 60000;
@@ -37,6 +41,9 @@ static const struct adopt_case {
     bool local;
     bool external;
     bool want_released;
+    bool unknown_kind;
+    bool deleted;
+    bool want_remembered;
 } cases[] = {
     {"a pending Workload adopts nothing", "", "a: " JOB(""), ADOPT_SETTLED},
     {"a running one is adopted before its worker reports", ON_A(BY_KUEUE, ""), "", ADOPT_WRITE_STATUS, "a"},
@@ -49,7 +56,7 @@ static const struct adopt_case {
      .placed_by_davit = true},
     {"nor is one on another worker", ON_A("Placed on a", ""), "b: " JOB(""), ADOPT_SETTLED},
     {"another origin stops everything", ON_A(BY_KUEUE, ""), "a: " FOREIGN, ADOPT_WAIT,
-     .want_why = "set multiKueue.origin"},
+     .want_why = "set davit.multiKueueOrigin"},
     {"also in a search", EVICTED, "b: " FOREIGN, ADOPT_WAIT, .want_why = "origin \"other\"",
      .restored = true},
     {"but not a job of Davit's own", ON_A("Placed on a", ""), "b: " FOREIGN, ADOPT_SETTLED},
@@ -72,6 +79,9 @@ static const struct adopt_case {
     {"an eviction gets its worker back, and is counted later", EVICTED, "b: " JOB(""), ADOPT_WRITE_STATUS,
      "b", "[]"},
     {"pods alone are enough for that", EVICTED, "b: {pods: {live: 1}}", ADOPT_WRITE_STATUS, "b"},
+    {"and beat an idle job", EVICTED, "a: " JOB("suspended: true") ", b: {pods: {live: 1}}",
+     ADOPT_WRITE_STATUS, "b"},
+    {"which does not end the search", EVICTED, "a: " JOB("suspended: true"), ADOPT_WAIT, .silent_for_ms = 1},
     {"only this eviction is uncounted", EVICTED_AFTER(COUNTED("", "1") "," COUNTED("AdmissionCheck", "2")),
      "b: " JOB(""), ADOPT_WRITE_STATUS, "b", "[" COUNTED("", "1") "," COUNTED("AdmissionCheck", "1") "]"},
     {"it holds its quota while a worker is silent", EVICTED, "", ADOPT_WAIT, .silent_for_ms = 1,
@@ -80,37 +90,67 @@ static const struct adopt_case {
     {"then it is released, and counted once", EVICTED, "", ADOPT_WRITE_STATUS, NULL,
      "[" COUNTED("AdmissionCheck", "1") "]", .restored = true, .want_released = true},
     {"a job that runs on the manager has no copy", EVICTED, "", ADOPT_SETTLED, .local = true},
+    {"a placement that MultiKueue gave up is adopted, to be stopped", FAILED_ON_A("Retry", "any", "admitted"),
+     "", ADOPT_WRITE_STATUS, "a"},
+    {"also when rejected", FAILED_ON_A("Rejected", "any", "admitted"), "", ADOPT_WRITE_STATUS, "a"},
+    {"also after a way back", FAILED_ON_A("Retry", "Admitting remote lost", ""), "", ADOPT_WRITE_STATUS, "a"},
+    {"but not Davit's, whose check a user failed", FAILED_ON_A("Retry", "any", ""), "", ADOPT_SETTLED},
+    {"an unknown kind is left running", ON_A(BY_KUEUE, ""), "", ADOPT_WAIT, .want_why = "its kind",
+     .unknown_kind = true},
+    {"or nominated", NOMINATED, "", ADOPT_WAIT, .want_why = "its kind", .unknown_kind = true},
+    {"unless Davit admitted it",
+     HELD CHECK("Pending", "''") "conditions: [{type: Admitted, status: 'True', message: ''}]", "",
+     ADOPT_SETTLED, .unknown_kind = true},
+    {"a deleted job waits for no nominee, but is remembered", NOMINATED, "", ADOPT_SETTLED, .old_agent = true,
+     .deleted = true, .want_remembered = true},
+    {"as is one whose worker is silent", ON_A(BY_KUEUE, ", " IS(CONDITION_ADOPTED)), "", ADOPT_SETTLED,
+     .deleted = true, .want_remembered = true},
+    {"but not Davit's own", ON_A("Placed on a", ""), "", ADOPT_SETTLED, .deleted = true},
 };
 
 static void check_case(void **state)
 {
     const struct adopt_case *c = *state;
-    AUTO_FREE char *text = xasprintf("{workload: {status: {%s}}, found: {%s}, job: {}}", c->status, c->found);
+    AUTO_FREE char *text = xasprintf(
+        "{workload: {metadata: {ownerReferences: [{controller: true}]}, status: {%s}}, found: {%s}, job: {}}",
+        c->status, c->found);
     json_auto_t *given = from_yaml(text);
     object_set_annotation(jx_get(given, "job"), ANNOTATION_ON_WORKER_LOST, c->policy);
     __attribute__((cleanup(settings_clear))) struct settings settings;
     settings_init(&settings);
     settings.external_dispatcher = c->external;
-    struct owner_view owner = {.presence = OWNER_PRESENT,
-                               .object = jx_get(given, "job"),
+    struct owner_view owner = {.presence = c->unknown_kind ? OWNER_NONE
+                                           : c->deleted    ? OWNER_GONE
+                                                           : OWNER_PRESENT,
+                               .object = c->unknown_kind || c->deleted ? NULL : jx_get(given, "job"),
                                .delegated = !c->local,
                                .stopped = c->restored};
     struct life_view life = {.workload = jx_get(given, "workload"),
                              .owner = &owner,
+                             .worker = &(struct worker){.name = "a", .silent_since_ms = 1},
                              .settings = &settings,
                              .route.dispatch_check = "mk",
                              .now_ms = 2 * timeout_ms};
     struct worker unseen = {.name = "b",
                             .fresh = c->old_agent,
                             .silent_since_ms = c->silent_for_ms ? life.now_ms - c->silent_for_ms : 0};
-    struct adopt_step step =
-        adopt_decide(&(struct adopt_view){.life = &life,
-                                          .found = jx_get(given, "found"),
-                                          .unseen = c->silent_for_ms || c->old_agent ? &unseen : NULL,
-                                          .placed_by_davit = c->placed_by_davit});
+    struct adopt_view view = {.life = &life,
+                              .found = jx_get(given, "found"),
+                              .unseen = c->silent_for_ms || c->old_agent ? &unseen : NULL,
+                              .placed_by_davit = c->placed_by_davit};
+    struct adopt_step step = adopt_decide(&view);
     json_auto_t *status = step.status;
     assert_int_equal(step.action, c->want);
     assert_contains(step.why, text_or(c->want_why, ""));
+    assert_int_equal(adopt_must_remember(&view), c->want_remembered);
+    if (c->want_why) {
+        view.workers_had_time = true;
+        json_t *told = adopt_decide(&view).status;
+        assert_string_equal(jx_str(condition_find(told, CONDITION_ADOPTED), "message"), step.why);
+        assert_false(condition_true(told, CONDITION_ADOPTED));
+        jx_set(given, "workload.status", told);
+        assert_int_equal(adopt_decide(&view).action, ADOPT_WAIT);
+    }
     if (!status) {
         return;
     }

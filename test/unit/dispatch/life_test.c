@@ -27,6 +27,7 @@ static const struct life_case {
     enum life_action want;
     const char *want_eviction;
     bool want_released;
+    int64_t ready_timeout_ms;
 } cases[] = {
     {"runs its copy", READY, "Move", MINUTES(60), {.reachable = true, .fresh = true}, .want = LIFE_RUN_COPY},
     {"waits out a short outage", READY, "Move", MINUTES(15), {.silent_since_ms = 1}, .want = LIFE_RUN_COPY},
@@ -144,7 +145,14 @@ static const struct life_case {
      ADOPTED_AT("00:55"),
      "Move",
      MINUTES(60),
+     {.reachable = true, .fresh = true, .shows_inherited = true},
+     .want = LIFE_RUN_COPY},
+    {"no deadline runs while an old agent hides an adopted copy",
+     ADOPTED_AT("00:00"),
+     "Move",
+     MINUTES(600),
      {.reachable = true, .fresh = true},
+     .ready_timeout_ms = MINUTES(1),
      .want = LIFE_RUN_COPY},
     {"an adopted copy is not fenced, so its job stays",
      ADOPTED_AT("00:00"),
@@ -195,6 +203,8 @@ static void check_case(void **state)
     object_set_annotation(job, ANNOTATION_ON_WORKER_LOST, c->policy);
     __attribute__((cleanup(settings_clear))) struct settings settings;
     settings_init(&settings);
+    settings.pods_ready.timeout_ms =
+        c->ready_timeout_ms ? c->ready_timeout_ms : settings.pods_ready.timeout_ms;
     struct worker worker = c->worker;
     worker.name = "w";
     struct owner_view owner = {.presence = c->owner_gone ? OWNER_GONE : OWNER_PRESENT,

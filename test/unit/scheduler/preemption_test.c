@@ -31,6 +31,8 @@
 static const struct script for_quota[] = {
     {"one victim that is enough",
      FULL_OF_TEN "job j cpu: 3, priority: 9; expect j!b; reason b InClusterQueue"},
+    {"never one that cannot be stopped",
+     FULL_OF_TEN "edit b unstoppable: true; job j cpu: 3, priority: 9; expect j!c"},
     {"the two lowest", FULL_OF_TEN "job j cpu: 5, priority: 9; expect j!a,b"},
     {"a needless victim is spared", FULL_OF_TEN "job j cpu: 7, priority: 9; expect j!a,c"},
     {"nobody, if it would not help", FULL_OF_TEN "job j cpu: 7, priority: 3; expect -"},

@@ -164,6 +164,7 @@ static void put(const struct world *world, const char *key)
                                         .reserved_wall_ms = jx_int(job, "reserved", 0),
                                         .admitted = jx_get(job, "admission") && !jx_true(job, "wants"),
                                         .evicted = jx_true(job, "evicted"),
+                                        .unstoppable = jx_true(job, "unstoppable"),
                                         .wants_worker = jx_true(job, "wants"),
                                         .worker = jx_str(job, "worker"),
                                     });

@@ -53,6 +53,7 @@ static void kueues_options_apply(UNUSED void **state)
              "[]");
     assert_string_equal(s.namespace, "kueue-system");
     assert_string_equal(s.origin, "east");
+    assert_string_equal(s.multikueue_origin, "east");
     assert_true(s.manage_jobs_without_queue && s.external_dispatcher && s.fair_sharing);
     assert_json(s.managed_namespaces, "matchLabels: {batch: 'yes'}");
     assert_json(s.frameworks, "[batch/v1/jobs, ray.io/v1/rayjobs]");
