@@ -7,8 +7,7 @@
 
 static bool read_value(const json_t *secret, const char *key, char **value, struct error *err)
 {
-    *value =
-        base64_decode(text_or(json_string_value(json_object_get(jx_get(secret, "data"), key)), ""), NULL);
+    *value = agent_secret_value(secret, key);
     return (*value && **value) || error_set(err, ERROR_INVALID, "it has no \"%s\" yet", key);
 }
 

@@ -7,7 +7,7 @@
 
 struct loop;
 
-/* Also ignores SIGPIPE, and makes jansson abort when memory runs out. */
+/* Also ignores SIGPIPE, and raises the limit on open files. */
 struct loop *loop_new(void);
 /* Lets pending closes finish. Everything made on the loop must have been freed: a handle left open aborts. */
 void loop_free(struct loop *loop);

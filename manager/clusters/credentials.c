@@ -25,23 +25,6 @@ struct credentials {
     void *arg;
 };
 
-bool fault_set(struct fault *fault, const char *reason, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    char *message = xvasprintf(format, args);
-    va_end(args);
-    free(fault->message);
-    *fault = (struct fault){reason, message};
-    return false;
-}
-
-void fault_clear(struct fault *fault)
-{
-    free(fault->message);
-    *fault = (struct fault){0};
-}
-
 static void on_object(void *arg, const char *key, const json_t *object UNUSED)
 {
     struct credentials *credentials = arg;

@@ -3,16 +3,8 @@
 
 #include "common/kube/kubeconfig.h"
 #include "common/store/discovery.h"
+#include "manager/clusters/fault.h"
 #include "manager/settings/settings.h"
-
-/* What a False condition says. */
-struct fault {
-    const char *reason; /* Static; NULL if there is no fault. */
-    char *message;
-};
-/* Returns false, as error_set() does. */
-bool fault_set(struct fault *fault, const char *reason, const char *format, ...) PRINTF_LIKE(3);
-void fault_clear(struct fault *fault);
 
 struct credentials;
 

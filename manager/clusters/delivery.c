@@ -23,8 +23,8 @@ struct delivery {
     bool check_again;
     bool agent_reports;
     unsigned failures;
-    char *
-        paired; /* Digest of the certificate and key last found to belong together, which is slow to check. */
+    /* Digest of the certificate and key last found to belong together, which is slow to check. */
+    char *paired;
     struct fault fault;
 };
 
@@ -95,11 +95,6 @@ static void put_value(json_t *data, const char *key, const char *value)
     json_object_set_new(data, key, json_string(encoded));
 }
 
-static char *value_of(const json_t *secret, const char *key)
-{
-    return base64_decode(text_or(json_string_value(json_object_get(jx_get(secret, "data"), key)), ""), NULL);
-}
-
 static bool belong_together(struct delivery *delivery, const struct pki_pair *pair)
 {
     AUTO_FREE char *both = xasprintf("%s%s", pair->cert_pem, pair->key_pem);
@@ -114,7 +109,8 @@ static bool belong_together(struct delivery *delivery, const struct pki_pair *pa
 static json_t *wanted_data(struct delivery *delivery, const json_t *stored, struct error *err)
 {
     const struct delivery_options *options = &delivery->options;
-    AUTO_PKI_PAIR pair = {value_of(stored, AGENT_KEY_CERT), value_of(stored, AGENT_KEY_KEY)};
+    AUTO_PKI_PAIR pair = {agent_secret_value(stored, AGENT_KEY_CERT),
+                          agent_secret_value(stored, AGENT_KEY_KEY)};
     if (!pair.key_pem || !authority_agent_current(options->authority, &options->agent, pair.cert_pem) ||
         !belong_together(delivery, &pair)) {
         pki_pair_clear(&pair);

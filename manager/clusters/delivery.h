@@ -2,7 +2,7 @@
 #pragma once
 
 #include "manager/api/authority.h"
-#include "manager/clusters/credentials.h"
+#include "manager/clusters/fault.h"
 
 struct delivery;
 

@@ -44,7 +44,7 @@ struct worker {
 };
 
 struct roster_listener {
-    /* A field of the worker changed, other than the two last times; or it came or went. */
+    /* A field of the worker changed, other than lease_ends_ms and reported_ms; or it came or went. */
     void (*worker_changed)(void *arg, const char *worker);
     /* Called once the report that changed or removed the record is wholly applied. */
     void (*attempt_changed)(void *arg, const char *worker, const char *attempt);

@@ -84,6 +84,18 @@ static inline uint64_t grant_question(const struct grant *grant)
     return question;
 }
 
+/* Adds what its unbound pods ask of nodes, times `sign`, to a tally without flavors. */
+static inline void grant_tally_unbound(const struct grant *grant, struct tally *tally, int sign)
+{
+    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
+        ARRAY_EACH(grant->shape->sets[set].of_node, request)
+        {
+            tally_add(tally, NULL, request->resource,
+                      (wide)request->amount * grant_unbound(grant, set) * sign);
+        }
+    }
+}
+
 /* Adds the quota it takes, times `sign`, to a tally. */
 void grant_tally(const struct grant *grant, struct tally *tally, int sign);
 /* Makes it count in its queue's usage, or not. */

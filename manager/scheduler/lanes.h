@@ -49,7 +49,7 @@ struct lane {
     int64_t due_ms;
 
     struct claim claim;
-    int64_t short_since_ms; /* Since when its head has had quota but no room; or 0. */
+    int64_t short_since_ms; /* When its head first had quota but no room; or 0. */
     int64_t next_hold_ms;
     uint32_t holds;       /* How often room has been planned for its head. */
     struct tally reserve; /* Quota that later heads of other queues leave for a blocking head. */

@@ -110,7 +110,7 @@ static void collect_offers(struct cut *cut)
         struct offer offer = {
             .worker = worker,
             .disfavoured = match_worker(trial->s, shape, worker) == WORKER_DISFAVOURED,
-            .in_span = trial->span && map_get(&trial->span->used, worker->name),
+            .in_span = trial_spans(trial, worker),
             .preference = policy == PLACEMENT_PACK     ? room
                           : policy == PLACEMENT_SPREAD ? -room
                                                        : 0,

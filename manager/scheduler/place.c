@@ -1,21 +1,10 @@
-/* Chooses a worker by the queue's policy, or says of each why not. */
-#include "common/base/quantity.h"
+/* Chooses a worker by the queue's policy. */
 #include "manager/scheduler/trial.h"
-
-static bool in_span(const struct trial *trial, const struct worker *worker)
-{
-    return trial->span && map_get(&trial->span->used, worker->name);
-}
-
-static bool span_allows(const struct trial *trial, const struct worker *worker)
-{
-    return !trial->span || trial->span->allowance > 0 || in_span(trial, worker);
-}
 
 static bool in_scope(const struct trial *trial, const struct worker *worker)
 {
     return (!trial->only || worker == trial->only) &&
-           (!trial->only_marked || worker->mark == trial->only_marked) && span_allows(trial, worker);
+           (!trial->only_marked || worker->mark == trial->only_marked) && trial_span_allows(trial, worker);
 }
 
 bool place_allowed(const struct trial *trial, const struct shape *shape, const struct worker *worker)
@@ -49,7 +38,7 @@ static bool better(struct merit a, struct merit b)
 static struct merit merit_of(const struct trial *trial, const struct shape *shape,
                              const struct worker *worker, enum placement_policy policy, int *column)
 {
-    struct merit merit = {trial->thrifty && !in_span(trial, worker) ? TIER_OUTSIDE_SPAN : 0};
+    struct merit merit = {trial->thrifty && !trial_spans(trial, worker) ? TIER_OUTSIDE_SPAN : 0};
     if (policy != PLACEMENT_ORDERED) {
         int sign = policy == PLACEMENT_PACK ? 1 : -1;
         if ((uint32_t)*column >= worker->columns.count ||
@@ -62,19 +51,13 @@ static struct merit merit_of(const struct trial *trial, const struct shape *shap
     return merit;
 }
 
-/* What a proposal asks of the queue's workers, for the memo. */
-static uint64_t question_of(const struct queue *queue, const struct grant *grant)
-{
-    return hash_mix(hash_mix(queue->workers_id, grant->shape->rules->id), grant_question(grant));
-}
-
 /* How many workers at the start of the queue's list are full or barred. The memo has how many were and when,
  * so a fleet that fills up is not searched from its start each time. */
 static uint32_t workers_ruled_out(const struct trial *trial, struct grant *grant)
 {
     struct scheduler *s = trial->s;
     const struct queue *queue = trial->queue;
-    uint64_t question = question_of(queue, grant);
+    uint64_t question = place_question(queue, grant);
     struct memo_answer known = {0};
     (void)memo_recall(&s->memo, question, 0, 0, &known);
     uint64_t when = (uint64_t)known.b;
@@ -165,217 +148,4 @@ json_t *scheduler_other_workers(struct scheduler *s, const struct sched_job *job
     grant_free(s, grant);
     shape_unref(s, shape);
     return names;
-}
-
-/* Returns whether the worker is barred. */
-static bool note_if_barred(const struct trial *trial, const struct shape *shape, const struct worker *worker)
-{
-    struct account *why = trial->why;
-    const char *name = worker->name;
-    enum worker_match match = match_worker(trial->s, shape, worker);
-    uint64_t kind = worker->name_hash + match;
-    if (match == WORKER_UNKNOWN) {
-        account_note_worker(why, name, kind, "is not registered");
-    } else if (match == WORKER_UNAVAILABLE) {
-        account_note_worker(why, name, kind + hash_of_text(worker->unavailable), "%s", worker->unavailable);
-    } else if (match == WORKER_AVOIDED) {
-        const char *reason = json_string_value(json_object_get(jx_get(shape->rules->json, "avoid"), name));
-        account_note_worker(why, name, kind, "%s", text_or(reason, "is avoided for now"));
-    } else if (match == WORKER_UNABLE) {
-        account_note_worker(why, name, kind, "lacks %s", match_unmet_need(shape, worker));
-    } else if (match != WORKER_UNPINNED && !span_allows(trial, worker)) {
-        account_note_worker(why, name, kind - 1, "would be one worker more than maxDomains (%d) allows",
-                            trial->lane->group->max_workers);
-        return true;
-    }
-    return match > WORKER_DISFAVOURED;
-}
-
-static void note_list_faults(const struct trial *trial, const struct shape *shape)
-{
-    const json_t *pins = jx_get(shape->rules->json, "clusters");
-    const char *queue = trial->queue->branch.name;
-    JX_EACH (pins, pin) {
-        const char *name = text_or(json_string_value(pin), "");
-        bool listed = false;
-        ARRAY_EACH(trial->queue->workers, worker)
-        {
-            listed = listed || text_is((*worker)->name, name);
-        }
-        if (!listed) {
-            account_note_worker(trial->why, name, hash_of_text(name),
-                                "is not among the workers of ClusterQueue %s", queue);
-        }
-    }
-    if (!trial->queue->workers.count) {
-        account_note(trial->why, 0, "ClusterQueue %s has no workers", queue);
-    } else if (pins && !json_array_size(pins)) {
-        account_note(trial->why, 0, "no worker is named or nominated for the job");
-    }
-    trial->why->awaits |= EVENT_FLEET;
-    trial->why->lacks_worker = true;
-}
-
-void place_account_barred(const struct trial *trial, const struct shape *shape)
-{
-    note_list_faults(trial, shape);
-    ARRAY_EACH(trial->queue->workers, worker)
-    {
-        note_if_barred(trial, shape, *worker);
-    }
-}
-
-static void describe_set(struct buffer *text, const struct grant *grant, uint32_t set)
-{
-    const struct symbol *last = NULL;
-    buffer_printf(text, "pod set %s", grant->shape->sets[set].name);
-    ARRAY_EACH(grant->charges, charge)
-    {
-        if (charge->set == (int32_t)set && charge->flavor != last) {
-            buffer_printf(text, last ? " and %s" : " in flavor %s", charge->flavor->text);
-            last = charge->flavor;
-        }
-    }
-}
-
-static int64_t most_on_one_node(struct scheduler *s, const struct grant *grant, uint32_t set,
-                                const struct worker *worker, const struct symbol *resource,
-                                enum room_view view)
-{
-    int column = worker_column(worker, resource);
-    int64_t most = -1;
-    ARRAY_EACH(worker->racks, rack)
-    {
-        int64_t bound =
-            column < 0 ? 0 : (view == ROOM_NOW ? rack->most_room : rack->most_allocatable)[column];
-        struct node *const *rows = worker->rows.at + rack->first;
-        bool by_node = grant->sets[set].names_nodes;
-        if (bound <= most || (!by_node && !seating_node_suits(s, grant, set, rows[0]))) {
-            continue;
-        }
-        for (uint32_t i = 0; i < rack->count && bound > most; i++, s->work++) {
-            const struct node *node = rows[i];
-            int64_t amount = column < 0         ? 0
-                             : view == ROOM_NOW ? node->levels[column].room
-                                                : node->levels[column].allocatable;
-            if (GREATER(amount, 0) > most && (!by_node || seating_node_suits(s, grant, set, node))) {
-                most = GREATER(amount, 0);
-            }
-        }
-    }
-    return most;
-}
-
-static void describe_amounts(struct buffer *text, struct scheduler *s, const struct grant *grant,
-                             uint32_t set, const struct worker *worker, enum room_view view)
-{
-    AUTO_BUFFER needs = {0};
-    AUTO_BUFFER has = {0};
-    const struct requests *requests = &grant->shape->sets[set].of_node;
-    ARRAY_EACH(*requests, request)
-    {
-        const char *name = request->resource->text;
-        int64_t most = most_on_one_node(s, grant, set, worker, request->resource, view);
-        if (request->resource != s->pods || most < 1 || requests->count == 1) {
-            buffer_join(&needs, ", ", "%s %s", resource_format(name, request->amount).text, name);
-            buffer_join(&has, ", ", "%s %s", resource_format(name, most).text, name);
-        }
-    }
-    buffer_printf(text, " (each needs %s; the most %s on one node is %s)", buffer_text(&needs),
-                  view == ROOM_NOW ? "free" : "there is", buffer_text(&has));
-}
-
-static void describe_lack(struct buffer *text, struct scheduler *s, struct grant *grant,
-                          struct worker *worker, enum room_view view)
-{
-    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        int32_t fit = seating_count(s, grant, set, worker, view);
-        if (fit == grant_unbound(grant, set)) {
-            continue;
-        }
-        bool no_node = most_on_one_node(s, grant, set, worker, s->pods, ROOM_EMPTY) < 0;
-        buffer_printf(text, no_node            ? "has no schedulable node that matches "
-                            : view == ROOM_NOW ? "has no room for "
-                                               : "is too small for ");
-        describe_set(text, grant, set);
-        if (!no_node) {
-            buffer_printf(text, ": %d of %d pods fit", fit, grant_unbound(grant, set));
-            describe_amounts(text, s, grant, set, worker, view);
-        }
-        return;
-    }
-    buffer_printf(text, seating_spoken_for(grant, worker)
-                            ? "has promised its free room to pods that are not yet scheduled"
-                            : "has room for each pod set, but not for all of them together");
-}
-
-static void describe_worker(struct buffer *text, struct scheduler *s, struct grant *grant,
-                            struct worker *worker, enum room_view view)
-{
-    if (seating_test(s, grant, worker) != FITS_NOT) {
-        buffer_printf(text, "has room");
-        return;
-    }
-    describe_lack(text, s, grant, worker, view);
-    const struct symbol *beyond = worker->elastic ? seating_beyond_elastic(grant, worker, view) : NULL;
-    if (beyond) {
-        int64_t limit = json_integer_value(json_object_get(worker->elastic, beyond->text));
-        buffer_printf(text, ", and it cannot grow beyond %s %s", resource_format(beyond->text, limit).text,
-                      beyond->text);
-    }
-    bool held = false;
-    for (const struct grant *other = worker->grants; s->claimants.count && other && !held;
-         other = other->next) {
-        held = other->held;
-    }
-    if (held && view == ROOM_NOW) {
-        buffer_printf(text, ", with some room held for a waiting job");
-    }
-}
-
-static void note_each_worker(const struct trial *trial, struct grant *grant)
-{
-    struct account *why = trial->why;
-    ARRAY_EACH(trial->queue->workers, each)
-    {
-        struct worker *worker = *each;
-        if (note_if_barred(trial, grant->shape, worker)) {
-            continue;
-        }
-        bool busy = seating_conceivable(trial->s, grant, worker);
-        AUTO_BUFFER text = {0};
-        if (account_describes(why, worker->name)) {
-            describe_worker(&text, trial->s, grant, worker, busy ? ROOM_NOW : ROOM_EMPTY);
-        }
-        account_note_worker(why, worker->name, worker->name_hash + 16 + busy, "%s",
-                            text.data ? text.data : "");
-        why->lacks_room |= busy;
-    }
-}
-
-/* Without amounts, what is said of the workers stays the same for as long as they do. */
-static void recall_each_worker(const struct trial *trial, struct grant *grant)
-{
-    struct scheduler *s = trial->s;
-    uint64_t question = question_of(trial->queue, grant);
-    struct memo_answer known;
-    if (!memo_recall(&s->memo, question, 1, s->fleet_edition, &known)) {
-        struct account fresh = {0};
-        struct trial asking = trial_of(s, trial->lane, &fresh);
-        note_each_worker(&asking, grant);
-        known = (struct memo_answer){fresh.lacks_room, (int64_t)fresh.cause};
-        memo_keep(&s->memo, question, 1, s->fleet_edition, known);
-    }
-    trial->why->lacks_room |= known.a;
-    trial->why->cause += trial->why->closed ? 0 : (uint64_t)known.b;
-}
-
-void place_account(const struct trial *trial, struct grant *grant)
-{
-    struct account *why = trial->why;
-    note_list_faults(trial, grant->shape);
-    (account_in_words(why) || trial->span ? note_each_worker : recall_each_worker)(trial, grant);
-    why->awaits |= why->lacks_room ? EVENT_ROOM : 0;
-    /* How many more combinations of flavors get this far depends on amounts. */
-    why->closed = true;
 }

@@ -153,7 +153,7 @@ bool seating_fill_set(struct scheduler *s, struct grant *grant, uint32_t set);
 /* Moves the seats to the nodes that have least to lose before the pods could start. */
 void seating_move_nearest(struct scheduler *s, struct grant *grant);
 void seating_vacate(struct scheduler *s, struct grant *grant);
-/* Undoes all three. Does nothing unless the grant is placed. */
+/* Vacates its seats and undoes seating_enter(). Does nothing unless the grant is placed. */
 void seating_leave(struct scheduler *s, struct grant *grant);
 /* With -1, makes a placed grant's promise count for nothing until it is called with 1. */
 void seating_weigh(struct scheduler *s, struct grant *grant, int sign);

@@ -26,6 +26,6 @@ bool round_running(const struct scheduler *s);
 bool round_start(struct scheduler *s);
 /* Does a small part of the round; returns a decision if that made one. */
 json_t *round_step(struct scheduler *s);
-/* Puts those who have not had their turn off to the next. */
+/* Ends the round early, and lists its queues for the next. */
 void round_abandon(struct scheduler *s);
 void round_clear(struct scheduler *s);

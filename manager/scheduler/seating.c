@@ -283,24 +283,13 @@ static bool fits_on_nodes(struct scheduler *s, struct grant *grant, struct worke
     return fits;
 }
 
-static void tally_unbound(const struct grant *grant, struct tally *tally, int sign)
-{
-    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        ARRAY_EACH(grant->shape->sets[set].of_node, request)
-        {
-            tally_add(tally, NULL, request->resource,
-                      (wide)request->amount * grant_unbound(grant, set) * sign);
-        }
-    }
-}
-
 /* New nodes bring CPU, memory and the like without bound unless one is given, but only the devices named. */
 const struct symbol *seating_beyond_elastic(const struct grant *grant, const struct worker *worker,
                                             enum room_view view)
 {
     struct tally needs = {0};
     const struct symbol *beyond = NULL;
-    tally_unbound(grant, &needs, 1);
+    grant_tally_unbound(grant, &needs, 1);
     ARRAY_EACH(needs, need)
     {
         const json_t *limit = json_object_get(worker->elastic, need->resource->text);
@@ -342,7 +331,7 @@ bool seating_spoken_for(const struct grant *grant, const struct worker *worker)
     }
     struct tally needs = {0};
     bool spoken_for = false;
-    tally_unbound(grant, &needs, 1);
+    grant_tally_unbound(grant, &needs, 1);
     ARRAY_EACH(needs, need)
     {
         int column = worker_column(worker, need->resource);
@@ -394,7 +383,7 @@ void seating_enter(struct grant *grant, struct worker *worker)
     worker->refs++;
     worker->grant_count++;
     DL_APPEND(worker->grants, grant);
-    tally_unbound(grant, &worker->promised, 1);
+    grant_tally_unbound(grant, &worker->promised, 1);
 }
 
 bool seating_fill(struct scheduler *s, struct grant *grant)
@@ -472,7 +461,7 @@ void seating_move_nearest(struct scheduler *s, struct grant *grant)
 void seating_weigh(struct scheduler *s, struct grant *grant, int sign)
 {
     if (grant->placed) {
-        tally_unbound(grant, &grant->worker->promised, sign);
+        grant_tally_unbound(grant, &grant->worker->promised, sign);
         seats_weigh(s, grant, &grant->seats, sign, !grant->held);
     }
 }
@@ -487,7 +476,7 @@ void seating_leave(struct scheduler *s, struct grant *grant)
         worker_unsettle(s, worker, true);
     }
     seating_vacate(s, grant);
-    tally_unbound(grant, &worker->promised, -1);
+    grant_tally_unbound(grant, &worker->promised, -1);
     DL_DELETE(worker->grants, grant);
     worker->grant_count--;
     grant->placed = false;

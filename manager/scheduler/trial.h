@@ -105,6 +105,22 @@ int demand_level(const struct queue *queue, const struct tally *demand);
 
 /* Workers. */
 
+static inline bool trial_spans(const struct trial *trial, const struct worker *worker)
+{
+    return trial->span && map_get(&trial->span->used, worker->name);
+}
+
+static inline bool trial_span_allows(const struct trial *trial, const struct worker *worker)
+{
+    return !trial->span || trial->span->allowance > 0 || trial_spans(trial, worker);
+}
+
+/* What a proposal asks of the queue's workers, for the memo. */
+static inline uint64_t place_question(const struct queue *queue, const struct grant *grant)
+{
+    return hash_mix(hash_mix(queue->workers_id, grant->shape->rules->id), grant_question(grant));
+}
+
 /* Whether the trial may put this shape there at all. */
 bool place_allowed(const struct trial *trial, const struct shape *shape, const struct worker *worker);
 /* Sets the proposal's worker by the queue's policy; false if none has room. */

@@ -168,12 +168,8 @@ static json_t *promised_on(const struct worker *worker)
 {
     struct tally promised = {0};
     for (const struct grant *grant = worker->grants; grant; grant = grant->next) {
-        for (uint32_t set = 0; grant->holding && set < grant->shape->set_count; set++) {
-            ARRAY_EACH(grant->shape->sets[set].of_node, request)
-            {
-                tally_add(&promised, NULL, request->resource,
-                          (wide)request->amount * grant_unbound(grant, set));
-            }
+        if (grant->holding) {
+            grant_tally_unbound(grant, &promised, 1);
         }
     }
     return amounts_of(&promised);
