@@ -3,23 +3,40 @@
 
 static void try_next(struct request *request);
 
+static json_t *current_worker(const struct request *request)
+{
+    return json_array_get(jx_get(request->state, "workers"),
+                          json_array_size(jx_get(request->state, "results")));
+}
+
 static void note(struct request *request, const char *result, const char *message)
 {
     json_t *results = jx_array(request->state, "results");
-    json_t *name = json_array_get(jx_get(request->state, "workers"), json_array_size(results));
+    json_t *name = current_worker(request);
     json_array_append_new(
         results, json_pack("{sO ss so*}", "name", name, "result", result, "message", jx_text(message)));
+}
+
+const char *trial_result(const struct kube_reply *reply)
+{
+    if (!reply->err) {
+        return "Accepted";
+    }
+    if (!reply->status) {
+        return "Unreachable";
+    }
+    return reply->err->code == ERROR_NOT_FOUND ? "NoNamespace" : "Refused";
 }
 
 static void on_answer(void *arg, const struct kube_reply *reply)
 {
     struct request *request = arg;
     request->call = NULL;
-    note(request,
-         !reply->err                           ? "Accepted"
-         : reply->err->code == ERROR_NOT_FOUND ? "NoNamespace"
-                                               : "Refused",
-         reply->err ? reply->err->message : NULL);
+    struct error err = reply->err ? *reply->err : (struct error){0};
+    if (reply->err && !reply->status) { /* Like worker_usable(), it says which worker is out of reach. */
+        error_wrap(&err, "worker %s", json_string_value(current_worker(request)));
+    }
+    note(request, trial_result(reply), reply->err ? err.message : NULL);
     try_next(request);
 }
 
@@ -29,7 +46,7 @@ static void try_next(struct request *request)
     json_t *results = jx_array(request->state, "results");
     while (json_array_size(results) < json_array_size(workers)) {
         struct error err = {0};
-        const char *name = text_or(json_string_value(json_array_get(workers, json_array_size(results))), "");
+        const char *name = text_or(json_string_value(current_worker(request)), "");
         const struct worker *worker = worker_usable(request, name, &err);
         if (!worker) {
             note(request, "Unreachable", err.message);
