@@ -101,7 +101,7 @@ static int show_overview(int argc, char *const *argv)
 static bool check_usage(const struct command *command, const struct shared_flags *shared,
                         const json_t *arguments, struct error *err)
 {
-    json_auto_t *formats = jx_split("wide,json,yaml,name");
+    json_auto_t *formats = jx_split(OUTPUT_FORMATS);
     if (shared->output && !jx_has(formats, shared->output)) {
         return error_set(err, ERROR_INVALID, "--output takes wide, json, yaml or name, not \"%s\"",
                          shared->output);

@@ -3,6 +3,8 @@
 
 #include "manager/cli/command.h"
 
+#define OUTPUT_FORMATS "wide,json,yaml,name"
+
 /* Ended by NULL. */
 extern const struct command *const commands[];
 

@@ -21,10 +21,13 @@ struct time_text format_age(int64_t seconds)
     return age;
 }
 
-bool resource_is_gpu(const char *resource)
+bool resource_counts_as(const char *name, const char *resource)
 {
-    return text_ends(resource, "/gpu") || text_is(resource, "gpu.intel.com/i915") ||
-           text_is(resource, "gpu.intel.com/xe");
+    if (!text_is(resource, "gpu")) {
+        return text_is(name, resource);
+    }
+    return text_ends(name, "/gpu") || text_is(name, "gpu.intel.com/i915") ||
+           text_is(name, "gpu.intel.com/xe");
 }
 
 int64_t resources_amount(const json_t *resources, const char *resource)
@@ -32,7 +35,7 @@ int64_t resources_amount(const json_t *resources, const char *resource)
     int64_t total = 0;
     JX_EACH_KEY (resources, name, quantity) {
         int64_t amount = 0;
-        if ((text_is(resource, "gpu") ? resource_is_gpu(name) : text_is(resource, name)) &&
+        if (resource_counts_as(name, resource) &&
             quantity_from_json(quantity, resource_scale(name), &amount)) {
             total = saturating_add(total, amount);
         }

@@ -7,8 +7,8 @@
 
 /* As kubectl shows ages: "45s", "7m", "3h", "12d". */
 struct time_text format_age(int64_t seconds);
-/* Whether a resource is a GPU of any vendor. */
-bool resource_is_gpu(const char *resource);
+/* Whether `name` is that resource, where "gpu" stands for a GPU of any vendor. */
+bool resource_counts_as(const char *name, const char *resource);
 /* The amount of one resource in a ResourceList; "gpu" adds up all GPUs. */
 int64_t resources_amount(const json_t *resources, const char *resource);
 /* Rounded down to a tenth: cores for cpu, and binary units for memory. */

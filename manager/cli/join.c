@@ -159,7 +159,7 @@ static char *manager_kubeconfig(const struct join *join, const char *token)
 static json_t *registration(const struct join *join, const char *token)
 {
     AUTO_FREE char *kubeconfig = manager_kubeconfig(join, token);
-    AUTO_FREE char *secret_name = xasprintf("davit-worker-%s", join->name);
+    AUTO_FREE char *secret_name = xasprintf(WORKER_SECRET_PREFIX "%s", join->name);
     json_t *secret = object_stub("v1", "Secret", options.manager_namespace, secret_name);
     object_set_label(secret, LABEL_MADE_BY, MADE_BY_JOIN);
     jx_set(secret, "stringData.kubeconfig", jx_text(kubeconfig));

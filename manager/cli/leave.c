@@ -133,7 +133,7 @@ static bool deregister(struct leave *leave, struct error *err)
 
 static bool delete_kubeconfig(const struct leave *leave, struct error *err)
 {
-    AUTO_FREE char *name = xasprintf("davit-worker-%s", leave->name);
+    AUTO_FREE char *name = xasprintf(WORKER_SECRET_PREFIX "%s", leave->name);
     json_auto_t *secret =
         remote_get(leave->cli->manager, "v1", "secrets", options.manager_namespace, name, err);
     if (!made_by_join(secret)) {

@@ -28,8 +28,6 @@ void table_report_age(struct table *table, const json_t *worker);
 
 /* "rayjob/train" for a JobView. A new string. */
 char *job_title(const json_t *view);
-/* The new name of the JobView that the arguments mean: KIND/NAME, KIND NAME, or a NAME that only one job has.
- */
-char *job_resolve(const struct cli *cli, struct error *err);
-/* That JobView. For a job that exists but has none, the error says what is known of it. */
+/* The JobView that the arguments mean: KIND/NAME, KIND NAME, or a NAME that only one job has. For a job that
+ * exists but has none, the error says what is known of it. */
 json_t *job_fetch(const struct cli *cli, struct error *err);

@@ -59,7 +59,7 @@ static void table_quota(struct table *table, const json_t *queue, const char *re
         json_auto_t *granted = json_pack("{sO*}", name, jx_get(row, "nominal"));
         used = saturating_add(used, resources_amount(held, resource));
         nominal = saturating_add(nominal, resources_amount(granted, resource));
-        covered |= text_is(resource, "gpu") ? resource_is_gpu(name) : text_is(resource, name);
+        covered |= resource_counts_as(name, resource);
     }
     if (covered) {
         table_cell(table, "%s/%s", format_amount(resource, used).text, format_amount(resource, nominal).text);

@@ -7,6 +7,8 @@
 /* On what `join` makes on the manager cluster, which `leave` may therefore delete. */
 #define LABEL_MADE_BY "davit.dev/made-by"
 #define MADE_BY_JOIN "join"
+/* With a worker's name, the Secret in which `join` stores its kubeconfig. */
+#define WORKER_SECRET_PREFIX "davit-worker-"
 
 struct worker_access {
     const char *kubeconfig;

@@ -51,7 +51,7 @@ bool print_flush(void)
     return fflush(stdout) == 0 && !ferror(stdout);
 }
 
-bool print_in_colour(void)
+static bool print_in_colour(void)
 {
     return isatty(STDOUT_FILENO) && !text_or(getenv("NO_COLOR"), NULL) && !text_is(getenv("TERM"), "dumb");
 }

@@ -12,8 +12,6 @@ void print_blank(void);
 void print_note(const char *format, ...) PRINTF_LIKE(1);
 /* False once standard output has failed, as when its reader has gone. */
 bool print_flush(void);
-/* Whether standard output is a terminal, and NO_COLOR is unset. */
-bool print_in_colour(void);
 
 /* Aligned columns. A zeroed table is empty. */
 struct table {

@@ -38,7 +38,8 @@ static char *only_job_called(const struct cli *cli, const char *name, struct err
     return !list ? NULL : found ? xstrdup(found) : xasprintf("job.%s", name);
 }
 
-char *job_resolve(const struct cli *cli, struct error *err)
+/* The new name of the JobView that the arguments mean. */
+static char *job_resolve(const struct cli *cli, struct error *err)
 {
     const char *first = cli_argument(cli, 0);
     const char *slash = strchr(first, '/');

@@ -19,9 +19,7 @@ static void on_review(void *arg, const struct kube_reply *reply)
                      text_or(jx_str(request->user, "username"), ""), jx_str(request->state, "job.kind"),
                      jx_str(request->state, "job.name"), request->namespace);
     } else {
-        void (*allowed)(struct request *) = request->resume;
-        request->resume = NULL;
-        allowed(request);
+        request->allowed(request);
     }
 }
 
@@ -50,7 +48,7 @@ void job_access_check(struct request *request, const json_t *workloads, void (*a
         jx_get(request->user, "groups"), "extra", jx_get(request->user, "extra"), "resourceAttributes",
         "verb", "get", "group", api_version, strchr(api_version, '/') ? strcspn(api_version, "/") : 0,
         "resource", resource, "namespace", request->namespace, "name", jx_str(job, "name"));
-    request->resume = allowed;
+    request->allowed = allowed;
     request->call = kube_call(
         request->readapi->env.api,
         &(struct kube_request){

@@ -113,10 +113,10 @@ static void collect_local_queue(const struct readapi *readapi, const json_t *que
 
     AUTO_FREE char *key = xasprintf("%s/%s", namespace, name);
     double all = (double)jx_int(status, "pendingWorkloads", 0);
-    double tried = json_number_value(json_object_get(active, key));
-    tried = tried < all ? tried : all;
-    metric_set(&local_pending, LABELS(name, namespace, "active", ROLE), tried);
-    metric_set(&local_pending, LABELS(name, namespace, "inadmissible", ROLE), all - tried);
+    double admissible = json_number_value(json_object_get(active, key));
+    admissible = admissible < all ? admissible : all;
+    metric_set(&local_pending, LABELS(name, namespace, "active", ROLE), admissible);
+    metric_set(&local_pending, LABELS(name, namespace, "inadmissible", ROLE), all - admissible);
 
     double ended = (double)dispatch_finished(readapi->dispatch, namespace, name);
     metric_set(&local_finished, labels, ended);

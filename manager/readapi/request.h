@@ -26,8 +26,9 @@ struct request {
     const struct kube_api *stream_api; /* Only to notice that the stream's worker has another by now. */
     char *stream_worker;
 
-    json_t *state;                           /* The handler's own. */
-    void (*resume)(struct request *request); /* Called when a full reply has room again. */
+    json_t *state;                            /* The handler's own. */
+    void (*resume)(struct request *request);  /* Called when a full reply has room again. */
+    void (*allowed)(struct request *request); /* Called when job_access_check() has passed. */
     struct request *prev;
     struct request *next;
 };

@@ -5,6 +5,15 @@
 #include "common/base/quantity.h"
 #include "manager/readapi/views.h"
 
+/* NULL while it serves. */
+static const char *maintenance_of(const struct worker *worker)
+{
+    if (!worker || worker->maintenance == WORKER_SERVING) {
+        return NULL;
+    }
+    return worker->maintenance == WORKER_DRAINING ? "Draining" : "Cordoned";
+}
+
 static const char *worker_state(const struct worker *worker)
 {
     if (!worker) {
@@ -16,10 +25,7 @@ static const char *worker_state(const struct worker *worker)
     if (!worker->reachable) {
         return "Unreachable";
     }
-    if (worker->maintenance != WORKER_SERVING) {
-        return worker->maintenance == WORKER_DRAINING ? "Draining" : "Cordoned";
-    }
-    return worker->fresh ? "Active" : "Stale";
+    return text_or(maintenance_of(worker), worker->fresh ? "Active" : "Stale");
 }
 
 /* What is free and not yet promised to a job whose pods are on their way. */
@@ -83,10 +89,7 @@ static json_t *worker_view(const struct dispatch_env *env, const json_t *cluster
     jx_set(view, "origin", jx_text(env->settings->origin));
     jx_set(view, "agent", json_boolean(worker && worker->has_agent));
     jx_set(view, "jobs", json_integer(json_integer_value(json_object_get(placements, name))));
-    jx_set(view, "maintenance",
-           jx_text(!worker || worker->maintenance == WORKER_SERVING ? NULL
-                   : worker->maintenance == WORKER_DRAINING         ? "Draining"
-                                                                    : "Cordoned"));
+    jx_set(view, "maintenance", jx_text(maintenance_of(worker)));
     add_abilities(view, worker ? worker->abilities : NULL);
     jx_set(view, "conditions", jx_ref(jx_get(cluster, "status.conditions")));
     return view;

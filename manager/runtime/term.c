@@ -8,8 +8,8 @@
 #include "manager/dispatch/dispatch.h"
 #include "manager/hyperjob/hyperjobs.h"
 #include "manager/queues/queues.h"
+#include "manager/readapi/apiservices.h"
 #include "manager/readapi/readapi.h"
-#include "manager/readapi/registration.h"
 
 struct term {
     const struct term_ground *ground;
@@ -26,7 +26,7 @@ struct term {
     struct readapi *readapi;
 };
 
-static void register_webhooks(struct term *term)
+static void register_with_api_server(struct term *term)
 {
     const struct term_ground *ground = term->ground;
     const struct options *options = ground->options;
@@ -56,7 +56,7 @@ struct term *term_new(const struct term_ground *ground)
     struct kube_api *api = kube_client_api(ground->client);
     struct term *term = NEW(struct term);
     term->ground = ground;
-    register_webhooks(term);
+    register_with_api_server(term);
     term->events = events_new(api, clock);
     term->scheduler =
         scheduler_new(&(struct scheduler_options){.fair_sharing = settings->fair_sharing,

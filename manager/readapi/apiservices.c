@@ -1,4 +1,4 @@
-#include "manager/readapi/registration.h"
+#include "manager/readapi/apiservices.h"
 
 #include <string.h>
 
