@@ -30,7 +30,7 @@ static bool read_config(const struct cli *cli, char **text, struct error *err)
         return *text || error_wrap(err, "--kueue-config");
     }
     json_auto_t *stored =
-        remote_get(cli->manager, "v1", "configmaps", options.namespace, "kueue-manager-config", err);
+        remote_get(cli->manager, "v1", "configmaps", options.namespace, KUEUE_CONFIG_MAP, err);
     *text =
         xstrdup(json_string_value(json_object_get(jx_get(stored, "data"), "controller_manager_config.yaml")));
     return stored || err->code == ERROR_NOT_FOUND;
@@ -153,7 +153,7 @@ static const struct flag flags[] = {
     {"force", NULL, "Apply although Davit lacks something that is in use", .on = &options.force},
     {"manager-namespace", "NAME", "Where Kueue is installed, and Davit beside it",
      .text = &options.namespace},
-    {"kueue-config", "FILE", "Kueue's configuration. Default: ConfigMap kueue-manager-config",
+    {"kueue-config", "FILE", "Kueue's configuration. Default: ConfigMap " KUEUE_CONFIG_MAP,
      .text = &options.config_file},
     {"worker-kubeconfigs", "NAME=FILE,…",
      "For --revert: workers as their administrator. Default: their Secrets",

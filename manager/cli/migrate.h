@@ -5,6 +5,7 @@
 #include "manager/migration/backup.h"
 
 #define MIGRATE_FIELD_MANAGER "kubectl-davit-migrate"
+#define KUEUE_CONFIG_MAP "kueue-manager-config"
 #define CRD_API "apiextensions.k8s.io/v1"
 #define API_SERVICE_API "apiregistration.k8s.io/v1"
 
@@ -20,7 +21,8 @@ struct migration {
 
 bool migrate_apply(struct migration *migration, struct error *err);
 bool migrate_revert(struct migration *migration, bool dry_run, struct error *err);
-/* Refuses, with the jobs named, unless MultiKueue can keep them all. With `act`, gives them to it. */
+/* Refuses, with the jobs named, unless MultiKueue can keep them all. With `act`, gives them to it. Needs
+ * `config`. */
 bool migrate_copies(const struct migration *migration, bool act, struct error *err);
 
 /* Looking. JSON results are new references. */
@@ -40,6 +42,7 @@ json_t *registrations_list(struct remote *remote, struct error *err);
 json_t *wiring_list(struct remote *remote, struct error *err);
 /* *backup is NULL if there is none. */
 bool backup_read(const struct migration *migration, json_t **backup, struct error *err);
+bool backup_write(const struct migration *migration, const json_t *backup, struct error *err);
 
 /* Writing, as MIGRATE_FIELD_MANAGER. */
 /* Sends the merge patch that `make` gives for the object, read anew after a conflict. A NULL patch and

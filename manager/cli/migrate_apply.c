@@ -19,15 +19,7 @@ static bool save(const struct migration *migration, struct error *err)
     if (!json_array_size(jx_get(backup, "objects"))) {
         print_line("note  Kueue's webhook configurations are gone, so the way back needs its manifests");
     }
-    if (json_equal(backup, earlier)) {
-        return true;
-    }
-    json_auto_t *config_map = backup_to_config_map(backup, migration->namespace);
-    if (!remote_apply(migration->manager, config_map, true, err)) {
-        return error_wrap(err, "saving Kueue's settings");
-    }
-    report_object("manager", config_map, "saved");
-    return true;
+    return json_equal(backup, earlier) || backup_write(migration, backup, err);
 }
 
 static json_t *no_change(UNUSED const void *arg, UNUSED const json_t *object)

@@ -5,6 +5,7 @@
 
 #include "common/base/timestamp.h"
 #include "manager/api/webhook_config.h"
+#include "manager/cli/membership.h"
 
 enum {
     MAX_TRIES = 20,
@@ -84,6 +85,16 @@ bool backup_read(const struct migration *migration, json_t **backup, struct erro
         remote_get(migration->manager, "v1", "configmaps", migration->namespace, BACKUP_NAME, err);
     *backup = stored ? backup_from_config_map(stored, err) : NULL;
     return stored ? *backup != NULL : err->code == ERROR_NOT_FOUND;
+}
+
+bool backup_write(const struct migration *migration, const json_t *backup, struct error *err)
+{
+    json_auto_t *config_map = backup_to_config_map(backup, migration->namespace);
+    if (!remote_apply(migration->manager, config_map, true, err)) {
+        return error_wrap(err, "saving Kueue's settings");
+    }
+    report_object("manager", config_map, "saved");
+    return true;
 }
 
 static enum wait_verdict look_at_deployments(const struct migration *migration, const char *program,

@@ -111,7 +111,10 @@ static const struct job_kind *kueues_kind(const struct handing *handing, const j
     const json_t *owner = object_controller(workload);
     const struct job_kind *kind = kinds_find(jx_str(owner, "apiVersion"), jx_str(owner, "kind"));
     AUTO_FREE char *framework = kind ? xasprintf("%s/%s", kind->api_version, kind->resource) : NULL;
-    return !handing->kueue.frameworks || jx_has(handing->kueue.frameworks, framework) ? kind : NULL;
+    /* Where the configuration lists none, Davit manages every kind but Kueue only Jobs. */
+    bool managed = handing->kueue.frameworks ? jx_has(handing->kueue.frameworks, framework)
+                                             : text_is(framework, "batch/v1/jobs");
+    return managed ? kind : NULL;
 }
 
 static bool fetch(const struct handing *handing, const char *api_version, const char *resource,
@@ -431,7 +434,7 @@ bool migrate_copies(const struct migration *migration, bool act, struct error *e
 {
     struct handing handing = {.migration = migration};
     settings_init(&handing.kueue);
-    const char *config = text_or(migration->config, "");
+    const char *config = migration->config;
     json_auto_t *warnings = json_array();
     bool done = (settings_load(&handing.kueue, config, strlen(config), warnings, err) ||
                  error_wrap(err, "Kueue's configuration")) &&

@@ -129,6 +129,17 @@ static bool check_kueue_is_stopped(struct migration *migration, struct error *er
             error_wrap(err, "MultiKueue would restart jobs that are not yet its own"));
 }
 
+/* Without --apply, a manager that led has still overwritten an APIService of Kueue's. */
+static bool ensure_backup(const struct migration *migration, json_t **backup, struct error *err)
+{
+    if (*backup) {
+        return true;
+    }
+    json_auto_t *live = wiring_list(migration->manager, err);
+    *backup = live ? backup_update(NULL, live) : NULL;
+    return *backup && backup_write(migration, *backup, err);
+}
+
 bool migrate_revert(struct migration *migration, bool dry_run, struct error *err)
 {
     json_auto_t *backup = NULL;
@@ -146,6 +157,12 @@ bool migrate_revert(struct migration *migration, bool dry_run, struct error *err
                          ": check --manager-namespace, or apply Kueue's manifests with no replicas first",
                          migration->namespace);
     }
+    if (!migration->config) {
+        return error_set(err, ERROR_NOT_FOUND,
+                         "Kueue's configuration, which says MultiKueue's origin and job kinds, is not in "
+                         "ConfigMap %s/" KUEUE_CONFIG_MAP ": give --kueue-config FILE",
+                         migration->namespace);
+    }
     if (!migrate_copies(migration, false, err)) {
         return false;
     }
@@ -157,7 +174,8 @@ bool migrate_revert(struct migration *migration, bool dry_run, struct error *err
     bool reverted =
         check_kueue_is_stopped(migration, err) &&
         remote_wait(migration->manager, migration->timeout_ms, look_for_davit_to_stop, migration, err) &&
-        migrate_copies(migration, false, err) && hand_back(migration, err) && restore(migration, backup, err);
+        migrate_copies(migration, false, err) && ensure_backup(migration, &backup, err) &&
+        hand_back(migration, err) && restore(migration, backup, err);
     if (!reverted) {
         return error_wrap(err, "not finished, and safe to repeat");
     }

@@ -81,3 +81,22 @@ bool containers_differ(const struct job_kind *kind, const json_t *a, const json_
     }
     return differ;
 }
+
+bool pod_counts_differ(const struct job_kind *kind, const json_t *job, const json_t *workload)
+{
+    AUTO_ROLES roles = {0};
+    if (!read_roles(kind, job, &roles)) {
+        return false;
+    }
+    const json_t *pod_sets = jx_get(workload, "spec.podSets");
+    ROLES_EACH (&roles, role) {
+        const json_t *pod_set = jx_find(pod_sets, "name", role->name);
+        /* Kueue writes a partial admission's count into the job. */
+        int64_t expected =
+            jx_get(pod_set, "minCount") ? workload_granted(workload, pod_set) : jx_int(pod_set, "count", 1);
+        if (!pod_set || role->count != expected) {
+            return true;
+        }
+    }
+    return roles.count != json_array_size(pod_sets);
+}

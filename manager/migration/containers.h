@@ -12,3 +12,5 @@ json_t *containers_from_job(const json_t *workload, const struct job_kind *kind,
 /* Whether two jobs, such as an original that may have been edited and its copy, are seen to differ in them.
  */
 bool containers_differ(const struct job_kind *kind, const json_t *a, const json_t *b);
+/* Whether the job is seen to have other pod sets or counts than Kueue expects of it under this Workload. */
+bool pod_counts_differ(const struct job_kind *kind, const json_t *job, const json_t *workload);

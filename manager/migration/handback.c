@@ -132,6 +132,20 @@ static struct handback_step next_of_move(const struct handback_view *view)
     return act(HANDBACK_PATCH_COPY, object_guarded_patch(view->copy, named));
 }
 
+/* The manager's Kueue compares the original with its Workload, which may not have followed an edit. Returns
+ * the reason to refuse, or NULL. */
+static const char *fatal_edit(const struct handback_view *view)
+{
+    if (containers_differ(view->kind, view->job, view->copy)) {
+        return "its containers were edited after its copy was made, so Kueue would replace it";
+    }
+    if (pod_counts_differ(view->kind, view->job, view->workload)) {
+        return "it asks for another number of pods than its Workload was admitted with, so Kueue would "
+               "restart it";
+    }
+    return NULL;
+}
+
 static struct handback_step move_to_twin(const struct handback_view *view)
 {
     if (!view->own) {
@@ -145,9 +159,9 @@ static struct handback_step move_to_twin(const struct handback_view *view)
     if (workload_is(view->own, "Evicted")) {
         return say(HANDBACK_REFUSE, "its worker is evicting it");
     }
-    if (containers_differ(view->kind, view->job, view->copy)) {
-        return say(HANDBACK_REFUSE,
-                   "its containers were edited after its copy was made, so Kueue would replace it");
+    const char *edit = fatal_edit(view);
+    if (edit) {
+        return say(HANDBACK_REFUSE, edit);
     }
     json_auto_t *whole = containers_are_partial(view->workload)
                              ? containers_from_workload(view->workload, view->own)
@@ -175,6 +189,10 @@ static struct handback_step finish(const struct handback_view *view)
 {
     if (!view->twin) {
         return say(HANDBACK_REFUSE, "its Workload on the worker is gone");
+    }
+    const char *edit = fatal_edit(view);
+    if (edit) {
+        return say(HANDBACK_REFUSE, edit);
     }
     if (view->own && !text_is(object_uid(view->own), object_uid(view->twin))) {
         if (!jx_is(object_controller(view->twin), "uid", object_uid(view->copy))) {

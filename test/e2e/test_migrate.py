@@ -16,6 +16,10 @@ KUEUE_LEASE = "c1f6bfd2.kueue.x-k8s.io"
 CONVERTED = "clusterqueues.kueue.x-k8s.io"
 ORIGIN = "kueue.x-k8s.io/multikueue-origin"
 PREBUILT = "kueue.x-k8s.io/prebuilt-workload-name"
+KUEUE_CONFIG = """apiVersion: config.kueue.x-k8s.io/v1beta2
+kind: Configuration
+multiKueue: {origin: headquarters}
+"""
 
 
 def migrate(world, *flags):
@@ -50,6 +54,13 @@ def install_webhook(cluster, kind):
                    "operations": ["CREATE", "UPDATE"]}]}]))
 
 
+def install_visibility(cluster, version):
+    return cluster.create(API_SERVICE.new(f"{version}.visibility.kueue.x-k8s.io", spec={
+        "group": "visibility.kueue.x-k8s.io", "version": version, "insecureSkipTLSVerify": True,
+        "groupPriorityMinimum": 100, "versionPriority": 100,
+        "service": {"namespace": NAMESPACE, "name": "kueue-visibility-server"}}))
+
+
 def hold_kueues_lease(world, holder):
     now = datetime.datetime.utcnow().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     return world.manager.apply(kinds.LEASE.new(KUEUE_LEASE, NAMESPACE, spec={
@@ -61,6 +72,7 @@ def world(world):
     """Takes away what the harness does not know of."""
     yield world
     for obj in (kinds.LEASE.new(KUEUE_LEASE, NAMESPACE), kinds.CONFIG_MAP.new("davit-migration", NAMESPACE),
+                kinds.CONFIG_MAP.new("kueue-manager-config", NAMESPACE),
                 API_SERVICE.new("v1beta1.visibility.kueue.x-k8s.io")):
         world.manager.delete(obj)
     crd = world.manager.get(kinds.CRD, CONVERTED)
@@ -88,10 +100,9 @@ def become_kueue(world):
     for name in "v1alpha1.davit.dev", "v1beta2.visibility.kueue.x-k8s.io":
         manager.delete(API_SERVICE.new(name))
     for version in "v1beta1", "v1beta2":
-        manager.create(API_SERVICE.new(f"{version}.visibility.kueue.x-k8s.io", spec={
-            "group": "visibility.kueue.x-k8s.io", "version": version, "insecureSkipTLSVerify": True,
-            "groupPriorityMinimum": 100, "versionPriority": 100,
-            "service": {"namespace": NAMESPACE, "name": "kueue-visibility-server"}}))
+        install_visibility(manager, version)
+    manager.create(kinds.CONFIG_MAP.new("kueue-manager-config", NAMESPACE,
+                                        data={"controller_manager_config.yaml": KUEUE_CONFIG}))
     manager.patch(kinds.CRD.new(CONVERTED), {
         "metadata": {"annotations": {"davit.dev/converted-at": None, "cert-manager.io/inject-ca-from": "a/b"}},
         "spec": {"conversion": {"strategy": "Webhook", "webhook": {
@@ -174,7 +185,7 @@ def owner(copy):
             "controller": True}
 
 
-def test_a_running_copy_is_handed_back_or_named(world):
+def test_a_running_copy_is_handed_back_or_named(world, tmp_path):
     worker = world.bare
     world.crds.install(worker, *(crd for crd in own_crds() if crd["spec"]["names"]["kind"] == "Workload"))
     local = world.job(world.queue([]))
@@ -192,23 +203,30 @@ def test_a_running_copy_is_handed_back_or_named(world):
     twin = kinds.WORKLOAD.new(workload["metadata"]["name"], world.ns)
     assert "neither installed nor saved" in refusal(world, "--revert")
     kueues = install_webhook(world.manager, kinds.MUTATING_WEBHOOKS)
+    assert "give --kueue-config" in refusal(world, "--revert")
+    config = tmp_path / "kueue.yaml"
+    config.write_text(KUEUE_CONFIG)
+    revert = "--revert", f"--kueue-config={config}"
 
-    assert f"FAIL  Job {world.ns}/{name} on worker3: no Kueue on its worker" in refusal(world, "--revert")
+    assert f"FAIL  Job {world.ns}/{name} on worker3: no Kueue on its worker" in refusal(world, *revert)
     own = admit_on_worker(world, job, copy)
-    assert "give --worker-kubeconfigs worker3=FILE" in refusal(world, "--revert")
-    assert "another cluster" in refusal(world, "--revert", f"--worker-kubeconfigs=worker3={world.worker1.kubeconfig}")
-    assert "MultiKueueCluster's name" in refusal(world, "--revert", "--worker-contexts=nowhere=x")
-    as_administrator = "--revert", f"--worker-kubeconfigs=worker3={worker.kubeconfig}"
+    assert "give --worker-kubeconfigs worker3=FILE" in refusal(world, *revert)
+    assert "another cluster" in refusal(world, *revert, f"--worker-kubeconfigs=worker3={world.worker1.kubeconfig}")
+    assert "MultiKueueCluster's name" in refusal(world, *revert, "--worker-contexts=nowhere=x")
+    as_administrator = *revert, f"--worker-kubeconfigs=worker3={worker.kubeconfig}"
     pending = worker.set_status(admit_on_worker(world, unstarted, unstarted_copy), {})
     worker.patch(pending, {"metadata": {"finalizers": None}})
     worker.patch(unstarted_copy.obj, {"spec": {"suspend": True}})
     assert "can keep every running job" in succeed(world, *as_administrator, "--dry-run")
-    assert not worker.exists(twin)
+    backup = kinds.CONFIG_MAP.new("davit-migration", NAMESPACE)
+    assert not worker.exists(twin) and not world.manager.exists(backup)
 
     # Each run gets as far as the worker's Kueue lets it, which the test plays.
     world.davit.stop()
+    visibility = install_visibility(world.manager, "v1beta1")
     guard = install_webhook(worker, kinds.VALIDATING_WEBHOOKS)
     assert "has not seen the new Workload" in refusal(world, *as_administrator, "--timeout=1ms")
+    assert world.manager.exists(backup)
     assert PREBUILT not in worker.refresh(copy.obj)["metadata"].get("annotations", {})
     worker.patch(twin, {"status": {"admissionChecks": None}}, "status")
     eventually(lambda: "has not moved it" in refusal(world, *as_administrator, "--timeout=1ms"))
@@ -220,7 +238,7 @@ def test_a_running_copy_is_handed_back_or_named(world):
     kept, twin = worker.refresh(copy.obj), worker.refresh(twin)
     assert kept["metadata"]["uid"] == copy.obj["metadata"]["uid"] and not kept["spec"]["suspend"]
     assert kept["metadata"]["annotations"][PREBUILT] == workload["metadata"]["name"]
-    assert kept["metadata"]["labels"][ORIGIN] == twin["metadata"]["labels"][ORIGIN] == "multikueue"
+    assert kept["metadata"]["labels"][ORIGIN] == twin["metadata"]["labels"][ORIGIN] == "headquarters"
     for each in job, local:  # Kueue stops a job whose Workload has other containers.
         assert (world.workload(each)["spec"]["podSets"][0]["template"]["spec"]["containers"]
                 == each["spec"]["template"]["spec"]["containers"])
@@ -230,6 +248,10 @@ def test_a_running_copy_is_handed_back_or_named(world):
     assert not worker.exists(unstarted_copy.obj) and not worker.exists(own) and not worker.exists(failed)
     assert not marks(kept) + marks(twin) + marks(world.manager.refresh(job)) + marks(world.workload(job))
     assert world.manager.refresh(kueues)["webhooks"] == kueues["webhooks"]
+    # No --apply saved the APIService that Davit overwrote.
+    assert (world.manager.get(API_SERVICE, "v1beta2.visibility.kueue.x-k8s.io")["spec"]
+            == {**visibility["spec"], "version": "v1beta2"})
+    assert not world.manager.exists(backup)
 
     # Kueue releases quota by leaving the admission out of an apply.
     for cluster in world.manager, worker:

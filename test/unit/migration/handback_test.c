@@ -10,6 +10,12 @@
 #define TWIN "twin: {metadata: {name: w, uid: t, " ORIGIN "}, " SPEC ", " ADMITTED "}"
 #define NAMED "copy: {metadata: {" ORIGIN ", annotations: {" KEY_PREBUILT_WORKLOAD ": w}}}"
 #define RUNS(image) "{spec: {template: {spec: {containers: [{name: c, image: " image "}]}}}}"
+#define ASKS(count) "{job: " RUNS("i") ", copy: " RUNS("i") "}", "{job: {spec: {parallelism: " #count "}}}"
+#define ADOPTED "{" TWIN ", " NAMED ", own: null}"
+#define ELASTIC "spec: {podSets: [{name: main, count: 4, minCount: 1}]}"
+#define PARTIAL                                                                                              \
+    "{twin: {" ELASTIC "}, workload: {" ELASTIC                                                              \
+    ", status: {admission: {podSetAssignments: [{name: main, count: 3}]}}}}"
 #define FRESH "{twin: {status: null, metadata: {creationTimestamp: t, resourceVersion: '1'}}}"
 #define GATED "{twin: {metadata: {annotations: {" ANNOTATION_GATED_BY ": g}}}}"
 #define TAKEN "{twin: {metadata: {ownerReferences: [{uid: c, controller: true}]}}}"
@@ -23,7 +29,7 @@ static const char base[] =
 static const struct row {
     const char *name;
     enum handback_action want;
-    const char *changes[4]; /* Merge patches to the base. */
+    const char *changes[5]; /* Merge patches to the base. */
     const char *shows;      /* In the reason or the body. */
 } cases[] = {
     {"Davit's Workload first gets whole containers",
@@ -34,6 +40,30 @@ static const struct row {
      HANDBACK_REFUSE,
      {"{job: " RUNS("new") ", copy: " RUNS("old") "}"},
      "were edited"},
+    {"an original that was resized", HANDBACK_REFUSE, {ASKS(3)}, "another number of pods"},
+    {"an original as it was admitted", HANDBACK_CREATE_TWIN, {ASKS(2)}, "admission-gated-by"},
+    {"an adopted job that was edited",
+     HANDBACK_REFUSE,
+     {ADOPTED, ASKS(2), "{job: " RUNS("new") "}"},
+     "were edited"},
+    {"an adopted job that was resized", HANDBACK_REFUSE, {ADOPTED, ASKS(1)}, "another number of pods"},
+    {"an adopted job as it was admitted", HANDBACK_PATCH_COPY, {ADOPTED, ASKS(2)}, "job-uid\":null"},
+    {"an adopted job whose completions cap its pods",
+     HANDBACK_PATCH_COPY,
+     {ADOPTED, ASKS(5), "{job: {spec: {completions: 2}}}"},
+     "job-uid\":null"},
+    {"an adopted job that Kueue shrank to its admission",
+     HANDBACK_PATCH_COPY,
+     {ADOPTED, PARTIAL, ASKS(3)},
+     "job-uid\":null"},
+    {"but not one that has grown back",
+     HANDBACK_REFUSE,
+     {ADOPTED, PARTIAL, ASKS(4)},
+     "another number of pods"},
+    {"a resized job that has not started is only withdrawn",
+     HANDBACK_DELETE_COPY,
+     {ASKS(3), "{own: {status: null}, copy: {spec: {suspend: true}}}"},
+     "\"uid\":\"c\""},
     {"the twin starts gated", HANDBACK_CREATE_TWIN, {0}, "admission-gated-by"},
     {"a gated twin is not admitted, but backs off",
      HANDBACK_APPLY_TO_TWIN,
