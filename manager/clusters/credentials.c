@@ -137,7 +137,8 @@ static json_t *find_file(const char *folder, const char *location, struct fault 
     AUTO_FREE char *path = location[0] == '/' ? xstrdup(location) : xasprintf("%s/%s", folder, location);
     AUTO_FREE char *real_folder = realpath(folder, NULL);
     AUTO_FREE char *real_path = realpath(path, NULL);
-    AUTO_FREE char *inside = real_folder ? xasprintf("%s/", real_folder) : NULL;
+    AUTO_FREE char *inside =
+        real_folder ? xasprintf("%s/", text_is(real_folder, "/") ? "" : real_folder) : NULL;
     /* One answer for both, so that it does not tell which files exist elsewhere. */
     if (!inside || !text_starts(real_path, inside)) {
         fault_set(fault, BAD_KUBECONFIG,
