@@ -32,7 +32,6 @@ struct reconciler {
     void *arg;
     struct map items;
     struct item *queue;
-    size_t due;
     struct timer *turn;
 };
 
@@ -63,7 +62,6 @@ static void make_due(void *arg)
         item->touched_in_call = true;
     } else if (!item->due) {
         item->due = true;
-        reconciler->due++;
         DL_APPEND(reconciler->queue, item);
         timer_ensure(reconciler->turn, 0);
     }
@@ -75,7 +73,6 @@ static void run_turn(void *arg)
     for (int pass = 0; pass < PASSES_PER_TURN && reconciler->queue; pass++) {
         struct item *item = reconciler->queue;
         DL_DELETE(reconciler->queue, item);
-        reconciler->due--;
         item->due = false;
         if (item->call) {
             continue;
@@ -160,15 +157,4 @@ bool reconciler_back_off(struct reconciler *reconciler, const char *key)
 {
     item_for(reconciler, key)->unsatisfied = true;
     return false;
-}
-
-bool reconciler_calling(const struct reconciler *reconciler, const char *key)
-{
-    const struct item *item = map_get(&reconciler->items, key);
-    return item && item->call;
-}
-
-size_t reconciler_due(const struct reconciler *reconciler)
-{
-    return reconciler->due;
 }

@@ -24,6 +24,3 @@ void reconciler_call(struct reconciler *reconciler, const char *key, struct kube
                      const struct kube_request *request, reconcile_reply_fn *on_reply);
 /* From a reply function, whose result it gives: backs off as after a failure, whatever the reply was. */
 bool reconciler_back_off(struct reconciler *reconciler, const char *key);
-bool reconciler_calling(const struct reconciler *reconciler, const char *key);
-/* How many keys await a pass that is due now. */
-size_t reconciler_due(const struct reconciler *reconciler);
