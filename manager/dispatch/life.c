@@ -136,22 +136,13 @@ static void raise_reclaimable(const struct life_view *view, json_t *status, stru
     }
 }
 
-#define WAITING_ON_WORKER "Its copy is waiting for the worker's own quota"
-
-bool life_says_waiting(const json_t *status)
-{
-    return jx_is(condition_find(status, "PodsReady"), "message", WAITING_ON_WORKER);
-}
-
 static void note_waiting(const struct life_view *view, json_t *status)
 {
     const json_t *ready = condition_find(status, "PodsReady");
     if (view->copy_waits && (!ready || jx_is(ready, "reason", "WaitForStart"))) {
-        condition_set(status, "PodsReady", false, "WaitForStart", WAITING_ON_WORKER, view->wall_ms);
-    } else if (!view->copy_suspended && life_says_waiting(status)) {
-        /* The time that its pods have to start counts from this condition's. */
-        condition_remove(status, "PodsReady");
-        condition_set(status, "PodsReady", false, "WaitForStart", "", view->wall_ms);
+        status_begin_worker_wait(status, view->wall_ms);
+    } else if (!view->copy_suspended && status_waits_on_worker(status)) {
+        status_end_worker_wait(status, view->wall_ms);
     }
 }
 

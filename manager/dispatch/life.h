@@ -87,8 +87,6 @@ bool life_may_abandon(const struct life_view *view, struct life_step *step);
 
 /* The rest is shared by the files that make up the decision. */
 
-/* Whether the status says that its copy waits for the worker's quota. */
-bool life_says_waiting(const json_t *status);
 /* Whether a time has come; if not, the step is to wake then. */
 bool life_due(struct life_step *step, int64_t in_ms);
 /* Edits the status if a Workload that holds quota must be evicted. */

@@ -88,7 +88,8 @@ static bool evict_for_time_limit(const struct life_view *view, json_t *status, s
 {
     int64_t limit_s = (int32_t)jx_int(view->workload, "spec.maximumExecutionTimeSeconds", 0);
     int64_t left_ms = (limit_s - (int32_t)jx_int(status, "accumulatedPastExecutionTimeSeconds", 0)) * 1000;
-    if (limit_s <= 0 || !life_due(step, condition_since_ms(status, "Admitted") + left_ms - view->wall_ms)) {
+    if (limit_s <= 0 || view->copy_suspended || status_waits_on_worker(status) ||
+        !life_due(step, condition_since_ms(status, "Admitted") + left_ms - view->wall_ms)) {
         return false;
     }
     AUTO_FREE char *message =
@@ -232,7 +233,7 @@ static bool evict_for_pods(const struct life_view *view, json_t *status, struct 
     }
     /* An eviction would only cost a waiting copy its place in the worker's line, unless it holds up all
      * others. */
-    if ((view->copy_suspended || life_says_waiting(status)) && !settings->pods_ready.block_admission) {
+    if ((view->copy_suspended || status_waits_on_worker(status)) && !settings->pods_ready.block_admission) {
         return false;
     }
     /* Stored times are cut to whole seconds, and no deadline may come early. */

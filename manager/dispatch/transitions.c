@@ -132,6 +132,25 @@ static void count_eviction(json_t *status, const char *reason)
                           json_pack("{ss ss si}", "reason", reason, "underlyingCause", cause, "count", 1));
 }
 
+#define WAITING_ON_WORKER "Its copy is waiting for the worker's own quota"
+
+void status_begin_worker_wait(json_t *status, int64_t wall_ms)
+{
+    condition_set(status, "PodsReady", false, "WaitForStart", WAITING_ON_WORKER, wall_ms);
+}
+
+bool status_waits_on_worker(const json_t *status)
+{
+    return jx_is(condition_find(status, "PodsReady"), "message", WAITING_ON_WORKER);
+}
+
+void status_end_worker_wait(json_t *status, int64_t wall_ms)
+{
+    condition_remove(status, "PodsReady");
+    condition_set(status, "PodsReady", false, "WaitForStart", "", wall_ms);
+    jx_set(condition_find(status, "Admitted"), "lastTransitionTime", json_string(timestamp(wall_ms).text));
+}
+
 void status_release(json_t *status, int64_t wall_ms)
 {
     const json_t *eviction = condition_find(status, "Evicted");
@@ -140,7 +159,7 @@ void status_release(json_t *status, int64_t wall_ms)
     count_eviction(status, reason);
     if (text_is(reason, DEACTIVATED_DUE_TO "MaximumExecutionTimeExceeded")) {
         jx_set(status, "accumulatedPastExecutionTimeSeconds", NULL);
-    } else if (condition_true(status, "Admitted")) {
+    } else if (condition_true(status, "Admitted") && !status_waits_on_worker(status)) {
         int64_t ran_s = (wall_ms - condition_since_ms(status, "Admitted")) / 1000;
         int64_t total_s = saturating_add(jx_int(status, "accumulatedPastExecutionTimeSeconds", 0), ran_s);
         jx_set(status, "accumulatedPastExecutionTimeSeconds",

@@ -17,6 +17,11 @@ void status_wait(json_t *status, const char *reason, const char *message, int64_
 void status_reserve(json_t *status, const json_t *admission, const struct route *route, int64_t wall_ms);
 /* The worker is NULL for a job that runs on the manager. */
 void status_admit(json_t *status, const char *worker, const struct route *route, int64_t wall_ms);
+/* A copy's wait for its worker's own quota is no run time. So when it ends the job counts as admitted anew,
+ * as under MultiKueue, and its time limit and deadlines count from then. */
+void status_begin_worker_wait(json_t *status, int64_t wall_ms);
+bool status_waits_on_worker(const json_t *status);
+void status_end_worker_wait(json_t *status, int64_t wall_ms);
 /* Keeps the quota and the placement, which status_release() gives back once the pods are gone. */
 void status_evict(json_t *status, const char *reason, const char *message, int64_t wall_ms);
 void status_release(json_t *status, int64_t wall_ms);

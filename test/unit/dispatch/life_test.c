@@ -247,6 +247,40 @@ static void a_result_keeps_its_copy_while_a_create_may_land(UNUSED void **state)
     assert_true(condition_true(status, "Finished"));
 }
 
+static void a_wait_on_the_worker_is_no_run_time(UNUSED void **state)
+{
+    json_auto_t *workload = from_yaml(
+        "{spec: {maximumExecutionTimeSeconds: 60}, status: {clusterName: w, admission: {clusterQueue: q}, "
+        "conditions: [{type: Admitted, status: 'True', lastTransitionTime: '1970-01-01T00:00:00Z'}]}}");
+    status_begin_worker_wait(jx_get(workload, "status"), 0);
+    json_auto_t *nothing = json_object();
+    __attribute__((cleanup(settings_clear))) struct settings settings;
+    settings_init(&settings);
+    struct worker worker = {.name = "w", .fresh = true, .reachable = true};
+    struct owner_view owner = {.presence = OWNER_PRESENT, .object = nothing, .delegated = true};
+    struct life_view view = {.workload = workload,
+                             .owner = &owner,
+                             .settings = &settings,
+                             .worker = &worker,
+                             .record = nothing,
+                             .now_ms = MINUTES(9),
+                             .wall_ms = MINUTES(9),
+                             .copy_suspended = true};
+    assert_int_equal(life_decide(&view).action, LIFE_RUN_COPY);
+
+    json_auto_t *moved = jx_clone(jx_get(workload, "status"));
+    status_evict(moved, "WorkerBusy", "", MINUTES(9));
+    status_release(moved, MINUTES(9));
+    assert_null(jx_get(moved, "accumulatedPastExecutionTimeSeconds"));
+
+    view.copy_suspended = false;
+    jx_set(workload, "status", life_decide(&view).status);
+    assert_int_equal(life_decide(&view).wake_in_ms, MINUTES(1));
+    view.wall_ms = MINUTES(10);
+    json_auto_t *status = life_decide(&view).status;
+    assert_true(condition_true(status, "DeactivationTarget"));
+}
+
 static void requeues_back_off_as_in_kueue(UNUSED void **state)
 {
     static const int64_t want_s[] = {60, 120, 240, 480, 960, 1920, 3600};
@@ -273,6 +307,7 @@ static void workloads_are_named_as_in_kueue(UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_result_keeps_its_copy_while_a_create_may_land),
+                                       cmocka_unit_test(a_wait_on_the_worker_is_no_run_time),
                                        cmocka_unit_test(requeues_back_off_as_in_kueue),
                                        cmocka_unit_test(workloads_are_named_as_in_kueue)};
     return RUN_CASES(cases, check_case) + cmocka_run_group_tests(tests, NULL, NULL);
