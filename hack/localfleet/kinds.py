@@ -59,6 +59,7 @@ LEASE = Kind("coordination.k8s.io/v1", "Lease")
 CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
 PRIORITY_CLASS = Kind("scheduling.k8s.io/v1", "PriorityClass")
 RUNTIME_CLASS = Kind("node.k8s.io/v1", "RuntimeClass")
+API_SERVICE = Kind("apiregistration.k8s.io/v1", "APIService")
 MUTATING_WEBHOOKS = Kind("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration")
 VALIDATING_WEBHOOKS = Kind("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration")
 

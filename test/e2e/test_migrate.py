@@ -10,7 +10,6 @@ from harness import ApiError, Kind, condition, eventually, kinds
 from localfleet.installation import own_crds
 from localfleet.processes import free_port
 
-API_SERVICE = Kind("apiregistration.k8s.io/v1", "APIService")
 NAMESPACE = "davit-system"
 KUEUE_LEASE = "c1f6bfd2.kueue.x-k8s.io"
 CONVERTED = "clusterqueues.kueue.x-k8s.io"
@@ -55,7 +54,7 @@ def install_webhook(cluster, kind):
 
 
 def install_visibility(cluster, version):
-    return cluster.create(API_SERVICE.new(f"{version}.visibility.kueue.x-k8s.io", spec={
+    return cluster.create(kinds.API_SERVICE.new(f"{version}.visibility.kueue.x-k8s.io", spec={
         "group": "visibility.kueue.x-k8s.io", "version": version, "insecureSkipTLSVerify": True,
         "groupPriorityMinimum": 100, "versionPriority": 100,
         "service": {"namespace": NAMESPACE, "name": "kueue-visibility-server"}}))
@@ -73,7 +72,7 @@ def world(world):
     yield world
     for obj in (kinds.LEASE.new(KUEUE_LEASE, NAMESPACE), kinds.CONFIG_MAP.new("davit-migration", NAMESPACE),
                 kinds.CONFIG_MAP.new("kueue-manager-config", NAMESPACE),
-                API_SERVICE.new("v1beta1.visibility.kueue.x-k8s.io")):
+                kinds.API_SERVICE.new("v1beta1.visibility.kueue.x-k8s.io")):
         world.manager.delete(obj)
     crd = world.manager.get(kinds.CRD, CONVERTED)
     address = crd["spec"]["conversion"].get("webhook", {}).get("clientConfig", {}).get("url")
@@ -84,8 +83,8 @@ def wiring(world):
     """What --revert must put back."""
     found = {(obj["kind"], obj["metadata"]["name"]): (obj.get("webhooks") or obj.get("spec"),
                                                       obj["metadata"].get("labels"))
-             for kind in (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS, API_SERVICE)
-             for obj in world.manager.list(kind) if kind != API_SERVICE or obj["spec"].get("service")}
+             for kind in (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS, kinds.API_SERVICE)
+             for obj in world.manager.list(kind) if kind != kinds.API_SERVICE or obj["spec"].get("service")}
     crd = world.manager.get(kinds.CRD, CONVERTED)
     return found, crd["spec"], crd["metadata"]["annotations"]
 
@@ -98,7 +97,7 @@ def become_kueue(world):
         manager.delete(kind.new("davit"))
         install_webhook(manager, kind)
     for name in "v1alpha1.davit.dev", "v1beta2.visibility.kueue.x-k8s.io":
-        manager.delete(API_SERVICE.new(name))
+        manager.delete(kinds.API_SERVICE.new(name))
     for version in "v1beta1", "v1beta2":
         install_visibility(manager, version)
     manager.create(kinds.CONFIG_MAP.new("kueue-manager-config", NAMESPACE,
@@ -249,7 +248,7 @@ def test_a_running_copy_is_handed_back_or_named(world, tmp_path):
     assert not marks(kept) + marks(twin) + marks(world.manager.refresh(job)) + marks(world.workload(job))
     assert world.manager.refresh(kueues)["webhooks"] == kueues["webhooks"]
     # No --apply saved the APIService that Davit overwrote.
-    assert (world.manager.get(API_SERVICE, "v1beta2.visibility.kueue.x-k8s.io")["spec"]
+    assert (world.manager.get(kinds.API_SERVICE, "v1beta2.visibility.kueue.x-k8s.io")["spec"]
             == {**visibility["spec"], "version": "v1beta2"})
     assert not world.manager.exists(backup)
 

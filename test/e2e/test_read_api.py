@@ -4,10 +4,8 @@ import json
 
 import pytest
 
-from harness import GPU, Kind, eventually, kinds
+from harness import GPU, eventually, kinds
 from harness.views import JOB_VIEW, QUEUE_VIEW, VISIBILITY_API, WORKER_VIEW, viewer, wait_read_api, wait_state
-
-API_SERVICE = Kind("apiregistration.k8s.io/v1", "APIService")
 
 
 @pytest.fixture(autouse=True)
@@ -82,7 +80,7 @@ def test_pending_workloads_are_in_order_and_users_see_only_their_namespace(world
 
 def test_the_registration_is_verified_and_put_back(world):
     for name in ("v1alpha1.davit.dev", "v1beta2.visibility.kueue.x-k8s.io"):
-        before = world.manager.get(API_SERVICE, name)
+        before = world.manager.get(kinds.API_SERVICE, name)
         assert before["spec"]["caBundle"] and not before["spec"].get("insecureSkipTLSVerify")
         world.manager.patch(before, {"spec": {"caBundle": None, "insecureSkipTLSVerify": True,
                                               "service": {"name": "kueue-visibility-server"}}})
