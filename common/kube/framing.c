@@ -20,8 +20,10 @@ static void read_object(struct span text, enum frame_type type, struct frame *fr
 
 static bool read_if_known(const struct framer *framer, struct span object, struct frame *frame)
 {
-    json_auto_t *version =
-        framer->has_version ? span_parse_member(span_member(object, "metadata"), "resourceVersion") : NULL;
+    if (!framer->has_version) {
+        return false;
+    }
+    json_auto_t *version = span_parse_member(span_member(object, "metadata"), "resourceVersion");
     if (!json_string_length(version) || !framer->has_version(framer->arg, json_string_value(version))) {
         return false;
     }

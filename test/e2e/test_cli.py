@@ -14,7 +14,7 @@ import yaml
 from harness import BIN, FOREVER, GPU, Script, eventually, kinds, run_program
 from harness.views import READ_JOBS, failure, output, rows, spread_hyperjob, viewer, wait_read_api, wait_state
 
-COMMANDS = ("jobs status why logs queues clusters ui join leave cordon uncordon drain doctor migrate completion").split()
+COMMANDS = "jobs status why logs queues clusters ui join leave cordon uncordon drain doctor migrate completion".split()
 
 
 @pytest.fixture

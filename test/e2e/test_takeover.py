@@ -190,7 +190,8 @@ def test_nothing_is_touched_or_started_while_a_copy_may_be_out_of_sight(world):
     assert_untouched(foreign, stamped=False)
     assert_untouched(strangers, stamped=False)
 
-    eventually(lambda: "davit.multiKueueOrigin" in condition(world.manager.refresh(foreign.workload), ADOPTED)["message"])
+    eventually(lambda: "davit.multiKueueOrigin"
+               in condition(world.manager.refresh(foreign.workload), ADOPTED)["message"])
     own = world.job()
     world.wait_copy(own)
     world.davit.restart(config={"davit": {"multiKueueOrigin": "other"}})

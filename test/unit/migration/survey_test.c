@@ -72,7 +72,7 @@ static void finds_only_that(void **state)
     json_auto_t *findings = survey_findings(objects, row->config ? row->config : "");
     assert_int_equal(json_object_size(findings), row->finding != NULL);
     JX_EACH_KEY (findings, text, finding) {
-        assert_contains(text, row->finding);
+        assert_contains(text, text_or(row->finding, "no finding"));
         assert_int_equal(jx_true(finding, "blocks"), row->blocks);
         assert_int_equal(json_array_size(jx_get(finding, "objects")), !row->config);
     }
