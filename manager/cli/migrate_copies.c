@@ -13,6 +13,7 @@
 struct handing {
     const struct migration *migration;
     struct settings kueue;
+    char *origin; /* Davit's. */
     json_t *workloads;
     size_t refused;
 
@@ -303,8 +304,20 @@ static bool hand_back_job(struct handing *handing, struct error *err)
     return true;
 }
 
-/* Davit keeps some finished copies for their logs, and nobody would remove them later. */
-static bool delete_kept_copies(const struct handing *handing, struct error *err)
+/* Kept for its logs, superseded while its worker was away, or of a job that is gone. */
+static bool is_leftover(const struct handing *handing, const json_t *copy)
+{
+    const char *attempt = object_label(copy, LABEL_ATTEMPT);
+    JX_EACH (handing->workloads, workload) {
+        if (text_starts(attempt, object_uid(workload))) {
+            return workload_is(workload, "Finished") || !text_is(attempt, workload_attempt(workload).text);
+        }
+    }
+    return text_is(object_label(copy, LABEL_ORIGIN), handing->origin);
+}
+
+/* Nobody would remove them later. */
+static bool delete_leftovers(const struct handing *handing, struct error *err)
 {
     json_auto_t *copies = json_array();
     for (size_t i = 0; i < kinds_count(); i++) {
@@ -315,12 +328,9 @@ static bool delete_kept_copies(const struct handing *handing, struct error *err)
         }
     }
     JX_EACH (copies, copy) {
-        JX_EACH (object_controller(copy) ? NULL : handing->workloads, workload) {
-            if (workload_is(workload, "Finished") &&
-                text_starts(object_label(copy, LABEL_ATTEMPT), object_uid(workload)) &&
-                !remote_delete(handing->worker, copy, err)) {
-                return false;
-            }
+        if (!object_controller(copy) && is_leftover(handing, copy) &&
+            !remote_delete(handing->worker, copy, err)) {
+            return false;
         }
     }
     return true;
@@ -333,7 +343,7 @@ static bool tidy_worker(struct handing *handing, struct error *err)
     bool administers = handing->exempted ||
                        may(handing, "patch", WEBHOOK_API, "validatingwebhookconfigurations", NULL, &lack);
     return (!administers || exempt_from_webhooks(handing->worker, false, err)) &&
-           delete_kept_copies(handing, err);
+           delete_leftovers(handing, err);
 }
 
 static bool visit(struct handing *handing, const json_t *cluster, bool act, struct error *err)
@@ -359,8 +369,10 @@ static bool visit(struct handing *handing, const json_t *cluster, bool act, stru
     }
     /* No job depends on it, so a worker that is away need not hold up the rest. */
     if (act && (!open || !tidy_worker(handing, &closed))) {
-        print_line("note  %s was not tidied, and may keep finished copies%s: %s", handing->name,
-                   handing->exempted ? " and an exemption in Kueue's webhooks" : "", closed.message);
+        print_line("note  %s was not tidied. It may keep copies that nothing owns, running ones too (delete "
+                   "them by the label " LABEL_ORIGIN "=%s)%s: %s",
+                   handing->name, handing->origin,
+                   handing->exempted ? ", and an exemption in Kueue's webhooks" : "", closed.message);
     }
     remote_close(handing->worker);
     handing->worker = NULL;
@@ -408,6 +420,11 @@ static bool visit_all(struct handing *handing, bool act, struct error *err)
         !check_given(migration->worker_contexts, clusters, err)) {
         return false;
     }
+    handing->origin =
+        handing->kueue.origin ? xstrdup(handing->kueue.origin) : worker_identity(migration->manager, err);
+    if (!handing->origin) {
+        return false;
+    }
     JX_EACH (clusters, cluster) {
         if (!visit(handing, cluster, act, err)) {
             return false;
@@ -440,6 +457,7 @@ bool migrate_copies(const struct migration *migration, bool act, struct error *e
                  error_wrap(err, "Kueue's configuration")) &&
                 visit_all(&handing, act, err);
     json_decref(handing.workloads);
+    free(handing.origin);
     settings_clear(&handing.kueue);
     return done;
 }

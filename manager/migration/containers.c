@@ -7,8 +7,8 @@ static const char *const lists[] = {"spec.initContainers", "spec.containers"};
 
 bool containers_are_partial(const json_t *workload)
 {
-    return object_label(workload, LABEL_FORMAT) &&
-           !jx_get(workload, "spec.podSets.0.template.spec.containers.0.image");
+    /* Its labels do not tell: Davit also rewrites Workloads that Kueue made. */
+    return !jx_get(workload, "spec.podSets.0.template.spec.containers.0.image");
 }
 
 json_t *containers_from_workload(const json_t *workload, const json_t *kueues)

@@ -166,9 +166,13 @@ static struct handback_step move_to_twin(const struct handback_view *view)
     json_auto_t *whole = containers_are_partial(view->workload)
                              ? containers_from_workload(view->workload, view->own)
                              : jx_ref(view->workload);
+    if (jx_get(whole, "spec.podSets.0.minCount") && !jx_get(view->own, "spec.podSets.0.minCount")) {
+        return say(HANDBACK_REFUSE,
+                   "it allows a partial admission and its copy does not, so Kueue would replace it");
+    }
     if (!alike(view->own, whole)) {
-        return say(HANDBACK_REFUSE, "its copy has other pods than its Workload describes, as after a partial "
-                                    "admission, so Kueue would replace it");
+        return say(HANDBACK_REFUSE,
+                   "its copy has other pods than its Workload describes, so Kueue would replace it");
     }
     json_t *patch = object_guarded_patch(view->workload, whole);
     struct handback_step step = patch ? act(HANDBACK_PATCH_WORKLOAD, patch) : next_of_move(view);

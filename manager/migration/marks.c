@@ -57,6 +57,27 @@ json_t *marks_patch(const json_t *object)
     return object_guarded_patch(object, wanted);
 }
 
+/* Kueue queues no Workload that is on hold or not requeued, and lifts only the holds that it knows. */
+static void lift_holds(json_t *status)
+{
+    json_t *reserved = condition_find(status, "QuotaReserved");
+    if (jx_is(reserved, "reason", "OnHold")) {
+        jx_set(reserved, "reason", json_string("Pending"));
+        jx_set(reserved, "message", json_string(""));
+    }
+    json_t *requeued = condition_find(status, "Requeued");
+    const char *reason = jx_str(requeued, "reason");
+    if (!jx_is(requeued, "status", "False") || text_ends(reason, "QueueStopped") ||
+        text_is(reason, "PodsReadyTimeout") || text_is(reason, "AdmissionCheck")) {
+        return;
+    }
+    if (text_starts(reason, "Deactivated")) {
+        jx_set(requeued, "reason", json_string("Deactivated"));
+    } else {
+        jx_set(requeued, "status", json_string("True"));
+    }
+}
+
 json_t *marks_status_patch(const json_t *object)
 {
     json_auto_t *wanted = jx_clone(object);
@@ -65,6 +86,9 @@ json_t *marks_status_patch(const json_t *object)
         if (text_starts(type, "davit.dev/") || text_is(type, CONDITION_IGNORED)) {
             condition_remove(jx_get(wanted, "status"), type);
         }
+    }
+    if (jx_is(object, "kind", "Workload") && !condition_true(jx_get(object, "status"), "Finished")) {
+        lift_holds(jx_get(wanted, "status"));
     }
     return object_guarded_patch(object, wanted);
 }

@@ -12,5 +12,5 @@ void marks_remove(json_t *object);
 /* For a job or a Workload on the manager. A Workload comes with its managedFields: Kueue clears a status
  * field by leaving it out of an apply, which works only if no other field manager holds it. */
 json_t *marks_patch(const json_t *object);
-/* For the status subresource: Kueue would leave Davit's conditions standing for ever. */
+/* For the status subresource: Kueue would leave Davit's conditions and holds standing for ever. */
 json_t *marks_status_patch(const json_t *object);

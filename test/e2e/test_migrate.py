@@ -7,6 +7,7 @@ import hashlib
 import pytest
 
 from harness import ApiError, Kind, condition, eventually, kinds
+from harness.leftovers import ADOPTED, Leftovers, workload_crd
 from localfleet.installation import own_crds
 from localfleet.processes import free_port
 
@@ -260,6 +261,41 @@ def test_a_running_copy_is_handed_back_or_named(world, tmp_path):
             {"Content-Type": "application/apply-patch+yaml"}).json
         assert not {"admission", "clusterName"} & set(released.get("status") or {})
     worker.delete(kept)
+
+
+def test_adopted_and_suspended_jobs_go_back_and_stray_copies_do_not(world, tmp_path):
+    worker = world.bare
+    world.crds.install(worker, workload_crd())
+    left = Leftovers(world, world.queue([worker]))
+    left.stop_davit()
+    adopted = left.submit().run(worker)
+    world.davit.start()
+    world.wait_condition(adopted.workload, ADOPTED)
+    eventually(lambda: marks(worker.refresh(adopted.copy.obj)))
+    suspended = world.job()
+    superseded = world.wait_copy(suspended).obj["metadata"]["labels"]
+    eventually(lambda: marks(world.manager.refresh(suspended)))
+    world.manager.patch(suspended, {"spec": {"suspend": True}})
+    world.wait_condition(world.workload(suspended), "QuotaReserved", "False", "OnHold")
+
+    world.davit.stop()
+    orphaned = {**superseded, "davit.dev/attempt": "gone-0", "davit.dev/job-uid": "gone"}
+    foreign = {**orphaned, "davit.dev/origin": "another-manager"}
+    strays = [worker.create(world.job_manifest("", labels=labels)) for labels in (superseded, orphaned, foreign)]
+    install_webhook(world.manager, kinds.MUTATING_WEBHOOKS)
+    config = tmp_path / "kueue.yaml"
+    config.write_text(KUEUE_CONFIG.partition("multiKueue")[0])
+    succeed(world, "--revert", f"--kueue-config={config}", f"--worker-kubeconfigs=worker3={worker.kubeconfig}")
+
+    kept = worker.refresh(adopted.copy.obj)
+    assert (kept["metadata"]["uid"], kept["spec"]) == (adopted.copy.obj["metadata"]["uid"], adopted.copy.obj["spec"])
+    assert adopted.holders() == [worker] and not marks(kept) + marks(world.manager.refresh(adopted.job))
+    workload = world.manager.refresh(adopted.workload)
+    assert workload["status"]["clusterName"] == worker.name and not condition(workload, ADOPTED)
+    assert condition(world.workload(suspended), "QuotaReserved", "False")["reason"] == "Pending"
+    assert condition(world.workload(suspended), "Requeued", "True")
+    assert [worker.exists(stray) for stray in strays] == [False, False, True]
+    worker.delete(strays[2])
 
 
 @pytest.mark.slow

@@ -98,12 +98,35 @@ static void kueue_gets_the_status_fields_that_davit_held(UNUSED void **state)
     assert_null(marks_patch(workload));
 }
 
+static void no_hold_is_left_that_kueue_would_never_lift(UNUSED void **state)
+{
+    static const char *const rows[][3] = {{"Suspended", "True", "Suspended"},
+                                          {"StartDeadline", "True", "StartDeadline"},
+                                          {"DeactivatedDueToCopyLost", "False", "Deactivated"},
+                                          {"PodsReadyTimeout", "False", "PodsReadyTimeout"},
+                                          {"LocalQueueStopped", "False", "LocalQueueStopped"}};
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        AUTO_FREE char *text =
+            xasprintf("{kind: Workload, status: {conditions: [{type: Requeued, status: 'False', reason: %s}, "
+                      "{type: QuotaReserved, status: 'False', reason: OnHold}]}}",
+                      rows[i][0]);
+        json_auto_t *workload = from_yaml(text);
+        apply(workload, marks_status_patch(workload));
+        assert_string_equal(jx_str(workload, "status.conditions.0.status"), rows[i][1]);
+        assert_string_equal(jx_str(workload, "status.conditions.0.reason"), rows[i][2]);
+        assert_string_equal(jx_str(workload, "status.conditions.1.reason"), "Pending");
+        assert_null(marks_status_patch(workload));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_crd_comes_back_as_it_was_however_often_it_is_saved),
         cmocka_unit_test(an_overwritten_api_service_is_inferred_from_its_sibling),
-        cmocka_unit_test(only_a_sound_backup_is_read), cmocka_unit_test(an_exemption_leaves_no_trace),
-        cmocka_unit_test(kueue_gets_the_status_fields_that_davit_held)};
+        cmocka_unit_test(only_a_sound_backup_is_read),
+        cmocka_unit_test(an_exemption_leaves_no_trace),
+        cmocka_unit_test(kueue_gets_the_status_fields_that_davit_held),
+        cmocka_unit_test(no_hold_is_left_that_kueue_would_never_lift)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
