@@ -2,12 +2,13 @@
 
 #include <string.h>
 
+#include "common/base/object.h"
 #include "common/net/pki.h"
 #include "common/observer/report.h"
 
 static bool read_value(const json_t *secret, const char *key, char **value, struct error *err)
 {
-    *value = agent_secret_value(secret, key);
+    *value = secret_value(secret, key);
     return (*value && **value) || error_set(err, ERROR_INVALID, "it has no \"%s\" yet", key);
 }
 

@@ -177,7 +177,7 @@ static void write_string(struct buffer *text, const char *string, size_t length)
     }
 }
 
-void jx_write(struct buffer *text, const json_t *value)
+static void write_value(struct buffer *text, const json_t *value)
 {
     if (json_is_object(value)) {
         buffer_add(text, "{", 1);
@@ -186,14 +186,14 @@ void jx_write(struct buffer *text, const json_t *value)
             buffer_add(text, ",", text->length > start);
             write_string(text, key, json_object_iter_key_len(json_object_key_to_iter(key)));
             buffer_add(text, ":", 1);
-            jx_write(text, member);
+            write_value(text, member);
         }
         buffer_add(text, "}", 1);
     } else if (json_is_array(value)) {
         buffer_add(text, "[", 1);
         JX_EACH (value, item) {
             buffer_add(text, ",", JX_INDEX(item) > 0);
-            jx_write(text, item);
+            write_value(text, item);
         }
         buffer_add(text, "]", 1);
     } else if (json_is_string(value)) {
@@ -212,6 +212,6 @@ void jx_write(struct buffer *text, const json_t *value)
 char *jx_dump(const json_t *value)
 {
     AUTO_BUFFER text = {0};
-    jx_write(&text, value);
+    write_value(&text, value);
     return xstrndup(text.data, text.length);
 }

@@ -46,8 +46,6 @@ json_t *jx_merge_diff(const json_t *from, const json_t *to);
 
 /* Applies an RFC 7386 merge patch to an object, in place. */
 void jx_merge(json_t *target, const json_t *patch);
-/* Appends compact text. */
-void jx_write(struct buffer *text, const json_t *value);
 /* New compact text, allocated to its exact size; "null" for NULL. */
 char *jx_dump(const json_t *value);
 

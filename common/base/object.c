@@ -109,6 +109,11 @@ bool selector_matches(const json_t *selector, const json_t *labels)
     return json_is_object(selector);
 }
 
+char *secret_value(const json_t *secret, const char *key)
+{
+    return base64_decode(text_or(json_string_value(json_object_get(jx_get(secret, "data"), key)), ""), NULL);
+}
+
 bool labels_check(const json_t *labels, struct error *err)
 {
     JX_EACH_KEY (labels, key, value) {

@@ -22,6 +22,9 @@ const char *object_annotation(const json_t *object, const char *key);
 void object_set_label(json_t *object, const char *key, const char *value);
 void object_set_annotation(json_t *object, const char *key, const char *value);
 
+/* The decoded value of a Secret's key, as a new string: empty if it is absent, NULL if it is not base64. */
+char *secret_value(const json_t *secret, const char *key);
+
 /* Whether it is a map of well-formed labels, or absent. */
 bool labels_check(const json_t *labels, struct error *err);
 /* Whether a LabelSelector matches; a NULL selector matches nothing and {} everything. */

@@ -22,13 +22,6 @@
 #define AGENT_KEY_KEY "tls.key"
 #define AGENT_SECRET_VERSION "1"
 
-/* The decoded value of one of those keys, as a new string: empty if it is absent, NULL if it is not base64.
- */
-static inline char *agent_secret_value(const json_t *secret, const char *key)
-{
-    return base64_decode(text_or(json_string_value(json_object_get(jx_get(secret, "data"), key)), ""), NULL);
-}
-
 /* Keys of a report's "blind", beside the abilities of job kinds. */
 #define BLIND_NODES "v1/nodes"
 #define BLIND_PODS "v1/pods"

@@ -219,7 +219,8 @@ void cache_free(struct cache *cache)
     }
     kube_watch_stop(cache->watch);
     while (cache->subscribers) {
-        cache_unlisten(cache, cache->subscribers->arg);
+        AUTO_FREE struct subscriber *first = cache->subscribers;
+        cache->subscribers = first->next;
     }
     map_clear(&cache->entries, entry_free);
     free(cache->watch_version);
@@ -231,16 +232,6 @@ void cache_listen(struct cache *cache, const struct cache_listener *listener, vo
     struct subscriber *subscriber = NEW(struct subscriber);
     *subscriber = (struct subscriber){.listener = listener, .arg = arg};
     LL_APPEND(cache->subscribers, subscriber);
-}
-
-void cache_unlisten(struct cache *cache, void *arg)
-{
-    struct subscriber *subscriber = NULL;
-    LL_SEARCH_SCALAR(cache->subscribers, subscriber, arg, arg);
-    if (subscriber) {
-        LL_DELETE(cache->subscribers, subscriber);
-        free(subscriber);
-    }
 }
 
 bool cache_synced(const struct cache *cache)

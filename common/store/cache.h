@@ -28,9 +28,8 @@ struct cache_listener {
 struct cache *cache_new(struct kube_api *api, const struct cache_spec *spec);
 /* Tells no listener. */
 void cache_free(struct cache *cache);
-/* The listener is borrowed until cache_unlisten() with the same arg, which a callback must not call. */
+/* The listener is borrowed until the cache is freed. */
 void cache_listen(struct cache *cache, const struct cache_listener *listener, void *arg);
-void cache_unlisten(struct cache *cache, void *arg);
 
 /* Whether a list has completed. Absence means nothing before that. */
 bool cache_synced(const struct cache *cache);

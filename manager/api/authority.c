@@ -236,7 +236,7 @@ static bool is_current(const struct authority *authority, enum keyring_side side
     return text_is(verified, name);
 }
 
-char *agent_identity_format(const struct agent_identity *agent)
+static char *agent_identity_format(const struct agent_identity *agent)
 {
     return xasprintf("%s/%s", agent->cluster, agent->uid);
 }

@@ -34,9 +34,7 @@ struct agent_identity {
     const char *cluster;
     const char *uid;
 };
-/* As a certificate names it: a new string, and the way back, which cuts `text` in place and points into it.
- */
-char *agent_identity_format(const struct agent_identity *agent);
+/* Reads the name in a certificate. It cuts `text` in place, and points into it. */
 bool agent_identity_split(char *text, struct agent_identity *agent);
 
 bool authority_mint_agent(const struct authority *authority, const struct agent_identity *agent,

@@ -29,11 +29,6 @@ const char *registered_identity(const json_t *cluster)
     return text_starts(identity, "address-") ? NULL : identity;
 }
 
-char *secret_value(const json_t *secret, const char *key)
-{
-    return base64_decode(text_or(json_string_value(json_object_get(jx_get(secret, "data"), key)), ""), NULL);
-}
-
 /* Unless it is configured, an origin is the manager cluster's identity. */
 static char *own_origin(const struct cli *cli)
 {

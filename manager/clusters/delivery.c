@@ -109,8 +109,7 @@ static bool belong_together(struct delivery *delivery, const struct pki_pair *pa
 static json_t *wanted_data(struct delivery *delivery, const json_t *stored, struct error *err)
 {
     const struct delivery_options *options = &delivery->options;
-    AUTO_PKI_PAIR pair = {agent_secret_value(stored, AGENT_KEY_CERT),
-                          agent_secret_value(stored, AGENT_KEY_KEY)};
+    AUTO_PKI_PAIR pair = {secret_value(stored, AGENT_KEY_CERT), secret_value(stored, AGENT_KEY_KEY)};
     if (!pair.key_pem || !authority_agent_current(options->authority, &options->agent, pair.cert_pem) ||
         !belong_together(delivery, &pair)) {
         pki_pair_clear(&pair);

@@ -13,7 +13,8 @@ void forest_free_cohorts(struct scheduler *s)
     map_clear(&s->cohorts, cohort_free);
 }
 
-bool forest_has_cycle(const struct scheduler *s, const char *cohort)
+/* Whether the line of cohorts from this one up never ends. */
+static bool has_cycle(const struct scheduler *s, const char *cohort)
 {
     for (size_t steps = 0; steps <= map_size(&s->cohort_terms); steps++) {
         const struct terms *terms = map_get(&s->cohort_terms, cohort);
@@ -30,7 +31,7 @@ static struct branch *cohort_named(struct scheduler *s, const char *name);
 static void attach(struct scheduler *s, struct branch *branch)
 {
     const char *parent = branch->terms ? branch->terms->parent : NULL;
-    branch->cyclic = forest_has_cycle(s, parent);
+    branch->cyclic = has_cycle(s, parent);
     if (parent && !branch->cyclic) {
         branch->parent = cohort_named(s, parent);
         branch->sibling = branch->parent->child;

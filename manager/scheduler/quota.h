@@ -147,8 +147,6 @@ void quota_forget_all(struct scheduler *s);
 /* Makes the branches anew if anything they come from has changed. */
 void forest_refresh(struct scheduler *s);
 void forest_free_cohorts(struct scheduler *s);
-/* Whether the line of cohorts from this one up never ends. */
-bool forest_has_cycle(const struct scheduler *s, const char *cohort);
 
 struct cell *branch_cell(const struct branch *branch, const struct symbol *flavor,
                          const struct symbol *resource);

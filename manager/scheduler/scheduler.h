@@ -154,8 +154,6 @@ json_t *scheduler_queue_status(const struct scheduler *scheduler, const char *na
 json_t *scheduler_local_queue_status(const struct scheduler *scheduler, const char *namespace,
                                      const char *name, const char *cluster_queue);
 json_t *scheduler_cohort_status(const struct scheduler *scheduler, const char *name);
-/* Why the queue's cohorts are unusable (a cycle), borrowed; or NULL. */
-const char *scheduler_queue_fault(const struct scheduler *scheduler, const char *name);
 /* Grows whenever the status of this queue, or of a LocalQueue that feeds it, may have changed. */
 uint64_t scheduler_queue_revision(const struct scheduler *scheduler, const char *name);
 /* How many waiting jobs are not inadmissible, by their LocalQueue: {"namespace/name": count}. */

@@ -86,13 +86,6 @@ json_t *scheduler_cohort_status(const struct scheduler *s, const char *name)
     return status;
 }
 
-const char *scheduler_queue_fault(const struct scheduler *s, const char *name)
-{
-    const struct queue *queue = map_get(&s->queues, name);
-    bool cyclic = queue && forest_has_cycle(s, queue->terms.parent);
-    return cyclic ? "spec.cohortName leads to cohorts whose spec.parentName form a cycle" : NULL;
-}
-
 uint64_t scheduler_queue_revision(const struct scheduler *s, const char *name)
 {
     const struct queue *queue = map_get(&s->queues, name);

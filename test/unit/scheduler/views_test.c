@@ -120,15 +120,6 @@ static void repeating_changes_nothing(void **state)
     assert_true(scheduler_queue_revision(world->scheduler, "q") > revision);
 }
 
-static void a_cycle_is_a_fault(void **state)
-{
-    struct world *world = *state;
-    world_do(world, "queue q cohortName: x; cohort x parentName: x");
-    assert_contains(scheduler_queue_fault(world->scheduler, "q"), "spec.parentName");
-    world_do(world, "drop cohort x");
-    assert_null(scheduler_queue_fault(world->scheduler, "q"));
-}
-
 static void room_is_summed_over_schedulable_nodes(void **state)
 {
     struct world *world = *state;
@@ -200,7 +191,6 @@ int main(void)
         WITH_WORLD(an_admission_is_kueues),
         WITH_WORLD(queues_count_their_jobs),
         WITH_WORLD(repeating_changes_nothing),
-        WITH_WORLD(a_cycle_is_a_fault),
         WITH_WORLD(room_is_summed_over_schedulable_nodes),
         WITH_WORLD(an_explanation_has_the_amounts_of_the_moment),
         WITH_WORLD(a_renamed_job_keeps_what_it_holds),
