@@ -64,6 +64,25 @@ void copy_mark(json_t *object, const struct copy_options *options)
     object_set_label(object, LABEL_FENCE, options->fence ? "true" : NULL);
 }
 
+static bool has_ttl_field(const struct job_kind *kind, const json_t *job)
+{
+    return kind->hooks->ttl_path && jx_get(job, kind->hooks->ttl_path);
+}
+
+bool copy_may_expire(const struct job_kind *kind, const json_t *job)
+{
+    return has_ttl_field(kind, job) || job_ttl_ms(kind, job) >= 0;
+}
+
+void copy_cancel_ttl(const struct job_kind *kind, const json_t *job, json_t *patch)
+{
+    /* Where other fields ask for the deletion, as a RayJob's can, this one only delays it. */
+    bool only_delays = kind->hooks->ttl_ms && job_ttl_ms(kind, job) >= 0;
+    if (has_ttl_field(kind, job) && !only_delays) {
+        jx_set(patch, kind->hooks->ttl_path, json_null());
+    }
+}
+
 char *copy_derived_name(const char *name, const char *seed, size_t max_length)
 {
     AUTO_FREE char *digest = text_digest(text_or(seed, ""), 6);

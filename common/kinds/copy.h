@@ -14,6 +14,10 @@ json_t *copy_build_group(const struct job_kind *kind, const struct copy_member *
                          int64_t min_members, const struct copy_options *options, struct error *err);
 /* Labels any further object as belonging to this attempt. */
 void copy_mark(json_t *object, const struct copy_options *options);
+/* For a copy with the job's whole spec, as MultiKueue makes: whether its worker may delete it when it ends,
+ * and the addition to a merge patch that prevents this where it can. */
+bool copy_may_expire(const struct job_kind *kind, const json_t *job);
+void copy_cancel_ttl(const struct job_kind *kind, const json_t *job, json_t *patch);
 /* The first of Davit's own labels that the job carries, on itself or on anything inside its spec; or NULL. */
 const char *copy_find_mark(const json_t *job);
 /* All of them, as a new array of [key, value]. */

@@ -67,6 +67,9 @@ static bool shows_all(const struct worker *worker, const struct owner *owner)
 
 static const struct worker *find_unseen(const struct pass *pass)
 {
+    if (!adopt_must_search(&pass->view)) {
+        return NULL;
+    }
     const json_t *nominees = jx_get(pass->workload, "status.nominatedClusterNames");
     const json_t *candidates = json_array_size(nominees) ? nominees : pass->view.route.workers;
     const struct worker *unseen = NULL;
@@ -91,15 +94,17 @@ static bool has_own_copy(const struct pass *pass, const json_t *found)
     return copy_jobs_in(objects) && !jx_find(objects, "uid", jx_str(inherited, "uid"));
 }
 
-static bool leave_alone(const struct pass *pass, struct life_step *step)
+static struct adopt_step decide(const struct pass *pass, const struct adopt_view *view)
 {
-    struct adopt_step adoption =
-        adopt_decide(&(struct adopt_view){.life = &pass->view, .workers_had_time = true});
+    struct adopt_step adoption = adopt_decide(view);
     text_replace(&pass->tracked->adoption_waits, text_or(adoption.why, NULL));
-    *step = (struct life_step){.action = adoption.status ? LIFE_WRITE_STATUS : LIFE_NOTHING,
-                               .standing = STANDING_BLOCKED,
-                               .status = adoption.status};
-    return true;
+    return adoption;
+}
+
+static struct life_step blocked_step(json_t *status)
+{
+    return (struct life_step){
+        .action = status ? LIFE_WRITE_STATUS : LIFE_NOTHING, .standing = STANDING_BLOCKED, .status = status};
 }
 
 bool adopt_first(const struct pass *pass, struct life_step *step)
@@ -110,7 +115,12 @@ bool adopt_first(const struct pass *pass, struct life_step *step)
         return false;
     }
     if (!tracked->owner) {
-        return adopt_leaves_alone(&pass->view) && leave_alone(pass, step);
+        if (!adopt_leaves_alone(&pass->view)) {
+            return false;
+        }
+        *step = blocked_step(
+            decide(pass, &(struct adopt_view){.life = &pass->view, .workers_had_time = true}).status);
+        return true;
     }
     json_auto_t *found = find_records(pass);
     bool placed_by_us = tracked->run && tracked->run->placed_by_us;
@@ -121,14 +131,14 @@ bool adopt_first(const struct pass *pass, struct life_step *step)
     if (!tracked->inherited) {
         return false;
     }
-    struct adopt_step adoption = adopt_decide(&(struct adopt_view){
-        .life = &pass->view,
-        .found = found,
-        .unseen = adopt_must_search(&pass->view) ? find_unseen(pass) : NULL,
-        .placed_by_davit = placed_by_us || has_own_copy(pass, found),
-        .workers_had_time = pass->dispatch->running,
-    });
-    text_replace(&tracked->adoption_waits, text_or(adoption.why, NULL));
+    struct adopt_step adoption =
+        decide(pass, &(struct adopt_view){
+                         .life = &pass->view,
+                         .found = found,
+                         .unseen = find_unseen(pass),
+                         .placed_by_davit = placed_by_us || has_own_copy(pass, found),
+                         .workers_had_time = pass->dispatch->running,
+                     });
     if (adoption.action == ADOPT_SETTLED) {
         tracked->leftovers_may_go = true;
         JX_EACH_KEY (found, worker, record) {
@@ -136,9 +146,8 @@ bool adopt_first(const struct pass *pass, struct life_step *step)
         }
         return false;
     }
-    *step = (struct life_step){.standing = STANDING_BLOCKED, .status = adoption.status};
+    *step = blocked_step(adoption.status);
     if (adoption.action == ADOPT_WRITE_STATUS) {
-        step->action = LIFE_WRITE_STATUS;
         return true;
     }
     step->wake_in_ms = pass->dispatch->running ? POLL_MS : STARTUP_POLL_MS;
@@ -176,8 +185,7 @@ void adopt_last(const struct pass *pass, struct life_step *step)
     if (!may_have_any || !pass->tracked->owner) {
         return;
     }
-    struct adopt_view view = {.life = &pass->view,
-                              .unseen = adopt_must_search(&pass->view) ? find_unseen(pass) : NULL};
+    struct adopt_view view = {.life = &pass->view, .unseen = find_unseen(pass)};
     if (!pass->dispatch->running || adopt_must_remember(&view) || inherited_elsewhere(pass, true)) {
         step->action = LIFE_NOTHING;
         life_due(step, pass->dispatch->running ? POLL_MS : STARTUP_POLL_MS);
@@ -216,6 +224,7 @@ void adopt_stamp(const struct pass *pass)
     copy_mark(patch, &(struct copy_options){.origin = pass->view.settings->origin,
                                             .job_uid = object_uid(pass->owner->object),
                                             .attempt = tracked->attempt});
+    copy_cancel_ttl(tracked->owner->copy_kinds[0], pass->owner->object, patch);
     AUTO_FREE char *path = copy_path(job, object_namespace(pass->workload), jx_str(job, "name"));
     pass_call(pass, worker->api, &(struct kube_request){.method = "PATCH", .path = path, .body = patch},
               on_stamped);

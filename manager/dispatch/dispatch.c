@@ -178,6 +178,7 @@ struct dispatch *dispatch_new(const struct dispatch_env *env)
 {
     struct dispatch *dispatch = NEW(struct dispatch);
     dispatch->env = *env;
+    dispatch->openings = json_object();
     dispatch->passes = reconciler_new(env->clock, pass_run, dispatch);
     dispatch->pump = timer_new(env->clock, decisions_pump, dispatch);
     dispatch->startup = timer_new(env->clock, advance_startup, dispatch);
@@ -216,6 +217,7 @@ void dispatch_free(struct dispatch *dispatch)
     map_clear(&dispatch->owners, NULL);
     map_clear(&dispatch->catalog_versions, free);
     map_clear(&dispatch->tallies, free);
+    json_decref(dispatch->openings);
     free(dispatch);
 }
 

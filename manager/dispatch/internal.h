@@ -12,6 +12,14 @@ struct census {
     json_t *found;
 };
 
+/* How a copy stands with the quota of its worker's own Kueue. */
+enum worker_quota {
+    WORKER_QUOTA_UNSEEN,
+    WORKER_QUOTA_ASKED,
+    WORKER_QUOTA_HELD,
+    WORKER_QUOTA_RETURNED,
+};
+
 /* One attempt, from the decision to place it until its release. */
 struct run {
     struct attempt attempt;
@@ -35,6 +43,7 @@ struct run {
     size_t copies; /* How many objects make up the copy, PodGroups aside. */
     bool reported;
     bool has_run;
+    enum worker_quota worker_quota;
     int64_t suspended_since_ms; /* When its copy was first seen suspended; 0 if never. */
     bool stamped;               /* An adopted copy has Davit's labels, or may not be given them. */
     int64_t confirmed_ms;
@@ -63,7 +72,7 @@ struct tracked {
     char *attempt;
     struct run *run;
     struct tally *tally;
-    json_t *setbacks; /* Worker to {"count", "untilMs", "why"}. */
+    json_t *setbacks; /* Worker to {"count", "atMs", "untilMs", "why"}. */
     char *wait_message;
     char *adoption_waits; /* Why it cannot be taken over from MultiKueue yet, or NULL. */
     int64_t unwritten_since_ms;
@@ -95,6 +104,7 @@ struct dispatch {
     struct jobs *jobs;
     struct timer *startup;
     struct timer *pump;
+    json_t *openings;     /* Worker to when its Kueue got quota back that may still be free, or 0. */
     int64_t next_move_ms; /* No waiting copy is moved before this. */
     size_t unfed;
     size_t unready;

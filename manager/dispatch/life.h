@@ -16,6 +16,7 @@ struct finding {
     char reason[48];     /* Empty if there is none. */
     char preemption[48]; /* For the reason Preempted: which kind. */
     char message[800];
+    bool deactivates; /* Only a person can tell whether it should run again. */
 };
 
 struct life_view {

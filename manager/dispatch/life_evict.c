@@ -264,6 +264,9 @@ static bool evict_on_request(const struct life_view *view, json_t *status)
     if (owner->held) {
         return evict(view, status, "Suspended", "The job was suspended");
     }
+    if (finding && finding->deactivates) {
+        return deactivate(view, status, finding->reason, finding->message);
+    }
     if (finding && *finding->reason) {
         if (*finding->preemption) {
             condition_set(status, "Preempted", true, finding->preemption, finding->message, view->wall_ms);

@@ -1,4 +1,5 @@
 /* Looks after a copy that should be running: has it created, and notices when it is removed or stopped. */
+#include "common/kinds/copy.h"
 #include "manager/dispatch/internal.h"
 
 /* How long a report may take to show a copy before the worker is asked. */
@@ -8,9 +9,14 @@ enum {
 
 static void lose_copy(const struct pass *pass)
 {
-    tracked_set_back(pass->dispatch, pass->tracked, 0, "removed its copy");
-    run_find(pass->dispatch, pass->tracked, "CopyLost", "Its copy was removed from worker %s",
-             pass->tracked->cluster);
+    struct tracked *tracked = pass->tracked;
+    /* MultiKueue leaves the time to live on its copies. */
+    bool may_have_ended = workload_adopted(pass->workload) &&
+                          copy_may_expire(tracked->owner->copy_kinds[0], pass->owner->object);
+    tracked_set_back(pass->dispatch, tracked, 0, "removed its copy");
+    run_find(pass->dispatch, tracked, "CopyLost", "Its copy was removed from worker %s%s", tracked->cluster,
+             may_have_ended ? ", perhaps by its time to live after it had ended" : "");
+    tracked->run->finding->deactivates |= may_have_ended;
 }
 
 static void check_missing(const struct pass *pass, size_t expected)

@@ -69,10 +69,10 @@ void tracked_set_back(struct dispatch *dispatch, struct tracked *tracked, int64_
     int64_t wait_ms = first_ms || count > 1 ? backoff_ms((unsigned)count, first_ms ? first_ms : 1000,
                                                          SETBACK_MAX_MS, clock_random(dispatch->env.clock))
                                             : 0;
+    json_int_t now_ms = clock_now_ms(dispatch->env.clock);
     json_object_set_new(tracked->setbacks, tracked->cluster,
-                        json_pack("{sI sI so}", "count", (json_int_t)count, "untilMs",
-                                  (json_int_t)clock_now_ms(dispatch->env.clock) + wait_ms, "why",
-                                  jx_text(why)));
+                        json_pack("{sI sI sI so}", "count", (json_int_t)count, "atMs", now_ms, "untilMs",
+                                  now_ms + wait_ms, "why", jx_text(why)));
 }
 
 void tracked_set_unready(struct dispatch *dispatch, struct tracked *tracked, bool unready)

@@ -14,14 +14,15 @@ enum {
     MOVE_SPACING_MS = 200,
 };
 
-int64_t waiting_patience_ms(bool target_runs_kueue, int64_t setbacks)
+int64_t waiting_patience_ms(struct waiting_target target)
 {
     /* Only a try tells what another Kueue will do, and each costs the copy its place in line. The waits
      * double, so that in a full fleet it stays somewhere for long enough to reach the front. */
-    if (setbacks > 0) {
-        return (int64_t)SECOND_TRY_MS << (setbacks <= MAX_DOUBLINGS ? setbacks - 1 : MAX_DOUBLINGS);
+    if (target.setbacks > 0) {
+        int64_t first_ms = target.has_opening ? FIRST_TRY_MS : SECOND_TRY_MS;
+        return first_ms << (target.setbacks <= MAX_DOUBLINGS ? target.setbacks - 1 : MAX_DOUBLINGS);
     }
-    return target_runs_kueue ? FIRST_TRY_MS : WAITING_AFTER_MS;
+    return target.runs_kueue ? FIRST_TRY_MS : WAITING_AFTER_MS;
 }
 
 static const json_t *waiting_copy(const struct pass *pass)
@@ -38,10 +39,35 @@ static const json_t *waiting_copy(const struct pass *pass)
     return found;
 }
 
+static enum worker_quota quota_use(const struct pass *pass)
+{
+    if (pass->view.copy_suspended || !pass->view.record) {
+        return WORKER_QUOTA_ASKED;
+    }
+    bool over = pass->view.copy_has_result || pass->owner->presence == OWNER_GONE;
+    return over ? WORKER_QUOTA_RETURNED : WORKER_QUOTA_HELD;
+}
+
+/* A copy that ends leaves an opening in its worker's quota, until another comes there or is admitted. */
+static void follow_opening(const struct pass *pass)
+{
+    struct run *run = pass->tracked->run;
+    enum worker_quota use = quota_use(pass);
+    if (use == run->worker_quota || run->worker_quota == WORKER_QUOTA_RETURNED) {
+        return;
+    }
+    run->worker_quota = use;
+    json_object_set_new(pass->dispatch->openings, pass->view.worker->name,
+                        json_integer(use == WORKER_QUOTA_RETURNED ? pass->view.now_ms : 0));
+}
+
 void waiting_observe(struct pass *pass)
 {
     struct run *run = pass->tracked->run;
     pass->view.copy_suspended = run && waiting_copy(pass);
+    if (run && pass->view.worker && worker_runs_kueue(pass->view.worker)) {
+        follow_opening(pass);
+    }
     if (!pass->view.copy_suspended) {
         return;
     }
@@ -49,18 +75,27 @@ void waiting_observe(struct pass *pass)
     pass->view.copy_waits = pass->view.now_ms >= run->suspended_since_ms + WAITING_AFTER_MS;
 }
 
-static const char *better_worker(const struct pass *pass, const struct demand *demand, int64_t waited_ms)
+static struct waiting_target target_of(const struct pass *pass, const struct worker *worker)
+{
+    const json_t *setback = json_object_get(pass->tracked->setbacks, worker->name);
+    int64_t opened_ms = json_integer_value(json_object_get(pass->dispatch->openings, worker->name));
+    /* Copies that already wait there get their chance first. */
+    return (struct waiting_target){.runs_kueue = worker_runs_kueue(worker),
+                                   .setbacks = jx_int(setback, "count", 0),
+                                   .has_opening = opened_ms > jx_int(setback, "atMs", 0) &&
+                                                  pass->view.now_ms >= opened_ms + WAITING_AFTER_MS};
+}
+
+static bool has_better_worker(const struct pass *pass, const struct demand *demand, int64_t waited_ms)
 {
     json_auto_t *names = demand_other_workers(pass, demand);
     JX_EACH (names, name) {
         const struct worker *worker = roster_find(pass->dispatch->env.roster, json_string_value(name));
-        int64_t setbacks =
-            jx_int(json_object_get(pass->tracked->setbacks, json_string_value(name)), "count", 0);
-        if (worker && waited_ms >= waiting_patience_ms(worker_runs_kueue(worker), setbacks)) {
-            return worker->name;
+        if (worker && waited_ms >= waiting_patience_ms(target_of(pass, worker))) {
+            return true;
         }
     }
-    return NULL;
+    return false;
 }
 
 static bool on_withdrawn(void *arg, const char *key, const struct kube_reply *reply)
@@ -92,7 +127,7 @@ bool waiting_move(const struct pass *pass, const struct demand *demand)
     /* While the copy is there, an unanswered create cannot start another. */
     if (!pass->view.copy_waits || !dispatch->running || !pass->view.worker->reachable ||
         pass->owner->outdated || now_ms < run->in_doubt_until_ms || now_ms < dispatch->next_move_ms ||
-        !better_worker(pass, demand, waited_ms)) {
+        !has_better_worker(pass, demand, waited_ms)) {
         return false;
     }
     dispatch->next_move_ms = now_ms + MOVE_SPACING_MS;

@@ -10,6 +10,12 @@ enum {
     WAITING_AFTER_MS = 3000
 };
 
-/* How long a copy must have waited before it moves to a worker that has room for it. `setbacks` counts how
- * often that worker has already failed this job. */
-int64_t waiting_patience_ms(bool target_runs_kueue, int64_t setbacks);
+/* Another worker that has room for the job. */
+struct waiting_target {
+    bool runs_kueue;
+    int64_t setbacks; /* How often it has already failed this job. */
+    bool has_opening; /* Since the last of those, its Kueue got quota back that no copy was seen to take. */
+};
+
+/* How long a copy must have waited before it moves there. */
+int64_t waiting_patience_ms(struct waiting_target target);

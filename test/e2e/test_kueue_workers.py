@@ -61,6 +61,28 @@ def test_a_copy_waits_for_its_workers_quota_until_another_worker_can_start_it(wo
 
 
 @pytest.mark.slow
+def test_a_copy_returns_to_a_worker_whose_quota_has_come_free(world):
+    bare, other = world.bare, world.worker1
+    world.crds.install([other], workload_crd())
+    for worker in (bare, other):
+        wait_served(world.davit, worker, kinds.WORKLOAD)
+    world.queue([bare, other])
+    holder = world.wait_copy(world.job(annotations={"davit.dev/clusters": bare.name}), bare)
+    world.report(holder, "Running")
+    # Kueue suspends a copy as it is created. The test comes later, so no pod may start meanwhile.
+    no_pods = other.create(kinds.Kind("v1", "ResourceQuota").new("no-pods", world.ns, spec={"hard": {"pods": "0"}}))
+    other.update(no_pods, lambda quota: quota.update(status={"hard": {"pods": "0"}, "used": {"pods": "0"}}), "status")
+    job = world.job()
+    first = world.wait_copy(job, bare)
+    suspend(first)
+    suspend(world.wait_copy(job, other))
+
+    world.report(holder, "Complete")
+    eventually(lambda: evictions(world, job) == {"WorkerBusy": 2}, "the copy to leave the second worker")
+    assert world.wait_copy(job, bare).obj["metadata"]["uid"] != first.obj["metadata"]["uid"]
+
+
+@pytest.mark.slow
 def test_an_edit_keeps_what_the_workers_kueue_added_to_the_pods(world):
     bare = world.bare
     world.crds.install([world.manager, bare], *crds_of([RAY_CLUSTER]))

@@ -110,6 +110,22 @@ def test_jobs_in_every_state_are_taken_over(world, source):
         assert len(world.ledger.runs(job.job)) == 1 and "schedulingStats" not in status(world, job)
 
 
+def test_a_copys_time_to_live_never_makes_its_job_run_twice(world):
+    bare = world.bare
+    left = stopped(world, [bare])
+    running, expired = (left.submit(ttlSecondsAfterFinished=3600).run(bare) for _ in range(2))
+    bare.delete(expired.copy.obj)
+
+    world.davit.start()
+    eventually(lambda: "ttlSecondsAfterFinished" not in bare.refresh(running.copy.obj)["spec"])
+    world.wait_condition(expired.workload, "Evicted", reason="DeactivatedDueToCopyLost", message="time to live")
+    world.wait_condition(expired.workload, "QuotaReserved", "False")
+    assert world.manager.refresh(expired.workload)["spec"]["active"] is False and not world.copies(expired.job)
+    world.manager.patch(expired.workload, {"spec": {"active": True}})
+    world.finish(expired.job)
+    finish(world, running)
+
+
 def test_an_eviction_is_completed_before_the_job_runs_again(world):
     one, two, bare = world.workers
     left = stopped(world, [one, two])
