@@ -138,8 +138,8 @@ static void lend_buffer(uv_handle_t *handle, UNUSED size_t suggested, uv_buf_t *
 {
     static char shared[PIECE_BYTES];
     const struct channel *channel = handle->data;
-    bool put_off =
-        channel->ssl && !SSL_is_init_finished(channel->ssl) && !loop_allows_handshake(handle->loop);
+    bool put_off = channel->ssl && !SSL_is_init_finished(channel->ssl) &&
+                   !loop_allows_handshake(handle->loop, HANDSHAKE_AS_SERVER);
     *buffer = uv_buf_init(shared, put_off ? 0 : sizeof(shared));
 }
 

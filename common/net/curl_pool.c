@@ -50,7 +50,7 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 {
     struct polled_socket *socket = poll->data;
     if (status == 0 && socket->handshake_steps) {
-        if (!loop_allows_handshake(poll->loop)) {
+        if (!loop_allows_handshake(poll->loop, HANDSHAKE_AS_CLIENT)) {
             return;
         }
         socket->handshake_steps--;

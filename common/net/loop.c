@@ -12,8 +12,7 @@
 enum {
     LAG_PERIOD_MS = 250,
     CLOSE_PATIENCE_MS = 5000,
-    HANDSHAKE_STEPS_PER_ROUND = 2,
-    SOON_BUDGET_MS = 5, /* Timers that are still due after this wait until the sockets have had a turn. */
+    SOON_BUDGET_MS = 2, /* Timers that are still due after this wait until the sockets have had a turn. */
 };
 
 static const int stop_signals[] = {SIGTERM, SIGINT};
@@ -33,7 +32,7 @@ struct loop {
     /* libuv would run a restarted zero timer again before polling, so those have a list of their own. */
     struct loop_timer *soon;
     uint64_t round;
-    unsigned handshake_steps; /* In this round. */
+    unsigned handshake_steps[2]; /* In this round, by side. */
     uv_check_t after_poll;
     uv_idle_t keep_awake;
     uv_signal_t signals[COUNT_OF(stop_signals)];
@@ -115,7 +114,7 @@ static void fire_soon_timers(uv_check_t *handle)
 {
     struct loop *loop = CONTAINER_OF(handle, struct loop, after_poll);
     loop->round++;
-    loop->handshake_steps = 0;
+    loop->handshake_steps[HANDSHAKE_AS_CLIENT] = loop->handshake_steps[HANDSHAKE_AS_SERVER] = 0;
     int64_t until_ms = now_ms(NULL) + SOON_BUDGET_MS;
     while (loop->soon && loop->soon->round < loop->round && now_ms(NULL) <= until_ms) {
         struct loop_timer *timer = loop->soon;
@@ -127,9 +126,11 @@ static void fire_soon_timers(uv_check_t *handle)
     }
 }
 
-bool loop_allows_handshake(uv_loop_t *uv)
+bool loop_allows_handshake(uv_loop_t *uv, enum handshake_side side)
 {
-    return CONTAINER_OF(uv, struct loop, uv)->handshake_steps++ < HANDSHAKE_STEPS_PER_ROUND;
+    /* A webhook call on a new connection must not wait in line with the connections to a whole fleet. */
+    static const unsigned most[] = {[HANDSHAKE_AS_CLIENT] = 1, [HANDSHAKE_AS_SERVER] = 4};
+    return CONTAINER_OF(uv, struct loop, uv)->handshake_steps[side]++ < most[side];
 }
 
 static bool timer_is_running(const struct timer *base)

@@ -23,7 +23,11 @@ void loop_on_signal(struct loop *loop, void (*stop)(void *arg), void *arg);
 /* Records in davit_loop_lag_seconds how late a regular timer fires. */
 void loop_measure_lag(struct loop *loop);
 
+enum handshake_side {
+    HANDSHAKE_AS_CLIENT,
+    HANDSHAKE_AS_SERVER,
+};
 /* Whether a step of a TLS handshake, which costs a millisecond or two, may run in this turn of the loop. If
  * not, leave the socket unread, so that it is ready again in the next. A whole fleet connects at once after a
  * restart, and must not hold up webhooks or the Lease. */
-bool loop_allows_handshake(uv_loop_t *uv);
+bool loop_allows_handshake(uv_loop_t *uv, enum handshake_side side);
