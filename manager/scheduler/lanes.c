@@ -67,12 +67,18 @@ void lane_list_for_telling(struct scheduler *s, struct lane *lane)
 void lane_wake(struct scheduler *s, struct lane *lane)
 {
     ordered_remove(&s->timers, &lane->in_timers);
+    if (lane->parked) {
+        DL_DELETE2(lane->source->queue->parked, lane, prev_parked, next_parked);
+    }
     lane->parked = false;
     refile(s, lane);
 }
 
 void lane_park(struct scheduler *s, struct lane *lane, unsigned awaits, bool blocks)
 {
+    if (!lane->parked) {
+        DL_APPEND2(lane->source->queue->parked, lane, prev_parked, next_parked);
+    }
     lane->parked = true;
     lane->blocks = blocks;
     lane->awaits = awaits | EVENT_ANYTHING;

@@ -45,6 +45,8 @@ struct lane {
     unsigned awaits;   /* The events that end its parking. */
     struct lane *prev; /* In its queue's list. */
     struct lane *next;
+    struct lane *prev_parked;
+    struct lane *next_parked;
     struct link in_timers;
     int64_t due_ms;
 

@@ -131,6 +131,7 @@ struct queue {
     struct ordered holdings; /* Lowest priority first. */
 
     struct lane *lanes;  /* A list of all. */
+    struct lane *parked; /* A list of those that wait for an event. */
     struct ordered line; /* Lanes that are to be tried, and those that block them. */
     bool ready;          /* It is listed for the next round. */
     bool freed;          /* It is listed as having given quota back. */

@@ -9,7 +9,7 @@ void wakeups_post(struct scheduler *s, enum wake_event event)
 
 static void post_quietly(struct scheduler *s, struct queue *queue, unsigned events)
 {
-    if (!queue->lanes) {
+    if (!queue->parked) {
         return;
     }
     if (!queue->waking) {
@@ -186,8 +186,12 @@ bool wakeups_deliver(struct scheduler *s, uint64_t work_limit)
     address_to_queues(s);
     while (wakeups->waking.count && s->work < work_limit) {
         struct queue *queue = wakeups->waking.at[--wakeups->waking.count];
-        for (struct lane *lane = queue->lanes; lane; lane = lane->next, s->work += 2) {
-            if (lane->parked && concerns(s, lane, queue->waking)) {
+        struct lane *lane = NULL;
+        struct lane *next = NULL;
+        DL_FOREACH_SAFE2(queue->parked, lane, next, next_parked)
+        {
+            s->work += 2;
+            if (concerns(s, lane, queue->waking)) {
                 lane_wake(s, lane);
             }
         }
