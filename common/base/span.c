@@ -26,29 +26,72 @@ bool span_too_dense(struct span text)
     return bytes > MAX_TREE_BYTES;
 }
 
-struct span span_member(struct span object, const char *name)
+/* The closing quote of the string that opens here, or `end`. */
+static const char *string_end(const char *at, const char *end)
 {
-    struct nesting nesting = {0};
-    size_t name_length = strlen(name);
-    size_t string_at = 0;
-    size_t value_at = 0;
-    for (size_t i = 0; i < object.length; i++) {
-        char byte = object.text[i];
-        if (nesting.depth == 1 && !nesting.in_string) {
-            if (value_at && (byte == ',' || byte == '}')) {
-                return (struct span){object.text + value_at, i - value_at};
+    for (at++; at < end && *at != '"'; at++) {
+        at += *at == '\\' && at + 1 < end;
+    }
+    return at;
+}
+
+/* The comma or bracket that follows the value which starts here, or `end`. */
+static const char *value_end(const char *at, const char *end)
+{
+    for (size_t depth = 0; at < end; at++) {
+        if (*at == '"') {
+            at = string_end(at, end);
+            if (at == end) {
+                break;
             }
-            if (byte == '"') {
-                string_at = i + 1;
-            } else if (byte == ':' && i - string_at > name_length &&
-                       object.text[string_at + name_length] == '"' &&
-                       memcmp(object.text + string_at, name, name_length) == 0) {
-                value_at = i + 1;
-            }
+        } else if (*at == '{' || *at == '[') {
+            depth++;
+        } else if (*at == '}' || *at == ']' ? depth-- == 0 : *at == ',' && depth == 0) {
+            break;
         }
-        nesting_step(&nesting, byte);
+    }
+    return at;
+}
+
+/* Moves past blanks, and says whether this byte is next. */
+static bool comes_next(const char **at, const char *end, char byte)
+{
+    while (*at < end && (**at == ' ' || **at == '\n' || **at == '\t' || **at == '\r')) {
+        ++*at;
+    }
+    return *at < end && **at == byte;
+}
+
+struct span span_from_member(struct span object, const char *name)
+{
+    const char *at = object.length ? object.text : "";
+    const char *end = at + object.length;
+    size_t name_length = strlen(name);
+    for (char before = '{'; comes_next(&at, end, before); before = ',') {
+        at++;
+        if (!comes_next(&at, end, '"')) {
+            break;
+        }
+        const char *key = at + 1;
+        at = string_end(at, end);
+        bool wanted = (size_t)(at - key) == name_length && memcmp(key, name, name_length) == 0;
+        at += at < end;
+        if (!comes_next(&at, end, ':')) {
+            break;
+        }
+        if (wanted) {
+            return (struct span){at + 1, (size_t)(end - at - 1)};
+        }
+        at = value_end(at + 1, end);
     }
     return (struct span){"", 0};
+}
+
+struct span span_member(struct span object, const char *name)
+{
+    struct span rest = span_from_member(object, name);
+    size_t length = (size_t)(value_end(rest.text, rest.text + rest.length) - rest.text);
+    return length < rest.length ? (struct span){rest.text, length} : (struct span){"", 0};
 }
 
 json_t *span_parse_member(struct span object, const char *name)

@@ -33,7 +33,9 @@ static inline void nesting_step(struct nesting *nesting, char byte)
 bool span_too_dense(struct span text);
 /* The text of one member of an object; empty if it has none. */
 struct span span_member(struct span object, const char *name);
-/* The same as a new reference; NULL if it is absent or unreadable. */
+/* That and all the text after it, which is not read: enough to look inside a member that is an object. */
+struct span span_from_member(struct span object, const char *name);
+/* A member as a new reference; NULL if it is absent or unreadable. */
 json_t *span_parse_member(struct span object, const char *name);
 /* A new object with as much of a Kubernetes object's type and metadata as can be read. */
 json_t *span_salvage(struct span object);

@@ -18,12 +18,13 @@ static void read_object(struct span text, enum frame_type type, struct frame *fr
     }
 }
 
-static bool read_if_known(const struct framer *framer, struct span object, struct frame *frame)
+static bool read_if_known(const struct framer *framer, struct span line, struct frame *frame)
 {
     if (!framer->has_version) {
         return false;
     }
-    json_auto_t *version = span_parse_member(span_member(object, "metadata"), "resourceVersion");
+    struct span metadata = span_from_member(span_from_member(line, "object"), "metadata");
+    json_auto_t *version = span_parse_member(metadata, "resourceVersion");
     if (!json_string_length(version) || !framer->has_version(framer->arg, json_string_value(version))) {
         return false;
     }
@@ -37,11 +38,13 @@ static void read_event(const struct framer *framer, struct span line, struct fra
 {
     json_auto_t *type = span_parse_member(line, "type");
     const char *name = json_string_value(type);
+    bool stored = text_is(name, "ADDED") || text_is(name, "MODIFIED");
+    if (stored && read_if_known(framer, line, frame)) {
+        return;
+    }
     struct span object = span_member(line, "object");
-    if (text_is(name, "ADDED") || text_is(name, "MODIFIED")) {
-        if (!read_if_known(framer, object, frame)) {
-            read_object(object, FRAME_PUT, frame);
-        }
+    if (stored) {
+        read_object(object, FRAME_PUT, frame);
     } else if (text_is(name, "DELETED")) {
         read_object(object, FRAME_DELETE, frame);
     } else if (text_is(name, "BOOKMARK")) {

@@ -2,39 +2,18 @@
 
 #include <string.h>
 
-/* Walks JSON text from `at` to `end`, tracking nesting. Stops early, just past the bracket, on returning to
- * depth 0. */
-static const char *walk(const char *at, const char *end, int *depth)
-{
-    for (; at < end; at++) {
-        if (*at == '"') {
-            for (at++; at < end && *at != '"'; at++) {
-                at += *at == '\\' && at + 1 < end;
-            }
-            if (at == end) {
-                break;
-            }
-        } else if (*at == '{' || *at == '[') {
-            ++*depth;
-        } else if ((*at == '}' || *at == ']') && --*depth == 0) {
-            return at + 1;
-        }
-    }
-    return end;
-}
+#include "common/base/span.h"
 
 json_t *kube_parse(const char *text, size_t length, struct error *err)
 {
     /* managedFields are half of an object's text and most of its parsing time, so they are cut out first. */
-    static const char key[] = ",\"managedFields\":[";
-    const char *start = length ? memmem(text, length, key, sizeof(key) - 1) : NULL;
-    int depth = 0;
+    struct span cut = span_member(span_from_member((struct span){text, length}, "metadata"), "managedFields");
     AUTO_BUFFER rest = {0};
-    if (start && walk(text, start, &depth) == start && depth == 2) {
-        depth = 0;
-        const char *end = walk(start, text + length, &depth);
-        buffer_add(&rest, text, (size_t)(start - text));
-        buffer_add(&rest, end, (size_t)(text + length - end));
+    if (cut.length) {
+        size_t before = (size_t)(cut.text - text);
+        buffer_add(&rest, text, before);
+        buffer_add(&rest, "0", 1);
+        buffer_add(&rest, cut.text + cut.length, length - before - cut.length);
     }
     json_t *object = rest.data ? jx_parse(rest.data, rest.length, err) : jx_parse(text, length, err);
     jx_set(object, "metadata.managedFields", NULL);
