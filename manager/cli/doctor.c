@@ -1,6 +1,7 @@
 /* doctor: follows the way of a job from the API server to the workers, and names the mend for each fault. */
 #include <string.h>
 
+#include "common/kinds/trial_job.h"
 #include "manager/cli/agent_manifests.h"
 #include "manager/cli/command.h"
 #include "manager/cli/print.h"
@@ -124,10 +125,8 @@ static void check_webhooks(struct doctor *doctor)
 static void check_submission(struct doctor *doctor, const char *namespace, const char *queue)
 {
     struct error err = {0};
-    json_auto_t *job = json_pack("{ss ss s{ss s{ss}} s{s{s{ss s[{ss ss}]}}}}", "apiVersion", "batch/v1",
-                                 "kind", "Job", "metadata", "generateName", "davit-doctor-", "labels",
-                                 LABEL_QUEUE, queue, "spec", "template", "spec", "restartPolicy", "Never",
-                                 "containers", "name", "trial", "image", "trial");
+    json_auto_t *job = trial_job_new();
+    object_set_label(job, LABEL_QUEUE, queue);
     AUTO_FREE char *jobs = kube_path("batch/v1", "jobs", namespace, NULL);
     AUTO_FREE char *path = xasprintf("%s?dryRun=All", jobs);
     AUTO_FREE char *what = xasprintf("a trial Job in namespace %s", namespace);

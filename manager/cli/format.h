@@ -15,4 +15,3 @@ int64_t resources_amount(const json_t *resources, const char *resource);
 struct quantity_text format_amount(const char *resource, int64_t amount);
 /* "cpu=2,memory=4Gi" */
 char *format_resources(const json_t *resources);
-char *format_yaml(const json_t *value);

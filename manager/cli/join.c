@@ -1,10 +1,11 @@
 /* join: makes a cluster a worker. Every step can be repeated. */
 #include <string.h>
 
+#include "common/base/quantity.h"
 #include "common/net/url.h"
-#include "manager/cli/format.h"
 #include "manager/cli/print.h"
 #include "manager/cli/starter.h"
+#include "manager/cli/yaml_writer.h"
 
 static struct {
     struct worker_access access;
@@ -153,7 +154,7 @@ static char *manager_kubeconfig(const struct join *join, const char *token)
         jx_text(text_or(options.server, config->server)), "certificate-authority-data", encoded,
         "tls-server-name", options.server ? NULL : config->server_name, "proxy-url",
         options.server ? NULL : config->proxy_url, "users", "name", "davit", "user", "token", jx_text(token));
-    return format_yaml(document);
+    return yaml_write(document);
 }
 
 static json_t *registration(const struct join *join, const char *token)
@@ -175,7 +176,7 @@ static json_t *registration(const struct join *join, const char *token)
 static void print_manifests(const char *place, const json_t *objects)
 {
     JX_EACH (objects, object) {
-        AUTO_FREE char *text = format_yaml(object);
+        AUTO_FREE char *text = yaml_write(object);
         (void)printf("---\n# On the %s\n%s", place, text);
     }
 }

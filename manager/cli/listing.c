@@ -1,5 +1,9 @@
 #include "manager/cli/listing.h"
 
+#include <inttypes.h>
+
+#include "manager/cli/yaml_writer.h"
+
 static void print_name(const json_t *view)
 {
     AUTO_FREE char *title = jx_get(view, "job") ? job_title(view) : xstrdup(object_name(view));
@@ -12,7 +16,7 @@ bool listing_print_data(const struct cli *cli, const json_t *value)
         json_dumpf(value, stdout, JSON_INDENT(4));
         print_blank();
     } else if (text_is(cli->output, "yaml")) {
-        AUTO_FREE char *text = format_yaml(value);
+        AUTO_FREE char *text = yaml_write(value);
         (void)fputs(text, stdout);
     } else if (!text_is(cli->output, "name")) {
         return false;
@@ -97,4 +101,27 @@ void table_report_age(struct table *table, const json_t *worker)
 {
     int64_t seconds = jx_int(worker, "reportAgeSeconds", -1);
     table_cell(table, "%s%s", seconds < 0 ? "never" : format_age(seconds).text, seconds < 0 ? "" : " ago");
+}
+
+char *job_describe_queue(const json_t *job)
+{
+    struct buffer text = {0};
+    buffer_printf(&text, "%s", text_or(jx_str(job, "queue"), "none"));
+    if (jx_get(job, "position")) {
+        buffer_printf(&text, ", position %" PRId64 " in ClusterQueue %s", jx_int(job, "position", 0),
+                      text_or(jx_str(job, "clusterQueue"), ""));
+    } else if (jx_str(job, "clusterQueue")) {
+        buffer_printf(&text, ", of ClusterQueue %s", jx_str(job, "clusterQueue"));
+    }
+    return buffer_take(&text);
+}
+
+bool job_show(const struct cli *cli, void (*print)(const struct cli *cli, const json_t *job),
+              struct error *err)
+{
+    json_auto_t *job = job_fetch(cli, err);
+    if (job && !listing_print_data(cli, job)) {
+        print(cli, job);
+    }
+    return job != NULL;
 }

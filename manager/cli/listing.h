@@ -31,3 +31,8 @@ char *job_title(const json_t *view);
 /* The JobView that the arguments mean: KIND/NAME, KIND NAME, or a NAME that only one job has. For a job that
  * exists but has none, the error says what is known of it. */
 json_t *job_fetch(const struct cli *cli, struct error *err);
+/* Fetches that view, and prints it as -o asks or else with `print`. */
+bool job_show(const struct cli *cli, void (*print)(const struct cli *cli, const json_t *job),
+              struct error *err);
+/* A JobView's queue, with its place in line. A new string. */
+char *job_describe_queue(const json_t *job);

@@ -1,4 +1,5 @@
 /* Asks each worker of a queue, by a dry run, whether it would take a Job in the queue's namespace. */
+#include "common/kinds/trial_job.h"
 #include "manager/readapi/views.h"
 
 static void try_next(struct request *request);
@@ -52,10 +53,8 @@ static void try_next(struct request *request)
             note(request, "Unreachable", err.message);
             continue;
         }
-        json_auto_t *job =
-            json_pack("{ss ss s{ss} s{sb s{s{ss s[{ss ss}]}}}}", "apiVersion", "batch/v1", "kind", "Job",
-                      "metadata", "generateName", "davit-trial-", "spec", "suspend", true, "template", "spec",
-                      "restartPolicy", "Never", "containers", "name", "trial", "image", "trial");
+        json_auto_t *job = trial_job_new();
+        jx_set(job, "spec.suspend", json_true());
         AUTO_FREE char *jobs = kube_path("batch/v1", "jobs", request->namespace, NULL);
         AUTO_FREE char *path = xasprintf("%s?dryRun=All", jobs);
         request->call = kube_call(

@@ -4,6 +4,7 @@
 #include "manager/cli/agent_manifests.h"
 #include "manager/cli/format.h"
 #include "manager/cli/print.h"
+#include "manager/cli/yaml_writer.h"
 
 static void a_table_aligns_characters_and_defuses_escapes(UNUSED void **state)
 {
@@ -32,7 +33,7 @@ static void yaml_reads_back_as_the_same_value(UNUSED void **state)
         "0.5, true, null], "
         "\"empty\": [{}, []], \"nested\": [[1, [2]], {\"a\": [{\"b\": {\"c\": 1}, \"d\": 2}], \"\": 3}]}";
     json_auto_t *value = jx_parse(source, strlen(source), NULL);
-    AUTO_FREE char *text = format_yaml(value);
+    AUTO_FREE char *text = yaml_write(value);
     assert_json(value, text);
     assert_contains(text, "texts:\n- plain text\n- \"\"\n");
 }

@@ -1,0 +1,105 @@
+/* why: what a job waits for, or what its pods are stuck on. */
+#include <inttypes.h>
+
+#include "manager/cli/listing.h"
+
+static void print_workers(const json_t *workers)
+{
+    struct table table = {.indent = 2};
+    table_head(&table, "WORKER,STATE,GPU-FREE,CPU-FREE,MEMORY-FREE,REPORT,OBSTACLE");
+    JX_EACH (workers, worker) {
+        table_text(&table, jx_str(worker, "name"));
+        table_state(&table, jx_str(worker, "state"));
+        table_room(&table, worker, "gpu");
+        table_room(&table, worker, "cpu");
+        table_room(&table, worker, "memory");
+        table_report_age(&table, worker);
+        table_text(&table, jx_str(worker, "reason"));
+        table_end_row(&table);
+    }
+    table_print(&table);
+}
+
+static void print_obstacles(const json_t *job, const json_t *why)
+{
+    AUTO_FREE char *queue = job_describe_queue(job);
+    print_blank();
+    print_line("Queue %s", queue);
+    JX_EACH (jx_get(why, "quota"), lack) {
+        print_line("  %s", text_or(json_string_value(lack), ""));
+    }
+    JX_EACH (jx_get(why, "checks"), check) {
+        print_line("  AdmissionCheck %s is %s. %s", text_or(jx_str(check, "name"), ""),
+                   text_or(jx_str(check, "state"), ""), text_or(jx_str(check, "message"), ""));
+    }
+    if (jx_get(why, "workers.0")) {
+        print_blank();
+        print_workers(jx_get(why, "workers"));
+    }
+}
+
+static void print_problems(const json_t *problems)
+{
+    struct table table = {.indent = 2};
+    table_head(&table, "PROBLEM,PODS,SUCH-AS,MESSAGE");
+    JX_EACH (problems, problem) {
+        table_text(&table, jx_str(problem, "reason"));
+        table_cell(&table, "%" PRId64, jx_int(problem, "count", 1));
+        table_text(&table, jx_str(problem, "pod"));
+        table_text(&table, jx_str(problem, "message"));
+        table_end_row(&table);
+    }
+    print_blank();
+    table_print(&table);
+}
+
+static void print_headline(const char *subject, const json_t *view)
+{
+    const char *worker = jx_str(view, "worker");
+    const char *message = jx_str(view, "message");
+    print_line("%s is %s%s%s%s%s", subject, text_or(jx_str(view, "state"), "?"), worker ? " on " : "",
+               text_or(worker, ""), message ? ": " : "", text_or(message, ""));
+}
+
+static void print_why(UNUSED const struct cli *cli, const json_t *job)
+{
+    AUTO_FREE char *title = job_title(job);
+    const json_t *explained = NULL;
+    if (jx_str(job, "parts.0.name")) {
+        print_headline(title, job);
+    }
+    JX_EACH (jx_get(job, "parts"), part) {
+        const char *name = jx_str(part, "name");
+        AUTO_FREE char *subject = name ? xasprintf("Part %s", name) : xstrdup(title);
+        if (name) {
+            print_blank();
+        }
+        print_headline(subject, part);
+        if (jx_get(part, "evictions")) {
+            print_line("Evictions so far: %" PRId64 ". %s", jx_int(part, "evictions", 0),
+                       text_or(jx_str(part, "lastEviction"), ""));
+        }
+        if (jx_get(part, "why") && !json_equal(jx_get(part, "why"), explained)) {
+            explained = jx_get(part, "why");
+            print_obstacles(job, explained);
+        }
+        if (jx_get(part, "problems.0")) {
+            print_problems(jx_get(part, "problems"));
+        }
+    }
+}
+
+static bool run_why(const struct cli *cli, struct error *err)
+{
+    return job_show(cli, print_why, err);
+}
+
+const struct command why_command = {
+    "why",
+    "KIND/NAME",
+    "Say what a job waits for, or what its pods are stuck on",
+    .run = run_why,
+    .traits = TAKES_NAMESPACE | TAKES_OUTPUT | NAMES_JOB,
+    .min_arguments = 1,
+    .max_arguments = 2,
+};
