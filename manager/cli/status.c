@@ -44,6 +44,25 @@ static void print_tree(const char *title, const json_t *parts)
     table_print(&table);
 }
 
+static void print_evictions(const json_t *parts)
+{
+    struct table table = {0};
+    JX_EACH (parts, part) {
+        if (!jx_get(part, "evictions")) {
+            continue;
+        }
+        if (!table.rows) {
+            print_blank();
+            table_head(&table, "PART,EVICTIONS,LAST-EVICTION");
+        }
+        table_text(&table, text_or(jx_str(part, "name"), jx_str(part, "workload")));
+        table_cell(&table, "%" PRId64, jx_int(part, "evictions", 0));
+        table_text(&table, jx_str(part, "lastEviction"));
+        table_end_row(&table);
+    }
+    table_print(&table);
+}
+
 static void print_status(const struct cli *cli, const json_t *job)
 {
     const json_t *part = jx_get(job, "parts.0");
@@ -79,6 +98,7 @@ static void print_status(const struct cli *cli, const json_t *job)
     if (has_parts) {
         print_blank();
         print_tree(title, jx_get(job, "parts"));
+        print_evictions(jx_get(job, "parts"));
     }
 }
 

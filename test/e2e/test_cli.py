@@ -203,6 +203,14 @@ def test_why_names_what_pods_are_stuck_on_and_status_shows_parts(world):
     eventually(lambda: tree() == [("├─ wide-worker1-0", "Running", "worker1", "2 live"),
                                   ("└─ wide-worker2-0", "Running", "worker2", "2 live")])
     assert rows(output(world, "jobs", "-n", world.ns))["hyperjob/wide"]["WORKER"] == "worker1,worker2"
+    [lost] = [copy for copy in world.copies(hyperjob) if copy.cluster is world.worker2]
+    world.worker2.delete(lost.obj)
+
+    def evictions():
+        return rows(output(world, "status", "hyperjob/wide", "-n", world.ns).split("\n\n")[2])
+
+    assert "worker2" in eventually(evictions)["wide-worker2-0"]["LAST-EVICTION"]
+    eventually(lambda: [part[1] for part in tree()] == ["Running", "Running"])
     world.end_pods(world.pods(hyperjob))
     assert "2 of 2 parts completed" in eventually(lambda: wait_state(world, hyperjob, "Succeeded")["message"])
 
