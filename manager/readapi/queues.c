@@ -36,15 +36,34 @@ static json_t *quota_rows(const json_t *cluster_queue, const json_t *whole, cons
     return rows;
 }
 
-static void add_state(json_t *view, const json_t *local_queue, const json_t *cluster_queue)
+/* NULL if its namespace may use the ClusterQueue. A LocalQueue's own condition leaves the namespaceSelector
+ * out. */
+static json_t *why_shut_out(const struct catalog *catalog, const json_t *local_queue,
+                            const json_t *cluster_queue)
+{
+    const json_t *selector = jx_get(cluster_queue, "spec.namespaceSelector");
+    const json_t *namespace = catalog_get(catalog, CATALOG_NAMESPACE, NULL, object_namespace(local_queue));
+    if (!cluster_queue || selector_matches(selector, jx_get(namespace, "metadata.labels"))) {
+        return NULL;
+    }
+    return selector
+               ? jx_textf("namespace %s does not match the namespaceSelector of ClusterQueue %s",
+                          object_namespace(local_queue), object_name(cluster_queue))
+               : jx_textf(
+                     "ClusterQueue %s has no namespaceSelector, so no namespace may use it; {} allows all",
+                     object_name(cluster_queue));
+}
+
+static void add_state(json_t *view, const struct catalog *catalog, const json_t *local_queue,
+                      const json_t *cluster_queue)
 {
     const json_t *own = condition_find(jx_get(local_queue, "status"), "Active");
     const json_t *behind = condition_find(jx_get(cluster_queue, "status"), "Active");
     bool active = jx_is(own, "status", "True");
-    jx_set(view, "state", jx_text(active ? "Active" : "Inactive"));
-    if (!active) {
-        jx_set(view, "reason", jx_ref(jx_get(jx_is(behind, "status", "False") ? behind : own, "message")));
-    }
+    json_t *reason = active ? why_shut_out(catalog, local_queue, cluster_queue)
+                            : jx_ref(jx_get(jx_is(behind, "status", "False") ? behind : own, "message"));
+    jx_set(view, "state", jx_text(active && !reason ? "Active" : "Inactive"));
+    jx_set(view, "reason", reason);
 }
 
 static json_t *queue_view(const struct dispatch_env *env, const json_t *local_queue)
@@ -57,7 +76,7 @@ static json_t *queue_view(const struct dispatch_env *env, const json_t *local_qu
     json_t *view = view_new("QueueView", local_queue);
     jx_set(view, "clusterQueue", jx_text(behind));
     jx_set(view, "cohort", jx_ref(jx_get(route.cluster_queue, "spec.cohortName")));
-    add_state(view, local_queue, route.cluster_queue);
+    add_state(view, env->catalog, local_queue, route.cluster_queue);
     jx_set(view, "pending", json_integer(jx_int(own, "pendingWorkloads", 0)));
     jx_set(view, "admitted", json_integer(jx_int(own, "admittedWorkloads", 0)));
     jx_set(view, "workers", route.workers ? jx_ref(route.workers) : json_array());

@@ -251,6 +251,12 @@ def test_doctor_names_each_mend(world):
                      report.stdout)
     assert re.search(f"FAIL +queue {partial}/broken: .*\n +Mend: .*clusterqueue absent", report.stdout)
 
+    for selector, finding in [({"matchLabels": {"team": "a"}}, f"FAIL +queue .*{world.ns} does not match the "),
+                              (None, "FAIL +queue .*has no namespaceSelector"),
+                              ({"matchLabels": {"kubernetes.io/metadata.name": world.ns}}, "ok +queue .*: Active")]:
+        world.manager.patch(kinds.CLUSTER_QUEUE.new(queue), {"spec": {"namespaceSelector": selector}})
+        eventually(lambda: re.search(finding, world.cli("doctor", "-n", world.ns).stdout), finding)
+
     elsewhere = run_program("kubectl-davit", "doctor", f"--kubeconfig={world.bare.kubeconfig}")
     assert elsewhere.returncode == 1 and "kubectl apply --server-side -f deploy/crds" in elsewhere.stdout
     assert "does not serve davit.dev" in run_program("kubectl-davit", "jobs",
