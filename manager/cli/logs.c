@@ -35,6 +35,17 @@ static void note_once(struct reader *reader, const char *subject, const char *te
     }
 }
 
+static void note_waiting_logs(struct reader *reader)
+{
+    AUTO_FREE char *note = xasprintf(options.max_requests < READ_REQUESTS_PER_USER
+                                         ? "some logs wait until others end; raise --max-log-requests, up to "
+                                           "%d, or choose with --part or --pod"
+                                         : "some logs wait until others end, as one user may follow %d at "
+                                           "once; choose with --part or --pod",
+                                     READ_REQUESTS_PER_USER);
+    note_once(reader, reader->title, note);
+}
+
 /* Logs that end are read one after another, so that each stays in one piece. */
 static void start_more(struct reader *reader)
 {
@@ -43,9 +54,7 @@ static void start_more(struct reader *reader)
         if (log_source_due(at.value) && reader->session.open < most) {
             log_source_open(at.value);
         } else if (log_source_due(at.value) && options.each.follow) {
-            note_once(
-                reader, reader->title,
-                "some logs wait until others end; raise --max-log-requests, or choose with --part or --pod");
+            note_waiting_logs(reader);
         }
     }
 }
@@ -199,6 +208,9 @@ static bool run_logs(const struct cli *cli, struct error *err)
 {
     if (options.max_requests < 1) {
         return error_set(err, ERROR_INVALID, "--max-log-requests must be at least 1");
+    }
+    if (options.max_requests > READ_REQUESTS_PER_USER) {
+        options.max_requests = READ_REQUESTS_PER_USER; /* The manager would refuse the rest. */
     }
     json_auto_t *job = job_fetch(cli, err);
     if (!job) {

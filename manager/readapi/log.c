@@ -48,9 +48,10 @@ static void on_ended(void *arg, const struct error *err)
 
 static char *log_path(const struct request *request)
 {
-    static const char *const options[] = {"container", "follow",       "previous",  "timestamps",
-                                          "tailLines", "sinceSeconds", "sinceTime", "limitBytes"};
+    static const char *const options[] = {"container",    "previous",  "timestamps", "tailLines",
+                                          "sinceSeconds", "sinceTime", "limitBytes"};
     AUTO_BUFFER query = {0};
+    buffer_printf(&query, "%s", request->follows ? "follow=true" : "");
     for (size_t i = 0; i < COUNT_OF(options); i++) {
         const char *value = http_query(request->exchange, options[i]);
         if (value) {
@@ -115,7 +116,7 @@ static void on_pod(void *arg, const struct kube_reply *reply)
     request->stream_worker = xstrdup(worker->name);
     request->stream = kube_stream(kube_client_of(worker->api), path, &handler, request);
     request->resume = resume;
-    if (text_is(http_query(request->exchange, "follow"), "true")) {
+    if (request->follows) {
         request->timer = timer_new(request->readapi->env.clock, begin, request);
         timer_start(request->timer, SILENT_START_MS);
     }

@@ -1,11 +1,12 @@
 #include "manager/readapi/request.h"
 
+#include <strings.h>
+
 #include "common/base/containers.h"
 
-/* Each may hold a stream's window, so these bound the memory that readers can take. */
+/* Each may hold a stream's window, so this bounds the memory that readers can take. */
 enum {
-    MAX_REQUESTS = 256,
-    MAX_REQUESTS_PER_USER = 96,
+    MAX_REQUESTS = 256
 };
 
 static const char *reason_of(int code)
@@ -72,20 +73,27 @@ static void on_drained(void *arg)
 
 struct request *request_new(struct readapi *readapi, const json_t *user, struct http_exchange *exchange)
 {
+    /* Followed logs last, so they are counted apart: they must not keep out the requests that end. */
+    const char *follow = text_or(http_query(exchange, "follow"), "false");
+    bool follows = strcasecmp(follow, "false") != 0 && !text_is(follow, "0");
     size_t all = 0;
     size_t own = 0;
     for (const struct request *other = readapi->requests; other; other = other->next) {
-        all++;
-        own += jx_same_at(other->user, user, "username");
+        all += other->follows == follows;
+        own += other->follows == follows && jx_same_at(other->user, user, "username");
     }
-    if (all >= MAX_REQUESTS || own >= MAX_REQUESTS_PER_USER) {
-        reply_status(exchange, 429,
-                     "%zu requests are under way, %zu of them yours: follow fewer logs at once", all, own);
+    if (all >= MAX_REQUESTS || own >= READ_REQUESTS_PER_USER) {
+        reply_status(exchange, 429, "%zu %s, %zu of them yours: %s", all,
+                     follows ? "logs are being followed" : "requests are under way", own,
+                     follows ? "follow fewer at once" : "try again");
         return NULL;
     }
     struct request *request = NEW(struct request);
-    *request = (struct request){
-        .readapi = readapi, .exchange = exchange, .user = jx_ref(user), .state = json_object()};
+    *request = (struct request){.readapi = readapi,
+                                .exchange = exchange,
+                                .user = jx_ref(user),
+                                .follows = follows,
+                                .state = json_object()};
     DL_APPEND(readapi->requests, request);
     http_listen(exchange, &(struct http_listener){on_gone, on_drained}, request);
     return request;

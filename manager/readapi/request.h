@@ -18,6 +18,7 @@ struct request {
     json_t *user;
     char *namespace; /* NULL for all. */
     char *name;      /* NULL for a list. */
+    bool follows;    /* It asks for a log to be followed. */
     bool streaming;
 
     struct kube_call *call;
