@@ -27,6 +27,7 @@ struct join {
     json_t *on_worker;
     json_t *queue_plan;
     json_t *token_secret;
+    json_t *secret; /* The one that holds the manager's kubeconfig. */
 };
 
 static bool check_options(const char *name, struct error *err)
@@ -209,14 +210,24 @@ static enum wait_verdict look_for_token(void *arg, struct error *err)
 static enum wait_verdict look_for_active(void *arg, struct error *err)
 {
     const struct join *join = arg;
+    struct remote *manager = join->cli->manager;
+    json_auto_t *secret = remote_refresh(manager, join->secret, err);
     json_auto_t *cluster =
-        remote_get(join->cli->manager, KUEUE_API, "multikueueclusters", NULL, join->name, err);
+        secret ? remote_get(manager, KUEUE_API, "multikueueclusters", NULL, join->name, err) : NULL;
+    if (!cluster) {
+        return WAIT_FAILED;
+    }
+    AUTO_FREE char *key = object_key(secret);
+    AUTO_FREE char *edition = xasprintf(CREDENTIALS_MESSAGE, key, jx_str(secret, "metadata.resourceVersion"));
     const json_t *active = condition_find(jx_get(cluster, "status"), CONDITION_ACTIVE);
-    if (!cluster || jx_is(active, "status", "True")) {
-        return cluster ? WAIT_DONE : WAIT_FAILED;
+    const json_t *tried = condition_find(jx_get(cluster, "status"), CONDITION_CREDENTIALS);
+    /* Active may still speak of an earlier Secret. An older manager does not say of which. */
+    if (jx_is(active, "status", "True") && (!tried || jx_is(tried, "message", edition))) {
+        return WAIT_DONE;
     }
     error_set(err, ERROR_NOT_FOUND, "%s is not Active: %s%s", join->name,
-              text_or(jx_str(active, "message"), "the manager has not tried it yet"),
+              text_or(jx_is(active, "status", "False") ? jx_str(active, "message") : NULL,
+                      "the manager has not tried it yet"),
               jx_is(active, "reason", "ClientConnectionFailed")
                   ? ". If the manager reaches it at another address, give --worker-server"
                   : "");
@@ -232,6 +243,7 @@ static bool carry_out(struct join *join, struct error *err)
     }
     AUTO_FREE char *token = secret_value(join->token_secret, "token");
     json_auto_t *objects = registration(join, text_or(token, ""));
+    join->secret = jx_ref(json_array_get(objects, 0));
     if (!apply_all(cli->manager, "manager", objects, err) ||
         !remote_wait(cli->manager, options.timeout_ms, look_for_active, join, err)) {
         return false;
@@ -269,6 +281,7 @@ static bool run_join(const struct cli *cli, struct error *err)
     json_decref(join.on_worker);
     json_decref(join.queue_plan);
     json_decref(join.token_secret);
+    json_decref(join.secret);
     return joined;
 }
 

@@ -165,6 +165,8 @@ static void follow_credentials(struct cluster *cluster, int64_t now_ms)
     }
     if (found) {
         link_use(&cluster->link, settings, found);
+        free(cluster->edition);
+        cluster->edition = credentials_edition(cluster->all->credentials, cluster->object);
     } else if (fault.reason) {
         if (cluster->link.client) {
             cluster->spare_credentials = jx_ref(cluster->link.credentials);
@@ -365,6 +367,7 @@ void cluster_free(struct cluster *cluster)
     forget_spare_credentials(cluster);
     json_decref(cluster->object);
     fault_clear(&cluster->duplicate);
+    free(cluster->edition);
     free(cluster->identity);
     free(cluster->agent_uid);
     free(cluster->agent_namespace);

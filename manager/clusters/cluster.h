@@ -37,6 +37,7 @@ struct cluster {
     bool removed;
     struct timer *review;
     struct link link;
+    char *edition;             /* Of the Secret that the link was last given; NULL for other sources. */
     json_t *spare_credentials; /* The last good ones, for a while after they vanished. */
     int64_t spare_until_ms;
 

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "common/base/file.h"
+#include "common/base/names.h"
 #include "common/store/cache.h"
 
 #define PROFILE_API "multicluster.x-k8s.io/v1alpha1"
@@ -124,6 +125,18 @@ static json_t *find_secret(const struct credentials *credentials, const char *na
                   "%s has nothing under the key \"kubeconfig\": put the kubeconfig there", what);
     }
     return encoded ? json_pack("{soss}", "what", jx_text(what), "kubeconfig", encoded) : NULL;
+}
+
+char *credentials_edition(const struct credentials *credentials, const json_t *cluster)
+{
+    const char *name = jx_str(cluster, "spec.clusterSource.kubeConfig.location");
+    if (!name || credentials_in_file(cluster)) {
+        return NULL;
+    }
+    AUTO_FREE char *key = xasprintf("%s/%s", credentials->settings->namespace, name);
+    json_auto_t *secret = cache_get(credentials->secrets, key);
+    const char *version = jx_str(secret, "metadata.resourceVersion");
+    return version ? xasprintf(CREDENTIALS_MESSAGE, key, version) : NULL;
 }
 
 static json_t *find_file(const char *folder, const char *location, struct fault *fault)
