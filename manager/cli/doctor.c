@@ -2,13 +2,8 @@
 #include <string.h>
 
 #include "common/kinds/trial_job.h"
-#include "manager/cli/agent_manifests.h"
-#include "manager/cli/command.h"
+#include "manager/cli/manager_namespace.h"
 #include "manager/cli/print.h"
-
-#define SEE_MANAGER                                                                                          \
-    "see that its pods are ready, and read their logs: kubectl -n " DEFAULT_NAMESPACE                        \
-    " logs deployment/davit-manager"
 
 enum {
     OLDEST_MINOR_VERSION = 32
@@ -18,6 +13,7 @@ struct doctor {
     const struct cli *cli;
     struct table table;
     size_t failures;
+    char *see_manager; /* The mend for a manager that does not answer. */
 };
 
 /* `grade` is "ok", "warn", "FAIL" or "skip". The mend may be NULL. */
@@ -132,7 +128,8 @@ static void check_submission(struct doctor *doctor, const char *namespace, const
     AUTO_FREE char *what = xasprintf("a trial Job in namespace %s", namespace);
     json_auto_t *stored = remote_call(doctor->cli->manager, &(struct kube_request){"POST", path, job}, &err);
     if (!stored && strstr(err.message, "failed calling webhook")) {
-        find_error(doctor, what, &err, "the API server cannot reach the manager: " SEE_MANAGER);
+        AUTO_FREE char *mend = xasprintf("the API server cannot reach the manager: %s", doctor->see_manager);
+        find_error(doctor, what, &err, mend);
     } else if (!stored) {
         find(doctor, "skip", NULL, "%s: %s", what, err.message);
     } else if (!jx_true(stored, "spec.suspend")) {
@@ -161,7 +158,7 @@ static bool check_read_api(struct doctor *doctor)
         error_set(&err, ERROR_NOT_SENT, "the API server cannot reach it: %s",
                   text_or(jx_str(available, "message"), ""));
     }
-    find_error(doctor, "manager", &err, SEE_MANAGER);
+    find_error(doctor, "manager", &err, doctor->see_manager);
     return false;
 }
 
@@ -221,7 +218,7 @@ static void check_reach(struct doctor *doctor, const json_t *queue, const char *
     json_auto_t *trial = remote_view(doctor->cli->manager, "queueviews/trial", object_namespace(queue),
                                      object_name(queue), &err);
     if (!trial) {
-        find_error(doctor, what, &err, SEE_MANAGER);
+        find_error(doctor, what, &err, doctor->see_manager);
     }
     JX_EACH (jx_get(trial, "workers"), worker) {
         const char *name = text_or(jx_str(worker, "name"), "");
@@ -284,6 +281,10 @@ static bool run_doctor(const struct cli *cli, struct error *err)
 {
     struct doctor doctor = {.cli = cli};
     if (check_server(&doctor) && check_crds(&doctor)) {
+        AUTO_FREE char *namespace = manager_namespace_find(cli);
+        doctor.see_manager = xasprintf("see that its pods are ready, and read their logs: kubectl -n %s logs "
+                                       "deployment/" MANAGER_SERVER_NAME,
+                                       namespace);
         bool manager_answers = check_read_api(&doctor);
         check_rivals(&doctor);
         check_webhooks(&doctor);
@@ -291,6 +292,7 @@ static bool run_doctor(const struct cli *cli, struct error *err)
         check_queues(&doctor, manager_answers);
     }
     table_print(&doctor.table);
+    free(doctor.see_manager);
     return !doctor.failures || error_set(err, ERROR_INVALID, "%zu of the checks failed", doctor.failures);
 }
 

@@ -3,6 +3,7 @@
 
 #include "common/base/quantity.h"
 #include "common/net/url.h"
+#include "manager/cli/manager_namespace.h"
 #include "manager/cli/print.h"
 #include "manager/cli/starter.h"
 #include "manager/cli/yaml_writer.h"
@@ -17,12 +18,13 @@ static struct {
     bool agent;
     bool dry_run;
     int64_t timeout_ms;
-} options = {.manager_namespace = DEFAULT_NAMESPACE, .agent = true, .timeout_ms = 120000};
+} options = {.agent = true, .timeout_ms = 120000};
 
 struct join {
     const struct cli *cli;
     const char *name;
     struct remote *worker;
+    char *manager_namespace;
     char *agent_namespace;
     json_t *on_worker;
     json_t *queue_plan;
@@ -53,6 +55,20 @@ static bool check_options(const char *name, struct error *err)
                              "--%s must be up to 63 lower-case letters, digits and dashes", names[i][0]);
         }
     }
+    return true;
+}
+
+static bool find_manager(struct join *join, struct error *err)
+{
+    const char *given = options.manager_namespace;
+    AUTO_FREE char *serving = given ? manager_namespace_serving(join->cli) : NULL;
+    if (serving && !text_is(serving, given)) {
+        return error_set(err, ERROR_INVALID,
+                         "the manager runs in namespace %s, and would not see a Secret in %s: leave "
+                         "--manager-namespace out",
+                         serving, given);
+    }
+    join->manager_namespace = given ? xstrdup(given) : manager_namespace_find(join->cli);
     return true;
 }
 
@@ -113,7 +129,7 @@ static enum wait_verdict look_for_manager(void *arg, struct error *err)
 static bool plan(struct join *join, struct error *err)
 {
     const struct cli *cli = join->cli;
-    json_auto_t *manager = remote_get(cli->manager, "apps/v1", "deployments", options.manager_namespace,
+    json_auto_t *manager = remote_get(cli->manager, "apps/v1", "deployments", join->manager_namespace,
                                       MANAGER_SERVER_NAME, NULL);
     json_auto_t *pull_secrets =
         options.pull_secret ? json_pack("[{so}]", "name", jx_text(options.pull_secret)) : NULL;
@@ -162,7 +178,7 @@ static json_t *registration(const struct join *join, const char *token)
 {
     AUTO_FREE char *kubeconfig = manager_kubeconfig(join, token);
     AUTO_FREE char *secret_name = xasprintf(WORKER_SECRET_PREFIX "%s", join->name);
-    json_t *secret = object_stub("v1", "Secret", options.manager_namespace, secret_name);
+    json_t *secret = object_stub("v1", "Secret", join->manager_namespace, secret_name);
     object_set_label(secret, LABEL_MADE_BY, MADE_BY_JOIN);
     jx_set(secret, "stringData.kubeconfig", jx_text(kubeconfig));
     json_t *cluster = object_stub(KUEUE_API, "MultiKueueCluster", NULL, join->name);
@@ -268,7 +284,7 @@ static bool run_join(const struct cli *cli, struct error *err)
 {
     struct join join = {.cli = cli, .name = cli_argument(cli, 0)};
     bool joined = check_options(join.name, err) && (join.worker = worker_open(cli, &options.access, err)) &&
-                  check_registrations(&join, err) && plan(&join, err) &&
+                  find_manager(&join, err) && check_registrations(&join, err) && plan(&join, err) &&
                   (options.dry_run || carry_out(&join, err));
     if (joined && options.dry_run) {
         json_auto_t *objects = registration(&join, "<the token of Secret " DISPATCHER_TOKEN_SECRET ">");
@@ -277,6 +293,7 @@ static bool run_join(const struct cli *cli, struct error *err)
         print_manifests("manager", join.queue_plan);
     }
     remote_close(join.worker);
+    free(join.manager_namespace);
     free(join.agent_namespace);
     json_decref(join.on_worker);
     json_decref(join.queue_plan);

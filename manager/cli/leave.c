@@ -4,6 +4,7 @@
 #include "common/kinds/abilities.h"
 #include "common/observer/report.h"
 #include "manager/cli/maintenance.h"
+#include "manager/cli/manager_namespace.h"
 #include "manager/cli/print.h"
 #include "manager/cli/starter.h"
 
@@ -13,7 +14,7 @@ static struct {
     const char *agent_namespace;
     bool force;
     int64_t timeout_ms;
-} options = {.manager_namespace = DEFAULT_NAMESPACE, .timeout_ms = 120000};
+} options = {.timeout_ms = 120000};
 
 struct leave {
     const struct cli *cli;
@@ -131,11 +132,10 @@ static bool deregister(struct leave *leave, struct error *err)
            (!has_jobs || delete_copies(leave, err));
 }
 
-static bool delete_kubeconfig(const struct leave *leave, struct error *err)
+static bool delete_kubeconfig_in(const struct leave *leave, const char *namespace, struct error *err)
 {
     AUTO_FREE char *name = xasprintf(WORKER_SECRET_PREFIX "%s", leave->name);
-    json_auto_t *secret =
-        remote_get(leave->cli->manager, "v1", "secrets", options.manager_namespace, name, err);
+    json_auto_t *secret = remote_get(leave->cli->manager, "v1", "secrets", namespace, name, err);
     if (!made_by_join(secret)) {
         return secret || err->code == ERROR_NOT_FOUND;
     }
@@ -144,6 +144,20 @@ static bool delete_kubeconfig(const struct leave *leave, struct error *err)
     }
     report_object("manager", secret, "deleted");
     return true;
+}
+
+static bool delete_kubeconfig(const struct leave *leave, struct error *err)
+{
+    if (options.manager_namespace) {
+        return delete_kubeconfig_in(leave, options.manager_namespace, err);
+    }
+    AUTO_FREE char *found = manager_namespace_find(leave->cli);
+    if (!text_is(found, DEFAULT_NAMESPACE)) {
+        /* An earlier release stored it there, wherever the manager was. */
+        struct error ignored = {0};
+        delete_kubeconfig_in(leave, DEFAULT_NAMESPACE, &ignored);
+    }
+    return delete_kubeconfig_in(leave, found, err);
 }
 
 /* The namespace stays: it may hold other things, such as a manager. */
