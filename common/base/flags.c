@@ -19,6 +19,9 @@ static const struct flag *find_flag(const struct command_line *line, const char 
 static bool assign(const struct flag *flag, const char *value, struct error *err)
 {
     const char *wanted = NULL;
+    if (flag->given) {
+        *flag->given = true;
+    }
     if (flag->text) {
         *flag->text = value;
     } else if (flag->list) {

@@ -14,6 +14,7 @@ struct flag {
     int64_t *number;
     int64_t *duration_ms;
     json_t *list; /* An array that gains each use's comma-separated items. */
+    bool *given;  /* Optional, and no target: set if the command line has the flag. */
 };
 
 struct command_line {

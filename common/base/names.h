@@ -57,6 +57,9 @@
 /* On a CRD: the address of the conversion webhook that the manager may replace with its own. */
 #define ANNOTATION_CONVERTED_AT "davit.dev/converted-at"
 
+/* On a MultiKueueCluster: the flags that `join` was given (manager/cli/join_flags.h). */
+#define ANNOTATION_JOIN_FLAGS "davit.dev/join-flags"
+
 /* On a HyperJob: its record (manager/parts/record.h). On one of its Workloads: the name of the part. */
 #define ANNOTATION_PARTS "davit.dev/parts"
 #define ANNOTATION_PART "davit.dev/part"

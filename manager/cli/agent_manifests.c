@@ -80,7 +80,7 @@ json_t *agent_manifests(const struct agent_setup *setup, struct error *err)
         const char *text = embedded_text(path);
         json_auto_t *objects = yaml_to_json_all(text, strlen(text), err);
         JX_EACH (objects, object) {
-            if (setup->without_agent && text_starts(object_name(object), "davit-agent")) {
+            if (setup->without_agent && text_starts(object_name(object), AGENT_NAME)) {
                 continue;
             }
             if (jx_is(object, "kind", "Deployment")) {

@@ -4,6 +4,8 @@
 #include "common/base/jx.h"
 
 #define DEFAULT_NAMESPACE "davit-system"
+#define AGENT_NAME "davit-agent"
+#define DISPATCHER_ACCOUNT "davit-dispatcher"
 #define DISPATCHER_TOKEN_SECRET "davit-dispatcher-token"
 
 struct agent_setup {

@@ -3,6 +3,7 @@
 
 #include "common/base/quantity.h"
 #include "common/net/url.h"
+#include "manager/cli/join_flags.h"
 #include "manager/cli/manager_namespace.h"
 #include "manager/cli/print.h"
 #include "manager/cli/starter.h"
@@ -16,6 +17,7 @@ static struct {
     const char *pull_secret;
     const char *queue;
     bool agent;
+    bool agent_given;
     bool dry_run;
     int64_t timeout_ms;
 } options = {.agent = true, .timeout_ms = 120000};
@@ -26,6 +28,8 @@ struct join {
     struct remote *worker;
     char *manager_namespace;
     char *agent_namespace;
+    json_t *cluster; /* As it was registered before; NULL at a first join. */
+    json_t *flags;   /* As join_flags_recall() gives them. */
     json_t *on_worker;
     json_t *queue_plan;
     json_t *token_secret;
@@ -43,7 +47,8 @@ static bool check_options(const char *name, struct error *err)
         return error_set(err, ERROR_INVALID,
                          "say which cluster joins, with --worker-kubeconfig or --worker-context");
     }
-    if (options.server && (!url_parse(options.server, &url, NULL) || !text_is(url.scheme, "https"))) {
+    if (text_or(options.server, NULL) &&
+        (!url_parse(options.server, &url, NULL) || !text_is(url.scheme, "https"))) {
         return error_set(err, ERROR_INVALID, "--worker-server must be an https URL");
     }
     const char *const names[][2] = {{"queue", options.queue},
@@ -95,9 +100,8 @@ static bool check_registrations(struct join *join, struct error *err)
                              object_name(cluster));
         }
     }
-    join->agent_namespace =
-        xstrdup(text_or(options.setup.namespace,
-                        text_or(object_annotation(own, ANNOTATION_AGENT_NAMESPACE), DEFAULT_NAMESPACE)));
+    join->cluster = jx_ref(own);
+    join->agent_namespace = xstrdup(text_or(options.setup.namespace, registered_agent_namespace(own)));
     return worker_check_tenant(join->cli, join->worker, join->agent_namespace, err);
 }
 
@@ -126,18 +130,40 @@ static enum wait_verdict look_for_manager(void *arg, struct error *err)
     return refused ? WAIT_FAILED : WAIT_MORE;
 }
 
+/* The manager's, or for a manager outside its cluster that of deploy/agent. */
+static char *default_image(const struct join *join)
+{
+    json_auto_t *manager = remote_get(join->cli->manager, "apps/v1", "deployments", join->manager_namespace,
+                                      MANAGER_SERVER_NAME, NULL);
+    json_auto_t *plain = agent_manifests(&(struct agent_setup){DEFAULT_NAMESPACE}, NULL);
+    return xstrdup(jx_str(manager ? manager : jx_find(plain, "kind", "Deployment"),
+                          "spec.template.spec.containers.0.image"));
+}
+
+static json_t *plan_worker(struct join *join, struct error *err)
+{
+    AUTO_FREE char *image = default_image(join);
+    json_auto_t *given = json_pack("{so* so* so* so* so*}", "worker-server", jx_text(options.server), "image",
+                                   jx_text(options.setup.image), "image-pull-secret",
+                                   jx_text(options.pull_secret), "extras", jx_text(options.setup.extras),
+                                   "agent", options.agent_given ? json_boolean(options.agent) : NULL);
+    const struct earlier_join earlier = {join->cli->manager, join->worker, join->cluster,
+                                         join->manager_namespace, image};
+    if (!(join->flags = join_flags_recall(&earlier, given, err))) {
+        return NULL;
+    }
+    const char *pull_secret = jx_str(join->flags, "image-pull-secret");
+    json_auto_t *pull_secrets = pull_secret ? json_pack("[{ss}]", "name", pull_secret) : NULL;
+    struct agent_setup setup = {join->agent_namespace, text_or(jx_str(join->flags, "image"), image),
+                                pull_secrets, jx_str(join->flags, "extras"),
+                                json_is_false(jx_get(join->flags, "agent"))};
+    return agent_manifests(&setup, err);
+}
+
 static bool plan(struct join *join, struct error *err)
 {
     const struct cli *cli = join->cli;
-    json_auto_t *manager = remote_get(cli->manager, "apps/v1", "deployments", join->manager_namespace,
-                                      MANAGER_SERVER_NAME, NULL);
-    json_auto_t *pull_secrets =
-        options.pull_secret ? json_pack("[{so}]", "name", jx_text(options.pull_secret)) : NULL;
-    struct agent_setup setup = {
-        join->agent_namespace,
-        text_or(options.setup.image, jx_str(manager, "spec.template.spec.containers.0.image")), pull_secrets,
-        options.setup.extras, !options.agent};
-    join->on_worker = agent_manifests(&setup, err);
+    join->on_worker = plan_worker(join, err);
     if (!join->on_worker || !options.queue) {
         return join->on_worker != NULL;
     }
@@ -156,8 +182,8 @@ static bool plan(struct join *join, struct error *err)
 static char *manager_kubeconfig(const struct join *join, const char *token)
 {
     const struct kube_config *config = kube_client_config(remote_client(join->worker));
-    AUTO_FREE char *own_ca =
-        options.server || config->insecure ? secret_value(join->token_secret, "ca.crt") : NULL;
+    const char *server = jx_str(join->flags, "worker-server");
+    AUTO_FREE char *own_ca = server || config->insecure ? secret_value(join->token_secret, "ca.crt") : NULL;
     AUTO_BUFFER authorities = {0};
     buffer_printf(&authorities, "%s", text_or(config->ca_pem, ""));
     if (text_or(own_ca, NULL) && !text_is(own_ca, config->ca_pem)) {
@@ -168,9 +194,9 @@ static char *manager_kubeconfig(const struct join *join, const char *token)
         "{ss ss ss s[{ss s{ss ss}}] s[{ss s{so ss* ss* ss*}}] s[{ss s{so}}]}", "apiVersion", "v1", "kind",
         "Config", "current-context", join->name, "contexts", "name", join->name, "context", "cluster",
         join->name, "user", "davit", "clusters", "name", join->name, "cluster", "server",
-        jx_text(text_or(options.server, config->server)), "certificate-authority-data", encoded,
-        "tls-server-name", options.server ? NULL : config->server_name, "proxy-url",
-        options.server ? NULL : config->proxy_url, "users", "name", "davit", "user", "token", jx_text(token));
+        jx_text(text_or(server, config->server)), "certificate-authority-data", encoded, "tls-server-name",
+        server ? NULL : config->server_name, "proxy-url", server ? NULL : config->proxy_url, "users", "name",
+        "davit", "user", "token", jx_text(token));
     return yaml_write(document);
 }
 
@@ -185,6 +211,7 @@ static json_t *registration(const struct join *join, const char *token)
     if (!text_is(join->agent_namespace, DEFAULT_NAMESPACE)) {
         object_set_annotation(cluster, ANNOTATION_AGENT_NAMESPACE, join->agent_namespace);
     }
+    join_flags_store(cluster, join->flags);
     jx_set(cluster, "spec.clusterSource.kubeConfig",
            json_pack("{ss ss}", "locationType", "Secret", "location", secret_name));
     return json_pack("[oo]", secret, cluster);
@@ -295,6 +322,8 @@ static bool run_join(const struct cli *cli, struct error *err)
     remote_close(join.worker);
     free(join.manager_namespace);
     free(join.agent_namespace);
+    json_decref(join.cluster);
+    json_decref(join.flags);
     json_decref(join.on_worker);
     json_decref(join.queue_plan);
     json_decref(join.token_secret);
@@ -315,7 +344,7 @@ static const struct flag flags[] = {
      .text = &options.pull_secret},
     {"extras", "A,B", "Further rights on the worker: copy-dependencies", .text = &options.setup.extras},
     {"agent", NULL, "Install the agent. Without one the manager watches the worker itself",
-     .on = &options.agent},
+     .on = &options.agent, .given = &options.agent_given},
     {"agent-namespace", "NAME", "Where on the worker to install. Default: as before, or " DEFAULT_NAMESPACE,
      .text = &options.setup.namespace},
     MANAGER_NAMESPACE_FLAG(options.manager_namespace),
@@ -331,7 +360,9 @@ const struct command join_command = {
     "Make a cluster a worker",
     "It installs the agent and a least-privilege account there, registers that account with the manager, "
     "and\n"
-    "waits until the worker is Active. It is safe to repeat, and repeating it upgrades the agent.",
+    "waits until the worker is Active. It is safe to repeat, and repeating it upgrades the agent. A repeat\n"
+    "keeps the earlier --worker-server, --image, --image-pull-secret, --extras and --agent; an empty\n"
+    "value drops one.",
     run_join,
     TAKES_NAMESPACE,
     1,

@@ -26,8 +26,7 @@ struct leave {
 
 static const char *agent_namespace(const struct leave *leave)
 {
-    return text_or(options.agent_namespace,
-                   text_or(object_annotation(leave->cluster, ANNOTATION_AGENT_NAMESPACE), DEFAULT_NAMESPACE));
+    return text_or(options.agent_namespace, registered_agent_namespace(leave->cluster));
 }
 
 /* What is deleted on the worker must not be another worker's. */

@@ -23,6 +23,11 @@ char *worker_identity(struct remote *worker, struct error *err)
     return xstrdup(object_uid(namespace));
 }
 
+const char *registered_agent_namespace(const json_t *cluster)
+{
+    return text_or(object_annotation(cluster, ANNOTATION_AGENT_NAMESPACE), DEFAULT_NAMESPACE);
+}
+
 const char *registered_identity(const json_t *cluster)
 {
     const char *identity = jx_str(condition_find(jx_get(cluster, "status"), CONDITION_IDENTITY), "message");

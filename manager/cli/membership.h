@@ -36,6 +36,8 @@ struct remote *worker_open(const struct cli *cli, const struct worker_access *ac
 char *worker_identity(struct remote *worker, struct error *err);
 /* The same, as a MultiKueueCluster's status has it; NULL if it does not know. */
 const char *registered_identity(const json_t *cluster);
+/* Where a MultiKueueCluster, which may be NULL, has its agent. */
+const char *registered_agent_namespace(const json_t *cluster);
 /* Refuses a namespace of the worker in which the agent of another manager lives. */
 bool worker_check_tenant(const struct cli *cli, struct remote *worker, const char *namespace,
                          struct error *err);

@@ -11,6 +11,7 @@ from harness.views import WORKER_VIEW, failure, output, wait_read_api
 
 DEPLOYMENT = Kind("apps/v1", "Deployment")
 TOKEN = "davit-dispatcher-token"
+JOIN_FLAGS = "davit.dev/join-flags"
 
 
 @pytest.fixture(autouse=True)
@@ -33,6 +34,10 @@ def join(world, worker, name, namespace, *flags):
         if secret and not secret.get("data"):
             worker.patch(secret, {"stringData": {"token": worker.account_token("davit-dispatcher", namespace)}})
         return joining.result()
+
+
+def agent_pod(worker, namespace):
+    return worker.get(DEPLOYMENT, "davit-agent", namespace)["spec"]["template"]["spec"]
 
 
 def quota(world, name):
@@ -102,6 +107,45 @@ def test_contexts_choose_the_clusters_and_leave_by_force_moves_the_jobs(world, t
     assert not world.manager.find(kinds.MULTIKUEUE_CLUSTER, "worker3")
 
 
+def test_a_repeated_join_keeps_its_flags_and_waits_for_the_new_secret(world):
+    system, worker = world.name("system"), world.bare
+    deregister(world, worker)
+    server = f"https://localhost:{worker.port}"
+    again = ["join", "edge", f"--worker-kubeconfig={worker.kubeconfig}"]
+    join(world, worker, "edge", system, f"--worker-server={server}", "--image=localhost/own:1",
+         "--image-pull-secret=pull", "--extras=copy-dependencies")
+    cluster = world.manager.get(kinds.MULTIKUEUE_CLUSTER, "edge")
+    secret, pod = world.manager.get(kinds.SECRET, "davit-worker-edge", "davit-system"), agent_pod(worker, system)
+    assert server in base64.b64decode(secret["data"]["kubeconfig"]).decode()
+    assert (pod["containers"][0]["image"], pod["imagePullSecrets"]) == ("localhost/own:1", [{"name": "pull"}])
+
+    assert f"copy-dependencies-{system} applied" in output(world, *again)
+    assert (world.manager.refresh(secret), agent_pod(worker, system)) == (secret, pod)
+    world.manager.annotate(cluster, {JOIN_FLAGS: "v2"})
+    assert "newer kubectl-davit" in failure(world, *again)
+    world.manager.annotate(cluster, {JOIN_FLAGS: None})  # As the first release left it.
+    assert "--image=localhost/own:1" in world.cli(*again).stderr
+    assert (world.manager.refresh(secret), agent_pod(worker, system)) == (secret, pod)
+
+    manager = world.manager.create(DEPLOYMENT.new("davit-manager", "davit-system", spec=worker.get(
+        DEPLOYMENT, "davit-agent", system)["spec"]))
+    try:
+        for image, flags in [("localhost/davit:2", ["--image=", "--image-pull-secret="]), ("localhost/davit:3", [])]:
+            world.manager.patch(manager, [{"op": "replace", "path": "/spec/template/spec/containers/0/image",
+                                           "value": image}], style="json")
+            output(world, *again, *flags)
+            pod = agent_pod(worker, system)
+            assert (pod["containers"][0]["image"], pod.get("imagePullSecrets")) == (image, None)
+    finally:
+        world.manager.delete(manager)
+
+    mistyped = f"--worker-server=https://127.0.0.1:{world.worker1.port}"
+    assert "edge is not Active" in failure(world, *again, mistyped, "--timeout=300ms")
+    assert "edge is Active." in output(world, *again, "--worker-server=")
+    assert server not in base64.b64decode(world.manager.refresh(secret)["data"]["kubeconfig"]).decode()
+    output(world, "leave", *again[1:])
+
+
 def test_join_leads_to_a_running_job_and_leave_undoes_it(world):
     queue, system, east, west = world.name("start"), world.name("system"), world.worker2, world.bare
     deregister(world, east)
@@ -123,6 +167,9 @@ def test_join_leads_to_a_running_job_and_leave_undoes_it(world):
     join(world, west, "west", system, f"--queue={queue}", "--agent=false")
     assert world.manager.get(kinds.MULTIKUEUE_CONFIG, queue)["spec"]["clusters"] == ["east", "west"]
     assert quota(world, queue)[GPU] == "32"
+    for _ in ("remembered", "as the first release left it"):
+        assert "kind: Deployment" not in join(world, west, "west", system, "--dry-run")
+        world.manager.annotate(kinds.MULTIKUEUE_CLUSTER.new("west"), {JOIN_FLAGS: None})
 
     assert "west has left." in output(world, "leave", "west", f"--worker-kubeconfig={west.kubeconfig}")
     assert world.manager.get(kinds.MULTIKUEUE_CONFIG, queue)["spec"]["clusters"] == ["east"]
