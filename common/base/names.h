@@ -59,6 +59,8 @@
 
 /* On a MultiKueueCluster: the flags that `join` was given (manager/cli/join_flags.h). */
 #define ANNOTATION_JOIN_FLAGS "davit.dev/join-flags"
+/* On the dispatcher's ServiceAccount on a worker: for whom `join` made it, as "v1 <origin> <worker>". */
+#define ANNOTATION_JOINED "davit.dev/joined"
 
 /* On a HyperJob: its record (manager/parts/record.h). On one of its Workloads: the name of the part. */
 #define ANNOTATION_PARTS "davit.dev/parts"

@@ -7,6 +7,7 @@
 #include "manager/cli/manager_namespace.h"
 #include "manager/cli/print.h"
 #include "manager/cli/starter.h"
+#include "manager/cli/tenancy.h"
 #include "manager/cli/yaml_writer.h"
 
 static struct {
@@ -26,6 +27,7 @@ struct join {
     const struct cli *cli;
     const char *name;
     struct remote *worker;
+    struct tenant tenant;
     char *manager_namespace;
     char *agent_namespace;
     json_t *cluster; /* As it was registered before; NULL at a first join. */
@@ -102,7 +104,8 @@ static bool check_registrations(struct join *join, struct error *err)
     }
     join->cluster = jx_ref(own);
     join->agent_namespace = xstrdup(text_or(options.setup.namespace, registered_agent_namespace(own)));
-    return worker_check_tenant(join->cli, join->worker, join->agent_namespace, err);
+    tenant_load(&join->tenant, join->cli);
+    return tenant_check(&join->tenant, join->worker, join->agent_namespace, err);
 }
 
 static json_t *allocatable(struct remote *worker, struct error *err)
@@ -157,7 +160,9 @@ static json_t *plan_worker(struct join *join, struct error *err)
     struct agent_setup setup = {join->agent_namespace, text_or(jx_str(join->flags, "image"), image),
                                 pull_secrets, jx_str(join->flags, "extras"),
                                 json_is_false(jx_get(join->flags, "agent"))};
-    return agent_manifests(&setup, err);
+    json_t *manifests = agent_manifests(&setup, err);
+    tenant_mark(&join->tenant, manifests, join->name);
+    return manifests;
 }
 
 static bool plan(struct join *join, struct error *err)
@@ -320,6 +325,7 @@ static bool run_join(const struct cli *cli, struct error *err)
         print_manifests("manager", join.queue_plan);
     }
     remote_close(join.worker);
+    tenant_clear(&join.tenant);
     free(join.manager_namespace);
     free(join.agent_namespace);
     json_decref(join.cluster);

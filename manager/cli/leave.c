@@ -7,6 +7,7 @@
 #include "manager/cli/manager_namespace.h"
 #include "manager/cli/print.h"
 #include "manager/cli/starter.h"
+#include "manager/cli/tenancy.h"
 
 static struct {
     struct worker_access access;
@@ -22,22 +23,23 @@ struct leave {
     struct remote *worker; /* NULL without its kubeconfig. */
     json_t *cluster;       /* NULL if it is no longer registered. */
     json_t *view;
+    /* The rest only with the worker's kubeconfig. */
+    struct tenant tenant;
+    json_t *namespaces; /* What to uninstall from. */
+    bool certain;       /* The cluster cannot be a worker that is still registered under another name. */
 };
 
-static const char *agent_namespace(const struct leave *leave)
-{
-    return text_or(options.agent_namespace, registered_agent_namespace(leave->cluster));
-}
-
 /* What is deleted on the worker must not be another worker's. */
-static bool check_identity(const struct leave *leave, const json_t *clusters, struct error *err)
+static bool check_identity(struct leave *leave, const json_t *clusters, struct error *err)
 {
     AUTO_FREE char *identity = worker_identity(leave->worker, err);
     if (!identity) {
         return false;
     }
+    leave->certain = true;
     JX_EACH (clusters, cluster) {
         const char *registered = registered_identity(cluster);
+        leave->certain &= registered != NULL;
         bool named = text_is(object_name(cluster), leave->name);
         if (registered && named != text_is(registered, identity)) {
             return error_set(err, ERROR_INVALID, "the worker's kubeconfig leads to another cluster than %s",
@@ -45,6 +47,25 @@ static bool check_identity(const struct leave *leave, const json_t *clusters, st
         }
     }
     return true;
+}
+
+/* Once the registration is gone, only the worker knows where its agent is. */
+static bool find_namespaces(struct leave *leave, struct error *err)
+{
+    tenant_load(&leave->tenant, leave->cli);
+    bool told = options.agent_namespace || leave->cluster;
+    leave->namespaces =
+        told ? json_array() : tenant_namespaces(&leave->tenant, leave->worker, leave->name, err);
+    if (!leave->namespaces) {
+        return false;
+    }
+    if (json_array_size(leave->namespaces)) {
+        leave->certain = true;
+        return true;
+    }
+    const char *namespace = text_or(options.agent_namespace, registered_agent_namespace(leave->cluster));
+    json_array_append_new(leave->namespaces, jx_text(namespace));
+    return tenant_check(&leave->tenant, leave->worker, namespace, err);
 }
 
 static bool refresh_view(struct leave *leave, struct error *err)
@@ -80,7 +101,8 @@ static bool delete_copies(const struct leave *leave, struct error *err)
 {
     json_auto_t *apis = abilities_of_interest();
     json_auto_t *everything = kube_delete_options(NULL);
-    AUTO_FREE char *origin = text_url_escape(text_or(jx_str(leave->view, "origin"), "-"));
+    AUTO_FREE char *origin =
+        text_url_escape(text_or(jx_str(leave->view, "origin"), text_or(leave->tenant.origin, "-")));
     JX_EACH (leave->worker ? apis : NULL, api) {
         const char *api_version = jx_str(api, "apiVersion");
         AUTO_FREE char *all = kube_path(api_version, jx_str(api, "resource"), NULL, NULL);
@@ -131,6 +153,17 @@ static bool deregister(struct leave *leave, struct error *err)
            (!has_jobs || delete_copies(leave, err));
 }
 
+/* For a repeat, after a leave that had no access to the worker. */
+static bool delete_left_copies(const struct leave *leave, struct error *err)
+{
+    if (!leave->certain || !leave->tenant.origin) {
+        print_note(
+            "Any copies on the worker stay, as they cannot be told from those of a registered worker.");
+        return true;
+    }
+    return delete_copies(leave, err);
+}
+
 static bool delete_kubeconfig_in(const struct leave *leave, const char *namespace, struct error *err)
 {
     AUTO_FREE char *name = xasprintf(WORKER_SECRET_PREFIX "%s", leave->name);
@@ -160,12 +193,18 @@ static bool delete_kubeconfig(const struct leave *leave, struct error *err)
 }
 
 /* The namespace stays: it may hold other things, such as a manager. */
-static bool uninstall(const struct leave *leave, struct error *err)
+static bool uninstall(const struct leave *leave, const char *namespace, struct error *err)
 {
-    const char *namespace = agent_namespace(leave);
-    json_auto_t *objects =
+    json_auto_t *manifests =
         agent_manifests(&(struct agent_setup){.namespace = namespace, .extras = "all"}, err);
-    json_array_set_new(objects, 0, object_stub("v1", "Secret", namespace, AGENT_SECRET));
+    /* Deleted from the end. The account goes last, since an interrupted leave finds the namespace by it. */
+    json_t *account = object_stub("v1", "ServiceAccount", namespace, DISPATCHER_ACCOUNT);
+    json_auto_t *objects = json_pack("[oo]", account, object_stub("v1", "Secret", namespace, AGENT_SECRET));
+    JX_EACH (manifests, object) {
+        if (!jx_is(object, "kind", "Namespace") && !json_equal(object, account)) {
+            json_array_append(objects, object);
+        }
+    }
     for (size_t i = json_array_size(objects); i-- > 0;) {
         const json_t *object = json_array_get(objects, i);
         *err = (struct error){0};
@@ -190,17 +229,20 @@ static bool carry_out(struct leave *leave, struct error *err)
         return error_set(err, ERROR_NOT_FOUND, "there is no worker \"%s\"; kubectl davit clusters lists them",
                          leave->name);
     }
-    if (leave->worker && !worker_check_tenant(leave->cli, leave->worker, agent_namespace(leave), err)) {
+    if ((leave->worker && !find_namespaces(leave, err)) ||
+        !(leave->cluster ? deregister(leave, err) : delete_left_copies(leave, err)) ||
+        !delete_kubeconfig(leave, err)) {
         return false;
     }
-    if ((leave->cluster && !deregister(leave, err)) || !delete_kubeconfig(leave, err) ||
-        (leave->worker && !uninstall(leave, err))) {
-        return false;
+    JX_EACH (leave->namespaces, namespace) {
+        if (!uninstall(leave, json_string_value(namespace), err)) {
+            return false;
+        }
     }
     print_line("%s has left.", leave->name);
     if (!leave->worker) {
-        print_line(
-            "Its agent and accounts are still there; repeat this with --worker-kubeconfig to remove them.");
+        print_line("Its agent, accounts and kept copies are still there; repeat this with "
+                   "--worker-kubeconfig to remove them.");
     }
     return true;
 }
@@ -214,6 +256,8 @@ static bool run_leave(const struct cli *cli, struct error *err)
     remote_close(leave.worker);
     json_decref(leave.cluster);
     json_decref(leave.view);
+    json_decref(leave.namespaces);
+    tenant_clear(&leave.tenant);
     return left;
 }
 
@@ -222,7 +266,7 @@ static const struct flag flags[] = {
     {"force", NULL, "Also if it has jobs. They start again elsewhere, and run twice if it cannot be reached",
      .on = &options.force},
     {"agent-namespace", "NAME",
-     "Where on the worker the agent is. Default: as registered, or " DEFAULT_NAMESPACE,
+     "Where on the worker the agent is. Default: as registered, or where it is found",
      .text = &options.agent_namespace},
     MANAGER_NAMESPACE_FLAG(options.manager_namespace),
     {"timeout", "DURATION", "How long to wait for the manager to let go", .duration_ms = &options.timeout_ms},

@@ -1,6 +1,5 @@
 #include "manager/cli/membership.h"
 
-#include "common/observer/report.h"
 #include "manager/cli/print.h"
 
 struct remote *worker_open(const struct cli *cli, const struct worker_access *access, struct error *err)
@@ -37,31 +36,6 @@ const char *registered_identity(const json_t *cluster)
 char *secret_value(const json_t *secret, const char *key)
 {
     return base64_decode(text_or(json_string_value(json_object_get(jx_get(secret, "data"), key)), ""), NULL);
-}
-
-/* Unless it is configured, an origin is the manager cluster's identity. */
-static char *own_origin(const struct cli *cli)
-{
-    struct error ignored = {0};
-    json_auto_t *views = remote_view(cli->manager, "workerviews", NULL, NULL, &ignored);
-    const char *origin = jx_str(views, "items.0.origin");
-    return origin ? xstrdup(origin) : worker_identity(cli->manager, &ignored);
-}
-
-bool worker_check_tenant(const struct cli *cli, struct remote *worker, const char *namespace,
-                         struct error *err)
-{
-    json_auto_t *secret = remote_get(worker, "v1", "secrets", namespace, AGENT_SECRET, err);
-    if (!secret) {
-        return err->code == ERROR_NOT_FOUND || error_wrap(err, "the worker");
-    }
-    AUTO_FREE char *theirs = secret_value(secret, AGENT_KEY_ORIGIN);
-    AUTO_FREE char *ours = own_origin(cli);
-    return text_is(theirs, ours) ||
-           error_set(err, ERROR_EXISTS,
-                     "namespace %s of the worker holds the agent of another manager: give another "
-                     "--agent-namespace, or delete Secret " AGENT_SECRET " there if that manager is gone",
-                     namespace);
 }
 
 bool made_by_join(const json_t *object)

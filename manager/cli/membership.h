@@ -38,9 +38,6 @@ char *worker_identity(struct remote *worker, struct error *err);
 const char *registered_identity(const json_t *cluster);
 /* Where a MultiKueueCluster, which may be NULL, has its agent. */
 const char *registered_agent_namespace(const json_t *cluster);
-/* Refuses a namespace of the worker in which the agent of another manager lives. */
-bool worker_check_tenant(const struct cli *cli, struct remote *worker, const char *namespace,
-                         struct error *err);
 /* A new string; empty if the Secret lacks the key. */
 char *secret_value(const json_t *secret, const char *key);
 bool made_by_join(const json_t *object);

@@ -15,8 +15,10 @@ void views_reply(struct request *request, const char *kind, const char *shown_ki
     json_auto_t *items = views;
     json_t *named = request->name ? jx_find(items, "metadata.name", request->name) : NULL;
     if (!request->name) {
-        request_reply(request, json_pack("{ss ss+ s{} sO}", "apiVersion", READ_API, "kind", kind, "List",
-                                         "metadata", "items", items));
+        json_t *list = json_pack("{ss ss+ s{} sO}", "apiVersion", READ_API, "kind", kind, "List", "metadata",
+                                 "items", items);
+        json_object_update_missing(list, jx_get(request->state, "list"));
+        request_reply(request, list);
     } else if (named) {
         request_reply(request, json_incref(named));
     } else {

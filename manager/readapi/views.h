@@ -5,7 +5,8 @@
 
 /* A view with the name, namespace, UID and age of the object that it shows. */
 json_t *view_new(const char *kind, const json_t *object);
-/* Answers with the view that the request names, or with all as a list. Steals `views`. */
+/* Answers with the view that the request names, or with all as a list. Steals `views`.
+ * A list also gets the fields of the request's state.list. */
 void views_reply(struct request *request, const char *kind, const char *shown_kind, json_t *views);
 
 /* {"name", "state", "reason"?, "nodes", "total", "free", "reportAgeSeconds"?}; the name need not be known. */

@@ -111,5 +111,7 @@ void serve_workers(struct request *request)
             json_array_append_new(views, worker_view(env, cluster, placements));
         }
     }
+    /* join and leave need it also while no worker is registered. */
+    jx_set(request->state, "list.origin", jx_text(env->settings->origin));
     views_reply(request, "WorkerView", "worker", views);
 }

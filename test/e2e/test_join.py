@@ -3,15 +3,18 @@
 import base64
 import concurrent.futures
 import json
+from types import SimpleNamespace
 
 import pytest
 
-from harness import GPU, ROOT, Kind, eventually, kinds, manifests, run_program
+from harness import GPU, ORIGIN, ROOT, Kind, eventually, kinds, manifests, run_program
 from harness.views import WORKER_VIEW, failure, output, wait_read_api
+from localfleet.installation import own_crds
 
 DEPLOYMENT = Kind("apps/v1", "Deployment")
 TOKEN = "davit-dispatcher-token"
-JOIN_FLAGS = "davit.dev/join-flags"
+DISPATCHER = "davit-dispatcher"
+JOIN_FLAGS, JOINED = "davit.dev/join-flags", "davit.dev/joined"
 
 
 @pytest.fixture(autouse=True)
@@ -52,6 +55,8 @@ def test_a_dry_run_prints_deploy_agent_and_changes_nothing(world):
     agent = ROOT / "deploy/agent"
     files = [*manifests.parse((agent / "kustomization.yaml").read_text())[0]["resources"],
              "extras/copy-dependencies.yaml"]
+    [account] = [obj for obj in on_worker if (obj["kind"], obj["metadata"]["name"]) == ("ServiceAccount", DISPATCHER)]
+    assert account["metadata"].pop("annotations") == {JOINED: f"v1 {world.davit.origin} worker1"}
     assert on_worker == manifests.load(*(agent / name for name in files))
     assert cluster["spec"]["clusterSource"]["kubeConfig"]["location"] == secret["metadata"]["name"]
     assert world.worker1.token not in printed and not world.manager.exists(secret)
@@ -60,8 +65,13 @@ def test_a_dry_run_prints_deploy_agent_and_changes_nothing(world):
     assert not [obj for obj in agentless if obj["metadata"]["name"].startswith("davit-agent")]
     assert agentless[-1]["kind"] == "LocalQueue" and not world.manager.exists(agentless[-1])
     world.worker1.create(kinds.SECRET.new("davit-agent", world.ns, stringData={"origin": "elsewhere"}))
+    marked = world.namespace([world.worker1])
+    world.worker1.create(kinds.SERVICE_ACCOUNT.new(DISPATCHER, marked, annotations={JOINED: "v1 elsewhere worker1"}))
     for args, complaint in [(["join", "worker1", *flags, f"--agent-namespace={world.ns}"], "another manager"),
                             (["leave", "worker1", flags[0], f"--agent-namespace={world.ns}"], "another manager"),
+                            (["join", "worker1", *flags, f"--agent-namespace={marked}"], "another manager"),
+                            (["leave", "worker1", flags[0], f"--agent-namespace={marked}"], "another manager"),
+                            (["join", "worker1", *flags, f"--manager-namespace={world.ns}"], "not see a Secret"),
                             (["join", "again", *flags], "already joined, as worker1"),
                             (["join", "worker2", *flags], "worker2 is another cluster"),
                             (["join", "Worker_1", *flags], "lower-case"), (["join", "new"], "--worker-kubeconfig"),
@@ -107,7 +117,7 @@ def test_contexts_choose_the_clusters_and_leave_by_force_moves_the_jobs(world, t
     assert not world.manager.find(kinds.MULTIKUEUE_CLUSTER, "worker3")
 
 
-def test_a_repeated_join_keeps_its_flags_and_waits_for_the_new_secret(world):
+def test_a_repeated_join_keeps_its_flags_and_a_repeated_leave_finds_the_rest(world):
     system, worker = world.name("system"), world.bare
     deregister(world, worker)
     server = f"https://localhost:{worker.port}"
@@ -143,7 +153,57 @@ def test_a_repeated_join_keeps_its_flags_and_waits_for_the_new_secret(world):
     assert "edge is not Active" in failure(world, *again, mistyped, "--timeout=300ms")
     assert "edge is Active." in output(world, *again, "--worker-server=")
     assert server not in base64.b64decode(world.manager.refresh(secret)["data"]["kubeconfig"]).decode()
-    output(world, "leave", *again[1:])
+
+    output(world, *again, f"--queue={world.name('start')}", "-n", world.ns)
+    job = world.job(world.manager.list(kinds.LOCAL_QUEUE, world.ns)[0]["metadata"]["name"])
+    world.finish(job, exit_code=1)
+    eventually(lambda: world.manager.get(WORKER_VIEW, "edge")["jobs"] == 0)
+    assert "repeat this with --worker-kubeconfig" in output(world, "leave", "edge")
+    assert world.copies(job)
+
+    # Without the Secret and the mark, it is as the first release left it for a manager without an address.
+    account = worker.get(kinds.SERVICE_ACCOUNT, DISPATCHER, system)
+    worker.delete(kinds.SECRET.new("davit-agent", system))
+    worker.annotate(account, {JOINED: None})
+    assert f"namespace {system} of the worker may or may not" in failure(world, "leave", *again[1:])
+    worker.annotate(account, account["metadata"]["annotations"])
+    assert "edge has left." in output(world, "leave", *again[1:])
+    assert not world.copies(job)
+    assert worker.list(kinds.SERVICE_ACCOUNT, system) == worker.list(DEPLOYMENT, system) == []
+    assert worker.find(kinds.SERVICE_ACCOUNT, DISPATCHER, "davit-system")
+
+
+@pytest.mark.slow
+def test_a_manager_in_another_namespace_is_found_and_keeps_its_account(world):
+    world.crds.install(world.worker2, *own_crds())
+    other = world.another_davit(world.worker2, "davit-elsewhere")
+    other.restart(config={"multiKueue": {"origin": "second"}})
+    system, worker = world.name("system"), world.bare
+    theirs = SimpleNamespace(ns="default", cli=lambda *args: run_program(
+        "kubectl-davit", *args, f"--kubeconfig={world.worker2.kubeconfig}"))
+    access = f"--worker-kubeconfig={worker.kubeconfig}"
+    try:
+        eventually(lambda: world.worker2.answers(WORKER_VIEW.path()))
+        join(theirs, worker, "edge", system)
+        secret = world.worker2.get(kinds.SECRET, "davit-worker-edge", other.namespace)
+        other.stop()
+        assert f"kubectl -n {other.namespace} logs" in theirs.cli("doctor", "--request-timeout=2s").stdout
+
+        worker.delete(kinds.SECRET.new("davit-agent", system))
+        for command in ("join", "leave"):
+            assert "another manager" in failure(world, command, "worker3", access, f"--agent-namespace={system}")
+
+        other.start()
+        eventually(lambda: world.worker2.answers(WORKER_VIEW.path()))
+        output(theirs, "leave", "edge")
+        assert not world.worker2.exists(secret)
+        kept = worker.create(world.job_manifest("", labels={ORIGIN: "second"}))
+        output(theirs, "leave", "edge", access)
+        assert not worker.exists(kept) and worker.list(kinds.SERVICE_ACCOUNT, system) == []
+    finally:
+        other.stop()
+        for name in ("v1alpha1.davit.dev", "v1beta2.visibility.kueue.x-k8s.io"):
+            world.worker2.delete(kinds.API_SERVICE.new(name))
 
 
 def test_join_leads_to_a_running_job_and_leave_undoes_it(world):

@@ -1,0 +1,123 @@
+#include "manager/cli/tenancy.h"
+
+#include <string.h>
+
+#include "common/observer/report.h"
+
+#define FORMAT "v1 "
+
+/* What one namespace says of its owner. */
+struct claim {
+    const char *foreign; /* How to free it from another manager; NULL if none has it. */
+    bool names_worker;
+};
+
+void tenant_load(struct tenant *tenant, const struct cli *cli)
+{
+    struct error ignored = {0};
+    json_auto_t *views = remote_view(cli->manager, "workerviews", NULL, NULL, &ignored);
+    tenant->identity = worker_identity(cli->manager, &ignored);
+    /* An older manager gives it only with each worker. */
+    tenant->origin =
+        xstrdup(text_or(jx_str(views, "origin"), text_or(jx_str(views, "items.0.origin"), tenant->identity)));
+}
+
+void tenant_clear(struct tenant *tenant)
+{
+    free(tenant->origin);
+    free(tenant->identity);
+}
+
+void tenant_mark(const struct tenant *tenant, json_t *manifests, const char *worker_name)
+{
+    AUTO_FREE char *mark = tenant->origin ? xasprintf(FORMAT "%s %s", tenant->origin, worker_name) : NULL;
+    JX_EACH (manifests, object) {
+        if (mark && jx_is(object, "kind", "ServiceAccount") &&
+            text_is(object_name(object), DISPATCHER_ACCOUNT)) {
+            object_set_annotation(object, ANNOTATION_JOINED, mark);
+        }
+    }
+}
+
+/* The worker's name in a mark of this origin; else NULL. */
+static const char *marked_name(const char *mark, const char *origin)
+{
+    AUTO_FREE char *start = origin ? xasprintf(FORMAT "%s ", origin) : NULL;
+    return start && text_starts(mark, start) ? mark + strlen(start) : NULL;
+}
+
+static bool get_if_any(struct remote *worker, const char *resource, const char *namespace, const char *name,
+                       json_t **found, struct error *err)
+{
+    *found = remote_get(worker, "v1", resource, namespace, name, err);
+    return *found || err->code == ERROR_NOT_FOUND || error_wrap(err, "the worker");
+}
+
+static bool read_claim(const struct tenant *tenant, struct remote *worker, const char *namespace,
+                       const char *worker_name, struct claim *claim, struct error *err)
+{
+    json_auto_t *secret = NULL;
+    json_auto_t *account = NULL;
+    if (!get_if_any(worker, "secrets", namespace, AGENT_SECRET, &secret, err) ||
+        !get_if_any(worker, "serviceaccounts", namespace, DISPATCHER_ACCOUNT, &account, err)) {
+        return false;
+    }
+    AUTO_FREE char *origin = secret_value(secret, AGENT_KEY_ORIGIN);
+    AUTO_FREE char *delivered_to = secret_value(secret, AGENT_KEY_CLUSTER);
+    const char *mark = object_annotation(account, ANNOTATION_JOINED);
+    /* A join that no manager answered could not learn a configured origin. */
+    const char *joined_as = text_or(marked_name(mark, tenant->origin), marked_name(mark, tenant->identity));
+    *claim = (struct claim){.names_worker = text_is(text_or(joined_as, delivered_to), worker_name)};
+    if (secret && !text_is(origin, tenant->origin)) {
+        claim->foreign = "delete Secret " AGENT_SECRET;
+    } else if (mark && !joined_as) {
+        claim->foreign = "delete ServiceAccount " DISPATCHER_ACCOUNT;
+    }
+    return true;
+}
+
+bool tenant_check(const struct tenant *tenant, struct remote *worker, const char *namespace,
+                  struct error *err)
+{
+    struct claim claim = {0};
+    return read_claim(tenant, worker, namespace, NULL, &claim, err) &&
+           (!claim.foreign ||
+            error_set(
+                err, ERROR_EXISTS,
+                "namespace %s of the worker holds the agent or account of another manager: give another "
+                "--agent-namespace, or %s there if that manager is gone",
+                namespace, claim.foreign));
+}
+
+json_t *tenant_namespaces(const struct tenant *tenant, struct remote *worker, const char *worker_name,
+                          struct error *err)
+{
+    const char *path = "/api/v1/serviceaccounts?fieldSelector=metadata.name%3D" DISPATCHER_ACCOUNT;
+    json_auto_t *accounts = remote_call(worker, &(struct kube_request){"GET", path}, err);
+    if (!accounts) {
+        error_wrap(err, "looking for the agent's namespace; give --agent-namespace");
+        return NULL;
+    }
+    json_auto_t *own = json_array();
+    AUTO_BUFFER unclear = {0};
+    JX_EACH (jx_get(accounts, "items"), account) {
+        const char *namespace = object_namespace(account);
+        struct claim claim = {0};
+        if (!read_claim(tenant, worker, namespace, worker_name, &claim, err)) {
+            return NULL;
+        }
+        if (!claim.foreign && claim.names_worker) {
+            json_array_append_new(own, jx_text(namespace));
+        } else if (!claim.foreign && !text_is(namespace, DEFAULT_NAMESPACE)) {
+            buffer_join(&unclear, ", ", "%s", namespace);
+        }
+    }
+    if (!json_array_size(own) && unclear.length) {
+        error_set(err, ERROR_INVALID,
+                  "the accounts in namespace %s of the worker may or may not be those of %s: give "
+                  "--agent-namespace",
+                  unclear.data, worker_name);
+        return NULL;
+    }
+    return json_incref(own);
+}

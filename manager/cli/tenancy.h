@@ -1,0 +1,23 @@
+/* Whose installation a namespace of a worker holds. The agent's Secret tells, where a manager has delivered
+ * one, and so does the mark that join leaves on the dispatcher's account. */
+#pragma once
+
+#include "manager/cli/membership.h"
+
+/* The manager that the command is run against, as a worker's objects name it. */
+struct tenant {
+    char *origin;   /* NULL if the user's rights do not tell. */
+    char *identity; /* Of its cluster; the origin, unless another is configured. May be NULL. */
+};
+void tenant_load(struct tenant *tenant, const struct cli *cli);
+void tenant_clear(struct tenant *tenant);
+
+/* Marks the account among these agent_manifests(). */
+void tenant_mark(const struct tenant *tenant, json_t *manifests, const char *worker_name);
+/* Refuses a namespace that is another manager's. */
+bool tenant_check(const struct tenant *tenant, struct remote *worker, const char *namespace,
+                  struct error *err);
+/* A new array of the namespaces that hold the accounts of a worker of this name; empty if none is known to.
+ * An error if there are accounts outside the default namespace that may be those. */
+json_t *tenant_namespaces(const struct tenant *tenant, struct remote *worker, const char *worker_name,
+                          struct error *err);
