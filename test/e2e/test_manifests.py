@@ -1,5 +1,6 @@
 """The kustomize bases and the Helm chart."""
 
+import itertools
 import json
 import re
 import subprocess
@@ -124,6 +125,14 @@ def test_the_roles_withhold(stage, account, verb, group, resource, namespace, na
 
     assert allowed(verb="watch", group="batch", resource="jobs")
     assert not allowed(verb=verb, group=group, resource=resource, namespace=namespace, name=name)
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_no_role_grants_a_right_twice(role):
+    for name, obj in kustomized(role).items():
+        rights = [right for rule in obj.get("rules", []) for right in itertools.product(
+            rule["apiGroups"], rule["resources"], rule.get("resourceNames", [""]), rule["verbs"])]
+        assert len(rights) == len(set(rights)), name
 
 
 def test_the_manager_runs_as_two_probed_replicas_under_a_budget():
