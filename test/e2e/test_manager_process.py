@@ -1,5 +1,6 @@
 """davit-manager as a program: its command line, its start, its port and its watches."""
 
+import re
 import socket
 
 import pytest
@@ -22,6 +23,15 @@ def test_the_command_line(flags, status, message):
     done = run_program("davit-manager", *flags)
     assert done.returncode == status
     assert message in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("role", ["manager", "agent"])
+def test_the_reference_has_the_flags_and_defaults_of_the_help(role):
+    section = (ROOT / "docs/configuration.md").read_text().split(f"## The {role}'s flags")[1].split("\n## ")[0]
+    documented = dict(re.findall(r"^\| `(--[\w-]+)` \| (?:`(.*?)`)?", section, re.MULTILINE))
+    offered = re.findall(r"^  (--[\w-]+).*\n(?:.*\(default ([^ )]+))?", run_program(f"davit-{role}", "--help").stdout,
+                         re.MULTILINE)
+    assert {**documented, "--version": ""} == dict(offered)
 
 
 def test_a_taken_port_is_named(world):
