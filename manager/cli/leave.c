@@ -130,6 +130,11 @@ static enum wait_verdict look_for_release(void *arg, struct error *err)
 {
     const struct leave *leave = arg;
     json_auto_t *view = remote_view(leave->cli->manager, "workerviews", NULL, leave->name, err);
+    /* With no jobs, it holds on only for kept copies, which cannot be deleted without the worker's
+     * kubeconfig. */
+    if (!leave->worker && jx_is(view, "state", "Leaving") && !jx_int(leave->view, "jobs", 0)) {
+        return WAIT_DONE;
+    }
     if (view) {
         error_set(err, ERROR_EXISTS, "the manager has not let go of %s", leave->name);
     }

@@ -158,7 +158,7 @@ def test_a_repeated_join_keeps_its_flags_and_a_repeated_leave_finds_the_rest(wor
     job = world.job(world.manager.list(kinds.LOCAL_QUEUE, world.ns)[0]["metadata"]["name"])
     world.finish(job, exit_code=1)
     eventually(lambda: world.manager.get(WORKER_VIEW, "edge")["jobs"] == 0)
-    assert "repeat this with --worker-kubeconfig" in output(world, "leave", "edge")
+    assert "repeat this with --worker-kubeconfig" in output(world, "leave", "edge", "--timeout=15s")
     assert world.copies(job)
 
     # Without the Secret and the mark, it is as the first release left it for a manager without an address.
