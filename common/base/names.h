@@ -79,9 +79,6 @@
 #define CONDITION_ACTIVE "Active"
 #define CONDITION_AGENT "davit.dev/Agent"
 #define CONDITION_ABILITIES "davit.dev/Abilities"
-#define CONDITION_CREDENTIALS "davit.dev/Credentials"
-/* Its message, from the "namespace/name" and resourceVersion of the Secret that Active speaks of. */
-#define CREDENTIALS_MESSAGE "Secret %s at version %s"
 #define CONDITION_IDENTITY "davit.dev/Identity"
 #define CONDITION_VISIBLE "davit.dev/Visible"
 #define CONDITION_SETTINGS "davit.dev/SettingsValid"

@@ -255,23 +255,30 @@ static enum wait_verdict look_for_token(void *arg, struct error *err)
     return jx_str(join->token_secret, "data.token") ? WAIT_DONE : WAIT_MORE;
 }
 
+/* Neither an older manager nor one without a read API can tell, so those are taken at their word. */
+static bool secret_accepted(const struct join *join)
+{
+    struct remote *manager = join->cli->manager;
+    struct error err = {0};
+    json_auto_t *secret = remote_refresh(manager, join->secret, NULL);
+    json_auto_t *view = remote_get(manager, READ_API, "workerviews", NULL, join->name, &err);
+    if (!view) {
+        return err.code == ERROR_NOT_FOUND || err.code == ERROR_FORBIDDEN;
+    }
+    AUTO_FREE char *edition = xasprintf("%s/%s@%s", object_namespace(secret), object_name(secret),
+                                        text_or(jx_str(secret, "metadata.resourceVersion"), ""));
+    return !jx_get(view, "acceptedSecret") || jx_is(view, "acceptedSecret", edition);
+}
+
 static enum wait_verdict look_for_active(void *arg, struct error *err)
 {
     const struct join *join = arg;
-    struct remote *manager = join->cli->manager;
-    json_auto_t *secret = remote_refresh(manager, join->secret, err);
     json_auto_t *cluster =
-        secret ? remote_get(manager, KUEUE_API, "multikueueclusters", NULL, join->name, err) : NULL;
-    if (!cluster) {
-        return WAIT_FAILED;
-    }
-    AUTO_FREE char *key = object_key(secret);
-    AUTO_FREE char *edition = xasprintf(CREDENTIALS_MESSAGE, key, jx_str(secret, "metadata.resourceVersion"));
+        remote_get(join->cli->manager, KUEUE_API, "multikueueclusters", NULL, join->name, err);
     const json_t *active = condition_find(jx_get(cluster, "status"), CONDITION_ACTIVE);
-    const json_t *tried = condition_find(jx_get(cluster, "status"), CONDITION_CREDENTIALS);
-    /* Active may still speak of an earlier Secret. An older manager does not say of which. */
-    if (jx_is(active, "status", "True") && (!tried || jx_is(tried, "message", edition))) {
-        return WAIT_DONE;
+    /* At a repeat, the condition may still speak of the earlier Secret. */
+    if (!cluster || (jx_is(active, "status", "True") && (!join->cluster || secret_accepted(join)))) {
+        return cluster ? WAIT_DONE : WAIT_FAILED;
     }
     error_set(err, ERROR_NOT_FOUND, "%s is not Active: %s%s", join->name,
               text_or(jx_is(active, "status", "False") ? jx_str(active, "message") : NULL,

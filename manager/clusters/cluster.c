@@ -201,6 +201,9 @@ static void inform_roster(struct cluster *cluster)
         .api = verified || (connecting && cluster->removed) ? kube_client_api(link->client) : NULL,
         .reachable = verified && link->reachable,
         .fault = cluster_fault(cluster)->message,
+        /* New credentials for the same address keep it reachable, but prove nothing until they are probed. */
+        .accepted_secret =
+            verified && link->reachable && probe_decided(link->probe) ? cluster->edition : NULL,
         .is_manager =
             verified ? same_cluster(link, all->own_identity, all->own_address) : worker && worker->is_manager,
         .removed = cluster->removed,

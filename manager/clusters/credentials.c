@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "common/base/file.h"
-#include "common/base/names.h"
 #include "common/store/cache.h"
 
 #define PROFILE_API "multicluster.x-k8s.io/v1alpha1"
@@ -136,7 +135,7 @@ char *credentials_edition(const struct credentials *credentials, const json_t *c
     AUTO_FREE char *key = xasprintf("%s/%s", credentials->settings->namespace, name);
     json_auto_t *secret = cache_get(credentials->secrets, key);
     const char *version = jx_str(secret, "metadata.resourceVersion");
-    return version ? xasprintf(CREDENTIALS_MESSAGE, key, version) : NULL;
+    return version ? xasprintf("%s@%s", key, version) : NULL;
 }
 
 static json_t *find_file(const char *folder, const char *location, struct fault *fault)

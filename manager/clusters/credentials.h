@@ -22,7 +22,7 @@ bool credentials_in_file(const json_t *cluster);
 /* A new description of what the cluster refers to, which is equal for equal credentials. NULL with a fault if
  * they cannot be had, and without one if that is not known yet. */
 json_t *credentials_find(const struct credentials *credentials, const json_t *cluster, struct fault *fault);
-/* A new CREDENTIALS_MESSAGE for what credentials_find() gives now; NULL unless that is from a Secret. */
+/* A new "namespace/name@resourceVersion" of the Secret that credentials_find() reads now; else NULL. */
 char *credentials_edition(const struct credentials *credentials, const json_t *cluster);
 /* A new config from such a description, or NULL with a fault. */
 struct kube_config *credentials_parse(const struct settings *settings, const json_t *found,

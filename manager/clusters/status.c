@@ -19,30 +19,14 @@ static void say(const struct draft *draft, const char *type, bool holds, const c
     condition_set(draft->status, type, holds, reason, message, clock_wall_ms(draft->cluster->all->clock));
 }
 
-/* New credentials for the same address keep the worker in use, but prove nothing until they are probed. */
-static void say_connected(const struct draft *draft)
-{
-    const struct cluster *cluster = draft->cluster;
-    if (!cluster->link.probe || !probe_decided(cluster->link.probe)) {
-        return;
-    }
-    say(draft, CONDITION_ACTIVE, true, "Active", "Connected");
-    if (cluster->edition) {
-        say(draft, CONDITION_CREDENTIALS, true, "Accepted", cluster->edition);
-    } else {
-        condition_remove(draft->status, CONDITION_CREDENTIALS);
-    }
-}
-
 static void say_active(const struct draft *draft)
 {
     const struct cluster *cluster = draft->cluster;
     const struct fault *fault = cluster_fault(cluster);
     if (fault->reason) {
         say(draft, CONDITION_ACTIVE, false, fault->reason, fault->message);
-        condition_remove(draft->status, CONDITION_CREDENTIALS);
     } else if (draft->worker->reachable && draft->worker->fresh) {
-        say_connected(draft);
+        say(draft, CONDITION_ACTIVE, true, "Active", "Connected");
     } else if (cluster->unobserved_since_ms &&
                clock_now_ms(cluster->all->clock) >= cluster->unobserved_since_ms + UNOBSERVED_PATIENCE_MS) {
         AUTO_FREE char *message = xasprintf(

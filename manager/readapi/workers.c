@@ -87,6 +87,8 @@ static json_t *worker_view(const struct dispatch_env *env, const json_t *cluster
     json_object_update_new(view, worker_brief(env, name));
     json_object_del(view, "name");
     jx_set(view, "origin", jx_text(env->settings->origin));
+    jx_set(view, "acceptedSecret",
+           jx_text(text_or(worker && worker->fresh ? worker->accepted_secret : NULL, "")));
     jx_set(view, "agent", json_boolean(worker && worker->has_agent));
     jx_set(view, "jobs", json_integer(json_integer_value(json_object_get(placements, name))));
     jx_set(view, "maintenance", jx_text(maintenance_of(worker)));

@@ -21,6 +21,7 @@ struct entry {
     struct worker worker;
     struct roster *roster;
     char *link_fault;
+    char *accepted_secret;
     char *unavailable;
     char *staleness;
     char *settings_fault;

@@ -23,6 +23,7 @@ struct worker_link {
     bool is_manager;
     bool removed;           /* Its agent is turned away. The worker leaves later, as roster_hold() says. */
     const json_t *settings; /* The annotations of its MultiKueueCluster. */
+    const char *accepted_secret; /* As in struct worker. */
 };
 
 /* Adds a worker, or replaces its link. */

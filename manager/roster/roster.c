@@ -183,6 +183,7 @@ static void entry_free(struct entry *entry, json_t *changed)
     map_remove(&entry->roster->workers, entry->worker.name);
     timer_free(entry->timer);
     free(entry->link_fault);
+    free(entry->accepted_secret);
     free(entry->unavailable);
     free(entry->staleness);
     free(entry->settings_fault);
@@ -235,6 +236,8 @@ void roster_put(struct roster *roster, const char *name, const struct worker_lin
     entry->dirty |= text_replace(&entry->link_fault, link->reachable ? NULL : link->fault);
     entry->dirty |= worker->api != link->api || worker->reachable != link->reachable ||
                     worker->is_manager != link->is_manager || worker->removed != link->removed;
+    text_replace(&entry->accepted_secret, link->accepted_secret);
+    worker->accepted_secret = entry->accepted_secret;
     worker->api = link->api;
     worker->reachable = link->reachable;
     worker->untried = !link->reachable && !link->fault;

@@ -41,6 +41,8 @@ struct worker {
     const char *unavailable; /* Why it takes no new jobs, such as "is cordoned"; NULL if it does. */
     struct map attempts;     /* Attempt to an opaque record, for MAP_EACH. */
     bool shows_inherited;    /* Its observer reports what MultiKueue made, as an older agent does not. */
+    /* The Secret whose kubeconfig it is known to accept, as "namespace/name@resourceVersion"; else NULL. */
+    const char *accepted_secret;
 };
 
 struct roster_listener {

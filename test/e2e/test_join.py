@@ -152,6 +152,10 @@ def test_a_repeated_join_keeps_its_flags_and_a_repeated_leave_finds_the_rest(wor
     mistyped = f"--worker-server=https://127.0.0.1:{world.worker1.port}"
     assert "edge is not Active" in failure(world, *again, mistyped, "--timeout=300ms")
     assert "edge is Active." in output(world, *again, "--worker-server=")
+    token = worker.get(kinds.SECRET, TOKEN, system)
+    worker.patch(token, {"stringData": {"token": "expired"}})
+    assert "edge is not Active" in failure(world, *again, "--timeout=300ms")
+    worker.patch(token, {"data": token["data"]})
     assert server not in base64.b64decode(world.manager.refresh(secret)["data"]["kubeconfig"]).decode()
 
     output(world, *again, f"--queue={world.name('start')}", "-n", world.ns)
