@@ -1,10 +1,14 @@
 /* join: makes a cluster a worker. Every step can be repeated. */
 #include <string.h>
 
+#include "common/base/quantity.h"
 #include "common/net/url.h"
-#include "manager/cli/format.h"
+#include "manager/cli/join_flags.h"
+#include "manager/cli/manager_namespace.h"
 #include "manager/cli/print.h"
 #include "manager/cli/starter.h"
+#include "manager/cli/tenancy.h"
+#include "manager/cli/yaml_writer.h"
 
 static struct {
     struct worker_access access;
@@ -14,18 +18,24 @@ static struct {
     const char *pull_secret;
     const char *queue;
     bool agent;
+    bool agent_given;
     bool dry_run;
     int64_t timeout_ms;
-} options = {.manager_namespace = DEFAULT_NAMESPACE, .agent = true, .timeout_ms = 120000};
+} options = {.agent = true, .timeout_ms = 120000};
 
 struct join {
     const struct cli *cli;
     const char *name;
     struct remote *worker;
+    struct tenant tenant;
+    char *manager_namespace;
     char *agent_namespace;
+    json_t *cluster; /* As it was registered before; NULL at a first join. */
+    json_t *flags;   /* As join_flags_recall() gives them. */
     json_t *on_worker;
     json_t *queue_plan;
     json_t *token_secret;
+    json_t *secret; /* The one that holds the manager's kubeconfig. */
 };
 
 static bool check_options(const char *name, struct error *err)
@@ -39,7 +49,8 @@ static bool check_options(const char *name, struct error *err)
         return error_set(err, ERROR_INVALID,
                          "say which cluster joins, with --worker-kubeconfig or --worker-context");
     }
-    if (options.server && (!url_parse(options.server, &url, NULL) || !text_is(url.scheme, "https"))) {
+    if (text_or(options.server, NULL) &&
+        (!url_parse(options.server, &url, NULL) || !text_is(url.scheme, "https"))) {
         return error_set(err, ERROR_INVALID, "--worker-server must be an https URL");
     }
     const char *const names[][2] = {{"queue", options.queue},
@@ -51,6 +62,20 @@ static bool check_options(const char *name, struct error *err)
                              "--%s must be up to 63 lower-case letters, digits and dashes", names[i][0]);
         }
     }
+    return true;
+}
+
+static bool find_manager(struct join *join, struct error *err)
+{
+    const char *given = options.manager_namespace;
+    AUTO_FREE char *serving = given ? manager_namespace_serving(join->cli) : NULL;
+    if (serving && !text_is(serving, given)) {
+        return error_set(err, ERROR_INVALID,
+                         "the manager runs in namespace %s, and would not see a Secret in %s: leave "
+                         "--manager-namespace out",
+                         serving, given);
+    }
+    join->manager_namespace = given ? xstrdup(given) : manager_namespace_find(join->cli);
     return true;
 }
 
@@ -77,10 +102,10 @@ static bool check_registrations(struct join *join, struct error *err)
                              object_name(cluster));
         }
     }
-    join->agent_namespace =
-        xstrdup(text_or(options.setup.namespace,
-                        text_or(object_annotation(own, ANNOTATION_AGENT_NAMESPACE), DEFAULT_NAMESPACE)));
-    return worker_check_tenant(join->cli, join->worker, join->agent_namespace, err);
+    join->cluster = jx_ref(own);
+    join->agent_namespace = xstrdup(text_or(options.setup.namespace, registered_agent_namespace(own)));
+    tenant_load(&join->tenant, join->cli);
+    return tenant_check(&join->tenant, join->worker, join->agent_namespace, err);
 }
 
 static json_t *allocatable(struct remote *worker, struct error *err)
@@ -108,18 +133,42 @@ static enum wait_verdict look_for_manager(void *arg, struct error *err)
     return refused ? WAIT_FAILED : WAIT_MORE;
 }
 
+/* The manager's, or for a manager outside its cluster that of deploy/agent. */
+static char *default_image(const struct join *join)
+{
+    json_auto_t *manager = remote_get(join->cli->manager, "apps/v1", "deployments", join->manager_namespace,
+                                      MANAGER_SERVER_NAME, NULL);
+    json_auto_t *plain = agent_manifests(&(struct agent_setup){DEFAULT_NAMESPACE}, NULL);
+    return xstrdup(jx_str(manager ? manager : jx_find(plain, "kind", "Deployment"),
+                          "spec.template.spec.containers.0.image"));
+}
+
+static json_t *plan_worker(struct join *join, struct error *err)
+{
+    AUTO_FREE char *image = default_image(join);
+    json_auto_t *given = json_pack("{so* so* so* so* so*}", "worker-server", jx_text(options.server), "image",
+                                   jx_text(options.setup.image), "image-pull-secret",
+                                   jx_text(options.pull_secret), "extras", jx_text(options.setup.extras),
+                                   "agent", options.agent_given ? json_boolean(options.agent) : NULL);
+    const struct earlier_join earlier = {join->cli->manager, join->worker, join->cluster,
+                                         join->manager_namespace, image};
+    if (!(join->flags = join_flags_recall(&earlier, given, err))) {
+        return NULL;
+    }
+    const char *pull_secret = jx_str(join->flags, "image-pull-secret");
+    json_auto_t *pull_secrets = pull_secret ? json_pack("[{ss}]", "name", pull_secret) : NULL;
+    struct agent_setup setup = {join->agent_namespace, text_or(jx_str(join->flags, "image"), image),
+                                pull_secrets, jx_str(join->flags, "extras"),
+                                json_is_false(jx_get(join->flags, "agent"))};
+    json_t *manifests = agent_manifests(&setup, err);
+    tenant_mark(&join->tenant, manifests, join->name);
+    return manifests;
+}
+
 static bool plan(struct join *join, struct error *err)
 {
     const struct cli *cli = join->cli;
-    json_auto_t *manager = remote_get(cli->manager, "apps/v1", "deployments", options.manager_namespace,
-                                      MANAGER_SERVER_NAME, NULL);
-    json_auto_t *pull_secrets =
-        options.pull_secret ? json_pack("[{so}]", "name", jx_text(options.pull_secret)) : NULL;
-    struct agent_setup setup = {
-        join->agent_namespace,
-        text_or(options.setup.image, jx_str(manager, "spec.template.spec.containers.0.image")), pull_secrets,
-        options.setup.extras, !options.agent};
-    join->on_worker = agent_manifests(&setup, err);
+    join->on_worker = plan_worker(join, err);
     if (!join->on_worker || !options.queue) {
         return join->on_worker != NULL;
     }
@@ -138,8 +187,8 @@ static bool plan(struct join *join, struct error *err)
 static char *manager_kubeconfig(const struct join *join, const char *token)
 {
     const struct kube_config *config = kube_client_config(remote_client(join->worker));
-    AUTO_FREE char *own_ca =
-        options.server || config->insecure ? secret_value(join->token_secret, "ca.crt") : NULL;
+    const char *server = jx_str(join->flags, "worker-server");
+    AUTO_FREE char *own_ca = server || config->insecure ? secret_value(join->token_secret, "ca.crt") : NULL;
     AUTO_BUFFER authorities = {0};
     buffer_printf(&authorities, "%s", text_or(config->ca_pem, ""));
     if (text_or(own_ca, NULL) && !text_is(own_ca, config->ca_pem)) {
@@ -150,23 +199,24 @@ static char *manager_kubeconfig(const struct join *join, const char *token)
         "{ss ss ss s[{ss s{ss ss}}] s[{ss s{so ss* ss* ss*}}] s[{ss s{so}}]}", "apiVersion", "v1", "kind",
         "Config", "current-context", join->name, "contexts", "name", join->name, "context", "cluster",
         join->name, "user", "davit", "clusters", "name", join->name, "cluster", "server",
-        jx_text(text_or(options.server, config->server)), "certificate-authority-data", encoded,
-        "tls-server-name", options.server ? NULL : config->server_name, "proxy-url",
-        options.server ? NULL : config->proxy_url, "users", "name", "davit", "user", "token", jx_text(token));
-    return format_yaml(document);
+        jx_text(text_or(server, config->server)), "certificate-authority-data", encoded, "tls-server-name",
+        server ? NULL : config->server_name, "proxy-url", server ? NULL : config->proxy_url, "users", "name",
+        "davit", "user", "token", jx_text(token));
+    return yaml_write(document);
 }
 
 static json_t *registration(const struct join *join, const char *token)
 {
     AUTO_FREE char *kubeconfig = manager_kubeconfig(join, token);
     AUTO_FREE char *secret_name = xasprintf(WORKER_SECRET_PREFIX "%s", join->name);
-    json_t *secret = object_stub("v1", "Secret", options.manager_namespace, secret_name);
+    json_t *secret = object_stub("v1", "Secret", join->manager_namespace, secret_name);
     object_set_label(secret, LABEL_MADE_BY, MADE_BY_JOIN);
     jx_set(secret, "stringData.kubeconfig", jx_text(kubeconfig));
     json_t *cluster = object_stub(KUEUE_API, "MultiKueueCluster", NULL, join->name);
     if (!text_is(join->agent_namespace, DEFAULT_NAMESPACE)) {
         object_set_annotation(cluster, ANNOTATION_AGENT_NAMESPACE, join->agent_namespace);
     }
+    join_flags_store(cluster, join->flags);
     jx_set(cluster, "spec.clusterSource.kubeConfig",
            json_pack("{ss ss}", "locationType", "Secret", "location", secret_name));
     return json_pack("[oo]", secret, cluster);
@@ -175,7 +225,7 @@ static json_t *registration(const struct join *join, const char *token)
 static void print_manifests(const char *place, const json_t *objects)
 {
     JX_EACH (objects, object) {
-        AUTO_FREE char *text = format_yaml(object);
+        AUTO_FREE char *text = yaml_write(object);
         (void)printf("---\n# On the %s\n%s", place, text);
     }
 }
@@ -205,17 +255,34 @@ static enum wait_verdict look_for_token(void *arg, struct error *err)
     return jx_str(join->token_secret, "data.token") ? WAIT_DONE : WAIT_MORE;
 }
 
+/* Neither an older manager nor one without a read API can tell, so those are taken at their word. */
+static bool secret_accepted(const struct join *join)
+{
+    struct remote *manager = join->cli->manager;
+    struct error err = {0};
+    json_auto_t *secret = remote_refresh(manager, join->secret, NULL);
+    json_auto_t *view = remote_get(manager, READ_API, "workerviews", NULL, join->name, &err);
+    if (!view) {
+        return err.code == ERROR_NOT_FOUND || err.code == ERROR_FORBIDDEN;
+    }
+    AUTO_FREE char *edition = xasprintf("%s/%s@%s", object_namespace(secret), object_name(secret),
+                                        text_or(jx_str(secret, "metadata.resourceVersion"), ""));
+    return !jx_get(view, "acceptedSecret") || jx_is(view, "acceptedSecret", edition);
+}
+
 static enum wait_verdict look_for_active(void *arg, struct error *err)
 {
     const struct join *join = arg;
     json_auto_t *cluster =
         remote_get(join->cli->manager, KUEUE_API, "multikueueclusters", NULL, join->name, err);
     const json_t *active = condition_find(jx_get(cluster, "status"), CONDITION_ACTIVE);
-    if (!cluster || jx_is(active, "status", "True")) {
+    /* At a repeat, the condition may still speak of the earlier Secret. */
+    if (!cluster || (jx_is(active, "status", "True") && (!join->cluster || secret_accepted(join)))) {
         return cluster ? WAIT_DONE : WAIT_FAILED;
     }
     error_set(err, ERROR_NOT_FOUND, "%s is not Active: %s%s", join->name,
-              text_or(jx_str(active, "message"), "the manager has not tried it yet"),
+              text_or(jx_is(active, "status", "False") ? jx_str(active, "message") : NULL,
+                      "the manager has not tried it yet"),
               jx_is(active, "reason", "ClientConnectionFailed")
                   ? ". If the manager reaches it at another address, give --worker-server"
                   : "");
@@ -231,6 +298,7 @@ static bool carry_out(struct join *join, struct error *err)
     }
     AUTO_FREE char *token = secret_value(join->token_secret, "token");
     json_auto_t *objects = registration(join, text_or(token, ""));
+    join->secret = jx_ref(json_array_get(objects, 0));
     if (!apply_all(cli->manager, "manager", objects, err) ||
         !remote_wait(cli->manager, options.timeout_ms, look_for_active, join, err)) {
         return false;
@@ -255,7 +323,7 @@ static bool run_join(const struct cli *cli, struct error *err)
 {
     struct join join = {.cli = cli, .name = cli_argument(cli, 0)};
     bool joined = check_options(join.name, err) && (join.worker = worker_open(cli, &options.access, err)) &&
-                  check_registrations(&join, err) && plan(&join, err) &&
+                  find_manager(&join, err) && check_registrations(&join, err) && plan(&join, err) &&
                   (options.dry_run || carry_out(&join, err));
     if (joined && options.dry_run) {
         json_auto_t *objects = registration(&join, "<the token of Secret " DISPATCHER_TOKEN_SECRET ">");
@@ -264,10 +332,15 @@ static bool run_join(const struct cli *cli, struct error *err)
         print_manifests("manager", join.queue_plan);
     }
     remote_close(join.worker);
+    tenant_clear(&join.tenant);
+    free(join.manager_namespace);
     free(join.agent_namespace);
+    json_decref(join.cluster);
+    json_decref(join.flags);
     json_decref(join.on_worker);
     json_decref(join.queue_plan);
     json_decref(join.token_secret);
+    json_decref(join.secret);
     return joined;
 }
 
@@ -284,7 +357,7 @@ static const struct flag flags[] = {
      .text = &options.pull_secret},
     {"extras", "A,B", "Further rights on the worker: copy-dependencies", .text = &options.setup.extras},
     {"agent", NULL, "Install the agent. Without one the manager watches the worker itself",
-     .on = &options.agent},
+     .on = &options.agent, .given = &options.agent_given},
     {"agent-namespace", "NAME", "Where on the worker to install. Default: as before, or " DEFAULT_NAMESPACE,
      .text = &options.setup.namespace},
     MANAGER_NAMESPACE_FLAG(options.manager_namespace),
@@ -300,7 +373,9 @@ const struct command join_command = {
     "Make a cluster a worker",
     "It installs the agent and a least-privilege account there, registers that account with the manager, "
     "and\n"
-    "waits until the worker is Active. It is safe to repeat, and repeating it upgrades the agent.",
+    "waits until the worker is Active. It is safe to repeat, and repeating it upgrades the agent. A repeat\n"
+    "keeps the earlier --worker-server, --image, --image-pull-secret, --extras and --agent; an empty\n"
+    "value drops one.",
     run_join,
     TAKES_NAMESPACE,
     1,

@@ -23,7 +23,8 @@ struct worker_access {
     }
 #define MANAGER_NAMESPACE_FLAG(variable)                                                                     \
     {                                                                                                        \
-        "manager-namespace", "NAME", "Where davit-manager is installed", .text = &(variable)                 \
+        "manager-namespace", "NAME", "Where davit-manager is installed. Default: where it is found",         \
+            .text = &(variable)                                                                              \
     }
 
 static inline bool worker_access_given(const struct worker_access *access)
@@ -35,9 +36,8 @@ struct remote *worker_open(const struct cli *cli, const struct worker_access *ac
 char *worker_identity(struct remote *worker, struct error *err);
 /* The same, as a MultiKueueCluster's status has it; NULL if it does not know. */
 const char *registered_identity(const json_t *cluster);
-/* Refuses a namespace of the worker in which the agent of another manager lives. */
-bool worker_check_tenant(const struct cli *cli, struct remote *worker, const char *namespace,
-                         struct error *err);
+/* Where a MultiKueueCluster, which may be NULL, has its agent. */
+const char *registered_agent_namespace(const json_t *cluster);
 bool made_by_join(const json_t *object);
 
 /* Prints "<place>: <kind>/<name> <what happened>". */

@@ -165,6 +165,8 @@ static void follow_credentials(struct cluster *cluster, int64_t now_ms)
     }
     if (found) {
         link_use(&cluster->link, settings, found);
+        free(cluster->edition);
+        cluster->edition = credentials_edition(cluster->all->credentials, cluster->object);
     } else if (fault.reason) {
         if (cluster->link.client) {
             cluster->spare_credentials = jx_ref(cluster->link.credentials);
@@ -199,6 +201,9 @@ static void inform_roster(struct cluster *cluster)
         .api = verified || (connecting && cluster->removed) ? kube_client_api(link->client) : NULL,
         .reachable = verified && link->reachable,
         .fault = cluster_fault(cluster)->message,
+        /* New credentials for the same address keep it reachable, but prove nothing until they are probed. */
+        .accepted_secret =
+            verified && link->reachable && probe_decided(link->probe) ? cluster->edition : NULL,
         .is_manager =
             verified ? same_cluster(link, all->own_identity, all->own_address) : worker && worker->is_manager,
         .removed = cluster->removed,
@@ -365,6 +370,7 @@ void cluster_free(struct cluster *cluster)
     forget_spare_credentials(cluster);
     json_decref(cluster->object);
     fault_clear(&cluster->duplicate);
+    free(cluster->edition);
     free(cluster->identity);
     free(cluster->agent_uid);
     free(cluster->agent_namespace);

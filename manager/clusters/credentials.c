@@ -126,6 +126,18 @@ static json_t *find_secret(const struct credentials *credentials, const char *na
     return encoded ? json_pack("{soss}", "what", jx_text(what), "kubeconfig", encoded) : NULL;
 }
 
+char *credentials_edition(const struct credentials *credentials, const json_t *cluster)
+{
+    const char *name = jx_str(cluster, "spec.clusterSource.kubeConfig.location");
+    if (!name || credentials_in_file(cluster)) {
+        return NULL;
+    }
+    AUTO_FREE char *key = xasprintf("%s/%s", credentials->settings->namespace, name);
+    json_auto_t *secret = cache_get(credentials->secrets, key);
+    const char *version = jx_str(secret, "metadata.resourceVersion");
+    return version ? xasprintf("%s@%s", key, version) : NULL;
+}
+
 static json_t *find_file(const char *folder, const char *location, struct fault *fault)
 {
     if (!folder) {

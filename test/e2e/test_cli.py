@@ -203,6 +203,14 @@ def test_why_names_what_pods_are_stuck_on_and_status_shows_parts(world):
     eventually(lambda: tree() == [("├─ wide-worker1-0", "Running", "worker1", "2 live"),
                                   ("└─ wide-worker2-0", "Running", "worker2", "2 live")])
     assert rows(output(world, "jobs", "-n", world.ns))["hyperjob/wide"]["WORKER"] == "worker1,worker2"
+    [lost] = [copy for copy in world.copies(hyperjob) if copy.cluster is world.worker2]
+    world.worker2.delete(lost.obj)
+
+    def evictions():
+        return rows(output(world, "status", "hyperjob/wide", "-n", world.ns).split("\n\n")[2])
+
+    assert "worker2" in eventually(evictions)["wide-worker2-0"]["LAST-EVICTION"]
+    eventually(lambda: [part[1] for part in tree()] == ["Running", "Running"])
     world.end_pods(world.pods(hyperjob))
     assert "2 of 2 parts completed" in eventually(lambda: wait_state(world, hyperjob, "Succeeded")["message"])
 
@@ -242,6 +250,12 @@ def test_doctor_names_each_mend(world):
     assert re.search(f"worker3 lacks the namespace\n +Mend: on worker3: kubectl create namespace {partial}\n",
                      report.stdout)
     assert re.search(f"FAIL +queue {partial}/broken: .*\n +Mend: .*clusterqueue absent", report.stdout)
+
+    for selector, finding in [({"matchLabels": {"team": "a"}}, f"FAIL +queue .*{world.ns} does not match the "),
+                              (None, "FAIL +queue .*has no namespaceSelector"),
+                              ({"matchLabels": {"kubernetes.io/metadata.name": world.ns}}, "ok +queue .*: Active")]:
+        world.manager.patch(kinds.CLUSTER_QUEUE.new(queue), {"spec": {"namespaceSelector": selector}})
+        eventually(lambda: re.search(finding, world.cli("doctor", "-n", world.ns).stdout), finding)
 
     elsewhere = run_program("kubectl-davit", "doctor", f"--kubeconfig={world.bare.kubeconfig}")
     assert elsewhere.returncode == 1 and "kubectl apply --server-side -f deploy/crds" in elsewhere.stdout
