@@ -107,8 +107,7 @@ json_t *join_flags_recall(const struct earlier_join *earlier, const json_t *give
 
 void join_flags_store(json_t *cluster, const json_t *flags)
 {
-    AUTO_BUFFER text = {0};
-    buffer_printf(&text, FORMAT);
-    jx_write(&text, flags);
-    object_set_annotation(cluster, ANNOTATION_JOIN_FLAGS, text.data);
+    AUTO_FREE char *json = jx_dump(flags);
+    AUTO_FREE char *text = xasprintf(FORMAT "%s", json);
+    object_set_annotation(cluster, ANNOTATION_JOIN_FLAGS, text);
 }
