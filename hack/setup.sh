@@ -7,6 +7,9 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # Debian's own interpreter, because it is the one that sees Debian's Python packages.
 PYTHON=${PYTHON:-/usr/bin/python3}
 
+# Named, because the same build folder may also have been set up for the benchmarks and the simulation.
+PROGRAMS=(davit-manager davit-agent kubectl-davit)
+
 BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config libcurl4-openssl-dev libjansson-dev libuv1-dev
     libssl-dev libcmocka-dev libyaml-dev uthash-dev libhttp-parser-dev)
 FLEET_PACKAGES=(etcd-server openssl ca-certificates python3 python3-yaml)
