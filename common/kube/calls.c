@@ -124,15 +124,22 @@ static void count_reply(const struct call *call, int status)
     metric_add(&requests, LABELS(call->request.method, code), 1);
 }
 
+/* A server also turns requests away unread for a moment whenever their CRD changes, and says it this way. */
+static bool was_turned_away(const struct call *call, const struct http_response *response)
+{
+    return response->status == 429 ||
+           (response->status == 503 && wire_held_ms(call->calls->wire) &&
+            (text_is(call->request.method, "GET") ||
+             (response->err && text_is(response->err->message, "apiserver is shutting down"))));
+}
+
 static void on_response(void *arg, const struct http_response *response)
 {
     struct call *call = arg;
     struct calls *calls = call->calls;
     call->transfer = NULL;
     count_reply(call, response->status);
-    bool asked_to_wait = response->status == 429 || (response->status == 503 && wire_held_ms(calls->wire) &&
-                                                     text_is(call->request.method, "GET"));
-    if (asked_to_wait && call->turn.lane && !call->canceled && ++call->tries < MAX_TRIES) {
+    if (was_turned_away(call, response) && call->turn.lane && !call->canceled && ++call->tries < MAX_TRIES) {
         call->sent = false;
         turns_put_back(&calls->turns, &call->turn);
         timer_start(calls->pump, 0);

@@ -6,6 +6,7 @@ import http.client
 import json
 import select
 import ssl
+import time
 from dataclasses import dataclass
 from typing import Any, Callable, Optional
 from urllib.parse import urlencode
@@ -88,6 +89,12 @@ class Client:
     def request(self, method: str, path: str, body: Any = None, headers: Optional[dict[str, str]] = None) -> Reply:
         """Like `send`, but a refusal raises ApiError."""
         reply = self.send(method, path, body, headers)
+        # A server turns requests away unread, with these words, for a moment whenever their CRD changes.
+        for _ in range(10):
+            if reply.status != 503 or "apiserver is shutting down" not in reply.text:
+                break
+            time.sleep(float(reply.headers.get("Retry-After", 1)))
+            reply = self.send(method, path, body, headers)
         if reply.status >= 300:
             raise (NotFound if reply.status == 404 else ApiError)(f"{method} {path}", reply.status, reply.text)
         return reply

@@ -86,6 +86,20 @@ static void retry_after_holds_the_whole_cluster(UNUSED void **state)
     assert_int_equal(await(&other), ERROR_NONE);
 }
 
+static void a_write_is_repeated_only_if_it_was_surely_unread(UNUSED void **state)
+{
+    struct result result;
+    call("POST", "/x", &result);
+    static const char *const messages[] = {"apiserver is shutting down", "etcd is slow"};
+    for (size_t i = 0; i < COUNT_OF(messages); i++) {
+        struct http_exchange *exchange = script_expect("/x");
+        http_add_header(exchange, "Retry-After", "1");
+        http_reply_text(exchange, 503, "{\"message\":\"%s\"}", messages[i]);
+    }
+    assert_int_equal(await(&result), ERROR_NO_ANSWER);
+    assert_contains(result.err.message, "etcd is slow");
+}
+
 static bool allows_so_often(void *times)
 {
     return (*(int *)times)-- > 0;
@@ -269,6 +283,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SCRIPTED(answers_become_errors),
         SCRIPTED(retry_after_holds_the_whole_cluster),
+        SCRIPTED(a_write_is_repeated_only_if_it_was_surely_unread),
         SCRIPTED(the_guard_is_asked_at_the_last_moment),
         SCRIPTED(a_silent_server_may_have_written_and_an_absent_one_has_not),
         SCRIPTED(closing_answers_every_call_but_the_canceled),
