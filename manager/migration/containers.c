@@ -1,5 +1,6 @@
 #include "manager/migration/containers.h"
 
+#include "common/base/quantity.h"
 #include "common/kinds/hooks.h"
 #include "manager/dispatch/workload.h"
 
@@ -36,9 +37,64 @@ static bool read_roles(const struct job_kind *kind, const json_t *job, struct ro
     return job && job_roles(kind, job, &(struct kind_lookup){find_nothing}, roles, &ignored);
 }
 
+/* In two scales, since the fine one saturates at a few gigabytes. */
+static json_t *plain_quantity(const json_t *value)
+{
+    int64_t whole = 0;
+    int64_t nano = 0;
+    bool parsed =
+        quantity_from_json(value, QUANTITY_WHOLE, &whole) && quantity_from_json(value, QUANTITY_NANO, &nano);
+    return parsed ? json_pack("[II]", (json_int_t)whole, (json_int_t)nano) : jx_ref(value);
+}
+
+static bool is_zero(const json_t *value)
+{
+    return json_is_false(value) || (json_is_number(value) && json_number_value(value) == 0) ||
+           text_is(json_string_value(value), "") || (json_is_object(value) && !json_object_size(value));
+}
+
+/* NULL for what Kueue would leave out. It tells a zero from nothing only where Go has pointers. */
+static json_t *plain(const char *field, const json_t *value, bool zero_counts)
+{
+    zero_counts = zero_counts || text_is(field, "securityContext") || text_is(field, "optional");
+    if (text_is(field, "divisor")) {
+        int64_t divisor = 0;
+        return quantity_from_json(value, QUANTITY_NANO, &divisor) && !divisor ? NULL : plain_quantity(value);
+    }
+    json_auto_t *result = json_is_object(value)  ? json_object()
+                          : json_is_array(value) ? json_array()
+                                                 : jx_ref(value);
+    JX_EACH (value, item) {
+        json_t *kept = plain("", item, zero_counts);
+        json_array_append_new(result, kept ? kept : json_null());
+    }
+    bool amounts = text_is(field, "requests") || text_is(field, "limits");
+    JX_EACH_KEY (value, key, member) {
+        json_t *kept = amounts ? plain_quantity(member) : plain(key, member, zero_counts);
+        if (kept) {
+            json_object_set_new(result, key, kept);
+        }
+    }
+    bool absent = json_is_null(result) || (json_is_array(result) && !json_array_size(result)) ||
+                  (!zero_counts && is_zero(result));
+    return absent ? NULL : json_incref(result);
+}
+
+json_t *containers_plain(const json_t *containers)
+{
+    json_t *result = plain("", containers, false);
+    return result ? result : json_array();
+}
+
 static bool same_containers(const json_t *a, const json_t *b)
 {
-    return jx_same_at(a, b, lists[0]) && jx_same_at(a, b, lists[1]);
+    bool same = true;
+    for (size_t i = 0; same && i < COUNT_OF(lists); i++) {
+        json_auto_t *first = containers_plain(jx_get(a, lists[i]));
+        json_auto_t *second = containers_plain(jx_get(b, lists[i]));
+        same = json_equal(first, second);
+    }
+    return same;
 }
 
 json_t *containers_from_job(const json_t *workload, const struct job_kind *kind, const json_t *job)

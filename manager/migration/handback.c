@@ -32,14 +32,12 @@ bool handback_concerns(const json_t *workload)
            (workload_cluster(workload) || jx_is(object_controller(workload), "apiVersion", HYPERJOB_API));
 }
 
-/* Kueue writes empty maps and its own spelling of quantities; the requests are compared apart. */
+/* Kueue fills in requests from limits and defaults, so they are compared apart. */
 static json_t *bare_containers(const json_t *containers)
 {
-    json_t *bare = json_array();
-    JX_EACH (containers, container) {
-        json_t *copy = json_copy(container);
-        json_object_del(copy, "resources");
-        json_array_append_new(bare, copy);
+    json_t *bare = containers_plain(containers);
+    JX_EACH (bare, container) {
+        json_object_del(container, "resources");
     }
     return bare;
 }

@@ -11,6 +11,10 @@
 #define NAMED "copy: {metadata: {" ORIGIN ", annotations: {" KEY_PREBUILT_WORKLOAD ": w}}}"
 #define RUNS(image) "{spec: {template: {spec: {containers: [{name: c, image: " image "}]}}}}"
 #define ASKS(count) "{job: " RUNS("i") ", copy: " RUNS("i") "}", "{job: {spec: {parallelism: " #count "}}}"
+#define HAS(fields) "{template: {spec: {containers: [{name: c, image: i, " fields "}]}}}"
+#define SPELT(original, copy) "{job: {spec: " HAS(original) "}, copy: {spec: " HAS(copy) "}}"
+#define DESCRIBES(fields)                                                                                    \
+    "{spec: {podSets: [{name: main, count: 2, template: {spec: {containers: [{image: i, " fields "}]}}}]}}"
 #define ADOPTED "{" TWIN ", " NAMED ", own: null}"
 #define ELASTIC "spec: {podSets: [{name: main, count: 4, minCount: 1}]}"
 #define PARTIAL                                                                                              \
@@ -44,6 +48,41 @@ static const struct row {
      HANDBACK_REFUSE,
      {"{job: " RUNS("new") ", copy: " RUNS("old") "}"},
      "were edited"},
+    {"empty fields that Kueue dropped are no edit",
+     HANDBACK_CREATE_TWIN,
+     {ASKS(2), SPELT("args: [], tty: false, env: [{name: a, value: ''}], ports: [{name: p, hostPort: 0}], "
+                     "resources: {limits: {}}",
+                     "env: [{name: a}], ports: [{name: p}]")},
+     "admission-gated-by"},
+    {"nor are those that it added",
+     HANDBACK_PATCH_COPY,
+     {ADOPTED, ASKS(2),
+      SPELT("env: [{valueFrom: {resourceFieldRef: {resource: r}}}]",
+            "resources: {}, env: [{valueFrom: {resourceFieldRef: {resource: r, divisor: '0'}}}]")},
+     "job-uid\":null"},
+    {"nor is its spelling of quantities",
+     HANDBACK_CREATE_TWIN,
+     {ASKS(2), SPELT("resources: {limits: {cpu: '0.5', memory: 1024Mi, a/b: 1}}",
+                     "resources: {limits: {cpu: 500m, memory: 1Gi, a/b: '1'}}")},
+     "admission-gated-by"},
+    {"another large quantity is an edit",
+     HANDBACK_REFUSE,
+     {ASKS(2), SPELT("resources: {limits: {memory: 64Gi}}", "resources: {limits: {memory: 32Gi}}")},
+     "were edited"},
+    {"as is another small one",
+     HANDBACK_REFUSE,
+     {ASKS(2), SPELT("resources: {limits: {cpu: 100m}}", "resources: {limits: {cpu: 200m}}")},
+     "were edited"},
+    {"an empty argument", HANDBACK_REFUSE, {ASKS(2), SPELT("args: [a, '']", "args: [a]")}, "were edited"},
+    {"and a zero that means something",
+     HANDBACK_REFUSE,
+     {ASKS(2), SPELT("securityContext: {runAsUser: 0}", "securityContext: {}")},
+     "were edited"},
+    {"a twin in Kueue's spelling stands for its Workload",
+     HANDBACK_PATCH_COPY,
+     {ADOPTED,
+      "{workload: " DESCRIBES("env: [{name: a, value: ''}]") ", twin: " DESCRIBES("env: [{name: a}]") "}"},
+     "job-uid\":null"},
     {"an original that was resized", HANDBACK_REFUSE, {ASKS(3)}, "another number of pods"},
     {"an original as it was admitted", HANDBACK_CREATE_TWIN, {ASKS(2)}, "admission-gated-by"},
     {"an adopted job that was edited",
