@@ -16,6 +16,7 @@ struct handing {
     char *origin; /* Davit's. */
     json_t *workloads;
     size_t refused;
+    size_t unfit; /* Workers. */
 
     /* The worker at hand. */
     const char *name;
@@ -160,20 +161,26 @@ static bool look(const struct handing *handing, struct sighting *seen, struct er
     return true;
 }
 
+/* The review with its verdict, or NULL. */
+static json_t *ask(struct remote *worker, const char *verb, const char *api_version, const char *resource,
+                   const char *namespace, struct error *err)
+{
+    size_t slash = strcspn(resource, "/");
+    json_auto_t *review =
+        json_pack("{ss ss s{s{ss ss% ss% ss ss*}}}", "apiVersion", "authorization.k8s.io/v1", "kind",
+                  "SelfSubjectAccessReview", "spec", "resourceAttributes", "verb", verb, "group", api_version,
+                  strcspn(api_version, "/"), "resource", resource, slash, "subresource",
+                  resource + slash + (resource[slash] == '/'), "namespace", namespace);
+    struct kube_request request = {"POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review};
+    return remote_call(worker, &request, err);
+}
+
 static bool may(struct handing *handing, const char *verb, const char *api_version, const char *resource,
                 const char *namespace, struct error *err)
 {
     AUTO_FREE char *question = xasprintf("%s %s in %s", verb, resource, text_or(namespace, "the cluster"));
     if (!json_object_get(handing->rights, question)) {
-        size_t slash = strcspn(resource, "/");
-        json_auto_t *review =
-            json_pack("{ss ss s{s{ss ss% ss% ss ss*}}}", "apiVersion", "authorization.k8s.io/v1", "kind",
-                      "SelfSubjectAccessReview", "spec", "resourceAttributes", "verb", verb, "group",
-                      api_version, strcspn(api_version, "/"), "resource", resource, slash, "subresource",
-                      resource + slash + (resource[slash] == '/'), "namespace", namespace);
-        struct kube_request request = {"POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-                                       review};
-        json_auto_t *answer = remote_call(handing->worker, &request, err);
+        json_auto_t *answer = ask(handing->worker, verb, api_version, resource, namespace, err);
         if (!answer) {
             return false;
         }
@@ -346,6 +353,48 @@ static bool tidy_worker(struct handing *handing, struct error *err)
            delete_leftovers(handing, err);
 }
 
+/* A right may be granted by namespace. No answer is no denial: a worker that is away holds up nothing. */
+static bool is_denied(const struct handing *handing, struct remote *account, const char *verb,
+                      const char *resource)
+{
+    struct error ignored = {0};
+    json_auto_t *namespaces = json_pack("{sn}", "");
+    JX_EACH (handing->workloads, workload) {
+        json_object_set_new(namespaces, object_namespace(workload), json_null());
+    }
+    JX_EACH_KEY (namespaces, namespace, unused) {
+        json_auto_t *answer = ask(account, verb, KUEUE_API, resource, namespace, &ignored);
+        if (!answer || jx_true(answer, "status.allowed")) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* MultiKueue inherits the worker's kubeconfig. With Davit's account it would call the worker active, yet
+ * start no job there and finish no eviction. */
+static void check_account(struct handing *handing, const json_t *cluster)
+{
+    static const char *const needs[][2] = {
+        {"create", "workloads"}, {"update", "workloads"}, {"patch", "workloads/status"}};
+    struct error err = {0};
+    struct remote *account = open_by_secret(handing->migration, cluster, &err);
+    json_auto_t *served =
+        account ? remote_call(account, &(struct kube_request){"GET", "/apis/" KUEUE_API}, &err) : NULL;
+    for (size_t i = 0; served && i < COUNT_OF(needs); i++) {
+        if (is_denied(handing, account, needs[i][0], needs[i][1])) {
+            print_line(
+                "FAIL  worker %s: the account in Secret %s may not %s %s, which MultiKueue needs. Name a "
+                "Secret with MultiKueue's account in its MultiKueueCluster, or drain it and have it leave",
+                object_name(cluster), jx_str(cluster, "spec.clusterSource.kubeConfig.location"), needs[i][0],
+                needs[i][1]);
+            handing->unfit++;
+            break;
+        }
+    }
+    remote_close(account);
+}
+
 static bool visit(struct handing *handing, const json_t *cluster, bool act, struct error *err)
 {
     handing->name = object_name(cluster);
@@ -354,6 +403,9 @@ static bool visit(struct handing *handing, const json_t *cluster, bool act, stru
     struct error closed = {0};
     bool open = open_worker(handing, cluster, &closed);
     bool sound = true;
+    if (!act) {
+        check_account(handing, cluster);
+    }
     JX_EACH (handing->workloads, workload) {
         handing->workload = workload;
         if (!sound || !handback_concerns(workload) || !text_is(workload_cluster(workload), handing->name)) {
@@ -438,6 +490,10 @@ static bool visit_all(struct handing *handing, bool act, struct error *err)
             refuse(handing, workload,
                    workload_cluster(workload) ? "that worker is not registered" : "Kueue would never run it");
         }
+    }
+    if (handing->unfit && !handing->refused) {
+        return error_set(err, ERROR_FORBIDDEN,
+                         "MultiKueue could start no job on the workers marked FAIL (%zu)", handing->unfit);
     }
     return !handing->refused ||
            error_set(

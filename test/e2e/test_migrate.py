@@ -185,9 +185,41 @@ def owner(copy):
             "controller": True}
 
 
+def grant_on_workloads(world, worker, resources=("workloads", "workloads/status")):
+    """What MultiKueue needs beyond Davit's account, in the test's namespace only."""
+    name = world.name("multikueue")
+    worker.create(kinds.ROLE.new(name, world.ns, rules=[
+        {"apiGroups": ["kueue.x-k8s.io"], "resources": resources, "verbs": ["create", "update", "patch"]}]))
+    worker.create(kinds.ROLE_BINDING.new(name, world.ns, roleRef={"kind": "Role", "name": name}, subjects=[
+        {"kind": "ServiceAccount", "name": "davit-dispatcher", "namespace": NAMESPACE}]))
+
+
+def test_a_worker_whose_account_is_too_narrow_for_multikueue_is_named(world, tmp_path):
+    worker = world.bare
+    world.crds.install(worker, workload_crd())
+    world.queue([worker], quota={"cpu": 1})
+    job = world.job(cpu=2)
+    eventually(lambda: world.workload(job))
+    install_webhook(world.manager, kinds.MUTATING_WEBHOOKS)
+    config = tmp_path / "kueue.yaml"
+    config.write_text(KUEUE_CONFIG)
+    revert = "--revert", f"--kueue-config={config}", f"--worker-kubeconfigs=worker3={worker.kubeconfig}"
+    before = wiring(world)
+
+    report = refusal(world, *revert, "--timeout=1ms")
+    assert "FAIL  worker worker3: the account in Secret worker3 may not create workloads" in report
+    assert report.count("FAIL  ") == 1  # The others run no Kueue.
+    assert wiring(world) == before
+    grant_on_workloads(world, worker, resources=["workloads"])
+    eventually(lambda: "may not patch workloads/status" in refusal(world, *revert, "--dry-run"))
+    grant_on_workloads(world, worker)
+    eventually(lambda: migrate(world, *revert, "--dry-run").returncode == 0)
+
+
 def test_a_running_copy_is_handed_back_or_named(world, tmp_path):
     worker = world.bare
     world.crds.install(worker, *(crd for crd in own_crds() if crd["spec"]["names"]["kind"] == "Workload"))
+    grant_on_workloads(world, worker)
     local = world.job(world.queue([]))
     world.wait_condition(world.workload(local), "Admitted")
     world.queue([worker])
@@ -266,6 +298,7 @@ def test_a_running_copy_is_handed_back_or_named(world, tmp_path):
 def test_adopted_and_suspended_jobs_go_back_and_stray_copies_do_not(world, tmp_path):
     worker = world.bare
     world.crds.install(worker, workload_crd())
+    grant_on_workloads(world, worker)
     left = Leftovers(world, world.queue([worker]))
     left.stop_davit()
     adopted = left.submit().run(worker)
