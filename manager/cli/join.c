@@ -375,7 +375,7 @@ const struct command join_command = {
     "and\n"
     "waits until the worker is Active. It is safe to repeat, and repeating it upgrades the agent. A repeat\n"
     "keeps the earlier --worker-server, --image, --image-pull-secret, --extras and --agent; an empty\n"
-    "value drops one.",
+    "value drops one. Only leave deletes what an earlier join installed.",
     run_join,
     TAKES_NAMESPACE,
     1,

@@ -60,7 +60,6 @@ static bool find_namespaces(struct leave *leave, struct error *err)
         return false;
     }
     if (json_array_size(leave->namespaces)) {
-        leave->certain = true;
         return true;
     }
     const char *namespace = text_or(options.agent_namespace, registered_agent_namespace(leave->cluster));

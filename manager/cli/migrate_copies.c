@@ -13,7 +13,7 @@
 struct handing {
     const struct migration *migration;
     struct settings kueue;
-    char *origin; /* Davit's. */
+    char *origin; /* Davit's default, which no other manager can have. */
     json_t *workloads;
     size_t refused;
     size_t unfit; /* Workers. */
@@ -320,7 +320,13 @@ static bool is_leftover(const struct handing *handing, const json_t *copy)
             return workload_is(workload, "Finished") || !text_is(attempt, workload_attempt(workload).text);
         }
     }
-    return text_is(object_label(copy, LABEL_ORIGIN), handing->origin);
+    const char *origin = object_label(copy, LABEL_ORIGIN);
+    if (origin && text_is(origin, handing->kueue.origin)) {
+        print_line(
+            "note  %s keeps %s/%s, whose job is gone; delete it unless another manager has the origin %s",
+            handing->name, object_namespace(copy), object_name(copy), origin);
+    }
+    return text_is(origin, handing->origin);
 }
 
 /* Nobody would remove them later. */
@@ -375,8 +381,7 @@ static bool is_denied(const struct handing *handing, struct remote *account, con
  * start no job there and finish no eviction. */
 static void check_account(struct handing *handing, const json_t *cluster)
 {
-    static const char *const needs[][2] = {
-        {"create", "workloads"}, {"update", "workloads"}, {"patch", "workloads/status"}};
+    static const char *const needs[][2] = {{"create", "workloads"}, {"patch", "workloads/status"}};
     struct error err = {0};
     struct remote *account = open_by_secret(handing->migration, cluster, &err);
     json_auto_t *served =
@@ -421,10 +426,10 @@ static bool visit(struct handing *handing, const json_t *cluster, bool act, stru
     }
     /* No job depends on it, so a worker that is away need not hold up the rest. */
     if (act && (!open || !tidy_worker(handing, &closed))) {
-        print_line("note  %s was not tidied. It may keep copies that nothing owns, running ones too (delete "
-                   "them by the label " LABEL_ORIGIN "=%s)%s: %s",
-                   handing->name, handing->origin,
-                   handing->exempted ? ", and an exemption in Kueue's webhooks" : "", closed.message);
+        print_line("note  %s was not tidied. It may keep copies that nothing owns, running ones too (find "
+                   "them by the label " LABEL_ORIGIN ")%s: %s",
+                   handing->name, handing->exempted ? ", and an exemption in Kueue's webhooks" : "",
+                   closed.message);
     }
     remote_close(handing->worker);
     handing->worker = NULL;
@@ -472,8 +477,7 @@ static bool visit_all(struct handing *handing, bool act, struct error *err)
         !check_given(migration->worker_contexts, clusters, err)) {
         return false;
     }
-    handing->origin =
-        handing->kueue.origin ? xstrdup(handing->kueue.origin) : worker_identity(migration->manager, err);
+    handing->origin = worker_identity(migration->manager, err);
     if (!handing->origin) {
         return false;
     }

@@ -144,7 +144,9 @@ static void feed_unplaced(const struct pass *pass, struct sched_job job)
     json_auto_t *disfavour = json_array();
     JX_EACH_KEY (pass->tracked->setbacks, worker, setback) {
         int64_t left_ms = jx_int(setback, "untilMs", 0) - pass->view.now_ms;
-        json_array_append_new(disfavour, json_string(worker));
+        if (!text_is(worker, pass->tracked->moves_to)) {
+            json_array_append_new(disfavour, json_string(worker));
+        }
         if (left_ms > 0) {
             json_object_set(avoid, worker, jx_get(setback, "why"));
             pass_again(pass, left_ms);

@@ -73,6 +73,7 @@ struct tracked {
     struct run *run;
     struct tally *tally;
     json_t *setbacks; /* Worker to {"count", "atMs", "untilMs", "why"}. */
+    char *moves_to;   /* The worker for whose sake its waiting copy was withdrawn, or NULL. */
     char *wait_message;
     char *adoption_waits; /* Why it cannot be taken over from MultiKueue yet, or NULL. */
     int64_t unwritten_since_ms;

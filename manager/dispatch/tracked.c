@@ -98,6 +98,7 @@ static void set_placement(struct dispatch *dispatch, struct tracked *tracked, co
     }
     if (cluster && !finished) {
         roster_hold(dispatch->env.roster, cluster, 1);
+        text_replace(&tracked->moves_to, NULL);
     }
     if (tracked->cluster) {
         map_remove(&dispatch->by_attempt, tracked->attempt);
@@ -137,6 +138,7 @@ void tracked_free(struct dispatch *dispatch, struct tracked *tracked)
     free(tracked->owner_key);
     free(tracked->cluster);
     free(tracked->attempt);
+    free(tracked->moves_to);
     free(tracked->wait_message);
     free(tracked->adoption_waits);
     map_remove(&dispatch->tracked, tracked->key);

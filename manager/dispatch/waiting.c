@@ -86,16 +86,16 @@ static struct waiting_target target_of(const struct pass *pass, const struct wor
                                                   pass->view.now_ms >= opened_ms + WAITING_AFTER_MS};
 }
 
-static bool has_better_worker(const struct pass *pass, const struct demand *demand, int64_t waited_ms)
+static const char *better_worker(const struct pass *pass, const struct demand *demand, int64_t waited_ms)
 {
     json_auto_t *names = demand_other_workers(pass, demand);
     JX_EACH (names, name) {
         const struct worker *worker = roster_find(pass->dispatch->env.roster, json_string_value(name));
         if (worker && waited_ms >= waiting_patience_ms(target_of(pass, worker))) {
-            return true;
+            return worker->name;
         }
     }
-    return false;
+    return NULL;
 }
 
 static bool on_withdrawn(void *arg, const char *key, const struct kube_reply *reply)
@@ -126,8 +126,11 @@ bool waiting_move(const struct pass *pass, const struct demand *demand)
     pass_again(pass, poll_ms < SLOWEST_POLL_MS ? poll_ms : SLOWEST_POLL_MS);
     /* While the copy is there, an unanswered create cannot start another. */
     if (!pass->view.copy_waits || !dispatch->running || !pass->view.worker->reachable ||
-        pass->owner->outdated || now_ms < run->in_doubt_until_ms || now_ms < dispatch->next_move_ms ||
-        !has_better_worker(pass, demand, waited_ms)) {
+        pass->owner->outdated || now_ms < run->in_doubt_until_ms || now_ms < dispatch->next_move_ms) {
+        return false;
+    }
+    text_replace(&pass->tracked->moves_to, better_worker(pass, demand, waited_ms));
+    if (!pass->tracked->moves_to) {
         return false;
     }
     dispatch->next_move_ms = now_ms + MOVE_SPACING_MS;

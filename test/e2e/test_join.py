@@ -9,6 +9,7 @@ import pytest
 
 from harness import GPU, ORIGIN, ROOT, Kind, eventually, kinds, manifests, run_program
 from harness.views import WORKER_VIEW, failure, output, wait_read_api
+from localfleet import objects
 from localfleet.installation import own_crds
 
 DEPLOYMENT = Kind("apps/v1", "Deployment")
@@ -171,9 +172,15 @@ def test_a_repeated_join_keeps_its_flags_and_a_repeated_leave_finds_the_rest(wor
     worker.annotate(account, {JOINED: None})
     assert f"namespace {system} of the worker may or may not" in failure(world, "leave", *again[1:])
     worker.annotate(account, account["metadata"]["annotations"])
+    # A registration whose cluster is not known may be this one under a new name, with jobs.
+    unknown = world.manager.create(objects.multikueue_cluster("unknown"))
     assert "edge has left." in output(world, "leave", *again[1:])
-    assert not world.copies(job)
     assert worker.list(kinds.SERVICE_ACCOUNT, system) == worker.list(DEPLOYMENT, system) == []
+    assert world.copies(job)
+    world.manager.delete(unknown)
+    eventually(lambda: not world.manager.exists(unknown))
+    output(world, "leave", *again[1:], f"--agent-namespace={system}")
+    assert not world.copies(job)
     assert worker.find(kinds.SERVICE_ACCOUNT, DISPATCHER, "davit-system")
 
 

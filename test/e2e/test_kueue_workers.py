@@ -61,25 +61,27 @@ def test_a_copy_waits_for_its_workers_quota_until_another_worker_can_start_it(wo
 
 
 @pytest.mark.slow
-def test_a_copy_returns_to_a_worker_whose_quota_has_come_free(world):
-    bare, other = world.bare, world.worker1
-    world.crds.install([other], workload_crd())
-    for worker in (bare, other):
+def test_a_copy_returns_to_the_worker_whose_quota_has_come_free(world):
+    one, two, bare = world.workers
+    world.crds.install([one, two], workload_crd())
+    for worker in world.workers:
         wait_served(world.davit, worker, kinds.WORKLOAD)
-    world.queue([bare, other])
+    # Kueue suspends a copy as it is created. The test comes later, so no pod may start meanwhile.
+    for worker in (one, two):
+        none = {"pods": "0"}
+        quota = worker.create(kinds.Kind("v1", "ResourceQuota").new("no-pods", world.ns, spec={"hard": none}))
+        worker.set_status(quota, {"hard": none, "used": none})
+    world.queue([one, bare, two])
     holder = world.wait_copy(world.job(annotations={"davit.dev/clusters": bare.name}), bare)
     world.report(holder, "Running")
-    # Kueue suspends a copy as it is created. The test comes later, so no pod may start meanwhile.
-    no_pods = other.create(kinds.Kind("v1", "ResourceQuota").new("no-pods", world.ns, spec={"hard": {"pods": "0"}}))
-    other.update(no_pods, lambda quota: quota.update(status={"hard": {"pods": "0"}, "used": {"pods": "0"}}), "status")
     job = world.job()
-    first = world.wait_copy(job, bare)
-    suspend(first)
-    suspend(world.wait_copy(job, other))
+    for worker in (one, bare, two):
+        suspend(world.wait_copy(job, worker))
 
+    # The first in the list is as full as it was.
     world.report(holder, "Complete")
-    eventually(lambda: evictions(world, job) == {"WorkerBusy": 2}, "the copy to leave the second worker")
-    assert world.wait_copy(job, bare).obj["metadata"]["uid"] != first.obj["metadata"]["uid"]
+    world.wait_copy(job, bare)
+    assert evictions(world, job) == {"WorkerBusy": 3}
 
 
 @pytest.mark.slow

@@ -189,7 +189,7 @@ def grant_on_workloads(world, worker, resources=("workloads", "workloads/status"
     """What MultiKueue needs beyond Davit's account, in the test's namespace only."""
     name = world.name("multikueue")
     worker.create(kinds.ROLE.new(name, world.ns, rules=[
-        {"apiGroups": ["kueue.x-k8s.io"], "resources": resources, "verbs": ["create", "update", "patch"]}]))
+        {"apiGroups": ["kueue.x-k8s.io"], "resources": resources, "verbs": ["create", "patch"]}]))
     worker.create(kinds.ROLE_BINDING.new(name, world.ns, roleRef={"kind": "Role", "name": name}, subjects=[
         {"kind": "ServiceAccount", "name": "davit-dispatcher", "namespace": NAMESPACE}]))
 
