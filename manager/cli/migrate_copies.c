@@ -4,6 +4,7 @@
 #include "manager/api/webhook_config.h"
 #include "manager/cli/membership.h"
 #include "manager/cli/migrate.h"
+#include "manager/cli/migrate_account.h"
 #include "manager/cli/print.h"
 #include "manager/dispatch/workload.h"
 #include "manager/migration/containers.h"
@@ -70,24 +71,6 @@ static bool check_given(const json_t *pairs, const json_t *clusters, struct erro
     return true;
 }
 
-/* Whoever wrote the Secret must not get to run a program as this user, hence `untrusted`. */
-static struct remote *open_by_secret(const struct migration *migration, const json_t *cluster,
-                                     struct error *err)
-{
-    const json_t *source = jx_get(cluster, "spec.clusterSource.kubeConfig");
-    if (!jx_str(source, "location") || jx_is(source, "locationType", "Path")) {
-        error_set(err, ERROR_NOT_FOUND, "its kubeconfig is in no Secret");
-        return NULL;
-    }
-    json_auto_t *secret = remote_get(migration->manager, "v1", "secrets", migration->namespace,
-                                     jx_str(source, "location"), err);
-    AUTO_FREE char *text = secret ? secret_value(secret, "kubeconfig") : NULL;
-    struct kube_config *config =
-        text ? kubeconfig_parse(text, strlen(text), &(struct kubeconfig_options){.untrusted = true}, err)
-             : NULL;
-    return config ? remote_new(migration->cli->loop, config, migration->cli->request_timeout_ms) : NULL;
-}
-
 /* On another cluster no copy would be found, and all would seem well. */
 static bool open_worker(struct handing *handing, const json_t *cluster, struct error *err)
 {
@@ -95,7 +78,7 @@ static bool open_worker(struct handing *handing, const json_t *cluster, struct e
     struct worker_access access = {given_for(migration->worker_kubeconfigs, handing->name),
                                    given_for(migration->worker_contexts, handing->name)};
     if (!worker_access_given(&access)) {
-        handing->worker = open_by_secret(migration, cluster, err);
+        handing->worker = account_open(migration, cluster, err);
         return handing->worker || error_wrap(err, "give --worker-kubeconfigs %s=FILE", handing->name);
     }
     handing->worker = worker_open(migration->cli, &access, err);
@@ -161,26 +144,12 @@ static bool look(const struct handing *handing, struct sighting *seen, struct er
     return true;
 }
 
-/* The review with its verdict, or NULL. */
-static json_t *ask(struct remote *worker, const char *verb, const char *api_version, const char *resource,
-                   const char *namespace, struct error *err)
-{
-    size_t slash = strcspn(resource, "/");
-    json_auto_t *review =
-        json_pack("{ss ss s{s{ss ss% ss% ss ss*}}}", "apiVersion", "authorization.k8s.io/v1", "kind",
-                  "SelfSubjectAccessReview", "spec", "resourceAttributes", "verb", verb, "group", api_version,
-                  strcspn(api_version, "/"), "resource", resource, slash, "subresource",
-                  resource + slash + (resource[slash] == '/'), "namespace", namespace);
-    struct kube_request request = {"POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review};
-    return remote_call(worker, &request, err);
-}
-
 static bool may(struct handing *handing, const char *verb, const char *api_version, const char *resource,
                 const char *namespace, struct error *err)
 {
     AUTO_FREE char *question = xasprintf("%s %s in %s", verb, resource, text_or(namespace, "the cluster"));
     if (!json_object_get(handing->rights, question)) {
-        json_auto_t *answer = ask(handing->worker, verb, api_version, resource, namespace, err);
+        json_auto_t *answer = account_ask(handing->worker, verb, api_version, resource, namespace, err);
         if (!answer) {
             return false;
         }
@@ -359,47 +328,6 @@ static bool tidy_worker(struct handing *handing, struct error *err)
            delete_leftovers(handing, err);
 }
 
-/* A right may be granted by namespace. No answer is no denial: a worker that is away holds up nothing. */
-static bool is_denied(const struct handing *handing, struct remote *account, const char *verb,
-                      const char *resource)
-{
-    struct error ignored = {0};
-    json_auto_t *namespaces = json_pack("{sn}", "");
-    JX_EACH (handing->workloads, workload) {
-        json_object_set_new(namespaces, object_namespace(workload), json_null());
-    }
-    JX_EACH_KEY (namespaces, namespace, unused) {
-        json_auto_t *answer = ask(account, verb, KUEUE_API, resource, namespace, &ignored);
-        if (!answer || jx_true(answer, "status.allowed")) {
-            return false;
-        }
-    }
-    return true;
-}
-
-/* MultiKueue inherits the worker's kubeconfig. With Davit's account it would call the worker active, yet
- * start no job there and finish no eviction. */
-static void check_account(struct handing *handing, const json_t *cluster)
-{
-    static const char *const needs[][2] = {{"create", "workloads"}, {"patch", "workloads/status"}};
-    struct error err = {0};
-    struct remote *account = open_by_secret(handing->migration, cluster, &err);
-    json_auto_t *served =
-        account ? remote_call(account, &(struct kube_request){"GET", "/apis/" KUEUE_API}, &err) : NULL;
-    for (size_t i = 0; served && i < COUNT_OF(needs); i++) {
-        if (is_denied(handing, account, needs[i][0], needs[i][1])) {
-            print_line(
-                "FAIL  worker %s: the account in Secret %s may not %s %s, which MultiKueue needs. Name a "
-                "Secret with MultiKueue's account in its MultiKueueCluster, or drain it and have it leave",
-                object_name(cluster), jx_str(cluster, "spec.clusterSource.kubeConfig.location"), needs[i][0],
-                needs[i][1]);
-            handing->unfit++;
-            break;
-        }
-    }
-    remote_close(account);
-}
-
 static bool visit(struct handing *handing, const json_t *cluster, bool act, struct error *err)
 {
     handing->name = object_name(cluster);
@@ -408,9 +336,7 @@ static bool visit(struct handing *handing, const json_t *cluster, bool act, stru
     struct error closed = {0};
     bool open = open_worker(handing, cluster, &closed);
     bool sound = true;
-    if (!act) {
-        check_account(handing, cluster);
-    }
+    handing->unfit += !act && !account_serves_multikueue(handing->migration, cluster, handing->workloads);
     JX_EACH (handing->workloads, workload) {
         handing->workload = workload;
         if (!sound || !handback_concerns(workload) || !text_is(workload_cluster(workload), handing->name)) {
