@@ -18,6 +18,7 @@ struct discovery {
     json_t *groups;
     char *etag;
     bool failing;
+    bool doubting; /* The last answer left out something that is still taken to be served. */
     struct listeners listeners;
 };
 
@@ -71,7 +72,14 @@ static void on_reply(void *arg, const struct kube_reply *reply)
     }
     json_auto_t *before = discovery->groups;
     discovery->groups = read_list(list, before);
-    text_replace(&discovery->etag, reply->etag);
+    /* A server that has just started leaves out its CRDs for a moment, and believing that would drop caches.
+     * So it takes two answers in a row to withdraw a resource. */
+    json_t *both = before ? jx_clone(before) : json_object();
+    jx_merge(both, discovery->groups);
+    discovery->doubting = !discovery->doubting && !json_equal(both, discovery->groups);
+    json_decref(discovery->doubting ? discovery->groups : both);
+    discovery->groups = discovery->doubting ? both : discovery->groups;
+    text_replace(&discovery->etag, discovery->doubting ? NULL : reply->etag);
     if (!json_equal(before, discovery->groups)) {
         listeners_call(&discovery->listeners);
     }

@@ -97,6 +97,13 @@ static void on_access_reply(void *arg, const struct kube_reply *reply)
     ask_next(inquiry);
 }
 
+/* Accepted on a guess, the job might lack managedBy for good. */
+static void deny_unknown_queue(struct inquiry *inquiry, const char *cause)
+{
+    AUTO_FREE char *message = xasprintf("cannot read the job's queue (%s); try again", cause);
+    review_deny(&inquiry->review, 503, message);
+}
+
 static void on_lookup_reply(void *arg, const struct kube_reply *reply)
 {
     struct inquiry *inquiry = arg;
@@ -104,12 +111,17 @@ static void on_lookup_reply(void *arg, const struct kube_reply *reply)
     inquiry->call = NULL;
     json_auto_t *found = kube_reply_object(reply);
     text_replace(&inquiry->review.missing_path, NULL);
-    if (found) {
+    if (reply->err && reply->err->code != ERROR_NOT_FOUND) {
+        deny_unknown_queue(inquiry, reply->err->message);
+    } else if (found) {
         catalog_absorb(webhooks->catalog, inquiry->review.missing_kind, found);
         size_t length = 0;
         const char *body = http_body(inquiry->exchange, &length);
         review_clear(&inquiry->review);
         review_decide(webhooks->catalog, webhooks->settings, inquiry->route, body, length, &inquiry->review);
+        if (inquiry->review.missing_path && inquiry->lookups >= MAX_LOOKUPS) {
+            deny_unknown_queue(inquiry, "the manager's view of it is incomplete");
+        }
     }
     ask_next(inquiry);
 }

@@ -37,6 +37,15 @@ def test_jobs_are_defaulted_by_their_queue_and_others_left_alone(world):
     assert control(dry_run(world, "", managedBy="example.com/other").json) == (None, False, "example.com/other")
 
 
+def test_a_job_is_refused_while_its_queue_cannot_be_read(world):
+    """Accepted without managedBy, it could never run."""
+    outage = world.davit.proxy_manager().on("GET", "/localqueues/unread").answer(500, "storage is away")
+    eventually(lambda: dry_run(world, "absent"))
+    refused("cannot read the job's queue", dry_run, world, "unread")
+    outage.remove()
+    assert "does not exist" in dry_run(world, "unread").warnings[0]
+
+
 def test_what_will_not_work_draws_a_warning(world):
     sends, keeps = world.queue([world.bare]), world.queue([])
     for queue, options, warning in [

@@ -71,6 +71,13 @@ def submit(world, manifest):
     return eventually(stored, "the job to be accepted", timeout=60)
 
 
+def account_of(world, job):
+    return {"name": job["metadata"]["name"], "spec": job["spec"], "status": job["status"],
+            "workloads": [each.get("status") for each in world.workloads(job)],
+            "copies": [(copy.cluster.name, copy.obj["status"]) for copy in world.copies(job)],
+            "events": [(event["reason"], event["message"]) for event in world.events(job)]}
+
+
 def run_round(world, queues, faults):
     ran = set()
 
@@ -90,8 +97,10 @@ def run_round(world, queues, faults):
 
     def all_complete():
         play_controller()
-        return sum(bool(condition(job, "Complete", "True"))
-                   for job in world.manager.list(kinds.JOB, world.ns)) == JOBS_PER_ROUND
+        stored = world.manager.list(kinds.JOB, world.ns)
+        unfinished = [job for job in stored if not condition(job, "Complete", "True")]
+        assert not unfinished, f"{len(unfinished)} unfinished, such as {account_of(world, unfinished[0])}"
+        return len(stored) == JOBS_PER_ROUND
 
     eventually(all_complete, "every job to complete", timeout=180)
     eventually(lambda: not any(worker.list(kinds.JOB, world.ns) for worker in world.workers), "no copy to be left", 60)

@@ -19,7 +19,7 @@ static void count(void *changes)
     ++*(int *)changes;
 }
 
-static void only_a_fresh_answer_withdraws_a_resource(UNUSED void **state)
+static void only_two_fresh_answers_withdraw_a_resource(UNUSED void **state)
 {
     int changes = 0;
     struct discovery *discovery = discovery_new(script.api, loop_clock(script.rig.loop));
@@ -39,12 +39,18 @@ static void only_a_fresh_answer_withdraws_a_resource(UNUSED void **state)
 
     answer("/apis", "batch", "resources: [{resource: cronjobs}]");
     RUN_UNTIL(&script.rig, changes == 2);
+    assert_true(discovery_serves(discovery, "batch/v1", "cronjobs"));
+    assert_true(discovery_serves(discovery, "batch/v1", "jobs"));
+    RUN_UNTIL(&script.rig, script.received > script.taken);
+    assert_null(http_header(script.requests[script.taken], "if-none-match"));
+    answer("/apis", "batch", "resources: [{resource: cronjobs}]");
+    RUN_UNTIL(&script.rig, changes == 3);
     assert_false(discovery_serves(discovery, "batch/v1", "jobs"));
     discovery_free(discovery);
 }
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {SCRIPTED(only_a_fresh_answer_withdraws_a_resource)};
+    const struct CMUnitTest tests[] = {SCRIPTED(only_two_fresh_answers_withdraw_a_resource)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

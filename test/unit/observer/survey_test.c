@@ -4,6 +4,7 @@
 
 #define JOBSET_ABILITY "jobset.x-k8s.io/v1alpha2/jobsets"
 #define DISCOVERY_MS 2000
+#define WITHDRAWAL_MS 4000
 
 static const json_t *last_with(const struct stage *stage, const char *field)
 {
@@ -28,7 +29,7 @@ static void kinds_come_and_go_with_their_crds(void **state)
     stage_run(stage, DISCOVERY_MS);
     assert_true(jx_has(last_with(stage, "abilities"), JOBSET_ABILITY));
     stage->api.serves_jobsets = false;
-    stage_run(stage, DISCOVERY_MS);
+    stage_run(stage, WITHDRAWAL_MS);
     assert_json(last_with(stage, "abilities"), "[batch/v1/jobs]");
     assert_null(scripted_selector(&stage->api, JOBSETS));
 }
@@ -41,7 +42,7 @@ static void a_lapse_of_discovery_drops_no_copy(void **state)
     put_jobset(stage);
     stage_run(stage, 0);
     stage->api.serves_jobsets = false;
-    stage_run(stage, DISCOVERY_MS);
+    stage_run(stage, WITHDRAWAL_MS);
     assert_null(last_with(stage, "attempts"));
     scripted_fail(&stage->api, JOBSETS, ERROR_NOT_FOUND);
     stage_run(stage, 0);
