@@ -71,14 +71,13 @@ static void on_reply(void *arg, const struct kube_reply *reply)
         return;
     }
     json_auto_t *before = discovery->groups;
-    discovery->groups = read_list(list, before);
+    json_auto_t *listed = read_list(list, before);
     /* A server that has just started leaves out its CRDs for a moment, and believing that would drop caches.
      * So it takes two answers in a row to withdraw a resource. */
-    json_t *both = before ? jx_clone(before) : json_object();
-    jx_merge(both, discovery->groups);
-    discovery->doubting = !discovery->doubting && !json_equal(both, discovery->groups);
-    json_decref(discovery->doubting ? discovery->groups : both);
-    discovery->groups = discovery->doubting ? both : discovery->groups;
+    json_auto_t *both = before ? jx_clone(before) : json_object();
+    jx_merge(both, listed);
+    discovery->doubting = !discovery->doubting && !json_equal(both, listed);
+    discovery->groups = json_incref(discovery->doubting ? both : listed);
     text_replace(&discovery->etag, discovery->doubting ? NULL : reply->etag);
     if (!json_equal(before, discovery->groups)) {
         listeners_call(&discovery->listeners);

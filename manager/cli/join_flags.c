@@ -16,10 +16,7 @@ static bool same_repository(const char *a, const char *b)
 /* An address that does not work is more likely an old one than a chosen one. */
 static void infer_server(const struct earlier_join *earlier, const json_t *secret, json_t *flags)
 {
-    AUTO_FREE char *text = secret_value(secret, "kubeconfig");
-    struct kube_config *stored =
-        text ? kubeconfig_parse(text, strlen(text), &(struct kubeconfig_options){.untrusted = true}, NULL)
-             : NULL;
+    struct kube_config *stored = registered_kubeconfig(secret, NULL);
     const json_t *active = condition_find(jx_get(earlier->cluster, "status"), CONDITION_ACTIVE);
     if (stored && !stored->server_name && !stored->proxy_url &&
         !jx_is(active, "reason", "ClientConnectionFailed") &&

@@ -1,5 +1,7 @@
 #include "manager/cli/membership.h"
 
+#include <string.h>
+
 #include "manager/cli/print.h"
 
 struct remote *worker_open(const struct cli *cli, const struct worker_access *access, struct error *err)
@@ -31,6 +33,14 @@ const char *registered_identity(const json_t *cluster)
 {
     const char *identity = jx_str(condition_find(jx_get(cluster, "status"), CONDITION_IDENTITY), "message");
     return text_starts(identity, "address-") ? NULL : identity;
+}
+
+/* Whoever wrote the Secret must not get to run a program as this user, hence `untrusted`. */
+struct kube_config *registered_kubeconfig(const json_t *secret, struct error *err)
+{
+    AUTO_FREE char *text = secret_value(secret, "kubeconfig");
+    return text ? kubeconfig_parse(text, strlen(text), &(struct kubeconfig_options){.untrusted = true}, err)
+                : NULL;
 }
 
 bool made_by_join(const json_t *object)

@@ -38,6 +38,8 @@ char *worker_identity(struct remote *worker, struct error *err);
 const char *registered_identity(const json_t *cluster);
 /* Where a MultiKueueCluster, which may be NULL, has its agent. */
 const char *registered_agent_namespace(const json_t *cluster);
+/* A new config from a worker's Secret on the manager cluster, or NULL. */
+struct kube_config *registered_kubeconfig(const json_t *secret, struct error *err);
 bool made_by_join(const json_t *object);
 
 /* Prints "<place>: <kind>/<name> <what happened>". */

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
+#include "manager/cli/membership.h"
 #include "manager/cli/print.h"
 
-/* Whoever wrote the Secret must not get to run a program as this user, hence `untrusted`. */
 struct remote *account_open(const struct migration *migration, const json_t *cluster, struct error *err)
 {
     const json_t *source = jx_get(cluster, "spec.clusterSource.kubeConfig");
@@ -14,10 +14,7 @@ struct remote *account_open(const struct migration *migration, const json_t *clu
     }
     json_auto_t *secret = remote_get(migration->manager, "v1", "secrets", migration->namespace,
                                      jx_str(source, "location"), err);
-    AUTO_FREE char *text = secret ? secret_value(secret, "kubeconfig") : NULL;
-    struct kube_config *config =
-        text ? kubeconfig_parse(text, strlen(text), &(struct kubeconfig_options){.untrusted = true}, err)
-             : NULL;
+    struct kube_config *config = secret ? registered_kubeconfig(secret, err) : NULL;
     return config ? remote_new(migration->cli->loop, config, migration->cli->request_timeout_ms) : NULL;
 }
 
