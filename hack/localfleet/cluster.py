@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from typing import Optional, Sequence
 
 from .client import Client
-from .kinds import NODE, SERVICE_ACCOUNT, Json
+from .kinds import NAMESPACE, NODE, SERVICE_ACCOUNT, Json
 from .pki import KeyPair
 from .processes import PYTHON_ENV, Workspace
 from .tools import kubernetes_tool
 from .waiting import eventually
 
-CONTROLLERS = "job,cronjob,ttl-after-finished,garbagecollector,namespace,clusterrole-aggregation"
+CONTROLLERS = ("job,cronjob,ttl-after-finished,garbagecollector,namespace,clusterrole-aggregation,serviceaccount,"
+               "serviceaccount-token,root-ca-cert-publisher,resourcequota")
 GPU = "nvidia.com/gpu"
 # Fewer garbage collections leave more of a small machine to the programs under test.
 GO_ENV = {"GOGC": "200"}
@@ -31,6 +32,7 @@ class ClusterSpec:
     name: str
     controllers: bool = True  # kube-controller-manager
     scheduler: bool = True  # kube-scheduler, and the simulated kubelet that runs what it binds
+    admission: str = ""  # Admission plugins beyond the default ones, with commas between.
     port: int = 0  # The fleet chooses both ports.
     kubelet_port: int = 0
 
@@ -75,6 +77,14 @@ class Cluster(Client):
         if check and done.returncode:
             raise FleetError(f"kubectl {' '.join(map(str, args))} on {self.name}: {done.stderr.strip()}")
         return done
+
+    def add_namespace(self, name: str, labels: Optional[dict[str, str]] = None,
+                      annotations: Optional[dict[str, str]] = None) -> Json:
+        """It takes Pods at once: its default account does not wait for the controller."""
+        namespace = self.create(NAMESPACE.new(name, labels=labels, annotations=annotations))
+        if self.spec.controllers:
+            self.apply(SERVICE_ACCOUNT.new("default", name))
+        return namespace
 
     def add_node(self, name: str, cpu: object = 32, gpu: int = 0, memory: str = "256Gi", pods: int = 110,
                  resources: Optional[Json] = None, labels: Optional[dict[str, str]] = None,
@@ -135,8 +145,9 @@ class Cluster(Client):
             "--requestheader-extra-headers-prefix=X-Remote-Extra-",
             f"--proxy-client-cert-file={proxy.cert}", f"--proxy-client-key-file={proxy.key}",
             "--kubelet-preferred-address-types=InternalIP", f"--kubelet-certificate-authority={self.ca.cert}",
-            # No controller here makes default accounts or lifts a new node's taint.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--enable-admission-plugins={self.spec.admission}",
+            # Nothing here lifts a new node's taint, and only a controller manager makes default accounts.
+            "--disable-admission-plugins=TaintNodesByCondition" + ("" if self.spec.controllers else ",ServiceAccount"),
             # Debian's etcd lacks the progress notices that streamed lists need.
             "--feature-gates=WatchList=false"], GO_ENV)
 
@@ -151,11 +162,21 @@ class Cluster(Client):
             self._controller_manager.start([
                 kubernetes_tool("kube-controller-manager"), f"--kubeconfig={self.kubeconfig}", "--secure-port=0",
                 "--leader-elect=false", f"--controllers={CONTROLLERS}", "--kube-api-qps=2000",
-                "--kube-api-burst=4000"], GO_ENV)
+                "--kube-api-burst=4000", f"--service-account-private-key-file={self.serving.key}",
+                f"--root-ca-file={self.ca.cert}"], GO_ENV)
         if self.spec.scheduler and not self._scheduler.running:
             self._start_scheduler()
         if self.spec.scheduler and not self._kubelet.running:
             self._kubelet.start([sys.executable, "-m", f"{__package__}.kubelet", self.directory, self.name], PYTHON_ENV)
+
+    def wait_for_controllers(self) -> None:
+        def working() -> bool:
+            if not self._controller_manager.running:
+                raise FleetError(f"the controller manager of {self.name} exited:\n{self._controller_manager.tail()}")
+            return self.answers(SERVICE_ACCOUNT.path("default", "default"))
+
+        if self.spec.controllers:
+            eventually(working, f"the controllers of {self.name}", timeout=180)
 
     def _start_scheduler(self) -> None:
         config = self.directory / f"{self.name}-scheduler.json"

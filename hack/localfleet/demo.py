@@ -25,6 +25,7 @@ BIN = Path(os.environ.get("DAVIT_BIN", ROOT / "build/release/bin"))
 CLUSTERS = (ClusterSpec("manager", scheduler=False), ClusterSpec("worker1"), ClusterSpec("worker2"))
 QUEUE = "gpus"
 SCRIPT = Script(seconds=30, log="$(POD) is training on $(CLUSTER)\n")
+RUNNING = "status.phase=Running"
 POD_COLUMNS = "custom-columns=POD:.metadata.name,NODE:.spec.nodeName,STATUS:.status.phase"
 
 
@@ -82,22 +83,22 @@ def start_davit(fleet: Fleet) -> None:
 
 
 def show_pods(fleet: Fleet, count: int) -> None:
-    eventually(lambda: count <= sum(len(worker.list(kinds.POD, fields="status.phase=Running"))
+    eventually(lambda: count <= sum(len(worker.list(kinds.POD, fields=RUNNING))
                                     for worker in fleet.workers), f"{count} running Pods", timeout=60)
     for worker in fleet.workers:
-        kubectl(worker, "get", "pods", "-o", POD_COLUMNS)
+        kubectl(worker, "get", "pods", f"--field-selector={RUNNING}", "-o", POD_COLUMNS)
 
 
 def fast_forward(fleet: Fleet) -> None:
     for worker in fleet.workers:
-        for pod in worker.list(kinds.POD):
+        for pod in worker.list(kinds.POD, fields=RUNNING):
             with contextlib.suppress(NotFound):
                 worker.annotate(pod, {f"{PREFIX}seconds": "0"})
 
 
 def wait_until_idle(fleet: Fleet) -> None:
-    eventually(lambda: not any(worker.list(kinds.JOB) or worker.list(kinds.POD) for worker in fleet.workers),
-               "the finished copies to go", timeout=60)
+    eventually(lambda: all(condition(workload, "Finished", "True") for workload in fleet.manager.list(kinds.WORKLOAD)),
+               "the quota to come back", timeout=60)
 
 
 def run_jobs(fleet: Fleet) -> None:

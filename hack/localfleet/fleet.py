@@ -13,7 +13,8 @@ from . import etcd, pki
 from .cluster import Cluster, ClusterSpec, FleetError
 from .processes import Workspace, free_port
 
-TEST_CLUSTERS = (ClusterSpec("manager"), ClusterSpec("worker1"), ClusterSpec("worker2"),
+HOSTED_ADMISSION = "ExtendedResourceToleration,PodNodeSelector"  # What hosted clusters often add.
+TEST_CLUSTERS = (ClusterSpec("manager"), ClusterSpec("worker1", admission=HOSTED_ADMISSION), ClusterSpec("worker2"),
                  ClusterSpec("worker3", controllers=False, scheduler=False))
 MANIFEST = "fleet.json"
 
@@ -50,6 +51,8 @@ class Fleet:
                 cluster.begin_start(etcd_url)
             for cluster in fleet.clusters.values():
                 cluster.finish_start()
+            for cluster in fleet.clusters.values():
+                cluster.wait_for_controllers()
         except BaseException:
             workspace.remove()
             raise

@@ -1,5 +1,6 @@
 """Stands in for the kubelet of every node of a cluster: plays each bound Pod's script and serves its log."""
 
+import collections
 import contextlib
 import functools
 import sys
@@ -15,8 +16,10 @@ from .client import NETWORK_ERRORS, ApiError
 from .cluster import Cluster
 from .fleet import Fleet
 from .kinds import POD, Json
+from .pod_status import INITIALIZING, container_state
+from .pod_steps import must_stop, next_step, stage
 from .serving import Handler, Listener, serve_https
-from .simulated_pod import FOREVER, Script, has_ended, next_step
+from .simulated_pod import FOREVER, INDEX, Script, has_ended, restart_count
 from .watch import Watch
 
 RETRY_SECONDS = 0.2
@@ -26,6 +29,7 @@ RETRY_SECONDS = 0.2
 class Run:
     """One run of a Pod's containers: each version of its script, with the wall-clock time at which it came."""
 
+    restarts: int
     scripts: list[tuple[float, Script]]
 
     def lines(self, pod: str, container: str, cluster: str) -> list[tuple[float, bytes]]:
@@ -41,24 +45,34 @@ class Tracked:
     """Times are monotonic."""
 
     pod: Json
-    started_at: Optional[float] = None
-    deleted_at: Optional[float] = None
+    nth: int  # How many Pods of its owner and completion index came before it.
+    script: Script = Script()
+    stage_at: float = field(default_factory=time.monotonic)
+    stopping_at: Optional[float] = None
     due_at: float = 0
     runs: list[Run] = field(default_factory=list)
 
-    def note_script(self) -> None:
-        script = Script.of(self.pod)
-        last = self.runs[-1].scripts[-1][1] if self.runs else None
-        if not last or script.restarts > last.restarts:
-            self.runs.append(Run([]))
-        if script != last:
-            self.runs[-1].scripts.append((time.time(), script))
+    def update(self, pod: Json) -> None:
+        if stage(pod) != stage(self.pod):
+            self.stage_at = time.monotonic()
+        last, self.script = self.script, Script.of(pod, self.nth)
+        self.pod, self.due_at = pod, 0
+        restarts = max(self.script.restarts, restart_count(pod))
+        if not self.runs or restarts > self.runs[-1].restarts:
+            self.runs.append(Run(restarts, [(time.time(), self.script)]))
+        elif self.script != last:
+            self.runs[-1].scripts.append((time.time(), self.script))
+
+    def why_not_started(self) -> str:
+        initializing = container_state(self.pod) == INITIALIZING
+        return "PodInitializing" if initializing else self.script.waiting
 
 
 class Kubelet:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.pods: dict[tuple[str, str], Tracked] = {}
+        self.started: collections.Counter[tuple[str, str]] = collections.Counter()
         self.changed = threading.Condition()
 
     def run(self) -> None:
@@ -74,20 +88,22 @@ class Kubelet:
                     self._schedule(tracked, RETRY_SECONDS)
 
     def _on_pod(self, pod: Json, deleted: bool) -> None:
-        metadata, now = pod["metadata"], time.monotonic()
+        metadata = pod["metadata"]
         key = (metadata["namespace"], metadata["name"])
         with self.changed:
             if deleted:
                 self.pods.pop(key, None)
             else:
-                tracked = self.pods.setdefault(key, Tracked(pod))
-                tracked.pod, tracked.due_at = pod, 0
-                tracked.note_script()
-                if pod["status"].get("phase") == "Running":
-                    tracked.started_at = tracked.started_at or now
-                if "deletionTimestamp" in metadata:
-                    tracked.deleted_at = tracked.deleted_at or now
+                if key not in self.pods:
+                    self.pods[key] = Tracked(pod, self._count(metadata))
+                self.pods[key].update(pod)
             self.changed.notify_all()
+
+    def _count(self, metadata: Json) -> int:
+        owner = metadata.get("ownerReferences", [metadata])[0]
+        series = (owner["uid"], metadata.get("annotations", {}).get(INDEX, ""))
+        self.started[series] += 1
+        return self.started[series] - 1
 
     def _wait_until_due(self) -> list[Tracked]:
         with self.changed:
@@ -104,8 +120,12 @@ class Kubelet:
             tracked.due_at = min(tracked.due_at, time.monotonic() + seconds)
 
     def _advance(self, tracked: Tracked) -> None:
-        pod, now = tracked.pod, time.monotonic()
-        step = next_step(pod, now - (tracked.started_at or now), now - (tracked.deleted_at or now))
+        with self.changed:
+            pod, now = tracked.pod, time.monotonic()
+            if not tracked.stopping_at and must_stop(pod):
+                tracked.stopping_at = now
+            stopping_for = now - tracked.stopping_at if tracked.stopping_at else None
+            step = next_step(pod, tracked.script, now - tracked.stage_at, stopping_for)
         if step.status:
             guard = {"resourceVersion": pod["metadata"]["resourceVersion"]}
             self.cluster.patch(pod, {"metadata": guard, "status": step.status}, "status", "strategic-merge")
@@ -131,7 +151,7 @@ class LogHandler(Handler):
             tracked = self.kubelet.changed.wait_for(lambda: self.kubelet.pods.get(key), timeout=1)
         if route != "containerLogs" or not tracked:
             self.reply(404, [], f'pod "{name}" does not exist'.encode())
-        elif waiting := Script.of(tracked.pod).waiting:
+        elif waiting := tracked.why_not_started():
             self.reply(400, [], f'container "{container}" in pod "{name}" is waiting to start: {waiting}'.encode())
         elif options.get("previous") == "true" and len(tracked.runs) < 2:
             self.reply(400, [], f'container "{container}" in pod "{name}" has no previous run'.encode())

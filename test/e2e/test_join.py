@@ -29,13 +29,13 @@ def deregister(world, worker):
 
 
 def join(world, worker, name, namespace, *flags):
-    """The local fleet has no token controller, so this does its part."""
+    """The bare worker has no token controller, so there this does its part."""
     with concurrent.futures.ThreadPoolExecutor() as pool:
         joining = pool.submit(output, world, "join", name, f"--worker-kubeconfig={worker.kubeconfig}",
                               f"--agent-namespace={namespace}", "-n", world.ns, *flags)
         eventually(lambda: joining.done() or worker.find(kinds.SECRET, TOKEN, namespace))
         secret = worker.find(kinds.SECRET, TOKEN, namespace)
-        if secret and not secret.get("data"):
+        if secret and not secret.get("data") and not worker.spec.controllers:
             worker.patch(secret, {"stringData": {"token": worker.account_token("davit-dispatcher", namespace)}})
         return joining.result()
 
@@ -265,6 +265,6 @@ def test_join_leads_to_a_running_job_and_leave_undoes_it(world):
     assert not world.manager.exists(secret) and not world.manager.find(kinds.MULTIKUEUE_CLUSTER, "east")
     for worker in (east, west):
         for kind in (DEPLOYMENT, kinds.SECRET, kinds.SERVICE_ACCOUNT, kinds.ROLE, kinds.ROLE_BINDING):
-            assert worker.list(kind, system) == []
+            assert worker.list(kind, system, fields="metadata.name!=default") == []
         assert system not in json.dumps(worker.list(kinds.CLUSTER_ROLE) + worker.list(kinds.CLUSTER_ROLE_BINDING))
     assert "has left" in output(world, *leave, f"--agent-namespace={system}")

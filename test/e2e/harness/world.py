@@ -64,7 +64,7 @@ class World:
         """A new namespace, by default on every cluster."""
         name = self.name("ns")
         for cluster in clusters or self.clusters:
-            cluster.create(kinds.NAMESPACE.new(name, labels=labels))
+            cluster.add_namespace(name, labels)
         return name
 
     def nodes(self, cluster: Cluster, *nodes: Json) -> None:
@@ -75,6 +75,12 @@ class World:
             cluster.add_node(**keywords)
         if cluster in self.davit.workers:
             self.davit.wait_nodes(cluster)
+
+    def resource_quota(self, cluster: Cluster, hard: Mapping[str, object]) -> Json:
+        """In the test's namespace, and in force when this returns. The cluster needs controllers."""
+        quota = cluster.create(kinds.RESOURCE_QUOTA.new(self.name("quota"), self.ns, spec={"hard": hard}))
+        eventually(lambda: "used" in cluster.refresh(quota)["status"], "the ResourceQuota to be counted")
+        return quota
 
     def flavor(self, **spec: Any) -> str:
         name = self.name("flavor")
@@ -223,8 +229,13 @@ class World:
         return copy
 
     def wait_gone(self, job: Json) -> None:
-        """Until it has neither copies nor Pods."""
+        """Until it has neither copies nor Pods. A finished copy is kept, unless the manager is told otherwise."""
         eventually(lambda: not self.copies(job) and not self.pods(job), f"the copy of {job['metadata']['name']} to go")
+
+    def wait_stopped(self, job: Json) -> None:
+        """Until none of its Pods lives. Its copy may stay."""
+        eventually(lambda: all(has_ended(pod.obj) for pod in self.pods(job)),
+                   f"the Pods of {job['metadata']['name']} to stop")
 
     # Acting for a worker
 
@@ -245,7 +256,8 @@ class World:
 
     @staticmethod
     def end_pods(pods: Iterable[Copy], exit_code: int = 0) -> None:
-        ending: dict[str, Optional[str]] = {f"{PREFIX}seconds": "0", f"{PREFIX}exit-code": str(exit_code)}
+        ending: dict[str, Optional[str]] = {f"{PREFIX}seconds": "0", f"{PREFIX}exit-code": str(exit_code),
+                                            f"{PREFIX}cases": None}
         for pod in pods:
             if not has_ended(pod.obj):
                 pod.cluster.annotate(pod.obj, ending)

@@ -12,7 +12,7 @@ from harness.cleanup import delete, find
 def ns(fleet):
     name = f"self-{secrets.token_hex(4)}"
     for cluster in fleet.clusters.values():
-        cluster.create(kinds.NAMESPACE.new(name))
+        cluster.add_namespace(name)
     yield name
     for cluster in fleet.clusters.values():
         cluster.resume()

@@ -6,10 +6,11 @@ import sys
 
 import pytest
 
-from harness import (ATTEMPT, FOREVER, JOB_UID, ROOT, Script, condition, consistently, eventually, kinds, objects,
-                     pod_template)
+from harness import (ATTEMPT, FOREVER, GPU, JOB_UID, ROOT, ApiError, Script, condition, consistently, eventually, kinds,
+                     objects, pod_template)
 from harness.ledger import Ledger
 from localfleet.processes import PYTHON_ENV, Process
+from localfleet.simulated_pod import INDEX
 
 
 @pytest.fixture
@@ -18,8 +19,8 @@ def worker(fleet, ns):
     return fleet.workers[0]
 
 
-def start_pod(cluster, ns, script):
-    template = pod_template(script, nodeSelector={"test": ns})
+def start_pod(cluster, ns, script, **spec):
+    template = pod_template(script, nodeSelector={"test": ns}, **spec)
     return cluster.create(kinds.POD.new("pod", ns, annotations=script.annotations(), spec=template["spec"]))
 
 
@@ -60,6 +61,74 @@ def test_a_slow_pod_stays_until_it_has_stopped(worker, ns):
     consistently(lambda: worker.refresh(pod)["status"]["phase"] == "Running", seconds=0.3)
     worker.annotate(pod, {"simulated.davit.dev/stop-seconds": None})
     eventually(lambda: not worker.exists(pod))
+
+
+def test_a_failing_container_restarts_and_backs_off_until_it_succeeds(worker, ns):
+    script = Script(seconds=0, exit_code=3, backoff_seconds=FOREVER).when(restart=2, exit_code=0)
+    pod = start_pod(worker, ns, script, restartPolicy="OnFailure")
+    assert state(worker, pod, "waiting")["reason"] == "CrashLoopBackOff"
+    status = worker.refresh(pod)["status"]
+    [container] = status["containerStatuses"]
+    assert (status["phase"], container["ready"], container["restartCount"]) == ("Running", False, 1)
+    assert container["lastState"]["terminated"]["exitCode"] == 3
+    worker.annotate(pod, {"simulated.davit.dev/backoff-seconds": "0"})
+    assert state(worker, pod, "terminated")["exitCode"] == 0
+    assert worker.refresh(pod)["status"]["containerStatuses"][0]["restartCount"] == 2
+
+
+def test_a_pod_initializes_and_then_runs_before_it_is_ready(worker, ns):
+    pod = start_pod(worker, ns, Script(seconds=FOREVER, init_seconds=FOREVER, ready_seconds=FOREVER),
+                    initContainers=[{"name": "proxy", "image": "any", "restartPolicy": "Always"},
+                                    {"name": "fetch", "image": "any"}, {"name": "unpack", "image": "any"}])
+
+    def shown():
+        current = worker.refresh(pod)
+        states = [state for each in current["status"]["initContainerStatuses"] for state in each["state"]]
+        return (current["status"]["phase"], states,
+                condition(current, "Initialized")["status"], condition(current, "Ready")["status"])
+
+    assert state(worker, pod, "waiting")["reason"] == "PodInitializing"
+    assert shown() == ("Pending", ["running", "running", "waiting"], "False", "False")
+    worker.annotate(pod, {"simulated.davit.dev/init-seconds": None})
+    state(worker, pod, "running")
+    assert shown() == ("Running", ["running", "terminated", "terminated"], "True", "False")
+    worker.annotate(pod, {"simulated.davit.dev/ready-seconds": None})
+    eventually(lambda: condition(worker.refresh(pod), "Ready", "True"))
+
+
+def test_a_deadline_stops_a_pod_and_leaves_its_log(worker, ns):
+    pod = start_pod(worker, ns, Script(seconds=FOREVER, stop_exit_code=0, log="kept\n"))
+    state(worker, pod, "running")
+    worker.patch(pod, {"spec": {"activeDeadlineSeconds": 1}})
+    assert state(worker, pod, "terminated")["exitCode"] == 0
+    status = worker.refresh(pod)["status"]
+    assert (status["phase"], status["reason"]) == ("Failed", "DeadlineExceeded")
+    assert worker.request("GET", kinds.path_of(pod, "log")).text == "kept\n"
+
+
+def test_a_case_chooses_pods_by_index_and_by_turn():
+    script = Script(exit_code=1).when(index=2, exit_code=0).when(index=2, nth=1, exit_code=7)
+
+    def exit_code(index, nth):
+        return Script.of({"metadata": {"annotations": {**script.annotations(), INDEX: str(index)}}}, nth).exit_code
+
+    assert [exit_code(1, 1), exit_code(2, 0), exit_code(2, 1)] == [1, 0, 7]
+
+
+def test_admission_is_that_of_a_real_cluster(fleet, ns):
+    hosted, plain = fleet.workers[:2]
+
+    def admit(cluster, **spec):
+        return cluster.submit(kinds.POD.new("pod", ns, spec=pod_template(**spec)["spec"]), dry_run=True).json["spec"]
+
+    assert admit(plain)["volumes"][0]["name"].startswith("kube-api-access")
+    assert [GPU in str(admit(cluster, gpu=1)["tolerations"]) for cluster in (hosted, plain)] == [True, False]
+    with pytest.raises(ApiError, match='serviceaccount "absent" not found'):
+        admit(plain, serviceAccountName="absent")
+    plain.create(kinds.RESOURCE_QUOTA.new("small", ns, spec={"hard": {"cpu": 1}}))
+    eventually(lambda: "exceeded quota" in plain.send("POST", kinds.POD.path(ns) + "?dryRun=All", kinds.POD.new(
+        "pod", ns, spec=pod_template(cpu=2)["spec"])).text)
+    eventually(lambda: plain.get(kinds.CONFIG_MAP, "kube-root-ca.crt", ns))
 
 
 def copy(ns, attempt):
