@@ -52,6 +52,9 @@
 /* On a copy, with the value "true": its agent stops it when the lease from the manager runs out. */
 #define LABEL_FENCE "davit.dev/fence"
 
+/* On a copy: the limits that its original had when it was last edited (common/kinds/result.h). */
+#define ANNOTATION_LIMITS "davit.dev/limits"
+
 /* On a queue object: what its other API version has no field for. */
 #define ANNOTATION_CONVERSION "davit.dev/conversion"
 /* On a CRD: the address of the conversion webhook that the manager may replace with its own. */

@@ -127,10 +127,11 @@ static void send_report(void *arg)
         changes_clear(&survey_room(observer->survey)->changes);
         changes_clear(&survey_attempts(observer->survey)->changes);
     }
-    json_auto_t *head = json_pack(
-        "{sisssIss*ss*so*so*}", "version", REPORT_VERSION, "reporter", observer->reporter, "number",
-        (json_int_t)observer->number, "session", observer->session, "interests", observer->interests,
-        "starting", observer->starting ? json_true() : NULL, "stale", current ? NULL : jx_text(why.message));
+    json_auto_t *head =
+        json_pack("{sisisssIss*ss*so*so*}", "version", REPORT_VERSION, "level", REPORT_LEVEL, "reporter",
+                  observer->reporter, "number", (json_int_t)observer->number, "session", observer->session,
+                  "interests", observer->interests, "starting", observer->starting ? json_true() : NULL,
+                  "stale", current ? NULL : jx_text(why.message));
     AUTO_BUFFER report = {0};
     buffer_printf(&report, "{");
     write_members(&report, head);

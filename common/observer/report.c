@@ -137,13 +137,16 @@ static bool is_copy(const json_t *copy)
            may_have(copy, "created", is_token) && may_have(copy, "suspended", is_flag) &&
            may_have(copy, "deleting", is_flag) && may_have(copy, "unreadable", is_message) &&
            may_have(copy, "status", is_status) && may_have(copy, "origin", is_token) &&
-           may_have(copy, "finalizers", is_names);
+           may_have(copy, "finalizers", is_names) && may_have(copy, "gone", is_flag) &&
+           may_have(copy, "limits", is_name);
 }
 
 static bool is_problem(const json_t *problem)
 {
     return has(problem, "reason", is_message) && has(problem, "message", is_message) &&
-           has(problem, "pod", is_name) && has(problem, "count", is_count);
+           has(problem, "pod", is_name) && has(problem, "count", is_count) &&
+           may_have(problem, "refuses", is_flag) && may_have(problem, "waits", is_flag) &&
+           may_have(problem, "kind", is_name);
 }
 
 static bool is_problems(const json_t *value)
@@ -154,7 +157,11 @@ static bool is_problems(const json_t *value)
 static bool is_pods(const json_t *pods)
 {
     return has(pods, "live", is_count) && has(pods, "unbound", is_count) && has(pods, "bound", is_counts) &&
-           may_have(pods, "nodes", is_counts_by_set) && has(pods, "problems", is_problems);
+           may_have(pods, "nodes", is_counts_by_set) && has(pods, "problems", is_problems) &&
+           may_have(pods, "ready", is_count) && may_have(pods, "blocked", is_count) &&
+           may_have(pods, "terminating", is_count) && may_have(pods, "ended", is_count) &&
+           may_have(pods, "progress", is_amount) && may_have(pods, "failures", is_amount) &&
+           may_have(pods, "sets", is_counts);
 }
 
 static bool is_attempt(const json_t *attempt)
@@ -181,17 +188,10 @@ bool report_check(const json_t *report, struct error *err)
         shape_fn *is_right;
         bool required;
     } fields[] = {
-        {"reporter", is_token, true},
-        {"number", is_amount, true},
-        {"session", is_token},
-        {"interests", is_token},
-        {"starting", is_flag},
-        {"stale", is_message},
-        {"more", is_flag},
-        {"abilities", is_abilities},
-        {"blind", is_blind},
-        {"inherits", is_flag},
-        {"nodes", is_nodes},
+        {"reporter", is_token, true}, {"number", is_amount, true}, {"level", is_count},
+        {"session", is_token},        {"interests", is_token},     {"starting", is_flag},
+        {"stale", is_message},        {"more", is_flag},           {"abilities", is_abilities},
+        {"blind", is_blind},          {"inherits", is_flag},       {"nodes", is_nodes},
         {"attempts", is_attempts},
     };
     if (jx_int(report, "version", 0) != REPORT_VERSION) {

@@ -25,10 +25,14 @@
 /* Keys of a report's "blind", beside the abilities of job kinds. */
 #define BLIND_NODES "v1/nodes"
 #define BLIND_PODS "v1/pods"
+#define BLIND_EVENTS "v1/events"
+#define BLIND_NAMESPACES "v1/namespaces"
 #define ABILITY_YUNIKORN "gang:yunikorn"
 
 enum {
     REPORT_VERSION = 1,
+    /* Rises when the manager comes to rely on optional fields. A report that names none is of level 1. */
+    REPORT_LEVEL = 2,
     REPORT_HEARTBEAT_MS = 1000,
     REPORT_SILENCE_MS = 5000, /* Without a current report for this long, what is known is stale. */
     /* A report takes no more records once it is this long: parsed, it needs ten times as much. */

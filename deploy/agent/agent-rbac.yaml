@@ -12,6 +12,14 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods]
     verbs: [get, list, watch]
+  # Why Pods cannot be made or started.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  # A job that fails because its namespace is being deleted is not at fault.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
   # Copies. It deletes one only to fence it.
   - apiGroups: [batch]
     resources: [jobs]

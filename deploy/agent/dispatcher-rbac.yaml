@@ -59,6 +59,18 @@ rules:
   - apiGroups: [""]
     resources: [nodes, pods]
     verbs: [get, list, watch]
+  # Why Pods cannot be made or started.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  # A job that fails because its namespace is being deleted is not at fault.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  # To stop the Pods that a finished job leaves running.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch, delete]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]

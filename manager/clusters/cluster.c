@@ -259,10 +259,11 @@ static int64_t head_start_ends_ms(const struct cluster *cluster)
 
 static void tend_observer(struct cluster *cluster, const struct worker *worker, int64_t now_ms)
 {
-    if (!worker->reachable || worker->has_agent) {
+    if (!worker->reachable || (worker->has_agent && !worker->agent_outdated)) {
         stop_observing(cluster);
     } else if (!cluster->observer && now_ms >= head_start_ends_ms(cluster)) {
-        log_info("observing a worker through its kubeconfig, as no agent reports", "cluster", cluster->name);
+        log_info("observing a worker through its kubeconfig", "cluster", cluster->name, "why",
+                 worker->agent_outdated ? "its agent is outdated" : "no agent reports");
         cluster->agent = AGENT_MISSED;
         cluster->observer = observer_new(
             worker->api, cluster->all->clock,
@@ -283,7 +284,7 @@ static void plan_next_review(struct cluster *cluster, int64_t now_ms)
     const int64_t times_ms[] = {
         credentials_in_file(cluster->object) ? now_ms + FILE_POLL_MS : 0,
         cluster->spare_credentials ? cluster->spare_until_ms : 0,
-        cluster->unobserved_since_ms ? head_start_ends_ms(cluster) : 0,
+        cluster->usable_since_ms && !cluster->observer ? head_start_ends_ms(cluster) : 0,
         cluster->unobserved_since_ms ? cluster->unobserved_since_ms + UNOBSERVED_PATIENCE_MS : 0,
     };
     int64_t next_ms = INT64_MAX;

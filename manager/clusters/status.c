@@ -41,7 +41,10 @@ static void say_agent(const struct draft *draft)
 {
     const struct cluster *cluster = draft->cluster;
     const struct fault *undelivered = cluster->delivery ? delivery_fault(cluster->delivery) : NULL;
-    if (draft->worker->has_agent) {
+    if (draft->worker->agent_outdated) {
+        say(draft, CONDITION_AGENT, false, "Outdated",
+            "its agent is of an older release, so the manager observes the worker itself: upgrade the agent");
+    } else if (draft->worker->has_agent) {
         AUTO_FREE char *doomed =
             undelivered && undelivered->reason
                 ? xasprintf("Its certificate cannot be renewed: %s", undelivered->message)
@@ -79,6 +82,13 @@ static const char *cost_of_blindness(const char *what)
     if (text_is(what, BLIND_PODS)) {
         return "Pods cannot be read, so other work is not counted, and a deleted copy counts as stopped";
     }
+    if (text_is(what, BLIND_EVENTS)) {
+        return "Events cannot be read, so a job whose pods are refused waits out the start deadline "
+               "unexplained";
+    }
+    if (text_is(what, BLIND_NAMESPACES)) {
+        return "Namespaces cannot be read, so a job may fail when its namespace is deleted there";
+    }
     return "A job kind cannot be read, so it is not sent here";
 }
 
@@ -91,7 +101,9 @@ static void say_observations(const struct draft *draft)
     say(draft, CONDITION_ABILITIES, true, "Observed", buffer_text(&abilities));
 
     AUTO_BUFFER blind = {0};
-    JX_EACH_KEY (draft->worker->blind, what, why) {
+    json_auto_t *unreadable = jx_clone(draft->worker->blind);
+    json_object_update(unreadable, (json_t *)draft->worker->unread);
+    JX_EACH_KEY (unreadable, what, why) {
         buffer_join(&blind, "; ", "%s (%s: %.300s)", cost_of_blindness(what), what, json_string_value(why));
     }
     if (blind.length == 0) {
@@ -99,7 +111,8 @@ static void say_observations(const struct draft *draft)
         return;
     }
     buffer_printf(&blind, ". Let %s list and watch them",
-                  draft->worker->has_agent ? "the agent" : "the kubeconfig's user");
+                  draft->worker->has_agent && !draft->worker->agent_outdated ? "the agent"
+                                                                             : "the kubeconfig's user");
     say(draft, CONDITION_VISIBLE, false, "PartlyUnreadable", blind.data);
 }
 

@@ -201,7 +201,7 @@ void status_requeue(json_t *status, int64_t wall_ms)
 bool status_back_off(json_t *status, const struct settings *settings, int64_t wall_ms)
 {
     int64_t count = (int32_t)jx_int(status, "requeueState.count", 0) + INT64_C(1);
-    if (settings->pods_ready.backoff_limit >= 0 && count > settings->pods_ready.backoff_limit) {
+    if (count > settings->pods_ready.backoff_limit) {
         return false;
     }
     int64_t wait_ms = backoff_ms((unsigned)count, settings->pods_ready.backoff_base_ms,

@@ -14,6 +14,7 @@ struct stream {
     char *reporter;
     enum report_source source;
     int64_t number;
+    bool outdated;
     bool whole; /* Its snapshot is complete, and its last report was not stale. */
 };
 
@@ -30,15 +31,18 @@ struct entry {
     json_t *observed; /* Abilities, as reported. */
     json_t *abilities;
     json_t *blind;
-    bool dirty; /* Something that listeners or the scheduler read has changed since they were told. */
+    json_t *unread;
+    json_t *released; /* Attempt to true, for as long as it is reported. */
+    bool dirty;       /* Something that listeners or the scheduler read has changed since they were told. */
     bool ever_fresh;
     int64_t removed_ms;
     struct timer *timer;
 
     struct stream stream;
-    struct offer offers[2];   /* By source. */
-    int64_t current_until_ms; /* When the last report that was not stale stops counting. */
-    int64_t agent_until_ms;   /* The same for the agent's. */
+    struct offer offers[2];          /* By source. */
+    int64_t current_until_ms;        /* When the last report that was not stale stops counting. */
+    int64_t agent_until_ms;          /* The same for the agent's. */
+    int64_t outdated_agent_until_ms; /* And for those of an agent below REPORT_LEVEL, believed or not. */
 
     struct map nodes; /* Name to the size of its description. */
     size_t bytes;

@@ -98,6 +98,7 @@ static void drop_attempt(struct entry *entry, const char *name, json_t *changed)
     if (record) {
         json_array_append_new(changed, jx_text(name));
         entry->bytes -= record->length;
+        json_object_del(entry->released, name);
         entry->roster->inherited -= attempt_is_inherited(name);
         map_remove(&entry->worker.attempts, name);
         free(record);
@@ -163,6 +164,14 @@ void records_end_snapshot(struct entry *entry, json_t *changed)
         if (((struct record *)at.value)->snapshot != entry->snapshot) {
             drop_attempt(entry, at.key, changed);
         }
+    }
+}
+
+void roster_release(struct roster *roster, const char *worker, const char *attempt)
+{
+    struct entry *entry = entry_of(roster_find(roster, worker));
+    if (entry && map_get(&entry->worker.attempts, attempt)) {
+        json_object_set_new(entry->released, attempt, json_true());
     }
 }
 

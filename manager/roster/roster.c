@@ -87,11 +87,14 @@ static char *why_unavailable(const struct entry *entry)
 static void derive_health(struct entry *entry, int64_t now_ms)
 {
     struct worker *worker = &entry->worker;
-    bool has_agent = now_ms < entry->agent_until_ms;
+    bool outdated = now_ms >= entry->agent_until_ms && now_ms < entry->outdated_agent_until_ms;
+    bool has_agent = outdated || now_ms < entry->agent_until_ms;
     bool fresh = entry->stream.whole && now_ms < entry->current_until_ms &&
                  (entry->stream.source == REPORT_BY_AGENT || worker->reachable);
     bool silent = !worker->reachable && !has_agent;
-    entry->dirty |= has_agent != worker->has_agent || fresh != worker->fresh;
+    entry->dirty |=
+        has_agent != worker->has_agent || fresh != worker->fresh || outdated != worker->agent_outdated;
+    worker->agent_outdated = outdated;
     worker->has_agent = has_agent;
     worker->fresh = fresh;
     if (silent != (worker->silent_since_ms != 0)) {
@@ -117,6 +120,7 @@ static void inform_scheduler(struct entry *entry)
     worker->unavailable = entry->unavailable = why_unavailable(entry);
     worker->settings = entry->settings;
     worker->blind = entry->blind;
+    worker->unread = entry->unread;
     scheduler_set_worker(entry->roster->scheduler, worker->name,
                          &(struct sched_worker){
                              .unavailable = worker->unavailable,
@@ -139,6 +143,7 @@ static bool may_leave(const struct entry *entry, int64_t now_ms)
 static void arm_timer(struct entry *entry, int64_t now_ms)
 {
     const int64_t deadlines_ms[] = {entry->current_until_ms, entry->agent_until_ms,
+                                    entry->outdated_agent_until_ms,
                                     entry->worker.removed ? entry->removed_ms + LINGER_MS : 0};
     int64_t next_ms = may_leave(entry, now_ms) ? now_ms : INT64_MAX;
     for (size_t i = 0; i < COUNT_OF(deadlines_ms); i++) {
@@ -192,6 +197,8 @@ static void entry_free(struct entry *entry, json_t *changed)
     json_decref(entry->observed);
     json_decref(entry->abilities);
     json_decref(entry->blind);
+    json_decref(entry->unread);
+    json_decref(entry->released);
     json_decref(entry->recent);
     free(entry);
 }
@@ -219,6 +226,8 @@ static struct entry *entry_new(struct roster *roster, const char *name)
         .roster = roster,
         .observed = json_array(),
         .blind = json_object(),
+        .unread = json_object(),
+        .released = json_object(),
         .recent = json_object(),
         .timer = timer_new(roster->clock, on_deadline, entry),
         /* An earlier leader may have granted a lease just now. */
@@ -244,7 +253,7 @@ void roster_put(struct roster *roster, const char *name, const struct worker_lin
     worker->is_manager = link->is_manager;
     if (link->removed && !worker->removed) {
         entry->removed_ms = clock_now_ms(roster->clock);
-        entry->agent_until_ms = 0;
+        entry->agent_until_ms = entry->outdated_agent_until_ms = 0;
         if (entry->stream.source == REPORT_BY_AGENT) {
             entry_end_stream(entry);
         }
@@ -267,7 +276,7 @@ void roster_forget_reports(struct roster *roster, const char *name)
         json_auto_t *changed = json_array();
         drop_reports(entry, changed);
         json_array_clear(entry->observed);
-        entry->agent_until_ms = 0;
+        entry->agent_until_ms = entry->outdated_agent_until_ms = 0;
         entry->dirty = true;
         entry_publish(entry, changed);
     }
@@ -282,7 +291,8 @@ struct roster *roster_new(const struct clock *clock, struct scheduler *scheduler
     *roster = (struct roster){
         .clock = clock,
         .scheduler = scheduler,
-        .interests = json_pack("{sososb}", "name", jx_textf("%si", digest), "apis", apis, "inherits", true),
+        .interests = json_pack("{sososbsb}", "name", jx_textf("%sir", digest), "apis", apis, "inherits", true,
+                               "results", true),
         .settle_timer = timer_new(clock, settle, roster),
     };
     return roster;

@@ -23,10 +23,12 @@ struct worker {
     bool reachable;       /* Its API server answers and accepts the kubeconfig. */
     bool untried;         /* Not reachable only because the first try is still under way. */
     bool fresh;           /* Its copies and room are known, whole and current. */
-    bool has_agent;       /* An agent is the one reporting. */
+    bool has_agent;       /* An agent is heard from. */
+    bool agent_outdated;  /* It reports too little, so the manager observes the worker too. */
     bool is_manager;      /* It is the manager's own cluster. */
     bool removed;         /* Its MultiKueueCluster is gone; it stays listed while roster_hold() holds it. */
     enum worker_maintenance maintenance;
+    bool declared_dead; /* It drains, and while it is silent its copies count as gone. */
     /* Monotonic. Since when both agent and kubeconfig have been silent, no earlier than the roster's start;
      * else 0. */
     int64_t silent_since_ms;
@@ -38,6 +40,7 @@ struct worker {
     /* What its observer cannot read, with the reason: "v1/nodes", "v1/pods" or a kind's ability. Copies of
      * such a kind may be missing from its records, or out of date. Never NULL. */
     const json_t *blind;
+    const json_t *unread;    /* The same for what no record depends on, such as Events. */
     const char *unavailable; /* Why it takes no new jobs, such as "is cordoned"; NULL if it does. */
     struct map attempts;     /* Attempt to an opaque record, for MAP_EACH. */
     bool shows_inherited;    /* Its observer reports what MultiKueue made, as an older agent does not. */
@@ -79,12 +82,21 @@ void roster_hold(struct roster *roster, const char *worker, int change);
  *
  * {"jobUID", "namespace",
  *  "objects": [{"apiVersion", "kind", "name", "uid", "resourceVersion", "created", "suspended"?, "deleting"?,
- *               "unreadable"?: why it has no status, "status"?}, ...],
+ *               "unreadable"?: why it has no status, "status"?, "limits"?: its ANNOTATION_LIMITS,
+ *               "gone"?: it was deleted after it had ended, and is shown until roster_release()}, ...],
  *  "pods": {"live": n,            not yet Succeeded or Failed; terminating ones count
  *           "bound": {set: n},    have been given a node, whether or not they have ended since
  *           "nodes": {set: {node: n}},   where the live ones are
  *           "unbound": n,         live, and without a node
- *           "problems": [{"reason": "ImagePullBackOff", "message", "pod", "count"}, ...]}}
+ *           "problems": [{"reason": "ImagePullBackOff", "message", "pod", "count"}, ...],
+ *           "sets": {set: n},     live. This and the rest are missing from an outdated agent's reports
+ *           "terminating": n, "ready": n, "blocked": n,   live ones, each in one of these at most
+ *           "ended": n,           Succeeded or Failed
+ *           "progress": n,        changes when a Pod first becomes ready, or succeeds
+ *           "failures": n}}       failed or vanished Pods and restarts, after which controllers back off
+ *
+ * A problem with a "kind" is an Event about the object of that kind that "pod" names. It "refuses" if Pods
+ * cannot be made, and "waits" too if that is only for the worker's own quota.
  *
  * Under a Workload's "namespace/name" it gives what MultiKueue made for that one, of any origin: the job and
  * the worker's Workload, each with "origin", and the latter with "finalizers" in place of a status.
@@ -92,3 +104,5 @@ void roster_hold(struct roster *roster, const char *worker, int change);
  * An object's status never goes back to an older resourceVersion, whoever reports. Reports lag, so a
  * copy that was just created may be missing from a fresh worker. */
 json_t *worker_attempt(const struct worker *worker, const char *attempt);
+/* Tells the worker's observer that it need not remember the result of this attempt's deleted copies. */
+void roster_release(struct roster *roster, const char *worker, const char *attempt);

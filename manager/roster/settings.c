@@ -15,14 +15,15 @@ static enum worker_maintenance read_maintenance(const char *state, struct buffer
     if (!state) {
         return WORKER_SERVING;
     }
-    if (text_is(state, "Draining")) {
+    if (text_is(state, "Draining") || text_is(state, "Dead")) {
         return WORKER_DRAINING;
     }
     /* Whoever misspelt it meant to keep jobs away, and a cordon harms none that runs. */
     if (!text_is(state, "Cordoned")) {
         buffer_join(faults, "; ",
-                    ANNOTATION_STATE " is \"%.64s\", which counts as Cordoned: write Cordoned or Draining, "
-                                     "or remove it",
+                    ANNOTATION_STATE
+                    " is \"%.64s\", which counts as Cordoned: write Cordoned, Draining or Dead, "
+                    "or remove it",
                     state);
     }
     return WORKER_CORDONED;
@@ -70,6 +71,7 @@ void entry_read_settings(struct entry *entry)
 {
     AUTO_BUFFER faults = {0};
     entry->worker.maintenance = read_maintenance(setting(entry, ANNOTATION_STATE), &faults);
+    entry->worker.declared_dead = text_is(setting(entry, ANNOTATION_STATE), "Dead");
     json_decref(entry->elastic);
     entry->elastic = read_elastic(setting(entry, ANNOTATION_ELASTIC), &faults);
     check_gang_schedulers(setting(entry, ANNOTATION_GANG_SCHEDULERS), &faults);

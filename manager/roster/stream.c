@@ -8,6 +8,7 @@
 enum {
     OFFER_RENEWED_MS = 10000,
     OFFER_VALID_MS = 20000,
+    MAX_RELEASES = 1000, /* In one reply. */
 };
 
 void entry_end_stream(struct entry *entry)
@@ -24,9 +25,19 @@ static bool in_stream(const struct entry *entry, enum report_source source, cons
            jx_is(report, "reporter", entry->stream.reporter);
 }
 
-/* Of two agents, as during an upgrade, the one that started later reports. The other stands by. */
+static bool is_outdated(const json_t *report)
+{
+    return jx_int(report, "level", 1) < REPORT_LEVEL;
+}
+
+/* Of two agents, as during an upgrade, the one that started later reports. The other stands by. An outdated
+ * one reports only while nothing better does. */
 static bool must_stand_by(const struct entry *entry, enum report_source source, const json_t *report)
 {
+    if (is_outdated(report)) {
+        return entry->stream.session && clock_now_ms(entry->roster->clock) < entry->current_until_ms &&
+               !(entry->stream.outdated && jx_true(report, "starting"));
+    }
     if (clock_now_ms(entry->roster->clock) >= entry->agent_until_ms) {
         return false;
     }
@@ -57,7 +68,8 @@ static void begin_stream(struct entry *entry, enum report_source source, const j
     entry_end_stream(entry);
     entry->stream = (struct stream){.session = xstrdup(jx_str(report, "session")),
                                     .reporter = xstrdup(jx_str(report, "reporter")),
-                                    .source = source};
+                                    .source = source,
+                                    .outdated = is_outdated(report)};
     for (size_t i = 0; i < COUNT_OF(entry->offers); i++) {
         text_replace(&entry->offers[i].session, NULL);
     }
@@ -91,9 +103,12 @@ static void take_outlook(struct entry *entry, const json_t *report)
     entry->worker.shows_inherited = jx_true(report, "inherits");
     json_decref(entry->blind);
     entry->blind = json_object();
+    json_object_clear(entry->unread);
     JX_EACH_KEY (jx_get(report, "blind"), what, why) {
         if (text_is(what, BLIND_NODES) || text_is(what, BLIND_PODS) || is_of_interest(entry->roster, what)) {
             json_object_set(entry->blind, what, why);
+        } else if (text_is(what, BLIND_EVENTS) || text_is(what, BLIND_NAMESPACES)) {
+            json_object_set(entry->unread, what, why);
         }
     }
     entry->dirty = true;
@@ -118,7 +133,7 @@ static void apply(struct entry *entry, const json_t *report, json_t *changed)
     entry->stream.whole = !jx_true(report, "more");
     entry->worker.reported_ms = now_ms;
     entry->current_until_ms = now_ms + REPORT_SILENCE_MS;
-    if (entry->stream.source == REPORT_BY_AGENT) {
+    if (entry->stream.source == REPORT_BY_AGENT && !entry->stream.outdated) {
         entry->agent_until_ms = entry->current_until_ms;
     }
 }
@@ -160,6 +175,17 @@ static json_t *refuse(struct entry *entry, enum report_source source, const stru
     return NULL;
 }
 
+/* Repeated until the attempt is gone from the reports, since a reply may be lost. */
+static void add_releases(const struct entry *entry, json_t *reply)
+{
+    JX_EACH_KEY (entry->released, attempt, yes) {
+        if (json_array_size(jx_get(reply, "released")) == MAX_RELEASES) {
+            return;
+        }
+        json_array_append_new(jx_array(reply, "released"), json_string(attempt));
+    }
+}
+
 json_t *roster_report(struct roster *roster, const char *name, enum report_source source, const char *text,
                       size_t length, struct error *err)
 {
@@ -189,6 +215,10 @@ json_t *roster_report(struct roster *roster, const char *name, enum report_sourc
         json_pack("{siss*}", "version", REPORT_VERSION, "session", follow(entry, source, report, changed));
     if (!jx_is(report, "interests", jx_str(roster->interests, "name"))) {
         json_object_set(reply, "interests", roster->interests);
+    }
+    add_releases(entry, reply);
+    if (source == REPORT_BY_AGENT && is_outdated(report) && !jx_get(report, "stale")) {
+        entry->outdated_agent_until_ms = clock_now_ms(roster->clock) + REPORT_SILENCE_MS;
     }
     if (source == REPORT_BY_AGENT) {
         entry->worker.lease_ends_ms = clock_now_ms(roster->clock) + roster->lease_ms;

@@ -39,8 +39,10 @@ static int read_flags(struct options *options, struct given *given, int argc, ch
         {"leader-elect", NULL,
          "Hold a Lease before acting; turn it off only if there can be no second replica",
          .on = &options->leader_elect},
-        {"worker-lost-timeout", "DURATION", "How long a worker may be silent before its jobs move",
-         .duration_ms = &settings->worker_lost_timeout_ms},
+        {"worker-lost-timeout", "DURATION",
+         "Move the jobs of a worker that is silent for this long. Unless it is set, only those that ask are "
+         "moved",
+         .duration_ms = &settings->worker_lost_timeout_ms, .given = &settings->moves_lost_jobs},
         {"start-deadline", "DURATION",
          "How long a copy's pods may go without nodes before the job is requeued",
          .duration_ms = &settings->start_deadline_ms},
@@ -52,6 +54,8 @@ static int read_flags(struct options *options, struct given *given, int argc, ch
          .duration_ms = &settings->keep_succeeded_ms},
         {"keep-failed", "DURATION", "How long a copy that failed stays on its worker, for its logs",
          .duration_ms = &settings->keep_failed_ms},
+        {"max-kept-copies", "NUMBER", "How many finished copies a worker keeps; the oldest go first",
+         .number = &settings->max_kept_copies},
         {"copy-dependencies", NULL, "Let jobs ask for their ConfigMaps and Secrets to be sent along",
          .on = &settings->copy_dependencies},
         {"allow-exec-plugin", "'COMMAND [ARGUMENT...] [VARIABLE=*...]'",
@@ -124,6 +128,9 @@ static bool complete(struct options *options, const struct given *given, struct 
     }
     if (options->certificate_lifetime_ms < 3000 || options->certificate_lifetime_ms > 3650 * day_ms) {
         return error_set(err, ERROR_INVALID, "--certificate-lifetime must be between 3s and 87600h");
+    }
+    if (settings->max_kept_copies < 0) {
+        return error_set(err, ERROR_INVALID, "--max-kept-copies must not be negative");
     }
     if (settings->fence_lease_ms < 1000) {
         return error_set(err, ERROR_INVALID, "--fence-lease must be at least 1s");

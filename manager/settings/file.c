@@ -63,11 +63,12 @@ static void take_text(struct reader *reader, const char *path, bool (*valid)(con
     }
 }
 
-static void take_duration(struct reader *reader, const char *path, bool may_be_zero, int64_t *ms)
+/* Returns whether the option is given. */
+static bool take_duration(struct reader *reader, const char *path, bool may_be_zero, int64_t *ms)
 {
     json_auto_t *value = take(reader, path);
     if (!value) {
-        return;
+        return false;
     }
     int64_t parsed = 0;
     bool bare_zero = jx_int(value, "", -1) == 0;
@@ -78,6 +79,7 @@ static void take_duration(struct reader *reader, const char *path, bool may_be_z
     } else {
         *ms = parsed;
     }
+    return true;
 }
 
 static void take_number(struct reader *reader, const char *path, int64_t unit, int64_t *number)
@@ -170,6 +172,7 @@ static void read_davit(struct reader *reader, struct settings *settings)
     take_duration(reader, "davit.fenceLease", false, &settings->fence_lease_ms);
     take_duration(reader, "davit.keepSucceededCopies", true, &settings->keep_succeeded_ms);
     take_duration(reader, "davit.keepFailedCopies", true, &settings->keep_failed_ms);
+    take_number(reader, "davit.maxKeptCopies", 1, &settings->max_kept_copies);
     take_flag(reader, "davit.copyDependencies", &settings->copy_dependencies);
     take_list(reader, "davit.execPlugins", JSON_STRING, &settings->exec_plugins);
     take_text(reader, "davit.kubeconfigFolder", is_absolute_path, "must be an absolute path",
@@ -186,7 +189,8 @@ static void read_davit(struct reader *reader, struct settings *settings)
 
 static void read_multikueue(struct reader *reader, struct settings *settings)
 {
-    take_duration(reader, "multiKueue.workerLostTimeout", true, &settings->worker_lost_timeout_ms);
+    settings->moves_lost_jobs =
+        take_duration(reader, "multiKueue.workerLostTimeout", true, &settings->worker_lost_timeout_ms);
     take_list(reader, "multiKueue.clusterProfile.credentialsProviders", JSON_OBJECT,
               &settings->credential_providers);
     take_list(reader, "multiKueue.clusterProfile.accessProviders", JSON_OBJECT,
@@ -214,7 +218,8 @@ static void read_pods_ready(struct reader *reader, struct settings *settings)
     if (reader->v1beta1) {
         take_flag(reader, "waitForPodsReady.enable", &enabled);
     }
-    take_duration(reader, "waitForPodsReady.timeout", false, &settings->pods_ready.timeout_ms);
+    settings->pods_ready.timeout_set =
+        take_duration(reader, "waitForPodsReady.timeout", false, &settings->pods_ready.timeout_ms);
     settings->pods_ready.recovery_timeout_ms = settings->pods_ready.timeout_ms;
     take_duration(reader, "waitForPodsReady.recoveryTimeout", true,
                   &settings->pods_ready.recovery_timeout_ms);

@@ -3,6 +3,7 @@
 #include "common/kinds/kind.h"
 
 static const int64_t minute_ms = 60000;
+static const int64_t day_ms = 86400000;
 
 void settings_init(struct settings *settings)
 {
@@ -13,11 +14,13 @@ void settings_init(struct settings *settings)
         .start_deadline_ms = 10 * minute_ms,
         .starvation_ms = 5 * minute_ms,
         .fence_lease_ms = 2 * minute_ms,
-        .keep_failed_ms = 60 * minute_ms,
+        .keep_succeeded_ms = day_ms,
+        .keep_failed_ms = day_ms,
+        .max_kept_copies = 1000,
         .exec_plugins = json_array(),
         .pods_ready = {.timeout_ms = 30 * minute_ms,
                        .recovery_timeout_ms = 30 * minute_ms,
-                       .backoff_limit = -1,
+                       .backoff_limit = 5,
                        .backoff_base_ms = minute_ms,
                        .backoff_max_ms = 60 * minute_ms},
         .retain_finished_ms = -1,

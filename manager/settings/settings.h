@@ -10,11 +10,13 @@ struct settings {
     char *origin;            /* NULL until it is read from the cluster, unless the file gives one. */
     char *multikueue_origin; /* Of the copies that Davit takes over. */
     int64_t worker_lost_timeout_ms;
+    bool moves_lost_jobs; /* That timeout was set, which asks for Move where a job names no policy. */
     int64_t start_deadline_ms;
     int64_t starvation_ms;
     int64_t fence_lease_ms;
     int64_t keep_succeeded_ms; /* How long a finished copy stays on its worker, for its logs. */
     int64_t keep_failed_ms;
+    int64_t max_kept_copies; /* For each worker. */
     bool copy_dependencies;
     bool external_dispatcher;
     json_t *exec_plugins;         /* The commands that a worker's kubeconfig may run. */
@@ -32,9 +34,10 @@ struct settings {
     struct {
         int64_t timeout_ms;          /* 0 disables. */
         int64_t recovery_timeout_ms; /* 0 disables. */
+        bool timeout_set;            /* So a pod that runs but is not ready counts as stuck too. */
         bool block_admission;
         bool requeue_by_creation;
-        int64_t backoff_limit; /* -1 for none. */
+        int64_t backoff_limit;
         int64_t backoff_base_ms;
         int64_t backoff_max_ms;
     } pods_ready;

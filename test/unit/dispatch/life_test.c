@@ -286,6 +286,7 @@ static void requeues_back_off_as_in_kueue(UNUSED void **state)
     static const int64_t want_s[] = {60, 120, 240, 480, 960, 1920, 3600};
     __attribute__((cleanup(settings_clear))) struct settings settings;
     settings_init(&settings);
+    settings.pods_ready.backoff_limit = COUNT_OF(want_s);
     json_auto_t *status = json_object();
     for (size_t i = 0; i < COUNT_OF(want_s); i++) {
         assert_true(status_back_off(status, &settings, 0));

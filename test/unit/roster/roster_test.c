@@ -83,8 +83,8 @@ static int teardown(void **state)
 static bool report(struct stage *stage, struct reporter *from, const char *fields)
 {
     from->number += from->session != NULL;
-    json_auto_t *body = json_pack("{sisssiss*}", "version", REPORT_VERSION, "reporter", from->name, "number",
-                                  from->number, "session", from->session);
+    json_auto_t *body = json_pack("{sisisssiss*}", "version", REPORT_VERSION, "level", REPORT_LEVEL,
+                                  "reporter", from->name, "number", from->number, "session", from->session);
     json_auto_t *more = from_yaml(fields);
     json_object_update(body, more);
     AUTO_FREE char *text = jx_dump(body);
@@ -103,6 +103,33 @@ static void snapshot(struct stage *stage, struct reporter *from, const char *fie
     assert_non_null(from->session);
     assert_true(report(stage, from, fields));
     assert_int_equal(from->number, 1);
+}
+
+static void an_outdated_agent_reports_only_until_the_manager_does(void **state)
+{
+    struct stage *stage = *state;
+    assert_true(report(stage, &stage->agent, "level: 1"));
+    assert_true(report(stage, &stage->agent, "level: 1"));
+    assert_true(stage->worker->fresh && stage->worker->has_agent && stage->worker->agent_outdated);
+    snapshot(stage, &stage->manager, "{}");
+    assert_true(report(stage, &stage->agent, "{level: 1, starting: true}"));
+    assert_null(stage->agent.session);
+    assert_int_equal(jx_int(stage->reply, "leaseMs", 0), LEASE_MS);
+    snapshot(stage, &stage->rival, "starting: true");
+    assert_true(stage->worker->has_agent && !stage->worker->agent_outdated);
+}
+
+static void a_release_is_repeated_until_the_attempt_is_gone(void **state)
+{
+    struct stage *stage = *state;
+    snapshot(stage, &stage->agent, "attempts: {a-0: " COPY(1) "}");
+    roster_release(stage->roster, "w", "a-0");
+    for (int i = 0; i < 2; i++) {
+        assert_true(report(stage, &stage->agent, "{}"));
+        assert_json(jx_get(stage->reply, "released"), "[a-0]");
+    }
+    assert_true(report(stage, &stage->agent, "attempts: {a-0: null}"));
+    assert_null(jx_get(stage->reply, "released"));
 }
 
 static int64_t shown_active(const struct stage *stage, const char *attempt)
@@ -360,6 +387,8 @@ static void it_settles_without_a_slow_worker(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        STAGED(an_outdated_agent_reports_only_until_the_manager_does),
+        STAGED(a_release_is_repeated_until_the_attempt_is_gone),
         STAGED(a_snapshot_makes_a_worker_fresh_and_feeds_the_scheduler),
         STAGED(a_snapshot_removes_nothing_until_its_last_page),
         STAGED(a_gap_applies_nothing_and_asks_for_a_snapshot),

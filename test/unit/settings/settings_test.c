@@ -28,8 +28,9 @@ static void an_empty_file_gives_the_defaults(UNUSED void **state)
     assert_int_equal(s.start_deadline_ms, 600000);
     assert_int_equal(s.starvation_ms, 300000);
     assert_int_equal(s.fence_lease_ms, 120000);
-    assert_int_equal(s.keep_failed_ms, 3600000);
-    assert_int_equal(s.keep_succeeded_ms, 0);
+    assert_int_equal(s.keep_failed_ms, 86400000);
+    assert_int_equal(s.keep_succeeded_ms, 86400000);
+    assert_false(s.moves_lost_jobs || s.pods_ready.timeout_set);
     assert_int_equal(s.pods_ready.timeout_ms, 1800000);
     assert_int_equal(s.retain_finished_ms, -1);
     assert_false(s.fair_sharing || s.copy_dependencies || s.external_dispatcher);
@@ -61,6 +62,7 @@ static void kueues_options_apply(UNUSED void **state)
     assert_false(settings_manages_kind(&s, kinds_find("ray.io/v1", "RayCluster")));
     assert_json(s.preemption_strategies, "[LessThanInitialShare]");
     assert_int_equal(s.worker_lost_timeout_ms, 90000);
+    assert_true(s.moves_lost_jobs);
     assert_int_equal(s.pods_ready.recovery_timeout_ms, 120000);
     assert_true(s.pods_ready.block_admission && s.pods_ready.requeue_by_creation);
     assert_int_equal(s.pods_ready.backoff_limit, 0);
