@@ -70,7 +70,9 @@ void manager_start(void)
     settings_init(settings);
     text_replace(&settings->origin, ORIGIN);
     settings->worker_lost_timeout_ms = LOST_TIMEOUT_MS;
+    settings->moves_lost_jobs = true;
     settings->fence_lease_ms = FENCE_LEASE_MS;
+    settings->keep_succeeded_ms = 3000;
     settings->keep_failed_ms = 5000;
     settings->start_deadline_ms = 60000;
     settings->starvation_ms = 20000;
