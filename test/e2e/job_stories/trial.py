@@ -1,0 +1,104 @@
+"""Tells each story twice on one worker, directly and through Davit, and says how the two differ."""
+
+import concurrent.futures
+import contextlib
+from typing import Callable, Iterator, Optional
+
+from harness.world import World
+from localfleet import kinds
+from localfleet.client import ApiError
+from localfleet.cluster import Cluster
+from localfleet.kinds import Json, Kind
+from localfleet.objects import QUEUE_LABEL
+from localfleet.watch import Watch
+
+from .generate import Story
+from .history import History, result
+from .telling import Fault, Telling
+
+See = Callable[[History, Json, bool], None]
+
+
+class Trial:
+    """Each Job through Davit has a LocalQueue of its own name, whose status shows what it is charged."""
+
+    def __init__(self, world: World, worker: Cluster, cluster_queue: str, rest_seconds: float) -> None:
+        self._world, self._worker, self._cluster_queue, self._rest_seconds = world, worker, cluster_queue, rest_seconds
+        self._histories: dict[str, History] = {}
+        manager = world.manager
+        self._watches = [
+            self._watch(worker, kinds.JOB, _see_on_worker, _name),
+            self._watch(manager, kinds.JOB, History.see_job, _name),
+            self._watch(worker, kinds.POD, History.see_pod, lambda pod: str(pod["metadata"]["labels"]["job-name"])),
+            self._watch(manager, kinds.WORKLOAD, History.see_workload, lambda each: str(each["spec"]["queueName"])),
+            self._watch(manager, kinds.LOCAL_QUEUE, History.see_queue, _name)]
+
+    def close(self) -> None:
+        for watch in self._watches:
+            watch.close()
+
+    def _watch(self, cluster: Cluster, kind: Kind, see: See, job_name: Callable[[Json], str]) -> Watch:
+        def on_change(obj: Json, deleted: bool) -> None:
+            if history := self._histories.get(job_name(obj)):
+                with history.changed:
+                    see(history, obj, deleted)
+                    history.changed.notify_all()
+
+        return Watch(cluster, kind, on_change, self._world.ns)
+
+    def faults(self, story: Story) -> list[str]:
+        """Each begins with its kind and a colon."""
+        with self._telling(story, self._worker) as direct, self._telling(story, self._world.manager) as dispatched:
+            with concurrent.futures.ThreadPoolExecutor() as pool:
+                direct_fault, fault = pool.map(_tell, (direct, dispatched))
+            with direct.history.changed, dispatched.history.changed:
+                if direct_fault:
+                    return [f"bad story: without Davit, {direct_fault}"]
+                uncharged = dispatched.history.first_uncharged(dispatched.doubled)
+                return [*([fault] if fault else _differences(direct.history, dispatched.history)),
+                        *([f"uncharged: {uncharged}"] if uncharged else [])]
+
+    @contextlib.contextmanager
+    def _telling(self, story: Story, home: Cluster) -> Iterator[Telling]:
+        world, dispatched = self._world, home is not self._worker
+        name = f"{'dispatched' if dispatched else 'direct'}-{story.seed}"
+        job = kinds.JOB.new(name, world.ns, labels={QUEUE_LABEL: name} if dispatched else None, spec=story.spec)
+        made = [job, world.local_queue(name, self._cluster_queue, wait=False)] if dispatched else [job]
+        telling = Telling(story, job, home, self._worker, self._rest_seconds)
+        self._histories[name] = telling.history
+        try:
+            yield telling
+        finally:
+            del self._histories[name]
+            for obj in made:
+                home.delete(obj)
+            with telling.history.changed:
+                held = [telling.history.pods[uid] for uid in telling.doubled & telling.history.live]
+            for pod in held:
+                self._worker.delete(pod, gracePeriodSeconds=0)
+
+
+def _name(obj: Json) -> str:
+    return str(obj["metadata"]["name"])
+
+
+def _see_on_worker(history: History, job: Json, deleted: bool) -> None:
+    (history.see_job if _name(job).startswith("direct") else history.see_copy)(job, deleted)
+
+
+def _tell(telling: Telling) -> Optional[str]:
+    try:
+        telling.tell()
+    except Fault as fault:
+        return str(fault)
+    except ApiError as error:
+        return f"refused: {error}"
+    return None
+
+
+def _differences(direct: History, dispatched: History) -> list[str]:
+    expected, found = ({**result(history.job), "Pods started": len(history.pods)} for history in (direct, dispatched))
+    on_copies = [result(job) for job in dispatched.copies.values()]
+    return [f"different result: {key} is {expected[key]!r} without Davit and {found[key]!r} with it"
+            + "".join(f"; its copy has {each[key]!r}" for each in on_copies if key in each)
+            for key in expected if found[key] != expected[key]]
