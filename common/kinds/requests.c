@@ -5,18 +5,29 @@
 #include "common/base/quantity.h"
 
 /* The requests and limits of a container or a pod, as amounts. */
-struct demand {
+struct resources {
     json_t *requests;
     json_t *limits;
 };
 
-static void demand_clear(struct demand *demand)
+static void resources_clear(struct resources *resources)
 {
-    json_decref(demand->requests);
-    json_decref(demand->limits);
+    json_decref(resources->requests);
+    json_decref(resources->limits);
 }
 
-#define AUTO_DEMAND __attribute__((cleanup(demand_clear))) struct demand
+#define AUTO_RESOURCES __attribute__((cleanup(resources_clear))) struct resources
+
+enum scrutiny {
+    COUNT_ONLY,
+    CHECK_BOUNDS, /* What is given lies within its limit and the LimitRanges. */
+    CHECK_ALL,    /* Also what the API server asks beyond that. */
+};
+
+struct rules {
+    const json_t *limit_ranges;
+    enum scrutiny scrutiny;
+};
 
 static json_t *amounts_at(const json_t *owner, const char *path, struct error *err)
 {
@@ -27,11 +38,16 @@ static json_t *amounts_at(const json_t *owner, const char *path, struct error *e
     return amounts;
 }
 
-static bool demand_read(const json_t *owner, struct demand *demand, struct error *err)
+static bool resources_read(const json_t *owner, struct resources *resources, struct error *err)
 {
-    demand->requests = amounts_at(owner, "resources.requests", err);
-    demand->limits = demand->requests ? amounts_at(owner, "resources.limits", err) : NULL;
-    return demand->limits != NULL;
+    resources->requests = amounts_at(owner, "resources.requests", err);
+    resources->limits = resources->requests ? amounts_at(owner, "resources.limits", err) : NULL;
+    return resources->limits != NULL;
+}
+
+static int64_t amount_of(const json_t *amounts, const char *resource)
+{
+    return json_integer_value(json_object_get(amounts, resource));
 }
 
 /* A new array of the LimitRange items of one type. */
@@ -73,69 +89,198 @@ static bool check_bounds(const json_t *amounts, const char *what, const json_t *
     return true;
 }
 
-static bool check_demand(const struct demand *demand, const json_t *items, struct error *err)
+static bool check_given(const json_t *amounts, const char *what, const json_t *bounds, struct error *err)
 {
-    JX_EACH_KEY (demand->limits, resource, limit) {
-        int64_t request = json_integer_value(json_object_get(demand->requests, resource));
+    JX_EACH_KEY (bounds, resource, bound) {
+        if (!json_object_get(amounts, resource)) {
+            return error_set(err, ERROR_INVALID, "the namespace's LimitRange demands a %s %s", resource,
+                             what);
+        }
+    }
+    return true;
+}
+
+static bool check_ratios(const struct resources *resources, const json_t *item, struct error *err)
+{
+    JX_EACH_KEY (jx_get(item, "maxLimitRequestRatio"), resource, quantity) {
+        int64_t ratio_milli = 0;
+        int64_t request = amount_of(resources->requests, resource);
+        int64_t limit = amount_of(resources->limits, resource);
+        if (quantity_from_json(quantity, QUANTITY_MILLI, &ratio_milli) &&
+            (!request || !limit || (double)limit / (double)request * 1000 > (double)ratio_milli)) {
+            return error_set(err, ERROR_INVALID,
+                             "the namespace's LimitRange demands a %s request, and a limit of at most %g "
+                             "times as much",
+                             resource, (double)ratio_milli / 1000);
+        }
+    }
+    return true;
+}
+
+static bool check_within_limits(const struct resources *resources, struct error *err)
+{
+    JX_EACH_KEY (resources->limits, resource, limit) {
+        int64_t request = amount_of(resources->requests, resource);
         if (request > json_integer_value(limit)) {
             return error_set(err, ERROR_INVALID, "the %s request of %s is above its limit of %s", resource,
                              resource_format(resource, request).text,
                              resource_format(resource, json_integer_value(limit)).text);
         }
     }
+    return true;
+}
+
+static bool check_items(const struct resources *resources, const json_t *items, enum scrutiny scrutiny,
+                        struct error *err)
+{
     JX_EACH (items, item) {
-        if (!check_bounds(demand->requests, "request", item, err) ||
-            !check_bounds(demand->limits, "limit", item, err)) {
+        if (!check_bounds(resources->requests, "request", item, err) ||
+            !check_bounds(resources->limits, "limit", item, err)) {
+            return false;
+        }
+        if (scrutiny == CHECK_ALL &&
+            (!check_given(resources->requests, "request", jx_get(item, "min"), err) ||
+             !check_given(resources->limits, "limit", jx_get(item, "max"), err) ||
+             !check_ratios(resources, item, err))) {
             return false;
         }
     }
     return true;
 }
 
-/* `items` are the Container LimitRange items, or NULL to count without judging. */
-static json_t *container_requests(const json_t *container, const json_t *items, struct error *err)
+static bool is_huge_pages(const char *resource)
 {
-    AUTO_DEMAND demand = {0};
-    if (!demand_read(container, &demand, err)) {
-        return NULL;
-    }
-    /* The API server copies limits to requests before LimitRanges are applied. */
-    json_object_update_missing(demand.requests, demand.limits);
-    JX_EACH (items, item) {
-        fill_missing(demand.limits, jx_get(item, "default"));
-        fill_missing(demand.requests, jx_get(item, "defaultRequest"));
-    }
-    json_object_update_missing(demand.requests, demand.limits);
-    return !items || check_demand(&demand, items, err) ? json_incref(demand.requests) : NULL;
+    return text_starts(resource, "hugepages-");
 }
 
-static json_t *containers_requests(const json_t *pod_spec, const json_t *items, struct error *err)
+bool resource_is_extended(const char *resource)
 {
-    json_auto_t *running = json_object();
-    json_auto_t *init_peak = json_object();
-    static const char *const lists[] = {"initContainers", "containers"};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        JX_EACH (jx_get(pod_spec, lists[i]), container) {
-            json_auto_t *requests = container_requests(container, items, err);
-            if (!requests) {
-                error_wrap(err, "%s[%zu]", lists[i], JX_INDEX(container));
-                return NULL;
-            }
-            if (i == 0 && !jx_is(container, "restartPolicy", "Always")) {
-                amounts_add(requests, running, 1);
-                amounts_max(init_peak, requests);
-            } else {
-                amounts_add(running, requests, 1);
-            }
+    return strchr(resource, '/') && !strstr(resource, "kubernetes.io/");
+}
+
+static bool check_not_overcommitted(const struct resources *resources, struct error *err)
+{
+    JX_EACH_KEY (resources->requests, resource, request) {
+        if ((is_huge_pages(resource) || resource_is_extended(resource)) &&
+            !json_equal(request, json_object_get(resources->limits, resource))) {
+            return error_set(err, ERROR_INVALID, "the %s request needs a limit of the same amount", resource);
         }
     }
-    amounts_max(running, init_peak);
-    return json_incref(running);
+    return true;
+}
+
+/* `items` are the LimitRange items for containers. */
+static bool container_resources(const json_t *container, const json_t *items, enum scrutiny scrutiny,
+                                struct resources *resources, struct error *err)
+{
+    if (!resources_read(container, resources, err)) {
+        return false;
+    }
+    /* The API server copies limits to requests before LimitRanges are applied. */
+    json_object_update_missing(resources->requests, resources->limits);
+    JX_EACH (items, item) {
+        fill_missing(resources->limits, jx_get(item, "default"));
+        fill_missing(resources->requests, jx_get(item, "defaultRequest"));
+    }
+    json_object_update_missing(resources->requests, resources->limits);
+    return scrutiny == COUNT_ONLY ||
+           (check_within_limits(resources, err) && check_items(resources, items, scrutiny, err) &&
+            (scrutiny != CHECK_ALL || check_not_overcommitted(resources, err)));
+}
+
+static bool check_below_pod_limits(const json_t *limits, const json_t *pod_spec, struct error *err)
+{
+    json_auto_t *most = amounts_parse(jx_get(pod_spec, "resources.limits"), NULL);
+    JX_EACH_KEY (most, resource, limit) {
+        if (amount_of(limits, resource) > json_integer_value(limit)) {
+            return error_set(err, ERROR_INVALID, "the %s limit of %s is above the pod's of %s", resource,
+                             resource_format(resource, amount_of(limits, resource)).text,
+                             resource_format(resource, json_integer_value(limit)).text);
+        }
+    }
+    return true;
+}
+
+/* An init container runs beside the sidecars that precede it, and ends before the next container starts. */
+static void add_container(json_t *running, json_t *init_peak, json_t *amounts, bool ends)
+{
+    if (ends) {
+        amounts_add(amounts, running, 1);
+        amounts_max(init_peak, amounts);
+    } else {
+        amounts_add(running, amounts, 1);
+    }
+}
+
+static bool sum_containers(const json_t *pod_spec, const struct rules *rules, struct resources *sum,
+                           struct error *err)
+{
+    json_auto_t *items = range_items(rules->limit_ranges, "Container");
+    AUTO_RESOURCES init_peak = {json_object(), json_object()};
+    *sum = (struct resources){json_object(), json_object()};
+    static const char *const lists[] = {"initContainers", "containers"};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        bool is_init = i == 0;
+        JX_EACH (jx_get(pod_spec, lists[i]), container) {
+            AUTO_RESOURCES own = {0};
+            if (!container_resources(container, items, rules->scrutiny, &own, err) ||
+                (rules->scrutiny == CHECK_ALL && !is_init &&
+                 !check_below_pod_limits(own.limits, pod_spec, err))) {
+                return error_wrap(err, "%s[%zu]", lists[i], JX_INDEX(container));
+            }
+            bool ends = is_init && !jx_is(container, "restartPolicy", "Always");
+            add_container(sum->requests, init_peak.requests, own.requests, ends);
+            add_container(sum->limits, init_peak.limits, own.limits, ends);
+        }
+    }
+    amounts_max(sum->requests, init_peak.requests);
+    amounts_max(sum->limits, init_peak.limits);
+    return true;
 }
 
 static bool is_pod_level(const char *resource)
 {
-    return text_is(resource, "cpu") || text_is(resource, "memory") || text_starts(resource, "hugepages-");
+    return text_is(resource, "cpu") || text_is(resource, "memory") || is_huge_pages(resource);
+}
+
+/* The API server gives a pod that has limits its missing requests before any LimitRange applies: what its
+ * containers ask themselves, else the limit. Huge pages cannot be overcommitted, so they get the limit. */
+static bool pod_level_resources(const json_t *pod_spec, struct resources *pod, struct error *err)
+{
+    AUTO_RESOURCES written = {0};
+    if (!resources_read(pod_spec, pod, err) ||
+        (json_object_size(pod->limits) && !sum_containers(pod_spec, &(struct rules){0}, &written, err))) {
+        return false;
+    }
+    JX_EACH_KEY (written.requests, resource, request) {
+        if (!is_huge_pages(resource) && !json_object_get(pod->requests, resource)) {
+            json_object_set(pod->requests, resource, request);
+        }
+    }
+    json_object_update_missing(pod->requests, pod->limits);
+    return true;
+}
+
+static void override_pod_level(json_t *total, const json_t *pod_amounts)
+{
+    JX_EACH_KEY (pod_amounts, resource, amount) {
+        if (is_pod_level(resource)) {
+            json_object_set(total, resource, amount);
+        }
+    }
+}
+
+static bool check_covers(const json_t *pod_requests, const json_t *containers_requests, struct error *err)
+{
+    JX_EACH_KEY (pod_requests, resource, request) {
+        int64_t sum = amount_of(containers_requests, resource);
+        if (is_pod_level(resource) && sum > json_integer_value(request)) {
+            return error_set(err, ERROR_INVALID, "the %s request of %s is below its containers' of %s",
+                             resource, resource_format(resource, json_integer_value(request)).text,
+                             resource_format(resource, sum).text);
+        }
+    }
+    return true;
 }
 
 static bool check_names(const json_t *amounts, struct error *err)
@@ -152,58 +297,65 @@ static bool check_names(const json_t *amounts, struct error *err)
     return true;
 }
 
-static json_t *requests_of(const json_t *pod_spec, const json_t *container_items, const json_t *pod_items,
-                           const json_t *default_overhead, struct error *err)
+/* Turns the containers' sum into the whole pod's. */
+static bool apply_pod_level(const struct resources *pod, const struct rules *rules, struct resources *total,
+                            struct error *err)
 {
-    json_auto_t *total = containers_requests(pod_spec, container_items, err);
-    AUTO_DEMAND pod = {0};
-    if (!total || !demand_read(pod_spec, &pod, err)) {
+    bool all = rules->scrutiny == CHECK_ALL;
+    if (all && !check_covers(pod->requests, total->requests, err)) {
+        return false;
+    }
+    override_pod_level(total->requests, pod->requests);
+    override_pod_level(total->limits, pod->limits);
+    json_auto_t *items = range_items(rules->limit_ranges, "Pod");
+    struct resources stated = {total->requests, pod->limits};
+    return rules->scrutiny == COUNT_ONLY || (check_within_limits(&stated, err) &&
+                                             check_items(all ? total : &stated, items, rules->scrutiny, err));
+}
+
+static json_t *requests_of(const json_t *pod_spec, const struct rules *rules, const json_t *runtime_class,
+                           struct error *err)
+{
+    AUTO_RESOURCES total = {0};
+    AUTO_RESOURCES pod = {0};
+    if (!sum_containers(pod_spec, rules, &total, err) || !pod_level_resources(pod_spec, &pod, err)) {
         return NULL;
     }
-    /* A pod-level limit stands in for the request only where no container asks for the resource, or for huge
-     * pages, which cannot be overcommitted. */
-    JX_EACH_KEY (pod.limits, resource, limit) {
-        if (is_pod_level(resource) &&
-            (!json_object_get(total, resource) || text_starts(resource, "hugepages-"))) {
-            json_object_set(total, resource, limit);
-        }
-    }
-    JX_EACH_KEY (pod.requests, resource, request) {
-        if (is_pod_level(resource)) {
-            json_object_set(total, resource, request);
-        }
-    }
-    if (pod_items && !check_demand(&(struct demand){total, pod.limits}, pod_items, err)) {
+    if (!apply_pod_level(&pod, rules, &total, err)) {
         error_wrap(err, "the pod as a whole");
         return NULL;
     }
     const json_t *own_overhead = jx_get(pod_spec, "overhead");
-    json_auto_t *overhead =
-        amounts_parse(json_object_size(own_overhead) ? own_overhead : default_overhead, err);
+    json_auto_t *overhead = amounts_parse(
+        json_object_size(own_overhead) ? own_overhead : jx_get(runtime_class, "overhead.podFixed"), err);
     if (!overhead) {
         error_wrap(err, "overhead");
         return NULL;
     }
-    if (json_object_get(total, "pods")) {
+    if (json_object_get(total.requests, "pods")) {
         error_set(err, ERROR_INVALID, "\"pods\" is not a resource that a container can ask for");
         return NULL;
     }
-    if (pod_items && !check_names(total, err)) {
+    if (rules->scrutiny != COUNT_ONLY && !check_names(total.requests, err)) {
         return NULL;
     }
-    amounts_add(total, overhead, 1);
-    return json_incref(total);
+    amounts_add(total.requests, overhead, 1);
+    return json_incref(total.requests);
 }
 
 json_t *pod_requests(const json_t *pod_spec, struct error *err)
 {
-    return requests_of(pod_spec, NULL, NULL, NULL, err);
+    return requests_of(pod_spec, &(struct rules){0}, NULL, err);
 }
 
 json_t *pod_requests_admitted(const json_t *pod_spec, const json_t *limit_ranges, const json_t *runtime_class,
                               struct error *err)
 {
-    json_auto_t *container_items = range_items(limit_ranges, "Container");
-    json_auto_t *pod_items = range_items(limit_ranges, "Pod");
-    return requests_of(pod_spec, container_items, pod_items, jx_get(runtime_class, "overhead.podFixed"), err);
+    return requests_of(pod_spec, &(struct rules){limit_ranges, CHECK_BOUNDS}, runtime_class, err);
+}
+
+json_t *pod_requests_validated(const json_t *pod_spec, const json_t *limit_ranges,
+                               const json_t *runtime_class, struct error *err)
+{
+    return requests_of(pod_spec, &(struct rules){limit_ranges, CHECK_ALL}, runtime_class, err);
 }

@@ -6,8 +6,13 @@
 /* Containers, init containers, sidecars, pod-level resources and overhead; a limit stands in for a missing
  * request. */
 json_t *pod_requests(const json_t *pod_spec, struct error *err);
-/* The same for a template, as its Pod will be once the API server has admitted it. Fails if the Pod would be
- * refused for its resources. limit_ranges is an array of the namespace's LimitRanges; it and runtime_class
- * may be NULL. */
+/* The same for a template, as its Pod will be once the API server has admitted it. Fails if an amount is out
+ * of bounds. limit_ranges is an array of the namespace's LimitRanges; it and runtime_class may be NULL. */
 json_t *pod_requests_admitted(const json_t *pod_spec, const json_t *limit_ranges, const json_t *runtime_class,
                               struct error *err);
+/* For the cluster that makes the Pod: also fails for whatever else it would refuse in the Pod's resources,
+ * such as a missing limit or too high a ratio. */
+json_t *pod_requests_validated(const json_t *pod_spec, const json_t *limit_ranges,
+                               const json_t *runtime_class, struct error *err);
+/* Whether it is a device or the like, in Kubernetes' sense: named under a domain that is not its own. */
+bool resource_is_extended(const char *resource);
