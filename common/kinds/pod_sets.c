@@ -89,8 +89,13 @@ static json_t *slim_template(const json_t *template)
     if (is_empty(jx_get(slim, "metadata.labels"))) {
         jx_set(slim, jx_get(slim, "metadata.annotations") ? "metadata.labels" : "metadata", NULL);
     }
-    static const char *const kept[] = {"spec.affinity.nodeAffinity", "spec.overhead",
-                                       "spec.priorityClassName", "spec.runtimeClassName",
+    static const char *const kept[] = {"spec.affinity.nodeAffinity",
+                                       "spec.overhead",
+                                       "spec.nodeName",
+                                       "spec.priorityClassName",
+                                       "spec.priority",
+                                       "spec.preemptionPolicy",
+                                       "spec.runtimeClassName",
                                        "spec.terminationGracePeriodSeconds"};
     for (size_t i = 0; i < COUNT_OF(kept); i++) {
         copy_field(slim, template, kept[i]);

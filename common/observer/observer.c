@@ -62,6 +62,7 @@ static void on_change(void *arg)
 static bool has_changes(struct observer *observer)
 {
     return changes_pending(&survey_room(observer->survey)->changes) ||
+           changes_pending(rules_changes(survey_rules(observer->survey))) ||
            changes_pending(&survey_attempts(observer->survey)->changes);
 }
 
@@ -77,6 +78,7 @@ static void start_session(struct observer *observer, const char *session)
 static void write_content(struct observer *observer, struct buffer *report)
 {
     if (observer->number == 1) {
+        rules_start_snapshot(survey_rules(observer->survey));
         room_start_snapshot(survey_room(observer->survey));
         attempts_start_snapshot(survey_attempts(observer->survey));
         observer->starting = false;
@@ -89,10 +91,11 @@ static void write_content(struct observer *observer, struct buffer *report)
         json_decref(observer->sent_outlook);
         observer->sent_outlook = json_incref(outlook);
     }
-    /* Nodes go first. If a page ends between the two, a bound Pod counts twice for a moment, never not at
-     * all.
+    /* Nodes go before attempts. If a page ends between the two, a bound Pod counts twice for a moment, never
+     * not at all.
      */
-    if (room_write(survey_room(observer->survey), report) &&
+    if (rules_write(survey_rules(observer->survey), report) &&
+        room_write(survey_room(observer->survey), report) &&
         attempts_write(survey_attempts(observer->survey), report)) {
         observer->catching_up = false;
     }
@@ -124,6 +127,7 @@ static void send_report(void *arg)
     if (observer->session && (current || observer->number > 0)) {
         observer->number++;
     } else {
+        changes_clear(rules_changes(survey_rules(observer->survey)));
         changes_clear(&survey_room(observer->survey)->changes);
         changes_clear(&survey_attempts(observer->survey)->changes);
     }

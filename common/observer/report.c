@@ -117,12 +117,23 @@ static bool is_blind(const json_t *value)
     return json_object_size(value) <= MAX_LIST_ITEMS && is_map_of(value, is_message);
 }
 
+static bool is_tier(const json_t *tier)
+{
+    return jx_int(tier, "priority", 0) < 0 && has(tier, "free", is_amounts);
+}
+
+static bool is_tiers(const json_t *value)
+{
+    return json_array_size(value) <= REPORT_MAX_TIERS && is_list_of(value, is_tier);
+}
+
 static bool is_node(const json_t *node)
 {
     return json_is_null(node) ||
            (json_is_object(node) && may_have(node, "labels", is_labels) &&
             may_have(node, "taints", is_taints) && may_have(node, "schedulable", is_flag) &&
-            may_have(node, "allocatable", is_amounts) && may_have(node, "free", is_amounts));
+            may_have(node, "allocatable", is_amounts) && may_have(node, "free", is_amounts) &&
+            may_have(node, "cordoned", is_flag) && may_have(node, "preemptible", is_tiers));
 }
 
 static bool is_status(const json_t *value)
@@ -176,6 +187,16 @@ static bool is_nodes(const json_t *value)
     return is_map_of(value, is_node);
 }
 
+static bool is_rules_of_scope(const json_t *value)
+{
+    return json_is_null(value) || is_status(value);
+}
+
+static bool is_rules(const json_t *value)
+{
+    return is_map_of(value, is_rules_of_scope);
+}
+
 static bool is_attempts(const json_t *value)
 {
     return is_map_of(value, is_attempt);
@@ -192,7 +213,7 @@ bool report_check(const json_t *report, struct error *err)
         {"session", is_token},        {"interests", is_token},     {"starting", is_flag},
         {"stale", is_message},        {"more", is_flag},           {"abilities", is_abilities},
         {"blind", is_blind},          {"inherits", is_flag},       {"nodes", is_nodes},
-        {"attempts", is_attempts},
+        {"attempts", is_attempts},    {"rules", is_rules},
     };
     if (jx_int(report, "version", 0) != REPORT_VERSION) {
         return error_set(err, ERROR_INVALID,

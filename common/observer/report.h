@@ -27,7 +27,13 @@
 #define BLIND_PODS "v1/pods"
 #define BLIND_EVENTS "v1/events"
 #define BLIND_NAMESPACES "v1/namespaces"
+#define BLIND_LIMIT_RANGES "v1/limitranges"
+#define BLIND_RUNTIME_CLASSES "node.k8s.io/v1/runtimeclasses"
+#define BLIND_PRIORITY_CLASSES "scheduling.k8s.io/v1/priorityclasses"
 #define ABILITY_YUNIKORN "gang:yunikorn"
+
+/* In a report's "rules", whose other keys are namespaces. */
+#define RULES_OF_CLUSTER "*"
 
 enum {
     REPORT_VERSION = 1,
@@ -38,6 +44,7 @@ enum {
     /* A report takes no more records once it is this long: parsed, it needs ten times as much. */
     REPORT_PAGE_BYTES = 64 << 10,
     REPORT_MAX_BYTES = 8 << 20,
+    REPORT_MAX_TIERS = 16, /* Priorities in a node's "preemptible". */
     REPORT_MAX_DEPTH = 64, /* Of a copy's status. */
 };
 

@@ -3,6 +3,7 @@
 #include "common/base/containers.h"
 #include "common/base/object.h"
 #include "common/base/quantity.h"
+#include "common/observer/report.h"
 
 struct shape {
     const char *key;
@@ -13,13 +14,14 @@ struct shape {
 struct claim {
     struct node *node;
     struct shape *shape;
+    int64_t priority;
     struct claim *prev;
     struct claim *next;
 };
 
 struct node {
     const char *name;
-    char *facts; /* Its members of a report, but for "free". NULL while only Pods name the node. */
+    char *facts; /* Its members of a report, but for its room. NULL while only Pods name the node. */
     struct shape *allocatable;
     struct claim *claims;
     bool facts_sent;
@@ -89,10 +91,11 @@ static char *facts_of(const json_t *object, json_t *allocatable)
                                                 jx_str(taint, "value"), "effect", jx_str(taint, "effect")));
     }
     const json_t *labels = jx_get(object, "metadata.labels");
-    bool schedulable =
-        !jx_true(object, "spec.unschedulable") && condition_true(jx_get(object, "status"), "Ready");
+    bool ready = condition_true(jx_get(object, "status"), "Ready");
+    bool cordoned = jx_true(object, "spec.unschedulable");
     json_auto_t *facts = json_pack("{sososbsO}", "labels", labels ? jx_ref(labels) : json_object(), "taints",
-                                   taints, "schedulable", schedulable, "allocatable", allocatable);
+                                   taints, "schedulable", ready && !cordoned, "allocatable", allocatable);
+    jx_set(facts, "cordoned", ready && cordoned ? json_true() : NULL);
     AUTO_BUFFER members = {0};
     write_members(&members, facts);
     return xstrdup(buffer_text(&members));
@@ -129,11 +132,12 @@ static void drop_node(void *arg, void *record)
 
 const struct source_hooks room_node_hooks = {put_node, drop_node};
 
-struct claim *room_claim(struct room *room, const char *node, const json_t *requests)
+struct claim *room_claim(struct room *room, const char *node, const json_t *requests, int64_t priority)
 {
     struct claim *claim = NEW(struct claim);
     claim->node = node_ensure(room, node);
     claim->shape = shape_take(room, requests);
+    claim->priority = priority;
     DL_APPEND(claim->node->claims, claim);
     node_changed(room, claim->node);
     return claim;
@@ -149,21 +153,48 @@ void room_release(struct room *room, struct claim *claim)
     }
 }
 
-bool claim_is(const struct claim *claim, const char *node, const json_t *requests)
+bool claim_is(const struct claim *claim, const char *node, const json_t *requests, int64_t priority)
 {
-    return claim && text_is(claim->node->name, node) && json_equal(claim->shape->requests, requests);
+    return claim && claim->priority == priority && text_is(claim->node->name, node) &&
+           json_equal(claim->shape->requests, requests);
 }
 
-static json_t *free_room(const struct node *node)
+/* With the Pods of up to this priority gone. */
+static json_t *free_room(const struct node *node, int64_t preempted)
 {
     json_t *room = json_object();
     JX_EACH_KEY (node->allocatable->requests, resource, allocatable) {
         int64_t left = json_integer_value(allocatable);
         bool counts_pods = text_is(resource, "pods");
         for (const struct claim *claim = node->claims; claim && left > 0; claim = claim->next) {
-            left -= counts_pods ? 1 : json_integer_value(json_object_get(claim->shape->requests, resource));
+            if (claim->priority > preempted) {
+                left -=
+                    counts_pods ? 1 : json_integer_value(json_object_get(claim->shape->requests, resource));
+            }
         }
         json_object_set_new(room, resource, json_integer(left > 0 ? left : 0));
+    }
+    return room;
+}
+
+/* The lowest negative priority above this one among the node's Pods; 0 if there is none. */
+static int64_t next_priority(const struct node *node, int64_t above)
+{
+    int64_t next = 0;
+    for (const struct claim *claim = node->claims; claim; claim = claim->next) {
+        next = claim->priority > above && claim->priority < next ? claim->priority : next;
+    }
+    return next;
+}
+
+static json_t *room_of(const struct node *node)
+{
+    json_t *room = json_pack("{so}", "free", free_room(node, INT64_MIN));
+    int64_t priority = INT64_MIN;
+    for (int i = 0; i < REPORT_MAX_TIERS && (priority = next_priority(node, priority)) < 0; i++) {
+        json_array_append_new(
+            jx_array(room, "preemptible"),
+            json_pack("{sIso}", "priority", (json_int_t)priority, "free", free_room(node, priority)));
     }
     return room;
 }
@@ -176,13 +207,10 @@ static void write_node(void *arg, const char *name, struct buffer *report)
         buffer_printf(report, "null");
         return;
     }
-    json_auto_t *left = free_room(node);
-    AUTO_FREE char *text = jx_dump(left);
-    if (node->facts_sent) {
-        buffer_printf(report, "{\"free\":%s}", text);
-    } else {
-        buffer_printf(report, "{%s,\"free\":%s}", node->facts, text);
-    }
+    json_auto_t *left = room_of(node);
+    buffer_printf(report, "{%s%s", node->facts_sent ? "" : node->facts, node->facts_sent ? "" : ",");
+    write_members(report, left);
+    buffer_printf(report, "}");
     node->facts_sent = true;
 }
 

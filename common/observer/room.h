@@ -13,12 +13,12 @@ struct room {
 /* For a source of Nodes, with the room as its argument. */
 extern const struct source_hooks room_node_hooks;
 
-/* What one Pod takes. The node need not be known yet. */
+/* What one Pod takes. The node need not be known yet. With a negative priority it is preemptible. */
 struct claim;
-struct claim *room_claim(struct room *room, const char *node, const json_t *requests);
+struct claim *room_claim(struct room *room, const char *node, const json_t *requests, int64_t priority);
 /* Accepts NULL. */
 void room_release(struct room *room, struct claim *claim);
-bool claim_is(const struct claim *claim, const char *node, const json_t *requests);
+bool claim_is(const struct claim *claim, const char *node, const json_t *requests, int64_t priority);
 
 /* Has the next reports describe every node in full. */
 void room_start_snapshot(struct room *room);

@@ -44,6 +44,7 @@ struct survey {
     void *arg;
 
     struct room room;
+    struct rules *rules;
     struct attempts attempts;
     struct discovery *discovery;
     struct source *nodes;
@@ -71,15 +72,17 @@ static void drop_pod(void *arg, void *record)
 
 static void update_claim(struct survey *survey, struct pod *pod, const json_t *object)
 {
+    /* Davit's own jobs are preempted by its own rules only. */
+    int64_t priority = pod->member ? 0 : jx_int(object, "spec.priority", 0);
     const char *node = text_or(jx_str(object, "spec.nodeName"), NULL);
     json_auto_t *requests = NULL;
     if (node && pod_is_live(object)) {
         requests = pod_requests(jx_get(object, "spec"), NULL);
         requests = requests ? requests : json_object();
     }
-    if (!requests || !claim_is(pod->claim, node, requests)) {
+    if (!requests || !claim_is(pod->claim, node, requests, priority)) {
         room_release(&survey->room, pod->claim);
-        pod->claim = requests ? room_claim(&survey->room, node, requests) : NULL;
+        pod->claim = requests ? room_claim(&survey->room, node, requests, priority) : NULL;
     }
 }
 
@@ -90,9 +93,9 @@ static void *put_pod(void *arg, void *old, const json_t *object, const struct er
         return old;
     }
     struct pod *pod = old ? old : NEW(struct pod);
-    update_claim(survey, pod, object);
     bool ours = text_is(object_label(object, LABEL_ORIGIN), survey->origin);
     pod->member = attempts_put_pod(&survey->attempts, pod->member, object, !ours);
+    update_claim(survey, pod, object);
     if (!pod->claim && !pod->member) {
         free(pod);
         return NULL;
@@ -194,6 +197,7 @@ static void follow_served_kinds(void *arg)
     struct survey *survey = arg;
     survey->has_unserved_sources = false;
     follow_kueue_pods(survey);
+    rules_follow(survey->rules, survey->discovery);
     MAP_EACH (&survey->kinds, at) {
         struct kind *kind = at.value;
         const char *api_version = jx_str(kind->interest, "apiVersion");
@@ -279,6 +283,7 @@ struct survey *survey_new(struct kube_api *api, const struct clock *clock, const
         .origin_selector = xasprintf(LABEL_ORIGIN "=%s", origin),
         .changed = changed,
         .arg = arg,
+        .rules = rules_new(api, clock, changed, arg),
         .discovery = discovery_new(api, clock),
         .review = timer_new(clock, on_review, survey),
     };
@@ -301,6 +306,7 @@ void survey_free(struct survey *survey)
     source_free(survey->kueue_pods);
     source_free(survey->pods);
     source_free(survey->nodes);
+    rules_free(survey->rules);
     discovery_free(survey->discovery);
     changes_clear(&survey->room.changes);
     changes_clear(&survey->attempts.changes);
@@ -322,6 +328,11 @@ void survey_set_outage(struct survey *survey, const struct error *outage)
 struct room *survey_room(struct survey *survey)
 {
     return &survey->room;
+}
+
+struct rules *survey_rules(struct survey *survey)
+{
+    return survey->rules;
 }
 
 struct attempts *survey_attempts(struct survey *survey)
@@ -366,6 +377,9 @@ bool survey_current(const struct survey *survey, struct error *why)
         (survey->kueue_pods && !check_source(survey->kueue_pods, "Pods", why))) {
         return false;
     }
+    if (!rules_settled(survey->rules)) {
+        return error_set(why, ERROR_NO_ANSWER, "LimitRanges, classes and namespaces are being listed");
+    }
     if (pods_need_restart(survey)) {
         return error_set(why, ERROR_NO_ANSWER, "Pods are being listed");
     }
@@ -409,6 +423,7 @@ json_t *survey_outlook(const struct survey *survey)
     if (is_forbidden(survey->pods)) {
         note_blind(blind, BLIND_PODS, survey->pods);
     }
+    rules_note_blind(survey->rules, blind);
     return json_pack("{sososo*}", "abilities", abilities, "blind", blind, "inherits",
                      survey->inherits ? json_true() : NULL);
 }

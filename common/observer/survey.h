@@ -1,9 +1,10 @@
-/* All that is watched on one cluster for one origin: Nodes, Pods, the kinds that copies can have, and the
- * signs of gang schedulers that have no API. */
+/* All that is watched on one cluster for one origin: Nodes, Pods, rules of admission, the kinds that copies
+ * can have, and the signs of gang schedulers that have no API. */
 #pragma once
 
 #include "common/observer/attempts.h"
 #include "common/observer/room.h"
+#include "common/observer/rules.h"
 
 struct survey;
 
@@ -19,6 +20,7 @@ void survey_set_inherits(struct survey *survey, bool inherits);
 void survey_set_outage(struct survey *survey, const struct error *outage);
 
 struct room *survey_room(struct survey *survey);
+struct rules *survey_rules(struct survey *survey);
 struct attempts *survey_attempts(struct survey *survey);
 /* False, with the reason, unless everything that may be read is known and being followed. */
 bool survey_current(const struct survey *survey, struct error *why);

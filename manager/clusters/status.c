@@ -87,7 +87,12 @@ static const char *cost_of_blindness(const char *what)
                "unexplained";
     }
     if (text_is(what, BLIND_NAMESPACES)) {
-        return "Namespaces cannot be read, so a job may fail when its namespace is deleted there";
+        return "Namespaces cannot be read, so a job may fail when its namespace is deleted there, and "
+               "their node selectors are not counted";
+    }
+    if (text_is(what, BLIND_LIMIT_RANGES) || text_is(what, BLIND_RUNTIME_CLASSES) ||
+        text_is(what, BLIND_PRIORITY_CLASSES)) {
+        return "Rules for new Pods cannot be read, so the manager's LimitRanges and classes stand in";
     }
     return "A job kind cannot be read, so it is not sent here";
 }

@@ -2,6 +2,7 @@
 #include "common/base/quantity.h"
 #include "common/base/timestamp.h"
 #include "common/kinds/abilities.h"
+#include "common/kinds/pod_admission.h"
 #include "common/kinds/requests.h"
 #include "manager/dispatch/adopt.h"
 #include "manager/dispatch/internal.h"
@@ -18,14 +19,10 @@ static const json_t *hold(struct demand *demand, json_t *value)
     return value;
 }
 
-static json_t *requests_of(const struct pass *pass, const json_t *pod_set, const json_t *limit_ranges,
-                           struct error *fault)
+static json_t *requests_of(const json_t *pod_set, const struct pod_rules *rules, struct error *fault)
 {
     const json_t *pod_spec = jx_get(pod_set, "template.spec");
-    const char *class_name = jx_str(pod_spec, "runtimeClassName");
-    const json_t *runtime_class =
-        class_name ? catalog_get(pass->dispatch->env.catalog, CATALOG_RUNTIME_CLASS, NULL, class_name) : NULL;
-    json_t *requests = pod_requests_admitted(pod_spec, limit_ranges, runtime_class, fault);
+    json_t *requests = pod_requests_admitted(pod_spec, rules->limit_ranges, rules->runtime_class, fault);
     if (requests) {
         return requests;
     }
@@ -33,6 +30,39 @@ static json_t *requests_of(const struct pass *pass, const json_t *pod_set, const
     error_wrap(fault, "Pod set %s", workload_set_name(pod_set));
     requests = pod_requests(pod_spec, NULL);
     return requests ? requests : json_object();
+}
+
+/* A gang's scheduler goes by its own queues, and need not preempt for a Pod's priority. */
+static bool runs_as_gang(const struct owner_view *owner)
+{
+    JX_EACH (owner->needs, need) {
+        if (text_starts(jx_str(need, "anyOf.0"), "gang:")) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The manager's own objects decide quota, and stand in for those of a worker that does not show its own. */
+static void admit_on_manager(const struct pass *pass, struct demand *demand, const json_t *pod_set,
+                             const json_t *limit_ranges, struct sched_pod_set *set)
+{
+    const struct dispatch_env *env = &pass->dispatch->env;
+    const json_t *spec = jx_get(pod_set, "template.spec");
+    struct pod_rules rules = {
+        .limit_ranges = limit_ranges,
+        .runtime_class =
+            catalog_get(env->catalog, CATALOG_RUNTIME_CLASS, NULL, jx_str(spec, "runtimeClassName")),
+        .priority_class = catalog_pod_priority_class(env->catalog, jx_str(spec, "priorityClassName")),
+    };
+    struct error refusal = {0};
+    set->template_spec = spec;
+    set->pod_spec = hold(demand, pod_constraints(spec, &rules, &refusal));
+    set->class_missing = refusal.code == ERROR_NOT_FOUND;
+    set->requests = hold(demand, requests_of(pod_set, &rules, &demand->fault));
+    set->quota_requests = hold(demand, settings_quota_requests(env->settings, set->requests));
+    set->optional = hold(demand, settings_optional_resources(env->settings, set->requests));
+    set->without_room = env->settings->resources_without_room;
 }
 
 void demand_count(const struct pass *pass, struct demand *demand)
@@ -48,19 +78,18 @@ void demand_count(const struct pass *pass, struct demand *demand)
     }
     JX_EACH (pod_sets, pod_set) {
         const char *name = workload_set_name(pod_set);
-        const json_t *requests = hold(demand, requests_of(pass, pod_set, limit_ranges, &demand->fault));
-        demand->pod_sets[demand->count++] = (struct sched_pod_set){
+        struct sched_pod_set *set = &demand->pod_sets[demand->count++];
+        *set = (struct sched_pod_set){
             .name = name,
             .count = count_at(pod_set, "count", 1),
             .min_count = count_at(pod_set, "minCount", 0),
             .reclaimable =
                 count_at(jx_find(jx_get(pass->workload, "status.reclaimablePods"), "name", name), "count", 0),
-            .pod_spec = jx_get(pod_set, "template.spec"),
-            .requests = requests,
-            .quota_requests = hold(demand, settings_quota_requests(env->settings, requests)),
+            .cannot_preempt = runs_as_gang(pass->owner),
             .stretches = text_is(pass->owner->stretching_set, name),
             .once = jx_has(pass->owner->once_sets, name),
         };
+        admit_on_manager(pass, demand, pod_set, limit_ranges, set);
     }
 }
 

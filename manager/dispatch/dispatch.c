@@ -114,7 +114,8 @@ static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
     struct dispatch *dispatch = arg;
     bool is_queue = kind == CATALOG_LOCAL_QUEUE || kind == CATALOG_CLUSTER_QUEUE || kind == CATALOG_CHECK;
     if (key && (is_queue ? differs_beyond_status(dispatch, kind, key)
-                         : kind == CATALOG_LIMIT_RANGE || kind == CATALOG_RUNTIME_CLASS)) {
+                         : kind == CATALOG_LIMIT_RANGE || kind == CATALOG_RUNTIME_CLASS ||
+                               kind == CATALOG_POD_PRIORITY)) {
         AUTO_FREE char *namespace = xstrndup(key, strchr(key, '/') ? strcspn(key, "/") + 1 : 0);
         dispatch_touch_all(dispatch, namespace);
     }

@@ -17,9 +17,15 @@ enum likeness {
 /* Whole templates are not compared: a CRD may default or prune parts that make no difference to admission. */
 static enum likeness compare_set(const json_t *wanted, const json_t *stored, const json_t *workload)
 {
-    static const char *const placing[] = {"minCount", "template.spec.nodeSelector",
-                                          "template.spec.affinity.nodeAffinity", "template.spec.tolerations",
-                                          "template.spec.runtimeClassName"};
+    static const char *const placing[] = {"minCount",
+                                          "template.spec.nodeSelector",
+                                          "template.spec.affinity.nodeAffinity",
+                                          "template.spec.tolerations",
+                                          "template.spec.runtimeClassName",
+                                          "template.spec.nodeName",
+                                          "template.spec.priorityClassName",
+                                          "template.spec.priority",
+                                          "template.spec.preemptionPolicy"};
     json_auto_t *asks = pod_requests(jx_get(wanted, "template.spec"), NULL);
     json_auto_t *asked = pod_requests(jx_get(stored, "template.spec"), NULL);
     if (!text_is(workload_set_name(wanted), workload_set_name(stored)) ||

@@ -75,6 +75,8 @@ bool queue_is_stopped(const json_t *queue);
 const json_t *catalog_fleet_of(const struct catalog *catalog, const json_t *check);
 
 bool catalog_manages_namespace(const struct catalog *catalog, const char *namespace);
+/* The PriorityClass of this name, or without one the default; borrowed as by catalog_get(). */
+const json_t *catalog_pod_priority_class(const struct catalog *catalog, const char *name);
 /* Sets a Workload spec's priority and priorityClassRef from a WorkloadPriorityClass, else a pod
  * PriorityClass, else the default one. Either name may be NULL. ERROR_NOT_FOUND if a named class is missing.
  */

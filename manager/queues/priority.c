@@ -3,19 +3,19 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "common/kinds/pod_admission.h"
 
-/* Should several claim to be the default, Kubernetes takes the lowest. */
-static const json_t *default_pod_class(const struct catalog *catalog)
+const json_t *catalog_pod_priority_class(const struct catalog *catalog, const char *name)
 {
-    json_auto_t *classes = catalog_list(catalog, CATALOG_POD_PRIORITY, NULL);
-    const json_t *lowest = NULL;
-    JX_EACH (classes, class) {
-        if (jx_true(class, "globalDefault") &&
-            jx_int(class, "value", 0) < jx_int(lowest, "value", INT64_MAX)) {
-            lowest = class;
-        }
+    if (name && *name) {
+        return catalog_get(catalog, CATALOG_POD_PRIORITY, NULL, name);
     }
-    return lowest;
+    json_auto_t *classes = catalog_list(catalog, CATALOG_POD_PRIORITY, NULL);
+    const json_t *best = NULL;
+    JX_EACH (classes, class) {
+        best = priority_class_is_better_default(class, best) ? class : best;
+    }
+    return best;
 }
 
 bool catalog_set_priority(const struct catalog *catalog, json_t *spec, const char *workload_class,
@@ -24,7 +24,8 @@ bool catalog_set_priority(const struct catalog *catalog, json_t *spec, const cha
     bool own_class = text_or(workload_class, NULL) != NULL;
     enum catalog_kind kind = own_class ? CATALOG_WORKLOAD_PRIORITY : CATALOG_POD_PRIORITY;
     const char *name = own_class ? workload_class : text_or(pod_class, NULL);
-    const json_t *class = name ? catalog_get(catalog, kind, NULL, name) : default_pod_class(catalog);
+    const json_t *class =
+        own_class ? catalog_get(catalog, kind, NULL, name) : catalog_pod_priority_class(catalog, name);
     if (name && !class) {
         return error_set(err, ERROR_NOT_FOUND, "%s \"%s\" does not exist; create it, or name another",
                          catalog_resource(kind)->kind, name);

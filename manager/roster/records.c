@@ -4,7 +4,8 @@
 #include "manager/roster/entry.h"
 
 enum {
-    MAX_RECENT = 64
+    MAX_RECENT = 64,
+    RULES_OVERHEAD_BYTES = 1024, /* Bounds the number of namespaces, however little is said of each. */
 };
 
 struct record {
@@ -65,13 +66,40 @@ static void apply_node(struct entry *entry, const char *name, const json_t *node
         map_put(&entry->nodes, name, size);
     }
     /* Keys that a report leaves out keep their values, so the largest description is the one to count. */
-    size_t *part = json_object_size(node) == 1 && jx_get(node, "free") ? &size->free : &size->facts;
+    size_t *part = !jx_get(node, "labels") && !jx_get(node, "taints") && !jx_get(node, "allocatable")
+                       ? &size->free
+                       : &size->facts;
     size_t length = weight_of(node);
     if (length > *part) {
         entry->bytes += length - *part;
         *part = length;
     }
     scheduler_set_node(entry->roster->scheduler, entry->worker.name, name, node);
+}
+
+static void apply_rules(struct entry *entry, const char *scope, const json_t *rules)
+{
+    bool removed = json_is_null(rules);
+    size_t weight = removed ? 0 : weight_of(rules) + strlen(scope) + RULES_OVERHEAD_BYTES;
+    entry->rules = entry->rules ? entry->rules : json_object();
+    entry->bytes += weight - (size_t)json_integer_value(json_object_get(entry->rules, scope));
+    if (removed) {
+        json_object_del(entry->rules, scope);
+    } else {
+        json_object_set_new(entry->rules, scope, json_integer((json_int_t)weight));
+    }
+    scheduler_set_rules(entry->roster->scheduler, entry->worker.name,
+                        text_is(scope, RULES_OF_CLUSTER) ? NULL : scope, removed ? NULL : rules);
+}
+
+static void forget_rules(struct entry *entry)
+{
+    JX_EACH_KEY (entry->rules, scope, weight) {
+        entry->bytes -= (size_t)json_integer_value(weight);
+    }
+    json_decref(entry->rules);
+    entry->rules = NULL;
+    scheduler_clear_rules(entry->roster->scheduler, entry->worker.name);
 }
 
 /* One observer may lag the other that it replaces. */
@@ -135,6 +163,9 @@ static void put_attempt(struct entry *entry, const char *name, json_t *attempt, 
 void records_apply(struct entry *entry, const json_t *report, json_t *changed)
 {
     json_object_clear(entry->recent);
+    JX_EACH_KEY (jx_get(report, "rules"), scope, rules) {
+        apply_rules(entry, scope, rules);
+    }
     JX_EACH_KEY (jx_get(report, "nodes"), name, node) {
         apply_node(entry, name, node);
     }
@@ -150,6 +181,7 @@ void records_apply(struct entry *entry, const json_t *report, json_t *changed)
 void records_begin_snapshot(struct entry *entry)
 {
     entry->snapshot++;
+    forget_rules(entry);
     if (map_size(&entry->nodes) > 0) {
         scheduler_clear_nodes(entry->roster->scheduler, entry->worker.name);
     }

@@ -107,7 +107,9 @@ static void take_outlook(struct entry *entry, const json_t *report)
     JX_EACH_KEY (jx_get(report, "blind"), what, why) {
         if (text_is(what, BLIND_NODES) || text_is(what, BLIND_PODS) || is_of_interest(entry->roster, what)) {
             json_object_set(entry->blind, what, why);
-        } else if (text_is(what, BLIND_EVENTS) || text_is(what, BLIND_NAMESPACES)) {
+        } else if (text_is(what, BLIND_EVENTS) || text_is(what, BLIND_NAMESPACES) ||
+                   text_is(what, BLIND_LIMIT_RANGES) || text_is(what, BLIND_RUNTIME_CLASSES) ||
+                   text_is(what, BLIND_PRIORITY_CLASSES)) {
             json_object_set(entry->unread, what, why);
         }
     }

@@ -1,1 +1,1 @@
-davit_library(davit_scheduler davit_base)
+davit_library(davit_scheduler davit_kinds)

@@ -143,7 +143,7 @@ static void weigh_quota(const struct search *search, uint32_t set, const struct 
 static bool tied_to_another(const struct pod_set *set, const struct resource_group *group,
                             const struct symbol *flavor)
 {
-    JX_EACH_KEY (json_object_get(set->filter->json, "flavors"), name, tied) {
+    JX_EACH_KEY (json_object_get(set->usual.filter->json, "flavors"), name, tied) {
         ARRAY_EACH(group->resources, resource)
         {
             if (text_is((*resource)->text, name) && !text_is(json_string_value(tied), flavor->text)) {
@@ -167,7 +167,7 @@ static bool flavor_suits(const struct trial *trial, const struct pod_set *set,
         account_note(trial->why, name->hash, "flavor %s does not exist", name->text);
         return false;
     }
-    enum flavor_match match = match_flavor(trial->s, set, flavor);
+    enum flavor_match match = match_flavor(trial->s, set, flavor, trial->queue->dispatches);
     if (match == FLAVOR_TAINTED) {
         account_note(trial->why, name->hash, "flavor %s has a taint that pod set %s does not tolerate",
                      name->text, set->name);

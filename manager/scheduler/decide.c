@@ -70,6 +70,16 @@ static json_t *admit_part(struct scheduler *s, const struct part *part, bool kee
     return entry;
 }
 
+static bool queue_or_cohort_borrows(const struct queue *queue)
+{
+    for (const struct branch *branch = &queue->branch; branch->parent; branch = branch->parent) {
+        if (branch_borrows(branch, NULL)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The lane may be gone afterwards. */
 static json_t *admit(const struct trial *trial, struct plan *plan)
 {
@@ -93,6 +103,10 @@ static json_t *admit(const struct trial *trial, struct plan *plan)
         }
     }
     plan->parts.count = 0;
+    /* All jobs of a queue that borrows are open to reclaiming, and the more so the more it borrows. */
+    if (queue_or_cohort_borrows(trial->queue)) {
+        wakeups_victims_changed(s, trial->queue);
+    }
     return decision;
 }
 
@@ -106,6 +120,7 @@ static void evict(struct scheduler *s, struct job *job, const char *reason, json
     job->holding->evicted = true;
     job->holding->wants_worker = false;
     job_enrol(s, job, 1);
+    wakeups_victims_changed(s, job->source->queue);
     json_array_append_new(victims, json_pack("{soss}", "key", jx_text(job->key), "reason", reason));
 }
 
@@ -328,7 +343,8 @@ static void keep_waiting(struct trial *trial, bool keeps_claim)
         return;
     }
     bool required = is_required(lane);
-    trial->why->awaits |= queue_may_preempt(trial->queue) && trial->why->awaits ? ANY_SHORTAGE : 0;
+    trial->why->awaits |=
+        queue_may_preempt(trial->queue) && trial->why->awaits ? ANY_SHORTAGE | EVENT_VICTIMS : 0;
     /* Which member of a group fails first, and for what, is a matter of order. */
     trial->why->awaits |= lane->group ? ANY_SHORTAGE : 0;
     park(s, lane, trial->why, required);

@@ -131,6 +131,19 @@ void grant_tally(const struct grant *grant, struct tally *tally, int sign)
     }
 }
 
+void grant_tally_unbound(struct scheduler *s, const struct grant *grant, const struct worker *worker,
+                         struct tally *tally, int sign)
+{
+    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
+        const struct requests *requests = &admitted_on(s, grant->shape, set, worker)->of_node;
+        ARRAY_EACH(*requests, request)
+        {
+            tally_add(tally, NULL, request->resource,
+                      (wide)request->amount * grant_unbound(grant, set) * sign);
+        }
+    }
+}
+
 void grant_set_charged(struct scheduler *s, struct grant *grant, bool charged)
 {
     if (grant->charged == charged) {
@@ -167,8 +180,8 @@ void grant_identify_filters(struct grant *grant)
     for (uint32_t i = 0; i < grant->shape->set_count; i++) {
         struct granted_set *set = &grant->sets[i];
         const struct flavor *flavors[MAX_SET_FLAVORS];
-        set->filter_id = hash_mix('n', grant->shape->sets[i].filter->id << 8);
-        set->names_nodes = grant->shape->sets[i].names_nodes;
+        set->filter_id = hash_mix('n', grant->shape->sets[i].usual.filter->id << 8);
+        set->names_nodes = false;
         for (size_t n = grant_flavors(grant, i, flavors); n-- > 0;) {
             set->filter_id += hash_mix('l', flavors[n]->id << 8);
             set->names_nodes |= flavors[n]->names_nodes;

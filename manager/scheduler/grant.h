@@ -31,7 +31,7 @@ struct granted_set {
     int32_t count; /* As admitted; -1 if the admission leaves the set out. */
     int32_t bound;
     int32_t seated;
-    bool names_nodes;
+    bool names_nodes;   /* One of its flavors does. */
     uint64_t filter_id; /* Of its filter together with its flavors. */
 };
 
@@ -78,24 +78,15 @@ static inline uint64_t grant_question(const struct grant *grant)
 {
     uint64_t question = 0;
     for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        question = hash_mix(question + grant->shape->sets[set].id + grant->sets[set].filter_id,
+        question = hash_mix(question + pod_set_question(grant->shape, set) + grant->sets[set].filter_id,
                             (uint64_t)grant_unbound(grant, set));
     }
     return question;
 }
 
-/* Adds what its unbound pods ask of nodes, times `sign`, to a tally without flavors. */
-static inline void grant_tally_unbound(const struct grant *grant, struct tally *tally, int sign)
-{
-    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        ARRAY_EACH(grant->shape->sets[set].of_node, request)
-        {
-            tally_add(tally, NULL, request->resource,
-                      (wide)request->amount * grant_unbound(grant, set) * sign);
-        }
-    }
-}
-
+/* Adds what its unbound pods ask of this worker's nodes, times `sign`, to a tally without flavors. */
+void grant_tally_unbound(struct scheduler *s, const struct grant *grant, const struct worker *worker,
+                         struct tally *tally, int sign);
 /* Adds the quota it takes, times `sign`, to a tally. */
 void grant_tally(const struct grant *grant, struct tally *tally, int sign);
 /* Makes it count in its queue's usage, or not. */

@@ -172,10 +172,11 @@ void holding_lift_room(struct scheduler *s, struct holding *holding, bool lifted
     seats_weigh(s, grant, &holding->stands, sign, false);
     ARRAY_EACH(holding->stands, stand)
     {
-        ARRAY_EACH(grant->shape->sets[stand->set].of_node, request)
-        {
-            int column = worker_column(grant->worker, request->resource);
-            grant->worker->columns.at[column].in_use += (wide)request->amount * stand->pods * sign;
+        struct appetite appetite;
+        appetite_of(s, grant->shape, stand->set, grant->worker, &appetite);
+        for (uint32_t i = 0; i < appetite.count; i++) {
+            grant->worker->columns.at[appetite.columns[i]].in_use +=
+                (wide)appetite.amounts[i] * stand->pods * sign;
         }
     }
 }

@@ -186,12 +186,21 @@ static void replace_grant(struct scheduler *s, struct job *job, struct update *u
     grant_set_charged(s, grant, true);
     if (update->worker) {
         struct worker *worker = worker_ref_named(s, update->worker);
-        seating_enter(grant, worker);
+        seating_enter(s, grant, worker);
         worker->crowded = true;
         worker_unsettle(s, worker, false);
         worker_unref(s, worker);
         holding_adopt_pods(s, job->holding);
     }
+}
+
+/* Whether the update changes who may preempt the job, or what that would free. */
+static bool changes_as_victim(const struct job *job, const struct update *update)
+{
+    const struct holding *holding = job->holding;
+    return update->grant &&
+           (!holding || !same_place_in_line(job, update) || !same_grant(holding, update) ||
+            holding->evicted != update->given->evicted || holding->unstoppable != update->given->unstoppable);
 }
 
 /* Leaves the job's former source and shape in the update, to be released with it. */
@@ -200,6 +209,9 @@ static void apply(struct scheduler *s, struct job *job, struct update *update)
     const struct sched_job *given = update->given;
     struct source *old_source = job->source;
     struct shape *old_shape = job->shape;
+    if (changes_as_victim(job, update)) {
+        wakeups_victims_changed(s, update->source->queue);
+    }
     if (old_source) {
         lane_leave(s, job);
         job_enrol(s, job, -1);

@@ -10,7 +10,8 @@ enum wake_event {
     EVENT_ROOM = 2,      /* Room grew on a worker. */
     EVENT_FLEET = 4,     /* A worker or its nodes changed in kind. */
     EVENT_NAMESPACE = 8, /* A namespace became known. */
-    EVENT_ANYTHING = 16, /* Every lane hears this. */
+    EVENT_VICTIMS = 16,  /* Under the queue's root, a job may have become one that can be preempted. */
+    EVENT_ANYTHING = 32, /* Every lane hears this. */
 };
 
 enum claim_kind {
@@ -72,7 +73,7 @@ struct lane {
 /* Events that have not reached their lanes yet. */
 struct wakeups {
     unsigned everywhere;
-    ARRAY(struct queue *) freed;
+    ARRAY(struct queue *) trees; /* Queues with events for all under their root. */
     ARRAY(struct worker *) grown;
     ARRAY(struct queue *) waking;
     uint64_t sweep;
@@ -100,6 +101,8 @@ struct lane *queue_first_lane(const struct queue *queue);
 void wakeups_post(struct scheduler *s, enum wake_event event);
 void wakeups_post_to(struct scheduler *s, struct queue *queue, unsigned events);
 void wakeups_quota_freed(struct scheduler *s, struct queue *queue);
+/* For a change in what the queue's jobs hold, or in how they rank. */
+void wakeups_victims_changed(struct scheduler *s, struct queue *queue);
 void wakeups_room_grew(struct scheduler *s, struct worker *worker);
 /* Wakes the lanes that events and timers concern, within the work allowed. Returns whether it is done. */
 bool wakeups_deliver(struct scheduler *s, uint64_t work_limit);

@@ -18,20 +18,29 @@ static bool tolerates(const json_t *tolerations, const json_t *taint)
     return false;
 }
 
-static bool taints_tolerated(const json_t *taints, const struct pod_set *set,
-                             const struct flavor *const *flavors, size_t flavor_count)
+/* A Pod that names its node meets only the kubelet, which heeds NoExecute alone. */
+static bool repels(const json_t *taint, const json_t *filter, bool as_copy)
+{
+    if (jx_is(taint, "effect", "NoSchedule")) {
+        return !as_copy ||
+               (!jx_get(filter, "node") && !jx_has(jx_get(filter, "devices"), jx_str(taint, "key")));
+    }
+    return jx_is(taint, "effect", "NoExecute");
+}
+
+static const json_t *first_untolerated(const json_t *taints, const json_t *filter, bool as_copy,
+                                       const struct flavor *const *flavors, size_t flavor_count)
 {
     JX_EACH (taints, taint) {
-        bool tolerated = (!jx_is(taint, "effect", "NoSchedule") && !jx_is(taint, "effect", "NoExecute")) ||
-                         tolerates(jx_get(set->filter->json, "tolerations"), taint);
+        bool tolerated = !repels(taint, filter, as_copy) || tolerates(jx_get(filter, "tolerations"), taint);
         for (size_t i = 0; i < flavor_count && !tolerated; i++) {
             tolerated = tolerates(jx_get(flavors[i]->spec, "tolerations"), taint);
         }
         if (!tolerated) {
-            return false;
+            return taint;
         }
     }
-    return true;
+    return NULL;
 }
 
 /* What a filter is held against: a node, or a flavor, which is judged only by the labels it has. */
@@ -98,15 +107,17 @@ static bool filter_holds(const struct subject *subject, const json_t *filter)
     return !json_array_size(terms);
 }
 
-enum flavor_match match_flavor(struct scheduler *s, const struct pod_set *set, const struct flavor *flavor)
+enum flavor_match match_flavor(struct scheduler *s, const struct pod_set *set, const struct flavor *flavor,
+                               bool as_copy)
 {
-    uint64_t question = hash_mix('f', set->filter->id << 8);
+    const struct document *filter = set->usual.filter;
+    uint64_t question = hash_mix('f' + as_copy, filter->id << 8);
     struct memo_answer answer = {FLAVOR_SUITS};
     if (!memo_recall(&s->memo, question, flavor->id, flavor->id, &answer)) {
         struct subject subject = {.labels = jx_get(flavor->spec, "nodeLabels")};
-        if (!taints_tolerated(jx_get(flavor->spec, "nodeTaints"), set, &flavor, 1)) {
+        if (first_untolerated(jx_get(flavor->spec, "nodeTaints"), filter->json, as_copy, &flavor, 1)) {
             answer.a = FLAVOR_TAINTED;
-        } else if (!filter_holds(&subject, set->filter->json)) {
+        } else if (!filter_holds(&subject, filter->json)) {
             answer.a = FLAVOR_MISLABELLED;
         }
         memo_keep(&s->memo, question, flavor->id, flavor->id, answer);
@@ -114,17 +125,21 @@ enum flavor_match match_flavor(struct scheduler *s, const struct pod_set *set, c
     return (enum flavor_match)answer.a;
 }
 
-bool match_node(const struct pod_set *set, const struct flavor *const *flavors, size_t flavor_count,
-                const struct node *node)
+struct node_match match_node(const struct admitted_pod *pod, const struct flavor *const *flavors,
+                             size_t flavor_count, const struct node *node)
 {
+    const json_t *filter = pod->filter->json;
     struct subject subject = {.node = node};
-    for (size_t i = 0; i < flavor_count; i++) {
-        if (!selected(&subject, jx_get(flavors[i]->spec, "nodeLabels"))) {
-            return false;
-        }
+    struct node_match match = {text_is(text_or(jx_str(filter, "node"), node->name), node->name)};
+    for (size_t i = 0; i < flavor_count && match.selected; i++) {
+        match.selected = selected(&subject, jx_get(flavors[i]->spec, "nodeLabels"));
     }
-    return filter_holds(&subject, set->filter->json) &&
-           taints_tolerated(jx_get(node->pool->taints->json, "taints"), set, flavors, flavor_count);
+    match.selected = match.selected && filter_holds(&subject, filter);
+    if (match.selected) {
+        match.taint = first_untolerated(jx_get(node->pool->taints->json, "taints"), filter, true, flavors,
+                                        flavor_count);
+    }
+    return match;
 }
 
 const char *match_unmet_need(const struct shape *shape, const struct worker *worker)
@@ -141,7 +156,34 @@ const char *match_unmet_need(const struct shape *shape, const struct worker *wor
     return NULL;
 }
 
-static enum worker_match judge_worker(const struct shape *shape, const struct worker *worker)
+bool match_refusal(struct scheduler *s, const struct shape *shape, const struct worker *worker,
+                   struct buffer *why)
+{
+    for (uint32_t set = 0; set < shape->set_count; set++) {
+        if (!shape->sets[set].count) {
+            continue;
+        }
+        const char *refusal = admitted_refusal(s, shape, set, worker);
+        if (refusal) {
+            buffer_printf(why, "would refuse the pods of pod set %s: %s", shape->sets[set].name, refusal);
+            return true;
+        }
+        const struct requests *requests = &admitted_on(s, shape, set, worker)->of_node;
+        ARRAY_EACH(*requests, request)
+        {
+            if (request->optional && !worker_may_have(worker, request->resource) &&
+                workers_may_have(s, request->resource)) {
+                buffer_printf(why, "has no node with %s, and another worker may" WITHOUT_ROOM_HINT,
+                              request->resource->text);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static enum worker_match judge_worker(struct scheduler *s, const struct shape *shape,
+                                      const struct worker *worker)
 {
     const json_t *rules = shape->rules->json;
     const json_t *pins = jx_get(rules, "clusters");
@@ -160,16 +202,21 @@ static enum worker_match judge_worker(const struct shape *shape, const struct wo
     if (match_unmet_need(shape, worker)) {
         return WORKER_UNABLE;
     }
+    AUTO_BUFFER why = {0};
+    if (match_refusal(s, shape, worker, &why)) {
+        return WORKER_REFUSING;
+    }
     return jx_has(jx_get(rules, "disfavour"), worker->name) ? WORKER_DISFAVOURED : WORKER_SUITS;
 }
 
 enum worker_match match_worker(struct scheduler *s, const struct shape *shape, const struct worker *worker)
 {
-    uint64_t question = hash_mix('w', shape->rules->id << 8);
+    uint64_t question =
+        hash_mix('w', shape->rules->id << 8) + shape->admission_id + tenant_question(shape->tenant);
     struct memo_answer answer;
     s->work++;
     if (!memo_recall(&s->memo, question, worker->number, worker->edition, &answer)) {
-        answer = (struct memo_answer){judge_worker(shape, worker)};
+        answer = (struct memo_answer){judge_worker(s, shape, worker)};
         memo_keep(&s->memo, question, worker->number, worker->edition, answer);
         s->work += 20;
     }

@@ -51,7 +51,8 @@ static wide size_of(const struct shape *shape)
 {
     wide size = 0;
     for (uint32_t set = 0; set < shape->set_count; set++) {
-        size += (wide)requests_of(&shape->sets[set].of_node, shape->main_resource) * shape->sets[set].count;
+        size +=
+            (wide)requests_of(&shape->sets[set].usual.of_node, shape->main_resource) * shape->sets[set].count;
     }
     return size;
 }

@@ -2,6 +2,8 @@
 #include "common/base/quantity.h"
 #include "manager/scheduler/trial.h"
 
+#define TAINTS_NAMED 3
+
 /* Returns whether the worker is barred. */
 static bool note_if_barred(const struct trial *trial, const struct shape *shape, const struct worker *worker)
 {
@@ -18,6 +20,10 @@ static bool note_if_barred(const struct trial *trial, const struct shape *shape,
         account_note_worker(why, name, kind, "%s", text_or(reason, "is avoided for now"));
     } else if (match == WORKER_UNABLE) {
         account_note_worker(why, name, kind, "lacks %s", match_unmet_need(shape, worker));
+    } else if (match == WORKER_REFUSING) {
+        AUTO_BUFFER text = {0};
+        match_refusal(trial->s, shape, worker, &text);
+        account_note_worker(why, name, kind + hash_of_text(text.data), "%s", buffer_text(&text));
     } else if (match != WORKER_UNPINNED && !trial_span_allows(trial, worker)) {
         account_note_worker(why, name, kind - 1, "would be one worker more than maxDomains (%d) allows",
                             trial->lane->group->max_workers);
@@ -78,22 +84,24 @@ static int64_t most_on_one_node(struct scheduler *s, const struct grant *grant, 
                                 enum room_view view)
 {
     int column = worker_column(worker, resource);
+    const struct admitted_pod *pod = admitted_on(s, grant->shape, set, worker);
     int64_t most = -1;
     ARRAY_EACH(worker->racks, rack)
     {
         int64_t bound =
             column < 0 ? 0 : (view == ROOM_NOW ? rack->most_room : rack->most_allocatable)[column];
         struct node *const *rows = worker->rows.at + rack->first;
-        bool by_node = grant->sets[set].names_nodes;
-        if (bound <= most || (!by_node && !seating_node_suits(s, grant, set, rows[0]))) {
+        bool by_node = seating_names_nodes(grant, set, pod);
+        if (bound <= most || (!by_node && !seating_node_suits(s, grant, set, pod, rows[0]))) {
             continue;
         }
         for (uint32_t i = 0; i < rack->count && bound > most; i++, s->work++) {
             const struct node *node = rows[i];
-            int64_t amount = column < 0         ? 0
-                             : view == ROOM_NOW ? node->levels[column].room
-                                                : node->levels[column].allocatable;
-            if (GREATER(amount, 0) > most && (!by_node || seating_node_suits(s, grant, set, node))) {
+            int64_t amount = column < 0 ? 0
+                             : view == ROOM_NOW
+                                 ? node->levels[column].room - node_withheld(worker, node, column, pod)
+                                 : node->levels[column].allocatable;
+            if (GREATER(amount, 0) > most && (!by_node || seating_node_suits(s, grant, set, pod, node))) {
                 most = GREATER(amount, 0);
             }
         }
@@ -101,15 +109,32 @@ static int64_t most_on_one_node(struct scheduler *s, const struct grant *grant, 
     return most;
 }
 
+static bool any_node_lists(const struct scheduler *s, const struct symbol *resource)
+{
+    MAP_EACH (&s->workers, at) {
+        if (worker_column(at.value, resource) >= 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void describe_amounts(struct buffer *text, struct scheduler *s, const struct grant *grant,
                              uint32_t set, const struct worker *worker, enum room_view view)
 {
     AUTO_BUFFER needs = {0};
     AUTO_BUFFER has = {0};
-    const struct requests *requests = &grant->shape->sets[set].of_node;
+    const struct requests *requests = &admitted_on(s, grant->shape, set, worker)->of_node;
+    const char *unlisted = NULL;
     ARRAY_EACH(*requests, request)
     {
         const char *name = request->resource->text;
+        if (request->optional && !workers_may_have(s, request->resource)) {
+            continue;
+        }
+        if (request->resource->extended && !any_node_lists(s, request->resource)) {
+            unlisted = name;
+        }
         int64_t most = most_on_one_node(s, grant, set, worker, request->resource, view);
         if (request->resource != s->pods || most < 1 || requests->count == 1) {
             buffer_join(&needs, ", ", "%s %s", resource_format(name, request->amount).text, name);
@@ -118,17 +143,95 @@ static void describe_amounts(struct buffer *text, struct scheduler *s, const str
     }
     buffer_printf(text, " (each needs %s; the most %s on one node is %s)", buffer_text(&needs),
                   view == ROOM_NOW ? "free" : "there is", buffer_text(&has));
+    if (unlisted) {
+        buffer_printf(text, ", and no worker's nodes list %s" WITHOUT_ROOM_HINT, unlisted);
+    }
+}
+
+static void add_taint(json_t *taints, const json_t *taint)
+{
+    const char *value = text_or(jx_str(taint, "value"), "");
+    json_auto_t *text = jx_textf("%s%s%s:%s", text_or(jx_str(taint, "key"), ""), *value ? "=" : "", value,
+                                 jx_str(taint, "effect"));
+    if (!jx_has(taints, json_string_value(text))) {
+        json_array_append(taints, text);
+    }
+}
+
+/* Names the taints that alone keep a pod off a node, or with `any_size` off one that may be too small as
+ * well. */
+static void describe_taints(struct buffer *text, struct scheduler *s, const struct grant *grant, uint32_t set,
+                            const struct worker *worker, enum room_view view, bool any_size)
+{
+    const struct flavor *flavors[MAX_SET_FLAVORS];
+    size_t flavor_count = grant_flavors(grant, set, flavors);
+    struct appetite appetite;
+    bool sizable = appetite_of(s, grant->shape, set, worker, &appetite);
+    json_auto_t *taints = json_array();
+    ARRAY_EACH(worker->racks, rack)
+    {
+        struct node *const *rows = worker->rows.at + rack->first;
+        bool open = json_array_size(jx_get(rows[0]->pool->taints->json, "taints")) && (any_size || sizable);
+        for (uint32_t i = 0; open && i < rack->count && json_array_size(taints) < TAINTS_NAMED;
+             i++, s->work++) {
+            if (!any_size && !(view == ROOM_NOW ? appetite_room(&appetite, rows[i], 1)
+                                                : appetite_pods(&appetite, rows[i]->levels,
+                                                                offsetof(struct level, allocatable), 1))) {
+                continue;
+            }
+            const json_t *taint = match_node(appetite.pod, flavors, flavor_count, rows[i]).taint;
+            if (taint) {
+                add_taint(taints, taint);
+            }
+            open = seating_names_nodes(grant, set, appetite.pod);
+            s->work += 30;
+        }
+    }
+    JX_EACH (taints, taint) {
+        buffer_printf(text, JX_INDEX(taint) ? " or %s" : ", and its pods do not tolerate the taint %s",
+                      json_string_value(taint));
+    }
+}
+
+/* The first pod set of which too few pods fit, and how many do; set_count if there is none. */
+static uint32_t first_short_set(struct scheduler *s, struct grant *grant, struct worker *worker,
+                                enum room_view view, int32_t *fit)
+{
+    uint32_t set = 0;
+    for (; set < grant->shape->set_count; set++) {
+        *fit = seating_count(s, grant, set, worker, view);
+        if (*fit < grant_unbound(grant, set)) {
+            break;
+        }
+    }
+    return set;
+}
+
+static bool matches_no_node(struct scheduler *s, const struct grant *grant, uint32_t set,
+                            const struct worker *worker)
+{
+    return most_on_one_node(s, grant, set, worker, s->pods, ROOM_EMPTY) < 0;
+}
+
+/* A part of the cause, so that a job is told when another taint stands in its way. */
+static uint64_t hash_of_taints(struct scheduler *s, struct grant *grant, struct worker *worker)
+{
+    AUTO_BUFFER text = {0};
+    int32_t fit = 0;
+    uint32_t set = first_short_set(s, grant, worker, ROOM_EMPTY, &fit);
+    if (set < grant->shape->set_count) {
+        describe_taints(&text, s, grant, set, worker, ROOM_EMPTY, matches_no_node(s, grant, set, worker));
+    }
+    return hash_of_text(text.data);
 }
 
 static void describe_lack(struct buffer *text, struct scheduler *s, struct grant *grant,
                           struct worker *worker, enum room_view view)
 {
-    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        int32_t fit = seating_count(s, grant, set, worker, view);
-        if (fit == grant_unbound(grant, set)) {
-            continue;
-        }
-        bool no_node = most_on_one_node(s, grant, set, worker, s->pods, ROOM_EMPTY) < 0;
+    int32_t fit = 0;
+    uint32_t set = first_short_set(s, grant, worker, view, &fit);
+    if (set < grant->shape->set_count) {
+        bool no_node = matches_no_node(s, grant, set, worker);
         buffer_printf(text, no_node            ? "has no schedulable node that matches "
                             : view == ROOM_NOW ? "has no room for "
                                                : "is too small for ");
@@ -137,9 +240,14 @@ static void describe_lack(struct buffer *text, struct scheduler *s, struct grant
             buffer_printf(text, ": %d of %d pods fit", fit, grant_unbound(grant, set));
             describe_amounts(text, s, grant, set, worker, view);
         }
+        const char *node = jx_str(grant->shape->sets[set].usual.filter->json, "node");
+        if (node) {
+            buffer_printf(text, ", whose nodeName is %s", node);
+        }
+        describe_taints(text, s, grant, set, worker, view, no_node);
         return;
     }
-    buffer_printf(text, seating_spoken_for(grant, worker)
+    buffer_printf(text, seating_spoken_for(s, grant, worker)
                             ? "has promised its free room to pods that are not yet scheduled"
                             : "has room for each pod set, but not for all of them together");
 }
@@ -152,7 +260,7 @@ static void describe_worker(struct buffer *text, struct scheduler *s, struct gra
         return;
     }
     describe_lack(text, s, grant, worker, view);
-    const struct symbol *beyond = worker->elastic ? seating_beyond_elastic(grant, worker, view) : NULL;
+    const struct symbol *beyond = worker->elastic ? seating_beyond_elastic(s, grant, worker, view) : NULL;
     if (beyond) {
         int64_t limit = json_integer_value(json_object_get(worker->elastic, beyond->text));
         buffer_printf(text, ", and it cannot grow beyond %s %s", resource_format(beyond->text, limit).text,
@@ -182,8 +290,9 @@ static void note_each_worker(const struct trial *trial, struct grant *grant)
         if (account_describes(why, worker->name)) {
             describe_worker(&text, trial->s, grant, worker, busy ? ROOM_NOW : ROOM_EMPTY);
         }
-        account_note_worker(why, worker->name, worker->name_hash + 16 + busy, "%s",
-                            text.data ? text.data : "");
+        account_note_worker(why, worker->name,
+                            worker->name_hash + 16 + (busy ? 1 : hash_of_taints(trial->s, grant, worker)),
+                            "%s", text.data ? text.data : "");
         why->lacks_room |= busy;
     }
 }

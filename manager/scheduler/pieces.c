@@ -32,7 +32,7 @@ static bool measure(struct cut *cut)
     const struct shape *shape = cut->job->shape;
     for (uint32_t i = 0; i < shape->set_count; i++) {
         const struct pod_set *set = &shape->sets[i];
-        wide amount = requests_of(&set->of_node, shape->split_resource);
+        wide amount = requests_of(&set->usual.of_node, shape->split_resource);
         if (set->stretches && !cut->per_pod && amount) {
             cut->stretch = i;
             cut->per_pod = amount;

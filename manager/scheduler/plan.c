@@ -12,7 +12,7 @@ void plan_add(const struct trial *trial, struct plan *plan, struct part part)
     struct grant *grant = part.grant;
     grant_set_charged(trial->s, grant, !part.job->holding);
     if (grant->worker) {
-        seating_enter(grant, grant->worker);
+        seating_enter(trial->s, grant, grant->worker);
         seating_fill(trial->s, grant);
         if (trial->span) {
             span_count(trial->span, grant->worker, 1);

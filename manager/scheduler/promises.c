@@ -14,11 +14,11 @@ static int by_seniority(const void *left, const void *right)
 
 /* The given grants on the worker that pass the test, oldest first. */
 static grant_array grants_where(struct scheduler *s, const struct worker *worker,
-                                bool (*test)(const struct grant *))
+                                bool (*test)(struct scheduler *, const struct grant *))
 {
     grant_array found = {0};
     for (struct grant *grant = worker->grants; grant; grant = grant->next, s->work++) {
-        if (grant->holding && test(grant)) {
+        if (grant->holding && test(s, grant)) {
             ARRAY_ADD(found, grant);
         }
     }
@@ -26,12 +26,14 @@ static grant_array grants_where(struct scheduler *s, const struct worker *worker
     return found;
 }
 
-static bool is_overdrawn(const struct grant *grant)
+static bool is_overdrawn(struct scheduler *s, const struct grant *grant)
 {
     ARRAY_EACH(grant->seats, seat)
     {
-        for (uint32_t i = 0; i < grant->worker->columns.count; i++) {
-            if (seat->node->levels[i].promised > seat->node->levels[i].free) {
+        const struct admitted_pod *pod = admitted_on(s, grant->shape, seat->set, grant->worker);
+        for (int i = 0; i < (int)grant->worker->columns.count; i++) {
+            const struct level *level = &seat->node->levels[i];
+            if (level->promised > level->free - node_withheld(grant->worker, seat->node, i, pod)) {
                 return true;
             }
         }
@@ -39,7 +41,7 @@ static bool is_overdrawn(const struct grant *grant)
     return false;
 }
 
-static bool lacks_seats(const struct grant *grant)
+static bool lacks_seats(UNUSED struct scheduler *s, const struct grant *grant)
 {
     for (uint32_t set = 0; set < grant->shape->set_count; set++) {
         if (grant->sets[set].seated < grant_unbound(grant, set)) {
@@ -53,7 +55,7 @@ static void vacate_overdrawn(struct scheduler *s, struct worker *worker)
 {
     grant_array grants = grants_where(s, worker, is_overdrawn);
     while (grants.count--) {
-        if (is_overdrawn(grants.at[grants.count])) {
+        if (is_overdrawn(s, grants.at[grants.count])) {
             seating_vacate(s, grants.at[grants.count]);
             worker->crowded = worker->grew = true;
         }
@@ -72,9 +74,9 @@ static void seat_the_unseated(struct scheduler *s, struct worker *worker)
     free(grants.at);
 }
 
-static bool has_unbound(const struct grant *grant)
+static bool has_unbound(struct scheduler *s, const struct grant *grant)
 {
-    return grant->seats.count || lacks_seats(grant);
+    return grant->seats.count || lacks_seats(s, grant);
 }
 
 struct party {
@@ -222,8 +224,7 @@ static void add_stand(const struct census *census, struct holding *holding, cons
 {
     ARRAY_ADD(holding->stands, stand);
     for (uint32_t i = 0; i < appetite->count; i++) {
-        unexplained_on(census, stand.node)[appetite->columns[i]].room -=
-            appetite->requests[i].amount * stand.pods;
+        unexplained_on(census, stand.node)[appetite->columns[i]].room -= appetite->amounts[i] * stand.pods;
     }
 }
 
@@ -234,7 +235,7 @@ static void stand_as_reported(const struct census *census, struct holding *holdi
     census->s->work += 100;
     for (uint32_t set = 0; set < shape->set_count; set++) {
         struct appetite appetite;
-        if (!appetite_of(&shape->sets[set], census->worker, &appetite)) {
+        if (!appetite_of(census->s, shape, set, census->worker, &appetite)) {
             continue;
         }
         JX_EACH_KEY (json_object_get(bindings, shape->sets[set].name), name, count) {
@@ -254,10 +255,10 @@ static void stand_by_estimate(const struct census *census, struct grant *grant, 
     struct scheduler *s = census->s;
     const struct worker *worker = census->worker;
     int32_t wanted = LESSER(grant->sets[set].bound, grant_pods(grant, set));
-    uint64_t question = hash_mix(grant->shape->sets[set].id, grant->sets[set].filter_id);
+    uint64_t question = hash_mix(pod_set_question(grant->shape, set), grant->sets[set].filter_id);
     struct memo_answer row = {0};
     struct appetite appetite;
-    if (!wanted || !appetite_of(&grant->shape->sets[set], worker, &appetite)) {
+    if (!wanted || !appetite_of(s, grant->shape, set, worker, &appetite)) {
         return;
     }
     (void)memo_recall(&s->memo, question, worker->number, census->edition, &row);
@@ -265,7 +266,7 @@ static void stand_by_estimate(const struct census *census, struct grant *grant, 
         struct node *node = worker->rows.at[row.a];
         int32_t pods =
             appetite_pods(&appetite, unexplained_on(census, node), offsetof(struct level, room), wanted);
-        if (pods && seating_node_suits(s, grant, set, node)) {
+        if (pods && seating_node_suits(s, grant, set, appetite.pod, node)) {
             add_stand(census, grant->holding, &appetite, (struct seat){node, set, pods});
             wanted -= pods;
         }
@@ -273,7 +274,7 @@ static void stand_by_estimate(const struct census *census, struct grant *grant, 
     memo_keep(&s->memo, question, worker->number, census->edition, row);
 }
 
-static bool lacks_bindings(const struct grant *grant)
+static bool lacks_bindings(UNUSED struct scheduler *s, const struct grant *grant)
 {
     return !grant->holding->bindings;
 }

@@ -63,6 +63,7 @@ struct branch {
     bool cyclic; /* Its line of parents never ends, so it stands alone and admits nothing. */
     ARRAY(struct cell) cells;
     uint64_t sweep; /* The last wake-up sweep that went through this root. */
+    unsigned sweep_events;
     /* Scratch for a sweep: the lowest priority on a worker that grew, of a queue's jobs or a root's
      * borrowers'. */
     uint64_t lowest_sweep;
@@ -130,12 +131,12 @@ struct queue {
     uint64_t revision;
     struct ordered holdings; /* Lowest priority first. */
 
-    struct lane *lanes;  /* A list of all. */
-    struct lane *parked; /* A list of those that wait for an event. */
-    struct ordered line; /* Lanes that are to be tried, and those that block them. */
-    bool ready;          /* It is listed for the next round. */
-    bool freed;          /* It is listed as having given quota back. */
-    unsigned waking;     /* The events that its lanes are yet to hear of. */
+    struct lane *lanes;   /* A list of all. */
+    struct lane *parked;  /* A list of those that wait for an event. */
+    struct ordered line;  /* Lanes that are to be tried, and those that block them. */
+    bool ready;           /* It is listed for the next round. */
+    unsigned tree_events; /* Not yet posted to the queues under its root. */
+    unsigned waking;      /* The events that its lanes are yet to hear of. */
 };
 
 struct queue *queue_ref_named(struct scheduler *s, const char *name);

@@ -7,6 +7,7 @@
 /* Resources of one worker's nodes beyond this many count as absent. */
 #define MAX_COLUMNS 128
 #define RACK_SIZE 32
+#define WITHOUT_ROOM_HINT " (if it needs no node, list it in davit.resourcesWithoutRoom)"
 
 /* One resource of one node. */
 struct level {
@@ -22,12 +23,16 @@ struct node {
     uint32_t rack;         /* While it is laid out. */
     bool laid_out;
     bool schedulable;
+    bool cordoned; /* Not schedulable, but open to pods that tolerate that. */
     bool free_known;
     uint32_t position; /* In the worker's rows. */
     uint32_t kinds;    /* How many resources it has. */
     const char *name;
     char *hostname;
     struct pool *pool;
+    /* NULL, or what is free to pods that preempt nobody and then as in a report's "preemptible". Its levels
+     * count all of those Pods as gone. */
+    json_t *tiers;
 };
 
 /* Neighbouring nodes of one pool, which a search can pass over together. */
@@ -42,14 +47,14 @@ struct rack {
 
 struct column {
     const struct symbol *resource;
-    wide room;   /* Over the nodes that are laid out. */
+    wide room;   /* Over the schedulable nodes that are laid out. */
     wide in_use; /* Allocatable less free, over all nodes. */
 };
 
-/* It exists while it is known, has nodes, or something refers to it. */
+/* It exists while it is known, has nodes or rules, or something refers to it. */
 struct worker {
     /* Each of these is a new serial when its subject changes, which outdates what the memo has. */
-    uint64_t edition;        /* The fields from `known` to `elastic`. */
+    uint64_t edition;        /* The fields from `known` to `namespace_rules`. */
     uint64_t layout_edition; /* Nodes, labels, taints and allocatable amounts. */
     uint64_t room_edition;   /* Room, but only when it grows. */
     uint64_t number;
@@ -60,12 +65,14 @@ struct worker {
     char *unavailable;
     json_t *abilities;
     json_t *elastic;
+    struct document *classes;   /* NULL while its rules are unknown. */
+    struct map namespace_rules; /* Name to document. */
 
     const char *name;
     uint64_t name_hash;
     size_t refs;
     struct map nodes;
-    ARRAY(struct node *) rows; /* The schedulable nodes, in the order they are filled. */
+    ARRAY(struct node *) rows; /* The schedulable and cordoned nodes, in the order they are filled. */
     ARRAY(struct rack) racks;
     int64_t *rack_amounts;
 
@@ -94,6 +101,12 @@ struct worker *worker_ref_named(struct scheduler *s, const char *name);
 void worker_unref(struct scheduler *s, struct worker *worker);
 /* -1 if none of its nodes has the resource. */
 int worker_column(const struct worker *worker, const struct symbol *resource);
+/* Whether it has nodes with the resource, can grow some, or has nodes that are not known. */
+bool worker_may_have(const struct worker *worker, const struct symbol *resource);
+bool workers_may_have(struct scheduler *s, const struct symbol *resource);
+/* For a change in one worker that bears on whether the others suit a job. */
+void workers_outdate_all(struct scheduler *s);
+void worker_spoil_layout(struct scheduler *s, struct worker *worker);
 void worker_lay_out(struct scheduler *s, struct worker *worker);
 void worker_add_room(struct scheduler *s, struct worker *worker, struct node *node, int column,
                      int64_t amount);
@@ -105,13 +118,21 @@ void workers_forget_all(struct scheduler *s);
 struct appetite {
     uint32_t count;
     uint8_t columns[MAX_COLUMNS];
-    const struct request *requests;
+    int64_t amounts[MAX_COLUMNS];
+    const struct admitted_pod *pod;
+    const struct worker *worker;
 };
 /* False if the worker lacks one of the resources altogether. */
-bool appetite_of(const struct pod_set *set, const struct worker *worker, struct appetite *appetite);
+bool appetite_of(struct scheduler *s, const struct shape *shape, uint32_t set, const struct worker *worker,
+                 struct appetite *appetite);
 /* How many pods the amount at this offset in each level holds, up to `limit`. */
 int32_t appetite_pods(const struct appetite *appetite, const struct level *levels, size_t offset,
                       int32_t limit);
+/* The same for the node's room, as far as this pod can have it. */
+int32_t appetite_room(const struct appetite *appetite, const struct node *node, int32_t limit);
+/* How much of what counts as free on the node is taken by Pods that this one may not preempt. */
+int64_t node_withheld(const struct worker *worker, const struct node *node, int column,
+                      const struct admitted_pod *pod);
 
 /* The searches below need the worker laid out. They are about a grant's unbound pods. */
 
@@ -128,25 +149,27 @@ enum room_fit {
 
 enum room_fit seating_test(struct scheduler *s, struct grant *grant, struct worker *worker);
 /* Whether the room that it would take is promised to pods that have no seat. */
-bool seating_spoken_for(const struct grant *grant, const struct worker *worker);
+bool seating_spoken_for(struct scheduler *s, const struct grant *grant, const struct worker *worker);
 /* Whether each set might fit there if nothing else ran. */
 bool seating_conceivable(struct scheduler *s, struct grant *grant, struct worker *worker);
 /* Exactly how many pods of one set fit on nodes, up to all. */
 int32_t seating_count(struct scheduler *s, struct grant *grant, uint32_t set, struct worker *worker,
                       enum room_view view);
 /* Whether a node whose room grew after that edition has room for one such pod, whatever its labels. */
-bool seating_any_new(struct scheduler *s, const struct pod_set *set, const struct worker *worker,
-                     uint64_t since);
+bool seating_any_new(struct scheduler *s, const struct shape *shape, uint32_t set,
+                     const struct worker *worker, uint64_t since);
 /* Whether it is certain not to fit until the worker's edition or room_edition changes. */
 bool seating_ruled_out(struct scheduler *s, struct grant *grant, struct worker *worker);
+/* Whether a pod may suit one node of a rack and not another. */
+bool seating_names_nodes(const struct grant *grant, uint32_t set, const struct admitted_pod *pod);
 bool seating_node_suits(struct scheduler *s, const struct grant *grant, uint32_t set,
-                        const struct node *node);
+                        const struct admitted_pod *pod, const struct node *node);
 /* The first resource in which the worker cannot grow enough for the grant, or NULL. */
-const struct symbol *seating_beyond_elastic(const struct grant *grant, const struct worker *worker,
-                                            enum room_view view);
+const struct symbol *seating_beyond_elastic(struct scheduler *s, const struct grant *grant,
+                                            const struct worker *worker, enum room_view view);
 
 /* Promises the pods on the worker, without seats yet. */
-void seating_enter(struct grant *grant, struct worker *worker);
+void seating_enter(struct scheduler *s, struct grant *grant, struct worker *worker);
 /* Seats all the pods that have none, or else as many as fit. Returns whether all have seats. */
 bool seating_fill(struct scheduler *s, struct grant *grant);
 bool seating_fill_set(struct scheduler *s, struct grant *grant, uint32_t set);

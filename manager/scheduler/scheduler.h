@@ -53,10 +53,19 @@ struct sched_worker {
 
 void scheduler_set_worker(struct scheduler *scheduler, const char *name, const struct sched_worker *worker);
 /* node: {"labels": {}, "taints": [], "schedulable": true, "allocatable": amounts, "free": amounts}, where
- * amounts include "pods". A key that is absent keeps its last value. */
+ * amounts include "pods". A key that is absent keeps its last value. Beside "schedulable" there may be
+ * "cordoned": the node is ready, and its taints say who may still go there. Beside "free" there may be
+ * "preemptible": [{"priority", "free"}, ...], lowest first: what is free once other tenants' Pods of up to
+ * that priority have gone. */
 void scheduler_set_node(struct scheduler *scheduler, const char *worker, const char *name,
                         const json_t *node);
 void scheduler_clear_nodes(struct scheduler *scheduler, const char *worker);
+/* What the worker's API server applies to new Pods. For a namespace, {"limitRanges": {name: {}},
+ * "annotations": {}}. With none, {"runtimeClasses": {name: {}}, "priorityClasses": {name, or "" for the
+ * default: {}}}; until that is given, the worker is taken to admit each Pod as the manager would. */
+void scheduler_set_rules(struct scheduler *scheduler, const char *worker, const char *namespace,
+                         const json_t *rules);
+void scheduler_clear_rules(struct scheduler *scheduler, const char *worker);
 
 /* Jobs: one per Workload. */
 
@@ -65,10 +74,15 @@ struct sched_pod_set {
     int32_t count;
     int32_t min_count; /* 0 unless it may be admitted in part. */
     int32_t reclaimable;
-    const json_t *pod_spec;       /* Only nodeSelector, affinity and tolerations are read. */
+    const json_t *template_spec;  /* What workers' rules apply to; NULL if none do. */
+    const json_t *pod_spec;       /* As pod_constraints() gives it, by the manager's own rules. */
     const json_t *requests;       /* Amounts that one pod takes of a node. */
     const json_t *quota_requests; /* Amounts that one pod takes of quota; NULL if the same. */
     const json_t *flavors;        /* NULL, or resource to the one flavor it may get. */
+    const json_t *without_room;   /* Names of resources that take none. */
+    const json_t *optional;       /* Names of resources that take none if no worker has them. */
+    bool class_missing;           /* The manager lacks a class that the template names. */
+    bool cannot_preempt;          /* Its scheduler does not preempt by priority. */
     bool stretches;               /* In a job that splits: `count` is the most it can have in total. */
     bool once;                    /* In a job that splits: only in piece 0. Other sets are in every piece. */
 };
@@ -161,7 +175,7 @@ json_t *scheduler_admissible(const struct scheduler *scheduler, const char *clus
 /* Waiting jobs in order: [{"key", "localQueue", "priority", "inadmissible"}, ...]. */
 json_t *scheduler_pending(const struct scheduler *scheduler, const char *cluster_queue);
 /* {"nodes": n, "allocatable": amounts, "free": amounts, "promised": amounts} over schedulable nodes. */
-json_t *scheduler_worker_room(const struct scheduler *scheduler, const char *worker);
+json_t *scheduler_worker_room(struct scheduler *scheduler, const char *worker);
 /* The names of the workers, job->worker aside, that have room now for a job with job->admission. */
 json_t *scheduler_other_workers(struct scheduler *scheduler, const struct sched_job *job);
 /* Why a job waits, with the amounts of this moment: {"message", "quota": [text, ...], "workers": {name:

@@ -1,45 +1,10 @@
 /* Fits pods on a worker's nodes: first fit, over racks that are passed over when they cannot help. */
 #include "manager/scheduler/state.h"
 
-bool appetite_of(const struct pod_set *set, const struct worker *worker, struct appetite *appetite)
-{
-    appetite->count = 0;
-    appetite->requests = set->of_node.at;
-    ARRAY_EACH(set->of_node, request)
-    {
-        int column = worker_column(worker, request->resource);
-        if (column < 0) {
-            return false;
-        }
-        appetite->columns[appetite->count++] = (uint8_t)column;
-    }
-    return true;
-}
-
-static int64_t amount_of(const struct level *level, size_t offset)
-{
-    return *(const int64_t *)((const char *)level + offset);
-}
-
-int32_t appetite_pods(const struct appetite *appetite, const struct level *levels, size_t offset,
-                      int32_t limit)
-{
-    for (uint32_t i = 0; i < appetite->count; i++) {
-        if (amount_of(&levels[appetite->columns[i]], offset) < appetite->requests[i].amount) {
-            return 0;
-        }
-    }
-    for (uint32_t i = 0; i < appetite->count && limit > 1; i++) {
-        int64_t pods = amount_of(&levels[appetite->columns[i]], offset) / appetite->requests[i].amount;
-        limit = (int32_t)LESSER(pods, limit);
-    }
-    return limit;
-}
-
 static bool rack_may_hold(const struct appetite *appetite, const int64_t *most)
 {
     for (uint32_t i = 0; i < appetite->count; i++) {
-        if (most[appetite->columns[i]] < appetite->requests[i].amount) {
+        if (most[appetite->columns[i]] < appetite->amounts[i]) {
             return false;
         }
     }
@@ -57,32 +22,39 @@ static void tighten(const struct worker *worker, struct rack *rack, const struct
     }
 }
 
-bool seating_node_suits(struct scheduler *s, const struct grant *grant, uint32_t set, const struct node *node)
+bool seating_names_nodes(const struct grant *grant, uint32_t set, const struct admitted_pod *pod)
 {
-    const struct granted_set *granted = &grant->sets[set];
+    return pod->names_nodes || grant->sets[set].names_nodes;
+}
+
+bool seating_node_suits(struct scheduler *s, const struct grant *grant, uint32_t set,
+                        const struct admitted_pod *pod, const struct node *node)
+{
+    uint64_t question = grant->sets[set].filter_id + 4099 * pod->filter->hash;
+    bool by_node = seating_names_nodes(grant, set, pod);
     struct memo_answer answer;
-    if (granted->names_nodes ||
-        !memo_recall(&s->memo, granted->filter_id, node->pool->id, node->pool->id, &answer)) {
+    if (by_node || !memo_recall(&s->memo, question, node->pool->id, node->pool->id, &answer)) {
         const struct flavor *flavors[MAX_SET_FLAVORS];
         size_t count = grant_flavors(grant, set, flavors);
-        answer = (struct memo_answer){match_node(&grant->shape->sets[set], flavors, count, node)};
-        if (!granted->names_nodes) {
-            memo_keep(&s->memo, granted->filter_id, node->pool->id, node->pool->id, answer);
+        struct node_match match = match_node(pod, flavors, count, node);
+        answer = (struct memo_answer){match.selected && !match.taint};
+        if (!by_node) {
+            memo_keep(&s->memo, question, node->pool->id, node->pool->id, answer);
         }
         s->work += 30;
     }
     return answer.a;
 }
 
-static void weigh_seat(struct scheduler *s, struct worker *worker, const struct pod_set *set,
-                       struct seat seat, int sign, bool promised)
+static void weigh_seat(struct scheduler *s, const struct grant *grant, struct seat seat, int sign,
+                       bool promised)
 {
-    ARRAY_EACH(set->of_node, request)
-    {
-        int column = worker_column(worker, request->resource);
-        int64_t amount = request->amount * seat.pods * sign;
-        seat.node->levels[column].promised += promised ? amount : 0;
-        worker_add_room(s, worker, seat.node, column, -amount);
+    struct appetite appetite;
+    appetite_of(s, grant->shape, seat.set, grant->worker, &appetite);
+    for (uint32_t i = 0; i < appetite.count; i++) {
+        int64_t amount = appetite.amounts[i] * seat.pods * sign;
+        seat.node->levels[appetite.columns[i]].promised += promised ? amount : 0;
+        worker_add_room(s, grant->worker, seat.node, appetite.columns[i], -amount);
     }
     s->work += 3;
 }
@@ -92,7 +64,7 @@ void seats_weigh(struct scheduler *s, const struct grant *grant, const struct se
 {
     ARRAY_EACH(*seats, seat)
     {
-        weigh_seat(s, grant->worker, &grant->shape->sets[seat->set], *seat, sign, promised);
+        weigh_seat(s, grant, *seat, sign, promised);
     }
 }
 
@@ -100,7 +72,7 @@ static void take_seat(struct scheduler *s, struct grant *grant, struct seat seat
 {
     ARRAY_ADD(grant->seats, seat);
     grant->sets[seat.set].seated += seat.pods;
-    weigh_seat(s, grant->worker, &grant->shape->sets[seat.set], seat, 1, !grant->held);
+    weigh_seat(s, grant, seat, 1, !grant->held);
 }
 
 void seating_vacate(struct scheduler *s, struct grant *grant)
@@ -130,17 +102,18 @@ static int32_t scan_rack(struct scheduler *s, const struct scan *scan, const str
                          struct rack *rack, int32_t wanted)
 {
     struct node *const *rows = scan->worker->rows.at + rack->first;
-    bool names_nodes = scan->grant->sets[scan->set].names_nodes;
+    bool names_nodes = seating_names_nodes(scan->grant, scan->set, appetite->pod);
     bool now = scan->view == ROOM_NOW;
     if (!rack_may_hold(appetite, now ? rack->most_room : rack->most_allocatable) ||
-        (!names_nodes && !seating_node_suits(s, scan->grant, scan->set, rows[0]))) {
+        (!names_nodes && !seating_node_suits(s, scan->grant, scan->set, appetite->pod, rows[0]))) {
         return 0;
     }
-    size_t offset = now ? offsetof(struct level, room) : offsetof(struct level, allocatable);
     int32_t found = 0;
     for (uint32_t i = 0; i < rack->count && found < wanted; i++) {
-        int32_t pods = appetite_pods(appetite, rows[i]->levels, offset, wanted - found);
-        if (pods && (!names_nodes || seating_node_suits(s, scan->grant, scan->set, rows[i]))) {
+        int32_t pods = now ? appetite_room(appetite, rows[i], wanted - found)
+                           : appetite_pods(appetite, rows[i]->levels, offsetof(struct level, allocatable),
+                                           wanted - found);
+        if (pods && (!names_nodes || seating_node_suits(s, scan->grant, scan->set, appetite->pod, rows[i]))) {
             found += pods;
             if (scan->purpose == SCAN_TAKE) {
                 take_seat(s, scan->grant, (struct seat){rows[i], scan->set, pods});
@@ -158,8 +131,9 @@ static int32_t scan_rack(struct scheduler *s, const struct scan *scan, const str
 static int32_t scan_worker(struct scheduler *s, const struct scan *scan, int32_t wanted)
 {
     struct worker *worker = scan->worker;
-    const struct pod_set *set = &scan->grant->shape->sets[scan->set];
-    uint64_t question = set->id + scan->grant->sets[scan->set].filter_id + 4099 * (uint64_t)scan->view;
+    const struct shape *shape = scan->grant->shape;
+    uint64_t question = pod_set_question(shape, scan->set) + scan->grant->sets[scan->set].filter_id +
+                        4099 * (uint64_t)scan->view;
     uint64_t edition = scan->view == ROOM_NOW ? worker->room_edition : worker->layout_edition;
     struct memo_answer known = {0, INT32_MAX};
     s->work++;
@@ -169,7 +143,7 @@ static int32_t scan_worker(struct scheduler *s, const struct scan *scan, int32_t
     }
     struct appetite appetite;
     int32_t found = 0;
-    uint32_t end = appetite_of(set, worker, &appetite) ? worker->racks.count : 0;
+    uint32_t end = appetite_of(s, shape, scan->set, worker, &appetite) ? worker->racks.count : 0;
     for (uint32_t i = (uint32_t)known.a; i < end && found < wanted; i++, s->work++) {
         found += scan_rack(s, scan, &appetite, &worker->racks.at[i], wanted - found);
         known.a += !found;
@@ -187,11 +161,11 @@ int32_t seating_count(struct scheduler *s, struct grant *grant, uint32_t set, st
     return scan_worker(s, &(struct scan){grant, set, worker, view, SCAN_COUNT}, grant_unbound(grant, set));
 }
 
-bool seating_any_new(struct scheduler *s, const struct pod_set *set, const struct worker *worker,
-                     uint64_t since)
+bool seating_any_new(struct scheduler *s, const struct shape *shape, uint32_t set,
+                     const struct worker *worker, uint64_t since)
 {
     struct appetite appetite;
-    if (!appetite_of(set, worker, &appetite)) {
+    if (!appetite_of(s, shape, set, worker, &appetite)) {
         return false;
     }
     ARRAY_EACH(worker->racks, rack)
@@ -201,8 +175,7 @@ bool seating_any_new(struct scheduler *s, const struct pod_set *set, const struc
         s->work += 1 + count;
         for (uint32_t i = 0; i < count; i++) {
             const struct node *node = worker->rows.at[rack->first + i];
-            if (node->room_edition > since &&
-                appetite_pods(&appetite, node->levels, offsetof(struct level, room), 1)) {
+            if (node->room_edition > since && appetite_room(&appetite, node, 1)) {
                 return true;
             }
         }
@@ -283,13 +256,26 @@ static bool fits_on_nodes(struct scheduler *s, struct grant *grant, struct worke
     return fits;
 }
 
+static bool is_optional(const struct shape *shape, const struct symbol *resource)
+{
+    for (const struct pod_set *set = shape->sets; set < shape->sets + shape->set_count; set++) {
+        ARRAY_EACH(set->usual.of_node, request)
+        {
+            if (request->resource == resource) {
+                return request->optional;
+            }
+        }
+    }
+    return false;
+}
+
 /* New nodes bring CPU, memory and the like without bound unless one is given, but only the devices named. */
-const struct symbol *seating_beyond_elastic(const struct grant *grant, const struct worker *worker,
-                                            enum room_view view)
+const struct symbol *seating_beyond_elastic(struct scheduler *s, const struct grant *grant,
+                                            const struct worker *worker, enum room_view view)
 {
     struct tally needs = {0};
     const struct symbol *beyond = NULL;
-    grant_tally_unbound(grant, &needs, 1);
+    grant_tally_unbound(s, grant, worker, &needs, 1);
     ARRAY_EACH(needs, need)
     {
         const json_t *limit = json_object_get(worker->elastic, need->resource->text);
@@ -297,7 +283,7 @@ const struct symbol *seating_beyond_elastic(const struct grant *grant, const str
         wide taken = tally_get(&worker->promised, NULL, need->resource) +
                      (column < 0 ? 0 : worker->columns.at[column].in_use);
         if (limit ? need->amount + (view == ROOM_NOW ? taken : 0) > json_integer_value(limit)
-                  : need->resource->extended) {
+                  : need->resource->extended && (column >= 0 || !is_optional(grant->shape, need->resource))) {
             beyond = need->resource;
             break;
         }
@@ -306,24 +292,37 @@ const struct symbol *seating_beyond_elastic(const struct grant *grant, const str
     return beyond;
 }
 
+static bool may_grow_for(struct scheduler *s, const struct grant *grant, const struct worker *worker,
+                         enum room_view view)
+{
+    /* No autoscaler makes a node for a Pod that names one. */
+    for (uint32_t set = 0; worker->elastic && set < grant->shape->set_count; set++) {
+        if (grant_unbound(grant, set) &&
+            json_object_get(grant->shape->sets[set].usual.filter->json, "node")) {
+            return false;
+        }
+    }
+    return worker->elastic && !seating_beyond_elastic(s, grant, worker, view);
+}
+
 /* What is promised to running jobs' pods that no node can take at present. */
-static wide stranded_amount(const struct worker *worker, const struct symbol *resource)
+static wide stranded_amount(struct scheduler *s, const struct worker *worker, const struct symbol *resource)
 {
     wide amount = 0;
     for (const struct grant *other = worker->grants; other; other = other->next) {
         for (uint32_t set = 0;
              other->holding && !other->holding->room_lifted && set < other->shape->set_count; set++) {
-            ARRAY_EACH(other->shape->sets[set].of_node, request)
-            {
-                int32_t pods = grant_unbound(other, set) - other->sets[set].seated;
-                amount += request->resource == resource && pods > 0 ? (wide)request->amount * pods : 0;
+            int32_t pods = grant_unbound(other, set) - other->sets[set].seated;
+            if (pods > 0) {
+                amount +=
+                    (wide)requests_of(&admitted_on(s, other->shape, set, worker)->of_node, resource) * pods;
             }
         }
     }
     return amount;
 }
 
-bool seating_spoken_for(const struct grant *grant, const struct worker *worker)
+bool seating_spoken_for(struct scheduler *s, const struct grant *grant, const struct worker *worker)
 {
     /* On an elastic worker, such pods are waiting for nodes of their own. */
     if (!worker->crowded || worker->elastic) {
@@ -331,11 +330,11 @@ bool seating_spoken_for(const struct grant *grant, const struct worker *worker)
     }
     struct tally needs = {0};
     bool spoken_for = false;
-    grant_tally_unbound(grant, &needs, 1);
+    grant_tally_unbound(s, grant, worker, &needs, 1);
     ARRAY_EACH(needs, need)
     {
         int column = worker_column(worker, need->resource);
-        wide stranded = need->amount > 0 && column >= 0 ? stranded_amount(worker, need->resource) : 0;
+        wide stranded = need->amount > 0 && column >= 0 ? stranded_amount(s, worker, need->resource) : 0;
         spoken_for |= stranded > 0 && need->amount > worker->columns.at[column].room - stranded;
     }
     tally_clear(&needs);
@@ -347,10 +346,10 @@ enum room_fit seating_test(struct scheduler *s, struct grant *grant, struct work
     if (worker->nodes_unknown) {
         return FITS_ON_TRUST;
     }
-    if (!seating_spoken_for(grant, worker) && fits_on_nodes(s, grant, worker)) {
+    if (!seating_spoken_for(s, grant, worker) && fits_on_nodes(s, grant, worker)) {
         return FITS_ON_NODES;
     }
-    return worker->elastic && !seating_beyond_elastic(grant, worker, ROOM_NOW) ? FITS_ON_TRUST : FITS_NOT;
+    return may_grow_for(s, grant, worker, ROOM_NOW) ? FITS_ON_TRUST : FITS_NOT;
 }
 
 bool seating_ruled_out(struct scheduler *s, struct grant *grant, struct worker *worker)
@@ -373,17 +372,17 @@ static bool each_set_fits_empty(struct scheduler *s, struct grant *grant, struct
 bool seating_conceivable(struct scheduler *s, struct grant *grant, struct worker *worker)
 {
     return worker->nodes_unknown || each_set_fits_empty(s, grant, worker) ||
-           (worker->elastic && !seating_beyond_elastic(grant, worker, ROOM_EMPTY));
+           may_grow_for(s, grant, worker, ROOM_EMPTY);
 }
 
-void seating_enter(struct grant *grant, struct worker *worker)
+void seating_enter(struct scheduler *s, struct grant *grant, struct worker *worker)
 {
     grant->worker = worker;
     grant->placed = true;
     worker->refs++;
     worker->grant_count++;
     DL_APPEND(worker->grants, grant);
-    grant_tally_unbound(grant, &worker->promised, 1);
+    grant_tally_unbound(s, grant, worker, &worker->promised, 1);
 }
 
 bool seating_fill(struct scheduler *s, struct grant *grant)
@@ -418,17 +417,15 @@ static bool seat_nearest(struct scheduler *s, struct grant *grant, uint32_t set)
     struct appetite appetite;
     ARRAY(struct vacancy) vacancies = {0};
     int32_t wanted = grant_unbound(grant, set);
-    if (!appetite_of(&grant->shape->sets[set], grant->worker, &appetite)) {
+    if (!appetite_of(s, grant->shape, set, grant->worker, &appetite)) {
         return !wanted;
     }
     ARRAY_EACH(grant->worker->rows, row)
     {
-        if (appetite_pods(&appetite, (*row)->levels, offsetof(struct level, room), 1) &&
-            seating_node_suits(s, grant, set, *row)) {
+        if (appetite_room(&appetite, *row, 1) && seating_node_suits(s, grant, set, appetite.pod, *row)) {
             struct vacancy vacancy = {*row, INT32_MAX};
             for (uint32_t i = 0; i < appetite.count; i++) {
-                double part =
-                    (double)(*row)->levels[appetite.columns[i]].free / (double)appetite.requests[i].amount;
+                double part = (double)(*row)->levels[appetite.columns[i]].free / (double)appetite.amounts[i];
                 vacancy.readiness = LESSER(vacancy.readiness, part);
             }
             ARRAY_ADD(vacancies, vacancy);
@@ -438,7 +435,7 @@ static bool seat_nearest(struct scheduler *s, struct grant *grant, uint32_t set)
     ARRAY_SORT(vacancies, by_readiness);
     for (uint32_t i = 0; i < vacancies.count && wanted; i++) {
         struct node *node = vacancies.at[i].node;
-        int32_t pods = appetite_pods(&appetite, node->levels, offsetof(struct level, room), wanted);
+        int32_t pods = appetite_room(&appetite, node, wanted);
         take_seat(s, grant, (struct seat){node, set, pods});
         wanted -= pods;
     }
@@ -461,7 +458,7 @@ void seating_move_nearest(struct scheduler *s, struct grant *grant)
 void seating_weigh(struct scheduler *s, struct grant *grant, int sign)
 {
     if (grant->placed) {
-        grant_tally_unbound(grant, &grant->worker->promised, sign);
+        grant_tally_unbound(s, grant, grant->worker, &grant->worker->promised, sign);
         seats_weigh(s, grant, &grant->seats, sign, !grant->held);
     }
 }
@@ -476,7 +473,7 @@ void seating_leave(struct scheduler *s, struct grant *grant)
         worker_unsettle(s, worker, true);
     }
     seating_vacate(s, grant);
-    grant_tally_unbound(grant, &worker->promised, -1);
+    grant_tally_unbound(s, grant, worker, &worker->promised, -1);
     DL_DELETE(worker->grants, grant);
     worker->grant_count--;
     grant->placed = false;

@@ -1,50 +1,5 @@
 #include "manager/scheduler/state.h"
 
-static int by_resource_name(const void *a, const void *b)
-{
-    return strcmp(((const struct request *)a)->resource->text, ((const struct request *)b)->resource->text);
-}
-
-static struct requests requests_from(struct scheduler *s, const json_t *amounts, bool keep_zeros)
-{
-    struct requests requests = {.capacity = (uint32_t)json_object_size(amounts) + 1};
-    requests.at = xcalloc(requests.capacity, sizeof(*requests.at));
-    requests.at[requests.count++] = (struct request){s->pods, 1};
-    JX_EACH_KEY (amounts, name, value) {
-        struct request request = {symbol_of(&s->symbols, name), GREATER(json_integer_value(value), 0)};
-        if (request.resource != s->pods && (request.amount || keep_zeros)) {
-            requests.at[requests.count++] = request;
-        }
-    }
-    ARRAY_SORT(requests, by_resource_name);
-    return requests;
-}
-
-int64_t requests_of(const struct requests *requests, const struct symbol *resource)
-{
-    ARRAY_EACH(*requests, request)
-    {
-        if (request->resource == resource) {
-            return request->amount;
-        }
-    }
-    return 0;
-}
-
-static struct document *filter_from(struct scheduler *s, const struct sched_pod_set *given)
-{
-    const json_t *pod_spec = given->pod_spec;
-    json_auto_t *filter = json_object();
-    document_field(filter, "flavors", given->flavors);
-    document_field(filter, "selector", jx_get(pod_spec, "nodeSelector"));
-    document_field(filter, "tolerations", jx_get(pod_spec, "tolerations"));
-    document_field(
-        filter, "terms",
-        jx_get(pod_spec,
-               "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms"));
-    return document_intern(&s->documents, filter);
-}
-
 static struct document *rules_from(struct scheduler *s, const struct sched_job *job)
 {
     json_auto_t *rules = json_object();
@@ -67,13 +22,15 @@ static struct pod_set set_from(struct scheduler *s, const struct sched_pod_set *
         .min_count = given->min_count > 0 ? LESSER(given->min_count, count) : count,
         .stretches = given->stretches,
         .once = given->once && !given->stretches,
-        .filter = filter_from(s, given),
-        .of_node = requests_from(s, given->requests, false),
+        .usual = admitted_from(s, given),
+        .template = template_from(given),
         .of_quota = requests_from(s, given->quota_requests ? given->quota_requests : given->requests, true),
     };
-    set.names_nodes = strstr(set.filter->text, HOSTNAME_LABEL) || strstr(set.filter->text, "matchFields");
-    set.id = hash_mix(0, set.filter->id);
-    ARRAY_EACH(set.of_node, request)
+    set.id = admitted_hash(&set.usual);
+    if (set.template) {
+        set.id = hash_mix(set.id + set.template->manager_has_classes, hash_of_text(set.template->text));
+    }
+    ARRAY_EACH(set.usual.of_node, request)
     {
         const struct symbol *resource = request->resource;
         int rank = resource->extended ? 4 : text_is(resource->text, "cpu") ? 3 : resource != s->pods ? 2 : 1;
@@ -81,7 +38,6 @@ static struct pod_set set_from(struct scheduler *s, const struct sched_pod_set *
             set.main = *request;
             set.main_rank = rank;
         }
-        set.id = hash_mix(hash_mix(set.id, resource->hash), (uint64_t)request->amount);
     }
     return set;
 }
@@ -101,6 +57,15 @@ static const struct symbol *main_resource_of(const struct scheduler *s, const st
     return largest ? largest->main.resource : s->pods;
 }
 
+static uint64_t admission_id_of(const struct shape *shape)
+{
+    uint64_t id = 0;
+    for (const struct pod_set *set = shape->sets; set < shape->sets + shape->set_count; set++) {
+        id = set->count ? hash_mix(id, set->id) : id;
+    }
+    return id;
+}
+
 static void describe_requests(struct buffer *key, const struct requests *requests)
 {
     ARRAY_EACH(*requests, request)
@@ -113,12 +78,12 @@ static void describe_requests(struct buffer *key, const struct requests *request
 static char *key_of(const struct shape *shape)
 {
     struct buffer key = {0};
-    buffer_printf(&key, "%llu %s=%lld\n", (unsigned long long)shape->rules->id,
+    buffer_printf(&key, "%s %llu %s=%lld\n", shape->tenant->name, (unsigned long long)shape->rules->id,
                   shape->split_resource ? shape->split_resource->text : "", (long long)shape->split_total);
     for (const struct pod_set *set = shape->sets; set < shape->sets + shape->set_count; set++) {
-        buffer_printf(&key, "%s %d %d %d%d %llu", set->name, set->count, set->min_count, set->stretches,
-                      set->once, (unsigned long long)set->filter->id);
-        describe_requests(&key, &set->of_node);
+        buffer_printf(&key, "%s %d %d %d%d %llx %s", set->name, set->count, set->min_count, set->stretches,
+                      set->once, (unsigned long long)set->id, set->template ? set->template->text : "");
+        describe_requests(&key, &set->usual.of_node);
         describe_requests(&key, &set->of_quota);
     }
     return buffer_take(&key);
@@ -128,11 +93,12 @@ static void shape_free(struct scheduler *s, struct shape *shape)
 {
     for (struct pod_set *set = shape->sets; set < shape->sets + shape->set_count; set++) {
         free(set->name);
-        free(set->of_node.at);
         free(set->of_quota.at);
-        document_unref(&s->documents, set->filter);
+        admitted_clear(s, &set->usual);
+        template_free(s, set->template);
     }
     document_unref(&s->documents, shape->rules);
+    tenant_unref(s, shape->tenant);
     free(shape);
 }
 
@@ -140,6 +106,7 @@ struct shape *shape_intern(struct scheduler *s, const struct sched_job *job)
 {
     struct shape *shape = xcalloc(1, sizeof(*shape) + job->pod_set_count * sizeof(shape->sets[0]));
     shape->rules = rules_from(s, job);
+    shape->tenant = tenant_ref_named(s, text_or(job->namespace, ""));
     if (job->split_resource && job->group && !job->admission) {
         shape->split_resource = symbol_of(&s->symbols, job->split_resource);
         shape->split_total = job->split_total;
@@ -158,6 +125,7 @@ struct shape *shape_intern(struct scheduler *s, const struct sched_job *job)
     shape->id = next_serial(s);
     shape->refs = 1;
     shape->main_resource = main_resource_of(s, shape);
+    shape->admission_id = admission_id_of(shape);
     return shape;
 }
 

@@ -2,24 +2,11 @@
  * it. */
 #pragma once
 
-#include "manager/scheduler/scheduler.h"
-#include "manager/scheduler/values.h"
+#include "manager/scheduler/admitted.h"
 
 struct flavor;
 struct node;
 struct worker;
-
-struct request {
-    const struct symbol *resource;
-    int64_t amount;
-};
-
-/* What one pod takes, by resource name, its one of `pods` included. */
-struct requests {
-    struct request *at;
-    uint32_t count;
-    uint32_t capacity;
-};
 
 struct pod_set {
     char *name;
@@ -27,13 +14,12 @@ struct pod_set {
     int32_t min_count; /* At most count. */
     bool stretches;
     bool once;
-    bool names_nodes;        /* The filter may tell two nodes of one pool apart. */
-    struct document *filter; /* {"selector", "terms", "tolerations", "flavors"} */
-    struct requests of_node; /* Without zeros. */
+    struct admitted_pod usual; /* By the manager's own rules. */
+    struct template *template;
     struct requests of_quota;
     struct request main; /* A device if it asks for one, else CPU, else whatever it does ask for. */
     int main_rank;       /* Higher in that order. */
-    uint64_t id;         /* Of the filter and of_node. */
+    uint64_t id;         /* Of `usual` and the template. */
 };
 
 struct shape {
@@ -41,6 +27,8 @@ struct shape {
     uint64_t id;
     size_t refs;
     struct document *rules; /* {"needs", "clusters", "avoid", "disfavour"} */
+    struct tenant *tenant;
+    uint64_t admission_id; /* Of all that may make a worker refuse its pods. */
     const struct symbol *split_resource;
     int64_t split_total;
     const struct symbol *main_resource; /* The one by which workers are compared. */
@@ -56,17 +44,29 @@ void shape_unref(struct scheduler *s, struct shape *shape);
 int32_t shape_set_named(const struct shape *shape, const char *name);
 /* Which pod is the harder to place, by its main request. */
 int pod_size_compare(const struct pod_set *a, const struct pod_set *b);
-int64_t requests_of(const struct requests *requests, const struct symbol *resource);
+
+/* For the memo: what each of the set's pods asks, on whichever worker. */
+static inline uint64_t pod_set_question(const struct shape *shape, uint32_t set)
+{
+    return shape->sets[set].id + tenant_question(shape->tenant);
+}
 
 enum flavor_match {
     FLAVOR_SUITS,
     FLAVOR_TAINTED,
     FLAVOR_MISLABELLED,
 };
-enum flavor_match match_flavor(struct scheduler *s, const struct pod_set *set, const struct flavor *flavor);
-/* Whether a pod of the set may run on the node once it has the labels and tolerations of these flavors. */
-bool match_node(const struct pod_set *set, const struct flavor *const *flavors, size_t flavor_count,
-                const struct node *node);
+/* `as_copy`: its pods will run on a worker. */
+enum flavor_match match_flavor(struct scheduler *s, const struct pod_set *set, const struct flavor *flavor,
+                               bool as_copy);
+
+struct node_match {
+    bool selected;       /* By its name and labels. */
+    const json_t *taint; /* The first that keeps the pod off a node that is selected, or NULL. */
+};
+/* For the pod once it has the labels and tolerations of these flavors. */
+struct node_match match_node(const struct admitted_pod *pod, const struct flavor *const *flavors,
+                             size_t flavor_count, const struct node *node);
 
 enum worker_match {
     WORKER_SUITS,
@@ -76,7 +76,11 @@ enum worker_match {
     WORKER_UNAVAILABLE,
     WORKER_AVOIDED,
     WORKER_UNABLE,
+    WORKER_REFUSING,
 };
 enum worker_match match_worker(struct scheduler *s, const struct shape *shape, const struct worker *worker);
 /* The first of the shape's needs that the worker does not meet, in words; or NULL. */
 const char *match_unmet_need(const struct shape *shape, const struct worker *worker);
+/* Whether the worker is no place for the shape's pods, whatever its room; if so, adds the reason to `why`. */
+bool match_refusal(struct scheduler *s, const struct shape *shape, const struct worker *worker,
+                   struct buffer *why);

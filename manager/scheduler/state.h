@@ -33,6 +33,7 @@ struct scheduler {
     struct documents documents;
     struct pools pools;
     struct map shapes;
+    struct map tenants;
     struct memo memo;
 
     struct map flavors;

@@ -118,7 +118,8 @@ static inline bool trial_span_allows(const struct trial *trial, const struct wor
 /* What a proposal asks of the queue's workers, for the memo. */
 static inline uint64_t place_question(const struct queue *queue, const struct grant *grant)
 {
-    return hash_mix(hash_mix(queue->workers_id, grant->shape->rules->id), grant_question(grant));
+    return hash_mix(hash_mix(queue->workers_id, grant->shape->rules->id),
+                    grant_question(grant) + grant->shape->admission_id);
 }
 
 /* Whether the trial may put this shape there at all. */

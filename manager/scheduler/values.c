@@ -31,6 +31,7 @@ struct document *document_intern(struct documents *table, const json_t *object)
         document->json = jx_clone(object);
         document->text = map_put(&table->by_text, text, document);
         document->id = ++table->last_id;
+        document->hash = hash_of_text(text);
     }
     document->refs++;
     return document;

@@ -66,7 +66,8 @@ struct symbol *symbol_of(struct map *table, const char *text);
 struct document {
     json_t *json;
     const char *text;
-    uint64_t id; /* Never used again for other content. */
+    uint64_t id;   /* Never used again for other content. */
+    uint64_t hash; /* Of its text. */
     size_t refs;
 };
 struct documents {

@@ -157,18 +157,18 @@ static json_t *amounts_of(struct tally *tally)
     return amounts;
 }
 
-static json_t *promised_on(const struct worker *worker)
+static json_t *promised_on(struct scheduler *s, const struct worker *worker)
 {
     struct tally promised = {0};
     for (const struct grant *grant = worker->grants; grant; grant = grant->next) {
         if (grant->holding) {
-            grant_tally_unbound(grant, &promised, 1);
+            grant_tally_unbound(s, grant, worker, &promised, 1);
         }
     }
     return amounts_of(&promised);
 }
 
-json_t *scheduler_worker_room(const struct scheduler *s, const char *worker_name)
+json_t *scheduler_worker_room(struct scheduler *s, const char *worker_name)
 {
     const struct worker *worker = map_get(&s->workers, worker_name);
     if (!worker || !worker->known) {
@@ -185,5 +185,5 @@ json_t *scheduler_worker_room(const struct scheduler *s, const char *worker_name
         }
     }
     return json_pack("{sIsososo}", "nodes", (json_int_t)worker->schedulable_count, "allocatable", allocatable,
-                     "free", available, "promised", promised_on(worker));
+                     "free", available, "promised", promised_on(s, worker));
 }

@@ -25,13 +25,23 @@ void wakeups_post_to(struct scheduler *s, struct queue *queue, unsigned events)
     announce(s);
 }
 
+static void post_to_tree(struct scheduler *s, struct queue *queue, enum wake_event event)
+{
+    if (!queue->tree_events) {
+        queue->refs++;
+        ARRAY_ADD(s->wakeups.trees, queue);
+    }
+    queue->tree_events |= event;
+}
+
 void wakeups_quota_freed(struct scheduler *s, struct queue *queue)
 {
-    if (!queue->freed) {
-        queue->freed = true;
-        queue->refs++;
-        ARRAY_ADD(s->wakeups.freed, queue);
-    }
+    post_to_tree(s, queue, EVENT_QUOTA);
+}
+
+void wakeups_victims_changed(struct scheduler *s, struct queue *queue)
+{
+    post_to_tree(s, queue, EVENT_VICTIMS);
 }
 
 void wakeups_room_grew(struct scheduler *s, struct worker *worker)
@@ -47,13 +57,13 @@ void wakeups_room_grew(struct scheduler *s, struct worker *worker)
     ARRAY_ADD(s->wakeups.grown, worker);
 }
 
-static void post_below(struct scheduler *s, const struct branch *branch)
+static void post_below(struct scheduler *s, const struct branch *branch, unsigned events)
 {
-    if (branch->queue) {
-        post_quietly(s, branch->queue, EVENT_QUOTA);
+    if (branch->queue && (events != EVENT_VICTIMS || queue_may_preempt(branch->queue))) {
+        post_quietly(s, branch->queue, events);
     }
     for (const struct branch *child = branch->child; child; child = child->sibling, s->work++) {
-        post_below(s, child);
+        post_below(s, child, events);
     }
 }
 
@@ -61,17 +71,19 @@ static void address_to_queues(struct scheduler *s)
 {
     struct wakeups *wakeups = &s->wakeups;
     wakeups->sweep = next_serial(s);
-    ARRAY_EACH(wakeups->freed, queue)
+    ARRAY_EACH(wakeups->trees, queue)
     {
         struct branch *root = (*queue)->branch.root;
-        if (root->sweep != wakeups->sweep) {
+        unsigned posted = root->sweep == wakeups->sweep ? root->sweep_events : 0;
+        if ((*queue)->tree_events & ~posted) {
             root->sweep = wakeups->sweep;
-            post_below(s, root);
+            root->sweep_events = posted | (*queue)->tree_events;
+            post_below(s, root, (*queue)->tree_events);
         }
-        (*queue)->freed = false;
+        (*queue)->tree_events = 0;
         queue_unref(s, *queue);
     }
-    wakeups->freed.count = 0;
+    wakeups->trees.count = 0;
     if (wakeups->everywhere) {
         MAP_EACH (&s->queues, at) {
             post_quietly(s, at.value, wakeups->everywhere);
@@ -92,7 +104,7 @@ static bool fits_new_room(struct scheduler *s, struct shape *shape)
     {
         fits = fits || (*worker)->elastic;
         for (uint32_t set = 0; set < shape->set_count && !fits; set++) {
-            fits = seating_any_new(s, &shape->sets[set], *worker, s->wakeups.heard);
+            fits = seating_any_new(s, shape, set, *worker, s->wakeups.heard);
         }
     }
     shape->sweep = s->wakeups.sweep;
@@ -214,7 +226,7 @@ bool wakeups_deliver(struct scheduler *s, uint64_t work_limit)
 
 void wakeups_clear(struct scheduler *s)
 {
-    ARRAY_EACH(s->wakeups.freed, queue)
+    ARRAY_EACH(s->wakeups.trees, queue)
     {
         queue_unref(s, *queue);
     }
@@ -223,7 +235,7 @@ void wakeups_clear(struct scheduler *s)
         queue_unref(s, *queue);
     }
     forget_grown(s);
-    free(s->wakeups.freed.at);
+    free(s->wakeups.trees.at);
     free(s->wakeups.waking.at);
     free(s->wakeups.grown.at);
 }

@@ -4,6 +4,7 @@
 /* A petabyte: sums over a node's pods stay far from overflow. */
 #define MAX_NODE_AMOUNT ((int64_t)1 << 50)
 #define MEMO_ENTRIES_PER_WORKER 1024
+#define CORDON_TAINT "node.kubernetes.io/unschedulable"
 
 struct worker *worker_ref_named(struct scheduler *s, const char *name)
 {
@@ -24,7 +25,8 @@ struct worker *worker_ref_named(struct scheduler *s, const char *name)
 
 void worker_unref(struct scheduler *s, struct worker *worker)
 {
-    if (--worker->refs || worker->known || map_size(&worker->nodes)) {
+    if (--worker->refs || worker->known || map_size(&worker->nodes) || worker->classes ||
+        map_size(&worker->namespace_rules)) {
         return;
     }
     map_remove(&s->workers, worker->name);
@@ -66,11 +68,19 @@ void scheduler_set_worker(struct scheduler *s, const char *name, const struct sc
     if (kept->nodes_unknown != now->nodes_unknown) {
         promises_evacuate(s, kept, NULL);
     }
+    if (replace_json(&kept->elastic, json_object_size(now->elastic) ? now->elastic : NULL)) {
+        changed = true;
+        worker_spoil_layout(s, kept);
+    }
+    /* These decide worker_may_have(). */
+    if (changed || (!kept->columns.count && !kept->unavailable != !now->unavailable)) {
+        workers_outdate_all(s);
+    }
     changed |= text_replace(&kept->unavailable, now->unavailable);
     changed |= replace_json(&kept->abilities, now->abilities);
-    changed |= replace_json(&kept->elastic, json_object_size(now->elastic) ? now->elastic : NULL);
     if (kept->known && !worker) {
         scheduler_clear_nodes(s, name);
+        scheduler_clear_rules(s, name);
     }
     kept->known = worker != NULL;
     kept->nodes_unknown = now->nodes_unknown;
@@ -91,7 +101,34 @@ int worker_column(const struct worker *worker, const struct symbol *resource)
     return -1;
 }
 
-static void spoil_layout(struct scheduler *s, struct worker *worker)
+bool worker_may_have(const struct worker *worker, const struct symbol *resource)
+{
+    return worker_column(worker, resource) >= 0 || json_object_get(worker->elastic, resource->text) ||
+           worker->nodes_unknown || (worker->unavailable && !worker->columns.count);
+}
+
+bool workers_may_have(struct scheduler *s, const struct symbol *resource)
+{
+    uint64_t question = hash_mix('r', resource->hash);
+    struct memo_answer any = {false};
+    if (!memo_recall(&s->memo, question, 0, s->fleet_edition, &any)) {
+        MAP_EACH (&s->workers, at) {
+            any.a = any.a || worker_may_have(at.value, resource);
+        }
+        memo_keep(&s->memo, question, 0, s->fleet_edition, any);
+    }
+    return any.a;
+}
+
+void workers_outdate_all(struct scheduler *s)
+{
+    MAP_EACH (&s->workers, at) {
+        s->fleet_edition = s->room_edition = ((struct worker *)at.value)->edition = next_serial(s);
+    }
+    wakeups_post(s, EVENT_FLEET);
+}
+
+void worker_spoil_layout(struct scheduler *s, struct worker *worker)
 {
     ARRAY_EACH(worker->rows, row)
     {
@@ -111,6 +148,8 @@ static void add_columns(struct scheduler *s, struct worker *worker, const json_t
         if (json_integer_value(value) > 0 && worker->columns.count < MAX_COLUMNS) {
             const struct symbol *resource = symbol_of(&s->symbols, name);
             if (worker_column(worker, resource) < 0) {
+                /* Pods that have seats may have asked for it while it needed no node. */
+                promises_evacuate(s, worker, NULL);
                 ARRAY_ADD(worker->columns, (struct column){resource});
             }
         }
@@ -118,12 +157,19 @@ static void add_columns(struct scheduler *s, struct worker *worker, const json_t
     if (worker->columns.count == before) {
         return;
     }
-    spoil_layout(s, worker);
+    worker_spoil_layout(s, worker);
+    workers_outdate_all(s);
     MAP_EACH (&worker->nodes, at) {
         struct node *node = at.value;
         node->levels = xreallocarray(node->levels, worker->columns.count, sizeof(*node->levels));
         memset(node->levels + before, 0, (worker->columns.count - before) * sizeof(*node->levels));
     }
+}
+
+static void note_growth(struct scheduler *s, struct worker *worker, struct node *node)
+{
+    struct rack *rack = &worker->racks.at[node->rack];
+    s->room_edition = worker->room_edition = rack->room_edition = node->room_edition = next_serial(s);
 }
 
 void worker_add_room(struct scheduler *s, struct worker *worker, struct node *node, int column,
@@ -134,12 +180,12 @@ void worker_add_room(struct scheduler *s, struct worker *worker, struct node *no
     if (!node->laid_out) {
         return;
     }
-    worker->columns.at[column].room += amount;
+    worker->columns.at[column].room += node->schedulable ? amount : 0;
     if (amount > 0) {
         struct rack *rack = &worker->racks.at[node->rack];
         rack->most_room[column] = GREATER(rack->most_room[column], level->room);
         if (!worker->probing) {
-            s->room_edition = worker->room_edition = rack->room_edition = node->room_edition = next_serial(s);
+            note_growth(s, worker, node);
         }
     }
 }
@@ -156,7 +202,7 @@ static void set_level(struct scheduler *s, struct worker *worker, struct node *n
     struct level *level = &node->levels[column];
     int64_t gain = available - level->free;
     if (allocatable != level->allocatable) {
-        spoil_layout(s, worker);
+        worker_spoil_layout(s, worker);
     } else if (!gain) {
         return;
     }
@@ -171,10 +217,32 @@ static void set_level(struct scheduler *s, struct worker *worker, struct node *n
     }
 }
 
+/* Returns what is free to a pod that may preempt all that are preemptible. */
+static const json_t *set_tiers(struct scheduler *s, struct worker *worker, struct node *node,
+                               const json_t *available, const json_t *preemptible)
+{
+    json_auto_t *tiers = json_array_size(preemptible) ? json_pack("[{so}]", "free", jx_ref(available)) : NULL;
+    JX_EACH (preemptible, tier) {
+        json_array_append(tiers, tier);
+    }
+    if (replace_json(&node->tiers, tiers)) {
+        /* Some pods have gained or lost room, even if the levels stay as they are. */
+        if (node->laid_out) {
+            note_growth(s, worker, node);
+        }
+        worker->overdrawn = true;
+        worker_unsettle(s, worker, true);
+    }
+    return tiers ? jx_get(json_array_get(preemptible, json_array_size(preemptible) - 1), "free") : available;
+}
+
 static void set_amounts(struct scheduler *s, struct worker *worker, struct node *node, const json_t *given)
 {
     const json_t *allocatable = json_object_get(given, "allocatable");
     const json_t *available = json_object_get(given, "free");
+    if (available) {
+        available = set_tiers(s, worker, node, available, json_object_get(given, "preemptible"));
+    }
     add_columns(s, worker, allocatable);
     add_columns(s, worker, available);
     node->free_known |= available != NULL;
@@ -186,11 +254,22 @@ static void set_amounts(struct scheduler *s, struct worker *worker, struct node 
     }
 }
 
+/* A cordon acts as its taint does, also before the node controller has added that. */
+static json_t *taints_of(const json_t *node)
+{
+    json_t *taints = json_copy(json_object_get(node, "taints"));
+    if (jx_true(node, "cordoned") && !jx_find(taints, "key", CORDON_TAINT)) {
+        taints = taints ? taints : json_array();
+        json_array_append_new(taints, json_pack("{ssss}", "key", CORDON_TAINT, "effect", "NoSchedule"));
+    }
+    return taints;
+}
+
 /* Returns whether they changed. */
 static bool set_labels_and_taints(struct scheduler *s, struct node *node, const json_t *given)
 {
     const json_t *labels = json_object_get(given, "labels");
-    const json_t *taints = json_object_get(given, "taints");
+    json_auto_t *taints = taints_of(given);
     if (node->pool && !labels && !taints) {
         return false;
     }
@@ -216,12 +295,13 @@ static void count_in_totals(struct worker *worker, const struct node *node, int 
 static void remove_node(struct scheduler *s, struct worker *worker, struct node *node)
 {
     count_in_totals(worker, node, -1);
-    spoil_layout(s, worker);
+    worker_spoil_layout(s, worker);
     for (uint32_t i = 0; i < worker->columns.count; i++) {
         worker->columns.at[i].in_use -= node->levels[i].allocatable - node->levels[i].free;
     }
     map_remove(&worker->nodes, node->name);
     pool_unref(&s->pools, &s->documents, node->pool);
+    json_decref(node->tiers);
     free(node->hostname);
     free(node->levels);
     free(node);
@@ -250,11 +330,14 @@ void scheduler_set_node(struct scheduler *s, const char *worker_name, const char
     if (node) {
         const json_t *flag = json_object_get(node, "schedulable");
         bool schedulable = flag ? json_is_true(flag) : kept->schedulable;
-        if (set_labels_and_taints(s, kept, node) || schedulable != kept->schedulable) {
+        bool cordoned = flag ? !schedulable && jx_true(node, "cordoned") : kept->cordoned;
+        if (set_labels_and_taints(s, kept, node) || schedulable != kept->schedulable ||
+            cordoned != kept->cordoned) {
             evacuate_if_seated(s, worker, kept);
-            spoil_layout(s, worker);
+            worker_spoil_layout(s, worker);
         }
         kept->schedulable = schedulable;
+        kept->cordoned = cordoned;
         set_amounts(s, worker, kept, node);
         count_in_totals(worker, kept, 1);
     } else if (kept) {
@@ -272,14 +355,18 @@ void scheduler_clear_nodes(struct scheduler *s, const char *worker_name)
         remove_node(s, worker, at.value);
     }
     worker->columns.count = 0;
+    workers_outdate_all(s);
     worker_unref(s, worker);
 }
 
 void workers_forget_all(struct scheduler *s)
 {
     MAP_EACH (&s->workers, at) {
+        struct worker *worker = worker_ref_named(s, at.key);
         scheduler_clear_nodes(s, at.key);
+        scheduler_clear_rules(s, at.key);
         scheduler_set_worker(s, at.key, NULL);
+        worker_unref(s, worker);
     }
     promises_settle(s, UINT64_MAX);
 }
@@ -303,7 +390,7 @@ static void fill_rows(struct worker *worker)
         for (uint32_t i = 0; i < worker->columns.count; i++) {
             node->kinds += node->levels[i].allocatable > 0;
         }
-        if (node->schedulable) {
+        if (node->schedulable || node->cordoned) {
             ARRAY_ADD(worker->rows, node);
         }
     }
@@ -340,7 +427,7 @@ void worker_lay_out(struct scheduler *s, struct worker *worker)
             struct rack *rack = &worker->racks.at[(*row)->rack];
             rack->most_room[i] = GREATER(rack->most_room[i], level->room);
             rack->most_allocatable[i] = GREATER(rack->most_allocatable[i], level->allocatable);
-            worker->columns.at[i].room += level->room;
+            worker->columns.at[i].room += (*row)->schedulable ? level->room : 0;
         }
     }
     worker->layout_stale = false;

@@ -174,6 +174,7 @@ static void read_davit(struct reader *reader, struct settings *settings)
     take_duration(reader, "davit.keepFailedCopies", true, &settings->keep_failed_ms);
     take_number(reader, "davit.maxKeptCopies", 1, &settings->max_kept_copies);
     take_flag(reader, "davit.copyDependencies", &settings->copy_dependencies);
+    take_list(reader, "davit.resourcesWithoutRoom", JSON_STRING, &settings->resources_without_room);
     take_list(reader, "davit.execPlugins", JSON_STRING, &settings->exec_plugins);
     take_text(reader, "davit.kubeconfigFolder", is_absolute_path, "must be an absolute path",
               &settings->kubeconfig_folder);

@@ -73,3 +73,15 @@ json_t *settings_quota_requests(const struct settings *settings, const json_t *r
     }
     return counted;
 }
+
+json_t *settings_optional_resources(const struct settings *settings, const json_t *requests)
+{
+    json_t *names = json_array();
+    JX_EACH_KEY (requests, resource, amount) {
+        const json_t *rule = jx_find(settings->resource_transformations, "input", resource);
+        if (is_excluded(settings, resource) || jx_is(rule, "strategy", "Replace")) {
+            json_array_append_new(names, jx_text(resource));
+        }
+    }
+    return names;
+}

@@ -41,6 +41,7 @@ void settings_clear(struct settings *settings)
     json_decref(settings->preemption_strategies);
     json_decref(settings->excluded_resource_prefixes);
     json_decref(settings->resource_transformations);
+    json_decref(settings->resources_without_room);
     *settings = (struct settings){0};
 }
 

@@ -30,6 +30,7 @@ struct settings {
     json_t *preemption_strategies;
     json_t *excluded_resource_prefixes;
     json_t *resource_transformations;
+    json_t *resources_without_room;
 
     struct {
         int64_t timeout_ms;          /* 0 disables. */
@@ -56,3 +57,5 @@ bool settings_load(struct settings *settings, const char *text, size_t length, j
 bool settings_manages_kind(const struct settings *settings, const struct job_kind *kind);
 /* New amounts: what a pod's requests count as in quota, after exclusions and transformations. */
 json_t *settings_quota_requests(const struct settings *settings, const json_t *requests);
+/* A new array: those of the requests that are excluded or replaced, and so may be no resource of any node. */
+json_t *settings_optional_resources(const struct settings *settings, const json_t *requests);

@@ -50,6 +50,15 @@ static json_t *discovered(const struct scripted_api *api)
     if (!api->serves_jobsets) {
         json_array_remove(jx_get(list, "items"), 0);
     }
+    json_auto_t *classes = from_yaml("[{metadata: {name: node.k8s.io}, versions: [{version: v1, resources: "
+                                     "[{resource: runtimeclasses}]}]},"
+                                     " {metadata: {name: scheduling.k8s.io}, versions: [{version: v1, "
+                                     "resources: [{resource: priorityclasses}]}]},"
+                                     " {metadata: {}, versions: [{version: v1, resources: [{resource: "
+                                     "limitranges}, {resource: namespaces}]}]}]");
+    if (api->serves_rules) {
+        json_array_extend(jx_get(list, "items"), classes);
+    }
     return list;
 }
 

@@ -247,10 +247,10 @@ static void check_admission(const struct history *h, const json_t *decision, con
     }
 }
 
-/* Returns how many admissions there were. */
+/* Returns how many admissions and preemptions there were. */
 static int drain(struct history *h)
 {
-    int admissions = 0;
+    int decisions = 0;
     bool fitted[WORKERS];
     for (int w = 0; w < WORKERS; w++) {
         fitted[w] = promises_fit(h, (char[]){(char)('A' + w), 0});
@@ -259,15 +259,15 @@ static int drain(struct history *h)
     for (int calls = 0; (decision = world_step(&h->world)); calls++) {
         REQUIRE(h, calls < 10000);
         if (jx_is(decision, "type", "admit")) {
-            admissions++;
             check_admission(h, decision, fitted);
         }
+        decisions += jx_is(decision, "type", "admit") || jx_is(decision, "type", "preempt");
         json_decref(decision);
     }
     if (getenv("SEED")) {
         printf("expect %s;\n", text_or(h->world.trace.data, "-"));
     }
-    return admissions;
+    return decisions;
 }
 
 static void act_on_a_job(struct history *h)
@@ -278,7 +278,11 @@ static void act_on_a_job(struct history *h)
             continue;
         }
         AUTO_FREE char *key = xstrdup(listed);
-        if (jx_true(job, "evicted")) {
+        if (!jx_str(job, "group") && !roll(h, 6)) {
+            act(h, "edit %s %s", key,
+                PICK(h, "priority: -1", "priority: 1", "priority: 3", "at: 9000000", "unstoppable: true",
+                     "unstoppable: false"));
+        } else if (jx_true(job, "evicted")) {
             act(h, "requeue %s", key);
         } else if (jx_get(job, "worker") && !jx_get(job, "bindings")) {
             act(h, "bind %s quietly: %s", key, PICK(h, "true", "false", "false"));

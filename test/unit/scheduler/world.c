@@ -91,6 +91,19 @@ static void report_node(const struct world *world, const char *name)
     scheduler_set_node(world->scheduler, jx_str(node, "worker"), name, node);
 }
 
+static void add_tenants(json_t *node, const json_t *tenants)
+{
+    json_t *unused = jx_get(node, "free");
+    for (size_t i = json_array_size(tenants); i-- > 0;) {
+        const json_t *tenant = json_array_get(tenants, i);
+        json_auto_t *taken = world_amounts(tenant);
+        json_array_insert_new(
+            jx_array(node, "preemptible"), 0,
+            json_pack("{sOso}", "priority", jx_get(tenant, "priority"), "free", json_copy(unused)));
+        amounts_add(unused, taken, -1);
+    }
+}
+
 static void set_node(struct world *world, const char *worker, const char *name, const json_t *fields)
 {
     json_t *allocatable = world_amounts(fields);
@@ -104,6 +117,8 @@ static void set_node(struct world *world, const char *worker, const char *name, 
     json_object_update(jx_get(node, "labels"), jx_get(fields, "labels"));
     json_object_set_new(jx_get(node, "labels"), "kubernetes.io/hostname", json_string(name));
     json_array_extend(jx_get(node, "taints"), jx_get(fields, "taints"));
+    jx_set(node, "cordoned", jx_ref(jx_get(fields, "cordoned")));
+    add_tenants(node, jx_get(fields, "tenants"));
     json_object_set_new(world->nodes, name, node);
     report_node(world, name);
 }
@@ -135,7 +150,12 @@ static void put(const struct world *world, const char *key)
             .count = (int32_t)jx_int(set, "pods", 1),
             .min_count = (int32_t)jx_int(set, "min", 0),
             .reclaimable = (int32_t)jx_int(set, "reclaimable", 0),
+            .template_spec = jx_get(set, "spec.containers") ? jx_get(set, "spec") : NULL,
             .pod_spec = jx_get(set, "spec"),
+            .optional = jx_get(set, "optional"),
+            .without_room = jx_get(set, "withoutRoom"),
+            .class_missing = jx_true(set, "classMissing"),
+            .cannot_preempt = jx_true(set, "cannotPreempt"),
             .requests = json_array_get(requests, JX_INDEX(set)),
             .flavors = jx_get(set, "flavors"),
             .stretches = jx_true(set, "stretches"),
@@ -386,6 +406,8 @@ static bool set_up(struct world *world, const char *verb, const char *name, cons
         scheduler_set_namespace(scheduler, name, fields);
     } else if (text_is(verb, "worker")) {
         fields ? set_worker(world, name, fields) : scheduler_set_worker(scheduler, name, NULL);
+    } else if (text_is(verb, "rules")) {
+        scheduler_set_rules(scheduler, name, jx_str(fields, "ns"), fields);
     } else if (text_is(verb, "group")) {
         struct sched_group group = {(size_t)jx_int(fields, "members", 0), (int32_t)jx_int(fields, "min", 0),
                                     (int32_t)jx_int(fields, "max", 0), jx_get(fields, "used")};
@@ -411,8 +433,8 @@ static void run_with_fields(struct world *world, const char *line, const char *v
                             const char *rest)
 {
     AUTO_FREE char *text = xasprintf("{%s}", rest);
-    AUTO_FREE char *subject = xasprintf("%s %s", verb, name);
     json_auto_t *fields = from_yaml(text);
+    AUTO_FREE char *subject = xasprintf("%s %s%s", verb, name, text_or(jx_str(fields, "ns"), ""));
     if (set_up(world, verb, name, fields)) {
         json_object_set_new(world->setup, subject, json_string(line));
     } else if (text_is(verb, "options")) {

@@ -6,10 +6,13 @@
  *   cohort C   quota, and its spec                       quota: {F: {cpu: 4 or [nominal, borrowing,
  * lending]}} queue Q    quota or groups, workers, policy, later, inactive, and its spec ns N       its labels
  *   worker W   nodes, amounts, unknown, unavailable, abilities, elastic; makes nodes W0, W1, ...
- *   node N     worker, amounts, slots, used, labels, taints, schedulable
+ *   node N     worker, amounts, slots, used, labels, taints, schedulable, cordoned, and tenants: amounts with
+ *              a negative priority, lowest first
+ *   rules W    ns, and that namespace's rules; or without it runtimeClasses and priorityClasses
  *   group G    members, min, max, used
  *   job J      queue, ns, priority, at, pins, needs, avoid, disfavour, blocked, group, split, and one pod set
- *              or `sets`: name, amounts, pods, min, reclaimable, spec, flavors, stretches, once
+ *              or `sets`: name, amounts, pods, min, reclaimable, spec, flavors, stretches, once,
+ *              optional, withoutRoom, classMissing, cannotPreempt
  *   edit J     the same; changes those fields and puts the job again
  *   drop KIND NAME
  *   bind J     nodes?, quietly?                          binds its pods; quietly does not say where
