@@ -32,7 +32,7 @@ def test_a_job_ends_through_davit_as_it_does_on_the_worker(world):
     world.nodes(worker, {"cpu": 10000, "pods": 10000})
     queue = world.queue([worker], quota={"cpu": 10000})
     report, kinds_of_fault = [], collections.Counter()
-    with (contextlib.closing(Trial(world, worker, queue, TIMEOUT_SECONDS + 5)) as trial,
+    with (contextlib.closing(Trial(world, worker, queue, TIMEOUT_SECONDS)) as trial,
           concurrent.futures.ThreadPoolExecutor(AT_ONCE) as pool):
         for each, faults in zip(stories, pool.map(trial.faults, stories)):
             if faults:

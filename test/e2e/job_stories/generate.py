@@ -36,18 +36,24 @@ def story(seed: int) -> Story:
     dice = random.Random(seed)
     spec = _spec(dice)
     model, moves = Model(spec), list[Move]()
+    oddities = [] if model.over else [_oddity(model)]
     for _ in range(dice.randint(2, 7)):
         if not model.over and (move := _choose(dice, model)):
             moves.append(move)
             model.apply(move)
-    # The rest follows one of the chosen moves, since the states that they leave are the odd ones.
-    if not Model(spec).over:
-        latest = len(moves) - model.over
-        moves.insert(dice.randint(min(1, latest), latest), Rest())
+            oddities.append(0 if model.over else _oddity(model))
+    if oddities:
+        moves.insert(dice.choices(range(len(oddities)), oddities)[0], Rest())
     for move in _ending(dice, model):
         moves.append(move)
         model.apply(move)
     return Story(seed, spec, moves)
+
+
+def _oddity(model: Model) -> int:
+    """How much a state deserves the story's one rest: most where the Pods are not those that the spec suggests."""
+    differs = len(model.running) != min(model.spec["parallelism"], model.spec.get("completions", MOST_PODS))
+    return 1 + 3 * (differs or not model.running) + 10 * (differs and (bool(model.failed_indexes) or model.draining))
 
 
 def _spec(dice: random.Random) -> Json:

@@ -1,11 +1,12 @@
 """All that watches have shown of one Job. The clusters share one etcd, so revisions order events across them."""
 
 import threading
+import time
 from dataclasses import dataclass, field
 from typing import Optional
 
 from localfleet.kinds import Json, condition
-from localfleet.simulated_pod import has_ended
+from localfleet.simulated_pod import has_ended, is_ready
 
 ENDINGS = ("Complete", "Failed")
 
@@ -46,6 +47,8 @@ class History:
     workload_over: bool = False
     reported_pods: int = 0  # The usage that its LocalQueue shows.
     eviction: str = ""
+    _first_seen: dict[str, float] = field(default_factory=dict)
+    _started: dict[str, float] = field(default_factory=dict)
     _lives: list[tuple[int, str, bool]] = field(default_factory=list)
     _charged: list[tuple[int, int]] = field(default_factory=list)
 
@@ -62,6 +65,9 @@ class History:
         if deleted:
             pod["metadata"].pop("finalizers", None)  # The event shows the Pod as it was before the last one went.
         self.pods[uid] = pod
+        self._first_seen.setdefault(uid, time.monotonic())
+        if is_ready(pod) or not lives:
+            self._started.setdefault(uid, time.monotonic())
         if lives != (uid in self.live):
             self.live ^= {uid}
             self._lives.append((int(pod["metadata"]["resourceVersion"]), uid, lives))
@@ -77,6 +83,10 @@ class History:
         self.reported_pods = sum(int(resource.get("total", 0))
                                  for flavor in queue.get("status", {}).get("flavorsReservation") or []
                                  for resource in flavor["resources"] if resource["name"] == "cpu")
+
+    def slowest_start(self) -> float:
+        """The most seconds that a Pod has taken to become Ready."""
+        return max((self._started.get(uid, time.monotonic()) - at for uid, at in self._first_seen.items()), default=0)
 
     def first_uncharged(self, excused: set[str]) -> Optional[str]:
         """Describes the first revision at which more Pods lived than were charged."""

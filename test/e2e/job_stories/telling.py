@@ -1,5 +1,6 @@
 """Plays a story's moves on one real Job."""
 
+import threading
 from typing import Callable, Optional
 
 from localfleet.cluster import Cluster
@@ -33,9 +34,10 @@ class Telling:
         self._edited: set[str] = set()
         self._after = "its creation"
 
-    def tell(self) -> None:
-        self.home.create(self.job)
-        self._settle()
+    def tell(self, starts: threading.Semaphore) -> None:
+        with starts:
+            self.home.create(self.job)
+            self._settle()
         for number, move in enumerate(self.story.moves, 1):
             self._after = f"move {number}, {move}"
             self._play(move)

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import threading
 from typing import Callable, Iterator, Optional
 
 from harness.world import World
@@ -17,13 +18,17 @@ from .history import History, result
 from .telling import Fault, Telling
 
 See = Callable[[History, Json, bool], None]
+# Jobs that start together would wait for the fleet, and a slow machine would turn that into real stalls.
+STARTING_AT_ONCE = 12
+TRIES = 3
 
 
 class Trial:
     """Each Job through Davit has a LocalQueue of its own name, whose status shows what it is charged."""
 
-    def __init__(self, world: World, worker: Cluster, cluster_queue: str, rest_seconds: float) -> None:
-        self._world, self._worker, self._cluster_queue, self._rest_seconds = world, worker, cluster_queue, rest_seconds
+    def __init__(self, world: World, worker: Cluster, cluster_queue: str, timeout_seconds: float) -> None:
+        self._world, self._worker, self._cluster_queue, self._timeout = world, worker, cluster_queue, timeout_seconds
+        self._starts = threading.Semaphore(STARTING_AT_ONCE)
         self._histories: dict[str, History] = {}
         manager = world.manager
         self._watches = [
@@ -48,23 +53,44 @@ class Trial:
 
     def faults(self, story: Story) -> list[str]:
         """Each begins with its kind and a colon."""
-        with self._telling(story, self._worker) as direct, self._telling(story, self._world.manager) as dispatched:
+        for turn in range(TRIES):
+            faults, stalled = self._compare(story, turn)
+            if not stalled:
+                break
+            print(f"seed {story.seed} was evicted while the fleet was too slow to start its Pods", flush=True)
+        return faults
+
+    def _compare(self, story: Story, turn: int) -> tuple[list[str], bool]:
+        """Also whether its only fault is an eviction that the fleet's own slowness may have earned."""
+        with (self._telling(story, turn, self._worker) as direct,
+              self._telling(story, turn, self._world.manager) as dispatched):
             with concurrent.futures.ThreadPoolExecutor() as pool:
-                direct_fault, fault = pool.map(_tell, (direct, dispatched))
-            with direct.history.changed, dispatched.history.changed:
+                direct_fault, fault = pool.map(self._tell, (direct, dispatched))
+            history = dispatched.history
+            with direct.history.changed, history.changed:
                 if direct_fault:
-                    return [f"bad story: without Davit, {direct_fault}"]
-                uncharged = dispatched.history.first_uncharged(dispatched.doubled)
-                return [*([fault] if fault else _differences(direct.history, dispatched.history)),
-                        *([f"uncharged: {uncharged}"] if uncharged else [])]
+                    return [f"bad story: without Davit, {direct_fault}"], False
+                faults = [fault] if fault else _differences(direct.history, history)
+                if uncharged := history.first_uncharged(dispatched.doubled):
+                    return [*faults, f"uncharged: {uncharged}"], False
+                return faults, bool(history.eviction) and history.slowest_start() > self._timeout * 0.75
+
+    def _tell(self, telling: Telling) -> Optional[str]:
+        try:
+            telling.tell(self._starts)
+        except Fault as fault:
+            return str(fault)
+        except ApiError as error:
+            return f"refused: {error}"
+        return None
 
     @contextlib.contextmanager
-    def _telling(self, story: Story, home: Cluster) -> Iterator[Telling]:
+    def _telling(self, story: Story, turn: int, home: Cluster) -> Iterator[Telling]:
         world, dispatched = self._world, home is not self._worker
-        name = f"{'dispatched' if dispatched else 'direct'}-{story.seed}"
+        name = f"{'dispatched' if dispatched else 'direct'}-{story.seed}-{turn}"
         job = kinds.JOB.new(name, world.ns, labels={QUEUE_LABEL: name} if dispatched else None, spec=story.spec)
         made = [job, world.local_queue(name, self._cluster_queue, wait=False)] if dispatched else [job]
-        telling = Telling(story, job, home, self._worker, self._rest_seconds)
+        telling = Telling(story, job, home, self._worker, rest_seconds=self._timeout + 5)
         self._histories[name] = telling.history
         try:
             yield telling
@@ -84,16 +110,6 @@ def _name(obj: Json) -> str:
 
 def _see_on_worker(history: History, job: Json, deleted: bool) -> None:
     (history.see_job if _name(job).startswith("direct") else history.see_copy)(job, deleted)
-
-
-def _tell(telling: Telling) -> Optional[str]:
-    try:
-        telling.tell()
-    except Fault as fault:
-        return str(fault)
-    except ApiError as error:
-        return f"refused: {error}"
-    return None
 
 
 def _differences(direct: History, dispatched: History) -> list[str]:
