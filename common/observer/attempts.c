@@ -7,37 +7,10 @@
 #include "common/base/object.h"
 #include "common/base/timestamp.h"
 #include "common/kinds/kind.h"
+#include "common/observer/attempt.h"
 #include "common/observer/report.h"
 
-enum {
-    MAX_PROBLEMS = 8,
-    MAX_REASON_BYTES = 64,
-    MAX_MESSAGE_BYTES = 512,
-};
-
-struct member {
-    struct attempt *attempt;
-    char *namespace;
-    char *set;
-    char *node;   /* NULL until it is bound. */
-    char *reason; /* These three are NULL unless it has a problem. */
-    char *message;
-    char *name;
-    bool live;
-    struct member *prev;
-    struct member *next;
-};
-
-struct attempt {
-    const char *name;
-    char *job_uid;
-    struct copy *copies;
-    struct member *members;
-    bool hidden; /* Only Pods name it, which may as well be those of the worker's own jobs. */
-};
-
-/* What MultiKueue's object, or a Pod that Kueue started, is reported under. A new string, or NULL. */
-static char *inherited_name(const json_t *object)
+char *attempt_inherited_name(const json_t *object)
 {
     const char *workload = jx_is(object, "kind", "Workload") ? object_name(object)
                            : jx_is(object, "kind", "Pod")
@@ -48,7 +21,7 @@ static char *inherited_name(const json_t *object)
                : NULL;
 }
 
-static struct attempt *attempt_of(struct attempts *attempts, const char *name, const json_t *object)
+struct attempt *attempt_ensure(struct attempts *attempts, const char *name, const json_t *object)
 {
     if (!name || !*name) {
         return NULL;
@@ -63,32 +36,34 @@ static struct attempt *attempt_of(struct attempts *attempts, const char *name, c
     return attempt;
 }
 
-static void attempt_changed(struct attempts *attempts, struct attempt *attempt)
+void attempt_changed(struct attempts *attempts, struct attempt *attempt)
 {
     if (!attempt->hidden) {
         changes_note(&attempts->changes, attempt->name);
     }
     if (!attempt->copies && !attempt->members) {
         map_remove(&attempts->by_name, attempt->name);
+        json_decref(attempt->warnings);
         free(attempt->job_uid);
         free(attempt);
     }
 }
 
 /* A kind that only the manager's configuration describes is judged by the usual names of final conditions. */
-static bool is_finished(const struct job_kind *kind, const json_t *object)
+static struct job_state state_of(const struct job_kind *kind, const json_t *object)
 {
     const json_t *status = jx_get(object, "status");
     if (kind) {
-        return job_state(kind, object, status).outcome != JOB_UNFINISHED;
+        return job_state(kind, object, status);
     }
     static const char *const final[] = {"Complete", "Completed", "Succeeded", "Finished", "Failed"};
     for (size_t i = 0; i < COUNT_OF(final); i++) {
         if (condition_true(status, final[i]) || jx_is(status, "phase", final[i])) {
-            return true;
+            return (struct job_state){.outcome = text_is(final[i], "Failed") ? JOB_FAILED : JOB_SUCCEEDED,
+                                      .finished_wall_ms = condition_since_ms(status, final[i])};
         }
     }
-    return false;
+    return (struct job_state){0};
 }
 
 static char *entry_of(const struct copy_kind *of, const struct job_kind *kind, const json_t *object,
@@ -106,6 +81,8 @@ static char *entry_of(const struct copy_kind *of, const struct job_kind *kind, c
     if (kind ? kind->suspend_path && job_suspended(kind, object) : jx_true(object, "spec.suspend")) {
         jx_set(entry, "suspended", json_true());
     }
+    const char *limits = object_annotation(object, ANNOTATION_LIMITS);
+    jx_set(entry, "limits", limits ? jx_textf("%.100s", limits) : NULL);
     if (of->inherited) {
         jx_set(entry, "origin", jx_text(object_label(object, LABEL_MULTIKUEUE_ORIGIN)));
     }
@@ -122,16 +99,33 @@ static char *entry_of(const struct copy_kind *of, const struct job_kind *kind, c
     return jx_dump(entry);
 }
 
-static void drop_copy(void *arg, void *record)
+static void count_busy(struct attempts *attempts, const char *namespace, int change)
 {
-    struct attempts *attempts = ((struct copy_kind *)arg)->attempts;
-    struct copy *copy = record;
-    if (!copy) {
-        return;
+    int *count = map_get(&attempts->busy_namespaces, namespace);
+    if (!count) {
+        count = NEW(int);
+        map_put(&attempts->busy_namespaces, namespace, count);
     }
+    *count += change;
+    if (*count == 0) {
+        free(map_remove(&attempts->busy_namespaces, namespace));
+    }
+}
+
+static void unindex(struct attempts *attempts, const struct copy *copy)
+{
     if (map_get(&attempts->fenced, copy->uid) == copy) {
         map_remove(&attempts->fenced, copy->uid);
     }
+    if (map_get(&attempts->unfinished, copy->uid) == copy) {
+        map_remove(&attempts->unfinished, copy->uid);
+        count_busy(attempts, copy->namespace, -1);
+    }
+}
+
+static void free_copy(struct attempts *attempts, struct copy *copy)
+{
+    unindex(attempts, copy);
     DL_DELETE(copy->attempt->copies, copy);
     attempt_changed(attempts, copy->attempt);
     free(copy->namespace);
@@ -142,199 +136,185 @@ static void drop_copy(void *arg, void *record)
     free(copy);
 }
 
+static bool is_owed(const struct attempts *attempts, const struct copy *copy)
+{
+    return attempts->keeps_results && copy->has_result && !copy->doomed && !copy->attempt->released;
+}
+
+static void drop_copy(void *arg, void *record)
+{
+    struct attempts *attempts = ((struct copy_kind *)arg)->attempts;
+    struct copy *copy = record;
+    if (copy && is_owed(attempts, copy)) {
+        copy->gone = true;
+        attempt_changed(attempts, copy->attempt);
+    } else if (copy) {
+        free_copy(attempts, copy);
+    }
+}
+
+/* The copy that is reported as gone and has this UID, or any UID with NULL. */
+static struct copy *find_gone(const struct attempt *attempt, const char *uid)
+{
+    struct copy *copy = attempt ? attempt->copies : NULL;
+    while (copy && !(copy->gone && (!uid || text_is(copy->uid, uid)))) {
+        copy = copy->next;
+    }
+    return copy;
+}
+
+static void forget_gone(struct attempts *attempts, const char *name)
+{
+    AUTO_FREE char *own_name = xstrdup(name);
+    for (struct copy *copy = NULL; (copy = find_gone(map_get(&attempts->by_name, own_name), NULL));) {
+        free_copy(attempts, copy);
+    }
+}
+
+void attempts_release(struct attempts *attempts, const char *name)
+{
+    struct attempt *attempt = map_get(&attempts->by_name, name);
+    if (attempt) {
+        attempt->released = true;
+        forget_gone(attempts, name);
+    }
+}
+
+void attempts_keep_results(struct attempts *attempts, bool keeps)
+{
+    attempts->keeps_results = keeps;
+    if (!keeps) {
+        MAP_EACH (&attempts->by_name, at) {
+            forget_gone(attempts, at.key);
+        }
+    }
+}
+
+struct deleted_namespace {
+    int64_t since_ms;
+    const char *name;
+};
+
+static bool note_doom(const struct attempts *attempts, struct copy *copy)
+{
+    const struct deleted_namespace *deleted = map_get(&attempts->deleted_namespaces, copy->namespace);
+    bool dooms = !copy->doomed && !copy->gone && deleted && copy->ended_ms > deleted->since_ms;
+    copy->doomed |= dooms;
+    return dooms;
+}
+
 static int compare_copies(const struct copy *a, const struct copy *b)
 {
     return a->created_ms != b->created_ms ? (a->created_ms < b->created_ms ? -1 : 1) : strcmp(a->uid, b->uid);
+}
+
+static struct copy *copy_new(const struct copy_kind *of, struct attempt *attempt, const json_t *object,
+                             const struct error *unreadable)
+{
+    struct attempts *attempts = of->attempts;
+    const char *api_version = jx_str(of->interest, "apiVersion");
+    const char *kind_name = jx_str(of->interest, "kind");
+    const struct job_kind *kind = kinds_find(api_version, kind_name);
+    struct job_state state = state_of(kind, object);
+    bool finished = state.outcome != JOB_UNFINISHED;
+    bool is_job = kind || !kinds_resource_of(api_version, kind_name);
+    struct copy *copy = NEW(struct copy);
+    *copy = (struct copy){
+        .attempt = attempt,
+        .namespace = xstrdup(object_namespace(object)),
+        .uid = xstrdup(object_uid(object)),
+        .version = xstrdup(text_or(jx_str(object, "metadata.resourceVersion"), "")),
+        .entry = entry_of(of, kind, object, unreadable),
+        .created_ms = timestamp_parse(jx_str(object, "metadata.creationTimestamp")),
+        .ended_ms = state.finished_wall_ms ? state.finished_wall_ms : INT64_MAX,
+        .has_result = finished && is_job && !of->inherited && !object_deleting(object),
+        .deleting = object_deleting(object),
+    };
+    attempt->hidden = false;
+    DL_INSERT_INORDER(attempt->copies, copy, compare_copies);
+    note_doom(attempts, copy);
+    if (finished || copy->deleting) {
+        return copy;
+    }
+    if (!map_get(&attempts->unfinished, copy->uid)) {
+        count_busy(attempts, copy->namespace, 1);
+    }
+    map_put(&attempts->unfinished, copy->uid, copy);
+    if (!of->inherited && text_is(object_label(object, LABEL_FENCE), "true")) {
+        copy->path =
+            kube_path(api_version, jx_str(of->interest, "resource"), copy->namespace, object_name(object));
+        map_put(&attempts->fenced, copy->uid, copy);
+    }
+    return copy;
 }
 
 static void *put_copy(void *arg, void *old_record, const json_t *object, const struct error *unreadable)
 {
     const struct copy_kind *of = arg;
     struct copy *old = old_record;
-    const char *version = text_or(jx_str(object, "metadata.resourceVersion"), "");
-    if (old && text_is(old->uid, object_uid(object)) && text_is(old->version, version)) {
+    bool same = old && text_is(old->uid, object_uid(object));
+    if (same && jx_is(object, "metadata.resourceVersion", old->version)) {
         return old;
     }
     /* Operators hand a copy's labels down to what they make for it, and remove that themselves. */
     bool is_child = object_controller(object) && !jx_is(of->interest, "kind", "Workload");
-    AUTO_FREE char *inherited = of->inherited ? inherited_name(object) : NULL;
+    AUTO_FREE char *inherited = of->inherited ? attempt_inherited_name(object) : NULL;
     const char *name = of->inherited ? inherited : object_label(object, LABEL_ATTEMPT);
-    struct attempt *attempt = is_child ? NULL : attempt_of(of->attempts, name, object);
+    struct attempt *attempt = is_child ? NULL : attempt_ensure(of->attempts, name, object);
     if (!attempt && unreadable) {
         return old;
     }
-    struct copy *copy = NULL;
-    if (attempt) {
-        const char *api_version = jx_str(of->interest, "apiVersion");
-        const struct job_kind *kind = kinds_find(api_version, jx_str(of->interest, "kind"));
-        copy = NEW(struct copy);
-        *copy = (struct copy){
-            .attempt = attempt,
-            .namespace = xstrdup(object_namespace(object)),
-            .uid = xstrdup(object_uid(object)),
-            .version = xstrdup(version),
-            .entry = entry_of(of, kind, object, unreadable),
-            .created_ms = timestamp_parse(jx_str(object, "metadata.creationTimestamp")),
-        };
-        attempt->hidden = false;
-        DL_INSERT_INORDER(attempt->copies, copy, compare_copies);
+    struct copy *gone = find_gone(attempt, object_uid(object));
+    /* A failure that shows beside a deletion is not believed, so the result is reported as it was before. */
+    bool hides_result = object_deleting(object) && (gone || (same && is_owed(of->attempts, old)));
+    struct copy *copy = attempt && !hides_result ? copy_new(of, attempt, object, unreadable) : NULL;
+    if (copy) {
+        copy->doomed |= same && old->doomed;
         attempt_changed(of->attempts, attempt);
-        if (!of->inherited && text_is(object_label(object, LABEL_FENCE), "true") &&
-            !object_deleting(object) && !is_finished(kind, object)) {
-            copy->path = kube_path(api_version, jx_str(of->interest, "resource"), copy->namespace,
-                                   object_name(object));
-            map_put(&of->attempts->fenced, copy->uid, copy);
-        }
     }
-    drop_copy(arg, old);
+    if (copy && (gone || same)) {
+        free_copy(of->attempts, gone ? gone : old);
+    }
+    if (!copy || !same) {
+        drop_copy(arg, old);
+    }
     return copy;
 }
 
 const struct source_hooks copy_hooks = {put_copy, drop_copy};
 
-bool pod_is_live(const json_t *pod)
+static void *put_namespace(void *arg, void *old, const json_t *object, const struct error *unreadable UNUSED)
 {
-    return !jx_is(pod, "status.phase", "Succeeded") && !jx_is(pod, "status.phase", "Failed");
-}
-
-static json_t *container_problem(const json_t *container, bool live)
-{
-    const json_t *waiting = live ? jx_get(container, "state.waiting") : NULL;
-    /* While it backs off, the reason for the crash says more than CrashLoopBackOff. */
-    if (jx_is(container, waiting ? "lastState.terminated.reason" : "state.terminated.reason", "OOMKilled")) {
-        return json_pack("{ssso}", "reason", "OOMKilled", "message",
-                         jx_textf("container %s ran out of memory", text_or(jx_str(container, "name"), "")));
+    struct attempts *attempts = arg;
+    if (old || !object_deleting(object)) {
+        return old;
     }
-    bool stuck = jx_str(waiting, "reason") && !jx_is(waiting, "reason", "ContainerCreating") &&
-                 !jx_is(waiting, "reason", "PodInitializing");
-    return stuck ? jx_ref(waiting) : NULL;
-}
-
-/* A new {reason, message}: what keeps a live Pod from running, or that a Pod ran out of memory. Else NULL. */
-static json_t *problem_of(const json_t *pod, bool live)
-{
-    const json_t *scheduled = condition_find(jx_get(pod, "status"), "PodScheduled");
-    if (live && jx_is(scheduled, "status", "False") && jx_str(scheduled, "reason")) {
-        return jx_ref(scheduled);
-    }
-    static const char *const lists[] = {"status.initContainerStatuses", "status.containerStatuses"};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        JX_EACH (jx_get(pod, lists[i]), container) {
-            json_t *problem = container_problem(container, live);
-            if (problem) {
-                return problem;
+    struct deleted_namespace *deleted = NEW(struct deleted_namespace);
+    deleted->since_ms = timestamp_parse(jx_str(object, "metadata.deletionTimestamp"));
+    deleted->name = map_put(&attempts->deleted_namespaces, object_name(object), deleted);
+    MAP_EACH (&attempts->by_name, at) {
+        struct attempt *attempt = at.value;
+        for (struct copy *copy = attempt->copies; copy; copy = copy->next) {
+            if (note_doom(attempts, copy)) {
+                attempt_changed(attempts, attempt);
             }
         }
     }
-    return NULL;
+    return deleted;
 }
 
-static bool replace_cut(char **owned, const char *text, size_t max_bytes)
+static void drop_namespace(void *arg, void *record)
 {
-    AUTO_FREE char *cut = text ? xstrndup(text, strnlen(text, max_bytes)) : NULL;
-    if (cut) {
-        text_mend_utf8(cut);
-    }
-    return text_replace(owned, cut);
+    free(map_remove(&((struct attempts *)arg)->deleted_namespaces,
+                    ((struct deleted_namespace *)record)->name));
 }
 
-struct member *attempts_put_pod(struct attempts *attempts, struct member *old, const json_t *pod,
-                                bool inherited)
-{
-    AUTO_FREE char *workload = inherited ? inherited_name(pod) : NULL;
-    const char *name = inherited ? workload : object_label(pod, LABEL_ATTEMPT);
-    if (old && !text_is(old->attempt->name, name)) {
-        attempts_drop_pod(attempts, old);
-        old = NULL;
-    }
-    struct member *member = old;
-    if (!member) {
-        struct attempt *attempt = attempt_of(attempts, name, pod);
-        if (!attempt) {
-            return NULL;
-        }
-        attempt->hidden &= !object_label(pod, LABEL_MULTIKUEUE_POD);
-        member = NEW(struct member);
-        member->attempt = attempt;
-        member->namespace = xstrdup(object_namespace(pod));
-        DL_APPEND(attempt->members, member);
-    }
-    bool live = pod_is_live(pod);
-    json_auto_t *problem = problem_of(pod, live);
-    bool changed = !old || live != member->live;
-    changed |= text_replace(&member->node, text_or(jx_str(pod, "spec.nodeName"), NULL));
-    changed |= text_replace(
-        &member->set, text_or(object_label(pod, inherited ? LABEL_KUEUE_POD_SET : LABEL_POD_SET), "main"));
-    changed |= replace_cut(&member->reason, jx_str(problem, "reason"), MAX_REASON_BYTES);
-    changed |= replace_cut(&member->message, jx_str(problem, "message"), MAX_MESSAGE_BYTES);
-    text_replace(&member->name, problem ? object_name(pod) : NULL);
-    member->live = live;
-    if (changed) {
-        attempt_changed(attempts, member->attempt);
-    }
-    return member;
-}
+const struct source_hooks deleted_namespace_hooks = {put_namespace, drop_namespace};
 
-void attempts_drop_pod(struct attempts *attempts, struct member *member)
+/* What has become of a copy since its entry was written. */
+static const char *flag_of(const struct copy *copy)
 {
-    if (member) {
-        DL_DELETE(member->attempt->members, member);
-        attempt_changed(attempts, member->attempt);
-        free(member->namespace);
-        free(member->set);
-        free(member->node);
-        free(member->reason);
-        free(member->message);
-        free(member->name);
-        free(member);
-    }
-}
-
-static void count(json_t *counts, const char *key)
-{
-    json_object_set_new(counts, key, json_integer(json_integer_value(json_object_get(counts, key)) + 1));
-}
-
-static void add_problem(json_t *problems, const struct member *member)
-{
-    json_t *problem = jx_find(problems, "reason", member->reason);
-    if (problem) {
-        count(problem, "count");
-    } else if (json_array_size(problems) < MAX_PROBLEMS) {
-        json_array_append_new(problems,
-                              json_pack("{sssssssi}", "reason", member->reason, "message",
-                                        text_or(member->message, ""), "pod", member->name, "count", 1));
-    }
-}
-
-static json_t *summarise_pods(const struct attempt *attempt, const char *namespace)
-{
-    json_t *bound = json_object();
-    json_t *nodes = json_object();
-    json_t *problems = json_array();
-    int live = 0;
-    int unbound = 0;
-    for (const struct member *member = attempt->members; member; member = member->next) {
-        if (!text_is(member->namespace, namespace)) {
-            continue;
-        }
-        live += member->live;
-        unbound += member->live && !member->node;
-        if (member->node) {
-            count(bound, member->set);
-        }
-        if (member->node && member->live) {
-            if (!json_object_get(nodes, member->set)) {
-                json_object_set_new(nodes, member->set, json_object());
-            }
-            count(json_object_get(nodes, member->set), member->node);
-        }
-        if (member->reason) {
-            add_problem(problems, member);
-        }
-    }
-    return json_pack("{sisososiso}", "live", live, "bound", bound, "nodes", nodes, "unbound", unbound,
-                     "problems", problems);
+    return copy->gone ? "\"gone\":true," : copy->doomed && !copy->deleting ? "\"deleting\":true," : "";
 }
 
 static void write_attempt(void *arg, const char *name, struct buffer *report)
@@ -345,15 +325,16 @@ static void write_attempt(void *arg, const char *name, struct buffer *report)
         return;
     }
     /* An attempt lives in one namespace. What borrows its labels elsewhere is no part of it. */
-    const char *namespace = attempt->copies ? attempt->copies->namespace : attempt->members->namespace;
+    const char *namespace = attempt->copies ? attempt->copies->namespace : members_namespace(attempt);
     json_auto_t *head = json_pack("{ssssso}", "jobUID", attempt->job_uid, "namespace", namespace, "pods",
-                                  summarise_pods(attempt, namespace));
+                                  members_summary(attempt, namespace));
     buffer_printf(report, "{");
     write_members(report, head);
     buffer_printf(report, ",\"objects\":[");
     for (const struct copy *copy = attempt->copies; copy; copy = copy->next) {
         if (text_is(copy->namespace, namespace)) {
-            buffer_printf(report, "%s%s", copy == attempt->copies ? "" : ",", copy->entry);
+            buffer_printf(report, "%s{%s%s", copy == attempt->copies ? "" : ",", flag_of(copy),
+                          copy->entry + 1);
         }
     }
     buffer_printf(report, "]}");

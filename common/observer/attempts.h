@@ -8,7 +8,12 @@
 struct attempts {
     struct map by_name;
     struct changes changes;
-    struct map fenced; /* UID to struct copy: those that must stop when the lease runs out. */
+    struct map fenced;             /* UID to struct copy: those that must stop when the lease runs out. */
+    struct map unfinished;         /* UID to struct copy. */
+    struct map blocked;            /* UID to struct member. */
+    struct map busy_namespaces;    /* To how many unfinished copies each has. */
+    struct map deleted_namespaces; /* To since when each is being deleted. */
+    bool keeps_results; /* A copy that has ended is reported until it is released, even if deleted. */
 };
 
 struct attempt;
@@ -22,6 +27,11 @@ struct copy {
     char *path;  /* Only if it is fenced. */
     char *entry; /* Its JSON in a report. */
     int64_t created_ms;
+    int64_t ended_ms; /* By the worker's clock; INT64_MAX if it has not ended, or does not say when. */
+    bool has_result;
+    bool deleting;
+    bool doomed; /* Its namespace's deletion began before it ended. */
+    bool gone;
     struct copy *prev;
     struct copy *next;
 };
@@ -33,6 +43,12 @@ struct copy_kind {
     bool inherited;         /* The objects are MultiKueue's. */
 };
 extern const struct source_hooks copy_hooks;
+/* For the Namespaces that are being deleted. The argument is the struct attempts. */
+extern const struct source_hooks deleted_namespace_hooks;
+/* Forgets the results of an attempt's deleted copies, now and later. */
+void attempts_release(struct attempts *attempts, const char *name);
+/* Turning it off forgets all such results. */
+void attempts_keep_results(struct attempts *attempts, bool keeps);
 
 /* What one Pod adds to its attempt. */
 struct member;

@@ -5,6 +5,7 @@
 #include "common/observer/fence.h"
 #include "common/observer/report.h"
 #include "common/observer/survey.h"
+#include "common/observer/warnings.h"
 
 enum {
     RETRY_BASE_MS = 100,
@@ -17,8 +18,12 @@ enum {
 
 struct observer {
     struct observer_options options;
+    struct kube_api *api;
     const struct clock *clock;
+    char *origin;
     struct survey *survey;
+    struct source *deleted_namespaces;
+    struct warnings *warnings; /* NULL until the survey is current. */
     struct fence *fence;
     struct timer *prompt; /* Something may have changed. */
     struct timer *heartbeat;
@@ -66,6 +71,16 @@ static bool has_changes(struct observer *observer)
            changes_pending(&survey_attempts(observer->survey)->changes);
 }
 
+static json_t *outlook_of(const struct observer *observer)
+{
+    json_t *outlook = survey_outlook(observer->survey);
+    if (warnings_forbidden(observer->warnings)) {
+        json_object_set_new(jx_get(outlook, "blind"), BLIND_EVENTS,
+                            jx_text(warnings_forbidden(observer->warnings)));
+    }
+    return outlook;
+}
+
 static void start_session(struct observer *observer, const char *session)
 {
     text_replace(&observer->session, session);
@@ -84,7 +99,7 @@ static void write_content(struct observer *observer, struct buffer *report)
         observer->starting = false;
     }
     observer->catching_up |= observer->number == 1 || observer->sent_stale;
-    json_auto_t *outlook = survey_outlook(observer->survey);
+    json_auto_t *outlook = outlook_of(observer);
     if (!json_equal(outlook, observer->sent_outlook)) {
         buffer_printf(report, ",");
         write_members(report, outlook);
@@ -110,7 +125,7 @@ static bool is_current(const struct observer *observer, struct error *why)
     if (clock_now_ms(observer->clock) - observer->answered_ms > REPORT_SILENCE_MS) {
         return error_set(why, ERROR_NO_ANSWER, "the observer was paused");
     }
-    return survey_current(observer->survey, why);
+    return observer_current(observer, why);
 }
 
 static void send_report(void *arg)
@@ -124,6 +139,10 @@ static void send_report(void *arg)
     }
     struct error why = {0};
     bool current = is_current(observer, &why);
+    if (current && !observer->warnings) {
+        observer->warnings = warnings_new(observer->api, survey_attempts(observer->survey), observer->origin,
+                                          on_change, observer);
+    }
     if (observer->session && (current || observer->number > 0)) {
         observer->number++;
     } else {
@@ -150,13 +169,13 @@ static void send_report(void *arg)
 
 static bool has_news(struct observer *observer)
 {
-    if (!survey_current(observer->survey, NULL)) {
+    if (!observer_current(observer, NULL)) {
         return !observer->sent_stale;
     }
     if (observer->sent_stale || observer->number == 0 || has_changes(observer)) {
         return true;
     }
-    json_auto_t *outlook = survey_outlook(observer->survey);
+    json_auto_t *outlook = outlook_of(observer);
     return !json_equal(outlook, observer->sent_outlook);
 }
 
@@ -207,6 +226,10 @@ void observer_answer(struct observer *observer, const json_t *reply)
         survey_set_interests(observer->survey, jx_get(reply, "interests.apis"));
         /* A manager that does not ask for them would take MultiKueue's jobs for orphans of its own. */
         survey_set_inherits(observer->survey, jx_true(reply, "interests.inherits"));
+        attempts_keep_results(survey_attempts(observer->survey), jx_true(reply, "interests.results"));
+    }
+    JX_EACH (jx_get(reply, "released"), attempt) {
+        attempts_release(survey_attempts(observer->survey), json_string_value(attempt));
     }
     timer_start(observer->heartbeat, observer->heartbeat_ms);
     if (observer->session && has_news(observer)) {
@@ -220,7 +243,9 @@ struct observer *observer_new(struct kube_api *api, const struct clock *clock,
     struct observer *observer = NEW(struct observer);
     *observer = (struct observer){
         .options = *options,
+        .api = api,
         .clock = clock,
+        .origin = xstrdup(options->origin),
         .survey = survey_new(api, clock, options->origin, on_change, observer),
         .prompt = timer_new(clock, on_prompt, observer),
         .heartbeat = timer_new(clock, send_report, observer),
@@ -229,6 +254,16 @@ struct observer *observer_new(struct kube_api *api, const struct clock *clock,
         .heartbeat_ms = REPORT_HEARTBEAT_MS,
         .answered_ms = clock_now_ms(clock),
     };
+    observer->deleted_namespaces =
+        source_new(api, clock,
+                   &(struct source_spec){{"/api/v1/namespaces", .field_selector = "status.phase=Terminating",
+                                          .metadata_only = true},
+                                         &deleted_namespace_hooks,
+                                         survey_attempts(observer->survey),
+                                         on_change,
+                                         observer});
+    /* Until a manager says otherwise, since an agent may start while none is up. */
+    attempts_keep_results(survey_attempts(observer->survey), true);
     if (options->fences) {
         observer->fence = fence_new(api, clock, survey_attempts(observer->survey));
     }
@@ -245,7 +280,11 @@ void observer_free(struct observer *observer)
         return;
     }
     fence_free(observer->fence);
+    warnings_free(observer->warnings);
+    source_free(observer->deleted_namespaces);
+    attempts_keep_results(survey_attempts(observer->survey), false);
     survey_free(observer->survey);
+    free(observer->origin);
     timer_free(observer->prompt);
     timer_free(observer->heartbeat);
     json_decref(observer->sent_outlook);
@@ -262,5 +301,10 @@ void observer_set_outage(struct observer *observer, const struct error *outage)
 
 bool observer_current(const struct observer *observer, struct error *why)
 {
-    return survey_current(observer->survey, why);
+    if (!survey_current(observer->survey, why)) {
+        return false;
+    }
+    /* Else a copy that failed with its namespace would be believed. A watch that fails holds nothing up. */
+    return source_current(observer->deleted_namespaces) || source_fault(observer->deleted_namespaces) ||
+           error_set(why, ERROR_NO_ANSWER, "Namespaces are being listed");
 }

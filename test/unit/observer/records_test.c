@@ -27,7 +27,7 @@ static void events_that_change_nothing_send_nothing(void **state)
 {
     struct stage *stage = started(state);
     put_node(stage, "n", "4");
-    put_pod(stage, "p", MARKS, "n", "phase: Pending");
+    put_pod(stage, "p", MARKS, "n", "phase: Running, podIP: 10.0.0.1");
     stage_run(stage, 0);
     put_node(stage, "n", "4000m");
     put_pod(stage, "p", MARKS, "n", "phase: Running");
@@ -63,15 +63,17 @@ static void a_binding_changes_room_and_attempt_in_one_report(void **state)
     put_node(stage, "n", "4");
     put_pod(stage, "p", MARKS, "", "");
     assert_json(jx_get(stage_run(stage, 0), "attempts.try-0.pods"),
-                "{live: 1, unbound: 1, bound: {}, nodes: {}, problems: []}");
+                "{live: 1, unbound: 1, bound: {}, nodes: {}, problems: [], sets: {main: 1}, blocked: 1}");
     put_pod(stage, "p", MARKS, "n", "");
     const json_t *report = stage_run(stage, 0);
     assert_json(jx_get(report, "nodes.n.free.cpu"), "3000");
     assert_json(jx_get(report, "attempts.try-0.pods"),
-                "{live: 1, unbound: 0, bound: {main: 1}, nodes: {main: {n: 1}}, problems: []}");
+                "{live: 1, unbound: 0, bound: {main: 1}, nodes: {main: {n: 1}}, problems: [], sets: {main: "
+                "1}, blocked: 1}");
     put_pod(stage, "p", MARKS, "n", "phase: Failed");
-    assert_json(jx_get(stage_run(stage, 0), "attempts.try-0.pods"),
-                "{live: 0, unbound: 0, bound: {main: 1}, nodes: {}, problems: []}");
+    assert_json(
+        jx_get(stage_run(stage, 0), "attempts.try-0.pods"),
+        "{live: 0, unbound: 0, bound: {main: 1}, nodes: {}, problems: [], sets: {}, ended: 1, failures: 1}");
 }
 
 static void problems_are_grouped_by_reason(void **state)

@@ -8,6 +8,7 @@ struct scripted_watch {
     struct scripted_api *api;
     char *path;
     char *selector;
+    char *with_fields; /* "path?field selector", which tells it from another watch of that path. */
     kube_event_fn *on_event;
     void *arg;
     struct timer *start;
@@ -94,6 +95,7 @@ static void stop_watch(struct kube_watch *handle)
     timer_free(watch->start);
     free(watch->path);
     free(watch->selector);
+    free(watch->with_fields);
     free(watch);
 }
 
@@ -117,6 +119,8 @@ static struct kube_watch *start_watch(struct kube_api *handle, const struct kube
                                      .api = api,
                                      .path = xstrdup(spec->path),
                                      .selector = xstrdup(text_or(spec->label_selector, "")),
+                                     .with_fields =
+                                         xasprintf("%s?%s", spec->path, text_or(spec->field_selector, "")),
                                      .on_event = on_event,
                                      .arg = arg,
                                      .start = timer_new(&api->clock.clock, list_nothing, watch)};
@@ -141,7 +145,7 @@ void scripted_clear(struct scripted_api *api)
 static struct scripted_watch *find_watch(const struct scripted_api *api, const char *path)
 {
     struct scripted_watch *watch = api->watches;
-    while (watch && !text_is(watch->path, path)) {
+    while (watch && !text_is(watch->path, path) && !text_is(watch->with_fields, path)) {
         watch = watch->next;
     }
     return watch;
