@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "common/base/names.h"
 #include "common/base/object.h"
@@ -77,28 +78,87 @@ static void editable(const json_t *copy, json_t *patch)
     }
 }
 
+static int64_t pods_at_once(const json_t *job)
+{
+    int64_t count = 0;
+    return batch_job_count(job, "spec", &count, NULL) ? count : 0;
+}
+
+static bool edit_step(const json_t *copy, json_t *edited)
+{
+    int64_t completions = jx_int(edited, "spec.completions", 0);
+    if (jx_same_at(copy, edited, "spec.completions") ||
+        completions == jx_int(edited, "spec.parallelism", 1)) {
+        return false;
+    }
+    if (completions <= MAX(pods_at_once(copy), pods_at_once(edited))) {
+        jx_set(edited, "spec.parallelism", json_integer(completions));
+        return true;
+    }
+    /* It grows once it has quota for all its indexes. */
+    jx_set(edited, "spec.completions", jx_clone(jx_get(copy, "spec.completions")));
+    return false;
+}
+
+static bool other_work(const json_t *job, const json_t *status, int64_t completions)
+{
+    int64_t asked = jx_int(job, "spec.completions", 0);
+    bool may_be_cut = object_annotation(job, ANNOTATION_MIN_PARALLELISM) &&
+                      text_is(object_annotation(job, ANNOTATION_COMPLETIONS_FOLLOW), "true");
+    if (!jx_is(job, "spec.completionMode", "Indexed") || may_be_cut) {
+        return false;
+    }
+    if (!condition_true(status, "Complete")) {
+        /* It may have failed on an index that is no longer wanted, or have given up on only some of them. */
+        return completions != INT64_MAX &&
+               (completions > asked ||
+                (completions < asked && jx_is(condition_find(status, "Failed"), "reason", "FailedIndexes")));
+    }
+    return !jx_is(condition_find(status, "Complete"), "reason", "SuccessPolicy") &&
+           (completions == INT64_MAX ? jx_int(status, "succeeded", 0) : completions) < asked;
+}
+
+/* How many of its completions need no further pod. */
+static int64_t work_done(const json_t *job, const json_t *status)
+{
+    /* After a shrink, the status may still count indexes that are gone. */
+    int64_t completions = jx_int(job, "spec.completions", INT32_MAX);
+    const char *completed = jx_str(status, "completedIndexes");
+    return saturating_add(completed ? index_set_size(completed, completions) : jx_int(status, "succeeded", 0),
+                          index_set_size(jx_str(status, "failedIndexes"), completions));
+}
+
 static void read_state(UNUSED const struct job_kind *kind, const json_t *job, const json_t *status,
                        struct job_state *state)
 {
     state_from_conditions(state, status, "Complete", "Failed");
-    state->has_pods = jx_int(status, "active", 0) > 0;
-    int64_t count = 0;
-    int64_t started = saturating_add(jx_int(status, "ready", 0), jx_int(status, "succeeded", 0));
+    state->has_pods = jx_int(status, "active", 0) > 0 || jx_int(status, "terminating", 0) > 0;
+    int64_t started = saturating_add(jx_int(status, "ready", 0), work_done(job, status));
     started = saturating_add(started,
                              (int64_t)json_array_size(jx_get(status, "uncountedTerminatedPods.succeeded")));
-    state->pods_ready = batch_job_count(job, "spec", &count, NULL) && started >= count;
+    /* A work queue replaces no pod after its first success, and a Job whose outcome is settled none at all.
+     */
+    bool none_due = (!jx_get(job, "spec.completions") && jx_int(status, "succeeded", 0) > 0 &&
+                     jx_int(status, "ready", 0) >= jx_int(status, "active", 0)) ||
+                    condition_true(status, "SuccessCriteriaMet") || condition_true(status, "FailureTarget");
+    int64_t count = 0;
+    state->pods_ready = batch_job_count(job, "spec", &count, NULL) && (started >= count || none_due);
 }
 
 static json_t *reclaimable(const json_t *job, const json_t *status, const json_t *pod_sets)
 {
     int64_t count = jx_int(pod_sets, "0.count", 0);
     int64_t wanted = jx_int(job, "spec.completions", count);
-    int64_t done =
-        saturating_add(jx_int(status, "succeeded", 0), index_set_size(jx_str(status, "failedIndexes")));
+    int64_t done = work_done(job, status);
     if (count <= 1 || done <= 0) {
         return NULL;
     }
     int64_t remaining = done < wanted ? wanted - done : 0;
+    /* After its first success a work queue starts no pod. */
+    if (!jx_get(job, "spec.completions")) {
+        remaining =
+            saturating_add(MAX(0, jx_int(status, "active", 0)), MAX(0, jx_int(status, "terminating", 0)));
+    }
     return remaining < count ? json_pack("[{ss sI}]", "name", text_or(jx_str(pod_sets, "0.name"), "main"),
                                          "count", (json_int_t)(count - remaining))
                              : NULL;
@@ -110,8 +170,13 @@ static int64_t ttl_ms(UNUSED const json_t *job)
     return -1;
 }
 
-static const char *const edit_paths[] = {"spec.parallelism", "spec.completions", "spec.activeDeadlineSeconds",
-                                         "spec.backoffLimit", NULL};
+static const char *const edit_paths[] = {"spec.parallelism",
+                                         "spec.completions",
+                                         "spec.activeDeadlineSeconds",
+                                         "spec.backoffLimit",
+                                         "spec.maxFailedIndexes",
+                                         "spec.podReplacementPolicy",
+                                         NULL};
 
 static const struct kind_hooks hooks = {
     .own_controller = "kubernetes.io/job-controller",
@@ -123,11 +188,14 @@ static const struct kind_hooks hooks = {
     .ttl_ms = ttl_ms,
     .prepare_copy = prepare_copy,
     .editable = editable,
+    .edit_step = edit_step,
+    .other_work = other_work,
     .state = read_state,
     .reclaimable = reclaimable,
     .mirror = batch_job_mirror,
     .stop = batch_job_stop,
     .stops_without_pods = true,
+    .shows_running_unless_suspended = true,
 };
 
 const struct job_kind batch_job_kind = {"batch/v1", "Job", "jobs", "spec.managedBy", "spec.suspend", &hooks};

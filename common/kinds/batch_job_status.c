@@ -30,7 +30,7 @@ static int64_t counter(const json_t *status, const char *key, int64_t least, int
 }
 
 /* As the server stores them, so that an unchanged status compares equal: plain counters vanish at 0. */
-static void mirror_counters(const json_t *stored, const json_t *seen, bool finished, json_t *status)
+static void mirror_counters(const json_t *job, const json_t *seen, bool finished, json_t *status)
 {
     int64_t active = counter(seen, "active", 0, finished ? 0 : INT32_MAX);
     jx_set(status, "active", active ? json_integer(active) : NULL);
@@ -41,10 +41,13 @@ static void mirror_counters(const json_t *stored, const json_t *seen, bool finis
         jx_set(status, "terminating",
                json_integer(counter(seen, "terminating", 0, finished ? 0 : INT32_MAX)));
     }
-    /* A second attempt counts from zero, but these two may never fall. */
+    /* A second attempt counts from zero, but these two may never fall, except as indexes are taken away. */
+    bool may_shrink = jx_is(job, "spec.completionMode", "Indexed") &&
+                      jx_int(job, "spec.completions", 0) == jx_int(job, "spec.parallelism", 1);
     static const char *const totals[] = {"succeeded", "failed"};
     for (size_t i = 0; i < COUNT_OF(totals); i++) {
-        int64_t total = counter(seen, totals[i], jx_int(stored, totals[i], 0), INT32_MAX);
+        int64_t least = may_shrink && i == 0 ? 0 : jx_int(jx_get(job, "status"), totals[i], 0);
+        int64_t total = counter(seen, totals[i], least, INT32_MAX);
         jx_set(status, totals[i], total > 0 ? json_integer(total) : NULL);
     }
 }
@@ -132,7 +135,7 @@ void batch_job_mirror(const json_t *job, json_t *status, int64_t wall_ms)
     const json_t *final = condition_true(seen, outcome) ? condition_find(seen, outcome) : NULL;
     mirror_conditions(job, seen, final, status, wall_ms);
     mirror_times(job, seen, final != NULL, status, wall_ms);
-    mirror_counters(jx_get(job, "status"), seen, final != NULL, status);
+    mirror_counters(job, seen, final != NULL, status);
     mirror_indexes(job, seen, status);
 }
 

@@ -39,6 +39,12 @@ struct kind_hooks {
     /* Adjusts the merge patch made from edit_paths. */
     void (*editable)(const json_t *copy, json_t *patch);
 
+    /* As copy_edit_step(). */
+    bool (*edit_step)(const json_t *copy, json_t *edited);
+    /* Whether a copy's final status is for other work than the job asks for now. It was given `completions`,
+     * or INT64_MAX if that is not known. */
+    bool (*other_work)(const json_t *job, const json_t *status, int64_t completions);
+
     /* Reads the framework's own way of asking for a gang. */
     void (*gang_wish)(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
                       struct gang_wish *wish);
@@ -51,7 +57,8 @@ struct kind_hooks {
     /* The rest edit a status in place. `mirror` makes the copy's acceptable on top of the job's own. */
     void (*mirror)(const json_t *job, json_t *status, int64_t wall_ms);
     void (*stop)(const struct job_kind *kind, const json_t *job, json_t *status, int64_t wall_ms);
-    bool stops_without_pods; /* `stop` has work even where the status shows no pods. */
+    bool stops_without_pods;             /* `stop` has work even where the status shows no pods. */
+    bool shows_running_unless_suspended; /* To kubectl get, which goes by the condition. */
 };
 
 extern const struct job_kind batch_job_kind, jobset_kind, tf_job_kind, pytorch_job_kind, xgboost_job_kind,
@@ -84,5 +91,6 @@ void status_set_suspended(json_t *status, int64_t wall_ms);
 bool batch_job_count(const json_t *job, const char *base, int64_t *count, struct error *err);
 /* Shared by JobSet and TrainJob, which count child Jobs alike. */
 bool jobset_roles_at(const json_t *job, const char *base, struct roles *roles, struct error *err);
-void child_jobs_state(const json_t *children, int64_t wanted, struct job_state *state);
+/* Ready once some have started, and every one that has pods is ready. */
+void child_jobs_state(const json_t *children, struct job_state *state);
 void child_jobs_stop(json_t *children);

@@ -35,12 +35,13 @@ static bool intervals_next(struct intervals *at)
     return valid;
 }
 
-int64_t index_set_size(const char *text)
+int64_t index_set_size(const char *text, int64_t completions)
 {
     int64_t size = 0;
     struct intervals at = {.rest = text, .last = -1};
     while (intervals_next(&at)) {
-        size += at.last - at.first + 1;
+        int64_t end = at.last < completions ? at.last + 1 : completions;
+        size += end > at.first ? end - at.first : 0;
     }
     return at.malformed ? 0 : size;
 }

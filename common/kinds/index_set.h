@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* 0 if it is malformed. */
-int64_t index_set_size(const char *text);
+/* How many of its indexes are below `completions`; 0 if it is malformed. */
+int64_t index_set_size(const char *text, int64_t completions);
 /* Whether it is given, well formed, and wholly below `completions`. */
 bool index_set_fits(const char *text, int64_t completions);
 bool index_sets_overlap(const char *one, const char *other);

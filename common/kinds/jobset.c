@@ -1,10 +1,15 @@
 #include "common/base/quantity.h"
 #include "common/kinds/hooks.h"
 
+static bool starts_late(const json_t *spec, const json_t *child, size_t index)
+{
+    return json_array_size(jx_get(child, "dependsOn")) ||
+           (index > 0 && jx_is(spec, "startupPolicy.startupPolicyOrder", "InOrder"));
+}
+
 bool jobset_roles_at(const json_t *job, const char *base, struct roles *roles, struct error *err)
 {
     const json_t *spec = jx_get(job, base);
-    bool in_order = jx_is(spec, "startupPolicy.startupPolicyOrder", "InOrder");
     JX_EACH (jx_get(spec, "replicatedJobs"), child) {
         AUTO_FREE char *at = xasprintf("%s.replicatedJobs.%zu", base, JX_INDEX(child));
         AUTO_FREE char *job_spec = path_join(at, "template.spec");
@@ -21,7 +26,7 @@ bool jobset_roles_at(const json_t *job, const char *base, struct roles *roles, s
             return false;
         }
         role->in_waves = jx_int(child, "template.spec.completions", 0) > each;
-        role->late = json_array_size(jx_get(child, "dependsOn")) || (in_order && JX_INDEX(child) > 0);
+        role->late = starts_late(spec, child, JX_INDEX(child));
     }
     return roles->count || field_error(err, base, "replicatedJobs", "at least one is required");
 }
@@ -32,15 +37,21 @@ static bool list_roles(UNUSED const struct job_kind *kind, const json_t *job,
     return jobset_roles_at(job, "spec", roles, err);
 }
 
-void child_jobs_state(const json_t *children, int64_t wanted, struct job_state *state)
+static int64_t started_jobs(const json_t *child)
 {
-    int64_t started = 0;
+    return saturating_add(jx_int(child, "ready", 0), jx_int(child, "succeeded", 0));
+}
+
+void child_jobs_state(const json_t *children, struct job_state *state)
+{
+    bool some_started = false;
+    bool rest_ready = true;
     JX_EACH (children, child) {
         state->has_pods |= jx_int(child, "active", 0) > 0;
-        started = saturating_add(started, jx_int(child, "ready", 0));
-        started = saturating_add(started, jx_int(child, "succeeded", 0));
+        some_started |= started_jobs(child) > 0;
+        rest_ready &= jx_int(child, "ready", 0) >= jx_int(child, "active", 0);
     }
-    state->pods_ready = json_array_size(children) && started >= wanted;
+    state->pods_ready = some_started && rest_ready;
 }
 
 void child_jobs_stop(json_t *children)
@@ -54,11 +65,14 @@ void child_jobs_stop(json_t *children)
 static void read_state(UNUSED const struct job_kind *kind, const json_t *job, const json_t *status,
                        struct job_state *state)
 {
-    int64_t wanted = 0;
+    const json_t *children = jx_get(status, "replicatedJobsStatus");
+    child_jobs_state(children, state);
     JX_EACH (jx_get(job, "spec.replicatedJobs"), child) {
-        wanted = saturating_add(wanted, jx_int(child, "replicas", 1));
+        if (!starts_late(jx_get(job, "spec"), child, JX_INDEX(child))) {
+            state->pods_ready &= started_jobs(jx_find(children, "name", jx_str(child, "name"))) >=
+                                 jx_int(child, "replicas", 1);
+        }
     }
-    child_jobs_state(jx_get(status, "replicatedJobsStatus"), wanted, state);
     state_from_conditions(state, status, "Completed", "Failed");
 }
 

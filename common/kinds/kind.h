@@ -69,7 +69,7 @@ enum job_outcome {
 struct job_state {
     enum job_outcome outcome;
     bool has_pods;
-    bool pods_ready;
+    bool pods_ready;          /* Those that are due. Only for where the Pods themselves cannot be seen. */
     int64_t finished_wall_ms; /* 0 if the status does not say. */
     char message[256];        /* Why it ended. */
 };
@@ -100,6 +100,8 @@ json_t *job_status_mirrored(const struct job_kind *kind, const json_t *job, cons
 /* For a suspended job whose copy is gone: no pods, and ready for another start. The stored status if that
  * holds. */
 json_t *job_status_stopped(const struct job_kind *kind, const json_t *job, int64_t wall_ms);
+/* The same for one that has to wait in its queue, which it then says. */
+json_t *job_status_waiting(const struct job_kind *kind, const json_t *job, int64_t wall_ms);
 
 struct copy_options {
     const char *name; /* The original's, except on the manager's own cluster. */

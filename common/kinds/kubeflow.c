@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "common/base/object.h"
+#include "common/base/quantity.h"
 #include "common/kinds/hooks.h"
 
 struct framework {
@@ -152,13 +153,22 @@ static void mpi_gang_inputs(json_t *copy, UNUSED const struct gang_choice *choic
     }
 }
 
-static void read_state(UNUSED const struct job_kind *kind, UNUSED const json_t *job, const json_t *status,
+static void read_state(const struct job_kind *kind, const json_t *job, const json_t *status,
                        struct job_state *state)
 {
-    JX_EACH_KEY (jx_get(status, "replicaStatuses"), role, counts) {
-        state->has_pods |= jx_int(counts, "active", 0) > 0;
-    }
+    const struct framework *framework = kind->hooks->data;
+    /* Running means only that the first pod does. */
     state->pods_ready = condition_true(status, "Running");
+    JX_EACH_KEY (jx_get(status, "replicaStatuses"), role, counts) {
+        const json_t *spec = json_object_get(jx_get(job, framework->specs_path), role);
+        int64_t due = jx_int(spec, "replicas", spec != NULL);
+        if (strcasecmp(role, "Worker") == 0) {
+            due = jx_int(job, "spec.elasticPolicy.minReplicas", due);
+        }
+        int64_t ended = saturating_add(jx_int(counts, "succeeded", 0), jx_int(counts, "failed", 0));
+        state->has_pods |= jx_int(counts, "active", 0) > 0;
+        state->pods_ready &= saturating_add(jx_int(counts, "active", 0), ended) >= due;
+    }
     state_from_conditions(state, status, "Succeeded", "Failed");
 }
 

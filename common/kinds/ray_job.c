@@ -141,7 +141,8 @@ static void read_state(UNUSED const struct job_kind *kind, UNUSED const json_t *
     } else {
         state->has_pods = phase && !text_is(phase, "Suspended");
     }
-    state->pods_ready = jx_is(status, "rayClusterStatus.state", "ready");
+    /* An interactive job waits for its user once its cluster is ready, and shows nothing of that cluster. */
+    state->pods_ready = jx_is(status, "rayClusterStatus.state", "ready") || text_is(phase, "Waiting");
 }
 
 static void stop(UNUSED const struct job_kind *kind, UNUSED const json_t *job, json_t *status,

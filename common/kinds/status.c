@@ -109,3 +109,12 @@ json_t *job_status_stopped(const struct job_kind *kind, const json_t *job, int64
     }
     return status;
 }
+
+json_t *job_status_waiting(const struct job_kind *kind, const json_t *job, int64_t wall_ms)
+{
+    json_t *status = job_status_stopped(kind, job, wall_ms);
+    if (kind->hooks->shows_running_unless_suspended && !condition_true(status, "Suspended")) {
+        status_set_suspended(status, wall_ms);
+    }
+    return status;
+}

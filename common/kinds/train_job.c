@@ -117,8 +117,7 @@ static void gang_wish(UNUSED const struct job_kind *kind, const json_t *job, con
 static void read_state(UNUSED const struct job_kind *kind, UNUSED const json_t *job, const json_t *status,
                        struct job_state *state)
 {
-    const json_t *children = jx_get(status, "jobsStatus");
-    child_jobs_state(children, (int64_t)json_array_size(children), state);
+    child_jobs_state(jx_get(status, "jobsStatus"), state);
     state_from_conditions(state, status, "Complete", "Failed");
 }
 

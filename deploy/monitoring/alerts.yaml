@@ -19,7 +19,15 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: Nothing is heard from worker {{ $labels.cluster }}. Its jobs move after the worker-lost timeout.
+          summary: Nothing is heard from worker {{ $labels.cluster }}. What is shown of its jobs is out of date.
+      - alert: DavitJobsStranded
+        expr: max by (cluster) (davit_worker_stranded_workloads) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $value }} jobs wait for worker {{ $labels.cluster }}, which is silent. If it is gone for good, run
+            `kubectl davit drain --force {{ $labels.cluster }}`.
       - alert: DavitAgentMissing
         expr: >-
           max by (cluster) (davit_worker_agent) == 0 and max by (cluster) (davit_worker_active) == 1
@@ -48,7 +56,7 @@ groups:
       - alert: DavitJobsKeepMoving
         expr: >-
           sum by (cluster_queue, reason) (increase(kueue_evicted_workloads_total{
-            reason=~"StartDeadline|PodsReadyTimeout|CopyLost|CopySuspended"}[30m])) > 10
+            reason=~"StartDeadline|PodsRefused|PodsReadyTimeout|CopyLost|CopySuspended"}[30m])) > 10
         labels: {severity: warning}
         annotations:
           summary: Jobs of ClusterQueue {{ $labels.cluster_queue }} are often evicted for {{ $labels.reason }}.

@@ -200,15 +200,17 @@ static bool waits_for_worker(const struct adopt_view *view, struct adopt_step *s
     if (!worker) {
         return false;
     }
-    int64_t timeout_ms = life->settings->worker_lost_timeout_ms;
     /* No copy of MultiKueue's is fenced. */
-    bool may_move = life_lost_policy(life->owner->object, life->route.local_queue) == LOST_MOVE;
-    if (worker->silent_since_ms && may_move && life->now_ms >= worker->silent_since_ms + timeout_ms) {
+    enum lost_policy policy = life_lost_policy(life->owner->object, life->route.local_queue);
+    int64_t lost_at_ms = life_lost_at_ms(worker, policy == LOST_FENCE ? LOST_WAIT : policy, life->settings);
+    bool may_move = lost_at_ms < INT64_MAX;
+    if (life->now_ms >= lost_at_ms) {
         return false;
     }
-    AUTO_FREE char *silent = may_move ? xasprintf("is silent. The job moves on if that lasts for %s",
-                                                  duration_format(timeout_ms).text)
-                                      : xstrdup("is silent. The job waits until it returns or is removed");
+    AUTO_FREE char *silent =
+        may_move ? xasprintf("is silent. The job moves on if that lasts for %s",
+                             duration_format(lost_at_ms - worker->silent_since_ms).text)
+                 : xstrdup("is silent. The job waits until it returns or is drained by force");
     (void)snprintf(step->why, sizeof(step->why), "MultiKueue may have started it on worker %s, which %s",
                    worker->name,
                    worker->silent_since_ms ? silent

@@ -32,6 +32,13 @@ char *census_path(const struct pass *pass, const char *api_version, const char *
     return xasprintf("%s?labelSelector=%s", collection, escaped);
 }
 
+char *census_live_pods_path(const struct pass *pass, const char *also)
+{
+    AUTO_FREE char *pods = census_path(pass, "v1", "pods");
+    return xasprintf("%s&fieldSelector=status.phase%%21%%3DSucceeded,status.phase%%21%%3DFailed%s", pods,
+                     also);
+}
+
 /* With its owner unknown, any kind may be the copy's. */
 static const struct job_kind *kind_at(const struct tracked *tracked, size_t index)
 {
@@ -70,11 +77,12 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
         if (!object_controller(item) &&
             (!workload_adopted(workload) || text_is(job_prebuilt(item), object_name(workload)))) {
             json_array_append_new(census->found,
-                                  json_pack("{ss ss ss ss ss? sb sO*}", "apiVersion", kind->api_version,
+                                  json_pack("{ss ss ss ss ss? sb sO* ss*}", "apiVersion", kind->api_version,
                                             "kind", kind->name, "name", object_name(item), "uid",
                                             object_uid(item), "resourceVersion",
                                             jx_str(item, "metadata.resourceVersion"), "deleting",
-                                            object_deleting(item), "status", jx_get(item, "status")));
+                                            object_deleting(item), "status", jx_get(item, "status"), "limits",
+                                            object_annotation(item, ANNOTATION_LIMITS)));
         }
     }
     census->next_kind++;

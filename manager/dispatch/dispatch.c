@@ -215,6 +215,7 @@ void dispatch_free(struct dispatch *dispatch)
     timer_free(dispatch->startup);
     timer_free(dispatch->pump);
     map_clear(&dispatch->by_attempt, NULL);
+    map_clear(&dispatch->by_last_attempt, NULL);
     map_clear(&dispatch->owners, NULL);
     map_clear(&dispatch->catalog_versions, free);
     map_clear(&dispatch->tallies, free);

@@ -38,6 +38,10 @@ const char *dispatch_job_key(const struct dispatch *dispatch, const char *key);
 json_t *dispatch_job(const struct dispatch *dispatch, const json_t *workload);
 /* A new object: how many unfinished Workloads are placed on each worker. */
 json_t *dispatch_placements(const struct dispatch *dispatch);
+/* The same for those that wait for a silent worker, and will not move by themselves. */
+json_t *dispatch_stranded(const struct dispatch *dispatch);
+/* What the Workload does about its silent worker, borrowed; or NULL. */
+const char *dispatch_silence(const struct dispatch *dispatch, const json_t *workload);
 /* How many Workloads of a LocalQueue have finished and still exist. */
 size_t dispatch_finished(const struct dispatch *dispatch, const char *namespace, const char *local_queue);
 /* Why the Workload cannot be taken over from MultiKueue yet, borrowed; or NULL. */

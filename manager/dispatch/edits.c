@@ -1,5 +1,13 @@
 /* Carries the allowed edits of an original to its running copy. */
+#include "common/kinds/copy.h"
+#include "common/kinds/result.h"
+#include "manager/dispatch/holding.h"
 #include "manager/dispatch/internal.h"
+
+/* Pods that were being made as the copy shrank take this long to show in a report. */
+enum {
+    SHRINK_SETTLE_MS = 2000
+};
 
 /* Changes with anything that a copy's editable fields are built from. */
 static uint64_t basis_of(const struct pass *pass)
@@ -66,6 +74,24 @@ static void keep_templates(json_t *edited, const json_t *copy)
     }
 }
 
+static void note_counts(const struct dispatch *dispatch, struct run *run, const struct job_kind *kind,
+                        const json_t *copy, const json_t *edited)
+{
+    json_auto_t *before = job_pod_sets(kind, copy, catalog_lookup(dispatch->env.catalog), NULL);
+    json_auto_t *after = job_pod_sets(kind, edited, catalog_lookup(dispatch->env.catalog), NULL);
+    json_decref(run->edit_from);
+    run->edit_from = json_object();
+    run->edit_shrinks = false;
+    JX_EACH (after, pod_set) {
+        const char *name = workload_set_name(pod_set);
+        int64_t was = jx_int(jx_find(before, "name", name), "count", 0);
+        run->edit_shrinks |= jx_int(pod_set, "count", 0) < was;
+        if (jx_int(pod_set, "count", 0) > was) {
+            json_object_set_new(run->edit_from, name, json_integer(was));
+        }
+    }
+}
+
 static bool on_read(void *arg, const char *key, const struct kube_reply *reply)
 {
     struct run *run = editing(arg, key);
@@ -77,10 +103,16 @@ static bool on_read(void *arg, const char *key, const struct kube_reply *reply)
         json_auto_t *edited = jx_clone(copy);
         json_auto_t *patch = jx_clone(jx_get(run->edits, "0.patch"));
         jx_merge(edited, patch);
+        copy_keep_tolerations(edited, copy);
         if (object_label(copy, LABEL_QUEUE)) {
             keep_templates(edited, copy);
         }
+        const struct job_kind *kind =
+            kinds_find(jx_str(run->edits, "0.apiVersion"), jx_str(run->edits, "0.kind"));
+        run->edit_continues = copy_edit_step(kind, copy, edited);
         if (!json_equal(copy, edited)) {
+            result_stamp(kind, edited);
+            note_counts(arg, run, kind, copy, edited);
             run->edit_due = jx_merge_diff(copy, edited);
             /* A namesake that has replaced it meanwhile is not touched. */
             jx_set(run->edit_due, "metadata.uid", json_string(object_uid(copy)));
@@ -99,19 +131,54 @@ static bool on_patched(void *arg, const char *key, const struct kube_reply *repl
     }
     json_decref(run->edit_due);
     run->edit_due = NULL;
+    if (reply->err && reply->err->code == ERROR_NO_ANSWER) {
+        run->edit_in_doubt_until_ms = clock_now_ms(((struct dispatch *)arg)->env.clock) + KUBE_TIMEOUT_MS;
+    }
     if (reply->err && reply->err->code != ERROR_INVALID && reply->err->code != ERROR_FORBIDDEN) {
         return false;
     }
     text_replace(&run->edit_refusal, reply->err ? reply->err->message : NULL);
-    json_array_remove(run->edits, 0);
+    if (reply->err || !run->edit_continues) {
+        json_array_remove(run->edits, 0);
+    }
+    return true;
+}
+
+static bool has_settled(const struct pass *pass)
+{
+    int64_t shrunk_ms = pass->tracked->run->shrunk_ms;
+    int64_t left_ms = shrunk_ms ? shrunk_ms + SHRINK_SETTLE_MS - pass->view.now_ms : 0;
+    if (left_ms > 0) {
+        pass_again(pass, left_ms);
+    }
+    return left_ms <= 0;
+}
+
+/* The pods that a set has shed hold the quota that its new ones would use. */
+static bool may_grow(const struct pass *pass)
+{
+    JX_EACH_KEY (pass->tracked->run->edit_from, name, count) {
+        if (!has_settled(pass)) {
+            return false;
+        }
+        if (holding_live(jx_get(pass->view.record, "pods"), name) > json_integer_value(count)) {
+            events_waiting(pass->dispatch->env.events, pass->owner->object, "Growing",
+                           "Its further pods wait until those that it shed have stopped");
+            return false;
+        }
+    }
     return true;
 }
 
 bool edits_carry(const struct pass *pass)
 {
     struct run *run = pass->tracked->run;
+    if (pass->view.now_ms < run->edit_in_doubt_until_ms) {
+        pass_again(pass, run->edit_in_doubt_until_ms - pass->view.now_ms);
+        return false;
+    }
     uint64_t basis = basis_of(pass);
-    if (basis != run->edits_basis && !json_array_size(run->edits)) {
+    if (basis != run->edits_basis) {
         json_auto_t *plan = launch_plan(pass, NULL);
         json_auto_t *edits = edits_in(plan);
         run->edits_basis = basis;
@@ -119,18 +186,26 @@ bool edits_carry(const struct pass *pass)
             run->edits_built = hash_of(edits);
             json_decref(run->edits);
             run->edits = json_incref(edits);
+            json_decrefp(&run->edit_due);
+            text_replace(&run->edit_refusal, NULL);
         }
     }
     const json_t *edit = json_array_get(run->edits, 0);
-    if (edit) {
-        AUTO_FREE char *path = copy_path(edit, object_namespace(pass->workload), jx_str(edit, "name"));
-        struct kube_request request = {
-            .method = run->edit_due ? "PATCH" : "GET", .path = path, .body = run->edit_due};
-        pass_call(pass, pass->view.worker->api, &request, run->edit_due ? on_patched : on_read);
-    } else if (run->edit_refusal) {
+    AUTO_FREE char *path =
+        edit ? copy_path(edit, object_namespace(pass->workload), jx_str(edit, "name")) : NULL;
+    if (edit && !run->edit_due) {
+        pass_call(pass, pass->view.worker->api, &(struct kube_request){.method = "GET", .path = path},
+                  on_read);
+    } else if (edit && may_grow(pass)) {
+        AUTO_FREE char *strict = xasprintf("%s?fieldValidation=Strict", path);
+        run->shrunk_ms = run->edit_shrinks ? pass->view.now_ms : run->shrunk_ms;
+        pass_call(pass, pass->view.worker->api,
+                  &(struct kube_request){.method = "PATCH", .path = strict, .body = run->edit_due},
+                  on_patched);
+    } else if (!edit && run->edit_refusal) {
         events_warning(pass->dispatch->env.events, pass->owner->object, "EditRefused",
                        "Worker %s refused an edit, so its copy runs unchanged: %s", pass->tracked->cluster,
                        run->edit_refusal);
     }
-    return !edit && !run->edit_refusal;
+    return !edit && !run->edit_refusal && has_settled(pass);
 }

@@ -20,6 +20,14 @@ enum worker_quota {
     WORKER_QUOTA_RETURNED,
 };
 
+/* How far the stopping of a finished job's pods has come. */
+enum linger_stage {
+    LINGER_EXPIRE,
+    LINGER_DELETE,
+    LINGER_WAIT,
+    LINGER_DELETE_COPY, /* They may not be touched, or the copy is not to be kept anyway. */
+};
+
 /* One attempt, from the decision to place it until its release. */
 struct run {
     struct attempt attempt;
@@ -34,6 +42,7 @@ struct run {
 
     enum copy_progress progress;
     bool placed_by_us; /* So every create there has been is known. */
+    bool rehearsed;    /* The worker is known to keep the fields of its pods. */
     bool may_exist;
     bool name_taken; /* The next object's create found one there; whose it is is not known yet. */
     unsigned create_failures;
@@ -49,12 +58,25 @@ struct run {
     int64_t confirmed_ms;
     struct census census;
     bool objects_gone;
+    struct stall stall;
+    bool awaits_worker;
+    char *silence; /* What it does about its silent worker, or NULL. */
+    char *refusal; /* The last words of the worker's about the copy itself. */
+
+    int64_t ended_ms; /* When its job was first seen ended with pods still live; 0 if never. */
+    enum linger_stage linger;
+    json_t *lingering; /* The Pods that the present stage has yet to deal with; NULL until they are listed. */
 
     uint64_t edits_basis; /* Hashes of what the copy's editable fields were last built from, and of those
                              fields. */
     uint64_t edits_built;
-    json_t *edits;    /* Objects, each with the patch to check against it. */
-    json_t *edit_due; /* The part of the first patch that is missing on the worker. */
+    json_t *edits;     /* Objects, each with the patch to check against it. */
+    json_t *edit_due;  /* The part of the first patch that is missing on the worker. */
+    json_t *edit_from; /* The sets that it grows, each with the count that the copy has now. */
+    bool edit_shrinks;
+    bool edit_continues;            /* The worker takes the patch only in steps, and this is not the last. */
+    int64_t shrunk_ms;              /* When an edit that takes pods away was last sent. */
+    int64_t edit_in_doubt_until_ms; /* An unanswered one may land until then, and undo any that follows. */
     char *edit_refusal;
 
     bool growing;
@@ -70,10 +92,12 @@ struct tracked {
     char *owner_key;
     char *cluster; /* With `attempt`: its stored placement. */
     char *attempt;
+    char *last_attempt; /* While it has none: the one before, if any. */
     struct run *run;
     struct tally *tally;
-    json_t *setbacks; /* Worker to {"count", "atMs", "untilMs", "why"}. */
-    char *moves_to;   /* The worker for whose sake its waiting copy was withdrawn, or NULL. */
+    json_t *
+        setbacks; /* Worker to {"count", "atMs", "untilMs", "why", "stalled"?: the first attempt that did}. */
+    char *moves_to; /* The worker for whose sake its waiting copy was withdrawn, or NULL. */
     char *wait_message;
     char *adoption_waits; /* Why it cannot be taken over from MultiKueue yet, or NULL. */
     int64_t unwritten_since_ms;
@@ -87,6 +111,7 @@ struct tracked {
     bool explained; /* This leader has heard why it waits. */
     bool unready;   /* It counts for blockAdmission. */
     bool owner_gone;
+    bool copy_expired;     /* Its finished copy is in another job's way. */
     bool inherited;        /* MultiKueue's objects under its name are this job's. */
     bool leftovers_may_go; /* A pass has seen those as they are now, and adopts no more of them. */
 };
@@ -97,7 +122,8 @@ struct dispatch {
     struct reconciler *passes;
     struct map tracked;    /* By key. */
     struct map by_attempt; /* Those with a placement. */
-    struct map owners;     /* By "<apiVersion> <kind>". */
+    struct map by_last_attempt;
+    struct map owners; /* By "<apiVersion> <kind>". */
     struct map catalog_versions;
     struct map tallies;
     struct sweep *sweep;
@@ -136,6 +162,10 @@ void run_find(struct dispatch *dispatch, struct tracked *tracked, const char *re
 void tracked_set_back(struct dispatch *dispatch, struct tracked *tracked, int64_t first_ms, const char *why);
 void tracked_set_unready(struct dispatch *dispatch, struct tracked *tracked, bool unready);
 void dispatch_touch_all(struct dispatch *dispatch, const char *key_prefix);
+
+/* Whether the worker shows the result of the attempt that the Workload last left. */
+bool tracked_has_late_result(const struct tracked *tracked, const json_t *workload,
+                             const struct worker *worker);
 
 /* pass.c */
 void owner_view_clear(struct owner_view *view);
@@ -187,6 +217,8 @@ json_t *adopted_record(const struct dispatch *dispatch, const json_t *workload, 
 const char *inherited_elsewhere(const struct pass *pass, bool workloads_too);
 
 /* sweep.c */
+/* How long the copy of a job that has ended so is kept. */
+int64_t sweep_retention_ms(const struct settings *settings, bool succeeded);
 /* For how much longer a finished Workload's copy is kept. */
 int64_t sweep_keep_ms(const struct dispatch *dispatch, const struct tracked *tracked, const json_t *record);
 
@@ -194,6 +226,8 @@ int64_t sweep_keep_ms(const struct dispatch *dispatch, const struct tracked *tra
 bool worker_runs_kueue(const struct worker *worker);
 json_t *launch_plan(const struct pass *pass, struct error *err);
 void launch_copy(const struct pass *pass);
+/* Has the attempt evicted, and another worker tried. */
+void launch_refuse(struct dispatch *dispatch, struct tracked *tracked, const char *cause);
 /* A new path for a built, listed or reported object, or for its collection. NULL if its kind is unknown. */
 char *copy_path(const json_t *object, const char *namespace, const char *name);
 bool copy_is_ours(const struct dispatch *dispatch, const json_t *object, const char *attempt);
@@ -209,7 +243,19 @@ void census_clear(struct census *census);
 char *census_path(const struct pass *pass, const char *api_version, const char *resource);
 
 void supervise_copy(const struct pass *pass, const struct demand *demand);
+/* Adds to the view how the pods of an admitted job fare. */
+void supervise_observe(struct pass *pass);
 void stop_copy(const struct pass *pass);
+#define ACCEPT_METADATA_LIST "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+/* A new path that lists this attempt's live Pods, with a further field selector or "". */
+char *census_live_pods_path(const struct pass *pass, const char *also);
+
+/* linger.c: the pods that a finished job leaves running. */
+bool linger_observe(const struct pass *pass);
+void linger_stop(const struct pass *pass);
+
+/* rehearsal.c. True once the worker is known to keep every field of the pods that needs a feature gate. */
+bool rehearse(const struct pass *pass);
 
 /* edits.c. True when the copy is up to date. */
 bool edits_carry(const struct pass *pass);
@@ -218,5 +264,7 @@ void edits_begin(const struct pass *pass, const json_t *plan);
 
 /* resize.c */
 #define GROWTH_SUFFIX "+"
+/* A new demand, with the counts that hold quota in place of those asked for. */
+struct demand resize_held(const struct pass *pass, const struct demand *demand);
 void resize_admission(const struct pass *pass, const struct demand *demand);
 void resize_end(struct dispatch *dispatch, struct tracked *tracked);

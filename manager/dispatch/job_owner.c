@@ -57,14 +57,39 @@ struct job_fit job_source_fit(const struct job_source *source, const char *key, 
     return fit;
 }
 
+/* A new reference to the job with no more pods than it has been granted, as its copy has. */
+static json_t *as_granted(const struct job_source *source, const json_t *job, const json_t *workload)
+{
+    json_auto_t *infos = json_object();
+    JX_EACH (jx_get(workload, "spec.podSets"), pod_set) {
+        json_int_t granted = workload_granted(workload, pod_set);
+        if (granted < jx_int(pod_set, "count", 1)) {
+            json_object_set_new(infos, workload_set_name(pod_set), json_pack("{sI}", "count", granted));
+        }
+    }
+    if (!json_object_size(infos)) {
+        return jx_ref(job);
+    }
+    json_t *smaller = jx_clone(job);
+    job_apply_infos(source->kind, smaller, infos, catalog_lookup(source->env->catalog), NULL);
+    return smaller;
+}
+
 static void describe_progress(const struct job_source *source, const json_t *workload, const json_t *record,
                               struct owner_view *view)
 {
     const struct job_kind *kind = source->kind;
     const json_t *job = view->object;
-    const json_t *status =
-        jx_get(view->delegated ? job_copy_in(kind, jx_get(record, "objects")) : job, "status");
-    struct job_state state = job_state(kind, job, status);
+    const json_t *copy = job_copy_in(kind, jx_get(record, "objects"));
+    const json_t *status = jx_get(view->delegated ? copy : job, "status");
+    json_auto_t *running = view->delegated && status ? as_granted(source, job, workload) : jx_ref(job);
+    struct job_state state = job_state(kind, running, status);
+    const char *outdated = job_copy_outdated(kind, job, copy);
+    if (outdated) {
+        view->withdraw_reason = "CopyOutdated";
+        (void)snprintf(view->withdraw_message, sizeof(view->withdraw_message), "%s, so the job runs again",
+                       outdated);
+    }
     bool suspended = job_suspended(kind, job);
     if (status && (view->delegated || !suspended)) {
         view->pods_ready = state.pods_ready;

@@ -111,9 +111,9 @@ static bool copy_outlives_workload(const struct job_source *source, const json_t
     }
     const struct route route = catalog_route(source->env->catalog, object_namespace(job),
                                              text_or(object_label(job, LABEL_QUEUE), ""));
-    return !worker->silent_since_ms || life_lost_policy(job, route.local_queue) != LOST_MOVE ||
-           clock_now_ms(source->env->clock) <
-               worker->silent_since_ms + source->env->settings->worker_lost_timeout_ms;
+    enum lost_policy policy = life_lost_policy(job, route.local_queue);
+    return clock_now_ms(source->env->clock) <
+           life_lost_at_ms(worker, policy == LOST_FENCE ? LOST_WAIT : policy, source->env->settings);
 }
 
 static bool has_waited(struct job_source *source, const char *key, struct job_link *link)

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "common/kinds/result.h"
+
 bool job_is_queued(const struct job_kind *kind, const json_t *job, const struct settings *settings)
 {
     if (job_is_child(job)) {
@@ -38,16 +40,24 @@ const json_t *job_copy_in(const struct job_kind *kind, const json_t *objects)
     return NULL;
 }
 
-/* An operator may call a job failed only because it is being deleted. */
-static bool fails_by_deletion(const struct job_kind *kind, const json_t *job, const json_t *copy)
+const char *job_copy_outdated(const struct job_kind *kind, const json_t *job, const json_t *copy)
 {
-    return jx_true(copy, "deleting") && job_state(kind, job, jx_get(copy, "status")).outcome == JOB_FAILED;
+    bool open = copy && job_state(kind, job, jx_get(job, "status")).outcome == JOB_UNFINISHED;
+    return open ? result_doubt(kind, job, jx_get(copy, "status"), jx_str(copy, "limits")) : NULL;
+}
+
+/* An operator may call a job failed only because it, or its namespace, is being deleted. */
+static bool ends_falsely(const struct job_kind *kind, const json_t *job, const json_t *copy)
+{
+    return (jx_true(copy, "deleting") &&
+            job_state(kind, job, jx_get(copy, "status")).outcome == JOB_FAILED) ||
+           job_copy_outdated(kind, job, copy);
 }
 
 bool job_copy_ended(const struct job_kind *kind, const json_t *job, const json_t *copy)
 {
     return copy && job_state(kind, job, jx_get(copy, "status")).outcome != JOB_UNFINISHED &&
-           !fails_by_deletion(kind, job, copy);
+           !ends_falsely(kind, job, copy);
 }
 
 static bool patch_to(const struct job_view *view, const json_t *wanted, struct job_step *step)
@@ -81,8 +91,12 @@ static bool reset_status(const struct job_view *view, struct job_step *step)
 static void mirror(const struct job_view *view, struct job_step *step)
 {
     const json_t *status = jx_get(view->copy, "status");
-    if (json_object_size(status) && !view->copy_shown &&
-        !fails_by_deletion(view->kind, view->job, view->copy)) {
+    /* Pods that die with their copy are no failures of the job's, and that count could never be taken back.
+     */
+    bool believed =
+        job_copy_ended(view->kind, view->job, view->copy) ||
+        (!jx_true(view->copy, "deleting") && !job_copy_outdated(view->kind, view->job, view->copy));
+    if (json_object_size(status) && !view->copy_shown && believed) {
         step->mirrors =
             write_status(view, job_status_mirrored(view->kind, view->job, status, view->wall_ms), step);
         step->can_wait = !job_copy_ended(view->kind, view->job, view->copy);
@@ -155,6 +169,11 @@ static void wind_down(const struct job_view *view, struct job_step *step)
     }
     if (step->action == JOB_NOTHING && (!workload_cluster(view->workload) || view->progress == COPY_GONE)) {
         reset_status(view, step);
+    }
+    /* A job that is admitted at once is spared the write. */
+    const json_t *reserved = condition_find(jx_get(view->workload, "status"), "QuotaReserved");
+    if (step->action == JOB_NOTHING && reserved && !workload_cluster(view->workload)) {
+        step->can_wait = write_status(view, job_status_waiting(kind, view->job, view->wall_ms), step);
     }
 }
 

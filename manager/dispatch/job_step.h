@@ -22,7 +22,10 @@ struct start_mark {
 struct start_mark job_start_mark(const json_t *job);
 /* The copy among a record's objects, or NULL. */
 const json_t *job_copy_in(const struct job_kind *kind, const json_t *objects);
+/* Whether it has a result that stands for the job as it is now. */
 bool job_copy_ended(const struct job_kind *kind, const json_t *job, const json_t *copy);
+/* Why the job must run again although its copy has ended, or NULL. */
+const char *job_copy_outdated(const struct job_kind *kind, const json_t *job, const json_t *copy);
 
 enum fit_verdict {
     FIT_AGREES,

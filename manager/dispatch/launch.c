@@ -2,7 +2,9 @@
 #include <string.h>
 
 #include "common/kinds/abilities.h"
+#include "common/kinds/result.h"
 #include "manager/dispatch/internal.h"
+#include "manager/dispatch/sweep.h"
 
 enum {
     REFUSAL_SETBACK_MS = 2000,
@@ -77,9 +79,10 @@ json_t *launch_plan(const struct pass *pass, struct error *err)
     return pass->tracked->owner->ops->build(pass->tracked->owner, pass->workload, &options, suffix, err);
 }
 
-static void refuse(struct dispatch *dispatch, struct tracked *tracked, const char *cause)
+void launch_refuse(struct dispatch *dispatch, struct tracked *tracked, const char *cause)
 {
     AUTO_FREE char *why = xasprintf("refused the copy: %s", cause);
+    sweep_make_room(dispatch->sweep, tracked, cause);
     tracked_set_back(dispatch, tracked, REFUSAL_SETBACK_MS, why);
     run_find(dispatch, tracked, "CopyRefused", "Worker %s %s", tracked->cluster, why);
 }
@@ -118,7 +121,7 @@ static bool on_created(void *arg, const char *key, const struct kube_reply *repl
         run->in_doubt_until_ms = clock_now_ms(dispatch->env.clock) + KUBE_TIMEOUT_MS;
         /* A broken webhook on the worker answers 500 for ever. */
         if (reply->status == 500 && ++run->create_failures >= MAX_CREATE_FAILURES) {
-            refuse(dispatch, tracked, reply->err->message);
+            launch_refuse(dispatch, tracked, reply->err->message);
         }
         return false;
     case ERROR_NOT_SENT:
@@ -127,7 +130,7 @@ static bool on_created(void *arg, const char *key, const struct kube_reply *repl
     case ERROR_EXPIRED:
         return false;
     default:
-        refuse(dispatch, tracked, reply->err->message);
+        launch_refuse(dispatch, tracked, reply->err->message);
         return true;
     }
 }
@@ -154,13 +157,14 @@ static bool on_namesake_read(void *arg, const char *key, const struct kube_reply
     } else if (text_is(object_label(found, LABEL_ORIGIN), dispatch->env.settings->origin) &&
                ++run->create_failures < MAX_NAME_WAITS) {
         /* An earlier attempt's or an earlier job's, which is on its way out. */
+        sweep_expire(dispatch->sweep, object_label(found, LABEL_ATTEMPT));
         return false;
     } else {
         const json_t *wanted = json_array_get(run->plan, 0);
         AUTO_FREE char *cause =
             xasprintf("a %s named %s already exists there and is not this job's; delete it or rename the job",
                       text_or(jx_str(wanted, "kind"), ""), object_name(wanted));
-        refuse(dispatch, tracked, cause);
+        launch_refuse(dispatch, tracked, cause);
     }
     return true;
 }
@@ -203,11 +207,14 @@ static bool make_plan(const struct pass *pass)
         pass_again(pass, EARLIER_COPY_POLL_MS);
         return false;
     }
+    if (!copy_jobs_in(jx_get(record, "objects")) && !rehearse(pass)) {
+        return false;
+    }
     struct error err = {0};
     json_auto_t *plan = supplies_ready(pass->dispatch->supplies, pass, &err) ? launch_plan(pass, &err) : NULL;
     if (!plan) {
         if (err.code != ERROR_NONE) {
-            refuse(pass->dispatch, pass->tracked, err.message);
+            launch_refuse(pass->dispatch, pass->tracked, err.message);
         }
         return false;
     }
@@ -218,6 +225,10 @@ static bool make_plan(const struct pass *pass)
         JX_EACH (jx_get(record, "objects"), reported) {
             there |= jx_is(reported, "kind", jx_str(object, "kind")) &&
                      jx_is(reported, "name", object_name(object));
+        }
+        const struct job_kind *kind = kinds_find(jx_str(object, "apiVersion"), jx_str(object, "kind"));
+        if (kind) {
+            result_stamp(kind, object);
         }
         if (!there) {
             json_array_append(run->plan, object);
@@ -249,12 +260,14 @@ void launch_copy(const struct pass *pass)
     AUTO_FREE char *path =
         copy_path(object, object_namespace(pass->workload), run->name_taken ? object_name(object) : NULL);
     if (!path) {
-        refuse(pass->dispatch, tracked, "its kind is unknown");
+        launch_refuse(pass->dispatch, tracked, "its kind is unknown");
     } else if (pass->view.worker->reachable && run->name_taken) {
         pass_call(pass, pass->view.worker->api, &(struct kube_request){.method = "GET", .path = path},
                   on_namesake_read);
     } else if (pass->view.worker->reachable) {
+        /* Or an older worker would drop what it does not know, and run another job than was charged. */
+        AUTO_FREE char *strict = xasprintf("%s?fieldValidation=Strict", path);
         pass_call(pass, pass->view.worker->api,
-                  &(struct kube_request){.method = "POST", .path = path, .body = object}, on_created);
+                  &(struct kube_request){.method = "POST", .path = strict, .body = object}, on_created);
     }
 }

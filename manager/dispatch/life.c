@@ -1,5 +1,6 @@
 #include "manager/dispatch/life.h"
 
+#include "manager/dispatch/holding.h"
 #include "manager/dispatch/transitions.h"
 
 bool life_due(struct life_step *step, int64_t in_ms)
@@ -32,7 +33,7 @@ static bool vacated(const struct life_view *view, struct life_step *step)
     /* With the job over, no second copy can follow, and the sweep removes this one when its worker returns.
      */
     bool over = (owner->presence == OWNER_GONE && !owner->object) || owner->outcome != JOB_UNFINISHED;
-    if (over && !(view->worker && view->worker->reachable)) {
+    if (over && !(view->worker && (view->worker->reachable || view->worker->untried))) {
         return true;
     }
     if (!over && view->copy_has_result) {
@@ -61,6 +62,10 @@ static void decide_result(const struct life_view *view, json_t *status, struct l
 {
     const struct owner_view *owner = view->owner;
     if (owner->cut_short && !vacated(view, step)) {
+        return;
+    }
+    if (!owner->cut_short && view->pods_linger) {
+        step->action = LIFE_STOP_PODS;
         return;
     }
     step->standing = STANDING_OUT;
@@ -120,18 +125,15 @@ static void decide_unadmitted(const struct life_view *view, json_t *status, stru
     }
 }
 
-static void raise_reclaimable(const struct life_view *view, json_t *status, struct life_step *step)
+static void settle_quota(const struct life_view *view, json_t *status, struct life_step *step)
 {
-    JX_EACH (view->owner->reclaimable, entry) {
-        json_t *stored = jx_find(jx_get(status, "reclaimablePods"), "name", jx_str(entry, "name"));
-        if (jx_int(entry, "count", 0) <= jx_int(stored, "count", 0)) {
-            continue;
-        }
-        step->haste = HASTE_NOW;
-        if (stored) {
-            jx_set(stored, "count", json_integer(jx_int(entry, "count", 0)));
-        } else {
-            json_array_append_new(jx_array(status, "reclaimablePods"), jx_clone(entry));
+    /* The job's finished work is counted against its spec, which the Workload may not have caught up with. */
+    const json_t *reclaimable = view->owner->outdated ? NULL : view->owner->reclaimable;
+    JX_EACH (jx_get(view->workload, "spec.podSets"), pod_set) {
+        struct holding holding =
+            holding_of(view->workload, pod_set, reclaimable, jx_get(view->record, "pods"));
+        if (holding_settle(&holding, status)) {
+            step->haste = HASTE_NOW;
         }
     }
 }
@@ -156,14 +158,8 @@ static void decide_running(const struct life_view *view, json_t *status, struct 
     }
     step->haste = HASTE_SOON;
     note_waiting(view, status);
-    bool recovering = jx_is(condition_find(status, "PodsReady"), "reason", "WaitForRecovery");
-    if (view->owner->pods_ready && !condition_true(status, "PodsReady")) {
-        condition_set(status, "PodsReady", true, recovering ? "Recovered" : "Started", "", view->wall_ms);
-    } else if (!view->owner->pods_ready && condition_true(status, "PodsReady")) {
-        condition_set(status, "PodsReady", false, "WaitForRecovery", "A pod is no longer ready",
-                      view->wall_ms);
-    }
-    raise_reclaimable(view, status, step);
+    life_note_readiness(view, status, step);
+    settle_quota(view, status, step);
 }
 
 static void decide_reserved(const struct life_view *view, json_t *status, struct life_step *step)
@@ -200,6 +196,9 @@ static void decide(const struct life_view *view, json_t *status, struct life_ste
         decide_result(view, status, step);
     } else if (owner->presence == OWNER_GONE || object_deleting(workload)) {
         decide_removal(view, step);
+    } else if (view->result_worker) {
+        step->standing = workload_reserved(workload) ? STANDING_AS_STORED : STANDING_BLOCKED;
+        status_reinstate(status, view->result_worker, view->wall_ms);
     } else if (condition_true(status, "DeactivationTarget") && workload_active(workload)) {
         step->standing = STANDING_BLOCKED;
         step->action = LIFE_DEACTIVATE;

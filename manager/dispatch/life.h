@@ -3,9 +3,11 @@
 #pragma once
 
 #include "manager/dispatch/owner.h"
+#include "manager/dispatch/stall.h"
 #include "manager/dispatch/workload.h"
 
 enum lost_policy {
+    LOST_DEFAULT, /* Wait, unless the lost-worker timeout is set. */
     LOST_MOVE,
     LOST_WAIT,
     LOST_FENCE,
@@ -41,8 +43,13 @@ struct life_view {
     bool copy_impossible; /* No create can have succeeded. */
     int64_t create_in_doubt_until_ms;
     bool copy_has_result;
-    bool copy_suspended; /* By its worker, which lets it start when that has quota for it. */
-    bool copy_waits;     /* And for long enough to say so. */
+    bool copy_suspended;       /* By its worker, which lets it start when that has quota for it. */
+    bool copy_waits;           /* And for long enough to say so. */
+    const struct stall *stall; /* NULL while nothing current is known of its pods. */
+    bool stalled_here_before;
+    bool pods_linger; /* Its job has ended, and some may still run. */
+    const char
+        *result_worker; /* It is not placed, and this worker has come back with its last attempt's result. */
 };
 
 enum life_action {
@@ -54,6 +61,7 @@ enum life_action {
     LIFE_DELETE_OWNER,
     LIFE_RUN_COPY,
     LIFE_STOP_COPY,
+    LIFE_STOP_PODS,
 };
 
 /* What the scheduler should hold for it. */
@@ -77,12 +85,18 @@ struct life_step {
     enum life_haste haste;
     json_t *status;     /* A new reference, with LIFE_WRITE_STATUS. */
     int64_t wake_in_ms; /* 0 for never. */
-    char delay[320];    /* Why a placed Workload cannot go on, for an Event; or empty. */
+    char delay[640];    /* Why a placed Workload cannot go on, for an Event; or empty. */
+    bool awaits_worker; /* Only the worker's return, or a person, ends that. */
 };
 
 struct life_step life_decide(const struct life_view *view);
 
 enum lost_policy life_lost_policy(const json_t *owner, const json_t *local_queue);
+/* Monotonic: when a job of this policy may leave a silent worker. INT64_MAX if it may not. */
+int64_t life_lost_at_ms(const struct worker *worker, enum lost_policy policy,
+                        const struct settings *settings);
+/* The longest that its pods may take to stop. */
+int64_t life_grace_ms(const json_t *workload);
 /* Whether the job may be started elsewhere although its copy cannot be confirmed gone. */
 bool life_may_abandon(const struct life_view *view, struct life_step *step);
 
@@ -92,6 +106,13 @@ bool life_may_abandon(const struct life_view *view, struct life_step *step);
 bool life_due(struct life_step *step, int64_t in_ms);
 /* Edits the status if a Workload that holds quota must be evicted. */
 bool life_evict(const struct life_view *view, json_t *status, struct life_step *step);
+/* Counts a requeue too, and deactivates it past the limit. */
+bool life_evict_with_backoff(const struct life_view *view, json_t *status, const char *reason,
+                             const char *message);
+bool life_evict_stalled(const struct life_view *view, json_t *status, struct life_step *step);
+void life_note_readiness(const struct life_view *view, json_t *status, struct life_step *step);
+/* Whether its worker has been silent for long enough to leave. If not yet, the step says so. */
+bool life_is_lost(const struct life_view *view, struct life_step *step);
 /* Edits the status if a check has rejected the Workload. */
 bool life_reject(const struct life_view *view, json_t *status);
 void life_pending(const struct life_view *view, json_t *status, struct life_step *step);

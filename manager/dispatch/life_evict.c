@@ -1,20 +1,7 @@
-/* Every reason to take back a Workload's quota, and when a silent worker's copy may be given up. */
-#include <stdio.h>
-
-#include "common/base/quantity.h"
+/* Every reason to take back a Workload's quota. */
 #include "common/base/timestamp.h"
 #include "manager/dispatch/life.h"
 #include "manager/dispatch/transitions.h"
-
-/* Covers the agent's delete and the garbage collector's, between the lease's end and the start of the pods'
- * grace. */
-enum {
-    FENCE_MARGIN_MS = 5000
-};
-
-enum {
-    SILENCE_TOLD_MS = 10000
-};
 
 PRINTF_LIKE(4)
 static bool evict(const struct life_view *view, json_t *status, const char *reason, const char *format, ...)
@@ -34,8 +21,8 @@ static bool deactivate(const struct life_view *view, json_t *status, const char 
     return evict(view, status, reason, "%s", message);
 }
 
-static bool evict_with_backoff(const struct life_view *view, json_t *status, const char *reason,
-                               const char *message)
+bool life_evict_with_backoff(const struct life_view *view, json_t *status, const char *reason,
+                             const char *message)
 {
     if (status_back_off(status, view->settings, view->wall_ms)) {
         return evict(view, status, reason, "%s", message);
@@ -97,86 +84,15 @@ static bool evict_for_time_limit(const struct life_view *view, json_t *status, s
     return deactivate(view, status, "MaximumExecutionTimeExceeded", message);
 }
 
-enum lost_policy life_lost_policy(const json_t *owner, const json_t *local_queue)
-{
-    const char *policy = text_or(object_annotation(owner, ANNOTATION_ON_WORKER_LOST),
-                                 text_or(object_annotation(local_queue, ANNOTATION_ON_WORKER_LOST), "Move"));
-    /* A misspelt policy must not be the reason that a job runs twice. */
-    return text_is(policy, "Move") ? LOST_MOVE : text_is(policy, "Fence") ? LOST_FENCE : LOST_WAIT;
-}
-
-/* An adopted copy was not made to be fenced, so its job waits instead. */
-static enum lost_policy policy_of(const struct life_view *view)
-{
-    enum lost_policy policy = life_lost_policy(view->owner->object, view->route.local_queue);
-    return policy == LOST_FENCE && workload_adopted(view->workload) ? LOST_WAIT : policy;
-}
-
-static bool is_removed(const struct worker *worker)
-{
-    return !worker || worker->removed;
-}
-
-/* Whether the worker has been silent for the timeout, and the job's policy lets it move. */
-static bool is_lost(const struct life_view *view, struct life_step *step)
-{
-    const struct worker *worker = view->worker;
-    if (!worker->silent_since_ms) {
-        return false;
-    }
-    int64_t timeout_ms = view->settings->worker_lost_timeout_ms;
-    /* Every worker is silent for a moment when a leader starts, which is not worth an Event on every job. */
-    if (!life_due(step, worker->silent_since_ms +
-                            (timeout_ms < SILENCE_TOLD_MS ? timeout_ms : SILENCE_TOLD_MS) - view->now_ms)) {
-        return false;
-    }
-    if (policy_of(view) == LOST_WAIT) {
-        (void)snprintf(step->delay, sizeof(step->delay),
-                       "Worker %s is silent. The job's policy is Wait, so it stays there until the worker "
-                       "returns or is removed",
-                       worker->name);
-        return false;
-    }
-    (void)snprintf(step->delay, sizeof(step->delay),
-                   "Worker %s is silent. The job moves if that lasts for %s", worker->name,
-                   duration_format(timeout_ms).text);
-    return life_due(step, worker->silent_since_ms + timeout_ms - view->now_ms);
-}
-
-static int64_t longest_grace_ms(const json_t *workload)
-{
-    int64_t longest_s = 0;
-    JX_EACH (jx_get(workload, "spec.podSets"), pod_set) {
-        int64_t grace_s = jx_int(pod_set, "template.spec.terminationGracePeriodSeconds", 30);
-        longest_s = grace_s > longest_s ? grace_s : longest_s;
-    }
-    return (longest_s < INT32_MAX ? longest_s : INT32_MAX) * 1000;
-}
-
-bool life_may_abandon(const struct life_view *view, struct life_step *step)
-{
-    const struct worker *worker = view->worker;
-    if (is_removed(worker) ? worker && worker->reachable : !is_lost(view, step)) {
-        return false;
-    }
-    if (policy_of(view) != LOST_FENCE) {
-        return true;
-    }
-    (void)snprintf(
-        step->delay, sizeof(step->delay),
-        "Waiting out the lease of worker %s and the pods' termination grace before starting elsewhere",
-        workload_cluster(view->workload));
-    int64_t lease_ends_ms =
-        worker ? worker->lease_ends_ms : view->absent_since_ms + view->settings->fence_lease_ms;
-    return life_due(step, lease_ends_ms + longest_grace_ms(view->workload) + FENCE_MARGIN_MS - view->now_ms);
-}
-
 static bool evict_for_worker(const struct life_view *view, json_t *status, struct life_step *step)
 {
     const char *name = workload_cluster(view->workload);
     const struct worker *worker = view->worker;
-    if (is_removed(worker)) {
+    if (!worker || worker->removed) {
         return evict(view, status, "WorkerRemoved", "Worker %s was removed", name);
+    }
+    if (worker->declared_dead && worker->silent_since_ms) {
+        return evict(view, status, "WorkerLost", "Worker %s is silent, and was declared dead", name);
     }
     if (worker->maintenance == WORKER_DRAINING) {
         return evict(view, status, "WorkerDraining", "Worker %s is being drained", name);
@@ -186,72 +102,9 @@ static bool evict_for_worker(const struct life_view *view, json_t *status, struc
         return evict(view, status, "WorkerUnreachable",
                      "Worker %s became unreachable before the copy was sent", name);
     }
-    return is_lost(view, step) && evict(view, status, "WorkerLost", "Worker %s has been silent for %s", name,
-                                        duration_format(view->settings->worker_lost_timeout_ms).text);
-}
-
-static bool has_unscheduled_pods(const struct life_view *view)
-{
-    const json_t *record = view->record;
-    int64_t bound = 0;
-    JX_EACH_KEY (jx_get(record, "pods.bound"), pod_set, count) {
-        bound = saturating_add(bound, json_integer_value(count));
-    }
-    /* The pods of an adopted copy may bear no mark by which to count them. */
-    return (bound == 0 && !workload_adopted(view->workload)) || jx_int(record, "pods.unbound", 0) > 0;
-}
-
-/* Since when its pods have been expected: its admission, its adoption, or the end of its wait on the worker.
- */
-static int64_t free_to_start_ms(const json_t *status)
-{
-    static const char *const types[] = {"Admitted", CONDITION_ADOPTED, "PodsReady"};
-    int64_t latest_ms = 0;
-    for (size_t i = 0; i < COUNT_OF(types); i++) {
-        int64_t since_ms = condition_since_ms(status, types[i]);
-        latest_ms = since_ms > latest_ms ? since_ms : latest_ms;
-    }
-    return latest_ms;
-}
-
-static bool evict_for_pods(const struct life_view *view, json_t *status, struct life_step *step)
-{
-    const struct settings *settings = view->settings;
-    const char *cluster = workload_cluster(view->workload);
-    if (view->owner->presence != OWNER_PRESENT || view->owner->pods_ready ||
-        condition_true(status, "PodsReady") || (cluster && !view->worker->fresh) ||
-        (workload_adopted(view->workload) && !view->worker->shows_inherited)) {
-        return false;
-    }
-    if (jx_is(condition_find(status, "PodsReady"), "reason", "WaitForRecovery")) {
-        int64_t timeout_ms = settings->pods_ready.recovery_timeout_ms;
-        AUTO_FREE char *message =
-            xasprintf("Its pods did not recover within %s", duration_format(timeout_ms).text);
-        return timeout_ms > 0 &&
-               life_due(step, condition_since_ms(status, "PodsReady") + timeout_ms - view->wall_ms) &&
-               evict_with_backoff(view, status, "PodsReadyTimeout", message);
-    }
-    /* An eviction would only cost a waiting copy its place in the worker's line, unless it holds up all
-     * others. */
-    if ((view->copy_suspended || status_waits_on_worker(status)) && !settings->pods_ready.block_admission) {
-        return false;
-    }
-    /* Stored times are cut to whole seconds, and no deadline may come early. */
-    int64_t admitted_for_ms = view->wall_ms - free_to_start_ms(status) - 999;
-    if (cluster && settings->start_deadline_ms > 0 && has_unscheduled_pods(view) &&
-        life_due(step, settings->start_deadline_ms - admitted_for_ms)) {
-        const char *problem = jx_str(view->record, "pods.problems.0.message");
-        return evict(view, status, "StartDeadline", "Its pods were not scheduled on worker %s within %s%s%s",
-                     cluster, duration_format(settings->start_deadline_ms).text, problem ? ": " : "",
-                     text_or(problem, ""));
-    }
-    if (settings->pods_ready.timeout_ms <= 0 ||
-        !life_due(step, settings->pods_ready.timeout_ms - admitted_for_ms)) {
-        return false;
-    }
-    AUTO_FREE char *message =
-        xasprintf("Its pods were not ready within %s", duration_format(settings->pods_ready.timeout_ms).text);
-    return evict_with_backoff(view, status, "PodsReadyTimeout", message);
+    return life_is_lost(view, step) &&
+           evict(view, status, "WorkerLost", "Worker %s has been silent for %s", name,
+                 duration_format(view->settings->worker_lost_timeout_ms).text);
 }
 
 static bool evict_on_request(const struct life_view *view, json_t *status)
@@ -274,7 +127,7 @@ static bool evict_on_request(const struct life_view *view, json_t *status)
         return evict(view, status, finding->reason, "%s", finding->message);
     }
     if (owner->withdraw_reason && owner->withdraw_backoff) {
-        return evict_with_backoff(view, status, owner->withdraw_reason, owner->withdraw_message);
+        return life_evict_with_backoff(view, status, owner->withdraw_reason, owner->withdraw_message);
     }
     return owner->withdraw_reason &&
            evict(view, status, owner->withdraw_reason, "%s", owner->withdraw_message);
@@ -295,5 +148,5 @@ bool life_evict(const struct life_view *view, json_t *status, struct life_step *
     }
     return admitted &&
            (evict_for_time_limit(view, status, step) || (placed && evict_for_worker(view, status, step)) ||
-            evict_for_pods(view, status, step));
+            life_evict_stalled(view, status, step));
 }

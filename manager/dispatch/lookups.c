@@ -26,17 +26,33 @@ const char *dispatch_adoption_waits(const struct dispatch *dispatch, const json_
     return tracked ? tracked->adoption_waits : NULL;
 }
 
-json_t *dispatch_placements(const struct dispatch *dispatch)
+static json_t *count_placed(const struct dispatch *dispatch, bool only_stranded)
 {
     json_t *counts = json_object();
     MAP_EACH (&dispatch->by_attempt, at) {
         const struct tracked *tracked = at.value;
-        if (!tracked->finished) {
+        if (!tracked->finished && (!only_stranded || (tracked->run && tracked->run->awaits_worker))) {
             json_int_t count = json_integer_value(json_object_get(counts, tracked->cluster));
             json_object_set_new(counts, tracked->cluster, json_integer(count + 1));
         }
     }
     return counts;
+}
+
+json_t *dispatch_placements(const struct dispatch *dispatch)
+{
+    return count_placed(dispatch, false);
+}
+
+json_t *dispatch_stranded(const struct dispatch *dispatch)
+{
+    return count_placed(dispatch, true);
+}
+
+const char *dispatch_silence(const struct dispatch *dispatch, const json_t *workload)
+{
+    const struct tracked *tracked = map_get(&dispatch->by_attempt, workload_attempt(workload).text);
+    return tracked && tracked->run ? tracked->run->silence : NULL;
 }
 
 size_t dispatch_finished(const struct dispatch *dispatch, const char *namespace, const char *local_queue)

@@ -78,6 +78,18 @@ static void review_decision(struct pass *pass)
     pass->view.decision = run->decision;
 }
 
+static const char *result_worker(const struct pass *pass)
+{
+    if (pass->tracked->last_attempt && !pass->owner->placement) {
+        MAP_EACH (roster_workers(pass->dispatch->env.roster), at) {
+            if (tracked_has_late_result(pass->tracked, pass->workload, at.value)) {
+                return at.key;
+            }
+        }
+    }
+    return NULL;
+}
+
 static void gather(struct pass *pass, const json_t *record)
 {
     struct dispatch *dispatch = pass->dispatch;
@@ -97,6 +109,7 @@ static void gather(struct pass *pass, const json_t *record)
         .admissions_blocked = decisions_blocked(dispatch),
         .worker = tracked->cluster ? roster_find(env->roster, tracked->cluster) : NULL,
         .record = record,
+        .result_worker = result_worker(pass),
     };
     if (workload_reserved(workload)) {
         const json_t *local_queue = view->route.local_queue;
@@ -120,6 +133,7 @@ static void gather(struct pass *pass, const json_t *record)
         view->copy_has_result =
             record && pass->owner->presence == OWNER_PRESENT &&
             tracked->owner->ops->has_result(tracked->owner, workload, jx_get(record, "objects"));
+        view->pods_linger = linger_observe(pass);
     }
 }
 
@@ -138,12 +152,17 @@ static void tidy(const struct pass *pass, const struct life_step *step)
             resize_end(pass->dispatch, tracked);
         }
     }
+    if (tracked->run) {
+        tracked->run->awaits_worker = step->awaits_worker;
+        text_replace(&tracked->run->silence, text_or(step->delay, NULL));
+    }
     bool waits = step->standing == STANDING_WANTS_WORKER || (step->standing == STANDING_AS_STORED && !holds);
     if (!waits || (step->action != LIFE_WRITE_STATUS && !pass->view.admissions_blocked)) {
         text_replace(&tracked->wait_message, NULL);
     }
     bool starting = workload_may_run(pass->workload) && step->standing != STANDING_OUT &&
-                    pass->owner->presence == OWNER_PRESENT && !pass->owner->pods_ready &&
+                    pass->owner->presence == OWNER_PRESENT && pass->owner->outcome == JOB_UNFINISHED &&
+                    !(pass->view.stall && pass->view.stall->ready) &&
                     !workload_is(pass->workload, "PodsReady");
     tracked_set_unready(pass->dispatch, tracked, starting || step->standing == STANDING_DECIDED);
 }
@@ -174,6 +193,8 @@ static void take_step(const struct pass *pass, const struct life_step *step, con
     bool due = write_is_due(pass, step);
     if (step->action == LIFE_STOP_COPY) {
         stop_copy(pass);
+    } else if (step->action == LIFE_STOP_PODS) {
+        linger_stop(pass);
     } else if (step->action == LIFE_RUN_COPY ||
                (!due && pass->tracked->cluster && workload_may_run(pass->workload))) {
         supervise_copy(pass, demand);
@@ -205,9 +226,10 @@ void pass_run(void *arg, const char *key)
     struct pass pass = {.dispatch = dispatch, .tracked = tracked, .workload = workload, .owner = &owner};
     gather(&pass, record);
     waiting_observe(&pass);
+    supervise_observe(&pass);
     supplies_follow(dispatch->supplies, &pass);
     __attribute__((cleanup(demand_clear))) struct demand demand = {0};
-    if (!tracked->finished && (owner.outcome == JOB_UNFINISHED || owner.cut_short)) {
+    if (!tracked->finished && (owner.outcome == JOB_UNFINISHED || owner.cut_short || pass.view.pods_linger)) {
         demand_count(&pass, &demand);
     }
     if (pass.view.now_ms < tracked->refused_until_ms) {
@@ -221,7 +243,8 @@ void pass_run(void *arg, const char *key)
         step = life_decide(&pass.view);
         adopt_last(&pass, &step);
     }
-    demand_feed(&pass, &demand, step.standing);
+    __attribute__((cleanup(demand_clear))) struct demand held = resize_held(&pass, &demand);
+    demand_feed(&pass, &held, step.standing);
     tidy(&pass, &step);
     if (unconfirmed) {
         write_confirm_owner(&pass);

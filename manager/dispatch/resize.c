@@ -1,7 +1,8 @@
 /* Follows a running job's pod counts. The Workload's spec has the counts asked for and its admission those
  * granted; the copy gets the smaller. Further pods queue as a job of their own, on the same worker and
- * flavors. */
+ * flavors. The quota of fewer is given back as they go. */
 #include "common/base/quantity.h"
+#include "manager/dispatch/holding.h"
 #include "manager/dispatch/internal.h"
 
 void resize_end(struct dispatch *dispatch, struct tracked *tracked)
@@ -35,12 +36,28 @@ static json_t *assignment_of(const json_t *admission, const struct sched_pod_set
     return jx_find(jx_get(admission, "podSetAssignments"), "name", pod_set->name);
 }
 
-/* How many more pods a set asks for than it has. Negative if fewer. */
-static int64_t shortfall(const json_t *admission, const struct sched_pod_set *pod_set)
+static struct holding holding_at(const struct pass *pass, size_t index)
 {
-    int64_t more = pod_set->count - jx_int(assignment_of(admission, pod_set), "count", pod_set->count);
-    /* A set that was admitted in part stays so. */
-    return more > 0 && pod_set->min_count ? 0 : more;
+    return holding_of(pass->workload, json_array_get(jx_get(pass->workload, "spec.podSets"), index),
+                      pass->owner->reclaimable, jx_get(pass->view.record, "pods"));
+}
+
+struct demand resize_held(const struct pass *pass, const struct demand *demand)
+{
+    struct demand held = {.pod_sets = xcalloc(demand->count, sizeof(*held.pod_sets)),
+                          .count = demand->count,
+                          .held = jx_ref(demand->held)};
+    for (size_t i = 0; i < demand->count; i++) {
+        held.pod_sets[i] = demand->pod_sets[i];
+        if (pass->tracked->cluster && workload_reserved(pass->workload)) {
+            struct holding holding = holding_at(pass, i);
+            held.pod_sets[i].count = (int32_t)holding.granted;
+            held.pod_sets[i].reclaimable =
+                (int32_t)(holding.granted -
+                          (holding.live > holding.charged ? holding.live : holding.charged));
+        }
+    }
+    return held;
 }
 
 static void ask_for_more(const struct pass *pass, const struct demand *demand)
@@ -50,9 +67,12 @@ static void ask_for_more(const struct pass *pass, const struct demand *demand)
     size_t count = 0;
     for (size_t i = 0; i < demand->count; i++) {
         const struct sched_pod_set *pod_set = &demand->pod_sets[i];
-        if (shortfall(admission, pod_set) > 0) {
+        struct holding holding = holding_at(pass, i);
+        int64_t wanted = holding_resize(&holding).wanted;
+        if (wanted > 0) {
             more[count] = *pod_set;
-            more[count].count = (int32_t)shortfall(admission, pod_set);
+            more[count].count = (int32_t)wanted;
+            more[count].min_count = 0;
             more[count].flavors = jx_get(assignment_of(admission, pod_set), "flavors");
             more[count++].reclaimable = 0;
         }
@@ -69,7 +89,6 @@ static void ask_for_more(const struct pass *pass, const struct demand *demand)
 void resize_admission(const struct pass *pass, const struct demand *demand)
 {
     struct run *run = pass->tracked->run;
-    const json_t *admission = jx_get(pass->workload, "status.admission");
     json_auto_t *status = NULL;
     bool wants_more = false;
     if (run->growth && run->grown_generation != jx_int(pass->workload, "metadata.generation", 0)) {
@@ -77,14 +96,17 @@ void resize_admission(const struct pass *pass, const struct demand *demand)
     }
     for (size_t i = 0; i < demand->count; i++) {
         const struct sched_pod_set *pod_set = &demand->pod_sets[i];
-        int64_t more = shortfall(admission, pod_set);
-        const json_t *grant = more > 0 ? assignment_of(run->growth, pod_set) : NULL;
-        wants_more |= more > 0;
-        if (more < 0 || grant) {
+        struct holding holding = holding_at(pass, i);
+        struct resize resize = holding_resize(&holding);
+        const json_t *grant = resize.wanted ? assignment_of(run->growth, pod_set) : NULL;
+        wants_more |= resize.wanted > 0;
+        if (resize.wanted ? jx_int(grant, "count", 0) >= resize.wanted
+                          : resize.granted != holding.granted || resize.charged != holding.charged) {
             status = status ? status : jx_clone(jx_get(pass->workload, "status"));
             json_t *assignment = assignment_of(jx_get(status, "admission"), pod_set);
             json_object_update_missing(jx_object(assignment, "flavors"), jx_get(grant, "flavors"));
-            set_count(assignment, pod_set, pod_set->count);
+            set_count(assignment, pod_set, resize.granted);
+            holding_store(&holding, &resize, status);
         }
     }
     if (status) {
@@ -92,6 +114,7 @@ void resize_admission(const struct pass *pass, const struct demand *demand)
     } else if (!wants_more) {
         resize_end(pass->dispatch, pass->tracked);
     } else {
+        json_decrefp(&run->growth);
         run->grown_generation = jx_int(pass->workload, "metadata.generation", 0);
         ask_for_more(pass, demand);
         if (run->growth_waits) {

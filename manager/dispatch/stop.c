@@ -126,12 +126,7 @@ void stop_copy(const struct pass *pass)
         say_waiting(pass, "its pods are still there");
         return;
     }
-    AUTO_FREE char *pods = census_path(pass, "v1", "pods");
-    AUTO_FREE char *path =
-        xasprintf("%s&fieldSelector=status.phase%%21%%3DSucceeded,status.phase%%21%%3DFailed", pods);
-    struct kube_request request = {.method = "GET",
-                                   .path = path,
-                                   .accept =
-                                       "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"};
+    AUTO_FREE char *path = census_live_pods_path(pass, "");
+    struct kube_request request = {.method = "GET", .path = path, .accept = ACCEPT_METADATA_LIST};
     pass_call(pass, worker->api, &request, on_pods_listed);
 }

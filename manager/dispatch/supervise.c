@@ -1,6 +1,12 @@
 /* Looks after a copy that should be running: has it created, and notices when it is removed or stopped. */
+#include <sys/param.h>
+
 #include "common/kinds/copy.h"
+#include "common/observer/report.h"
+#include "manager/dispatch/holding.h"
 #include "manager/dispatch/internal.h"
+#include "manager/dispatch/sweep.h"
+#include "manager/dispatch/transitions.h"
 
 /* How long a report may take to show a copy before the worker is asked. */
 enum {
@@ -13,6 +19,9 @@ static void lose_copy(const struct pass *pass)
     /* MultiKueue leaves the time to live on its copies. */
     bool may_have_ended = workload_adopted(pass->workload) &&
                           copy_may_expire(tracked->owner->copy_kinds[0], pass->owner->object);
+    if (tracked->run->finding) {
+        return;
+    }
     tracked_set_back(pass->dispatch, tracked, 0, "removed its copy");
     run_find(pass->dispatch, tracked, "CopyLost", "Its copy was removed from worker %s%s", tracked->cluster,
              may_have_ended ? ", perhaps by its time to live after it had ended" : "");
@@ -67,12 +76,72 @@ static void check_suspension(const struct pass *pass)
 
 static void tell_of_pods(const struct pass *pass)
 {
+    const struct stall *stall = &pass->tracked->run->stall;
     JX_EACH (jx_get(pass->view.record, "pods.problems"), problem) {
+        const char *kind = jx_str(problem, "kind");
+        const char *message = text_or(jx_str(problem, "message"), text_or(jx_str(problem, "reason"), ""));
+        /* Every gang is unschedulable for a moment. */
+        int64_t wait_ms = text_is(kind, "PodGroup")
+                              ? stall->since_ms[TROUBLE_REFUSED] + STALL_SETTLE_MS - pass->view.wall_ms
+                              : 0;
+        if (kind && (stall->trouble == TROUBLE_NONE || pass->view.copy_has_result)) {
+            continue;
+        }
+        if (wait_ms > 0) {
+            pass_again(pass, wait_ms);
+            continue;
+        }
         events_warning(pass->dispatch->env.events, pass->owner->object,
-                       text_or(jx_str(problem, "reason"), "PodProblem"), "Pod %s on worker %s: %s",
-                       text_or(jx_str(problem, "pod"), ""), pass->tracked->cluster,
-                       text_or(jx_str(problem, "message"), text_or(jx_str(problem, "reason"), "")));
+                       text_or(jx_str(problem, "reason"), "PodProblem"), "%s %s on worker %s: %s",
+                       text_or(kind, "Pod"), text_or(jx_str(problem, "pod"), ""), pass->tracked->cluster,
+                       message);
+        if (kind && text_replace(&pass->tracked->run->refusal, message)) {
+            sweep_make_room(pass->dispatch->sweep, pass->tracked, message);
+        }
     }
+}
+
+void supervise_observe(struct pass *pass)
+{
+    struct tracked *tracked = pass->tracked;
+    const struct worker *worker = pass->view.worker;
+    const json_t *pods = jx_get(pass->view.record, "pods");
+    bool adopted = workload_adopted(pass->workload);
+    if (!tracked->run || pass->owner->presence != OWNER_PRESENT || !workload_may_run(pass->workload)) {
+        return;
+    }
+    if (tracked->cluster && (!worker || !worker->fresh || (adopted && !worker->shows_inherited) ||
+                             (worker->agent_outdated && pods && !jx_get(pods, "sets")))) {
+        return;
+    }
+    struct stall_view view = {
+        .pods = pods,
+        /* The pods of an adopted copy may bear no mark by which to count them. */
+        .pods_show = worker && !adopted && !json_object_get(worker->blind, BLIND_PODS),
+        .ready_by_status = pass->owner->pods_ready,
+        .started = status_has_started(jx_get(pass->workload, "status")),
+        .wall_ms = pass->view.wall_ms,
+    };
+    JX_EACH (jx_get(pass->workload, "spec.podSets"), pod_set) {
+        struct holding holding = holding_of(pass->workload, pod_set, pass->owner->reclaimable, pods);
+        view.granted += MIN(holding.asked, holding.granted);
+        view.needed += MIN(holding.needed, holding.granted);
+    }
+    stall_observe(&tracked->run->stall, &view);
+    pass->view.stall = &tracked->run->stall;
+    const char *stalled =
+        tracked->cluster ? jx_str(json_object_get(tracked->setbacks, tracked->cluster), "stalled") : NULL;
+    pass->view.stalled_here_before = stalled && !text_is(stalled, tracked->attempt);
+}
+
+static bool is_being_deleted(const json_t *objects)
+{
+    JX_EACH (objects, object) {
+        if (jx_true(object, "deleting") && copy_is_job(object)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 void supervise_copy(const struct pass *pass, const struct demand *demand)
@@ -105,7 +174,12 @@ void supervise_copy(const struct pass *pass, const struct demand *demand)
         return;
     }
     size_t present = copy_jobs_in(jx_get(pass->view.record, "objects"));
-    if (present == 0 || present < run->copies) {
+    bool missing = present == 0 || present < run->copies;
+    if (missing && is_being_deleted(jx_get(pass->view.record, "objects"))) {
+        lose_copy(pass);
+        return;
+    }
+    if (missing) {
         check_missing(pass, run->copies ? run->copies : 1);
         return;
     }

@@ -3,15 +3,16 @@
 #include <string.h>
 
 #include "common/base/log.h"
+#include "common/base/quantity.h"
 #include "common/observer/report.h"
 #include "manager/dispatch/adopt.h"
 #include "manager/dispatch/internal.h"
+#include "manager/dispatch/kept.h"
 
 enum {
-    /* A finished copy whose pods outlive this, as a Ray cluster's may, holds room without quota and is not
-     * kept. */
+    /* A finished copy whose pods could not be stopped holds room without quota, and is kept no longer. */
     LINGER_MS = 10000,
-    STALE_CACHE_RETRY_MS = 1000,
+    RETRY_MS = 1000,
 };
 
 /* Keys are "<attempt> <worker>". */
@@ -20,6 +21,7 @@ struct sweep {
     struct reconciler *passes;
     json_t *deleted; /* Key to the UIDs deleted or being deleted, which reports may still show. */
     json_t *spared;
+    json_t *kept;
     json_t *disowned; /* The keys of deleted Workloads for which MultiKueue may have left something. */
 };
 
@@ -76,20 +78,56 @@ static bool is_spared(const struct sweep *sweep, const char *attempt)
     return false;
 }
 
+int64_t sweep_retention_ms(const struct settings *settings, bool succeeded)
+{
+    return !settings->max_kept_copies ? 0
+           : succeeded                ? settings->keep_succeeded_ms
+                                      : settings->keep_failed_ms;
+}
+
 int64_t sweep_keep_ms(const struct dispatch *dispatch, const struct tracked *tracked, const json_t *record)
 {
-    const struct settings *settings = dispatch->env.settings;
     json_auto_t *workload = cache_get(dispatch->workloads, tracked->key);
     const json_t *status = jx_get(workload, "status");
-    int64_t keep_ms = jx_is(condition_find(status, "Finished"), "reason", "Succeeded")
-                          ? settings->keep_succeeded_ms
-                          : settings->keep_failed_ms;
-    if (keep_ms <= 0 || !tracked->owner ||
+    const struct worker *worker = roster_find(dispatch->env.roster, tracked->cluster);
+    int64_t keep_ms = sweep_retention_ms(dispatch->env.settings,
+                                         jx_is(condition_find(status, "Finished"), "reason", "Succeeded"));
+    if (keep_ms <= 0 || tracked->copy_expired || !worker || worker->removed || !tracked->owner ||
         !tracked->owner->ops->has_result(tracked->owner, workload, jx_get(record, "objects"))) {
         return 0;
     }
-    keep_ms = jx_int(record, "pods.live", 0) > 0 && keep_ms > LINGER_MS ? LINGER_MS : keep_ms;
-    return condition_since_ms(status, "Finished") + 999 + keep_ms - clock_wall_ms(dispatch->env.clock);
+    bool runs_on = jx_int(record, "pods.live", 0) > jx_int(record, "pods.terminating", 0);
+    keep_ms = runs_on && keep_ms > LINGER_MS ? LINGER_MS : keep_ms;
+    return saturating_add(condition_since_ms(status, "Finished") + 999 - clock_wall_ms(dispatch->env.clock),
+                          keep_ms);
+}
+
+void sweep_expire(struct sweep *sweep, const char *attempt)
+{
+    struct tracked *tracked = map_get(&sweep->dispatch->by_attempt, attempt);
+    if (tracked && tracked->finished) {
+        tracked->copy_expired = true;
+        sweep_touch(sweep, tracked->cluster, tracked->attempt);
+        kept_remove(sweep->kept, tracked->cluster, tracked->attempt);
+    }
+}
+
+void sweep_make_room(struct sweep *sweep, const struct tracked *tracked, const char *refusal)
+{
+    if (strstr(refusal, "exceeded quota") && (strstr(refusal, "count/") || strstr(refusal, "services="))) {
+        AUTO_FREE char *namespace = xstrndup(tracked->key, strcspn(tracked->key, "/"));
+        sweep_expire(sweep, kept_oldest(sweep->kept, tracked->cluster, namespace));
+    }
+}
+
+static void keep(struct sweep *sweep, const struct tracked *tracked)
+{
+    json_auto_t *workload = cache_get(sweep->dispatch->workloads, tracked->key);
+    kept_put(sweep->kept, tracked->cluster, tracked->attempt, object_namespace(workload),
+             condition_since_ms(jx_get(workload, "status"), "Finished"));
+    if ((int64_t)kept_count(sweep->kept, tracked->cluster) > sweep->dispatch->env.settings->max_kept_copies) {
+        sweep_expire(sweep, kept_oldest(sweep->kept, tracked->cluster, NULL));
+    }
 }
 
 static bool on_deleted(void *arg, const char *key, const struct kube_reply *reply)
@@ -111,8 +149,9 @@ static void note_deleted(struct sweep *sweep, const char *key, const char *what)
     json_array_append_new(json_object_get(sweep->deleted, key), json_string(what));
 }
 
+/* Of a copy that is kept, only the PodGroups go: a gang scheduler holds room for them. */
 static void delete_next(struct sweep *sweep, const char *key, const struct worker *worker,
-                        const json_t *record, enum kube_priority priority)
+                        const json_t *record, bool kept, enum kube_priority priority)
 {
     /* Jobs go before their PodGroups and Workloads. */
     for (int jobs = 1; jobs >= 0; jobs--) {
@@ -121,6 +160,7 @@ static void delete_next(struct sweep *sweep, const char *key, const struct worke
             const char *name = text_or(jx_str(object, "name"), NULL);
             AUTO_FREE char *path = copy_path(object, jx_str(record, "namespace"), name);
             if (!path || !uid || !name || copy_is_job(object) != jobs || jx_true(object, "deleting") ||
+                jx_true(object, "gone") || (kept && (jobs || jx_is(object, "kind", "TrainingRuntime"))) ||
                 jx_has(json_object_get(sweep->deleted, key), uid)) {
                 continue;
             }
@@ -197,7 +237,31 @@ static void sweep_inherited(struct sweep *sweep, const char *key, const char *wo
     if (wait_ms > 0) {
         reconciler_touch_after(sweep->passes, key, wait_ms);
     } else if (!free_workload(sweep, key, worker, record)) {
-        delete_next(sweep, key, worker, record, KUBE_NORMAL);
+        delete_next(sweep, key, worker, record, false, KUBE_NORMAL);
+    }
+}
+
+/* The Workload takes the attempt back in its next pass, unless it has been placed again by then. */
+static bool holds_late_result(struct sweep *sweep, const char *key, const char *attempt,
+                              const struct worker *worker)
+{
+    const struct tracked *heir = map_get(&sweep->dispatch->by_last_attempt, attempt);
+    json_auto_t *workload = heir ? cache_get(sweep->dispatch->workloads, heir->key) : NULL;
+    if (!workload || !tracked_has_late_result(heir, workload, worker)) {
+        return false;
+    }
+    dispatch_touch(sweep->dispatch, heir->key);
+    reconciler_touch_after(sweep->passes, key, RETRY_MS);
+    return true;
+}
+
+static void release_results(const struct sweep *sweep, const struct worker *worker, const char *attempt,
+                            const json_t *record)
+{
+    JX_EACH (jx_get(record, "objects"), object) {
+        if (jx_true(object, "gone")) {
+            roster_release(sweep->dispatch->env.roster, worker->name, attempt);
+        }
     }
 }
 
@@ -217,26 +281,39 @@ static void sweep_one(void *arg, const char *key)
     if (tracked ? !tracked->finished : is_spared(sweep, attempt)) {
         return;
     }
+    kept_remove(sweep->kept, space + 1, attempt);
     json_auto_t *record = worker ? worker_attempt(worker, attempt) : NULL;
     if (!record) {
         json_object_del(sweep->deleted, key);
         return;
     }
-    int64_t wait_ms = tracked                            ? sweep_keep_ms(dispatch, tracked, record)
-                      : cache_fault(dispatch->workloads) ? STALE_CACHE_RETRY_MS
-                                                         : 0;
-    if (wait_ms > 0) {
-        reconciler_touch_after(sweep->passes, key, wait_ms);
-    } else if (worker->fresh && worker->reachable) {
-        delete_next(sweep, key, worker, record, tracked ? KUBE_LAZY : KUBE_NORMAL);
+    if (!tracked && cache_fault(dispatch->workloads)) {
+        reconciler_touch_after(sweep->passes, key, RETRY_MS);
+        return;
+    }
+    if (!worker->fresh || holds_late_result(sweep, key, attempt, worker)) {
+        return;
+    }
+    release_results(sweep, worker, attempt, record);
+    int64_t keep_ms = tracked ? sweep_keep_ms(dispatch, tracked, record) : 0;
+    if (keep_ms > 0) {
+        reconciler_touch_after(sweep->passes, key, keep_ms);
+        keep(sweep, tracked);
+    }
+    if (worker->reachable) {
+        delete_next(sweep, key, worker, record, keep_ms > 0,
+                    tracked && !tracked->copy_expired ? KUBE_LAZY : KUBE_NORMAL);
     }
 }
 
 struct sweep *sweep_new(struct dispatch *dispatch)
 {
     struct sweep *sweep = NEW(struct sweep);
-    *sweep = (struct sweep){
-        .dispatch = dispatch, .deleted = json_object(), .spared = json_array(), .disowned = json_object()};
+    *sweep = (struct sweep){.dispatch = dispatch,
+                            .deleted = json_object(),
+                            .spared = json_array(),
+                            .kept = json_object(),
+                            .disowned = json_object()};
     sweep->passes = reconciler_new(dispatch->env.clock, sweep_one, sweep);
     return sweep;
 }
@@ -246,6 +323,7 @@ void sweep_free(struct sweep *sweep)
     reconciler_free(sweep->passes);
     json_decref(sweep->deleted);
     json_decref(sweep->spared);
+    json_decref(sweep->kept);
     json_decref(sweep->disowned);
     free(sweep);
 }

@@ -37,9 +37,13 @@ void run_end(struct dispatch *dispatch, struct tracked *tracked)
     json_decref(run->plan);
     json_decref(run->edits);
     json_decref(run->edit_due);
+    json_decref(run->edit_from);
+    json_decref(run->lingering);
     free(run->decision_sent_for);
     free(run->finding);
     free(run->edit_refusal);
+    free(run->refusal);
+    free(run->silence);
     free(run);
     tracked->run = NULL;
 }
@@ -70,9 +74,12 @@ void tracked_set_back(struct dispatch *dispatch, struct tracked *tracked, int64_
                                                          SETBACK_MAX_MS, clock_random(dispatch->env.clock))
                                             : 0;
     json_int_t now_ms = clock_now_ms(dispatch->env.clock);
-    json_object_set_new(tracked->setbacks, tracked->cluster,
-                        json_pack("{sI sI sI so}", "count", (json_int_t)count, "atMs", now_ms, "untilMs",
-                                  now_ms + wait_ms, "why", jx_text(why)));
+    if (count == 1) {
+        json_object_set_new(tracked->setbacks, tracked->cluster, json_object());
+    }
+    json_object_update_new(json_object_get(tracked->setbacks, tracked->cluster),
+                           json_pack("{sI sI sI so}", "count", (json_int_t)count, "atMs", now_ms, "untilMs",
+                                     now_ms + wait_ms, "why", jx_text(why)));
 }
 
 void tracked_set_unready(struct dispatch *dispatch, struct tracked *tracked, bool unready)
@@ -115,6 +122,28 @@ static void set_placement(struct dispatch *dispatch, struct tracked *tracked, co
     }
 }
 
+static void set_last_attempt(struct dispatch *dispatch, struct tracked *tracked, const json_t *workload)
+{
+    int64_t evictions = tracked->cluster || tracked->finished ? 0 : workload_evictions(workload);
+    if (tracked->last_attempt) {
+        map_remove(&dispatch->by_last_attempt, tracked->last_attempt);
+    }
+    text_replace(&tracked->last_attempt,
+                 evictions > 0 ? attempt_of(object_uid(workload), evictions - 1).text : NULL);
+    if (tracked->last_attempt) {
+        map_put(&dispatch->by_last_attempt, tracked->last_attempt, tracked);
+    }
+}
+
+bool tracked_has_late_result(const struct tracked *tracked, const json_t *workload,
+                             const struct worker *worker)
+{
+    json_auto_t *record =
+        worker->fresh && !worker->removed ? worker_attempt(worker, tracked->last_attempt) : NULL;
+    return record && tracked->owner &&
+           tracked->owner->ops->has_result(tracked->owner, workload, jx_get(record, "objects"));
+}
+
 static void set_owner(struct dispatch *dispatch, struct tracked *tracked, const json_t *workload)
 {
     const json_t *reference = object_controller(workload);
@@ -138,6 +167,7 @@ void tracked_free(struct dispatch *dispatch, struct tracked *tracked)
     free(tracked->owner_key);
     free(tracked->cluster);
     free(tracked->attempt);
+    free(tracked->last_attempt);
     free(tracked->moves_to);
     free(tracked->wait_message);
     free(tracked->adoption_waits);
@@ -161,6 +191,7 @@ void tracked_update(struct dispatch *dispatch, const char *key, const json_t *wo
     set_owner(dispatch, tracked, workload);
     set_placement(dispatch, tracked, cluster, cluster ? attempt.text : NULL,
                   workload_is(workload, "Finished"));
+    set_last_attempt(dispatch, tracked, workload);
     if (tracked->owner) {
         tracked->owner->ops->wake(tracked->owner, tracked->owner_key);
     }

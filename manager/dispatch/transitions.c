@@ -183,6 +183,34 @@ void status_release(json_t *status, int64_t wall_ms)
     }
 }
 
+void status_reinstate(json_t *status, const char *worker, int64_t wall_ms)
+{
+    json_t *entries = jx_get(status, "schedulingStats.evictions");
+    json_t *last = jx_find(entries, "reason", jx_str(condition_find(status, "Requeued"), "reason"));
+    size_t index = json_array_size(entries) - 1;
+    JX_EACH (entries, entry) {
+        index = entry == last ? JX_INDEX(entry) : index;
+    }
+    /* The attempt is named by the count. */
+    last = json_array_get(entries, index);
+    if (jx_int(last, "count", 0) > 1) {
+        jx_set(last, "count", json_integer(jx_int(last, "count", 0) - 1));
+    } else {
+        json_array_remove(entries, index);
+    }
+    jx_set(status, "clusterName", jx_text(worker));
+    jx_set(status, "nominatedClusterNames", NULL);
+    if (!condition_true(status, "Evicted")) {
+        status_evict(status, "WorkerLost", "Its worker came back with the job's result", wall_ms);
+    }
+}
+
+bool status_has_started(const json_t *status)
+{
+    return condition_true(status, "PodsReady") ||
+           jx_is(condition_find(status, "PodsReady"), "reason", "WaitForRecovery");
+}
+
 void status_requeue(json_t *status, int64_t wall_ms)
 {
     const json_t *requeued = condition_find(status, "Requeued");

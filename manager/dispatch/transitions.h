@@ -25,6 +25,10 @@ void status_end_worker_wait(json_t *status, int64_t wall_ms);
 /* Keeps the quota and the placement, which status_release() gives back once the pods are gone. */
 void status_evict(json_t *status, const char *reason, const char *message, int64_t wall_ms);
 void status_release(json_t *status, int64_t wall_ms);
+/* Undoes the release of the last attempt, but for its quota, so that the result of its copy can be taken. */
+void status_reinstate(json_t *status, const char *worker, int64_t wall_ms);
+/* Whether its pods have been ready since its admission. */
+bool status_has_started(const json_t *status);
 /* Notes that what kept an evicted Workload out of its queue has passed. */
 void status_requeue(json_t *status, int64_t wall_ms);
 /* Counts one more requeue and sets its time. False, with nothing changed, if that would exceed the limit. */

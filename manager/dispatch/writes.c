@@ -3,7 +3,8 @@
 #include "manager/dispatch/internal.h"
 
 enum {
-    REFUSED_ADMISSION_MS = 10000
+    REFUSED_ADMISSION_MS = 10000,
+    REFUSED_PODS_SETBACK_MS = 5000,
 };
 
 enum news {
@@ -175,11 +176,20 @@ static void note_status(const struct pass *pass, const struct life_step *step)
         tracked->run->placed_by_us = true;
         text_replace(&tracked->run->decision_sent_for, jx_str(pass->workload, "metadata.resourceVersion"));
     }
-    const json_t *eviction = condition_find(step->status, "Evicted");
-    if (tracked->cluster && !workload_is(pass->workload, "Evicted") &&
-        condition_true(step->status, "Evicted") &&
-        (jx_is(eviction, "reason", "StartDeadline") || jx_is(eviction, "reason", "PodsReadyTimeout"))) {
-        tracked_set_back(pass->dispatch, tracked, 0, "did not start its pods in time");
+    bool evicts = tracked->cluster && !workload_is(pass->workload, "Evicted") &&
+                  condition_true(step->status, "Evicted");
+    const char *reason = evicts ? said(step->status, "Evicted", "reason") : NULL;
+    bool refused = text_is(reason, "PodsRefused");
+    if (refused || text_is(reason, "StartDeadline") || text_is(reason, "PodsReadyTimeout")) {
+        AUTO_FREE char *cause = stall_cause(jx_get(pass->view.record, "pods"));
+        AUTO_FREE char *why =
+            xasprintf("%s%s", refused ? "refused its pods" : "did not start its pods in time", cause);
+        tracked_set_back(pass->dispatch, tracked, refused ? REFUSED_PODS_SETBACK_MS : 0, why);
+        /* The attempt is noted, since this write may be tried again. */
+        json_t *setback = json_object_get(tracked->setbacks, tracked->cluster);
+        if (!jx_get(setback, "stalled")) {
+            jx_set(setback, "stalled", json_string(tracked->attempt));
+        }
     }
 }
 

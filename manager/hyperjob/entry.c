@@ -263,3 +263,14 @@ bool entry_admits(const struct entry *entry, const struct part *part, const json
     json_auto_t *patch = entry_workload_patch(entry, part, workload);
     return json_object_size(patch) == 0;
 }
+
+json_t *entry_progress(const struct part *part, const json_t *objects)
+{
+    json_auto_t *progress = progress_observed(part, objects);
+    JX_EACH (progress_outcome(progress) == JOB_FAILED ? objects : NULL, object) {
+        if (jx_true(object, "deleting") && kinds_find(jx_str(object, "apiVersion"), jx_str(object, "kind"))) {
+            return progress_new("Restarting", "CopyLost", "Its copy is being deleted");
+        }
+    }
+    return json_incref(progress);
+}

@@ -83,6 +83,9 @@ json_t *entry_workload_patch(const struct entry *entry, const struct part *part,
 /* Whether the part's Workload is fit to be admitted now. */
 bool entry_admits(const struct entry *entry, const struct part *part, const json_t *workload);
 
+/* As progress_observed(), except that a copy which fails as it is being deleted has no result. */
+json_t *entry_progress(const struct part *part, const json_t *objects);
+
 /* Takes in the scheduler's decision. */
 void commit_begin(struct entry *entry, const json_t *decision);
 /* Drops what is stored by now, and gives up what no longer can be. */

@@ -103,7 +103,7 @@ static void describe_part(const struct entry *entry, const struct part *part, co
     }
     describe_placement(entry, course_placement(entry->record, part->name, workload), workload, view);
     if (record) {
-        json_auto_t *progress = progress_observed(part, jx_get(record, "objects"));
+        json_auto_t *progress = entry_progress(part, jx_get(record, "objects"));
         view->pods_ready =
             !jx_is(progress, "state.phase", "Pending") && !jx_is(progress, "state.phase", "Restarting");
     }
@@ -159,7 +159,7 @@ static bool has_result(struct owner *owner, const json_t *workload, const json_t
         return !status_cut_short(jx_get(entry->object, "status"), entry_part_of(entry, workload));
     }
     const struct part *part = part_of(entry, workload);
-    json_auto_t *progress = part ? progress_observed(part, objects) : NULL;
+    json_auto_t *progress = part ? entry_progress(part, objects) : NULL;
     return progress_outcome(progress) != JOB_UNFINISHED;
 }
 

@@ -98,7 +98,7 @@ static void observe(const struct entry *entry, json_t *observed, json_t *created
         }
         json_auto_t *record = dispatch_record(dispatch, workload);
         if (record) {
-            json_object_set_new(observed, part->name, progress_observed(part, jx_get(record, "objects")));
+            json_object_set_new(observed, part->name, entry_progress(part, jx_get(record, "objects")));
         }
         if (dispatch_progress(dispatch, workload) == COPY_CREATED) {
             json_object_set_new(created, part->name, json_true());

@@ -72,10 +72,13 @@ static json_t *part_view(const struct readapi *readapi, const json_t *workload, 
     const char *cluster = workload_cluster(workload);
     const struct worker *worker = cluster ? roster_find(readapi->env.roster, cluster) : NULL;
     const char *adoption = dispatch_adoption_waits(readapi->dispatch, workload);
+    const char *silence = dispatch_silence(readapi->dispatch, workload);
     if (adoption) {
         jx_set(part, "message", jx_text(adoption));
     } else if (jx_is(part, "state", "Pending") && !workload_reserved(workload)) {
         jx_set(part, "position", position_of(readapi, workload, positions));
+    } else if (silence) {
+        jx_set(part, "message", jx_text(silence));
     } else if (worker && !worker->fresh && !workload_is(workload, "Finished")) {
         jx_set(part, "message",
                jx_textf("Worker %s %s; this is the last that is known of it", cluster,

@@ -27,7 +27,7 @@ static const struct life_case {
     enum life_action want;
     const char *want_eviction;
     bool want_released;
-    int64_t ready_timeout_ms;
+    bool moves_lost_jobs;
 } cases[] = {
     {"runs its copy", READY, "Move", MINUTES(60), {.reachable = true, .fresh = true}, .want = LIFE_RUN_COPY},
     {"waits out a short outage", READY, "Move", MINUTES(15), {.silent_since_ms = 1}, .want = LIFE_RUN_COPY},
@@ -54,6 +54,46 @@ static const struct life_case {
      {.silent_since_ms = 1, .untried = true},
      .unsent = true,
      .want = LIFE_RUN_COPY},
+    {"by default a job that may have started stays",
+     READY,
+     NULL,
+     MINUTES(9999),
+     {.silent_since_ms = 1},
+     .want = LIFE_RUN_COPY},
+    {"unless the timeout was set",
+     READY,
+     NULL,
+     MINUTES(16),
+     {.silent_since_ms = 1},
+     .moves_lost_jobs = true,
+     .want = LIFE_WRITE_STATUS,
+     .want_eviction = "WorkerLost"},
+    {"a worker that is declared dead gives up any job",
+     EVICTED,
+     "Wait",
+     MINUTES(1),
+     {.silent_since_ms = 1, .declared_dead = true},
+     .want = LIFE_WRITE_STATUS,
+     .want_released = true},
+    {"but not before it has been tried",
+     EVICTED,
+     NULL,
+     MINUTES(1),
+     {.silent_since_ms = 1, .declared_dead = true, .untried = true},
+     .want = LIFE_STOP_COPY},
+    {"nor while it answers",
+     EVICTED,
+     NULL,
+     MINUTES(1),
+     {.reachable = true, .declared_dead = true},
+     .want = LIFE_STOP_COPY},
+    {"a deleted job waits for a worker that is yet to be tried",
+     READY,
+     NULL,
+     1,
+     {.silent_since_ms = 1, .untried = true},
+     .owner_gone = true,
+     .want = LIFE_STOP_COPY},
     {"Wait never moves", READY, "Wait", MINUTES(9999), {.silent_since_ms = 1}, .want = LIFE_RUN_COPY},
     {"a misspelt policy never moves",
      READY,
@@ -147,13 +187,6 @@ static const struct life_case {
      MINUTES(60),
      {.reachable = true, .fresh = true, .shows_inherited = true},
      .want = LIFE_RUN_COPY},
-    {"no deadline runs while an old agent hides an adopted copy",
-     ADOPTED_AT("00:00"),
-     "Move",
-     MINUTES(600),
-     {.reachable = true, .fresh = true},
-     .ready_timeout_ms = MINUTES(1),
-     .want = LIFE_RUN_COPY},
     {"an adopted copy is not fenced, so its job stays",
      ADOPTED_AT("00:00"),
      "Fence",
@@ -203,8 +236,13 @@ static void check_case(void **state)
     object_set_annotation(job, ANNOTATION_ON_WORKER_LOST, c->policy);
     __attribute__((cleanup(settings_clear))) struct settings settings;
     settings_init(&settings);
-    settings.pods_ready.timeout_ms =
-        c->ready_timeout_ms ? c->ready_timeout_ms : settings.pods_ready.timeout_ms;
+    settings.moves_lost_jobs = c->moves_lost_jobs;
+    struct stall stall = {0};
+    stall_observe(&stall, &(struct stall_view){.pods_show = true,
+                                               .ready_by_status = workload_is(workload, "PodsReady"),
+                                               .granted = 1,
+                                               .needed = 1,
+                                               .wall_ms = c->at_ms});
     struct worker worker = c->worker;
     worker.name = "w";
     struct owner_view owner = {.presence = c->owner_gone ? OWNER_GONE : OWNER_PRESENT,
@@ -217,6 +255,7 @@ static void check_case(void **state)
                                                             .wall_ms = c->at_ms,
                                                             .worker = c->unregistered ? NULL : &worker,
                                                             .absent_since_ms = MINUTES(20),
+                                                            .stall = worker.fresh ? &stall : NULL,
                                                             .copy = c->copy,
                                                             .copy_impossible = c->unsent,
                                                             .copy_suspended = c->suspended,

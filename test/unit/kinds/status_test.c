@@ -71,9 +71,9 @@ static const struct life_case {
 } lives[] = {
     {"Job", JOB("", "suspend: true"), "{active: 1, ready: 1, startTime: " AT("01") "}",
      "{conditions: [" TRUE("Complete") "]}", "{conditions: [" TRUE("Failed") "]}"},
-    {"JobSet", JOBSET("", "replicatedJobs: [{replicas: 2}]"),
-     "{replicatedJobsStatus: [{active: 1, ready: 1, succeeded: 1}]}", "{conditions: [" TRUE("Completed") "]}",
-     "{conditions: [" TRUE("Failed") "]}"},
+    {"JobSet", JOBSET("", "replicatedJobs: [{name: a, replicas: 2}]"),
+     "{replicatedJobsStatus: [{name: a, active: 1, ready: 1, succeeded: 1}]}",
+     "{conditions: [" TRUE("Completed") "]}", "{conditions: [" TRUE("Failed") "]}"},
     {"PyTorchJob", KUBEFLOW("PyTorchJob", "", ""),
      "{replicaStatuses: {Worker: {active: 1}}, conditions: [" TRUE("Running") "]}",
      "{conditions: [" TRUE("Succeeded") "]}", "{conditions: [" TRUE("Failed") "]}"},

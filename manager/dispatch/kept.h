@@ -1,0 +1,12 @@
+/* The finished copies that each worker keeps for their logs, by age. Pure. */
+#pragma once
+
+#include "common/base/jx.h"
+
+/* `kept` is an object that starts empty. */
+void kept_put(json_t *kept, const char *worker, const char *attempt, const char *namespace,
+              int64_t finished_ms);
+void kept_remove(json_t *kept, const char *worker, const char *attempt);
+size_t kept_count(const json_t *kept, const char *worker);
+/* Its attempt, borrowed until it is removed; or NULL. A NULL namespace stands for all. */
+const char *kept_oldest(const json_t *kept, const char *worker, const char *namespace);
