@@ -57,7 +57,7 @@ class Trial:
             faults, stalled = self._compare(story, turn)
             if not stalled:
                 break
-            print(f"seed {story.seed} was evicted while the fleet was too slow to start its Pods", flush=True)
+            print(f"seed {story.seed} was evicted while the fleet was too slow to start Pods", flush=True)
         return faults
 
     def _compare(self, story: Story, turn: int) -> tuple[list[str], bool]:
@@ -73,7 +73,15 @@ class Trial:
                 faults = [fault] if fault else _differences(direct.history, history)
                 if uncharged := history.first_uncharged(dispatched.doubled):
                     return [*faults, f"uncharged: {uncharged}"], False
-                return faults, bool(history.eviction) and history.slowest_start() > self._timeout * 0.75
+            return faults, bool(history.eviction) and self._is_overloaded()
+
+    def _is_overloaded(self) -> bool:
+        """Whether the fleet has been slow to start a Pod of any Job that is under way."""
+        for history in self._histories.copy().values():
+            with history.changed:
+                if history.slowest_start() > self._timeout * 0.75:
+                    return True
+        return False
 
     def _tell(self, telling: Telling) -> Optional[str]:
         try:
