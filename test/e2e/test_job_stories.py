@@ -57,9 +57,9 @@ def test_quota_that_is_freed_before_its_pod_ends_is_noticed_in_any_order_of_arri
     def version(revision, **rest):
         return {"metadata": {"uid": "one", "resourceVersion": str(revision)}, **rest}
 
-    history, spec = History(), {"podSets": [{"count": 1}]}
+    history = History()
     history.see_pod(version(2, status={"phase": "Running"}), False)
     history.see_pod(version(4, status={"phase": "Failed"}), False)
-    history.see_workload(version(1, spec=spec, status={"admission": {"podSetAssignments": [{"count": 1}]}}), False)
-    history.see_workload(version(freed_at, spec=spec), False)
+    history.see_workload(version(1, status={"admission": {"podSetAssignments": [{"count": 1}]}}), False)
+    history.see_workload(version(freed_at), False)
     assert bool(history.first_uncharged(set())) == uncharged

@@ -24,13 +24,12 @@ def result(job: Json) -> Json:
 
 
 def charged_pods(workload: Json) -> int:
-    """As Kueue counts: those granted, but no more than it asks for and has not reclaimed."""
+    """Those granted and not reclaimed. No story's Job is admitted in part."""
     status = workload.get("status", {})
     if not status.get("admission") or condition(workload, "Finished", "True"):
         return 0
     reclaimed = sum(each["count"] for each in status.get("reclaimablePods") or [])
-    asked = workload["spec"]["podSets"][0]["count"]
-    return int(max(0, min(status["admission"]["podSetAssignments"][0]["count"], asked - reclaimed)))
+    return int(max(0, status["admission"]["podSetAssignments"][0]["count"] - reclaimed))
 
 
 @dataclass
