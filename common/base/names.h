@@ -74,6 +74,8 @@
 /* Written by the webhook: what the submitter may have copied, as "v1 configmaps/a,secrets/b?"; ? is optional.
  */
 #define ANNOTATION_DEPENDENCIES "davit.dev/dependencies"
+/* Written by the webhook: what the job's manifest last said, as "v1 suspend=true" or "v1 suspend=false". */
+#define ANNOTATION_MANIFEST "davit.dev/manifest"
 
 /* A condition of a placed Workload: its copy bears MultiKueue's marks, and is found by those. */
 #define CONDITION_ADOPTED "davit.dev/Adopted"

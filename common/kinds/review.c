@@ -86,3 +86,65 @@ const char *job_prebuilt(const json_t *job)
     return text_or(object_annotation(job, KEY_PREBUILT_WORKLOAD),
                    text_or(object_label(job, KEY_PREBUILT_WORKLOAD), NULL));
 }
+
+json_t *job_templates(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup)
+{
+    AUTO_ROLES roles = {0};
+    json_t *templates = json_array();
+    if (job_roles(kind, job, lookup, &roles, NULL)) {
+        ROLES_EACH (&roles, role) {
+            json_array_append(templates, role->template);
+        }
+    }
+    return templates;
+}
+
+/* Whether a map or a list has all that another has. */
+static bool includes(const json_t *whole, const json_t *part)
+{
+    bool all = true;
+    JX_EACH_KEY (part, key, value) {
+        all &= json_equal(value, json_object_get(whole, key));
+    }
+    JX_EACH (part, item) {
+        bool found = false;
+        JX_EACH (whole, candidate) {
+            found = found || json_equal(item, candidate);
+        }
+        all &= found;
+    }
+    return all;
+}
+
+void job_keep_infos(const struct job_kind *kind, const json_t *running, json_t *manifest,
+                    const struct kind_lookup *lookup)
+{
+    static const char *const added_to[] = {"template.metadata.labels", "template.metadata.annotations",
+                                           "template.spec.nodeSelector", "template.spec.tolerations"};
+    json_auto_t *admitted = job_pod_sets(kind, running, lookup, NULL);
+    json_auto_t *asked = job_pod_sets(kind, manifest, lookup, NULL);
+    JX_EACH (asked, set) {
+        json_t *own = jx_find(admitted, "name", jx_str(set, "name"));
+        for (size_t i = 0; i < COUNT_OF(added_to); i++) {
+            if (!includes(jx_get(own, added_to[i]), jx_get(set, added_to[i]))) {
+                return;
+            }
+        }
+        if (jx_int(set, "count", 0) < jx_int(own, "count", 0)) {
+            json_object_del(own, "minCount"); /* It asks for fewer than a partial admission gave it. */
+        }
+    }
+    json_auto_t *before = jx_clone(running);
+    json_auto_t *after = jx_clone(manifest);
+    if (kind->hooks->open_templates) {
+        kind->hooks->open_templates(before, lookup);
+        kind->hooks->open_templates(after, lookup);
+    }
+    job_restore(kind, before, admitted);
+    job_restore(kind, after, admitted);
+    if (jx_same_at(before, after, "spec")) {
+        jx_set(manifest, "spec", jx_clone(jx_get(running, "spec")));
+    } else if (!kind->hooks->restore) {
+        jx_set(manifest, "spec", jx_ref(jx_get(after, "spec")));
+    }
+}

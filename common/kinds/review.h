@@ -20,3 +20,9 @@ bool job_managed_by_operator(const struct job_kind *kind, const json_t *job);
 /* The first field in which two versions of a job differ that does not reach a running copy, as a new string;
  * NULL if there is none. */
 char *job_uncarried_edit(const struct job_kind *kind, const json_t *old, const json_t *job);
+/* A new array of its pod templates, as its operator will use them; empty if the job is invalid. */
+json_t *job_templates(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup);
+/* Gives a manifest what job_apply_infos() did to the running job that it is about to replace, unless it asks
+ * for other nodes, labels or annotations than that has. */
+void job_keep_infos(const struct job_kind *kind, const json_t *running, json_t *manifest,
+                    const struct kind_lookup *lookup);

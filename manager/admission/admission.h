@@ -7,10 +7,11 @@
 struct admission {
     const struct catalog *catalog;
     const struct settings *settings;
-    json_t *object;    /* Edited in place to default it. */
-    const json_t *old; /* NULL on a create. */
-    bool is_status;    /* The write is to the status subresource. */
-    json_t *warnings;  /* Strings for kubectl to print. */
+    json_t *object;            /* Edited in place to default it. */
+    const json_t *old;         /* NULL on a create. */
+    bool is_status;            /* The write is to the status subresource. */
+    const char *field_manager; /* The writer's, or NULL. */
+    json_t *warnings;          /* Strings for kubectl to print. */
     /* ResourceAttributes, as in a SubjectAccessReview, that the submitter must be allowed. The caller checks
      * them. */
     json_t *must_access;
@@ -24,5 +25,9 @@ void admission_demand(struct admission *admission, const char *verb, const char 
 /* Each returns false, with the field named in err, to refuse the object. */
 bool admit_job(struct admission *admission, const struct job_kind *kind, struct error *err);
 bool admit_hyperjob(struct admission *admission, struct error *err);
+/* Before admit_job() on an update, and only once: it could not tell its own changes from the writer's. */
+void admit_job_manifest(struct admission *admission, const struct job_kind *kind);
+/* Warns that an object's queue label has no effect, if it has none. */
+void admit_unqueued(struct admission *admission);
 /* Any kind of kueue.x-k8s.io, Workloads included. */
 bool admit_queue_object(struct admission *admission, struct error *err);

@@ -1,8 +1,12 @@
 /* Defaults and validates HyperJobs. */
+#include <string.h>
+#include <sys/param.h>
+
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/kinds/requests.h"
 #include "manager/admission/job.h"
+#include "manager/admission/size.h"
 #include "manager/parts/edits.h"
 #include "manager/parts/forms.h"
 #include "manager/parts/naming.h"
@@ -21,6 +25,8 @@ static void warn_of_tasks(struct admission *admission, const struct hyperjob *hy
             admission_warn(admission, "task \"%s\" of \"%s\" cannot run: %s", task->name, job->name,
                            err.message);
         }
+        json_auto_t *templates = json_pack("[O*]", jx_get(task->source, "template"));
+        admission_warn_of_templates(admission, templates);
         indexed_tasks += task->replicas > 1 || task == job->stretched;
     }
     if (hyperjob->plugins.env && indexed_tasks > 1) {
@@ -81,6 +87,39 @@ static bool check_needs(struct admission *admission, const struct layout *layout
     return true;
 }
 
+static struct size_reserve reserve_for(const struct hyperjob *hyperjob, const struct route *route)
+{
+    struct size_reserve reserve = {.key = ANNOTATION_PARTS};
+    if (!hyperjob) {
+        return reserve;
+    }
+    struct record_names names = {.cluster_queue = strlen(object_name(route->cluster_queue))};
+    JX_EACH (jx_get(route->cluster_queue, "spec.resourceGroups"), group) {
+        JX_EACH (jx_get(group, "flavors"), flavor) {
+            names.flavor = MAX(names.flavor, json_string_length(jx_get(flavor, "name")));
+        }
+    }
+    JX_EACH (route->workers, worker) {
+        names.worker = MAX(names.worker, json_string_length(worker));
+    }
+    AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+    reserve.annotation_bytes = record_bytes(&layout, names);
+    reserve.status_bytes = reserve.annotation_bytes; /* It shows each part's result too. */
+    return reserve;
+}
+
+static json_t *trial_copies(const void *arg, const struct copy_options *options)
+{
+    const struct layout *layout = arg;
+    json_t *objects = json_array();
+    for (size_t i = 0; i < layout->count; i++) {
+        const struct part *part = &layout->parts[i];
+        json_auto_t *copy = part->index == 0 ? form_copy(layout, part, "", NULL, options, NULL) : NULL;
+        json_array_extend(objects, copy);
+    }
+    return objects;
+}
+
 /* The record grants quota, so only those who could grant it on a Workload may write it. One that comes with a
  * new object, or is missing from a replaced one, is an accident of copying. */
 static void guard_record(struct admission *admission, bool was_queued)
@@ -132,11 +171,14 @@ static bool check_request(struct admission *admission, const json_t *old, struct
         return false;
     }
     hyperjob_default(object);
+    if (!size_check(object, reserve_for(hyperjob, &route), old, reserve_for(before, &route), err)) {
+        return false;
+    }
     if (before && json_equal(jx_get(before->object, "spec"), jx_get(hyperjob->object, "spec"))) {
         return true;
     }
     warn(admission, hyperjob, &route);
-    return check_names(admission, hyperjob, err);
+    return size_check_copies(admission, trial_copies, &layout, err) && check_names(admission, hyperjob, err);
 }
 
 bool admit_hyperjob(struct admission *admission, struct error *err)
@@ -147,7 +189,11 @@ bool admit_hyperjob(struct admission *admission, struct error *err)
     }
     bool managed = catalog_manages_namespace(admission->catalog, object_namespace(object));
     bool was_queued = is_queued(admission, admission->old);
-    /* A replaced object may lack the label that defaulting gave it. */
+    /* A replaced object may lack the label that defaulting, or another webhook, gave it. */
+    if (object_annotation(admission->old, ANNOTATION_PARTS) && !object_annotation(object, ANNOTATION_PARTS) &&
+        !object_label(object, LABEL_QUEUE)) {
+        object_set_label(object, LABEL_QUEUE, object_label(admission->old, LABEL_QUEUE));
+    }
     bool defaults = !admission->old || text_is(object_label(admission->old, LABEL_QUEUE), "default");
     if (managed && defaults && !object_label(object, LABEL_QUEUE) && admission_has_default_queue(admission)) {
         object_set_label(object, LABEL_QUEUE, "default");

@@ -7,11 +7,19 @@
 #include "common/base/object.h"
 #include "common/kinds/copy.h"
 #include "common/kinds/review.h"
+#include "manager/admission/managed_fields.h"
+#include "manager/admission/size.h"
 
 bool admission_has_default_queue(const struct admission *admission)
 {
     return catalog_get(admission->catalog, CATALOG_LOCAL_QUEUE, object_namespace(admission->object),
                        "default");
+}
+
+bool admission_manages(const struct admission *admission, const struct job_kind *kind)
+{
+    return settings_manages_kind(admission->settings, kind) &&
+           catalog_manages_namespace(admission->catalog, object_namespace(admission->object));
 }
 
 static bool is_queued(const struct admission *admission, const struct job_kind *kind, const json_t *job)
@@ -39,7 +47,7 @@ static bool marks_changed(const struct admission *admission)
 
 void admission_drop_unchecked(struct admission *admission)
 {
-    static const char *const trusted[] = {ANNOTATION_DEPENDENCIES, ANNOTATION_STARTED};
+    static const char *const trusted[] = {ANNOTATION_DEPENDENCIES, ANNOTATION_STARTED, ANNOTATION_MANIFEST};
     for (size_t i = 0; i < COUNT_OF(trusted); i++) {
         if (!text_is(object_annotation(admission->object, trusted[i]),
                      object_annotation(admission->old, trusted[i]))) {
@@ -48,15 +56,25 @@ void admission_drop_unchecked(struct admission *admission)
     }
 }
 
-/* Its parent holds the quota. Anyone can write an ownerReference, but only an operator the parent's status.
- */
+static bool gains_pods(const struct admission *admission, const struct job_kind *kind)
+{
+    struct pod_changes changes = admission_pod_changes(admission, kind);
+    return changes.more || changes.other_nodes ||
+           (job_suspended(kind, admission->old) && !job_suspended(kind, admission->object));
+}
+
+/* A job that is a child before or after the write. Its parent holds the quota, so only the parent's operator
+ * may make it, start it, grow it or set it free. Anyone can write an ownerReference, but only an operator the
+ * parent's status. */
 static void admit_child(struct admission *admission, const struct job_kind *kind)
 {
     const json_t *job = admission->object;
-    const struct job_kind *parent = job_parent_kind(job);
+    const struct job_kind *parent = job_parent_kind(job_is_child(job) ? job : admission->old);
     bool gains_by_it = is_queued(admission, kind, job) || is_queued(admission, kind, admission->old) ||
                        admission_has_default_queue(admission) || copy_find_mark(job);
-    if (gains_by_it && (!job_is_child(admission->old) || marks_changed(admission))) {
+    if (gains_by_it && (job_is_child(admission->old) != job_is_child(job) || marks_changed(admission) ||
+                        !text_is(object_label(job, LABEL_QUEUE), object_label(admission->old, LABEL_QUEUE)) ||
+                        gains_pods(admission, kind))) {
         AUTO_FREE char *group = xstrndup(parent->api_version, strcspn(parent->api_version, "/"));
         AUTO_FREE char *resource = xasprintf("%s/status", parent->resource);
         admission_demand(admission, "update", group, resource, NULL);
@@ -71,6 +89,9 @@ static void admit_outsider(struct admission *admission, const struct job_kind *k
         demand_dispatchers_right(admission);
     }
     admission_drop_unchecked(admission);
+    if (!admission->old) {
+        admission_warn_of_misplaced_label(admission);
+    }
     if (!admission->old && job_is_delegated(kind, admission->object)) {
         admission_warn(admission,
                        "%s is " MANAGED_BY
@@ -80,14 +101,18 @@ static void admit_outsider(struct admission *admission, const struct job_kind *k
     }
 }
 
-static bool guard_marks(struct admission *admission, const json_t *old, struct error *err)
+static bool guard_marks(struct admission *admission, const struct job_kind *kind, const json_t *old,
+                        struct error *err)
 {
     json_t *job = admission->object;
+    /* As admission_requeue() leaves it, when other webhooks have had their turn since. */
+    bool requeued = !object_annotation(job, ANNOTATION_STARTED) && job_suspended(kind, job) &&
+                    !job_is_delegated(kind, job);
     if (!old) {
         /* It came along when a running job's manifest was exported. */
         object_set_annotation(job, ANNOTATION_STARTED, NULL);
-    } else if (!text_is(object_annotation(job, ANNOTATION_STARTED),
-                        object_annotation(old, ANNOTATION_STARTED))) {
+    } else if (!requeued && !text_is(object_annotation(job, ANNOTATION_STARTED),
+                                     object_annotation(old, ANNOTATION_STARTED))) {
         admission_demand(admission, "patch", KUEUE_GROUP, "workloads/status", NULL);
     }
     const char *mark = copy_find_mark(job);
@@ -112,7 +137,15 @@ static void default_new_job(struct admission *admission, const struct job_kind *
 {
     json_t *job = admission->object;
     const char *queue = object_label(job, LABEL_QUEUE);
+    if (queue) {
+        admission_note_manifest(admission, kind);
+    }
     job_set_suspended(kind, job, true);
+    /* Another webhook has changed the queue since Davit set this. */
+    if (route->checks_known && !route->dispatch_check && job_is_delegated(kind, job) &&
+        managed_by_webhook(job, kind->managed_by_path)) {
+        jx_set(job, kind->managed_by_path, NULL);
+    }
     if (route->dispatch_check && job_managed_by_operator(kind, job)) {
         jx_set(job, kind->managed_by_path, json_string(MANAGED_BY));
     }
@@ -151,6 +184,17 @@ static bool same_request(const json_t *old, const json_t *job, const struct job_
     return same;
 }
 
+struct submission {
+    const struct job_kind *kind;
+    const json_t *job;
+};
+
+static json_t *trial_copy(const void *arg, const struct copy_options *options)
+{
+    const struct submission *submission = arg;
+    return copy_build(submission->kind, submission->job, options, NULL);
+}
+
 static bool admit_spec(struct admission *admission, const struct job_kind *kind, const json_t *old,
                        const struct route *route, struct error *err)
 {
@@ -175,6 +219,12 @@ static bool admit_spec(struct admission *admission, const struct job_kind *kind,
                    &(struct job_review){.dispatched = job_is_delegated(kind, job),
                                         .warnings = old ? NULL : admission->warnings,
                                         .must_access = admission->must_access});
+        json_auto_t *templates = job_templates(kind, job, lookup);
+        admission_warn_of_templates(admission, templates);
+    }
+    if (needs && job_is_delegated(kind, job) &&
+        !size_check_copies(admission, trial_copy, &(struct submission){kind, job}, err)) {
+        return false;
     }
     admit_needs(admission, route, needs);
     return admit_dependencies(admission, old, dependencies, err);
@@ -186,18 +236,19 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
     if (admission->is_status || !kind->managed_by_path) {
         return true;
     }
-    if (job_is_child(job)) {
+    bool orphaned = job_is_child(admission->old);
+    if (orphaned || job_is_child(job)) {
         admit_child(admission, kind);
+    }
+    if (job_is_child(job)) {
         admission_drop_unchecked(admission);
         return true;
     }
-    bool orphaned = job_is_child(admission->old);
     if (orphaned && text_is(object_label(job, LABEL_QUEUE), object_label(admission->old, LABEL_QUEUE))) {
         admit_outsider(admission, kind);
         return true;
     }
-    bool managed = settings_manages_kind(admission->settings, kind) &&
-                   catalog_manages_namespace(admission->catalog, object_namespace(job));
+    bool managed = admission_manages(admission, kind);
     bool bare_copy = is_copy(admission->old ? admission->old : job) && !object_label(job, LABEL_QUEUE) &&
                      !object_label(admission->old, LABEL_QUEUE);
     const json_t *old = !orphaned && is_queued(admission, kind, admission->old) ? admission->old : NULL;
@@ -207,6 +258,13 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
         (!old || object_label(old, LABEL_QUEUE))) {
         object_set_label(job, LABEL_QUEUE, "default");
     }
+    if (managed && admission->old && !old && !object_label(job, LABEL_QUEUE) &&
+        !job_is_claimable(kind, admission->old) && job_is_claimable(kind, job) &&
+        admission_has_default_queue(admission)) {
+        return error_set(err, ERROR_INVALID,
+                         "spec: with this change the job would run outside the namespace's default queue; "
+                         "submit it anew");
+    }
     if (!managed || bare_copy || (!old && !is_queued(admission, kind, job))) {
         admit_outsider(admission, kind);
         return true;
@@ -214,7 +272,7 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
 
     struct route route =
         catalog_route(admission->catalog, object_namespace(job), object_label(job, LABEL_QUEUE));
-    if (!guard_marks(admission, old, err) || !admit_job_marks(admission, old, &route, err)) {
+    if (!guard_marks(admission, kind, old, err) || !admit_job_marks(admission, old, &route, err)) {
         return false;
     }
     if (!admission->old) {
@@ -222,5 +280,6 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
     } else if (!admit_job_update(admission, kind, &route, err)) {
         return false;
     }
-    return admit_spec(admission, kind, old, &route, err);
+    struct size_reserve reserve = {.key = ANNOTATION_STARTED};
+    return admit_spec(admission, kind, old, &route, err) && size_check(job, reserve, old, reserve, err);
 }

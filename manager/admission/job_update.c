@@ -84,10 +84,11 @@ static bool check_queue_change(struct admission *admission, const struct job_kin
 {
     const char *queue = object_label(admission->object, LABEL_QUEUE);
     bool delegated = job_is_delegated(kind, admission->object);
-    if (!queue && delegated) {
+    if (!queue) {
         return error_set(err, ERROR_INVALID,
                          "metadata.labels[" LABEL_QUEUE
-                         "]: cannot be removed, because only Davit runs this job");
+                         "]: cannot be removed, because %s; name another queue",
+                         delegated ? "only Davit runs this job" : "the job would then run without quota");
     }
     if (route->dispatch_check ? !delegated : delegated && route->checks_known) {
         return error_set(err, ERROR_INVALID,
@@ -95,7 +96,7 @@ static bool check_queue_change(struct admission *admission, const struct job_kin
                          "change; submit the job anew",
                          queue, delegated ? "the manager" : "workers", kind->managed_by_path);
     }
-    if (queue && !route->local_queue) {
+    if (!route->local_queue) {
         admission_warn(admission, "LocalQueue \"%s\" does not exist, so the job waits", queue);
     }
     return true;
@@ -105,10 +106,7 @@ static bool check_queue_change(struct admission *admission, const struct job_kin
 static bool check_edits(struct admission *admission, const struct job_kind *kind, struct error *err)
 {
     if (!job_is_delegated(kind, admission->object)) {
-        if (!same_pods(admission, kind, true)) {
-            admission_warn(admission, "the job's pods have changed, so it will be stopped and queued again");
-        }
-        return true;
+        return admit_local_edits(admission, kind, err);
     }
     AUTO_FREE char *field = job_uncarried_edit(kind, admission->old, admission->object);
     bool elastic = job_is_elastic(kind, admission->old) && job_is_elastic(kind, admission->object);
@@ -131,13 +129,29 @@ static bool check_edits(struct admission *admission, const struct job_kind *kind
     return true;
 }
 
+/* Only Davit starts a job. A delegated one that its user has stopped makes no pods by being resumed. */
+static void guard_start(struct admission *admission, const struct job_kind *kind)
+{
+    const json_t *old = admission->old;
+    if (!job_suspended(kind, old) || job_suspended(kind, admission->object)) {
+        return;
+    }
+    if (!object_annotation(old, ANNOTATION_STARTED)) {
+        admission_warn(admission, "%s stays true: the job is in its queue, and starts when it is admitted",
+                       kind->suspend_path);
+        admission_requeue(admission, kind);
+    } else if (!job_is_delegated(kind, old)) {
+        admission_requeue(admission, kind);
+    }
+}
+
 bool admit_job_update(struct admission *admission, const struct job_kind *kind, const struct route *route,
                       struct error *err)
 {
     const json_t *old = admission->old;
     json_t *job = admission->object;
-    if (job_is_delegated(kind, old) && !jx_get(job, kind->managed_by_path)) {
-        /* A replaced manifest lacks what the webhook added. */
+    if (job_is_delegated(kind, old) && job_managed_by_operator(kind, job)) {
+        /* A manifest lacks what the webhook set, and the CRD may have defaulted it. */
         jx_set(job, kind->managed_by_path, json_string(MANAGED_BY));
     }
     if (job_is_delegated(kind, old) != job_is_delegated(kind, job)) {
@@ -147,6 +161,11 @@ bool admit_job_update(struct admission *admission, const struct job_kind *kind, 
         return true;
     }
     bool running = !job_suspended(kind, old) && !job_suspended(kind, job);
+    if (running && !object_label(old, LABEL_QUEUE) && object_label(job, LABEL_QUEUE)) {
+        return error_set(err, ERROR_INVALID,
+                         "metadata.labels[" LABEL_QUEUE "]: comes too late, because the job already runs "
+                         "outside any queue; submit it anew with this label");
+    }
     if (running && !check_fixed_while_running(admission, err)) {
         return false;
     }
@@ -158,5 +177,6 @@ bool admit_job_update(struct admission *admission, const struct job_kind *kind, 
         (label_changed(admission, LABEL_QUEUE) && !check_queue_change(admission, kind, route, err))) {
         return false;
     }
+    guard_start(admission, kind);
     return !running || check_edits(admission, kind, err);
 }

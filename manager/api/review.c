@@ -11,7 +11,8 @@
 const char *review_path(enum review_route route)
 {
     static const char *const paths[REVIEW_ROUTES] = {"/admit/v1/queued-job", "/admit/v1/other-job",
-                                                     "/admit/v1/defaults", "/admit/v1/validation"};
+                                                     "/admit/v1/defaults", "/admit/v1/validation",
+                                                     "/admit/v1/advice"};
     return paths[route];
 }
 
@@ -45,18 +46,45 @@ static bool takes_unlabelled(const struct catalog *catalog, const struct setting
             catalog_get(catalog, CATALOG_LOCAL_QUEUE, namespace, "default"));
 }
 
-static bool admit(struct admission *admission, enum review_route route, struct error *err)
+/* Nothing can be changed any more, so a job that still lacks its defaults must not be stored. */
+static bool check_defaulted(const struct job_kind *kind, const json_t *sent, const json_t *defaulted,
+                            struct error *err)
+{
+    static const char *const trusted[] = {ANNOTATION_STARTED, ANNOTATION_DEPENDENCIES};
+    bool same = !kind || (job_suspended(kind, sent) == job_suspended(kind, defaulted) &&
+                          jx_same_at(sent, defaulted, kind->managed_by_path));
+    for (size_t i = 0; i < COUNT_OF(trusted); i++) {
+        same &= text_is(object_annotation(sent, trusted[i]), object_annotation(defaulted, trusted[i]));
+    }
+    return same ||
+           error_set(err, ERROR_INVALID,
+                     "metadata.labels[" LABEL_QUEUE "]: another webhook set this label, or changed "
+                     "the job, too late for Davit to hold its pods back; put the label in the manifest");
+}
+
+static bool admit(struct admission *admission, enum review_route route, const json_t *sent, struct error *err)
 {
     const char *api_version = text_or(jx_str(admission->object, "apiVersion"), "");
     const char *name = text_or(jx_str(admission->object, "kind"), "");
-    if (route == REVIEW_DEFAULTS || route == REVIEW_VALIDATION) {
-        return !text_is(api_version, KUEUE_API) || admit_queue_object(admission, err);
+    if (route == REVIEW_ADVICE) {
+        admit_unqueued(admission);
+        return true;
     }
-    if (text_is(api_version, HYPERJOB_API) && text_is(name, "HyperJob")) {
-        return admit_hyperjob(admission, err);
+    if (text_is(api_version, KUEUE_API)) {
+        return (route != REVIEW_DEFAULTS && route != REVIEW_VALIDATION) || admit_queue_object(admission, err);
     }
     const struct job_kind *kind = kinds_find(api_version, name);
-    return !kind || !kind->managed_by_path || admit_job(admission, kind, err);
+    if (kind ? !kind->managed_by_path : !text_is(api_version, HYPERJOB_API) || !text_is(name, "HyperJob")) {
+        return true;
+    }
+    if (route == REVIEW_DEFAULTS) {
+        if (kind) {
+            admit_job_manifest(admission, kind);
+        }
+        return true;
+    }
+    return (kind ? admit_job(admission, kind, err) : admit_hyperjob(admission, err)) &&
+           (route != REVIEW_VALIDATION || check_defaulted(kind, sent, admission->object, err));
 }
 
 static void add_patch(struct review *review, const json_t *before, const json_t *after)
@@ -83,6 +111,18 @@ static void add_checks(struct review *review, const json_t *must_access, struct 
     }
 }
 
+/* A job may follow its queue, the default one too, faster than our watches. */
+static void find_missing_link(const struct catalog *catalog, const json_t *job, struct review *review)
+{
+    const char *queue = object_label(job, LABEL_QUEUE);
+    review->missing_optional = !queue;
+    if (!queue && !job_is_child(job) && !object_label(job, LABEL_ATTEMPT) &&
+        catalog_manages_namespace(catalog, object_namespace(job))) {
+        queue = "default";
+    }
+    review->missing_path = catalog_missing_link(catalog, object_namespace(job), queue, &review->missing_kind);
+}
+
 /* Leaves *object NULL if the request has none. */
 static bool read_object(struct span request, const char *name, json_t **object, struct error *err)
 {
@@ -92,6 +132,22 @@ static bool read_object(struct span request, const char *name, json_t **object, 
     }
     *object = kube_parse(text.text, text.length, err);
     return *object != NULL;
+}
+
+/* kube_parse() leaves them out, and the usual submission does not need them. */
+static void add_managed_fields(struct span request, enum review_route route, json_t *object, json_t *old)
+{
+    const struct job_kind *kind = kinds_find(jx_str(object, "apiVersion"), jx_str(object, "kind"));
+    if (!kind || !kind->managed_by_path ||
+        (old ? route != REVIEW_DEFAULTS : !job_is_delegated(kind, object))) {
+        return;
+    }
+    static const char *const names[] = {"object", "oldObject"};
+    json_t *objects[] = {object, old};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct span metadata = span_member(span_member(request, names[i]), "metadata");
+        jx_set(objects[i], "metadata.managedFields", span_parse_member(metadata, "managedFields"));
+    }
 }
 
 bool review_decide(const struct catalog *catalog, const struct settings *settings, enum review_route route,
@@ -110,7 +166,8 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
     json_auto_t *object = NULL;
     json_auto_t *old = NULL;
     if (!read_object(request, "object", &object, &err) || !read_object(request, "oldObject", &old, &err)) {
-        if (route != REVIEW_OTHER_JOB || takes_unlabelled(catalog, settings, request)) {
+        if (route == REVIEW_OTHER_JOB ? takes_unlabelled(catalog, settings, request)
+                                      : route != REVIEW_ADVICE) {
             error_wrap(&err,
                        "Davit cannot read this object; submit it without NUL characters in keys, integers "
                        "beyond 64 bits and nesting beyond 2,000 levels");
@@ -121,7 +178,9 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
     if (!json_is_object(object)) {
         return true;
     }
+    add_managed_fields(request, route, object, old);
     json_auto_t *subresource = span_parse_member(request, "subResource");
+    json_auto_t *options = old ? span_parse_member(request, "options") : NULL;
     json_auto_t *edited = jx_clone(object);
     json_auto_t *warnings = json_array();
     json_auto_t *must_access = json_array();
@@ -130,9 +189,10 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
                                   .object = edited,
                                   .old = old,
                                   .is_status = text_is(json_string_value(subresource), "status"),
+                                  .field_manager = jx_str(options, "fieldManager"),
                                   .warnings = warnings,
                                   .must_access = must_access};
-    if (!admit(&admission, route, &err)) {
+    if (!admit(&admission, route, object, &err)) {
         review_deny(review, err.code == ERROR_FORBIDDEN ? 403 : 422, err.message);
         return true;
     }
@@ -142,8 +202,7 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
     }
     add_checks(review, must_access, request);
     if (!old && (route == REVIEW_QUEUED_JOB || route == REVIEW_OTHER_JOB)) {
-        review->missing_path = catalog_missing_link(catalog, object_namespace(edited),
-                                                    object_label(edited, LABEL_QUEUE), &review->missing_kind);
+        find_missing_link(catalog, edited, review);
     }
     return true;
 }

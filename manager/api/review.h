@@ -7,8 +7,9 @@
 enum review_route {
     REVIEW_QUEUED_JOB, /* The job names a queue, or has our managedBy. */
     REVIEW_OTHER_JOB,
-    REVIEW_DEFAULTS,   /* Of the kinds of kueue.x-k8s.io. */
-    REVIEW_VALIDATION, /* The same, once every mutating webhook has had its turn. */
+    REVIEW_DEFAULTS,   /* Of the kinds of kueue.x-k8s.io, and of a job's manifest that is sent again. */
+    REVIEW_VALIDATION, /* Of those kinds and of jobs, once every mutating webhook has had its turn. */
+    REVIEW_ADVICE,     /* Any object that names a queue and is in none. It is never refused. */
     REVIEW_ROUTES,
 };
 const char *review_path(enum review_route route);
@@ -19,6 +20,7 @@ struct review {
     /* Of a new job: the API path of a queue object that it leads to and that the catalog lacks, or NULL. */
     char *missing_path;
     enum catalog_kind missing_kind;
+    bool missing_optional; /* The job names no queue, so the answer stands if that cannot be read. */
 };
 void review_clear(struct review *review);
 

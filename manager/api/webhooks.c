@@ -100,8 +100,10 @@ static void on_access_reply(void *arg, const struct kube_reply *reply)
 /* Accepted on a guess, the job might lack managedBy for good. */
 static void deny_unknown_queue(struct inquiry *inquiry, const char *cause)
 {
-    AUTO_FREE char *message = xasprintf("cannot read the job's queue (%s); try again", cause);
-    review_deny(&inquiry->review, 503, message);
+    if (!inquiry->review.missing_optional) {
+        AUTO_FREE char *message = xasprintf("cannot read the job's queue (%s); try again", cause);
+        review_deny(&inquiry->review, 503, message);
+    }
 }
 
 static void on_lookup_reply(void *arg, const struct kube_reply *reply)
@@ -189,7 +191,9 @@ static void serve_admission(void *arg, struct http_exchange *exchange)
         return;
     }
     metric_observe(&duration, NULL, (double)(uv_hrtime() - started_ns) / 1e9);
-    if (json_array_size(review.checks) || review.missing_path) {
+    bool looks_up =
+        review.missing_path && !(review.missing_optional && webhooks->inquiry_count >= MAX_INQUIRIES / 2);
+    if (json_array_size(review.checks) || looks_up) {
         start_inquiry(hook, exchange, review);
     } else {
         answer(exchange, &review);

@@ -65,13 +65,6 @@ static void set_retries(json_t *spec, const json_t *template, const json_t *task
     jx_set(spec, "backoffLimit", json_integer(MIN(limit, INT32_MAX)));
 }
 
-static void hand_down(json_t *pod_spec, const json_t *template, const char *field)
-{
-    if (!text_or(jx_str(pod_spec, field), NULL) && text_or(jx_str(template, field), NULL)) {
-        jx_set(pod_spec, field, jx_ref(jx_get(template, field)));
-    }
-}
-
 static json_t *batch_copy(const struct layout *layout, const struct part *part, const char *cluster,
                           const struct copy_options *options, struct error *err)
 {
@@ -86,8 +79,8 @@ static json_t *batch_copy(const struct layout *layout, const struct part *part, 
         json_t *spec = json_pack("{ss sI sI sO}", "completionMode", "Indexed", "completions", pods,
                                  "parallelism", pods, "template", jx_get(task, "template"));
         set_retries(spec, template, task);
-        hand_down(jx_get(spec, "template.spec"), template, "priorityClassName");
-        hand_down(jx_get(spec, "template.spec"), template, "schedulerName");
+        template_hand_down(template, jx_get(spec, "template"), "priorityClassName");
+        template_hand_down(template, jx_get(spec, "template"), "schedulerName");
         AUTO_FREE char *name = form_batch_job_name(part, jx_str(task, "name"));
         json_t *job = job_for(layout, part, "batch/v1", name, spec);
         members[json_array_size(jobs)] = (struct copy_member){.job = job, .pod_set = jx_str(task, "name")};

@@ -112,6 +112,7 @@ json_t *part_pod_sets(const struct part *part)
         if (part_task_pods(part, task) > 0) {
             json_t *template = jx_clone(jx_get(task->source, "template"));
             template_spell_quantities(template);
+            template_hand_down(part->job->template, template, "priorityClassName");
             json_array_append_new(pod_sets, json_pack("{ss si so}", "name", task->name, "count",
                                                       part_task_pods(part, task), "template", template));
         }

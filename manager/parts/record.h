@@ -7,10 +7,19 @@
  *  "results":    {part: as progress_result() gives it}} */
 #pragma once
 
-#include "common/base/jx.h"
+#include "manager/parts/layout.h"
 
 /* A new record, which is empty if the annotation is absent or came with a copy of another HyperJob. NULL if
  * it is unreadable: starting afresh could run a part twice. */
 json_t *record_read(const json_t *object, struct error *err);
 /* Whether any part has been given a worker, or has ended. */
 bool record_started(const json_t *record);
+
+/* The lengths of the longest names that a placement may hold. */
+struct record_names {
+    size_t cluster_queue;
+    size_t flavor;
+    size_t worker;
+};
+/* About the most bytes that the record takes: while every part is admitted, or once all have ended. */
+size_t record_bytes(const struct layout *layout, struct record_names names);

@@ -191,3 +191,11 @@ char *template_volcano_fields(const json_t *template)
     }
     return used.length ? buffer_take(&used) : NULL;
 }
+
+void template_hand_down(const json_t *template, json_t *pod_template, const char *field)
+{
+    json_t *pod_spec = jx_get(pod_template, "spec");
+    if (!text_or(jx_str(pod_spec, field), NULL) && text_or(jx_str(template, field), NULL)) {
+        jx_set(pod_spec, field, jx_ref(jx_get(template, field)));
+    }
+}

@@ -13,3 +13,5 @@ int64_t template_task_minimum(const json_t *task);
 int64_t template_task_minimums(const json_t *template);
 int64_t template_minimum(const json_t *template);
 int64_t template_pods(const json_t *template);
+/* Gives a task's pod template the job's value of a field of the pod's spec, unless it has its own. */
+void template_hand_down(const json_t *template, json_t *pod_template, const char *field);

@@ -2,7 +2,9 @@
 
 import pytest
 
-from harness import MANAGED_BY, QUEUE_LABEL, ApiError, eventually, kinds, pod_template
+from harness import MANAGED_BY, QUEUE_LABEL, ApiError, Kind, eventually, kinds, objects, pod_template
+from harness.frameworks import crds_of
+from harness.hyperjobs import Submitted, hyperjob, replicated
 
 KUEUE = "kueue.x-k8s.io/"
 MARKS = {"davit.dev/origin": "any", "davit.dev/attempt": "any-0"}
@@ -122,3 +124,84 @@ def test_a_cron_jobs_job_runs_on_a_worker(world):
     assert "ownerReferences" not in world.wait_copy(job).obj["metadata"]
     world.finish(job)
     eventually(lambda: world.manager.refresh(cron)["status"]["lastSuccessfulTime"], "the CronJob to see the result")
+
+
+def test_what_davit_does_not_implement_draws_a_warning(world):
+    queue = world.queue([world.bare])
+    task_template = pod_template(resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "one"}])
+    task_template["metadata"]["annotations"][f"{KUEUE}podset-required-topology"] = "example.com/rack"
+    for manifest in (objects.job("asks", world.ns, queue, task_template),
+                     hyperjob(world, queue, replicated({"name": "worker", "replicas": 1, "template": task_template}))):
+        topology, claims = world.manager.submit(manifest, dry_run=True).warnings
+        assert "podset-required-topology has no effect" in topology and "resourceClaims are not counted" in claims
+
+
+def test_a_queue_label_that_puts_nothing_in_a_queue_draws_a_warning_and_never_blocks(world):
+    label = {QUEUE_LABEL: world.queue([world.bare])}
+    old_mpi_job, unknown = Kind("kubeflow.org/v1", "MPIJob"), Kind("example.com/v1", "Notebook")
+    world.crds.install(world.manager, *crds_of([old_mpi_job, unknown]))
+
+    def template(labels):
+        return {"metadata": {"labels": {"app": "a", **labels}}, "spec": {"containers": [{"name": "a", "image": "a"}]}}
+
+    def app(kind, labels, inner):
+        return Kind("apps/v1", kind).new("a", world.ns, labels=labels,
+                                         spec={"selector": {"matchLabels": {"app": "a"}}, "template": template(inner)})
+
+    def cron_job(labels, inner):
+        return kinds.CRON_JOB.new("a", world.ns, labels=labels, spec={
+            "schedule": "0 0 1 1 *",
+            "jobTemplate": {"metadata": {"labels": inner}, "spec": {"template": pod_template()}}})
+
+    pod = kinds.POD.new("a", world.ns, labels=label, spec=template({})["spec"])
+    misplaced = world.job_manifest("", labels={"team": "a"})
+    misplaced["spec"]["template"]["metadata"]["labels"] = label
+    outsiders = [(pod, "kind Pod of v1"), (app("Deployment", label, {}), "kind Deployment"),
+                 (app("StatefulSet", {}, label), "kind StatefulSet"), (cron_job(label, {}), "spec.jobTemplate"),
+                 (old_mpi_job.new("a", world.ns, labels=label), "kind MPIJob of kubeflow.org/v1"),
+                 (unknown.new("a", world.ns, labels=label), "kind Notebook"), (misplaced, "own metadata.labels")]
+    for manifest, warning in outsiders + [(world.job_manifest(labels=label, queue="", namespace="kube-system"),
+                                           "does not manage namespace kube-system")]:
+        assert warning in "".join(world.manager.submit(manifest, dry_run=True).warnings)
+    child = {**pod, "metadata": {**pod["metadata"], "ownerReferences": [
+        {"apiVersion": "batch/v1", "kind": "Job", "name": "a", "uid": "1", "controller": True}]}}
+    for manifest in (child, cron_job(label, label), app("Deployment", {}, {}), hyperjob(world, label[QUEUE_LABEL],
+                     replicated()), kinds.SECRET.new("a", world.ns, labels=label)):
+        assert world.manager.submit(manifest, dry_run=True).warnings == []
+
+    world.davit.kill()
+    for manifest, _ in outsiders:
+        assert world.manager.submit(manifest, dry_run=True).warnings == []
+
+
+def padding(room):
+    """Annotations that leave this many bytes."""
+    return {"pad": "x" * (256 * 1024 - len("pad") - room)}
+
+
+def test_a_job_must_leave_room_for_what_davit_adds(world):
+    world.queue([world.bare])
+    refused("metadata.annotations: too large", dry_run, world, annotations=padding(70))
+    refused("and the limit is 1572864", dry_run, world, pod={"volumes": [
+        {"name": "v", "csi": {"driver": "example.com", "volumeAttributes": {"data": "x" * 1530 * 1024}}}]})
+    gang = world.job_manifest(annotations={"davit.dev/gang-scheduler": "any"},
+                              pod={"nodeSelector": {f"key-{index}": "v" * 60 for index in range(200)}})
+    gang["spec"]["template"]["metadata"]["annotations"] = padding(10000)
+    refused("a template's annotations in the job's copy: too large", world.manager.create, gang)
+
+    job = world.job(annotations=padding(600))
+    eventually(lambda: not world.manager.refresh(job)["spec"]["suspend"])
+    refused("metadata.annotations: too large", world.manager.annotate, job, {"more": "x" * 200})
+    world.finish(job)
+
+
+def test_a_hyperjob_must_leave_room_for_its_record(world):
+    queue = world.queue([world.bare])
+    refused("metadata.annotations: too large", world.manager.create,
+            hyperjob(world, queue, replicated(replicas=20), annotations=padding(4000)))
+    job = Submitted(world, hyperjob(world, queue, replicated(replicas=2), annotations=padding(4000)))
+    job.wait_parts(2)
+    refused("metadata.annotations: too large", world.manager.update, job.obj,
+            lambda current: current["spec"]["replicatedJobs"][0].update(replicas=20))
+    job.end()
+    world.wait_condition(job.obj, "Completed")

@@ -9,7 +9,7 @@ static void inside_a_cluster_it_names_the_service_and_only_managed_kinds(UNUSED 
     settings.frameworks = jx_split("batch/v1/jobs");
     struct webhook_target target = {.ca_pem = "pem", .own_username = "a\" || true"};
     json_auto_t *configuration = webhook_config_mutating(&settings, &target, NULL);
-    const json_t *webhook = jx_get(configuration, "webhooks.1");
+    const json_t *webhook = jx_find(jx_get(configuration, "webhooks"), "name", "new-queued-jobs.davit.dev");
     assert_json(jx_get(webhook, "clientConfig"),
                 "{caBundle: cGVt, service: {namespace: davit-system, name: davit-manager, port: 443, "
                 "path: /admit/v1/queued-job}}");
@@ -17,7 +17,7 @@ static void inside_a_cluster_it_names_the_service_and_only_managed_kinds(UNUSED 
     assert_json(jx_get(webhook, "rules.0.resources"), "[jobs]");
     assert_json(jx_get(webhook, "rules.1.resources"), "[hyperjobs]");
     assert_null(jx_get(webhook, "matchConditions"));
-    assert_contains(jx_str(configuration, "webhooks.2.matchConditions.0.expression"),
+    assert_contains(jx_str(configuration, "webhooks.0.matchConditions.0.expression"),
                     "username != \"a\\\" || true\" ||");
     settings_clear(&settings);
 }

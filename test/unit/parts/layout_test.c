@@ -64,6 +64,16 @@ static void fractions_reach_the_workload_as_text(UNUSED void **state)
     assert_json(jx_get(pod_sets, "0.template.spec.containers.0.resources.limits"), "{cpu: '0.5'}");
 }
 
+static void the_jobs_priority_class_reaches_the_pod_sets(UNUSED void **state)
+{
+    AUTO_HYPERJOB *hyperjob = sample_read(
+        "replicatedJobs: [{name: r, templateSpec: {priorityClassName: high, tasks: [" TASK("w", 1, 0) "]}}]",
+        NULL);
+    AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+    json_auto_t *pod_sets = part_pod_sets(&layout.parts[0]);
+    assert_json(jx_get(pod_sets, "0.template.spec.priorityClassName"), "high");
+}
+
 static void minimums_scale_with_the_stretched_task(UNUSED void **state)
 {
     AUTO_HYPERJOB *hyperjob = sample_read(
@@ -194,6 +204,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fractions_reach_the_workload_as_text),
+        cmocka_unit_test(the_jobs_priority_class_reaches_the_pod_sets),
         cmocka_unit_test(minimums_scale_with_the_stretched_task),
         cmocka_unit_test(both_restrictions_on_clusters_apply),
         cmocka_unit_test(nearest_totals_work_and_none_is_nearer),
