@@ -27,6 +27,7 @@ struct holding holding_of(const json_t *workload, const json_t *pod_set, const j
     holding.needed = holding.asked - count_in(reclaimable, holding.name, holding.asked);
     holding.live = MIN(holding_live(pods, holding.name), holding.granted);
     holding.excess = jx_get(pods, "sets") ? holding_live(pods, holding.name) - holding.live : 0;
+    holding.terminating = MIN(jx_int(pods, "terminating", 0), holding.live);
     holding.charged = MIN(holding.granted, holding.base - holding.reclaimable);
     return holding;
 }
@@ -50,7 +51,7 @@ bool holding_settle(const struct holding *holding, json_t *status)
     int64_t kept = holding->base - holding->reclaimable;
     /* Until its copy has taken a smaller count, that says nothing of the pods to come. */
     if (holding->asked >= holding->granted) {
-        kept = MIN(kept, holding->needed);
+        kept = MIN(kept, holding->needed + holding->terminating);
     }
     int64_t reclaimable = holding->base - MAX(kept, holding->live);
     if (reclaimable != holding->reclaimable) {
@@ -62,7 +63,8 @@ bool holding_settle(const struct holding *holding, json_t *status)
 struct resize holding_resize(const struct holding *holding)
 {
     int64_t most = holding->in_part ? holding->granted : holding->asked;
-    int64_t charged = MAX(MIN(holding->needed, most), holding->live);
+    int64_t running = MIN(holding->needed, most);
+    int64_t charged = MAX(MAX(running, holding->live), MIN(holding->charged, running + holding->terminating));
     int64_t wanted = MAX(0, charged - holding->charged);
     /* Those run already, so they do not queue. A copy that asks for more would take them as a grant. */
     if (holding->asked <= holding->granted) {

@@ -13,6 +13,8 @@ struct holding {
     int64_t needed; /* Of those asked for, the most that its remaining work can use at once. */
     int64_t live;   /* Terminating ones too; no more than were granted. */
     int64_t excess; /* Live ones beyond that, as while a pod and its replacement overlap. */
+    /* Its operator may run all that it needs beside these, so they keep quota of their own. */
+    int64_t terminating;
     int64_t charged;
     int64_t base; /* What `reclaimable` is taken from. */
     int64_t reclaimable;

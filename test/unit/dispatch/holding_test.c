@@ -12,6 +12,7 @@ static const struct holding_case {
         int done; /* How many of those asked for it no longer needs. */
         int live;
         int min_count;
+        int terminating;
     } given;
     int want_settled; /* Charged before its copy has taken the count. */
     struct resize want;
@@ -22,6 +23,12 @@ static const struct holding_case {
     {"growing back needs no further quota for them", {6, 3, 1, 4, 2}, 2, {0, 6, 2}},
     {"a cut frees only what is gone", {0, 4, 0, 0, 3}, 4, {0, 3, 3}},
     {"and all once all is", {0, 3, 0, 0, 0}, 3, {0, 0, 0}},
+    {"a shed pod that still stops leaves quota for a failed one's replacement",
+     {1, 2, 0, 0, 1, 0, 1},
+     2,
+     {0, 2, 2}},
+    {"also near the end of the work", {2, 2, 0, 1, 1, 0, 1}, 2, {0, 2, 2}},
+    {"but asks for none that it lacks", {3, 3, 0, 0, 3, 0, 1}, 3, {0, 3, 3}},
     {"growth after successes queues for the work that is added", {6, 4, 3, 3, 1}, 1, {2, 6, 3}},
     {"a set that was admitted in part is charged for what it runs", {4, 2, 0, 1, 2, 1}, 2, {0, 2, 2}},
     {"and for less at its end", {4, 2, 1, 3, 1, 1}, 1, {0, 2, 1}},
@@ -35,10 +42,11 @@ static void check_case(void **state)
     const struct holding_case *c = *state;
     AUTO_FREE char *text = xasprintf(
         "{spec: {podSets: [{name: main, count: %d, minCount: %d}]}, done: [{name: main, count: %d}],"
-        " pods: {sets: {main: %d}}, status: {clusterName: w, reclaimablePods: [{name: main, count: %d}],"
+        " pods: {terminating: %d, sets: {main: %d}},"
+        " status: {clusterName: w, reclaimablePods: [{name: main, count: %d}],"
         " admission: {podSetAssignments: [{name: main, count: %d}]}}}",
-        c->given.asked, c->given.min_count, c->given.done, c->given.live, c->given.reclaimable,
-        c->given.granted);
+        c->given.asked, c->given.min_count, c->given.done, c->given.terminating, c->given.live,
+        c->given.reclaimable, c->given.granted);
     json_auto_t *workload = from_yaml(text);
     json_t *status = jx_get(workload, "status");
     const json_t *pod_set = jx_get(workload, "spec.podSets.0");
