@@ -33,6 +33,7 @@ class ClusterSpec:
     controllers: bool = True  # kube-controller-manager
     scheduler: bool = True  # kube-scheduler, and the simulated kubelet that runs what it binds
     admission: str = ""  # Admission plugins beyond the default ones, with commas between.
+    feature_gates: str = ""  # Of its API server, as in --feature-gates.
     port: int = 0  # The fleet chooses both ports.
     kubelet_port: int = 0
 
@@ -149,7 +150,7 @@ class Cluster(Client):
             # Nothing here lifts a new node's taint, and only a controller manager makes default accounts.
             "--disable-admission-plugins=TaintNodesByCondition" + ("" if self.spec.controllers else ",ServiceAccount"),
             # Debian's etcd lacks the progress notices that streamed lists need.
-            "--feature-gates=WatchList=false"], GO_ENV)
+            f"--feature-gates=WatchList=false,{self.spec.feature_gates}"], GO_ENV)
 
     def finish_start(self) -> None:
         def ready() -> bool:

@@ -14,7 +14,9 @@ from .cluster import Cluster, ClusterSpec, FleetError
 from .processes import Workspace, free_port
 
 HOSTED_ADMISSION = "ExtendedResourceToleration,PodNodeSelector"  # What hosted clusters often add.
-TEST_CLUSTERS = (ClusterSpec("manager"), ClusterSpec("worker1", admission=HOSTED_ADMISSION), ClusterSpec("worker2"),
+NEWER_FIELDS = "HostnameOverride=true"  # The other clusters drop a Pod's hostnameOverride, as an older one would.
+TEST_CLUSTERS = (ClusterSpec("manager", feature_gates=NEWER_FIELDS),
+                 ClusterSpec("worker1", admission=HOSTED_ADMISSION, feature_gates=NEWER_FIELDS), ClusterSpec("worker2"),
                  ClusterSpec("worker3", controllers=False, scheduler=False))
 MANIFEST = "fleet.json"
 

@@ -57,7 +57,7 @@ class Trial:
             faults, stalled = self._compare(story, turn)
             if not stalled:
                 break
-            print(f"seed {story.seed} was evicted while the fleet was too slow to start Pods", flush=True)
+            print(f"seed {story.seed}, while the fleet was too slow to start Pods: {faults[0]}", flush=True)
         return faults
 
     def _compare(self, story: Story, turn: int) -> tuple[list[str], bool]:

@@ -123,6 +123,7 @@ def test_admission_is_that_of_a_real_cluster(fleet, ns):
 
     assert admit(plain)["volumes"][0]["name"].startswith("kube-api-access")
     assert [GPU in str(admit(cluster, gpu=1)["tolerations"]) for cluster in (hosted, plain)] == [True, False]
+    assert ["hostnameOverride" in admit(each, hostnameOverride="any") for each in (hosted, plain)] == [True, False]
     with pytest.raises(ApiError, match='serviceaccount "absent" not found'):
         admit(plain, serviceAccountName="absent")
     plain.create(kinds.RESOURCE_QUOTA.new("small", ns, spec={"hard": {"cpu": 1}}))
