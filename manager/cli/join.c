@@ -105,7 +105,7 @@ static bool check_registrations(struct join *join, struct error *err)
     join->cluster = jx_ref(own);
     join->agent_namespace = xstrdup(text_or(options.setup.namespace, registered_agent_namespace(own)));
     tenant_load(&join->tenant, join->cli);
-    return tenant_check(&join->tenant, join->worker, join->agent_namespace, err);
+    return tenant_check(&join->tenant, join->worker, join->agent_namespace, own, err);
 }
 
 static json_t *allocatable(struct remote *worker, struct error *err)
@@ -241,6 +241,26 @@ static bool apply_all(struct remote *remote, const char *place, const json_t *ob
     return true;
 }
 
+/* Only for a flag that is given now: an extra that none names may have been applied by hand. */
+static bool delete_dropped(const struct join *join, struct error *err)
+{
+    struct agent_setup widest = {.namespace = join->agent_namespace,
+                                 .extras = options.setup.extras ? "all" : NULL,
+                                 .without_agent = !options.agent_given};
+    json_auto_t *objects = join->cluster ? agent_manifests(&widest, err) : NULL;
+    for (size_t i = json_array_size(objects); i-- > 0;) {
+        const json_t *object = json_array_get(objects, i);
+        bool wanted = false;
+        JX_EACH (join->on_worker, applied) {
+            wanted |= jx_same_at(object, applied, "kind") && jx_same_at(object, applied, "metadata.name");
+        }
+        if (!wanted && !worker_delete(join->worker, object, err)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static enum wait_verdict look_for_token(void *arg, struct error *err)
 {
     struct join *join = arg;
@@ -292,7 +312,7 @@ static enum wait_verdict look_for_active(void *arg, struct error *err)
 static bool carry_out(struct join *join, struct error *err)
 {
     const struct cli *cli = join->cli;
-    if (!apply_all(join->worker, "worker", join->on_worker, err) ||
+    if (!apply_all(join->worker, "worker", join->on_worker, err) || !delete_dropped(join, err) ||
         !remote_wait(cli->manager, options.timeout_ms, look_for_token, join, err)) {
         return false;
     }
@@ -375,7 +395,7 @@ const struct command join_command = {
     "and\n"
     "waits until the worker is Active. It is safe to repeat, and repeating it upgrades the agent. A repeat\n"
     "keeps the earlier --worker-server, --image, --image-pull-secret, --extras and --agent; an empty\n"
-    "value drops one. Only leave deletes what an earlier join installed.",
+    "value drops one. An extra or an agent that is dropped is deleted from the worker.",
     run_join,
     TAKES_NAMESPACE,
     1,

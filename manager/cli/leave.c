@@ -64,7 +64,7 @@ static bool find_namespaces(struct leave *leave, struct error *err)
     }
     const char *namespace = text_or(options.agent_namespace, registered_agent_namespace(leave->cluster));
     json_array_append_new(leave->namespaces, jx_text(namespace));
-    return tenant_check(&leave->tenant, leave->worker, namespace, err);
+    return tenant_check(&leave->tenant, leave->worker, namespace, leave->cluster, err);
 }
 
 static bool refresh_view(struct leave *leave, struct error *err)
@@ -95,7 +95,7 @@ static bool close_to_jobs(struct leave *leave, struct error *err)
            check_empty(leave, err);
 }
 
-/* Finished copies are kept for their logs, and nobody would remove them later. */
+/* Finished copies are kept for their logs, and the manager may not reach the worker to remove them. */
 static bool delete_copies(const struct leave *leave, struct error *err)
 {
     json_auto_t *apis = abilities_of_interest();
@@ -129,8 +129,7 @@ static enum wait_verdict look_for_release(void *arg, struct error *err)
 {
     const struct leave *leave = arg;
     json_auto_t *view = remote_view(leave->cli->manager, "workerviews", NULL, leave->name, err);
-    /* With no jobs, it holds on only for kept copies, which cannot be deleted without the worker's
-     * kubeconfig. */
+    /* With no jobs, it holds on only to delete kept copies, which need not be waited for. */
     if (!leave->worker && jx_is(view, "state", "Leaving") && !jx_int(leave->view, "jobs", 0)) {
         return WAIT_DONE;
     }
@@ -210,13 +209,8 @@ static bool uninstall(const struct leave *leave, const char *namespace, struct e
         }
     }
     for (size_t i = json_array_size(objects); i-- > 0;) {
-        const json_t *object = json_array_get(objects, i);
-        *err = (struct error){0};
-        if (!remote_delete(leave->worker, object, err)) {
-            return error_wrap(err, "on the worker");
-        }
-        if (err->code == ERROR_NONE) {
-            report_object("worker", object, "deleted");
+        if (!worker_delete(leave->worker, json_array_get(objects, i), err)) {
+            return false;
         }
     }
     return true;
@@ -245,7 +239,7 @@ static bool carry_out(struct leave *leave, struct error *err)
     }
     print_line("%s has left.", leave->name);
     if (!leave->worker) {
-        print_line("Its agent, accounts and kept copies are still there; repeat this with "
+        print_line("Its agent and accounts are still there, and copies may be; repeat this with "
                    "--worker-kubeconfig to remove them.");
     }
     return true;

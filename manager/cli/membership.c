@@ -54,3 +54,15 @@ void report_object(const char *place, const json_t *object, const char *happened
     print_line("%s: %s/%s %s", place, kind, object_name(object), happened);
     print_flush();
 }
+
+bool worker_delete(struct remote *worker, const json_t *object, struct error *err)
+{
+    *err = (struct error){0};
+    if (!remote_delete(worker, object, err)) {
+        return error_wrap(err, "on the worker");
+    }
+    if (err->code == ERROR_NONE) {
+        report_object("worker", object, "deleted");
+    }
+    return true;
+}

@@ -42,5 +42,8 @@ const char *registered_agent_namespace(const json_t *cluster);
 struct kube_config *registered_kubeconfig(const json_t *secret, struct error *err);
 bool made_by_join(const json_t *object);
 
+/* Deletes an object on the worker, and says so if it was there. */
+bool worker_delete(struct remote *worker, const json_t *object, struct error *err);
+
 /* Prints "<place>: <kind>/<name> <what happened>". */
 void report_object(const char *place, const json_t *object, const char *happened);

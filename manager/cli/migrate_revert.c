@@ -11,6 +11,17 @@ static json_t *unmarked(UNUSED const void *arg, const json_t *object)
     return marks_patch(object);
 }
 
+static json_t *still_held(UNUSED const void *arg, const json_t *object)
+{
+    json_t *patch = marks_hold_patch(object);
+    if (patch) {
+        print_note(
+            "Workload %s/%s is deactivated, since its job was suspended; set its spec.active to resume it.",
+            object_namespace(object), object_name(object));
+    }
+    return patch;
+}
+
 static json_t *unmarked_status(UNUSED const void *arg, const json_t *object)
 {
     return marks_status_patch(object);
@@ -26,7 +37,8 @@ static bool remove_marks(struct remote *manager, struct error *err)
                 list_into(objects, manager, kind->api_version, kind->resource, "!" LABEL_ATTEMPT, err);
     }
     JX_EACH (sound ? objects : NULL, object) {
-        sound = sound && mend(manager, object, "status", unmarked_status, NULL, err) &&
+        sound = sound && mend(manager, object, NULL, still_held, NULL, err) &&
+                mend(manager, object, "status", unmarked_status, NULL, err) &&
                 mend(manager, object, NULL, unmarked, NULL, err);
     }
     return sound;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "common/kinds/abilities.h"
 #include "common/observer/report.h"
 
 #define FORMAT "v1 "
@@ -10,6 +11,7 @@
 struct claim {
     const char *foreign; /* How to free it from another manager; NULL if none has it. */
     bool names_worker;
+    bool unmarked; /* It has an account, and nothing says whose. */
 };
 
 void tenant_load(struct tenant *tenant, const struct cli *cli)
@@ -67,7 +69,8 @@ static bool read_claim(const struct tenant *tenant, struct remote *worker, const
     const char *mark = object_annotation(account, ANNOTATION_JOINED);
     /* A join that no manager answered could not learn a configured origin. */
     const char *joined_as = text_or(marked_name(mark, tenant->origin), marked_name(mark, tenant->identity));
-    *claim = (struct claim){.names_worker = text_is(text_or(joined_as, delivered_to), worker_name)};
+    *claim = (struct claim){.names_worker = text_is(text_or(joined_as, delivered_to), worker_name),
+                            .unmarked = account && !mark && !secret};
     if (secret && !text_is(origin, tenant->origin)) {
         claim->foreign = "delete Secret " AGENT_SECRET;
     } else if (mark && !joined_as) {
@@ -76,24 +79,81 @@ static bool read_claim(const struct tenant *tenant, struct remote *worker, const
     return true;
 }
 
+static json_t *list_accounts(struct remote *worker, struct error *err)
+{
+    const char *path = "/api/v1/serviceaccounts?fieldSelector=metadata.name%3D" DISPATCHER_ACCOUNT;
+    return remote_call(worker, &(struct kube_request){"GET", path}, err);
+}
+
+/* A new label selector for the copies of managers other than this one and those that an account names. */
+static char *unexplained_copies(const struct tenant *tenant, struct remote *worker, const json_t *accounts)
+{
+    AUTO_BUFFER origins = {0};
+    buffer_printf(&origins, "%s", tenant->origin);
+    JX_EACH (accounts, account) {
+        const char *mark = object_annotation(account, ANNOTATION_JOINED);
+        json_auto_t *secret =
+            remote_get(worker, "v1", "secrets", object_namespace(account), AGENT_SECRET, NULL);
+        AUTO_FREE char *origin = secret_value(secret, AGENT_KEY_ORIGIN);
+        if (!secret && text_starts(mark, FORMAT)) {
+            text_replace(&origin, mark + strlen(FORMAT));
+            origin[strcspn(origin, " ")] = '\0';
+        }
+        if (text_or(origin, NULL) && text_is_label_value(origin)) {
+            buffer_printf(&origins, ",%s", origin);
+        }
+    }
+    AUTO_FREE char *selector = xasprintf(LABEL_ORIGIN "," LABEL_ORIGIN " notin (%s)", origins.data);
+    return text_url_escape(selector);
+}
+
+/* Such copies come through an account that bears no mark. */
+static bool find_unexplained_copies(const struct tenant *tenant, struct remote *worker, bool *found,
+                                    struct error *err)
+{
+    json_auto_t *accounts = list_accounts(worker, err);
+    if (!accounts) {
+        return error_wrap(err, "the worker");
+    }
+    AUTO_FREE char *selector = unexplained_copies(tenant, worker, jx_get(accounts, "items"));
+    json_auto_t *apis = abilities_of_interest();
+    JX_EACH (apis, api) {
+        AUTO_FREE char *all = kube_path(jx_str(api, "apiVersion"), jx_str(api, "resource"), NULL, NULL);
+        AUTO_FREE char *path = xasprintf("%s?limit=1&labelSelector=%s", all, selector);
+        json_auto_t *list = jx_true(api, "watch") && !*found
+                                ? remote_call(worker, &(struct kube_request){"GET", path}, err)
+                                : json_object();
+        if (!list && err->code != ERROR_NOT_FOUND) {
+            return error_wrap(err, "listing copies on the worker");
+        }
+        *found |= json_array_size(jx_get(list, "items")) > 0;
+    }
+    return true;
+}
+
 bool tenant_check(const struct tenant *tenant, struct remote *worker, const char *namespace,
-                  struct error *err)
+                  const json_t *cluster, struct error *err)
 {
     struct claim claim = {0};
-    return read_claim(tenant, worker, namespace, NULL, &claim, err) &&
-           (!claim.foreign ||
-            error_set(
-                err, ERROR_EXISTS,
-                "namespace %s of the worker holds the agent or account of another manager: give another "
-                "--agent-namespace, or %s there if that manager is gone",
-                namespace, claim.foreign));
+    bool registered = cluster && text_is(registered_agent_namespace(cluster), namespace);
+    bool in_use = false;
+    if (!read_claim(tenant, worker, namespace, NULL, &claim, err) ||
+        (claim.unmarked && !registered && tenant->origin &&
+         !find_unexplained_copies(tenant, worker, &in_use, err))) {
+        return false;
+    }
+    const char *mend = in_use ? "delete ServiceAccount " DISPATCHER_ACCOUNT : claim.foreign;
+    return !mend ||
+           error_set(err, ERROR_EXISTS,
+                     "namespace %s of the worker holds the agent or account of another manager: give another "
+                     "--agent-namespace, or %s there if that manager is gone",
+                     namespace, mend);
 }
 
 json_t *tenant_namespaces(const struct tenant *tenant, struct remote *worker, const char *worker_name,
                           struct error *err)
 {
-    const char *path = "/api/v1/serviceaccounts?fieldSelector=metadata.name%3D" DISPATCHER_ACCOUNT;
-    json_auto_t *accounts = remote_call(worker, &(struct kube_request){"GET", path}, err);
+    json_auto_t *accounts = list_accounts(worker, err);
     if (!accounts) {
         error_wrap(err, "looking for the agent's namespace; give --agent-namespace");
         return NULL;

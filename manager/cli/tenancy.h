@@ -1,5 +1,5 @@
 /* Whose installation a namespace of a worker holds. The agent's Secret tells, where a manager has delivered
- * one, and so does the mark that join leaves on the dispatcher's account. */
+ * one, and so does the mark that join leaves on the dispatcher's account. Failing both, the copies do. */
 #pragma once
 
 #include "manager/cli/membership.h"
@@ -14,9 +14,9 @@ void tenant_clear(struct tenant *tenant);
 
 /* Marks the account among these agent_manifests(). */
 void tenant_mark(const struct tenant *tenant, json_t *manifests, const char *worker_name);
-/* Refuses a namespace that is another manager's. */
+/* Refuses a namespace that is another manager's. `cluster` is the worker's MultiKueueCluster, or NULL. */
 bool tenant_check(const struct tenant *tenant, struct remote *worker, const char *namespace,
-                  struct error *err);
+                  const json_t *cluster, struct error *err);
 /* A new array of the namespaces that hold the accounts of a worker of this name; empty if none is known to.
  * An error if there are accounts outside the default namespace that may be those. */
 json_t *tenant_namespaces(const struct tenant *tenant, struct remote *worker, const char *worker_name,

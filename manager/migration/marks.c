@@ -58,6 +58,17 @@ json_t *marks_patch(const json_t *object)
     return object_guarded_patch(object, wanted);
 }
 
+json_t *marks_hold_patch(const json_t *object)
+{
+    json_auto_t *wanted = jx_clone(object);
+    const json_t *status = jx_get(object, "status");
+    if (jx_is(object, "kind", "Workload") && !condition_true(status, "Finished") &&
+        jx_is(condition_find(status, "QuotaReserved"), "reason", "OnHold")) {
+        jx_set(wanted, "spec.active", json_false());
+    }
+    return object_guarded_patch(object, wanted);
+}
+
 /* Kueue queues no Workload that is on hold or not requeued, and lifts only the holds that it knows. */
 static void lift_holds(json_t *status)
 {

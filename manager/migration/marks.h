@@ -12,5 +12,8 @@ void marks_remove(json_t *object);
 /* For a job or a Workload on the manager. A Workload comes with its managedFields: Kueue clears a status
  * field by leaving it out of an apply, which works only if no other field manager holds it. */
 json_t *marks_patch(const json_t *object);
+/* Deactivates the Workload of a job that its user has suspended: Kueue would start that job again. It goes by
+ * the hold that marks_status_patch() lifts, so send it first. */
+json_t *marks_hold_patch(const json_t *object);
 /* For the status subresource: Kueue would leave Davit's conditions and holds standing for ever. */
 json_t *marks_status_patch(const json_t *object);

@@ -118,6 +118,42 @@ def test_contexts_choose_the_clusters_and_leave_by_force_moves_the_jobs(world, t
     assert not world.manager.find(kinds.MULTIKUEUE_CLUSTER, "worker3")
 
 
+@pytest.mark.slow
+def test_a_repeated_join_deletes_the_rights_and_the_agent_that_it_drops(world):
+    system, worker = world.name("system"), world.bare
+    deregister(world, worker)
+    again = ["join", "edge", f"--worker-kubeconfig={worker.kubeconfig}"]
+    join(world, worker, "edge", system, "--extras=copy-dependencies")
+
+    def installed():
+        return (worker.exists(kinds.CLUSTER_ROLE_BINDING.new(f"{DISPATCHER}-copy-dependencies-{system}")),
+                worker.exists(DEPLOYMENT.new("davit-agent", system)))
+
+    for flags, want in [([], (True, True)), (["--extras=", "--dry-run"], (True, True)), (["--extras="], (False, True)),
+                        (["--agent=false"], (False, False))]:
+        output(world, *again, *flags)
+        assert installed() == want, flags
+    world.queue([worker], wait=False)
+    world.manager.patch(world.manager.list(kinds.MULTIKUEUE_CONFIG)[0], {"spec": {"clusters": ["edge"]}})
+    world.finish(world.job())
+    output(world, "leave", *again[1:])
+
+
+def test_an_unmarked_account_is_left_to_the_manager_whose_copies_are_there(world):
+    worker = world.worker1
+    by_hand, marked = world.namespace([worker]), world.namespace([worker])
+    worker.create(kinds.SERVICE_ACCOUNT.new(DISPATCHER, by_hand))
+    flags = ["worker1", f"--worker-kubeconfig={worker.kubeconfig}", f"--agent-namespace={by_hand}"]
+    output(world, "join", *flags, "--dry-run")
+    copy = worker.create(world.job_manifest("", suspend=True, labels={"davit.dev/origin": "hand-made"}))
+    assert "another manager" in failure(world, "join", *flags, "--dry-run")
+    assert "another manager" in failure(world, "leave", *flags)
+    account = worker.create(kinds.SERVICE_ACCOUNT.new(DISPATCHER, marked, annotations={JOINED: "v1 hand-made w"}))
+    output(world, "join", *flags, "--dry-run")
+    for obj in (copy, account, kinds.SERVICE_ACCOUNT.new(DISPATCHER, by_hand)):
+        worker.delete(obj)
+
+
 def test_a_repeated_join_keeps_its_flags_and_a_repeated_leave_finds_the_rest(world):
     system, worker = world.name("system"), world.bare
     deregister(world, worker)
@@ -163,8 +199,11 @@ def test_a_repeated_join_keeps_its_flags_and_a_repeated_leave_finds_the_rest(wor
     job = world.job(world.manager.list(kinds.LOCAL_QUEUE, world.ns)[0]["metadata"]["name"])
     world.finish(job, exit_code=1)
     eventually(lambda: world.manager.get(WORKER_VIEW, "edge")["jobs"] == 0)
+    marks = world.wait_copy(job).obj["metadata"]["labels"]
     assert "repeat this with --worker-kubeconfig" in output(world, "leave", "edge", "--timeout=15s")
-    assert world.copies(job)
+    world.wait_gone(job)
+    eventually(lambda: not world.manager.find(WORKER_VIEW, "edge"), "the manager to let go")
+    worker.create(world.job_manifest("", labels=marks))  # As if the manager had not reached the worker.
 
     # Without the Secret and the mark, it is as the first release left it for a manager without an address.
     account = worker.get(kinds.SERVICE_ACCOUNT, DISPATCHER, system)

@@ -327,6 +327,7 @@ def test_adopted_and_suspended_jobs_go_back_and_stray_copies_do_not(world, tmp_p
     assert workload["status"]["clusterName"] == worker.name and not condition(workload, ADOPTED)
     assert condition(world.workload(suspended), "QuotaReserved", "False")["reason"] == "Pending"
     assert condition(world.workload(suspended), "Requeued", "True")
+    assert world.workload(suspended)["spec"]["active"] is False and workload["spec"].get("active", True)
     assert [worker.exists(stray) for stray in strays] == [False, False, True]
     worker.delete(strays[2])
 
