@@ -116,6 +116,15 @@ static bool same_cluster(const struct link *link, const char *identity, const ch
            (text_is(link->identity, identity) || (unnamed && text_is(link->address, address)));
 }
 
+/* The copies would be missed on the new cluster, and run twice. A new address alone proves nothing. */
+static bool leaves_jobs_behind(const struct cluster *cluster)
+{
+    const struct link *link = &cluster->link;
+    return cluster->identity && !text_is(cluster->identity, link->identity) &&
+           link_identity_is_uid(cluster->identity) && link_identity_is_uid(link->identity) &&
+           roster_may_be_held(cluster->all->options.roster, cluster->name);
+}
+
 /* Under two names, each would take the other's copies for orphans. The name that had the cluster first keeps
  * it.
  */
@@ -138,6 +147,14 @@ static void claim_identity(struct cluster *cluster)
                 return;
             }
         }
+    }
+    if (leaves_jobs_behind(cluster)) {
+        fault_set(&cluster->duplicate, "ClusterReplaced",
+                  "its kubeconfig leads to another cluster than the one that has its jobs: restore the "
+                  "kubeconfig or, if that cluster is gone for good, run kubectl davit drain --force %s",
+                  cluster->name);
+        timer_ensure(cluster->review, FILE_POLL_MS);
+        return;
     }
     fault_clear(&cluster->duplicate);
     set_identity(cluster, cluster->link.identity);

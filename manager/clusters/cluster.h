@@ -43,7 +43,7 @@ struct cluster {
 
     char *identity;  /* Which cluster this name stands for; NULL if not known, or if another name does. */
     char *agent_uid; /* What its agent's certificate must say; NULL without an identity. */
-    struct fault duplicate;
+    struct fault duplicate; /* Why the cluster that answers may not have this name. */
     struct delivery *delivery;
     char *agent_namespace;
     struct observer *observer; /* While no agent reports. */

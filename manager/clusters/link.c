@@ -1,12 +1,19 @@
 #include "manager/clusters/link.h"
 
+#define ADDRESS_PREFIX "address-"
+
 char *link_address_of(const struct kube_config *config)
 {
     /* The URLs may hold passwords, and this ends up in a condition. */
     AUTO_FREE char *route = xasprintf("%s %s %s", config->server, text_or(config->server_name, ""),
                                       text_or(config->proxy_url, ""));
     AUTO_FREE char *digest = text_digest(route, 16);
-    return xasprintf("address-%s", digest);
+    return xasprintf(ADDRESS_PREFIX "%s", digest);
+}
+
+bool link_identity_is_uid(const char *identity)
+{
+    return !text_starts(identity, ADDRESS_PREFIX);
 }
 
 static void explain_outage(struct link *link, const struct error *outage)

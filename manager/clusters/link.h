@@ -31,5 +31,6 @@ void link_refuse(struct link *link, const struct fault *why);
 void link_close_retired(struct link *link);
 void link_clear(struct link *link);
 
+bool link_identity_is_uid(const char *identity);
 /* A new string, in the form of link.address. */
 char *link_address_of(const struct kube_config *config);

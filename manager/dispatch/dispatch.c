@@ -148,6 +148,7 @@ static void advance_startup(void *arg)
     struct dispatch *dispatch = arg;
     if (!dispatch->synced && all_listed(dispatch)) {
         dispatch->synced = true;
+        roster_set_holds_counted(dispatch->env.roster);
         note_catalog(dispatch, CATALOG_LOCAL_QUEUE);
         note_catalog(dispatch, CATALOG_CLUSTER_QUEUE);
         note_catalog(dispatch, CATALOG_CHECK);

@@ -62,6 +62,7 @@ struct roster {
     json_t *interests; /* As a reply has them. */
     int64_t lease_ms;
     bool synced;
+    bool holds_counted;
     bool settled;
     struct timer *settle_timer;
 };

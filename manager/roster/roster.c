@@ -368,6 +368,16 @@ const struct map *roster_workers(const struct roster *roster)
     return &roster->workers;
 }
 
+void roster_set_holds_counted(struct roster *roster)
+{
+    roster->holds_counted = true;
+}
+
+bool roster_may_be_held(const struct roster *roster, const char *worker)
+{
+    return !roster->holds_counted || map_get(&roster->holds, worker);
+}
+
 void roster_hold(struct roster *roster, const char *worker, int change)
 {
     int *count = map_get(&roster->holds, worker);

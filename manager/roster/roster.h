@@ -76,6 +76,10 @@ bool roster_has_inherited(const struct roster *roster);
  * and its attempts are gone, so that its copies can be stopped; for half a minute at most if it is
  * unreachable or not held. */
 void roster_hold(struct roster *roster, const char *worker, int change);
+/* Every stored placement has been counted. */
+void roster_set_holds_counted(struct roster *roster);
+/* Whether the worker has placements, or may turn out to. */
+bool roster_may_be_held(const struct roster *roster, const char *worker);
 
 /* All that a worker has of one attempt with this manager's origin, as a new reference that must not be
  * edited; NULL if nothing. Objects with a controller are left out: they are an operator's, not Davit's.

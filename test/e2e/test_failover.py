@@ -36,7 +36,7 @@ def test_f4_move_requeues_wait_stays_and_the_stale_copy_cannot_speak(world):
     # It could not start there if its active pods on the manager kept its quota.
     world.wait_running(mover, on=world.worker1)
     world.wait_event(mover, "WorkerLost", "worker3")
-    world.wait_event(stayer, "WorkerSilent", "Wait")
+    world.wait_event(stayer, "WorkerSilent", "so it waits")
     world.report(stale, "Failed")
 
     world.davit.heal()

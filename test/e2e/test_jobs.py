@@ -29,8 +29,7 @@ def test_a_job_runs_on_a_worker_and_its_result_comes_back(world):
     assert done["status"]["succeeded"] == 2 and not done["spec"]["suspend"]
     assert "finalizers" not in done["metadata"]
     world.wait_condition(workload, "Finished", reason="Succeeded")
-    world.wait_gone(job)
-    assert world.ledger.runs(job) == ["worker1"]
+    assert len(world.pods(job)) == 2 and world.ledger.runs(job) == ["worker1"]
     assert world.manager.list(kinds.POD, world.ns) == []
 
 

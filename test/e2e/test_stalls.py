@@ -1,0 +1,86 @@
+"""Jobs that cannot get on, and those that only look so, under the real Job controller and scheduler."""
+
+import pytest
+
+from harness import FOREVER, Script, condition, consistently, eventually, kinds
+
+pytestmark = pytest.mark.slow
+HASTY = {"waitForPodsReady": {"requeuingStrategy": {"backoffBaseSeconds": 1, "backoffLimitCount": 1}}}
+
+
+def on_one_port(world, **job):
+    """Only one of its pods runs at a time."""
+    world.nodes(world.worker1, {})
+    manifest = world.job_manifest(world.queue([world.worker1]), **job)
+    manifest["spec"]["template"]["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 8080}]
+    return world.manager.create(manifest)
+
+
+def why(world, job):
+    return world.cli("why", f"job/{job['metadata']['name']}", "-n", world.ns).stdout
+
+
+@pytest.mark.davit("--start-deadline=8s", config=HASTY)
+def test_waves_are_left_alone_and_a_stuck_job_backs_off_and_is_held(world):
+    waves = on_one_port(world, pods=6, seconds=2)
+    world.wait_condition(waves, "Complete", timeout=90)
+    assert world.ledger.runs(waves) == ["worker1"]
+
+    stuck = on_one_port(world, pods=2, seconds=FOREVER)
+    world.wait_condition(world.workload(stuck), "Evicted", reason="DeactivatedDueToRequeuingLimitExceeded", timeout=90)
+    eventually(lambda: "is Held" in why(world, stuck) and "free ports" in why(world, stuck))
+    assert world.ledger.runs(stuck) == ["worker1"] * 2
+
+
+def test_a_refusal_is_told_in_the_workers_words_and_a_lasting_one_moves_the_job(world):
+    world.queue()
+    world.worker2.create(kinds.SERVICE_ACCOUNT.new("trainer", world.ns))
+    world.worker1.patch(world.worker1.get(kinds.NAMESPACE, world.ns),
+                        {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "baseline"}}})
+    world.resource_quota(world.worker1, {"requests.cpu": 2})
+    refused = {'serviceaccount "trainer" not found': world.job(pod={"serviceAccountName": "trainer"}),
+               "violates PodSecurity": world.job(pod={"hostPID": True}),
+               "exceeded quota": world.job(cpu=3)}
+    narrowed = world.job(pods=2, cpu="1500m")
+    for words, job in {**refused, "limited: requests.cpu=2": narrowed}.items():
+        assert "worker1" in world.wait_event(job, "FailedCreate", words)["message"]
+        assert words in why(world, job)
+    for words, job in refused.items():
+        world.wait_copy(job, on=world.worker2, timeout=60)
+        world.wait_event(job, "PodsRefused", words)
+        world.finish(job)
+    world.finish(narrowed)
+    assert world.ledger.runs(narrowed) == ["worker1"]
+
+
+def test_a_job_goes_elsewhere_when_its_namespace_is_deleted_on_its_worker(world):
+    world.queue()
+    job = world.job(script=Script(seconds=FOREVER))
+    world.wait_running(job, on=world.worker1)
+    world.worker1.delete(world.worker1.get(kinds.NAMESPACE, world.ns))
+    world.wait_running(job, on=world.worker2)
+    assert "failed" not in world.finish(job)["status"]
+
+
+def test_a_worker_that_would_drop_a_field_is_passed_over(world):
+    world.queue([world.bare, world.worker1])
+    proxy = world.davit.proxy_worker(world.bare)
+    proxy.rewrite(b'"hostUsers"', b'"notStored"')
+    job = world.job(pod={"hostUsers": False})
+    world.wait_event(job, "CopyRefused", "drop spec.hostUsers")
+    world.finish(job)
+    assert world.ledger.runs(job) == ["worker1"]
+
+
+def test_growth_that_comes_too_late_runs_the_whole_job(world):
+    world.queue([world.worker1], quota={"cpu": 4})
+    job, rival = world.job(pods=2, cpu=1, completionMode="Indexed"), world.job(cpu=2)
+    world.wait_running(job, 2)
+    world.wait_running(rival)
+    world.manager.patch(job, {"spec": {"parallelism": 4, "completions": 4}})
+    world.wait_event(job, "Growing", "cpu")
+    world.end_pods(world.pods(job))
+    world.wait_event(job, "CopyOutdated", "completions")
+    consistently(lambda: not condition(world.manager.refresh(job), "Complete", "True"))
+    world.finish(rival)
+    assert world.finish(job)["status"]["completedIndexes"] == "0-3"
