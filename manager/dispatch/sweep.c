@@ -89,10 +89,9 @@ int64_t sweep_keep_ms(const struct dispatch *dispatch, const struct tracked *tra
 {
     json_auto_t *workload = cache_get(dispatch->workloads, tracked->key);
     const json_t *status = jx_get(workload, "status");
-    const struct worker *worker = roster_find(dispatch->env.roster, tracked->cluster);
     int64_t keep_ms = sweep_retention_ms(dispatch->env.settings,
                                          jx_is(condition_find(status, "Finished"), "reason", "Succeeded"));
-    if (keep_ms <= 0 || tracked->copy_expired || !worker || worker->removed || !tracked->owner ||
+    if (keep_ms <= 0 || tracked->copy_expired || !tracked->owner ||
         !tracked->owner->ops->has_result(tracked->owner, workload, jx_get(record, "objects"))) {
         return 0;
     }

@@ -40,8 +40,7 @@ static int read_flags(struct options *options, struct given *given, int argc, ch
          "Hold a Lease before acting; turn it off only if there can be no second replica",
          .on = &options->leader_elect},
         {"worker-lost-timeout", "DURATION",
-         "Move the jobs of a worker that is silent for this long. Unless it is set, only those that ask are "
-         "moved",
+         "How long a worker may be silent before its jobs move. Unless it is given, only those that ask do",
          .duration_ms = &settings->worker_lost_timeout_ms, .given = &settings->moves_lost_jobs},
         {"start-deadline", "DURATION",
          "How long a copy's pods may go without nodes before the job is requeued",

@@ -52,7 +52,7 @@ class Rig(Installation):
         self.prepare_manager()
         address = f"127.0.0.1:{self.endpoint.port}"
         self.program.start([BIN / "davit-manager", f"--kubeconfig={self.kubeconfig(self.manager, 'davit-manager')}",
-                            f"--listen={address}", f"--advertise-url=https://{address}"])
+                            f"--listen={address}", f"--advertise-url=https://{address}", "--keep-succeeded=0"])
         eventually(lambda: meters.pid_of(self.program) and self.manager.find(kinds.MUTATING_WEBHOOKS, "davit"),
                    "the manager's webhooks")
 

@@ -69,7 +69,8 @@ class SimulatedWorker:
         self._agent.set_attempt(metadata["labels"]["davit.dev/attempt"], {
             "jobUID": metadata["labels"]["davit.dev/job-uid"], "namespace": samples.NAMESPACE,
             "pods": {"live": len(live_pods), "unbound": 0, "bound": {"main": 1}, "problems": [],
-                     "nodes": {"main": live_pods} if live_pods else {}},
+                     "nodes": {"main": live_pods} if live_pods else {}, "sets": {"main": len(live_pods)},
+                     "ready": len(live_pods), "ended": 1 - len(live_pods), "progress": 2 - len(live_pods)},
             "objects": [{"apiVersion": JOB.api_version, "kind": JOB.name, "name": metadata["name"],
                          "uid": metadata["uid"], "resourceVersion": str(next(_versions)),
                          "created": metadata["creationTimestamp"], "status": status}]})

@@ -198,7 +198,6 @@ def test_f38_the_manager_can_be_its_own_worker(world):
     assert len(world.manager.list(kinds.WORKLOAD, world.ns)) == 1
     eventually(lambda: world.manager.get(kinds.CLUSTER_QUEUE, queue)["status"]["reservingWorkloads"] == 1)
     world.finish(job)
-    world.wait_gone(job)
     assert world.ledger.runs(job) == ["manager"]
     assert condition(world.manager.refresh(job), "Complete", "True")
 

@@ -52,6 +52,8 @@ def test_jobs_wait_for_quota_and_say_so(world):
     message = world.wait_pending(second, "cpu")
     world.wait_event(second, "Pending", message)
     assert world.copies(second) == []
+    world.wait_condition(second, "Suspended")
+    assert "Suspended" in world.manager.kubectl("get", "job", second["metadata"]["name"], "-n", world.ns).stdout
     world.finish(first)
     world.finish(second)
 

@@ -73,7 +73,10 @@ def test_a_user_of_the_manager_alone_reads_the_logs_of_their_jobs_and_no_others(
     wait_state(world, job, "Failed")
     assert logs() == lines
     world.finish(other)
-    world.wait_gone(other)
+    wait_state(world, other, "Succeeded")
+    assert output(world, "logs", "job/other", "-n", world.ns, "--tail=1")
+    other_pod.cluster.delete(other_pod.obj)
+    eventually(lambda: not world.pods(other))
     assert "--keep-succeeded" in failure(world, "logs", "job/other", "-n", world.ns)
 
 

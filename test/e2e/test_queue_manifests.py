@@ -49,6 +49,7 @@ def test_upstreams_multikueue_sample_runs(world):
     world.wait_condition(job, "Complete")
     assert status(world, job)["admission"]["clusterQueue"] == "cluster-queue"
     assert world.ledger.runs(job) == ["worker1"]
+    world.manager.delete(job)
     world.wait_gone(job)
     world.manager.delete(kinds.MULTIKUEUE_CLUSTER.new("multikueue-test-worker1"))
 

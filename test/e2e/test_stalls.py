@@ -3,6 +3,7 @@
 import pytest
 
 from harness import FOREVER, Script, condition, consistently, eventually, kinds
+from harness.frameworks import FRAMEWORKS, JOB_SET, small_crd, submit, wait_served
 
 pytestmark = pytest.mark.slow
 HASTY = {"waitForPodsReady": {"requeuingStrategy": {"backoffBaseSeconds": 1, "backoffLimitCount": 1}}}
@@ -62,14 +63,27 @@ def test_a_job_goes_elsewhere_when_its_namespace_is_deleted_on_its_worker(world)
     assert "failed" not in world.finish(job)["status"]
 
 
-def test_a_worker_that_would_drop_a_field_is_passed_over(world):
-    world.queue([world.bare, world.worker1])
-    proxy = world.davit.proxy_worker(world.bare)
-    proxy.rewrite(b'"hostUsers"', b'"notStored"')
-    job = world.job(pod={"hostUsers": False})
-    world.wait_event(job, "CopyRefused", "drop spec.hostUsers")
+def test_a_worker_whose_feature_gate_would_drop_a_field_is_passed_over(world):
+    world.queue([world.worker2, world.worker1])
+    job = world.job(pod={"hostnameOverride": "trainer"})
+    world.wait_event(job, "CopyRefused", "drop spec.hostnameOverride")
     world.finish(job)
     assert world.ledger.runs(job) == ["worker1"]
+
+
+def test_a_worker_whose_api_lacks_a_field_refuses_the_job(world):
+    narrow = small_crd(JOB_SET)
+    narrow["spec"]["versions"][0]["schema"]["openAPIV3Schema"] = {"type": "object", "properties": {"spec": {
+        "type": "object", "properties": {field: {"x-kubernetes-preserve-unknown-fields": True}
+                                         for field in ("suspend", "replicatedJobs")}}}}
+    world.crds.install([world.manager, world.worker1], small_crd(JOB_SET))
+    world.crds.install([world.bare], narrow)
+    for worker in world.bare, world.worker1:
+        wait_served(world.davit, worker, JOB_SET)
+    job = submit(world.manager, FRAMEWORKS["JobSet"].manifest(
+        world.name("job"), world.ns, world.queue([world.bare, world.worker1]), coordinator={"replicatedJob": "a"}))
+    world.wait_event(job, "CopyRefused", 'unknown field "spec.coordinator"')
+    world.wait_copy(job, on=world.worker1)
 
 
 def test_growth_that_comes_too_late_runs_the_whole_job(world):

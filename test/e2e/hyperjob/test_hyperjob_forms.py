@@ -51,7 +51,7 @@ def test_256_gpus_run_on_two_workers_of_128(world, form):
     job.end()
     world.wait_condition(job.obj, "Completed", reason="AllChildVCJobsCompleted")
     assert (job.current()["status"]["splitCount"], job.count("succeeded"), job.count("running")) == (2, 4, 0)
-    world.wait_gone(job.obj)
+    world.wait_stopped(job.obj)
     assert len(job.runs()) == 2
 
 
