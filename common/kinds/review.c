@@ -99,21 +99,18 @@ json_t *job_templates(const struct job_kind *kind, const json_t *job, const stru
     return templates;
 }
 
-/* Whether a map or a list has all that another has. */
+/* Whether a map or a list has all that another has. Infos are appended, so a list keeps its order. */
 static bool includes(const json_t *whole, const json_t *part)
 {
     bool all = true;
     JX_EACH_KEY (part, key, value) {
         all &= json_equal(value, json_object_get(whole, key));
     }
-    JX_EACH (part, item) {
-        bool found = false;
-        JX_EACH (whole, candidate) {
-            found = found || json_equal(item, candidate);
-        }
-        all &= found;
+    size_t found = 0;
+    JX_EACH (whole, item) {
+        found += json_equal(item, json_array_get(part, found)) != 0;
     }
-    return all;
+    return all && found == json_array_size(part);
 }
 
 void job_keep_infos(const struct job_kind *kind, const json_t *running, json_t *manifest,

@@ -11,9 +11,7 @@ void admission_warn(struct admission *admission, const char *format, ...)
     va_start(args, format);
     AUTO_FREE char *text = xvasprintf(format, args);
     va_end(args);
-    if (!jx_has(admission->warnings, text)) {
-        json_array_append_new(admission->warnings, jx_text(text));
-    }
+    json_array_append_new(admission->warnings, jx_text(text));
 }
 
 void admission_demand(struct admission *admission, const char *verb, const char *group, const char *resource,

@@ -27,7 +27,7 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
 bool admit_hyperjob(struct admission *admission, struct error *err);
 /* Before admit_job() on an update, and only once: it could not tell its own changes from the writer's. */
 void admit_job_manifest(struct admission *admission, const struct job_kind *kind);
-/* Warns that an object's queue label has no effect, if it has none. */
+/* Warns of a queue label that has no effect, and of a HyperJob without one. */
 void admit_unqueued(struct admission *admission);
 /* Any kind of kueue.x-k8s.io, Workloads included. */
 bool admit_queue_object(struct admission *admission, struct error *err);

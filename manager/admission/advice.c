@@ -69,14 +69,22 @@ void admit_unqueued(struct admission *admission)
     const struct job_kind *kind = kinds_find(api_version, name);
     bool runs_kind = kind ? kind->managed_by_path && settings_manages_kind(admission->settings, kind)
                           : text_is(api_version, HYPERJOB_API) && text_is(name, "HyperJob");
-    if (text_is(api_version, "batch/v1") && text_is(name, "CronJob")) {
+    bool managed = catalog_manages_namespace(admission->catalog, object_namespace(object));
+    if (runs_kind && !object_label(object, LABEL_QUEUE)) {
+        if (managed && !admission->settings->manage_jobs_without_queue) {
+            admission_warn(admission,
+                           "Davit will not run this %s: it names no queue. Set the label " LABEL_QUEUE
+                           ", or create the LocalQueue \"default\" first",
+                           name);
+        }
+    } else if (text_is(api_version, "batch/v1") && text_is(name, "CronJob")) {
         advise_cron_job(admission);
     } else if (!runs_kind) {
         admission_warn(admission,
                        LABEL_QUEUE " has no effect: Davit does not run the kind %.63s of %.100s, so this "
                                    "object is in no queue and takes no quota",
                        name, api_version);
-    } else if (!catalog_manages_namespace(admission->catalog, object_namespace(object))) {
+    } else if (!managed) {
         admission_warn(admission,
                        LABEL_QUEUE " has no effect: Davit does not manage namespace %s, so this job is in no "
                                    "queue and takes no quota",

@@ -199,11 +199,6 @@ bool admit_hyperjob(struct admission *admission, struct error *err)
         object_set_label(object, LABEL_QUEUE, "default");
     }
     if (!was_queued && !is_queued(admission, object)) {
-        if (managed && !admission->old) {
-            admission_warn(admission,
-                           "Davit will not run this HyperJob: it names no queue. Set the label " LABEL_QUEUE
-                           ", or create the LocalQueue \"default\" first");
-        }
         admission_drop_unchecked(admission);
         return true;
     }

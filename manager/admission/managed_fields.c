@@ -61,11 +61,25 @@ bool managed_by_webhook(const json_t *object, const char *path)
     return json_array_size(entries_of(object)) && jx_get(object, path);
 }
 
+static json_t *entry_names(const json_t *object)
+{
+    json_t *names = json_object();
+    JX_EACH (entries_of(object), entry) {
+        AUTO_FREE char *name = xasprintf("%s %s", text_or(jx_str(entry, "operation"), ""),
+                                         text_or(jx_str(entry, "manager"), ""));
+        if (!jx_get(entry, "subresource")) {
+            json_object_set_new(names, name, json_true());
+        }
+    }
+    return names;
+}
+
 bool managed_entry_dropped(const json_t *old, const json_t *object)
 {
-    JX_EACH (entries_of(old), entry) {
-        if (!jx_get(entry, "subresource") &&
-            !managed_entry(object, jx_str(entry, "manager"), jx_str(entry, "operation"))) {
+    json_auto_t *before = entry_names(old);
+    json_auto_t *after = entry_names(object);
+    JX_EACH_KEY (before, name, ignored) {
+        if (!json_object_get(after, name)) {
             return true;
         }
     }

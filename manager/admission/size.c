@@ -81,9 +81,13 @@ bool size_check_copies(const struct admission *admission, size_copy_fn *build, c
     if (json_bytes(jx_get(admission->object, "spec")) < SMALL_BYTES) {
         return true;
     }
-    for (size_t i = 0; i < 2 * gang_schedulers_count(); i++) {
-        json_auto_t *abilities = json_pack("[s+ s*]", "gang:", gang_schedulers_at(i / 2)->name,
-                                           i % 2 ? ABILITY_VOLCANO_JOBS : NULL);
+    /* A worker with YuniKorn alone gets the largest copy. One with everything takes the jobs that it cannot.
+     */
+    json_auto_t *workers = json_pack("[[s] [s]]", "gang:yunikorn", ABILITY_VOLCANO_JOBS);
+    for (size_t i = 0; i < gang_schedulers_count(); i++) {
+        json_array_append_new(json_array_get(workers, 1), jx_textf("gang:%s", gang_schedulers_at(i)->name));
+    }
+    JX_EACH (workers, abilities) {
         json_auto_t *objects =
             build(arg, &(struct copy_options){.origin = "",
                                               .job_uid = "",

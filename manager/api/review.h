@@ -9,7 +9,7 @@ enum review_route {
     REVIEW_OTHER_JOB,
     REVIEW_DEFAULTS,   /* Of the kinds of kueue.x-k8s.io, and of a job's manifest that is sent again. */
     REVIEW_VALIDATION, /* Of those kinds and of jobs, once every mutating webhook has had its turn. */
-    REVIEW_ADVICE,     /* Any object that names a queue and is in none. It is never refused. */
+    REVIEW_ADVICE,     /* Any object that is meant for a queue and is in none. It is never refused. */
     REVIEW_ROUTES,
 };
 const char *review_path(enum review_route route);

@@ -260,7 +260,8 @@ static void add_late_label_webhook(json_t *webhooks, const struct settings *sett
                            LABELLED("oldObject"), TAKEN, unchecked, suspended));
 }
 
-/* `test` says of `o` that it names a queue. What a controller or Davit makes has nobody to read a warning. */
+/* `test` says of `o` that it is meant for a queue. What a controller or Davit makes has nobody to read a
+ * warning. */
 static json_t *add_advice_webhook(json_t *webhooks, const struct settings *settings,
                                   const struct webhook_target *target, const char *name, json_t *rules,
                                   const char *test)
@@ -299,6 +300,12 @@ static void add_advice_webhooks(json_t *webhooks, const struct settings *setting
         webhooks, settings, target, "unqueued-templates", templated,
         "(" LABELLED("o.spec.?template") " || " LABELLED("o.spec.?jobTemplate.?spec.?template") ")");
     narrow_by_queue_label(templates, "DoesNotExist");
+
+    json_auto_t *hyperjobs = json_array();
+    add_rule(hyperjobs, HYPERJOB_API, "hyperjobs");
+    narrow_by_queue_label(
+        add_advice_webhook(webhooks, settings, target, "unqueued-hyperjobs", hyperjobs, "true"),
+        "DoesNotExist");
 }
 
 json_t *webhook_config_validating(const struct settings *settings, const struct webhook_target *target)

@@ -136,6 +136,7 @@ def test_what_davit_does_not_implement_draws_a_warning(world):
         assert "podset-required-topology has no effect" in topology and "resourceClaims are not counted" in claims
 
 
+@pytest.mark.slow
 def test_a_queue_label_that_puts_nothing_in_a_queue_draws_a_warning_and_never_blocks(world):
     label = {QUEUE_LABEL: world.queue([world.bare])}
     old_mpi_job, unknown = Kind("kubeflow.org/v1", "MPIJob"), Kind("example.com/v1", "Notebook")
@@ -195,6 +196,7 @@ def test_a_job_must_leave_room_for_what_davit_adds(world):
     world.finish(job)
 
 
+@pytest.mark.slow
 def test_a_hyperjob_must_leave_room_for_its_record(world):
     queue = world.queue([world.bare])
     refused("metadata.annotations: too large", world.manager.create,

@@ -51,6 +51,7 @@ def test_a_waiting_job_is_started_by_no_edit(world, pods_made):
     assert pods_made() == 0
 
 
+@pytest.mark.slow
 def test_a_resumed_job_waits_for_the_quota_that_it_gave_up(world, pods_made):
     world.queue([], quota={"cpu": 1})
     tenant = world.user(EDITS_JOBS).client
@@ -88,6 +89,7 @@ def test_a_job_admitted_in_part_cannot_take_the_rest(world):
         world.manager.patch(job, {"spec": {"parallelism": 3}})
 
 
+@pytest.mark.slow
 def test_only_its_parents_operator_starts_grows_or_frees_a_child(world):
     queue = world.queue([], quota={"cpu": 0})
     world.crds.install(world.manager, *crds_of([JOB_SET]))
@@ -110,10 +112,12 @@ def test_a_label_that_a_later_webhook_adds_queues_the_job(world, pods_made, tmp_
         world.finish(job)
         with pytest.raises(ApiError, match="replicatedJobs"):
             world.manager.create(hyperjob(world, "", replicated(static=7)))
-        world.wait_copy(world.manager.create(hyperjob(world, "", replicated())))
+        reply = world.manager.submit(hyperjob(world, "", replicated()))
+        assert world.wait_copy(reply.json) and not reply.warnings
     assert pods_made() == 0
 
 
+@pytest.mark.slow
 def test_a_later_webhook_may_replace_the_default_queue(world, tmp_path):
     world.local_queue("default", world.queue([world.bare]))
     with policy_webhook(world, tmp_path, add_queue_label(world.queue([]))):
@@ -121,6 +125,7 @@ def test_a_later_webhook_may_replace_the_default_queue(world, tmp_path):
         wait_active(world, world.job(""), 1)
 
 
+@pytest.mark.slow
 def test_a_label_that_comes_too_late_is_refused(world, tmp_path):
     queue = world.queue([world.bare])
     running, suspended = world.job(""), world.job("", suspend=True)
@@ -136,6 +141,7 @@ def test_a_label_that_comes_too_late_is_refused(world, tmp_path):
             world.job("")
 
 
+@pytest.mark.slow
 def test_a_default_queue_that_the_watch_has_not_shown_yet_takes_the_job(world, pods_made):
     proxy = world.davit.proxy_manager()
     queue = world.queue([world.bare])
@@ -148,6 +154,7 @@ def test_a_default_queue_that_the_watch_has_not_shown_yet_takes_the_job(world, p
 
 
 @pytest.mark.davit(config={"manageJobsWithoutQueueName": True})
+@pytest.mark.slow
 def test_where_every_job_is_managed_none_starts_while_the_manager_is_down(world):
     eventually(lambda: "default-queue-jobs" in str(world.manager.get(kinds.MUTATING_WEBHOOKS, "davit")))
     world.davit.kill()

@@ -64,6 +64,7 @@ def test_an_unchanged_manifest_disturbs_neither_a_running_nor_a_waiting_job(worl
     assert "davit.dev/manifest" not in world.wait_copy(jobs[0]).obj["metadata"].get("annotations", {})
 
 
+@pytest.mark.slow
 def test_neither_a_change_of_tools_nor_another_webhook_makes_a_manifest_new(world, tmp_path):
     world.queue([world.bare])
     manifest = world.job_manifest(suspend=True)
@@ -78,6 +79,7 @@ def test_neither_a_change_of_tools_nor_another_webhook_makes_a_manifest_new(worl
 
 
 @pytest.mark.parametrize("command", [CLIENT_SIDE, FLUX], ids=" ".join)
+@pytest.mark.slow
 def test_a_manifest_that_changes_to_true_stops_the_job(world, command):
     world.queue([world.bare])
     manifest = world.job_manifest(suspend=True)
@@ -155,6 +157,7 @@ def test_no_kind_is_disturbed_and_each_can_be_stopped(world):
         eventually(lambda: condition(world.workload(job), "Evicted", "True"), f"{job['kind']} to be stopped")
 
 
+@pytest.mark.slow
 def test_a_hyperjob_is_not_disturbed(world):
     world.local_queue("default", world.queue([world.bare]))
     manifest = hyperjob(world, "", replicated(replicas=2))

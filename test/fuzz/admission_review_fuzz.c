@@ -22,6 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             assert(jx_true(response, "allowed") ||
                    (jx_str(response, "status.message") && !jx_get(response, "patch")));
             assert(route != REVIEW_VALIDATION || !jx_get(response, "patch"));
+            assert(route != REVIEW_ADVICE || (jx_true(response, "allowed") && !jx_get(response, "patch")));
         }
         review_clear(&review);
     }
