@@ -27,6 +27,8 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
 bool admit_hyperjob(struct admission *admission, struct error *err);
 /* Before admit_job() on an update, and only once: it could not tell its own changes from the writer's. */
 void admit_job_manifest(struct admission *admission, const struct job_kind *kind);
+/* A write to the stored job's scale subresource, which can neither suspend the job nor be changed. */
+bool admit_scale(const struct catalog *catalog, const json_t *job, int64_t replicas, struct error *err);
 /* Warns of a queue label that has no effect, and of a HyperJob without one. */
 void admit_unqueued(struct admission *admission);
 /* Any kind of kueue.x-k8s.io, Workloads included. */

@@ -68,3 +68,23 @@ bool admit_local_edits(struct admission *admission, const struct job_kind *kind,
     }
     return true;
 }
+
+bool admit_scale(const struct catalog *catalog, const json_t *job, int64_t replicas, struct error *err)
+{
+    const struct job_kind *kind = kinds_find(jx_str(job, "apiVersion"), jx_str(job, "kind"));
+    if (!kind || !object_annotation(job, ANNOTATION_STARTED) || job_is_delegated(kind, job) ||
+        job_suspended(kind, job)) {
+        return true;
+    }
+    json_auto_t *sets = job_pod_sets(kind, job, catalog_lookup(catalog), NULL);
+    /* Kubeflow's kinds scale their workers. One that autoscales is counted at its most. */
+    const json_t *workers = jx_find(sets, "name", "worker");
+    JX_EACH (sets, set) {
+        if ((!workers || set == workers) && replicas <= jx_int(set, "count", 0)) {
+            return true;
+        }
+    }
+    return error_set(err, ERROR_INVALID,
+                     "spec.replicas: the job holds no quota for that many pods; edit the job itself, which "
+                     "queues it again");
+}

@@ -11,8 +11,8 @@
 const char *review_path(enum review_route route)
 {
     static const char *const paths[REVIEW_ROUTES] = {"/admit/v1/queued-job", "/admit/v1/other-job",
-                                                     "/admit/v1/defaults", "/admit/v1/validation",
-                                                     "/admit/v1/advice"};
+                                                     "/admit/v1/defaults",   "/admit/v1/validation",
+                                                     "/admit/v1/advice",     "/admit/v1/scale"};
     return paths[route];
 }
 
@@ -123,6 +123,33 @@ static void find_missing_link(const struct catalog *catalog, const json_t *job, 
     review->missing_path = catalog_missing_link(catalog, object_namespace(job), queue, &review->missing_kind);
 }
 
+/* A Scale shows nothing of its job. */
+static void find_scaled_job(struct span request, const json_t *scale, struct review *review)
+{
+    json_auto_t *resource = span_parse_member(request, "resource");
+    AUTO_FREE char *api_version =
+        xasprintf("%s/%s", text_or(jx_str(resource, "group"), ""), text_or(jx_str(resource, "version"), ""));
+    review->replicas = jx_int(scale, "spec.replicas", 0);
+    review->missing_optional = true;
+    for (size_t i = 0; i < kinds_count(); i++) {
+        const struct job_kind *kind = kinds_at(i);
+        if (text_is(kind->api_version, api_version) && jx_is(resource, "resource", kind->resource) &&
+            text_is_dns_label(object_namespace(scale)) && text_is_dns_subdomain(object_name(scale))) {
+            review->missing_path =
+                kube_path(api_version, kind->resource, object_namespace(scale), object_name(scale));
+            return;
+        }
+    }
+}
+
+void review_scaled_job(const struct catalog *catalog, const json_t *job, struct review *review)
+{
+    struct error err = {0};
+    if (!admit_scale(catalog, job, review->replicas, &err)) {
+        review_deny(review, 422, err.message);
+    }
+}
+
 /* Leaves *object NULL if the request has none. */
 static bool read_object(struct span request, const char *name, json_t **object, struct error *err)
 {
@@ -176,6 +203,10 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
         return true;
     }
     if (!json_is_object(object)) {
+        return true;
+    }
+    if (route == REVIEW_SCALE) {
+        find_scaled_job(request, object, review);
         return true;
     }
     add_managed_fields(request, route, object, old);

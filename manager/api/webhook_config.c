@@ -46,7 +46,7 @@ static json_t *add_webhook(json_t *webhooks, const struct settings *settings,
                                 rules, "admissionReviewVersions", "v1", "sideEffects", "None", "matchPolicy",
                                 "Equivalent", "failurePolicy", "Fail", "timeoutSeconds",
                                 CLOSED_TIMEOUT_SECONDS, "namespaceSelector", "objectSelector");
-    if (route != REVIEW_VALIDATION && route != REVIEW_ADVICE) {
+    if (route == REVIEW_QUEUED_JOB || route == REVIEW_OTHER_JOB || route == REVIEW_DEFAULTS) {
         jx_set(webhook, "reinvocationPolicy", json_string("IfNeeded"));
     }
     /* Anyone can claim our field manager, and an administrator may share our account: both must hold.
@@ -260,6 +260,21 @@ static void add_late_label_webhook(json_t *webhooks, const struct settings *sett
                            LABELLED("oldObject"), TAKEN, unchecked, suspended));
 }
 
+/* It cannot tell queued jobs from others, so it must not fail closed. */
+static void add_scale_webhook(json_t *webhooks, const struct settings *settings,
+                              const struct webhook_target *target)
+{
+    json_auto_t *rules = job_rules(settings, false);
+    JX_EACH (rules, rule) {
+        jx_set(rule, "resources", json_pack("[s+]", jx_str(rule, "resources.0"), "/scale"));
+    }
+    json_t *webhook = add_webhook(webhooks, settings, target, "scaled-jobs", REVIEW_SCALE, rules);
+    narrow_to_operation(webhook, "UPDATE");
+    add_condition(webhook, "grows",
+                  json_string("object.spec.?replicas.orValue(0) > oldObject.spec.?replicas.orValue(0)"));
+    fail_open(webhook);
+}
+
 /* `test` says of `o` that it is meant for a queue. What a controller or Davit makes has nobody to read a
  * warning. */
 static json_t *add_advice_webhook(json_t *webhooks, const struct settings *settings,
@@ -323,6 +338,7 @@ json_t *webhook_config_validating(const struct settings *settings, const struct 
     add_rule(workload_rules, KUEUE_API, "workloads,workloads/status");
     add_webhook(webhooks, settings, target, "workloads", REVIEW_VALIDATION, workload_rules);
     add_late_label_webhook(webhooks, settings, target);
+    add_scale_webhook(webhooks, settings, target);
     add_advice_webhooks(webhooks, settings, target);
     return configuration("ValidatingWebhookConfiguration", webhooks);
 }

@@ -115,6 +115,8 @@ static void on_lookup_reply(void *arg, const struct kube_reply *reply)
     text_replace(&inquiry->review.missing_path, NULL);
     if (reply->err && reply->err->code != ERROR_NOT_FOUND) {
         deny_unknown_queue(inquiry, reply->err->message);
+    } else if (found && inquiry->route == REVIEW_SCALE) {
+        review_scaled_job(webhooks->catalog, found, &inquiry->review);
     } else if (found) {
         catalog_absorb(webhooks->catalog, inquiry->review.missing_kind, found);
         size_t length = 0;

@@ -90,6 +90,27 @@ def test_a_job_admitted_in_part_cannot_take_the_rest(world):
 
 
 @pytest.mark.slow
+def test_a_running_job_is_scaled_only_within_its_quota(world):
+    framework = FRAMEWORKS["PyTorchJob"]
+    [crd] = crds_of([framework.kind])
+    crd["spec"]["versions"][0]["subresources"]["scale"] = {
+        "specReplicasPath": ".spec.pytorchReplicaSpecs.Worker.replicas", "statusReplicasPath": ".status.replicas"}
+    world.crds.install(world.manager, crd)
+    queue = world.queue([])
+    autoscaled = {"elasticPolicy": {"minReplicas": 2, "maxReplicas": 4, "metrics": [{"type": "Resource"}]}}
+    fixed, elastic = (submit(world.manager, framework.manifest(name, world.ns, queue, **spec))
+                      for name, spec in (("fixed", {}), ("elastic", autoscaled)))
+    outsider = framework.manifest("outsider", world.ns, "")
+    del outsider["metadata"]["labels"]
+    for job, replicas in (fixed, 3), (elastic, 5):
+        eventually(lambda: not framework.control(world.manager.refresh(job))["suspend"], "the job to start")
+        with pytest.raises(ApiError, match="holds no quota for that many pods"):
+            world.manager.patch(job, {"spec": {"replicas": replicas}}, "scale")
+    for job in elastic, world.manager.create(outsider):
+        assert world.manager.patch(job, {"spec": {"replicas": 4}}, "scale")["spec"]["replicas"] == 4
+
+
+@pytest.mark.slow
 def test_only_its_parents_operator_starts_grows_or_frees_a_child(world):
     queue = world.queue([], quota={"cpu": 0})
     world.crds.install(world.manager, *crds_of([JOB_SET]))
