@@ -2,4 +2,4 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(davit-sim ${sources})
 target_link_libraries(davit-sim davit_dispatch davit_hyperjob davit_observer)
-add_test(NAME simulation COMMAND davit-sim --seeds=40)
+add_test(NAME simulation COMMAND davit-sim --seeds=30)

@@ -1,68 +1,14 @@
 /* Judges every change on every API server, by what the servers hold and by the faults that were really
  * injected. */
 #include <stdio.h>
-#include <string.h>
 
-#include "common/base/quantity.h"
-#include "common/base/timestamp.h"
 #include "manager/dispatch/workload.h"
-#include "manager/parts/record.h"
 #include "test/sim/sim.h"
-
-static const json_t *by_uid(const char *resource, const char *uid)
-{
-    JX_EACH_KEY (server_objects(&world.manager, resource), name, object) {
-        if (jx_is(object, "metadata.uid", uid)) {
-            return object;
-        }
-    }
-    return NULL;
-}
-
-/* NULL once it is deleted. */
-static const json_t *original(const char *uid)
-{
-    const json_t *job = by_uid(JOBS, uid);
-    return job ? job : by_uid(HYPERJOBS, uid);
-}
-
-/* The Workload that is placed on this worker as this attempt, if one is. */
-static const json_t *claimant(const struct server *server, const char *attempt)
-{
-    JX_EACH_KEY (server_objects(&world.manager, WORKLOADS), name, workload) {
-        if (text_is(workload_cluster(workload), server->name) &&
-            text_is(workload_attempt(workload).text, attempt)) {
-            return workload;
-        }
-    }
-    return NULL;
-}
-
-/* Whether the result of the job, or of the HyperJob's part, that a copy stands for is stored. */
-static bool has_result(const json_t *copy)
-{
-    const json_t *job = original(object_label(copy, LABEL_JOB_UID));
-    json_auto_t *record = jx_is(job, "kind", "HyperJob") ? record_read(job, NULL) : NULL;
-    JX_EACH_KEY (jx_get(record, "results"), part, result) {
-        if (text_starts(object_name(copy), part)) {
-            return true;
-        }
-    }
-    return job_has_ended(job);
-}
-
-static bool was_lost_since(const struct sim_worker *worker, const json_t *object)
-{
-    int64_t created_ms =
-        now() - (clock_wall_ms(&sim_clock) - timestamp_parse(jx_str(object, "metadata.creationTimestamp")));
-    return worker->last_lost_ms >= created_ms ||
-           (worker->silent_since_ms && now() - worker->silent_since_ms >= LOST_TIMEOUT_MS - PROBE_SLACK_MS);
-}
 
 static void check_no_rival(const json_t *copy, struct sim_worker *worker, const char *resource)
 {
     const json_t *job = original(object_label(copy, LABEL_JOB_UID));
-    const char *policy = text_or(object_annotation(job, ANNOTATION_ON_WORKER_LOST), "Move");
+    const char *policy = job_history(object_uid(job))->policy;
     JX_EACH_KEY (server_objects(&worker->server, resource), name, other) {
         bool is_pod = text_is(resource, PODS);
         const char *copy_name = is_pod ? jx_str(object_controller(other), "name") : name;
@@ -73,8 +19,9 @@ static void check_no_rival(const json_t *copy, struct sim_worker *worker, const 
         }
         bool unfenced =
             worker->unfenced_until_ms + FENCE_LEASE_MS + LOST_TIMEOUT_MS > now() && worker->unfenced_until_ms;
-        if (!was_lost_since(worker, other) || text_is(policy, "Wait") ||
-            (text_is(policy, "Fence") && !unfenced)) {
+        bool may_move = text_is(policy, "Move") || (text_is(policy, "Fence") && unfenced);
+        if (!attempt_history(object_label(other, LABEL_ATTEMPT))->declared_dead &&
+            !(may_move && was_lost_since(worker, other))) {
             violated("I3: %s (%s) gets a second copy while %s is live on %s", object_name(copy), policy, name,
                      worker->server.name);
         }
@@ -91,12 +38,13 @@ static void check_created(const struct change *change)
         !attempt) {
         violated("I2: copy %s lacks its marks", object_name(copy));
     }
-    if (!text_is(json_string_value(json_object_get(world.placements, attempt)), change->server->name)) {
+    if (attempt_history(attempt)->worker != worker_named(change->server->name)) {
         violated("I1: copy %s is created on %s before its placement is stored", object_name(copy),
                  change->server->name);
     }
+    const json_t *job = original(object_label(copy, LABEL_JOB_UID));
     /* A HyperJob that fails frees its other parts, whose creates may be on their way. */
-    bool overtaken = job_has_ended(by_uid(HYPERJOBS, object_label(copy, LABEL_JOB_UID)));
+    bool overtaken = jx_is(job, "kind", "HyperJob") && job_has_ended(job);
     if (has_result(copy) && !overtaken) {
         violated("I4: %s is run again after its result was stored", object_name(copy));
     }
@@ -106,6 +54,13 @@ static void check_created(const struct change *change)
     }
 }
 
+/* Whether it ended under limits that its original no longer has. */
+static bool is_outdated(const json_t *copy, const json_t *job)
+{
+    return job_history(object_uid(job))->limits_edited &&
+           !(jx_same_at(copy, job, "spec.completions") && jx_same_at(copy, job, "spec.backoffLimit"));
+}
+
 static void check_deleted(const struct change *change)
 {
     const json_t *copy = change->before;
@@ -113,13 +68,12 @@ static void check_deleted(const struct change *change)
     const json_t *workload = claimant(change->server, attempt);
     const json_t *job = original(object_label(copy, LABEL_JOB_UID));
     if (change->actor != BY_MANAGER) {
-        json_object_set_new(world.removed, attempt, json_true());
         if (change->actor == BY_AGENT && !text_is(object_label(copy, LABEL_FENCE), "true")) {
             violated("I8: the agent stops %s, which did not ask for fencing", object_name(copy));
         }
         count(change->actor == BY_AGENT ? "fenced copies" : "copies removed by hand");
     } else if (workload && job && !has_result(copy)) {
-        if (job_has_ended(copy)) {
+        if (job_has_ended(copy) && !is_outdated(copy, job)) {
             violated("I4: the finished copy of %s is deleted before its result is stored", object_name(copy));
         }
         if (workload_may_run(workload)) {
@@ -128,91 +82,19 @@ static void check_deleted(const struct change *change)
     }
 }
 
-static void check_quota(void)
+static void check_placement(const json_t *workload)
 {
-    int64_t reserved = 0;
-    JX_EACH_KEY (server_objects(&world.manager, WORKLOADS), name, workload) {
-        const json_t *job = original(jx_str(object_controller(workload), "uid"));
-        json_auto_t *as_copy = json_pack("{s{ss s{ss}}}", "metadata", "name", name + strlen("hyperjob-"),
-                                         "labels", LABEL_JOB_UID, object_uid(job));
-        if (workload_is(workload, "Finished") || !job || has_result(as_copy) || object_deleting(workload)) {
-            continue;
-        }
-        JX_EACH (jx_get(workload, "status.admission.podSetAssignments"), assignment) {
-            int64_t each = 0;
-            int64_t pods = jx_int(assignment, "count", 1);
-            quantity_from_json(jx_get(assignment, "resourceUsage.sim/gpu"), QUANTITY_WHOLE, &each);
-            each /= pods ? pods : 1;
-            reserved += each * (pods - jx_int(jx_find(jx_get(workload, "status.reclaimablePods"), "name",
-                                                      jx_str(assignment, "name")),
-                                              "count", 0));
-        }
+    struct attempt attempt = workload_attempt(workload);
+    if (workload_cluster(workload) &&
+        attempt_history(attempt.text)->worker != worker_named(workload_cluster(workload))) {
+        violated("I3: attempt %s is placed on two workers", attempt.text);
     }
-    if (reserved > QUOTA_GPUS) {
-        violated("I6: %lld GPUs are reserved under a quota of %d", (long long)reserved, QUOTA_GPUS);
-    }
-}
-
-static void check_eviction(const json_t *before, const json_t *after)
-{
-    const char *reason = jx_str(condition_find(jx_get(after, "status"), "Evicted"), "reason");
-    const struct sim_worker *worker = worker_named(workload_cluster(before));
-    AUTO_FREE char *what = xasprintf("evictions: %s", reason);
-    count(what);
-    if (text_is(reason, "WorkerLost") && !was_lost_since(worker, before)) {
-        violated("I5: %s is evicted from a worker that was not silent for the timeout", object_name(after));
-    }
-    if (text_is(reason, "CopyLost") && !json_object_get(world.removed, workload_attempt(before).text)) {
-        violated("I5: %s is evicted for the loss of a copy that nobody removed", object_name(after));
-    }
-}
-
-static void check_workload(const json_t *before, const json_t *after)
-{
-    if (workload_cluster(after)) {
-        struct attempt attempt = workload_attempt(after);
-        const char *earlier = json_string_value(json_object_get(world.placements, attempt.text));
-        if (earlier && !text_is(earlier, workload_cluster(after))) {
-            violated("I3: attempt %s is placed on two workers", attempt.text);
-        }
-        json_object_set_new(world.placements, attempt.text, json_string(workload_cluster(after)));
-    }
-    if (workload_is(after, "Evicted") && !workload_is(before, "Evicted")) {
-        check_eviction(before, after);
-    }
-    if (workload_reserved(after) && !workload_reserved(before)) {
-        check_quota();
-    }
-}
-
-static void describe(const struct change *change)
-{
-    static const char *const actors[] = {"", " by the manager", " by the agent"};
-    const json_t *object = change->after ? change->after : change->before;
-    AUTO_BUFFER state = {0};
-    JX_EACH (jx_get(object, "status.conditions"), condition) {
-        if (jx_is(condition, "status", "True") || jx_is(condition, "type", "QuotaReserved")) {
-            bool explains = jx_is(condition, "type", "Evicted") || !jx_is(condition, "status", "True");
-            buffer_printf(&state, " [%s%s%s]", jx_str(condition, "type"), explains ? ": " : "",
-                          explains ? text_or(jx_str(condition, "message"), "") : "");
-        }
-    }
-    trace("%s %s %s %s%s: %s%s%s%s%s", change->server->name, jx_str(object, "kind"), object_name(object),
-          !change->before ? "created"
-          : change->after ? "written"
-                          : "deleted",
-          actors[change->actor],
-          text_or(workload_cluster(object),
-                  text_or(jx_str(object, "status.phase"), text_or(object_label(object, LABEL_ATTEMPT), ""))),
-          jx_true(object, "spec.suspend") ? " suspended" : "", object_deleting(object) ? " deleting" : "",
-          buffer_text(&state), jx_is(object, "kind", "Event") ? jx_str(object, "message") : "");
 }
 
 void check_change(const struct change *change)
 {
-    describe(change);
     if (change->server == &world.manager && text_is(change->resource, WORKLOADS)) {
-        check_workload(change->before, change->after);
+        check_placement(change->after);
     } else if (change->server == &world.manager) {
         if (change->after && job_has_ended(change->before) &&
             !json_equal(jx_get(change->before, "status"), jx_get(change->after, "status"))) {
@@ -242,9 +124,10 @@ static const char *unsettled_job(const char *name, const json_t *job)
     return "waits without saying why (I9)";
 }
 
-const char *unsettled(void)
+static char why[400];
+
+const char *unfinished(void)
 {
-    static char why[400];
     JX_EACH_KEY (world.submitted, name, resource) {
         const char *fault =
             unsettled_job(name, server_get(&world.manager, json_string_value(resource), name));
@@ -252,6 +135,14 @@ const char *unsettled(void)
             (void)snprintf(why, sizeof(why), "%s %s", name, fault);
             return why;
         }
+    }
+    return now() < STORY_MS ? "jobs may still come" : NULL;
+}
+
+const char *unsettled(void)
+{
+    if (world.frozen || world.wrecked || unfinished()) {
+        return world.frozen ? "Davit has not come to rest" : text_or(unfinished(), "a worker is still away");
     }
     JX_EACH_KEY (server_objects(&world.manager, WORKLOADS), name, workload) {
         const json_t *owner = object_controller(workload);

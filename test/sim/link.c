@@ -77,6 +77,7 @@ static void land(void *arg)
         if (status != 200) {
             error_set(&call->err,
                       status == 404                   ? ERROR_NOT_FOUND
+                      : status == 422                 ? ERROR_INVALID
                       : text_is(call->method, "POST") ? ERROR_EXISTS
                                                       : ERROR_CONFLICT,
                       "status %d", status);
@@ -137,7 +138,7 @@ static struct kube_call *start_call(struct kube_api *api, const struct kube_requ
                               .link = (struct link *)api,
                               .method = xstrdup(request->method),
                               .path = xstrdup(request->path),
-                              .body = json_deep_copy(request->body),
+                              .body = jx_clone(request->body),
                               .probes = text_is(request->path, "/api") && !request->accept,
                               .done = done,
                               .arg = arg};
@@ -158,7 +159,7 @@ static void list_anew(struct sim_watch *watch)
     enqueue(watch, KUBE_LIST_BEGIN, json_null());
     JX_EACH_KEY (server_objects(server, watch->target.resource), name, object) {
         if (rest_selects(&watch->target, object)) {
-            enqueue(watch, KUBE_PUT, json_deep_copy(object));
+            enqueue(watch, KUBE_PUT, jx_clone(object));
         }
     }
     enqueue(watch, KUBE_LIST_END, jx_textf("%lld", (long long)server->version));
@@ -202,9 +203,9 @@ void link_broadcast(const struct change *change)
             continue;
         }
         if (rest_selects(&watch->target, change->after)) {
-            enqueue(watch, KUBE_PUT, json_deep_copy(change->after));
+            enqueue(watch, KUBE_PUT, jx_clone(change->after));
         } else if (rest_selects(&watch->target, change->before)) {
-            json_t *last = json_deep_copy(change->before);
+            json_t *last = jx_clone(change->before);
             jx_set(last, "metadata.resourceVersion", jx_textf("%lld", (long long)change->server->version));
             enqueue(watch, KUBE_DELETE, last);
         } else {

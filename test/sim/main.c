@@ -25,21 +25,25 @@ struct sim_worker *worker_named(const char *name)
 
 static void on_change(const struct change *change)
 {
+    narrate(change);
+    history_notice(change);
     check_change(change);
-    story_notice(change);
+    check_harm(change);
+    check_charges(change);
+    check_rest(change);
+    faults_notice(change);
+    users_notice(change);
     if (change->server != &world.manager) {
-        controllers_notice(change);
+        job_controller_notice(change);
+        pods_notice(change);
     }
 }
 
 static void build_world(json_t *counts)
 {
     static const char *const names[WORKERS] = {"a", "b", "c"};
-    world = (struct world){.manager = {.name = "manager", .changed = on_change},
-                           .submitted = json_object(),
-                           .placements = json_object(),
-                           .removed = json_object(),
-                           .counts = counts};
+    world = (struct world){
+        .manager = {.name = "manager", .changed = on_change}, .submitted = json_object(), .counts = counts};
     link_init(&world.manager_link, &world.manager, BY_MANAGER);
     for (int i = 0; i < WORKERS; i++) {
         struct sim_worker *worker = &world.workers[i];
@@ -48,6 +52,7 @@ static void build_world(json_t *counts)
         link_init(&worker->local, &worker->server, BY_AGENT);
         agent_start(worker);
     }
+    story_begin();
     manager_start();
 }
 
@@ -59,12 +64,13 @@ static void clear_world(void)
         link_clear(&worker->dispatcher);
         link_clear(&worker->local);
         server_clear(&worker->server);
+        map_clear(&worker->job_memories, free);
     }
     link_clear(&world.manager_link);
     server_clear(&world.manager);
     json_decref(world.submitted);
-    json_decref(world.placements);
-    json_decref(world.removed);
+    map_clear(&world.attempts, free);
+    map_clear(&world.jobs, free);
 }
 
 /* Returns a hash of the trace. */
@@ -72,7 +78,7 @@ static uint64_t run_seed(uint64_t seed, bool print_trace, json_t *counts)
 {
     timeline_begin(seed, print_trace);
     build_world(counts);
-    int64_t look_ms = story_begin();
+    int64_t look_ms = STORY_MS + KUBE_TIMEOUT_MS;
     for (int steps = 0; timeline_step(); steps++) {
         if (steps > MAX_STEPS) {
             violated("something spins");

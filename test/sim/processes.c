@@ -70,11 +70,13 @@ void manager_start(void)
     settings_init(settings);
     text_replace(&settings->origin, ORIGIN);
     settings->worker_lost_timeout_ms = LOST_TIMEOUT_MS;
-    settings->moves_lost_jobs = true;
+    settings->moves_lost_jobs = world.moves_lost_jobs;
     settings->fence_lease_ms = FENCE_LEASE_MS;
     settings->keep_succeeded_ms = 3000;
     settings->keep_failed_ms = 5000;
-    settings->start_deadline_ms = 60000;
+    settings->start_deadline_ms = STALL_MS;
+    settings->pods_ready.timeout_ms = settings->pods_ready.recovery_timeout_ms = STALL_MS;
+    settings->pods_ready.backoff_limit = 2;
     settings->starvation_ms = 20000;
     settings->pods_ready.backoff_base_ms = 2000;
     settings->pods_ready.backoff_max_ms = 8000;
@@ -98,6 +100,7 @@ void manager_start(void)
     roster_set_synced(world.roster);
     manager.review = timer_new(&sim_clock, review_workers, NULL);
     timer_start(manager.review, REVIEW_MS);
+    world.manager_started_ms = now();
     trace("manager starts");
 }
 

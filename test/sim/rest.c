@@ -70,7 +70,7 @@ static json_t *group(const char *name, const char *version, const char *resource
 
 static json_t *discovery(const struct server *server, const char *path)
 {
-    json_t *groups = json_pack("[o]", text_is(path, "/api") ? group("", "v1", "namespaces,nodes,pods")
+    json_t *groups = json_pack("[o]", text_is(path, "/api") ? group("", "v1", "events,namespaces,nodes,pods")
                                                             : group("batch", "v1", "jobs"));
     if (server == &world.manager && text_is(path, "/apis")) {
         json_array_append_new(groups, group("training.volcano.sh", "v1alpha1", "hyperjobs"));
@@ -93,14 +93,14 @@ static bool contradicts(const json_t *stored, const json_t *guards)
 static json_t *updated(const json_t *stored, const struct rest_target *target, const char *method,
                        const json_t *body)
 {
-    json_t *object = json_deep_copy(text_is(method, "PUT") ? body : stored);
+    json_t *object = jx_clone(text_is(method, "PUT") ? body : stored);
     if (text_is(method, "PATCH")) {
         jx_merge(object, body);
     }
-    json_t *status = json_deep_copy(jx_get(target->status ? object : stored, "status"));
+    json_t *status = jx_clone(jx_get(target->status ? object : stored, "status"));
     if (target->status) {
         json_decref(object);
-        object = json_deep_copy(stored);
+        object = jx_clone(stored);
     }
     jx_set(object, "status", status);
     return object;
@@ -118,7 +118,7 @@ int rest_serve(struct server *server, const char *method, const char *path, cons
     if (!*target.resource) {
         *answer = discovery(server, path);
     } else if (text_is(method, "POST")) {
-        json_t *object = json_deep_copy(body);
+        json_t *object = jx_clone(body);
         jx_set(object, "status", NULL);
         *answer = jx_ref(server_store(server, target.resource, object));
     } else if (!*target.name) {
@@ -139,7 +139,14 @@ int rest_serve(struct server *server, const char *method, const char *path, cons
         *answer = jx_ref(server_get(server, target.resource, target.name));
     } else {
         json_auto_t *last = jx_ref(stored);
-        const json_t *result = server_store(server, target.resource, updated(stored, &target, method, body));
+        json_auto_t *wanted = updated(stored, &target, method, body);
+        const char *refusal = text_is(target.resource, JOBS) ? job_refusal(stored, wanted) : NULL;
+        if (refusal) {
+            trace("%s refuses an update of Job %s: %s", server->name, target.name, refusal);
+            count("refused updates");
+            return 422;
+        }
+        const json_t *result = server_store(server, target.resource, json_incref(wanted));
         *answer = jx_ref(result ? result : last);
     }
     return 200;

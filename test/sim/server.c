@@ -54,7 +54,8 @@ const json_t *server_store(struct server *server, const char *resource, json_t *
            json_integer(jx_int(before, "metadata.generation", 0) + respecified));
     jx_set(object, "metadata.resourceVersion", next_version(server));
     json_object_set(server_objects(server, resource), object_name(object), object);
-    if (object_deleting(object) && !json_array_size(jx_get(object, "metadata.finalizers"))) {
+    if (object_deleting(object) && !json_array_size(jx_get(object, "metadata.finalizers")) &&
+        !jx_int(object, "metadata.deletionGracePeriodSeconds", 0)) {
         json_object_del(server_objects(server, resource), object_name(object));
         commit(server, resource, before, NULL);
         return NULL;
@@ -63,9 +64,19 @@ const json_t *server_store(struct server *server, const char *resource, json_t *
     return stored;
 }
 
+void server_put(struct server *server, const char *api_version, const char *kind, const char *plural,
+                const char *name, json_t *object)
+{
+    AUTO_FREE char *resource = xasprintf("%s/%s", api_version, plural);
+    jx_set(object, "apiVersion", json_string(api_version));
+    jx_set(object, "kind", json_string(kind));
+    jx_set(object, "metadata.name", json_string(name));
+    server_store(server, resource, object);
+}
+
 void server_patch(struct server *server, const char *resource, const char *name, json_t *patch)
 {
-    json_t *object = json_deep_copy(server_get(server, resource, name));
+    json_t *object = jx_clone(server_get(server, resource, name));
     if (object) {
         jx_merge(object, patch);
         server_store(server, resource, object);
@@ -75,9 +86,13 @@ void server_patch(struct server *server, const char *resource, const char *name,
 
 void server_delete(struct server *server, const char *resource, const char *name)
 {
-    if (!object_deleting(server_get(server, resource, name))) {
-        server_patch(
-            server, resource, name,
-            json_pack("{s{ss}}", "metadata", "deletionTimestamp", timestamp(clock_wall_ms(&sim_clock)).text));
+    const json_t *object = server_get(server, resource, name);
+    bool has_kubelet = jx_get(object, "spec.nodeName") && pod_lives(object);
+    json_int_t grace_s = has_kubelet ? jx_int(object, "spec.terminationGracePeriodSeconds", 30) : 0;
+    if (!object_deleting(object)) {
+        server_patch(server, resource, name,
+                     json_pack("{s{ss sI}}", "metadata", "deletionTimestamp",
+                               timestamp(clock_wall_ms(&sim_clock) + grace_s * 1000).text,
+                               "deletionGracePeriodSeconds", grace_s));
     }
 }

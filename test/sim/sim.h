@@ -3,6 +3,8 @@
  */
 #pragma once
 
+#include <sys/param.h>
+
 #include "common/base/clock.h"
 #include "common/base/map.h"
 #include "common/base/names.h"
@@ -17,16 +19,28 @@
 #define HYPERJOBS "training.volcano.sh/v1alpha1/hyperjobs"
 #define CLUSTERS KUEUE_API "/multikueueclusters"
 #define TOO_LARGE "too-large"
-#define RUN_TIME "sim/run-ms"
+#define URGENT "urgent"
+#define ROUTINE "routine"
+
+/* Annotations that say what a Pod does. Davit cannot know of them. */
+#define POD_RUN_MS "sim/run-ms"
+#define POD_FAIL_PERCENT "sim/fail-percent"
+#define POD_NO_IMAGE_ON "sim/no-image-on"     /* The workers on which it never starts. */
+#define POD_ONE_PER_NODE "sim/one-per-node"   /* As with a host port. */
+#define POD_STOPS_IN_TIME "sim/stops-in-time" /* Even while the world is frozen. */
 
 enum {
     WORKERS = 3,
     NODES = 2,
     NODE_GPUS = 4,
-    QUOTA_GPUS = 14,
+    QUOTA_GPUS = 12,
     LOST_TIMEOUT_MS = 20000,
     FENCE_LEASE_MS = 15000,
-    GRACE_S = 3,
+    STALL_MS = 20000,
+    STORY_MS = 60000, /* After this, users submit nothing and no fault begins. */
+    /* From a cause to the write that answers it: a report that is all but stale, then a write that lands
+     * late. */
+    LAG_MS = 17000,
     /* Unanswered requests just before and after an outage can make it look this much longer. */
     PROBE_SLACK_MS = 8000,
 };
@@ -76,9 +90,12 @@ json_t *server_objects(struct server *server, const char *resource);
 const json_t *server_get(struct server *server, const char *resource, const char *name);
 /* Steals `object`, and gives it a new version. */
 const json_t *server_store(struct server *server, const char *resource, json_t *object);
+/* The same, for an object that still lacks its kind and name. */
+void server_put(struct server *server, const char *api_version, const char *kind, const char *plural,
+                const char *name, json_t *object);
 /* Steals `patch`, which may also change the status. Does nothing if the object is absent. */
 void server_patch(struct server *server, const char *resource, const char *name, json_t *patch);
-/* Honours finalizers. */
+/* Honours finalizers and a Pod's grace period. */
 void server_delete(struct server *server, const char *resource, const char *name);
 
 /* rest.c: its verbs. */
@@ -94,6 +111,9 @@ bool rest_selects(const struct rest_target *target, const json_t *object);
 /* Returns the HTTP status, and a new reference in *answer. */
 int rest_serve(struct server *server, const char *method, const char *path, const json_t *body,
                json_t **answer);
+
+/* job_rules.c. Why an update of a Job is invalid; NULL if it is valid. */
+const char *job_refusal(const json_t *stored, const json_t *job);
 
 /* link.c: the network to a server, as a kube_api. */
 struct link {
@@ -117,27 +137,46 @@ struct sim_worker {
     struct observer *agent;
     int64_t agent_life;
     bool agent_cut;
-    int64_t silent_since_ms;   /* Since when neither tie to the manager has worked; 0 if one does. */
+    int64_t silent_since_ms; /* Since when neither tie to the manager has worked; 0 if one does. */
+    int64_t silent_until_ms;
     int64_t last_lost_ms;      /* The last moment at which it had been silent for the timeout. */
     int64_t unfenced_until_ms; /* When its agent was last unable to delete a copy. */
     int64_t fault_ends_ms;
+    int64_t unreachable_until_ms; /* When the kubeconfig last began to work again. */
+    const char *state;            /* Its davit.dev/state; NULL if it has none. */
+    int64_t drained_until_ms;
+    int64_t dead_until_ms;
+    struct map job_memories; /* Its Job controller's, by UID. */
 
     struct probe *probe; /* These belong to the running manager. */
     struct observer *own_observer;
 };
 
+enum plot {
+    PLOT_PLAIN,
+    PLOT_REST,  /* Pods stop ending until Davit has come to rest and been restarted. */
+    PLOT_WRECK, /* A worker stays away until every job has finished. */
+};
+
 struct world {
+    enum plot plot;
+    bool moves_lost_jobs; /* The manager was given a lost-worker timeout. */
     struct server manager;
     struct link manager_link;
     struct sim_worker workers[WORKERS];
     struct roster *roster; /* NULL while no manager runs. */
-    bool
-        disturbed; /* Something has happened that may leave a Pod without room through no fault of Davit's. */
+    bool disturbed;        /* A Pod may be left without room through no fault of Davit's. */
+    bool frozen;           /* No Pod ends. */
+    bool restarted_at_rest;
+    int64_t manager_started_ms;
+    int64_t last_decision_ms;
+    int64_t urgent_waited_ms; /* When an urgent job last stopped waiting for quota. */
+    struct sim_worker *wrecked;
     int crash_percent;
-    json_t *submitted;  /* Job name to its resource. */
-    json_t *placements; /* Every attempt that was ever stored, to its worker. */
-    json_t *removed;    /* Attempts whose copy someone other than the manager deleted. */
-    json_t *counts;     /* What happened, to show that the run tested something. */
+    json_t *submitted;   /* Job name to its resource. */
+    struct map attempts; /* To struct attempt_history. */
+    struct map jobs;     /* UID to struct job_history. */
+    json_t *counts;      /* What happened, to show that the run tested something. */
 };
 extern struct world world;
 void count(const char *what);
@@ -149,17 +188,100 @@ void manager_kill(void);
 void agent_start(struct sim_worker *worker);
 void agent_kill(struct sim_worker *worker);
 
-/* controllers.c: the Job controller, scheduler, kubelets and garbage collector of a worker. */
-void controllers_notice(const struct change *change);
-bool pod_lives(const json_t *pod);
+/* job_controller.c */
+void job_controller_notice(const struct change *change);
 bool job_has_ended(const json_t *job);
+/* Takes off the finalizer by which the Job controller counts it. */
+void pod_untrack(struct server *server, const json_t *pod);
+
+/* pods.c */
+void pods_notice(const struct change *change);
+bool pod_lives(const json_t *pod);
+bool pod_runs(const json_t *pod);
+int64_t pod_gpus(const json_t *pod);
+/* A new array. */
+json_t *pods_of(struct server *server, const json_t *job);
+
+/* story.c */
+void story_begin(void);
+json_t *yaml(const char *format, ...) PRINTF_LIKE(1);
+
+/* users.c. The first three are for later(). */
+void user_submits(void *arg, json_t *name);
+void user_meddles(void *arg, json_t *data);
+void user_edits(void *arg, json_t *name);
+void user_edits_a_running_job(void);
+void users_notice(const struct change *change);
+
+/* faults.c. The first four are for later(). */
+void crash_manager(void *arg, json_t *data);
+void break_worker(void *arg, json_t *data);
+void wreck_worker(void *arg, json_t *data);
+void set_trouble(void *arg, json_t *percent);
+void drain_worker(struct sim_worker *worker, const char *state, int64_t lasts_ms);
+/* May crash the manager right after one of its writes. */
+void faults_notice(const struct change *change);
+
+/* narration.c */
+void narrate(const struct change *change);
+
+/* history.c. A time of 0 is never. */
+struct attempt_history {
+    struct sim_worker *worker; /* Of the first placement that was stored for it. */
+    bool created;
+    bool removed;       /* Someone other than the manager deleted its copy. */
+    bool decided;       /* Its Job controller has settled on an outcome. */
+    bool abandoned;     /* It was rightly given up while its worker was out of reach. */
+    bool declared_dead; /* And that at an operator's word. */
+    int live_pods;
+    int64_t pod_gpus;
+    int64_t
+        stuck_since_ms; /* Since when some Pod has been due but not running, and no other made progress. */
+    int64_t stalled_ms; /* When that had last gone on for the timeout. */
+};
+struct job_history {
+    const char *policy; /* For a lost worker. */
+    bool suspended;     /* These three by its user, at any time. */
+    bool shrunk;
+    bool limits_edited;
+    bool part_stopped;  /* One of its Workloads has been evicted, deactivated or deleted. */
+    int64_t routine_ms; /* When one of them was last written with the lower priority. */
+    int64_t completed;  /* The most completions that a copy has reached. */
+    bool failed;        /* A copy has failed under the limit that the original then had. */
+};
+void history_notice(const struct change *change);
+struct attempt_history *attempt_history(const char *attempt);
+struct job_history *job_history(const char *uid);
+struct job_history *owner_history(const json_t *workload);
+/* NULL once it is deleted. */
+const json_t *original(const char *uid);
+/* The Workload that is placed on this worker as this attempt, if one is. */
+const json_t *claimant(const struct server *server, const char *attempt);
+/* Whether the result of the job, or of the HyperJob's part, that a copy stands for is stored. */
+bool has_result(const json_t *copy);
+bool wants_quota(const json_t *workload);
+/* Whether Davit may still be answering what happened then. */
+bool lately(int64_t time_ms);
+bool has_stalled(struct attempt_history *history);
+/* Whether it has been silent for the timeout since the object was created. */
+bool was_lost_since(const struct sim_worker *worker, const json_t *object);
+bool may_move_from(const struct sim_worker *worker, const json_t *workload);
+bool was_declared_dead(const struct sim_worker *worker);
 
 /* invariants.c */
 void check_change(const struct change *change);
-/* What is still to happen before the run is over, borrowed; NULL if nothing. */
+/* What is still to happen before every job has ended, or before the run is over; borrowed. NULL if nothing.
+ */
+const char *unfinished(void);
 const char *unsettled(void);
 
-/* story.c. Returns the time after which no new fault begins or lands. */
-int64_t story_begin(void);
-/* May crash the manager right after one of its writes. */
-void story_notice(const struct change *change);
+/* harm.c */
+void check_harm(const struct change *change);
+void check_pod_shed(const json_t *copy, const json_t *pod);
+
+/* charges.c */
+void check_charges(const struct change *change);
+
+/* restart.c */
+void restart_at_rest(void *arg, json_t *edited);
+void check_rest(const struct change *change);

@@ -1,0 +1,89 @@
+/* I6: no more is reserved than the quota, and every live Pod is charged to it. */
+#include <string.h>
+
+#include "common/base/quantity.h"
+#include "manager/dispatch/workload.h"
+#include "test/sim/sim.h"
+
+/* Every Workload here has one pod set. */
+static int64_t pods_charged(const json_t *workload)
+{
+    int64_t pods = jx_int(workload, "status.admission.podSetAssignments.0.count", 0) -
+                   jx_int(workload, "status.reclaimablePods.0.count", 0);
+    return workload_is(workload, "Finished") ? 0 : MAX(pods, 0);
+}
+
+static int64_t gpus_reserved(const json_t *workload)
+{
+    const json_t *assignment = jx_get(workload, "status.admission.podSetAssignments.0");
+    int64_t gpus = 0;
+    quantity_from_json(jx_get(assignment, "resourceUsage.sim/gpu"), QUANTITY_WHOLE, &gpus);
+    /* What a job has shed may be given out again before the write that says so. */
+    int64_t pods = MIN(pods_charged(workload), jx_int(workload, "spec.podSets.0.count", 1));
+    return pods ? gpus / jx_int(assignment, "count", 1) * pods : 0;
+}
+
+/* Its quota is given out again before the write that says so. */
+static bool is_over(const json_t *workload)
+{
+    const json_t *job = original(jx_str(object_controller(workload), "uid"));
+    json_auto_t *as_copy =
+        json_pack("{s{ss s{ss}}}", "metadata", "name", object_name(workload) + strlen("hyperjob-"), "labels",
+                  LABEL_JOB_UID, object_uid(job));
+    return !job || has_result(as_copy) || object_deleting(workload);
+}
+
+static void check_reserved(void)
+{
+    int64_t reserved = 0;
+    JX_EACH_KEY (server_objects(&world.manager, WORKLOADS), name, workload) {
+        reserved += is_over(workload) ? 0 : gpus_reserved(workload);
+    }
+    if (reserved > QUOTA_GPUS) {
+        violated("I6: %lld GPUs are reserved under a quota of %d", (long long)reserved, QUOTA_GPUS);
+    }
+}
+
+static void check_live_pods(void)
+{
+    int64_t used = 0;
+    MAP_EACH (&world.attempts, at) {
+        const struct attempt_history *history = at.value;
+        if (!history->live_pods || history->abandoned) {
+            continue;
+        }
+        int64_t charged = pods_charged(claimant(&history->worker->server, at.key));
+        if (history->live_pods > charged) {
+            violated("I6: attempt %s has %d live Pods on %s, and is charged for %lld", at.key,
+                     history->live_pods, history->worker->server.name, (long long)charged);
+        }
+        used += history->live_pods * history->pod_gpus;
+    }
+    if (used > QUOTA_GPUS) {
+        violated("I6: live Pods use %lld GPUs under a quota of %d", (long long)used, QUOTA_GPUS);
+    }
+}
+
+/* The one way in which Pods may go uncharged: their worker is out of reach, and somebody chose to go on. */
+static void note_abandoned(const json_t *before, const json_t *after)
+{
+    const struct sim_worker *worker = worker_named(workload_cluster(before));
+    if (worker && (!workload_cluster(after) || workload_is(after, "Finished"))) {
+        struct attempt_history *history = attempt_history(workload_attempt(before).text);
+        history->declared_dead |= was_declared_dead(worker);
+        history->abandoned |= history->declared_dead || may_move_from(worker, before);
+    }
+}
+
+void check_charges(const struct change *change)
+{
+    if (text_is(change->resource, WORKLOADS)) {
+        note_abandoned(change->before, change->after);
+        if (gpus_reserved(change->after) > gpus_reserved(change->before)) {
+            check_reserved();
+        }
+        check_live_pods();
+    } else if (text_is(change->resource, PODS) && !change->before) {
+        check_live_pods();
+    }
+}
