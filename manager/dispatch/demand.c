@@ -200,19 +200,16 @@ json_t *demand_other_workers(const struct pass *pass, const struct demand *deman
     return scheduler_other_workers(pass->dispatch->env.scheduler, &job);
 }
 
-/* A reclaimed pod is no longer in the scheduler's count, so it must not pass for one of the rest being bound.
- */
-static json_t *bound_and_unreclaimed(const struct demand *demand, const json_t *pods)
+/* Pods that have ended do not count: until their quota is given back, their room is kept for the next. */
+static json_t *bound_and_live(const json_t *pods)
 {
     json_t *bound = json_object();
-    for (const struct sched_pod_set *set = demand->pod_sets; set < demand->pod_sets + demand->count; set++) {
+    JX_EACH_KEY (jx_get(pods, "nodes"), set, nodes) {
         int64_t live = 0;
-        JX_EACH_KEY (json_object_get(jx_get(pods, "nodes"), set->name), node, count) {
+        JX_EACH_KEY (nodes, node, count) {
             live = saturating_add(live, json_integer_value(count));
         }
-        int64_t rest =
-            json_integer_value(json_object_get(jx_get(pods, "bound"), set->name)) - set->reclaimable;
-        json_object_set_new(bound, set->name, json_integer(rest > live ? rest : live));
+        json_object_set_new(bound, set, json_integer(live));
     }
     return bound;
 }
@@ -257,7 +254,7 @@ void demand_feed(const struct pass *pass, const struct demand *demand, enum stan
     scheduler_put(scheduler, &job);
     const json_t *pods = jx_get(pass->view.record, "pods");
     if (pods) {
-        json_auto_t *bound = bound_and_unreclaimed(demand, pods);
+        json_auto_t *bound = bound_and_live(pods);
         scheduler_set_bound(scheduler, job.key, bound);
         scheduler_set_bindings(scheduler, job.key, jx_get(pods, "nodes"));
     }
