@@ -31,9 +31,10 @@ static bool vacated(const struct life_view *view, struct life_step *step)
         return restored;
     }
     /* With the job over, no second copy can follow, and the sweep removes this one when its worker returns.
-     */
+     * Its pods stay charged through a short silence. */
     bool over = (owner->presence == OWNER_GONE && !owner->object) || owner->outcome != JOB_UNFINISHED;
-    if (over && !(view->worker && (view->worker->reachable || view->worker->untried))) {
+    if (over && (!view->worker || (view->worker->removed && !view->worker->reachable) ||
+                 life_is_silent(view, step))) {
         return true;
     }
     if (!over && view->copy_has_result) {

@@ -111,6 +111,9 @@ bool life_evict_with_backoff(const struct life_view *view, json_t *status, const
                              const char *message);
 bool life_evict_stalled(const struct life_view *view, json_t *status, struct life_step *step);
 void life_note_readiness(const struct life_view *view, json_t *status, struct life_step *step);
+/* Whether its worker has been silent for more than the moment that a missed probe or a new leader explains.
+ */
+bool life_is_silent(const struct life_view *view, struct life_step *step);
 /* Whether its worker has been silent for long enough to leave. If not yet, the step says so. */
 bool life_is_lost(const struct life_view *view, struct life_step *step);
 /* Edits the status if a check has rejected the Workload. */

@@ -13,7 +13,7 @@ enum {
 };
 
 enum {
-    SILENCE_TOLD_MS = 10000
+    SHORT_SILENCE_MS = 10000
 };
 
 enum lost_policy life_lost_policy(const json_t *owner, const json_t *local_queue)
@@ -47,6 +47,12 @@ static enum lost_policy policy_of(const struct life_view *view)
     return policy == LOST_FENCE && workload_adopted(view->workload) ? LOST_WAIT : policy;
 }
 
+bool life_is_silent(const struct life_view *view, struct life_step *step)
+{
+    int64_t since_ms = view->worker->silent_since_ms;
+    return since_ms && life_due(step, since_ms + SHORT_SILENCE_MS - view->now_ms);
+}
+
 bool life_is_lost(const struct life_view *view, struct life_step *step)
 {
     const struct worker *worker = view->worker;
@@ -55,7 +61,7 @@ bool life_is_lost(const struct life_view *view, struct life_step *step)
         return worker->silent_since_ms != 0;
     }
     /* The moment for which every worker is silent when a leader starts is not worth an Event on every job. */
-    if (!life_due(step, worker->silent_since_ms + SILENCE_TOLD_MS - view->now_ms)) {
+    if (!life_is_silent(view, step)) {
         return false;
     }
     step->awaits_worker = lost_at_ms == INT64_MAX;
