@@ -114,6 +114,11 @@ void supervise_observe(struct pass *pass)
                              (worker->agent_outdated && pods && !jx_get(pods, "sets")))) {
         return;
     }
+    /* A copy that has gone is lost, not stalled. */
+    if (tracked->cluster && pass->owner->started && !json_object_size(worker->blind) &&
+        !copy_jobs_in(jx_get(pass->view.record, "objects"))) {
+        return;
+    }
     struct stall_view view = {
         .pods = pods,
         /* The pods of an adopted copy may bear no mark by which to count them. */
