@@ -1,6 +1,7 @@
 """Stands in for the kubelet of every node of a cluster: plays each bound Pod's script and serves its log."""
 
 import collections
+import concurrent.futures
 import contextlib
 import functools
 import sys
@@ -23,6 +24,7 @@ from .simulated_pod import FOREVER, INDEX, Script, has_ended, restart_count
 from .watch import Watch
 
 RETRY_SECONDS = 0.2
+WRITERS = 16  # Real kubelets do not wait for each other.
 
 
 @dataclass
@@ -79,13 +81,16 @@ class Kubelet:
         Listener(functools.partial(serve_https, tls=self.cluster.serving.server_context(),
                                    handler=functools.partial(LogHandler, self)), self.cluster.spec.kubelet_port)
         Watch(self.cluster, POD, self._on_pod, fields="spec.nodeName!=")
-        while True:
-            for tracked in self._wait_until_due():
-                try:
-                    self._advance(tracked)
-                except (ApiError, *NETWORK_ERRORS) as error:
-                    print(f"{self.cluster.name}: {error}", flush=True)
-                    self._schedule(tracked, RETRY_SECONDS)
+        with concurrent.futures.ThreadPoolExecutor(WRITERS) as pool:
+            while True:
+                list(pool.map(self._try_to_advance, self._wait_until_due()))
+
+    def _try_to_advance(self, tracked: Tracked) -> None:
+        try:
+            self._advance(tracked)
+        except (ApiError, *NETWORK_ERRORS) as error:
+            print(f"{self.cluster.name}: {error}", flush=True)
+            self._schedule(tracked, RETRY_SECONDS)
 
     def _on_pod(self, pod: Json, deleted: bool) -> None:
         metadata = pod["metadata"]

@@ -31,16 +31,15 @@ def test_a_job_ends_through_davit_as_it_does_on_the_worker(world):
     stories, worker = [story(seed) for seed in seeds()], world.worker1
     world.nodes(worker, {"cpu": 10000, "pods": 10000})
     queue = world.queue([worker], quota={"cpu": 10000})
-    report, kinds_of_fault = [], collections.Counter()
+    failed, kinds_of_fault = [], collections.Counter()
     with (contextlib.closing(Trial(world, worker, queue, TIMEOUT_SECONDS)) as trial,
           concurrent.futures.ThreadPoolExecutor(AT_ONCE) as pool):
         for each, faults in zip(stories, pool.map(trial.faults, stories)):
-            if faults:
-                report.append("\n  ".join([str(each), *faults]))
-                kinds_of_fault.update({fault.partition(":")[0] for fault in faults})
-                print(report[-1], flush=True)
-    if report:
-        pytest.fail(f"{len(report)} of {len(stories)} seeds failed, as printed: {dict(kinds_of_fault)}", pytrace=False)
+            print("\n  ".join([str(each), *faults]) if faults else f"seed {each.seed} passed", flush=True)
+            failed += [each.seed] * bool(faults)
+            kinds_of_fault.update({fault.partition(":")[0] for fault in faults})
+    if failed:
+        pytest.fail(f"{len(failed)} of {len(stories)} seeds failed: {failed}, {dict(kinds_of_fault)}", pytrace=False)
 
 
 def test_the_default_seeds_use_every_field_and_every_kind_of_move():

@@ -9,7 +9,7 @@ from localfleet.simulated_pod import PREFIX, Script, completion_index, is_ready,
 
 from .generate import Story
 from .history import History, has_finished, result
-from .model import NO_INDEX, Disrupt, Edit, Exit, Model, Move, parse_indexes
+from .model import NO_INDEX, Disrupt, Edit, Exit, Model, Move, Rest, parse_indexes
 
 PATIENCE_SECONDS = 90
 TRACKED = "batch.kubernetes.io/job-tracking"
@@ -34,13 +34,24 @@ class Telling:
         self._edited: set[str] = set()
         self._after = "its creation"
 
-    def tell(self, starts: threading.Semaphore) -> None:
-        with starts:
+    def tell(self, turns: threading.Semaphore) -> None:
+        """A turn is held for as long as a move keeps the fleet busy."""
+        with turns:
             self.home.create(self.job)
-            self._settle()
+            self._wait_for_fleet()
+        self._settle()
         for number, move in enumerate(self.story.moves, 1):
             self._after = f"move {number}, {move}"
-            self._play(move)
+            if isinstance(move, Rest):
+                self._rest()
+                continue
+            with turns:
+                backoffs = len(self.model.backoffs)
+                self._play(move)
+                if len(self.model.backoffs) == backoffs:
+                    self._wait_for_fleet()
+            self._settle()
+            self._release_doubled()
         history = self.history
         if self.dispatched:
             self._wait(lambda: history.workload_over and not history.reported_pods, "leak: its quota is still held")
@@ -56,9 +67,6 @@ class Telling:
             self.model.apply(move)
         elif isinstance(move, Disrupt):
             self._disrupt(move)
-        else:
-            self._rest()
-        self._settle()
 
     def _exit(self, move: Exit) -> None:
         for pod in self._choose(move.indexes):
@@ -72,20 +80,22 @@ class Telling:
         [pod] = self._choose((move.index,))
         uid = pod["metadata"]["uid"]
         self.model.apply(move)
-        doubles = self.model.replaces_terminating and not self.model.over
-        if doubles:
+        if self.model.replaces_terminating and not self.model.over:
             self.doubled.add(uid)
             self.worker.annotate(pod, {f"{PREFIX}stop-seconds": "inf"})
         self._leaving.add(uid)
         self.worker.request("POST", path_of(pod, "eviction"), {
             "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod["metadata"]["name"]}})
-        if doubles:
-            self._settle()
+
+    def _release_doubled(self) -> None:
+        with self.history.changed:
+            held = [self.history.pods[uid] for uid in self.doubled & self.history.live]
+        for pod in held:
             if self.dispatched:
                 self._wait(lambda: self.history.reported_pods >= len(self.history.live),
                            "uncharged: an evicted Pod lives beside its replacement, and is not charged")
             self.worker.annotate(pod, {f"{PREFIX}stop-seconds": "0"})
-            self._wait(lambda: uid not in self.history.live, "stuck: the evicted Pod has not stopped")
+            self._wait(lambda: not self.doubled & self.history.live, "stuck: the evicted Pod has not stopped")
 
     def _rest(self) -> None:
         if self.dispatched:
@@ -104,6 +114,14 @@ class Telling:
         if NO_INDEX in indexes or self.model.cut_from:
             return pods[:len(indexes)]
         return [pod for pod in pods if completion_index(pod) in indexes]
+
+    def _wait_for_fleet(self) -> None:
+        def taken_up() -> bool:
+            pods = self._running()
+            return len(pods) == len(self.model.running) and all(
+                "startTime" in pod["status"] and pod["metadata"]["uid"] not in self._leaving for pod in pods)
+
+        self._wait(taken_up, f"stuck: it has not come to have the Pods {self.model.running}")
 
     def _settle(self) -> None:
         if self.model.over:

@@ -18,8 +18,8 @@ from .history import History, result
 from .telling import Fault, Telling
 
 See = Callable[[History, Json, bool], None]
-# Jobs that start together would wait for the fleet, and a slow machine would turn that into real stalls.
-STARTING_AT_ONCE = 12
+# More would only wait for the fleet, and a slow machine would turn that into real stalls.
+MOVES_AT_ONCE = 16
 TRIES = 3
 
 
@@ -28,7 +28,7 @@ class Trial:
 
     def __init__(self, world: World, worker: Cluster, cluster_queue: str, timeout_seconds: float) -> None:
         self._world, self._worker, self._cluster_queue, self._timeout = world, worker, cluster_queue, timeout_seconds
-        self._starts = threading.Semaphore(STARTING_AT_ONCE)
+        self._turns = threading.Semaphore(MOVES_AT_ONCE)
         self._histories: dict[str, History] = {}
         manager = world.manager
         self._watches = [
@@ -85,7 +85,7 @@ class Trial:
 
     def _tell(self, telling: Telling) -> Optional[str]:
         try:
-            telling.tell(self._starts)
+            telling.tell(self._turns)
         except Fault as fault:
             return str(fault)
         except ApiError as error:
