@@ -84,8 +84,18 @@ static int64_t pods_at_once(const json_t *job)
     return batch_job_count(job, "spec", &count, NULL) ? count : 0;
 }
 
+static bool outcome_is_settled(const json_t *status)
+{
+    return condition_true(status, "SuccessCriteriaMet") || condition_true(status, "FailureTarget");
+}
+
 static bool edit_step(const json_t *copy, json_t *edited)
 {
+    /* Its controller would go on to that outcome, which would then pass for the edited spec's. */
+    if (outcome_is_settled(jx_get(copy, "status"))) {
+        jx_set(edited, "spec", jx_clone(jx_get(copy, "spec")));
+        return false;
+    }
     int64_t completions = jx_int(edited, "spec.completions", 0);
     if (jx_same_at(copy, edited, "spec.completions") ||
         completions == jx_int(edited, "spec.parallelism", 1)) {
@@ -140,7 +150,7 @@ static void read_state(UNUSED const struct job_kind *kind, const json_t *job, co
      */
     bool none_due = (!jx_get(job, "spec.completions") && jx_int(status, "succeeded", 0) > 0 &&
                      jx_int(status, "ready", 0) >= jx_int(status, "active", 0)) ||
-                    condition_true(status, "SuccessCriteriaMet") || condition_true(status, "FailureTarget");
+                    outcome_is_settled(status);
     int64_t count = 0;
     state->pods_ready = batch_job_count(job, "spec", &count, NULL) && (started >= count || none_due);
 }

@@ -114,7 +114,9 @@ static bool on_read(void *arg, const char *key, const struct kube_reply *reply)
             result_stamp(kind, edited);
             note_counts(arg, run, kind, copy, edited);
             run->edit_due = jx_merge_diff(copy, edited);
-            /* A namesake that has replaced it meanwhile is not touched. */
+            /* Neither a namesake nor a copy that has reached its outcome meanwhile is touched. */
+            jx_set(run->edit_due, "metadata.resourceVersion",
+                   jx_ref(jx_get(copy, "metadata.resourceVersion")));
             jx_set(run->edit_due, "metadata.uid", json_string(object_uid(copy)));
             return true;
         }

@@ -58,10 +58,15 @@ static const struct step_case {
     const char *edited;
     const char *want;
     bool want_more;
+    const char *status;
 } steps[] = {
     {"growth that has its quota goes whole", INDEXED(2, 2), INDEXED(4, 4), INDEXED(4, 4)},
     {"growth that waits for quota does not go", INDEXED(2, 2), INDEXED(2, 4), INDEXED(2, 2)},
     {"two cuts go one by one", INDEXED(6, 6), INDEXED(2, 4), INDEXED(4, 4), true},
+    {"a copy that has met its goal does not grow", INDEXED(2, 2), INDEXED(4, 4), INDEXED(2, 2),
+     .status = ENDED("SuccessCriteriaMet", "CompletionsReached")},
+    {"nor does one that is failing", INDEXED(2, 2), INDEXED(4, 4), INDEXED(2, 2),
+     .status = ENDED("FailureTarget", "FailedIndexes")},
 };
 
 static void check_step(void **state)
@@ -69,6 +74,7 @@ static void check_step(void **state)
     const struct step_case *c = *state;
     json_auto_t *copy = from_yaml(c->copy);
     json_auto_t *edited = from_yaml(c->edited);
+    jx_set(copy, "status", c->status ? from_yaml(c->status) : NULL);
     assert_int_equal(copy_edit_step(kind_of(copy), copy, edited), c->want_more);
     assert_json(edited, c->want);
 }
