@@ -43,7 +43,13 @@ static bool runs_as_gang(const struct owner_view *owner)
     return false;
 }
 
-/* The manager's own objects decide quota, and stand in for those of a worker that does not show its own. */
+static json_t *to_quota(const void *settings, const json_t *requests)
+{
+    return settings_quota_requests(settings, requests);
+}
+
+/* The manager's own objects set the least charge, and stand in for those of a worker that does not show its
+ * own. */
 static void admit_on_manager(const struct pass *pass, struct demand *demand, const json_t *pod_set,
                              const json_t *limit_ranges, struct sched_pod_set *set)
 {
@@ -61,6 +67,7 @@ static void admit_on_manager(const struct pass *pass, struct demand *demand, con
     set->class_missing = refusal.code == ERROR_NOT_FOUND;
     set->requests = hold(demand, requests_of(pod_set, &rules, &demand->fault));
     set->quota_requests = hold(demand, settings_quota_requests(env->settings, set->requests));
+    set->to_quota = (struct quota_converter){to_quota, env->settings};
     set->optional = hold(demand, settings_optional_resources(env->settings, set->requests));
     set->without_room = env->settings->resources_without_room;
 }
@@ -86,6 +93,8 @@ void demand_count(const struct pass *pass, struct demand *demand)
             .reclaimable =
                 count_at(jx_find(jx_get(pass->workload, "status.reclaimablePods"), "name", name), "count", 0),
             .cannot_preempt = runs_as_gang(pass->owner),
+            /* A HyperJob's part runs under Volcano wherever there is one. */
+            .cannot_preempt_with = pass->owner->group ? ABILITY_VOLCANO_JOBS : NULL,
             .stretches = text_is(pass->owner->stretching_set, name),
             .once = jx_has(pass->owner->once_sets, name),
         };

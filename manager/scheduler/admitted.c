@@ -123,8 +123,10 @@ struct template *template_from(const struct sched_pod_set *given)
     document_field(fields, "optional", given->optional);
     document_field(fields, "withoutRoom", given->without_room);
     jx_set(fields, "cannotPreempt", given->cannot_preempt ? json_true() : NULL);
+    jx_set(fields, "cannotPreemptWith", jx_text(given->cannot_preempt_with));
     struct template *template = NEW(struct template);
-    *template = (struct template){jx_dump(fields), !given->class_missing};
+    *template = (struct template){jx_dump(fields), !given->class_missing, given->to_quota,
+                                  xstrdup(given->cannot_preempt_with)};
     return template;
 }
 
@@ -133,15 +135,18 @@ void template_free(struct scheduler *s, struct template *template)
     if (!template) {
         return;
     }
-    ARRAY_EACH(template->variants, variant)
-    {
+    while (template->variants) {
+        struct variant *variant = template->variants;
+        template->variants = variant->next;
         if (variant->pod) {
             admitted_clear(s, variant->pod);
         }
         free(variant->pod);
+        free(variant->of_quota.at);
         free(variant->refusal);
+        free(variant);
     }
-    free(template->variants.at);
+    free(template->cannot_preempt_with);
     free(template->text);
     free(template);
 }
@@ -173,8 +178,27 @@ static struct pod_rules rules_for(const json_t *spec, const json_t *limit_ranges
     };
 }
 
+static struct requests raised_quota(struct scheduler *s, const struct pod_set *set, const json_t *requests)
+{
+    struct quota_converter to_quota = set->template->to_quota;
+    json_auto_t *theirs = to_quota.convert ? to_quota.convert(to_quota.arg, requests) : jx_ref(requests);
+    json_auto_t *larger = json_object();
+    bool raised = false;
+    ARRAY_EACH(set->of_quota, own)
+    {
+        json_object_set_new(larger, own->resource->text, json_integer(own->amount));
+    }
+    JX_EACH_KEY (theirs, resource, amount) {
+        if (json_integer_value(amount) > json_integer_value(json_object_get(larger, resource))) {
+            json_object_set(larger, resource, amount);
+            raised = true;
+        }
+    }
+    return raised ? requests_from(s, larger, true) : (struct requests){0};
+}
+
 static struct variant admit(struct scheduler *s, const struct pod_set *set, const struct document *classes,
-                            const struct document *of_namespace)
+                            const struct document *of_namespace, bool cannot_preempt)
 {
     json_auto_t *fields = jx_parse(set->template->text, strlen(set->template->text), NULL);
     const json_t *spec = jx_get(fields, "spec");
@@ -188,15 +212,16 @@ static struct variant admit(struct scheduler *s, const struct pod_set *set, cons
         return (struct variant){.refusal = xstrdup(refusal.message),
                                 .lacks_class = refusal.code == ERROR_NOT_FOUND};
     }
-    struct admitted_pod pod = admitted_from(s, &(struct sched_pod_set){
-                                                   .pod_spec = constraints,
-                                                   .requests = requests,
-                                                   .flavors = jx_get(fields, "flavors"),
-                                                   .optional = jx_get(fields, "optional"),
-                                                   .without_room = jx_get(fields, "withoutRoom"),
-                                                   .cannot_preempt = jx_true(fields, "cannotPreempt"),
-                                               });
-    struct variant variant = {0};
+    struct admitted_pod pod =
+        admitted_from(s, &(struct sched_pod_set){
+                             .pod_spec = constraints,
+                             .requests = requests,
+                             .flavors = jx_get(fields, "flavors"),
+                             .optional = jx_get(fields, "optional"),
+                             .without_room = jx_get(fields, "withoutRoom"),
+                             .cannot_preempt = cannot_preempt || jx_true(fields, "cannotPreempt"),
+                         });
+    struct variant variant = {.of_quota = raised_quota(s, set, requests)};
     if (admitted_hash(&pod) == admitted_hash(&set->usual)) {
         admitted_clear(s, &pod);
     } else {
@@ -206,7 +231,6 @@ static struct variant admit(struct scheduler *s, const struct pod_set *set, cons
     return variant;
 }
 
-/* Good until the next call. */
 static const struct variant *variant_on(struct scheduler *s, const struct shape *shape, uint32_t set,
                                         const struct worker *worker)
 {
@@ -217,17 +241,20 @@ static const struct variant *variant_on(struct scheduler *s, const struct shape 
     }
     const struct document *of_namespace =
         shape->tenant->ruled_by ? map_get(&worker->namespace_rules, shape->tenant->name) : NULL;
-    uint64_t rules_hash = hash_mix(worker->classes->hash, of_namespace ? of_namespace->hash : 0);
-    ARRAY_EACH(template->variants, variant)
-    {
+    bool cannot_preempt =
+        template->cannot_preempt_with && jx_has(worker->abilities, template->cannot_preempt_with);
+    uint64_t rules_hash =
+        hash_mix(worker->classes->hash + cannot_preempt, of_namespace ? of_namespace->hash : 0);
+    for (const struct variant *variant = template->variants; variant; variant = variant->next) {
         if (variant->rules_hash == rules_hash) {
             return variant;
         }
     }
-    struct variant made = admit(s, &shape->sets[set], worker->classes, of_namespace);
-    made.rules_hash = rules_hash;
-    ARRAY_ADD(template->variants, made);
-    return &template->variants.at[template->variants.count - 1];
+    struct variant *made = NEW(struct variant);
+    *made = admit(s, &shape->sets[set], worker->classes, of_namespace, cannot_preempt);
+    made->rules_hash = rules_hash;
+    LL_PREPEND(template->variants, made);
+    return made;
 }
 
 const struct admitted_pod *admitted_on(struct scheduler *s, const struct shape *shape, uint32_t set,
@@ -235,6 +262,26 @@ const struct admitted_pod *admitted_on(struct scheduler *s, const struct shape *
 {
     const struct admitted_pod *own = variant_on(s, shape, set, worker)->pod;
     return own ? own : &shape->sets[set].usual;
+}
+
+const struct requests *admitted_quota(struct scheduler *s, const struct shape *shape, uint32_t set,
+                                      const struct worker *worker)
+{
+    const struct variant *variant = worker ? variant_on(s, shape, set, worker) : NULL;
+    return variant && variant->of_quota.count ? &variant->of_quota : &shape->sets[set].of_quota;
+}
+
+uint64_t admitted_price(struct scheduler *s, const struct shape *shape, const struct worker *worker)
+{
+    uint64_t price = 0;
+    for (uint32_t set = 0; set < shape->set_count; set++) {
+        const struct variant *variant = variant_on(s, shape, set, worker);
+        ARRAY_EACH(variant->of_quota, request)
+        {
+            price = hash_mix(price + request->resource->hash + set, (uint64_t)request->amount);
+        }
+    }
+    return price;
 }
 
 static bool all_lack_classes(struct scheduler *s, const struct shape *shape, uint32_t set)
@@ -254,10 +301,10 @@ static bool all_lack_classes(struct scheduler *s, const struct shape *shape, uin
 const char *admitted_refusal(struct scheduler *s, const struct shape *shape, uint32_t set,
                              const struct worker *worker)
 {
-    struct variant variant = *variant_on(s, shape, set, worker);
+    const struct variant *variant = variant_on(s, shape, set, worker);
     /* A class that only the manager has may be one that the workers' webhooks replace. There is no better
      * worker to wait for, so one is tried, and has the last word. */
-    bool worth_trying = variant.lacks_class && shape->sets[set].template->manager_has_classes &&
+    bool worth_trying = variant->lacks_class && shape->sets[set].template->manager_has_classes &&
                         all_lack_classes(s, shape, set);
-    return worth_trying ? NULL : variant.refusal;
+    return worth_trying ? NULL : variant->refusal;
 }

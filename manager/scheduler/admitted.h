@@ -34,15 +34,19 @@ struct admitted_pod {
 struct variant {
     uint64_t rules_hash;
     struct admitted_pod *pod; /* NULL if it is the set's usual one. */
+    struct requests of_quota; /* Empty unless they make it ask for more than the set is charged. */
     char *refusal;            /* NULL if they admit it. */
     bool lacks_class;         /* That is the cause of the refusal. */
+    struct variant *next;
 };
 
 struct template
 {
     char *text; /* As JSON, which is smaller than a tree and rarely needed. */
     bool manager_has_classes;
-    ARRAY(struct variant) variants;
+    struct quota_converter to_quota;
+    char *cannot_preempt_with;
+    struct variant *variants;
 };
 
 /* A namespace, while jobs or workers' rules name it. */
@@ -80,3 +84,8 @@ const struct admitted_pod *admitted_on(struct scheduler *s, const struct shape *
 /* Why the worker would refuse the set's pods, or NULL. */
 const char *admitted_refusal(struct scheduler *s, const struct shape *shape, uint32_t set,
                              const struct worker *worker);
+/* The quota that one pod takes there: the set's own, or more. With no worker, the set's own. */
+const struct requests *admitted_quota(struct scheduler *s, const struct shape *shape, uint32_t set,
+                                      const struct worker *worker);
+/* Equal for workers on which the shape takes the same quota; 0 where that is its own. */
+uint64_t admitted_price(struct scheduler *s, const struct shape *shape, const struct worker *worker);

@@ -32,6 +32,11 @@ struct search {
     bool lacked_room;
 };
 
+static const struct requests *quota_of(const struct search *search, uint32_t set)
+{
+    return admitted_quota(search->trial->s, search->grant->shape, set, search->trial->priced_as);
+}
+
 static int64_t set_amount(const struct request *request, int32_t count)
 {
     return saturating_mul(request->amount, count);
@@ -104,7 +109,8 @@ static void weigh_quota(const struct search *search, uint32_t set, const struct 
     struct tally demand = {0};
     struct tally_entry lacking = {0};
     bool for_ever = false;
-    ARRAY_EACH(search->grant->shape->sets[set].of_quota, request)
+    const struct requests *requests = quota_of(search, set);
+    ARRAY_EACH(*requests, request)
     {
         if (!resource_group_covers(group, request->resource)) {
             continue;
@@ -201,9 +207,9 @@ static int by_rank(const void *a, const void *b)
     return COMPARE(((const struct option *)a)->rank, ((const struct option *)b)->rank);
 }
 
-static bool group_is_asked(const struct resource_group *group, const struct pod_set *set)
+static bool group_is_asked(const struct resource_group *group, const struct requests *requests)
 {
-    ARRAY_EACH(set->of_quota, request)
+    ARRAY_EACH(*requests, request)
     {
         if (resource_group_covers(group, request->resource)) {
             return true;
@@ -256,7 +262,8 @@ static bool try_option(struct search *search, uint32_t set, uint32_t group_index
     struct grant *grant = search->grant;
     uint32_t kept = grant->charges.count;
     enum mode worst = search->worst;
-    ARRAY_EACH(grant->shape->sets[set].of_quota, request)
+    const struct requests *requests = quota_of(search, set);
+    ARRAY_EACH(*requests, request)
     {
         if (resource_group_covers(&search->trial->queue->groups.at[group_index], request->resource)) {
             ARRAY_ADD(grant->charges,
@@ -286,7 +293,7 @@ static bool choose_for_group(struct search *search, uint32_t set, uint32_t group
     const struct queue *queue = search->trial->queue;
     const struct shape *shape = search->grant->shape;
     while (group_index < queue->groups.count &&
-           !group_is_asked(&queue->groups.at[group_index], &shape->sets[set])) {
+           !group_is_asked(&queue->groups.at[group_index], quota_of(search, set))) {
         group_index++;
     }
     if (group_index == queue->groups.count) {
@@ -404,10 +411,58 @@ static struct search run_search(struct trial *trial, const struct job *job, cons
     return search;
 }
 
+static struct grant *search_priced_as(struct trial *trial, const struct worker *worker, const struct job *job,
+                                      const int32_t *counts, enum reach reach, struct victims *victims)
+{
+    if (victims) {
+        victims->count = 0;
+    }
+    trial->priced_as = worker;
+    struct grant *grant = run_search(trial, job, counts, reach, victims).grant;
+    trial->priced_as = NULL;
+    return grant;
+}
+
+/* The chosen worker's admission makes the pods ask for more, and they are charged for that. If it is too
+ * much, workers of each other price get their turn. */
+static struct grant *search_each_price(struct trial *trial, const struct worker *chosen,
+                                       const struct job *job, const int32_t *counts, enum reach reach,
+                                       struct victims *victims)
+{
+    struct grant *grant = search_priced_as(trial, chosen, job, counts, reach, victims);
+    ARRAY(uint64_t) tried = {0};
+    ARRAY_ADD(tried, admitted_price(trial->s, job->shape, chosen));
+    for (uint32_t i = 0; !grant && i < trial->queue->workers.count; i++) {
+        const struct worker *worker = trial->queue->workers.at[i];
+        uint64_t price = admitted_price(trial->s, job->shape, worker);
+        bool untried = place_allowed(trial, job->shape, worker);
+        ARRAY_EACH(tried, each)
+        {
+            untried = untried && *each != price;
+        }
+        if (untried) {
+            ARRAY_ADD(tried, price);
+            grant = search_priced_as(trial, worker, job, counts, reach, victims);
+        }
+    }
+    free(tried.at);
+    if (!grant && trial->why) {
+        trial->why->awaits |= EVENT_FLEET;
+    }
+    return grant;
+}
+
 struct grant *assign_flavors(struct trial *trial, const struct job *job, const int32_t *counts,
                              enum reach reach, struct victims *victims)
 {
-    return run_search(trial, job, counts, reach, victims).grant;
+    struct grant *grant = run_search(trial, job, counts, reach, victims).grant;
+    const struct worker *chosen = grant ? grant->worker : NULL;
+    bool charges_settled = job->holding || trial->flavors_of || trial->ignores_quota;
+    if (!chosen || charges_settled || !admitted_price(trial->s, job->shape, chosen)) {
+        return grant;
+    }
+    grant_free(trial->s, grant);
+    return search_each_price(trial, chosen, job, counts, reach, victims);
 }
 
 int assign_estimate(struct scheduler *s, struct lane *lane, struct tally *demand, bool *contested)

@@ -36,8 +36,9 @@ __attribute__((nonnull)) static struct ordered *home_of(struct scheduler *s, con
     if (!lane->head || lane->blocked || (lane->parked && !lane->blocks)) {
         return NULL;
     }
-    return !lane->parked && (lane->placing || lane->claim.kind == CLAIM_FREED) ? &s->urgent
-                                                                               : &lane->source->queue->line;
+    return !lane->parked && (lane->placing || lane->inherited || lane->claim.kind == CLAIM_FREED)
+               ? &s->urgent
+               : &lane->source->queue->line;
 }
 
 /* Must follow any change of its head or state. */
@@ -139,6 +140,7 @@ static void start_afresh(struct scheduler *s, struct lane *lane)
     lane_set_reserve(s, lane, (struct tally){0}, 0);
     lane->short_since_ms = lane->next_hold_ms = 0;
     lane->holds = 0;
+    lane->inherited = !s->started && s->starvation_ms > 0;
     lane->head = ORDERED_FIRST(&lane->jobs, struct job, in_lane);
     lane_wake(s, lane);
 }

@@ -41,6 +41,9 @@ struct lane {
     bool blocked; /* Its jobs are not considered. */
     bool placing; /* Its jobs hold quota, and want a worker. */
 
+    bool inherited; /* Its head was waiting before the scheduler started, and room may have been held for it.
+                     */
+
     bool parked;
     bool blocks;       /* Parked, it keeps those behind it waiting. */
     unsigned awaits;   /* The events that end its parking. */

@@ -1,15 +1,17 @@
 /* Chooses a worker by the queue's policy. */
 #include "manager/scheduler/trial.h"
 
-static bool in_scope(const struct trial *trial, const struct worker *worker)
+static bool in_scope(const struct trial *trial, const struct shape *shape, const struct worker *worker)
 {
     return (!trial->only || worker == trial->only) &&
-           (!trial->only_marked || worker->mark == trial->only_marked) && trial_span_allows(trial, worker);
+           (!trial->only_marked || worker->mark == trial->only_marked) && trial_span_allows(trial, worker) &&
+           (!trial->priced_as ||
+            admitted_price(trial->s, shape, worker) == admitted_price(trial->s, shape, trial->priced_as));
 }
 
 bool place_allowed(const struct trial *trial, const struct shape *shape, const struct worker *worker)
 {
-    return in_scope(trial, worker) && match_worker(trial->s, shape, worker) <= WORKER_DISFAVOURED;
+    return in_scope(trial, shape, worker) && match_worker(trial->s, shape, worker) <= WORKER_DISFAVOURED;
 }
 
 /* Lower is better, field by field; the queue's list breaks ties. */
@@ -91,7 +93,7 @@ static struct worker *best_worker(const struct trial *trial, struct grant *grant
         }
         enum worker_match match = match_worker(trial->s, grant->shape, worker);
         merit.tier |= match == WORKER_DISFAVOURED ? TIER_DISFAVOURED : 0;
-        if (match > WORKER_DISFAVOURED || !in_scope(trial, worker) || !better(merit, best)) {
+        if (match > WORKER_DISFAVOURED || !in_scope(trial, grant->shape, worker) || !better(merit, best)) {
             continue;
         }
         enum room_fit fit = untested ? FITS_ON_NODES : seating_test(trial->s, grant, worker);

@@ -173,6 +173,9 @@ void seating_enter(struct scheduler *s, struct grant *grant, struct worker *work
 /* Seats all the pods that have none, or else as many as fit. Returns whether all have seats. */
 bool seating_fill(struct scheduler *s, struct grant *grant);
 bool seating_fill_set(struct scheduler *s, struct grant *grant, uint32_t set);
+/* For a grant without seats: seats all its pods or none. */
+bool seating_fill_together(struct scheduler *s, struct grant *grant);
+void seating_take(struct scheduler *s, struct grant *grant, struct seat seat);
 /* Moves the seats to the nodes that have least to lose before the pods could start. */
 void seating_move_nearest(struct scheduler *s, struct grant *grant);
 void seating_vacate(struct scheduler *s, struct grant *grant);

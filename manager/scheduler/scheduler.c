@@ -59,6 +59,10 @@ static json_t *step(struct scheduler *s, bool *idle)
         return NULL;
     }
     struct lane *urgent = ORDERED_FIRST(&s->urgent, struct lane, in_line);
+    if (urgent && urgent->inherited) {
+        starving_recover(s, urgent);
+        return NULL;
+    }
     if (urgent) {
         return decide_lane(s, urgent, 0);
     }
@@ -78,6 +82,7 @@ json_t *scheduler_next(struct scheduler *s, int64_t wall_ms)
     json_t *decision = NULL;
     bool idle = false;
     s->wake = NULL;
+    s->started = true;
     s->wall_ms = wall_ms;
     for (s->work = 0; !decision && !idle && s->work < WORK_PER_CALL; s->work++) {
         decision = step(s, &idle);

@@ -69,22 +69,30 @@ void scheduler_clear_rules(struct scheduler *scheduler, const char *worker);
 
 /* Jobs: one per Workload. */
 
+/* Turns requests into new amounts of quota. `arg` must outlive the scheduler. */
+struct quota_converter {
+    json_t *(*convert)(const void *arg, const json_t *requests);
+    const void *arg;
+};
+
 struct sched_pod_set {
     const char *name;
     int32_t count;
     int32_t min_count; /* 0 unless it may be admitted in part. */
     int32_t reclaimable;
-    const json_t *template_spec;  /* What workers' rules apply to; NULL if none do. */
-    const json_t *pod_spec;       /* As pod_constraints() gives it, by the manager's own rules. */
-    const json_t *requests;       /* Amounts that one pod takes of a node. */
-    const json_t *quota_requests; /* Amounts that one pod takes of quota; NULL if the same. */
-    const json_t *flavors;        /* NULL, or resource to the one flavor it may get. */
-    const json_t *without_room;   /* Names of resources that take none. */
-    const json_t *optional;       /* Names of resources that take none if no worker has them. */
-    bool class_missing;           /* The manager lacks a class that the template names. */
-    bool cannot_preempt;          /* Its scheduler does not preempt by priority. */
-    bool stretches;               /* In a job that splits: `count` is the most it can have in total. */
-    bool once;                    /* In a job that splits: only in piece 0. Other sets are in every piece. */
+    const json_t *template_spec;     /* What workers' rules apply to; NULL if none do. */
+    const json_t *pod_spec;          /* As pod_constraints() gives it, by the manager's own rules. */
+    const json_t *requests;          /* Amounts that one pod takes of a node. */
+    const json_t *quota_requests;    /* Amounts that one pod takes of quota; NULL if the same. */
+    struct quota_converter to_quota; /* For a worker's own requests; zeroed if they count as they are. */
+    const json_t *flavors;           /* NULL, or resource to the one flavor it may get. */
+    const json_t *without_room;      /* Names of resources that take none. */
+    const json_t *optional;          /* Names of resources that take none if no worker has them. */
+    bool class_missing;              /* The manager lacks a class that the template names. */
+    bool cannot_preempt;             /* Its scheduler does not preempt by priority. */
+    const char *cannot_preempt_with; /* NULL, or an ability: on workers that have it, the same holds. */
+    bool stretches;                  /* In a job that splits: `count` is the most it can have in total. */
+    bool once; /* In a job that splits: only in piece 0. Other sets are in every piece. */
 };
 
 struct sched_job {

@@ -68,7 +68,7 @@ void seats_weigh(struct scheduler *s, const struct grant *grant, const struct se
     }
 }
 
-static void take_seat(struct scheduler *s, struct grant *grant, struct seat seat)
+void seating_take(struct scheduler *s, struct grant *grant, struct seat seat)
 {
     ARRAY_ADD(grant->seats, seat);
     grant->sets[seat.set].seated += seat.pods;
@@ -116,7 +116,7 @@ static int32_t scan_rack(struct scheduler *s, const struct scan *scan, const str
         if (pods && (!names_nodes || seating_node_suits(s, scan->grant, scan->set, appetite->pod, rows[i]))) {
             found += pods;
             if (scan->purpose == SCAN_TAKE) {
-                take_seat(s, scan->grant, (struct seat){rows[i], scan->set, pods});
+                seating_take(s, scan->grant, (struct seat){rows[i], scan->set, pods});
             }
         }
     }
@@ -201,43 +201,6 @@ bool seating_fill_set(struct scheduler *s, struct grant *grant, uint32_t set)
     return scan_worker(s, &(struct scan){grant, set, grant->worker, ROOM_NOW, SCAN_TAKE}, wanted) == wanted;
 }
 
-static void move_to_front(uint32_t *order, uint32_t from, uint32_t front)
-{
-    uint32_t moved = order[from];
-    memmove(order + front + 1, order + front, (from - front) * sizeof(*order));
-    order[front] = moved;
-}
-
-/* The largest pods go first. A set that then finds no room goes first in the next try. Seats all or none. */
-static bool seat_together(struct scheduler *s, struct grant *grant)
-{
-    uint32_t count = grant->shape->set_count;
-    AUTO_FREE uint32_t *order = xcalloc(count, sizeof(*order));
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t place = i;
-        while (place && pod_size_compare(&grant->shape->sets[order[place - 1]], &grant->shape->sets[i]) < 0) {
-            place--;
-        }
-        order[i] = i;
-        move_to_front(order, i, place);
-    }
-    for (uint32_t tries = 0; tries < count; tries++) {
-        uint32_t done = 0;
-        while (done < count && seating_fill_set(s, grant, order[done])) {
-            done++;
-        }
-        if (done == count) {
-            return true;
-        }
-        seating_vacate(s, grant);
-        if (!done) {
-            break;
-        }
-        move_to_front(order, done, 0);
-    }
-    return false;
-}
-
 static bool fits_on_nodes(struct scheduler *s, struct grant *grant, struct worker *worker)
 {
     if (!each_set_fits(s, grant, worker, ROOM_NOW)) {
@@ -249,7 +212,7 @@ static bool fits_on_nodes(struct scheduler *s, struct grant *grant, struct worke
     struct worker *proposed = grant->worker;
     grant->worker = worker;
     worker->probing = true;
-    bool fits = seat_together(s, grant);
+    bool fits = seating_fill_together(s, grant);
     seating_vacate(s, grant);
     worker->probing = false;
     grant->worker = proposed;
@@ -388,7 +351,7 @@ void seating_enter(struct scheduler *s, struct grant *grant, struct worker *work
 bool seating_fill(struct scheduler *s, struct grant *grant)
 {
     if (grant->worker->nodes_unknown ||
-        (grant->shape->set_count > 1 && !grant->seats.count && seat_together(s, grant))) {
+        (grant->shape->set_count > 1 && !grant->seats.count && seating_fill_together(s, grant))) {
         return true;
     }
     bool all = true;
@@ -436,7 +399,7 @@ static bool seat_nearest(struct scheduler *s, struct grant *grant, uint32_t set)
     for (uint32_t i = 0; i < vacancies.count && wanted; i++) {
         struct node *node = vacancies.at[i].node;
         int32_t pods = appetite_room(&appetite, node, wanted);
-        take_seat(s, grant, (struct seat){node, set, pods});
+        seating_take(s, grant, (struct seat){node, set, pods});
         wanted -= pods;
     }
     free(vacancies.at);

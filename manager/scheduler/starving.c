@@ -144,6 +144,42 @@ static void replan(struct trial *trial)
     }
 }
 
+static bool lacks_only_room(struct scheduler *s, struct lane *lane)
+{
+    const struct queue *queue = lane->source->queue;
+    struct account why = {0};
+    struct trial trial = trial_of(s, lane, &why);
+    struct plan plan = {0};
+    bool behind = queue->rules.strict && !lane->placing && queue_first_lane(queue);
+    if (behind || !queue->dispatches || !decide_may_try(&trial) ||
+        (lane->group && members_lacking(lane, 0) <= 0)) {
+        return false;
+    }
+    claims_weigh_for(s, lane, 0, -1);
+    bool fits = plan_lane(&trial, NULL, &plan);
+    plan_discard(&trial, &plan);
+    claims_weigh_for(s, lane, 0, 1);
+    return !fits && why.lacks_room;
+}
+
+/* Since when it has lacked room is stored nowhere. Taking that for its whole wait may hold room early, but
+ * never gives away what was held. */
+void starving_recover(struct scheduler *s, struct lane *lane)
+{
+    if (lacks_only_room(s, lane)) {
+        lane->short_since_ms = LESSER(GREATER(lane->head->queued_ms, 1), s->wall_ms);
+        int64_t periods = (s->wall_ms - lane->short_since_ms) / s->starvation_ms;
+        lane->next_hold_ms = lane->short_since_ms + (periods + 1) * s->starvation_ms;
+        if (periods) {
+            struct trial quiet = trial_of(s, lane, NULL);
+            lane->holds = (uint32_t)LESSER(periods, MAX_HOLDS) - 1;
+            replan(&quiet);
+        }
+    }
+    lane->inherited = false;
+    lane_wake(s, lane);
+}
+
 void starving_review(struct trial *trial, bool lacks_room)
 {
     struct scheduler *s = trial->s;

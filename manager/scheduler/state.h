@@ -24,6 +24,7 @@ struct scheduler {
     void (*wake)(void *arg);
     void *wake_arg;
 
+    bool started; /* It has been asked for a decision. */
     int64_t wall_ms;
     uint64_t serial; /* The last number given out as an id, edition or revision. */
     uint64_t work;   /* Since scheduler_next() was called, in steps of about 10 ns. */

@@ -76,9 +76,11 @@ struct trial {
     bool ignores_room;
     const struct grant *flavors_of; /* Use these flavors and counts only. */
     struct worker *only;            /* Use this worker only. */
-    uint64_t only_marked;           /* Unless 0, use only workers with this mark. */
-    struct span *span;              /* For a group with a bound on its workers. */
-    bool thrifty;                   /* Prefer workers in the span, then the roomiest. */
+    /* If set, quota is counted as there, and only workers of the same price are used. */
+    const struct worker *priced_as;
+    uint64_t only_marked; /* Unless 0, use only workers with this mark. */
+    struct span *span;    /* For a group with a bound on its workers. */
+    bool thrifty;         /* Prefer workers in the span, then the roomiest. */
 };
 
 static inline struct trial trial_of(struct scheduler *s, struct lane *lane, struct account *why)
@@ -217,6 +219,8 @@ bool decide_may_try(const struct trial *trial);
 json_t *decide_lane(struct scheduler *s, struct lane *lane, int level);
 /* Holds room for a lane that has lacked it too long. */
 void starving_review(struct trial *trial, bool lacks_room);
+/* Holds again what an earlier scheduler may have held for an inherited lane, before any job can take it. */
+void starving_recover(struct scheduler *s, struct lane *lane);
 
 /* Takes in why a lane was just parked. */
 void waits_record(struct scheduler *s, struct lane *lane, const struct account *why);

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import FOREVER, GPU, FaultProxy, Script, condition, consistently, eventually, kinds, objects
+from harness.hyperjobs import Submitted, hyperjob, replicated, task, wait_volcano
 from queueing import assignment, edit, evictions, hold, is_admitted, priority, start, status
 
 EIGHT_GPUS = {"gpu": 8}
@@ -52,6 +53,89 @@ def test_other_tenants_pods_take_room(world):
     job = hold(world, why=GPU, gpu=4)
     world.bare.delete(theirs, gracePeriodSeconds=0)
     world.wait_copy(job)
+
+
+@pytest.mark.slow
+def test_a_device_taint_is_tolerated_by_those_who_ask_for_the_device(world):
+    # This worker's admission adds no toleration itself.
+    world.nodes(world.worker2, {**EIGHT_GPUS, "taints": [{"key": GPU, "value": "present", "effect": "NoSchedule"}]})
+    queue = world.queue([world.worker2])
+    hold(world, why=f"{GPU}=present:NoSchedule")
+    world.wait_running(world.job(gpu=1))
+    wait_volcano(world, [world.worker2], present=False)
+    parts = Submitted(world, hyperjob(world, queue, replicated(task(gpu=2), replicas=2)))
+    world.wait_running(parts.obj, pods=2)
+
+
+@pytest.mark.slow
+def test_each_workers_own_runtime_class_decides_where_its_pods_fit(world):
+    name = world.name("runtime")
+    scheduling = {"nodeSelector": {"sandbox": "kata"}, "tolerations": [{"key": "sandbox", "operator": "Exists"}]}
+    for cluster in (world.manager, world.worker1, world.worker2):
+        overhead = {"overhead": {"podFixed": {"cpu": "1"}}} if cluster is world.worker2 else {}
+        cluster.create(kinds.RUNTIME_CLASS.new(name, handler="kata", scheduling=scheduling, **overhead))
+    world.nodes(world.worker2, {"labels": {"sandbox": "kata"}, "taints": [{"key": "sandbox", "effect": "NoSchedule"}]})
+    world.queue()
+    job = world.job(cpu=2, pod={"runtimeClassName": name})
+    world.wait_running(job, on=world.worker2)
+    assert world.ledger.runs(job) == ["worker2"] and assignment(world, job)["resourceUsage"] == {"cpu": "3"}
+
+
+def test_a_pod_that_names_its_node_goes_to_that_worker(world):
+    world.nodes(world.bare, {"name": "mine", "unschedulable": True})
+    world.queue([world.worker1, world.bare])
+    start(world, on=world.bare, pod={"nodeName": "mine"})
+
+
+@pytest.mark.slow
+def test_other_tenants_pods_of_negative_priority_give_way_to_pods_that_may_preempt(world):
+    spare, patient = world.name("spare"), world.name("patient")
+    for cluster in (world.manager, world.worker1):
+        cluster.create(kinds.PRIORITY_CLASS.new(spare, value=-10))
+        cluster.create(kinds.PRIORITY_CLASS.new(patient, value=10, preemptionPolicy="Never"))
+    world.nodes(world.worker1, EIGHT_GPUS)
+    placeholder = objects.pod_template(Script(seconds=FOREVER), gpu=8, nodeName="node-0", priorityClassName=spare)
+    world.worker1.create(kinds.POD.new("placeholder", world.ns, annotations=placeholder["metadata"]["annotations"],
+                                       spec=placeholder["spec"]))
+    world.worker1.add_node("later", ready=False)
+    world.davit.wait_nodes(world.worker1)
+    world.queue([world.worker1])
+    for name in (patient, spare):
+        hold(world, why="has no room", gpu=1, pod={"priorityClassName": name})
+    world.wait_running(world.job(gpu=8))
+
+
+@pytest.mark.slow
+def test_the_managers_rules_stand_in_for_those_that_a_worker_does_not_show(world):
+    world.manager.create(kinds.LIMIT_RANGE.new("defaults", world.ns, spec={
+        "limits": [{"type": "Container", "defaultRequest": {"cpu": "33"}}]}))
+    world.queue([world.bare])
+    proxy, cluster = FaultProxy(world.bare), world.davit.cluster_object(world.bare)
+    try:
+        proxy.on("GET", "/limitranges$").answer(403, "limitranges is forbidden", "Forbidden")
+        world.davit.start_agent(world.bare, proxy=proxy)
+        world.wait_condition(cluster, "davit.dev/Visible", "False", message="v1/limitranges")
+        job = hold(world, why="needs 33 cpu", cpu=0)
+    finally:
+        world.davit.start_agent(world.bare)
+        proxy.close()
+    world.wait_copy(job)
+
+
+@pytest.mark.slow
+@pytest.mark.davit(config={
+    "davit": {"resourcesWithoutRoom": ["example.com/declared"]},
+    "resources": {"excludeResourcePrefixes": ["example.com/excluded"],
+                  "transformations": [{"input": name, "strategy": "Replace", "outputs": {"example.com/credit": 1}}
+                                      for name in ("example.com/replaced", GPU)]}})
+def test_a_resource_that_no_node_lists_needs_none_once_a_setting_names_it(world):
+    world.nodes(world.worker1, {})
+    world.queue([world.worker1, world.bare],
+                quota={f"example.com/{name}": 9 for name in ("declared", "credit", "unnamed")})
+    hold(world, why="davit.resourcesWithoutRoom", pod={"requests": {"example.com/unnamed": 1}})
+    for name in ("declared", "excluded", "replaced"):
+        start(world, on=world.worker1, pod={"requests": {f"example.com/{name}": 1}})
+    start(world, on=world.bare, gpu=1)
 
 
 def test_a_flavor_that_fits_no_worker_gives_way_to_the_next(world):

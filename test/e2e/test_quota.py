@@ -25,6 +25,7 @@ def test_requests_are_what_the_real_pods_ask(world):
                                container("e", requests={"cpu": "2800m"})]}
     for pod, pods, cpu in [(busy, 4, "12600m"), ({**busy, "resources": {"requests": {"cpu": "4"}}}, 4, "16400m"),
                            ({"containers": [container("a")]}, 1, "200m"),
+                           ({"containers": [container("a")], "resources": {"limits": {"cpu": "4"}}}, 1, "4"),
                            ({"containers": [container("a", limits={"cpu": "2"})]}, 1, "2")]:
         assert assignment(world, world.job(pod=pod, pods=pods))["resourceUsage"] == {"cpu": cpu, "pods": str(pods)}
     hold(world, why="example.com/dongle", pod={"requests": {"example.com/dongle": 1}})
@@ -123,6 +124,14 @@ def test_both_kinds_of_priority_class_order_the_queue(world):
     eventually(lambda: world.workload(raised)["spec"]["priority"] == 200)
     for job in (running, raised, by_label, by_pod, plain):
         world.finish(job)
+
+
+def test_a_running_job_whose_priority_falls_is_preempted(world):
+    world.queue([world.bare], quota={"cpu": 1}, preemption={"withinClusterQueue": "LowerPriority"})
+    running = start(world, cpu=1, labels=priority(world, 9))
+    waiting = hold(world, cpu=1, labels=priority(world, 5))
+    world.manager.patch(running, {"metadata": {"labels": priority(world, 1)}})
+    world.wait_copy(waiting)
 
 
 def test_a_missing_priority_class_is_named(world):

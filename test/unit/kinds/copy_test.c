@@ -1,5 +1,6 @@
 #include "test/unit/kinds/samples.h"
 
+#include "common/kinds/copy.h"
 #include "common/kinds/review.h"
 
 #define MARKS "davit.dev/origin: o, davit.dev/job-uid: u, davit.dev/attempt: a-0"
@@ -37,6 +38,22 @@ static void a_flavor_never_overrides_a_selector(UNUSED void **state)
     assert_contains(err.message, "spec.template.spec.nodeSelector: pool is \"b\"");
 }
 
+#define DEVICE_POD(fields)                                                                                   \
+    "{spec: {containers: [{name: c, resources: {limits: {a.example/gpu: 1, a.example/none: 0}}}]" fields "}" \
+    "}"
+#define DEVICE_TOLERATION "{key: a.example/gpu, operator: Exists, effect: NoSchedule}"
+
+static void an_edit_adds_no_toleration_of_devices_to_a_running_template(UNUSED void **state)
+{
+    json_auto_t *copy = from_yaml("groups: [{template: " DEVICE_POD("") "}, {template: " DEVICE_POD("") "}]");
+    json_auto_t *edited = from_yaml("groups: [{template: " DEVICE_POD(
+        ", tolerations: [" DEVICE_TOLERATION
+        "]") "}, {template: " DEVICE_POD(", tolerations: [{key: new}]") "}]");
+    copy_keep_tolerations(edited, copy);
+    assert_json(jx_get(edited, "groups.0.template"), DEVICE_POD(""));
+    assert_json(jx_get(edited, "groups.1.template.spec.tolerations"), "[{key: new}]");
+}
+
 static const struct copy_case {
     const char *name;
     const char *job;
@@ -44,6 +61,10 @@ static const struct copy_case {
     const char *want; /* NULL for absent. */
     const char *options;
 } cases[] = {
+    {"pods tolerate the taints of their devices", JOB("", "template: " DEVICE_POD("")),
+     "spec.template.spec.tolerations", "[" DEVICE_TOLERATION "]"},
+    {"unless they do already", JOB("", "template: " DEVICE_POD(", tolerations: [{operator: Exists}]")),
+     "spec.template.spec.tolerations", "[{operator: Exists}]"},
     {"a manual selector stays",
      JOB("", "manualSelector: true, selector: {matchLabels: {a: b}}, template: " ONE_CPU), "spec.selector",
      "{matchLabels: {a: b}}"},
@@ -129,9 +150,10 @@ static void an_autoscalers_counts_are_left_alone(UNUSED void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_copy_has_our_marks_and_nothing_of_the_managers),
-                                       cmocka_unit_test(a_flavor_never_overrides_a_selector),
-                                       cmocka_unit_test(edits_are_carried_or_named),
-                                       cmocka_unit_test(an_autoscalers_counts_are_left_alone)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_copy_has_our_marks_and_nothing_of_the_managers),
+        cmocka_unit_test(a_flavor_never_overrides_a_selector),
+        cmocka_unit_test(an_edit_adds_no_toleration_of_devices_to_a_running_template),
+        cmocka_unit_test(edits_are_carried_or_named), cmocka_unit_test(an_autoscalers_counts_are_left_alone)};
     return RUN_CASES(cases, check_case) + cmocka_run_group_tests(tests, NULL, NULL);
 }

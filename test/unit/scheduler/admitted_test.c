@@ -97,6 +97,30 @@ static const struct script rules[] = {
      TWINS "rules B runtimeClasses: {box: {}}; drop rules A; job j " BOXED "expect j@A"},
 };
 
+#define SMALL_QUOTA(fields)                                                                                  \
+    TWINS "queue q workers: [A, B], " fields "quota: {f: {cpu: 5}}; rules A ns: default, " DEFAULTS("2")
+
+static const struct script charges[] = {
+    {"what a worker's LimitRange adds is charged",
+     SMALL_QUOTA("") "rules B ns: default, " DEFAULTS(
+         "2") "job j " BARE_POD "job k " BARE_POD "job l " BARE_POD "expect j@A k@A;"
+              "says l needs 2, 1 available; restart; expect -; finish j; expect l@A"},
+    {"a worker that adds less takes what is too dear elsewhere",
+     SMALL_QUOTA("") "job j " BARE_POD "job k " BARE_POD "job l " BARE_POD "expect j@A k@A l@B"},
+    {"a job starts when the rules make it cheaper",
+     SMALL_QUOTA("") "job big cpu: 4, pins: [B]; job j pins: [A], " BARE_POD
+                     "expect big@B; rules A ns: default, " DEFAULTS("1") "expect j@A"},
+    {"the policy still chooses",
+     SMALL_QUOTA("policy: Spread, ") "job j " BARE_POD "job k " BARE_POD "expect j@A k@B"},
+    {"it preempts for all that it will be charged",
+     SMALL_QUOTA("preemption: {withinClusterQueue: LowerPriority}, ") "job low cpu: 4; expect low@A; job j "
+                                                                      "priority: 1, pins: [A], " BARE_POD
+                                                                      "expect j!low; finish low; expect j@A"},
+    {"a resource that the queue does not cover stays free",
+     TWINS "queue q workers: [A], quota: {f: {gpu: 1}}; rules A ns: default, " DEFAULTS("2") "job j " BARE_POD
+                                                                                             "expect j@A"},
+};
+
 #define HELD ONLY("tenants: [{priority: -10, cpu: 4}, {priority: -1, cpu: 4}]")
 
 static const struct script tenants[] = {
@@ -109,6 +133,9 @@ static const struct script tenants[] = {
      HELD "rules A priorityClasses: {'': {value: 5, preemptionPolicy: Never}}; job j " POD("") "expect -"},
     {"nor to one that names its node", HELD "job j cpu: 1, spec: {nodeName: A0}; expect -"},
     {"nor to a gang", HELD "job j cpu: 1, cannotPreempt: true; expect -"},
+    {"nor where a worker's own gang scheduler would take it",
+     HELD "worker A abilities: [volcano]; job j cannotPreemptWith: volcano, " POD(
+         "") "expect -; worker A; expect j@A"},
     {"a promise moves when they take its node",
      ONLY("") "node A1 worker: A, cpu: 8; job j cpu: 8, spec: {preemptionPolicy: Never}; expect j@A;"
               "node A0 worker: A, cpu: 8, tenants: [{priority: -1, cpu: 8}];"
@@ -137,5 +164,5 @@ static const struct script unlisted[] = {
 int main(void)
 {
     return RUN_CASES(taints, run_script) + RUN_CASES(node_names, run_script) + RUN_CASES(rules, run_script) +
-           RUN_CASES(tenants, run_script) + RUN_CASES(unlisted, run_script);
+           RUN_CASES(charges, run_script) + RUN_CASES(tenants, run_script) + RUN_CASES(unlisted, run_script);
 }

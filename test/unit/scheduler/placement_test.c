@@ -16,6 +16,9 @@ static const struct script nodes[] = {
     {"all resources must be on the same node",
      "worker A; node A0 worker: A, cpu: 8, gpu: 1; node A1 worker: A, cpu: 1, gpu: 8;" QUEUE
      "job j cpu: 2, gpu: 2; expect -"},
+    {"pod sets that fit only when spread",
+     "worker A nodes: 2, cpu: 10;" QUEUE "job j sets: [{name: x, cpu: 4, pods: 2}, {name: y, cpu: 3, pods: "
+     "4}]; job k cpu: 1; expect j@A; restart; expect -"},
     {"other tenants count", A_DIFFERS("used: {cpu: 5}") "job j cpu: 4; expect j@B"},
     {"pod slots count", A_DIFFERS("slots: 2") "job j cpu: 1, pods: 3; expect j@B"},
     {"an unschedulable node does not",
@@ -143,6 +146,13 @@ static const struct script starvation[] = {
     {"small jobs pass at first", STREAM "advance 290000; finish s1; job s3 gpu: 4; expect s3@A"},
     {"then room is held", STREAM "advance 300000; expect -; finish s1; job s3 gpu: 4; expect -; says s3 room "
                                  "held; finish s2; expect big@A; finish big; expect s3@A"},
+    {"a restart keeps the hold", STREAM "advance 300000; expect -; finish s1; job s3 gpu: 4; expect -; "
+                                        "restart; expect -; finish s2; expect big@A"},
+    {"also from a queue whose turn comes first",
+     STREAM "queue r workers: [A], " AMPLE "; job first gpu: 99, priority: 1; advance 300000; expect -; "
+            "finish s1; job s3 queue: r, gpu: 4; expect -; restart; expect -"},
+    {"and the time until it", STREAM
+     "advance 200000; restart; expect -; advance 100000; expect -; finish s1; job s3 gpu: 4; expect -"},
     {"but not from a higher priority",
      STREAM "advance 300000; expect -; finish s1; job s3 gpu: 4, priority: 1; expect s3@A"},
     {"the hold ends with the job",

@@ -199,7 +199,24 @@ static const struct script for_room[] = {
      "j wants: true; expect j!a; finish a; expect j@A"},
 };
 
+#define WAITS_FOR_EQUAL                                                                                      \
+    "queue q " LOWER ", quota: {f: {cpu: 4}}; job a cpu: 4, priority: 5; job j cpu: 4, priority: 5; expect " \
+    "a;"
+
+static const struct script on_changes[] = {
+    {"a running job whose priority falls is preempted", WAITS_FOR_EQUAL "edit a priority: 1; expect j!a"},
+    {"so is one that can be stopped at last", WAITS_FOR_EQUAL
+     "edit a priority: 1, unstoppable: true; expect -; edit a unstoppable: false; expect j!a"},
+    {"and one whose queue comes to borrow",
+     "worker A nodes: 1, cpu: 8; worker B nodes: 1, cpu: 1; queue b cohortName: c, workers: [A, B], quota: "
+     "{f: {cpu: 8}};"
+     "queue q cohortName: c, workers: [A], " RECLAIMS ", quota: {f: {cpu: 99}};"
+     "job b1 queue: b, cpu: 8; expect b1@A; job j cpu: 8; expect -; job b2 queue: b, cpu: 1; expect b2@B "
+     "j!b1"},
+};
+
 int main(void)
 {
-    return RUN_CASES(for_quota, run_script) + RUN_CASES(for_room, run_script);
+    return RUN_CASES(for_quota, run_script) + RUN_CASES(for_room, run_script) +
+           RUN_CASES(on_changes, run_script);
 }

@@ -98,11 +98,10 @@ static void add_queue(struct history *h, int q)
     act(h, "queue q%d workers: [A, B, C], quota: {%s", q, text.data);
 }
 
-static void add_queues(struct history *h)
+static void add_queues(struct history *h, int starvation_ms)
 {
-    act(h,
-        "options starvation: 60000, fair: %s; flavor g; cohort x parentName: root; cohort y parentName: root",
-        PICK(h, "true", "false", "false"));
+    act(h, "options starvation: %d, fair: %s; flavor g; cohort x parentName: root; cohort y parentName: root",
+        starvation_ms, PICK(h, "true", "false", "false"));
     for (int q = 0; q < QUEUES; q++) {
         add_queue(h, q);
     }
@@ -361,7 +360,7 @@ static void run_history(unsigned seed)
 {
     struct history h;
     begin(&h, seed);
-    add_queues(&h);
+    add_queues(&h, 60000);
     for (int step = 0; step < STEPS; step++) {
         take_step(&h);
         if (roll(&h, 3)) {
@@ -384,11 +383,67 @@ static void no_history_exceeds_or_leaks_anything(UNUSED void **state)
     for_each_seed(60, run_history);
 }
 
+static bool has_unbound_pods(const json_t *job)
+{
+    int64_t pods[NODE_GPUS + 1] = {0};
+    count_pods(job, true, pods);
+    return pods[1] || pods[2] || pods[4] || pods[8];
+}
+
+/* Lets victims stop and pods be bound, until nothing more happens. Jobs whose pods find no node end. */
+static void come_to_rest(struct history *h)
+{
+    for (bool moved = true; moved;) {
+        moved = drain(h) > 0;
+        buffer_free(&h->world.trace);
+        json_auto_t *jobs = json_copy(h->world.jobs);
+        JX_EACH_KEY (jobs, key, job) {
+            if (jx_true(job, "evicted") || (jx_get(job, "bindings") && has_unbound_pods(job))) {
+                act(h, "finish %s", key);
+                moved = true;
+            } else if (jx_get(job, "worker") && !jx_get(job, "bindings")) {
+                act(h, "bind %s", key);
+                if (!jx_get(job, "bindings")) {
+                    act(h, "finish %s", key);
+                }
+                moved = true;
+            }
+        }
+    }
+}
+
+static void run_restarts(unsigned seed)
+{
+    struct history h;
+    begin(&h, seed);
+    /* Room is held again after a restart, but the nodes nearest to fitting may be others by then. */
+    add_queues(&h, 0);
+    for (int step = 0; step < STEPS; step++) {
+        take_step(&h);
+        come_to_rest(&h);
+        if (!roll(&h, 6)) {
+            /* A preemptor whose victims were too few lets go of what it held. */
+            act(&h, "advance 1000");
+            come_to_rest(&h);
+            act(&h, "advance 11000");
+            come_to_rest(&h);
+            act(&h, "restart");
+            REQUIRE(&h, drain(&h) == 0);
+        }
+    }
+    finish(&h);
+}
+
+static void a_restart_at_rest_admits_and_preempts_nothing(UNUSED void **state)
+{
+    for_each_seed(10, run_restarts);
+}
+
 static char *decisions_after(unsigned seed, bool reversed)
 {
     struct history h;
     begin(&h, seed);
-    add_queues(&h);
+    add_queues(&h, 60000);
     for (int i = 0; i < 30; i++) {
         submit(&h);
     }
@@ -484,6 +539,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_history_exceeds_or_leaks_anything),
+        cmocka_unit_test(a_restart_at_rest_admits_and_preempts_nothing),
         cmocka_unit_test(the_order_of_calls_does_not_matter),
         cmocka_unit_test(pieces_add_up_fit_and_are_few_and_even),
     };

@@ -155,6 +155,7 @@ static void put(const struct world *world, const char *key)
             .optional = jx_get(set, "optional"),
             .without_room = jx_get(set, "withoutRoom"),
             .class_missing = jx_true(set, "classMissing"),
+            .cannot_preempt_with = jx_str(set, "cannotPreemptWith"),
             .cannot_preempt = jx_true(set, "cannotPreempt"),
             .requests = json_array_get(requests, JX_INDEX(set)),
             .flavors = jx_get(set, "flavors"),

@@ -12,7 +12,7 @@
  *   group G    members, min, max, used
  *   job J      queue, ns, priority, at, pins, needs, avoid, disfavour, blocked, group, split, and one pod set
  *              or `sets`: name, amounts, pods, min, reclaimable, spec, flavors, stretches, once,
- *              optional, withoutRoom, classMissing, cannotPreempt
+ *              optional, withoutRoom, classMissing, cannotPreempt, cannotPreemptWith
  *   edit J     the same; changes those fields and puts the job again
  *   drop KIND NAME
  *   bind J     nodes?, quietly?                          binds its pods; quietly does not say where

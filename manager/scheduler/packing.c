@@ -1,0 +1,103 @@
+/* Seats several pod sets beside each other. */
+#include "manager/scheduler/state.h"
+
+static void move_to_front(uint32_t *order, uint32_t from, uint32_t front)
+{
+    uint32_t moved = order[from];
+    memmove(order + front + 1, order + front, (from - front) * sizeof(*order));
+    order[front] = moved;
+}
+
+static int64_t pods_above(const struct seats *capacities, int32_t level)
+{
+    int64_t pods = 0;
+    ARRAY_EACH(*capacities, capacity)
+    {
+        pods += GREATER(capacity->pods - level, 0);
+    }
+    return pods;
+}
+
+/* Seats each pod on the node that has room for the most, as kube-scheduler does by default. */
+static bool spread_set(struct scheduler *s, struct grant *grant, uint32_t set)
+{
+    const struct worker *worker = grant->worker;
+    int32_t wanted = grant_unbound(grant, set);
+    struct appetite appetite;
+    struct seats capacities = {0};
+    uint32_t rows = wanted && appetite_of(s, grant->shape, set, worker, &appetite) ? worker->rows.count : 0;
+    int32_t level = 0;
+    for (uint32_t i = 0; i < rows; i++, s->work++) {
+        struct node *node = worker->rows.at[i];
+        int32_t pods = appetite_room(&appetite, node, INT32_MAX);
+        if (pods && seating_node_suits(s, grant, set, appetite.pod, node)) {
+            ARRAY_ADD(capacities, (struct seat){node, set, pods});
+            level = GREATER(level, pods);
+        }
+    }
+    /* The lowest level to which all nodes can be filled with no more than the wanted pods. */
+    for (int64_t too_low = -1; level - too_low > 1;) {
+        int32_t middle = (int32_t)(too_low + (level - too_low) / 2);
+        if (pods_above(&capacities, middle) > wanted) {
+            too_low = middle;
+        } else {
+            level = middle;
+        }
+    }
+    int64_t left = wanted - pods_above(&capacities, level);
+    ARRAY_EACH(capacities, capacity)
+    {
+        bool one_more = left > 0 && level > 0 && capacity->pods >= level;
+        int32_t pods = GREATER(capacity->pods - level, 0) + one_more;
+        left -= one_more;
+        if (pods) {
+            seating_take(s, grant, (struct seat){capacity->node, set, pods});
+        }
+    }
+    free(capacities.at);
+    return left == 0;
+}
+
+static uint32_t *sets_by_size(const struct shape *shape)
+{
+    uint32_t *order = xcalloc(shape->set_count, sizeof(*order));
+    for (uint32_t i = 0; i < shape->set_count; i++) {
+        uint32_t place = i;
+        while (place && pod_size_compare(&shape->sets[order[place - 1]], &shape->sets[i]) < 0) {
+            place--;
+        }
+        order[i] = i;
+        move_to_front(order, i, place);
+    }
+    return order;
+}
+
+/* The largest pods go first. A set that then finds no room goes first in the next try. Seats all or none. */
+static bool seat_in_some_order(struct scheduler *s, struct grant *grant,
+                               bool (*seat_set)(struct scheduler *, struct grant *, uint32_t))
+{
+    uint32_t count = grant->shape->set_count;
+    AUTO_FREE uint32_t *order = sets_by_size(grant->shape);
+    for (uint32_t tries = 0; tries < count; tries++) {
+        uint32_t done = 0;
+        while (done < count && seat_set(s, grant, order[done])) {
+            done++;
+        }
+        if (done == count) {
+            return true;
+        }
+        seating_vacate(s, grant);
+        if (!done) {
+            break;
+        }
+        move_to_front(order, done, 0);
+    }
+    return false;
+}
+
+/* Packing keeps whole nodes free, but the worker's scheduler spreads, which fits some jobs that packing does
+ * not. */
+bool seating_fill_together(struct scheduler *s, struct grant *grant)
+{
+    return seat_in_some_order(s, grant, seating_fill_set) || seat_in_some_order(s, grant, spread_set);
+}
