@@ -199,11 +199,8 @@ def test_a_repeated_join_keeps_its_flags_and_a_repeated_leave_finds_the_rest(wor
     job = world.job(world.manager.list(kinds.LOCAL_QUEUE, world.ns)[0]["metadata"]["name"])
     world.finish(job, exit_code=1)
     eventually(lambda: world.manager.get(WORKER_VIEW, "edge")["jobs"] == 0)
-    marks = world.wait_copy(job).obj["metadata"]["labels"]
     assert "repeat this with --worker-kubeconfig" in output(world, "leave", "edge", "--timeout=15s")
-    world.wait_gone(job)
-    eventually(lambda: not world.manager.find(WORKER_VIEW, "edge"), "the manager to let go")
-    worker.create(world.job_manifest("", labels=marks))  # As if the manager had not reached the worker.
+    assert world.copies(job)
 
     # Without the Secret and the mark, it is as the first release left it for a manager without an address.
     account = worker.get(kinds.SERVICE_ACCOUNT, DISPATCHER, system)
