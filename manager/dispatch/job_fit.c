@@ -98,7 +98,8 @@ static enum fit_verdict update_reserved(const struct job_kind *kind, const json_
                   "suspend and resume the job to apply the edit");
         return FIT_FAULT;
     }
-    return likeness < SAME_COUNTS && counted_by_us ? FIT_REPLACE : FIT_UPDATE;
+    bool runs_nothing = !delegated && job_suspended(kind, job);
+    return likeness < SAME_COUNTS && (counted_by_us || runs_nothing) ? FIT_REPLACE : FIT_UPDATE;
 }
 
 static void update_pending(const json_t *job, const json_t *spec, json_t *workload)

@@ -18,14 +18,29 @@ void resize_end(struct dispatch *dispatch, struct tracked *tracked)
     text_replace(&run->growth_waits, NULL);
 }
 
-static void set_count(json_t *assignment, const struct sched_pod_set *pod_set, int64_t count)
+/* Raises `each` to what one pod of an assignment is charged, which includes what its worker adds. */
+static void raise_to_charge(json_t *each, const json_t *assignment)
 {
+    int64_t count = jx_int(assignment, "count", 0);
+    json_auto_t *usage = count > 0 ? amounts_parse(jx_get(assignment, "resourceUsage"), NULL) : NULL;
+    JX_EACH_KEY (usage, resource, amount) {
+        json_integer_set(amount, json_integer_value(amount) / count);
+    }
+    amounts_max(each, usage);
+}
+
+static void set_count(json_t *assignment, const json_t *grant, const struct sched_pod_set *pod_set,
+                      int64_t count)
+{
+    json_auto_t *each = json_pack("{si}", "pods", 1);
+    amounts_max(each, pod_set->quota_requests);
+    raise_to_charge(each, assignment);
+    raise_to_charge(each, grant);
     json_auto_t *usage = json_object();
+    json_object_update_missing(jx_object(assignment, "flavors"), jx_get(grant, "flavors"));
     JX_EACH_KEY (jx_get(assignment, "flavors"), resource, flavor) {
-        int64_t each = text_is(resource, "pods")
-                           ? 1
-                           : json_integer_value(json_object_get(pod_set->quota_requests, resource));
-        json_object_set_new(usage, resource, json_integer(saturating_mul(each, count)));
+        int64_t amount = json_integer_value(json_object_get(each, resource));
+        json_object_set_new(usage, resource, json_integer(saturating_mul(amount, count)));
     }
     jx_set(assignment, "count", json_integer(count));
     jx_set(assignment, "resourceUsage", amounts_format(usage));
@@ -103,9 +118,7 @@ void resize_admission(const struct pass *pass, const struct demand *demand)
         if (resize.wanted ? jx_int(grant, "count", 0) >= resize.wanted
                           : resize.granted != holding.granted || resize.charged != holding.charged) {
             status = status ? status : jx_clone(jx_get(pass->workload, "status"));
-            json_t *assignment = assignment_of(jx_get(status, "admission"), pod_set);
-            json_object_update_missing(jx_object(assignment, "flavors"), jx_get(grant, "flavors"));
-            set_count(assignment, pod_set, resize.granted);
+            set_count(assignment_of(jx_get(status, "admission"), pod_set), grant, pod_set, resize.granted);
             holding_store(&holding, &resize, status);
         }
     }

@@ -76,9 +76,13 @@ def test_each_workers_own_runtime_class_decides_where_its_pods_fit(world):
         cluster.create(kinds.RUNTIME_CLASS.new(name, handler="kata", scheduling=scheduling, **overhead))
     world.nodes(world.worker2, {"labels": {"sandbox": "kata"}, "taints": [{"key": "sandbox", "effect": "NoSchedule"}]})
     world.queue()
-    job = world.job(cpu=2, pod={"runtimeClassName": name})
+    job = world.job(cpu=2, completions=9, pod={"runtimeClassName": name})
     world.wait_running(job, on=world.worker2)
     assert world.ledger.runs(job) == ["worker2"] and assignment(world, job)["resourceUsage"] == {"cpu": "3"}
+    for pods in (3, 2):
+        world.manager.patch(job, {"spec": {"parallelism": pods}})
+        eventually(lambda: assignment(world, job)["count"] == pods, f"quota for {pods} pods")
+        assert assignment(world, job)["resourceUsage"] == {"cpu": str(3 * pods)}
 
 
 def test_a_pod_that_names_its_node_goes_to_that_worker(world):

@@ -81,6 +81,16 @@ def test_a_running_job_grows_only_through_its_queue(world, pods_made, tmp_path):
     wait_active(world, job, 2)
 
 
+def test_a_job_that_kueue_admitted_grows_only_through_its_queue(world, pods_made):
+    world.queue([], quota={"cpu": 2})
+    job = world.job(cpu=1, completions=9)
+    wait_active(world, job, 1)
+    world.manager.patch(world.workload(job), {"metadata": {"labels": {"davit.dev/format": None}}})
+    world.manager.patch(job, {"spec": {"parallelism": 3}})
+    eventually(lambda: world.workload(job)["spec"]["podSets"][0]["count"] == 3)
+    assert "quota" in world.wait_pending(job) and pods_made() == 1
+
+
 def test_a_job_admitted_in_part_cannot_take_the_rest(world):
     world.queue([], quota={"cpu": 1})
     job = world.job(cpu=1, pods=3, annotations={"kueue.x-k8s.io/job-min-parallelism": "1"})
