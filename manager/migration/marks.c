@@ -13,6 +13,7 @@ void marks_remove(json_t *object)
     }
     object_set_annotation(object, ANNOTATION_STARTED, NULL);
     object_set_annotation(object, ANNOTATION_MANIFEST, NULL);
+    object_set_annotation(object, ANNOTATION_LIMITS, NULL);
 }
 
 static bool holds_status(const json_t *entry, const char *manager, const char *operation)

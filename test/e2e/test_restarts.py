@@ -6,6 +6,8 @@ from harness import condition, eventually, kinds
 
 # A Job's life on the manager: Workload, placement, unsuspend, result, Finished, finalizer.
 JOB_WRITES = r"/(workloads|jobs)(/|$|\?)"
+# So that the deletion of the copy is among the writes.
+pytestmark = pytest.mark.davit("--keep-succeeded=0")
 
 
 def complete_copies(world, job):
