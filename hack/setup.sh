@@ -16,6 +16,7 @@ FLEET_PACKAGES=(etcd-server openssl ca-certificates python3 python3-yaml)
 TEST_PACKAGES=(python3-pytest git file dpkg-dev procps)
 BROWSER_PACKAGES=(chromium chromium-driver python3-selenium fonts-dejavu-core)
 SHELL_PACKAGES=(zsh fish)
+OPERATOR_PACKAGES=(bubblewrap socat iproute2)
 FUZZ_PACKAGES=(clang libclang-rt-14-dev)
 LINT_PACKAGES=(git clang-format-14 clang-tidy-14 flake8 mypy python3-typeshed python3-pytest python3-yaml shellcheck)
 

@@ -65,6 +65,8 @@ class Script:
     def of(pod: Json, nth: int = 0) -> "Script":
         declared = {key.removeprefix(PREFIX): value for key, value in pod["metadata"].get("annotations", {}).items()
                     if key.startswith(PREFIX)}
+        if "/pause:" in pod["spec"]["containers"][0]["image"]:  # As YuniKorn's placeholders.
+            declared.setdefault("seconds", "inf")
         try:
             facts = {"index": completion_index(pod), "nth": nth, "restart": restart_count(pod)}
             for case in json.loads(declared.get("cases", "[]")):

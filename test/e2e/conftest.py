@@ -8,6 +8,7 @@ import pytest
 
 from harness.crds import Crds
 from harness.ledger import Ledger
+from harness.operators import missing_programs
 from harness.stage import Stage
 from harness.world import World
 from localfleet import kinds
@@ -82,6 +83,11 @@ def world(request, stage):
         current.crds.restore()
         assert not faults, "\n".join(faults)
     assert not overlaps, "a job had two runs at once"
+
+
+def pytest_terminal_summary(terminalreporter):
+    if directory := os.environ.get("DAVIT_OPERATORS"):
+        terminalreporter.line(f"programs missing from {directory}: {', '.join(missing_programs(Path(directory))) or 'none'}")
 
 
 @pytest.hookimpl(hookwrapper=True)

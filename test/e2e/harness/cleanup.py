@@ -61,6 +61,12 @@ class Cleaner:
                           for name in (worker.name for worker in workers)}
         self._lasting |= {(manager, kind, "davit") for kind in (kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS)}
         self._lasting.add((manager, kinds.SECRET, "davit-authority"))
+        self._spared: set[tuple[Cluster, Kind, str]] = set()
+
+    def spare(self, cluster: Cluster, obj: Json) -> None:
+        """It stays for the rest of the session, even after a test that fails."""
+        self._lasting.add(self._key(cluster, obj))
+        self._spared.add(self._key(cluster, obj))
 
     @staticmethod
     def _key(cluster: Cluster, obj: Json) -> tuple[Cluster, Kind, str]:
@@ -134,7 +140,7 @@ class Cleaner:
 
     def force(self) -> None:
         """Without Davit's help. Its webhooks go too, so it must be stopped before and started after."""
-        delete(self._find(self._clusters, OBSTACLES))
+        delete([each for each in self._find(self._clusters, OBSTACLES) if self._key(*each) not in self._spared])
 
         def swept() -> bool:
             left = (self._find(self._clusters, [kinds.CRON_JOB, kinds.WORKLOAD, *QUEUE_KINDS]) + self._work()

@@ -4,6 +4,7 @@ import copy
 import functools
 import json
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Callable, Iterable, Optional
 
 import pytest
@@ -50,15 +51,15 @@ def _without_prose(value: Any) -> Any:
 
 
 @functools.cache
-def _upstream_crd(kind: Kind) -> Json:
-    """Its descriptions change no behaviour, and make it slow to install."""
-    files = upstream("crds").glob(f"*/{kind.api_version.partition('/')[0]}_{kind.plural}.yaml")
+def real_crd(kind: Kind, folder: Path) -> Json:
+    """Without its descriptions, which change no behaviour and make it slow to install."""
+    files = folder.rglob(f"{kind.api_version.partition('/')[0]}_{kind.plural}.yaml")
     crd: Json = _without_prose(manifests.load(*files)[0])
     return crd
 
 
 def crds_of(kinds: Iterable[Kind], source: str = "own") -> list[Json]:
-    return [small_crd(kind) if source == "own" else _upstream_crd(kind) for kind in kinds]
+    return [small_crd(kind) if source == "own" else real_crd(kind, upstream("crds")) for kind in kinds]
 
 
 def abilities(davit: Davit, worker: Cluster) -> list[str]:
