@@ -72,7 +72,6 @@ static bool list_roles(UNUSED const struct job_kind *kind, const json_t *job,
             }
             role->gang_count = found->gang_count;
             role->late = found->late;
-            role->in_waves = found->in_waves;
         }
     }
     return (roles->count && roles->count <= POD_SETS_MAX) ||
@@ -185,6 +184,16 @@ static void gang_wish(UNUSED const struct job_kind *kind, const json_t *job, con
     wish->min_resources = NULL;
 }
 
+static void gang_inputs(json_t *copy, const struct gang_wish *wish, const struct gang_choice *choice)
+{
+    JX_EACH (jx_get(copy, "spec.components"), component) {
+        const struct job_kind *inner = wrapped_kind(component);
+        if (inner && inner->hooks->gang_inputs) {
+            inner->hooks->gang_inputs(jx_get(component, "template"), wish, choice);
+        }
+    }
+}
+
 static void read_state(UNUSED const struct job_kind *kind, UNUSED const json_t *job, const json_t *status,
                        struct job_state *state)
 {
@@ -221,6 +230,7 @@ static const struct kind_hooks hooks = {
     .more_needs = more_needs,
     .prepare_copy = prepare_copy,
     .gang_wish = gang_wish,
+    .gang_inputs = gang_inputs,
     .state = read_state,
     .stop = stop,
 };

@@ -36,7 +36,6 @@ static bool list_roles(UNUSED const struct job_kind *kind, const json_t *job,
         return false;
     }
     role->count_path = xstrdup("spec.parallelism");
-    role->in_waves = jx_int(job, "spec.completions", 0) > count;
     const char *least = object_annotation(job, ANNOTATION_MIN_PARALLELISM);
     int64_t parallelism = jx_int(job, "spec.parallelism", 1);
     if (least &&

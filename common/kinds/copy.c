@@ -159,13 +159,13 @@ static void tolerate_devices(json_t *template, const json_t *pod_spec)
     }
 }
 
-void copy_keep_tolerations(json_t *edited, const json_t *copy)
+void copy_keep_additions(json_t *edited, const json_t *copy)
 {
     JX_EACH (edited, item) {
-        copy_keep_tolerations(item, json_array_get(copy, JX_INDEX(item)));
+        copy_keep_additions(item, json_array_get(copy, JX_INDEX(item)));
     }
     JX_EACH_KEY (edited, key, value) {
-        copy_keep_tolerations(value, json_object_get(copy, key));
+        copy_keep_additions(value, json_object_get(copy, key));
     }
     if (jx_get(edited, "spec.containers") && jx_get(copy, "spec.containers")) {
         json_auto_t *tolerant = jx_clone(copy);
@@ -173,6 +173,7 @@ void copy_keep_tolerations(json_t *edited, const json_t *copy)
         if (jx_same_at(tolerant, edited, "spec.tolerations")) {
             jx_set(edited, "spec.tolerations", jx_clone(jx_get(copy, "spec.tolerations")));
         }
+        gang_keep_membership(edited, copy);
     }
 }
 

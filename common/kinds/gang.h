@@ -44,10 +44,9 @@ struct gang_wish {
     const char *queue;
     const char *priority_class;
     int64_t timeout_seconds;
-    bool in_waves;
+    const json_t *network_topology; /* Volcano's. */
 };
 
-/* Whether this scheduler is one that the wish allows and that cannot deadlock its pods. */
 bool gang_suits(const struct gang_wish *wish, const struct gang_scheduler *scheduler);
 
 /* Adds what this job asks for to `wish`. Refuses unknown schedulers, and two different ones. */
@@ -60,6 +59,7 @@ json_t *gang_need(const struct job_kind *kind, const struct gang_wish *wish);
 struct gang_choice {
     const struct gang_scheduler *scheduler;
     char scheduler_name[254];
+    bool by_operator; /* The kind's operator is known to make the group there. */
 };
 
 /* Whether a worker's abilities let it run gangs of this kind under this scheduler. */
@@ -86,8 +86,14 @@ struct gang {
 /* Joins the copies' pods to the gang, and appends any group objects. */
 bool gang_apply(const struct job_kind *kind, const struct gang *gang, json_t *objects, struct error *err);
 
+/* Leaves an edited pod template in the gang that the running one is in. */
+void gang_keep_membership(json_t *template, const json_t *running);
+
 #define YUNIKORN_APP_ID "yunikorn.apache.org/app-id"
 #define YUNIKORN_QUEUE "yunikorn.apache.org/queue"
+#define YUNIKORN_TASK_GROUPS "yunikorn.apache.org/task-groups"
+#define YUNIKORN_TASK_GROUP_NAME "yunikorn.apache.org/task-group-name"
+#define VOLCANO_QUEUE_ANNOTATION "scheduling.volcano.sh/queue-name"
 #define VOLCANO_QUEUE "volcano.sh/queue-name"
 /* The part of gang_apply() for YuniKorn, which has no group objects. */
 void yunikorn_apply(const struct gang *gang, const struct gang_choice *choice);

@@ -45,11 +45,9 @@ static const char *own_scheduler_name(const struct role *role)
     return text_is(name, "default-scheduler") ? NULL : name;
 }
 
-/* Coscheduling does not count pods that have finished, so the last wave would wait for ever. */
 bool gang_suits(const struct gang_wish *wish, const struct gang_scheduler *scheduler)
 {
-    return (!wish->scheduler || wish->scheduler == scheduler) &&
-           !(wish->in_waves && scheduler->style == GANG_COSCHEDULING);
+    return !wish->scheduler || wish->scheduler == scheduler;
 }
 
 bool gang_wish_read(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
@@ -77,16 +75,8 @@ bool gang_wish_read(const struct job_kind *kind, const json_t *job, const struct
             !ask_for(wish, name, role->path, "spec.schedulerName", err)) {
             return false;
         }
-        wish->in_waves |= role->in_waves;
-        if (wish->scheduler && !gang_suits(wish, wish->scheduler)) {
-            return field_error(err, role->path, "",
-                               "its Job has more completions than parallelism, and under %s the last pods "
-                               "would wait for ever; "
-                               "make the two equal, or use another scheduler",
-                               wish->scheduler->name);
-        }
     }
     wish->queue = text_or(wish->queue, object_label(job, VOLCANO_QUEUE));
-    wish->queue = text_or(wish->queue, object_annotation(job, "scheduling.volcano.sh/queue-name"));
+    wish->queue = text_or(wish->queue, object_annotation(job, VOLCANO_QUEUE_ANNOTATION));
     return true;
 }

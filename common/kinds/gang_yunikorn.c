@@ -5,8 +5,6 @@
 #include "common/kinds/hooks.h"
 #include "common/kinds/requests.h"
 
-#define TASK_GROUPS "yunikorn.apache.org/task-groups"
-#define TASK_GROUP_NAME "yunikorn.apache.org/task-group-name"
 #define POLICY_PARAMETERS "yunikorn.apache.org/schedulingPolicyParameters"
 
 /* The first value that the user gave, on a job or on a pod template, as a new string. */
@@ -70,7 +68,7 @@ void yunikorn_apply(const struct gang *gang, const struct gang_choice *choice)
     AUTO_FREE char *id = app_id(gang);
     AUTO_FREE char *queue = users_own(gang, object_label, YUNIKORN_QUEUE);
     AUTO_FREE char *parameters = users_own(gang, object_annotation, POLICY_PARAMETERS);
-    AUTO_FREE char *text = users_own(gang, object_annotation, TASK_GROUPS);
+    AUTO_FREE char *text = users_own(gang, object_annotation, YUNIKORN_TASK_GROUPS);
     json_auto_t *groups = text ? json_loads(text, 0, NULL) : derived_groups(gang);
     if (!text && json_array_size(groups)) {
         text = jx_dump(groups);
@@ -81,12 +79,12 @@ void yunikorn_apply(const struct gang *gang, const struct gang_choice *choice)
             jx_set(template, "spec.schedulerName", jx_text(choice->scheduler_name));
             object_set_label(template, YUNIKORN_APP_ID, id);
             object_set_label(template, YUNIKORN_QUEUE, queue);
-            object_set_annotation(template, TASK_GROUPS, text);
+            object_set_annotation(template, YUNIKORN_TASK_GROUPS, text);
             object_set_annotation(template, POLICY_PARAMETERS, parameters);
-            const char *own = object_annotation(role->template, TASK_GROUP_NAME);
+            const char *own = object_annotation(role->template, YUNIKORN_TASK_GROUP_NAME);
             const json_t *group = jx_find(groups, "name", own);
             group = group ? group : jx_find(groups, "name", role->task_group);
-            object_set_annotation(template, TASK_GROUP_NAME, jx_str(group, "name"));
+            object_set_annotation(template, YUNIKORN_TASK_GROUP_NAME, jx_str(group, "name"));
         }
     }
 }

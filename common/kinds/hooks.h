@@ -48,15 +48,17 @@ struct kind_hooks {
     /* Reads the framework's own way of asking for a gang. */
     void (*gang_wish)(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
                       struct gang_wish *wish);
-    /* Sets the job's own fields that bear on its gang. `by_operator`: the operator makes the group. */
-    void (*gang_inputs)(json_t *copy, const struct gang_choice *choice, bool by_operator);
+    /* Sets the job's own fields from which its operator would make the gang, if it is one that does. */
+    void (*gang_inputs)(json_t *copy, const struct gang_wish *wish, const struct gang_choice *choice);
 
     void (*state)(const struct job_kind *kind, const json_t *job, const json_t *status,
                   struct job_state *state);
     json_t *(*reclaimable)(const json_t *job, const json_t *status, const json_t *pod_sets);
+    bool (*pods_run_on)(const struct job_kind *kind, const json_t *job, const char *pod_set);
     /* The rest edit a status in place. `mirror` makes the copy's acceptable on top of the job's own. */
     void (*mirror)(const json_t *job, json_t *status, int64_t wall_ms);
     void (*stop)(const struct job_kind *kind, const json_t *job, json_t *status, int64_t wall_ms);
+    void (*settle)(json_t *status);
     bool stops_without_pods;             /* `stop` has work even where the status shows no pods. */
     bool shows_running_unless_suspended; /* To kubectl get, which goes by the condition. */
 };

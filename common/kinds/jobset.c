@@ -25,7 +25,6 @@ bool jobset_roles_at(const json_t *job, const char *base, struct roles *roles, s
         if (!role) {
             return false;
         }
-        role->in_waves = jx_int(child, "template.spec.completions", 0) > each;
         role->late = starts_late(spec, child, JX_INDEX(child));
     }
     return roles->count || field_error(err, base, "replicatedJobs", "at least one is required");

@@ -82,6 +82,8 @@ json_t *job_reclaimable(const struct job_kind *kind, const json_t *job, const js
                         const json_t *pod_sets);
 /* How long after it ends Davit must delete the original; -1 if never, or if another controller does. */
 int64_t job_ttl_ms(const struct job_kind *kind, const json_t *job);
+/* Whether the pods of this set may have work left although the job has ended. */
+bool job_pods_run_on(const struct job_kind *kind, const json_t *job, const char *pod_set);
 bool job_suspended(const struct job_kind *kind, const json_t *job);
 void job_set_suspended(const struct job_kind *kind, json_t *job, bool suspended);
 
@@ -102,6 +104,8 @@ json_t *job_status_mirrored(const struct job_kind *kind, const json_t *job, cons
 json_t *job_status_stopped(const struct job_kind *kind, const json_t *job, int64_t wall_ms);
 /* The same for one that has to wait in its queue, which it then says. */
 json_t *job_status_waiting(const struct job_kind *kind, const json_t *job, int64_t wall_ms);
+/* For a job that has ended, once none of its pods lives. */
+json_t *job_status_settled(const struct job_kind *kind, const json_t *job);
 
 struct copy_options {
     const char *name; /* The original's, except on the manager's own cluster. */
@@ -111,6 +115,7 @@ struct copy_options {
     bool fence;
     bool keep_queue_label; /* For a worker that runs Kueue. Otherwise the copy names no queue. */
     const json_t *infos;
+    const json_t *needed; /* For a running copy: by pod set, the most pods that its remaining work can use. */
     const json_t *abilities;       /* The worker's: an array of strings. */
     const json_t *worker_settings; /* The annotations of its MultiKueueCluster. */
     const struct kind_lookup *lookup;
@@ -123,3 +128,5 @@ json_t *copy_build(const struct job_kind *kind, const json_t *job, const struct 
 /* The fields of a built copy that may change while it runs, as a merge patch; {} if the kind has none.
  * The original's edits are carried by sending it whenever it changes. */
 json_t *copy_editable(const struct job_kind *kind, const json_t *copy);
+/* The same for a built PodGroup; NULL for any other object. */
+json_t *gang_group_editable(const json_t *object);

@@ -1,6 +1,7 @@
 /* The training operator's five kinds and MPIJob: replica specs by role, under one run policy. */
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
 
 #include "common/base/object.h"
 #include "common/base/quantity.h"
@@ -46,10 +47,6 @@ static bool add_role(const struct job_kind *kind, const json_t *job, const char 
     bool is_worker = strcasecmp(key, "Worker") == 0;
     AUTO_FREE char *base = path_join(framework->specs_path, key);
     int64_t default_count = is_worker && kind == &mpi_job_kind ? 0 : 1;
-    if (is_worker &&
-        !count_read(job, "spec.elasticPolicy", "minReplicas", default_count, &default_count, err)) {
-        return false;
-    }
     struct role *role = roles_add_at(roles, key, job, base, "template", "replicas", default_count, err);
     if (role && is_worker && jx_get(job, "spec.elasticPolicy.metrics.0")) {
         /* An autoscaler on the worker may grow it, so quota must cover the most it can become. */
@@ -142,12 +139,15 @@ static void gang_wish(UNUSED const struct job_kind *kind, const json_t *job,
     wish->timeout_seconds = jx_int(policy, "scheduleTimeoutSeconds", 0);
 }
 
-/* The operator's own group would count a launcher that is not created until the workers run. */
-static void mpi_gang_inputs(json_t *copy, UNUSED const struct gang_choice *choice, bool by_operator)
+static void gang_inputs(json_t *copy, const struct gang_wish *wish, const struct gang_choice *choice)
 {
+    if (choice->scheduler->style == GANG_VOLCANO && wish->queue) {
+        jx_set(copy, "spec.runPolicy.schedulingPolicy.queue", jx_text(wish->queue));
+    }
+    /* The operator's own group would count a launcher that is not created until the workers run. */
     int64_t workers = jx_int(copy, "spec.mpiReplicaSpecs.Worker.replicas", 0);
     const char *path = "spec.runPolicy.schedulingPolicy.minAvailable";
-    if (by_operator && workers && jx_is(copy, "spec.launcherCreationPolicy", "WaitForWorkersReady") &&
+    if (workers && jx_is(copy, "spec.launcherCreationPolicy", "WaitForWorkersReady") &&
         jx_int(copy, path, INT64_MAX) > workers) {
         jx_set(copy, path, json_integer(workers));
     }
@@ -163,7 +163,7 @@ static void read_state(const struct job_kind *kind, const json_t *job, const jso
         const json_t *spec = json_object_get(jx_get(job, framework->specs_path), role);
         int64_t due = jx_int(spec, "replicas", spec != NULL);
         if (strcasecmp(role, "Worker") == 0) {
-            due = jx_int(job, "spec.elasticPolicy.minReplicas", due);
+            due = MIN(due, jx_int(job, "spec.elasticPolicy.minReplicas", due));
         }
         int64_t ended = saturating_add(jx_int(counts, "succeeded", 0), jx_int(counts, "failed", 0));
         state->has_pods |= jx_int(counts, "active", 0) > 0;
@@ -181,6 +181,30 @@ static void stop(UNUSED const struct job_kind *kind, UNUSED const json_t *job, j
     json_object_del(status, "startTime");
     status_withdraw(status, "Running", wall_ms);
     status_set_suspended(status, wall_ms);
+}
+
+/* The operator calls a job done when its master is, and by default leaves the rest running. Parameter servers
+ * and MPI's workers only serve the others, and never end. */
+static bool pods_run_on(const struct job_kind *kind, const json_t *job, const char *pod_set)
+{
+    const char *policy = jx_str(job, "spec.runPolicy.cleanPodPolicy");
+    return policy ? text_is(policy, "None")
+                  : condition_true(jx_get(job, "status"), "Succeeded") && kind != &mpi_job_kind &&
+                        !text_is(pod_set, "ps");
+}
+
+/* As the operator, which counts the pods that a job leaves running as having succeeded with it. */
+static void settle(json_t *status)
+{
+    JX_EACH_KEY (jx_get(status, "replicaStatuses"), role, counts) {
+        int64_t active = jx_int(counts, "active", 0);
+        if (active > 0 && condition_true(status, "Succeeded")) {
+            jx_set(counts, "succeeded", json_integer(saturating_add(jx_int(counts, "succeeded", 0), active)));
+        }
+        if (active > 0) {
+            json_object_del(counts, "active");
+        }
+    }
 }
 
 #define ELASTIC_WORKERS "spec.pytorchReplicaSpecs.Worker.replicas"
@@ -205,7 +229,8 @@ static const char *const edit_paths[] = {"spec.runPolicy.activeDeadlineSeconds",
 #define SHARED_HOOKS                                                                                         \
     .ttl_path = "spec.runPolicy.ttlSecondsAfterFinished",                                                    \
     .priority_path = "spec.runPolicy.schedulingPolicy.priorityClass", .edit_paths = edit_paths,              \
-    .elastic = elastic, .editable = editable, .gang_wish = gang_wish, .state = read_state, .stop = stop
+    .elastic = elastic, .editable = editable, .gang_wish = gang_wish, .state = read_state, .stop = stop,     \
+    .gang_inputs = gang_inputs, .pods_run_on = pods_run_on, .settle = settle
 
 #define TRAINING_KIND(variable, name, resource, specs, ...)                                                  \
     static const struct framework variable##_framework = {"spec." specs, {__VA_ARGS__}};                     \
@@ -225,11 +250,8 @@ TRAINING_KIND(paddle_job_kind, "PaddleJob", "paddlejobs", "paddleReplicaSpecs", 
 TRAINING_KIND(jax_job_kind, "JAXJob", "jaxjobs", "jaxReplicaSpecs", "Worker");
 
 static const struct framework mpi = {"spec.mpiReplicaSpecs", {"Launcher", "Worker"}};
-static const struct kind_hooks mpi_hooks = {.data = &mpi,
-                                            .own_controller = "kubeflow.org/mpi-operator",
-                                            .roles = list_mpi_roles,
-                                            .gang_inputs = mpi_gang_inputs,
-                                            SHARED_HOOKS};
+static const struct kind_hooks mpi_hooks = {
+    .data = &mpi, .own_controller = "kubeflow.org/mpi-operator", .roles = list_mpi_roles, SHARED_HOOKS};
 const struct job_kind mpi_job_kind = {
     "kubeflow.org/v2beta1",   "MPIJob",  "mpijobs", "spec.runPolicy.managedBy",
     "spec.runPolicy.suspend", &mpi_hooks};

@@ -12,4 +12,4 @@ bool ray_cluster_roles(const struct job_kind *kind, const json_t *job, const jso
 void ray_review(const struct job_kind *kind, json_t *job, const struct job_review *review);
 void ray_gang_wish(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
                    struct gang_wish *wish);
-void ray_gang_inputs(json_t *copy, const struct gang_choice *choice, bool by_operator);
+void ray_gang_inputs(json_t *copy, const struct gang_wish *wish, const struct gang_choice *choice);

@@ -133,14 +133,22 @@ void ray_gang_wish(UNUSED const struct job_kind *kind, const json_t *job,
     }
 }
 
-void ray_gang_inputs(json_t *copy, const struct gang_choice *choice, bool by_operator)
+/* KubeRay overwrites what the pod templates say with what the job does, and else with groups of its own
+ * making, which may be empty. */
+void ray_gang_inputs(json_t *copy, const struct gang_wish *wish, const struct gang_choice *choice)
 {
-    if (!by_operator) {
-        return;
+    if (choice->by_operator) {
+        object_set_label(copy, LABEL_GANG, "true");
     }
-    object_set_label(copy, LABEL_GANG, "true");
-    if (choice->scheduler->style == GANG_YUNIKORN && !object_label(copy, YUNIKORN_APP_ID)) {
-        object_set_label(copy, YUNIKORN_APP_ID, object_name(copy));
+    if (choice->scheduler->style == GANG_VOLCANO && wish->queue) {
+        object_set_label(copy, VOLCANO_QUEUE, wish->queue);
+    }
+    if (choice->scheduler->style == GANG_YUNIKORN) {
+        const struct job_kind *kind = kinds_find(RAY_API, jx_str(copy, "kind"));
+        const json_t *head = jx_get(jx_get(copy, kind->hooks->data), "headGroupSpec.template");
+        object_set_label(copy, YUNIKORN_APP_ID, object_label(head, YUNIKORN_APP_ID));
+        object_set_label(copy, YUNIKORN_QUEUE, object_label(head, YUNIKORN_QUEUE));
+        object_set_annotation(copy, YUNIKORN_TASK_GROUPS, object_annotation(head, YUNIKORN_TASK_GROUPS));
     }
 }
 

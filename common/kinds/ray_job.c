@@ -109,16 +109,14 @@ static int64_t rule_ttl_seconds(const json_t *job)
     return soonest;
 }
 
-/* The CRD defaults the time-to-live to 0, so 0 deletes the original only where a policy says so. */
+/* The time to live is the Ray cluster's. The job itself goes only where a policy says so. */
 static int64_t ttl_ms(const json_t *job)
 {
-    int64_t seconds = jx_int(job, "spec.ttlSecondsAfterFinished", 0);
-    const json_t *strategy = jx_get(job, "spec.deletionStrategy");
     const char *policy =
         jx_is(job, "status.jobStatus", "SUCCEEDED") ? "onSuccess.policy" : "onFailure.policy";
-    if (strategy ? !jx_is(strategy, policy, "DeleteSelf") : seconds == 0) {
-        seconds = rule_ttl_seconds(job);
-    }
+    int64_t seconds = jx_is(jx_get(job, "spec.deletionStrategy"), policy, "DeleteSelf")
+                          ? jx_int(job, "spec.ttlSecondsAfterFinished", 0)
+                          : rule_ttl_seconds(job);
     return seconds < 0 ? -1 : saturating_mul(seconds, 1000);
 }
 

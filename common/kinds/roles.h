@@ -19,7 +19,6 @@ struct role {
     int64_t count_unit; /* How many pods each one at count_path stands for. */
     int64_t min_count;  /* 0 unless it may be admitted in part. */
     int64_t gang_count; /* How many pods it starts with. */
-    bool in_waves;      /* New pods take the place of those that succeed. */
     bool late;          /* Its pods are created only once others run. */
 };
 

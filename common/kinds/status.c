@@ -63,6 +63,11 @@ int64_t job_ttl_ms(const struct job_kind *kind, const json_t *job)
     return seconds < 0 ? -1 : saturating_mul(seconds, 1000);
 }
 
+bool job_pods_run_on(const struct job_kind *kind, const json_t *job, const char *pod_set)
+{
+    return kind->hooks->pods_run_on && kind->hooks->pods_run_on(kind, job, pod_set);
+}
+
 static json_t *status_clone(const json_t *status)
 {
     return json_is_object(status) ? jx_clone(status) : json_object();
@@ -115,6 +120,15 @@ json_t *job_status_waiting(const struct job_kind *kind, const json_t *job, int64
     json_t *status = job_status_stopped(kind, job, wall_ms);
     if (kind->hooks->shows_running_unless_suspended && !condition_true(status, "Suspended")) {
         status_set_suspended(status, wall_ms);
+    }
+    return status;
+}
+
+json_t *job_status_settled(const struct job_kind *kind, const json_t *job)
+{
+    json_t *status = status_clone(jx_get(job, "status"));
+    if (kind->hooks->settle) {
+        kind->hooks->settle(status);
     }
     return status;
 }

@@ -74,14 +74,29 @@ static void open_templates(json_t *job, const struct kind_lookup *lookup)
     json_array_append_new(jx_array(job, "spec.runtimePatches"), patch);
 }
 
-/* A patch cannot set schedulerName. Where the runtime lacks the gang's, the copy gets a runtime of its own.
- */
+/* Trainer's own group would count the pods of every stage, and so never start. */
+static bool has_stages(const json_t *runtime)
+{
+    AUTO_ROLES roles = {0};
+    bool late = false;
+    jobset_roles_at(runtime, "spec.template.spec", &roles, NULL);
+    ROLES_EACH (&roles, role) {
+        late |= role->late;
+    }
+    return late;
+}
+
+/* A patch can neither set schedulerName nor turn Trainer's group off. For those the copy gets a runtime of
+ * its own. */
 static void finish_copy(json_t *copy, const struct copy_options *options, json_t *objects)
 {
     const json_t *runtime = train_runtime_find(copy, options->lookup, NULL);
     json_auto_t *spec = jx_clone(jx_get(runtime, "spec"));
     const json_t *patch = jx_find(jx_get(copy, "spec.runtimePatches"), "manager", PATCH_MANAGER);
-    bool differs = false;
+    bool differs = jx_get(spec, "podGroupPolicy") && has_stages(runtime);
+    if (differs) {
+        jx_set(spec, "podGroupPolicy", NULL);
+    }
     JX_EACH (jx_get(patch, PATCHED_JOBS), change) {
         json_t *child = json_array_get(jx_get(spec, "template.spec.replicatedJobs"), JX_INDEX(change));
         const char *path = POD_TEMPLATE ".spec.schedulerName";
@@ -106,11 +121,15 @@ static void finish_copy(json_t *copy, const struct copy_options *options, json_t
 static void gang_wish(UNUSED const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
                       struct gang_wish *wish)
 {
-    const json_t *policy = jx_get(train_runtime_find(job, lookup, NULL), "spec.podGroupPolicy");
+    const json_t *runtime = train_runtime_find(job, lookup, NULL);
+    const json_t *policy = jx_get(runtime, "spec.podGroupPolicy");
     if (jx_get(policy, "volcano") || jx_get(policy, "coscheduling")) {
-        wish->own_group = jx_get(policy, "volcano") ? "volcano" : "coscheduling";
-        wish->name = wish->own_group;
+        wish->name = jx_get(policy, "volcano") ? "volcano" : "coscheduling";
         wish->name_field = "the runtime's spec.podGroupPolicy";
+        wish->own_group = has_stages(runtime) ? NULL : wish->name;
+        wish->queue = object_annotation(jx_get(runtime, "spec.template"), VOLCANO_QUEUE_ANNOTATION);
+        wish->timeout_seconds = jx_int(policy, "coscheduling.scheduleTimeoutSeconds", 0);
+        wish->network_topology = jx_get(policy, "volcano.networkTopology");
     }
 }
 

@@ -55,7 +55,7 @@ static void gang_wish(UNUSED const struct job_kind *kind, const json_t *job,
     }
 }
 
-static void gang_inputs(json_t *copy, const struct gang_choice *choice, UNUSED bool by_operator)
+static void gang_inputs(json_t *copy, UNUSED const struct gang_wish *wish, const struct gang_choice *choice)
 {
     jx_set(copy, "spec.schedulerName", jx_text(choice->scheduler_name));
 }

@@ -15,7 +15,8 @@ struct attempt {
     struct copy *copies;
     struct member *members;
     json_t *warnings;      /* By subject and reason: a report's problem, with "atMs" by the worker's clock. */
-    int64_t newest_pod_ms; /* By the same clock. */
+    char *operator_group;  /* The API in which its operator has made a PodGroup for it, or NULL. */
+    int64_t newest_pod_ms; /* By the worker's clock. */
     int64_t progress;
     int64_t failures;
     bool hidden;   /* Only Pods name it, which may as well be those of the worker's own jobs. */

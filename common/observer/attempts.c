@@ -44,6 +44,7 @@ void attempt_changed(struct attempts *attempts, struct attempt *attempt)
     if (!attempt->copies && !attempt->members) {
         map_remove(&attempts->by_name, attempt->name);
         json_decref(attempt->warnings);
+        free(attempt->operator_group);
         free(attempt->job_uid);
         free(attempt);
     }
@@ -326,8 +327,9 @@ static void write_attempt(void *arg, const char *name, struct buffer *report)
     }
     /* An attempt lives in one namespace. What borrows its labels elsewhere is no part of it. */
     const char *namespace = attempt->copies ? attempt->copies->namespace : members_namespace(attempt);
-    json_auto_t *head = json_pack("{ssssso}", "jobUID", attempt->job_uid, "namespace", namespace, "pods",
-                                  members_summary(attempt, namespace));
+    json_auto_t *head =
+        json_pack("{ss ss ss* so}", "jobUID", attempt->job_uid, "namespace", namespace, "operatorGroup",
+                  attempt->operator_group, "pods", members_summary(attempt, namespace));
     buffer_printf(report, "{");
     write_members(report, head);
     buffer_printf(report, ",\"objects\":[");

@@ -5,6 +5,7 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/base/timestamp.h"
+#include "common/kinds/gang.h"
 #include "common/observer/attempt.h"
 
 enum pod_state {
@@ -58,6 +59,20 @@ static json_t *container_problem(const json_t *container, bool live)
     return live && is_stuck(container) ? jx_ref(waiting) : NULL;
 }
 
+#define GANG_HELD "GangHeld"
+
+/* YuniKorn says nothing of a pod while it gathers room for its gang. */
+static json_t *held_by_yunikorn(const json_t *pod)
+{
+    if (!object_annotation(pod, YUNIKORN_TASK_GROUP_NAME) || text_or(jx_str(pod, "spec.nodeName"), NULL)) {
+        return NULL;
+    }
+    const char *queue = object_label(pod, YUNIKORN_QUEUE);
+    return json_pack("{ss so}", "reason", GANG_HELD, "message",
+                     jx_textf("YuniKorn holds it until %s%s has room for its whole gang",
+                              queue ? "queue " : "its queue", text_or(queue, "")));
+}
+
 /* A new {reason, message}: what keeps a live Pod from running, that it ran out of memory, or why its kubelet
  * turned it away. Else NULL. */
 static json_t *problem_of(const json_t *pod, bool live)
@@ -77,7 +92,7 @@ static json_t *problem_of(const json_t *pod, bool live)
     }
     bool rejected = jx_is(status, "phase", "Failed") && text_or(jx_str(status, "reason"), NULL) &&
                     !jx_is(status, "reason", "DeadlineExceeded");
-    return rejected ? jx_ref(status) : NULL;
+    return rejected ? jx_ref(status) : live ? held_by_yunikorn(pod) : NULL;
 }
 
 static enum pod_state state_of_containers(const json_t *status)
@@ -242,7 +257,7 @@ void members_warn(struct attempts *attempts, const char *pod_uid, const char *re
 {
     struct member *member = map_get(&attempts->blocked, pod_uid);
     /* The Pod's own status is more current than an Event. */
-    if (!member || (member->reason && !member->told_by_event) ||
+    if (!member || (member->reason && !member->told_by_event && !text_is(member->reason, GANG_HELD)) ||
         (member->node && text_is(reason, "FailedScheduling"))) {
         return;
     }
@@ -269,20 +284,25 @@ static void add_problem(json_t *problems, const struct member *member)
         count(problem, "count");
     } else if (json_array_size(problems) < MAX_PROBLEMS) {
         json_array_append_new(problems,
-                              json_pack("{sssssssi}", "reason", member->reason, "message",
-                                        text_or(member->message, ""), "pod", member->name, "count", 1));
+                              json_pack("{ss ss ss si so*}", "reason", member->reason, "message",
+                                        text_or(member->message, ""), "pod", member->name, "count", 1,
+                                        "waits", text_is(member->reason, GANG_HELD) ? json_true() : NULL));
     }
 }
 
-/* A Pod that was made since shows that the trouble has passed. While some live, only a refusal matters. */
-static void add_warnings(json_t *problems, const struct attempt *attempt, bool has_pods)
+/* A Pod that was made since shows that the trouble has passed. While some live, only a refusal matters, or
+ * the queue that holds back their gang. */
+static void add_warnings(json_t *problems, const struct attempt *attempt, int live, int unbound)
 {
     JX_EACH_KEY (attempt->warnings, key, warning) {
         bool refuses = jx_true(warning, "refuses");
-        if (jx_int(warning, "atMs", 0) > attempt->newest_pod_ms &&
-            (!has_pods || (refuses && !jx_is(warning, "kind", "PodGroup")))) {
+        bool of_gang = live && jx_is(warning, "kind", "PodGroup");
+        bool matters = of_gang ? live == unbound && jx_true(warning, "ofQueue") : !live || refuses;
+        if (matters && jx_int(warning, "atMs", 0) > attempt->newest_pod_ms) {
             json_t *problem = json_copy(warning);
             json_object_del(problem, "atMs");
+            json_object_del(problem, "ofQueue");
+            jx_set(problem, "refuses", refuses && !of_gang ? json_true() : NULL);
             json_array_insert_new(problems, refuses ? 0 : json_array_size(problems), problem);
         }
     }
@@ -327,7 +347,7 @@ json_t *members_summary(const struct attempt *attempt, const char *namespace)
         }
         count(json_object_get(nodes, member->set), member->node);
     }
-    add_warnings(problems, attempt, live > 0);
+    add_warnings(problems, attempt, live, unbound);
     return json_pack("{si so so si so so so* so* so* so* so* so*}", "live", live, "bound", bound, "nodes",
                      nodes, "unbound", unbound, "problems", problems, "sets", sets, "ready",
                      unless_zero(in[POD_READY]), "blocked", unless_zero(in[POD_BLOCKED]), "terminating",

@@ -139,6 +139,9 @@ static void send_report(void *arg)
     }
     struct error why = {0};
     bool current = is_current(observer, &why);
+    if (current) {
+        survey_follow_operator_groups(observer->survey);
+    }
     if (current && !observer->warnings) {
         observer->warnings = warnings_new(observer->api, survey_attempts(observer->survey), observer->origin,
                                           on_change, observer);

@@ -179,6 +179,7 @@ static bool is_attempt(const json_t *attempt)
 {
     return json_is_null(attempt) ||
            (has(attempt, "jobUID", is_token) && has(attempt, "namespace", is_token) &&
+            may_have(attempt, "operatorGroup", is_name) &&
             is_list_of(json_object_get(attempt, "objects"), is_copy) && has(attempt, "pods", is_pods));
 }
 

@@ -4,6 +4,7 @@
 #include "common/base/object.h"
 #include "common/kinds/kind.h"
 #include "common/kinds/requests.h"
+#include "common/observer/operator_groups.h"
 #include "common/observer/report.h"
 #include "common/store/discovery.h"
 
@@ -46,6 +47,7 @@ struct survey {
     struct room room;
     struct rules *rules;
     struct attempts attempts;
+    struct operator_groups *operator_groups;
     struct discovery *discovery;
     struct source *nodes;
     struct source *pods;
@@ -138,6 +140,18 @@ static bool is_withdrawn(const struct kind *kind)
     }
     const struct error *fault = source_fault(kind->source);
     return source_size(kind->source) == 0 || (fault && fault->code == ERROR_NOT_FOUND);
+}
+
+/* They matter only beside Davit's own. */
+void survey_follow_operator_groups(struct survey *survey)
+{
+    MAP_EACH (&survey->kinds, at) {
+        const struct kind *kind = at.value;
+        if (jx_is(kind->interest, "kind", "PodGroup")) {
+            operator_groups_follow(survey->operator_groups, kind->interest,
+                                   kind->source && source_size(kind->source) > 0);
+        }
+    }
 }
 
 static void on_source(void *arg)
@@ -287,6 +301,7 @@ struct survey *survey_new(struct kube_api *api, const struct clock *clock, const
         .discovery = discovery_new(api, clock),
         .review = timer_new(clock, on_review, survey),
     };
+    survey->operator_groups = operator_groups_new(api, &survey->attempts, origin, changed, arg);
     discovery_listen(survey->discovery, follow_served_kinds, survey);
     survey->nodes =
         follow(survey, (struct kube_watch_spec){"/api/v1/nodes"}, &room_node_hooks, &survey->room);
@@ -299,6 +314,7 @@ struct survey *survey_new(struct kube_api *api, const struct clock *clock, const
 
 void survey_free(struct survey *survey)
 {
+    operator_groups_free(survey->operator_groups);
     map_clear(&survey->kinds, kind_free);
     for (size_t i = 0; i < COUNT_OF(survey->signs); i++) {
         source_free(survey->signs[i]);

@@ -20,6 +20,8 @@ void survey_set_inherits(struct survey *survey, bool inherits);
 void survey_set_outage(struct survey *survey, const struct error *outage);
 
 struct room *survey_room(struct survey *survey);
+/* Call whenever the survey has changed and is current: a group is traced only to a copy that is known. */
+void survey_follow_operator_groups(struct survey *survey);
 struct rules *survey_rules(struct survey *survey);
 struct attempts *survey_attempts(struct survey *survey);
 /* False, with the reason, unless everything that may be read is known and being followed. */

@@ -2,32 +2,22 @@
 
 #include <string.h>
 
-#include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/base/timestamp.h"
-#include "common/kinds/copy.h"
 #include "common/observer/attempt.h"
+#include "common/observer/tracer.h"
 
 #define EVENTS "/api/v1/events"
-
-/* Controllers repeat a refusal, so one that is dropped at these limits comes again. */
-enum {
-    MAX_UNTRACED = 256,
-    MAX_TRACED = 4096,
-};
 
 struct warnings {
     struct kube_api *api;
     struct attempts *attempts;
-    char *origin;
     void (*changed)(void *arg);
     void *arg;
     struct kube_watch *watch;
     struct kube_watch *group_watch;
     char *forbidden;
-    json_t *untraced; /* Events whose subjects have yet to be read, oldest first. */
-    json_t *traced;   /* A subject's UID to its attempt; to "" if it is someone else's. */
-    struct kube_call *call;
+    struct tracer *tracer;
 };
 
 static int64_t last_seen_ms(const json_t *event)
@@ -61,12 +51,9 @@ static json_t *problem_in(const json_t *event)
 
 static void on_event(void *arg, const struct kube_event *event);
 
-static void note(struct warnings *warnings, struct attempt *attempt, const json_t *event)
+static void note(void *arg, struct attempt *attempt, const json_t *event)
 {
-    if (!attempt || !attempt->copies ||
-        !jx_is(event, "involvedObject.namespace", attempt->copies->namespace)) {
-        return;
-    }
+    struct warnings *warnings = arg;
     /* Volcano gives the cause, such as a full queue, only in a Normal Event. */
     if (jx_is(event, "involvedObject.kind", "PodGroup") && !warnings->group_watch) {
         struct kube_watch_spec spec = {
@@ -74,8 +61,9 @@ static void note(struct warnings *warnings, struct attempt *attempt, const json_
         warnings->group_watch = kube_watch(warnings->api, &spec, on_event, warnings);
     }
     json_auto_t *problem = problem_in(event);
-    AUTO_FREE char *key = xasprintf("%s %s %d", jx_str(problem, "kind"), jx_str(problem, "reason"),
-                                    jx_is(event, "type", "Normal"));
+    bool of_queue = jx_is(event, "type", "Normal");
+    jx_set(problem, "ofQueue", of_queue ? json_true() : NULL);
+    AUTO_FREE char *key = xasprintf("%s %s %d", jx_str(problem, "kind"), jx_str(problem, "reason"), of_queue);
     attempt->warnings = attempt->warnings ? attempt->warnings : json_object();
     const json_t *known = json_object_get(attempt->warnings, key);
     if (known ? jx_int(known, "atMs", 0) <= jx_int(problem, "atMs", 0)
@@ -85,91 +73,24 @@ static void note(struct warnings *warnings, struct attempt *attempt, const json_
     }
 }
 
-static struct attempt *attempt_with(const struct warnings *warnings, const char *uid)
-{
-    const struct copy *copy = map_get(&warnings->attempts->unfinished, uid);
-    return copy ? copy->attempt
-                : map_get(&warnings->attempts->by_name,
-                          json_string_value(json_object_get(warnings->traced, text_or(uid, ""))));
-}
-
-/* What an operator makes for a copy is owned by it, or passes its marks on to Pods. */
-static const char *attempt_behind(const struct warnings *warnings, const json_t *object)
-{
-    const struct attempt *owner = attempt_with(warnings, jx_str(object_controller(object), "uid"));
-    json_auto_t *marks = copy_marks(object);
-    if (!owner && jx_is(jx_find(marks, "0", LABEL_ORIGIN), "1", warnings->origin)) {
-        owner = map_get(&warnings->attempts->by_name, jx_str(jx_find(marks, "0", LABEL_ATTEMPT), "1"));
-    }
-    return owner ? owner->name : "";
-}
-
-static char *subject_path(const json_t *event)
+static void take_in(struct warnings *warnings, const json_t *event)
 {
     const json_t *subject = jx_get(event, "involvedObject");
-    const char *api_version = text_or(jx_str(subject, "apiVersion"), "");
-    const char *resource = kinds_resource_of(api_version, text_or(jx_str(subject, "kind"), ""));
-    const char *name = text_or(jx_str(subject, "name"), NULL);
-    return resource && name ? kube_path(api_version, resource, jx_str(subject, "namespace"), name) : NULL;
-}
-
-static void trace_next(struct warnings *warnings);
-
-static void on_subject(void *arg, const struct kube_reply *reply)
-{
-    struct warnings *warnings = arg;
-    json_auto_t *object = kube_reply_object(reply);
-    const char *uid = jx_str(warnings->untraced, "0.involvedObject.uid");
-    warnings->call = NULL;
-    if (json_object_size(warnings->traced) >= MAX_TRACED) {
-        json_object_clear(warnings->traced);
+    if (!jx_is(subject, "namespace", object_namespace(event))) {
+        return;
     }
-    if (object || (reply->err && reply->err->code == ERROR_FORBIDDEN)) {
-        json_object_set_new(
-            warnings->traced, uid,
-            json_string(text_is(object_uid(object), uid) ? attempt_behind(warnings, object) : ""));
+    if (jx_is(subject, "kind", "Pod")) {
+        members_warn(warnings->attempts, text_or(jx_str(subject, "uid"), ""),
+                     text_or(jx_str(event, "reason"), "Warning"), jx_str(event, "message"));
     } else {
-        json_array_remove(warnings->untraced, 0);
+        tracer_find(warnings->tracer, object_namespace(event), subject, event);
     }
-    trace_next(warnings);
+}
+
+static void on_changed(void *arg)
+{
+    const struct warnings *warnings = arg;
     warnings->changed(warnings->arg);
-}
-
-static void trace_next(struct warnings *warnings)
-{
-    while (!warnings->call && json_array_size(warnings->untraced)) {
-        const json_t *event = json_array_get(warnings->untraced, 0);
-        const char *uid = jx_str(event, "involvedObject.uid");
-        if (json_object_get(warnings->traced, uid)) {
-            note(warnings, attempt_with(warnings, uid), event);
-            json_array_remove(warnings->untraced, 0);
-        } else {
-            AUTO_FREE char *path = subject_path(event);
-            warnings->call =
-                kube_call(warnings->api, &(struct kube_request){"GET", path}, on_subject, warnings);
-        }
-    }
-}
-
-static void take_in(struct warnings *warnings, json_t *event)
-{
-    const char *uid = text_or(jx_str(event, "involvedObject.uid"), NULL);
-    if (!uid || !map_get(&warnings->attempts->busy_namespaces, object_namespace(event))) {
-        return;
-    }
-    if (jx_is(event, "involvedObject.kind", "Pod")) {
-        members_warn(warnings->attempts, uid, text_or(jx_str(event, "reason"), "Warning"),
-                     jx_str(event, "message"));
-        return;
-    }
-    struct attempt *attempt = attempt_with(warnings, uid);
-    AUTO_FREE char *path = attempt ? NULL : subject_path(event);
-    if (attempt) {
-        note(warnings, attempt, event);
-    } else if (path && json_array_size(warnings->untraced) < MAX_UNTRACED) {
-        json_array_append(warnings->untraced, event);
-        trace_next(warnings);
-    }
 }
 
 static void on_event(void *arg, const struct kube_event *event)
@@ -189,13 +110,8 @@ struct warnings *warnings_new(struct kube_api *api, struct attempts *attempts, c
                               void (*changed)(void *arg), void *arg)
 {
     struct warnings *warnings = NEW(struct warnings);
-    *warnings = (struct warnings){.api = api,
-                                  .attempts = attempts,
-                                  .origin = xstrdup(origin),
-                                  .changed = changed,
-                                  .arg = arg,
-                                  .untraced = json_array(),
-                                  .traced = json_object()};
+    *warnings = (struct warnings){.api = api, .attempts = attempts, .changed = changed, .arg = arg};
+    warnings->tracer = tracer_new(api, attempts, origin, note, on_changed, warnings);
     warnings->watch = kube_watch(api, &(struct kube_watch_spec){EVENTS, .field_selector = "type=Warning"},
                                  on_event, warnings);
     return warnings;
@@ -204,13 +120,10 @@ struct warnings *warnings_new(struct kube_api *api, struct attempts *attempts, c
 void warnings_free(struct warnings *warnings)
 {
     if (warnings) {
-        kube_cancel(warnings->call);
+        tracer_free(warnings->tracer);
         kube_watch_stop(warnings->watch);
         kube_watch_stop(warnings->group_watch);
-        json_decref(warnings->untraced);
-        json_decref(warnings->traced);
         free(warnings->forbidden);
-        free(warnings->origin);
         free(warnings);
     }
 }

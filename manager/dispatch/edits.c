@@ -20,9 +20,20 @@ static uint64_t basis_of(const struct pass *pass)
     JX_EACH (jx_get(pass->workload, "spec.podSets"), pod_set) {
         buffer_printf(&basis, " %lld", (long long)workload_granted(pass->workload, pod_set));
     }
+    if (jx_find(jx_get(pass->view.record, "objects"), "kind", "PodGroup") && pass->owner->reclaimable) {
+        AUTO_FREE char *done = jx_dump(pass->owner->reclaimable);
+        buffer_printf(&basis, " %s", done);
+    }
     return text_hash(buffer_text(&basis));
 }
 
+static json_t *edit_of(const json_t *object, json_t *patch)
+{
+    return json_pack("{sO sO ss so}", "apiVersion", jx_get(object, "apiVersion"), "kind",
+                     jx_get(object, "kind"), "name", object_name(object), "patch", patch);
+}
+
+/* Groups come last: one that had grown beyond its job would hold back every further pod. */
 static json_t *edits_in(const json_t *plan)
 {
     json_t *edits = json_array();
@@ -33,8 +44,13 @@ static json_t *edits_in(const json_t *plan)
             const char *fence = object_label(object, LABEL_FENCE);
             json_object_set_new(jx_object(patch, "metadata.labels"), LABEL_FENCE,
                                 fence ? json_string(fence) : json_null());
-            json_array_append_new(edits, json_pack("{ss ss ss so}", "apiVersion", kind->api_version, "kind",
-                                                   kind->name, "name", object_name(object), "patch", patch));
+            json_array_append_new(edits, edit_of(object, patch));
+        }
+    }
+    JX_EACH (plan, object) {
+        json_t *patch = gang_group_editable(object);
+        if (patch) {
+            json_array_append_new(edits, edit_of(object, patch));
         }
     }
     return edits;
@@ -79,9 +95,7 @@ static void note_counts(const struct dispatch *dispatch, struct run *run, const 
 {
     json_auto_t *before = job_pod_sets(kind, copy, catalog_lookup(dispatch->env.catalog), NULL);
     json_auto_t *after = job_pod_sets(kind, edited, catalog_lookup(dispatch->env.catalog), NULL);
-    json_decref(run->edit_from);
     run->edit_from = json_object();
-    run->edit_shrinks = false;
     JX_EACH (after, pod_set) {
         const char *name = workload_set_name(pod_set);
         int64_t was = jx_int(jx_find(before, "name", name), "count", 0);
@@ -103,16 +117,20 @@ static bool on_read(void *arg, const char *key, const struct kube_reply *reply)
         json_auto_t *edited = jx_clone(copy);
         json_auto_t *patch = jx_clone(jx_get(run->edits, "0.patch"));
         jx_merge(edited, patch);
-        copy_keep_tolerations(edited, copy);
+        copy_keep_additions(edited, copy);
         if (object_label(copy, LABEL_QUEUE)) {
             keep_templates(edited, copy);
         }
         const struct job_kind *kind =
             kinds_find(jx_str(run->edits, "0.apiVersion"), jx_str(run->edits, "0.kind"));
-        run->edit_continues = copy_edit_step(kind, copy, edited);
+        run->edit_continues = kind && copy_edit_step(kind, copy, edited);
+        json_decrefp(&run->edit_from);
+        run->edit_shrinks = false;
         if (!json_equal(copy, edited)) {
-            result_stamp(kind, edited);
-            note_counts(arg, run, kind, copy, edited);
+            if (kind) {
+                result_stamp(kind, edited);
+                note_counts(arg, run, kind, copy, edited);
+            }
             run->edit_due = jx_merge_diff(copy, edited);
             /* Neither a namesake nor a copy that has reached its outcome meanwhile is touched. */
             jx_set(run->edit_due, "metadata.resourceVersion",
@@ -139,8 +157,11 @@ static bool on_patched(void *arg, const char *key, const struct kube_reply *repl
     if (reply->err && reply->err->code != ERROR_INVALID && reply->err->code != ERROR_FORBIDDEN) {
         return false;
     }
-    text_replace(&run->edit_refusal, reply->err ? reply->err->message : NULL);
-    if (reply->err || !run->edit_continues) {
+    /* A group that may not be changed keeps no job from its size or its quota. */
+    if (reply->err && copy_is_job(json_array_get(run->edits, 0))) {
+        text_replace(&run->edit_refusal, reply->err->message);
+        json_array_clear(run->edits);
+    } else if (reply->err || !run->edit_continues) {
         json_array_remove(run->edits, 0);
     }
     return true;

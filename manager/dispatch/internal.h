@@ -60,10 +60,12 @@ struct run {
     bool objects_gone;
     struct stall stall;
     bool awaits_worker;
-    char *silence; /* What it does about its silent worker, or NULL. */
-    char *refusal; /* The last words of the worker's about the copy itself. */
+    char *silence;          /* What it does about its silent worker, or NULL. */
+    char *refusal;          /* The last words of the worker's about the copy itself. */
+    json_t *groups_deleted; /* UIDs, which reports may still show. */
 
-    int64_t ended_ms; /* When its job was first seen ended with pods still live; 0 if never. */
+    int64_t ended_ms;   /* When its job was first seen ended with pods still live; 0 if never. */
+    int64_t runs_on_ms; /* For how long after that they are left alone. */
     enum linger_stage linger;
     json_t *lingering; /* The Pods that the present stage has yet to deal with; NULL until they are listed. */
 
@@ -253,6 +255,9 @@ char *census_live_pods_path(const struct pass *pass, const char *also);
 /* linger.c: the pods that a finished job leaves running. */
 bool linger_observe(const struct pass *pass);
 void linger_stop(const struct pass *pass);
+
+/* stand_aside.c. Returns whether it made a call. */
+bool stand_aside(const struct pass *pass);
 
 /* rehearsal.c. True once the worker is known to keep every field of the pods that needs a feature gate. */
 bool rehearse(const struct pass *pass);

@@ -201,7 +201,10 @@ struct job_step job_decide(const struct job_view *view)
     bool ended = job_copy_ended(view->kind, view->job, view->copy);
     bool placed = workload_cluster(view->workload) != NULL;
     if (state.outcome != JOB_UNFINISHED) {
-        expire(view, &state, &step);
+        bool stopped = job_is_delegated(view->kind, view->job) && workload_is(view->workload, "Finished");
+        if (!stopped || !write_status(view, job_status_settled(view->kind, view->job), &step)) {
+            expire(view, &state, &step);
+        }
     } else if ((ended && (!may_run || mark.present)) || (may_run && current && !suspended && placed)) {
         mirror(view, &step);
     } else if (!suspended && (!may_run || (mark.present && !current))) {

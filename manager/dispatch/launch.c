@@ -3,6 +3,7 @@
 
 #include "common/kinds/abilities.h"
 #include "common/kinds/result.h"
+#include "manager/dispatch/holding.h"
 #include "manager/dispatch/internal.h"
 #include "manager/dispatch/sweep.h"
 
@@ -48,6 +49,16 @@ bool worker_runs_kueue(const struct worker *worker)
     return !worker->is_manager && jx_has(worker->abilities, ABILITY_KUEUE);
 }
 
+static json_t *pods_needed(const struct pass *pass)
+{
+    json_t *needed = json_object();
+    JX_EACH (jx_get(pass->workload, "spec.podSets"), pod_set) {
+        struct holding holding = holding_of(pass->workload, pod_set, pass->owner->reclaimable, NULL);
+        json_object_set_new(needed, holding.name, json_integer(holding.needed));
+    }
+    return needed;
+}
+
 json_t *launch_plan(const struct pass *pass, struct error *err)
 {
     const struct dispatch_env *env = &pass->dispatch->env;
@@ -64,6 +75,8 @@ json_t *launch_plan(const struct pass *pass, struct error *err)
     if (cut_at_dot) {
         *cut_at_dot = '-';
     }
+    json_auto_t *needed =
+        pass->tracked->run && pass->tracked->run->progress == COPY_CREATED ? pods_needed(pass) : NULL;
     struct copy_options options = {
         .name = name,
         .origin = env->settings->origin,
@@ -72,6 +85,7 @@ json_t *launch_plan(const struct pass *pass, struct error *err)
         .fence = life_lost_policy(job, pass->view.route.local_queue) == LOST_FENCE,
         .keep_queue_label = runs_kueue,
         .infos = infos,
+        .needed = needed,
         .abilities = worker->abilities,
         .worker_settings = worker->settings,
         .lookup = catalog_lookup(env->catalog),

@@ -74,7 +74,7 @@ static bool evict_unstarted(const struct life_view *view, json_t *status, const 
     const char *cluster = workload_cluster(view->workload);
     int64_t deadline_ms = view->settings->start_deadline_ms;
     /* Under the worker's quota a job may get on with a few pods at a time. */
-    bool only_waits = stall->trouble == TROUBLE_REFUSED && stall->waits_for_quota;
+    bool only_waits = stall->trouble >= TROUBLE_UNSCHEDULED && stall->waits_for_quota;
     if (!(only_waits && stall->has_run) &&
         has_lasted(view, status, TROUBLE_REFUSED, REFUSAL_PATIENCE_MS, step)) {
         AUTO_FREE char *message = xasprintf("Worker %s refuses its pods%s", cluster, cause);

@@ -1,18 +1,37 @@
 /* Stops the pods that a finished job leaves running, as Kubeflow's jobs do, and keeps their logs. They hold
  * its quota meanwhile. */
+#include <sys/param.h>
+
 #include "manager/dispatch/internal.h"
 
 enum {
     /* For the operator's own clean-up, and for pods that are about to end anyway. */
     PATIENCE_MS = 5000,
+    /* For pods that have work of their own to finish, such as the last checkpoint. */
+    RUN_ON_MS = 5 * 60 * 1000,
     POLL_MS = 1000,
 };
 
 /* When the pods have had time to go, after so many ways of stopping them. */
 static int64_t left_ms(const struct pass *pass, int ways)
 {
-    return pass->tracked->run->ended_ms + PATIENCE_MS + ways * (life_grace_ms(pass->workload) + PATIENCE_MS) -
-           pass->view.now_ms;
+    return pass->tracked->run->ended_ms + pass->tracked->run->runs_on_ms + PATIENCE_MS +
+           ways * (life_grace_ms(pass->workload) + PATIENCE_MS) - pass->view.now_ms;
+}
+
+/* Whatever would have evicted the job ends this time too. */
+static bool may_run_on(const struct pass *pass)
+{
+    if (pass->tracked->run->finding || pass->view.worker->maintenance == WORKER_DRAINING ||
+        !workload_active(pass->workload) || object_deleting(pass->workload)) {
+        return false;
+    }
+    JX_EACH_KEY (jx_get(pass->view.record, "pods.sets"), name, count) {
+        if (job_pods_run_on(pass->tracked->owner->copy_kinds[0], pass->owner->object, name)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 bool linger_observe(const struct pass *pass)
@@ -29,7 +48,13 @@ bool linger_observe(const struct pass *pass)
     if (jx_int(pass->view.record, "pods.live", 0) == 0) {
         return false;
     }
-    run->ended_ms = run->ended_ms ? run->ended_ms : pass->view.now_ms;
+    if (!run->ended_ms) {
+        run->ended_ms = pass->view.now_ms;
+        run->runs_on_ms = RUN_ON_MS;
+    }
+    if (!may_run_on(pass)) {
+        run->runs_on_ms = MIN(run->runs_on_ms, pass->view.now_ms - run->ended_ms);
+    }
     /* What outlasts all this is on a dead node, or is made again and again; the sweep sees to that. */
     return left_ms(pass, 2) > 0;
 }
@@ -107,6 +132,10 @@ void linger_stop(const struct pass *pass)
     const json_t *pods = jx_get(pass->view.record, "pods");
     if (!pass->view.worker->reachable || !pass->view.worker->fresh) {
         pass_again(pass, POLL_MS);
+        return;
+    }
+    if (run->ended_ms + run->runs_on_ms > pass->view.now_ms) {
+        pass_again(pass, run->ended_ms + run->runs_on_ms - pass->view.now_ms);
         return;
     }
     if (sweep_retention_ms(pass->view.settings, pass->owner->outcome == JOB_SUCCEEDED) <= 0) {

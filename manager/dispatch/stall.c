@@ -19,6 +19,11 @@ static const json_t *refusal_in(const json_t *pods)
     return found;
 }
 
+static const json_t *cause_in(const json_t *pods)
+{
+    return refusal_in(pods) ? refusal_in(pods) : jx_get(pods, "problems.0");
+}
+
 static bool shows_any(const json_t *pods)
 {
     return jx_get(pods, "sets") && (jx_int(pods, "live", 0) || jx_int(pods, "ended", 0) ||
@@ -90,13 +95,13 @@ void stall_observe(struct stall *stall, const struct stall_view *view)
     stall->backoff_ms =
         failures ? backoff_ms(failures < 32 ? (unsigned)failures : 32, RETRY_BASE_MS, RETRY_MAX_MS, 0) : 0;
     stall->has_run = progress || running_unready(pods) > 0;
-    stall->waits_for_quota = jx_true(refusal_in(pods), "waits");
+    stall->waits_for_quota = jx_true(cause_in(pods), "waits");
     judge_readiness(stall, view);
 }
 
 char *stall_cause(const json_t *pods)
 {
-    const json_t *problem = refusal_in(pods) ? refusal_in(pods) : jx_get(pods, "problems.0");
+    const json_t *problem = cause_in(pods);
     const char *words = text_or(jx_str(problem, "message"), text_or(jx_str(problem, "reason"), NULL));
     return words ? xasprintf(": %s", words) : xstrdup("");
 }

@@ -81,9 +81,9 @@ static void tell_of_pods(const struct pass *pass)
         const char *kind = jx_str(problem, "kind");
         const char *message = text_or(jx_str(problem, "message"), text_or(jx_str(problem, "reason"), ""));
         /* Every gang is unschedulable for a moment. */
-        int64_t wait_ms = text_is(kind, "PodGroup")
-                              ? stall->since_ms[TROUBLE_REFUSED] + STALL_SETTLE_MS - pass->view.wall_ms
-                              : 0;
+        bool of_gang = kind ? text_is(kind, "PodGroup") : jx_true(problem, "waits");
+        int64_t wait_ms =
+            of_gang ? stall->since_ms[TROUBLE_UNSCHEDULED] + STALL_SETTLE_MS - pass->view.wall_ms : 0;
         if (kind && (stall->trouble == TROUBLE_NONE || pass->view.copy_has_result)) {
             continue;
         }
@@ -192,7 +192,7 @@ void supervise_copy(const struct pass *pass, const struct demand *demand)
     run->copies = present;
     census_clear(&run->census);
     check_suspension(pass);
-    if (waiting_move(pass, demand)) {
+    if (stand_aside(pass) || waiting_move(pass, demand)) {
         return;
     }
     if (adopted) {

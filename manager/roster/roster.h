@@ -84,7 +84,7 @@ bool roster_may_be_held(const struct roster *roster, const char *worker);
 /* All that a worker has of one attempt with this manager's origin, as a new reference that must not be
  * edited; NULL if nothing. Objects with a controller are left out: they are an operator's, not Davit's.
  *
- * {"jobUID", "namespace",
+ * {"jobUID", "namespace", "operatorGroup"?: the apiVersion of a PodGroup that its operator made,
  *  "objects": [{"apiVersion", "kind", "name", "uid", "resourceVersion", "created", "suspended"?, "deleting"?,
  *               "unreadable"?: why it has no status, "status"?, "limits"?: its ANNOTATION_LIMITS,
  *               "gone"?: it was deleted after it had ended, and is shown until roster_release()}, ...],
@@ -100,7 +100,7 @@ bool roster_may_be_held(const struct roster *roster, const char *worker);
  *           "failures": n}}       failed or vanished Pods and restarts, after which controllers back off
  *
  * A problem with a "kind" is an Event about the object of that kind that "pod" names. It "refuses" if Pods
- * cannot be made, and "waits" too if that is only for the worker's own quota.
+ * cannot be made, and "waits" if they are only held back for the worker's own quota or for their gang.
  *
  * Under a Workload's "namespace/name" it gives what MultiKueue made for that one, of any origin: the job and
  * the worker's Workload, each with "origin", and the latter with "finalizers" in place of a status.

@@ -116,7 +116,6 @@ def test_every_kind_is_suspended_evicted_and_fails(world, start):
 def test_f1_time_to_live_acts_on_the_original_and_never_on_the_copy(world, start):
     cases = [(JOB_SET, {"ttlSecondsAfterFinished": 0}),
              (FRAMEWORKS["TFJob"], {"runPolicy": {"ttlSecondsAfterFinished": 0}}),
-             (RAY_JOB, {"ttlSecondsAfterFinished": 1}),
              (RAY_JOB, {"deletionStrategy": {"onSuccess": {"policy": "DeleteSelf"},
                                              "onFailure": {"policy": "DeleteNone"}}})]
     jobs = [(framework, start(framework, **spec)) for framework, spec in cases]

@@ -49,7 +49,7 @@ static void an_edit_adds_no_toleration_of_devices_to_a_running_template(UNUSED v
     json_auto_t *edited = from_yaml("groups: [{template: " DEVICE_POD(
         ", tolerations: [" DEVICE_TOLERATION
         "]") "}, {template: " DEVICE_POD(", tolerations: [{key: new}]") "}]");
-    copy_keep_tolerations(edited, copy);
+    copy_keep_additions(edited, copy);
     assert_json(jx_get(edited, "groups.0.template"), DEVICE_POD(""));
     assert_json(jx_get(edited, "groups.1.template.spec.tolerations"), "[{key: new}]");
 }

@@ -28,6 +28,11 @@ static const struct pod_sets_case counted[] = {
      KUBEFLOW("PyTorchJob", "",
               "elasticPolicy: {maxReplicas: 7, metrics: [{}]}, pytorchReplicaSpecs: {" ONE_WORKER "}"),
      "worker 7x1"},
+    {"an elastic PyTorchJob's minimum makes no pods",
+     KUBEFLOW(
+         "PyTorchJob", "",
+         "elasticPolicy: {minReplicas: 2, maxReplicas: 4}, pytorchReplicaSpecs: {" ROLE("Worker", "") "}"),
+     "worker 1x1"},
     {"MPIJob", MPI("", MPI_ROLES("", "replicas: 2, ")), "launcher 1x1, worker 2x1"},
     {"Ray raises replicas to the minimum",
      RAY("RayCluster", "", RAY_CLUSTER("minReplicas: 2, numOfHosts: 4")), "head 1x1, small 8x1"},

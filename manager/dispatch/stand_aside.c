@@ -1,0 +1,36 @@
+/* Deletes a copy's PodGroups once its operator has made one of its own. The pods join the operator's, and the
+ * room that the scheduler keeps for Davit's could starve them. */
+#include "manager/dispatch/internal.h"
+
+static bool on_deleted(void *arg, const char *key, const struct kube_reply *reply)
+{
+    const struct tracked *tracked = map_get(&((struct dispatch *)arg)->tracked, key);
+    if (!reply->err || reply->err->code == ERROR_NOT_FOUND || !tracked || !tracked->run) {
+        return true;
+    }
+    json_decrefp(&tracked->run->groups_deleted);
+    return false;
+}
+
+bool stand_aside(const struct pass *pass)
+{
+    struct run *run = pass->tracked->run;
+    const char *api_version = jx_str(pass->view.record, "operatorGroup");
+    if (!api_version || !pass->view.worker->reachable) {
+        return false;
+    }
+    JX_EACH (jx_get(pass->view.record, "objects"), object) {
+        const char *uid = jx_str(object, "uid");
+        AUTO_FREE char *path = copy_path(object, object_namespace(pass->workload), jx_str(object, "name"));
+        if (path && jx_is(object, "apiVersion", api_version) && !copy_is_job(object) &&
+            !jx_has(run->groups_deleted, uid)) {
+            run->groups_deleted = run->groups_deleted ? run->groups_deleted : json_array();
+            json_array_append_new(run->groups_deleted, json_string(uid));
+            json_auto_t *options = kube_delete_options(uid);
+            pass_call(pass, pass->view.worker->api,
+                      &(struct kube_request){.method = "DELETE", .path = path, .body = options}, on_deleted);
+            return true;
+        }
+    }
+    return false;
+}
