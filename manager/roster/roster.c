@@ -1,5 +1,6 @@
 #include "common/base/containers.h"
 #include "common/kinds/abilities.h"
+#include "common/kinds/kind.h"
 #include "common/observer/report.h"
 #include "manager/roster/entry.h"
 
@@ -130,6 +131,23 @@ static void inform_scheduler(struct entry *entry)
                          });
 }
 
+/* Copies that are only kept for their logs are not waited for. */
+static bool has_copies_to_stop(const struct worker *worker)
+{
+    MAP_EACH (&worker->attempts, at) {
+        json_auto_t *record = worker_attempt(worker, at.key);
+        bool runs = jx_int(record, "pods.live", 0) > 0;
+        JX_EACH (jx_get(record, "objects"), object) {
+            const struct job_kind *kind = kinds_find(jx_str(object, "apiVersion"), jx_str(object, "kind"));
+            runs |= !kind || job_state(kind, object, jx_get(object, "status")).outcome == JOB_UNFINISHED;
+        }
+        if (runs) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool may_leave(const struct entry *entry, int64_t now_ms)
 {
     const struct worker *worker = &entry->worker;
@@ -137,7 +155,7 @@ static bool may_leave(const struct entry *entry, int64_t now_ms)
     /* Pods may take their whole termination grace to stop, and only this connection can tell when they have.
      */
     bool has_lingered = now_ms >= entry->removed_ms + LINGER_MS && !(held && worker->reachable);
-    return worker->removed && (has_lingered || !worker->api || (!held && map_size(&worker->attempts) == 0));
+    return worker->removed && (has_lingered || !worker->api || (!held && !has_copies_to_stop(worker)));
 }
 
 static void arm_timer(struct entry *entry, int64_t now_ms)

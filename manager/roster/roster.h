@@ -73,7 +73,7 @@ const struct map *roster_workers(const struct roster *roster);
 /* Whether any worker shows anything that MultiKueue made. */
 bool roster_has_inherited(const struct roster *roster);
 /* Counts the placements on a worker, known or not. A removed worker keeps its connection until the count is 0
- * and its attempts are gone, so that its copies can be stopped; for half a minute at most if it is
+ * and nothing runs there, so that its copies can be stopped; for half a minute at most if it is
  * unreachable or not held. */
 void roster_hold(struct roster *roster, const char *worker, int change);
 /* Every stored placement has been counted. */

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from harness import ROOT, ApiError, eventually, kinds, manifests
-from harness.frameworks import (COSCHEDULING_GROUP, CRD_SOURCES, FRAMEWORKS, JOB_KINDS, RUNTIME, VOLCANO_GROUP,
-                                abilities, copy_on, crds_of, marked_templates, ray_cluster, runtime, submit,
-                                wait_served)
+from harness import ROOT, ApiError, eventually, job_status, kinds, manifests
+from harness.frameworks import (COSCHEDULING_GROUP, CRD_SOURCES, FRAMEWORKS, JOB_KINDS, RAY_CLUSTER, RUNTIME,
+                                VOLCANO_GROUP, abilities, child_job, copy_on, crds_of, marked_templates, ray_cluster,
+                                runtime, submit, wait_served)
 from harness.hyperjobs import hyperjob, replicated, task
 
 GANG = "davit.dev/gang-scheduler"
@@ -188,3 +188,96 @@ def test_each_part_of_a_hyperjob_is_one_gang_that_leaves_with_it(world, queue):
                   for copy in world.bare.list(kinds.JOB, world.ns)) == sorted([*groups] * 2)
     world.manager.delete(job)
     eventually(lambda: written(world, COSCHEDULING_GROUP, job) == [])
+
+
+def group_of(world, kind, job):
+    [group] = written(world, kind, job)
+    return group
+
+
+@pytest.mark.parametrize("scheduler, kind", [("volcano", VOLCANO_GROUP), ("coscheduling", COSCHEDULING_GROUP)],
+                         ids=["volcano", "coscheduling"])
+def test_a_pod_group_follows_its_jobs_size(world, queue, scheduler, kind):
+    job = world.job(queue, cpu=1, pods=3, annotations={GANG: scheduler})
+    copy_on(world.bare, job)
+    eventually(lambda: not world.manager.refresh(job)["spec"]["suspend"])
+    for pods in (1, 2):
+        world.manager.patch(job, {"spec": {"parallelism": pods}})
+        eventually(lambda: group_of(world, kind, job)["spec"]["minMember"] == pods, f"a group of {pods}")
+        assert group_of(world, kind, job)["spec"]["minResources"] == {"cpu": str(pods)}
+        assert world.bare.refresh(job)["spec"]["parallelism"] == pods
+
+
+def test_coscheduling_awaits_only_the_pods_that_are_left(world, queue):
+    job = world.job(queue, pods=3, completions=4, annotations={GANG: "coscheduling"})
+    copy = copy_on(world.bare, job)
+    world.bare.set_status(copy, {**job_status(copy, "Running"), "succeeded": 3, "active": 1, "ready": 0})
+    eventually(lambda: group_of(world, COSCHEDULING_GROUP, job)["spec"]["minMember"] == 1)
+
+
+def operators_group(owner, name):
+    group = VOLCANO_GROUP.new(name, owner["metadata"]["namespace"], spec={"minMember": 3})
+    group["metadata"]["ownerReferences"] = [{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True,
+                                             "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"]}]
+    return group
+
+
+def test_a_group_gives_way_to_one_that_the_operator_makes(world, queue):
+    def start(name):
+        job = submit(world.manager, FRAMEWORKS[name].manifest(name.lower(), world.ns, queue, annotations={GANG: "volcano"}))
+        return job, copy_on(world.bare, job)
+
+    (plain, plain_copy), (direct, direct_copy), (nested, nested_copy) = map(start, ("TFJob", "PyTorchJob", "RayService"))
+    world.bare.create(operators_group(plain_copy, f"podgroup-{plain_copy['metadata']['uid']}"))
+    world.bare.create(operators_group(direct_copy, "pytorchjob"))
+    eventually(lambda: not written(world, VOLCANO_GROUP, direct))
+
+    world.davit.agent(world.bare).terminate()
+    child = RAY_CLUSTER.new("child", world.ns, spec=nested_copy["spec"]["rayClusterConfig"])
+    child["metadata"]["ownerReferences"] = operators_group(nested_copy, "")["metadata"]["ownerReferences"]
+    world.bare.create(operators_group(world.bare.create(child), "ray-child-pg"))
+    world.davit.start_agent(world.bare)
+    eventually(lambda: not written(world, VOLCANO_GROUP, nested))
+    assert group_of(world, VOLCANO_GROUP, plain) and len(world.bare.list(VOLCANO_GROUP, world.ns)) == 4
+    assert len(world.ledger.copies()) == 3
+
+
+def test_kuberay_is_given_the_task_groups_that_it_would_overwrite(world, queue):
+    for settings in ({}, {"davit.dev/operator-gangs": "RayJob=yunikorn"}):
+        configure(world, world.bare, "gang:volcano/JobSet" if settings else "gang:volcano", settings)
+        job = submit(world.manager, RAY_JOB.manifest(world.name("ray"), world.ns, queue, RAY_GANG, {GANG: "yunikorn"}))
+        copy = copy_on(world.bare, job)
+        head = marked_templates(copy["spec"])["head"]["metadata"]
+        assert json.loads(copy["metadata"]["annotations"][f"{YUNIKORN}task-groups"]) == [HEAD, SMALL, SUBMITTER]
+        assert copy["metadata"]["labels"][f"{YUNIKORN}app-id"] == head["labels"][f"{YUNIKORN}app-id"]
+
+
+@pytest.mark.parametrize("staged", [False, True], ids=["plain", "staged"])
+def test_a_runtimes_pod_group_policy_gets_its_scheduler(world, queue, staged):
+    def add_policy(stored):
+        stored["spec"]["podGroupPolicy"] = {"volcano": {}}
+        if staged:
+            children = stored["spec"]["template"]["spec"]["replicatedJobs"]
+            children[0]["dependsOn"] = [{"name": "fetch", "status": "Complete"}]
+            children.insert(0, child_job("fetch"))
+
+    world.manager.update(runtime(world.ns), add_policy)
+    manifest = FRAMEWORKS["TrainJob"].manifest("train", world.ns, world.queue([world.worker2], wait=True))
+    eventually(lambda: "volcano" in "".join(world.manager.submit(manifest, dry_run=True).warnings), "the new runtime")
+    job = submit(world.manager, FRAMEWORKS["TrainJob"].manifest("train", world.ns, queue))
+    copy = copy_on(world.bare, job)
+    assert scheduler_names(world, copy) == {"volcano"}
+    own_runtime = world.bare.get(RUNTIME, copy["spec"]["runtimeRef"]["name"], world.ns)
+    assert ("podGroupPolicy" in own_runtime["spec"]) != staged
+    assert sorted(group["spec"]["minMember"] for group in written(world, VOLCANO_GROUP, job)) == [1, 3] * staged
+
+
+@pytest.mark.davit("--start-deadline=2s")
+def test_a_gang_that_yunikorn_holds_says_so_and_is_never_held_against_the_job(world):
+    """YuniKorn leaves such a Pod without a node or a condition, as here where it does not run."""
+    configure(world, world.worker1, "gang:yunikorn", {"davit.dev/gang-schedulers": "yunikorn"})
+    job = world.job(world.queue([world.worker1]), annotations={GANG: "yunikorn"}, labels={f"{YUNIKORN}queue": "root.test"})
+    eventually(lambda: "YuniKorn holds it until queue root.test has room"
+               in world.cli("why", job["metadata"]["name"], "-n", world.ns).stdout)
+    eventually(lambda: len(world.ledger.runs(job)) > 1, "another try")
+    assert "requeueState" not in world.workload(job)["status"]

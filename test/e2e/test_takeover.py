@@ -12,6 +12,9 @@ from localfleet.kinds import condition
 from localfleet.simulated_pod import Script
 from localfleet.waiting import eventually
 
+# So that the clean-up of what MultiKueue made can be awaited.
+pytestmark = pytest.mark.davit("--keep-succeeded=0")
+
 
 @pytest.fixture(scope="module", autouse=True)
 def workers_serve_workloads(stage, module_crds):
