@@ -200,7 +200,8 @@ static bool check_cluster(const json_t *cluster, struct error *err)
                       namespace);
     }
     return check_name(cluster, "spec.clusterSource.clusterProfileRef.name", err) &&
-           check_choice(cluster, ANNOTATION_STATE, "Cordoned, Draining", err) && check_elastic(cluster, err);
+           check_choice(cluster, ANNOTATION_STATE, "Cordoned, Draining, Dead", err) &&
+           check_elastic(cluster, err);
 }
 
 bool queue_object_check(const json_t *object, struct error *err)
