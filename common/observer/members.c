@@ -348,10 +348,10 @@ json_t *members_summary(const struct attempt *attempt, const char *namespace)
         count(json_object_get(nodes, member->set), member->node);
     }
     add_warnings(problems, attempt, live, unbound);
-    return json_pack("{si so so si so so so* so* so* so* so* so*}", "live", live, "bound", bound, "nodes",
-                     nodes, "unbound", unbound, "problems", problems, "sets", sets, "ready",
-                     unless_zero(in[POD_READY]), "blocked", unless_zero(in[POD_BLOCKED]), "terminating",
-                     unless_zero(in[POD_TERMINATING]), "ended",
-                     unless_zero(in[POD_SUCCEEDED] + in[POD_FAILED]), "progress",
-                     unless_zero(attempt->progress), "failures", unless_zero(attempt->failures));
+    return json_pack(
+        "{si so so si so so so* so* so* so* so* so* so*}", "live", live, "bound", bound, "nodes", nodes,
+        "unbound", unbound, "problems", problems, "sets", sets, "ready", unless_zero(in[POD_READY]),
+        "blocked", unless_zero(in[POD_BLOCKED]), "terminating", unless_zero(in[POD_TERMINATING]), "ended",
+        unless_zero(in[POD_SUCCEEDED] + in[POD_FAILED]), "succeeded", unless_zero(in[POD_SUCCEEDED]),
+        "progress", unless_zero(attempt->progress), "failures", unless_zero(attempt->failures));
 }
