@@ -11,10 +11,23 @@ char *job_title(const json_t *view)
     return xasprintf("%s/%s", kind, text_or(jx_str(view, "job.name"), ""));
 }
 
-/* By its name or its plural, in any case. NULL for a kind that only the manager's configuration knows. */
+static const char *unabbreviated(const char *word)
+{
+    static const char *const short_names[][2] = {{"hj", HYPERJOB_KIND}, {"aw", "AppWrapper"}};
+    for (size_t i = 0; i < COUNT_OF(short_names); i++) {
+        if (!strcasecmp(word, short_names[i][0])) {
+            return short_names[i][1];
+        }
+    }
+    return word;
+}
+
+/* By its name, its plural or its short name, in any case. NULL for a kind that only the manager's
+ * configuration knows. */
 static const struct job_kind *kind_called(const char *word)
 {
     static const struct job_kind hyperjob = {HYPERJOB_API, HYPERJOB_KIND, HYPERJOB_RESOURCE, "-"};
+    word = unabbreviated(word);
     for (size_t i = 0; i <= kinds_count(); i++) {
         const struct job_kind *kind = i < kinds_count() ? kinds_at(i) : &hyperjob;
         if (kind->managed_by_path && (!strcasecmp(word, kind->name) || !strcasecmp(word, kind->resource))) {

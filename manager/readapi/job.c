@@ -103,6 +103,14 @@ static void add_hyperjob_outcome(const struct readapi *readapi, const json_t *wo
         const json_t *ending = condition_find(status, outcome == JOB_SUCCEEDED ? "Completed" : "Failed");
         jx_set(view, "state", jx_text(outcome == JOB_SUCCEEDED ? "Succeeded" : "Failed"));
         jx_set(view, "message", jx_ref(jx_get(ending, "message")));
+        JX_EACH (jx_get(view, "parts"), part) {
+            if (jx_is(part, "state", "Failed") &&
+                status_cut_short(status, text_or(jx_str(part, "name"), ""))) {
+                jx_set(part, "state", jx_text("Stopped"));
+                jx_set(part, "message",
+                       jx_ref(jx_get(status_state_of(status, text_or(jx_str(part, "name"), "")), "message")));
+            }
+        }
     }
 }
 
@@ -130,7 +138,8 @@ json_t *job_view(const struct readapi *readapi, const json_t *workloads, json_t 
         json_array_append_new(jx_array(view, "parts"), parts[i]);
     }
     summary_add_up(view);
-    if (jx_is(job, "kind", HYPERJOB_KIND) && workload_is(first, "Finished")) {
+    if (jx_is(job, "kind", HYPERJOB_KIND) &&
+        (jx_find(jx_get(view, "parts"), "state", "Failed") || workload_is(first, "Finished"))) {
         add_hyperjob_outcome(readapi, first, view);
     }
     return view;
