@@ -34,6 +34,7 @@
 #define ANNOTATION_GANG_SCHEDULER "davit.dev/gang-scheduler"
 #define ANNOTATION_COPY_DEPENDENCIES "davit.dev/copy-dependencies"
 #define ANNOTATION_ONCE_TASKS "davit.dev/once-tasks"
+#define ANNOTATION_RESTART "davit.dev/restart"
 #define ANNOTATION_PLACEMENT "davit.dev/placement"
 #define ANNOTATION_STATE "davit.dev/state"
 #define ANNOTATION_ELASTIC "davit.dev/elastic"

@@ -11,6 +11,41 @@
 #include "manager/parts/forms.h"
 #include "manager/parts/naming.h"
 #include "manager/parts/record.h"
+#include "manager/parts/torch.h"
+#include "manager/parts/volcano.h"
+
+static void warn_of_once_task(struct admission *admission, const struct replicated_job *job,
+                              const struct task *task)
+{
+    const char *plugin = volcano_plugin_led_by(job->template, task->name);
+    if (plugin) {
+        admission_warn(admission,
+                       "only part 0 of \"%s\" has task \"%s\", so Volcano's %s plugin does not join the "
+                       "other parts' pods to it",
+                       job->name, task->name, plugin);
+    }
+    if (json_array_size(jx_get(task->source, "policies"))) {
+        admission_warn(admission,
+                       "only part 0 of \"%s\" has task \"%s\", so its policies end or restart no other part",
+                       job->name, task->name);
+    }
+}
+
+static void warn_of_static_rendezvous(struct admission *admission, const struct layout *layout)
+{
+    const struct task *task = torch_unranked_task(layout);
+    if (task) {
+        admission_warn(admission,
+                       "task \"%s\" gets no PET_NODE_RANK, as no command of it shows torchrun or a shell; "
+                       "set one, or pass "
+                       "--node-rank as DAVIT_NODE_OFFSET plus DAVIT_NODE_INDEX",
+                       task->name);
+    }
+    if (torch_is_static(&layout->hyperjob->plugins) && layout->hyperjob->min_available) {
+        admission_warn(admission,
+                       "a static rendezvous waits for every part, whatever spec.minAvailable says");
+    }
+}
 
 static void warn_of_tasks(struct admission *admission, const struct hyperjob *hyperjob,
                           const struct replicated_job *job)
@@ -27,6 +62,9 @@ static void warn_of_tasks(struct admission *admission, const struct hyperjob *hy
         }
         json_auto_t *templates = json_pack("[O*]", jx_get(task->source, "template"));
         admission_warn_of_templates(admission, templates);
+        if (task->once && job->most_parts > 1) {
+            warn_of_once_task(admission, job, task);
+        }
         indexed_tasks += task->replicas > 1 || task == job->stretched;
     }
     if (hyperjob->plugins.env && indexed_tasks > 1) {
@@ -52,13 +90,27 @@ static void warn(struct admission *admission, const struct hyperjob *hyperjob, c
                                json_string_value(cluster), queue);
             }
         }
-        if (jx_get(job->template, "ttlSecondsAfterFinished")) {
+        if (jx_get(job->template, "ttlSecondsAfterFinished") && hyperjob_ttl_ms(hyperjob->object) < 0) {
             admission_warn(admission,
-                           "ttlSecondsAfterFinished of \"%s\" has no effect: Davit deletes a "
-                           "part once its result is stored",
+                           "ttlSecondsAfterFinished of \"%s\" has no effect unless every replicatedJob has "
+                           "one of 0 or more",
                            job->name);
         }
     }
+}
+
+/* Only the webhook asks this: a HyperJob that is stored already must stay readable. */
+static bool check_for_volcano(const struct hyperjob *hyperjob, const struct hyperjob *before,
+                              struct error *err)
+{
+    for (size_t i = 0; i < hyperjob->job_count; i++) {
+        const struct replicated_job *job = &hyperjob->jobs[i];
+        const struct replicated_job *old = before ? hyperjob_find(before, job->name) : NULL;
+        if (!(old && json_equal(old->template, job->template)) && !volcano_check(job->template, err)) {
+            return error_wrap(err, "spec.replicatedJobs[%zu]: templateSpec", i);
+        }
+    }
+    return true;
 }
 
 static bool check_names(const struct admission *admission, const struct hyperjob *hyperjob, struct error *err)
@@ -114,7 +166,9 @@ static json_t *trial_copies(const void *arg, const struct copy_options *options)
     json_t *objects = json_array();
     for (size_t i = 0; i < layout->count; i++) {
         const struct part *part = &layout->parts[i];
-        json_auto_t *copy = part->index == 0 ? form_copy(layout, part, "", NULL, options, NULL) : NULL;
+        json_auto_t *copy =
+            part->index == 0 ? form_copy(layout, part, &(struct part_site){.worker = ""}, NULL, options, NULL)
+                             : NULL;
         json_array_extend(objects, copy);
     }
     return objects;
@@ -161,7 +215,8 @@ static bool check_request(struct admission *admission, const json_t *old, struct
     }
     AUTO_HYPERJOB *before = old ? hyperjob_read(old, NULL) : NULL;
     json_auto_t *record = before ? record_read(old, NULL) : NULL;
-    if (before && !edits_check(before, hyperjob, record, err)) {
+    if ((before && !edits_check(before, hyperjob, record, err)) ||
+        !check_for_volcano(hyperjob, before, err)) {
         return false;
     }
     AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
@@ -178,6 +233,7 @@ static bool check_request(struct admission *admission, const json_t *old, struct
         return true;
     }
     warn(admission, hyperjob, &route);
+    warn_of_static_rendezvous(admission, &layout);
     return size_check_copies(admission, trial_copies, &layout, err) && check_names(admission, hyperjob, err);
 }
 

@@ -19,6 +19,11 @@ static bool is_lost_policy(const char *value)
     return text_is(value, "Move") || text_is(value, "Wait") || text_is(value, "Fence");
 }
 
+static bool is_restart_policy(const char *value)
+{
+    return text_is(value, "Together") || text_is(value, "Alone");
+}
+
 static bool is_list_of(const char *value, bool (*valid)(const char *))
 {
     json_auto_t *items = jx_split(value);
@@ -58,6 +63,7 @@ static const struct mark {
     {ANNOTATION_COPY_DEPENDENCIES, false, true, is_boolean, "\"true\" or \"false\""},
     {ANNOTATION_GANG_SCHEDULER, false, true},
     {ANNOTATION_ONCE_TASKS},
+    {ANNOTATION_RESTART, false, false, is_restart_policy, "Together or Alone"},
     {ANNOTATION_PARTS},
     {ANNOTATION_STARTED},
     {ANNOTATION_MANIFEST},

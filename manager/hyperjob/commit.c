@@ -158,6 +158,16 @@ void commit_review(struct entry *entry)
     }
 }
 
+static bool joins_others(const struct commit *commit, const json_t *record)
+{
+    JX_EACH_KEY (jx_get(record, "placements"), part, placement) {
+        if (jx_get(placement, "attempt") && !json_object_get(commit->members, part)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void commit_apply(struct entry *entry, json_t *record)
 {
     struct commit *commit = &entry->commit;
@@ -175,8 +185,10 @@ void commit_apply(struct entry *entry, json_t *record)
             jx_set(member, "attempt", jx_text(workload_attempt(workload).text));
         }
     }
+    bool late = joins_others(commit, record);
     JX_EACH_KEY (commit->members, part, member) {
         json_t *placement = jx_clone(member);
+        jx_set(placement, "late", late ? json_true() : NULL);
         json_object_del(placement, "key");
         json_object_set_new(jx_object(record, "placements"), part, placement);
     }

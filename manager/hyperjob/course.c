@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/base/timestamp.h"
+#include "manager/dispatch/transitions.h"
 #include "manager/dispatch/workload.h"
 #include "manager/parts/status.h"
 
@@ -15,8 +16,8 @@ enum setback {
 static enum setback setback_of(const char *reason)
 {
     /* A fenced copy shows as lost or suspended if its worker returns before the timeout. */
-    static const char *const moves[] = {"WorkerLost", "WorkerRemoved", "WorkerDraining", "CopyLost",
-                                        "CopySuspended"};
+    static const char *const moves[] = {"WorkerLost", "WorkerRemoved", "WorkerDraining",
+                                        "CopyLost",   "CopySuspended", "WorkerUnreachable"};
     for (size_t i = 0; i < COUNT_OF(moves); i++) {
         if (text_is(reason, moves[i])) {
             return SETBACK_MOVES;
@@ -48,13 +49,34 @@ bool course_under_way(const json_t *record)
     return false;
 }
 
+bool course_takes_failure(const json_t *record, const struct part *part, const json_t *workload)
+{
+    const json_t *placement = course_placement(record, part->name, workload);
+    return part->tie == TIE_NONE || has_result(record, part->name) ||
+           (placement && !jx_true(placement, "withdraw"));
+}
+
+static void store_result(const struct course_view *view, json_t *record, const char *part,
+                         const json_t *progress)
+{
+    const char *worker = workload_cluster(json_object_get(view->workloads, part));
+    json_object_set_new(jx_object(record, "results"), part, progress_result(progress, view->wall_ms));
+    json_object_set_new(jx_object(record, "placements"), part, json_pack("{ss*}", "worker", worker));
+}
+
+static bool is_member(const struct course_view *view, const char *name)
+{
+    const struct part *part = layout_find(view->layout, name);
+    return part && part->tie != TIE_NONE;
+}
+
 static void take_in_copies(const struct course_view *view, json_t *record)
 {
     JX_EACH_KEY (view->observed, part, progress) {
-        if (progress_outcome(progress) != JOB_UNFINISHED && !has_result(record, part)) {
-            const char *worker = workload_cluster(json_object_get(view->workloads, part));
-            json_object_set_new(jx_object(record, "results"), part, progress_result(progress, view->wall_ms));
-            json_object_set_new(jx_object(record, "placements"), part, json_pack("{ss*}", "worker", worker));
+        enum job_outcome outcome = progress_outcome(progress);
+        if (!has_result(record, part) &&
+            (outcome == JOB_SUCCEEDED || (outcome == JOB_FAILED && !is_member(view, part)))) {
+            store_result(view, record, part, progress);
         }
     }
     JX_EACH_KEY (view->created, part, yes) {
@@ -65,14 +87,23 @@ static void take_in_copies(const struct course_view *view, json_t *record)
             jx_set(placement, "worker", jx_text(workload_cluster(workload)));
             jx_set(placement, "created", json_true());
             jx_set(placement, "admission", NULL);
+            if (status_has_started(jx_get(workload, "status"))) {
+                jx_set(placement, "late", NULL);
+            }
         }
     }
 }
 
-static void withdraw_all(json_t *record, const char *reason, const char *message)
+enum scope {
+    SCOPE_GROUP,
+    SCOPE_ALL,
+};
+
+static void withdraw(const struct course_view *view, json_t *record, enum scope scope, const char *reason,
+                     const char *message)
 {
     JX_EACH_KEY (jx_get(record, "placements"), part, placement) {
-        if (!has_result(record, part)) {
+        if (!has_result(record, part) && (scope == SCOPE_ALL || is_member(view, part))) {
             jx_set(placement, "withdraw", json_true());
         }
     }
@@ -110,22 +141,33 @@ static bool enough_remain(const struct course_view *view, const json_t *record)
     return count >= layout_minimum(layout);
 }
 
-static void react(const struct course_view *view, json_t *record, const char *part)
+static void react(const struct course_view *view, json_t *record, const struct part *part, bool late)
 {
-    const json_t *workload = json_object_get(view->workloads, part);
+    const json_t *workload = json_object_get(view->workloads, part->name);
     const json_t *eviction = condition_find(jx_get(workload, "status"), "Evicted");
     bool evicted = jx_is(eviction, "status", "True") && !object_deleting(workload);
     const char *reason = evicted ? jx_str(eviction, "reason") : NULL;
     const char *why = evicted ? text_or(jx_str(eviction, "message"), "evicted") : "its Workload was deleted";
-    if (setback_of(reason) == SETBACK_STOPS_ALL) {
+    /* The others have done without it so far. Only what a user or the scheduler asks for reaches them. */
+    if (late && part->tie != TIE_RIGID && !text_is(reason, "Preempted") && !text_is(reason, "Deactivated")) {
+        return;
+    }
+    enum setback setback = setback_of(reason);
+    bool too_few = !enough_remain(view, record);
+    if (setback == SETBACK_STOPS_ALL) {
         AUTO_FREE char *message =
-            xasprintf("Part %s was evicted, and the parts stop together: %s", part, why);
-        withdraw_all(record, text_is(reason, "Preempted") ? "Preempted" : "PartEvicted", message);
-    } else if (setback_of(reason) == SETBACK_CANNOT_START && !enough_remain(view, record)) {
+            xasprintf("Part %s was evicted, and the parts stop together: %s", part->name, why);
+        withdraw(view, record, SCOPE_ALL, text_is(reason, "Preempted") ? "Preempted" : "PartEvicted",
+                 message);
+    } else if (setback == SETBACK_CANNOT_START && (too_few || part->tie == TIE_RIGID)) {
         AUTO_FREE char *message =
-            xasprintf("Part %s could not run, which leaves too few parts: %s", part, why);
-        withdraw_all(record, "BelowMinAvailable", message);
+            xasprintf("Part %s could not run, which leaves too few parts: %s", part->name, why);
+        withdraw(view, record, too_few ? SCOPE_ALL : SCOPE_GROUP, "BelowMinAvailable", message);
         back_off(view, record, message);
+    } else if (part->tie == TIE_RIGID || (part->tie == TIE_ELASTIC && too_few)) {
+        AUTO_FREE char *message =
+            xasprintf("Part %s was evicted, and its group restarts together: %s", part->name, why);
+        withdraw(view, record, SCOPE_GROUP, "PartEvicted", message);
     }
 }
 
@@ -139,7 +181,7 @@ static void take_in_evictions(const struct course_view *view, json_t *record)
         }
         if (!jx_true(placement, "evicted") && !jx_true(placement, "withdraw") &&
             layout_find(view->layout, part)) {
-            react(view, record, part);
+            react(view, record, layout_find(view->layout, part), jx_true(placement, "late"));
         }
         jx_set(placement, "evicted", json_true());
         if (!course_placement(record, part, json_object_get(view->workloads, part))) {
@@ -152,6 +194,63 @@ static void take_in_evictions(const struct course_view *view, json_t *record)
     }
     if (!withdrawing) {
         jx_set(record, "withdrawal", NULL);
+    }
+}
+
+static const char *silent_member(const struct course_view *view, const json_t *record)
+{
+    JX_EACH_KEY (view->silent, part, worker) {
+        if (is_member(view, part) && !has_result(record, part)) {
+            return part;
+        }
+    }
+    return NULL;
+}
+
+/* Pods fail when their peers vanish, so a member's failure is its own only if the group was whole. */
+static void take_in_failed_members(const struct course_view *view, json_t *record)
+{
+    for (size_t i = 0; i < view->layout->count && !view->failures_wait; i++) {
+        const struct part *part = &view->layout->parts[i];
+        const json_t *progress = json_object_get(view->observed, part->name);
+        if (progress_outcome(progress) != JOB_FAILED || has_result(record, part->name) ||
+            !course_takes_failure(record, part, json_object_get(view->workloads, part->name))) {
+            continue;
+        }
+        const char *silent = part->tie == TIE_RIGID ? silent_member(view, record) : NULL;
+        if (silent && !json_object_get(view->silent, part->name)) {
+            AUTO_FREE char *message = xasprintf(
+                "Part %s failed while worker %s is silent. The group restarts once part %s has stopped there",
+                part->name, json_string_value(json_object_get(view->silent, silent)), silent);
+            withdraw(view, record, SCOPE_GROUP, "PartEvicted", message);
+        } else {
+            store_result(view, record, part->name, progress);
+        }
+    }
+}
+
+/* A completed part never runs again, so a member that has to start anew would wait for it in vain. */
+static void fail_members_left_behind(const struct course_view *view, json_t *record)
+{
+    const struct layout *layout = view->layout;
+    const char *completed = NULL;
+    for (size_t i = 0; i < layout->count; i++) {
+        const json_t *result = json_object_get(jx_get(record, "results"), layout->parts[i].name);
+        if (layout->parts[i].tie == TIE_RIGID && progress_outcome(result) == JOB_SUCCEEDED) {
+            completed = layout->parts[i].name;
+        }
+    }
+    if (!completed || status_suffices(layout, jx_get(record, "results"))) {
+        return;
+    }
+    AUTO_FREE char *message =
+        xasprintf("It cannot start anew, since part %s of its group has completed", completed);
+    json_auto_t *failure = progress_new("Failed", "GroupEnded", message);
+    for (const struct part *part = layout->parts; part < layout->parts + layout->count; part++) {
+        if (part->tie == TIE_RIGID && !has_result(record, part->name) &&
+            !json_object_get(jx_get(record, "placements"), part->name)) {
+            store_result(view, record, part->name, failure);
+        }
     }
 }
 
@@ -170,6 +269,8 @@ json_t *course_advance(const struct course_view *view)
     json_t *record = jx_clone(view->record);
     take_in_copies(view, record);
     take_in_evictions(view, record);
+    take_in_failed_members(view, record);
+    fail_members_left_behind(view, record);
     forget_stale_splits(view, record);
     return record;
 }

@@ -1,8 +1,9 @@
 /* What the fate of each part means for the others: a pure step from one record (manager/parts/record.h) to
  * the next. It keeps these fields:
  *
- * "placements": {part: {"attempt", "worker"?, "admission"?, "created"?, "evicted"?, "withdraw"?}}
+ * "placements": {part: {"attempt", "worker"?, "admission"?, "late"?, "created"?, "evicted"?, "withdraw"?}}
  *     From the commit until that attempt is over. A finished part keeps its worker, for maxDomains.
+ *     It is "late" if it joins parts that are under way, until its pods have been ready.
  * "withdrawal": {"reason", "message"}, while any placement is marked "withdraw".
  * "backoff": {"count", "until", "message"} */
 #pragma once
@@ -18,6 +19,8 @@ struct course_view {
     const json_t *workloads;
     const json_t *observed; /* Progress, of parts whose worker shows a copy. */
     const json_t *created;  /* True for parts whose copy is wholly there. */
+    const json_t *silent;   /* The worker's name, for parts whose worker is silent. */
+    bool failures_wait;     /* It is too early to tell why a member of the group has failed. */
     int64_t wall_ms;
 };
 
@@ -35,5 +38,7 @@ struct gate course_gate(const struct course_view *view, const json_t *next);
 
 /* The record's placement of a part, if it is for the Workload's current attempt. */
 json_t *course_placement(const json_t *record, const char *part, const json_t *workload);
+/* Whether a failure of the part's copy would be its result. It is not once its group has been broken up. */
+bool course_takes_failure(const json_t *record, const struct part *part, const json_t *workload);
 /* Whether an unfinished part has a placement. */
 bool course_under_way(const json_t *record);

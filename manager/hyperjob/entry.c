@@ -51,6 +51,7 @@ void entry_free(void *pointer)
     unload(entry);
     commit_clear(&entry->commit);
     json_decref(entry->owned);
+    json_decref(entry->last_seen);
     json_decref(entry->last_told);
     json_decref(entry->last_grouped);
     free(entry);
@@ -71,6 +72,8 @@ static enum entry_state read_object(struct entry *entry)
         return ENTRY_ABSENT;
     }
     if (status_outcome(jx_get(entry->object, "status")) != JOB_UNFINISHED) {
+        entry->ttl_ms = is_queued(entry) ? hyperjob_ttl_ms(entry->object) : -1;
+        replace(&entry->last_seen, NULL);
         json_object_del(entry->object, "spec");
         return ENTRY_FINISHED;
     }

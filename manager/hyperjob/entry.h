@@ -39,6 +39,7 @@ struct entry {
     json_t *object; /* Without a spec once it has finished. */
     json_t *owned;  /* Workloads without their pod sets, by key: all that name it as their controller. */
     struct error fault;
+    int64_t ttl_ms; /* Only once it has finished: as hyperjob_ttl_ms(), or -1 if it is not ours. */
 
     /* Only while it is active. */
     struct hyperjob *hyperjob;
@@ -47,6 +48,9 @@ struct entry {
     struct commit commit;
     int64_t idle_since_ms;
     int64_t status_sent_ms;
+    json_t *last_seen; /* The progress of its Volcano Jobs, by attempt. */
+    int64_t
+        failure_seen_ms; /* Since when a member of its group shows a failure that is not stored; else 0. */
 
     /* Derived by entry_refresh(). */
     bool dirty;
@@ -97,6 +101,16 @@ bool commit_holds(const struct entry *entry, const char *part);
 /* Gives back to the scheduler all that the commit holds. */
 void commit_abandon(struct entry *entry);
 void commit_clear(struct commit *commit);
+
+/* What the workers show of the unfinished parts; see struct course_view. */
+struct sighting {
+    json_t *observed;
+    json_t *created;
+    json_t *silent;
+    int64_t failures_wait_ms;
+};
+struct sighting sighting_take(struct entry *entry);
+void sighting_clear(struct sighting *sighting);
 
 void hyperjob_pass(void *arg, const char *key);
 /* Each part's progress as the status is to show it, given what the workers show. A new reference. */

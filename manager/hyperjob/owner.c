@@ -5,6 +5,7 @@
 #include "manager/hyperjob/entry.h"
 #include "manager/parts/forms.h"
 #include "manager/parts/status.h"
+#include "manager/parts/torch.h"
 
 static struct hyperjobs *controller(struct owner *owner)
 {
@@ -148,8 +149,12 @@ static json_t *build(struct owner *owner, const json_t *workload, const struct c
         return NULL;
     }
     json_auto_t *record = dispatch_record(entry->hyperjobs->dispatch, workload);
-    return form_copy(&entry->layout, part, workload_cluster(workload), jx_get(record, "objects"), options,
-                     err);
+    const struct part *first = torch_first_part(&entry->layout);
+    const json_t *placement =
+        first ? json_object_get(jx_get(entry->record, "placements"), first->name) : NULL;
+    struct part_site site = {.worker = workload_cluster(workload),
+                             .first_worker = jx_str(placement, "worker")};
+    return form_copy(&entry->layout, part, &site, jx_get(record, "objects"), options, err);
 }
 
 static bool has_result(struct owner *owner, const json_t *workload, const json_t *objects)
@@ -160,7 +165,9 @@ static bool has_result(struct owner *owner, const json_t *workload, const json_t
     }
     const struct part *part = part_of(entry, workload);
     json_auto_t *progress = part ? entry_progress(part, objects) : NULL;
-    return progress_outcome(progress) != JOB_UNFINISHED;
+    enum job_outcome outcome = progress_outcome(progress);
+    return outcome == JOB_SUCCEEDED ||
+           (outcome == JOB_FAILED && course_takes_failure(entry->record, part, workload));
 }
 
 static void wake(struct owner *owner, const char *key)

@@ -87,33 +87,16 @@ static void reconsider_splits(struct entry *entry, json_t *record)
     }
 }
 
-static void observe(const struct entry *entry, json_t *observed, json_t *created)
-{
-    const struct dispatch *dispatch = entry->hyperjobs->dispatch;
-    for (size_t i = 0; i < entry->layout.count; i++) {
-        const struct part *part = &entry->layout.parts[i];
-        const json_t *workload = json_object_get(entry->workloads, part->name);
-        if (!workload_cluster(workload) || json_object_get(jx_get(entry->record, "results"), part->name)) {
-            continue;
-        }
-        json_auto_t *record = dispatch_record(dispatch, workload);
-        if (record) {
-            json_object_set_new(observed, part->name, entry_progress(part, jx_get(record, "objects")));
-        }
-        if (dispatch_progress(dispatch, workload) == COPY_CREATED) {
-            json_object_set_new(created, part->name, json_true());
-        }
-    }
-}
-
-static bool keep_record(struct entry *entry, const json_t *observed, const json_t *created)
+static bool keep_record(struct entry *entry, const struct sighting *sighting)
 {
     json_auto_t *committed = jx_clone(entry->record);
     commit_apply(entry, committed);
     struct course_view view = entry_course(entry);
     view.record = committed;
-    view.observed = observed;
-    view.created = created;
+    view.observed = sighting->observed;
+    view.created = sighting->created;
+    view.silent = sighting->silent;
+    view.failures_wait = sighting->failures_wait_ms > 0;
     json_auto_t *next = course_advance(&view);
     reconsider_splits(entry, next);
     if (json_equal(next, entry->record)) {
@@ -194,12 +177,13 @@ static void run_active(struct entry *entry)
     if (!entry->shared_spec) {
         events_warning(env->events, entry->object, "Inadmissible", "%s", entry->fault.message);
     }
-    json_auto_t *observed = json_object();
-    json_auto_t *created = json_object();
-    observe(entry, observed, created);
+    __attribute__((cleanup(sighting_clear))) struct sighting sighting = sighting_take(entry);
+    if (sighting.failures_wait_ms) {
+        wake_after(entry, sighting.failures_wait_ms);
+    }
     /* Before the workers have reported, the stored status knows more than this leader does. */
-    if (!keep_record(entry, observed, created) && !keep_workloads(entry) && roster_settled(env->roster)) {
-        keep_status(entry, observed);
+    if (!keep_record(entry, &sighting) && !keep_workloads(entry) && roster_settled(env->roster)) {
+        keep_status(entry, sighting.observed);
     }
 }
 
@@ -211,6 +195,33 @@ static void run_invalid(struct entry *entry)
         events_warning(env->events, entry->object, "InvalidSpec", "%s", entry->fault.message);
         write_status(entry, status);
     }
+}
+
+static bool on_deleted(UNUSED void *arg, UNUSED const char *key, UNUSED const struct kube_reply *reply)
+{
+    return false;
+}
+
+/* Its Workloads finish first: that is when their pods have stopped and their quota is free. */
+static void expire(const struct entry *entry)
+{
+    JX_EACH_KEY (entry->owned, key, workload) {
+        if (entry_part_of(entry, workload) && !workload_is(workload, "Finished")) {
+            return;
+        }
+    }
+    const json_t *status = jx_get(entry->object, "status");
+    int64_t ended_ms =
+        condition_since_ms(status, status_outcome(status) == JOB_SUCCEEDED ? "Completed" : "Failed");
+    int64_t left_ms = ended_ms + entry->ttl_ms - clock_wall_ms(entry->hyperjobs->env.clock);
+    if (left_ms > 0) {
+        wake_after(entry, left_ms);
+        return;
+    }
+    AUTO_FREE char *path = kube_path(HYPERJOB_API, HYPERJOB_RESOURCE, object_namespace(entry->object),
+                                     object_name(entry->object));
+    json_auto_t *options = kube_delete_options(object_uid(entry->object));
+    send(entry, "DELETE", path, options, on_deleted);
 }
 
 void hyperjob_pass(void *arg, const char *key)
@@ -227,6 +238,8 @@ void hyperjob_pass(void *arg, const char *key)
         run_active(entry);
     } else if (entry->state == ENTRY_INVALID) {
         run_invalid(entry);
+    } else if (entry->state == ENTRY_FINISHED && entry->ttl_ms >= 0) {
+        expire(entry);
     } else if (entry->state == ENTRY_UNQUEUED) {
         if (catalog_manages_namespace(hyperjobs->env.catalog, object_namespace(entry->object))) {
             events_warning(hyperjobs->env.events, entry->object, "NoQueue",

@@ -8,16 +8,18 @@
 #include "common/kinds/copy.h"
 #include "common/kinds/dependencies.h"
 #include "manager/parts/template.h"
+#include "manager/parts/torch.h"
+#include "manager/parts/volcano.h"
 
 enum {
     DEFAULT_MAX_RETRY = 3
 };
 
-static json_t *template_for(const struct layout *layout, const struct part *part, const char *cluster,
-                            const char *index_annotation)
+static json_t *template_for(const struct layout *layout, const struct part *part,
+                            const struct part_site *site, const char *index_annotation)
 {
     json_t *template = part_template(part);
-    plugins_apply(layout, part, cluster, index_annotation, template);
+    plugins_apply(layout, part, site, index_annotation, template);
     JX_EACH (jx_get(template, "tasks"), task) {
         part_label(layout, part, jx_get(task, "template"));
     }
@@ -39,10 +41,10 @@ static json_t *job_for(const struct layout *layout, const struct part *part, con
     return job;
 }
 
-static json_t *volcano_job(const struct layout *layout, const struct part *part, const char *cluster)
+static json_t *volcano_job(const struct layout *layout, const struct part *part, const struct part_site *site)
 {
     return job_for(layout, part, VOLCANO_JOB_API, part->name,
-                   template_for(layout, part, cluster, "volcano.sh/task-index"));
+                   template_for(layout, part, site, "volcano.sh/task-index"));
 }
 
 char *form_batch_job_name(const struct part *part, const char *task)
@@ -65,10 +67,10 @@ static void set_retries(json_t *spec, const json_t *template, const json_t *task
     jx_set(spec, "backoffLimit", json_integer(MIN(limit, INT32_MAX)));
 }
 
-static json_t *batch_copy(const struct layout *layout, const struct part *part, const char *cluster,
+static json_t *batch_copy(const struct layout *layout, const struct part *part, const struct part_site *site,
                           const struct copy_options *options, struct error *err)
 {
-    json_auto_t *template = template_for(layout, part, cluster, "batch.kubernetes.io/job-completion-index");
+    json_auto_t *template = template_for(layout, part, site, "batch.kubernetes.io/job-completion-index");
     json_auto_t *jobs = json_array();
     struct copy_member members[HYPERJOB_MAX_TASKS];
     JX_EACH (jx_get(template, "tasks"), task) {
@@ -92,7 +94,7 @@ static json_t *batch_copy(const struct layout *layout, const struct part *part, 
 
 json_t *form_needs(const struct layout *layout, const struct part *part, struct error *err)
 {
-    json_auto_t *job = volcano_job(layout, part, "");
+    json_auto_t *job = volcano_job(layout, part, &(struct part_site){.worker = ""});
     json_t *needs = job_needs(kinds_find(VOLCANO_JOB_API, "Job"), job, NULL, err);
     AUTO_FREE char *fields = template_volcano_fields(jx_get(job, "spec"));
     /* The first need is for the kind's own API. */
@@ -115,15 +117,27 @@ json_t *form_dependencies(const struct hyperjob *hyperjob)
     return dependencies_of_templates(templates);
 }
 
-json_t *form_copy(const struct layout *layout, const struct part *part, const char *cluster,
+/* DNS knows a pod only by spec.hostname, which the Job controller sets but Volcano leaves to a plugin. That
+ * plugin's NetworkPolicy would shut out the other parts. */
+static void publish_host_names(const struct layout *layout, const struct part *part, json_t *job)
+{
+    if (torch_endpoint_has(&layout->hyperjob->plugins, TORCH_POD) && part == torch_first_part(layout) &&
+        !jx_get(job, "spec.plugins.svc")) {
+        jx_set(job, "spec.plugins.svc", json_pack("[s]", "--disable-network-policy=true"));
+    }
+}
+
+json_t *form_copy(const struct layout *layout, const struct part *part, const struct part_site *site,
                   const json_t *existing, const struct copy_options *options, struct error *err)
 {
     struct copy_options named = *options;
     named.name = part->name;
     bool has_volcano =
         jx_has(options->abilities, ABILITY_VOLCANO_JOBS) || jx_find(existing, "apiVersion", VOLCANO_JOB_API);
-    json_auto_t *job = volcano_job(layout, part, cluster);
+    json_auto_t *job = volcano_job(layout, part, site);
     if (has_volcano && !jx_find(existing, "apiVersion", "batch/v1")) {
+        volcano_adapt(jx_get(job, "spec"));
+        publish_host_names(layout, part, job);
         return copy_build(kinds_find(VOLCANO_JOB_API, "Job"), job, &named, err);
     }
     AUTO_FREE char *fields = template_volcano_fields(jx_get(job, "spec"));
@@ -131,5 +145,5 @@ json_t *form_copy(const struct layout *layout, const struct part *part, const ch
         error_set(err, ERROR_NOT_FOUND, "the worker lacks Volcano, which the part needs for %s", fields);
         return NULL;
     }
-    return batch_copy(layout, part, cluster, &named, err);
+    return batch_copy(layout, part, site, &named, err);
 }

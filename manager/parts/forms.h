@@ -14,7 +14,7 @@ json_t *form_dependencies(const struct hyperjob *hyperjob);
 /* The objects to create, as copy_build() gives them. A copy that has begun keeps its form: `existing` holds
  * the objects that the worker shows of it, or is NULL. Their names never clash with the HyperJob's, so
  * options->name is not used. */
-json_t *form_copy(const struct layout *layout, const struct part *part, const char *cluster,
+json_t *form_copy(const struct layout *layout, const struct part *part, const struct part_site *site,
                   const json_t *existing, const struct copy_options *options, struct error *err);
 /* A new string. */
 char *form_batch_job_name(const struct part *part, const char *task);

@@ -2,6 +2,9 @@
 
 #include <sys/param.h>
 
+#include "common/base/object.h"
+#include "manager/parts/torch.h"
+
 static bool adds_up(const struct replicated_job *job, const json_t *split)
 {
     int64_t pods = 0;
@@ -51,6 +54,17 @@ static void add_parts(struct layout *layout, const struct replicated_job *job, c
     }
 }
 
+static enum tie tie_of(const struct layout *layout, const struct part *part)
+{
+    const struct plugins *plugins = &layout->hyperjob->plugins;
+    const char *restart = object_annotation(layout->hyperjob->object, ANNOTATION_RESTART);
+    if (text_is(restart, "Alone") || !(text_is(restart, "Together") || torch_pods(part, plugins))) {
+        return TIE_NONE;
+    }
+    /* A static rendezvous waits for the most nodes that it is told of. */
+    return layout_minimum(layout) < layout->count && !torch_is_static(plugins) ? TIE_ELASTIC : TIE_RIGID;
+}
+
 struct layout layout_make(const struct hyperjob *hyperjob, const json_t *splits)
 {
     size_t most = 1;
@@ -60,6 +74,9 @@ struct layout layout_make(const struct hyperjob *hyperjob, const json_t *splits)
     struct layout layout = {.hyperjob = hyperjob, .parts = xcalloc(most, sizeof(struct part))};
     for (size_t i = 0; i < hyperjob->job_count; i++) {
         add_parts(&layout, &hyperjob->jobs[i], json_object_get(splits, hyperjob->jobs[i].name));
+    }
+    for (size_t i = 0; i < layout.count; i++) {
+        layout.parts[i].tie = tie_of(&layout, &layout.parts[i]);
     }
     return layout;
 }

@@ -7,6 +7,14 @@
 #define LABEL_REPLICATED_JOB "volcano.sh/replicatedjob-name"
 #define LABEL_TEMPLATE_HASH "volcano.sh/vcjob-template-spec-hash"
 
+/* How a part depends on the others of the HyperJob's group: those whose pods work together, as under
+ * torchrun. */
+enum tie {
+    TIE_NONE,    /* It is no member. */
+    TIE_ELASTIC, /* The group works while minAvailable parts do. */
+    TIE_RIGID,   /* The group needs every member. */
+};
+
 struct part {
     char *name;
     const struct replicated_job *job;
@@ -14,6 +22,7 @@ struct part {
     /* It stands for all of a replicatedJob that awaits its automatic split, and is named without an index. */
     bool uncut;
     int32_t stretched_pods;
+    enum tie tie;
     char *hash; /* Changes whenever part_template() does. */
 };
 

@@ -7,6 +7,7 @@
 #include "common/base/timestamp.h"
 #include "manager/parts/forms.h"
 #include "manager/parts/template.h"
+#include "manager/parts/volcano.h"
 
 enum {
     MESSAGE_LIMIT = 200 /* Every part's result must fit in one annotation. */
@@ -41,7 +42,32 @@ json_t *progress_new(const char *phase, const char *reason, const char *message)
                      jx_text(text_or(message, NULL)));
 }
 
-static json_t *of_volcano_job(const json_t *status)
+static void fail_for(json_t *progress, int64_t failed, const json_t *template)
+{
+    jx_set(progress, "state",
+           json_pack("{ss ss so}", "phase", "Failed", "reason", "PodsFailed", "message",
+                     jx_textf("%" PRId64 " of %" PRId64 " pods failed, which leaves too few", failed,
+                              template_pods(template))));
+}
+
+static int64_t bearable_failures(const json_t *template)
+{
+    return template_pods(template) - jx_int(template, "minSuccess", template_minimum(template));
+}
+
+/* A group's other pods would wait for one that nothing replaces, so their end is not awaited. */
+static void fail_if_doomed(const struct part *part, json_t *progress, int64_t failed_for_good)
+{
+    if (part->tie != TIE_RIGID || !failed_for_good || progress_outcome(progress) != JOB_UNFINISHED) {
+        return;
+    }
+    json_auto_t *template = part_template(part);
+    if (failed_for_good > bearable_failures(template)) {
+        fail_for(progress, failed_for_good, template);
+    }
+}
+
+static json_t *of_volcano_job(const struct part *part, const json_t *status)
 {
     json_t *progress =
         progress_new(text_or(jx_str(status, "state.phase"), "Pending"), jx_str(status, "state.reason"), NULL);
@@ -49,6 +75,9 @@ static json_t *of_volcano_job(const json_t *status)
         jx_set(progress, "state.message", jx_textf("%.*s", MESSAGE_LIMIT, jx_str(status, "state.message")));
     }
     progress_add(progress, status);
+    if (!volcano_has_policy(part->job->template, NULL)) {
+        fail_if_doomed(part, progress, count_of(status, "failed"));
+    }
     return progress;
 }
 
@@ -59,6 +88,7 @@ static json_t *of_batch_jobs(const struct part *part, const json_t *objects)
     json_auto_t *counts = json_object();
     bool ended = true;
     bool tasks_met = true;
+    int64_t failed_for_good = 0;
     JX_EACH (jx_get(template, "tasks"), task) {
         AUTO_FREE char *name = form_batch_job_name(part, jx_str(task, "name"));
         const json_t *status = NULL;
@@ -75,6 +105,11 @@ static json_t *of_batch_jobs(const struct part *part, const json_t *objects)
         add_count(counts, "succeeded", succeeded);
         add_count(counts, "failed", MIN(count_of(status, "failed"), replicas - succeeded));
         add_count(counts, "terminating", count_of(status, "terminating"));
+        if (task_ended) {
+            failed_for_good += MAX(0, replicas - succeeded);
+        } else if (jx_is(task, "template.spec.restartPolicy", "Never")) {
+            failed_for_good += count_of(status, "failed");
+        }
         ended &= task_ended;
         tasks_met &= succeeded >= template_task_minimum(task);
     }
@@ -93,13 +128,56 @@ static json_t *of_batch_jobs(const struct part *part, const json_t *objects)
         progress = progress_new("Failed", "PodsFailed", message);
     }
     progress_add(progress, counts);
+    fail_if_doomed(part, progress, failed_for_good);
     return progress;
 }
 
 json_t *progress_observed(const struct part *part, const json_t *objects)
 {
     const json_t *volcano_job = jx_find(objects, "apiVersion", VOLCANO_JOB_API);
-    return volcano_job ? of_volcano_job(jx_get(volcano_job, "status")) : of_batch_jobs(part, objects);
+    return volcano_job ? of_volcano_job(part, jx_get(volcano_job, "status")) : of_batch_jobs(part, objects);
+}
+
+static bool is_ending(const char *phase)
+{
+    return text_is(phase, "Completing") || text_is(phase, "Terminating") || text_is(phase, "Aborting");
+}
+
+/* Unless a policy or minSuccess cut it short, a job ends only once all its pods have. */
+static bool ran_to_its_end(const json_t *template, const char *phase)
+{
+    if (text_is(phase, "Completed")) {
+        return jx_int(template, "minSuccess", INT64_MAX) >= template_pods(template) &&
+               !volcano_has_policy(template, "CompleteJob");
+    }
+    return text_is(phase, "Failed") && !volcano_has_policy(template, NULL);
+}
+
+void progress_recount(const struct part *part, json_t *progress, const json_t *pods, const json_t *last)
+{
+    const char *phase = jx_str(progress, "state.phase");
+    if (progress_outcome(progress) == JOB_UNFINISHED && !is_ending(phase)) {
+        return;
+    }
+    json_auto_t *template = part_template(part);
+    if (!jx_get(progress, "succeeded") && !jx_get(progress, "failed")) {
+        int64_t all = template_pods(template);
+        int64_t succeeded = MIN(all, MAX(count_of(pods, "succeeded"), count_of(last, "succeeded")));
+        int64_t failed = MIN(all - succeeded, MAX(count_of(pods, "ended") - count_of(pods, "succeeded"),
+                                                  count_of(last, "failed")));
+        add_count(progress, "succeeded", succeeded);
+        add_count(progress, "failed", failed);
+        /* The news of the last Pods may come after that of the job. */
+        if (ran_to_its_end(template, phase)) {
+            add_count(progress, text_is(phase, "Completed") ? "succeeded" : "failed",
+                      all - succeeded - failed);
+        }
+    }
+    /* volcano_adapt() may have lowered the minimum that Volcano goes by. */
+    if (text_is(phase, "Completed") && ran_to_its_end(template, phase) &&
+        count_of(progress, "failed") > bearable_failures(template)) {
+        fail_for(progress, count_of(progress, "failed"), template);
+    }
 }
 
 json_t *progress_result(const json_t *progress, int64_t wall_ms)

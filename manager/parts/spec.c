@@ -9,6 +9,7 @@
 #include "common/kinds/requests.h"
 #include "manager/parts/naming.h"
 #include "manager/parts/template.h"
+#include "manager/parts/torch.h"
 
 bool spec_count(const json_t *parent, const char *field, int32_t least, int32_t most, int32_t *value,
                 struct error *err)
@@ -285,6 +286,13 @@ static bool read_plugins(struct hyperjob *hyperjob, struct error *err)
         !check_task_names(hyperjob, hyperjob->plugins.torch_tasks, "spec.plugins.pytorch: --tasks", err)) {
         return false;
     }
+    bool alone = text_is(object_annotation(hyperjob->object, ANNOTATION_RESTART), "Alone");
+    if (torch_endpoint_has(&hyperjob->plugins, TORCH_WORKER) && (alone || hyperjob->min_available)) {
+        return error_set(err, ERROR_INVALID,
+                         "spec.plugins.pytorch: " TORCH_WORKER
+                         " holds only if all parts start and move together; remove %s",
+                         alone ? "the annotation " ANNOTATION_RESTART : "spec.minAvailable");
+    }
     for (size_t i = 0; i < hyperjob->job_count; i++) {
         if (hyperjob->jobs[i].mode == SPLIT_AUTO && plugins_used(&hyperjob->plugins) &&
             hyperjob->min_available && hyperjob->job_count > 1) {
@@ -334,6 +342,19 @@ void hyperjob_free(struct hyperjob *hyperjob)
         free(hyperjob->jobs);
         free(hyperjob);
     }
+}
+
+int64_t hyperjob_ttl_ms(const json_t *object)
+{
+    int64_t longest_s = -1;
+    JX_EACH (jx_get(object, "spec.replicatedJobs"), job) {
+        int64_t ttl_s = jx_int(job, "templateSpec.ttlSecondsAfterFinished", -1);
+        if (ttl_s < 0) {
+            return -1;
+        }
+        longest_s = MAX(longest_s, MIN(ttl_s, INT32_MAX));
+    }
+    return longest_s < 0 ? -1 : longest_s * 1000;
 }
 
 const struct replicated_job *hyperjob_find(const struct hyperjob *hyperjob, const char *name)

@@ -69,6 +69,9 @@ static inline void hyperjob_free_pointee(struct hyperjob **hyperjob)
 }
 #define AUTO_HYPERJOB __attribute__((cleanup(hyperjob_free_pointee))) struct hyperjob
 
+/* How long it stays once it has ended: the longest of its templates' times to live. -1 unless each has one.
+ */
+int64_t hyperjob_ttl_ms(const json_t *object);
 const struct replicated_job *hyperjob_find(const struct hyperjob *hyperjob, const char *name);
 /* Whether a resource is a device, which a pod must have a limit for, rather than one of Kubernetes' own. */
 bool resource_is_accelerator(const char *resource);

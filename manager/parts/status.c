@@ -13,6 +13,9 @@ struct tally status_tally(const struct layout *layout, const json_t *progress)
         enum job_outcome outcome = progress_outcome(json_object_get(progress, layout->parts[i].name));
         tally.completed += outcome == JOB_SUCCEEDED;
         tally.failed += outcome == JOB_FAILED;
+        if (outcome == JOB_FAILED && layout->parts[i].tie == TIE_RIGID && !tally.broke_group) {
+            tally.broke_group = &layout->parts[i];
+        }
     }
     return tally;
 }
@@ -30,7 +33,7 @@ enum job_outcome status_judge(const struct layout *layout, const json_t *progres
     struct tally tally = status_tally(layout, progress);
     bool failed = layout->hyperjob->min_available ? layout->count - tally.failed < layout_minimum(layout)
                                                   : tally.completed + tally.failed == layout->count;
-    return failed ? JOB_FAILED : JOB_UNFINISHED;
+    return failed || tally.broke_group ? JOB_FAILED : JOB_UNFINISHED;
 }
 
 enum job_outcome status_outcome(const json_t *status)
@@ -56,15 +59,17 @@ bool status_cut_short(const json_t *status, const char *part)
     return !state || jx_is(state, "reason", REASON_FAILED) || jx_is(state, "reason", REASON_NOT_NEEDED);
 }
 
-static json_t *shown_progress(const json_t *progress, enum job_outcome outcome, int64_t wall_ms)
+static json_t *shown_progress(const json_t *progress, enum job_outcome outcome, struct tally tally,
+                              int64_t wall_ms)
 {
     if (outcome == JOB_UNFINISHED || progress_outcome(progress) != JOB_UNFINISHED) {
         return progress ? jx_clone(progress) : progress_new("Pending", NULL, NULL);
     }
-    json_auto_t *stopped =
-        outcome == JOB_FAILED
-            ? progress_new("Terminated", REASON_FAILED, "Stopped: minAvailable parts can no longer complete")
-            : progress_new("Terminated", REASON_NOT_NEEDED, "Not run: minAvailable parts have completed");
+    AUTO_FREE char *why = tally.broke_group ? xasprintf("Stopped: part %s failed", tally.broke_group->name)
+                                            : xstrdup("Stopped: minAvailable parts can no longer complete");
+    json_auto_t *stopped = outcome == JOB_FAILED ? progress_new("Terminated", REASON_FAILED, why)
+                                                 : progress_new("Terminated", REASON_NOT_NEEDED,
+                                                                "Not run: minAvailable parts have completed");
     progress_add(stopped, progress);
     return progress_result(stopped, wall_ms);
 }
@@ -82,17 +87,21 @@ static void show_part(json_t *entry, const json_t *stored, const char *name, jso
     progress_add(entry, shown);
 }
 
-static void conclude(json_t *status, const struct layout *layout, const json_t *progress,
+static void conclude(json_t *status, const struct layout *layout, struct tally tally,
                      enum job_outcome outcome, int64_t wall_ms)
 {
-    struct tally tally = status_tally(layout, progress);
-    AUTO_FREE char *message =
-        xasprintf("%zu of %zu parts completed and %zu failed", tally.completed, layout->count, tally.failed);
+    AUTO_BUFFER message = {0};
+    buffer_printf(&message, "%zu of %zu parts completed and %zu failed", tally.completed, layout->count,
+                  tally.failed);
+    size_t stopped = layout->count - tally.completed - tally.failed;
+    if (stopped) {
+        buffer_printf(&message, "; %zu %s stopped", stopped, stopped == 1 ? "was" : "were");
+    }
     const char *reason =
         tally.completed == layout->count ? "AllChildVCJobsCompleted" : "MinAvailableCompleted";
     bool completed = outcome == JOB_SUCCEEDED;
     condition_set(status, completed ? "Completed" : "Failed", true,
-                  completed ? reason : "SomeChildVCJobsUnsuccessful", message, wall_ms);
+                  completed ? reason : "SomeChildVCJobsUnsuccessful", buffer_text(&message), wall_ms);
     jx_set(status, "summary.phase", jx_text(completed ? "Completed" : "Failed"));
 }
 
@@ -110,9 +119,10 @@ json_t *status_make(const struct layout *layout, const json_t *progress, enum jo
     json_int_t parts = 0;
     json_int_t running_pods = 0;
     bool running = false;
+    struct tally tally = status_tally(layout, progress);
     for (size_t i = 0; i < layout->count; i++) {
         const struct part *part = &layout->parts[i];
-        json_auto_t *shown = shown_progress(json_object_get(progress, part->name), outcome, wall_ms);
+        json_auto_t *shown = shown_progress(json_object_get(progress, part->name), outcome, tally, wall_ms);
         show_part(json_array_get(entries, (size_t)(part->job - hyperjob->jobs)), stored, part->name, shown,
                   wall_ms);
         parts += !part->uncut;
@@ -123,7 +133,7 @@ json_t *status_make(const struct layout *layout, const json_t *progress, enum jo
     jx_set(status, "summary",
            json_pack("{ss sI}", "phase", running ? "Running" : "Pending", "runningPods", running_pods));
     if (outcome != JOB_UNFINISHED) {
-        conclude(status, layout, progress, outcome, wall_ms);
+        conclude(status, layout, tally, outcome, wall_ms);
     }
     return status;
 }

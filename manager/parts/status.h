@@ -7,6 +7,7 @@
 struct tally {
     size_t completed;
     size_t failed;
+    const struct part *broke_group; /* The first failed part that its group cannot do without; or NULL. */
 };
 struct tally status_tally(const struct layout *layout, const json_t *progress);
 /* Whether minAvailable parts have completed, so that no further part is to start. */

@@ -41,6 +41,15 @@ def hyperjob(world: World, queue: str, *jobs: Json, name: str = "hj", labels: Op
                                spec={"replicatedJobs": list(jobs), **spec})
 
 
+def torch(endpoint: str = "rendezvous:29400", *arguments: str) -> Json:
+    """A spec's `plugins`."""
+    return {"pytorch": [f"--rdzv-endpoint={endpoint}", *arguments]}
+
+
+def drain(world: World, worker: Cluster) -> None:
+    world.manager.annotate(world.davit.cluster_object(worker), {"davit.dev/state": "Draining"})
+
+
 def record_of(obj: Json) -> Json:
     return dict(json.loads(obj["metadata"].get("annotations", {}).get("davit.dev/parts", "{}")))
 
@@ -69,7 +78,7 @@ class Part:
 
 
 class Submitted:
-    """No Volcano runs in the tests, so `start` and `end` write the statuses that it would."""
+    """Where no Volcano runs, `start` and `end` write the statuses that it would."""
 
     def __init__(self, world: World, manifest: Json) -> None:
         self.world = world
@@ -142,6 +151,10 @@ class Submitted:
         """Every job that was ever created for it, as "name@cluster", sorted."""
         return sorted(f"{entry.name}@{entry.cluster.name}" for entry in self.world.ledger.copies(self.obj))
 
+    def eviction_reasons(self) -> list[str]:
+        return sorted(eviction["reason"] for workload in self.world.workloads(self.obj)
+                      for eviction in workload.get("status", {}).get("schedulingStats", {}).get("evictions", []))
+
     def edit(self, replicas: int, **policy: Any) -> None:
         def change(obj: Json) -> None:
             job = obj["spec"]["replicatedJobs"][0]
@@ -154,5 +167,7 @@ class Submitted:
         for job in part.jobs:
             if Kind.of(job) == kinds.VOLCANO_JOB:
                 part.cluster.set_status(job, {"state": {"phase": phase}, counter: part.pods})
+                if phase != "Running":  # As it cleans up, Volcano drops its counts.
+                    part.cluster.set_status(job, {counter: None})
             elif not part.cluster.spec.controllers:
                 self.world.report(Copy(part.cluster, job), "Complete" if phase == "Completed" else phase)

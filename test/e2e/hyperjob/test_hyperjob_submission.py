@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness.crds import upstream
-from harness.hyperjobs import Submitted, hyperjob, record_of, replicated, task
+from harness.hyperjobs import Submitted, hyperjob, record_of, replicated, task, torch
 from localfleet import ROOT, kinds, manifests
 from localfleet.client import ApiError
 from localfleet.waiting import eventually
@@ -28,9 +28,24 @@ def test_what_cannot_work_is_refused_with_the_mend(world):
         "longer than 63": hyperjob(world, queue, replicated(), name="x" * 50),
         "are 96 and 104": hyperjob(world, queue, replicated(auto=100)),
         "env and pytorch": hyperjob(world, queue, replicated(), plugins={"mpi": []}),
+        'no task "master"': hyperjob(world, queue, replicated(template={"plugins": {"mpi": []}})),
+        "Together or Alone": hyperjob(world, queue, replicated(), annotations={"davit.dev/restart": "Never"}),
         "volcano, coscheduling": hyperjob(world, queue, replicated(), annotations={"davit.dev/gang-scheduler": "x"}),
     }.items():
         assert message in refusal(manifest)
+
+
+def test_what_works_only_in_part_is_warned_of(world):
+    queue = world.queue([world.bare])
+    led = replicated(task(gpu=0, name="master"), task(), replicas=2, template={"plugins": {"pytorch": []}})
+    for message, manifest in {
+        "pytorch plugin does not join": hyperjob(world, queue, led, annotations={"davit.dev/once-tasks": "master"}),
+        "gets no PET_NODE_RANK": hyperjob(world, queue, replicated(task(pods=2), replicas=2),
+                                          plugins=torch("a:1", "--rdzv-backend=static")),
+        "unless every replicatedJob": hyperjob(world, queue, replicated(name="a"),
+                                               replicated(template={"ttlSecondsAfterFinished": 1})),
+    }.items():
+        assert message in " ".join(world.manager.submit(manifest, dry_run=True).warnings)
 
 
 def test_without_a_queue_it_says_so_and_then_uses_the_default(world):

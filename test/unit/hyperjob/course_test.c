@@ -15,7 +15,10 @@ struct scene {
     struct settings settings;
     json_t *workloads;
     json_t *observed;
+    json_t *created;
+    json_t *silent;
     json_t *record;
+    bool failures_wait;
     int64_t wall_ms;
 };
 
@@ -27,6 +30,8 @@ static void scene_begin(struct scene *scene, const char *spec)
         .workloads = from_yaml("{h-r-0: {metadata: {uid: a}, status: {clusterName: x}}, "
                                "h-r-1: {metadata: {uid: b}}, h-r-2: {metadata: {uid: c}}}"),
         .observed = json_object(),
+        .created = json_object(),
+        .silent = json_object(),
         .record = from_yaml(ALL_PLACED),
     };
     scene->layout = layout_make(scene->hyperjob, NULL);
@@ -38,6 +43,8 @@ static void scene_end(struct scene *scene)
     hyperjob_free(scene->hyperjob);
     json_decref(scene->workloads);
     json_decref(scene->observed);
+    json_decref(scene->created);
+    json_decref(scene->silent);
     json_decref(scene->record);
 }
 #define AUTO_SCENE __attribute__((cleanup(scene_end))) struct scene
@@ -50,6 +57,9 @@ static struct gate advance(struct scene *scene)
                                .record = scene->record,
                                .workloads = scene->workloads,
                                .observed = scene->observed,
+                               .created = scene->created,
+                               .silent = scene->silent,
+                               .failures_wait = scene->failures_wait,
                                .wall_ms = scene->wall_ms};
     json_t *next = course_advance(&view);
     json_decref(scene->record);
@@ -79,6 +89,7 @@ static const struct setback_case {
     const char *reason;
     const char *withdrawal;
     int backoffs;
+    bool joined_late;
 } setbacks[] = {
     {"a part on a lost worker moves alone", THREE, "WorkerLost"},
     {"a part on a drained worker moves alone", THREE, "WorkerDraining"},
@@ -88,6 +99,17 @@ static const struct setback_case {
     {"a preempted part takes the others out, even if they are enough", TWO_OF_THREE, "Preempted",
      "Preempted"},
     {"so does a deactivated one", TWO_OF_THREE, "DeactivatedDueToAdmissionCheck", "PartEvicted"},
+    {"a part whose copy was never sent moves alone", THREE, "WorkerUnreachable"},
+    {"a late part that cannot start stops no other", THREE, "CopyRefused", NULL, 0, true},
+    {"nor does it when it is given up", THREE, "DeactivatedDueToRequeuingLimitExceeded", NULL, 0, true},
+    {"its user can still stop all through it", THREE, "Deactivated", "PartEvicted", 0, true},
+    {"a group restarts together after a drain", TORCH_GROUP THREE, "WorkerDraining", "PartEvicted"},
+    {"and after a loss", TORCH_GROUP THREE, "WorkerLost", "PartEvicted"},
+    {"a group that cannot start backs off", TORCH_GROUP THREE, "CopyRefused", "BelowMinAvailable", 1, true},
+    {"an elastic group runs on", TORCH_GROUP TWO_OF_THREE, "WorkerLost"},
+    {"a static one is not elastic",
+     "plugins: {pytorch: ['--rdzv-endpoint=a:1', --rdzv-backend=static]}, " TWO_OF_THREE, "WorkerLost",
+     "PartEvicted"},
 };
 
 static void check_setback(void **state)
@@ -97,6 +119,7 @@ static void check_setback(void **state)
     for (int late = 0; late <= 1; late++) {
         AUTO_SCENE scene = {0};
         scene_begin(&scene, c->spec);
+        jx_set(scene.record, "placements.h-r-1.late", c->joined_late ? json_true() : NULL);
         evict(&scene, "h-r-1", c->reason);
         if (late) {
             release(&scene, "h-r-1");
@@ -176,6 +199,90 @@ static void a_removed_part_is_no_setback(UNUSED void **state)
                 "{placements: {h-r-0: {attempt: a-0, worker: x}, h-r-1: {attempt: b-0, worker: y}}}");
 }
 
+static void a_late_part_is_like_any_other_once_it_has_run(UNUSED void **state)
+{
+    AUTO_SCENE scene = {0};
+    scene_begin(&scene, THREE);
+    jx_set(scene.record, "placements.h-r-0.late", json_true());
+    jx_set(scene.created, "h-r-0", json_true());
+    advance(&scene);
+    assert_true(jx_true(scene.record, "placements.h-r-0.late"));
+    condition_set(jx_get(scene.workloads, "h-r-0.status"), "PodsReady", true, "Started", "", 0);
+    advance(&scene);
+    assert_null(jx_get(scene.record, "placements.h-r-0.late"));
+}
+
+static void an_elastic_group_restarts_once_too_few_remain(UNUSED void **state)
+{
+    AUTO_SCENE scene = {0};
+    scene_begin(&scene, TORCH_GROUP TWO_OF_THREE);
+    evict(&scene, "h-r-1", "WorkerDraining");
+    assert_false(advance(&scene).closed);
+    evict(&scene, "h-r-2", "WorkerDraining");
+    advance(&scene);
+    assert_true(jx_true(scene.record, "placements.h-r-0.withdraw"));
+}
+
+static void a_part_outside_the_group_runs_on(UNUSED void **state)
+{
+    AUTO_SCENE scene = {0};
+    scene_begin(&scene, TORCH_GROUP THREE);
+    scene.layout.parts[0].tie = TIE_NONE;
+    evict(&scene, "h-r-1", "WorkerDraining");
+    advance(&scene);
+    assert_false(jx_true(scene.record, "placements.h-r-0.withdraw"));
+    assert_true(jx_true(scene.record, "placements.h-r-2.withdraw"));
+}
+
+static void fail_first_member(struct scene *scene)
+{
+    scene_begin(scene, TORCH_GROUP THREE);
+    jx_set(scene->observed, "h-r-0", from_yaml("{state: {phase: Failed}}"));
+}
+
+static void a_failure_in_a_whole_group_is_a_result(UNUSED void **state)
+{
+    AUTO_SCENE scene = {0};
+    fail_first_member(&scene);
+    scene.failures_wait = true;
+    advance(&scene);
+    assert_null(jx_get(scene.record, "results"));
+    scene.failures_wait = false;
+    assert_true(advance(&scene).closed);
+    assert_string_equal(jx_str(scene.record, "results.h-r-0.state.phase"), "Failed");
+}
+
+static void a_failure_beside_an_evicted_or_silent_member_is_none(UNUSED void **state)
+{
+    for (int silent = 0; silent <= 1; silent++) {
+        AUTO_SCENE scene = {0};
+        fail_first_member(&scene);
+        if (silent) {
+            jx_set(scene.silent, "h-r-1", jx_text("y"));
+        } else {
+            evict(&scene, "h-r-1", "CopyLost");
+        }
+        advance(&scene);
+        assert_null(jx_get(scene.record, "results"));
+        assert_true(jx_true(scene.record, "placements.h-r-2.withdraw"));
+        assert_false(
+            course_takes_failure(scene.record, &scene.layout.parts[0], jx_get(scene.workloads, "h-r-0")));
+    }
+}
+
+static void a_member_cannot_start_anew_once_another_has_completed(UNUSED void **state)
+{
+    AUTO_SCENE scene = {0};
+    scene_begin(&scene, TORCH_GROUP THREE);
+    jx_set(scene.observed, "h-r-0", from_yaml("{state: {phase: Completed}}"));
+    evict(&scene, "h-r-1", "WorkerDraining");
+    advance(&scene);
+    assert_null(jx_get(scene.record, "results.h-r-1"));
+    release(&scene, "h-r-1");
+    assert_true(advance(&scene).closed);
+    assert_string_equal(jx_str(scene.record, "results.h-r-1.state.reason"), "GroupEnded");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -184,6 +291,12 @@ int main(void)
         cmocka_unit_test(a_placement_is_not_spent_on_a_new_workload),
         cmocka_unit_test(the_last_attempts_eviction_is_no_setback),
         cmocka_unit_test(a_removed_part_is_no_setback),
+        cmocka_unit_test(a_late_part_is_like_any_other_once_it_has_run),
+        cmocka_unit_test(an_elastic_group_restarts_once_too_few_remain),
+        cmocka_unit_test(a_part_outside_the_group_runs_on),
+        cmocka_unit_test(a_failure_in_a_whole_group_is_a_result),
+        cmocka_unit_test(a_failure_beside_an_evicted_or_silent_member_is_none),
+        cmocka_unit_test(a_member_cannot_start_anew_once_another_has_completed),
     };
     return RUN_CASES(setbacks, check_setback) + cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,6 +4,7 @@
 #include "common/base/object.h"
 #include "common/kinds/abilities.h"
 #include "manager/parts/forms.h"
+#include "manager/parts/torch.h"
 
 #define MASTER_AND_WORKERS                                                                                   \
     ONE_JOB("replicas: 2, splitPolicy: {accelerators: 40}", TASK("m", 1, 0) "," TASK("w", 4, 8))
@@ -23,7 +24,8 @@ static json_t *copy_of(const struct hyperjob *hyperjob, size_t index, const char
                                    .infos = infos,
                                    .abilities = abilities};
     struct error err = {0};
-    json_t *objects = form_copy(&layout, &layout.parts[index], "east", existing, &options, &err);
+    json_t *objects = form_copy(&layout, &layout.parts[index], &(struct part_site){"east", "west"}, existing,
+                                &options, &err);
     assert_string_equal(err.message, "");
     return objects;
 }
@@ -144,7 +146,7 @@ static void pytorch_forms_one_group_over_all_parts(UNUSED void **state)
     assert_null(jx_get(objects, "0.spec.template.spec.containers.0.env"));
     json_auto_t *variables = variables_of(jx_get(objects, "1.spec"));
     assert_json(variables, "{PET_NNODES: '5', PET_NPROC_PER_NODE: '8', PET_RDZV_BACKEND: c10d, "
-                           "PET_RDZV_ENDPOINT: 'meet:29400', PET_RDZV_ID: u1}");
+                           "PET_RDZV_ENDPOINT: 'meet:29400', PET_RDZV_ID: u1, PET_LOCAL_ADDR: status.podIP}");
 }
 
 static void pytorch_is_elastic_with_min_available_and_yields_to_the_container(UNUSED void **state)
@@ -153,10 +155,69 @@ static void pytorch_is_elastic_with_min_available_and_yields_to_the_container(UN
     jx_set(hyperjob->object, "spec.replicatedJobs.0.templateSpec.tasks.1.template.spec.containers.0.env",
            from_yaml("[{name: PET_NPROC_PER_NODE, value: gpu}]"));
     json_auto_t *objects = copy_of(hyperjob, 1, PLAIN, NULL);
-    assert_int_equal(json_array_size(jx_get(objects, "0.spec.template.spec.containers.0.env")), 5);
+    assert_int_equal(json_array_size(jx_get(objects, "0.spec.template.spec.containers.0.env")), 6);
     json_auto_t *variables = variables_of(jx_get(objects, "0.spec"));
     assert_string_equal(jx_str(variables, "PET_NNODES"), "2:5");
     assert_string_equal(jx_str(variables, "PET_NPROC_PER_NODE"), "gpu");
+}
+
+#define STATIC "plugins: {pytorch: ['--rdzv-endpoint=meet:29400', --rdzv-backend=static]}, "
+#define TASK_INDEX "metadata.annotations['volcano.sh/task-index']"
+
+static void static_ranks_follow_parts_and_tasks(UNUSED void **state)
+{
+    AUTO_HYPERJOB *hyperjob =
+        sample_read(STATIC ONE_JOB("replicas: 2", TASK("w", 3, 1) "," TASK("m", 1, 1)), NULL);
+    static const char *const ranks[] = {TASK_INDEX, "3", NULL, "7"};
+    static const char *const offsets[] = {"0", "3", "4", "7"};
+    for (size_t i = 0; i < COUNT_OF(ranks); i++) {
+        json_auto_t *objects = copy_of(hyperjob, i / 2, VOLCANO, NULL);
+        json_auto_t *variables = variables_of(json_array_get(jx_get(objects, "0.spec.tasks"), i % 2));
+        assert_true(text_is(jx_str(variables, "PET_NODE_RANK"), ranks[i]));
+        assert_string_equal(jx_str(variables, "DAVIT_NODE_OFFSET"), offsets[i]);
+        assert_string_equal(jx_str(variables, "DAVIT_NODE_INDEX"), TASK_INDEX);
+    }
+}
+
+static void a_shell_adds_up_the_rank_only_where_that_is_safe_and_needed(UNUSED void **state)
+{
+    static const struct {
+        const char *container;
+        bool wrapped;
+        bool unranked;
+    } cases[] = {
+        {"{command: [torchrun, train.py]}", true},
+        {"{command: [python], args: [-m, torch.distributed.run]}", true},
+        {"{command: [/bin/bash, -c, ./train]}", true},
+        {"{command: [sh, -c, 'torchrun --node-rank=$R train.py']}"},
+        {"{command: [torchrun], env: [{name: PET_NODE_RANK, value: '1'}]}"},
+        {"{command: [/exporter]}", false, true},
+        {"{args: [torchrun]}", false, true},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        AUTO_HYPERJOB *hyperjob = sample_read(STATIC ONE_JOB("replicas: 2", TASK("w", 2, 1)), NULL);
+        json_auto_t *given = from_yaml(cases[i].container);
+        jx_merge(
+            jx_get(hyperjob->object, "spec.replicatedJobs.0.templateSpec.tasks.0.template.spec.containers.0"),
+            given);
+        json_auto_t *objects = copy_of(hyperjob, 1, PLAIN, NULL);
+        const json_t *container = jx_get(objects, "0.spec.template.spec.containers.0");
+        assert_int_equal(!jx_same_at(container, given, "command"), cases[i].wrapped);
+        AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+        assert_int_equal(torch_unranked_task(&layout) != NULL, cases[i].unranked);
+    }
+}
+
+static void the_endpoint_can_name_the_first_pod_and_its_worker(UNUSED void **state)
+{
+    AUTO_HYPERJOB *hyperjob = sample_read(
+        "plugins: {pytorch: ['--rdzv-endpoint={pod}.ranks.{worker}:1', --tasks=w]}, " MASTER_AND_WORKERS,
+        "m");
+    json_auto_t *second = copy_of(hyperjob, 1, PLAIN, NULL);
+    json_auto_t *variables = variables_of(jx_get(second, "0.spec"));
+    assert_string_equal(jx_str(variables, "PET_RDZV_ENDPOINT"), "h-r-0-w-0.ranks.west:1");
+    json_auto_t *first = copy_of(hyperjob, 0, VOLCANO, NULL);
+    assert_json(jx_get(first, "0.spec.plugins"), "{svc: [--disable-network-policy=true]}");
 }
 
 static void dependencies_are_found_in_more_tasks_than_one_job_may_have(UNUSED void **state)
@@ -193,6 +254,9 @@ int main(void)
         cmocka_unit_test(a_second_task_of_several_pods_gets_a_base),
         cmocka_unit_test(pytorch_forms_one_group_over_all_parts),
         cmocka_unit_test(pytorch_is_elastic_with_min_available_and_yields_to_the_container),
+        cmocka_unit_test(static_ranks_follow_parts_and_tasks),
+        cmocka_unit_test(a_shell_adds_up_the_rank_only_where_that_is_safe_and_needed),
+        cmocka_unit_test(the_endpoint_can_name_the_first_pod_and_its_worker),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

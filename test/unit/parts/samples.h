@@ -11,6 +11,8 @@
 /* One replicatedJob, named r. */
 #define ONE_JOB(fields, tasks) "replicatedJobs: [{name: r, " fields ", templateSpec: {tasks: [" tasks "]}}]"
 
+#define TORCH_GROUP "plugins: {pytorch: ['--rdzv-endpoint=meet:29400']}, "
+
 /* A HyperJob named h with these spec fields. once_tasks may be NULL. */
 json_t *sample_object(const char *spec, const char *once_tasks);
 /* Fails the test if it is refused. */

@@ -18,6 +18,9 @@ static const struct outcome_case {
     {"a failure stops no other part", THREE, "Failed,Running,Pending", JOB_UNFINISHED},
     {"a failure fails the whole in the end", THREE, "Completed,Aborted,Completed", JOB_FAILED,
      "SomeChildVCJobsUnsuccessful"},
+    {"a failure in a group fails the whole at once", TORCH_GROUP THREE, "Running,Failed,Pending", JOB_FAILED,
+     "SomeChildVCJobsUnsuccessful"},
+    {"an elastic group bears one", TORCH_GROUP TWO_OF_THREE, "Running,Failed,Running", JOB_UNFINISHED},
     {"minAvailable bears a failure", TWO_OF_THREE, "Completed,Failed,Completed", JOB_SUCCEEDED,
      "MinAvailableCompleted"},
     {"minAvailable lets a running part end", TWO_OF_THREE, "Completed,Running,Completed", JOB_UNFINISHED},
@@ -49,12 +52,16 @@ static void check_outcome(void **state)
 #define ENDED(type) "conditions: [{type: " type ", status: 'True'}]"
 #define M_DONE BATCH("m", "succeeded: 1, " ENDED("Complete"))
 #define W_SHORT BATCH("w", "succeeded: 3, failed: 1, " ENDED("Failed"))
+#define W_LIMPS BATCH("w", "active: 3, ready: 3, failed: 1")
+#define TOO_FEW                                                                                              \
+    "state: {phase: Failed, reason: PodsFailed, message: '1 of 5 pods failed, which leaves too few'}"
 
 static const struct progress_case {
     const char *name;
     const char *objects;
     const char *want;
     int job_minimum;
+    bool in_group;
 } observations[] = {
     {"nothing created yet", "[]", "{state: {phase: Pending}}"},
     {"too few pods run", "[" BATCH("w", "active: 4, ready: 3") "]",
@@ -69,6 +76,15 @@ static const struct progress_case {
      "minAvailable\"}, succeeded: 4, failed: 1}"},
     {"minAvailable bears a failed pod", "[" M_DONE "," W_SHORT "]",
      "{state: {phase: Completed}, succeeded: 4, failed: 1}", 4},
+    {"a part runs on beside a failed pod", "[" M_DONE "," W_LIMPS "]",
+     "{state: {phase: Running}, running: 3, succeeded: 1, failed: 1}"},
+    {"a group's does not", "[" M_DONE "," W_LIMPS "]", "{" TOO_FEW ", running: 3, succeeded: 1, failed: 1}",
+     0, true},
+    {"unless its minAvailable bears that", "[" M_DONE "," W_LIMPS "]",
+     "{state: {phase: Running}, running: 3, succeeded: 1, failed: 1}", 4, true},
+    {"nor does it as a Volcano Job",
+     "[{apiVersion: batch.volcano.sh/v1alpha1, status: {state: {phase: Running}, running: 4, failed: 1}}]",
+     "{" TOO_FEW ", running: 4, failed: 1}", 0, true},
     {"a Volcano Job speaks for itself",
      "[{apiVersion: batch.volcano.sh/v1alpha1, status: {state: {phase: Restarting, reason: r}, running: 2, "
      "unknown: 1, pending: -4}}]",
@@ -81,8 +97,53 @@ static void check_observation(void **state)
     AUTO_HYPERJOB *hyperjob = sample_read(ONE_JOB("replicas: 1", TASK("m", 1, 0) "," TASK("w", 4, 1)), NULL);
     jx_set(hyperjob->object, "spec.replicatedJobs.0.templateSpec.minAvailable", json_integer(c->job_minimum));
     AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+    layout.parts[0].tie = c->in_group ? TIE_RIGID : TIE_NONE;
     json_auto_t *objects = from_yaml(c->objects);
     json_auto_t *progress = progress_observed(&layout.parts[0], objects);
+    assert_json(progress, c->want);
+}
+
+#define PHASE(phase) "state: {phase: " phase "}"
+
+static const struct recount_case {
+    const char *name;
+    const char *progress;
+    const char *evidence; /* "pods", "last", and a patch of the "template". */
+    const char *want;
+} recounts[] = {
+    {"Pods give the counts that Volcano drops", "{" PHASE("Failed") "}", "{pods: {ended: 5, succeeded: 3}}",
+     "{" PHASE("Failed") ", succeeded: 3, failed: 2}"},
+    {"Volcano's own are believed", "{" PHASE("Failed") ", succeeded: 4, failed: 1}", "{pods: {ended: 2}}",
+     "{" PHASE("Failed") ", succeeded: 4, failed: 1}"},
+    {"the last Pod's news is not awaited", "{" PHASE("Completed") "}", "{pods: {ended: 4, succeeded: 4}}",
+     "{" PHASE("Completed") ", succeeded: 5}"},
+    {"without Pods the last counts serve", "{" PHASE("Failed") "}", "{last: {succeeded: 4, running: 1}}",
+     "{" PHASE("Failed") ", succeeded: 4, failed: 1}"},
+    {"pods that minSuccess stopped count as neither", "{" PHASE("Completed") "}",
+     "{pods: {ended: 1, succeeded: 1}, template: {minSuccess: 1}}", "{" PHASE("Completed") ", succeeded: 1}"},
+    {"nor do those that a policy stopped", "{" PHASE("Aborted") "}", "{pods: {ended: 1}}",
+     "{" PHASE("Aborted") ", failed: 1}"},
+    {"a job that is ending keeps its counts", "{" PHASE("Completing") "}", "{last: {succeeded: 1}}",
+     "{" PHASE("Completing") ", succeeded: 1}"},
+    {"one that restarts does not", "{" PHASE("Restarting") "}", "{last: {failed: 1}}",
+     "{" PHASE("Restarting") "}"},
+    {"success goes by the minimum as it was written", "{" PHASE("Completed") "}",
+     "{pods: {ended: 5, succeeded: 4}}", "{" TOO_FEW ", succeeded: 4, failed: 1}"},
+    {"which may bear a failure", "{" PHASE("Completed") "}",
+     "{pods: {ended: 5, succeeded: 4}, template: {minAvailable: 4}}",
+     "{" PHASE("Completed") ", succeeded: 4, failed: 1}"},
+};
+
+static void check_recount(void **state)
+{
+    const struct recount_case *c = *state;
+    AUTO_HYPERJOB *hyperjob = sample_read(ONE_JOB("replicas: 1", TASK("w", 5, 1)), NULL);
+    json_auto_t *evidence = from_yaml(c->evidence);
+    json_object_update(jx_get(hyperjob->object, "spec.replicatedJobs.0.templateSpec"),
+                       jx_get(evidence, "template"));
+    AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+    json_auto_t *progress = from_yaml(c->progress);
+    progress_recount(&layout.parts[0], progress, jx_get(evidence, "pods"), jx_get(evidence, "last"));
     assert_json(progress, c->want);
 }
 
@@ -108,12 +169,14 @@ static void counts_add_up_and_times_move_with_phases(UNUSED void **state)
     json_auto_t *failed = status_make(&layout, progress, JOB_FAILED, 3000);
     assert_string_equal(jx_str(failed, "replicatedJobsStatus.0.jobStates.h-r-1.phase"), "Terminated");
     assert_int_equal(jx_int(failed, "replicatedJobsStatus.0.running", 0), 0);
+    assert_string_equal(jx_str(failed, "conditions.0.message"),
+                        "0 of 3 parts completed and 0 failed; 3 were stopped");
     assert_int_equal(jx_int(failed, "replicatedJobsStatus.0.succeeded", 0), 1);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(counts_add_up_and_times_move_with_phases)};
-    return RUN_CASES(outcomes, check_outcome) + RUN_CASES(observations, check_observation) +
-           cmocka_run_group_tests(tests, NULL, NULL);
+    return RUN_CASES(outcomes, check_outcome) + RUN_CASES(recounts, check_recount) +
+           RUN_CASES(observations, check_observation) + cmocka_run_group_tests(tests, NULL, NULL);
 }
