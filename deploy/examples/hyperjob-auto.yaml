@@ -9,7 +9,8 @@ spec:
   maxDomains: 3
   plugins:
     env: []
-    pytorch: ["--rdzv-endpoint=rendezvous.example.com:29400"]
+    # Needs the headless Service "ranks" on each worker, and DNS between them: see docs/hyperjob.md.
+    pytorch: ["--rdzv-endpoint={pod}.ranks.default.svc.{worker}.local:29400"]
   replicatedJobs:
   - name: trainer
     splitPolicy: {mode: auto, accelerators: 200, acceleratorType: nvidia.com/gpu}
@@ -18,7 +19,10 @@ spec:
       - name: node
         replicas: 1 # The split sets this in each part.
         template:
+          metadata:
+            labels: {rendezvous: ranks}
           spec:
+            subdomain: ranks
             containers:
             - name: trainer
               image: example.com/trainer:1
