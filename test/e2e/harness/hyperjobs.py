@@ -168,6 +168,6 @@ class Submitted:
             if Kind.of(job) == kinds.VOLCANO_JOB:
                 part.cluster.set_status(job, {"state": {"phase": phase}, counter: part.pods})
                 if phase != "Running":  # As it cleans up, Volcano drops its counts.
-                    part.cluster.set_status(job, {counter: None})
+                    part.cluster.set_status(job, {"state": {"phase": phase}})
             elif not part.cluster.spec.controllers:
                 self.world.report(Copy(part.cluster, job), "Complete" if phase == "Completed" else phase)

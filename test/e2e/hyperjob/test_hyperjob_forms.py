@@ -102,8 +102,8 @@ def test_two_rivals_never_hold_half_each(world, form):
     second.wait_parts(3)
 
 
+@pytest.mark.davit("--keep-succeeded=0")
 def test_one_part_ends_and_then_the_other_fails(world, form):
-    """F30."""
     job = Submitted(world, hyperjob(world, world.queue(), replicated(task(pods=2), replicas=2)))
     job.wait_parts(2)
     job.start()
