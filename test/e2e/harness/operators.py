@@ -124,6 +124,7 @@ class Operators:
         project = PROJECTS[name]
         boxes = [self._sandboxes[name, program, cluster] for program in project.programs]
         server = Client(boxes[0].webhook_port, cluster.tls)
+        server.headers["Content-Type"] = "text/plain"  # Volcano's webhooks panic on an empty JSON body.
 
         def ready() -> bool:
             for box in boxes:
