@@ -30,6 +30,7 @@ struct member {
     int64_t restarts;
     enum pod_state state;
     bool was_ready;
+    bool stopped; /* It ended only as it was deleted. */
     bool told_by_event;
     struct member *prev;
     struct member *next;
@@ -183,6 +184,7 @@ static bool take_state(struct member *member, const json_t *pod)
         member->restarts = restarts;
     }
     if (state != member->state) {
+        member->stopped = state >= POD_SUCCEEDED && object_deleting(pod);
         attempt->progress += state == POD_SUCCEEDED || (state == POD_READY && !member->was_ready);
         attempt->failures += state == POD_FAILED;
     }
@@ -320,6 +322,7 @@ json_t *members_summary(const struct attempt *attempt, const char *namespace)
     json_t *sets = json_object();
     json_t *problems = json_array();
     int in[POD_STATES] = {0};
+    int unstopped[POD_STATES] = {0};
     int live = 0;
     int unbound = 0;
     for (const struct member *member = attempt->members; member; member = member->next) {
@@ -327,6 +330,7 @@ json_t *members_summary(const struct attempt *attempt, const char *namespace)
             continue;
         }
         in[member->state]++;
+        unstopped[member->state] += !member->stopped;
         if (member->node) {
             count(bound, member->set);
         }
@@ -348,10 +352,11 @@ json_t *members_summary(const struct attempt *attempt, const char *namespace)
         count(json_object_get(nodes, member->set), member->node);
     }
     add_warnings(problems, attempt, live, unbound);
-    return json_pack(
-        "{si so so si so so so* so* so* so* so* so* so*}", "live", live, "bound", bound, "nodes", nodes,
-        "unbound", unbound, "problems", problems, "sets", sets, "ready", unless_zero(in[POD_READY]),
-        "blocked", unless_zero(in[POD_BLOCKED]), "terminating", unless_zero(in[POD_TERMINATING]), "ended",
-        unless_zero(in[POD_SUCCEEDED] + in[POD_FAILED]), "succeeded", unless_zero(in[POD_SUCCEEDED]),
-        "progress", unless_zero(attempt->progress), "failures", unless_zero(attempt->failures));
+    return json_pack("{si so so si so so so* so* so* so* so* so* so* so*}", "live", live, "bound", bound,
+                     "nodes", nodes, "unbound", unbound, "problems", problems, "sets", sets, "ready",
+                     unless_zero(in[POD_READY]), "blocked", unless_zero(in[POD_BLOCKED]), "terminating",
+                     unless_zero(in[POD_TERMINATING]), "ended",
+                     unless_zero(in[POD_SUCCEEDED] + in[POD_FAILED]), "succeeded",
+                     unless_zero(unstopped[POD_SUCCEEDED]), "failed", unless_zero(unstopped[POD_FAILED]),
+                     "progress", unless_zero(attempt->progress), "failures", unless_zero(attempt->failures));
 }

@@ -172,7 +172,8 @@ static bool is_pods(const json_t *pods)
            may_have(pods, "ready", is_count) && may_have(pods, "blocked", is_count) &&
            may_have(pods, "terminating", is_count) && may_have(pods, "ended", is_count) &&
            may_have(pods, "progress", is_amount) && may_have(pods, "failures", is_amount) &&
-           may_have(pods, "sets", is_counts) && may_have(pods, "succeeded", is_count);
+           may_have(pods, "sets", is_counts) && may_have(pods, "succeeded", is_count) &&
+           may_have(pods, "failed", is_count);
 }
 
 static bool is_attempt(const json_t *attempt)

@@ -163,8 +163,7 @@ void progress_recount(const struct part *part, json_t *progress, const json_t *p
     if (!jx_get(progress, "succeeded") && !jx_get(progress, "failed")) {
         int64_t all = template_pods(template);
         int64_t succeeded = MIN(all, MAX(count_of(pods, "succeeded"), count_of(last, "succeeded")));
-        int64_t failed = MIN(all - succeeded, MAX(count_of(pods, "ended") - count_of(pods, "succeeded"),
-                                                  count_of(last, "failed")));
+        int64_t failed = MIN(all - succeeded, MAX(count_of(pods, "failed"), count_of(last, "failed")));
         add_count(progress, "succeeded", succeeded);
         add_count(progress, "failed", failed);
         /* The news of the last Pods may come after that of the job. */

@@ -96,7 +96,7 @@ bool roster_may_be_held(const struct roster *roster, const char *worker);
  *           "sets": {set: n},     live. This and the rest are missing from an outdated agent's reports
  *           "terminating": n, "ready": n, "blocked": n,   live ones, each in one of these at most
  *           "ended": n,           Succeeded or Failed
- *           "succeeded": n,
+ *           "succeeded": n, "failed": n,   the same, without those that ended as they were deleted
  *           "progress": n,        changes when a Pod first becomes ready, or succeeds
  *           "failures": n}}       failed or vanished Pods and restarts, after which controllers back off
  *

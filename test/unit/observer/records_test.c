@@ -71,9 +71,23 @@ static void a_binding_changes_room_and_attempt_in_one_report(void **state)
                 "{live: 1, unbound: 0, bound: {main: 1}, nodes: {main: {n: 1}}, problems: [], sets: {main: "
                 "1}, blocked: 1}");
     put_pod(stage, "p", MARKS, "n", "phase: Failed");
-    assert_json(
-        jx_get(stage_run(stage, 0), "attempts.try-0.pods"),
-        "{live: 0, unbound: 0, bound: {main: 1}, nodes: {}, problems: [], sets: {}, ended: 1, failures: 1}");
+    assert_json(jx_get(stage_run(stage, 0), "attempts.try-0.pods"),
+                "{live: 0, unbound: 0, bound: {main: 1}, nodes: {}, problems: [], sets: {}, ended: 1, "
+                "failed: 1, failures: 1}");
+}
+
+static void a_pod_that_ends_as_it_is_deleted_has_no_outcome(void **state)
+{
+    struct stage *stage = started(state);
+    put_pod(stage, "done", MARKS, "n", "phase: Succeeded");
+    scripted_event(&stage->api, PODS, KUBE_PUT,
+                   "{metadata: {namespace: ns, name: killed, labels: {" MARKS
+                   "}, deletionTimestamp: '2026-01-01T00:00:00Z'},"
+                   " status: {phase: Failed}}");
+    const json_t *pods = jx_get(stage_run(stage, 0), "attempts.try-0.pods");
+    assert_int_equal(jx_int(pods, "ended", 0), 2);
+    assert_int_equal(jx_int(pods, "succeeded", 0), 1);
+    assert_null(jx_get(pods, "failed"));
 }
 
 static void problems_are_grouped_by_reason(void **state)
@@ -181,6 +195,7 @@ int main(void)
         STAGED(pods_count_against_a_node_that_comes_later_and_never_below_zero),
         STAGED(a_node_that_is_cordoned_or_not_ready_is_unschedulable),
         STAGED(a_binding_changes_room_and_attempt_in_one_report),
+        STAGED(a_pod_that_ends_as_it_is_deleted_has_no_outcome),
         STAGED(problems_are_grouped_by_reason),
         STAGED(running_out_of_memory_is_a_problem_until_the_container_runs_again),
         STAGED(an_attempt_lasts_until_its_copy_and_pods_are_gone),

@@ -111,26 +111,26 @@ static const struct recount_case {
     const char *evidence; /* "pods", "last", and a patch of the "template". */
     const char *want;
 } recounts[] = {
-    {"Pods give the counts that Volcano drops", "{" PHASE("Failed") "}", "{pods: {ended: 5, succeeded: 3}}",
+    {"Pods give the counts that Volcano drops", "{" PHASE("Failed") "}", "{pods: {succeeded: 3, failed: 2}}",
      "{" PHASE("Failed") ", succeeded: 3, failed: 2}"},
-    {"Volcano's own are believed", "{" PHASE("Failed") ", succeeded: 4, failed: 1}", "{pods: {ended: 2}}",
+    {"Volcano's own are believed", "{" PHASE("Failed") ", succeeded: 4, failed: 1}", "{pods: {failed: 2}}",
      "{" PHASE("Failed") ", succeeded: 4, failed: 1}"},
-    {"the last Pod's news is not awaited", "{" PHASE("Completed") "}", "{pods: {ended: 4, succeeded: 4}}",
+    {"the last Pod's news is not awaited", "{" PHASE("Completed") "}", "{pods: {succeeded: 4}}",
      "{" PHASE("Completed") ", succeeded: 5}"},
     {"without Pods the last counts serve", "{" PHASE("Failed") "}", "{last: {succeeded: 4, running: 1}}",
      "{" PHASE("Failed") ", succeeded: 4, failed: 1}"},
     {"pods that minSuccess stopped count as neither", "{" PHASE("Completed") "}",
-     "{pods: {ended: 1, succeeded: 1}, template: {minSuccess: 1}}", "{" PHASE("Completed") ", succeeded: 1}"},
-    {"nor do those that a policy stopped", "{" PHASE("Aborted") "}", "{pods: {ended: 1}}",
+     "{pods: {ended: 3, succeeded: 1}, template: {minSuccess: 1}}", "{" PHASE("Completed") ", succeeded: 1}"},
+    {"nor do those that a policy stopped", "{" PHASE("Aborted") "}", "{pods: {ended: 3, failed: 1}}",
      "{" PHASE("Aborted") ", failed: 1}"},
     {"a job that is ending keeps its counts", "{" PHASE("Completing") "}", "{last: {succeeded: 1}}",
      "{" PHASE("Completing") ", succeeded: 1}"},
     {"one that restarts does not", "{" PHASE("Restarting") "}", "{last: {failed: 1}}",
      "{" PHASE("Restarting") "}"},
     {"success goes by the minimum as it was written", "{" PHASE("Completed") "}",
-     "{pods: {ended: 5, succeeded: 4}}", "{" TOO_FEW ", succeeded: 4, failed: 1}"},
+     "{pods: {succeeded: 4, failed: 1}}", "{" TOO_FEW ", succeeded: 4, failed: 1}"},
     {"which may bear a failure", "{" PHASE("Completed") "}",
-     "{pods: {ended: 5, succeeded: 4}, template: {minAvailable: 4}}",
+     "{pods: {succeeded: 4, failed: 1}, template: {minAvailable: 4}}",
      "{" PHASE("Completed") ", succeeded: 4, failed: 1}"},
 };
 
