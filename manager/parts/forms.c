@@ -118,12 +118,13 @@ json_t *form_dependencies(const struct hyperjob *hyperjob)
 }
 
 /* DNS knows a pod only by spec.hostname, which the Job controller sets but Volcano leaves to a plugin. That
- * plugin's NetworkPolicy would shut out the other parts. */
+ * plugin's NetworkPolicy would shut out the other parts, and its lists of hosts can outgrow a variable. */
 static void publish_host_names(const struct layout *layout, const struct part *part, json_t *job)
 {
     if (torch_endpoint_has(&layout->hyperjob->plugins, TORCH_POD) && part == torch_first_part(layout) &&
         !jx_get(job, "spec.plugins.svc")) {
-        jx_set(job, "spec.plugins.svc", json_pack("[s]", "--disable-network-policy=true"));
+        jx_set(job, "spec.plugins.svc",
+               json_pack("[ss]", "--disable-network-policy=true", "--inject-hosts-env=false"));
     }
 }
 

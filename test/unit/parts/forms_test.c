@@ -217,7 +217,8 @@ static void the_endpoint_can_name_the_first_pod_and_its_worker(UNUSED void **sta
     json_auto_t *variables = variables_of(jx_get(second, "0.spec"));
     assert_string_equal(jx_str(variables, "PET_RDZV_ENDPOINT"), "h-r-0-w-0.ranks.west:1");
     json_auto_t *first = copy_of(hyperjob, 0, VOLCANO, NULL);
-    assert_json(jx_get(first, "0.spec.plugins"), "{svc: [--disable-network-policy=true]}");
+    assert_json(jx_get(first, "0.spec.plugins"),
+                "{svc: [--disable-network-policy=true, --inject-hosts-env=false]}");
 }
 
 static void dependencies_are_found_in_more_tasks_than_one_job_may_have(UNUSED void **state)
