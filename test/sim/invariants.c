@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "manager/dispatch/workload.h"
+#include "manager/parts/record.h"
 #include "test/sim/sim.h"
 
 static void check_no_rival(const json_t *copy, struct sim_worker *worker, const char *resource)
@@ -61,6 +62,15 @@ static bool is_outdated(const json_t *copy, const json_t *job)
            !(jx_same_at(copy, job, "spec.completions") && jx_same_at(copy, job, "spec.backoffLimit"));
 }
 
+/* Pods fail when their peers vanish, so that is no result once their group is withdrawn. */
+static bool failed_in_withdrawn_group(const json_t *copy, const json_t *job, const json_t *workload)
+{
+    json_auto_t *record = object_annotation(job, ANNOTATION_RESTART) ? record_read(job, NULL) : NULL;
+    const char *part = text_or(object_annotation(workload, ANNOTATION_PART), "");
+    return condition_true(jx_get(copy, "status"), "Failed") &&
+           jx_true(json_object_get(jx_get(record, "placements"), part), "withdraw");
+}
+
 static void check_deleted(const struct change *change)
 {
     const json_t *copy = change->before;
@@ -73,7 +83,8 @@ static void check_deleted(const struct change *change)
         }
         count(change->actor == BY_AGENT ? "fenced copies" : "copies removed by hand");
     } else if (workload && job && !has_result(copy)) {
-        if (job_has_ended(copy) && !is_outdated(copy, job)) {
+        if (job_has_ended(copy) && !is_outdated(copy, job) &&
+            !failed_in_withdrawn_group(copy, job, workload)) {
             violated("I4: the finished copy of %s is deleted before its result is stored", object_name(copy));
         }
         if (workload_may_run(workload)) {

@@ -85,6 +85,7 @@ void user_submits(UNUSED void *arg, json_t *named)
     jx_set(job, "spec", hyper ? hyperjob_spec(job) : job_spec(job, text_is(name, TOO_LARGE)));
     json_object_set_new(world.submitted, name, json_string(hyper ? HYPERJOBS : JOBS));
     if (hyper) {
+        object_set_annotation(job, ANNOTATION_RESTART, text_hash(name) % 2 ? "Together" : NULL);
         server_put(&world.manager, "training.volcano.sh/v1alpha1", "HyperJob", "hyperjobs", name, job);
     } else {
         server_put(&world.manager, "batch/v1", "Job", "jobs", name, job);
