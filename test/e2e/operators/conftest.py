@@ -11,6 +11,11 @@ DIRECTORY = os.environ.get("DAVIT_OPERATORS")
 collect_ignore_glob = [] if DIRECTORY else ["*"]
 
 
+def pytest_collection_modifyitems(items):
+    """An operator stays once it has started, so the tests that need it absent go first."""
+    items.sort(key=lambda item: "without-volcano" not in item.name)
+
+
 @pytest.fixture(scope="session")
 def all_operators(stage):
     running = Operators(stage, Path(DIRECTORY))
