@@ -114,9 +114,9 @@ def test_one_failed_pod_ends_a_group(world):
     ({}, {"minAvailable": 1}, "last", "Completed"),
 ], ids=["all", "all-written-out", "all-but-one", "few-workers"])
 def test_tasks_start_in_the_order_of_their_dependencies(world, template, worker, failing, outcome):
-    job = on_worker1(world, replicated(talking(1, name="last", minAvailable=int(not worker), dependsOn={"name": ["master"]}),
-                                       talking(1, name="master", dependsOn={"name": ["worker"]}), talking(**worker),
-                                       template=template))
+    last = talking(1, name="last", minAvailable=int(not worker), dependsOn={"name": ["master"]})
+    master = talking(1, name="master", dependsOn={"name": ["worker"]})
+    job = on_worker1(world, replicated(last, master, talking(**worker), template=template))
     pods = wait_pods(world, world.worker1, 4)
     began = {each.name: each.began for each in world.ledger.pods(job.obj)}
     assert began["hj-train-0-worker-0"] < began["hj-train-0-master-0"] < began["hj-train-0-last-0"]

@@ -226,11 +226,15 @@ static void an_elastic_group_restarts_once_too_few_remain(UNUSED void **state)
 static void a_part_outside_the_group_runs_on(UNUSED void **state)
 {
     AUTO_SCENE scene = {0};
-    scene_begin(&scene, TORCH_GROUP THREE);
-    scene.layout.parts[0].tie = TIE_NONE;
+    scene_begin(&scene, "plugins: {pytorch: ['--rdzv-endpoint=a:1', --tasks=w]}, replicatedJobs: ["
+                        "{name: r, replicas: 3, templateSpec: {tasks: [" TASK(
+                            "w", 1, 1) "]}}, "
+                                       "{name: store, templateSpec: {tasks: [" TASK("s", 1, 0) "]}}]");
+    jx_set(scene.workloads, "h-store-0.metadata.uid", jx_text("d"));
+    jx_set(scene.record, "placements.h-store-0.attempt", jx_text("d-0"));
     evict(&scene, "h-r-1", "WorkerDraining");
     advance(&scene);
-    assert_false(jx_true(scene.record, "placements.h-r-0.withdraw"));
+    assert_json(jx_get(scene.record, "placements.h-store-0"), "{attempt: d-0}");
     assert_true(jx_true(scene.record, "placements.h-r-2.withdraw"));
 }
 
