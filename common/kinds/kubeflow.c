@@ -188,9 +188,8 @@ static void stop(UNUSED const struct job_kind *kind, UNUSED const json_t *job, j
 static bool pods_run_on(const struct job_kind *kind, const json_t *job, const char *pod_set)
 {
     const char *policy = jx_str(job, "spec.runPolicy.cleanPodPolicy");
-    return policy ? text_is(policy, "None")
-                  : condition_true(jx_get(job, "status"), "Succeeded") && kind != &mpi_job_kind &&
-                        !text_is(pod_set, "ps");
+    return kind != &mpi_job_kind && !text_is(pod_set, "ps") &&
+           (policy ? text_is(policy, "None") : condition_true(jx_get(job, "status"), "Succeeded"));
 }
 
 /* As the operator, which counts the pods that a job leaves running as having succeeded with it. */

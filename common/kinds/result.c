@@ -83,3 +83,10 @@ bool copy_edit_step(const struct job_kind *kind, const json_t *copy, json_t *edi
 {
     return kind->hooks->edit_step && kind->hooks->edit_step(copy, edited);
 }
+
+json_t *job_as_due(const struct job_kind *kind, const json_t *job, const char *limits)
+{
+    json_t *due =
+        kind->hooks->as_due ? kind->hooks->as_due(job, limit_in_stamp(limits, LIMIT_COMPLETIONS)) : NULL;
+    return due ? due : jx_ref(job);
+}

@@ -12,3 +12,6 @@ const char *result_doubt(const struct job_kind *kind, const json_t *job, const j
 /* Makes `edited` an edit of `copy` that its API server takes, and that gives it no more pods than either.
  * Returns whether a further edit must follow. */
 bool copy_edit_step(const struct job_kind *kind, const json_t *copy, json_t *edited);
+/* A new reference to the job as a copy with these `limits` must have it next, on the way to its present spec.
+ */
+json_t *job_as_due(const struct job_kind *kind, const json_t *job, const char *limits);

@@ -302,7 +302,6 @@ static void add_warnings(json_t *problems, const struct attempt *attempt, int li
         bool matters = of_gang ? live == unbound && jx_true(warning, "ofQueue") : !live || refuses;
         if (matters && jx_int(warning, "atMs", 0) > attempt->newest_pod_ms) {
             json_t *problem = json_copy(warning);
-            json_object_del(problem, "atMs");
             json_object_del(problem, "ofQueue");
             jx_set(problem, "refuses", refuses && !of_gang ? json_true() : NULL);
             json_array_insert_new(problems, refuses ? 0 : json_array_size(problems), problem);

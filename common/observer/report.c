@@ -157,7 +157,7 @@ static bool is_problem(const json_t *problem)
     return has(problem, "reason", is_message) && has(problem, "message", is_message) &&
            has(problem, "pod", is_name) && has(problem, "count", is_count) &&
            may_have(problem, "refuses", is_flag) && may_have(problem, "waits", is_flag) &&
-           may_have(problem, "kind", is_name);
+           may_have(problem, "kind", is_name) && may_have(problem, "atMs", is_amount);
 }
 
 static bool is_problems(const json_t *value)

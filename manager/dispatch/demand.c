@@ -223,6 +223,15 @@ static json_t *bound_and_live(const json_t *pods)
     return bound;
 }
 
+void demand_feed_pods(struct scheduler *scheduler, const char *key, const json_t *pods)
+{
+    if (pods) {
+        json_auto_t *bound = bound_and_live(pods);
+        scheduler_set_bound(scheduler, key, bound);
+        scheduler_set_bindings(scheduler, key, jx_get(pods, "nodes"));
+    }
+}
+
 void demand_feed(const struct pass *pass, const struct demand *demand, enum standing standing)
 {
     struct scheduler *scheduler = pass->dispatch->env.scheduler;
@@ -243,9 +252,11 @@ void demand_feed(const struct pass *pass, const struct demand *demand, enum stan
         job.admission = jx_get(status, "admission");
         job.reserved_wall_ms = condition_since_ms(status, "QuotaReserved");
         job.admitted = condition_true(status, "Admitted");
-        job.evicted =
-            condition_true(status, "Evicted") || pass->view.finding || object_deleting(pass->workload);
-        job.unstoppable = adopt_leaves_alone(&pass->view);
+        /* A preemptor must not count on quota that comes back only with the worker. */
+        bool stranded = pass->view.worker && life_is_silent(&pass->view, &(struct life_step){0});
+        job.evicted = !stranded && (condition_true(status, "Evicted") || pass->view.finding ||
+                                    object_deleting(pass->workload));
+        job.unstoppable = stranded || adopt_leaves_alone(&pass->view);
         job.wants_worker = standing == STANDING_WANTS_WORKER;
     } else if (standing == STANDING_DECIDED) {
         job.admission = jx_get(pass->view.decision, "admission");
@@ -261,10 +272,5 @@ void demand_feed(const struct pass *pass, const struct demand *demand, enum stan
         return;
     }
     scheduler_put(scheduler, &job);
-    const json_t *pods = jx_get(pass->view.record, "pods");
-    if (pods) {
-        json_auto_t *bound = bound_and_live(pods);
-        scheduler_set_bound(scheduler, job.key, bound);
-        scheduler_set_bindings(scheduler, job.key, jx_get(pods, "nodes"));
-    }
+    demand_feed_pods(scheduler, job.key, jx_get(pass->view.record, "pods"));
 }

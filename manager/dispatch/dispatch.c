@@ -84,6 +84,11 @@ static void on_attempt(void *arg, const char *worker, const char *attempt)
         heir->leftovers_may_go = false;
         touch_with_owner(dispatch, heir);
     } else if (tracked && !tracked->finished && text_is(tracked->cluster, worker)) {
+        /* The room of a pod that has gone shows as free already, and may be given away before the next pass.
+         */
+        const struct worker *host = roster_find(dispatch->env.roster, worker);
+        json_auto_t *record = host ? worker_attempt(host, attempt) : NULL;
+        demand_feed_pods(dispatch->env.scheduler, tracked->key, jx_get(record, "pods"));
         touch_with_owner(dispatch, tracked);
     } else {
         sweep_touch(dispatch->sweep, worker, attempt);

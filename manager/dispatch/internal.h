@@ -43,6 +43,7 @@ struct run {
     enum copy_progress progress;
     bool placed_by_us; /* So every create there has been is known. */
     bool rehearsed;    /* The worker is known to keep the fields of its pods. */
+    unsigned rehearsals;
     bool may_exist;
     bool name_taken; /* The next object's create found one there; whose it is is not known yet. */
     unsigned create_failures;
@@ -81,6 +82,7 @@ struct run {
     int64_t edit_in_doubt_until_ms; /* An unanswered one may land until then, and undo any that follows. */
     char *edit_refusal;
 
+    json_t *overdrawn; /* By set: what it was granted, while it is charged for more because pods overlap. */
     bool growing;
     int64_t grown_generation;
     char *growth_waits;
@@ -193,6 +195,7 @@ void demand_clear(struct demand *demand);
 /* The fields that say who asks, without what it holds or where it may go. */
 struct sched_job demand_job(const struct pass *pass, const struct demand *demand);
 void demand_feed(const struct pass *pass, const struct demand *demand, enum standing standing);
+void demand_feed_pods(struct scheduler *scheduler, const char *key, const json_t *pods);
 /* The names of the other workers that have room for a placed Workload now, as a new array. */
 json_t *demand_other_workers(const struct pass *pass, const struct demand *demand);
 
@@ -272,4 +275,7 @@ void edits_begin(const struct pass *pass, const json_t *plan);
 /* A new demand, with the counts that hold quota in place of those asked for. */
 struct demand resize_held(const struct pass *pass, const struct demand *demand);
 void resize_admission(const struct pass *pass, const struct demand *demand);
+/* Takes back quota that overlapping pods took without queueing, before a larger job could grow into it. True
+ * while that is under way. */
+bool resize_repay(const struct pass *pass, const struct demand *demand);
 void resize_end(struct dispatch *dispatch, struct tracked *tracked);

@@ -1,6 +1,7 @@
 /* Answers dispatch's questions about ordinary jobs. */
 #include <stdio.h>
 
+#include "common/kinds/result.h"
 #include "manager/dispatch/job_source.h"
 
 static struct job_source *source_of(struct owner *owner)
@@ -42,15 +43,24 @@ uint64_t job_agreement(const json_t *job, const json_t *workload)
     return text_hash(basis) ^ text_hash(object_annotation(job, ANNOTATION_MIN_PARALLELISM));
 }
 
+static json_t *as_due(const struct job_source *source, const json_t *job, const json_t *workload)
+{
+    bool may_be_ahead = workload_cluster(workload) && workload_may_run(workload);
+    json_auto_t *record = may_be_ahead ? dispatch_record(source->dispatch, workload) : NULL;
+    return job_as_due(source->kind, job,
+                      jx_str(job_copy_in(source->kind, jx_get(record, "objects")), "limits"));
+}
+
 struct job_fit job_source_fit(const struct job_source *source, const char *key, const json_t *job,
                               const json_t *workload)
 {
     struct job_link *link = map_get(&source->links, key);
-    uint64_t agreement = workload ? job_agreement(job, workload) : 0;
+    json_auto_t *due = as_due(source, job, workload);
+    uint64_t agreement = workload ? job_agreement(job, workload) + (due != job) : 0;
     if (workload && link && link->checked == agreement) {
         return (struct job_fit){.verdict = FIT_AGREES};
     }
-    struct job_fit fit = job_fit(source->kind, job, workload, source->env->catalog);
+    struct job_fit fit = job_fit(source->kind, due, workload, source->env->catalog);
     if (link && fit.verdict == FIT_AGREES) {
         link->checked = agreement;
     }
@@ -91,9 +101,10 @@ static void describe_progress(const struct job_source *source, const json_t *wor
                        outdated);
     }
     bool suspended = job_suspended(kind, job);
+    json_auto_t *due = job_as_due(kind, job, jx_str(copy, "limits"));
     if (status && (view->delegated || !suspended)) {
         view->pods_ready = state.pods_ready;
-        view->reclaimable = job_reclaimable(kind, job, status, jx_get(workload, "spec.podSets"));
+        view->reclaimable = job_reclaimable(kind, due, status, jx_get(workload, "spec.podSets"));
     }
     if (suspended && (view->delegated ? job_owes_restoring(workload) : !state.has_pods)) {
         struct job_step step = job_decide(&(struct job_view){.kind = kind,
@@ -157,7 +168,8 @@ static json_t *build(struct owner *owner, const json_t *workload, const struct c
                      UNUSED const char *name_suffix, struct error *err)
 {
     json_auto_t *job = job_of(source_of(owner), workload);
-    return copy_build(source_of(owner)->kind, job, options, err);
+    json_auto_t *due = as_due(source_of(owner), job, workload);
+    return copy_build(source_of(owner)->kind, due, options, err);
 }
 
 static bool has_result(struct owner *owner, const json_t *workload, const json_t *objects)

@@ -41,18 +41,16 @@ bool linger_observe(const struct pass *pass)
     if (pass->owner->outcome == JOB_UNFINISHED || !worker || !workload_reserved(pass->workload)) {
         return false;
     }
-    if (!worker->reachable || !worker->fresh) {
-        /* A new leader has yet to hear of them. */
-        return !pass->dispatch->running;
-    }
     if (jx_int(pass->view.record, "pods.live", 0) == 0) {
-        return false;
+        /* A new leader has yet to hear of them, and a new agent to report them again. */
+        return (!worker->reachable || !worker->fresh) &&
+               (!pass->dispatch->running || (run->ended_ms && left_ms(pass, 2) > 0));
     }
     if (!run->ended_ms) {
         run->ended_ms = pass->view.now_ms;
-        run->runs_on_ms = RUN_ON_MS;
+        run->runs_on_ms = may_run_on(pass) ? RUN_ON_MS : 0;
     }
-    if (!may_run_on(pass)) {
+    if (worker->fresh && !may_run_on(pass)) {
         run->runs_on_ms = MIN(run->runs_on_ms, pass->view.now_ms - run->ended_ms);
     }
     /* What outlasts all this is on a dead node, or is made again and again; the sweep sees to that. */

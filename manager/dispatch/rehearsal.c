@@ -3,6 +3,11 @@
 #include "common/kinds/trial_job.h"
 #include "manager/dispatch/internal.h"
 
+/* A broken webhook fails for ever, and then the copy is refused too. */
+enum {
+    MAX_TRIES = 8
+};
+
 static const char *const gated[] = {"resources", "resourceClaims", "hostUsers", "hostnameOverride"};
 
 static bool is_set(const json_t *value)
@@ -31,6 +36,9 @@ static bool on_rehearsed(void *arg, const char *key, const struct kube_reply *re
     struct dispatch *dispatch = arg;
     struct tracked *tracked = map_get(&dispatch->tracked, key);
     if (!tracked || !tracked->cluster || !tracked->run || !reply->status) {
+        return false;
+    }
+    if ((reply->status == 429 || reply->status >= 500) && ++tracked->run->rehearsals < MAX_TRIES) {
         return false;
     }
     json_auto_t *workload = cache_get(dispatch->workloads, key);

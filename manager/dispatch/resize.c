@@ -101,6 +101,29 @@ static void ask_for_more(const struct pass *pass, const struct demand *demand)
     scheduler_put(pass->dispatch->env.scheduler, &job);
 }
 
+bool resize_repay(const struct pass *pass, const struct demand *demand)
+{
+    struct run *run = pass->tracked->run;
+    for (size_t i = 0; run->overdrawn && i < demand->count; i++) {
+        struct holding holding = holding_at(pass, i);
+        const json_t *entry = json_object_get(run->overdrawn, holding.name);
+        int64_t due = json_integer_value(entry);
+        if (entry && holding.granted <= due && holding.live + holding.excess <= due) {
+            json_object_del(run->overdrawn, holding.name);
+        } else if (entry && holding.asked > due) {
+            if (holding.live + holding.excess <= due) {
+                json_auto_t *status = jx_clone(jx_get(pass->workload, "status"));
+                set_count(assignment_of(jx_get(status, "admission"), &demand->pod_sets[i]), NULL,
+                          &demand->pod_sets[i], due);
+                holding_store(&holding, &(struct resize){.granted = due, .charged = due}, status);
+                write_status(pass, status, KUBE_NORMAL);
+            }
+            return true;
+        }
+    }
+    return false;
+}
+
 void resize_admission(const struct pass *pass, const struct demand *demand)
 {
     struct run *run = pass->tracked->run;
@@ -115,6 +138,11 @@ void resize_admission(const struct pass *pass, const struct demand *demand)
         struct resize resize = holding_resize(&holding);
         const json_t *grant = resize.wanted ? assignment_of(run->growth, pod_set) : NULL;
         wants_more |= resize.wanted > 0;
+        if (!resize.wanted && resize.granted > holding.granted && holding.excess &&
+            !json_object_get(run->overdrawn, holding.name)) {
+            run->overdrawn = run->overdrawn ? run->overdrawn : json_object();
+            json_object_set_new(run->overdrawn, holding.name, json_integer(holding.granted));
+        }
         if (resize.wanted ? jx_int(grant, "count", 0) >= resize.wanted
                           : resize.granted != holding.granted || resize.charged != holding.charged) {
             status = status ? status : jx_clone(jx_get(pass->workload, "status"));

@@ -1,11 +1,19 @@
 #include "manager/dispatch/stall.h"
 
+#include <sys/param.h>
+
 #include "common/base/timestamp.h"
 
 /* The Job controller's. The kubelet's is no longer. */
 enum {
     RETRY_BASE_MS = 10000,
     RETRY_MAX_MS = 10 * 60 * 1000,
+};
+
+/* How long a refusal is believed without being repeated. Controllers wait at most 17 minutes. */
+enum {
+    REFUSAL_LEAST_MS = 15000,
+    REFUSAL_MOST_MS = 20 * 60 * 1000,
 };
 
 static const json_t *refusal_in(const json_t *pods)
@@ -36,14 +44,42 @@ static int64_t running_unready(const json_t *pods)
            jx_int(pods, "ready", 0);
 }
 
-static enum trouble trouble_in(const struct stall_view *view, bool by_status)
+/* Controllers try again at doubling intervals. One that has stopped no longer wants that pod, as after an
+ * autoscaler has changed its mind. */
+static void follow_refusal(struct stall *stall, const struct stall_view *view)
 {
+    const json_t *refusal = refusal_in(view->pods);
+    if (!refusal) {
+        stall->refused_since_ms = 0;
+    } else if (!stall->refused_since_ms || jx_int(refusal, "atMs", 0) != stall->refusal_at_ms) {
+        stall->refused_since_ms = stall->refused_since_ms ? stall->refused_since_ms : view->wall_ms;
+        stall->refusal_at_ms = jx_int(refusal, "atMs", 0);
+        stall->refusal_lapses_ms =
+            view->wall_ms +
+            MIN(REFUSAL_LEAST_MS + 2 * (view->wall_ms - stall->refused_since_ms), REFUSAL_MOST_MS);
+    }
+}
+
+static bool is_refused(const struct stall *stall, const struct stall_view *view)
+{
+    const json_t *pods = view->pods;
+    const json_t *refusal = refusal_in(pods);
+    int64_t live = jx_int(pods, "live", 0);
+    /* Under the worker's quota, the pods that it did get are given their time to start. */
+    bool some_start = jx_true(refusal, "waits") && jx_int(pods, "blocked", 0) > jx_int(pods, "unbound", 0);
+    return refusal && live < view->needed &&
+           (!live || (view->wall_ms < stall->refusal_lapses_ms && !some_start));
+}
+
+static enum trouble trouble_in(const struct stall *stall, const struct stall_view *view)
+{
+    bool by_status = stall->by_status;
     const json_t *pods = view->pods;
     int64_t live = jx_int(pods, "live", 0);
     if (by_status ? view->ready_by_status || !view->needed : !live && !view->needed) {
         return TROUBLE_NONE;
     }
-    if (refusal_in(pods) && live < view->needed) {
+    if (is_refused(stall, view)) {
         return TROUBLE_REFUSED;
     }
     if (by_status) {
@@ -79,7 +115,8 @@ void stall_observe(struct stall *stall, const struct stall_view *view)
     int64_t progress = jx_int(pods, "progress", 0);
     int64_t failures = jx_int(pods, "failures", 0);
     stall->by_status = !shows_any(pods);
-    enum trouble trouble = trouble_in(view, stall->by_status);
+    follow_refusal(stall, view);
+    enum trouble trouble = trouble_in(stall, view);
     /* A new leader cannot tell how long ago something happened, only that nothing has. */
     bool from_the_start = !stall->observed && !view->started && !progress && !failures;
     bool anew = !stall->observed || progress != stall->progress;
@@ -97,6 +134,9 @@ void stall_observe(struct stall *stall, const struct stall_view *view)
     stall->has_run = progress || running_unready(pods) > 0;
     stall->waits_for_quota = jx_true(cause_in(pods), "waits");
     judge_readiness(stall, view);
+    if (trouble == TROUBLE_REFUSED && stall->refusal_lapses_ms > view->wall_ms) {
+        stall->ready_in_ms = stall->refusal_lapses_ms - view->wall_ms;
+    }
 }
 
 char *stall_cause(const json_t *pods)

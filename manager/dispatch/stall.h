@@ -27,6 +27,10 @@ struct stall {
     int64_t since_ms[TROUBLES];
     int64_t progress;
     int64_t backoff_ms; /* How long its controller may wait before it tries a failed pod again. */
+    /* The present refusal: when it was first seen, its last Event's time, and until when that is believed. */
+    int64_t refused_since_ms;
+    int64_t refusal_at_ms;
+    int64_t refusal_lapses_ms;
     bool observed;
     bool by_status;
     bool ready;

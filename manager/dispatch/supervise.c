@@ -198,7 +198,8 @@ void supervise_copy(const struct pass *pass, const struct demand *demand)
     if (adopted) {
         /* It follows no edits: they would bring Davit's labels into its pod templates. */
         adopt_stamp(pass);
-    } else if (!run->finding && !pass->owner->outdated && pass->view.worker->reachable && edits_carry(pass)) {
+    } else if (!run->finding && !pass->owner->outdated && pass->view.worker->reachable &&
+               !resize_repay(pass, demand) && edits_carry(pass)) {
         resize_admission(pass, demand);
     }
 }

@@ -39,6 +39,7 @@ void run_end(struct dispatch *dispatch, struct tracked *tracked)
     json_decref(run->edit_due);
     json_decref(run->edit_from);
     json_decref(run->lingering);
+    json_decref(run->overdrawn);
     json_decref(run->groups_deleted);
     free(run->decision_sent_for);
     free(run->finding);

@@ -100,8 +100,9 @@ bool roster_may_be_held(const struct roster *roster, const char *worker);
  *           "progress": n,        changes when a Pod first becomes ready, or succeeds
  *           "failures": n}}       failed or vanished Pods and restarts, after which controllers back off
  *
- * A problem with a "kind" is an Event about the object of that kind that "pod" names. It "refuses" if Pods
- * cannot be made, and "waits" if they are only held back for the worker's own quota or for their gang.
+ * A problem with a "kind" is an Event about the object of that kind that "pod" names, last repeated "atMs" by
+ * the worker's clock. It "refuses" if Pods cannot be made, and "waits" if they are only held back for the
+ * worker's own quota or for their gang.
  *
  * Under a Workload's "namespace/name" it gives what MultiKueue made for that one, of any origin: the job and
  * the worker's Workload, each with "origin", and the latter with "finalizers" in place of a status.

@@ -213,6 +213,7 @@ def test_f3_two_free_workers_never_both_get_a_job(world):
 
 
 @pytest.mark.slow
+@pytest.mark.davit("--keep-succeeded=0")
 def test_f29_a_burst_with_one_worker_throttling(world):
     world.nodes(world.bare, *[{"cpu": 64, "pods": 250}] * 8)
     slow_queue, quick_queue = world.queue([world.bare]), world.queue([world.worker1])

@@ -49,6 +49,9 @@ def workers_shown(world, job):
 def test_they_may_finish_under_quota_and_then_the_counts_settle(world, ended):
     job = ended("Succeeded")
     waiting = world.job(cpu=3)
+    world.davit.isolate(world.worker1)
+    world.davit.wait_active(world.worker1, "False")
+    world.davit.heal()
     consistently(lambda: live(world, job) == 2 and not condition(world.workload(job), "Finished"), seconds=8)
     assert not world.copies(waiting)
     world.end_pods(world.pods(job))

@@ -4,6 +4,7 @@ import pytest
 
 from harness import FOREVER, Script, condition, eventually, kinds
 from harness.frameworks import FRAMEWORKS, PYTORCH_JOB, conditions, crds_of, marked_templates, submit, wait_served
+from queueing import priority
 
 
 def logs(world, job):
@@ -116,3 +117,16 @@ def test_a_kubeconfig_that_leads_elsewhere_does_not_run_a_workers_jobs_again(wor
     world.wait_condition(world.davit.cluster_object(world.bare), "Active", "False", "ClusterReplaced")
     world.finish(job)
     assert world.ledger.runs(job) == ["worker3"]
+
+
+@pytest.mark.slow
+def test_a_preemptor_does_not_wait_for_a_victim_on_a_silent_worker(world):
+    world.queue([world.bare, world.worker1], quota={"cpu": 2}, preemption={"withinClusterQueue": "LowerPriority"})
+    stranded = world.job(cpu=1, labels=priority(world, 1))
+    started(world, stranded, world.bare)
+    within_reach = world.job(cpu=1, labels=priority(world, 2), annotations={"davit.dev/clusters": "worker1"})
+    world.wait_running(within_reach)
+    world.davit.isolate(world.bare)
+    urgent = world.job(cpu=1, labels=priority(world, 9), annotations={"davit.dev/clusters": "worker1"})
+    world.wait_copy(urgent, timeout=90)
+    assert not world.copies(within_reach) and world.ledger.runs(stranded) == ["worker3"]

@@ -4,6 +4,7 @@ import pytest
 
 from harness import FOREVER, Script, condition, consistently, eventually, kinds
 from harness.frameworks import FRAMEWORKS, JOB_SET, small_crd, submit, wait_served
+from queueing import assignment
 
 pytestmark = pytest.mark.slow
 HASTY = {"waitForPodsReady": {"requeuingStrategy": {"backoffBaseSeconds": 1, "backoffLimitCount": 1}}}
@@ -98,3 +99,36 @@ def test_growth_that_comes_too_late_runs_the_whole_job(world):
     consistently(lambda: not condition(world.manager.refresh(job), "Complete", "True"))
     world.finish(rival)
     assert world.finish(job)["status"]["completedIndexes"] == "0-3"
+
+
+def test_growth_reaches_the_copy_although_parallelism_was_lowered_again(world):
+    world.queue([world.worker1], quota={"cpu": 4})
+    job, rival = world.job(pods=2, cpu=1, completionMode="Indexed"), world.job(cpu=2)
+    copy = world.wait_running(job, 2)
+    world.wait_running(rival)
+    world.manager.patch(job, {"spec": {"parallelism": 4, "completions": 4}})
+    world.manager.patch(job, {"spec": {"parallelism": 2}})
+    world.wait_event(job, "Growing", "cpu")
+    world.finish(rival)
+    eventually(lambda: [world.worker1.refresh(copy.obj)["spec"][field] for field in ("parallelism", "completions")]
+               == [2, 4])
+    assert world.finish(job)["status"]["completedIndexes"] == "0-3" and world.ledger.runs(job) == ["worker1"]
+
+
+def test_pods_that_overlap_their_replacements_buy_no_growth(world):
+    world.queue([world.worker1], quota={"cpu": 2})
+    job = world.job(pods=2, completions=9, backoffLimit=9, cpu=1, script=Script(seconds=FOREVER, stop_seconds=FOREVER),
+                    pod={"terminationGracePeriodSeconds": 600})
+    copy = world.wait_running(job, 2)
+    old = world.pods(job)
+    for pod in old:
+        world.worker1.delete(pod.obj)
+    eventually(lambda: assignment(world, job)["count"] == 4, "the replacements to be charged", 60)
+    world.manager.patch(job, {"spec": {"parallelism": 4}})
+    eventually(lambda: world.workload(job)["spec"]["podSets"][0]["count"] == 4)
+    for pod in old:
+        world.worker1.delete(pod.obj, gracePeriodSeconds=0)
+    world.wait_event(job, "Growing", "cpu")
+    assert (assignment(world, job)["count"], world.worker1.refresh(copy.obj)["spec"]["parallelism"]) == (2, 2)
+    for pod in world.pods(job):
+        world.worker1.annotate(pod.obj, {"simulated.davit.dev/stop-seconds": "0"})

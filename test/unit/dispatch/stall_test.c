@@ -23,6 +23,7 @@ static const struct stall_case {
     } reports[4];
     const char *want_eviction;
     int64_t want_at_s;
+    int64_t repeats_s; /* How often its refusal's Event comes again. */
     bool want_ready;
     bool want_backoff;
     bool ready_by_status;
@@ -94,7 +95,26 @@ static const struct stall_case {
     {"and stops no pod that runs before the start deadline",
      {{0, PODS("live: 1, ready: 1, progress: 1, " REFUSED(true))}},
      "StartDeadline",
-     10 * MINUTE},
+     10 * MINUTE,
+     .repeats_s = 8},
+    {"nor one that is starting, before the longer timeout",
+     {{0, PODS("live: 1, blocked: 1, " REFUSED(true))}},
+     "PodsReadyTimeout",
+     30 * MINUTE,
+     .want_backoff = true,
+     .repeats_s = 5},
+    {"a refusal of some of its pods moves it too",
+     {{0, PODS("live: 1, blocked: 1, " REFUSED(false))}},
+     "PodsRefused",
+     20,
+     .repeats_s = 8},
+    {"unless it is not repeated",
+     {{1, PODS("live: 1, blocked: 1, " REFUSED(false))}, {9 * MINUTE, BOTH_READY}},
+     .want_ready = true},
+    {"as when an autoscaler wants the pod no more",
+     {{0, PODS("live: 1, ready: 1, progress: 1")},
+      {MINUTE, PODS("live: 1, ready: 1, progress: 1, " REFUSED(true))}},
+     .want_ready = true},
     {"a refusal of pods that are no longer needed is nothing",
      {{0, PODS("live: 2, ready: 2, progress: 2, " REFUSED(true))}},
      .want_ready = true},
@@ -136,6 +156,10 @@ static void check_case(void **state)
         if (c->reports[next].pods && c->reports[next].from_s * 1000 <= view.wall_ms) {
             jx_set(record, "pods", from_yaml(c->reports[next++].pods));
         }
+        if (c->repeats_s) {
+            jx_set(jx_get(record, "pods.problems.0"), "atMs",
+                   json_integer(view.wall_ms / 1000 / c->repeats_s));
+        }
         stall_observe(&stall, &(struct stall_view){.pods = jx_get(record, "pods"),
                                                    .pods_show = !c->blind,
                                                    .ready_by_status = c->ready_by_status,
@@ -145,6 +169,9 @@ static void check_case(void **state)
                                                    .wall_ms = view.wall_ms});
         struct life_step step = life_decide(&view);
         int64_t report_ms = (c->reports[next].pods ? c->reports[next].from_s : DAY_S) * 1000;
+        if (c->repeats_s) {
+            life_due(&step, c->repeats_s * 1000 - view.wall_ms % (c->repeats_s * 1000));
+        }
         if (step.status) {
             jx_set(workload, "status", step.status);
         } else {

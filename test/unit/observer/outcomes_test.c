@@ -75,7 +75,7 @@ static void a_refusal_stands_until_a_pod_is_made(void **state)
     assert_json(
         shown(stage, "pods.problems"),
         "[{kind: Job, pod: j, reason: FailedCreate, message: 'pods is forbidden: exceeded quota', count: 1,"
-        "  refuses: true, waits: true}]");
+        "  atMs: 1893456005000, refuses: true, waits: true}]");
     scripted_event(
         &stage->api, PODS, KUBE_PUT,
         "metadata: {namespace: ns, name: p, creationTimestamp: '2030-01-01T00:00:05Z', labels: {" MARKS "}}");
