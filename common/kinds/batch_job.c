@@ -110,17 +110,18 @@ static bool edit_step(const json_t *copy, json_t *edited)
 }
 
 /* An Indexed Job grows only together with its parallelism, which its user may have lowered again since. */
-static json_t *as_due(const json_t *job, int64_t completions)
+static json_t *growth_step(const json_t *job, int64_t granted, int64_t *pods)
 {
-    int64_t asked = jx_int(job, "spec.completions", 0);
     int64_t parallelism = jx_int(job, "spec.parallelism", 1);
-    if (completions >= asked || parallelism >= asked || !parallelism ||
+    *pods = jx_int(job, "spec.completions", 0);
+    if (!parallelism || parallelism >= *pods || parallelism > granted ||
         !jx_is(job, "spec.completionMode", "Indexed") || object_annotation(job, ANNOTATION_MIN_PARALLELISM)) {
         return NULL;
     }
-    json_t *due = jx_clone(job);
-    jx_set(due, "spec.parallelism", json_integer(asked));
-    return due;
+    json_t *step = json_copy((json_t *)job);
+    json_object_set_new(step, "spec", json_copy(jx_get(job, "spec")));
+    jx_set(step, "spec.parallelism", json_integer(*pods));
+    return step;
 }
 
 static bool other_work(const json_t *job, const json_t *status, int64_t completions)
@@ -212,7 +213,7 @@ static const struct kind_hooks hooks = {
     .prepare_copy = prepare_copy,
     .editable = editable,
     .edit_step = edit_step,
-    .as_due = as_due,
+    .growth_step = growth_step,
     .other_work = other_work,
     .state = read_state,
     .reclaimable = reclaimable,

@@ -41,8 +41,8 @@ struct kind_hooks {
 
     /* As copy_edit_step(). */
     bool (*edit_step)(const json_t *copy, json_t *edited);
-    /* As job_as_due(), for a copy that was given `completions`; NULL if that is the job itself. */
-    json_t *(*as_due)(const json_t *job, int64_t completions);
+    /* As job_growth_step(). */
+    json_t *(*growth_step)(const json_t *job, int64_t granted, int64_t *pods);
     /* Whether a copy's final status is for other work than the job asks for now. It was given `completions`,
      * or INT64_MAX if that is not known. */
     bool (*other_work)(const json_t *job, const json_t *status, int64_t completions);

@@ -234,7 +234,8 @@ bool role_apply_info(const struct job_kind *kind, json_t *job, struct role *role
             json_array_append_new(jx_array(template, "spec.tolerations"), jx_clone(toleration));
         }
     }
-    set_count(kind, job, role, jx_int(info, "count", role->count));
+    int64_t granted = jx_int(info, "count", role->count);
+    set_count(kind, job, role, granted < role->count ? granted : role->count);
     return true;
 }
 

@@ -84,9 +84,12 @@ bool copy_edit_step(const struct job_kind *kind, const json_t *copy, json_t *edi
     return kind->hooks->edit_step && kind->hooks->edit_step(copy, edited);
 }
 
-json_t *job_as_due(const struct job_kind *kind, const json_t *job, const char *limits)
+int64_t result_completions(const char *limits)
 {
-    json_t *due =
-        kind->hooks->as_due ? kind->hooks->as_due(job, limit_in_stamp(limits, LIMIT_COMPLETIONS)) : NULL;
-    return due ? due : jx_ref(job);
+    return limit_in_stamp(limits, LIMIT_COMPLETIONS);
+}
+
+json_t *job_growth_step(const struct job_kind *kind, const json_t *job, int64_t granted, int64_t *pods)
+{
+    return kind->hooks->growth_step ? kind->hooks->growth_step(job, granted, pods) : NULL;
 }

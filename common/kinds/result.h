@@ -12,6 +12,9 @@ const char *result_doubt(const struct job_kind *kind, const json_t *job, const j
 /* Makes `edited` an edit of `copy` that its API server takes, and that gives it no more pods than either.
  * Returns whether a further edit must follow. */
 bool copy_edit_step(const struct job_kind *kind, const json_t *copy, json_t *edited);
-/* A new reference to the job as a copy with these `limits` must have it next, on the way to its present spec.
+/* The completions that a copy was given; INT64_MAX if that is not known. */
+int64_t result_completions(const char *limits);
+/* The job as a copy with fewer completions must have it on the way to its present spec, and the `pods` of
+ * that. NULL if the copy can go there at once, or if the job has yet to be `granted` the pods that it wants.
  */
-json_t *job_as_due(const struct job_kind *kind, const json_t *job, const char *limits);
+json_t *job_growth_step(const struct job_kind *kind, const json_t *job, int64_t granted, int64_t *pods);

@@ -43,12 +43,22 @@ uint64_t job_agreement(const json_t *job, const json_t *workload)
     return text_hash(basis) ^ text_hash(object_annotation(job, ANNOTATION_MIN_PARALLELISM));
 }
 
+/* A new reference to the job that the Workload must ask for: the job itself, or a step on its copy's way
+ * there. It asks for the step once it has the pods that the job wants in the end. */
 static json_t *as_due(const struct job_source *source, const json_t *job, const json_t *workload)
 {
-    bool may_be_ahead = workload_cluster(workload) && workload_may_run(workload);
-    json_auto_t *record = may_be_ahead ? dispatch_record(source->dispatch, workload) : NULL;
-    return job_as_due(source->kind, job,
-                      jx_str(job_copy_in(source->kind, jx_get(record, "objects")), "limits"));
+    const json_t *pod_set = jx_get(workload, "spec.podSets.0");
+    int64_t due = 0;
+    json_auto_t *step =
+        workload_cluster(workload) && workload_may_run(workload) && job_start_mark(job).present
+            ? job_growth_step(source->kind, job, workload_granted(workload, pod_set), &due)
+            : NULL;
+    json_auto_t *record = step ? dispatch_record(source->dispatch, workload) : NULL;
+    const json_t *copy = job_copy_in(source->kind, jx_get(record, "objects"));
+    /* Until its worker has reported, what is stored stands. */
+    bool behind =
+        copy ? result_completions(jx_str(copy, "limits")) < due : jx_int(pod_set, "count", 1) == due;
+    return jx_ref(step && behind ? step : job);
 }
 
 struct job_fit job_source_fit(const struct job_source *source, const char *key, const json_t *job,
@@ -101,7 +111,7 @@ static void describe_progress(const struct job_source *source, const json_t *wor
                        outdated);
     }
     bool suspended = job_suspended(kind, job);
-    json_auto_t *due = job_as_due(kind, job, jx_str(copy, "limits"));
+    json_auto_t *due = as_due(source, job, workload);
     if (status && (view->delegated || !suspended)) {
         view->pods_ready = state.pods_ready;
         view->reclaimable = job_reclaimable(kind, due, status, jx_get(workload, "spec.podSets"));
@@ -169,7 +179,9 @@ static json_t *build(struct owner *owner, const json_t *workload, const struct c
 {
     json_auto_t *job = job_of(source_of(owner), workload);
     json_auto_t *due = as_due(source_of(owner), job, workload);
-    return copy_build(source_of(owner)->kind, due, options, err);
+    const json_t *pod_set = jx_get(workload, "spec.podSets.0");
+    bool granted = workload_granted(workload, pod_set) >= jx_int(due, "spec.parallelism", 0);
+    return copy_build(source_of(owner)->kind, granted ? due : job, options, err);
 }
 
 static bool has_result(struct owner *owner, const json_t *workload, const json_t *objects)
