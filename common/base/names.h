@@ -80,6 +80,8 @@
 
 /* A condition of a placed Workload: its copy bears MultiKueue's marks, and is found by those. */
 #define CONDITION_ADOPTED "davit.dev/Adopted"
+/* Of QuotaReserved. A new leader goes on holding for such a Workload what its victims freed. */
+#define REASON_AWAITS_VICTIMS "WaitingForPreemptedWorkloads"
 
 /* The conditions of a MultiKueueCluster. */
 #define CONDITION_ACTIVE "Active"

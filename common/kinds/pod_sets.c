@@ -78,7 +78,8 @@ static void copy_resources(json_t *to, const json_t *from)
     }
 }
 
-/* Only what decides quota, placement and how long a pod takes to stop. */
+/* Only what decides quota, placement and how long a pod takes to stop, and what a worker may lack the feature
+ * gate for. */
 static json_t *slim_template(const json_t *template)
 {
     json_t *slim = json_object();
@@ -96,7 +97,10 @@ static json_t *slim_template(const json_t *template)
                                        "spec.priority",
                                        "spec.preemptionPolicy",
                                        "spec.runtimeClassName",
-                                       "spec.terminationGracePeriodSeconds"};
+                                       "spec.terminationGracePeriodSeconds",
+                                       "spec.resourceClaims",
+                                       "spec.hostUsers",
+                                       "spec.hostnameOverride"};
     for (size_t i = 0; i < COUNT_OF(kept); i++) {
         copy_field(slim, template, kept[i]);
     }

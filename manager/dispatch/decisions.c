@@ -123,6 +123,7 @@ static void on_wait(struct dispatch *dispatch, const json_t *decision)
             return;
         }
     }
+    tracked->awaits_victims = jx_true(decision, "claims");
     text_replace(grower ? &tracked->run->growth_waits : &tracked->wait_message, message);
     dispatch_touch(dispatch, tracked->key);
 }

@@ -263,6 +263,7 @@ void demand_feed(const struct pass *pass, const struct demand *demand, enum stan
         job.reserved_wall_ms = pass->view.wall_ms;
         job.worker = jx_str(pass->view.decision, "worker");
     } else {
+        job.claimed = jx_is(condition_find(status, "QuotaReserved"), "reason", REASON_AWAITS_VICTIMS);
         job.split_resource = pass->owner->split_resource;
         job.split_total = pass->owner->split_total;
         job.worker = NULL;

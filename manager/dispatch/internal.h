@@ -103,6 +103,7 @@ struct tracked {
         setbacks; /* Worker to {"count", "atMs", "untilMs", "why", "stalled"?: the first attempt that did}. */
     char *moves_to; /* The worker for whose sake its waiting copy was withdrawn, or NULL. */
     char *wait_message;
+    bool awaits_victims;  /* That is what the message says. */
     char *adoption_waits; /* Why it cannot be taken over from MultiKueue yet, or NULL. */
     int64_t unwritten_since_ms;
     int64_t refused_until_ms; /* The API server refused its admission, so it stays out of its queue. */

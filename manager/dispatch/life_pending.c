@@ -131,7 +131,8 @@ void life_pending(const struct life_view *view, json_t *status, struct life_step
             status_wait(status, "Waiting",
                         "Waiting for the pods of admitted jobs to be ready (blockAdmission)", view->wall_ms);
         } else if (view->wait_message) {
-            status_wait(status, "Pending", view->wait_message, view->wall_ms);
+            status_wait(status, view->awaits_victims ? REASON_AWAITS_VICTIMS : "Pending", view->wait_message,
+                        view->wall_ms);
         }
         status_requeue(status, view->wall_ms);
     }

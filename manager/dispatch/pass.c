@@ -106,6 +106,7 @@ static void gather(struct pass *pass, const json_t *record)
         .now_ms = clock_now_ms(env->clock),
         .wall_ms = clock_wall_ms(env->clock),
         .wait_message = tracked->wait_message,
+        .awaits_victims = tracked->awaits_victims,
         .admissions_blocked = decisions_blocked(dispatch),
         .worker = tracked->cluster ? roster_find(env->roster, tracked->cluster) : NULL,
         .record = record,

@@ -150,7 +150,8 @@ static void explain(const struct dispatch_env *env, const json_t *workload, json
     AUTO_FREE char *key = object_key(workload);
     json_auto_t *explanation = scheduler_explain(env->scheduler, key, clock_wall_ms(env->clock));
     /* Any other stored reason is not the scheduler's, and says more. */
-    bool in_line = jx_is(condition_find(jx_get(workload, "status"), "QuotaReserved"), "reason", "Pending") &&
+    const char *reason = jx_str(condition_find(jx_get(workload, "status"), "QuotaReserved"), "reason");
+    bool in_line = (text_is(reason, "Pending") || text_is(reason, REASON_AWAITS_VICTIMS)) &&
                    !jx_get(workload, "status.requeueState.requeueAt");
     if (in_line && explanation) {
         jx_set(part, "message", jx_ref(jx_get(explanation, "message")));

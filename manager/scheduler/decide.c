@@ -236,7 +236,7 @@ static enum outcome try_counts(struct trial *trial, const int32_t *counts, struc
         return OUTCOME_FITS;
     }
     if (preempts && preempt_plan(trial, counts, REACH_ANY, plan) &&
-        (plan->victims.count || has_leaving_victim(trial))) {
+        (plan->victims.count || trial->lane->head->claimed || has_leaving_victim(trial))) {
         return OUTCOME_PREEMPTS;
     }
     plan_discard(trial, plan);
@@ -373,6 +373,7 @@ json_t *decide_lane(struct scheduler *s, struct lane *lane, int level)
         outcome = try_in_part(&trial, &plan);
     }
     claims_weigh_for(s, lane, level, 1);
+    lane->head->claimed = false;
     json_t *decision = NULL;
     if (outcome != OUTCOME_NONE && !preemptor) {
         reserves_outdate(s, trial.queue);

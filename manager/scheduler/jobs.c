@@ -224,6 +224,7 @@ static void apply(struct scheduler *s, struct job *job, struct update *update)
     job->priority = given->priority;
     job->queued_ms = given->queued_wall_ms;
     job->blocked = given->blocked;
+    job->claimed = given->claimed && (job->claimed || !s->started);
     if (text_replace(&job->uid, text_or(given->uid, "")) || job->blocked) {
         job->told = 0;
     }

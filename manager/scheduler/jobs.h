@@ -56,6 +56,7 @@ struct job {
     struct lane *lane;       /* While it waits for quota or for a worker. */
     struct holding *holding; /* While it holds quota. */
     bool blocked;
+    bool claimed; /* Under an earlier scheduler, until this one has tried it. */
 };
 
 /* Higher priority, then older. */

@@ -36,7 +36,8 @@ __attribute__((nonnull)) static struct ordered *home_of(struct scheduler *s, con
     if (!lane->head || lane->blocked || (lane->parked && !lane->blocks)) {
         return NULL;
     }
-    return !lane->parked && (lane->placing || lane->inherited || lane->claim.kind == CLAIM_FREED)
+    return !lane->parked && (lane->placing || lane->inherited || lane->head->claimed ||
+                             lane->claim.kind == CLAIM_FREED)
                ? &s->urgent
                : &lane->source->queue->line;
 }

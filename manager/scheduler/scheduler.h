@@ -124,6 +124,8 @@ struct sched_job {
     int64_t reserved_wall_ms;
     bool admitted;
     bool evicted;
+    bool claimed; /* It was last told that it waits for its victims. Counts only before the scheduler starts.
+                   */
     bool unstoppable; /* It is never a victim. */
     bool wants_worker;
     const char *worker;
@@ -159,7 +161,7 @@ void scheduler_set_group(struct scheduler *scheduler, const char *name, const st
  *     entries also have "of": key and "piece": index.
  * {"type": "preempt", "key": preemptor, "victims": [{"key", "reason"}, ...]}
  *     Victims count as evicted, and what they free is held for the preemptor.
- * {"type": "wait", "key", "message", "cause"}
+ * {"type": "wait", "key", "message", "cause", "claims"?: it waits for its victims}
  *     Given once per cause. The cause is a short text that changes when the kind of obstacle does, but not
  *     when only the amounts free do; the message has the amounts. A change from one shortage to
  *     another is given once it has lasted five seconds.

@@ -224,6 +224,7 @@ static json_t *wait_decision(struct scheduler *s, const struct job *job, uint32_
     json_object_set_new(decision, "type", json_string("wait"));
     json_object_set_new(decision, "key", jx_text(job->key));
     json_object_set(decision, "message", s->message);
+    jx_set(decision, "claims", job->lane && job->lane->claim.kind == CLAIM_FREED ? json_true() : NULL);
     json_object_set_new(decision, "cause", jx_textf("%s-%08x", kinds[cause & KIND_MASK], cause));
     return decision;
 }

@@ -50,11 +50,19 @@ static bool avoids_a_worker(const json_t *workload)
     return failed && !workload_reserved(workload);
 }
 
+/* Its start deadline runs while an earlier copy's Pods, which cannot end now, keep this one from being made.
+ */
+static bool awaits_its_copy(const json_t *workload)
+{
+    const struct attempt_history *history = map_get(&world.attempts, workload_attempt(workload).text);
+    return workload_cluster(workload) && workload_evictions(workload) && history && !history->created;
+}
+
 static bool timers_run(void)
 {
     bool running = false;
     JX_EACH_KEY (server_objects(&world.manager, WORKLOADS), name, workload) {
-        running |= avoids_a_worker(workload);
+        running |= avoids_a_worker(workload) || awaits_its_copy(workload);
     }
     MAP_EACH (&world.attempts, at) {
         const struct attempt_history *history = at.value;
