@@ -39,7 +39,10 @@ static enum wait_verdict look(void *arg, struct error *err)
         error_set(err, ERROR_CONFLICT, "the manager does not show %s as %s", goal->worker, goal->state);
     } else if (goal->emptied && jobs) {
         error_set(err, ERROR_CONFLICT, "%" PRId64 " job%s still on %s%s", jobs, jobs == 1 ? " is" : "s are",
-                  goal->worker, jx_is(view, "state", "Unreachable") ? ", which is unreachable; if it is gone for good, drain it with --force" : "");
+                  goal->worker,
+                  jx_is(view, "state", "Unreachable")
+                      ? ", which is unreachable; if it is gone for good, drain it with --force"
+                      : "");
     } else {
         return WAIT_DONE;
     }
@@ -95,7 +98,9 @@ static bool run_drain(const struct cli *cli, struct error *err)
 }
 
 static const struct flag drain_flags[] = {
-    {"force", NULL, "If it is silent, declare its jobs dead and move them. One that still runs there then runs twice", .on = &draining.force},
+    {"force", NULL,
+     "If it is silent, declare its jobs dead and move them. One that still runs there then runs twice",
+     .on = &draining.force},
     {"wait", NULL, "Wait until its jobs have left", .on = &draining.wait},
     {"timeout", "DURATION", "Stop waiting after this long; the drain goes on. Default: never",
      .duration_ms = &draining.timeout_ms},

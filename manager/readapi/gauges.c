@@ -37,7 +37,8 @@ GAUGE(local_admitted, "kueue_local_queue_admitted_active_workloads",
       "Admitted Workloads that have not finished.", "name", "namespace", ROLE_LABEL);
 GAUGE(state, "davit_worker_state", "1 for the state that the worker is in.", "cluster", "state");
 GAUGE(placed, "davit_worker_workloads", "Unfinished Workloads on the worker.", "cluster");
-GAUGE(stranded, "davit_worker_stranded_workloads", "Workloads that wait for a silent worker, and will not move by themselves.", "cluster");
+GAUGE(stranded, "davit_worker_stranded_workloads",
+      "Workloads that wait for a silent worker, and will not move by themselves.", "cluster");
 GAUGE(allocatable, "davit_worker_allocatable", "What the worker's schedulable nodes have.", "cluster",
       "resource");
 GAUGE(room, "davit_worker_free", "What of that is neither in use nor promised.", "cluster", "resource");

@@ -217,17 +217,20 @@ def test_coscheduling_awaits_only_the_pods_that_are_left(world, queue):
 
 def operators_group(owner, name):
     group = VOLCANO_GROUP.new(name, owner["metadata"]["namespace"], spec={"minMember": 3})
-    group["metadata"]["ownerReferences"] = [{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True,
+    group["metadata"]["ownerReferences"] = [{"apiVersion": owner["apiVersion"], "kind": owner["kind"],
+                                             "controller": True,
                                              "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"]}]
     return group
 
 
 def test_a_group_gives_way_to_one_that_the_operator_makes(world, queue):
     def start(name):
-        job = submit(world.manager, FRAMEWORKS[name].manifest(name.lower(), world.ns, queue, annotations={GANG: "volcano"}))
+        job = submit(world.manager,
+                     FRAMEWORKS[name].manifest(name.lower(), world.ns, queue, annotations={GANG: "volcano"}))
         return job, copy_on(world.bare, job)
 
-    (plain, plain_copy), (direct, direct_copy), (nested, nested_copy) = map(start, ("TFJob", "PyTorchJob", "RayService"))
+    (plain, plain_copy), (direct, direct_copy), (nested, nested_copy) = map(start,
+                                                                            ("TFJob", "PyTorchJob", "RayService"))
     world.bare.create(operators_group(plain_copy, f"podgroup-{plain_copy['metadata']['uid']}"))
     world.bare.create(operators_group(direct_copy, "pytorchjob"))
     eventually(lambda: not written(world, VOLCANO_GROUP, direct))
@@ -276,7 +279,8 @@ def test_a_runtimes_pod_group_policy_gets_its_scheduler(world, queue, staged):
 def test_a_gang_that_yunikorn_holds_says_so_and_is_never_held_against_the_job(world):
     """YuniKorn leaves such a Pod without a node or a condition, as here where it does not run."""
     configure(world, world.worker1, "gang:yunikorn", {"davit.dev/gang-schedulers": "yunikorn"})
-    job = world.job(world.queue([world.worker1]), annotations={GANG: "yunikorn"}, labels={f"{YUNIKORN}queue": "root.test"})
+    job = world.job(world.queue([world.worker1]), annotations={GANG: "yunikorn"},
+                    labels={f"{YUNIKORN}queue": "root.test"})
     eventually(lambda: "YuniKorn holds it until queue root.test has room"
                in world.cli("why", job["metadata"]["name"], "-n", world.ns).stdout)
     eventually(lambda: len(world.ledger.runs(job)) > 1, "another try")

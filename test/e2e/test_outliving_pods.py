@@ -26,7 +26,8 @@ def ended(world):
         copy = copy_on(worker, job)
         template = copy["spec"]["pytorchReplicaSpecs"]["Worker"]["template"]
         for index in range(2):
-            worker.create(kinds.POD.new(f"torch-worker-{index}", world.ns, **template["metadata"], spec=template["spec"]))
+            worker.create(kinds.POD.new(f"torch-worker-{index}", world.ns, **template["metadata"],
+                                        spec=template["spec"]))
         world.wait_running(job, pods=2)
         worker.set_status(copy, {**conditions(result), "replicaStatuses": {"Master": {result.lower(): 1},
                                                                            "Worker": {"active": 2}}})

@@ -103,7 +103,6 @@ def run_round(world, queues, faults):
         return len(stored) == JOBS_PER_ROUND
 
     eventually(all_complete, "every job to complete", timeout=180)
-    eventually(lambda: not any(worker.list(kinds.JOB, world.ns) for worker in world.workers), "no copy to be left", 60)
     for queue in queues:
         eventually(lambda: world.manager.get(kinds.CLUSTER_QUEUE, queue)["status"]["reservingWorkloads"] == 0)
     started = sorted(copy.label("davit.dev/job-uid") for copy in world.ledger.copies())
@@ -111,6 +110,7 @@ def run_round(world, queues, faults):
     assert not world.ledger.overlaps()
     world.manager.request("DELETE", f"/apis/batch/v1/namespaces/{world.ns}/jobs?propagationPolicy=Background")
     eventually(lambda: not world.manager.list(kinds.WORKLOAD, world.ns, metadata_only=True), "no Workloads", 120)
+    eventually(lambda: not any(worker.list(kinds.JOB, world.ns) for worker in world.workers), "no copy to be left", 60)
     eventually(lambda: not world.worker1.list(kinds.POD, world.ns), "no Pods", 60)
     world.ledger.forget()
 

@@ -164,10 +164,10 @@ def test_multikueues_own_namespace_and_permissions_are_enough(world):
     stopping = left.submit(script=Script(seconds=1e9, stop_seconds=1e9),
                            pod={"terminationGracePeriodSeconds": 600}).run(one).wait_pods()
 
-    heir.restart()
+    heir.restart("--keep-succeeded=0")
     for job in (kept, stopping):
         wait_adopted(world, job)
-    heir.restart()
+    heir.restart("--keep-succeeded=0")
     world.report(kept.copy, "Running")
     world.wait_condition(kept.workload, "PodsReady")
     assert_untouched(kept, stamped=False)
@@ -213,7 +213,7 @@ def test_nothing_is_touched_or_started_while_a_copy_may_be_out_of_sight(world):
                in condition(world.manager.refresh(foreign.workload), ADOPTED)["message"])
     own = world.job()
     world.wait_copy(own)
-    world.davit.restart(config={"davit": {"multiKueueOrigin": "other"}})
+    world.davit.restart("--keep-succeeded=0", config={"davit": {"multiKueueOrigin": "other"}})
     world.wait_condition(foreign.workload, ADOPTED, reason="MultiKueue")
     wait_adopted(world, foreign)
     assert_untouched(foreign)

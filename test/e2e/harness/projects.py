@@ -54,7 +54,8 @@ def _webhook(verb: str, kind: Kind, *operations: str) -> Webhook:
 
 def _idle_configuration(kind: Kind, name: str) -> Json:
     """For a program that insists on writing its own authority into one. It matches nothing."""
-    return kind.new(name, webhooks=[{"name": "idle.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+    return kind.new(name,
+                    webhooks=[{"name": "idle.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
                                      "clientConfig": {"url": "https://127.0.0.1:1/"}}])
 
 
@@ -91,7 +92,8 @@ PROJECTS = {
                                "volcano-admission-service" + each.path.replace("/", "-"))
            for each in _VOLCANO_WEBHOOKS)],
         files={"scheduler.json": {"actions": "enqueue, allocate, backfill",
-                                  "tiers": [{"plugins": [{"name": name} for name in tier]} for tier in _VOLCANO_TIERS]}}),
+                                  "tiers": [{"plugins": [{"name": name} for name in tier]}
+                                            for tier in _VOLCANO_TIERS]}}),
     "yunikorn": Project(
         {"yunikorn-scheduler": []},
         objects=[CONFIG_MAP.new("yunikorn-configs", NAMESPACE, data={"queues.yaml": YUNIKORN_QUEUES}),
@@ -125,11 +127,13 @@ PROJECTS = {
                  "jobset-mutating-webhook-configuration")),
     "trainer": Project(
         {"trainer-controller-manager": []}, [TRAIN_JOB, RUNTIME, CLUSTER_RUNTIME, VOLCANO_GROUP, COSCHEDULING_GROUP],
-        [_webhook("mutate", TRAIN_JOB), *(_webhook("validate", kind) for kind in (TRAIN_JOB, RUNTIME, CLUSTER_RUNTIME))],
+        [_webhook("mutate", TRAIN_JOB),
+         *(_webhook("validate", kind) for kind in (TRAIN_JOB, RUNTIME, CLUSTER_RUNTIME))],
         _rotated("kubeflow-trainer-webhook-cert", "validator.trainer.kubeflow.org", "defaulter.trainer.kubeflow.org"),
         needs=["jobset"]),
     "appwrapper": Project(
-        {"appwrapper": []}, [APP_WRAPPER], [_webhook("mutate", APP_WRAPPER, "CREATE"), _webhook("validate", APP_WRAPPER)],
+        {"appwrapper": []}, [APP_WRAPPER],
+        [_webhook("mutate", APP_WRAPPER, "CREATE"), _webhook("validate", APP_WRAPPER)],
         _rotated("appwrapper-webhook-server-cert", "appwrapper-validating-webhook-configuration",
                  "appwrapper-mutating-webhook-configuration")),
     "torchrun": Project({"torchrun": []}),

@@ -39,7 +39,8 @@ class PodProcess:
 def _unshare(*arguments: object, log: Optional[Path] = None) -> "subprocess.Popen[bytes]":
     """Returns once the command has written a line."""
     with open(log or "/dev/null", "wb") as errors:
-        process = subprocess.Popen(["setpriv", "--pdeathsig=KILL", "unshare", "--net", "--pid", "--fork", "--kill-child",
+        process = subprocess.Popen(["setpriv", "--pdeathsig=KILL", "unshare", "--net", "--pid", "--fork",
+                                    "--kill-child",
                                     *map(str, arguments)],
                                    stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors)
     assert process.stdout and process.stdout.readline(), log and log.read_text()

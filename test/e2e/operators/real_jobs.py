@@ -42,7 +42,8 @@ def ray_job(workers=2, **options):
 def training_runtime(world, gpu=0, initializer=False, **spec):
     """In the test's namespace, on the manager and the workers."""
     def step(name, label, **options):
-        return {"name": name, "template": {"metadata": {"labels": {STEP: label}}, "spec": batch_spec(1, name, **options)}}
+        return {"name": name,
+                "template": {"metadata": {"labels": {STEP: label}}, "spec": batch_spec(1, name, **options)}}
 
     steps = [step("node", "trainer", gpu=gpu)]
     if initializer:
@@ -76,7 +77,8 @@ class RealKind:
         return self.kind.name
 
     def manifest(self, world, queue=None, gpu=0, labels=None, annotations=None, **spec):
-        return self.kind.new(world.name("j"), world.ns, labels={**({QUEUE_LABEL: queue} if queue else {}), **(labels or {})},
+        return self.kind.new(world.name("j"), world.ns,
+                             labels={**({QUEUE_LABEL: queue} if queue else {}), **(labels or {})},
                              annotations=annotations, spec={**self.spec(world, gpu), **spec})
 
     def submit(self, world, queue, **options):
@@ -100,7 +102,8 @@ def _wrapper(world, gpu):
 KINDS = {str(each): each for each in (
     RealKind(kinds.JOB, None, lambda _, gpu: batch_spec(3, gpu=gpu), by_conditions("Complete")),
     RealKind(JOB_SET, "jobset",
-             lambda _, gpu: {"replicatedJobs": [{"name": "a", "replicas": 3, "template": {"spec": batch_spec(1, gpu=gpu)}}]},
+             lambda _,
+             gpu: {"replicatedJobs": [{"name": "a", "replicas": 3, "template": {"spec": batch_spec(1, gpu=gpu)}}]},
              by_conditions("Completed")),
     _kubeflow("TFJob", "tfReplicaSpecs", "tensorflow", PS=1, Worker=2),
     _kubeflow("PyTorchJob", "pytorchReplicaSpecs", "pytorch", Master=1, Worker=2),
@@ -108,7 +111,8 @@ KINDS = {str(each): each for each in (
     _kubeflow("PaddleJob", "paddleReplicaSpecs", "paddle", Worker=3),
     _kubeflow("JAXJob", "jaxReplicaSpecs", "jax", Worker=3),
     RealKind(MPI_JOB, "mpi-operator",
-             lambda _, gpu: {"mpiReplicaSpecs": roles("main", gpu, Launcher=1, Worker=2), "runPolicy": {"backoffLimit": 0}},
+             lambda _,
+             gpu: {"mpiReplicaSpecs": roles("main", gpu, Launcher=1, Worker=2), "runPolicy": {"backoffLimit": 0}},
              by_conditions("Succeeded")),
     RealKind(TRAIN_JOB, "trainer", training_runtime, by_conditions("Complete")),
     RealKind(RAY_JOB, "kuberay", lambda _, gpu: ray_job(gpu=gpu), by_field("jobDeploymentStatus", "Complete"), pods=4),

@@ -36,7 +36,8 @@ def assert_held_then_started(world, pods, scheduler_name):
     assert {each["spec"]["schedulerName"] for each in wait_pods(world, worker, pods)} == {scheduler_name}
 
 
-@pytest.mark.parametrize("real", [KINDS[name] for name in ("Job", "JobSet", "PyTorchJob", "MPIJob", "TrainJob", "RayJob",
+@pytest.mark.parametrize("real",
+                         [KINDS[name] for name in ("Job", "JobSet", "PyTorchJob", "MPIJob", "TrainJob", "RayJob",
                                                            "RayService", "AppWrapper")], ids=str)
 def test_a_gang_is_held_back_whole_and_starts_whole(world, operators, scheduler, real):
     operators.need(*filter(None, [real.project]))
@@ -189,7 +190,8 @@ def test_yunikorn_holds_a_second_ray_job_whole_until_the_first_is_gone(world, op
         assert json.loads(pod["metadata"]["annotations"][f"{YUNIKORN}task-groups"]) == [
             {"name": "headgroup", "minMember": 1, "minResource": {"cpu": "1", "memory": "2Gi"}},
             {"name": "small", "minMember": 1, "minResource": {"cpu": "1", "memory": "2Gi"}},
-            *[{"name": "submittergroup", "minMember": 1, "minResource": {"cpu": "500m", "memory": "200Mi"}}] * with_submitter]
+            *[{"name": "submittergroup", "minMember": 1,
+               "minResource": {"cpu": "500m", "memory": "200Mi"}}] * with_submitter]
     second = KINDS["RayJob"].submit(world, queue, labels=labels, **spec)
     eventually(lambda: "YuniKorn holds it until queue root.test" in why(world, second))
     consistently(lambda: sum(bool(each["spec"].get("nodeName")) for each in worker.list(kinds.POD, world.ns))

@@ -19,7 +19,8 @@ def real(request, operators):
 
 
 def shapes(pods):
-    return sorted((each["spec"]["schedulerName"], [(container["name"], container["resources"].get("requests", {}).get("cpu"))
+    return sorted((each["spec"]["schedulerName"],
+                   [(container["name"], container["resources"].get("requests", {}).get("cpu"))
                                                    for container in each["spec"]["containers"]]) for each in pods)
 
 
@@ -110,7 +111,8 @@ def test_it_runs_on_the_manager_in_a_queue_without_workers(world, operators, rea
 def test_workers_that_outlast_their_master_finish_under_quota(world, operators):
     operators.need("training-operator")
     worker = world.worker1
-    job = KINDS["PyTorchJob"].submit(world, world.queue([worker], quota={"cpu": 3}), runPolicy={"cleanPodPolicy": "None"})
+    job = KINDS["PyTorchJob"].submit(world, world.queue([worker], quota={"cpu": 3}),
+                                     runPolicy={"cleanPodPolicy": "None"})
     end(worker, [each for each in wait_pods(world, worker, 3) if "master" in each["metadata"]["name"]])
     world.wait_condition(job, "Succeeded")
     waiting = world.job(cpu=3)
@@ -146,7 +148,8 @@ class TestDeadlines:
     def test_a_running_master_hides_no_stuck_workers(self, world, operators):
         operators.need("training-operator")
         specs = roles("pytorch", Master=1, Worker=2)
-        specs["Worker"]["template"]["spec"]["volumes"] = [{"name": "d", "persistentVolumeClaim": {"claimName": "absent"}}]
+        specs["Worker"]["template"]["spec"]["volumes"] = [{"name": "d",
+                                                           "persistentVolumeClaim": {"claimName": "absent"}}]
         job = KINDS["PyTorchJob"].submit(world, world.queue(), pytorchReplicaSpecs=specs)
         world.wait_event(job, message="absent")
         world.wait_copy(job, on=world.worker2)
