@@ -44,11 +44,22 @@ static void check_reserved(void)
     }
 }
 
+/* A group's part fails while some of its pods live. Its quota does not wait for ever on a dead kubelet. */
+static bool outlasts_its_failed_part(const json_t *workload)
+{
+    const json_t *job = workload ? original(jx_str(object_controller(workload), "uid")) : NULL;
+    return world.frozen && object_annotation(job, ANNOTATION_RESTART) &&
+           jx_is(condition_find(jx_get(workload, "status"), "Finished"), "reason", "Failed");
+}
+
 static void check_live_pods(void)
 {
     int64_t used = 0;
     MAP_EACH (&world.attempts, at) {
-        const struct attempt_history *history = at.value;
+        struct attempt_history *history = at.value;
+        if (history->live_pods && outlasts_its_failed_part(claimant(&history->worker->server, at.key))) {
+            history->abandoned = true;
+        }
         if (!history->live_pods || history->abandoned) {
             continue;
         }
