@@ -87,7 +87,8 @@ def world(request, stage):
 
 def pytest_terminal_summary(terminalreporter):
     if directory := os.environ.get("DAVIT_OPERATORS"):
-        terminalreporter.line(f"programs missing from {directory}: {', '.join(missing_programs(Path(directory))) or 'none'}")
+        missing = ", ".join(missing_programs(Path(directory)))
+        terminalreporter.line(f"programs missing from {directory}: {missing or 'none'}")
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -119,7 +119,8 @@ def _toleration(dice: Dice) -> Json:
     if dice.chance(25):
         return {"operator": "Exists", **({"effect": dice.choice(EFFECTS)} if dice.chance(50) else {})}
     toleration = {"key": dice.choice((*TAINT_KEYS, "node.kubernetes.io/unschedulable"))}
-    toleration.update(dice.choice(({"operator": "Exists"}, {"operator": "Equal", "value": "x"}, {})))
+    forms: list[dict[str, str]] = [{"operator": "Exists"}, {"operator": "Equal", "value": "x"}, {}]
+    toleration.update(dice.choice(forms))
     return {**toleration, **({"effect": dice.choice(EFFECTS)} if dice.chance(40) else {})}
 
 
@@ -133,8 +134,8 @@ def _term(dice: Dice, case: Case) -> Json:
         operator = dice.choice(("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"))
         if operator in ("Gt", "Lt"):
             key, value = "generation", dice.choice(("1", "3", "5"))
-        term.setdefault("matchExpressions", []).append(
-            {"key": key, "operator": operator, **({} if "Exist" in operator else {"values": [value]})})
+        values: Json = {} if "Exist" in operator else {"values": [value]}
+        term.setdefault("matchExpressions", []).append({"key": key, "operator": operator, **values})
     return term
 
 
@@ -170,8 +171,9 @@ def generate(seed: int) -> Case:
     case.nodes = [_node(dice, case, index) for index in range(dice.choice((1, 1, 2, 3)))]
     case.tenants = [_tenant(dice, node) for node in case.nodes for _ in range(dice.choice((0, 0, 1, 1, 2)))]
     # The first label keeps the cases of one run apart.
-    case.pod = pod = {**_workload(dice, 3), "nodeSelector": {CASE_LABEL: case.name},
-                      "tolerations": [_toleration(dice) for _ in range(dice.choice((0, 0, 1, 2)))]}
+    case.pod = {**_workload(dice, 3), "nodeSelector": {CASE_LABEL: case.name},
+                "tolerations": [_toleration(dice) for _ in range(dice.choice((0, 0, 1, 2)))]}
+    pod = case.pod
     if dice.chance(12):
         pod["nodeSelector"].update([dice.label()])
     if dice.chance(30):

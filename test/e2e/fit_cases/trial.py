@@ -81,10 +81,10 @@ class Trial:
     def by_davit(self, job: Optional[Json]) -> Verdict:
         if not job:
             return Verdict(False, "the Job is invalid")
+        namespace, selector = job["metadata"]["namespace"], f"kueue.x-k8s.io/job-uid={job['metadata']['uid']}"
 
         def decided() -> Verdict:
-            selector = f"kueue.x-k8s.io/job-uid={job['metadata']['uid']}"
-            workload = self._world.manager.list(kinds.WORKLOAD, job["metadata"]["namespace"], selector)[0]
+            workload = self._world.manager.list(kinds.WORKLOAD, namespace, selector)[0]
             if workload["status"].get("clusterName") or workload["status"].get("schedulingStats"):
                 return Verdict(True)
             message = condition(workload, "QuotaReserved", "False")["message"]

@@ -68,6 +68,8 @@ class Operators:
         self._wait(name, cluster)
 
     def end_test(self) -> None:
+        for box in self._sandboxes.values():
+            assert box.process.running, f"{box.process.name} exited:\n{box.process.tail()}"
         while self._reconfigured:
             name, cluster = self._reconfigured.pop()
             self._start(name, cluster)
@@ -140,5 +142,6 @@ class Operators:
         project = PROJECTS[name]
         port = self._sandboxes[name, next(iter(project.programs)), cluster].webhook_port
         for mutates, kind in ((True, kinds.MUTATING_WEBHOOKS), (False, kinds.VALIDATING_WEBHOOKS)):
-            self._create(cluster, kind.new(name, webhooks=[_registration(webhook, name, cluster, port)
-                                                           for webhook in project.webhooks if webhook.mutates == mutates]))
+            webhooks = [_registration(each, name, cluster, port)
+                        for each in project.webhooks if each.mutates == mutates]
+            self._create(cluster, kind.new(name, webhooks=webhooks))

@@ -54,9 +54,9 @@ def _webhook(verb: str, kind: Kind, *operations: str) -> Webhook:
 
 def _idle_configuration(kind: Kind, name: str) -> Json:
     """For a program that insists on writing its own authority into one. It matches nothing."""
-    return kind.new(name,
-                    webhooks=[{"name": "idle.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
-                                     "clientConfig": {"url": "https://127.0.0.1:1/"}}])
+    return kind.new(name, webhooks=[{
+        "name": "idle.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        "clientConfig": {"url": "https://127.0.0.1:1/"}}])
 
 
 def _rotated(secret: str, validating: str, mutating: str = "") -> list[Json]:
@@ -103,13 +103,14 @@ PROJECTS = {
                                   "spec": {"containers": [{"name": "main", "image": "localhost/simulated"}]}}})],
         on_manager=False),
     "coscheduling": Project(
-        {"scheduler-plugins": ["--config=scheduler.json", "--secure-port=0"]}, [COSCHEDULING_GROUP],
+        {"scheduler-plugins": ["--config=scheduler.json", "--secure-port=0",
+                               "--pod-max-in-unschedulable-pods-duration=1s"]}, [COSCHEDULING_GROUP],
         files={"scheduler.json": {
             "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
             "leaderElection": {"leaderElect": False}, "podMaxBackoffSeconds": 1,
             "clientConnection": {"kubeconfig": "kubeconfig"},
-            "profiles": [{"schedulerName": name, "plugins": {"multiPoint": {"enabled": [{"name": "Coscheduling"}]}}}
-                         for name in ("scheduler-plugins-scheduler", "scheduler-plugins")]}},
+            "profiles": [{"schedulerName": "scheduler-plugins-scheduler", "plugins": {
+                "multiPoint": {"enabled": [{"name": "Coscheduling"}], "disabled": [{"name": "PrioritySort"}]}}}]}},
         on_manager=False),
     "kuberay": Project(
         {"kuberay-operator": ["--enable-leader-election=false"]}, [RAY_JOB, RAY_CLUSTER, RAY_SERVICE],

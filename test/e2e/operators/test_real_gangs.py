@@ -36,9 +36,8 @@ def assert_held_then_started(world, pods, scheduler_name):
     assert {each["spec"]["schedulerName"] for each in wait_pods(world, worker, pods)} == {scheduler_name}
 
 
-@pytest.mark.parametrize("real",
-                         [KINDS[name] for name in ("Job", "JobSet", "PyTorchJob", "MPIJob", "TrainJob", "RayJob",
-                                                           "RayService", "AppWrapper")], ids=str)
+@pytest.mark.parametrize("real", [KINDS[name] for name in (
+    "Job", "JobSet", "PyTorchJob", "MPIJob", "TrainJob", "RayJob", "RayService", "AppWrapper")], ids=str)
 def test_a_gang_is_held_back_whole_and_starts_whole(world, operators, scheduler, real):
     operators.need(*filter(None, [real.project]))
     job = real.submit(world, queue_to_a_worker_that_grows(world), gpu=8, annotations={GANG: scheduler})

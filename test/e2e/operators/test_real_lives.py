@@ -19,9 +19,8 @@ def real(request, operators):
 
 
 def shapes(pods):
-    return sorted((each["spec"]["schedulerName"],
-                   [(container["name"], container["resources"].get("requests", {}).get("cpu"))
-                                                   for container in each["spec"]["containers"]]) for each in pods)
+    return sorted((each["spec"]["schedulerName"], container["name"], container["resources"]["requests"]["cpu"])
+                  for each in pods for container in each["spec"]["containers"])
 
 
 def verdicts(job):
