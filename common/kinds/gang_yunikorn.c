@@ -52,15 +52,15 @@ static json_t *derived_groups(const struct gang *gang)
     return groups;
 }
 
+/* YuniKorn gathers an application's gang only once, remembers it for a while, and knows no namespaces. So an
+ * id serves one attempt; the user's own serves the first. */
 static char *app_id(const struct gang *gang)
 {
-    char *own = users_own(gang, object_label, YUNIKORN_APP_ID);
+    AUTO_FREE char *own = users_own(gang, object_label, YUNIKORN_APP_ID);
     own = own ? own : users_own(gang, object_label, "applicationId");
-    if (own) {
-        return own;
-    }
-    return text_is_label_value(gang->name) ? xstrdup(gang->name)
-                                           : copy_derived_name(gang->name, gang->name, 63);
+    return own && !gang->options->repeated
+               ? xstrdup(own)
+               : copy_derived_name(text_or(own, gang->name), gang->options->attempt, 63);
 }
 
 void yunikorn_apply(const struct gang *gang, const struct gang_choice *choice)
@@ -78,6 +78,10 @@ void yunikorn_apply(const struct gang *gang, const struct gang_choice *choice)
             json_t *template = jx_get(gang->parts[i].copy, role->path);
             jx_set(template, "spec.schedulerName", jx_text(choice->scheduler_name));
             object_set_label(template, YUNIKORN_APP_ID, id);
+            /* YuniKorn refuses a pod that names two applications. */
+            if (object_label(template, "applicationId")) {
+                object_set_label(template, "applicationId", id);
+            }
             object_set_label(template, YUNIKORN_QUEUE, queue);
             object_set_annotation(template, YUNIKORN_TASK_GROUPS, text);
             object_set_annotation(template, POLICY_PARAMETERS, parameters);

@@ -112,6 +112,7 @@ struct copy_options {
     const char *origin;
     const char *job_uid;
     const char *attempt;
+    bool repeated; /* The job has had an earlier attempt. */
     bool fence;
     bool keep_queue_label; /* For a worker that runs Kueue. Otherwise the copy names no queue. */
     const json_t *infos;

@@ -82,6 +82,7 @@ json_t *launch_plan(const struct pass *pass, struct error *err)
         .origin = env->settings->origin,
         .job_uid = object_uid(job),
         .attempt = pass->tracked->attempt,
+        .repeated = workload_evictions(pass->workload) > 0,
         .fence = life_lost_policy(job, pass->view.route.local_queue) == LOST_FENCE,
         .keep_queue_label = runs_kueue,
         .infos = infos,

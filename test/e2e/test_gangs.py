@@ -89,7 +89,7 @@ def test_every_kind_gets_task_groups(world, queue):
             annotations = template["metadata"]["annotations"]
             sizes = {group["name"]: group["minMember"] for group in json.loads(annotations[f"{YUNIKORN}task-groups"])}
             assert sizes[annotations[f"{YUNIKORN}task-group-name"]] == counts[name]
-            assert template["metadata"]["labels"][f"{YUNIKORN}app-id"] == job["metadata"]["name"]
+            assert template["metadata"]["labels"][f"{YUNIKORN}app-id"].startswith(job["metadata"]["name"] + "-")
 
 
 def test_a_ray_job_on_yunikorn_has_exactly_its_task_groups(world, queue):
@@ -98,9 +98,10 @@ def test_a_ray_job_on_yunikorn_has_exactly_its_task_groups(world, queue):
     everyone = {"head": "headgroup", "small": "small", "submitter": "submittergroup"}
     for name, options, app_id, groups, members in [
         ("k8s", {"labels": {**labels, f"{YUNIKORN}app-id": "mine"}}, "mine", [HEAD, SMALL, SUBMITTER], everyone),
-        ("http", {"submissionMode": "HTTPMode"}, "http", [HEAD, SMALL], {"head": "headgroup", "small": "small"}),
-        ("empty", {"rayClusterSpec": ray_cluster(0)}, "empty", [HEAD, SUBMITTER], {**everyone, "small": None}),
-        ("own", {"annotations": {f"{YUNIKORN}task-groups": json.dumps(own)}}, "own", own,
+        ("http", {"submissionMode": "HTTPMode"}, "http-.+", [HEAD, SMALL],
+         {"head": "headgroup", "small": "small"}),
+        ("empty", {"rayClusterSpec": ray_cluster(0)}, "empty-.+", [HEAD, SUBMITTER], {**everyone, "small": None}),
+        ("own", {"annotations": {f"{YUNIKORN}task-groups": json.dumps(own)}}, "own-.+", own,
          {"head": None, "small": "small", "submitter": None}),
     ]:
         job = submit(world.manager, RAY_JOB.manifest(name, world.ns, queue, **{"labels": labels, **options}))
@@ -109,7 +110,7 @@ def test_a_ray_job_on_yunikorn_has_exactly_its_task_groups(world, queue):
                 for pod_set, template in templates.items()} == members
         for template in templates.values():
             assert json.loads(template["metadata"]["annotations"][f"{YUNIKORN}task-groups"]) == groups
-            assert template["metadata"]["labels"][f"{YUNIKORN}app-id"] == app_id
+            assert re.fullmatch(app_id, template["metadata"]["labels"][f"{YUNIKORN}app-id"])
             assert template["metadata"]["labels"][f"{YUNIKORN}queue"] == "root.test"
             assert template["spec"]["schedulerName"] == "yunikorn"
     with pytest.raises(ApiError, match="gang scheduling cannot be used with an existing Ray cluster"):
@@ -285,3 +286,17 @@ def test_a_gang_that_yunikorn_holds_says_so_and_is_never_held_against_the_job(wo
                in world.cli("why", job["metadata"]["name"], "-n", world.ns).stdout)
     eventually(lambda: len(world.ledger.runs(job)) > 1, "another try")
     assert "requeueState" not in world.workload(job)["status"]
+
+
+def test_each_attempt_is_an_application_of_its_own_to_yunikorn(world, queue):
+    def app_ids(job):
+        return [each.first["spec"]["template"]["metadata"]["labels"][f"{YUNIKORN}app-id"]
+                for each in world.ledger.copies(job)]
+
+    for labels in ({}, {f"{YUNIKORN}app-id": "mine"}):
+        job = world.job(queue, annotations={GANG: "yunikorn"}, labels=labels)
+        copy = copy_on(world.bare, job)
+        eventually(lambda: not world.manager.refresh(job)["spec"]["suspend"])
+        world.bare.delete(copy, propagationPolicy="Background")
+        eventually(lambda: len(set(app_ids(job))) == 2, "a second application")
+        assert (app_ids(job)[0] == "mine") == bool(labels)

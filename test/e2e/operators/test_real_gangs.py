@@ -75,7 +75,8 @@ def resize_ray(world, job, pods):
 
 @pytest.mark.parametrize("name, resize, spec", [
     ("Job", resize_job, {"completions": 9, "backoffLimit": 9}),
-    ("PyTorchJob", resize_pytorch, {"pytorchReplicaSpecs": roles("pytorch", Worker=3),
+    ("PyTorchJob", resize_pytorch, {"pytorchReplicaSpecs": {"Worker": {**roles("pytorch", Worker=3)["Worker"],
+                                                       "restartPolicy": "OnFailure"}},
                                     "elasticPolicy": {"minReplicas": 1, "maxReplicas": 4, "rdzvBackend": "c10d"}}),
     ("RayCluster", resize_ray, {})], ids=["Job", "PyTorchJob", "RayCluster"])
 def test_a_gang_follows_its_jobs_size(world, operators, scheduler, name, resize, spec):

@@ -175,16 +175,16 @@ static const struct yunikorn_case {
      "[" HEAD ", " SMALL ", " SUBMITTER "]",
      "headgroup app root.a, small app root.a, submittergroup app root.a"},
     {"HTTPMode", RAY_JOB(RAY_GANG(""), "submissionMode: HTTPMode, ", "replicas: 2"), "[" HEAD ", " SMALL "]",
-     "headgroup demo -, small demo -"},
+     "headgroup demo-18e325 -, small demo-18e325 -"},
     {"SidecarMode", RAY_JOB(RAY_GANG(""), "submissionMode: SidecarMode, ", "replicas: 2"),
      "[{name: headgroup, minMember: 1, minResource: {cpu: 1500m, memory: 2248Mi}}, " SMALL "]",
-     "headgroup demo -, small demo -"},
+     "headgroup demo-18e325 -, small demo-18e325 -"},
     {"no empty group", RAY_JOB(RAY_GANG(""), "", "replicas: 0"), "[" HEAD ", " SUBMITTER "]",
-     "headgroup demo -, - demo -, submittergroup demo -"},
+     "headgroup demo-18e325 -, - demo-18e325 -, submittergroup demo-18e325 -"},
     {"the user's own groups win",
      RAY_JOB(RAY_GANG("") ", annotations: {" TASK_GROUPS ": '[{\"name\": \"small\", \"minMember\": 9}]'}", "",
              "replicas: 2"),
-     "[{name: small, minMember: 9}]", "- demo -, small demo -, - demo -"},
+     "[{name: small, minMember: 9}]", "- demo-18e325 -, small demo-18e325 -, - demo-18e325 -"},
 };
 
 static void check_yunikorn(void **state)
