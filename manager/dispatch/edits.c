@@ -184,7 +184,13 @@ static bool may_grow(const struct pass *pass)
         if (!has_settled(pass)) {
             return false;
         }
-        if (holding_live(jx_get(pass->view.record, "pods"), name) > json_integer_value(count)) {
+        const json_t *pods = jx_get(pass->view.record, "pods");
+        struct holding holding =
+            holding_of(pass->workload, jx_find(jx_get(pass->workload, "spec.podSets"), "name", name),
+                       pass->owner->reclaimable, pods);
+        /* A work queue that has had a success neither sheds pods nor makes any. */
+        bool runs_out = !holding.terminating && holding.needed <= holding.live;
+        if (holding_live(pods, name) > json_integer_value(count) && !runs_out) {
             events_waiting(pass->dispatch->env.events, pass->owner->object, "Growing",
                            "Its further pods wait until those that it shed have stopped");
             return false;

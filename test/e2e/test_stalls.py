@@ -132,3 +132,15 @@ def test_pods_that_overlap_their_replacements_buy_no_growth(world):
     assert (assignment(world, job)["count"], world.worker1.refresh(copy.obj)["spec"]["parallelism"]) == (2, 2)
     for pod in world.pods(job):
         world.worker1.annotate(pod.obj, {"simulated.davit.dev/stop-seconds": "0"})
+
+
+def test_edits_reach_a_work_queue_that_keeps_its_pods_at_parallelism_zero(world):
+    world.queue([world.worker1])
+    job = world.job(pods=2, completions=None)
+    copy = world.wait_running(job, 2).obj
+    world.end_pods(world.pods(job)[:1])
+    eventually(lambda: world.manager.refresh(job)["status"].get("succeeded"))
+    for spec in ({"parallelism": 0}, {"parallelism": 2, "activeDeadlineSeconds": 7200}):
+        world.manager.patch(job, {"spec": spec})
+        eventually(lambda: spec.items() <= world.worker1.refresh(copy)["spec"].items(), f"the copy to take {spec}")
+    assert world.finish(job)["status"]["succeeded"] == 2

@@ -8,8 +8,8 @@ from harness import GPU, consistently, eventually, kinds
 from harness.frameworks import COSCHEDULING_GROUP, VOLCANO_GROUP
 from harness.projects import VOLCANO_QUEUE
 from queueing import assignment, evictions
-from real_jobs import (GANG, KINDS, all_pods, assert_nothing_left, batch_spec, end, finish, live_pods, ray_job, roles,
-                       training_runtime, wait_pods, why)
+from real_jobs import (GANG, KINDS, all_pods, assert_nothing_left, batch_spec, end, finish, live_pods, pod, ray_job,
+                       roles, training_runtime, wait_pods, why)
 
 IN_PODS = {"volcano": "volcano", "coscheduling": "scheduler-plugins-scheduler", "yunikorn": "yunikorn"}
 YUNIKORN = "yunikorn.apache.org/"
@@ -75,9 +75,9 @@ def resize_ray(world, job, pods):
 
 @pytest.mark.parametrize("name, resize, spec", [
     ("Job", resize_job, {"completions": 9, "backoffLimit": 9}),
-    ("PyTorchJob", resize_pytorch, {"pytorchReplicaSpecs": {"Worker": {**roles("pytorch", Worker=3)["Worker"],
-                                                       "restartPolicy": "OnFailure"}},
-                                    "elasticPolicy": {"minReplicas": 1, "maxReplicas": 4, "rdzvBackend": "c10d"}}),
+    ("PyTorchJob", resize_pytorch, {
+        "pytorchReplicaSpecs": {"Worker": {"replicas": 3, "restartPolicy": "OnFailure", "template": pod("pytorch")}},
+        "elasticPolicy": {"minReplicas": 1, "maxReplicas": 4, "rdzvBackend": "c10d"}}),
     ("RayCluster", resize_ray, {})], ids=["Job", "PyTorchJob", "RayCluster"])
 def test_a_gang_follows_its_jobs_size(world, operators, scheduler, name, resize, spec):
     real, worker = KINDS[name], world.worker1
@@ -100,6 +100,7 @@ def test_the_last_wave_of_a_job_does_not_wait_for_pods_that_have_finished(world,
     job = KINDS["Job"].submit(world, world.queue([worker]), annotations={GANG: scheduler},
                               **{**batch_spec(3), "completions": 4})
     end(worker, wait_pods(world, worker, 3))
+    eventually(lambda: worker.refresh(job)["status"].get("succeeded") == 3)
     end(worker, wait_pods(world, worker, 1))
     world.wait_condition(job, "Complete")
 
@@ -186,16 +187,17 @@ def test_yunikorn_holds_a_second_ray_job_whole_until_the_first_is_gone(world, op
         return [each.obj for each in world.pods(job) if each.obj["status"]["phase"] == "Running"]
 
     first = KINDS["RayJob"].submit(world, queue, labels=labels, **spec)
-    for pod in wait_pods(world, worker, 2 + with_submitter):
-        assert json.loads(pod["metadata"]["annotations"][f"{YUNIKORN}task-groups"]) == [
+    for each in wait_pods(world, worker, 2 + with_submitter):
+        assert json.loads(each["metadata"]["annotations"][f"{YUNIKORN}task-groups"]) == [
             {"name": "headgroup", "minMember": 1, "minResource": {"cpu": "1", "memory": "2Gi"}},
             {"name": "small", "minMember": 1, "minResource": {"cpu": "1", "memory": "2Gi"}},
             *[{"name": "submittergroup", "minMember": 1,
                "minResource": {"cpu": "500m", "memory": "200Mi"}}] * with_submitter]
     second = KINDS["RayJob"].submit(world, queue, labels=labels, **spec)
     eventually(lambda: "YuniKorn holds it until queue root.test" in why(world, second))
-    consistently(lambda: sum(bool(each["spec"].get("nodeName")) for each in worker.list(kinds.POD, world.ns))
-                 == 2 + with_submitter, "nothing of the second to have a node", seconds=4)
+    # YuniKorn gives those of its placeholders that fit a node, and no pod of the job until all have one.
+    eventually(lambda: len(world.pods(second)) == 2)
+    consistently(lambda: [each.obj["spec"].get("nodeName") for each in world.pods(second)] == [None, None], seconds=4)
     world.manager.delete(first)
     eventually(lambda: len(running(second)) == 2 + with_submitter, "the second to run", 90)
     assert not evictions(world, second)
