@@ -126,6 +126,7 @@ static json_t *bare_copy(const struct job_kind *kind, const json_t *job, const s
         }
     }
     job_set_suspended(kind, copy, false);
+    job_set_gated(kind, copy, false);
     if (kind->hooks->prepare_copy) {
         kind->hooks->prepare_copy(copy);
     }

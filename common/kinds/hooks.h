@@ -61,6 +61,7 @@ struct kind_hooks {
     void (*mirror)(const json_t *job, json_t *status, int64_t wall_ms);
     void (*stop)(const struct job_kind *kind, const json_t *job, json_t *status, int64_t wall_ms);
     void (*settle)(json_t *status);
+    bool ignores_managed_by;             /* Its operator would run the original too. */
     bool stops_without_pods;             /* `stop` has work even where the status shows no pods. */
     bool shows_running_unless_suspended; /* To kubectl get, which goes by the condition. */
 };

@@ -86,6 +86,9 @@ int64_t job_ttl_ms(const struct job_kind *kind, const json_t *job);
 bool job_pods_run_on(const struct job_kind *kind, const json_t *job, const char *pod_set);
 bool job_suspended(const struct job_kind *kind, const json_t *job);
 void job_set_suspended(const struct job_kind *kind, json_t *job, bool suspended);
+/* Keeps an original's pods from running where an operator makes them despite its managedBy, or undoes that.
+ */
+void job_set_gated(const struct job_kind *kind, json_t *job, bool gated);
 
 /* "Infos" are what an admission adds to each pod set, by its name:
  * {"main": {"count": 3, "nodeSelector": {}, "tolerations": [], "labels": {}, "annotations": {}}}.

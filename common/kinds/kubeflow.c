@@ -231,22 +231,24 @@ static const char *const edit_paths[] = {"spec.runPolicy.activeDeadlineSeconds",
     .elastic = elastic, .editable = editable, .gang_wish = gang_wish, .state = read_state, .stop = stop,     \
     .gang_inputs = gang_inputs, .pods_run_on = pods_run_on, .settle = settle
 
-#define TRAINING_KIND(variable, name, resource, specs, ...)                                                  \
+#define TRAINING_KIND(variable, name, resource, ignores, specs, ...)                                         \
     static const struct framework variable##_framework = {"spec." specs, {__VA_ARGS__}};                     \
     static const struct kind_hooks variable##_hooks = {.data = &variable##_framework,                        \
                                                        .own_controller = "kubeflow.org/training-operator",   \
                                                        .roles = list_roles,                                  \
+                                                       .ignores_managed_by = (ignores),                      \
                                                        SHARED_HOOKS};                                        \
     const struct job_kind variable = {                                                                       \
         "kubeflow.org/v1", name, resource, "spec.runPolicy.managedBy", "spec.runPolicy.suspend",             \
         &variable##_hooks}
 
-TRAINING_KIND(tf_job_kind, "TFJob", "tfjobs", "tfReplicaSpecs", "Chief", "Master", "PS", "Worker",
+TRAINING_KIND(tf_job_kind, "TFJob", "tfjobs", false, "tfReplicaSpecs", "Chief", "Master", "PS", "Worker",
               "Evaluator");
-TRAINING_KIND(pytorch_job_kind, "PyTorchJob", "pytorchjobs", "pytorchReplicaSpecs", "Master", "Worker");
-TRAINING_KIND(xgboost_job_kind, "XGBoostJob", "xgboostjobs", "xgbReplicaSpecs", "Master", "Worker");
-TRAINING_KIND(paddle_job_kind, "PaddleJob", "paddlejobs", "paddleReplicaSpecs", "Master", "Worker");
-TRAINING_KIND(jax_job_kind, "JAXJob", "jaxjobs", "jaxReplicaSpecs", "Worker");
+TRAINING_KIND(pytorch_job_kind, "PyTorchJob", "pytorchjobs", false, "pytorchReplicaSpecs", "Master",
+              "Worker");
+TRAINING_KIND(xgboost_job_kind, "XGBoostJob", "xgboostjobs", false, "xgbReplicaSpecs", "Master", "Worker");
+TRAINING_KIND(paddle_job_kind, "PaddleJob", "paddlejobs", false, "paddleReplicaSpecs", "Master", "Worker");
+TRAINING_KIND(jax_job_kind, "JAXJob", "jaxjobs", true, "jaxReplicaSpecs", "Worker");
 
 static const struct framework mpi = {"spec.mpiReplicaSpecs", {"Launcher", "Worker"}};
 static const struct kind_hooks mpi_hooks = {

@@ -1,4 +1,5 @@
 /* From roles to a Workload's pod sets and needs, and an admission's infos back into the job. */
+#include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/kinds/copy.h"
 #include "common/kinds/hooks.h"
@@ -295,5 +296,23 @@ void job_restore(const struct job_kind *kind, json_t *job, const json_t *pod_set
         if (jx_get(set, "minCount")) {
             set_count(kind, job, role, jx_int(set, "count", role->count));
         }
+    }
+}
+
+void job_set_gated(const struct job_kind *kind, json_t *job, bool gated)
+{
+    AUTO_ROLES roles = {0};
+    if (!kind->hooks->ignores_managed_by || !job_roles(kind, job, NULL, &roles, NULL)) {
+        return;
+    }
+    ROLES_EACH (&roles, role) {
+        json_t *template = jx_get(job, role->path);
+        json_auto_t *gates = gated ? json_pack("[{ss}]", "name", GATE_RUNS_ON_WORKER) : json_array();
+        JX_EACH (jx_get(template, "spec.schedulingGates"), gate) {
+            if (!jx_is(gate, "name", GATE_RUNS_ON_WORKER)) {
+                json_array_append(gates, gate);
+            }
+        }
+        jx_set(template, "spec.schedulingGates", json_array_size(gates) ? json_incref(gates) : NULL);
     }
 }

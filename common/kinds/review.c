@@ -61,6 +61,7 @@ static json_t *fixed_part(const struct job_kind *kind, const json_t *job)
         }
     }
     job_set_suspended(kind, fixed, false);
+    job_set_gated(kind, fixed, false);
     if (kind->hooks->ttl_path) {
         jx_set(fixed, kind->hooks->ttl_path, NULL);
     }

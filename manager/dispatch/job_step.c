@@ -119,6 +119,7 @@ static void start(const struct job_view *view, struct job_step *step)
                                      text_or(cluster, ""));
     object_set_annotation(started, ANNOTATION_STARTED, mark);
     job_set_suspended(view->kind, started, false);
+    job_set_gated(view->kind, started, cluster != NULL);
     patch_to(view, started, step);
 }
 
@@ -127,6 +128,7 @@ static void suspend(const struct job_view *view, struct job_step *step)
     json_auto_t *stopped = jx_clone(view->job);
     object_set_annotation(stopped, ANNOTATION_STARTED, NULL);
     job_set_suspended(view->kind, stopped, true);
+    job_set_gated(view->kind, stopped, false);
     patch_to(view, stopped, step);
 }
 

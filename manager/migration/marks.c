@@ -2,6 +2,7 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "common/kinds/kind.h"
 #include "common/kube/client.h"
 
 void marks_remove(json_t *object)
@@ -14,6 +15,10 @@ void marks_remove(json_t *object)
     object_set_annotation(object, ANNOTATION_STARTED, NULL);
     object_set_annotation(object, ANNOTATION_MANIFEST, NULL);
     object_set_annotation(object, ANNOTATION_LIMITS, NULL);
+    const struct job_kind *kind = kinds_find(jx_str(object, "apiVersion"), jx_str(object, "kind"));
+    if (kind) {
+        job_set_gated(kind, object, false);
+    }
 }
 
 static bool holds_status(const json_t *entry, const char *manager, const char *operation)

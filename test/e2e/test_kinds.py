@@ -314,3 +314,13 @@ def test_every_kind_runs_on_the_manager_in_a_queue_without_workers(world):
     for framework, job in jobs:
         eventually(lambda: state(framework, job) == (True, False), f"{framework} to be stopped and restored")
     assert not all_runs(world)
+
+
+def test_a_jax_jobs_original_is_gated_against_an_operator_that_ignores_managed_by(world, start):
+    def gates(job):
+        return job["spec"]["jaxReplicaSpecs"]["Worker"]["template"]["spec"].get("schedulingGates")
+
+    framework = FRAMEWORKS["JAXJob"]
+    job = start(framework)
+    assert not gates(run(world, framework, job))
+    assert gates(world.manager.refresh(job)) == [{"name": "davit.dev/runs-on-worker"}]

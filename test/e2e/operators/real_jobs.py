@@ -94,6 +94,12 @@ def _kubeflow(name, field, container, **counts):
                     lambda _, gpu: {field: roles(container, gpu, **counts)}, by_conditions("Succeeded"))
 
 
+def _wrappers_result(job):
+    """It is Failed a while before it has given up what it wraps."""
+    result = by_field("phase", "Succeeded")(job)
+    return None if result == "failed" and condition(job, "ResourcesDeployed", "True") else result
+
+
 def _wrapper(world, gpu):
     wrapped = kinds.JOB.new(world.name("wrapped"), spec=batch_spec(3, gpu=gpu))
     return {"components": [{"template": wrapped}]}
@@ -119,7 +125,7 @@ KINDS = {str(each): each for each in (
     RealKind(RAY_CLUSTER, "kuberay", lambda _, gpu: ray_cluster(gpu=gpu)),
     RealKind(RAY_SERVICE, "kuberay",
              lambda _, gpu: {"serveConfigV2": "applications: [{name: app}]", "rayClusterConfig": ray_cluster(gpu=gpu)}),
-    RealKind(APP_WRAPPER, "appwrapper", _wrapper, by_field("phase", "Succeeded")),
+    RealKind(APP_WRAPPER, "appwrapper", _wrapper, _wrappers_result),
 )}
 
 

@@ -27,6 +27,11 @@ def verdicts(job):
     return {each["type"] for each in job["status"].get("conditions", []) if each["status"] == "True"}
 
 
+def runs_on_the_manager(world):
+    return [each["metadata"]["name"] for each in world.manager.list(kinds.POD, world.ns)
+            if not each["spec"].get("schedulingGates")]
+
+
 def logs(world, job):
     return world.cli("logs", f"{job['kind'].lower()}/{job['metadata']['name']}", "-n", world.ns).stdout
 
@@ -47,7 +52,7 @@ def test_it_ends_as_it_does_on_the_worker_itself(world, operators, real, result)
     assert shapes(wait_pods(world, worker, real.pods)) == made
     world.wait_condition(world.workload(job), "PodsReady")
     assert sum(each["count"] for each in world.workload(job)["spec"]["podSets"]) == real.pods
-    assert not world.manager.list(kinds.POD, world.ns)
+    assert not runs_on_the_manager(world)
     shown = finish(world, operators, real, job, worker, result)
     assert (real.result(shown), verdicts(shown)) == (result, verdicts(expected)) and real.result(expected) == result
     world.wait_condition(world.workload(job), "Finished", reason=result.capitalize(), timeout=60)
@@ -84,7 +89,7 @@ def test_it_survives_preemption_suspension_a_drain_and_a_restart(world, operator
     world.davit.wait_agent(second)
     assert "output of" in eventually(lambda: logs(world, job))
     assert {each["metadata"]["uid"] for each in live_pods(world, second)} == pods
-    assert not live_pods(world, first) and not world.manager.list(kinds.POD, world.ns)
+    assert not live_pods(world, first) and not runs_on_the_manager(world)
     if real.result:
         assert real.result(finish(world, operators, real, job, second)) == "succeeded"
     assert sum(evictions(world, job).values()) == 3
