@@ -7,6 +7,7 @@ import pytest
 from harness import MANAGED_BY, QUEUE_LABEL, ApiError, eventually, kinds
 from harness.frameworks import CLUSTER_RUNTIME, FRAMEWORKS, JOB_KINDS, JOB_SET, RUNTIME, crds_of, runtime, submit
 from harness.hyperjobs import hyperjob, replicated
+from harness.leftovers import Leftovers
 from localfleet.watch import Watch
 from policy_webhook import policy_webhook
 
@@ -82,10 +83,13 @@ def test_a_running_job_grows_only_through_its_queue(world, pods_made, tmp_path):
 
 
 def test_a_job_that_kueue_admitted_grows_only_through_its_queue(world, pods_made):
-    world.queue([], quota={"cpu": 2})
+    queue = world.queue([], quota={"cpu": 2})
     job = world.job(cpu=1, completions=9)
     wait_active(world, job, 1)
+    Leftovers(world, queue).stop_davit()
     world.manager.patch(world.workload(job), {"metadata": {"labels": {"davit.dev/format": None}}})
+    world.davit.start()
+    eventually(lambda: world.manager.submit(world.job_manifest(), dry_run=True).json["spec"]["suspend"], "the webhook")
     world.manager.patch(job, {"spec": {"parallelism": 3}})
     eventually(lambda: world.workload(job)["spec"]["podSets"][0]["count"] == 3)
     assert "quota" in world.wait_pending(job) and pods_made() == 1
