@@ -105,7 +105,8 @@ def test_a_result_from_a_worker_that_was_given_up_is_used_if_no_other_attempt_ha
     eventually(lambda: condition(world.worker1.refresh(copy.obj), "Complete", "True"))
     world.davit.heal()
     world.wait_condition(world.workload(job), "Finished", reason="Succeeded")
-    assert world.ledger.runs(job) == ["worker1"] and "the answer" in logs(world, job)
+    assert world.ledger.runs(job) == ["worker1"]
+    eventually(lambda: "the answer" in logs(world, job), "the kubeconfig to work again, after the agent")
 
 
 @pytest.mark.slow
