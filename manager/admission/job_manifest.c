@@ -145,6 +145,9 @@ void admit_job_manifest(struct admission *admission, const struct job_kind *kind
     }
     enum stated stated = stated_now(admission, kind);
     keep_marks(admission);
+    if (job_is_delegated(kind, old) && object_annotation(old, ANNOTATION_STARTED)) {
+        job_set_gated(kind, admission->object, true);
+    }
     if (stated == STATED_NOTHING) {
         return;
     }
