@@ -114,6 +114,10 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  # To learn whose token asks for /metrics.
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -149,3 +153,12 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: davit-manager}
 subjects:
   - {kind: ServiceAccount, name: davit-manager, namespace: davit-system}
+---
+# Bind this to the account that scrapes the manager.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: davit-metrics-reader
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]

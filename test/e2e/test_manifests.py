@@ -131,7 +131,8 @@ def test_the_roles_withhold(stage, account, verb, group, resource, namespace, na
 def test_no_role_grants_a_right_twice(role):
     for name, obj in kustomized(role).items():
         rights = [right for rule in obj.get("rules", []) for right in itertools.product(
-            rule["apiGroups"], rule["resources"], rule.get("resourceNames", [""]), rule["verbs"])]
+            rule.get("apiGroups", [""]), rule.get("resources") or rule["nonResourceURLs"],
+            rule.get("resourceNames", [""]), rule["verbs"])]
         assert len(rights) == len(set(rights)), name
 
 
