@@ -9,6 +9,7 @@ int main(int argc, char **argv)
         return status;
     }
     struct loop *loop = loop_new();
+    log_start_spooling(loop_clock(loop));
     struct error err = {0};
     struct replica *replica = replica_new(loop, &options, &err);
     if (replica) {
@@ -20,6 +21,7 @@ int main(int argc, char **argv)
         log_error("cannot start", "error", err.message);
     }
     replica_free(replica);
+    log_stop_spooling();
     loop_free(loop);
     return err.code ? 1 : 0;
 }

@@ -82,12 +82,14 @@ int main(int argc, char **argv)
         return status;
     }
     struct loop *loop = loop_new();
+    log_start_spooling(loop_clock(loop));
     struct error err = {0};
     bool ran = run(loop, &options, &err);
     if (!ran) {
         log_set_level("error");
         log_error("cannot start", "error", err.message);
     }
+    log_stop_spooling();
     loop_free(loop);
     return ran ? 0 : 1;
 }

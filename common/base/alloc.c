@@ -4,10 +4,14 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "common/base/spool.h"
 
 _Noreturn void out_of_memory(void)
 {
-    (void)fputs("{\"level\":\"error\",\"msg\":\"out of memory\"}\n", stderr);
+    static const char line[] = "{\"level\":\"error\",\"msg\":\"out of memory\"}\n";
+    spool_write_now(STDERR_FILENO, line, strlen(line));
     abort();
 }
 
@@ -82,7 +86,7 @@ enum {
 
 static struct spare {
     struct spare *next;
-} * spares[SIZE_STEPS];
+} *spares[SIZE_STEPS];
 static size_t spare_bytes;
 
 static void *take_block(size_t size)
