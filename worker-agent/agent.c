@@ -116,10 +116,11 @@ static void on_secret(void *arg, const char *key, const json_t *secret)
     identity_clear(&agent->identity);
     agent->identity = identity;
     log_info("read the agent's identity", "cluster", identity.cluster, "origin", identity.origin);
+    /* Every replica has this name, also one that was started with another advertised address. */
     http_client_configure(agent->http, &(struct http_client_options){.ca_pem = identity.ca_pem,
                                                                      .cert_pem = identity.cert_pem,
                                                                      .key_pem = identity.key_pem,
-                                                                     .server_name = MANAGER_SERVER_NAME});
+                                                                     .verified_name = MANAGER_SERVER_NAME});
     if (!same_origin) {
         start_observing(agent);
     }

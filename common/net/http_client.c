@@ -1,11 +1,14 @@
 #include "common/net/http_client.h"
 
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 #include <string.h>
 #include <strings.h>
 
 #include "common/base/containers.h"
 #include "common/base/text.h"
 #include "common/net/curl_pool.h"
+#include "common/net/no_proxy.h"
 #include "common/net/url.h"
 
 enum {
@@ -26,6 +29,7 @@ struct http_transfer {
     void *arg;
     struct timer *delivery;
     bool repeatable;
+    char *verified_name; /* NULL if libcurl verifies the name. */
 
     bool sent;
     int status;
@@ -51,6 +55,7 @@ struct http_client {
     char *cert_pem;
     char *key_pem;
     char *server_name;
+    char *verified_name;
     char *proxy_url;
     bool insecure;
     bool compress;
@@ -59,6 +64,7 @@ struct http_client {
 
 static void transfer_free(struct http_transfer *transfer)
 {
+    free(transfer->verified_name);
     buffer_free(&transfer->head);
     buffer_free(&transfer->body);
     free(transfer);
@@ -142,6 +148,18 @@ static void on_ended(CURL *easy, CURLcode result)
     end_transfer(transfer, result == CURLE_OK ? NULL : cause);
 }
 
+/* libcurl has verified the certificate's issuer by now, but can verify no other name than the one it sends.
+ */
+static bool server_has_name(CURL *easy, const char *name)
+{
+    const struct curl_tlssessioninfo *tls = NULL;
+    curl_easy_getinfo(easy, CURLINFO_TLS_SSL_PTR, &tls);
+    X509 *cert = tls && tls->backend == CURLSSLBACKEND_OPENSSL && tls->internals
+                     ? SSL_get0_peer_certificate(tls->internals)
+                     : NULL;
+    return cert && X509_check_host(cert, name, 0, X509_CHECK_FLAG_NEVER_CHECK_SUBJECT, NULL) == 1;
+}
+
 /* When a kept connection dies, libcurl silently sends the request again, though it may have been served. */
 static int on_about_to_send(void *arg, UNUSED char *ip, UNUSED char *local_ip, UNUSED int port,
                             UNUSED int local_port)
@@ -149,6 +167,8 @@ static int on_about_to_send(void *arg, UNUSED char *ip, UNUSED char *local_ip, U
     struct http_transfer *transfer = arg;
     if (transfer->sent && !transfer->repeatable) {
         transfer->refusal = "the connection closed before the answer came";
+    } else if (transfer->verified_name && !server_has_name(transfer->easy, transfer->verified_name)) {
+        transfer->refusal = "the server's certificate is for another name";
     } else if (transfer->handler.may_send && !transfer->handler.may_send(transfer->arg)) {
         transfer->refusal = "the request was withdrawn";
     } else {
@@ -226,7 +246,7 @@ static void set_tls(const struct http_client *client, CURL *easy)
     curl_easy_setopt(easy, CURLOPT_KEYPASSWD, ""); /* OpenSSL must never ask on the terminal. */
     curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, client->insecure ? 0L : 1L);
-    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, client->insecure ? 0L : 2L);
+    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, client->insecure || client->verified_name ? 0L : 2L);
 }
 
 static bool set_destination(struct http_transfer *transfer, const char *text, struct error *err)
@@ -241,9 +261,11 @@ static bool set_destination(struct http_transfer *transfer, const char *text, st
         return error_set(err, ERROR_INVALID, "the URL must start with https:// or http://");
     }
     bool loopback = host_is_loopback(url.host);
-    if (client->proxy_url || loopback) {
+    /* libcurl would match NO_PROXY against the server name, not against the host that is dialled. */
+    curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
+    if (client->proxy_url || loopback ||
+        no_proxy_covers(text_or(getenv("no_proxy"), getenv("NO_PROXY")), url.host, url.port)) {
         curl_easy_setopt(easy, CURLOPT_PROXY, text_or(client->proxy_url, ""));
-        curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
     }
     if (client->compress && !loopback) {
         curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "gzip");
@@ -323,6 +345,7 @@ struct http_transfer *http_send(struct http_client *client, const struct http_re
     transfer->client = client;
     transfer->handler = *handler;
     transfer->arg = arg;
+    transfer->verified_name = xstrdup(client->verified_name);
     transfer->delivery = timer_new(loop_clock(client->loop), deliver, transfer);
     transfer->easy = curl_easy_init();
     if (!transfer->easy) {
@@ -386,6 +409,7 @@ void http_client_configure(struct http_client *client, const struct http_client_
     changed |= text_replace(&client->cert_pem, options->cert_pem);
     changed |= text_replace(&client->key_pem, options->key_pem);
     changed |= text_replace(&client->server_name, options->server_name);
+    changed |= text_replace(&client->verified_name, options->verified_name);
     changed |= text_replace(&client->proxy_url, options->proxy_url);
     client->insecure = options->insecure;
     client->compress = options->compress;

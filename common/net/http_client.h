@@ -19,8 +19,10 @@ struct http_client_options {
     const char *ca_pem; /* Without it, the system's roots. */
     const char *cert_pem;
     const char *key_pem;
-    const char *server_name; /* The name to verify instead of the URL's host. */
-    const char *proxy_url; /* Without it, HTTPS_PROXY and NO_PROXY apply, except to loopback. "" for none. */
+    const char *server_name; /* The name to send in the handshake and to verify, instead of the URL's host. */
+    const char *verified_name; /* A DNS name to verify instead, while the URL's host is still sent. */
+    /* Without it, HTTPS_PROXY applies unless the URL's host is loopback or in NO_PROXY. "" for none. */
+    const char *proxy_url;
     bool insecure;
     bool compress;
 };

@@ -31,6 +31,11 @@ static void serve_peer(UNUSED void *arg, struct http_exchange *exchange)
     http_reply_text(exchange, 200, "%s", text_or(http_peer(exchange, trust), "nobody"));
 }
 
+static void serve_host(UNUSED void *arg, struct http_exchange *exchange)
+{
+    http_reply_text(exchange, 200, "%s", http_header(exchange, "host"));
+}
+
 static void serve_name(void *name, struct http_exchange *exchange)
 {
     http_reply_text(exchange, 200, "%s", (const char *)name);
@@ -92,6 +97,7 @@ static int set_up(UNUSED void **state)
     client = http_client_new(rig.loop, &(struct http_client_options){.ca_pem = rig.authority.cert_pem});
     http_server_route(rig.server, &(struct http_route){"POST", "/echo", serve_echo});
     http_server_route(rig.server, &(struct http_route){"GET", "/peer", serve_peer});
+    http_server_route(rig.server, &(struct http_route){"GET", "/host", serve_host});
     http_server_route(rig.server, &(struct http_route){NULL, "/hold", serve_hold});
     http_server_route(rig.server, &(struct http_route){"GET", "/tree/*", serve_name, "tree"});
     http_server_route(rig.server, &(struct http_route){"GET", "/tree/leaf", serve_name, "leaf"});
@@ -177,6 +183,30 @@ static void verifies_the_server(UNUSED void **state)
     AUTO_PKI_PAIR serving = rig_issue(&stranger, PKI_SERVER, "rig");
     assert_true(http_server_set_certificate(rig.server, &serving, NULL));
     assert_string_equal(fetch("POST", "/echo", "hello"), "hello");
+}
+
+static void verifies_another_name_than_it_sends(UNUSED void **state)
+{
+    AUTO_PKI_PAIR stranger = rig_issue(NULL, PKI_AUTHORITY, "stranger");
+    free(rig.url);
+    rig.url = xasprintf("https://localhost:%d", http_server_port(rig.server));
+    const struct http_client_options refusing[] = {
+        {rig.authority.cert_pem},
+        {rig.authority.cert_pem, .verified_name = "other.test"},
+        {rig.authority.cert_pem, .verified_name = "rig"}, /* Only its subject. */
+        {stranger.cert_pem, .verified_name = "rig.test"},
+    };
+    for (size_t i = 0; i < 2 * COUNT_OF(refusing); i++) {
+        /* Twice each, as the second may find a connection or a session that the first left. */
+        http_client_configure(client, &refusing[i / 2]);
+        fetch("POST", "/echo", "hello");
+        assert_int_equal(outcome.err.code, ERROR_NOT_SENT);
+    }
+    http_client_configure(client,
+                          &(struct http_client_options){rig.authority.cert_pem, .verified_name = "rig.test"});
+    assert_string_equal(fetch("POST", "/echo", "hello"), "hello");
+    assert_string_equal(fetch("POST", "/echo", "again"), "again");
+    assert_string_equal(fetch("GET", "/host", NULL), rig.url + strlen("https://"));
 }
 
 static void never_sends_a_write_twice(UNUSED void **state)
@@ -334,6 +364,7 @@ int main(void)
         TEST(takes_a_body_up_to_the_limit),
         TEST(names_only_peers_of_the_trusted_issuer),
         TEST(verifies_the_server),
+        TEST(verifies_another_name_than_it_sends),
         TEST(never_sends_a_write_twice),
         TEST(asks_before_sending),
         TEST(a_paused_reader_fills_the_window_and_loses_nothing),
