@@ -1,29 +1,29 @@
-/* The table of resources, from which both routing and discovery follow. */
+/* The table of resources, and the routing and discovery that follow from it. */
 #include <string.h>
 
+#include "manager/readapi/openapi.h"
 #include "manager/readapi/request.h"
 
-struct resource {
-    const char *api_version;
-    const char *name;
-    const char *kind;
-    bool namespaced;
-    void (*get)(struct request *request);
-    void (*list)(struct request *request);
-};
-
 static const struct resource resources[] = {
-    {READ_API, "workerviews", "WorkerView", false, serve_workers, serve_workers},
-    {READ_API, "queueviews", "QueueView", true, serve_queues, serve_queues},
-    {READ_API, "queueviews/trial", "QueueTrial", true, serve_trial},
-    {READ_API, "jobviews", "JobView", true, serve_job, serve_jobs},
-    {READ_API, "jobviews/pods", "JobPods", true, serve_pods},
+    {READ_API, "workerviews", "WorkerView", false, serve_workers, serve_workers,
+     "A worker cluster: its state, its room and what it can run."},
+    {READ_API, "queueviews", "QueueView", true, serve_queues, serve_queues,
+     "A LocalQueue: its state, its quota and its workers."},
+    {READ_API, "queueviews/trial", "QueueTrial", true, serve_trial,
+     .about = "Whether each worker of a queue would take a Job in its namespace."},
+    {READ_API, "jobviews", "JobView", true, serve_job, serve_jobs,
+     "A job of any kind, named KIND.NAME in lower case: where it runs, or why it waits."},
+    {READ_API, "jobviews/pods", "JobPods", true, serve_pods,
+     .about = "A job's Pods, as its workers have them."},
     /* The API server sets no deadline for a subresource of this name. */
-    {READ_API, "jobviews/log", "JobView", true, serve_log},
+    {READ_API, "jobviews/log", "JobView", true, serve_log, .about = "The log of one of a job's containers.",
+     .is_text = true},
     {VISIBILITY_API, "clusterqueues", "ClusterQueue", false},
-    {VISIBILITY_API, "clusterqueues/pendingworkloads", "PendingWorkloadsSummary", false, serve_pending},
+    {VISIBILITY_API, "clusterqueues/pendingworkloads", "PendingWorkloadsSummary", false, serve_pending,
+     .about = "The Workloads that wait in a queue, in order."},
     {VISIBILITY_API, "localqueues", "LocalQueue", true},
-    {VISIBILITY_API, "localqueues/pendingworkloads", "PendingWorkloadsSummary", true, serve_pending},
+    {VISIBILITY_API, "localqueues/pendingworkloads", "PendingWorkloadsSummary", true, serve_pending,
+     .about = "The Workloads that wait in a queue, in order."},
 };
 
 static json_t *describe_group(const char *api_version)
@@ -51,7 +51,7 @@ static json_t *describe_version(const char *api_version)
     return list;
 }
 
-/* NULL unless the path is one of discovery. */
+/* NULL unless the path is one of discovery or OpenAPI. */
 static json_t *discover(const char *path)
 {
     if (text_is(path, "/apis")) {
@@ -64,7 +64,7 @@ static json_t *discover(const char *path)
     if (text_is(path, "/apis/" READ_API) || text_is(path, "/apis/" VISIBILITY_API)) {
         return describe_version(path + strlen("/apis/"));
     }
-    return NULL;
+    return openapi_document(resources, COUNT_OF(resources), path);
 }
 
 /* RBAC was applied to the API server's reading of the path, so anything but its plainest form is refused:

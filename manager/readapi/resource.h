@@ -1,0 +1,17 @@
+/* A row of the table of resources, from which routing, discovery and OpenAPI follow. */
+#pragma once
+
+#include <stdbool.h>
+
+struct request;
+
+struct resource {
+    const char *api_version;
+    const char *name; /* PLURAL or PLURAL/SUBRESOURCE. */
+    const char *kind;
+    bool namespaced;
+    void (*get)(struct request *request);
+    void (*list)(struct request *request);
+    const char *about;
+    bool is_text; /* It answers with plain text, not with its kind. */
+};
