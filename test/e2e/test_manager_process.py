@@ -1,12 +1,17 @@
 """davit-manager as a program: its command line, its start, its port and its watches."""
 
+import fcntl
+import json
+import os
 import re
 import socket
+import subprocess
 
 import pytest
 
 from harness import ROOT, eventually, kinds, manifests, run_program
-from harness.program import Program
+from harness.program import BIN, Program
+from localfleet.processes import free_port
 
 
 @pytest.mark.parametrize("flags, status, message", [
@@ -64,6 +69,36 @@ def test_it_waits_for_its_namespace_and_crds_and_stops_cleanly(world, tmp_path):
     assert not manager.take_faults()
     assert not cluster.get(kinds.LEASE, "davit-manager", namespace)["spec"].get("holderIdentity")
     eventually(lambda: not any(map(cluster.exists, crds)), "the CRDs to go")
+
+
+def reacts(port):
+    """Whether the server answers nonsense or hangs up, which takes a running loop but no certificate."""
+    try:
+        with socket.create_connection(("127.0.0.1", port), timeout=1) as peer:
+            peer.sendall(b"nonsense\r\n\r\n")
+            peer.recv(100)
+    except OSError as error:
+        return isinstance(error, ConnectionResetError)
+    return True
+
+
+@pytest.mark.parametrize("program, first_line", [("davit-manager", "starting"), ("davit-agent", "started")])
+def test_a_full_pipe_on_standard_error_holds_up_nothing(world, program, first_line):
+    """Without its namespace neither program writes anything to the cluster."""
+    port, (reader, writer) = free_port(), os.pipe()
+    with open(reader) as log:
+        os.write(writer, b"\n" * fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ))
+        process = subprocess.Popen([BIN / program, f"--kubeconfig={world.bare.kubeconfig}",
+                                    f"--listen=127.0.0.1:{port}", f"--namespace={world.name('absent')}"], stderr=writer)
+        os.close(writer)
+        try:
+            eventually(lambda: reacts(port), "its loop to run")
+            assert json.loads(next(filter(str.strip, log)))["msg"] == first_line
+            process.terminate()
+            assert process.wait(20) == 0, log.read()
+        finally:
+            process.kill()
+            process.wait()
 
 
 def test_requests_beyond_the_limits_are_refused_at_once(world):
