@@ -1,19 +1,10 @@
 #include "common/net/http_reader.h"
 
+#include <llhttp.h>
 #include <string.h>
 
 #include "common/net/http_server.h"
 #include "common/net/url.h"
-
-#ifdef HAVE_LLHTTP
-#include <llhttp.h>
-typedef llhttp_t parser_t;
-typedef llhttp_settings_t parser_settings_t;
-#else
-#include <http_parser.h>
-typedef http_parser parser_t;
-typedef http_parser_settings parser_settings_t;
-#endif
 
 enum {
     MAX_FIELDS = 1024 /* Headers, and likewise query parameters. */
@@ -23,7 +14,7 @@ static const struct http_refusal body_too_large = {413, "the request body is too
 static const struct http_refusal head_too_large = {431, "the request headers are too large"};
 
 struct http_reader {
-    parser_t parser;
+    llhttp_t parser;
     http_head_fn *on_head;
     void *arg;
     struct http_message *message;
@@ -36,11 +27,6 @@ struct http_reader {
     size_t head_bytes;
     bool head_read;
 };
-
-static void start_parser(parser_t *parser);
-static int pause_parser(parser_t *parser);
-static const char *method_of(parser_t *parser);
-static bool keeps_alive(const parser_t *parser);
 
 void http_message_clear(struct http_message *message)
 {
@@ -103,7 +89,7 @@ static void store_header(struct http_reader *reader)
     reader->header_count++;
 }
 
-static int on_target(parser_t *parser, const char *data, size_t length)
+static int on_target(llhttp_t *parser, const char *data, size_t length)
 {
     struct http_reader *reader = parser->data;
     buffer_add(&reader->message->target, data, length);
@@ -111,7 +97,7 @@ static int on_target(parser_t *parser, const char *data, size_t length)
 }
 
 /* Trailers come through these two as well. They are dropped, or they could pass for headers. */
-static int on_name(parser_t *parser, const char *data, size_t length)
+static int on_name(llhttp_t *parser, const char *data, size_t length)
 {
     struct http_reader *reader = parser->data;
     if (!reader->head_read) {
@@ -121,7 +107,7 @@ static int on_name(parser_t *parser, const char *data, size_t length)
     return reader->header_count < MAX_FIELDS ? 0 : refuse(reader, head_too_large);
 }
 
-static int on_value(parser_t *parser, const char *data, size_t length)
+static int on_value(llhttp_t *parser, const char *data, size_t length)
 {
     struct http_reader *reader = parser->data;
     if (!reader->head_read) {
@@ -131,14 +117,14 @@ static int on_value(parser_t *parser, const char *data, size_t length)
     return 0;
 }
 
-static int on_head_read(parser_t *parser)
+static int on_head_read(llhttp_t *parser)
 {
     struct http_reader *reader = parser->data;
     struct http_message *message = reader->message;
     store_header(reader);
     reader->head_read = true;
-    message->method = method_of(parser);
-    message->keep_alive = keeps_alive(parser) && !parser->upgrade;
+    message->method = llhttp_method_name((llhttp_method_t)parser->method);
+    message->keep_alive = llhttp_should_keep_alive(parser) && !parser->upgrade;
     message->is_old = parser->http_major < 1 || parser->http_minor < 1;
     if (!split_target(message)) {
         return refuse(reader, (struct http_refusal){400, "the path or query is malformed"});
@@ -150,7 +136,7 @@ static int on_head_read(parser_t *parser)
     return declared && parser->content_length > message->max_body_bytes ? refuse(reader, body_too_large) : 0;
 }
 
-static int on_body(parser_t *parser, const char *data, size_t length)
+static int on_body(llhttp_t *parser, const char *data, size_t length)
 {
     struct http_reader *reader = parser->data;
     if (reader->message->body.length + length > reader->message->max_body_bytes) {
@@ -160,14 +146,14 @@ static int on_body(parser_t *parser, const char *data, size_t length)
     return 0;
 }
 
-static int on_complete(parser_t *parser)
+static int on_complete(llhttp_t *parser)
 {
     struct http_reader *reader = parser->data;
     reader->progress.complete = true;
-    return pause_parser(parser);
+    return HPE_PAUSED;
 }
 
-static const parser_settings_t settings = {
+static const llhttp_settings_t settings = {
     .on_url = on_target,
     .on_header_field = on_name,
     .on_header_value = on_value,
@@ -176,68 +162,19 @@ static const parser_settings_t settings = {
     .on_message_complete = on_complete,
 };
 
-#ifdef HAVE_LLHTTP
-static void start_parser(parser_t *parser)
-{
-    llhttp_init(parser, HTTP_REQUEST, &settings);
-}
-
-static int pause_parser(UNUSED parser_t *parser)
-{
-    return HPE_PAUSED;
-}
-
-static const char *method_of(parser_t *parser)
-{
-    return llhttp_method_name((llhttp_method_t)parser->method);
-}
-
-static bool keeps_alive(const parser_t *parser)
-{
-    return llhttp_should_keep_alive(parser);
-}
-
-static bool run_parser(parser_t *parser, const char *data, size_t length, size_t *used)
+static bool run_parser(llhttp_t *parser, const char *data, size_t length, size_t *used)
 {
     llhttp_errno_t result = llhttp_execute(parser, data, length);
     *used = result == HPE_PAUSED ? (size_t)(llhttp_get_error_pos(parser) - data) : length;
     return result == HPE_OK || result == HPE_PAUSED;
 }
-#else
-static void start_parser(parser_t *parser)
-{
-    http_parser_init(parser, HTTP_REQUEST);
-}
-
-static int pause_parser(parser_t *parser)
-{
-    http_parser_pause(parser, 1);
-    return 0;
-}
-
-static const char *method_of(parser_t *parser)
-{
-    return http_method_str((enum http_method)parser->method);
-}
-
-static bool keeps_alive(const parser_t *parser)
-{
-    return http_should_keep_alive(parser);
-}
-
-static bool run_parser(parser_t *parser, const char *data, size_t length, size_t *used)
-{
-    *used = http_parser_execute(parser, &settings, data, length);
-    return HTTP_PARSER_ERRNO(parser) == HPE_OK || HTTP_PARSER_ERRNO(parser) == HPE_PAUSED;
-}
-#endif
 
 static void restart(struct http_reader *reader)
 {
     buffer_free(&reader->name);
     buffer_free(&reader->value);
     *reader = (struct http_reader){.on_head = reader->on_head, .arg = reader->arg};
-    start_parser(&reader->parser);
+    llhttp_init(&reader->parser, HTTP_REQUEST, &settings);
     reader->parser.data = reader;
 }
 

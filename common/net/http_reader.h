@@ -1,4 +1,4 @@
-/* Turns bytes into HTTP requests, with llhttp or http-parser. It does no I/O. */
+/* Turns bytes into HTTP requests, with llhttp. It does no I/O. */
 #pragma once
 
 #include "common/base/jx.h"
