@@ -10,15 +10,26 @@ PYTHON=${PYTHON:-/usr/bin/python3}
 # Named, because the same build folder may also have been set up for the benchmarks and the simulation.
 PROGRAMS=(davit-manager davit-agent kubectl-davit)
 
+# Debian 12 has llhttp only as sources, and promtool only beside its server.
+case $(cat /etc/debian_version 2>/dev/null) in
+12*) LLHTTP_PACKAGE=node-llhttp PROMTOOL_PACKAGE=prometheus ;;
+*) LLHTTP_PACKAGE=libllhttp-dev PROMTOOL_PACKAGE=promtool ;;
+esac
+
+# Layout and findings differ between versions. Debian 12 and 13 both have this one; the preset "fuzz" names it too.
+LLVM=19
+
 BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config libcurl4-openssl-dev libjansson-dev libuv1-dev
-    libssl-dev libcmocka-dev libyaml-dev uthash-dev libhttp-parser-dev)
+    libssl-dev libcmocka-dev libyaml-dev uthash-dev "$LLHTTP_PACKAGE")
 FLEET_PACKAGES=(etcd-server openssl ca-certificates python3 python3-yaml)
 TEST_PACKAGES=(python3-pytest git file dpkg-dev procps)
 BROWSER_PACKAGES=(chromium chromium-driver python3-selenium fonts-dejavu-core)
 SHELL_PACKAGES=(zsh fish)
+RELEASE_PACKAGES=(libhttp-parser-dev) # What the earlier releases of test/e2e/upgrade need besides.
 OPERATOR_PACKAGES=(bubblewrap socat iproute2)
-FUZZ_PACKAGES=(clang libclang-rt-14-dev)
-LINT_PACKAGES=(git clang-format-14 clang-tidy-14 flake8 mypy python3-typeshed python3-pytest python3-yaml shellcheck)
+FUZZ_PACKAGES=("clang-$LLVM" "libclang-rt-$LLVM-dev")
+LINT_PACKAGES=(git "clang-format-$LLVM" "clang-tidy-$LLVM" flake8 mypy python3-typeshed python3-pytest python3-yaml
+    shellcheck)
 
 die() {
     echo "${0##*/}: $*" >&2
@@ -60,7 +71,7 @@ need_packages() {
     flock --unlock "$turn"
 }
 
-# Puts Debian's promtool on PATH. Its package is only unpacked, because installing it would start a server.
+# Puts Debian's promtool on PATH. Its package is only unpacked, because installing it may start a server.
 need_promtool() {
     local folder=${XDG_CACHE_HOME:-$HOME/.cache}/davit/prometheus
     PATH=$PATH:$folder/usr/bin
@@ -68,8 +79,8 @@ need_promtool() {
     mkdir -p "$folder"
     (
         cd "$folder"
-        apt-get download -qq prometheus || { apt-get update -qq && apt-get download -qq prometheus; }
-        dpkg-deb --fsys-tarfile prometheus_*.deb | tar -x ./usr/bin/promtool && rm prometheus_*.deb
+        apt-get download -qq "$PROMTOOL_PACKAGE" || { apt-get update -qq && apt-get download -qq "$PROMTOOL_PACKAGE"; }
+        dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool && rm ./*.deb
     ) || die "could not get promtool. Run apt-get update as root, or put promtool on PATH"
 }
 

@@ -22,10 +22,8 @@ struct worker_access {
             .text = &(access).context                                                                        \
     }
 #define MANAGER_NAMESPACE_FLAG(variable)                                                                     \
-    {                                                                                                        \
-        "manager-namespace", "NAME", "Where davit-manager is installed. Default: where it is found",         \
-            .text = &(variable)                                                                              \
-    }
+    {"manager-namespace", "NAME", "Where davit-manager is installed. Default: where it is found",            \
+     .text = &(variable)}
 
 static inline bool worker_access_given(const struct worker_access *access)
 {

@@ -152,7 +152,7 @@ static json_t *find_file(const char *folder, const char *location, struct fault 
     AUTO_FREE char *inside =
         real_folder ? xasprintf("%s/", text_is(real_folder, "/") ? "" : real_folder) : NULL;
     /* One answer for both, so that it does not tell which files exist elsewhere. */
-    if (!inside || !text_starts(real_path, inside)) {
+    if (!inside || !real_path || !text_starts(real_path, inside)) {
         fault_set(fault, BAD_KUBECONFIG,
                   "%s is not a file inside %s: put the kubeconfig in that folder, which links may not leave",
                   location, folder);

@@ -7,18 +7,9 @@
 #include "common/base/timestamp.h"
 #include "manager/dispatch/transitions.h"
 
-#define BY_QUEUE                                                                                             \
-    {                                                                                                        \
-        "cluster_queue", "priority_class", ROLE_LABEL                                                        \
-    }
-#define BY_LOCAL_QUEUE                                                                                       \
-    {                                                                                                        \
-        "name", "namespace", "priority_class", ROLE_LABEL                                                    \
-    }
-#define BY_WORKER                                                                                            \
-    {                                                                                                        \
-        "cluster_queue", "cluster", ROLE_LABEL                                                               \
-    }
+#define BY_QUEUE {"cluster_queue", "priority_class", ROLE_LABEL}
+#define BY_LOCAL_QUEUE {"name", "namespace", "priority_class", ROLE_LABEL}
+#define BY_WORKER {"cluster_queue", "cluster", ROLE_LABEL}
 
 enum milestone {
     RESERVED,

@@ -77,7 +77,7 @@ static bool check_workers(const struct layout *old, const struct layout *new, co
                              worker);
         }
     }
-    size_t most = (size_t) new->hyperjob->max_domains;
+    size_t most = (size_t)new->hyperjob->max_domains;
     if (most && most != (size_t)old->hyperjob->max_domains && json_object_size(workers) > most) {
         return error_set(err, ERROR_INVALID, "spec.maxDomains: the parts are on %zu workers already",
                          json_object_size(workers));

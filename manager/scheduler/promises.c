@@ -262,7 +262,7 @@ static void stand_by_estimate(const struct census *census, struct grant *grant, 
         return;
     }
     (void)memo_recall(&s->memo, question, worker->number, census->edition, &row);
-    for (; wanted && row.a<(int32_t)worker->rows.count; row.a += wanted> 0, s->work++) {
+    for (; wanted && row.a < (int32_t)worker->rows.count; row.a += wanted > 0, s->work++) {
         struct node *node = worker->rows.at[row.a];
         int32_t pods =
             appetite_pods(&appetite, unexplained_on(census, node), offsetof(struct level, room), wanted);

@@ -73,7 +73,7 @@ static uint32_t index_bit(const json_t *pod)
 
 static uint32_t all_indexes(const struct sync *sync)
 {
-    return sync->indexed ? (UINT32_C(1) << sync->completions) - 1 : 0;
+    return sync->indexed && sync->completions > 0 ? (UINT32_C(1) << sync->completions) - 1 : 0;
 }
 
 static bool out_of_range(const struct sync *sync, const json_t *pod)

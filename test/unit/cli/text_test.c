@@ -29,8 +29,8 @@ static void yaml_reads_back_as_the_same_value(UNUSED void **state)
     static const char source[] =
         "{\"texts\": [\"plain text\", \"\", \"true\", \"No\", \"null\", \"~\", \"1\", \"1e3\", \"a: b\", \"a "
         "#b\", \"- a\", "
-        "\"end \", \"two\\nlines\\n\", \"\\u001b\\u007f\\u0085\\u2028\", \"é😀\", \"2026-01-01\"], \"y\": [1, "
-        "0.5, true, null], "
+        "\"end \", \"two\\nlines\\n\", \"\\u001b\\u007f\\u0085\\u2028\", \"é😀\", \"2026-01-01\"], "
+        "\"y\": [1, 0.5, true, null], "
         "\"empty\": [{}, []], \"nested\": [[1, [2]], {\"a\": [{\"b\": {\"c\": 1}, \"d\": 2}], \"\": 3}]}";
     json_auto_t *value = jx_parse(source, strlen(source), NULL);
     AUTO_FREE char *text = yaml_write(value);

@@ -4,7 +4,7 @@
 #include "manager/dispatch/life.h"
 #include "manager/dispatch/transitions.h"
 
-#define MINUTES(n) ((n)*INT64_C(60000))
+#define MINUTES(n) ((n) * INT64_C(60000))
 #define EVICTED "{type: Evicted, status: 'True', reason: Preempted}"
 #define READY "{type: PodsReady, status: 'True', reason: Started}"
 #define ADOPTED_AT(time)                                                                                     \
