@@ -1,5 +1,6 @@
 /* The client and the server against each other. */
 #include <arpa/inet.h>
+#include <assert.h>
 #include <unistd.h>
 
 #include "test/unit/net/rig.h"
@@ -283,7 +284,8 @@ static int connect_to(const struct http_server *server)
     struct sockaddr_in address;
     uv_ip4_addr("127.0.0.1", http_server_port(server), &address);
     int fd = socket(AF_INET, SOCK_STREAM, 0);
-    assert_true(fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0);
+    assert(fd >= 0);
+    assert_int_equal(connect(fd, (struct sockaddr *)&address, sizeof(address)), 0);
     return fd;
 }
 
