@@ -77,11 +77,18 @@ class RealCluster:
                           *(f"--- {log}\n{log.read_text()[-4000:]}" for log in logs)])
 
 
+def has_controllers():
+    root = Path("/sys/fs/cgroup")
+    enabled = root / "cgroup.subtree_control"
+    offered = enabled.read_text().split() if enabled.exists() else [each.parent.name for each in root.glob("*/tasks")]
+    return {"cpu", "memory", "pids"} <= set(offered)
+
+
 def obstacle():
     if os.geteuid() != 0:
         return "real nodes need root"
-    if not Path("/sys/fs/cgroup/memory/cgroup.procs").exists():
-        return "real nodes are confined with cgroup v1, which this machine does not mount"
+    if not has_controllers():
+        return "real nodes need the cpu, memory and pids controllers: mounted (cgroup v1), or enabled at the root (v2)"
     if subprocess.run(["unshare", "--net", "--mount", "--pid", "--cgroup", "--fork", "true"]).returncode:
         return "real nodes need the right to make namespaces"
     return None

@@ -4,43 +4,18 @@
 # The network namespace is the caller's. The cgroups are listed in DIR/cgroups, for removal afterwards.
 set -euo pipefail
 
-# Prints the folder below /sys/fs/cgroup, the controllers and this process's path, for each hierarchy.
-hierarchies() {
-    local controllers path
-    while IFS=: read -r _ controllers path; do
-        local folder=${controllers#name=}
-        echo "${folder:-unified} ${controllers:--} $path"
-    done </proc/self/cgroup
-}
-
-enter_new_cgroups() {
-    local folder path parent child file
-    while read -r folder _ path; do
-        parent=/sys/fs/cgroup/$folder$path
-        [[ -f $parent/cgroup.procs ]] || continue
-        child=$(mktemp -d "$parent/davit-XXXXXX")
-        echo "$child" >>"$directory/cgroups"
-        if [[ $folder == cpuset ]]; then
-            for file in cpuset.cpus cpuset.mems; do
-                cat "$parent/$file" >"$child/$file"
-            done
-        fi
-        echo $$ >"$child/cgroup.procs"
-    done <<<"$(hierarchies)"
-}
+if [[ -f /sys/fs/cgroup/cgroup.controllers ]]; then
+    # shellcheck source=cgroup_v2.sh
+    source "$(dirname "$0")/cgroup_v2.sh"
+else
+    # shellcheck source=cgroup_v1.sh
+    source "$(dirname "$0")/cgroup_v1.sh"
+fi
 
 mount_private_views() {
-    local folder controllers
+    local folder
     mount -t sysfs -o ro sysfs /sys
-    mount -t tmpfs tmpfs /sys/fs/cgroup
-    while read -r folder controllers _; do
-        mkdir "/sys/fs/cgroup/$folder"
-        case $controllers in
-        -) mount -t cgroup2 cgroup2 "/sys/fs/cgroup/$folder" ;;
-        name=*) mount -t cgroup -o "none,$controllers" cgroup "/sys/fs/cgroup/$folder" ;;
-        *) mount -t cgroup -o "$controllers" cgroup "/sys/fs/cgroup/$folder" ;;
-        esac
-    done <<<"$(hierarchies)"
+    mount_cgroups
 
     # Only the network's settings are this namespace's own; the rest of /proc/sys is the host's.
     mount --bind /proc/sys /proc/sys
@@ -60,5 +35,5 @@ if [[ $1 == --inside ]]; then
     exec "${@:3}"
 fi
 directory=$1
-enter_new_cgroups
-exec unshare --mount --pid --cgroup --uts --ipc --fork --mount-proc --kill-child "$0" --inside "$@"
+run_in_new_cgroups "$directory/cgroups" \
+    unshare --mount --pid --uts --ipc --fork --mount-proc --kill-child "$0" --inside "$@"
