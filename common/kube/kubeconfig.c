@@ -138,7 +138,7 @@ static bool read_cluster(struct kube_config *config, const json_t *cluster, stru
         AUTO_FREE char *resolving = xasprintf("socks5h%s", strchr(config->proxy_url, ':'));
         text_replace(&config->proxy_url, resolving);
     } else if (config->proxy_url && !text_starts(config->proxy_url, "http://") &&
-               !text_starts(config->proxy_url, "https://")) {
+               !text_starts(config->proxy_url, "https://") && !text_starts(config->proxy_url, "socks5h://")) {
         return error_set(err, ERROR_INVALID, "proxy-url must start with http://, https:// or socks5://");
     }
     return true;
@@ -338,6 +338,13 @@ struct kube_config *kubeconfig_parse(const char *text, size_t length,
 {
     json_auto_t *document = yaml_to_json(text, length, err);
     return document ? kubeconfig_from_json(document, options, err) : NULL;
+}
+
+char *kube_config_proxy_url(const struct kube_config *config)
+{
+    return text_starts(config->proxy_url, "socks5h://")
+               ? xasprintf("socks5%s", strchr(config->proxy_url, ':'))
+               : xstrdup(config->proxy_url);
 }
 
 void kube_config_free(struct kube_config *config)

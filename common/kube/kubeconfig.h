@@ -9,7 +9,7 @@ struct kube_config {
     char *server; /* Without a final slash. */
     char *ca_pem;
     char *server_name;
-    char *proxy_url;
+    char *proxy_url; /* As libcurl spells it. */
     bool insecure;
     bool disable_compression;
     char *namespace; /* The context's. */
@@ -50,4 +50,6 @@ struct kube_config *kubeconfig_load(const char *path, const char *context, struc
 struct kube_config *kubeconfig_for_server(const char *path, struct error *err);
 /* `folder` holds the token, ca.crt and namespace of the Pod's service account. */
 struct kube_config *kubeconfig_in_cluster(const char *folder, struct error *err);
+/* The proxy as a kubeconfig spells it, as a new string; or NULL. */
+char *kube_config_proxy_url(const struct kube_config *config);
 void kube_config_free(struct kube_config *config);

@@ -79,14 +79,23 @@ static const char *forbidden_variable(const json_t *exec, const json_t *rule)
     return NULL;
 }
 
-static bool command_matches(const json_t *exec, const json_t *rule)
+/* `aws eks update-kubeconfig` puts the region before the subcommand. No other option is passed over: one that
+ * takes no value would let the word after it choose another subcommand. */
+static size_t leading_arguments(const json_t *exec)
+{
+    const char *command = jx_str(exec, "command");
+    bool is_aws = text_is(command, "aws") || text_ends(command, "/aws");
+    return is_aws && jx_is(exec, "args.0", "--region") && text_is_dns_label(jx_str(exec, "args.1")) ? 2 : 0;
+}
+
+static bool command_matches(const json_t *exec, const json_t *rule, size_t skipped)
 {
     size_t position = 0;
     JX_EACH (rule, word) {
         if (text_ends(json_string_value(word), "=*")) {
             continue;
         }
-        if (!json_equal(word, position ? json_array_get(jx_get(exec, "args"), position - 1)
+        if (!json_equal(word, position ? json_array_get(jx_get(exec, "args"), skipped + position - 1)
                                        : jx_get(exec, "command"))) {
             return false;
         }
@@ -100,7 +109,7 @@ static bool vet_exec(const json_t *exec, const json_t *exec_plugins, struct erro
     const char *variable = NULL;
     JX_EACH (exec_plugins, entry) {
         json_auto_t *rule = words_of(text_or(json_string_value(entry), ""));
-        if (command_matches(exec, rule)) {
+        if (command_matches(exec, rule, 0) || command_matches(exec, rule, leading_arguments(exec))) {
             variable = forbidden_variable(exec, rule);
             if (!variable) {
                 return true;
