@@ -58,6 +58,8 @@
 
 /* On a queue object: what its other API version has no field for. */
 #define ANNOTATION_CONVERSION "davit.dev/conversion"
+/* On the CRDs of deploy/, with the value "davit". */
+#define LABEL_PART_OF "app.kubernetes.io/part-of"
 /* On a CRD: the address of the conversion webhook that the manager may replace with its own. */
 #define ANNOTATION_CONVERTED_AT "davit.dev/converted-at"
 

@@ -3,6 +3,8 @@ kind: Deployment
 metadata:
   name: davit-agent
   namespace: davit-system
+  labels:
+    app.kubernetes.io/name: davit-agent
 spec:
   replicas: 1
   # One agent speaks for a cluster. The manager observes the cluster itself in the gap.
@@ -17,9 +19,8 @@ spec:
     spec:
       serviceAccountName: davit-agent
       securityContext:
+        # The image names the user, and OpenShift chooses its own.
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: agent
@@ -29,7 +30,7 @@ spec:
             - --namespace=$(POD_NAMESPACE)
           env:
             - name: POD_NAMESPACE
-              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+              valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}
           resources:
             requests: {cpu: 50m, memory: 32Mi}
             limits: {memory: 256Mi}

@@ -2,6 +2,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: admissionchecks.kueue.x-k8s.io
+  labels: {app.kubernetes.io/part-of: davit}
 spec:
   group: kueue.x-k8s.io
   scope: Cluster
@@ -59,9 +60,8 @@ spec:
                     message: {type: string}
                     lastTransitionTime: {type: string, format: date-time}
                     observedGeneration: {type: integer, format: int64}
-  # The manager serves this version once it can convert it.
   - name: v1beta1
-    served: false
+    served: true
     storage: false
     deprecated: true
     subresources: {status: {}}

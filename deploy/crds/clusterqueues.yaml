@@ -1,7 +1,10 @@
+# The manager adds the conversion webhook, and nothing else, so these files never differ from the cluster. Until then
+# the API server only relabels an object, so each version has room for the other's fields.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: clusterqueues.kueue.x-k8s.io
+  labels: {app.kubernetes.io/part-of: davit}
 spec:
   group: kueue.x-k8s.io
   scope: Cluster
@@ -135,6 +138,16 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               concurrentAdmissionPolicy: *unimplemented
+              cohort:
+                description: Only for v1beta1. Use cohortName.
+                type: string
+                x-kubernetes-validations: [{rule: "false", message: "unknown field in v1beta2; use cohortName"}]
+              admissionChecks:
+                description: Only for v1beta1. Use admissionChecksStrategy.
+                type: array
+                items: {type: string}
+                x-kubernetes-validations:
+                - {rule: "false", message: "unknown field in v1beta2; use admissionChecksStrategy"}
           status:
             type: object
             properties:
@@ -175,9 +188,8 @@ spec:
                 type: object
                 properties:
                   weightedShare: {type: integer, format: int64, description: The lower the sooner it is served.}
-  # The manager serves this version once it can convert it.
   - name: v1beta1
-    served: false
+    served: true
     storage: false
     deprecated: true
     subresources: {status: {}}
@@ -214,4 +226,6 @@ spec:
               stopPolicy: *stopPolicy
               fairSharing: *fairSharing
               admissionScope: *unimplemented
+              concurrentAdmissionPolicy: *unimplemented
+              cohortName: {type: string, description: Only for v1beta2. Use cohort.}
           status: {type: object, x-kubernetes-preserve-unknown-fields: true}

@@ -2,6 +2,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: cohorts.kueue.x-k8s.io
+  labels: {app.kubernetes.io/part-of: davit}
 spec:
   group: kueue.x-k8s.io
   scope: Cluster
@@ -86,9 +87,8 @@ spec:
                 type: object
                 properties:
                   weightedShare: {type: integer, format: int64, description: The lower the sooner it is served.}
-  # The manager serves this version once it can convert it.
   - name: v1beta1
-    served: false
+    served: true
     storage: false
     deprecated: true
     subresources: {status: {}}

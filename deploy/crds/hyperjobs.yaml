@@ -2,6 +2,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: hyperjobs.training.volcano.sh
+  labels: {app.kubernetes.io/part-of: davit}
 spec:
   group: training.volcano.sh
   scope: Namespaced

@@ -2,6 +2,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: localqueues.kueue.x-k8s.io
+  labels: {app.kubernetes.io/part-of: davit}
 spec:
   group: kueue.x-k8s.io
   scope: Namespaced
@@ -79,9 +80,8 @@ spec:
                           total: {x-kubernetes-int-or-string: true}
               flavorsUsage: *usage
               fairSharing: {type: object, x-kubernetes-preserve-unknown-fields: true}
-  # The manager serves this version once it can convert it.
   - name: v1beta1
-    served: false
+    served: true
     storage: false
     deprecated: true
     subresources: {status: {}}

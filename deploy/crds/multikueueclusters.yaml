@@ -1,7 +1,9 @@
+# Each version has room for the other's fields; clusterqueues.yaml says why.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: multikueueclusters.kueue.x-k8s.io
+  labels: {app.kubernetes.io/part-of: davit}
 spec:
   group: kueue.x-k8s.io
   scope: Cluster
@@ -29,7 +31,7 @@ spec:
             type: object
             required: [clusterSource]
             properties:
-              clusterSource:
+              clusterSource: &clusterSource
                 type: object
                 description: How to reach it. Give exactly one of the two.
                 properties:
@@ -46,6 +48,12 @@ spec:
                     required: [name]
                     properties:
                       name: {type: string, description: A ClusterProfile in the manager's namespace.}
+              kubeConfig: &old
+                description: Only for v1beta1. Use clusterSource.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-validations: [{rule: "false", message: "unknown field in v1beta2; use clusterSource"}]
+              clusterProfileRef: *old
           status: &status
             type: object
             properties:
@@ -63,9 +71,8 @@ spec:
                     message: {type: string}
                     lastTransitionTime: {type: string, format: date-time}
                     observedGeneration: {type: integer, format: int64}
-  # The manager serves this version once it can convert it.
   - name: v1beta1
-    served: false
+    served: true
     storage: false
     deprecated: true
     subresources: {status: {}}
@@ -79,4 +86,5 @@ spec:
             properties:
               kubeConfig: *kubeConfig
               clusterProfileRef: *clusterProfileRef
+              clusterSource: *clusterSource
           status: *status

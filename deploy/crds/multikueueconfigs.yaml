@@ -2,6 +2,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: multikueueconfigs.kueue.x-k8s.io
+  labels: {app.kubernetes.io/part-of: davit}
 spec:
   group: kueue.x-k8s.io
   scope: Cluster
@@ -34,9 +35,8 @@ spec:
                 x-kubernetes-list-type: atomic
                 items: {type: string}
               quotaManagement: {type: string, enum: [Manual, Automated], description: Automated has no effect.}
-  # The manager serves this version once it can convert it.
   - name: v1beta1
-    served: false
+    served: true
     storage: false
     deprecated: true
     additionalPrinterColumns: *columns

@@ -2,6 +2,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: resourceflavors.kueue.x-k8s.io
+  labels: {app.kubernetes.io/part-of: davit}
 spec:
   group: kueue.x-k8s.io
   scope: Cluster
@@ -54,9 +55,8 @@ spec:
                     effect: {type: string}
                     tolerationSeconds: {type: integer, format: int64}
               topologyName: {type: string, description: Stored without effect.}
-  # The manager serves this version once it can convert it.
   - name: v1beta1
-    served: false
+    served: true
     storage: false
     deprecated: true
     additionalPrinterColumns: *columns

@@ -2,6 +2,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: workloadpriorityclasses.kueue.x-k8s.io
+  labels: {app.kubernetes.io/part-of: davit}
 spec:
   group: kueue.x-k8s.io
   scope: Cluster
@@ -24,9 +25,8 @@ spec:
         properties:
           value: {type: integer, format: int32, description: Higher goes first. A change reaches existing Workloads.}
           description: {type: string}
-  # The manager serves this version once it can convert it.
   - name: v1beta1
-    served: false
+    served: true
     storage: false
     deprecated: true
     additionalPrinterColumns: *columns

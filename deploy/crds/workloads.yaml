@@ -4,6 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: workloads.kueue.x-k8s.io
+  labels: {app.kubernetes.io/part-of: davit}
 spec:
   group: kueue.x-k8s.io
   scope: Namespaced

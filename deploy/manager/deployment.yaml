@@ -3,6 +3,8 @@ kind: Deployment
 metadata:
   name: davit-manager
   namespace: davit-system
+  labels:
+    app.kubernetes.io/name: davit-manager
 spec:
   replicas: 2
   selector:
@@ -15,9 +17,8 @@ spec:
     spec:
       serviceAccountName: davit-manager
       securityContext:
+        # The image names the user, and OpenShift chooses its own.
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -35,9 +36,9 @@ spec:
             - --listen=:8443
           env:
             - name: POD_NAMESPACE
-              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+              valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.namespace}}
             - name: POD_IP
-              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+              valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.podIP}}
           ports:
             - {name: https, containerPort: 8443}
           readinessProbe:

@@ -97,15 +97,20 @@ rules:
                     multikueueconfigs.kueue.x-k8s.io, resourceflavors.kueue.x-k8s.io,
                     workloadpriorityclasses.kueue.x-k8s.io, workloads.kueue.x-k8s.io]
     verbs: [update, patch]
-  # It registers itself. Limited by name, create allows a server-side apply but no POST.
+  # It registers itself. Limited by name, create allows a server-side apply but no POST. Some clusters, such as
+  # OpenShift, let only those who may delete an object give it an owner.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [davit]
-    verbs: [get, list, watch, create, update, patch]
+    verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames: [v1alpha1.davit.dev, v1beta2.visibility.kueue.x-k8s.io]
-    verbs: [get, list, watch, create, update, patch]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [davit-installation]
+    verbs: [list, watch]
   # To recognise the API server's front proxy, and to ask what a user may read.
   - apiGroups: [""]
     resources: [configmaps]
@@ -153,6 +158,13 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: davit-manager}
 subjects:
   - {kind: ServiceAccount, name: davit-manager, namespace: davit-system}
+---
+# Grants nothing. It owns the webhook configurations and APIServices that the manager registers, so that the garbage
+# collector deletes them when Davit is uninstalled.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: davit-installation
 ---
 # Bind this to the account that scrapes the manager.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -107,10 +107,10 @@ struct registrar *registrar_new(const struct registrar_options *options)
         .timer = timer_new(clock, step, registrar),
         /* A Service sends calls only to replicas that are ready, and a leader is. */
         .prober = options->url ? http_client_new(options->loop, &(struct http_client_options){0}) : NULL,
-        .validating = keeper_new(options->api, clock, WEBHOOK_API, "validatingwebhookconfigurations", NULL,
-                                 WEBHOOK_CONFIGURATION),
-        .mutating = keeper_new(options->api, clock, WEBHOOK_API, "mutatingwebhookconfigurations", NULL,
-                               WEBHOOK_CONFIGURATION)};
+        .validating = keeper_new(options->api, clock, options->anchor, WEBHOOK_API,
+                                 "validatingwebhookconfigurations", NULL, WEBHOOK_CONFIGURATION),
+        .mutating = keeper_new(options->api, clock, options->anchor, WEBHOOK_API,
+                               "mutatingwebhookconfigurations", NULL, WEBHOOK_CONFIGURATION)};
     authority_listen(options->authority, on_authority, registrar);
     catalog_listen(options->catalog, on_catalog, registrar);
     timer_start(registrar->timer, 0);

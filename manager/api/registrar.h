@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/net/loop.h"
+#include "manager/api/anchor.h"
 #include "manager/api/authority.h"
 #include "manager/queues/catalog.h"
 
@@ -16,6 +17,7 @@ struct registrar_options {
     const struct settings *settings;
     const char *url; /* NULL for the manager's Service. */
     const char *own_username;
+    const struct anchor *anchor;
 };
 
 struct registrar *registrar_new(const struct registrar_options *options);

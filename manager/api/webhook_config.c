@@ -165,10 +165,12 @@ static void fail_open(json_t *webhook)
     jx_set(webhook, "timeoutSeconds", json_integer(OPEN_TIMEOUT_SECONDS));
 }
 
+/* Without the annotation, AKS adds to every webhook's namespaceSelector whenever it is written. */
 static json_t *configuration(const char *kind, json_t *webhooks)
 {
-    return json_pack("{ss ss s{ss} sO}", "apiVersion", WEBHOOK_API, "kind", kind, "metadata", "name",
-                     WEBHOOK_CONFIGURATION, "webhooks", webhooks);
+    return json_pack("{ss ss s{ss s{ss}} sO}", "apiVersion", WEBHOOK_API, "kind", kind, "metadata", "name",
+                     WEBHOOK_CONFIGURATION, "annotations", "admissions.enforcer/disabled", "true", "webhooks",
+                     webhooks);
 }
 
 /* Where a job that names no queue is Davit's all the same; NULL if nowhere. A new namespaceSelector. */

@@ -8,8 +8,6 @@
 #include "common/base/object.h"
 #include "manager/conversion/translate.h"
 
-#define KUEUE_OLD_API KUEUE_GROUP "/v1beta1"
-
 enum {
     FORMAT = 1,
     DIGEST_DIGITS = 16,

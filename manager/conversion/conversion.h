@@ -6,6 +6,8 @@
 
 #include "common/base/jx.h"
 
+#define KUEUE_OLD_API KUEUE_GROUP "/v1beta1"
+
 /* A new object. */
 json_t *conversion_convert(const json_t *object, const char *api_version, struct error *err);
 /* The answer to a ConversionReview, as a new reference; NULL if it is not one. */

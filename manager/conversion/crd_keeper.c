@@ -5,6 +5,7 @@
 #include "common/base/object.h"
 #include "common/store/cache.h"
 #include "common/store/reconciler.h"
+#include "common/store/repairs.h"
 #include "manager/conversion/crd_patch.h"
 
 #define CRD_API "apiextensions.k8s.io/v1"
@@ -23,13 +24,25 @@ static const char *const crd_names[] = {
 
 struct crd_keeper {
     struct kube_api *api;
+    const struct clock *clock;
     struct cache *webhooks;
     struct cache *crds; /* Metadata only: some schemas take megabytes. */
     struct reconciler *reconciler;
     json_t *client_config;
     json_t *patches; /* By CRD name: what its last reading calls for. */
     json_t *settled; /* By CRD name: the resourceVersion that was found to need nothing. */
+    struct repairs repairs[COUNT_OF(crd_names)];
 };
+
+/* COUNT_OF(crd_names) for another's CRD. */
+static size_t crd_index(const char *name)
+{
+    size_t index = 0;
+    while (index < COUNT_OF(crd_names) && !text_is(name, crd_names[index])) {
+        index++;
+    }
+    return index;
+}
 
 static bool on_crd_read(void *arg, const char *name, const struct kube_reply *reply)
 {
@@ -51,6 +64,15 @@ static bool on_crd_read(void *arg, const char *name, const struct kube_reply *re
     return true;
 }
 
+static bool on_spec_written(void *arg, const char *name, const struct kube_reply *reply)
+{
+    struct crd_keeper *keeper = arg;
+    if (!reply->err && repairs_written(&keeper->repairs[crd_index(name)], clock_now_ms(keeper->clock))) {
+        log_warn(RIVAL_WARNING, "kind", "CustomResourceDefinition", "name", name);
+    }
+    return on_crd_read(arg, name, reply);
+}
+
 static void reconcile(void *arg, const char *name)
 {
     struct crd_keeper *keeper = arg;
@@ -62,6 +84,13 @@ static void reconcile(void *arg, const char *name)
         (settled && (!*settled || kube_version_compare(settled, version) >= 0))) {
         return;
     }
+    bool writes_spec = text_starts(jx_str(patch, "0.path"), "/spec/");
+    int64_t wait_ms =
+        writes_spec ? repairs_wait_ms(&keeper->repairs[crd_index(name)], clock_now_ms(keeper->clock)) : 0;
+    if (wait_ms) {
+        reconciler_touch_after(keeper->reconciler, name, wait_ms);
+        return;
+    }
     AUTO_FREE char *path = kube_path(CRD_API, CRDS, NULL, name);
     AUTO_FREE char *as_us = xasprintf("%s?fieldManager=" CONVERSION_FIELD_MANAGER, path);
     struct kube_request read = {.method = "GET", .path = path};
@@ -70,7 +99,8 @@ static void reconcile(void *arg, const char *name)
                                  .body = patch,
                                  .content_type = "application/json-patch+json",
                                  .timeout_ms = WRITE_TIMEOUT_MS};
-    reconciler_call(keeper->reconciler, name, keeper->api, patch ? &write : &read, on_crd_read);
+    reconciler_call(keeper->reconciler, name, keeper->api, patch ? &write : &read,
+                    writes_spec ? on_spec_written : on_crd_read);
 }
 
 static void on_webhooks_changed(void *arg, UNUSED const char *key, const json_t *configuration)
@@ -82,6 +112,7 @@ static void on_webhooks_changed(void *arg, UNUSED const char *key, const json_t 
         json_object_clear(keeper->settled);
         json_object_clear(keeper->patches);
         for (size_t i = 0; i < COUNT_OF(crd_names); i++) {
+            keeper->repairs[i] = (struct repairs){0};
             reconciler_touch(keeper->reconciler, crd_names[i]);
         }
     }
@@ -95,12 +126,7 @@ static void on_crd_changed(void *arg, const char *name, UNUSED const json_t *crd
 static bool keep_ours(UNUSED void *arg, json_t *crd)
 {
     jx_set(crd, "metadata.annotations", NULL);
-    for (size_t i = 0; i < COUNT_OF(crd_names); i++) {
-        if (text_is(object_name(crd), crd_names[i])) {
-            return true;
-        }
-    }
-    return false;
+    return crd_index(object_name(crd)) < COUNT_OF(crd_names);
 }
 
 struct crd_keeper *crd_keeper_new(struct kube_api *api, const struct clock *clock,
@@ -109,7 +135,8 @@ struct crd_keeper *crd_keeper_new(struct kube_api *api, const struct clock *cloc
     static const struct cache_listener webhooks_listener = {.changed = on_webhooks_changed};
     static const struct cache_listener crds_listener = {.changed = on_crd_changed};
     struct crd_keeper *keeper = NEW(struct crd_keeper);
-    *keeper = (struct crd_keeper){.api = api, .patches = json_object(), .settled = json_object()};
+    *keeper =
+        (struct crd_keeper){.api = api, .clock = clock, .patches = json_object(), .settled = json_object()};
     keeper->reconciler = reconciler_new(clock, reconcile, keeper);
 
     AUTO_FREE char *by_name = xasprintf("metadata.name=%s", webhook_configuration);

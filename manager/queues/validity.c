@@ -132,6 +132,10 @@ static bool check_admission_checks(const json_t *queue, struct error *err)
 
 static bool check_cluster_queue(const json_t *queue, struct error *err)
 {
+    /* Taken as it stands, it would run on the manager the jobs that are meant for workers. */
+    if (jx_get(queue, "spec.cohort") || jx_get(queue, "spec.admissionChecks")) {
+        return REFUSE("spec: was written as v1beta1, and is not converted yet");
+    }
     const json_t *selector = jx_get(queue, "spec.namespaceSelector");
     if (selector && !selector_check(selector, err)) {
         return error_wrap(err, "spec.namespaceSelector");

@@ -95,16 +95,16 @@ struct apiservices *apiservices_new(const struct apiservices_options *options)
             free(all);
             return NULL;
         }
-        all->service =
-            keeper_new(options->api, options->clock, "v1", "services", options->namespace, EXTERNAL_SERVICE);
+        all->service = keeper_new(options->api, options->clock, NULL, "v1", "services", options->namespace,
+                                  EXTERNAL_SERVICE);
         keeper_want(all->service, json_pack("{ss ss s{ss} s{ss ss}}", "apiVersion", "v1", "kind", "Service",
                                             "metadata", "name", EXTERNAL_SERVICE, "spec", "type",
                                             "ExternalName", "externalName", all->external.host));
     }
     all->nudge = timer_new(options->clock, nudge, all);
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        all->keepers[i] =
-            keeper_new(options->api, options->clock, REGISTRATION_API, "apiservices", NULL, names[i]);
+        all->keepers[i] = keeper_new(options->api, options->clock, options->anchor, REGISTRATION_API,
+                                     "apiservices", NULL, names[i]);
         cache_listen(keeper_cache(all->keepers[i]), &listener, all);
     }
     authority_listen(options->authority, want_all, all);

@@ -1,6 +1,7 @@
 /* Keeps the read API's two APIServices pointing at this installation, while this replica leads. */
 #pragma once
 
+#include "manager/api/anchor.h"
 #include "manager/api/authority.h"
 
 struct apiservices;
@@ -12,6 +13,7 @@ struct apiservices_options {
     struct authority *authority;
     const char *namespace;
     const char *external_url; /* Where the API server reaches a manager outside the cluster; else NULL. */
+    const struct anchor *anchor;
 };
 
 /* NULL, with a warning, if no Service can lead to that URL. */

@@ -5,6 +5,7 @@
 #include "manager/api/webhook_config.h"
 #include "manager/clusters/clusters.h"
 #include "manager/conversion/crd_keeper.h"
+#include "manager/conversion/strays.h"
 #include "manager/dispatch/dispatch.h"
 #include "manager/hyperjob/hyperjobs.h"
 #include "manager/queues/queues.h"
@@ -13,6 +14,8 @@
 
 struct term {
     const struct term_ground *ground;
+    struct strays *strays;
+    struct anchor *anchor;
     struct registrar *registrar;
     struct crd_keeper *crd_keeper;
     struct apiservices *apiservices;
@@ -35,6 +38,7 @@ static void register_with_api_server(struct term *term)
         log_warn("no webhooks are registered, so jobs get no defaults; pass --advertise-url");
         return;
     }
+    term->anchor = anchor_new(api, loop_clock(ground->loop));
     term->registrar =
         registrar_new(&(struct registrar_options){.loop = ground->loop,
                                                   .api = api,
@@ -42,11 +46,12 @@ static void register_with_api_server(struct term *term)
                                                   .catalog = ground->catalog,
                                                   .settings = &options->settings,
                                                   .url = options->kubeconfig ? options->advertise_url : NULL,
-                                                  .own_username = ground->own_username});
+                                                  .own_username = ground->own_username,
+                                                  .anchor = term->anchor});
     term->crd_keeper = crd_keeper_new(api, loop_clock(ground->loop), WEBHOOK_CONFIGURATION);
     term->apiservices = apiservices_new(&(struct apiservices_options){
         api, loop_clock(ground->loop), ground->authority, options->settings.namespace,
-        options->kubeconfig ? options->advertise_url : NULL});
+        options->kubeconfig ? options->advertise_url : NULL, term->anchor});
 }
 
 struct term *term_new(const struct term_ground *ground)
@@ -57,6 +62,7 @@ struct term *term_new(const struct term_ground *ground)
     struct term *term = NEW(struct term);
     term->ground = ground;
     register_with_api_server(term);
+    term->strays = strays_new(api, clock);
     term->events = events_new(api, clock);
     term->scheduler =
         scheduler_new(&(struct scheduler_options){.fair_sharing = settings->fair_sharing,
@@ -109,5 +115,7 @@ void term_free(struct term *term)
     crd_keeper_free(term->crd_keeper);
     apiservices_free(term->apiservices);
     registrar_free(term->registrar);
+    anchor_free(term->anchor);
+    strays_free(term->strays);
     free(term);
 }

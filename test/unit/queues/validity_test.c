@@ -47,6 +47,7 @@ static const struct validity_case {
      "flavors[0].resources: needs one entry"},
     {"another resource", QUEUE("resourceGroups: [" GROUP("[memory]", FLAVOR("f", "nominalQuota: 1")) "]"),
      QUOTA_PATH "name: must be memory"},
+    {"checks that are not converted yet", QUEUE("admissionChecks: [a]"), "written as v1beta1"},
     {"a bad cohort name", QUEUE("cohortName: Team_A"), "spec.cohortName"},
     {"borrowing preemption alone", QUEUE("preemption: {borrowWithinCohort: {policy: LowerPriority}}"),
      "spec.preemption.borrowWithinCohort"},
