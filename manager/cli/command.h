@@ -51,6 +51,7 @@ extern const struct command uncordon_command;
 extern const struct command drain_command;
 extern const struct command doctor_command;
 extern const struct command migrate_command;
+extern const struct command cleanup_command;
 extern const struct command completion_command;
 
 static inline const char *cli_argument(const struct cli *cli, size_t index)

@@ -1,25 +1,18 @@
 /* doctor: follows the way of a job from the API server to the workers, and names the mend for each fault. */
+#include "manager/cli/doctor.h"
+
 #include <string.h>
 
 #include "common/kinds/trial_job.h"
+#include "manager/cli/advice.h"
 #include "manager/cli/manager_namespace.h"
-#include "manager/cli/print.h"
+#include "manager/cli/membership.h"
 
 enum {
     OLDEST_MINOR_VERSION = 32
 };
 
-struct doctor {
-    const struct cli *cli;
-    struct table table;
-    size_t failures;
-    char *see_manager; /* The mend for a manager that does not answer. */
-};
-
-/* `grade` is "ok", "warn", "FAIL" or "skip". The mend may be NULL. */
-static void find(struct doctor *doctor, const char *grade, const char *mend, const char *format, ...)
-    PRINTF_LIKE(4);
-static void find(struct doctor *doctor, const char *grade, const char *mend, const char *format, ...)
+void doctor_find(struct doctor *doctor, const char *grade, const char *mend, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -37,39 +30,40 @@ static void find(struct doctor *doctor, const char *grade, const char *mend, con
 }
 
 /* A user who may not look has found no fault. */
-static void find_error(struct doctor *doctor, const char *what, const struct error *err, const char *mend)
+void doctor_find_error(struct doctor *doctor, const char *what, const struct error *err, const char *mend)
 {
     if (err->code == ERROR_FORBIDDEN && strstr(err->message, " cannot ")) {
-        find(doctor, "skip", NULL, "%s: you lack the right to check this", what);
+        doctor_find(doctor, "skip", NULL, "%s: you lack the right to check this", what);
     } else {
-        find(doctor, "FAIL", mend, "%s: %s", what, err->message);
+        doctor_find(doctor, "FAIL", mend, "%s: %s", what, err->message);
     }
 }
 
-static json_t *get(const struct doctor *doctor, const char *path, struct error *err)
+json_t *doctor_get(const struct doctor *doctor, const char *path, struct error *err)
 {
-    return remote_call(doctor->cli->manager, &(struct kube_request){.method = "GET", .path = path}, err);
+    return remote_call_whole(doctor->cli->manager, &(struct kube_request){.method = "GET", .path = path},
+                             err);
 }
 
 static bool check_server(struct doctor *doctor)
 {
     struct error err = {0};
-    json_auto_t *version = get(doctor, "/version", &err);
+    json_auto_t *version = doctor_get(doctor, "/version", &err);
     if (!version) {
-        find(doctor, "FAIL", "check the server and the credentials of your kubeconfig's context",
-             "API server: %s", err.message);
+        doctor_find(doctor, "FAIL", "check the server and the credentials of your kubeconfig's context",
+                    "API server: %s", err.message);
         return false;
     }
     bool recent = strtol(text_or(jx_str(version, "minor"), "0"), NULL, 10) >= OLDEST_MINOR_VERSION;
-    find(doctor, recent ? "ok" : "FAIL",
-         recent ? NULL : "upgrade the manager cluster to Kubernetes 1.32, for a Job's managedBy",
-         "API server: Kubernetes %s", text_or(jx_str(version, "gitVersion"), "of an unknown version"));
+    doctor_find(doctor, recent ? "ok" : "FAIL",
+                recent ? NULL : "upgrade the manager cluster to Kubernetes 1.32, for a Job's managedBy",
+                "API server: Kubernetes %s", text_or(jx_str(version, "gitVersion"), "of an unknown version"));
     return true;
 }
 
 static bool check_crds(struct doctor *doctor)
 {
-    json_auto_t *served = get(doctor, "/apis/" KUEUE_API, NULL);
+    json_auto_t *served = doctor_get(doctor, "/apis/" KUEUE_API, NULL);
     json_auto_t *needed = jx_split("workloads,clusterqueues,localqueues,resourceflavors,admissionchecks,"
                                    "multikueueconfigs,multikueueclusters");
     AUTO_BUFFER missing = {0};
@@ -79,41 +73,26 @@ static bool check_crds(struct doctor *doctor)
         }
     }
     if (missing.length) {
-        find(doctor, "FAIL",
-             "check that this is the manager cluster, then: kubectl apply --server-side -f deploy/crds",
-             "CRDs: " KUEUE_API " lacks %s", missing.data);
+        doctor_find(
+            doctor, "FAIL",
+            "check that this is the manager cluster, then: kubectl apply --server-side -f deploy/crds",
+            "CRDs: " KUEUE_API " lacks %s", missing.data);
     } else {
-        find(doctor, "ok", NULL, "CRDs: installed");
+        doctor_find(doctor, "ok", NULL, "CRDs: installed");
     }
     return !missing.length;
 }
 
 static void check_rivals(struct doctor *doctor)
 {
-    json_auto_t *kueues =
-        get(doctor, "/apis/apps/v1/deployments?fieldSelector=metadata.name%3Dkueue-controller-manager", NULL);
+    json_auto_t *kueues = doctor_get(
+        doctor, "/apis/apps/v1/deployments?fieldSelector=metadata.name%3Dkueue-controller-manager", NULL);
     JX_EACH (jx_get(kueues, "items"), kueue) {
         if (jx_int(kueue, "spec.replicas", 1) > 0) {
-            find(doctor, "FAIL", "scale its Deployment to 0; kubectl davit migrate does the rest",
-                 "Kueue's controller runs in namespace %s, and would admit the same jobs",
-                 object_namespace(kueue));
+            doctor_find(doctor, "FAIL", "scale its Deployment to 0; kubectl davit migrate does the rest",
+                        "Kueue's controller runs in namespace %s, and would admit the same jobs",
+                        object_namespace(kueue));
         }
-    }
-}
-
-static void check_webhooks(struct doctor *doctor)
-{
-    struct error err = {0};
-    const char *mend =
-        "start the manager; outside its cluster, give it an --advertise-url at which it answers";
-    json_auto_t *hooks =
-        get(doctor, "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/davit", &err);
-    if (!hooks) {
-        find_error(doctor, "webhooks", &err, mend);
-    } else if (!jx_get(hooks, "webhooks.0")) {
-        find(doctor, "FAIL", mend, "webhooks: the manager has not registered them");
-    } else {
-        find(doctor, "ok", NULL, "webhooks: registered");
     }
 }
 
@@ -129,16 +108,17 @@ static void check_submission(struct doctor *doctor, const char *namespace, const
     json_auto_t *stored = remote_call(doctor->cli->manager, &(struct kube_request){"POST", path, job}, &err);
     if (!stored && strstr(err.message, "failed calling webhook")) {
         AUTO_FREE char *mend = xasprintf("the API server cannot reach the manager: %s", doctor->see_manager);
-        find_error(doctor, what, &err, mend);
+        doctor_find_error(doctor, what, &err, mend);
     } else if (!stored) {
-        find(doctor, "skip", NULL, "%s: %s", what, err.message);
+        doctor_find(doctor, "skip", NULL, "%s: %s", what, err.message);
     } else if (!jx_true(stored, "spec.suspend")) {
-        find(doctor, "FAIL",
-             "check the manager's managedJobsNamespaceSelector and frameworks, and that its webhooks are "
-             "registered",
-             "%s: it would run at once, past its queue", what);
+        doctor_find(
+            doctor, "FAIL",
+            "check the manager's managedJobsNamespaceSelector and frameworks, and that its webhooks are "
+            "registered",
+            "%s: it would run at once, past its queue", what);
     } else {
-        find(doctor, "ok", NULL, "%s: it would be queued", what);
+        doctor_find(doctor, "ok", NULL, "%s: it would be queued", what);
     }
 }
 
@@ -148,18 +128,35 @@ static bool check_read_api(struct doctor *doctor)
     json_auto_t *queues = remote_view(doctor->cli->manager, "queueviews",
                                       text_or(doctor->cli->namespace, "default"), NULL, &err);
     if (queues) {
-        find(doctor, "ok", NULL, "manager: a leader answers");
+        doctor_find(doctor, "ok", NULL, "manager: a leader answers");
         return true;
     }
     json_auto_t *service =
-        get(doctor, "/apis/apiregistration.k8s.io/v1/apiservices/v1alpha1." READ_GROUP, NULL);
+        doctor_get(doctor, "/apis/apiregistration.k8s.io/v1/apiservices/v1alpha1." READ_GROUP, NULL);
     const json_t *available = condition_find(jx_get(service, "status"), "Available");
     if (jx_is(available, "status", "False")) {
         error_set(&err, ERROR_NOT_SENT, "the API server cannot reach it: %s",
                   text_or(jx_str(available, "message"), ""));
     }
-    find_error(doctor, "manager", &err, doctor->see_manager);
+    doctor_find_error(doctor, "manager", &err, doctor->see_manager);
     return false;
+}
+
+/* A new string. */
+static char *mend_for_inactive(const struct doctor *doctor, const json_t *cluster)
+{
+    const json_t *source = jx_get(cluster, "spec.clusterSource.kubeConfig");
+    json_auto_t *secret = jx_is(source, "locationType", "Secret")
+                              ? remote_get(doctor->cli->manager, "v1", "secrets", doctor->namespace,
+                                           jx_str(source, "location"), NULL)
+                              : NULL;
+    struct kube_config *config = registered_kubeconfig(secret, NULL);
+    const char *reason = jx_str(condition_find(jx_get(cluster, "status"), CONDITION_ACTIVE), "reason");
+    const char *advice = worker_advice(reason, config);
+    kube_config_free(config);
+    return advice ? xstrdup(advice)
+                  : xasprintf("if its address or credentials have changed, run kubectl davit join %s again",
+                              object_name(cluster));
 }
 
 static void check_worker(struct doctor *doctor, const json_t *cluster)
@@ -167,37 +164,43 @@ static void check_worker(struct doctor *doctor, const json_t *cluster)
     const char *name = object_name(cluster);
     const json_t *status = jx_get(cluster, "status");
     if (!condition_true(status, CONDITION_ACTIVE)) {
-        AUTO_FREE char *mend =
-            xasprintf("if its address or credentials have changed, run kubectl davit join %s again", name);
-        find(doctor, "FAIL", mend, "worker %s: %s", name,
-             text_or(jx_str(condition_find(status, CONDITION_ACTIVE), "message"),
-                     "the manager has not tried it yet"));
+        AUTO_FREE char *mend = mend_for_inactive(doctor, cluster);
+        doctor_find(doctor, "FAIL", mend, "worker %s: %s", name,
+                    text_or(jx_str(condition_find(status, CONDITION_ACTIVE), "message"),
+                            "the manager has not tried it yet"));
         return;
     }
-    find(doctor, "ok", NULL, "worker %s: Active", name);
+    doctor_find(doctor, "ok", NULL, "worker %s: Active", name);
     /* Each of these messages names its own mend. */
     JX_EACH (jx_get(status, "conditions"), condition) {
         if ((jx_is(condition, "status", "False") && text_starts(jx_str(condition, "type"), "davit.dev/")) ||
             jx_is(condition, "reason", "RenewalFailing")) {
-            find(doctor, "warn", NULL, "worker %s: %s", name, text_or(jx_str(condition, "message"), ""));
+            const char *mend =
+                jx_is(condition, "reason", "NotReporting")
+                    ? "if the agent runs, read its log; an ingress must pass TLS through for that "
+                      "host name, and a proxy must allow it or be skipped with NO_PROXY"
+                    : NULL;
+            doctor_find(doctor, "warn", mend, "worker %s: %s", name,
+                        text_or(jx_str(condition, "message"), ""));
         }
     }
     if (object_annotation(cluster, ANNOTATION_STATE)) {
         AUTO_FREE char *mend = xasprintf("kubectl davit uncordon %s", name);
-        find(doctor, "warn", mend, "worker %s: it is %s", name, object_annotation(cluster, ANNOTATION_STATE));
+        doctor_find(doctor, "warn", mend, "worker %s: it is %s", name,
+                    object_annotation(cluster, ANNOTATION_STATE));
     }
 }
 
 static void check_workers(struct doctor *doctor)
 {
     struct error err = {0};
-    json_auto_t *clusters = get(doctor, "/apis/" KUEUE_API "/multikueueclusters", &err);
-    json_auto_t *fleets = get(doctor, "/apis/" KUEUE_API "/multikueueconfigs", NULL);
+    json_auto_t *clusters = doctor_get(doctor, "/apis/" KUEUE_API "/multikueueclusters", &err);
+    json_auto_t *fleets = doctor_get(doctor, "/apis/" KUEUE_API "/multikueueconfigs", NULL);
     if (!clusters) {
-        find_error(doctor, "workers", &err, NULL);
+        doctor_find_error(doctor, "workers", &err, NULL);
     } else if (!jx_get(clusters, "items.0")) {
-        find(doctor, "FAIL", "kubectl davit join NAME --worker-kubeconfig FILE --queue NAME",
-             "workers: there are none");
+        doctor_find(doctor, "FAIL", "kubectl davit join NAME --worker-kubeconfig FILE --queue NAME",
+                    "workers: there are none");
     }
     JX_EACH (jx_get(clusters, "items"), cluster) {
         check_worker(doctor, cluster);
@@ -206,8 +209,8 @@ static void check_workers(struct doctor *doctor)
             listed |= jx_has(jx_get(fleet, "spec.clusters"), object_name(cluster));
         }
         if (!listed) {
-            find(doctor, "warn", "add it to a MultiKueueConfig, or run join again with --queue NAME",
-                 "worker %s: no queue uses it", object_name(cluster));
+            doctor_find(doctor, "warn", "add it to a MultiKueueConfig, or run join again with --queue NAME",
+                        "worker %s: no queue uses it", object_name(cluster));
         }
     }
 }
@@ -218,7 +221,7 @@ static void check_reach(struct doctor *doctor, const json_t *queue, const char *
     json_auto_t *trial = remote_view(doctor->cli->manager, "queueviews/trial", object_namespace(queue),
                                      object_name(queue), &err);
     if (!trial) {
-        find_error(doctor, what, &err, doctor->see_manager);
+        doctor_find_error(doctor, what, &err, doctor->see_manager);
     }
     JX_EACH (jx_get(trial, "workers"), worker) {
         const char *name = text_or(jx_str(worker, "name"), "");
@@ -226,18 +229,19 @@ static void check_reach(struct doctor *doctor, const json_t *queue, const char *
         AUTO_FREE char *create =
             xasprintf("on %s: kubectl create namespace %s", name, object_namespace(queue));
         if (jx_is(worker, "result", "Accepted")) {
-            find(doctor, "ok", NULL, "%s: %s would take a Job", what, name);
+            doctor_find(doctor, "ok", NULL, "%s: %s would take a Job", what, name);
         } else if (jx_is(worker, "result", "NoNamespace")) {
-            find(doctor, "FAIL", create, "%s: %s lacks the namespace", what, name);
+            doctor_find(doctor, "FAIL", create, "%s: %s lacks the namespace", what, name);
         } else if (jx_is(worker, "result", "Refused")) {
-            find(doctor, "warn",
-                 "run join again to restore Davit's rights there; a policy of the worker may refuse only "
-                 "this trial",
-                 "%s: %s refused a trial Job: %s", what, name, message);
+            doctor_find(
+                doctor, "warn",
+                "run join again to restore Davit's rights there; a policy of the worker may refuse only "
+                "this trial",
+                "%s: %s refused a trial Job: %s", what, name, message);
         } else {
-            find(doctor, "FAIL",
-                 "have it join, mend its connection, or take it out of the queue's MultiKueueConfig",
-                 "%s: %s", what, message);
+            doctor_find(doctor, "FAIL",
+                        "have it join, mend its connection, or take it out of the queue's MultiKueueConfig",
+                        "%s: %s", what, message);
         }
     }
 }
@@ -248,12 +252,12 @@ static void check_queues(struct doctor *doctor, bool manager_answers)
     const char *namespace = doctor->cli->namespace;
     json_auto_t *queues = remote_get(doctor->cli->manager, KUEUE_API, "localqueues", namespace, NULL, &err);
     if (!queues) {
-        find_error(doctor, "queues", &err, NULL);
+        doctor_find_error(doctor, "queues", &err, NULL);
     } else if (!jx_get(queues, "items.0")) {
-        find(doctor, "warn",
-             "run join with --queue NAME, create a LocalQueue, or look elsewhere with -n or -A",
-             "queues: there is no LocalQueue in %s%s", namespace ? "namespace " : "any namespace",
-             text_or(namespace, ""));
+        doctor_find(doctor, "warn",
+                    "run join with --queue NAME, create a LocalQueue, or look elsewhere with -n or -A",
+                    "queues: there is no LocalQueue in %s%s", namespace ? "namespace " : "any namespace",
+                    text_or(namespace, ""));
     }
     const char *tried = NULL;
     JX_EACH (jx_get(queues, "items"), queue) {
@@ -265,9 +269,10 @@ static void check_queues(struct doctor *doctor, bool manager_answers)
             AUTO_FREE char *mend =
                 xasprintf("create or change what it names; see kubectl describe clusterqueue %s",
                           text_or(jx_str(view, "clusterQueue"), ""));
-            find(doctor, "FAIL", mend, "%s: %s", what, text_or(jx_str(view, "reason"), "it is not Active"));
+            doctor_find(doctor, "FAIL", mend, "%s: %s", what,
+                        text_or(jx_str(view, "reason"), "it is not Active"));
         } else if (view) {
-            find(doctor, "ok", NULL, "%s: Active", what);
+            doctor_find(doctor, "ok", NULL, "%s: Active", what);
             check_reach(doctor, queue, what);
         }
         if (!text_is(tried, object_namespace(queue))) {
@@ -281,17 +286,16 @@ static bool run_doctor(const struct cli *cli, struct error *err)
 {
     struct doctor doctor = {.cli = cli};
     if (check_server(&doctor) && check_crds(&doctor)) {
-        AUTO_FREE char *namespace = manager_namespace_find(cli);
-        doctor.see_manager = xasprintf("see that its pods are ready, and read their logs: kubectl -n %s logs "
-                                       "deployment/" MANAGER_SERVER_NAME,
-                                       namespace);
+        doctor.namespace = manager_namespace_find(cli);
+        doctor_check_deployment(&doctor);
         bool manager_answers = check_read_api(&doctor);
         check_rivals(&doctor);
-        check_webhooks(&doctor);
+        doctor_check_registrations(&doctor);
         check_workers(&doctor);
         check_queues(&doctor, manager_answers);
     }
     table_print(&doctor.table);
+    free(doctor.namespace);
     free(doctor.see_manager);
     return !doctor.failures || error_set(err, ERROR_INVALID, "%zu of the checks failed", doctor.failures);
 }

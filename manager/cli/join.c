@@ -3,6 +3,7 @@
 
 #include "common/base/quantity.h"
 #include "common/net/url.h"
+#include "manager/cli/advice.h"
 #include "manager/cli/join_flags.h"
 #include "manager/cli/manager_namespace.h"
 #include "manager/cli/print.h"
@@ -195,13 +196,14 @@ static char *manager_kubeconfig(const struct join *join, const char *token)
         buffer_join(&authorities, "\n", "%s", own_ca);
     }
     AUTO_FREE char *encoded = authorities.length ? base64_encode(authorities.data, authorities.length) : NULL;
-    json_auto_t *document = json_pack(
-        "{ss ss ss s[{ss s{ss ss}}] s[{ss s{so ss* ss* ss*}}] s[{ss s{so}}]}", "apiVersion", "v1", "kind",
-        "Config", "current-context", join->name, "contexts", "name", join->name, "context", "cluster",
-        join->name, "user", "davit", "clusters", "name", join->name, "cluster", "server",
-        jx_text(text_or(server, config->server)), "certificate-authority-data", encoded, "tls-server-name",
-        server ? NULL : config->server_name, "proxy-url", server ? NULL : config->proxy_url, "users", "name",
-        "davit", "user", "token", jx_text(token));
+    AUTO_FREE char *proxy = server ? NULL : kube_config_proxy_url(config);
+    json_auto_t *document =
+        json_pack("{ss ss ss s[{ss s{ss ss}}] s[{ss s{so ss* ss* ss*}}] s[{ss s{so}}]}", "apiVersion", "v1",
+                  "kind", "Config", "current-context", join->name, "contexts", "name", join->name, "context",
+                  "cluster", join->name, "user", "davit", "clusters", "name", join->name, "cluster", "server",
+                  jx_text(text_or(server, config->server)), "certificate-authority-data", encoded,
+                  "tls-server-name", server ? NULL : config->server_name, "proxy-url", proxy, "users", "name",
+                  "davit", "user", "token", jx_text(token));
     return yaml_write(document);
 }
 
@@ -300,12 +302,13 @@ static enum wait_verdict look_for_active(void *arg, struct error *err)
     if (!cluster || (jx_is(active, "status", "True") && (!join->cluster || secret_accepted(join)))) {
         return cluster ? WAIT_DONE : WAIT_FAILED;
     }
-    error_set(err, ERROR_NOT_FOUND, "%s is not Active: %s%s", join->name,
+    struct kube_config *config = registered_kubeconfig(join->secret, NULL);
+    const char *advice = worker_advice(jx_str(active, "reason"), config);
+    kube_config_free(config);
+    error_set(err, ERROR_NOT_FOUND, "%s is not Active: %s%s%s", join->name,
               text_or(jx_is(active, "status", "False") ? jx_str(active, "message") : NULL,
                       "the manager has not tried it yet"),
-              jx_is(active, "reason", "ClientConnectionFailed")
-                  ? ". If the manager reaches it at another address, give --worker-server"
-                  : "");
+              advice ? "; " : "", text_or(advice, ""));
     return WAIT_MORE;
 }
 
@@ -318,8 +321,8 @@ static bool carry_out(struct join *join, struct error *err)
     }
     AUTO_FREE char *token = secret_value(join->token_secret, "token");
     json_auto_t *objects = registration(join, text_or(token, ""));
-    join->secret = jx_ref(json_array_get(objects, 0));
     if (!apply_all(cli->manager, "manager", objects, err) ||
+        !(join->secret = remote_refresh(cli->manager, json_array_get(objects, 0), err)) ||
         !remote_wait(cli->manager, options.timeout_ms, look_for_active, join, err)) {
         return false;
     }

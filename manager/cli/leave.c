@@ -95,7 +95,7 @@ static bool close_to_jobs(struct leave *leave, struct error *err)
            check_empty(leave, err);
 }
 
-/* Finished copies are kept for their logs, and the manager may not reach the worker to remove them. */
+/* The manager lets go of a worker without waiting to remove the copies that are kept for their logs. */
 static bool delete_copies(const struct leave *leave, struct error *err)
 {
     json_auto_t *apis = abilities_of_interest();
@@ -129,10 +129,6 @@ static enum wait_verdict look_for_release(void *arg, struct error *err)
 {
     const struct leave *leave = arg;
     json_auto_t *view = remote_view(leave->cli->manager, "workerviews", NULL, leave->name, err);
-    /* With no jobs, it holds on only to delete kept copies, which need not be waited for. */
-    if (!leave->worker && jx_is(view, "state", "Leaving") && !jx_int(leave->view, "jobs", 0)) {
-        return WAIT_DONE;
-    }
     if (view) {
         error_set(err, ERROR_EXISTS, "the manager has not let go of %s", leave->name);
     }

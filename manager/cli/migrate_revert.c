@@ -64,6 +64,8 @@ static json_t *as_saved(const void *manifest, const json_t *object)
             json_object_set(wanted, key, value);
         }
     }
+    /* Else uninstalling Davit would take it along. */
+    jx_set(wanted, "metadata.ownerReferences", NULL);
     return object_guarded_patch(object, wanted);
 }
 
@@ -81,12 +83,6 @@ static bool restore_object(struct remote *manager, const json_t *manifest, struc
 static json_t *restored_crd(const void *backup, const json_t *crd)
 {
     return backup_restore_patch(backup, crd);
-}
-
-static bool is_davits(const json_t *object)
-{
-    return text_is(object_name(object), WEBHOOK_CONFIGURATION) ||
-           text_starts(jx_str(object, "spec.service.name"), MANAGER_SERVER_NAME);
 }
 
 static json_t *released(UNUSED const void *arg, const json_t *lease)
@@ -109,11 +105,11 @@ static bool restore(const struct migration *migration, const json_t *backup, str
     json_auto_t *live = wiring_list(manager, err);
     JX_EACH (live, object) {
         if (!mend(manager, object, NULL, restored_crd, backup, err) ||
-            (is_davits(object) && !remote_delete(manager, object, err))) {
+            (is_davit_wiring(object) && !remote_delete(manager, object, err))) {
             return false;
         }
-        if (is_davits(object) || crd_is_handed_over(object)) {
-            report_object("manager", object, is_davits(object) ? "deleted" : "restored");
+        if (is_davit_wiring(object) || crd_is_handed_over(object)) {
+            report_object("manager", object, is_davit_wiring(object) ? "deleted" : "restored");
         }
     }
     json_auto_t *lease =

@@ -4,6 +4,7 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "manager/api/webhook_config.h"
 #include "manager/conversion/crd_patch.h"
 #include "manager/readapi/names.h"
 
@@ -39,6 +40,12 @@ bool is_kueue_wiring(const json_t *object)
     }
     return text_is(object_name(object), "kueue-mutating-webhook-configuration") ||
            text_is(object_name(object), "kueue-validating-webhook-configuration");
+}
+
+bool is_davit_wiring(const json_t *object)
+{
+    return text_is(object_name(object), WEBHOOK_CONFIGURATION) ||
+           text_starts(jx_str(object, "spec.service.name"), MANAGER_SERVER_NAME);
 }
 
 bool crd_has_old_objects(const json_t *crd)
@@ -200,6 +207,21 @@ json_t *backup_restore_patch(const json_t *backup, const json_t *crd)
     object_set_annotation(wanted, ANNOTATION_CONVERTED_AT, NULL);
     JX_EACH_KEY (jx_get(settings, "annotations"), key, value) {
         object_set_annotation(wanted, key, json_string_value(value));
+    }
+    return object_guarded_patch(crd, wanted);
+}
+
+json_t *crd_withdrawal_patch(const json_t *crd)
+{
+    if (!crd_is_handed_over(crd) || crd_has_old_objects(crd)) {
+        return NULL;
+    }
+    json_auto_t *wanted = jx_clone(crd);
+    jx_set(wanted, "spec.conversion", json_pack("{ss}", "strategy", "None"));
+    object_set_annotation(wanted, ANNOTATION_CONVERTED_AT, NULL);
+    /* Only Davit's own schemas lose no field without a webhook. */
+    if (old_version(wanted) && !text_is(object_label(crd, LABEL_PART_OF), "davit")) {
+        jx_set(old_version(wanted), "served", json_false());
     }
     return object_guarded_patch(crd, wanted);
 }

@@ -11,6 +11,8 @@
 
 /* Whether it is one of Kueue's webhook configurations or APIServices, under whatever name. */
 bool is_kueue_wiring(const json_t *object);
+/* Whether it is one of those that a manager of Davit's registers. */
+bool is_davit_wiring(const json_t *object);
 /* Whether objects that only a conversion webhook can read may be stored. */
 bool crd_has_old_objects(const json_t *crd);
 /* Whether a manager of Davit's converts for it. */
@@ -26,6 +28,8 @@ json_t *backup_from_config_map(const json_t *config_map, struct error *err);
  * cert-manager off a CRD or an APIService. */
 json_t *backup_handover_patch(const json_t *object, const json_t *converter);
 json_t *backup_restore_patch(const json_t *backup, const json_t *crd);
+/* Takes Davit's conversion webhook off a CRD, with nothing in its place. */
+json_t *crd_withdrawal_patch(const json_t *crd);
 /* Makes a configuration's webhooks skip this user's requests by this field manager; with a
  * NULL user, undoes that. */
 json_t *webhooks_exemption_patch(const json_t *configuration, const char *username,

@@ -3,14 +3,17 @@
 import base64
 import concurrent.futures
 import json
+import socket
 from types import SimpleNamespace
 
 import pytest
 
-from harness import GPU, ORIGIN, ROOT, Kind, eventually, kinds, manifests, run_program
+from harness import GPU, ORIGIN, ROOT, FaultProxy, Kind, eventually, kinds, manifests, run_program
+from harness.front import Link
 from harness.views import WORKER_VIEW, failure, output, wait_read_api
 from localfleet import objects
 from localfleet.installation import own_crds
+from localfleet.serving import Listener
 
 DEPLOYMENT = Kind("apps/v1", "Deployment")
 TOKEN = "davit-dispatcher-token"
@@ -137,6 +140,51 @@ def test_a_repeated_join_deletes_the_rights_and_the_agent_that_it_drops(world):
     world.manager.patch(world.manager.list(kinds.MULTIKUEUE_CONFIG)[0], {"spec": {"clusters": ["edge"]}})
     world.finish(world.job())
     output(world, "leave", *again[1:])
+
+
+def socks_proxy(cluster, asked):
+    """SOCKS 5 without a login. It notes the host that is asked for, and leads only to this cluster."""
+    def serve(client):
+        def read(count):
+            return client.recv(count, socket.MSG_WAITALL)
+
+        read(read(2)[1])
+        client.sendall(b"\x05\x00")
+        by_name = read(4)[3] == 3
+        asked.append(read(read(1)[0] if by_name else 4))
+        read(2)
+        client.sendall(b"\x05\x00\x00\x01" + bytes(6))
+        Link().carry(client, lambda: socket.create_connection(("127.0.0.1", cluster.port)))
+
+    return Listener(serve)
+
+
+def test_a_worker_behind_a_socks_proxy_joins_and_one_behind_ranchers_gets_advice(world, tmp_path):
+    system, worker, asked = world.name("system"), world.bare, []
+    deregister(world, worker)
+    socks, rancher = socks_proxy(worker, asked), FaultProxy(worker)
+    rancher.on().answer(401)
+    config = json.loads(worker.kubeconfig.read_text())
+    # Only the proxy leads anywhere: the API server does not listen on that port.
+    route = {"server": f"https://localhost:{rancher.port}", "proxy-url": f"socks5://127.0.0.1:{socks.port}"}
+    config["clusters"][0]["cluster"].update(route)
+    (tmp_path / "config").write_text(json.dumps(config))
+    access = f"--worker-kubeconfig={tmp_path / 'config'}"
+    try:
+        assert "edge is Active." in join(world, worker, "edge", system, access, "--agent=false")
+        stored = world.manager.get(kinds.SECRET, "davit-worker-edge", "davit-system")["data"]["kubeconfig"]
+        assert route.items() <= manifests.parse(base64.b64decode(stored).decode())[0]["clusters"][0]["cluster"].items()
+        assert set(asked) == {b"localhost"}
+
+        through_rancher = f"--worker-server=https://127.0.0.1:{rancher.port}/k8s/clusters/c-1"
+        eventually(lambda: "JWT Authentication" in failure(world, "join", "edge", access, through_rancher,
+                                                           "--timeout=300ms"))
+        assert "JWT Authentication" in world.cli("doctor", "-n", world.ns).stdout
+        output(world, "join", "edge", access, "--worker-server=")
+        output(world, "leave", "edge", access)
+    finally:
+        socks.close()
+        rancher.close()
 
 
 def test_an_unmarked_account_is_left_to_the_manager_whose_copies_are_there(world):

@@ -161,6 +161,8 @@ def test_kueues_wiring_is_replaced_and_comes_back_as_it_was(world):
     world.davit.stop()
     assert "Start Kueue's manager" in succeed(world, "--revert")
     assert wiring(world) == before and is_refused(world)
+    assert not [obj for obj in world.manager.list(kinds.API_SERVICE) if obj["metadata"].get("ownerReferences")]
+    assert "Kueue is installed here" in world.cli("cleanup").stderr
     assert not world.manager.refresh(lease)["spec"]["holderIdentity"]
     assert [each["type"] for each in world.davit.cluster_object(world.bare)["status"]["conditions"]] == ["Active"]
     assert "nothing to revert" in succeed(world, "--revert")

@@ -41,6 +41,21 @@ static void a_crd_comes_back_as_it_was_however_often_it_is_saved(UNUSED void **s
     assert_json(crd, KUEUES_CRD);
 }
 
+static void without_a_webhook_only_davits_own_crds_serve_v1beta1(UNUSED void **state)
+{
+    json_auto_t *converter = from_yaml("{url: 'https://d'}");
+    for (int own = 0; own < 2; own++) {
+        json_auto_t *crd = from_yaml(KUEUES_CRD);
+        assert_null(crd_withdrawal_patch(crd));
+        apply(crd, backup_handover_patch(crd, converter));
+        apply(crd, from_yaml("{spec: {versions: [{name: v1beta1, served: true}]}}"));
+        object_set_label(crd, LABEL_PART_OF, own ? "davit" : NULL);
+        apply(crd, crd_withdrawal_patch(crd));
+        assert_json(jx_get(crd, "spec.conversion"), "{strategy: None}");
+        assert_int_equal(jx_true(crd, "spec.versions.0.served"), own);
+    }
+}
+
 static void an_overwritten_api_service_is_inferred_from_its_sibling(UNUSED void **state)
 {
     json_auto_t *live = from_yaml("[" OLD_SERVICE ", {kind: APIService, metadata: {name: "
@@ -123,6 +138,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_crd_comes_back_as_it_was_however_often_it_is_saved),
+        cmocka_unit_test(without_a_webhook_only_davits_own_crds_serve_v1beta1),
         cmocka_unit_test(an_overwritten_api_service_is_inferred_from_its_sibling),
         cmocka_unit_test(only_a_sound_backup_is_read),
         cmocka_unit_test(an_exemption_leaves_no_trace),

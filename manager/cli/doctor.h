@@ -1,0 +1,26 @@
+/* What the files of `doctor` share. */
+#pragma once
+
+#include "manager/cli/command.h"
+#include "manager/cli/print.h"
+
+struct doctor {
+    const struct cli *cli;
+    struct table table;
+    size_t failures;
+    char *namespace;   /* The manager's. */
+    char *see_manager; /* The mend for a manager that does not answer. */
+};
+
+/* `grade` is "ok", "warn", "FAIL" or "skip". The mend may be NULL. */
+void doctor_find(struct doctor *doctor, const char *grade, const char *mend, const char *format, ...)
+    PRINTF_LIKE(4);
+/* A failure, or a skip if the user may not look. */
+void doctor_find_error(struct doctor *doctor, const char *what, const struct error *err, const char *mend);
+/* A new reference, with its managedFields; or NULL. */
+json_t *doctor_get(const struct doctor *doctor, const char *path, struct error *err);
+
+/* The manager's Deployment and account. Sets `see_manager`. */
+void doctor_check_deployment(struct doctor *doctor);
+/* The webhooks, the APIService and the CRDs' conversion, and whoever else writes them. */
+void doctor_check_registrations(struct doctor *doctor);
