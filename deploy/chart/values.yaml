@@ -1,6 +1,8 @@
 image:
   repository: localhost/davit
   tag: ""  # Default: the chart's appVersion.
+  digest: ""  # sha256:…, in place of the tag.
+  pullPolicy: ""
   pullSecrets: []
 
 # Lets jobs take their ConfigMaps and Secrets along. Set it on the manager and on each worker.
@@ -10,6 +12,8 @@ copyDependencies: false
 manager:
   enabled: false
   replicas: 2
+  # The Pods' one port, which the API server must reach. A private GKE cluster allows 10250.
+  port: 8443
   # Where agents reach the Service below. Without it the manager watches each worker itself.
   advertiseURL: ""
   # Merged into the Service's spec, such as {type: LoadBalancer}.
@@ -17,9 +21,39 @@ manager:
   serviceAnnotations: {}
   # The body of a configuration file, in Kueue's Configuration format.
   config: {}
+  metrics:
+    # Whether /metrics needs the token of someone who is bound to ClusterRole davit-metrics-reader.
+    auth: true
+    # For the Prometheus Operator, with an account and a token of its own.
+    serviceMonitor:
+      enabled: false
+      labels: {}  # What your Prometheus selects ServiceMonitors by.
+      interval: ""
+
+  # The agent takes all the values from here on too. Lists add to the chart's own, and maps merge with them.
+  serviceAccount:
+    create: true
+    name: ""  # Default: davit-manager, or davit-agent.
+    annotations: {}
+  # Of the container:
   args: []
+  env: []
+  envFrom: []
   resources: {}
-  # Merged into the Pod's spec, such as nodeSelector or tolerations.
+  securityContext: {}
+  volumeMounts: []
+  # Of the Pod:
+  podAnnotations: {}
+  podLabels: {}
+  podSecurityContext: {}
+  volumes: []
+  initContainers: []
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  topologySpreadConstraints: []  # These replace the chart's own.
+  priorityClassName: ""
+  # Merged into the Pod's spec, for any other field, such as hostNetwork.
   pod: {}
 
 # Turn this on in each worker.

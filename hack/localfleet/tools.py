@@ -3,19 +3,22 @@
 import fcntl
 import functools
 import hashlib
+import io
 import os
 import platform
 import re
 import shutil
 import subprocess
 import sys
+import tarfile
 import urllib.request
 from pathlib import Path
-from typing import Optional
 
 MINOR = "1.34"
 RELEASE = f"v{MINOR}.3"
 RELEASE_SITE = "https://dl.k8s.io/release"
+HELM_RELEASE = "v4.2.0"
+HELM_SITE = "https://get.helm.sh"
 
 
 class ToolError(Exception):
@@ -44,15 +47,24 @@ def kubernetes_tool(name: str) -> Path:
     return program
 
 
-def helm() -> Optional[Path]:
-    """Helm from PATH or conda-forge; None where neither has it."""
+@functools.cache
+def helm() -> Path:
+    """The path of Helm, installed first if need be."""
     if on_path := shutil.which("helm"):
         return Path(on_path)
     prefix = cache_directory() / "helm"
     program = prefix / "bin/helm"
     if not program.exists():
         _conda_install(prefix, "kubernetes-helm")
-    return program if program.exists() else None
+    if not program.exists():
+        site = os.environ.get("DAVIT_HELM_MIRROR", HELM_SITE).rstrip("/")
+        archive = _fetch(f"{site}/helm-{HELM_RELEASE}-linux-{_machine()}.tar.gz", ".sha256sum",
+                         "Put helm on PATH, install micromamba, or set DAVIT_HELM_MIRROR")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            member = files.extractfile(f"linux-{_machine()}/helm")
+            assert member
+            _store(program, member.read())
+    return program
 
 
 def _version_fits(program: Path) -> bool:
@@ -77,21 +89,31 @@ def _conda_install(prefix: Path, *packages: str) -> None:
         print(f"{conda} failed: {done.stderr.strip()}", file=sys.stderr)
 
 
+def _machine() -> str:
+    return {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+
+
 def _download(program: Path) -> None:
     site = os.environ.get("DAVIT_KUBERNETES_MIRROR", RELEASE_SITE).rstrip("/")
-    machine = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
-    url = f"{site}/{RELEASE}/bin/linux/{machine}/{program.name}"
+    _store(program, _fetch(f"{site}/{RELEASE}/bin/linux/{_machine()}/{program.name}", ".sha256",
+                           f"Put {program.name} {MINOR} on PATH, install micromamba, or set DAVIT_KUBERNETES_MIRROR"))
+
+
+def _fetch(url: str, checksum_suffix: str, advice: str) -> bytes:
     print(f"Downloading {url}", file=sys.stderr)
     try:
-        with urllib.request.urlopen(f"{url}.sha256", timeout=60) as reply:
+        with urllib.request.urlopen(url + checksum_suffix, timeout=60) as reply:
             published = reply.read(64).decode(errors="replace")
         with urllib.request.urlopen(url, timeout=60) as reply:
-            content = reply.read()
+            content: bytes = reply.read()
     except OSError as error:
-        raise ToolError(f"cannot download {url}: {error}. Put {program.name} {MINOR} on PATH, install micromamba, "
-                        "or set DAVIT_KUBERNETES_MIRROR") from error
+        raise ToolError(f"cannot download {url}: {error}. {advice}") from error
     if hashlib.sha256(content).hexdigest() != published:
-        raise ToolError(f"{url} does not match its published checksum. Try again, or set DAVIT_KUBERNETES_MIRROR")
+        raise ToolError(f"{url} does not match its published checksum. Try again. {advice}")
+    return content
+
+
+def _store(program: Path, content: bytes) -> None:
     program.parent.mkdir(parents=True, exist_ok=True)
     partial = program.with_suffix(".partial")
     partial.write_bytes(content)

@@ -11,7 +11,7 @@ from harness.ledger import Ledger
 from harness.operators import missing_programs
 from harness.stage import Stage
 from harness.world import World
-from localfleet import kinds
+from localfleet import kinds, tools
 from localfleet.fleet import TEST_CLUSTERS, Fleet, scratch_directory
 from localfleet.processes import Workspace
 
@@ -30,6 +30,14 @@ def fleet():
         for cluster in running.clusters.values():
             cluster.resume()
         yield running
+
+
+@pytest.fixture(scope="session")
+def helm_program():
+    try:
+        return tools.helm()
+    except tools.ToolError as error:
+        pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

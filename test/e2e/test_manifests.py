@@ -24,12 +24,9 @@ def kustomized(base):
 
 
 @pytest.fixture(scope="module")
-def helm():
-    if not (program := tools.helm()):
-        pytest.skip("helm is not on PATH, and there is no conda to install it with")
-
+def helm(helm_program):
     def template(values, *flags, namespace="davit-system"):
-        return subprocess.run([program, "template", "davit", DEPLOY / "chart", "-n", namespace, "-f", "-",
+        return subprocess.run([helm_program, "template", "davit", DEPLOY / "chart", "-n", namespace, "-f", "-",
                                f"--kube-version={tools.RELEASE}", *flags],
                               input=json.dumps(values), capture_output=True, text=True)
 
@@ -81,7 +78,69 @@ def test_every_value_reaches_objects_that_the_api_server_takes(helm, fleet):
         assert found["ClusterRoleBinding", f"{role}-default"]["roleRef"]["name"] == f"{role}-default"
 
 
+@pytest.mark.parametrize("role", ROLES)
+def test_the_usual_values_reach_the_pod_and_drop_nothing_of_the_charts(helm, fleet, role):
+    as_given = {"nodeSelector": {"pool": "system"}, "tolerations": [{"operator": "Exists"}], "priorityClassName": "high",
+                "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": []}},
+                "initContainers": [{"name": "fetch", "image": "localhost/plugins"}]}
+    digest = "sha256:" + "0" * 64
+    rendered = helm({"image": {"digest": digest, "pullPolicy": "Always"}, role: {
+        "enabled": True, **as_given, **({"config": {"fairSharing": {}}} if role == "manager" else {}),
+        "env": [{"name": "NO_PROXY", "value": "a"}], "envFrom": [{"secretRef": {"name": "proxy"}}],
+        "podAnnotations": {"a": "b"}, "podLabels": {"team": "x", "app.kubernetes.io/name": "other"},
+        "serviceAccount": {"name": "own", "annotations": {"role": "arn"}},
+        "securityContext": {"readOnlyRootFilesystem": False}, "podSecurityContext": {"runAsUser": 1000},
+        "volumes": [{"name": "home", "emptyDir": {}}], "volumeMounts": [{"name": "home", "mountPath": "/home"}],
+        "pod": {"volumes": [{"name": "plugins", "emptyDir": {}}]}}}, namespace="default")
+    assert rendered.returncode == 0, rendered.stderr
+    fleet.workers[2].kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", stdin=rendered.stdout)
+    found = by_name(rendered.stdout)
+    template = found["Deployment", f"davit-{role}"]["spec"]["template"]
+    pod, [container] = template["spec"], template["spec"]["containers"]
+    config = ["config"] if role == "manager" else []
+    assert as_given.items() <= pod.items()
+    assert (container["image"], container["imagePullPolicy"]) == (f"localhost/davit@{digest}", "Always")
+    assert [volume["name"] for volume in pod["volumes"]] == [*config, "home", "plugins"]
+    assert [mount["name"] for mount in container["volumeMounts"]] == [*config, "home"]
+    assert {"POD_NAMESPACE", "NO_PROXY"} <= {variable["name"] for variable in container["env"]} and container["envFrom"]
+    assert template["metadata"]["labels"] == {"team": "x", "app.kubernetes.io/name": f"davit-{role}"}
+    assert template["metadata"]["annotations"]["a"] == "b" and len(template["metadata"]["annotations"]) == 1 + len(config)
+    assert pod["securityContext"]["runAsUser"] == 1000 and pod["securityContext"]["runAsNonRoot"]
+    assert container["securityContext"] == {"readOnlyRootFilesystem": False, "allowPrivilegeEscalation": False,
+                                            "capabilities": {"drop": ["ALL"]}}
+    assert pod["serviceAccountName"] == "own"
+    assert found["ServiceAccount", "own"]["metadata"]["annotations"] == {"role": "arn"}
+    for binding in found["RoleBinding", f"davit-{role}"], found["ClusterRoleBinding", f"davit-{role}-default"]:
+        assert [subject["name"] for subject in binding["subjects"]] == ["own"]
+
+
+def test_the_port_the_account_and_the_metrics_can_be_set(helm):
+    own_config = {"name": "config", "configMap": {"name": "own"}}
+    found = by_name(helm({"manager": {
+        "enabled": True, "port": 10250, "serviceAccount": {"create": False},
+        "config": {"fairSharing": {}}, "pod": {"volumes": [own_config]},
+        "metrics": {"auth": False, "serviceMonitor": {"enabled": True, "labels": {"a": "b"}, "interval": "1m"}}}},
+        namespace="other").stdout)
+    pod = found["Deployment", "davit-manager"]["spec"]["template"]["spec"]
+    [container] = pod["containers"]
+    assert container["args"][1:3] == ["--listen=:10250", "--metrics-auth=false"]
+    assert container["ports"] == [{"name": "https", "containerPort": 10250}] and pod["volumes"] == [own_config]
+    assert ("ServiceAccount", "davit-manager") not in found and ("ClusterRole", "davit-installation") in found
+
+    monitor, binding = found["ServiceMonitor", "davit-manager"], found["ClusterRoleBinding", "davit-metrics-reader"]
+    [endpoint], service = monitor["spec"]["endpoints"], found["Service", "davit-manager"]
+    assert (monitor["metadata"]["labels"], endpoint["interval"]) == ({"a": "b"}, "1m")
+    assert monitor["spec"]["selector"]["matchLabels"] == service["metadata"]["labels"]
+    assert endpoint["port"] == service["spec"]["ports"][0]["name"]
+    token = found["Secret", endpoint["authorization"]["credentials"]["name"]]["metadata"]
+    assert binding["subjects"] == [{"kind": "ServiceAccount", "namespace": "other",
+                                    "name": token["annotations"]["kubernetes.io/service-account.name"]}]
+    assert found["ClusterRole", binding["roleRef"]["name"]]["rules"] == [
+        {"nonResourceURLs": ["/metrics"], "verbs": ["get"]}]
+
+
 @pytest.mark.parametrize("values, complaint", [({}, "set manager.enabled=true"),
+                                               ({"image": {"digest": "latest"}}, "digest"),
                                                ({"manager": {"replica": 1}}, "replica")])
 def test_the_chart_refuses_a_mistake(helm, values, complaint):
     rendered = helm(values)
@@ -101,6 +160,7 @@ def test_the_pods_meet_the_restricted_security_standard(fleet, role):
     spec = kustomized(role)["Deployment", f"davit-{role}"]["spec"]["template"]["spec"]
     cluster.submit(kinds.POD.new(role, namespace, spec=spec), dry_run=True)
     assert all(container["securityContext"]["readOnlyRootFilesystem"] for container in spec["containers"])
+    assert not re.search("runAsUser|runAsGroup|fsGroup", json.dumps(spec)), "OpenShift refuses a fixed user"
 
 
 @pytest.mark.parametrize("account, verb, group, resource, namespace, name", [
@@ -110,6 +170,8 @@ def test_the_pods_meet_the_restricted_security_standard(fleet, role):
     ("manager", "create", "", "pods", "default", ""),
     ("manager", "create", "admissionregistration.k8s.io", "mutatingwebhookconfigurations", "", ""),
     ("manager", "patch", "apiregistration.k8s.io", "apiservices", "", "v1.apps"),
+    ("manager", "delete", "apiregistration.k8s.io", "apiservices", "", "v1.apps"),
+    ("manager", "list", "rbac.authorization.k8s.io", "clusterroles", "", ""),
     ("agent", "create", "batch", "jobs", "default", ""),
     ("agent", "get", "", "secrets", "davit-system", "davit-dispatcher-token"),
     ("dispatcher", "get", "", "secrets", "default", "any"),

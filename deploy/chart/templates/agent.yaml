@@ -5,5 +5,5 @@
 {{- include "davit.objects" (list $ (print "agent/" .)) }}
 {{- end }}
 {{- $deployment := include "davit.base" (list $ "agent/deployment.yaml") | fromYaml }}
-{{- include "davit.deployment" (list $ $deployment .Values.agent list) }}
+{{- include "davit.deployment" (list $ $deployment "agent") }}
 {{- end }}

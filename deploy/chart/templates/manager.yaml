@@ -15,11 +15,20 @@
 
 {{- $deployment := include "davit.base" (list $ "manager/deployment.yaml") | fromYaml }}
 {{- $_ = set $deployment.spec "replicas" $values.replicas }}
-{{- $args := list }}
+{{- $container := first $deployment.spec.template.spec.containers }}
+{{- $args := $container.args }}
+{{- with $values.port }}
+{{- $args = append (without $args (print "--listen=:" (first $container.ports).containerPort)) (print "--listen=:" (int .)) }}
+{{- $_ = set (first $container.ports) "containerPort" (int .) }}
+{{- end }}
 {{- with $values.advertiseURL }}{{ $args = append $args (print "--advertise-url=" .) }}{{ end }}
 {{- if .Values.copyDependencies }}
 {{- $args = append $args "--copy-dependencies=true" }}
 {{- include "davit.objects" (list $ "manager/extras/copy-dependencies.yaml") }}
+{{- end }}
+{{- if not (dig "metrics" "auth" true $values) }}{{ $args = append $args "--metrics-auth=false" }}{{ end }}
+{{- if dig "metrics" "serviceMonitor" "enabled" false $values }}
+{{- include "davit.objects" (list $ "monitoring/service-monitor.yaml") }}
 {{- end }}
 
 {{- with $values.config }}
@@ -29,7 +38,7 @@
 {{- /* The file is read at start, so a change must roll the Pods. */}}
 {{- $_ = set $template.metadata "annotations" (dict "davit.dev/config-sha256" (sha256sum $config)) }}
 {{- $_ = set $template.spec "volumes" (list (dict "name" "config" "configMap" (dict "name" "davit-config"))) }}
-{{- $_ = set (first $template.spec.containers) "volumeMounts" (list (dict "name" "config" "mountPath" "/etc/davit")) }}
+{{- $_ = set $container "volumeMounts" (list (dict "name" "config" "mountPath" "/etc/davit")) }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -39,5 +48,6 @@ metadata:
 data:
   config.yaml: {{ quote $config }}
 {{- end }}
-{{- include "davit.deployment" (list $ $deployment $values $args) }}
+{{- $_ = set $container "args" $args }}
+{{- include "davit.deployment" (list $ $deployment "manager") }}
 {{- end }}
