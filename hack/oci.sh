@@ -1,6 +1,19 @@
 # Writes a container image with nothing but tar. Sourced.
 # shellcheck shell=bash
 
+# add_libraries ROOT PROGRAM...: copies this machine's libraries that they need, but not those that ROOT has brought.
+add_libraries() {
+    local root=$1 libraries package
+    mapfile -t libraries < <(ldd "${@:2}" 2>/dev/null | grep -oP '\s\K/\S+(?= \()' | grep -vF "$root/" | sort -u)
+    ((${#libraries[@]})) || return 0
+    cp -L --parents -t "$root" "${libraries[@]}"
+
+    # Their licences ask that their notices travel with them.
+    while read -r package; do
+        [[ ! -f /usr/share/doc/$package/copyright ]] || cp -L --parents -t "$root" "/usr/share/doc/$package/copyright"
+    done < <(dpkg-query -S "${libraries[@]/#*\//*/}" 2>/dev/null | cut -d: -f1 | sort -u)
+}
+
 # add_blob LAYOUT MEDIA_TYPE: stores standard input, and prints the fields of its descriptor.
 add_blob() {
     local digest
