@@ -65,7 +65,8 @@ def test_a_rival_is_answered_ever_more_slowly_and_named(world):
     eventually(lambda: manager.get(kinds.CRD, crd)["spec"]["conversion"].get("webhook"))
     rivals = [(kinds.VALIDATING_WEBHOOKS, "davit", spare_the_system),
               (kinds.API_SERVICE, "v1beta2.visibility.kueue.x-k8s.io", lambda obj: obj["spec"].update(caBundle=bundle)),
-              (kinds.CRD, crd, lambda obj: obj["spec"]["conversion"]["webhook"]["clientConfig"].update(caBundle=bundle))]
+              (kinds.CRD, crd,
+               lambda obj: obj["spec"]["conversion"]["webhook"]["clientConfig"].update(caBundle=bundle))]
     try:
         with contextlib.ExitStack() as stack:
             writes = [stack.enter_context(rival(manager, *each)) for each in rivals]
@@ -105,7 +106,8 @@ def test_a_plugin_is_added_to_the_image_with_its_libraries(tmp_path):
     (tmp_path / "script").write_text("#!/bin/sh\n")
 
     def add(*paths):
-        return subprocess.run([ROOT / "hack/image-add", root.name, *paths], cwd=tmp_path, capture_output=True, text=True)
+        return subprocess.run([ROOT / "hack/image-add", root.name, *paths], cwd=tmp_path, capture_output=True,
+                              text=True)
 
     assert add(shutil.which("tar"), "dist").returncode == 0
     assert (root / "usr/local/bin/bundled").readlink() == Path("/opt/dist/bundled")

@@ -80,9 +80,9 @@ def test_every_value_reaches_objects_that_the_api_server_takes(helm, fleet):
 
 @pytest.mark.parametrize("role", ROLES)
 def test_the_usual_values_reach_the_pod_and_drop_nothing_of_the_charts(helm, fleet, role):
-    as_given = {"nodeSelector": {"pool": "system"}, "tolerations": [{"operator": "Exists"}], "priorityClassName": "high",
+    as_given = {"nodeSelector": {"pool": "system"}, "tolerations": [{"operator": "Exists"}],
                 "affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": []}},
-                "initContainers": [{"name": "fetch", "image": "localhost/plugins"}]}
+                "initContainers": [{"name": "fetch", "image": "localhost/plugins"}], "priorityClassName": "high"}
     digest = "sha256:" + "0" * 64
     rendered = helm({"image": {"digest": digest, "pullPolicy": "Always"}, role: {
         "enabled": True, **as_given, **({"config": {"fairSharing": {}}} if role == "manager" else {}),
@@ -104,7 +104,8 @@ def test_the_usual_values_reach_the_pod_and_drop_nothing_of_the_charts(helm, fle
     assert [mount["name"] for mount in container["volumeMounts"]] == [*config, "home"]
     assert {"POD_NAMESPACE", "NO_PROXY"} <= {variable["name"] for variable in container["env"]} and container["envFrom"]
     assert template["metadata"]["labels"] == {"team": "x", "app.kubernetes.io/name": f"davit-{role}"}
-    assert template["metadata"]["annotations"]["a"] == "b" and len(template["metadata"]["annotations"]) == 1 + len(config)
+    assert template["metadata"]["annotations"]["a"] == "b"
+    assert len(template["metadata"]["annotations"]) == 1 + len(config)
     assert pod["securityContext"]["runAsUser"] == 1000 and pod["securityContext"]["runAsNonRoot"]
     assert container["securityContext"] == {"readOnlyRootFilesystem": False, "allowPrivilegeEscalation": False,
                                             "capabilities": {"drop": ["ALL"]}}

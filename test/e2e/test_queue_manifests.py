@@ -118,7 +118,8 @@ def wait_old_version(world):
                  "MultiKueueCluster", "WorkloadPriorityClass"):
         eventually(lambda: world.manager.answers(Kind(OLD, kind).path()), f"v1beta1 of {kind}")
     for plural in ("clusterqueues", "localqueues", "admissionchecks", "multikueueclusters"):
-        eventually(lambda: world.manager.get(kinds.CRD, f"{plural}.kueue.x-k8s.io")["spec"]["conversion"].get("webhook"))
+        name = f"{plural}.kueue.x-k8s.io"
+        eventually(lambda: world.manager.get(kinds.CRD, name)["spec"]["conversion"].get("webhook"))
 
 
 def test_v1beta1_manifests_work_and_read_back_as_written(world):

@@ -106,7 +106,7 @@ def finish_removal(cluster, shell, namespace):
     assert not davits(cluster, kinds.CRD, kinds.CLUSTER_ROLE, kinds.CLUSTER_ROLE_BINDING, *REGISTRATIONS)
 
 
-def test_kustomize_installs_without_drift_and_removes_what_would_block(cluster, shell, start_manager):
+def test_kustomize_installs_without_drift_and_removes_what_blocks(cluster, shell, start_manager):
     install = "\n".join(documented("Or with kustomize")[:2])
     shell(install)
     # A GitOps controller applies the queues with the rest, before any manager can convert them.
@@ -137,7 +137,7 @@ def test_kustomize_installs_without_drift_and_removes_what_would_block(cluster, 
     finish_removal(cluster, shell, "team-a")
 
 
-def test_helm_upgrades_without_drift_and_removes_what_would_block(cluster, shell, start_manager, helm_program, tmp_path):
+def test_helm_upgrades_without_drift_and_removes_what_blocks(cluster, shell, start_manager, helm_program, tmp_path):
     (tmp_path / "bin/helm").symlink_to(helm_program)
     shell(f"git -c safe.directory='*' archive {FIRST_RELEASE} deploy | tar -x -C {tmp_path}")
     shell(f"helm install davit {tmp_path}/deploy/chart -n davit-system --create-namespace --set manager.enabled=true")
