@@ -54,7 +54,7 @@ int64_t requests_of(const struct requests *requests, const struct symbol *resour
 }
 
 static struct document *filter_from(struct scheduler *s, const struct sched_pod_set *given,
-                                    const struct requests *requests)
+                                    const struct admitted_pod *pod)
 {
     const json_t *pod_spec = given->pod_spec;
     json_auto_t *filter = json_object();
@@ -62,8 +62,8 @@ static struct document *filter_from(struct scheduler *s, const struct sched_pod_
     document_field(filter, "flavors", given->flavors);
     document_field(filter, "selector", jx_get(pod_spec, "nodeSelector"));
     document_field(filter, "tolerations", jx_get(pod_spec, "tolerations"));
-    document_field(filter, "terms", jx_get(pod_spec, REQUIRED_NODE_TERMS));
-    ARRAY_EACH(*requests, request)
+    jx_set(filter, "affinity", pod->affinity ? json_integer((json_int_t)pod->affinity->id) : NULL);
+    ARRAY_EACH(pod->of_node, request)
     {
         if (resource_is_extended(request->resource->text)) {
             json_array_append_new(jx_array(filter, "devices"), jx_text(request->resource->text));
@@ -72,10 +72,11 @@ static struct document *filter_from(struct scheduler *s, const struct sched_pod_
     return document_intern(&s->documents, filter);
 }
 
-struct admitted_pod admitted_from(struct scheduler *s, const struct sched_pod_set *given)
+struct admitted_pod admitted_from(struct scheduler *s, const struct sched_pod_set *given,
+                                  struct affinity *affinity)
 {
-    struct admitted_pod pod = {.of_node = requests_from(s, given->requests, false)};
-    pod.filter = filter_from(s, given, &pod.of_node);
+    struct admitted_pod pod = {.affinity = affinity, .of_node = requests_from(s, given->requests, false)};
+    pod.filter = filter_from(s, given, &pod);
     uint32_t kept = 0;
     ARRAY_EACH(pod.of_node, request)
     {
@@ -91,14 +92,13 @@ struct admitted_pod admitted_from(struct scheduler *s, const struct sched_pod_se
     bool preempts =
         !prebound && !given->cannot_preempt && !jx_is(given->pod_spec, "preemptionPolicy", "Never");
     pod.preempts_below = preempts ? LESSER(jx_int(given->pod_spec, "priority", 0), 0) : INT64_MIN;
-    pod.names_nodes =
-        prebound || strstr(pod.filter->text, HOSTNAME_LABEL) || strstr(pod.filter->text, "matchFields");
     return pod;
 }
 
 void admitted_clear(struct scheduler *s, struct admitted_pod *pod)
 {
     document_unref(&s->documents, pod->filter);
+    affinity_unref(&s->affinities, pod->affinity);
     free(pod->of_node.at);
 }
 
@@ -119,6 +119,7 @@ struct template *template_from(const struct sched_pod_set *given)
         return NULL;
     }
     json_auto_t *fields = json_pack("{so}", "spec", pod_admission_fields(given->template_spec));
+    jx_set(fields, "spec.affinity", NULL);
     document_field(fields, "flavors", given->flavors);
     document_field(fields, "optional", given->optional);
     document_field(fields, "withoutRoom", given->without_room);
@@ -207,20 +208,20 @@ static struct variant admit(struct scheduler *s, const struct pod_set *set, cons
     struct error refusal = {0};
     json_auto_t *constraints = pod_constraints(spec, &rules, &refusal);
     json_auto_t *requests = pod_requests_validated(spec, rules.limit_ranges, rules.runtime_class, &refusal);
-    s->work += 2000;
+    s->work += 2000 + 5 * strlen(set->template->text);
     if (refusal.code != ERROR_NONE) {
         return (struct variant){.refusal = xstrdup(refusal.message),
                                 .lacks_class = refusal.code == ERROR_NOT_FOUND};
     }
-    struct admitted_pod pod =
-        admitted_from(s, &(struct sched_pod_set){
-                             .pod_spec = constraints,
-                             .requests = requests,
-                             .flavors = jx_get(fields, "flavors"),
-                             .optional = jx_get(fields, "optional"),
-                             .without_room = jx_get(fields, "withoutRoom"),
-                             .cannot_preempt = cannot_preempt || jx_true(fields, "cannotPreempt"),
-                         });
+    struct sched_pod_set admitted = {
+        .pod_spec = constraints,
+        .requests = requests,
+        .flavors = jx_get(fields, "flavors"),
+        .optional = jx_get(fields, "optional"),
+        .without_room = jx_get(fields, "withoutRoom"),
+        .cannot_preempt = cannot_preempt || jx_true(fields, "cannotPreempt"),
+    };
+    struct admitted_pod pod = admitted_from(s, &admitted, affinity_ref(set->usual.affinity));
     struct variant variant = {.of_quota = raised_quota(s, set, requests)};
     if (admitted_hash(&pod) == admitted_hash(&set->usual)) {
         admitted_clear(s, &pod);

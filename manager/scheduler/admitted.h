@@ -2,6 +2,7 @@
  * annotations of its own, so one template may become a different Pod on each. */
 #pragma once
 
+#include "manager/scheduler/affinity.h"
 #include "manager/scheduler/scheduler.h"
 #include "manager/scheduler/values.h"
 
@@ -22,12 +23,12 @@ struct requests {
 };
 
 struct admitted_pod {
-    /* {"node", "selector", "terms", "tolerations", "devices", "flavors"}. The devices are the extended
-     * resources that it asks for, whose taints its copy tolerates. */
+    /* {"node", "selector", "affinity": its id, "tolerations", "devices", "flavors"}. The devices are the
+     * extended resources that it asks for, whose taints its copy tolerates. */
     struct document *filter;
-    struct requests of_node; /* Without zeros. */
-    int64_t preempts_below;  /* Other tenants' Pods of a lower priority give way to it. */
-    bool names_nodes;        /* The filter may tell two nodes of one pool apart. */
+    struct affinity *affinity; /* NULL if it has none. */
+    struct requests of_node;   /* Without zeros. */
+    int64_t preempts_below;    /* Other tenants' Pods of a lower priority give way to it. */
 };
 
 /* What workers with the same rules make of a template. */
@@ -42,7 +43,7 @@ struct variant {
 
 struct template
 {
-    char *text; /* As JSON, which is smaller than a tree and rarely needed. */
+    char *text; /* As JSON, which is smaller than a tree and rarely needed. Without the affinity. */
     bool manager_has_classes;
     struct quota_converter to_quota;
     char *cannot_preempt_with;
@@ -69,7 +70,9 @@ static inline uint64_t tenant_question(const struct tenant *tenant)
 struct requests requests_from(struct scheduler *s, const json_t *amounts, bool keep_zeros);
 int64_t requests_of(const struct requests *requests, const struct symbol *resource);
 
-struct admitted_pod admitted_from(struct scheduler *s, const struct sched_pod_set *given);
+/* Takes over the reference to `affinity`, which admission leaves as it is. */
+struct admitted_pod admitted_from(struct scheduler *s, const struct sched_pod_set *given,
+                                  struct affinity *affinity);
 void admitted_clear(struct scheduler *s, struct admitted_pod *pod);
 /* Equal for equal pods. */
 uint64_t admitted_hash(const struct admitted_pod *pod);

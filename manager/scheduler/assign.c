@@ -283,7 +283,8 @@ static bool try_option(struct search *search, uint32_t set, uint32_t group_index
 /* Only a lack of room is a reason to go on to a second flavor. */
 static bool may_try(const struct search *search, bool *tried)
 {
-    bool may = search->probes < MAX_PROBES && (!*tried || search->lacked_room);
+    bool may = search->probes < MAX_PROBES &&
+               (!*tried || (search->lacked_room && !step_has_packed_enough(search->trial->s)));
     *tried = true;
     return may;
 }

@@ -181,10 +181,8 @@ void grant_identify_filters(struct grant *grant)
         struct granted_set *set = &grant->sets[i];
         const struct flavor *flavors[MAX_SET_FLAVORS];
         set->filter_id = hash_mix('n', grant->shape->sets[i].usual.filter->id << 8);
-        set->names_nodes = false;
         for (size_t n = grant_flavors(grant, i, flavors); n-- > 0;) {
             set->filter_id += hash_mix('l', flavors[n]->id << 8);
-            set->names_nodes |= flavors[n]->names_nodes;
         }
     }
 }

@@ -31,7 +31,6 @@ struct granted_set {
     int32_t count; /* As admitted; -1 if the admission leaves the set out. */
     int32_t bound;
     int32_t seated;
-    bool names_nodes;   /* One of its flavors does. */
     uint64_t filter_id; /* Of its filter together with its flavors. */
 };
 

@@ -28,8 +28,8 @@ static void fill_rows(struct worker *worker)
     struct rack *rack = NULL;
     for (uint32_t i = 0; i < worker->rows.count; i++) {
         struct node *node = worker->rows.at[i];
-        if (!rack || rack->count == RACK_SIZE || rack->pool_id != node->pool->id) {
-            ARRAY_ADD(worker->racks, (struct rack){.first = i, .pool_id = node->pool->id});
+        if (!rack || rack->count == RACK_SIZE) {
+            ARRAY_ADD(worker->racks, (struct rack){.first = i});
             rack = &worker->racks.at[worker->racks.count - 1];
         }
         rack->count++;
@@ -41,7 +41,9 @@ static void fill_rows(struct worker *worker)
 
 void worker_lay_out(struct scheduler *s, struct worker *worker)
 {
+    suitable_forget(worker);
     fill_rows(worker);
+    suitable_group_by_taints(worker);
     size_t width = worker->columns.count;
     free(worker->rack_amounts);
     worker->rack_amounts = xcalloc(2 * width * worker->racks.count, sizeof(int64_t));

@@ -1,5 +1,4 @@
 /* Selectors, affinity, taints, pins and needs. */
-#include "common/base/object.h"
 #include "manager/scheduler/state.h"
 
 static bool tolerates(const json_t *tolerations, const json_t *taint)
@@ -28,8 +27,8 @@ static bool repels(const json_t *taint, const json_t *filter, bool as_copy)
     return jx_is(taint, "effect", "NoExecute");
 }
 
-static const json_t *first_untolerated(const json_t *taints, const json_t *filter, bool as_copy,
-                                       const struct flavor *const *flavors, size_t flavor_count)
+static size_t first_untolerated(const json_t *taints, const json_t *filter, bool as_copy,
+                                const struct flavor *const *flavors, size_t flavor_count)
 {
     JX_EACH (taints, taint) {
         bool tolerated = !repels(taint, filter, as_copy) || tolerates(jx_get(filter, "tolerations"), taint);
@@ -37,74 +36,37 @@ static const json_t *first_untolerated(const json_t *taints, const json_t *filte
             tolerated = tolerates(jx_get(flavors[i]->spec, "tolerations"), taint);
         }
         if (!tolerated) {
-            return taint;
+            return JX_INDEX(taint);
         }
     }
-    return NULL;
+    return json_array_size(taints);
 }
 
-/* What a filter is held against: a node, or a flavor, which is judged only by the labels it has. */
-struct subject {
-    const json_t *labels;
-    const struct node *node;
-};
-
-static const char *label_of(const struct subject *subject, const char *key)
+size_t match_taints(const json_t *taints, const struct admitted_pod *pod, const struct flavor *const *flavors,
+                    size_t flavor_count)
 {
-    if (!key) {
-        return NULL;
-    }
-    if (!subject->node) {
-        return json_string_value(json_object_get(subject->labels, key));
-    }
-    return text_is(key, HOSTNAME_LABEL) ? subject->node->hostname : pool_label(subject->node->pool, key);
+    return first_untolerated(taints, pod->filter->json, true, flavors, flavor_count);
 }
 
-static bool selected(const struct subject *subject, const json_t *selector)
+/* A flavor is judged only by the labels that it has. */
+static bool labels_allow(const json_t *labels, const struct admitted_pod *pod)
 {
-    JX_EACH_KEY (selector, key, wanted) {
-        const char *value = label_of(subject, key);
-        if ((value || subject->node) && !text_is(value, json_string_value(wanted))) {
+    JX_EACH_KEY (jx_get(pod->filter->json, "selector"), key, wanted) {
+        const char *value = json_string_value(json_object_get(labels, key));
+        if (value && !text_is(value, json_string_value(wanted))) {
             return false;
         }
     }
-    return true;
-}
-
-static bool term_holds(const struct subject *subject, const json_t *term)
-{
-    const json_t *expressions = jx_get(term, "matchExpressions");
-    const json_t *fields = jx_get(term, "matchFields");
-    JX_EACH (expressions, expression) {
-        const char *value = label_of(subject, jx_str(expression, "key"));
-        if ((value || subject->node) && !selector_term_matches(expression, value)) {
-            return false;
+    bool holds = !pod->affinity;
+    for (const char *code = holds ? "" : pod->affinity->code; *code && !holds;) {
+        holds = true;
+        for (struct requirement requirement; affinity_read(&code, &requirement);) {
+            const char *value =
+                requirement.key ? json_string_value(json_object_get(labels, requirement.key)) : NULL;
+            holds = holds && (!value || requirement_accepts(&requirement, value));
         }
     }
-    if (!subject->node) {
-        return true;
-    }
-    JX_EACH (fields, field) {
-        if (!jx_is(field, "key", "metadata.name") || !selector_term_matches(field, subject->node->name)) {
-            return false;
-        }
-    }
-    /* As in Kubernetes, an empty term matches no node. */
-    return json_array_size(expressions) || json_array_size(fields);
-}
-
-static bool filter_holds(const struct subject *subject, const json_t *filter)
-{
-    if (!selected(subject, jx_get(filter, "selector"))) {
-        return false;
-    }
-    const json_t *terms = jx_get(filter, "terms");
-    JX_EACH (terms, term) {
-        if (term_holds(subject, term)) {
-            return true;
-        }
-    }
-    return !json_array_size(terms);
+    return holds;
 }
 
 enum flavor_match match_flavor(struct scheduler *s, const struct pod_set *set, const struct flavor *flavor,
@@ -114,32 +76,15 @@ enum flavor_match match_flavor(struct scheduler *s, const struct pod_set *set, c
     uint64_t question = hash_mix('f' + as_copy, filter->id << 8);
     struct memo_answer answer = {FLAVOR_SUITS};
     if (!memo_recall(&s->memo, question, flavor->id, flavor->id, &answer)) {
-        struct subject subject = {.labels = jx_get(flavor->spec, "nodeLabels")};
-        if (first_untolerated(jx_get(flavor->spec, "nodeTaints"), filter->json, as_copy, &flavor, 1)) {
+        const json_t *taints = jx_get(flavor->spec, "nodeTaints");
+        if (first_untolerated(taints, filter->json, as_copy, &flavor, 1) < json_array_size(taints)) {
             answer.a = FLAVOR_TAINTED;
-        } else if (!filter_holds(&subject, filter->json)) {
+        } else if (!labels_allow(jx_get(flavor->spec, "nodeLabels"), &set->usual)) {
             answer.a = FLAVOR_MISLABELLED;
         }
         memo_keep(&s->memo, question, flavor->id, flavor->id, answer);
     }
     return (enum flavor_match)answer.a;
-}
-
-struct node_match match_node(const struct admitted_pod *pod, const struct flavor *const *flavors,
-                             size_t flavor_count, const struct node *node)
-{
-    const json_t *filter = pod->filter->json;
-    struct subject subject = {.node = node};
-    struct node_match match = {text_is(text_or(jx_str(filter, "node"), node->name), node->name)};
-    for (size_t i = 0; i < flavor_count && match.selected; i++) {
-        match.selected = selected(&subject, jx_get(flavors[i]->spec, "nodeLabels"));
-    }
-    match.selected = match.selected && filter_holds(&subject, filter);
-    if (match.selected) {
-        match.taint = first_untolerated(jx_get(node->pool->taints->json, "taints"), filter, true, flavors,
-                                        flavor_count);
-    }
-    return match;
 }
 
 const char *match_unmet_need(const struct shape *shape, const struct worker *worker)

@@ -3,6 +3,7 @@
 
 /* Members placed over all the arrangements of one plan, after which no further one is tried. */
 #define MAX_PLACEMENTS 2048
+#define MAX_PLACEMENTS_IN_LONG_STEP 128
 #define MAX_REORDERINGS 3
 
 static bool has_started(const struct lane *lane, const struct job *member)
@@ -136,10 +137,18 @@ static bool try_arrangement(struct arrangement *arrangement, struct plan *plan)
     return false;
 }
 
+static bool has_tried_enough(const struct arrangement *arrangement)
+{
+    /* Each that fails has been tried on every worker in every flavor, so a large group counts in full. */
+    uint32_t effort = GREATER(arrangement->placements, arrangement->order.count);
+    return arrangement->placements > MAX_PLACEMENTS ||
+           (effort > MAX_PLACEMENTS_IN_LONG_STEP && step_is_long(arrangement->trial.s));
+}
+
 static bool try_with_failed_first(struct arrangement *arrangement, struct plan *plan)
 {
     struct job **order = arrangement->order.at;
-    for (int i = 0; i < MAX_REORDERINGS && arrangement->first_failed; i++) {
+    for (int i = 0; i < MAX_REORDERINGS && arrangement->first_failed && !has_tried_enough(arrangement); i++) {
         struct job *failed = order[arrangement->first_failed];
         if (failed->shape == order[0]->shape) {
             break;
@@ -159,7 +168,7 @@ static bool try_easiest_first(struct arrangement *arrangement, struct plan *plan
     struct job **order = arrangement->order.at;
     uint32_t last = arrangement->order.count - 1;
     ARRAY_SORT(arrangement->order, by_difficulty);
-    if (order[0]->shape == order[last]->shape) {
+    if (order[0]->shape == order[last]->shape || has_tried_enough(arrangement)) {
         return false;
     }
     for (uint32_t i = 0; i < last - i; i++) {
@@ -181,7 +190,7 @@ static bool try_thriftily(struct arrangement *arrangement, struct plan *plan)
     }
     ARRAY_EACH(trial->queue->workers, worker)
     {
-        if (trial->span->allowance <= 0 || arrangement->placements > MAX_PLACEMENTS ||
+        if (trial->span->allowance <= 0 || has_tried_enough(arrangement) ||
             map_get(&trial->span->used, (*worker)->name)) {
             continue;
         }
@@ -193,6 +202,26 @@ static bool try_thriftily(struct arrangement *arrangement, struct plan *plan)
         trial->span->allowance++;
     }
     return false;
+}
+
+bool members_prepare(struct scheduler *s, const struct lane *lane)
+{
+    if (!lane || !lane->group || lane->parked) {
+        return true;
+    }
+    const struct shape *last = NULL;
+    ORDERED_EACH(&lane->jobs, struct job, in_lane, job)
+    {
+        if (s->work - s->step_began > LONG_STEP_WORK / 10) {
+            return false;
+        }
+        for (uint32_t i = 0; job->shape != last && i < lane->source->queue->workers.count; i++) {
+            (void)admitted_price(s, job->shape, lane->source->queue->workers.at[i]);
+        }
+        last = job->shape;
+    }
+    step_begin(s);
+    return true;
 }
 
 bool members_plan(struct trial *trial, struct plan *plan, bool barely)

@@ -80,30 +80,26 @@ static void describe_set(struct buffer *text, const struct grant *grant, uint32_
 }
 
 static int64_t most_on_one_node(struct scheduler *s, const struct grant *grant, uint32_t set,
-                                const struct worker *worker, const struct symbol *resource,
-                                enum room_view view)
+                                struct worker *worker, const struct symbol *resource, enum room_view view)
 {
     int column = worker_column(worker, resource);
     const struct admitted_pod *pod = admitted_on(s, grant->shape, set, worker);
+    const rack_bits *suitable = suitable_rows(s, grant, set, pod, worker);
     int64_t most = -1;
     ARRAY_EACH(worker->racks, rack)
     {
         int64_t bound =
             column < 0 ? 0 : (view == ROOM_NOW ? rack->most_room : rack->most_allocatable)[column];
-        struct node *const *rows = worker->rows.at + rack->first;
-        bool by_node = seating_names_nodes(grant, set, pod);
-        if (bound <= most || (!by_node && !seating_node_suits(s, grant, set, pod, rows[0]))) {
-            continue;
-        }
-        for (uint32_t i = 0; i < rack->count && bound > most; i++, s->work++) {
-            const struct node *node = rows[i];
+        for (uint32_t row = rack->first; row < rack->first + rack->count && bound > most; row++, s->work++) {
+            if (!rows_have(suitable, row)) {
+                continue;
+            }
+            const struct node *node = worker->rows.at[row];
             int64_t amount = column < 0 ? 0
                              : view == ROOM_NOW
                                  ? node->levels[column].room - node_withheld(worker, node, column, pod)
                                  : node->levels[column].allocatable;
-            if (GREATER(amount, 0) > most && (!by_node || seating_node_suits(s, grant, set, pod, node))) {
-                most = GREATER(amount, 0);
-            }
+            most = GREATER(most, GREATER(amount, 0));
         }
     }
     return most;
@@ -120,7 +116,7 @@ static bool any_node_lists(const struct scheduler *s, const struct symbol *resou
 }
 
 static void describe_amounts(struct buffer *text, struct scheduler *s, const struct grant *grant,
-                             uint32_t set, const struct worker *worker, enum room_view view)
+                             uint32_t set, struct worker *worker, enum room_view view)
 {
     AUTO_BUFFER needs = {0};
     AUTO_BUFFER has = {0};
@@ -158,34 +154,40 @@ static void add_taint(json_t *taints, const json_t *taint)
     }
 }
 
+/* Whether some node is in both sets and, unless `appetite` is NULL, holds such a pod. */
+static bool any_in_both(const struct worker *worker, const rack_bits *a, const rack_bits *b,
+                        const struct appetite *appetite, enum room_view view)
+{
+    for (uint32_t rack = 0; rack < worker->racks.count; rack++) {
+        for (rack_bits left = a[rack] & b[rack]; left; left &= left - 1) {
+            const struct node *node = worker->rows.at[rack * RACK_SIZE + (uint32_t)__builtin_ctz(left)];
+            if (!appetite || (view == ROOM_NOW ? appetite_room(appetite, node, 1)
+                                               : appetite_pods(appetite, node->levels,
+                                                               offsetof(struct level, allocatable), 1))) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 /* Names the taints that alone keep a pod off a node, or with `any_size` off one that may be too small as
  * well. */
 static void describe_taints(struct buffer *text, struct scheduler *s, const struct grant *grant, uint32_t set,
-                            const struct worker *worker, enum room_view view, bool any_size)
+                            struct worker *worker, enum room_view view, bool any_size)
 {
-    const struct flavor *flavors[MAX_SET_FLAVORS];
-    size_t flavor_count = grant_flavors(grant, set, flavors);
     struct appetite appetite;
     bool sizable = appetite_of(s, grant->shape, set, worker, &appetite);
+    AUTO_FREE rack_bits *selected = selected_rows(s, grant, set, appetite.pod, worker);
     json_auto_t *taints = json_array();
-    ARRAY_EACH(worker->racks, rack)
-    {
-        struct node *const *rows = worker->rows.at + rack->first;
-        bool open = json_array_size(jx_get(rows[0]->pool->taints->json, "taints")) && (any_size || sizable);
-        for (uint32_t i = 0; open && i < rack->count && json_array_size(taints) < TAINTS_NAMED;
-             i++, s->work++) {
-            if (!any_size && !(view == ROOM_NOW ? appetite_room(&appetite, rows[i], 1)
-                                                : appetite_pods(&appetite, rows[i]->levels,
-                                                                offsetof(struct level, allocatable), 1))) {
-                continue;
-            }
-            const json_t *taint = match_node(appetite.pod, flavors, flavor_count, rows[i]).taint;
-            if (taint) {
-                add_taint(taints, taint);
-            }
-            open = seating_names_nodes(grant, set, appetite.pod);
-            s->work += 30;
+    for (uint32_t i = 0;
+         (any_size || sizable) && i < worker->tainted.count && json_array_size(taints) < TAINTS_NAMED; i++) {
+        const struct tainted_rows *group = &worker->tainted.at[i];
+        const json_t *taint = untolerated_taint(s, grant, set, appetite.pod, group->taints);
+        if (taint && any_in_both(worker, selected, group->rows, any_size ? NULL : &appetite, view)) {
+            add_taint(taints, taint);
         }
+        s->work += worker->racks.count;
     }
     JX_EACH (taints, taint) {
         buffer_printf(text, JX_INDEX(taint) ? " or %s" : ", and its pods do not tolerate the taint %s",
@@ -208,7 +210,7 @@ static uint32_t first_short_set(struct scheduler *s, struct grant *grant, struct
 }
 
 static bool matches_no_node(struct scheduler *s, const struct grant *grant, uint32_t set,
-                            const struct worker *worker)
+                            struct worker *worker)
 {
     return most_on_one_node(s, grant, set, worker, s->pods, ROOM_EMPTY) < 0;
 }

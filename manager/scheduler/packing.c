@@ -21,16 +21,18 @@ static int64_t pods_above(const struct seats *capacities, int32_t level)
 /* Seats each pod on the node that has room for the most, as kube-scheduler does by default. */
 static bool spread_set(struct scheduler *s, struct grant *grant, uint32_t set)
 {
-    const struct worker *worker = grant->worker;
+    struct worker *worker = grant->worker;
     int32_t wanted = grant_unbound(grant, set);
     struct appetite appetite;
     struct seats capacities = {0};
     uint32_t rows = wanted && appetite_of(s, grant->shape, set, worker, &appetite) ? worker->rows.count : 0;
+    const rack_bits *suitable = rows ? suitable_rows(s, grant, set, appetite.pod, worker) : NULL;
     int32_t level = 0;
-    for (uint32_t i = 0; i < rows; i++, s->work++) {
+    for (uint32_t i = 0; i < rows; i++) {
         struct node *node = worker->rows.at[i];
-        int32_t pods = appetite_room(&appetite, node, INT32_MAX);
-        if (pods && seating_node_suits(s, grant, set, appetite.pod, node)) {
+        int32_t pods = rows_have(suitable, i) ? appetite_room(&appetite, node, INT32_MAX) : 0;
+        s->work += 2 + appetite.count / 2;
+        if (pods) {
             ARRAY_ADD(capacities, (struct seat){node, set, pods});
             level = GREATER(level, pods);
         }
@@ -51,7 +53,7 @@ static bool spread_set(struct scheduler *s, struct grant *grant, uint32_t set)
         int32_t pods = GREATER(capacity->pods - level, 0) + one_more;
         left -= one_more;
         if (pods) {
-            seating_take(s, grant, (struct seat){capacity->node, set, pods});
+            seating_take(s, grant, &appetite, (struct seat){capacity->node, set, pods});
         }
     }
     free(capacities.at);
@@ -72,13 +74,20 @@ static uint32_t *sets_by_size(const struct shape *shape)
     return order;
 }
 
+/* What was found to fit must be found again when it is seated, so seating has a larger share than testing. */
+static bool may_try_again(const struct scheduler *s, const struct grant *grant)
+{
+    return grant->worker->probing ? !step_has_packed_enough(s) : s->misfit_work < 2 * LONG_STEP_WORK;
+}
+
 /* The largest pods go first. A set that then finds no room goes first in the next try. Seats all or none. */
 static bool seat_in_some_order(struct scheduler *s, struct grant *grant,
                                bool (*seat_set)(struct scheduler *, struct grant *, uint32_t))
 {
     uint32_t count = grant->shape->set_count;
     AUTO_FREE uint32_t *order = sets_by_size(grant->shape);
-    for (uint32_t tries = 0; tries < count; tries++) {
+    for (uint32_t tries = 0; tries < count && (!tries || may_try_again(s, grant)); tries++) {
+        uint64_t began = s->work;
         uint32_t done = 0;
         while (done < count && seat_set(s, grant, order[done])) {
             done++;
@@ -87,6 +96,7 @@ static bool seat_in_some_order(struct scheduler *s, struct grant *grant,
             return true;
         }
         seating_vacate(s, grant);
+        s->misfit_work += s->work - began;
         if (!done) {
             break;
         }
@@ -99,5 +109,6 @@ static bool seat_in_some_order(struct scheduler *s, struct grant *grant,
  * not. */
 bool seating_fill_together(struct scheduler *s, struct grant *grant)
 {
-    return seat_in_some_order(s, grant, seating_fill_set) || seat_in_some_order(s, grant, spread_set);
+    return seat_in_some_order(s, grant, seating_fill_set) ||
+           (may_try_again(s, grant) && seat_in_some_order(s, grant, spread_set));
 }

@@ -137,6 +137,7 @@ json_t *scheduler_other_workers(struct scheduler *s, const struct sched_job *job
     if (!queue) {
         return names;
     }
+    step_begin(s);
     promises_settle(s, UINT64_MAX);
     struct shape *shape = shape_intern(s, job);
     struct grant *grant = grant_read(s, shape, queue, job->admission);

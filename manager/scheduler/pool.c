@@ -12,6 +12,24 @@ static const char *value_of(const struct label *label)
     return label->text + label->value_at;
 }
 
+static void count_key(struct pools *table, const char *key, int change)
+{
+    int64_t *count = map_get(&table->keys, key);
+    if (!count) {
+        count = NEW(int64_t);
+        map_put(&table->keys, key, count);
+    }
+    *count += change;
+    if (!*count) {
+        free(map_remove(&table->keys, key));
+    }
+}
+
+bool pools_have_key(const struct pools *table, const char *key)
+{
+    return map_get(&table->keys, key) != NULL;
+}
+
 static struct label *label_intern(struct pools *table, struct buffer *scratch, const char *key,
                                   const char *value)
 {
@@ -26,6 +44,7 @@ static struct label *label_intern(struct pools *table, struct buffer *scratch, c
         label->value_at = (uint32_t)value_at;
         memcpy(label->text, scratch->data, scratch->length);
         HASH_ADD_KEYPTR(hh, table->labels, label->text, scratch->length, label);
+        count_key(table, key, 1);
     }
     label->refs++;
     return label;
@@ -54,6 +73,7 @@ static void pool_free(struct pools *table, struct documents *documents, struct p
         if (--label->refs == 0) {
             /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table holds this label. */
             HASH_DEL(table->labels, label);
+            count_key(table, label->text, -1);
             free(label);
         }
     }
@@ -104,10 +124,17 @@ static int key_against(const void *key, const void *label)
     return strcmp(key, (*(struct label *const *)label)->text);
 }
 
-const char *pool_label(const struct pool *pool, const char *key)
+const char *pool_label(const struct pool *pool, const char *key, uint32_t *place)
 {
-    struct label *const *found = bsearch(key, pool->labels, pool->count, sizeof(struct label *), key_against);
-    return found ? value_of(*found) : NULL;
+    if (*place >= pool->count || key_against(key, &pool->labels[*place]) != 0) {
+        struct label *const *found =
+            bsearch(key, pool->labels, pool->count, sizeof(struct label *), key_against);
+        if (!found) {
+            return NULL;
+        }
+        *place = (uint32_t)(found - pool->labels);
+    }
+    return value_of(pool->labels[*place]);
 }
 
 int pool_compare(const struct pool *a, const struct pool *b)

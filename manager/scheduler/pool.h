@@ -23,6 +23,7 @@ struct pool {
 struct pools {
     struct pool *all;
     struct label *labels;
+    struct map keys; /* How many labels have each. */
 };
 
 /* A new reference. What is NULL of `labels` and `taints` is as in `base`, which may be NULL too. */
@@ -30,7 +31,8 @@ struct pool *pool_intern(struct pools *table, struct documents *documents, const
                          const json_t *labels, const json_t *taints);
 /* Accepts NULL. */
 void pool_unref(struct pools *table, struct documents *documents, struct pool *pool);
-/* The label's value, or NULL. */
-const char *pool_label(const struct pool *pool, const char *key);
+/* The label's value, or NULL. `place` is where the last pool had the key, which is tried first; or 0. */
+const char *pool_label(const struct pool *pool, const char *key, uint32_t *place);
+bool pools_have_key(const struct pools *table, const char *key);
 /* An order that depends only on content. */
 int pool_compare(const struct pool *a, const struct pool *b);

@@ -17,6 +17,19 @@ static bool site_has_room(void *arg)
     return site->room_elsewhere || seating_test(site->s, site->grant, site->worker) != FITS_NOT;
 }
 
+static bool site_seat(void *arg, UNUSED struct tally *quota)
+{
+    const struct site *site = arg;
+    seating_enter(site->s, site->grant, site->worker);
+    return !site->room_elsewhere && !site->worker->nodes_unknown && seating_fill(site->s, site->grant);
+}
+
+static void site_unseat(void *arg)
+{
+    const struct site *site = arg;
+    seating_leave(site->s, site->grant);
+}
+
 static void copy_victims(struct victims *to, const struct victims *from)
 {
     to->count = 0;
@@ -95,7 +108,8 @@ static bool best_worker_victims(struct hunt *hunt, struct site *site, struct vic
     }
     struct harm least = {0};
     int offers = 0;
-    for (uint32_t i = 0; i < hunt->candidates.count && offers < MAX_OFFERS; i++) {
+    for (uint32_t i = 0; i < hunt->candidates.count && offers < (step_is_long(trial->s) ? 1 : MAX_OFFERS);
+         i++) {
         struct worker *worker = hunt->candidates.at[i].holding->grant->worker;
         if (!worker || worker->mark != untried) {
             continue;
@@ -123,7 +137,12 @@ static bool victims_with_room(const struct trial *trial, struct grant *grant, co
         return true;
     }
     struct site site = {trial->s, grant, NULL, for_quota->count && place_choose(trial, grant)};
-    struct hunt hunt = {.trial = trial, .demand = demand, .has_room = site_has_room, .arg = &site};
+    struct hunt hunt = {.trial = trial,
+                        .demand = demand,
+                        .has_room = site_has_room,
+                        .seat = site_seat,
+                        .unseat = site_unseat,
+                        .arg = &site};
     hunt_gather(&hunt);
     bool found = hunt.candidates.count && best_worker_victims(&hunt, &site, victims);
     hunt_end(&hunt);
@@ -175,12 +194,36 @@ static bool plan_for_job(struct trial *trial, const int32_t *counts, enum reach 
     return grant != NULL;
 }
 
-static bool group_fits(void *trial)
+struct group_site {
+    struct trial *trial;
+    struct plan seated;
+};
+
+static bool group_fits(void *arg)
 {
+    const struct group_site *site = arg;
     struct plan plan = {0};
-    bool fits = members_plan(trial, &plan, true);
-    plan_discard(trial, &plan);
+    bool fits = members_plan(site->trial, &plan, true);
+    plan_discard(site->trial, &plan);
     return fits;
+}
+
+static bool group_seat(void *arg, struct tally *quota)
+{
+    struct group_site *site = arg;
+    bool fits = members_plan(site->trial, &site->seated, true);
+    ARRAY_EACH(site->seated.parts, part)
+    {
+        grant_set_charged(site->trial->s, part->grant, false);
+        grant_tally(part->grant, quota, 1);
+    }
+    return fits;
+}
+
+static void group_unseat(void *arg)
+{
+    struct group_site *site = arg;
+    plan_discard(site->trial, &site->seated);
 }
 
 /* What the group would ask for if all whom it might evict had gone; false if even that is not enough. */
@@ -230,8 +273,13 @@ static bool plan_for_group(struct trial *trial, struct plan *plan)
         return true;
     }
     struct tally demand = {0};
-    struct hunt hunt = {
-        .trial = trial, .demand = &demand, .has_room = group_fits, .arg = trial, .skips_quota = true};
+    struct hunt hunt = {.trial = trial,
+                        .demand = &demand,
+                        .has_room = group_fits,
+                        .seat = group_seat,
+                        .unseat = group_unseat,
+                        .arg = &(struct group_site){trial},
+                        .skips_quota = true};
     bool found = group_demand(trial, &demand) && entitled_to(trial, &demand);
     if (found) {
         hunt_gather(&hunt);

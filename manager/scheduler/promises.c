@@ -253,7 +253,7 @@ static void stand_as_reported(const struct census *census, struct holding *holdi
 static void stand_by_estimate(const struct census *census, struct grant *grant, uint32_t set)
 {
     struct scheduler *s = census->s;
-    const struct worker *worker = census->worker;
+    struct worker *worker = census->worker;
     int32_t wanted = LESSER(grant->sets[set].bound, grant_pods(grant, set));
     uint64_t question = hash_mix(pod_set_question(grant->shape, set), grant->sets[set].filter_id);
     struct memo_answer row = {0};
@@ -261,12 +261,13 @@ static void stand_by_estimate(const struct census *census, struct grant *grant, 
     if (!wanted || !appetite_of(s, grant->shape, set, worker, &appetite)) {
         return;
     }
+    const rack_bits *suitable = suitable_rows(s, grant, set, appetite.pod, worker);
     (void)memo_recall(&s->memo, question, worker->number, census->edition, &row);
     for (; wanted && row.a < (int32_t)worker->rows.count; row.a += wanted > 0, s->work++) {
         struct node *node = worker->rows.at[row.a];
         int32_t pods =
             appetite_pods(&appetite, unexplained_on(census, node), offsetof(struct level, room), wanted);
-        if (pods && seating_node_suits(s, grant, set, appetite.pod, node)) {
+        if (pods && rows_have(suitable, node->position)) {
             add_stand(census, grant->holding, &appetite, (struct seat){node, set, pods});
             wanted -= pods;
         }

@@ -96,8 +96,7 @@ void scheduler_set_flavor(struct scheduler *s, const char *name, const json_t *f
     flavor_free(map_remove(&s->flavors, name));
     if (flavor) {
         struct flavor *made = NEW(struct flavor);
-        *made = (struct flavor){jx_clone(spec), next_serial(s),
-                                json_object_get(jx_get(spec, "nodeLabels"), HOSTNAME_LABEL) != NULL};
+        *made = (struct flavor){jx_clone(spec), next_serial(s)};
         map_put(&s->flavors, name, made);
         symbol->flavor = made;
     }

@@ -15,7 +15,6 @@ struct worker;
 struct flavor {
     json_t *spec;
     uint64_t id; /* Changes with the spec. */
-    bool names_nodes;
 };
 
 /* One flavor and resource in one queue or cohort. */

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "manager/scheduler/grant.h"
+#include "manager/scheduler/label_index.h"
 #include "manager/scheduler/pool.h"
 
 /* Resources of one worker's nodes beyond this many count as absent. */
 #define MAX_COLUMNS 128
-#define RACK_SIZE 32
 #define WITHOUT_ROOM_HINT " (if it needs no node, list it in davit.resourcesWithoutRoom)"
 
 /* One resource of one node. */
@@ -35,14 +35,19 @@ struct node {
     json_t *tiers;
 };
 
-/* Neighbouring nodes of one pool, which a search can pass over together. */
+/* RACK_SIZE neighbouring rows, or those that are left, which a search can pass over together. */
 struct rack {
     uint32_t first;
     uint32_t count;
-    uint64_t pool_id;
     uint64_t room_edition;
     int64_t *most_room; /* By column. No node has more, but none need have as much. */
     int64_t *most_allocatable;
+};
+
+/* The rows that have the same taints. */
+struct tainted_rows {
+    const struct document *taints; /* Their pools'. */
+    rack_bits *rows;
 };
 
 struct column {
@@ -75,6 +80,9 @@ struct worker {
     ARRAY(struct node *) rows; /* The schedulable and cordoned nodes, in the order they are filled. */
     ARRAY(struct rack) racks;
     int64_t *rack_amounts;
+    ARRAY(struct tainted_rows) tainted;
+    struct label_index labels;
+    struct kept_rows *kept_rows;
 
     struct grant *grants;
     struct tally promised; /* To all pods not yet bound, seated or not. */
@@ -113,6 +121,21 @@ void worker_add_room(struct scheduler *s, struct worker *worker, struct node *no
 /* Lists it for promises_settle(). */
 void worker_unsettle(struct scheduler *s, struct worker *worker, bool grew);
 void workers_forget_all(struct scheduler *s);
+
+/* Which rows suit a set's pod, once it has the labels and tolerations of the grant's flavors. */
+
+/* Borrowed until this or selected_rows() is called again. */
+const rack_bits *suitable_rows(struct scheduler *s, const struct grant *grant, uint32_t set,
+                               const struct admitted_pod *pod, struct worker *worker);
+/* A new set, by names and labels alone. */
+rack_bits *selected_rows(struct scheduler *s, const struct grant *grant, uint32_t set,
+                         const struct admitted_pod *pod, struct worker *worker);
+/* The first of a pool's taints that keeps the pod off, or NULL. */
+const json_t *untolerated_taint(struct scheduler *s, const struct grant *grant, uint32_t set,
+                                const struct admitted_pod *pod, const struct document *taints);
+void suitable_group_by_taints(struct worker *worker);
+/* Before the worker's rows change. */
+void suitable_forget(struct worker *worker);
 
 /* What one pod takes, by a worker's columns. */
 struct appetite {
@@ -160,10 +183,6 @@ bool seating_any_new(struct scheduler *s, const struct shape *shape, uint32_t se
                      const struct worker *worker, uint64_t since);
 /* Whether it is certain not to fit until the worker's edition or room_edition changes. */
 bool seating_ruled_out(struct scheduler *s, struct grant *grant, struct worker *worker);
-/* Whether a pod may suit one node of a rack and not another. */
-bool seating_names_nodes(const struct grant *grant, uint32_t set, const struct admitted_pod *pod);
-bool seating_node_suits(struct scheduler *s, const struct grant *grant, uint32_t set,
-                        const struct admitted_pod *pod, const struct node *node);
 /* The first resource in which the worker cannot grow enough for the grant, or NULL. */
 const struct symbol *seating_beyond_elastic(struct scheduler *s, const struct grant *grant,
                                             const struct worker *worker, enum room_view view);
@@ -175,7 +194,8 @@ bool seating_fill(struct scheduler *s, struct grant *grant);
 bool seating_fill_set(struct scheduler *s, struct grant *grant, uint32_t set);
 /* For a grant without seats: seats all its pods or none. */
 bool seating_fill_together(struct scheduler *s, struct grant *grant);
-void seating_take(struct scheduler *s, struct grant *grant, struct seat seat);
+void seating_take(struct scheduler *s, struct grant *grant, const struct appetite *appetite,
+                  struct seat seat);
 /* Moves the seats to the nodes that have least to lose before the pods could start. */
 void seating_move_nearest(struct scheduler *s, struct grant *grant);
 void seating_vacate(struct scheduler *s, struct grant *grant);

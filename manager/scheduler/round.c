@@ -209,6 +209,9 @@ json_t *round_step(struct scheduler *s)
     struct round *round = &s->round;
     if (round->nominated < round->contenders.count) {
         fetch_ahead(round, round->nominated);
+        if (!members_prepare(s, queue_first_lane(round->contenders.at[round->nominated].queue))) {
+            return NULL;
+        }
         nominate(s, &round->contenders.at[round->nominated++]);
         if (round->nominated == round->contenders.count) {
             ARRAY_SORT(round->contenders, by_turn);

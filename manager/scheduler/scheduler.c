@@ -2,6 +2,7 @@
 
 /* About a millisecond. */
 #define WORK_PER_CALL 100000
+#define WORK_BETWEEN_RESTS (UINT64_C(5) * WORK_PER_CALL)
 #define FIRST_MEMO_SIZE 4096
 
 struct scheduler *scheduler_new(const struct scheduler_options *options)
@@ -54,11 +55,16 @@ void scheduler_on_change(struct scheduler *s, void (*wake)(void *arg), void *arg
 /* Sets `idle` if there is nothing left to do. */
 static json_t *step(struct scheduler *s, bool *idle)
 {
+    step_begin(s);
     forest_refresh(s);
     if (!promises_settle(s, WORK_PER_CALL) || !wakeups_deliver(s, WORK_PER_CALL)) {
         return NULL;
     }
+    step_begin(s);
     struct lane *urgent = ORDERED_FIRST(&s->urgent, struct lane, in_line);
+    if (!members_prepare(s, urgent)) {
+        return NULL;
+    }
     if (urgent && urgent->inherited) {
         starving_recover(s, urgent);
         return NULL;
@@ -84,9 +90,12 @@ json_t *scheduler_next(struct scheduler *s, int64_t wall_ms)
     s->wake = NULL;
     s->started = true;
     s->wall_ms = wall_ms;
-    for (s->work = 0; !decision && !idle && s->work < WORK_PER_CALL; s->work++) {
+    /* A caller takes decisions in a run, which must end early if they are dear. */
+    bool rests = s->unrested_work >= WORK_BETWEEN_RESTS;
+    for (s->work = 0; !rests && !decision && !idle && s->work < WORK_PER_CALL; s->work++) {
         decision = step(s, &idle);
     }
+    s->unrested_work = decision ? s->unrested_work + s->work : 0;
     s->wake = wake;
     return decision || idle ? decision : json_pack("{ss}", "type", "busy");
 }

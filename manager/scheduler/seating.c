@@ -22,57 +22,34 @@ static void tighten(const struct worker *worker, struct rack *rack, const struct
     }
 }
 
-bool seating_names_nodes(const struct grant *grant, uint32_t set, const struct admitted_pod *pod)
+static void weigh_seat(struct scheduler *s, const struct grant *grant, const struct appetite *appetite,
+                       struct seat seat, int sign, bool promised)
 {
-    return pod->names_nodes || grant->sets[set].names_nodes;
-}
-
-bool seating_node_suits(struct scheduler *s, const struct grant *grant, uint32_t set,
-                        const struct admitted_pod *pod, const struct node *node)
-{
-    uint64_t question = grant->sets[set].filter_id + 4099 * pod->filter->hash;
-    bool by_node = seating_names_nodes(grant, set, pod);
-    struct memo_answer answer;
-    if (by_node || !memo_recall(&s->memo, question, node->pool->id, node->pool->id, &answer)) {
-        const struct flavor *flavors[MAX_SET_FLAVORS];
-        size_t count = grant_flavors(grant, set, flavors);
-        struct node_match match = match_node(pod, flavors, count, node);
-        answer = (struct memo_answer){match.selected && !match.taint};
-        if (!by_node) {
-            memo_keep(&s->memo, question, node->pool->id, node->pool->id, answer);
-        }
-        s->work += 30;
+    for (uint32_t i = 0; i < appetite->count; i++) {
+        int64_t amount = appetite->amounts[i] * seat.pods * sign;
+        seat.node->levels[appetite->columns[i]].promised += promised ? amount : 0;
+        worker_add_room(s, grant->worker, seat.node, appetite->columns[i], -amount);
     }
-    return answer.a;
-}
-
-static void weigh_seat(struct scheduler *s, const struct grant *grant, struct seat seat, int sign,
-                       bool promised)
-{
-    struct appetite appetite;
-    appetite_of(s, grant->shape, seat.set, grant->worker, &appetite);
-    for (uint32_t i = 0; i < appetite.count; i++) {
-        int64_t amount = appetite.amounts[i] * seat.pods * sign;
-        seat.node->levels[appetite.columns[i]].promised += promised ? amount : 0;
-        worker_add_room(s, grant->worker, seat.node, appetite.columns[i], -amount);
-    }
-    s->work += 3;
+    s->work += 1 + appetite->count / 2;
 }
 
 void seats_weigh(struct scheduler *s, const struct grant *grant, const struct seats *seats, int sign,
                  bool promised)
 {
-    ARRAY_EACH(*seats, seat)
-    {
-        weigh_seat(s, grant, *seat, sign, promised);
+    struct appetite appetite;
+    for (uint32_t i = 0; i < seats->count; i++) {
+        if (i == 0 || seats->at[i].set != seats->at[i - 1].set) {
+            appetite_of(s, grant->shape, seats->at[i].set, grant->worker, &appetite);
+        }
+        weigh_seat(s, grant, &appetite, seats->at[i], sign, promised);
     }
 }
 
-void seating_take(struct scheduler *s, struct grant *grant, struct seat seat)
+void seating_take(struct scheduler *s, struct grant *grant, const struct appetite *appetite, struct seat seat)
 {
     ARRAY_ADD(grant->seats, seat);
     grant->sets[seat.set].seated += seat.pods;
-    weigh_seat(s, grant, seat, 1, !grant->held);
+    weigh_seat(s, grant, appetite, seat, 1, !grant->held);
 }
 
 void seating_vacate(struct scheduler *s, struct grant *grant)
@@ -99,31 +76,30 @@ struct scan {
 };
 
 static int32_t scan_rack(struct scheduler *s, const struct scan *scan, const struct appetite *appetite,
-                         struct rack *rack, int32_t wanted)
+                         struct rack *rack, rack_bits suitable, int32_t wanted)
 {
     struct node *const *rows = scan->worker->rows.at + rack->first;
-    bool names_nodes = seating_names_nodes(scan->grant, scan->set, appetite->pod);
     bool now = scan->view == ROOM_NOW;
-    if (!rack_may_hold(appetite, now ? rack->most_room : rack->most_allocatable) ||
-        (!names_nodes && !seating_node_suits(s, scan->grant, scan->set, appetite->pod, rows[0]))) {
-        return 0;
-    }
+
     int32_t found = 0;
     for (uint32_t i = 0; i < rack->count && found < wanted; i++) {
+        if (!rows_have(&suitable, i)) {
+            continue;
+        }
         int32_t pods = now ? appetite_room(appetite, rows[i], wanted - found)
                            : appetite_pods(appetite, rows[i]->levels, offsetof(struct level, allocatable),
                                            wanted - found);
-        if (pods && (!names_nodes || seating_node_suits(s, scan->grant, scan->set, appetite->pod, rows[i]))) {
+        if (pods) {
             found += pods;
             if (scan->purpose == SCAN_TAKE) {
-                seating_take(s, scan->grant, (struct seat){rows[i], scan->set, pods});
+                seating_take(s, scan->grant, appetite, (struct seat){rows[i], scan->set, pods});
             }
         }
     }
     if (!found && now) {
         tighten(scan->worker, rack, appetite);
     }
-    s->work += rack->count;
+    s->work += (uint64_t)rack->count * (1 + appetite->count / 4);
     return found;
 }
 
@@ -143,9 +119,15 @@ static int32_t scan_worker(struct scheduler *s, const struct scan *scan, int32_t
     }
     struct appetite appetite;
     int32_t found = 0;
+    s->work += 20;
     uint32_t end = appetite_of(s, shape, scan->set, worker, &appetite) ? worker->racks.count : 0;
+    const rack_bits *suitable = NULL;
     for (uint32_t i = (uint32_t)known.a; i < end && found < wanted; i++, s->work++) {
-        found += scan_rack(s, scan, &appetite, &worker->racks.at[i], wanted - found);
+        struct rack *rack = &worker->racks.at[i];
+        if (rack_may_hold(&appetite, scan->view == ROOM_NOW ? rack->most_room : rack->most_allocatable)) {
+            suitable = suitable ? suitable : suitable_rows(s, scan->grant, scan->set, appetite.pod, worker);
+            found += suitable[i] ? scan_rack(s, scan, &appetite, rack, suitable[i], wanted - found) : 0;
+        }
         known.a += !found;
     }
     known.b = found < wanted ? found : known.b;
@@ -383,9 +365,10 @@ static bool seat_nearest(struct scheduler *s, struct grant *grant, uint32_t set)
     if (!appetite_of(s, grant->shape, set, grant->worker, &appetite)) {
         return !wanted;
     }
+    const rack_bits *suitable = suitable_rows(s, grant, set, appetite.pod, grant->worker);
     ARRAY_EACH(grant->worker->rows, row)
     {
-        if (appetite_room(&appetite, *row, 1) && seating_node_suits(s, grant, set, appetite.pod, *row)) {
+        if (rows_have(suitable, (*row)->position) && appetite_room(&appetite, *row, 1)) {
             struct vacancy vacancy = {*row, INT32_MAX};
             for (uint32_t i = 0; i < appetite.count; i++) {
                 double part = (double)(*row)->levels[appetite.columns[i]].free / (double)appetite.amounts[i];
@@ -399,7 +382,7 @@ static bool seat_nearest(struct scheduler *s, struct grant *grant, uint32_t set)
     for (uint32_t i = 0; i < vacancies.count && wanted; i++) {
         struct node *node = vacancies.at[i].node;
         int32_t pods = appetite_room(&appetite, node, wanted);
-        seating_take(s, grant, (struct seat){node, set, pods});
+        seating_take(s, grant, &appetite, (struct seat){node, set, pods});
         wanted -= pods;
     }
     free(vacancies.at);

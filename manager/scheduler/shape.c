@@ -1,5 +1,7 @@
 #include "manager/scheduler/state.h"
 
+#include "common/kinds/pod_admission.h"
+
 static struct document *rules_from(struct scheduler *s, const struct sched_job *job)
 {
     json_auto_t *rules = json_object();
@@ -22,7 +24,9 @@ static struct pod_set set_from(struct scheduler *s, const struct sched_pod_set *
         .min_count = given->min_count > 0 ? LESSER(given->min_count, count) : count,
         .stretches = given->stretches,
         .once = given->once && !given->stretches,
-        .usual = admitted_from(s, given),
+        .usual = admitted_from(
+            s, given,
+            affinity_intern(&s->affinities, &s->documents, jx_get(given->pod_spec, REQUIRED_NODE_TERMS))),
         .template = template_from(given),
         .of_quota = requests_from(s, given->quota_requests ? given->quota_requests : given->requests, true),
     };

@@ -5,7 +5,6 @@
 #include "manager/scheduler/admitted.h"
 
 struct flavor;
-struct node;
 struct worker;
 
 struct pod_set {
@@ -60,13 +59,10 @@ enum flavor_match {
 enum flavor_match match_flavor(struct scheduler *s, const struct pod_set *set, const struct flavor *flavor,
                                bool as_copy);
 
-struct node_match {
-    bool selected;       /* By its name and labels. */
-    const json_t *taint; /* The first that keeps the pod off a node that is selected, or NULL. */
-};
-/* For the pod once it has the labels and tolerations of these flavors. */
-struct node_match match_node(const struct admitted_pod *pod, const struct flavor *const *flavors,
-                             size_t flavor_count, const struct node *node);
+/* The position of the first of a node's taints that keeps the pod off, once that has these flavors'
+ * tolerations; or their number. */
+size_t match_taints(const json_t *taints, const struct admitted_pod *pod, const struct flavor *const *flavors,
+                    size_t flavor_count);
 
 enum worker_match {
     WORKER_SUITS,

@@ -26,13 +26,17 @@ struct scheduler {
 
     bool started; /* It has been asked for a decision. */
     int64_t wall_ms;
-    uint64_t serial; /* The last number given out as an id, edition or revision. */
-    uint64_t work;   /* Since scheduler_next() was called, in steps of about 10 ns. */
+    uint64_t serial;        /* The last number given out as an id, edition or revision. */
+    uint64_t work;          /* Since scheduler_next() was called, in steps of about 10 ns. */
+    uint64_t step_began;    /* What `work` was then. */
+    uint64_t misfit_work;   /* Of this step's, what went into orders of pod sets that did not fit. */
+    uint64_t unrested_work; /* Of the earlier calls since the caller was last told to let others run. */
 
     struct map symbols;
     const struct symbol *pods;
     struct documents documents;
     struct pools pools;
+    struct affinity *affinities;
     struct map shapes;
     struct map tenants;
     struct memo memo;
@@ -71,6 +75,27 @@ struct scheduler {
 static inline uint64_t next_serial(struct scheduler *s)
 {
     return ++s->serial;
+}
+
+/* A step cannot be resumed, since it tries things out on the real state. So past about 10 ms, its searches
+ * take coarser ways, which only jobs of thousands of pods on thousands of nodes come to. */
+#define LONG_STEP_WORK 1000000
+
+static inline void step_begin(struct scheduler *s)
+{
+    s->step_began = s->work;
+    s->misfit_work = 0;
+}
+
+static inline bool step_is_long(const struct scheduler *s)
+{
+    return s->work - s->step_began > LONG_STEP_WORK;
+}
+
+/* Unlike step_is_long(), this never holds for a job of one pod set, however large the fleet. */
+static inline bool step_has_packed_enough(const struct scheduler *s)
+{
+    return s->misfit_work > LONG_STEP_WORK / 2;
 }
 
 /* Tells the owner that scheduler_next() may have something new. */

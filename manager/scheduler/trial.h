@@ -149,6 +149,9 @@ bool plan_lane(struct trial *trial, const int32_t *counts, struct plan *plan);
 
 /* How many more members must start at once; 0 or less once the others may follow singly. */
 int64_t members_lacking(const struct lane *lane, int64_t extra_pieces);
+/* Works out what each worker's rules make of the members' pods, which a step has no time for. False if there
+ * is more to do in another step. Accepts any lane, and NULL. */
+bool members_prepare(struct scheduler *s, const struct lane *lane);
 /* With `barely`, stops at as many as must start. */
 bool members_plan(struct trial *trial, struct plan *plan, bool barely);
 bool pieces_plan(struct trial *trial, struct job *job, struct plan *plan);
@@ -175,6 +178,10 @@ struct hunt {
     const struct tally *demand;
     /* Whether there is room with the victims so far gone; NULL if only quota is sought. */
     bool (*has_room)(void *arg);
+    /* With has_room: seats the pods as they would be now, and adds the quota that they need beyond `demand`.
+     * Returns whether all have seats. unseat() follows in either case. */
+    bool (*seat)(void *arg, struct tally *quota);
+    void (*unseat)(void *arg);
     void *arg;
     bool skips_quota; /* has_room() sees to quota, or it does not matter. */
     /* Unless NULL, victims come from this worker only. */

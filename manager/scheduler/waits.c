@@ -204,6 +204,7 @@ json_t *scheduler_explain(struct scheduler *s, const char *key, int64_t wall_ms)
         return NULL;
     }
     s->wall_ms = wall_ms;
+    step_begin(s);
     forest_refresh(s);
     promises_settle(s, UINT64_MAX);
     return explain(s, job, SIZE_MAX);

@@ -31,6 +31,7 @@ void worker_unref(struct scheduler *s, struct worker *worker)
     }
     map_remove(&s->workers, worker->name);
     tally_clear(&worker->promised);
+    suitable_forget(worker);
     free(worker->columns.at);
     free(worker->rows.at);
     free(worker->racks.at);
@@ -137,6 +138,7 @@ void worker_spoil_layout(struct scheduler *s, struct worker *worker)
     {
         (*row)->laid_out = false;
     }
+    suitable_forget(worker);
     worker->rows.count = 0;
     worker->racks.count = 0;
     worker->layout_stale = true;

@@ -27,9 +27,9 @@ static void like_nodes_share_a_pool_and_others_their_labels(UNUSED void **state)
                           intern(NULL, "labels: {a: x, b: z}")};
     assert_ptr_equal(all[0], all[1]);
     assert_int_not_equal(all[0]->id, all[2]->id);
-    assert_ptr_equal(pool_label(all[0], "a"), pool_label(all[2], "a"));
-    assert_string_equal(pool_label(all[2], "b"), "z");
-    assert_null(pool_label(all[2], "c"));
+    assert_ptr_equal(pool_label(all[0], "a", &(uint32_t){0}), pool_label(all[2], "a", &(uint32_t){0}));
+    assert_string_equal(pool_label(all[2], "b", &(uint32_t){0}), "z");
+    assert_null(pool_label(all[2], "c", &(uint32_t){0}));
     assert_true(pool_compare(all[0], all[2]) < 0 && pool_compare(all[2], all[0]) > 0);
     release(all, COUNT_OF(all));
 }
@@ -38,9 +38,9 @@ static void what_is_left_out_is_kept(UNUSED void **state)
 {
     struct pool *base = intern(NULL, "{labels: {a: x}, taints: [{key: k}]}");
     struct pool *all[] = {base, intern(base, "taints: []"), intern(base, "labels: {}")};
-    assert_string_equal(pool_label(all[1], "a"), "x");
+    assert_string_equal(pool_label(all[1], "a", &(uint32_t){0}), "x");
     assert_json(all[1]->taints->json, "{}");
-    assert_null(pool_label(all[2], "a"));
+    assert_null(pool_label(all[2], "a", &(uint32_t){0}));
     assert_json(all[2]->taints->json, "taints: [{key: k}]");
     assert_int_not_equal(pool_compare(base, all[1]), 0);
     release(all, COUNT_OF(all));

@@ -1,0 +1,177 @@
+/* Which of a worker's nodes suit a pod, whatever their room. Each answer is kept until the layout changes. */
+#include "manager/scheduler/state.h"
+
+/* Enough for the largest group to be planned again without working any out anew. */
+#define MAX_KEPT_SETS 2048
+
+struct kept_rows {
+    UT_hash_handle hh;
+    uint64_t question;
+    rack_bits rows[];
+};
+
+static void forget_kept(struct worker *worker)
+{
+    struct kept_rows *kept = worker->kept_rows;
+    HASH_CLEAR(hh, worker->kept_rows);
+    while (kept) {
+        AUTO_FREE struct kept_rows *gone = kept;
+        kept = gone->hh.next;
+    }
+}
+
+void suitable_forget(struct worker *worker)
+{
+    forget_kept(worker);
+    label_index_clear(&worker->labels);
+    ARRAY_EACH(worker->tainted, group)
+    {
+        free(group->rows);
+    }
+    free(worker->tainted.at);
+    memset(&worker->tainted, 0, sizeof(worker->tainted));
+}
+
+static const rack_bits *recall(const struct worker *worker, uint64_t question)
+{
+    const struct kept_rows *kept = NULL;
+    HASH_FIND(hh, worker->kept_rows, &question, sizeof(question), kept);
+    return kept ? kept->rows : NULL;
+}
+
+static const rack_bits *keep(struct worker *worker, uint64_t question, const rack_bits *rows)
+{
+    if (HASH_COUNT(worker->kept_rows) == MAX_KEPT_SETS) {
+        forget_kept(worker);
+    }
+    struct kept_rows *kept = xcalloc(1, sizeof(*kept) + worker->racks.count * sizeof(*rows));
+    kept->question = question;
+    memcpy(kept->rows, rows, worker->racks.count * sizeof(*rows));
+    HASH_ADD(hh, worker->kept_rows, question, sizeof(question), kept);
+    return kept->rows;
+}
+
+static void add_all(const struct worker *worker, rack_bits *rows)
+{
+    for (uint32_t i = 0; i < worker->racks.count; i++) {
+        rows[i] = (rack_bits)-1 >> (RACK_SIZE - worker->racks.at[i].count);
+    }
+}
+
+static const rack_bits *rows_of_affinity(struct scheduler *s, struct worker *worker,
+                                         const struct affinity *affinity)
+{
+    uint64_t question = hash_mix('a', affinity->id << 8);
+    const rack_bits *known = recall(worker, question);
+    if (known) {
+        return known;
+    }
+    AUTO_FREE rack_bits *any = xcalloc(worker->racks.count, sizeof(*any));
+    AUTO_FREE rack_bits *term = xcalloc(worker->racks.count, sizeof(*term));
+    for (const char *code = affinity->code; *code;) {
+        /* As in Kubernetes, an empty term matches no node. */
+        bool empty = true;
+        add_all(worker, term);
+        for (struct requirement requirement; affinity_read(&code, &requirement); empty = false) {
+            rows_require(s, worker, &requirement, term);
+        }
+        for (uint32_t i = 0; !empty && i < worker->racks.count; i++) {
+            any[i] |= term[i];
+        }
+    }
+    return keep(worker, question, any);
+}
+
+static void require_labels(struct scheduler *s, struct worker *worker, const json_t *labels, rack_bits *rows)
+{
+    JX_EACH_KEY (labels, key, value) {
+        rows_require_value(s, worker, key, json_string_value(value), rows);
+    }
+}
+
+rack_bits *selected_rows(struct scheduler *s, const struct grant *grant, uint32_t set,
+                         const struct admitted_pod *pod, struct worker *worker)
+{
+    rack_bits *rows = xcalloc(worker->racks.count, sizeof(*rows));
+    if (pod->affinity) {
+        memcpy(rows, rows_of_affinity(s, worker, pod->affinity), worker->racks.count * sizeof(*rows));
+    } else {
+        add_all(worker, rows);
+    }
+    const char *node = jx_str(pod->filter->json, "node");
+    if (node) {
+        rows_require_value(s, worker, NULL, node, rows);
+    }
+    require_labels(s, worker, jx_get(pod->filter->json, "selector"), rows);
+    const struct flavor *flavors[MAX_SET_FLAVORS];
+    for (size_t i = grant_flavors(grant, set, flavors); i-- > 0;) {
+        require_labels(s, worker, jx_get(flavors[i]->spec, "nodeLabels"), rows);
+    }
+    return rows;
+}
+
+void suitable_group_by_taints(struct worker *worker)
+{
+    struct map groups = {0};
+    const struct document *taints = NULL;
+    rack_bits *rows = NULL;
+    for (uint32_t i = 0; i < worker->rows.count; i++) {
+        if (worker->rows.at[i]->pool->taints != taints) {
+            taints = worker->rows.at[i]->pool->taints;
+            rows = map_get(&groups, taints->text);
+        }
+        if (!rows && json_object_size(taints->json)) {
+            rows = xcalloc(worker->racks.count, sizeof(*rows));
+            map_put(&groups, taints->text, rows);
+            ARRAY_ADD(worker->tainted, (struct tainted_rows){taints, rows});
+        }
+        if (rows) {
+            rows_add(rows, i);
+        }
+    }
+    map_clear(&groups, NULL);
+}
+
+static uint64_t question_of(const struct grant *grant, uint32_t set, const struct admitted_pod *pod)
+{
+    return grant->sets[set].filter_id + 4099 * pod->filter->hash;
+}
+
+const json_t *untolerated_taint(struct scheduler *s, const struct grant *grant, uint32_t set,
+                                const struct admitted_pod *pod, const struct document *taints)
+{
+    const json_t *all = jx_get(taints->json, "taints");
+    uint64_t question = question_of(grant, set, pod);
+    struct memo_answer first;
+    if (!memo_recall(&s->memo, question, taints->id, taints->id, &first)) {
+        const struct flavor *flavors[MAX_SET_FLAVORS];
+        size_t count = grant_flavors(grant, set, flavors);
+        first = (struct memo_answer){.b = (int64_t)match_taints(all, pod, flavors, count)};
+        memo_keep(&s->memo, question, taints->id, taints->id, first);
+        s->work +=
+            10 * json_array_size(all) * (1 + json_array_size(jx_get(pod->filter->json, "tolerations")));
+    }
+    return json_array_get(all, (size_t)first.b);
+}
+
+const rack_bits *suitable_rows(struct scheduler *s, const struct grant *grant, uint32_t set,
+                               const struct admitted_pod *pod, struct worker *worker)
+{
+    uint64_t question = question_of(grant, set, pod);
+    const rack_bits *known = recall(worker, question);
+    s->work += 3;
+    if (known) {
+        return known;
+    }
+    AUTO_FREE rack_bits *rows = selected_rows(s, grant, set, pod, worker);
+    ARRAY_EACH(worker->tainted, group)
+    {
+        uint32_t racks = untolerated_taint(s, grant, set, pod, group->taints) ? worker->racks.count : 0;
+        for (uint32_t i = 0; i < racks; i++) {
+            rows[i] &= ~group->rows[i];
+        }
+        s->work += 3 + racks / 16;
+    }
+    s->work += 30;
+    return keep(worker, question, rows);
+}

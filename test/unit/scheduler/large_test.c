@@ -1,0 +1,191 @@
+/* Jobs and workers that are large enough for the index of labels, and for the coarser searches. */
+#include "test/unit/scheduler/world.h"
+
+#include "common/base/object.h"
+#include "common/kinds/pod_admission.h"
+
+#define HOSTNAME "kubernetes.io/hostname"
+
+static unsigned roll(uint64_t *seed, unsigned below)
+{
+    *seed = *seed * 6364136223846793005U + 1442695040888963407U;
+    return (unsigned)(*seed >> 33) % below;
+}
+
+static struct scheduler *scheduler_with_queue(void)
+{
+    struct scheduler *s = scheduler_new(&(struct scheduler_options){0});
+    json_auto_t *workers = from_yaml("[w]");
+    json_auto_t *flavor = json_object();
+    json_auto_t *queue = from_yaml(
+        "spec: {namespaceSelector: {}, preemption: {withinClusterQueue: LowerPriority}, resourceGroups: "
+        "[{coveredResources: [cpu], flavors: [{name: f, resources: [{name: cpu, nominalQuota: 1M}]}]}]}");
+    scheduler_set_flavor(s, "f", flavor);
+    scheduler_set_worker(s, "w", &(struct sched_worker){0});
+    scheduler_set_queue(s, "q", queue, &(struct queue_wiring){.dispatches = true, .workers = workers});
+    return s;
+}
+
+static void set_node(struct scheduler *s, const char *name, json_t *labels, int cpus, int free_cpus)
+{
+    json_auto_t *node = json_pack("{sO* s{si si} s{si si}}", "labels", labels, "allocatable", "cpu",
+                                  cpus * 1000, "pods", 9, "free", "cpu", free_cpus * 1000, "pods", 9);
+    scheduler_set_node(s, "w", name, node);
+}
+
+static void put(struct scheduler *s, struct sched_job job, struct sched_pod_set set, int cpus)
+{
+    json_auto_t *requests = json_pack("{si}", "cpu", cpus * 1000);
+    set.requests = requests;
+    job.cluster_queue = "q";
+    job.pod_sets = &set;
+    job.pod_set_count = 1;
+    scheduler_put(s, &job);
+}
+
+static json_t *next_decision(struct scheduler *s)
+{
+    json_t *decision = NULL;
+    do {
+        json_decref(decision);
+        decision = scheduler_next(s, 1);
+    } while (jx_is(decision, "type", "busy"));
+    return decision;
+}
+
+static json_t *random_terms(uint64_t *seed)
+{
+    static const char *const keys[] = {"few", "many", "rare", "absent", HOSTNAME, "metadata.name"};
+    static const char *const operators[] = {"In",           "NotIn", "NotIn", "Exists",
+                                            "DoesNotExist", "Gt",    "Lt",    "Like"};
+    json_t *terms = json_array();
+    for (unsigned left = 1 + roll(seed, 3); left--;) {
+        json_t *term = json_object();
+        for (unsigned count = roll(seed, 4); count--;) {
+            const char *key = keys[roll(seed, COUNT_OF(keys))];
+            json_t *expression =
+                json_pack("{ss ss}", "key", key, "operator", operators[roll(seed, COUNT_OF(operators))]);
+            for (unsigned values = roll(seed, 4); values--;) {
+                json_array_append_new(jx_array(expression, "values"),
+                                      jx_textf("%u", roll(seed, roll(seed, 2) ? 3 : 100)));
+            }
+            json_array_append_new(
+                jx_array(term, text_is(key, "metadata.name") ? "matchFields" : "matchExpressions"),
+                expression);
+        }
+        json_array_append_new(terms, term);
+    }
+    return terms;
+}
+
+static bool terms_match(const json_t *terms, const char *name, const json_t *labels)
+{
+    bool any = false;
+    JX_EACH (terms, term) {
+        bool all = json_object_size(term) > 0;
+        JX_EACH (jx_get(term, "matchFields"), field) {
+            all &= selector_term_matches(field, name);
+        }
+        json_auto_t *selector = json_pack("{sO*}", "matchExpressions", jx_get(term, "matchExpressions"));
+        any |= all && selector_matches(selector, labels);
+    }
+    return any;
+}
+
+/* A job that may be admitted in part gets one pod for each node that suits it. */
+static void affinity_selects_the_nodes_that_a_plain_reading_does(UNUSED void **state)
+{
+    struct scheduler *s = scheduler_with_queue();
+    json_auto_t *nodes = json_object();
+    uint64_t seed = 1;
+    for (int round = 0; round < 400; round++) {
+        for (int changed = 0; changed < (round ? round % 2 : 100); changed++) {
+            AUTO_FREE char *name = xasprintf("%u", roll(&seed, 100));
+            json_t *labels = json_pack("{so so so* so}", "few", jx_textf("%u", roll(&seed, 3)), "many",
+                                       jx_textf("%u", roll(&seed, 100)), "rare",
+                                       roll(&seed, 8) ? NULL : jx_text(roll(&seed, 2) ? "1" : "word"),
+                                       HOSTNAME, jx_textf("%u", roll(&seed, 100)));
+            json_object_set_new(nodes, name, labels);
+            set_node(s, name, labels, 1, 1);
+        }
+        json_auto_t *spec = json_object();
+        jx_set(spec, REQUIRED_NODE_TERMS, random_terms(&seed));
+        int suited = 0;
+        JX_EACH_KEY (nodes, name, labels) {
+            suited += terms_match(jx_get(spec, REQUIRED_NODE_TERMS), name, labels);
+        }
+        put(s, (struct sched_job){.key = "j"},
+            (struct sched_pod_set){.count = 200, .min_count = 1, .pod_spec = spec}, 1);
+        json_auto_t *decision = next_decision(s);
+        assert_int_equal(jx_int(decision, "jobs.0.admission.podSetAssignments.0.count", 0), suited);
+        scheduler_remove(s, "j");
+    }
+    scheduler_free(s);
+}
+
+enum {
+    NODES = 3000,
+    WANTED = 1024
+};
+
+/* Every third node is too small for the preemptor's pods, so evicting its job would be needless. */
+static struct scheduler *full_worker(void)
+{
+    struct scheduler *s = scheduler_with_queue();
+    json_auto_t *admission = from_yaml(
+        "{clusterQueue: q, podSetAssignments: [{count: 1, flavors: {cpu: f}, resourceUsage: {cpu: '1'}}]}");
+    json_auto_t *bound = from_yaml("{main: 1}");
+    for (int i = 0; i < NODES; i++) {
+        AUTO_FREE char *name = xasprintf("%s-%d", i % 3 ? "large" : "small", i);
+        json_auto_t *bindings = json_pack("{s{si}}", "main", name, 1);
+        set_node(s, name, NULL, i % 3 ? 2 : 1, i % 3 ? 1 : 0);
+        put(s, (struct sched_job){.key = name, .admission = admission, .reserved_wall_ms = i, .worker = "w"},
+            (struct sched_pod_set){.count = 1}, 1);
+        scheduler_set_bound(s, name, bound);
+        scheduler_set_bindings(s, name, bindings);
+    }
+    return s;
+}
+
+static void check_victims(struct scheduler *s)
+{
+    json_auto_t *decision = next_decision(s);
+    assert_int_equal(json_array_size(jx_get(decision, "victims")), WANTED);
+    JX_EACH (jx_get(decision, "victims"), victim) {
+        assert_contains(jx_str(victim, "key"), "large");
+        scheduler_remove(s, jx_str(victim, "key"));
+        set_node(s, jx_str(victim, "key"), NULL, 2, 2);
+    }
+    json_auto_t *next = next_decision(s);
+    assert_true(jx_is(next, "type", "admit"));
+    scheduler_free(s);
+}
+
+static void a_job_with_a_thousand_victims_has_no_needless_one(UNUSED void **state)
+{
+    struct scheduler *s = full_worker();
+    put(s, (struct sched_job){.key = "j", .priority = 1}, (struct sched_pod_set){.count = WANTED}, 2);
+    check_victims(s);
+}
+
+static void nor_has_a_group(UNUSED void **state)
+{
+    struct scheduler *s = full_worker();
+    scheduler_set_group(s, "g", &(struct sched_group){.members = 256});
+    for (int i = 0; i < 256; i++) {
+        AUTO_FREE char *key = xasprintf("part-%d", i);
+        put(s, (struct sched_job){.key = key, .priority = 1, .group = "g"},
+            (struct sched_pod_set){.count = WANTED / 256}, 2);
+    }
+    check_victims(s);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(affinity_selects_the_nodes_that_a_plain_reading_does),
+        cmocka_unit_test(a_job_with_a_thousand_victims_has_no_needless_one),
+        cmocka_unit_test(nor_has_a_group),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
