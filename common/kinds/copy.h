@@ -30,5 +30,6 @@ json_t *copy_marks(const json_t *job);
 char *copy_derived_name(const char *name, const char *seed, size_t max_length);
 /* Removes the labels that the API server adds to a batch Job's pod template. */
 void template_drop_generated_labels(json_t *template);
-/* Turns quantities such as 0.5 into text, without which a Workload's schema refuses them. */
-void template_spell_quantities(json_t *template);
+/* A new template for a Workload: only what decides quota, placement and how long a pod takes to stop, and
+ * what a worker may lack the feature gate for. */
+json_t *template_slim(const json_t *template);

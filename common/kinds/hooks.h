@@ -16,6 +16,8 @@ struct kind_hooks {
     /* Lists the roles, and refuses a spec that its operator would never run. */
     bool (*roles)(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
                   struct roles *roles, struct error *err);
+    /* Another object that holds its templates, or NULL. */
+    const json_t *(*template_source)(const json_t *job, const struct kind_lookup *lookup, struct error *err);
     /* Makes each role's path exist, without changing what the job means. */
     void (*open_templates)(json_t *job, const struct kind_lookup *lookup);
     /* These replace the editing of an original's templates, for kinds that forbid it. */

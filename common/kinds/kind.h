@@ -30,6 +30,9 @@ struct kind_lookup {
     void *arg;
 };
 
+/* As size_limits_check(), for the job and what its pods are made from. */
+bool job_check_size(const struct job_kind *kind, const json_t *job, const json_t *old,
+                    const struct kind_lookup *lookup, struct error *err);
 /* A Workload's spec.podSets: the pods that the operator really creates. Errors name the field;
  * ERROR_NOT_FOUND means that something the job refers to is missing for now. */
 json_t *job_pod_sets(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,

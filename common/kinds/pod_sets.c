@@ -57,7 +57,8 @@ static void spell_resources(const json_t *holder)
     spell_amounts(jx_get(holder, "resources.limits"));
 }
 
-void template_spell_quantities(json_t *template)
+/* A Workload's schema refuses a quantity such as 0.5 unless it is text. */
+static void template_spell_quantities(json_t *template)
 {
     spell_amounts(jx_get(template, "spec.overhead"));
     spell_resources(jx_get(template, "spec"));
@@ -79,9 +80,7 @@ static void copy_resources(json_t *to, const json_t *from)
     }
 }
 
-/* Only what decides quota, placement and how long a pod takes to stop, and what a worker may lack the feature
- * gate for. */
-static json_t *slim_template(const json_t *template)
+json_t *template_slim(const json_t *template)
 {
     json_t *slim = json_object();
     for (size_t i = 0; i < COUNT_OF(info_paths); i++) {
@@ -133,7 +132,7 @@ json_t *job_pod_sets(const struct job_kind *kind, const json_t *job, const struc
         json_array_append_new(sets, json_pack("{ss sI so* so}", "name", role->name, "count",
                                               (json_int_t)role->count, "minCount",
                                               role->min_count ? json_integer(role->min_count) : NULL,
-                                              "template", slim_template(role->template)));
+                                              "template", template_slim(role->template)));
     }
     return sets;
 }

@@ -4,12 +4,25 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/kinds/hooks.h"
+#include "common/kinds/size_limits.h"
 
 void job_review(const struct job_kind *kind, json_t *job, const struct job_review *review)
 {
     if (kind->hooks->review) {
         kind->hooks->review(kind, job, review);
     }
+}
+
+bool job_check_size(const struct job_kind *kind, const json_t *job, const json_t *old,
+                    const struct kind_lookup *lookup, struct error *err)
+{
+    if (!size_limits_check(job, old, err)) {
+        return false;
+    }
+    const struct kind_hooks *hooks = kind->hooks;
+    const json_t *source = hooks->template_source ? hooks->template_source(job, lookup, NULL) : NULL;
+    return !source || (old && source == hooks->template_source(old, lookup, NULL)) ||
+           size_limits_check(source, NULL, err) || error_wrap(err, "its runtime %s", object_name(source));
 }
 
 const char *job_unqueueable(const struct job_kind *kind, const json_t *job)

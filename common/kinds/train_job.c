@@ -150,6 +150,7 @@ static void stop(UNUSED const struct job_kind *kind, UNUSED const json_t *job, j
 static const struct kind_hooks hooks = {
     .own_controller = "trainer.kubeflow.org/trainjob-controller",
     .roles = list_roles,
+    .template_source = train_runtime_find,
     .open_templates = open_templates,
     .restore = restore,
     .finish_copy = finish_copy,

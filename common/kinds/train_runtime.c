@@ -30,6 +30,27 @@ const json_t *train_runtime_find(const json_t *job, const struct kind_lookup *lo
     return runtime;
 }
 
+static void merge_by_name(json_t *target, const json_t *patch);
+
+static void merge_lists(json_t *list, const json_t *changes)
+{
+    json_auto_t *by_name = json_object();
+    for (size_t i = json_array_size(list); i-- > 0;) {
+        json_object_set(by_name, jx_str(json_array_get(list, i), "name"), json_array_get(list, i));
+    }
+    JX_EACH (changes, change) {
+        const char *name = jx_str(change, "name");
+        json_t *same = name ? json_object_get(by_name, name) : NULL;
+        if (same) {
+            merge_by_name(same, change);
+        } else {
+            json_t *added = jx_clone(change);
+            json_array_append_new(list, added);
+            json_object_set(by_name, name, added);
+        }
+    }
+}
+
 /* A strategic merge, as far as these objects need one: lists of named things merge by name. */
 static void merge_by_name(json_t *target, const json_t *patch)
 {
@@ -38,14 +59,7 @@ static void merge_by_name(json_t *target, const json_t *patch)
         if (json_is_object(old) && json_is_object(value)) {
             merge_by_name(old, value);
         } else if (json_is_array(old) && jx_str(value, "0.name")) {
-            JX_EACH (value, item) {
-                json_t *same = jx_find(old, "name", jx_str(item, "name"));
-                if (same) {
-                    merge_by_name(same, item);
-                } else {
-                    json_array_append_new(old, jx_clone(item));
-                }
-            }
+            merge_lists(old, value);
         } else {
             json_object_set_new(target, key, jx_clone(value));
         }

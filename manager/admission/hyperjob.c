@@ -7,6 +7,7 @@
 #include "common/kinds/requests.h"
 #include "manager/admission/job.h"
 #include "manager/admission/size.h"
+#include "manager/parts/bulk.h"
 #include "manager/parts/edits.h"
 #include "manager/parts/forms.h"
 #include "manager/parts/naming.h"
@@ -149,6 +150,7 @@ static struct size_reserve reserve_for(const struct hyperjob *hyperjob, const st
     JX_EACH (jx_get(route->cluster_queue, "spec.resourceGroups"), group) {
         JX_EACH (jx_get(group, "flavors"), flavor) {
             names.flavor = MAX(names.flavor, json_string_length(jx_get(flavor, "name")));
+            names.flavors++;
         }
     }
     JX_EACH (route->workers, worker) {
@@ -209,7 +211,7 @@ static bool check_request(struct admission *admission, const json_t *old, struct
     json_t *object = admission->object;
     struct route route = catalog_route(admission->catalog, object_namespace(object),
                                        text_or(object_label(object, LABEL_QUEUE), "default"));
-    AUTO_HYPERJOB *hyperjob = hyperjob_read(object, err);
+    AUTO_HYPERJOB *hyperjob = hyperjob_check_bulk(object, old, err) ? hyperjob_read(object, err) : NULL;
     if (!hyperjob || !admit_job_marks(admission, old, &route, err)) {
         return false;
     }

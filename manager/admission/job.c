@@ -230,6 +230,16 @@ static bool admit_spec(struct admission *admission, const struct job_kind *kind,
     return admit_dependencies(admission, old, dependencies, err);
 }
 
+/* What Davit adds to a job's pods as it starts them is not the tenant's. guard_marks() sees to who does that.
+ */
+static bool check_size_limits(const struct admission *admission, const struct job_kind *kind,
+                              const json_t *old, struct error *err)
+{
+    const char *mark = object_annotation(admission->object, ANNOTATION_STARTED);
+    bool starts = old && mark && !text_is(mark, object_annotation(old, ANNOTATION_STARTED));
+    return starts || job_check_size(kind, admission->object, old, catalog_lookup(admission->catalog), err);
+}
+
 bool admit_job(struct admission *admission, const struct job_kind *kind, struct error *err)
 {
     json_t *job = admission->object;
@@ -272,7 +282,8 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
 
     struct route route =
         catalog_route(admission->catalog, object_namespace(job), object_label(job, LABEL_QUEUE));
-    if (!guard_marks(admission, kind, old, err) || !admit_job_marks(admission, old, &route, err)) {
+    if (!check_size_limits(admission, kind, old, err) || !guard_marks(admission, kind, old, err) ||
+        !admit_job_marks(admission, old, &route, err)) {
         return false;
     }
     if (!admission->old) {

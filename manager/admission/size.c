@@ -5,6 +5,7 @@
 #include "common/base/object.h"
 #include "common/kinds/abilities.h"
 #include "common/kinds/gang.h"
+#include "common/kinds/size_limits.h"
 
 enum {
     ANNOTATIONS_MAX = 256 * 1024, /* The API server's limit on the keys and values of one map. */
@@ -24,15 +25,10 @@ static size_t annotation_bytes(const json_t *annotations, const char *except)
     return bytes;
 }
 
-static size_t json_bytes(const json_t *value)
-{
-    return value ? json_dumpb(value, NULL, 0, JSON_COMPACT | JSON_ENCODE_ANY) : 0;
-}
-
 /* The API server drops managedFields rather than fail a write. */
 static size_t object_bytes(const json_t *object, const char *except)
 {
-    return json_bytes(jx_get(object, "spec")) + json_bytes(jx_get(object, "metadata.labels")) +
+    return size_in_bytes(jx_get(object, "spec")) + size_in_bytes(jx_get(object, "metadata.labels")) +
            annotation_bytes(jx_get(object, "metadata.annotations"), except);
 }
 
@@ -78,7 +74,7 @@ static bool check_templates(const json_t *value, struct error *err)
 bool size_check_copies(const struct admission *admission, size_copy_fn *build, const void *arg,
                        struct error *err)
 {
-    if (json_bytes(jx_get(admission->object, "spec")) < SMALL_BYTES) {
+    if (size_in_bytes(jx_get(admission->object, "spec")) < SMALL_BYTES) {
         return true;
     }
     /* A worker with YuniKorn alone gets the largest copy. One with everything takes the jobs that it cannot.

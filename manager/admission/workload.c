@@ -3,6 +3,7 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/kinds/requests.h"
+#include "common/kinds/size_limits.h"
 #include "manager/admission/shape.h"
 #include "manager/queues/refuse.h"
 
@@ -164,7 +165,7 @@ bool admit_workload(struct admission *admission, struct error *err)
     const json_t *old = admission->old;
     default_spec(workload, old);
     const json_t *spec = jx_get(workload, "spec");
-    if (!check_marks(old, workload, err) ||
+    if (!size_limits_check(workload, old, err) || !check_marks(old, workload, err) ||
         !shape_check(spec_shape, spec, jx_get(old, "spec"), "spec", admission->warnings, err)) {
         return false;
     }

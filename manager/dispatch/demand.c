@@ -4,6 +4,7 @@
 #include "common/kinds/abilities.h"
 #include "common/kinds/pod_admission.h"
 #include "common/kinds/requests.h"
+#include "common/kinds/size_limits.h"
 #include "manager/dispatch/adopt.h"
 #include "manager/dispatch/internal.h"
 
@@ -82,6 +83,12 @@ void demand_count(const struct pass *pass, struct demand *demand)
     demand->pod_sets = xcalloc(json_array_size(pod_sets), sizeof(*demand->pod_sets));
     if (!json_array_size(pod_sets)) {
         error_set(&demand->fault, ERROR_INVALID, "spec.podSets is empty; give at least one");
+    }
+    /* One that holds quota may be running, and must be counted whatever its size. */
+    if (!workload_reserved(pass->workload) && !pass->owner->placement &&
+        !size_limits_check(pass->workload, NULL, &demand->fault)) {
+        error_wrap(&demand->fault, SET_ASIDE);
+        return;
     }
     JX_EACH (pod_sets, pod_set) {
         const char *name = workload_set_name(pod_set);
@@ -232,11 +239,28 @@ void demand_feed_pods(struct scheduler *scheduler, const char *key, const json_t
     }
 }
 
+/* Whether nothing of it runs or will, and only a write that the API server refuses would say so. */
+static bool is_over_unrecorded(const struct pass *pass)
+{
+    const struct life_view *view = &pass->view;
+    if (!pass->tracked->run || !workload_reserved(pass->workload)) {
+        return false;
+    }
+    if (view->copy_has_result) {
+        return pass->owner->result_refused && jx_int(view->record, "pods.live", 0) == 0;
+    }
+    bool stopped = pass->tracked->cluster ? view->copy == COPY_GONE || view->copy_impossible
+                                          : pass->owner->delegated || pass->owner->stopped;
+    bool may_start = !pass->tracked->cluster && workload_may_run(pass->workload);
+    bool leaves = workload_is(pass->workload, "Evicted") || (view->finding && !may_start);
+    return pass->tracked->run->status_refused && stopped && leaves;
+}
+
 void demand_feed(const struct pass *pass, const struct demand *demand, enum standing standing)
 {
     struct scheduler *scheduler = pass->dispatch->env.scheduler;
     const json_t *status = jx_get(pass->workload, "status");
-    if (standing == STANDING_OUT) {
+    if (standing == STANDING_OUT || is_over_unrecorded(pass)) {
         scheduler_remove(scheduler, pass->tracked->key);
         return;
     }

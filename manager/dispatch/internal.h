@@ -37,8 +37,9 @@ struct run {
 
     json_t *decision;
     int64_t decided_generation;
-    bool decision_unanswered;
-    char *decision_sent_for; /* The resourceVersion of a write of it that got no answer. */
+    int64_t write_in_doubt_until_ms; /* An unanswered write of its status may land until then. */
+    bool status_refused;             /* The last such write was. */
+    char *decision_sent_for;         /* The resourceVersion of a write of it that got no answer. */
 
     enum copy_progress progress;
     bool placed_by_us; /* So every create there has been is known. */

@@ -1,6 +1,7 @@
 /* Whether a job's Workload still describes it, and what would mend that. */
 #include "common/kinds/requests.h"
 #include "manager/dispatch/job_step.h"
+#include "manager/dispatch/owner.h"
 
 void job_fit_clear(struct job_fit *fit)
 {
@@ -132,10 +133,40 @@ static enum fit_verdict adopt_prebuilt(const json_t *job, const json_t *pod_sets
     return FIT_UPDATE;
 }
 
+/* Its Workload only says why it waits, and must not be as large as the job. */
+static struct job_fit set_aside(const struct job_kind *kind, const json_t *job, const json_t *workload,
+                                struct job_fit fit)
+{
+    json_auto_t *spec = json_pack("{ss s[{ss si s{s{s[{ss}]}}}]}", "queueName",
+                                  text_or(object_label(job, LABEL_QUEUE), "default"), "podSets", "name",
+                                  "set-aside", "count", 0, "template", "spec", "containers", "name", "none");
+    fit.set_aside = true;
+    if (job_prebuilt(job)) {
+        return fit;
+    }
+    if (!workload) {
+        AUTO_FREE char *name =
+            workload_name(kind->name, kind->api_version, object_name(job), object_uid(job));
+        fit.verdict = FIT_CREATE;
+        fit.change = workload_new(job, name, spec);
+        object_set_annotation(fit.change, ANNOTATION_GATED_BY, NULL);
+    } else if (!jx_is(workload, "spec.podSets.0.name", "set-aside")) {
+        fit.verdict = FIT_UPDATE;
+        fit.change = json_pack("{sO}", "spec", spec);
+    }
+    return fit;
+}
+
 struct job_fit job_fit(const struct job_kind *kind, const json_t *job, const json_t *workload,
                        const struct catalog *catalog)
 {
     struct job_fit fit = {.verdict = FIT_FAULT};
+    /* One that holds quota may be running, and runs on. */
+    if (!workload_reserved(workload) &&
+        !job_check_size(kind, job, NULL, catalog_lookup(catalog), &fit.fault)) {
+        error_wrap(&fit.fault, SET_ASIDE);
+        return set_aside(kind, job, workload, fit);
+    }
     json_auto_t *pod_sets = job_pod_sets(kind, job, catalog_lookup(catalog), &fit.fault);
     json_auto_t *spec =
         pod_sets ? workload_spec(catalog, job, pod_sets, job_priority_class(kind, job, pod_sets), &fit.fault)

@@ -127,6 +127,20 @@ static void describe_progress(const struct job_source *source, const json_t *wor
     }
 }
 
+/* A job whose pods run keeps its quota and runs on. Any other must not wait for this write with quota. */
+static void describe_refusal(const struct job_source *source, const json_t *workload, const char *refusal,
+                             bool has_pods, struct owner_view *view)
+{
+    bool suspended = job_suspended(source->kind, view->object);
+    view->result_refused = true;
+    view->stopped |= suspended && (view->delegated || !has_pods);
+    if (!view->started && suspended && (!view->delegated || view->outdated) && workload_may_run(workload)) {
+        view->withdraw_reason = "WriteRefused";
+        view->withdraw_backoff = true;
+        (void)snprintf(view->withdraw_message, sizeof(view->withdraw_message), "%.255s", refusal);
+    }
+}
+
 static void describe(struct owner *owner, const json_t *workload, const json_t *record,
                      struct owner_view *view)
 {
@@ -161,7 +175,7 @@ static void describe(struct owner *owner, const json_t *workload, const json_t *
     /* A job that its user has resumed must be suspended again before it queues, or it would pass for started.
      */
     view->outdated = fit.verdict != FIT_AGREES || (!workload_reserved(workload) && !job_suspended(kind, job));
-    if (fit.verdict == FIT_FAULT) {
+    if (fit.verdict == FIT_FAULT || fit.set_aside) {
         view->obstacle = fit.fault;
         view->withdraw_reason = view->delegated && view->started ? NULL : "OutOfSync";
         (void)snprintf(view->withdraw_message, sizeof(view->withdraw_message), "%.255s", fit.fault.message);
@@ -171,6 +185,9 @@ static void describe(struct owner *owner, const json_t *workload, const json_t *
     }
     if (workload_reserved(workload)) {
         describe_progress(source, workload, record, view);
+        if (link->refusal && text_is(link->refused_attempt, workload_attempt(workload).text)) {
+            describe_refusal(source, workload, link->refusal, state.has_pods, view);
+        }
     }
 }
 

@@ -6,14 +6,23 @@ enum {
     RECHECK_MS = 2000
 };
 
-static void warn_if_refused(const struct job_source *source, const char *key, const struct kube_reply *reply,
-                            const char *what)
+static void note_refusal(const struct job_source *source, const char *key, const struct kube_reply *reply,
+                         const char *what)
 {
-    enum error_code code = reply->err ? reply->err->code : ERROR_NONE;
-    json_auto_t *job = code == ERROR_INVALID || code == ERROR_FORBIDDEN ? job_source_get(source, key) : NULL;
-    if (job) {
-        events_warning(source->env->events, job, "WriteRefused", "%s: %s", what, reply->err->message);
+    struct job_link *link = map_get(&source->links, key);
+    if (link && !reply->err && text_replace(&link->refusal, NULL)) {
+        dispatch_touch(source->dispatch, link->workload_key);
     }
+    json_auto_t *job = link && write_is_refused(reply) ? job_source_get(source, key) : NULL;
+    if (!job) {
+        return;
+    }
+    json_auto_t *workload = cache_get(dispatch_workloads(source->dispatch), link->workload_key);
+    AUTO_FREE char *refusal = xasprintf("%s: %s", what, reply->err->message);
+    text_replace(&link->refusal, refusal);
+    text_replace(&link->refused_attempt, workload_attempt(workload).text);
+    dispatch_touch(source->dispatch, link->workload_key);
+    events_warning(source->env->events, job, "WriteRefused", "%s", refusal);
 }
 
 static bool on_job_written(void *arg, const char *key, const struct kube_reply *reply)
@@ -28,7 +37,7 @@ static bool on_job_written(void *arg, const char *key, const struct kube_reply *
     if (source->cache && jx_is(job, "kind", source->kind->name)) {
         cache_absorb(source->cache, job);
     }
-    warn_if_refused(source, key, reply, "The job cannot be updated");
+    note_refusal(source, key, reply, "The job cannot be updated");
     return false;
 }
 
@@ -45,7 +54,7 @@ static bool on_workload_written(void *arg, const char *key, const struct kube_re
     if (jx_is(workload, "kind", "Workload")) {
         cache_absorb(dispatch_workloads(source->dispatch), workload);
     }
-    warn_if_refused(source, key, reply, "Its Workload cannot be written");
+    note_refusal(source, key, reply, "Its Workload cannot be written");
     return false;
 }
 
@@ -68,7 +77,7 @@ static void mend_workload(struct job_source *source, const char *key, struct job
     if (fit->verdict == FIT_UPDATE) {
         guard(fit->change, workload);
     }
-    link->writing = options ? 0 : job_agreement(job, NULL);
+    link->writing = options || fit->set_aside ? 0 : job_agreement(job, NULL);
     reconciler_call(source->passes, key, source->env->api, &request, on_workload_written);
 }
 
@@ -192,10 +201,13 @@ void job_pass(void *arg, const char *key)
     if (advance_job(source, key, link, job, owned ? workload : NULL, fit.verdict != FIT_AGREES)) {
         return;
     }
-    if (fit.verdict == FIT_FAULT) {
+    if (fit.set_aside) {
+        events_warning(source->env->events, job, "SetAside", "%s", fit.fault.message);
+    }
+    if (fit.verdict == FIT_FAULT && !fit.set_aside) {
         hold_up(source, key, job, workload_reserved(workload) ? "OutOfSync" : "CannotQueue",
                 fit.fault.message);
-    } else if (fit.verdict != FIT_AGREES) {
+    } else if (fit.verdict != FIT_AGREES && fit.verdict != FIT_FAULT) {
         mend_workload(source, key, link, job, workload, &fit);
     }
 }

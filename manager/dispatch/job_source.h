@@ -11,6 +11,9 @@ struct job_link {
     uint64_t mirrored; /* Hash of the copy's version whose status was last written. */
     uint64_t writing;  /* What the call under way makes of one of those two. */
     int64_t unwritten_since_ms;
+    /* Why the API server refused the last write for this attempt, to the job or its Workload; or NULL. */
+    char *refusal;
+    char *refused_attempt;
 };
 
 /* All jobs of one kind. */

@@ -39,6 +39,7 @@ struct job_fit {
     enum fit_verdict verdict;
     json_t *change;
     struct error fault;
+    bool set_aside; /* It is past a limit, which `fault` names. Its Workload asks for no pods. */
 };
 struct job_fit job_fit(const struct job_kind *kind, const json_t *job, const json_t *workload,
                        const struct catalog *catalog);

@@ -15,6 +15,8 @@ static void link_free(void *pointer)
 {
     struct job_link *link = pointer;
     free(link->workload_key);
+    free(link->refusal);
+    free(link->refused_attempt);
     free(link);
 }
 

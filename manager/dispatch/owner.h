@@ -5,6 +5,9 @@
 
 #include "manager/dispatch/dispatch.h"
 
+/* How the message begins for an object that is stored past a limit on its size. */
+#define SET_ASIDE "It is set aside until it is made smaller"
+
 enum owner_presence {
     OWNER_UNKNOWN, /* Its cache has not synced: nothing is done. */
     OWNER_NONE,    /* The Workload stands alone, or belongs to a kind that Davit does not run. */
@@ -35,6 +38,9 @@ struct owner_view {
     enum job_outcome outcome; /* Only once the result is stored on the manager: the copy may go after that. */
     bool cut_short;           /* The outcome is not the copy's own, so the copy must be stopped first. */
     char message[256];
+    /* The API server refuses the owner's writes, so a result cannot be stored. Its copy is kept for that, but
+     * is not charged once its pods have ended. */
+    bool result_refused;
 
     /* Set to evict it. With withdraw_backoff it then waits as after a PodsReady timeout. */
     const char *withdraw_reason;
@@ -75,6 +81,9 @@ struct owner_ops {
      * or lets go, it must report `committing`, and hold in the scheduler the pieces that have no Workload
      * yet. */
     void (*admit_group)(struct owner *owner, const json_t *decision);
+    /* With admit_group: the API server refuses to store this Workload's `placement`, which must be taken
+     * back. */
+    void (*placement_refused)(struct owner *owner, const json_t *workload, const char *message);
     /* Before an owner is taken for gone it is read once, and this takes in the answer if it still exists.
      * False means that the controller cannot judge it yet. */
     bool (*absorb)(struct owner *owner, json_t *object);
@@ -95,6 +104,9 @@ void dispatch_add_owner(struct dispatch *dispatch, struct owner *owner);
 void dispatch_touch(struct dispatch *dispatch, const char *key);
 /* The same for all Workloads of an owner, as when its cache has just synced. */
 void dispatch_touch_owned(struct dispatch *dispatch, const struct owner *owner);
+
+/* Whether the write had no effect, and sending it again would fare the same. */
+bool write_is_refused(const struct kube_reply *reply);
 
 enum copy_progress {
     COPY_AWAITED, /* Not known to be there. */

@@ -1,4 +1,6 @@
 /* The writes that dispatch makes on the manager, and the Events that follow from them. */
+#include <string.h>
+
 #include "common/base/log.h"
 #include "manager/dispatch/internal.h"
 
@@ -75,15 +77,26 @@ static void announce(struct dispatch *dispatch, const char *key, const json_t *w
     }
 }
 
+bool write_is_refused(const struct kube_reply *reply)
+{
+    if (!reply->err) {
+        return false;
+    }
+    /* An API server passes on the limits of etcd and of its client as errors of its own. */
+    const char *message = reply->err->message;
+    bool too_large = reply->status == 500 &&
+                     (strstr(message, "request is too large") || strstr(message, "larger than max"));
+    return too_large || reply->err->code == ERROR_INVALID || reply->err->code == ERROR_FORBIDDEN;
+}
+
 static bool on_written(void *arg, const char *key, const struct kube_reply *reply)
 {
     struct dispatch *dispatch = arg;
-    enum error_code code = reply->err ? reply->err->code : ERROR_NONE;
     json_auto_t *workload = kube_reply_object(reply);
     if (jx_is(workload, "kind", "Workload")) {
         cache_absorb(dispatch->workloads, workload);
     }
-    if (code == ERROR_INVALID || code == ERROR_FORBIDDEN) {
+    if (write_is_refused(reply)) {
         json_auto_t *stored = cache_get(dispatch->workloads, key);
         json_auto_t *subject = event_subject(stored);
         log_warn("a write to a Workload was refused", "workload", key, "error", reply->err->message);
@@ -96,16 +109,37 @@ static bool on_written(void *arg, const char *key, const struct kube_reply *repl
 }
 
 /* A decision that certainly was not stored, and may never be, must not hold quota. */
-static void note_failure(struct dispatch *dispatch, struct tracked *tracked, enum error_code code)
+static void note_failure(struct dispatch *dispatch, struct tracked *tracked, const struct kube_reply *reply)
 {
     struct run *run = tracked->run;
-    if (!run || !run->decision) {
+    int64_t now_ms = clock_now_ms(dispatch->env.clock);
+    if (!write_is_refused(reply)) {
+        if (reply->err->code == ERROR_NO_ANSWER) {
+            run->write_in_doubt_until_ms = now_ms + KUBE_TIMEOUT_MS;
+        }
         return;
     }
-    run->decision_unanswered |= code == ERROR_NO_ANSWER;
-    if ((code == ERROR_INVALID || code == ERROR_FORBIDDEN) && !run->decision_unanswered && !tracked->holds) {
-        run_end(dispatch, tracked);
-        tracked->refused_until_ms = clock_now_ms(dispatch->env.clock) + REFUSED_ADMISSION_MS;
+    if (now_ms < run->write_in_doubt_until_ms) {
+        return;
+    }
+    run->status_refused = true;
+    resize_end(dispatch, tracked);
+    json_auto_t *workload = cache_get(dispatch->workloads, tracked->key);
+    if (tracked->cluster || workload_is(workload, "Admitted") || (!tracked->holds && !run->decision)) {
+        return;
+    }
+    tracked->refused_until_ms = now_ms + REFUSED_ADMISSION_MS;
+    if (tracked->holds) {
+        /* It has its quota, and would never be admitted. */
+        json_decref(run->decision);
+        run->decision = NULL;
+        run_find(dispatch, tracked, "WriteRefused", "Its admission cannot be stored: %s",
+                 reply->err->message);
+        return;
+    }
+    run_end(dispatch, tracked);
+    if (tracked->owner && tracked->owner->ops->placement_refused) {
+        tracked->owner->ops->placement_refused(tracked->owner, workload, reply->err->message);
     }
 }
 
@@ -114,8 +148,10 @@ static bool on_status_written(void *arg, const char *key, const struct kube_repl
     struct dispatch *dispatch = arg;
     on_written(dispatch, key, reply);
     struct tracked *tracked = map_get(&dispatch->tracked, key);
-    if (tracked && reply->err) {
-        note_failure(dispatch, tracked, reply->err->code);
+    if (tracked && tracked->run && reply->err) {
+        note_failure(dispatch, tracked, reply);
+    } else if (tracked && tracked->run) {
+        tracked->run->status_refused = false;
     }
     if (!tracked || reply->err) {
         return false;

@@ -34,6 +34,15 @@ json_t *course_placement(const json_t *record, const char *part, const json_t *w
     return workload && jx_is(placement, "attempt", workload_attempt(workload).text) ? placement : NULL;
 }
 
+const char *course_refusal(const json_t *refused, const char *part, const json_t *workload)
+{
+    const json_t *refusal = json_object_get(refused, part);
+    return workload && !workload_reserved(workload) &&
+                   jx_is(refusal, "attempt", workload_attempt(workload).text)
+               ? jx_str(refusal, "message")
+               : NULL;
+}
+
 static bool has_result(const json_t *record, const char *part)
 {
     return json_object_get(jx_get(record, "results"), part) != NULL;
@@ -126,7 +135,8 @@ static bool is_standing(const struct course_view *view, const json_t *record, co
     const json_t *workload = json_object_get(view->workloads, part);
     /* Evicted stays true from the last attempt until the next admission is written. */
     bool evicted = workload_reserved(workload) && workload_is(workload, "Evicted");
-    return course_placement(record, part, workload) && !evicted && !object_deleting(workload);
+    return course_placement(record, part, workload) && !evicted && !object_deleting(workload) &&
+           !course_refusal(view->refused, part, workload);
 }
 
 /* Whether the parts that remain can do without those that have lost their place. */
@@ -145,9 +155,11 @@ static void react(const struct course_view *view, json_t *record, const struct p
 {
     const json_t *workload = json_object_get(view->workloads, part->name);
     const json_t *eviction = condition_find(jx_get(workload, "status"), "Evicted");
-    bool evicted = jx_is(eviction, "status", "True") && !object_deleting(workload);
+    const char *refusal = course_refusal(view->refused, part->name, workload);
+    bool evicted = !refusal && jx_is(eviction, "status", "True") && !object_deleting(workload);
     const char *reason = evicted ? jx_str(eviction, "reason") : NULL;
-    const char *why = evicted ? text_or(jx_str(eviction, "message"), "evicted") : "its Workload was deleted";
+    const char *why = evicted ? text_or(jx_str(eviction, "message"), "evicted")
+                              : text_or(refusal, "its Workload was deleted");
     /* The others have done without it so far. Only what a user or the scheduler asks for reaches them. */
     if (late && part->tie != TIE_RIGID && !text_is(reason, "Preempted") && !text_is(reason, "Deactivated")) {
         return;
@@ -184,7 +196,8 @@ static void take_in_evictions(const struct course_view *view, json_t *record)
             react(view, record, layout_find(view->layout, part), jx_true(placement, "late"));
         }
         jx_set(placement, "evicted", json_true());
-        if (!course_placement(record, part, json_object_get(view->workloads, part))) {
+        const json_t *workload = json_object_get(view->workloads, part);
+        if (!course_placement(record, part, workload) || course_refusal(view->refused, part, workload)) {
             json_object_del(placements, part);
         }
     }

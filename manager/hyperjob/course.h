@@ -20,6 +20,7 @@ struct course_view {
     const json_t *observed; /* Progress, of parts whose worker shows a copy. */
     const json_t *created;  /* True for parts whose copy is wholly there. */
     const json_t *silent;   /* The worker's name, for parts whose worker is silent. */
+    const json_t *refused;  /* {"attempt", "message"}, for placements that the Workload cannot be given. */
     bool failures_wait;     /* It is too early to tell why a member of the group has failed. */
     int64_t wall_ms;
 };
@@ -38,6 +39,8 @@ struct gate course_gate(const struct course_view *view, const json_t *next);
 
 /* The record's placement of a part, if it is for the Workload's current attempt. */
 json_t *course_placement(const json_t *record, const char *part, const json_t *workload);
+/* Why that placement cannot be stored on the Workload, going by a view's `refused`; or NULL. */
+const char *course_refusal(const json_t *refused, const char *part, const json_t *workload);
 /* Whether a failure of the part's copy would be its result. It is not once its group has been broken up. */
 bool course_takes_failure(const json_t *record, const struct part *part, const json_t *workload);
 /* Whether an unfinished part has a placement. */

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "manager/parts/bulk.h"
 #include "manager/parts/record.h"
 #include "manager/parts/status.h"
 
@@ -52,6 +53,7 @@ void entry_free(void *pointer)
     commit_clear(&entry->commit);
     json_decref(entry->owned);
     json_decref(entry->last_seen);
+    json_decref(entry->refused_placements);
     json_decref(entry->last_told);
     json_decref(entry->last_grouped);
     free(entry);
@@ -74,13 +76,18 @@ static enum entry_state read_object(struct entry *entry)
     if (status_outcome(jx_get(entry->object, "status")) != JOB_UNFINISHED) {
         entry->ttl_ms = is_queued(entry) ? hyperjob_ttl_ms(entry->object) : -1;
         replace(&entry->last_seen, NULL);
-        json_object_del(entry->object, "spec");
         return ENTRY_FINISHED;
     }
     if (!is_queued(entry)) {
         return ENTRY_UNQUEUED;
     }
     entry->record = record_read(entry->object, &entry->fault);
+    /* One that has begun runs on, whatever its size. */
+    if (entry->record && !record_started(entry->record) &&
+        !hyperjob_check_bulk(entry->object, NULL, &entry->fault)) {
+        error_wrap(&entry->fault, SET_ASIDE);
+        return ENTRY_SET_ASIDE;
+    }
     entry->hyperjob = entry->record ? hyperjob_read(entry->object, &entry->fault) : NULL;
     if (!entry->hyperjob) {
         return ENTRY_INVALID;
@@ -89,15 +96,30 @@ static enum entry_state read_object(struct entry *entry)
     return ENTRY_ACTIVE;
 }
 
+static void forget_refused_placements(struct entry *entry)
+{
+    json_auto_t *before = json_copy(entry->refused_placements);
+    JX_EACH_KEY (before, part, refusal) {
+        const json_t *placement = json_object_get(jx_get(entry->record, "placements"), part);
+        if (!jx_same_at(placement, refusal, "attempt")) {
+            json_object_del(entry->refused_placements, part);
+        }
+    }
+}
+
 void entry_load(struct entry *entry, const json_t *object)
 {
     json_t *own = json_copy((json_t *)object);
     if (!text_is(object_uid(own), object_uid(entry->object))) {
         commit_abandon(entry);
+        entry->refused_until_ms = 0;
+        entry->record_refused = false;
     }
     unload(entry);
     entry->object = own;
     entry->state = read_object(entry);
+    json_object_del(entry->object, "spec");
+    forget_refused_placements(entry);
     entry_touch(entry);
     entry_refresh(entry);
 }
@@ -142,6 +164,7 @@ struct course_view entry_course(const struct entry *entry)
                                 .settings = entry->hyperjobs->env.settings,
                                 .record = entry->record,
                                 .workloads = entry->workloads,
+                                .refused = entry->refused_placements,
                                 .wall_ms = clock_wall_ms(entry->hyperjobs->env.clock)};
 }
 
@@ -156,6 +179,11 @@ static const char *pod_priority_class(const struct hyperjob *hyperjob)
         }
     }
     return text_or(name, NULL);
+}
+
+int64_t entry_refused_ms(const struct entry *entry)
+{
+    return MAX(0, entry->refused_until_ms - clock_now_ms(entry->hyperjobs->env.clock));
 }
 
 static void derive(struct entry *entry)
@@ -176,6 +204,10 @@ static void derive(struct entry *entry)
     struct course_view view = entry_course(entry);
     json_auto_t *next = course_advance(&view);
     entry->gate = course_gate(&view, next);
+    if (entry_refused_ms(entry)) {
+        entry->gate.closed = true;
+        (void)snprintf(entry->gate.message, sizeof(entry->gate.message), "%.500s", entry->refusal.message);
+    }
 }
 
 static void tell_scheduler(struct entry *entry)
@@ -219,11 +251,11 @@ void entry_refresh(struct entry *entry)
         derive(entry);
     }
     tell_scheduler(entry);
-    json_t *told =
-        json_pack("[i s I O? O? O? b s b]", (int)entry->state, object_uid(entry->object),
-                  (json_int_t)jx_int(entry->object, "metadata.generation", 0),
-                  jx_get(entry->object, "metadata.labels"), jx_get(entry->object, "metadata.annotations"),
-                  entry->shared_spec, entry->gate.closed, entry->gate.message, entry->has_surplus);
+    json_t *told = json_pack(
+        "[i s I O? O? O? b s b b]", (int)entry->state, object_uid(entry->object),
+        (json_int_t)jx_int(entry->object, "metadata.generation", 0), jx_get(entry->object, "metadata.labels"),
+        jx_get(entry->object, "metadata.annotations"), entry->shared_spec, entry->gate.closed,
+        entry->gate.message, entry->has_surplus, entry->record_refused);
     if (changes(&entry->last_told, told) || !told) {
         entry_touch_workloads(entry);
     }
@@ -260,7 +292,9 @@ bool entry_admits(const struct entry *entry, const struct part *part, const json
     bool placed_before = json_object_get(jx_get(entry->record, "placements"), part->name) &&
                          !course_placement(entry->record, part->name, workload);
     /* Surplus Workloads may have the names that a new split needs. */
-    if (entry->gate.closed || !entry->shared_spec || placed_before || (part->uncut && entry->has_surplus)) {
+    if (entry->gate.closed || !entry->shared_spec || placed_before ||
+        course_refusal(entry->refused_placements, part->name, workload) ||
+        (part->uncut && entry->has_surplus)) {
         return false;
     }
     json_auto_t *patch = entry_workload_patch(entry, part, workload);

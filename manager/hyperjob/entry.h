@@ -20,6 +20,7 @@ enum entry_state {
     ENTRY_ABSENT, /* Or being deleted. */
     ENTRY_UNQUEUED,
     ENTRY_INVALID,
+    ENTRY_SET_ASIDE, /* Past a limit on its size, and not begun. */
     ENTRY_ACTIVE,
     ENTRY_FINISHED,
 };
@@ -30,13 +31,14 @@ struct commit {
     json_t *splits;  /* {uncut part: [pods of the stretched task, piece by piece]} */
     int64_t generation;
     char *sent_version; /* While the HyperJob has this resourceVersion, a write of the commit may land. */
+    int64_t in_doubt_until_ms; /* One that got no answer may, until then. */
 };
 
 struct entry {
     struct hyperjobs *hyperjobs;
     const char *key; /* Also the name of its scheduler group. */
     enum entry_state state;
-    json_t *object; /* Without a spec once it has finished. */
+    json_t *object; /* Without its spec. */
     json_t *owned;  /* Workloads without their pod sets, by key: all that name it as their controller. */
     struct error fault;
     int64_t ttl_ms; /* Only once it has finished: as hyperjob_ttl_ms(), or -1 if it is not ours. */
@@ -46,6 +48,11 @@ struct entry {
     struct layout layout;
     json_t *record;
     struct commit commit;
+    /* The API server has refused its record or a Workload: why, and when they are next tried. */
+    struct error refusal;
+    int64_t refused_until_ms;
+    bool record_refused;        /* And has taken none since. */
+    json_t *refused_placements; /* See struct course_view. */
     int64_t idle_since_ms;
     int64_t status_sent_ms;
     json_t *last_seen; /* The progress of its Volcano Jobs, by attempt. */
@@ -75,6 +82,8 @@ void entry_touch(struct entry *entry);
 /* Brings the derived fields up to date, and tells dispatch and the scheduler what has changed for them. */
 void entry_refresh(struct entry *entry);
 void entry_touch_workloads(const struct entry *entry);
+/* For how much longer its record and Workloads are not written, after a refusal. */
+int64_t entry_refused_ms(const struct entry *entry);
 struct course_view entry_course(const struct entry *entry);
 
 /* These two give new strings. */

@@ -79,7 +79,8 @@ static void describe_placement(const struct entry *entry, const json_t *placemen
                                struct owner_view *view)
 {
     view->started = jx_true(placement, "created");
-    if (!workload_reserved(workload) && !jx_true(placement, "evicted") && jx_get(placement, "admission")) {
+    if (!workload_reserved(workload) && !jx_true(placement, "evicted") && jx_get(placement, "admission") &&
+        !course_refusal(entry->refused_placements, entry_part_of(entry, workload), workload)) {
         view->placement = jx_ref(placement);
     }
     if (jx_true(placement, "withdraw")) {
@@ -98,6 +99,7 @@ static void describe_part(const struct entry *entry, const struct part *part, co
         return;
     }
     view->group = jx_text(entry->key);
+    view->result_refused = entry->record_refused;
     view->created_wall_ms = timestamp_parse(jx_str(entry->object, "metadata.creationTimestamp"));
     if (!workload_cluster(workload)) {
         describe_waiting(entry, part, workload, view);
@@ -186,6 +188,20 @@ static void admit_group(struct owner *owner, const json_t *decision)
     commit_begin(entry_ensure(controller(owner), jx_str(decision, "group")), decision);
 }
 
+static void placement_refused(struct owner *owner, const json_t *workload, const char *message)
+{
+    struct entry *entry = entry_of(owner, workload);
+    const struct part *part = part_of(entry, workload);
+    if (!part || !course_placement(entry->record, part->name, workload)) {
+        return;
+    }
+    entry->refused_placements = entry->refused_placements ? entry->refused_placements : json_object();
+    json_object_set_new(entry->refused_placements, part->name,
+                        json_pack("{ss so}", "attempt", workload_attempt(workload).text, "message",
+                                  jx_textf("its admission cannot be stored: %s", message)));
+    entry_touch(entry);
+}
+
 static bool absorb(struct owner *owner, json_t *object)
 {
     if (controller(owner)->cache) {
@@ -201,5 +217,6 @@ const struct owner_ops hyperjob_owner_ops = {
     .wake = wake,
     .loaded = loaded,
     .admit_group = admit_group,
+    .placement_refused = placement_refused,
     .absorb = absorb,
 };

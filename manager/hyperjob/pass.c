@@ -7,13 +7,13 @@
 enum {
     COUNTS_INTERVAL_MS = 200, /* Pods start one by one; a write for each would swamp the API server. */
     RESPLIT_AFTER_MS = 30000,
+    REFUSED_MS = 10000,
 };
 
 /* Says so on the HyperJob when the API server refuses a write for a reason that a retry will not mend. */
 static json_t *written(const struct entry *entry, const struct kube_reply *reply, const char *what)
 {
-    bool refused = reply->err && (reply->err->code == ERROR_INVALID || reply->err->code == ERROR_FORBIDDEN);
-    if (refused && entry->object) {
+    if (write_is_refused(reply) && entry->object) {
         events_warning(entry->hyperjobs->env.events, entry->object, "WriteRefused", "Cannot write %s: %s",
                        what, reply->err->message);
     }
@@ -31,14 +31,44 @@ static bool on_hyperjob_written(void *arg, const char *key, const struct kube_re
     return false;
 }
 
+/* Returns whether it was refused. An admission that cannot be stored gives its quota back, and the parts stay
+ * out of their queue for a while. */
+static bool note_refusal(struct entry *entry, const struct kube_reply *reply, const char *what)
+{
+    int64_t now_ms = clock_now_ms(entry->hyperjobs->env.clock);
+    if (!write_is_refused(reply)) {
+        if (reply->err && reply->err->code == ERROR_NO_ANSWER && entry->commit.sent_version) {
+            entry->commit.in_doubt_until_ms = now_ms + KUBE_TIMEOUT_MS;
+        }
+        return false;
+    }
+    error_set(&entry->refusal, ERROR_INVALID, "Cannot write %s: %s", what, reply->err->message);
+    entry->refused_until_ms = now_ms + REFUSED_MS;
+    if (now_ms >= entry->commit.in_doubt_until_ms) {
+        commit_abandon(entry);
+    }
+    entry_touch(entry);
+    return true;
+}
+
+static bool on_record_written(void *arg, const char *key, const struct kube_reply *reply)
+{
+    struct entry *entry = entry_ensure(arg, key);
+    bool refused = note_refusal(entry, reply, "the HyperJob");
+    entry->record_refused = refused || (entry->record_refused && reply->err);
+    on_hyperjob_written(arg, key, reply);
+    return refused;
+}
+
 static bool on_workload_written(void *arg, const char *key, const struct kube_reply *reply)
 {
     struct hyperjobs *hyperjobs = arg;
-    json_auto_t *workload = written(entry_ensure(hyperjobs, key), reply, "the Workload of a part");
+    struct entry *entry = entry_ensure(hyperjobs, key);
+    json_auto_t *workload = written(entry, reply, "the Workload of a part");
     if (workload) {
         cache_absorb(dispatch_workloads(hyperjobs->dispatch), workload);
     }
-    return false;
+    return note_refusal(entry, reply, "the Workload of a part");
 }
 
 static void send(const struct entry *entry, const char *method, const char *path, const json_t *body,
@@ -48,19 +78,20 @@ static void send(const struct entry *entry, const char *method, const char *path
     reconciler_call(entry->hyperjobs->reconciler, entry->key, entry->hyperjobs->env.api, &request, on_reply);
 }
 
-static void patch_hyperjob(const struct entry *entry, const char *resource, json_t *patch)
+static void patch_hyperjob(const struct entry *entry, const char *resource, json_t *patch,
+                           reconcile_reply_fn *on_reply)
 {
     AUTO_FREE char *path =
         kube_path(HYPERJOB_API, resource, object_namespace(entry->object), object_name(entry->object));
     jx_set(patch, "metadata.resourceVersion", jx_ref(jx_get(entry->object, "metadata.resourceVersion")));
-    send(entry, "PATCH", path, patch, on_hyperjob_written);
+    send(entry, "PATCH", path, patch, on_reply);
 }
 
 static void write_status(struct entry *entry, const json_t *status)
 {
     json_auto_t *patch = json_pack("{so}", "status", jx_merge_diff(jx_get(entry->object, "status"), status));
     entry->status_sent_ms = clock_now_ms(entry->hyperjobs->env.clock);
-    patch_hyperjob(entry, HYPERJOB_RESOURCE "/status", patch);
+    patch_hyperjob(entry, HYPERJOB_RESOURCE "/status", patch, on_hyperjob_written);
 }
 
 static void wake_after(const struct entry *entry, int64_t delay_ms)
@@ -102,10 +133,10 @@ static bool keep_record(struct entry *entry, const struct sighting *sighting)
     if (json_equal(next, entry->record)) {
         return false;
     }
-    AUTO_FREE char *text = jx_dump(next);
+    AUTO_FREE char *text = record_text(next);
     json_auto_t *patch = json_object();
     object_set_annotation(patch, ANNOTATION_PARTS, text);
-    patch_hyperjob(entry, HYPERJOB_RESOURCE, patch);
+    patch_hyperjob(entry, HYPERJOB_RESOURCE, patch, on_record_written);
     return true;
 }
 
@@ -181,8 +212,14 @@ static void run_active(struct entry *entry)
     if (sighting.failures_wait_ms) {
         wake_after(entry, sighting.failures_wait_ms);
     }
+    int64_t refused_ms = entry_refused_ms(entry);
+    if (refused_ms) {
+        wake_after(entry, refused_ms);
+    } else if (keep_record(entry, &sighting) || keep_workloads(entry)) {
+        return;
+    }
     /* Before the workers have reported, the stored status knows more than this leader does. */
-    if (!keep_record(entry, &sighting) && !keep_workloads(entry) && roster_settled(env->roster)) {
+    if (roster_settled(env->roster)) {
         keep_status(entry, sighting.observed);
     }
 }
@@ -192,7 +229,9 @@ static void run_invalid(struct entry *entry)
     const struct dispatch_env *env = &entry->hyperjobs->env;
     json_auto_t *status = status_refused(entry->object, entry->fault.message, clock_wall_ms(env->clock));
     if (status_differs(jx_get(entry->object, "status"), status)) {
-        events_warning(env->events, entry->object, "InvalidSpec", "%s", entry->fault.message);
+        events_warning(env->events, entry->object,
+                       entry->state == ENTRY_SET_ASIDE ? "SetAside" : "InvalidSpec", "%s",
+                       entry->fault.message);
         write_status(entry, status);
     }
 }
@@ -236,7 +275,7 @@ void hyperjob_pass(void *arg, const char *key)
     commit_review(entry);
     if (entry->state == ENTRY_ACTIVE) {
         run_active(entry);
-    } else if (entry->state == ENTRY_INVALID) {
+    } else if (entry->state == ENTRY_INVALID || entry->state == ENTRY_SET_ASIDE) {
         run_invalid(entry);
     } else if (entry->state == ENTRY_FINISHED && entry->ttl_ms >= 0) {
         expire(entry);

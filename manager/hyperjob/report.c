@@ -7,6 +7,9 @@ static json_t *waiting_progress(const struct entry *entry, const json_t *workloa
     if (!entry->shared_spec) {
         return progress_new("Pending", "Inadmissible", entry->fault.message);
     }
+    if (entry_refused_ms(entry)) {
+        return progress_new("Pending", "WriteRefused", entry->gate.message);
+    }
     const json_t *condition = condition_find(jx_get(workload, "status"),
                                              workload_reserved(workload) ? "Admitted" : "QuotaReserved");
     bool waits = jx_is(condition, "status", "False");

@@ -20,7 +20,7 @@ static bool adds_up(const struct replicated_job *job, const json_t *split)
 
 static char *part_hash(const struct part *part)
 {
-    json_auto_t *template = part_template(part);
+    json_auto_t *template = part_outline(part);
     AUTO_FREE char *text = json_dumps(template, JSON_COMPACT | JSON_SORT_KEYS);
     return text_digest(text, 10);
 }

@@ -49,6 +49,8 @@ int32_t part_pods(const struct part *part);
 int32_t part_task_pods(const struct part *part, const struct task *task);
 /* These return new values. The templateSpec with this part's tasks, counts and minimums. */
 json_t *part_template(const struct part *part);
+/* The same for reading only: it shares its pod templates with the HyperJob. */
+json_t *part_outline(const struct part *part);
 /* A Workload's spec.podSets, one per task with pods. */
 json_t *part_pod_sets(const struct part *part);
 /* The workers that clusterNames and the clusters annotation both allow; NULL if neither restricts. */

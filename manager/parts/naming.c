@@ -9,7 +9,7 @@ enum {
     NAME_LIMIT = 63
 };
 
-static int64_t parts_of(const json_t *job)
+int64_t naming_most_parts(const json_t *job)
 {
     int64_t replicas = MIN(jx_int(job, "replicas", 1), HYPERJOB_MAX_PARTS);
     return replicas > 0 && jx_is(job, "splitPolicy.mode", "auto") ? HYPERJOB_MAX_AUTO_PARTS : replicas;
@@ -31,7 +31,7 @@ static bool walk_names(const json_t *object, json_t *taken, bool take, struct er
 {
     JX_EACH (jx_get(object, "spec.replicatedJobs"), job) {
         const char *job_name = text_or(jx_str(job, "name"), "");
-        for (int index = 0; index < parts_of(job); index++) {
+        for (int index = 0; index < naming_most_parts(job); index++) {
             AUTO_FREE char *part = xasprintf("%s-%s-%d", object_name(object), job_name, index);
             AUTO_FREE char *name = xstrdup(part);
             const char *holder = claim(taken, "part", name, take ? job : NULL);
@@ -121,8 +121,9 @@ void naming_trim(json_t *object)
         JX_EACH (jx_get(job, "templateSpec.tasks"), task) {
             json_array_append_new(tasks, json_pack("{sO*}", "name", jx_get(task, "name")));
         }
-        json_array_append_new(jobs, json_pack("{sO* sI s{so}}", "name", jx_get(job, "name"), "replicas",
-                                              (json_int_t)parts_of(job), "templateSpec", "tasks", tasks));
+        json_array_append_new(jobs,
+                              json_pack("{sO* sI s{so}}", "name", jx_get(job, "name"), "replicas",
+                                        (json_int_t)naming_most_parts(job), "templateSpec", "tasks", tasks));
     }
     jx_set(object, "spec", json_pack("{so}", "replicatedJobs", jobs));
     jx_set(object, "status", NULL);

@@ -11,3 +11,5 @@ bool naming_check(const struct hyperjob *hyperjob, struct error *err);
 bool naming_check_against(const struct hyperjob *hyperjob, const json_t *other, struct error *err);
 /* Drops, in place, all of a HyperJob's spec and status that has no bearing on names. */
 void naming_trim(json_t *object);
+/* How many parts an entry of spec.replicatedJobs can have, whether or not it is valid. */
+int64_t naming_most_parts(const json_t *job);

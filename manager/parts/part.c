@@ -78,11 +78,17 @@ static void drop_absent_dependencies(json_t *task, const json_t *tasks)
     }
 }
 
-json_t *part_template(const struct part *part)
+json_t *part_outline(const struct part *part)
 {
     const struct replicated_job *job = part->job;
-    json_t *template = jx_clone(job->template);
-    json_t *tasks = jx_get(template, "tasks");
+    json_t *template = json_copy((json_t *)job->template);
+    json_t *tasks = json_array();
+    jx_set(template, "tasks", tasks);
+    for (size_t i = 0; i < job->task_count; i++) {
+        json_t *task = json_copy((json_t *)job->tasks[i].source);
+        jx_set(task, "dependsOn", jx_clone(jx_get(task, "dependsOn")));
+        json_array_append_new(tasks, task);
+    }
     for (size_t i = job->task_count; i-- > 0;) {
         json_t *task = json_array_get(tasks, i);
         if (!has_task(part, &job->tasks[i])) {
@@ -104,14 +110,19 @@ json_t *part_template(const struct part *part)
     return template;
 }
 
+json_t *part_template(const struct part *part)
+{
+    json_auto_t *outline = part_outline(part);
+    return jx_clone(outline);
+}
+
 json_t *part_pod_sets(const struct part *part)
 {
     json_t *pod_sets = json_array();
     for (size_t i = 0; i < part->job->task_count; i++) {
         const struct task *task = &part->job->tasks[i];
         if (part_task_pods(part, task) > 0) {
-            json_t *template = jx_clone(jx_get(task->source, "template"));
-            template_spell_quantities(template);
+            json_t *template = template_slim(jx_get(task->source, "template"));
             template_hand_down(part->job->template, template, "priorityClassName");
             json_array_append_new(pod_sets, json_pack("{ss si so}", "name", task->name, "count",
                                                       part_task_pods(part, task), "template", template));
@@ -126,9 +137,13 @@ json_t *part_clusters(const struct layout *layout, const struct part *part)
     if (!json_array_size(pinned)) {
         return jx_ref(part->job->cluster_names);
     }
+    json_auto_t *named = json_object();
+    JX_EACH (part->job->cluster_names, name) {
+        json_object_set(named, json_string_value(name), name);
+    }
     json_t *allowed = json_array();
     JX_EACH (pinned, name) {
-        if (!part->job->cluster_names || jx_has(part->job->cluster_names, json_string_value(name))) {
+        if (!part->job->cluster_names || json_object_get(named, json_string_value(name))) {
             json_array_append(allowed, name);
         }
     }

@@ -61,7 +61,7 @@ static void fail_if_doomed(const struct part *part, json_t *progress, int64_t fa
     if (part->tie != TIE_RIGID || !failed_for_good || progress_outcome(progress) != JOB_UNFINISHED) {
         return;
     }
-    json_auto_t *template = part_template(part);
+    json_auto_t *template = part_outline(part);
     if (failed_for_good > bearable_failures(template)) {
         fail_for(progress, failed_for_good, template);
     }
@@ -84,7 +84,7 @@ static json_t *of_volcano_job(const struct part *part, const json_t *status)
 /* Volcano's rule: once all pods have ended, the minimums decide. */
 static json_t *of_batch_jobs(const struct part *part, const json_t *objects)
 {
-    json_auto_t *template = part_template(part);
+    json_auto_t *template = part_outline(part);
     json_auto_t *counts = json_object();
     bool ended = true;
     bool tasks_met = true;
@@ -159,7 +159,7 @@ void progress_recount(const struct part *part, json_t *progress, const json_t *p
     if (progress_outcome(progress) == JOB_UNFINISHED && !is_ending(phase)) {
         return;
     }
-    json_auto_t *template = part_template(part);
+    json_auto_t *template = part_outline(part);
     if (!jx_get(progress, "succeeded") && !jx_get(progress, "failed")) {
         int64_t all = template_pods(template);
         int64_t succeeded = MIN(all, MAX(count_of(pods, "succeeded"), count_of(last, "succeeded")));

@@ -120,8 +120,10 @@ static bool check_plugins_and_volumes(const json_t *template, struct error *err)
         }
     }
     const json_t *volumes = jx_get(template, "volumes");
+    json_auto_t *paths = json_object();
     JX_EACH (volumes, volume) {
-        if (jx_find(volumes, "mountPath", jx_str(volume, "mountPath")) != volume ||
+        json_object_set(paths, jx_str(volume, "mountPath"), volume);
+        if (json_object_size(paths) != JX_INDEX(volume) + 1 ||
             !jx_get(volume, "volumeClaim") == !text_or(jx_str(volume, "volumeClaimName"), NULL)) {
             return error_set(err, ERROR_INVALID,
                              "volumes[%zu]: needs a mountPath of its own, and either volumeClaim or "

@@ -148,28 +148,28 @@ bool volcano_has_policy(const json_t *template, const char *action)
 
 static bool check_triggers(const json_t *holder, struct error *err)
 {
-    json_auto_t *seen = json_array();
+    json_auto_t *seen = json_object();
     size_t events = 0;
     JX_EACH (jx_get(holder, "policies"), policy) {
-        json_auto_t *triggers = jx_split(jx_str(policy, "event"));
-        JX_EACH (jx_get(policy, "events"), event) {
-            if (json_is_string(event) && !jx_has(triggers, json_string_value(event))) {
-                json_array_append(triggers, event);
-            }
+        json_auto_t *listed = jx_split(jx_str(policy, "event"));
+        json_array_extend(listed, jx_get(policy, "events"));
+        json_auto_t *triggers = json_object();
+        JX_EACH (listed, event) {
+            json_object_set(triggers, json_string_value(event), event);
         }
-        events += json_array_size(triggers);
+        events += json_object_size(triggers);
         if (jx_get(policy, "exitCode")) {
-            json_array_append_new(triggers, jx_textf("exitCode %" PRId64, jx_int(policy, "exitCode", 0)));
+            AUTO_FREE char *code = xasprintf("exitCode %" PRId64, jx_int(policy, "exitCode", 0));
+            json_object_set_new(triggers, code, json_true());
         }
-        JX_EACH (triggers, trigger) {
-            if (jx_has(seen, json_string_value(trigger))) {
-                return error_set(err, ERROR_INVALID, "policies: two of them are for %s; keep one",
-                                 json_string_value(trigger));
+        JX_EACH_KEY (triggers, trigger, value) {
+            if (json_object_get(seen, trigger)) {
+                return error_set(err, ERROR_INVALID, "policies: two of them are for %s; keep one", trigger);
             }
-            json_array_append(seen, trigger);
+            json_object_set(seen, trigger, value);
         }
     }
-    return events < 2 || !jx_has(seen, "*") ||
+    return events < 2 || !json_object_get(seen, "*") ||
            error_set(err, ERROR_INVALID, "policies: one is for the event *, so no other may name an event");
 }
 

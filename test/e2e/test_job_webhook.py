@@ -186,7 +186,8 @@ def test_a_job_must_leave_room_for_what_davit_adds(world):
     refused("and the limit is 1572864", dry_run, world, pod={"volumes": [
         {"name": "v", "csi": {"driver": "example.com", "volumeAttributes": {"data": "x" * 1530 * 1024}}}]})
     gang = world.job_manifest(annotations={"davit.dev/gang-scheduler": "any"},
-                              pod={"nodeSelector": {f"key-{index}": "v" * 60 for index in range(200)}})
+                              pod={"tolerations": [{"key": f"{'d' * 60}.example/{'k' * 60}{index}", "value": "v" * 60}
+                                                   for index in range(64)]})
     gang["spec"]["template"]["metadata"]["annotations"] = padding(10000)
     refused("a template's annotations in the job's copy: too large", world.manager.create, gang)
 

@@ -164,7 +164,32 @@ static void check_rewrite(void **state)
     }
 }
 
+static void add_tolerations(json_t *job, int count)
+{
+    while (count--) {
+        json_array_append_new(jx_array(job, "spec.template.spec.tolerations"),
+                              json_pack("{so}", "key", jx_textf("k%d", count)));
+    }
+}
+
+static void a_job_that_is_stored_past_a_limit_takes_edits_but_cannot_grow(UNUSED void **state)
+{
+    json_auto_t *running = from_yaml(RUNNING);
+    add_tolerations(running, 100);
+    struct error err = {0};
+    json_auto_t *stopped =
+        edited(running, "{metadata: {labels: {team: a}}, spec: {suspend: true, parallelism: 1}}");
+    assert_true(admit(stopped, running, NULL, false, &err));
+    json_auto_t *grown = jx_clone(stopped);
+    add_tolerations(grown, 1);
+    assert_false(admit(grown, stopped, NULL, false, &err));
+    assert_contains(err.message, "spec.template.spec.tolerations: has 101 tolerations; the limit is 64");
+}
+
 int main(void)
 {
-    return RUN_CASES(updates, check_update) + RUN_CASES(rewrites, check_rewrite);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_job_that_is_stored_past_a_limit_takes_edits_but_cannot_grow)};
+    return RUN_CASES(updates, check_update) + RUN_CASES(rewrites, check_rewrite) +
+           cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,25 @@
+"""The largest HyperJobs."""
+
+import pytest
+
+from harness.hyperjobs import Submitted, hyperjob, record_of, replicated, task
+from localfleet.cluster import GPU
+from localfleet.waiting import eventually
+
+AMOUNTS = {"cpu": 1, "memory": 1 << 30, "ephemeral-storage": 1 << 30, "hugepages-2Mi": 1 << 21, GPU: 8,
+           "vpc.amazonaws.com/efa": 4}
+
+
+@pytest.mark.slow
+def test_the_most_parts_start_with_two_tasks_and_six_resources(world):
+    room = {resource: amount * 512 for resource, amount in AMOUNTS.items()}
+    world.nodes(world.bare, {"pods": 512, "resources": room})
+    tasks = [task(name=name) for name in ("leader", "worker")]
+    for each in tasks:
+        each["template"]["spec"]["containers"][0]["resources"] = {"limits": AMOUNTS}
+    job = Submitted(world, hyperjob(world, world.queue([world.bare], quota=room), replicated(*tasks, replicas=256)))
+    eventually(lambda: sum("created" in each for each in record_of(job.current())["placements"].values()) == 256,
+               "all parts to be created", timeout=120)
+    assert sum(part.total() for part in job.parts().values()) == 4096
+    world.manager.delete(job.obj)
+    eventually(lambda: not world.workloads(job.obj), "all parts to go", timeout=120)
