@@ -22,11 +22,13 @@ from .fleet import fleet
 from .floor import floor
 from .flow import burst, steady
 from .scheduler import scheduler
+from .worst import worst
 
 SCENARIOS: dict[str, Callable[..., Figures]] = {
     "floor": floor, "steady": steady, "burst": burst, "backlog": backlog, "scheduler": scheduler, "agent": agent,
-    "fleet": fleet}
-EVERYTHING = ["floor", "burst", "steady", "burst:jobs=500,workers=5", "backlog", "scheduler", "agent", "fleet"]
+    "fleet": fleet, "worst": worst}
+EVERYTHING = ["floor", "burst", "steady", "burst:jobs=500,workers=5", "backlog", "scheduler", "agent", "fleet",
+              "worst"]
 
 
 @dataclass(frozen=True)

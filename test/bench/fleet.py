@@ -14,7 +14,7 @@ from .rig import Rig, bare_fleet
 from .tracker import Tracker
 
 
-def _start_module(rig: Rig, module: str, *arguments: object) -> Process:
+def start_module(rig: Rig, module: str, *arguments: object) -> Process:
     """In a process of its own, so that it waits for no other's interpreter lock. It inherits PYTHONPATH."""
     process = rig.fleet.workspace.process(module)
     process.start([sys.executable, "-m", f"{__package__}.{module}", *arguments])
@@ -31,7 +31,7 @@ def _webhook_figures(prober: Process, since: float, prefix: str) -> Figures:
 
 
 def _flow(rig: Rig, jobs: int, per_second: int) -> Figures:
-    prober = _start_module(rig, "prober", rig.endpoint.port)
+    prober = start_module(rig, "prober", rig.endpoint.port)
     cpu, started = rig.cpu_seconds(), time.monotonic()
     with Tracker(rig, None) as tracker:
         submit_evenly(tracker, jobs, per_second)
@@ -49,7 +49,7 @@ def _restart(rig: Rig, workers: int) -> Figures:
     prober.log.unlink()
     started = time.monotonic()
     rig.program.start_again()
-    _start_module(rig, "prober", rig.endpoint.port)
+    start_module(rig, "prober", rig.endpoint.port)
     rig.wait_for_agents(workers)
     return {"snapshots_s": time.monotonic() - started, "snapshots_cpu_s": rig.cpu_seconds(),
             **_webhook_figures(prober, started, "snapshots_")}
@@ -59,7 +59,7 @@ def fleet(workers: int = 100, nodes: int = 1000, jobs: int = 400, per_second: in
     with bare_fleet(0) as clusters:
         rig = Rig(clusters)
         ports = {f"worker{index + 1}": free_port() for index in range(workers)}
-        simulation = _start_module(rig, "simulated_workers", clusters.directory, nodes, *ports.values())
+        simulation = start_module(rig, "simulated_workers", clusters.directory, nodes, *ports.values())
         for name, port in ports.items():
             rig.create(rig.kubeconfig_secret(name, rig.manager.kubeconfig_text("simulated", port)),
                        objects.multikueue_cluster(name))

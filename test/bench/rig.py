@@ -41,7 +41,8 @@ def sleep_until(moment: float) -> None:
 
 
 class Rig(Installation):
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: Fleet, wrapper: Sequence[str] = ()) -> None:
+        """`wrapper` is a command that ends by executing the manager."""
         super().__init__(fleet.manager, fleet.directory)
         self.fleet = fleet
         self.program = fleet.workspace.process("davit-manager")
@@ -51,7 +52,8 @@ class Rig(Installation):
         self._crds_usable = time.monotonic() + YOUNG_CRD_SECONDS
         self.prepare_manager()
         address = f"127.0.0.1:{self.endpoint.port}"
-        self.program.start([BIN / "davit-manager", f"--kubeconfig={self.kubeconfig(self.manager, 'davit-manager')}",
+        self.program.start([*wrapper, BIN / "davit-manager",
+                            f"--kubeconfig={self.kubeconfig(self.manager, 'davit-manager')}",
                             f"--listen={address}", f"--advertise-url=https://{address}", "--keep-succeeded=0"])
         eventually(lambda: meters.pid_of(self.program) and self.manager.find(kinds.MUTATING_WEBHOOKS, "davit"),
                    "the manager's webhooks")
