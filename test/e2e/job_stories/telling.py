@@ -169,6 +169,7 @@ class Telling:
                       for uid, pod in history.pods.items() if uid in history.live)
         scene = f"Live Pods: {pods}"
         for spec in (job["spec"] for job in history.copies.values()):
-            scene += (f"; its copy has { {key: spec[key] for key in ('parallelism', *LIMITS) if key in spec} }; "
+            sizes = {key: spec[key] for key in ("parallelism", *LIMITS) if key in spec}
+            scene += (f"; its copy has {sizes}; "
                       f"its Workload is charged {sum(history.charges.values())}, its queue {history.reported_pods}")
         return scene
