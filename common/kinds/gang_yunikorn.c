@@ -31,12 +31,14 @@ static json_t *task_group(const struct role *role, const json_t *edited)
     json_t *group = json_pack("{ss sI so}", "name", role->task_group, "minMember",
                               (json_int_t)role->gang_count, "minResource", amounts_format(requests));
     /* Placeholders must land where the pods can, so they take on what the admission added too. */
-    json_auto_t *spec = jx_clone(jx_get(role->template, "spec"));
-    jx_merge(spec, jx_get(edited, "spec"));
+
     static const char *const placement[] = {"nodeSelector", "tolerations", "affinity",
                                             "topologySpreadConstraints"};
     for (size_t i = 0; i < COUNT_OF(placement); i++) {
-        jx_set(group, placement[i], jx_ref(jx_get(spec, placement[i])));
+        const char *field = placement[i];
+        json_auto_t *added = json_pack("{sO*}", field, jx_get(jx_get(edited, "spec"), field));
+        jx_set(group, field, jx_clone(jx_get(jx_get(role->template, "spec"), field)));
+        jx_merge(group, added);
     }
     return group;
 }

@@ -45,7 +45,7 @@ static const struct limit {
     [AMOUNTS] = {8192, "resource requests and limits in all"},
     [CONTAINERS] = {1024, "containers in all"},
     [PATCHES] = {32, "patches of a runtime's jobs in all"},
-    [VALUES] = {30000, "JSON values in its spec and metadata", 64},
+    [VALUES] = {20000, "JSON values in its spec and metadata", 64},
 };
 
 /* The way from the object to a value. */

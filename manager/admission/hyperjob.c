@@ -236,7 +236,8 @@ static bool check_request(struct admission *admission, const json_t *old, struct
     }
     warn(admission, hyperjob, &route);
     warn_of_static_rendezvous(admission, &layout);
-    return size_check_copies(admission, trial_copies, &layout, err) && check_names(admission, hyperjob, err);
+    return size_check_copies(admission, true, trial_copies, &layout, err) &&
+           check_names(admission, hyperjob, err);
 }
 
 bool admit_hyperjob(struct admission *admission, struct error *err)

@@ -169,15 +169,32 @@ static void default_new_job(struct admission *admission, const struct job_kind *
     }
 }
 
+/* Shares all but the maps on the way to the field, since a spec may be large. */
+static json_t *unsuspended_spec(const json_t *job, const struct job_kind *kind)
+{
+    json_t *copy = json_pack("{sO*}", "spec", jx_get(job, "spec"));
+    const char *path = text_or(kind->suspend_path, "");
+    for (const char *dot = strchr(path, '.'); dot; dot = strchr(dot + 1, '.')) {
+        AUTO_FREE char *parent = xstrndup(path, (size_t)(dot - path));
+        jx_set(copy, parent, json_copy(jx_get(copy, parent)));
+    }
+    job_set_suspended(kind, copy, false);
+    return copy;
+}
+
+static bool same_but_for_suspend(const json_t *old, const json_t *job, const struct job_kind *kind)
+{
+    json_auto_t *before = unsuspended_spec(old, kind);
+    json_auto_t *after = unsuspended_spec(job, kind);
+    return json_equal(before, after);
+}
+
 static bool same_request(const json_t *old, const json_t *job, const struct job_kind *kind)
 {
-    json_auto_t *before = json_pack("{so*}", "spec", jx_clone(jx_get(old, "spec")));
-    json_auto_t *after = json_pack("{so*}", "spec", jx_clone(jx_get(job, "spec")));
-    job_set_suspended(kind, before, false);
-    job_set_suspended(kind, after, false);
+
     static const char *const read[] = {ANNOTATION_GANG_SCHEDULER, ANNOTATION_MIN_PARALLELISM,
                                        ANNOTATION_COPY_DEPENDENCIES, ANNOTATION_DEPENDENCIES};
-    bool same = old && json_equal(before, after) && jx_same_at(old, job, "metadata.labels");
+    bool same = old && same_but_for_suspend(old, job, kind) && jx_same_at(old, job, "metadata.labels");
     for (size_t i = 0; i < COUNT_OF(read); i++) {
         same &= text_is(object_annotation(old, read[i]), object_annotation(job, read[i]));
     }
@@ -193,6 +210,16 @@ static json_t *trial_copy(const void *arg, const struct copy_options *options)
 {
     const struct submission *submission = arg;
     return copy_build(submission->kind, submission->job, options, NULL);
+}
+
+static bool has_gang(const json_t *needs)
+{
+    JX_EACH (needs, need) {
+        if (text_starts(jx_str(need, "anyOf.0"), "gang:")) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static bool admit_spec(struct admission *admission, const struct job_kind *kind, const json_t *old,
@@ -223,7 +250,7 @@ static bool admit_spec(struct admission *admission, const struct job_kind *kind,
         admission_warn_of_templates(admission, templates);
     }
     if (needs && job_is_delegated(kind, job) &&
-        !size_check_copies(admission, trial_copy, &(struct submission){kind, job}, err)) {
+        !size_check_copies(admission, has_gang(needs), trial_copy, &(struct submission){kind, job}, err)) {
         return false;
     }
     admit_needs(admission, route, needs);

@@ -58,6 +58,9 @@ bool size_check(const json_t *object, struct size_reserve reserve, const json_t 
 
 static bool check_templates(const json_t *value, struct error *err)
 {
+    if (!json_is_object(value) && !json_is_array(value)) {
+        return true;
+    }
     const json_t *annotations = jx_get(value, "metadata.annotations");
     size_t added = json_object_get(annotations, "yunikorn.apache.org/task-groups") ? FLAVORS_BYTES : 0;
     bool fits = check_limit("a template's annotations in the job's copy", annotation_bytes(annotations, NULL),
@@ -71,7 +74,7 @@ static bool check_templates(const json_t *value, struct error *err)
     return fits;
 }
 
-bool size_check_copies(const struct admission *admission, size_copy_fn *build, const void *arg,
+bool size_check_copies(const struct admission *admission, bool vary, size_copy_fn *build, const void *arg,
                        struct error *err)
 {
     if (size_in_bytes(jx_get(admission->object, "spec")) < SMALL_BYTES) {
@@ -82,6 +85,9 @@ bool size_check_copies(const struct admission *admission, size_copy_fn *build, c
     json_auto_t *workers = json_pack("[[s] [s]]", "gang:yunikorn", ABILITY_VOLCANO_JOBS);
     for (size_t i = 0; i < gang_schedulers_count(); i++) {
         json_array_append_new(json_array_get(workers, 1), jx_textf("gang:%s", gang_schedulers_at(i)->name));
+    }
+    if (!vary) {
+        json_array_remove(workers, 0);
     }
     JX_EACH (workers, abilities) {
         json_auto_t *objects =

@@ -16,6 +16,6 @@ bool size_check(const json_t *object, struct size_reserve reserve, const json_t 
 
 /* Builds the objects for a worker, as copy_build() does. */
 typedef json_t *size_copy_fn(const void *arg, const struct copy_options *options);
-/* Checks the copies that any worker might get. */
-bool size_check_copies(const struct admission *admission, size_copy_fn *build, const void *arg,
+/* Checks the copies that any worker might get. Unless they `vary` with its schedulers, one stands for all. */
+bool size_check_copies(const struct admission *admission, bool vary, size_copy_fn *build, const void *arg,
                        struct error *err);

@@ -43,7 +43,7 @@ def _terms(index: int, count: int = 1000) -> Json:
 def _containers(index: int) -> Json:
     """With nearly as many JSON values as an object may have."""
     container = samples.job(index)["spec"]["template"]["spec"]["containers"][0]
-    env = [{"name": f"VARIABLE_{number}", "value": str(index)} for number in range(70)]
+    env = [{"name": f"VARIABLE_{number}", "value": str(index)} for number in range(45)]
     lists = {field: [{**container, "name": f"{field.lower()}-{number}", "env": env} for number in range(64)]
              for field in ("containers", "initContainers")}
     return _job(index, lists, {})
@@ -69,7 +69,9 @@ JOBS: dict[str, Callable[[int], Json]] = {"terms": _terms, "containers": _contai
 def _past_limits() -> list[Json]:
     names = [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [f"node-{number}"]}]}
              for number in range(10000)]
-    return [_requiring(900001, names), _parts(1, size=1200000, variables=0)]
+    job = _requiring(900001, names)
+    job["spec"]["managedBy"] = objects.MANAGED_BY
+    return [job, _parts(1, size=1200000, variables=0)]
 
 
 class _Turns:

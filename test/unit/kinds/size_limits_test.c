@@ -38,7 +38,7 @@ static const struct limit_case {
      "has 8208 resource requests and limits in all; the limit is 8192"},
     {"patches", "runtimePatches: [@]", "{}", 16,
      "has 34 patches of a runtime's jobs in all; the limit is 32"},
-    {"values of any sort", "args: [@]", "x", 14990, "the object: has 30001 JSON values"},
+    {"values of any sort", "args: [@]", "x", 9990, "the object: has 20001 JSON values"},
 };
 
 static void fill(struct buffer *text, const char *pattern, char mark, const char *filling)
