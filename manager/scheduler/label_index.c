@@ -126,6 +126,11 @@ static const struct label_rows *rows_of_key(struct scheduler *s, struct worker *
     return of_key;
 }
 
+void label_index_add(struct scheduler *s, struct worker *worker, const char *key)
+{
+    (void)rows_of_key(s, worker, key);
+}
+
 /* Adds the rows that have what the requirement names, whether it asks for that or against it. */
 static void add_named_rows(struct scheduler *s, const struct worker *worker, const struct label_rows *of_key,
                            const struct requirement *requirement, rack_bits *rows)

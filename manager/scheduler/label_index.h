@@ -20,6 +20,8 @@ struct label_index {
 };
 
 void label_index_clear(struct label_index *index);
+/* Indexes a key now, or with NULL the nodes' names. */
+void label_index_add(struct scheduler *s, struct worker *worker, const char *key);
 
 /* These leave in `rows` those that meet the requirement, and those whose label has this value. A NULL key
  * stands for the node's name. */

@@ -204,26 +204,6 @@ static bool try_thriftily(struct arrangement *arrangement, struct plan *plan)
     return false;
 }
 
-bool members_prepare(struct scheduler *s, const struct lane *lane)
-{
-    if (!lane || !lane->group || lane->parked) {
-        return true;
-    }
-    const struct shape *last = NULL;
-    ORDERED_EACH(&lane->jobs, struct job, in_lane, job)
-    {
-        if (s->work - s->step_began > LONG_STEP_WORK / 10) {
-            return false;
-        }
-        for (uint32_t i = 0; job->shape != last && i < lane->source->queue->workers.count; i++) {
-            (void)admitted_price(s, job->shape, lane->source->queue->workers.at[i]);
-        }
-        last = job->shape;
-    }
-    step_begin(s);
-    return true;
-}
-
 bool members_plan(struct trial *trial, struct plan *plan, bool barely)
 {
     const struct lane *lane = trial->lane;

@@ -124,7 +124,8 @@ void workers_forget_all(struct scheduler *s);
 
 /* Which rows suit a set's pod, once it has the labels and tolerations of the grant's flavors. */
 
-/* Borrowed until this or selected_rows() is called again. */
+/* These two are borrowed until the next set is worked out. */
+const rack_bits *affinity_rows(struct scheduler *s, struct worker *worker, const struct affinity *affinity);
 const rack_bits *suitable_rows(struct scheduler *s, const struct grant *grant, uint32_t set,
                                const struct admitted_pod *pod, struct worker *worker);
 /* A new set, by names and labels alone. */
@@ -133,6 +134,7 @@ rack_bits *selected_rows(struct scheduler *s, const struct grant *grant, uint32_
 /* The first of a pool's taints that keeps the pod off, or NULL. */
 const json_t *untolerated_taint(struct scheduler *s, const struct grant *grant, uint32_t set,
                                 const struct admitted_pod *pod, const struct document *taints);
+bool affinity_rows_are_kept(const struct worker *worker, const struct affinity *affinity);
 void suitable_group_by_taints(struct worker *worker);
 /* Before the worker's rows change. */
 void suitable_forget(struct worker *worker);

@@ -209,7 +209,7 @@ json_t *round_step(struct scheduler *s)
     struct round *round = &s->round;
     if (round->nominated < round->contenders.count) {
         fetch_ahead(round, round->nominated);
-        if (!members_prepare(s, queue_first_lane(round->contenders.at[round->nominated].queue))) {
+        if (!prepare_lane(s, queue_first_lane(round->contenders.at[round->nominated].queue))) {
             return NULL;
         }
         nominate(s, &round->contenders.at[round->nominated++]);

@@ -62,7 +62,7 @@ static json_t *step(struct scheduler *s, bool *idle)
     }
     step_begin(s);
     struct lane *urgent = ORDERED_FIRST(&s->urgent, struct lane, in_line);
-    if (!members_prepare(s, urgent)) {
+    if (!prepare_lane(s, urgent)) {
         return NULL;
     }
     if (urgent && urgent->inherited) {

@@ -58,10 +58,19 @@ static void add_all(const struct worker *worker, rack_bits *rows)
     }
 }
 
-static const rack_bits *rows_of_affinity(struct scheduler *s, struct worker *worker,
-                                         const struct affinity *affinity)
+static uint64_t affinity_question(const struct affinity *affinity)
 {
-    uint64_t question = hash_mix('a', affinity->id << 8);
+    return hash_mix('a', affinity->id << 8);
+}
+
+bool affinity_rows_are_kept(const struct worker *worker, const struct affinity *affinity)
+{
+    return recall(worker, affinity_question(affinity)) != NULL;
+}
+
+const rack_bits *affinity_rows(struct scheduler *s, struct worker *worker, const struct affinity *affinity)
+{
+    uint64_t question = affinity_question(affinity);
     const rack_bits *known = recall(worker, question);
     if (known) {
         return known;
@@ -94,7 +103,7 @@ rack_bits *selected_rows(struct scheduler *s, const struct grant *grant, uint32_
 {
     rack_bits *rows = xcalloc(worker->racks.count, sizeof(*rows));
     if (pod->affinity) {
-        memcpy(rows, rows_of_affinity(s, worker, pod->affinity), worker->racks.count * sizeof(*rows));
+        memcpy(rows, affinity_rows(s, worker, pod->affinity), worker->racks.count * sizeof(*rows));
     } else {
         add_all(worker, rows);
     }

@@ -149,9 +149,6 @@ bool plan_lane(struct trial *trial, const int32_t *counts, struct plan *plan);
 
 /* How many more members must start at once; 0 or less once the others may follow singly. */
 int64_t members_lacking(const struct lane *lane, int64_t extra_pieces);
-/* Works out what each worker's rules make of the members' pods, which a step has no time for. False if there
- * is more to do in another step. Accepts any lane, and NULL. */
-bool members_prepare(struct scheduler *s, const struct lane *lane);
 /* With `barely`, stops at as many as must start. */
 bool members_plan(struct trial *trial, struct plan *plan, bool barely);
 bool pieces_plan(struct trial *trial, struct job *job, struct plan *plan);
@@ -220,6 +217,8 @@ bool preempt_plan(struct trial *trial, const int32_t *counts, enum reach reach, 
 
 /* Deciding. */
 
+/* Before a lane is tried. False if there is more to prepare in another step. Accepts NULL. */
+bool prepare_lane(struct scheduler *s, const struct lane *lane);
 /* Whether the lane may be tried at all. If not, `why` may say why. */
 bool decide_may_try(const struct trial *trial);
 /* Tries the lane, and parks it unless that admits its head. Returns any decision. */

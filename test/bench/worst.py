@@ -159,6 +159,7 @@ def worst(nodes: int = 5000, jobs: int = 40, cap_mb: int = 512) -> Figures:
                    objects.multikueue_cluster("worker1"))
         rig.add_queue(["worker1"], cpus=10 ** 7)
         rig.wait_for_agents(1)
+        rig.settle()
         assert turns.longest_ms(), "the turn meter saw no turn"
 
         within: Figures = {}
@@ -171,7 +172,7 @@ def worst(nodes: int = 5000, jobs: int = 40, cap_mb: int = 512) -> Figures:
         within["parts_turn_ms"] = turns.longest_ms()
         for manifest in _past_limits():
             _refuse(rig, manifest)
-        within["refusal_turn_ms"] = turns.longest_ms()
+        figures["refusal_turn_ms"] = turns.longest_ms()
         peak_mb = meters.peak_mb(rig.program)
         _restart_with_stored(rig)
         return {**figures, **within, "longest_turn_ms": max(within.values()),
