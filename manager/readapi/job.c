@@ -99,7 +99,10 @@ static void add_hyperjob_outcome(const struct readapi *readapi, const json_t *wo
     json_auto_t *hyperjob = dispatch_job(readapi->dispatch, workload);
     const json_t *status = jx_get(hyperjob, "status");
     enum job_outcome outcome = status_outcome(status);
-    if (outcome != JOB_UNFINISHED) {
+    bool parts_ended = jx_is(view, "state", "Succeeded") || jx_is(view, "state", "Failed");
+    if (hyperjob && outcome == JOB_UNFINISHED && parts_ended) {
+        jx_set(view, "state", jx_text("Running"));
+    } else if (outcome != JOB_UNFINISHED) {
         const json_t *ending = condition_find(status, outcome == JOB_SUCCEEDED ? "Completed" : "Failed");
         jx_set(view, "state", jx_text(outcome == JOB_SUCCEEDED ? "Succeeded" : "Failed"));
         jx_set(view, "message", jx_ref(jx_get(ending, "message")));

@@ -212,7 +212,7 @@ def test_why_names_what_pods_are_stuck_on_and_status_shows_parts(world):
     assert "worker2" in eventually(evictions)["wide-worker2-0"]["LAST-EVICTION"]
     eventually(lambda: [part[1] for part in tree()] == ["Running", "Running"])
     world.end_pods(world.pods(hyperjob))
-    assert "2 of 2 parts completed" in eventually(lambda: wait_state(world, hyperjob, "Succeeded")["message"])
+    assert "2 of 2 parts completed" in wait_state(world, hyperjob, "Succeeded")["message"]
 
 
 def test_cordon_drain_and_uncordon(world):
