@@ -213,5 +213,7 @@ def test_two_managers_share_a_worker_without_touching_each_others_objects(world)
     assert world.ledger.runs(job) == ["worker3"]
     world.worker2.delete(theirs)
     other.stop()
+    for account in world.bare.list(kinds.SERVICE_ACCOUNT, "davit-other"):
+        world.bare.delete(account)
     for name in ("v1alpha1.davit.dev", "v1beta2.visibility.kueue.x-k8s.io"):
         world.worker2.delete(world.worker2.get(kinds.API_SERVICE, name))

@@ -110,7 +110,9 @@ def test_a_case_chooses_pods_by_index_and_by_turn():
     script = Script(exit_code=1).when(index=2, exit_code=0).when(index=2, nth=1, exit_code=7)
 
     def exit_code(index, nth):
-        return Script.of({"metadata": {"annotations": {**script.annotations(), INDEX: str(index)}}}, nth).exit_code
+        pod = {"metadata": {"annotations": {**script.annotations(), INDEX: str(index)}},
+               "spec": {"containers": [{"image": "work"}]}}
+        return Script.of(pod, nth).exit_code
 
     assert [exit_code(1, 1), exit_code(2, 0), exit_code(2, 1)] == [1, 0, 7]
 
