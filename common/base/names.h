@@ -82,6 +82,8 @@
 
 /* A condition of a placed Workload: its copy bears MultiKueue's marks, and is found by those. */
 #define CONDITION_ADOPTED "davit.dev/Adopted"
+/* True while its placement is one that was found again after a restore. Its message is "v1 <attempt>". */
+#define CONDITION_RECLAIMED "davit.dev/Reclaimed"
 #define GATE_RUNS_ON_WORKER "davit.dev/runs-on-worker"
 /* Of QuotaReserved. A new leader goes on holding for such a Workload what its victims freed. */
 #define REASON_AWAITS_VICTIMS "WaitingForPreemptedWorkloads"

@@ -10,7 +10,7 @@
 enum {
     MAX_TRIES = 10,
     MAX_CALLS = 100000,
-    LAZY_CHECK_MS = 500,
+    WAITING_CHECK_MS = 250, /* Some wait for a time, rather than for a connection. */
 };
 
 #define NOT_LEADING "this replica is not the leader"
@@ -128,7 +128,7 @@ static void count_reply(const struct call *call, int status)
 static bool was_turned_away(const struct call *call, const struct http_response *response)
 {
     return response->status == 429 ||
-           (response->status == 503 && wire_held_ms(call->calls->wire) &&
+           (response->status == 503 && retry_after_ms(response) &&
             (text_is(call->request.method, "GET") ||
              (response->err && text_is(response->err->message, "apiserver is shutting down"))));
 }
@@ -141,7 +141,7 @@ static void on_response(void *arg, const struct http_response *response)
     count_reply(call, response->status);
     if (was_turned_away(call, response) && call->turn.lane && !call->canceled && ++call->tries < MAX_TRIES) {
         call->sent = false;
-        turns_put_back(&calls->turns, &call->turn);
+        turns_put_back(&calls->turns, &call->turn, clock_now_ms(calls->clock) + retry_after_ms(response));
         timer_start(calls->pump, 0);
     } else if (call->withheld) {
         call->sent = false;
@@ -165,12 +165,11 @@ static void send_call(struct call *call)
 static void pump(void *arg)
 {
     struct calls *calls = arg;
-    int64_t held_ms = wire_held_ms(calls->wire);
-    for (struct turn *turn; !held_ms && (turn = turns_next(&calls->turns, clock_now_ms(calls->clock)));) {
+    for (struct turn *turn; (turn = turns_next(&calls->turns, clock_now_ms(calls->clock)));) {
         send_call(CONTAINER_OF(turn, struct call, turn));
     }
-    if (held_ms || calls->turns.lazy) {
-        timer_ensure(calls->pump, held_ms ? held_ms : LAZY_CHECK_MS);
+    if (calls->count > calls->turns.running) {
+        timer_ensure(calls->pump, WAITING_CHECK_MS);
     }
 }
 

@@ -86,6 +86,12 @@ void kube_client_retry_watches(struct kube_client *client)
     watches_retry(&client->watches);
 }
 
+void kube_client_on_restore(struct kube_client *client, void (*restored)(void *arg), void *arg)
+{
+    client->api.restored = restored;
+    client->api.restored_arg = arg;
+}
+
 void kube_client_guard(struct kube_client *client, struct write_guard guard)
 {
     calls_guard(client->calls, guard);

@@ -24,7 +24,7 @@ const struct kube_config *kube_client_config(const struct kube_client *client);
 /* Takes over a new config. Requests under way finish with the old one; watches list again. */
 void kube_client_reconfigure(struct kube_client *client, struct kube_config *config);
 /* For a server that failed a probe: drops the connections, fails the requests that wait, and has each watch
- * report KUBE_FAILED and resume. */
+ * report KUBE_FAILED and start anew. */
 void kube_client_restart(struct kube_client *client, const struct error *why);
 /* Has watches that are backing off try again now, as when a probe succeeds again. */
 void kube_client_retry_watches(struct kube_client *client);
@@ -36,6 +36,9 @@ struct write_guard {
     void *arg;
 };
 void kube_client_guard(struct kube_client *client, struct write_guard guard);
+
+/* `restored` is called, from inside a cache's event, when that finds the store gone back in time. */
+void kube_client_on_restore(struct kube_client *client, void (*restored)(void *arg), void *arg);
 
 /* A GET whose body is handed over as it comes, such as a Pod's log. It has no deadline. */
 struct kube_stream;

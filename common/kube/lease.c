@@ -1,15 +1,20 @@
 #include "common/kube/lease.h"
 
+#include <string.h>
+
 #include "common/base/log.h"
 #include "common/base/object.h"
 #include "common/base/timestamp.h"
 
 #define ANNOTATION_ADDRESS "davit.dev/leader-address"
+#define ANNOTATION_GAPS "davit.dev/gaps" /* "v1 " and what lease_gaps() gives. */
 
 enum {
     CALL_TIMEOUT_MS = 3000,
     RELEASE_TIMEOUT_MS = 1900,
     QUICK_RETRY_MS = 100,
+    GAP_MS = 2 * LEASE_DURATION_MS,
+    MAX_GAPS = 8,
 };
 
 struct lease {
@@ -144,6 +149,30 @@ static void send_call(struct lease *lease, const char *method, const json_t *bod
     lease->call = kube_call(lease->api, &request, body ? on_written : on_read, lease);
 }
 
+json_t *lease_gaps(const struct lease *lease)
+{
+    const char *text = object_annotation(lease->record, ANNOTATION_GAPS);
+    json_auto_t *gaps = text_starts(text, "v1 ") ? jx_parse(text + 3, strlen(text + 3), NULL) : NULL;
+    return json_is_array(gaps) ? json_incref(gaps) : json_array();
+}
+
+static void note_gap(const struct lease *lease, json_t *record)
+{
+    json_int_t from_ms = timestamp_parse(jx_str(record, "spec.renewTime"));
+    json_int_t to_ms = clock_wall_ms(lease->clock);
+    if (to_ms - from_ms <= GAP_MS) {
+        return;
+    }
+    json_auto_t *gaps = lease_gaps(lease);
+    json_array_append_new(gaps, json_pack("[II]", from_ms, to_ms));
+    while (json_array_size(gaps) > MAX_GAPS) {
+        json_array_remove(gaps, 0);
+    }
+    AUTO_FREE char *text = jx_dump(gaps);
+    AUTO_FREE char *value = xasprintf("v1 %s", text);
+    object_set_annotation(record, ANNOTATION_GAPS, value);
+}
+
 /* Claims, renews or, once we are releasing, frees the record. */
 static void write_record(struct lease *lease)
 {
@@ -156,6 +185,7 @@ static void write_record(struct lease *lease)
         jx_set(record, "spec.leaseTransitions",
                json_integer(jx_int(record, "spec.leaseTransitions", -1) + 1));
     }
+    note_gap(lease, record);
     jx_set(record, "spec.renewTime", json_string(now.text));
     jx_set(record, "spec.holderIdentity", jx_text(lease->released ? "" : lease->identity));
     jx_set(record, "spec.leaseDurationSeconds", json_integer(lease->released ? 1 : LEASE_DURATION_MS / 1000));

@@ -29,6 +29,9 @@ void lease_free(struct lease *lease);
 bool lease_held(const struct lease *lease);
 /* The address of another process that holds it, or NULL. */
 const char *lease_leader_address(const struct lease *lease);
+/* A new array of [from, to], in wall-clock milliseconds: the latest times in which, as far as the store
+ * knows, nobody led. Whatever a leader did in one of them was lost in a restore. */
+json_t *lease_gaps(const struct lease *lease);
 /* Stops for good, without calling `changed`, and hands the Lease on if it is held. `done` fires within 2 s.
  */
 void lease_release(struct lease *lease, void (*done)(void *arg), void *arg);

@@ -3,59 +3,126 @@
 #include <string.h>
 
 #include "common/base/containers.h"
+#include "common/base/text.h"
+
+/* A namespace or a resource. It exists while it has lanes. */
+struct share {
+    const char *key;
+    size_t lanes;
+    size_t running;
+    int64_t held_until_ms;
+};
 
 /* It exists while it has turns. */
 struct lane {
-    const char *namespace; /* NULL for the lazy lane. */
+    const char *key;
+    struct share *resource;
+    struct share *namespace; /* NULL for a lazy lane. */
     struct turn *waiting;
     size_t running;
     struct lane *prev, *next;
 };
 
-static struct lane *lane_for(struct turns *turns, const char *path)
+static struct share *share_join(struct turns *turns, const char *key)
 {
-    static const char marker[] = "/namespaces/";
-    const char *start = strstr(path, marker);
-    start = start ? start + strlen(marker) : "";
-    AUTO_FREE char *namespace = xstrndup(start, strcspn(start, "/?"));
-    struct lane *lane = map_get(&turns->lanes, namespace);
+    struct share *share = map_get(&turns->shares, key);
+    if (!share) {
+        share = NEW(struct share);
+        share->key = map_put(&turns->shares, key, share);
+    }
+    share->lanes++;
+    return share;
+}
+
+static void share_leave(struct turns *turns, struct share *share)
+{
+    if (share && --share->lanes == 0) {
+        free(map_remove(&turns->shares, share->key));
+    }
+}
+
+static const char *skip_segment(const char *path)
+{
+    return *path == '/' ? path + 1 + strcspn(path + 1, "/?") : path;
+}
+
+static struct lane *lane_for(struct turns *turns, const char *path, bool lazy)
+{
+    const char *api_end = skip_segment(skip_segment(text_starts(path, "/apis/") ? skip_segment(path) : path));
+    const char *scope_end =
+        text_starts(api_end, "/namespaces/") ? skip_segment(skip_segment(api_end)) : api_end;
+    AUTO_FREE char *resource = xasprintf("%.*s%.*s", (int)(api_end - path), path,
+                                         (int)(skip_segment(scope_end) - scope_end), scope_end);
+    AUTO_FREE char *namespace = xstrndup(api_end, (size_t)(scope_end - api_end));
+    AUTO_FREE char *key = xasprintf("%s %s", resource, lazy ? "lazy" : namespace);
+    struct lane *lane = map_get(&turns->lanes, key);
     if (!lane) {
         lane = NEW(struct lane);
-        lane->namespace = map_put(&turns->lanes, namespace, lane);
-        DL_APPEND(turns->order, lane);
+        lane->key = map_put(&turns->lanes, key, lane);
+        lane->resource = share_join(turns, resource);
+        lane->namespace = lazy ? NULL : share_join(turns, namespace);
+        struct lane **list = lazy ? &turns->lazy : &turns->order;
+        DL_APPEND(*list, lane);
     }
     return lane;
 }
 
 void turns_add(struct turns *turns, struct turn *turn, const char *path, bool lazy, int64_t now_ms)
 {
-    if (lazy && !turns->lazy) {
-        turns->lazy = NEW(struct lane);
-    }
-    *turn = (struct turn){.lane = lazy ? turns->lazy : lane_for(turns, path), .since_ms = now_ms};
+    *turn = (struct turn){.lane = lane_for(turns, path, lazy), .since_ms = now_ms};
     DL_APPEND(turn->lane->waiting, turn);
     turns->normal += !lazy;
 }
 
+static bool is_due(const struct lane *lane, int64_t now_ms)
+{
+    return lane->waiting && lane->resource->held_until_ms <= now_ms;
+}
+
+/* The lazy lane whose first request has waited longest; with `busy`, only if that is long enough. */
+static struct lane *choose_lazy(const struct turns *turns, bool busy, int64_t now_ms)
+{
+    struct lane *oldest = NULL;
+    struct lane *lane = NULL;
+    DL_FOREACH (turns->running_lazy < (size_t)2 * TURNS_AT_ONCE_LAZY ? turns->lazy : NULL, lane) {
+        int64_t patience_ms = lane->running ? TURNS_LAZY_OVERDUE_MS : TURNS_LAZY_WAIT_MS;
+        if (is_due(lane, now_ms) && lane->running < TURNS_AT_ONCE_LAZY &&
+            (!busy || now_ms - lane->waiting->since_ms >= patience_ms) &&
+            (!oldest || lane->waiting->since_ms < oldest->waiting->since_ms)) {
+            oldest = lane;
+        }
+    }
+    return oldest;
+}
+
 static struct lane *choose_lane(struct turns *turns, int64_t now_ms)
 {
-    struct lane *lazy = turns->lazy;
-    bool lazy_ready = lazy && lazy->waiting && lazy->running < TURNS_AT_ONCE_LAZY;
-    if (lazy_ready &&
-        now_ms - lazy->waiting->since_ms >= (lazy->running ? TURNS_LAZY_OVERDUE_MS : TURNS_LAZY_WAIT_MS)) {
-        return lazy;
+    struct lane *lane = choose_lazy(turns, true, now_ms);
+    if (lane) {
+        return lane;
     }
     bool normal_waits = false;
-    struct lane *lane = NULL;
     DL_FOREACH (turns->order, lane) {
-        normal_waits |= lane->waiting != NULL;
-        if (lane->waiting && lane->running < TURNS_AT_ONCE_PER_LANE) {
+        normal_waits |= is_due(lane, now_ms);
+        if (is_due(lane, now_ms) && lane->namespace->running < TURNS_AT_ONCE_PER_SHARE &&
+            lane->resource->running < TURNS_AT_ONCE_PER_SHARE) {
             DL_DELETE(turns->order, lane);
             DL_APPEND(turns->order, lane);
             return lane;
         }
     }
-    return lazy_ready && !normal_waits ? lazy : NULL;
+    return normal_waits ? NULL : choose_lazy(turns, false, now_ms);
+}
+
+static void set_running(struct turns *turns, struct turn *turn, bool running)
+{
+    struct lane *lane = turn->lane;
+    size_t *counts[] = {&turns->running, &lane->running, &lane->resource->running,
+                        lane->namespace ? &lane->namespace->running : &turns->running_lazy};
+    for (size_t i = 0; i < COUNT_OF(counts); i++) {
+        *counts[i] = running ? *counts[i] + 1 : *counts[i] - 1;
+    }
+    turn->running = running;
 }
 
 struct turn *turns_next(struct turns *turns, int64_t now_ms)
@@ -66,17 +133,15 @@ struct turn *turns_next(struct turns *turns, int64_t now_ms)
     }
     struct turn *turn = lane->waiting;
     DL_DELETE(lane->waiting, turn);
-    turn->running = true;
-    lane->running++;
-    turns->running++;
+    set_running(turns, turn, true);
     return turn;
 }
 
-void turns_put_back(struct turns *turns, struct turn *turn)
+void turns_put_back(struct turns *turns, struct turn *turn, int64_t until_ms)
 {
-    turn->running = false;
-    turn->lane->running--;
-    turns->running--;
+    struct share *resource = turn->lane->resource;
+    resource->held_until_ms = until_ms > resource->held_until_ms ? until_ms : resource->held_until_ms;
+    set_running(turns, turn, false);
     DL_PREPEND(turn->lane->waiting, turn);
 }
 
@@ -87,19 +152,17 @@ void turns_remove(struct turns *turns, struct turn *turn)
         return;
     }
     if (turn->running) {
-        turns_put_back(turns, turn);
+        turns_put_back(turns, turn, 0);
     }
     DL_DELETE(lane->waiting, turn);
     turn->lane = NULL;
-    turns->normal -= lane != turns->lazy;
+    turns->normal -= lane->namespace != NULL;
     if (lane->waiting || lane->running) {
         return;
     }
-    if (lane == turns->lazy) {
-        turns->lazy = NULL;
-    } else {
-        DL_DELETE(turns->order, lane);
-        map_remove(&turns->lanes, lane->namespace);
-    }
-    free(lane);
+    struct lane **list = lane->namespace ? &turns->order : &turns->lazy;
+    DL_DELETE(*list, lane);
+    share_leave(turns, lane->resource);
+    share_leave(turns, lane->namespace);
+    free(map_remove(&turns->lanes, lane->key));
 }

@@ -1,5 +1,5 @@
-/* Decides which waiting request is sent next. Namespaces take turns, and none gets every connection, so one
- * whose requests are many or slow delays no other. It does no I/O. */
+/* Decides which waiting request is sent next. Namespaces take turns, and no namespace or resource gets every
+ * connection, so one whose requests are many, slow or refused delays no other. It does no I/O. */
 #pragma once
 
 #include <stdint.h>
@@ -8,8 +8,8 @@
 
 enum {
     TURNS_AT_ONCE = 16,
-    TURNS_AT_ONCE_PER_LANE = 12,
-    TURNS_AT_ONCE_LAZY = 4,
+    TURNS_AT_ONCE_PER_SHARE = 12, /* For one namespace, and for one resource. */
+    TURNS_AT_ONCE_LAZY = 4,       /* For one resource; twice that for all. */
     /* While normal requests wait, lazy ones go singly from this age, and in full from the next. */
     TURNS_LAZY_WAIT_MS = 3000,
     TURNS_LAZY_OVERDUE_MS = 30000,
@@ -27,10 +27,12 @@ struct turn {
 
 /* A zeroed one is empty. It holds no memory while it is. */
 struct turns {
-    struct map lanes; /* By namespace. */
+    struct map lanes;  /* By resource and namespace. */
+    struct map shares; /* By either. */
     struct lane *order;
     struct lane *lazy;
     size_t running;
+    size_t running_lazy;
     size_t normal; /* Waiting or running. */
 };
 
@@ -38,7 +40,7 @@ struct turns {
 void turns_add(struct turns *turns, struct turn *turn, const char *path, bool lazy, int64_t now_ms);
 /* Marks the next one as running; NULL if none may run now. */
 struct turn *turns_next(struct turns *turns, int64_t now_ms);
-/* A running one goes back to the head of its lane. */
-void turns_put_back(struct turns *turns, struct turn *turn);
+/* A running one goes back to the head of its lane, and none of its resource runs before that time. */
+void turns_put_back(struct turns *turns, struct turn *turn, int64_t until_ms);
 /* Accepts one that was never added, or is already removed. */
 void turns_remove(struct turns *turns, struct turn *turn);

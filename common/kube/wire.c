@@ -33,7 +33,6 @@ struct wire {
     struct login *login;
     struct http_client *http;
     struct wire_transfer *transfers;
-    int64_t held_until_ms;
 };
 
 static enum error_code code_of(int status, const char *reason)
@@ -100,16 +99,16 @@ static void on_give_up(void *arg)
     finish(transfer, &(struct http_response){.err = &err, .body = ""});
 }
 
-static void note_retry_after(struct wire *wire, const struct http_response *response)
+int64_t retry_after_ms(const struct http_response *response)
 {
     int64_t seconds = 0;
+    if (response->status != 429 && response->status != 503) {
+        return 0;
+    }
     if (!text_to_int(text_or(http_response_header(response, "retry-after"), ""), &seconds) || seconds < 1) {
         seconds = response->status == 429;
     }
-    int64_t delay_ms = 1000 * (seconds < MAX_RETRY_AFTER_SECONDS ? seconds : MAX_RETRY_AFTER_SECONDS);
-    if (delay_ms > wire_held_ms(wire)) {
-        wire->held_until_ms = clock_now_ms(loop_clock(wire->loop)) + delay_ms;
-    }
+    return 1000 * (seconds < MAX_RETRY_AFTER_SECONDS ? seconds : MAX_RETRY_AFTER_SECONDS);
 }
 
 static void try_send(struct wire_transfer *transfer);
@@ -127,9 +126,6 @@ static void on_done(void *arg, const struct http_response *response)
         outcome.status = 0;
     } else if (response->status >= 300 && response->status != 304) {
         status_error(&err, response->status, response->body, response->length);
-    }
-    if (outcome.status == 429 || outcome.status == 503) {
-        note_retry_after(wire, response);
     }
     if (outcome.status == 401 && login_refused(wire->login, transfer->generation) && !transfer->retried) {
         transfer->retried = true;
@@ -294,10 +290,4 @@ const struct kube_config *wire_config(const struct wire *wire)
 void wire_drop_connections(struct wire *wire)
 {
     http_client_drop_connections(wire->http);
-}
-
-int64_t wire_held_ms(const struct wire *wire)
-{
-    int64_t left_ms = wire->held_until_ms - clock_now_ms(loop_clock(wire->loop));
-    return left_ms > 0 ? left_ms : 0;
 }

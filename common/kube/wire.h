@@ -26,8 +26,6 @@ void wire_free(struct wire *wire);
 void wire_reconfigure(struct wire *wire, struct kube_config *config);
 const struct kube_config *wire_config(const struct wire *wire);
 void wire_drop_connections(struct wire *wire);
-/* How much longer the server has asked, by Retry-After, to be left alone. */
-int64_t wire_held_ms(const struct wire *wire);
 
 /* As http_send(), but a response's err also covers its status. A 401 is tried again with newer credentials.
  */
@@ -38,3 +36,5 @@ void wire_pause(struct wire_transfer *transfer, bool paused);
 
 /* The error for an HTTP status of 300 or more, whose body may be a Status or plain text. */
 void status_error(struct error *err, int status, const char *body, size_t length);
+/* How long the server asks to be spared such requests. It says so also when only one CRD is broken. */
+int64_t retry_after_ms(const struct http_response *response);

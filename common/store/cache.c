@@ -15,6 +15,7 @@ enum {
 struct entry {
     json_t *tree;
     unsigned listing; /* The last list that showed it. */
+    unsigned taken;   /* The last list that had begun when it was taken in. */
     char version[VERSION_SIZE];
     char packed[];
 };
@@ -26,6 +27,7 @@ struct subscriber {
 };
 
 struct cache {
+    struct kube_api *api;
     struct cache_spec spec;
     struct kube_watch *watch;
     struct subscriber *subscribers;
@@ -87,11 +89,25 @@ static void tell_synced(struct cache *cache)
     }
 }
 
+/* A list cannot be older than what was known before it was asked for, unless the store was restored. So it
+ * overrules such an entry, whatever their versions. */
+static bool predates_list(const struct cache *cache, const struct entry *entry)
+{
+    return cache->in_list && entry->taken != cache->listing;
+}
+
+static void notice_restore(const struct cache *cache, const char *known, const char *listed)
+{
+    if (cache->api->restored && kube_version_compare(known, listed) > 0) {
+        cache->api->restored(cache->api->restored_arg);
+    }
+}
+
 /* Removes the key unless what is held is newer than `version`. */
 static void drop(struct cache *cache, const char *key, const char *version)
 {
     struct entry *entry = map_get(&cache->entries, key);
-    if (entry && kube_version_compare(entry->version, version) <= 0) {
+    if (entry && (predates_list(cache, entry) || kube_version_compare(entry->version, version) <= 0)) {
         AUTO_FREE char *kept_key = xstrdup(key);
         forget(cache, map_remove(&cache->entries, kept_key));
         tell_changed(cache, kept_key, NULL);
@@ -103,18 +119,31 @@ static void put(struct cache *cache, json_t *object, bool ahead_of_watch)
     AUTO_FREE char *key = object_key(object);
     AUTO_FREE char *version = xstrdup(text_or(jx_str(object, "metadata.resourceVersion"), ""));
     struct entry *old = map_get(&cache->entries, key);
-    if (old && kube_version_compare(version, old->version) <= 0) {
+    bool overrules = old && !ahead_of_watch && predates_list(cache, old);
+    if (old && !ahead_of_watch) {
         old->listing = cache->listing;
+    }
+    if (overrules) {
+        notice_restore(cache, old->version, version);
+    } else if (old && kube_version_compare(version, old->version) <= 0) {
         return;
     }
     if (cache->spec.keep && !cache->spec.keep(cache->spec.keep_arg, object)) {
         drop(cache, key, version);
         return;
     }
+    /* A restored store gives out the same versions again. */
+    json_auto_t *held = overrules && text_is(version, old->version) ? cache_get(cache, key) : NULL;
+    if (json_equal(held, object)) {
+        return;
+    }
     AUTO_BUFFER bytes = {0};
     packed_write(&bytes, cache->spec.trees ? NULL : object);
     struct entry *entry = xmalloc(sizeof(*entry) + bytes.length);
-    *entry = (struct entry){.listing = cache->listing};
+    *entry = (struct entry){.listing = old              ? old->listing
+                                       : ahead_of_watch ? 0
+                                                        : cache->listing,
+                            .taken = cache->listing};
     memcpy(entry->version, version, strnlen(version, sizeof(entry->version) - 1));
     memcpy(entry->packed, bytes.data, bytes.length);
     if (ahead_of_watch) {
@@ -160,6 +189,9 @@ static void on_event(void *arg, const struct kube_event *event)
 {
     struct cache *cache = arg;
     const char *version = event->object ? jx_str(event->object, "metadata.resourceVersion") : event->version;
+    if (event->type == KUBE_LIST_END) {
+        notice_restore(cache, cache->watch_version, version);
+    }
     if (version && (!cache->in_list || event->type == KUBE_LIST_END)) {
         text_replace(&cache->watch_version, version);
     }
@@ -167,6 +199,7 @@ static void on_event(void *arg, const struct kube_event *event)
     case KUBE_LIST_BEGIN:
         cache->in_list = true;
         cache->listing++;
+        memset(cache->absorbed, 0, sizeof(cache->absorbed));
         break;
     case KUBE_PUT:
         put(cache, event->object, false);
@@ -206,6 +239,7 @@ static bool has_absorbed(void *arg, const char *version)
 struct cache *cache_new(struct kube_api *api, const struct cache_spec *spec)
 {
     struct cache *cache = NEW(struct cache);
+    cache->api = api;
     cache->spec = *spec;
     cache->spec.watch.has_version = has_absorbed;
     cache->watch = kube_watch(api, &cache->spec.watch, on_event, cache);
@@ -237,6 +271,11 @@ void cache_listen(struct cache *cache, const struct cache_listener *listener, vo
 bool cache_synced(const struct cache *cache)
 {
     return cache->synced;
+}
+
+bool cache_current(const struct cache *cache)
+{
+    return cache->synced && !cache->in_list && !cache_fault(cache);
 }
 
 const struct error *cache_fault(const struct cache *cache)

@@ -1,5 +1,6 @@
 /* One watched resource, mirrored in memory in packed form. Keys are "namespace/name", or "name".
- * An object never goes back to an older version, and cache_absorb() lets a writer read its own writes. */
+ * An object goes back to an older version only with its store, and cache_absorb() lets a writer read its own
+ * writes. */
 #pragma once
 
 #include "common/base/map.h"
@@ -33,6 +34,8 @@ void cache_listen(struct cache *cache, const struct cache_listener *listener, vo
 
 /* Whether a list has completed. Absence means nothing before that. */
 bool cache_synced(const struct cache *cache);
+/* Whether it is also being followed, so that absence means the object was deleted. */
+bool cache_current(const struct cache *cache);
 /* Why the cache may be stale; NULL while its watch works. */
 const struct error *cache_fault(const struct cache *cache);
 

@@ -40,7 +40,7 @@ struct kube_reply {
 typedef void kube_reply_fn(void *arg, const struct kube_reply *reply);
 
 enum kube_event_type {
-    KUBE_LIST_BEGIN, /* Everything is about to be sent again. It may come again before KUBE_LIST_END. */
+    KUBE_LIST_BEGIN, /* A list has just been asked for. It may come again before KUBE_LIST_END. */
     KUBE_PUT,        /* Listed, added or modified. */
     KUBE_UNREADABLE, /* As KUBE_PUT, but jansson refuses it: `object` holds what metadata could be saved. */
     KUBE_DELETE,
@@ -81,6 +81,8 @@ struct kube_api {
     struct kube_watch *(*watch)(struct kube_api *api, const struct kube_watch_spec *spec,
                                 kube_event_fn *on_event, void *arg);
     size_t (*backlog)(const struct kube_api *api);
+    void (*restored)(void *arg); /* Optional. Told that a list is older than what was seen before it. */
+    void *restored_arg;
 };
 
 /* Copies the request. `done` fires exactly once unless the call is canceled, also when the client is closed

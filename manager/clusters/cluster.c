@@ -213,11 +213,14 @@ static void inform_roster(struct cluster *cluster)
     const struct worker *worker = roster_find(all->options.roster, cluster->name);
     bool verified = link->identity && !cluster->duplicate.reason && all->own_address;
     bool connecting = link->client && !cluster_fault(cluster)->reason;
+    const struct fault *undelivered = cluster->delivery ? delivery_fault(cluster->delivery) : NULL;
     struct worker_link told = {
         /* A removed worker without a connection leaves at once. */
         .api = verified || (connecting && cluster->removed) ? kube_client_api(link->client) : NULL,
         .reachable = verified && link->reachable,
         .fault = cluster_fault(cluster)->message,
+        .bar =
+            undelivered && text_is(undelivered->reason, REASON_ORIGIN_CHANGED) ? undelivered->message : NULL,
         /* New credentials for the same address keep it reachable, but prove nothing until they are probed. */
         .accepted_secret =
             verified && link->reachable && probe_decided(link->probe) ? cluster->edition : NULL,

@@ -25,6 +25,7 @@ struct delivery {
     unsigned failures;
     /* Digest of the certificate and key last found to belong together, which is slow to check. */
     char *paired;
+    char *other_origin; /* Of a Secret that is not ours. */
     struct fault fault;
 };
 
@@ -160,6 +161,48 @@ static void on_namespace(void *arg, const struct kube_reply *reply)
     }
 }
 
+static void leave_taken_secret(struct delivery *delivery)
+{
+    fault_set(&delivery->fault, "SecretTaken",
+              "Secret %s/" AGENT_SECRET
+              " on the worker is not this manager's (its origin is %s): delete it if "
+              "it is left over, or name another namespace in the annotation " ANNOTATION_AGENT_NAMESPACE,
+              delivery->options.namespace, text_or(delivery->other_origin, "unknown"));
+    retry(delivery, CHECK_WITHOUT_AGENT_MS);
+}
+
+static void on_earlier_pods(void *arg, const struct kube_reply *reply)
+{
+    struct delivery *delivery = arg;
+    json_auto_t *list = kube_reply_object(reply);
+    if (json_array_size(jx_get(list, "items"))) {
+        fault_set(&delivery->fault, REASON_ORIGIN_CHANGED,
+                  "it has jobs from an earlier manager at this address. To take them over, set "
+                  "multiKueue.origin to %s; to give them up, delete Secret %s/" AGENT_SECRET " on the worker",
+                  delivery->other_origin, delivery->options.namespace);
+        retry(delivery, CHECK_FORBIDDEN_MS);
+    } else if (list || reply->status == 403) {
+        leave_taken_secret(delivery);
+    } else {
+        retry(delivery, CHECK_WITHOUT_AGENT_MS);
+    }
+}
+
+/* Two managers cannot have one address, so such a Secret is from before this one's cluster was rebuilt. */
+static void inspect_taken_secret(struct delivery *delivery, const json_t *stored)
+{
+    AUTO_FREE char *url = secret_value(stored, AGENT_KEY_URL);
+    text_replace(&delivery->other_origin, object_label(stored, LABEL_ORIGIN));
+    if (!delivery->other_origin || !text_is(url, delivery->options.url)) {
+        leave_taken_secret(delivery);
+        return;
+    }
+    AUTO_FREE char *origin = text_url_escape(delivery->other_origin);
+    AUTO_FREE char *path = xasprintf("/api/v1/pods?limit=1&labelSelector=" LABEL_ORIGIN "%%3D%s", origin);
+    delivery->call =
+        kube_call(delivery->options.api, &(struct kube_request){"GET", path}, on_earlier_pods, delivery);
+}
+
 static void on_read(void *arg, const struct kube_reply *reply)
 {
     struct delivery *delivery = arg;
@@ -179,14 +222,9 @@ static void on_read(void *arg, const struct kube_reply *reply)
     bool is_placeholder = stored && !origin && json_object_size(jx_get(stored, "data")) == 0;
     if (is_placeholder || text_is(origin, delivery->options.origin)) {
         bring_up_to_date(delivery, stored);
-        return;
+    } else {
+        inspect_taken_secret(delivery, stored);
     }
-    fault_set(&delivery->fault, "SecretTaken",
-              "Secret %s/" AGENT_SECRET
-              " on the worker is not this manager's (its origin is %s): delete it if "
-              "it is left over, or name another namespace in the annotation " ANNOTATION_AGENT_NAMESPACE,
-              namespace, text_or(origin, "unknown"));
-    retry(delivery, CHECK_WITHOUT_AGENT_MS);
 }
 
 static void check(void *arg)
@@ -212,6 +250,7 @@ void delivery_free(struct delivery *delivery)
         timer_free(delivery->timer);
         fault_clear(&delivery->fault);
         free(delivery->paired);
+        free(delivery->other_origin);
         free(delivery);
     }
 }

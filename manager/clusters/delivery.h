@@ -4,6 +4,9 @@
 #include "manager/api/authority.h"
 #include "manager/clusters/fault.h"
 
+/* Of a fault: the worker has jobs of this very manager under another origin, which would run again. */
+#define REASON_ORIGIN_CHANGED "OriginChanged"
+
 struct delivery;
 
 /* Borrowed for the delivery's life. */

@@ -8,9 +8,11 @@
 #include "manager/dispatch/internal.h"
 #include "manager/dispatch/jobs.h"
 #include "manager/dispatch/sweep.h"
+#include "manager/dispatch/unclaimed.h"
 
 enum {
-    STARTUP_POLL_MS = 10
+    STARTUP_POLL_MS = 10,
+    SURVEY_PATIENCE_MS = 30000,
 };
 
 void dispatch_touch(struct dispatch *dispatch, const char *key)
@@ -52,8 +54,16 @@ static void on_unreadable_workload(void *arg, const json_t *stub, const struct e
                    "Davit cannot read this Workload (%s); remove the value or delete it", err->message);
 }
 
-static const struct cache_listener workload_listener = {.changed = on_workload,
-                                                        .unreadable = on_unreadable_workload};
+static void survey_workers(void *arg)
+{
+    struct dispatch *dispatch = arg;
+    MAP_EACH (roster_workers(dispatch->env.roster), at) {
+        unclaimed_survey(dispatch->unclaimed, at.key);
+    }
+}
+
+static const struct cache_listener workload_listener = {
+    .changed = on_workload, .synced = survey_workers, .unreadable = on_unreadable_workload};
 
 static void touch_with_owner(struct dispatch *dispatch, const struct tracked *tracked)
 {
@@ -72,6 +82,7 @@ static void on_worker(void *arg, const char *worker)
             touch_with_owner(dispatch, tracked);
         }
     }
+    unclaimed_survey(dispatch->unclaimed, worker);
     sweep_touch_worker(dispatch->sweep, worker);
 }
 
@@ -148,11 +159,24 @@ static bool all_listed(const struct dispatch *dispatch)
     return listed;
 }
 
+/* A job that a restored store shows as waiting may be running on a worker that is about to report. */
+static bool awaits_survey(const struct dispatch *dispatch)
+{
+    bool awaits = dispatch->seeking > 0;
+    MAP_EACH (roster_workers(dispatch->env.roster), at) {
+        awaits |= unclaimed_possible(dispatch->unclaimed) && ((const struct worker *)at.value)->reachable &&
+                  !unclaimed_surveyed(dispatch->unclaimed, at.key);
+    }
+    return awaits && clock_now_ms(dispatch->env.clock) < dispatch->synced_ms + SURVEY_PATIENCE_MS;
+}
+
 static void advance_startup(void *arg)
 {
     struct dispatch *dispatch = arg;
     if (!dispatch->synced && all_listed(dispatch)) {
         dispatch->synced = true;
+        dispatch->synced_ms = clock_now_ms(dispatch->env.clock);
+        survey_workers(dispatch);
         roster_set_holds_counted(dispatch->env.roster);
         note_catalog(dispatch, CATALOG_LOCAL_QUEUE);
         note_catalog(dispatch, CATALOG_CLUSTER_QUEUE);
@@ -167,7 +191,7 @@ static void advance_startup(void *arg)
         dispatch->loaded = true;
         queues_workloads_loaded(dispatch->env.queues);
     }
-    if (dispatch->loaded && roster_settled(dispatch->env.roster)) {
+    if (dispatch->loaded && roster_settled(dispatch->env.roster) && !awaits_survey(dispatch)) {
         dispatch->running = true;
         log_info("dispatching");
         timer_start(dispatch->pump, 0);
@@ -192,6 +216,7 @@ struct dispatch *dispatch_new(const struct dispatch_env *env)
     dispatch->workloads =
         cache_new(env->api, &(struct cache_spec){.watch.path = "/apis/" KUEUE_API "/workloads"});
     dispatch->sweep = sweep_new(dispatch);
+    dispatch->unclaimed = unclaimed_new(dispatch);
     dispatch->supplies = supplies_new(dispatch);
     dispatch->jobs = jobs_new(dispatch, &dispatch->env);
     cache_listen(dispatch->workloads, &workload_listener, dispatch);
@@ -215,6 +240,7 @@ void dispatch_free(struct dispatch *dispatch)
     }
     jobs_free(dispatch->jobs);
     sweep_free(dispatch->sweep);
+    unclaimed_free(dispatch->unclaimed);
     supplies_free(dispatch->supplies);
     cache_free(dispatch->workloads);
     reconciler_free(dispatch->passes);

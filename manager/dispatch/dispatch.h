@@ -9,7 +9,13 @@
 
 struct dispatch;
 
-/* All borrowed for the life of the dispatch. */
+/* What is known of times that the manager's store has no record of. */
+struct history {
+    const json_t *gaps;       /* As lease_gaps() gives them; NULL without an election. */
+    int64_t restored_wall_ms; /* When this process last saw the store go back; 0 if never. */
+};
+
+/* All borrowed for the life of the dispatch, but the history only for dispatch_new(). */
 struct dispatch_env {
     struct kube_api *api;
     const struct clock *clock;
@@ -20,6 +26,7 @@ struct dispatch_env {
     struct scheduler *scheduler;
     struct roster *roster;
     struct queues *queues;
+    struct history history;
 };
 
 struct dispatch *dispatch_new(const struct dispatch_env *env);
@@ -40,6 +47,8 @@ json_t *dispatch_job(const struct dispatch *dispatch, const json_t *workload);
 json_t *dispatch_placements(const struct dispatch *dispatch);
 /* The same for those that wait for a silent worker, and will not move by themselves. */
 json_t *dispatch_stranded(const struct dispatch *dispatch);
+/* The same for running copies that no Workload claims, and that are kept in case one does. */
+json_t *dispatch_unclaimed(const struct dispatch *dispatch);
 /* What the Workload does about its silent worker, borrowed; or NULL. */
 const char *dispatch_silence(const struct dispatch *dispatch, const json_t *workload);
 /* How many Workloads of a LocalQueue have finished and still exist. */

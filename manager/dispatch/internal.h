@@ -106,6 +106,7 @@ struct tracked {
     char *wait_message;
     bool awaits_victims;  /* That is what the message says. */
     char *adoption_waits; /* Why it cannot be taken over from MultiKueue yet, or NULL. */
+    json_t *inspected;    /* By attempt: the jobs of unclaimed copies that may be its own. */
     int64_t unwritten_since_ms;
     int64_t refused_until_ms; /* The API server refused its admission, so it stays out of its queue. */
     unsigned news;            /* What the status write under way is to announce. */
@@ -116,6 +117,7 @@ struct tracked {
     bool fed;       /* The scheduler has been told of it. */
     bool explained; /* This leader has heard why it waits. */
     bool unready;   /* It counts for blockAdmission. */
+    bool seeking;   /* It has yet to look among the unclaimed copies. */
     bool owner_gone;
     bool copy_expired;     /* Its finished copy is in another job's way. */
     bool inherited;        /* MultiKueue's objects under its name are this job's. */
@@ -133,6 +135,7 @@ struct dispatch {
     struct map catalog_versions;
     struct map tallies;
     struct sweep *sweep;
+    struct unclaimed *unclaimed;
     struct supplies *supplies;
     struct jobs *jobs;
     struct timer *startup;
@@ -141,6 +144,8 @@ struct dispatch {
     int64_t next_move_ms; /* No waiting copy is moved before this. */
     size_t unfed;
     size_t unready;
+    size_t seeking;
+    int64_t synced_ms;
     bool synced;  /* Every cache has been listed, so passes may act. */
     bool loaded;  /* Every Workload has had a pass. */
     bool running; /* Workers have had time to report, so the scheduler may decide. */
@@ -167,6 +172,7 @@ void run_find(struct dispatch *dispatch, struct tracked *tracked, const char *re
 /* Keeps the Workload off its present worker for a time that doubles with each setback there. */
 void tracked_set_back(struct dispatch *dispatch, struct tracked *tracked, int64_t first_ms, const char *why);
 void tracked_set_unready(struct dispatch *dispatch, struct tracked *tracked, bool unready);
+void tracked_set_seeking(struct dispatch *dispatch, struct tracked *tracked, bool seeking);
 void dispatch_touch_all(struct dispatch *dispatch, const char *key_prefix);
 
 /* Whether the worker shows the result of the attempt that the Workload last left. */
@@ -222,6 +228,9 @@ json_t *adopted_record(const struct dispatch *dispatch, const json_t *workload, 
 /* A worker in reach where MultiKueue's job may still run or, with `workloads_too`, anything of it is yet to
  * be deleted; or NULL. */
 const char *inherited_elsewhere(const struct pass *pass, bool workloads_too);
+
+/* reclaim_pass.c. True, with the step to take, while an unclaimed copy may be this Workload's. */
+bool reclaim_first(const struct pass *pass, const struct demand *demand, struct life_step *step);
 
 /* sweep.c */
 /* How long the copy of a job that has ended so is kept. */

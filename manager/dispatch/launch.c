@@ -80,7 +80,8 @@ json_t *launch_plan(const struct pass *pass, struct error *err)
     struct copy_options options = {
         .name = name,
         .origin = env->settings->origin,
-        .job_uid = object_uid(job),
+        /* A reclaimed copy keeps the marks that it was made with. */
+        .job_uid = text_or(jx_str(pass->view.record, "jobUID"), object_uid(job)),
         .attempt = pass->tracked->attempt,
         .repeated = workload_evictions(pass->workload) > 0,
         .fence = life_lost_policy(job, pass->view.route.local_queue) == LOST_FENCE,
@@ -213,6 +214,11 @@ static bool make_plan(const struct pass *pass)
     if (jx_int(record, "pods.live", 0) > 0 && !copy_jobs_in(jx_get(record, "objects"))) {
         run_find(pass->dispatch, pass->tracked, "CopyLost", "Its copy was removed from worker %s",
                  pass->tracked->cluster);
+        return false;
+    }
+    /* A restored placement may have been overtaken by one that another worker has yet to report. */
+    if (!run->placed_by_us && !pass->dispatch->running && !record) {
+        pass_again(pass, EARLIER_COPY_POLL_MS);
         return false;
     }
     const char *earlier = earlier_copy(pass);

@@ -1,6 +1,7 @@
 /* What dispatch knows that those who show jobs to users need. */
 #include "manager/dispatch/counters.h"
 #include "manager/dispatch/internal.h"
+#include "manager/dispatch/unclaimed.h"
 
 const char *dispatch_job_key(const struct dispatch *dispatch, const char *key)
 {
@@ -58,4 +59,26 @@ const char *dispatch_silence(const struct dispatch *dispatch, const json_t *work
 size_t dispatch_finished(const struct dispatch *dispatch, const char *namespace, const char *local_queue)
 {
     return tally_of(&dispatch->tallies, namespace, local_queue);
+}
+
+json_t *dispatch_unclaimed(const struct dispatch *dispatch)
+{
+    json_t *counts = json_object();
+    MAP_EACH (unclaimed_copies(dispatch->unclaimed), at) {
+        const struct unclaimed_copy *copy = at.value;
+        json_int_t count = json_integer_value(json_object_get(counts, copy->worker));
+        json_object_set_new(counts, copy->worker, json_integer(count + !copy->finished));
+    }
+    return counts;
+}
+
+bool dispatch_may_reclaim(const struct dispatch *dispatch, const json_t *job)
+{
+    MAP_EACH (unclaimed_copies(dispatch->unclaimed), at) {
+        const struct unclaimed_copy *copy = at.value;
+        if (text_is(copy->namespace, object_namespace(job)) && text_starts(copy->name, object_name(job))) {
+            return true;
+        }
+    }
+    return false;
 }

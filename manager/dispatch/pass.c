@@ -220,6 +220,11 @@ void pass_run(void *arg, const char *key)
     if (owner.committing && !workload_reserved(workload)) {
         return;
     }
+    /* After a restore, the job's loss may show before the Workload's. */
+    if (owner.presence == OWNER_GONE && !cache_current(dispatch->workloads)) {
+        owner.presence = OWNER_UNKNOWN;
+        reconciler_touch_after(dispatch->passes, key, SOON_UNDER_LOAD_MS);
+    }
     tracked->owner_gone &= owner.presence == OWNER_GONE;
     bool unconfirmed = owner.presence == OWNER_GONE && object_controller(workload) && !tracked->owner_gone;
     owner.presence = unconfirmed ? OWNER_UNKNOWN : owner.presence;
@@ -240,7 +245,7 @@ void pass_run(void *arg, const char *key)
     }
     pass.view.bad_demand = demand.fault.code == ERROR_NONE ? NULL : &demand.fault;
     struct life_step step = {0};
-    if (!adopt_first(&pass, &step)) {
+    if (!adopt_first(&pass, &step) && !reclaim_first(&pass, &demand, &step)) {
         step = life_decide(&pass.view);
         adopt_last(&pass, &step);
     }

@@ -8,9 +8,9 @@
 #include "manager/dispatch/sweep.h"
 #include "manager/dispatch/transitions.h"
 
-/* How long a report may take to show a copy before the worker is asked. */
 enum {
-    REPORT_LAG_MS = 10000
+    REPORT_LAG_MS = 10000, /* How long a report may take to show a copy before the worker is asked. */
+    STARTUP_POLL_MS = 200,
 };
 
 static void lose_copy(const struct pass *pass)
@@ -33,8 +33,9 @@ static void check_missing(const struct pass *pass, size_t expected)
     struct run *run = pass->tracked->run;
     int64_t left_ms =
         run->reported || !run->confirmed_ms ? 0 : run->confirmed_ms + REPORT_LAG_MS - pass->view.now_ms;
-    if (left_ms > 0) {
-        pass_again(pass, left_ms);
+    /* After a restore it may have moved to a worker that has yet to report. */
+    if (left_ms > 0 || !pass->dispatch->running) {
+        pass_again(pass, left_ms > 0 ? left_ms : STARTUP_POLL_MS);
     } else if (!pass->view.worker->reachable) {
         if (!json_object_size(pass->view.worker->blind)) {
             lose_copy(pass);

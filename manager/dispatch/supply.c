@@ -2,6 +2,8 @@
  * it. Every write names the version that was read, so an object that is not ours is never touched. */
 #include "manager/dispatch/supply.h"
 
+#include "manager/dispatch/unclaimed.h"
+
 enum {
     UNSURE_RETRY_MS = 500
 };
@@ -148,7 +150,15 @@ static bool may_have_other_users(const struct supplies *supplies, const struct s
             return true;
         }
     }
-    return !supplies->dispatch->loaded || cache_fault(supplies->dispatch->workloads);
+    MAP_EACH (unclaimed_copies(supplies->dispatch->unclaimed), at) {
+        const struct unclaimed_copy *copy = at.value;
+        if (!copy->finished && text_is(copy->worker, supply->worker) &&
+            text_is(copy->namespace, supply->namespace)) {
+            return true;
+        }
+    }
+    return !supplies->dispatch->loaded || !cache_current(supplies->dispatch->workloads) ||
+           !unclaimed_surveyed(supplies->dispatch->unclaimed, supply->worker);
 }
 
 static void call(struct supplies *supplies, const char *key, struct kube_api *api, const char *method,

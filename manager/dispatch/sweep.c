@@ -8,6 +8,7 @@
 #include "manager/dispatch/adopt.h"
 #include "manager/dispatch/internal.h"
 #include "manager/dispatch/kept.h"
+#include "manager/dispatch/unclaimed.h"
 
 enum {
     /* A finished copy whose pods could not be stopped holds room without quota, and is kept no longer. */
@@ -108,6 +109,12 @@ void sweep_expire(struct sweep *sweep, const char *attempt)
         tracked->copy_expired = true;
         sweep_touch(sweep, tracked->cluster, tracked->attempt);
         kept_remove(sweep->kept, tracked->cluster, tracked->attempt);
+    }
+    MAP_EACH (unclaimed_copies(sweep->dispatch->unclaimed), at) {
+        const struct unclaimed_copy *copy = at.value;
+        if (copy->finished && text_is(copy->attempt, attempt)) {
+            unclaimed_let_go(sweep->dispatch->unclaimed, copy->worker, attempt);
+        }
     }
 }
 
@@ -284,14 +291,25 @@ static void sweep_one(void *arg, const char *key)
     json_auto_t *record = worker ? worker_attempt(worker, attempt) : NULL;
     if (!record) {
         json_object_del(sweep->deleted, key);
+        if (!worker || worker->fresh) {
+            unclaimed_forget(dispatch->unclaimed, space + 1, attempt);
+        }
         return;
     }
-    if (!tracked && cache_fault(dispatch->workloads)) {
+    if (!tracked && !cache_current(dispatch->workloads)) {
         reconciler_touch_after(sweep->passes, key, RETRY_MS);
         return;
     }
     if (!worker->fresh || holds_late_result(sweep, key, attempt, worker)) {
         return;
+    }
+    int64_t unclaimed_ms = tracked ? 0 : unclaimed_keep_ms(dispatch->unclaimed, worker->name, attempt);
+    if (unclaimed_ms > 0) {
+        reconciler_touch_after(sweep->passes, key, unclaimed_ms);
+        return;
+    }
+    if (!tracked) {
+        unclaimed_let_go(dispatch->unclaimed, worker->name, attempt);
     }
     release_results(sweep, worker, attempt, record);
     int64_t keep_ms = tracked ? sweep_keep_ms(dispatch, tracked, record) : 0;

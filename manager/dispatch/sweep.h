@@ -1,5 +1,6 @@
 /* Deletes from workers whatever of this origin no running Workload claims: the copies of finished jobs once
- * their time to be kept is up, and those of earlier attempts and deleted jobs at once. */
+ * their time to be kept is up, those of earlier attempts and deleted jobs at once, and unclaimed.h says when
+ * the rest. */
 #pragma once
 
 #include "common/base/jx.h"

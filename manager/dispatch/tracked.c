@@ -6,6 +6,7 @@
 #include "manager/dispatch/counters.h"
 #include "manager/dispatch/internal.h"
 #include "manager/dispatch/sweep.h"
+#include "manager/dispatch/unclaimed.h"
 
 enum {
     SETBACK_MAX_MS = 5 * 60 * 1000
@@ -98,6 +99,12 @@ void tracked_set_unready(struct dispatch *dispatch, struct tracked *tracked, boo
     }
 }
 
+void tracked_set_seeking(struct dispatch *dispatch, struct tracked *tracked, bool seeking)
+{
+    dispatch->seeking = dispatch->seeking - tracked->seeking + seeking;
+    tracked->seeking = seeking;
+}
+
 static void set_placement(struct dispatch *dispatch, struct tracked *tracked, const char *cluster,
                           const char *attempt, bool finished)
 {
@@ -108,6 +115,16 @@ static void set_placement(struct dispatch *dispatch, struct tracked *tracked, co
     if (cluster && !finished) {
         roster_hold(dispatch->env.roster, cluster, 1);
         text_replace(&tracked->moves_to, NULL);
+    }
+    if (cluster) {
+        unclaimed_forget(dispatch->unclaimed, cluster, attempt);
+    }
+    if (tracked->cluster && !(text_is(tracked->cluster, cluster) && text_is(tracked->attempt, attempt))) {
+        unclaimed_let_go(dispatch->unclaimed, tracked->cluster, tracked->attempt);
+        /* Reclaiming can move it without an eviction. */
+        if (cluster && text_is(tracked->attempt, attempt)) {
+            run_end(dispatch, tracked);
+        }
     }
     if (tracked->cluster) {
         map_remove(&dispatch->by_attempt, tracked->attempt);
@@ -165,7 +182,9 @@ void tracked_free(struct dispatch *dispatch, struct tracked *tracked)
 {
     supplies_release(dispatch->supplies, tracked->key);
     run_end(dispatch, tracked);
+    tracked_set_seeking(dispatch, tracked, false);
     json_decref(tracked->setbacks);
+    json_decref(tracked->inspected);
     free(tracked->owner_key);
     free(tracked->cluster);
     free(tracked->attempt);

@@ -175,6 +175,7 @@ void status_release(json_t *status, int64_t wall_ms)
     jx_set(status, "admission", NULL);
     jx_set(status, "clusterName", NULL);
     condition_remove(status, CONDITION_ADOPTED);
+    jx_set(condition_find(status, CONDITION_RECLAIMED), "status", json_string("False"));
     status_wait(status, "Pending", message, wall_ms);
     condition_set(status, "Admitted", false, "NoReservation", "", wall_ms);
     condition_set(status, "Requeued", !kept_out, reason, message, wall_ms);
@@ -203,6 +204,19 @@ void status_reinstate(json_t *status, const char *worker, int64_t wall_ms)
     if (!condition_true(status, "Evicted")) {
         status_evict(status, "WorkerLost", "Its worker came back with the job's result", wall_ms);
     }
+}
+
+void status_reclaim(json_t *status, const char *attempt, int64_t evictions, int64_t wall_ms)
+{
+    AUTO_FREE char *stored = xasprintf("v1 %s", attempt);
+    condition_set(status, CONDITION_RECLAIMED, true, "CopyFound", stored, wall_ms);
+    for (int64_t i = 0; i < evictions; i++) {
+        count_eviction(status, "LostInRestore");
+    }
+    JX_EACH (jx_get(status, "admissionChecks"), check) {
+        set_check(check, "Ready", "The job had started before the manager was restored", wall_ms);
+    }
+    jx_set(status, "reclaimablePods", NULL);
 }
 
 bool status_has_started(const json_t *status)

@@ -33,3 +33,6 @@ bool status_has_started(const json_t *status);
 void status_requeue(json_t *status, int64_t wall_ms);
 /* Counts one more requeue and sets its time. False, with nothing changed, if that would exceed the limit. */
 bool status_back_off(json_t *status, const struct settings *settings, int64_t wall_ms);
+/* Between reserving and admitting: makes `attempt` the present one, after so many evictions that a restore
+ * has lost. */
+void status_reclaim(json_t *status, const char *attempt, int64_t evictions, int64_t wall_ms);

@@ -119,8 +119,28 @@ struct attempt attempt_of(const char *workload_uid, int64_t evictions)
     return attempt;
 }
 
+int64_t attempt_number(const char *attempt, const char *workload_uid)
+{
+    size_t length = strlen(workload_uid);
+    int64_t number = 0;
+    bool is_own = text_starts(attempt, workload_uid) && attempt[length] == '-' &&
+                  text_to_int(attempt + length + 1, &number);
+    return is_own ? number : -1;
+}
+
+const char *workload_reclaimed_attempt(const json_t *workload)
+{
+    const char *stored = jx_str(condition_find(jx_get(workload, "status"), CONDITION_RECLAIMED), "message");
+    return text_starts(stored, "v1 ") ? stored + strlen("v1 ") : NULL;
+}
+
 struct attempt workload_attempt(const json_t *workload)
 {
+    if (workload_is(workload, CONDITION_RECLAIMED) && workload_reclaimed_attempt(workload)) {
+        struct attempt attempt;
+        (void)snprintf(attempt.text, sizeof(attempt.text), "%s", workload_reclaimed_attempt(workload));
+        return attempt;
+    }
     return attempt_of(object_uid(workload), workload_evictions(workload));
 }
 

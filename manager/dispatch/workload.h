@@ -40,6 +40,10 @@ struct attempt {
 };
 struct attempt workload_attempt(const json_t *workload);
 struct attempt attempt_of(const char *workload_uid, int64_t evictions);
+/* The reverse; negative if the attempt is another Workload's. */
+int64_t attempt_number(const char *attempt, const char *workload_uid);
+/* The attempt that it took over after a restore, also once that is over; or NULL. */
+const char *workload_reclaimed_attempt(const json_t *workload);
 
 /* New infos (common/kinds/kind.h) from its admission, the flavors and the checks. A worker's Kueue adds queue
  * labels of its own and refuses others, hence with_queue_labels. */

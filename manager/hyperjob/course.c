@@ -79,6 +79,19 @@ static bool is_member(const struct course_view *view, const char *name)
     return part && part->tie != TIE_NONE;
 }
 
+/* Such a part was placed by a commit that the restored record does not show. */
+static void take_in_reclaimed(const struct course_view *view, json_t *record)
+{
+    JX_EACH_KEY (view->workloads, part, workload) {
+        if (workload_is(workload, CONDITION_RECLAIMED) && workload_may_run(workload) &&
+            !has_result(record, part) && !course_placement(record, part, workload)) {
+            json_object_set_new(jx_object(record, "placements"), part,
+                                json_pack("{ss ss*}", "attempt", workload_attempt(workload).text, "worker",
+                                          workload_cluster(workload)));
+        }
+    }
+}
+
 static void take_in_copies(const struct course_view *view, json_t *record)
 {
     JX_EACH_KEY (view->observed, part, progress) {
@@ -253,7 +266,7 @@ static void fail_members_left_behind(const struct course_view *view, json_t *rec
             completed = layout->parts[i].name;
         }
     }
-    if (!completed || status_suffices(layout, jx_get(record, "results"))) {
+    if (!completed || view->reclaiming || status_suffices(layout, jx_get(record, "results"))) {
         return;
     }
     AUTO_FREE char *message =
@@ -280,6 +293,7 @@ static void forget_stale_splits(const struct course_view *view, json_t *record)
 json_t *course_advance(const struct course_view *view)
 {
     json_t *record = jx_clone(view->record);
+    take_in_reclaimed(view, record);
     take_in_copies(view, record);
     take_in_evictions(view, record);
     take_in_failed_members(view, record);

@@ -22,6 +22,7 @@ struct course_view {
     const json_t *silent;   /* The worker's name, for parts whose worker is silent. */
     const json_t *refused;  /* {"attempt", "message"}, for placements that the Workload cannot be given. */
     bool failures_wait;     /* It is too early to tell why a member of the group has failed. */
+    bool reclaiming;        /* A part without a placement may yet find its copy from before a restore. */
     int64_t wall_ms;
 };
 

@@ -165,6 +165,7 @@ struct course_view entry_course(const struct entry *entry)
                                 .record = entry->record,
                                 .workloads = entry->workloads,
                                 .refused = entry->refused_placements,
+                                .reclaiming = dispatch_may_reclaim(entry->hyperjobs->dispatch, entry->object),
                                 .wall_ms = clock_wall_ms(entry->hyperjobs->env.clock)};
 }
 

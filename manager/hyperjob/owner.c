@@ -177,10 +177,11 @@ static void wake(struct owner *owner, const char *key)
     reconciler_touch(controller(owner)->reconciler, key);
 }
 
-/* Trouble with HyperJobs holds up other jobs only if some may hold quota. */
+/* A CRD that cannot be listed holds up only its own jobs. Their Workloads stay charged. */
 static bool loaded(struct owner *owner)
 {
-    return hyperjobs_synced(controller(owner)) || map_size(&controller(owner)->by_workload) == 0;
+    return hyperjobs_synced(controller(owner)) || map_size(&controller(owner)->by_workload) == 0 ||
+           (controller(owner)->cache && cache_fault(controller(owner)->cache));
 }
 
 static void admit_group(struct owner *owner, const json_t *decision)

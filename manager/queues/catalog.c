@@ -198,8 +198,10 @@ bool catalog_synced(const struct catalog *catalog)
 {
     for (enum catalog_kind kind = 0; kind < CATALOG_KINDS; kind++) {
         const struct cache *cache = catalog->shelves[kind].cache;
+        /* These serve one kind of job each, so a broken CRD among them holds up only that. */
+        bool excused = cache && kind >= CATALOG_TRAINING_RUNTIME && cache_fault(cache);
         if (cache
-                ? !cache_synced(cache)
+                ? !cache_synced(cache) && !excused
                 : discovery_serves(catalog->discovery, resources[kind].api_version, resources[kind].plural)) {
             return false;
         }

@@ -39,6 +39,8 @@ GAUGE(state, "davit_worker_state", "1 for the state that the worker is in.", "cl
 GAUGE(placed, "davit_worker_workloads", "Unfinished Workloads on the worker.", "cluster");
 GAUGE(stranded, "davit_worker_stranded_workloads",
       "Workloads that wait for a silent worker, and will not move by themselves.", "cluster");
+GAUGE(unclaimed, "davit_worker_unclaimed_copies", "Running copies whose jobs the manager does not have.",
+      "cluster");
 GAUGE(allocatable, "davit_worker_allocatable", "What the worker's schedulable nodes have.", "cluster",
       "resource");
 GAUGE(room, "davit_worker_free", "What of that is neither in use nor promised.", "cluster", "resource");
@@ -156,8 +158,10 @@ static void collect(void *arg)
     }
     json_auto_t *placements = dispatch_placements(readapi->dispatch);
     json_auto_t *waiting = dispatch_stranded(readapi->dispatch);
+    json_auto_t *jobless = dispatch_unclaimed(readapi->dispatch);
     MAP_EACH (roster_workers(env->roster), at) {
         collect_worker(env, at.key, placements);
+        metric_set(&unclaimed, LABELS(at.key), json_number_value(json_object_get(jobless, at.key)));
         metric_set(&stranded, LABELS(at.key), json_number_value(json_object_get(waiting, at.key)));
     }
 }

@@ -22,6 +22,7 @@ struct entry {
     struct worker worker;
     struct roster *roster;
     char *link_fault;
+    char *bar;
     char *accepted_secret;
     char *unavailable;
     char *staleness;
@@ -33,6 +34,7 @@ struct entry {
     json_t *blind;
     json_t *unread;
     json_t *released; /* Attempt to true, for as long as it is reported. */
+    json_t *behind;   /* Attempt to {"sinceMs", "reported"}, while that is older than its record. */
     bool dirty;       /* Something that listeners or the scheduler read has changed since they were told. */
     bool ever_fresh;
     int64_t removed_ms;

@@ -20,6 +20,7 @@ struct worker_link {
     struct kube_api *api; /* Borrowed until the next put, or until the worker has left the roster. */
     bool reachable;
     const char *fault; /* Why it is not reachable; NULL while that is not known yet. */
+    const char *bar;   /* Why it must get no jobs although it is; or NULL. */
     bool is_manager;
     bool removed;           /* Its agent is turned away. The worker leaves later, as roster_hold() says. */
     const json_t *settings; /* The annotations of its MultiKueueCluster. */

@@ -5,6 +5,7 @@
 
 enum {
     MAX_RECENT = 64,
+    CATCH_UP_MS = 15000,         /* An observer that stays behind for longer shows a restored store. */
     RULES_OVERHEAD_BYTES = 1024, /* Bounds the number of namespaces, however little is said of each. */
 };
 
@@ -102,10 +103,10 @@ static void forget_rules(struct entry *entry)
     scheduler_clear_rules(entry->roster->scheduler, entry->worker.name);
 }
 
-/* One observer may lag the other that it replaces. */
-static void keep_newer_objects(json_t *attempt, const json_t *known)
+/* One observer may lag the other that it replaces. Returns whether any object was older than known. */
+static bool keep_newer_objects(json_t *objects, const json_t *known)
 {
-    json_t *objects = jx_get(attempt, "objects");
+    bool behind = false;
     json_auto_t *by_uid = json_object();
     JX_EACH (jx_get(known, "objects"), object) {
         json_object_set(by_uid, jx_str(object, "uid"), object);
@@ -116,8 +117,31 @@ static void keep_newer_objects(json_t *attempt, const json_t *known)
         if (before &&
             kube_version_compare(jx_str(before, "resourceVersion"), jx_str(object, "resourceVersion")) > 0) {
             json_array_set(objects, i, before);
+            behind = true;
         }
     }
+    return behind;
+}
+
+static bool has_stayed_behind(const struct entry *entry, const char *name)
+{
+    int64_t now_ms = clock_now_ms(entry->roster->clock);
+    return now_ms - jx_int(json_object_get(entry->behind, name), "sinceMs", now_ms) >= CATCH_UP_MS;
+}
+
+/* Keeps what was reported aside, for as long as newer objects stand in for it. */
+static void hold_back_older(struct entry *entry, const char *name, json_t *attempt, const json_t *known)
+{
+    json_auto_t *objects = json_copy(jx_get(attempt, "objects"));
+    if (has_stayed_behind(entry, name) || !keep_newer_objects(objects, known)) {
+        json_object_del(entry->behind, name);
+        return;
+    }
+    json_int_t since_ms =
+        jx_int(json_object_get(entry->behind, name), "sinceMs", clock_now_ms(entry->roster->clock));
+    json_object_set_new(entry->behind, name,
+                        json_pack("{sI so}", "sinceMs", since_ms, "reported", json_copy(attempt)));
+    json_object_set(attempt, "objects", objects);
 }
 
 static void drop_attempt(struct entry *entry, const char *name, json_t *changed)
@@ -127,6 +151,7 @@ static void drop_attempt(struct entry *entry, const char *name, json_t *changed)
         json_array_append_new(changed, jx_text(name));
         entry->bytes -= record->length;
         json_object_del(entry->released, name);
+        json_object_del(entry->behind, name);
         entry->roster->inherited -= attempt_is_inherited(name);
         map_remove(&entry->worker.attempts, name);
         free(record);
@@ -138,7 +163,7 @@ static void put_attempt(struct entry *entry, const char *name, json_t *attempt, 
     struct record *old = map_get(&entry->worker.attempts, name);
     if (old) {
         json_auto_t *known = jx_parse(old->text, old->length, NULL);
-        keep_newer_objects(attempt, known);
+        hold_back_older(entry, name, attempt, known);
         old->snapshot = entry->snapshot;
         if (json_equal(attempt, known)) {
             return;
@@ -174,6 +199,12 @@ void records_apply(struct entry *entry, const json_t *report, json_t *changed)
             drop_attempt(entry, name, changed);
         } else {
             put_attempt(entry, name, attempt, changed);
+        }
+    }
+    json_auto_t *behind = entry->in_snapshot ? NULL : json_copy(entry->behind);
+    JX_EACH_KEY (behind, name, held) {
+        if (has_stayed_behind(entry, name)) {
+            put_attempt(entry, name, jx_get(held, "reported"), changed);
         }
     }
 }

@@ -79,6 +79,9 @@ static char *why_unavailable(const struct entry *entry)
         return entry->link_fault ? xasprintf("is unreachable: %s", entry->link_fault)
                                  : xstrdup("is being connected");
     }
+    if (entry->bar) {
+        return xasprintf("takes no jobs: %s", entry->bar);
+    }
     if (!worker->fresh) {
         return xstrdup(entry->ever_fresh ? "has no current report" : "has not reported yet");
     }
@@ -206,6 +209,7 @@ static void entry_free(struct entry *entry, json_t *changed)
     map_remove(&entry->roster->workers, entry->worker.name);
     timer_free(entry->timer);
     free(entry->link_fault);
+    free(entry->bar);
     free(entry->accepted_secret);
     free(entry->unavailable);
     free(entry->staleness);
@@ -217,6 +221,7 @@ static void entry_free(struct entry *entry, json_t *changed)
     json_decref(entry->blind);
     json_decref(entry->unread);
     json_decref(entry->released);
+    json_decref(entry->behind);
     json_decref(entry->recent);
     free(entry);
 }
@@ -246,6 +251,7 @@ static struct entry *entry_new(struct roster *roster, const char *name)
         .blind = json_object(),
         .unread = json_object(),
         .released = json_object(),
+        .behind = json_object(),
         .recent = json_object(),
         .timer = timer_new(roster->clock, on_deadline, entry),
         /* An earlier leader may have granted a lease just now. */
@@ -261,6 +267,7 @@ void roster_put(struct roster *roster, const char *name, const struct worker_lin
     entry = entry ? entry : entry_new(roster, name);
     struct worker *worker = &entry->worker;
     entry->dirty |= text_replace(&entry->link_fault, link->reachable ? NULL : link->fault);
+    entry->dirty |= text_replace(&entry->bar, link->bar);
     entry->dirty |= worker->api != link->api || worker->reachable != link->reachable ||
                     worker->is_manager != link->is_manager || worker->removed != link->removed;
     text_replace(&entry->accepted_secret, link->accepted_secret);

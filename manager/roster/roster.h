@@ -107,7 +107,7 @@ bool roster_may_be_held(const struct roster *roster, const char *worker);
  * Under a Workload's "namespace/name" it gives what MultiKueue made for that one, of any origin: the job and
  * the worker's Workload, each with "origin", and the latter with "finalizers" in place of a status.
  *
- * An object's status never goes back to an older resourceVersion, whoever reports. Reports lag, so a
+ * An object's status goes back to an older resourceVersion only with its store. Reports lag, so a
  * copy that was just created may be missing from a fresh worker. */
 json_t *worker_attempt(const struct worker *worker, const char *attempt);
 /* Tells the worker's observer that it need not remember the result of this attempt's deleted copies. */

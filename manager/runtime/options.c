@@ -53,6 +53,8 @@ static int read_flags(struct options *options, struct given *given, int argc, ch
          .duration_ms = &settings->keep_succeeded_ms},
         {"keep-failed", "DURATION", "How long a copy that failed stays on its worker, for its logs",
          .duration_ms = &settings->keep_failed_ms},
+        {"keep-unclaimed", "DURATION", "How long a copy waits for its job to come back after a restore",
+         .duration_ms = &settings->keep_unclaimed_ms},
         {"max-kept-copies", "NUMBER", "How many finished copies a worker keeps; the oldest go first",
          .number = &settings->max_kept_copies},
         {"copy-dependencies", NULL, "Let jobs ask for their ConfigMaps and Secrets to be sent along",

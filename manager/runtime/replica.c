@@ -16,6 +16,8 @@ enum {
     PREPARE_INTERVAL_MS = 20,
     QUIET_START_MS = 2000, /* A wait that is over by then is not worth a warning. */
     ASK_AGAIN_MS = 1000,
+    RELIST_MS =
+        1000, /* For the other caches to list again. One that takes longer renews the term once more. */
 };
 
 struct replica {
@@ -39,6 +41,9 @@ struct replica {
     struct lease *lease;
     struct rival *rival; /* While it holds the lease. */
     struct term *term;
+    struct timer *renewal; /* Begins the term anew. */
+    bool term_outdated;
+    int64_t restored_wall_ms;
 };
 
 static const struct metric leader_gauge = {"davit_leader", METRIC_GAUGE, "Whether this replica leads."};
@@ -46,7 +51,8 @@ static const struct metric leader_gauge = {"davit_leader", METRIC_GAUGE, "Whethe
 static bool may_write(void *arg)
 {
     const struct replica *replica = arg;
-    return replica->term && (!replica->lease || (lease_held(replica->lease) && rival_is_out(replica->rival)));
+    return replica->term && !replica->term_outdated &&
+           (!replica->lease || (lease_held(replica->lease) && rival_is_out(replica->rival)));
 }
 
 static const char *leader_url(void *arg)
@@ -63,8 +69,32 @@ static void set_leading(void *arg, bool leading)
     }
     log_info(leading ? "leading" : "no longer leading", "origin", replica->options->settings.origin);
     term_free(replica->term);
-    replica->term = leading ? term_new(&replica->ground) : NULL;
+    json_auto_t *gaps = replica->lease ? lease_gaps(replica->lease) : NULL;
+    replica->term =
+        leading ? term_new(&replica->ground, (struct history){gaps, replica->restored_wall_ms}) : NULL;
+    replica->term_outdated = false;
     metric_set(&leader_gauge, NULL, leading);
+}
+
+static void renew_term(void *arg)
+{
+    struct replica *replica = arg;
+    if (replica->term_outdated) {
+        set_leading(replica, false);
+        set_leading(replica, true);
+    }
+}
+
+/* All that a leader remembers is of a future that the store no longer has. */
+static void on_restore(void *arg)
+{
+    struct replica *replica = arg;
+    if (!replica->term_outdated) {
+        log_warn("the manager cluster has gone back in time, as after a restore");
+    }
+    replica->restored_wall_ms = clock_wall_ms(replica->clock);
+    replica->term_outdated = replica->term != NULL;
+    timer_ensure(replica->renewal, RELIST_MS);
 }
 
 static void set_elected(void *arg, bool elected)
@@ -253,6 +283,8 @@ struct replica *replica_new(struct loop *loop, struct options *options, struct e
     replica->api = kube_client_api(ground->client);
     replica->started_ms = clock_now_ms(replica->clock);
     replica->timer = timer_new(replica->clock, on_timer, replica);
+    replica->renewal = timer_new(replica->clock, renew_term, replica);
+    kube_client_on_restore(ground->client, on_restore, replica);
     replica->probe = probe_new(replica->api, replica->clock, on_probe, replica);
     ground->discovery = discovery_new(replica->api, replica->clock);
     ground->catalog = catalog_new(replica->api, ground->discovery, &options->settings);
@@ -304,6 +336,7 @@ void replica_free(struct replica *replica)
     kube_cancel(replica->asking);
     kube_client_close(replica->ground.client);
     timer_free(replica->timer);
+    timer_free(replica->renewal);
     free(replica->username);
     free(replica);
 }

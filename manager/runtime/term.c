@@ -54,7 +54,7 @@ static void register_with_api_server(struct term *term)
         options->kubeconfig ? options->advertise_url : NULL, term->anchor});
 }
 
-struct term *term_new(const struct term_ground *ground)
+struct term *term_new(const struct term_ground *ground, struct history history)
 {
     const struct settings *settings = &ground->options->settings;
     const struct clock *clock = loop_clock(ground->loop);
@@ -88,7 +88,8 @@ struct term *term_new(const struct term_ground *ground)
                                .events = term->events,
                                .scheduler = term->scheduler,
                                .roster = term->roster,
-                               .queues = term->queues};
+                               .queues = term->queues,
+                               .history = history};
     term->dispatch = dispatch_new(&env);
     term->hyperjobs = hyperjobs_new(&env, term->dispatch);
     term->readapi = readapi_new(&env, term->dispatch);

@@ -4,7 +4,7 @@
 
 #include "common/kube/client.h"
 #include "manager/api/gateway.h"
-#include "manager/queues/catalog.h"
+#include "manager/dispatch/dispatch.h"
 #include "manager/runtime/options.h"
 
 struct term;
@@ -22,6 +22,6 @@ struct term_ground {
     const char *own_username;
 };
 
-struct term *term_new(const struct term_ground *ground);
+struct term *term_new(const struct term_ground *ground, struct history history);
 /* Accepts NULL. */
 void term_free(struct term *term);

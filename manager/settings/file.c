@@ -172,6 +172,7 @@ static void read_davit(struct reader *reader, struct settings *settings)
     take_duration(reader, "davit.fenceLease", false, &settings->fence_lease_ms);
     take_duration(reader, "davit.keepSucceededCopies", true, &settings->keep_succeeded_ms);
     take_duration(reader, "davit.keepFailedCopies", true, &settings->keep_failed_ms);
+    take_duration(reader, "davit.keepUnclaimedCopies", true, &settings->keep_unclaimed_ms);
     take_number(reader, "davit.maxKeptCopies", 1, &settings->max_kept_copies);
     take_flag(reader, "davit.copyDependencies", &settings->copy_dependencies);
     take_list(reader, "davit.resourcesWithoutRoom", JSON_STRING, &settings->resources_without_room);

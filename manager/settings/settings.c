@@ -16,6 +16,7 @@ void settings_init(struct settings *settings)
         .fence_lease_ms = 2 * minute_ms,
         .keep_succeeded_ms = day_ms,
         .keep_failed_ms = day_ms,
+        .keep_unclaimed_ms = day_ms,
         .max_kept_copies = 1000,
         .exec_plugins = json_array(),
         .pods_ready = {.timeout_ms = 30 * minute_ms,

@@ -63,12 +63,12 @@ static void answers_become_errors(UNUSED void **state)
     }
 }
 
-static void retry_after_holds_the_whole_cluster(UNUSED void **state)
+static void retry_after_holds_only_that_resource(UNUSED void **state)
 {
     struct result refused;
     struct result other;
     struct result urgent = {0};
-    call("POST", "/namespaces/a/x", &refused);
+    call("POST", "/api/v1/namespaces/a/x", &refused);
     struct http_exchange *exchange = script_expect("/a/x");
     int64_t refused_ms = script_now_ms();
     http_add_header(exchange, "Retry-After", "1");
@@ -77,7 +77,11 @@ static void retry_after_holds_the_whole_cluster(UNUSED void **state)
               &urgent);
     script_answer("/probe", 429, "");
     assert_int_equal(await(&urgent), ERROR_NOT_SENT);
-    call("POST", "/namespaces/b/x", &other);
+    call("POST", "/api/v1/namespaces/b/x", &other);
+    struct result unrelated;
+    call("POST", "/api/v1/namespaces/a/y", &unrelated);
+    script_answer("/a/y", 201, "{}");
+    assert_int_equal(await(&unrelated), ERROR_NONE);
     for (int i = 0; i < 2; i++) {
         script_answer("/x", 201, "{}");
         assert_true(script_now_ms() - refused_ms >= 1000);
@@ -133,20 +137,20 @@ static void a_silent_server_may_have_written_and_an_absent_one_has_not(UNUSED vo
 
 static void closing_answers_every_call_but_the_canceled(UNUSED void **state)
 {
-    static struct result results[TURNS_AT_ONCE_PER_LANE + 2];
+    static struct result results[TURNS_AT_ONCE_PER_SHARE + 2];
     struct kube_call *last = NULL;
     for (size_t i = 0; i < COUNT_OF(results); i++) {
         last = call("POST", "/x", &results[i]);
     }
-    RUN_UNTIL(&script.rig, script.received == TURNS_AT_ONCE_PER_LANE);
+    RUN_UNTIL(&script.rig, script.received == TURNS_AT_ONCE_PER_SHARE);
     assert_int_equal(kube_backlog(script.api), COUNT_OF(results));
     kube_client_close(script.client);
     script.client = NULL;
     assert_int_equal(results[0].replies, 0);
     kube_cancel(last);
     assert_int_equal(await(&results[0]), ERROR_NO_ANSWER);
-    assert_int_equal(await(&results[TURNS_AT_ONCE_PER_LANE]), ERROR_NOT_SENT);
-    assert_int_equal(results[TURNS_AT_ONCE_PER_LANE + 1].replies, 0);
+    assert_int_equal(await(&results[TURNS_AT_ONCE_PER_SHARE]), ERROR_NOT_SENT);
+    assert_int_equal(results[TURNS_AT_ONCE_PER_SHARE + 1].replies, 0);
 }
 
 static void expect_token(const char *authorization, int status)
@@ -282,7 +286,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRIPTED(answers_become_errors),
-        SCRIPTED(retry_after_holds_the_whole_cluster),
+        SCRIPTED(retry_after_holds_only_that_resource),
         SCRIPTED(a_write_is_repeated_only_if_it_was_surely_unread),
         SCRIPTED(the_guard_is_asked_at_the_last_moment),
         SCRIPTED(a_silent_server_may_have_written_and_an_absent_one_has_not),

@@ -11,7 +11,7 @@ static void receive(UNUSED void *arg, struct http_exchange *exchange)
     script.requests[script.received++] = exchange;
 }
 
-static struct kube_config *config_for(const char *user)
+struct kube_config *script_config(const char *user)
 {
     AUTO_FREE char *ca = base64_encode(script.rig.authority.cert_pem, strlen(script.rig.authority.cert_pem));
     AUTO_FREE char *text = xasprintf(
@@ -31,7 +31,7 @@ int script_start(UNUSED void **state)
     script = (struct script){0};
     rig_start(&script.rig);
     http_server_route(script.rig.server, &(struct http_route){NULL, "/base/*", receive});
-    script.client = kube_client_new(script.rig.loop, config_for("token: first"));
+    script.client = kube_client_new(script.rig.loop, script_config("token: first"));
     script.api = kube_client_api(script.client);
     return 0;
 }
@@ -48,7 +48,7 @@ int script_stop(void **state)
 
 void script_log_in(const char *user)
 {
-    kube_client_reconfigure(script.client, config_for(user));
+    kube_client_reconfigure(script.client, script_config(user));
 }
 
 struct http_exchange *script_expect(const char *part)

@@ -18,6 +18,8 @@ int script_start(void **state);
 int script_stop(void **state);
 #define SCRIPTED(name) cmocka_unit_test_setup_teardown(name, script_start, script_stop)
 
+/* A new config for the server. */
+struct kube_config *script_config(const char *user);
 /* Gives the client another kubeconfig user, written as the inside of a YAML mapping. */
 void script_log_in(const char *user);
 /* Waits for the next request, whose method, space and target must hold `part`. The test must answer it. */

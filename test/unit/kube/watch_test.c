@@ -122,18 +122,38 @@ static void a_watch_that_ends_at_once_backs_off(UNUSED void **state)
     check_backs_off("");
 }
 
-static void a_restart_reports_and_resumes(UNUSED void **state)
+static void a_restart_reports_and_lists_again(UNUSED void **state)
 {
     list_nothing();
     struct http_exchange *frozen = script_expect("resourceVersion=5");
     kube_client_restart(script.client, &(struct error){ERROR_NO_ANSWER, "frozen"});
     struct http_exchange *fresh = script_expect("resourceVersion=5");
     http_stream_begin(fresh, 200, "application/json");
-    expect_trace("failed resumed");
+    script_answer("limit=", 200, LIST(AT("3"), ""));
+    expect_trace("failed begin end");
+    struct http_exchange *listed = script_expect("resourceVersion=3");
     script_log_in("token: second");
     list_nothing();
     http_stream_end(frozen, false);
     http_stream_end(fresh, false);
+    http_stream_end(listed, false);
+}
+
+static void a_throttled_watch_waits_alone_and_resumes(UNUSED void **state)
+{
+    list_nothing();
+    struct http_exchange *refused = script_expect("watch=true");
+    int64_t refused_ms = script_now_ms();
+    http_add_header(refused, "Retry-After", "1");
+    http_reply_text(refused, 429, "storage is (re)initializing");
+    expect_trace("failed");
+    kube_call(script.api, &(struct kube_request){"GET", "/jobs/a"}, NULL, NULL);
+    script_answer("/jobs/a", 200, "{}");
+    struct http_exchange *again = script_expect("resourceVersion=5");
+    assert_true(script_now_ms() - refused_ms >= 1000);
+    http_stream_begin(again, 200, "application/json");
+    expect_trace("resumed");
+    http_stream_end(again, false);
 }
 
 static void may_be_stopped_from_its_own_event(UNUSED void **state)
@@ -154,7 +174,8 @@ int main(void)
         TEST(a_list_that_is_cut_short_does_not_end),
         TEST(an_erroring_watch_backs_off),
         TEST(a_watch_that_ends_at_once_backs_off),
-        TEST(a_restart_reports_and_resumes),
+        TEST(a_restart_reports_and_lists_again),
+        TEST(a_throttled_watch_waits_alone_and_resumes),
         TEST(may_be_stopped_from_its_own_event),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -233,6 +233,21 @@ static void a_status_never_goes_back_across_a_handover(void **state)
     assert_int_equal(shown_active(stage, "a"), 11);
 }
 
+static void a_status_goes_back_with_a_restored_worker(void **state)
+{
+    struct stage *stage = *state;
+    snapshot(stage, &stage->agent, "attempts: {a: " COPY(10) "}");
+    report(stage, &stage->agent, "attempts: {a: " COPY(8) "}");
+    for (int second = 0; second < 15; second++) {
+        assert_int_equal(shown_active(stage, "a"), 10);
+        manual_clock_advance(&stage->clock, 1000);
+        report(stage, &stage->agent, "{}");
+    }
+    assert_int_equal(shown_active(stage, "a"), 8);
+    report(stage, &stage->agent, "attempts: {a: " COPY(9) "}");
+    assert_int_equal(shown_active(stage, "a"), 9);
+}
+
 static void the_manager_stands_by_while_an_agent_reports(void **state)
 {
     struct stage *stage = *state;
@@ -396,6 +411,7 @@ int main(void)
         STAGED(an_offer_runs_out),
         STAGED(a_snapshot_that_was_overtaken_is_not_believed),
         STAGED(a_status_never_goes_back_across_a_handover),
+        STAGED(a_status_goes_back_with_a_restored_worker),
         STAGED(the_manager_stands_by_while_an_agent_reports),
         STAGED(of_two_agents_the_newer_reports_and_both_hold_a_lease),
         STAGED(a_worker_is_silent_once_agent_and_kubeconfig_both_are),

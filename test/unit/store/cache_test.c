@@ -98,8 +98,9 @@ static void a_list_drops_only_what_is_older_than_it(void **state)
     struct rig *rig = *state;
     tell(rig, KUBE_PUT, "old", "1");
     tell(rig, KUBE_PUT, "unreadable", "2");
-    absorb(rig, "new", "30");
     tell(rig, KUBE_LIST_BEGIN, NULL, NULL);
+    absorb(rig, "new", "30");
+    absorb(rig, "short-lived", "10");
     tell(rig, KUBE_UNREADABLE, "unreadable", "3");
     assert_false(cache_synced(rig->cache));
     tell(rig, KUBE_LIST_END, NULL, "20");
@@ -107,6 +108,38 @@ static void a_list_drops_only_what_is_older_than_it(void **state)
     assert_holds(rig, "old", "absent");
     assert_holds(rig, "unreadable", "2");
     assert_holds(rig, "new", "30");
+    assert_holds(rig, "short-lived", "absent");
+}
+
+static void count_restore(void *count)
+{
+    ++*(int *)count;
+}
+
+static void a_list_from_a_restored_store_replaces_everything(void **state)
+{
+    struct rig *rig = *state;
+    int restores = 0;
+    rig->api.restored = count_restore;
+    rig->api.restored_arg = &restores;
+    tell(rig, KUBE_PUT, "same-version", "8");
+    tell(rig, KUBE_PUT, "changed", "50");
+    absorb(rig, "written", "60");
+    tell(rig, KUBE_LIST_BEGIN, NULL, NULL);
+    json_auto_t *other = object("same-version", "8");
+    jx_set(other, "spec", json_true());
+    rig->on_event(rig->arg, &(struct kube_event){.type = KUBE_PUT, .object = other});
+    assert_int_equal(restores, 0);
+    tell(rig, KUBE_PUT, "changed", "5");
+    assert_int_equal(restores, 1);
+    tell(rig, KUBE_LIST_END, NULL, "10");
+    assert_holds(rig, "changed", "5");
+    assert_holds(rig, "written", "absent");
+    json_auto_t *held = cache_get(rig->cache, "same-version");
+    assert_true(jx_true(held, "spec"));
+    assert_false(rig->has_version(rig->arg, "60"));
+    absorb(rig, "changed", "11");
+    assert_holds(rig, "changed", "11");
 }
 
 static void objects_outlast_their_trees(void **state)
@@ -145,6 +178,7 @@ int main(void)
         WITH_CACHE(a_lagging_watch_does_not_undo_our_write),
         WITH_CACHE(a_late_reply_does_not_undo_a_deletion),
         WITH_CACHE(a_list_drops_only_what_is_older_than_it),
+        WITH_CACHE(a_list_from_a_restored_store_replaces_everything),
         WITH_CACHE(objects_outlast_their_trees),
         cmocka_unit_test(only_the_objects_own_managed_fields_are_cut),
         cmocka_unit_test(names_stay_text_in_paths),

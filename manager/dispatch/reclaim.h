@@ -1,0 +1,27 @@
+/* Whether a copy that was found after a restore is a job's own, and the status that takes it over. Pure. */
+#pragma once
+
+#include "manager/dispatch/workload.h"
+#include "manager/scheduler/scheduler.h"
+
+/* Whether the jobs in `found` are those of `plan`, as launch_plan() gives it, and do the same work. */
+enum likeness_of_work {
+    WORK_UNRELATED, /* They have other names or kinds. */
+    WORK_DIFFERS,
+    WORK_SAME,
+};
+enum likeness_of_work reclaim_compare(const json_t *plan, const json_t *found);
+
+struct reclaim {
+    const json_t *workload;
+    const struct sched_pod_set *pod_sets;
+    size_t pod_set_count;
+    const struct catalog *catalog;
+    const struct route *route;
+    const char *worker;
+    const char *attempt;
+    const json_t *found; /* The copy's jobs, whole. Their node selectors tell which flavors it was given. */
+    int64_t wall_ms;
+};
+/* A new status. It takes quota whether or not any is free, since the pods run already. */
+json_t *reclaim_status(const struct reclaim *reclaim);
