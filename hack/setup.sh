@@ -22,7 +22,7 @@ LLVM=19
 BUILD_PACKAGES=(build-essential cmake ninja-build pkg-config libcurl4-openssl-dev libjansson-dev libuv1-dev
     libssl-dev libcmocka-dev libyaml-dev uthash-dev "$LLHTTP_PACKAGE")
 FLEET_PACKAGES=(etcd-server openssl ca-certificates python3 python3-yaml)
-TEST_PACKAGES=(python3-pytest git file dpkg-dev procps)
+TEST_PACKAGES=(etcd-client python3-pytest git file dpkg-dev procps)
 BROWSER_PACKAGES=(chromium chromium-driver python3-selenium fonts-dejavu-core)
 SHELL_PACKAGES=(zsh fish)
 RELEASE_PACKAGES=(libhttp-parser-dev) # What the earlier releases of test/e2e/upgrade need besides.

@@ -28,6 +28,14 @@ groups:
           summary: >-
             {{ $value }} jobs wait for worker {{ $labels.cluster }}, which is silent. If it is gone for good, run
             `kubectl davit drain --force {{ $labels.cluster }}`.
+      - alert: DavitCopiesUnclaimed
+        expr: max by (cluster) (davit_worker_unclaimed_copies) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $value }} copies run on worker {{ $labels.cluster }} whose jobs the manager does not have, as after a
+            restore. Its log names them. Submit those jobs again, or the copies will be deleted.
       - alert: DavitAgentMissing
         expr: >-
           max by (cluster) (davit_worker_agent) == 0 and max by (cluster) (davit_worker_active) == 1

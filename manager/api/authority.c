@@ -290,3 +290,13 @@ const struct pki_trust *authority_replica_trust(const struct authority *authorit
 {
     return authority->trusts[KEYRING_REPLICAS];
 }
+
+char *authority_password(const struct authority *authority)
+{
+    return keyring_password(signer_of(authority, KEYRING_REPLICAS));
+}
+
+bool authority_knows_password(const struct authority *authority, const char *password)
+{
+    return keyring_knows_password(authority->keyring, password);
+}

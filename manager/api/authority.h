@@ -29,6 +29,11 @@ bool authority_ready(const struct authority *authority);
 /* What agents and the API server verify replicas with. Deliver it again when it changes. */
 const char *authority_bundle(const struct authority *authority);
 
+/* A new string for the webhooks' addresses. An API server cannot be asked to prove itself in any other way.
+ * It changes with the signer. */
+char *authority_password(const struct authority *authority);
+bool authority_knows_password(const struct authority *authority, const char *password);
+
 /* A MultiKueueCluster. Its UID keeps the agent of a removed cluster out of a new one of the same name. */
 struct agent_identity {
     const char *cluster;

@@ -1,5 +1,8 @@
 #include "manager/api/keyring.h"
 
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -108,4 +111,25 @@ char *keyring_bundle(const json_t *keyring, enum keyring_side side)
         buffer_printf(&bundle, "%s", pair_of(generation, side).cert_pem);
     }
     return buffer_take(&bundle);
+}
+
+char *keyring_password(struct pki_pair signer)
+{
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    SHA256((const unsigned char *)signer.key_pem, strlen(signer.key_pem), digest);
+    struct buffer password = {0};
+    for (size_t i = 0; i < sizeof(digest) / 2; i++) {
+        buffer_printf(&password, "%02x", digest[i]);
+    }
+    return buffer_take(&password);
+}
+
+bool keyring_knows_password(const json_t *keyring, const char *password)
+{
+    bool known = false;
+    JX_EACH (jx_get(keyring, "generations"), generation) {
+        AUTO_FREE char *own = keyring_password(pair_of(generation, KEYRING_REPLICAS));
+        known |= strlen(own) == strlen(password) && CRYPTO_memcmp(own, password, strlen(own)) == 0;
+    }
+    return known;
 }

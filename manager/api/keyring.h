@@ -25,3 +25,7 @@ char *keyring_bundle(const json_t *keyring, enum keyring_side side);
 /* A request for a certificate that starts a little early, for peers whose clocks are behind. */
 struct pki_request keyring_request(enum pki_role role, const char *name, int64_t lifetime_ms,
                                    int64_t wall_ms);
+/* A new string that only a holder of the signer's key can make, fit for a URL's path. */
+char *keyring_password(struct pki_pair signer);
+/* Whether it is the password of any generation of the replicas' authority. */
+bool keyring_knows_password(const json_t *keyring, const char *password);

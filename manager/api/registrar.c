@@ -76,8 +76,9 @@ static void step(void *arg)
         }
         return;
     }
-    struct webhook_target target = {options->url, authority_bundle(options->authority),
-                                    options->own_username};
+    AUTO_FREE char *password = authority_password(options->authority);
+    struct webhook_target target = {options->url, authority_bundle(options->authority), options->own_username,
+                                    password};
     json_auto_t *namespaces = defaulted_namespaces(options->catalog);
     keeper_want(registrar->validating, webhook_config_validating(options->settings, &target));
     keeper_want(registrar->mutating, webhook_config_mutating(options->settings, &target, namespaces));

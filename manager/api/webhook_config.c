@@ -20,8 +20,9 @@ enum {
 };
 
 static json_t *client_config(const struct settings *settings, const struct webhook_target *target,
-                             const char *path)
+                             const char *route_path)
 {
+    AUTO_FREE char *path = xasprintf("%s/%s", route_path, target->password);
     AUTO_FREE char *bundle = base64_encode(target->ca_pem, strlen(target->ca_pem));
     if (target->url) {
         return json_pack("{ss ss+}", "caBundle", bundle, "url", target->url, path);

@@ -11,6 +11,7 @@ struct webhook_target {
     const char *url; /* NULL for the manager's Service in the settings' namespace. */
     const char *ca_pem;
     const char *own_username; /* Its writes, made with our field manager, skip the webhooks. */
+    const char *password;     /* Ends each path. */
 };
 
 /* New objects, with every default spelled out so that they equal what is stored.

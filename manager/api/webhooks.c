@@ -1,5 +1,6 @@
 #include "manager/api/webhooks.h"
 
+#include <string.h>
 #include <uv.h>
 
 #include "common/base/containers.h"
@@ -18,6 +19,7 @@ enum {
 struct hook {
     struct webhooks *webhooks;
     enum review_route route;
+    char *pattern;
 };
 
 /* An answer that waits until the API server has said whether a queue exists, or what the submitter may do. */
@@ -34,6 +36,7 @@ struct inquiry {
 struct webhooks {
     struct kube_api *api;
     struct catalog *catalog;
+    const struct authority *authority;
     const struct settings *settings;
     struct hook hooks[REVIEW_ROUTES];
     struct inquiry *inquiries;
@@ -188,7 +191,11 @@ static void serve_admission(void *arg, struct http_exchange *exchange)
         return;
     }
     struct review review = {0};
-    if (!review_decide(webhooks->catalog, webhooks->settings, hook->route, body.text, body.length, &review)) {
+    /* A verdict on a made-up review would tell of users' rights, and of queues and jobs. */
+    bool known = authority_knows_password(webhooks->authority, strrchr(http_path(exchange), '/') + 1);
+    if (known ? !review_decide(webhooks->catalog, webhooks->settings, hook->route, body.text, body.length,
+                               &review)
+              : !review_turn_away(hook->route, body.text, body.length, &review)) {
         http_reply_text(exchange, 400, "the body is not an AdmissionReview\n");
         return;
     }
@@ -218,14 +225,15 @@ static void serve_conversion(UNUSED void *arg, struct http_exchange *exchange)
 }
 
 struct webhooks *webhooks_new(struct http_server *server, struct kube_api *api, struct catalog *catalog,
-                              const struct settings *settings)
+                              const struct authority *authority, const struct settings *settings)
 {
     struct webhooks *webhooks = NEW(struct webhooks);
-    *webhooks = (struct webhooks){.api = api, .catalog = catalog, .settings = settings};
+    *webhooks =
+        (struct webhooks){.api = api, .catalog = catalog, .authority = authority, .settings = settings};
     for (enum review_route route = 0; route < REVIEW_ROUTES; route++) {
-        webhooks->hooks[route] = (struct hook){webhooks, route};
-        http_server_route(server, &(struct http_route){"POST", review_path(route), serve_admission,
-                                                       &webhooks->hooks[route]});
+        webhooks->hooks[route] = (struct hook){webhooks, route, xasprintf("%s*", review_path(route))};
+        http_server_route(server, &(struct http_route){"POST", webhooks->hooks[route].pattern,
+                                                       serve_admission, &webhooks->hooks[route]});
     }
     http_server_route(server, &(struct http_route){"POST", CONVERSION_PATH, serve_conversion});
     return webhooks;
@@ -245,6 +253,9 @@ void webhooks_free(struct webhooks *webhooks)
     struct inquiry *next = NULL;
     DL_FOREACH_SAFE (webhooks->inquiries, inquiry, next) {
         abandon(inquiry);
+    }
+    for (enum review_route route = 0; route < REVIEW_ROUTES; route++) {
+        free(webhooks->hooks[route].pattern);
     }
     free(webhooks);
 }

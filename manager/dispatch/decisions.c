@@ -75,8 +75,12 @@ static void on_preempt(struct dispatch *dispatch, const json_t *decision)
         struct run *run = run_for(dispatch, tracked, workload);
         if (!run->finding) {
             const char *reason = text_or(jx_str(victim, "reason"), "InClusterQueue");
-            run_find(dispatch, tracked, "Preempted", "Preempted (%s) to make room for Workload %s", reason,
-                     preemptor_key);
+            /* Another tenant's names are its own business. */
+            AUTO_FREE char *whom = text_is(object_namespace(winner), object_namespace(workload))
+                                       ? xasprintf("Workload %s", preemptor_key)
+                                       : xasprintf("a Workload of ClusterQueue %s (UID %s)",
+                                                   object_name(route.cluster_queue), object_uid(winner));
+            run_find(dispatch, tracked, "Preempted", "Preempted (%s) to make room for %s", reason, whom);
             count_preemption(object_name(route.cluster_queue), reason);
             (void)snprintf(run->finding->preemption, sizeof(run->finding->preemption), "%s", reason);
         }

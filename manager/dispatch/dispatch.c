@@ -134,6 +134,9 @@ static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
                                kind == CATALOG_POD_PRIORITY)) {
         AUTO_FREE char *namespace = xstrndup(key, strchr(key, '/') ? strcspn(key, "/") + 1 : 0);
         dispatch_touch_all(dispatch, namespace);
+    } else if (key && kind == CATALOG_NAMESPACE && dispatch->synced) {
+        AUTO_FREE char *namespace = xasprintf("%s/", key);
+        dispatch_touch_all(dispatch, namespace);
     }
 }
 

@@ -222,9 +222,13 @@ bool edits_carry(const struct pass *pass)
     const json_t *edit = json_array_get(run->edits, 0);
     AUTO_FREE char *path =
         edit ? copy_path(edit, object_namespace(pass->workload), jx_str(edit, "name")) : NULL;
+    struct error forbidden = {0};
     if (edit && !run->edit_due) {
         pass_call(pass, pass->view.worker->api, &(struct kube_request){.method = "GET", .path = path},
                   on_read);
+    } else if (edit && !launch_allowed(pass, run->edit_due, &forbidden)) {
+        events_warning(pass->dispatch->env.events, pass->owner->object, "EditRefused",
+                       "Its copy runs unchanged: %s", forbidden.message);
     } else if (edit && may_grow(pass)) {
         AUTO_FREE char *strict = xasprintf("%s?fieldValidation=Strict", path);
         run->shrunk_ms = run->edit_shrinks ? pass->view.now_ms : run->shrunk_ms;

@@ -240,6 +240,9 @@ int64_t sweep_keep_ms(const struct dispatch *dispatch, const struct tracked *tra
 
 /* launch.c */
 bool worker_runs_kueue(const struct worker *worker);
+/* Whether the Pod Security level of the Workload's namespace on the manager allows the job or, unless NULL,
+ * this edit of its copy. */
+bool launch_allowed(const struct pass *pass, const json_t *edit, struct error *err);
 json_t *launch_plan(const struct pass *pass, struct error *err);
 void launch_copy(const struct pass *pass);
 /* Has the attempt evicted, and another worker tried. */

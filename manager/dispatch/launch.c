@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "common/kinds/abilities.h"
+#include "common/kinds/pod_security.h"
 #include "common/kinds/result.h"
 #include "manager/dispatch/holding.h"
 #include "manager/dispatch/internal.h"
@@ -57,6 +58,21 @@ static json_t *pods_needed(const struct pass *pass)
         json_object_set_new(needed, holding.name, json_integer(holding.needed));
     }
     return needed;
+}
+
+bool launch_allowed(const struct pass *pass, const json_t *edit, struct error *err)
+{
+    const struct dispatch_env *env = &pass->dispatch->env;
+    const struct owner *owner = pass->tracked->owner;
+    const json_t *namespace =
+        catalog_get(env->catalog, CATALOG_NAMESPACE, NULL, object_namespace(pass->workload));
+    struct pod_security policy = pod_security_of(namespace, env->settings->default_pod_security);
+    if (!namespace) {
+        return error_set(err, ERROR_NOT_FOUND, "the manager has yet to see its namespace");
+    }
+    return edit ? pod_security_check(&policy, edit, err)
+                : pod_security_check_job(&policy, kinds_find(owner->api_version, owner->kind),
+                                         pass->owner->object, catalog_lookup(env->catalog), err);
 }
 
 json_t *launch_plan(const struct pass *pass, struct error *err)
@@ -228,10 +244,15 @@ static bool make_plan(const struct pass *pass)
         pass_again(pass, EARLIER_COPY_POLL_MS);
         return false;
     }
-    if (!copy_jobs_in(jx_get(record, "objects")) && !rehearse(pass)) {
+    struct error err = {0};
+    bool is_new = !copy_jobs_in(jx_get(record, "objects"));
+    if (is_new && !launch_allowed(pass, NULL, &err)) {
+        run_find(pass->dispatch, pass->tracked, "PodSecurity", "It may not run: %s", err.message);
         return false;
     }
-    struct error err = {0};
+    if (is_new && !rehearse(pass)) {
+        return false;
+    }
     json_auto_t *plan = supplies_ready(pass->dispatch->supplies, pass, &err) ? launch_plan(pass, &err) : NULL;
     if (!plan) {
         if (err.code != ERROR_NONE) {

@@ -230,6 +230,10 @@ void pass_run(void *arg, const char *key)
     owner.presence = unconfirmed ? OWNER_UNKNOWN : owner.presence;
 
     struct pass pass = {.dispatch = dispatch, .tracked = tracked, .workload = workload, .owner = &owner};
+    if (owner.delegated && owner.outcome == JOB_UNFINISHED && !tracked->cluster && !owner.obstacle.code &&
+        !launch_allowed(&pass, NULL, &owner.obstacle)) {
+        error_wrap(&owner.obstacle, "It may not run");
+    }
     gather(&pass, record);
     waiting_observe(&pass);
     supervise_observe(&pass);

@@ -13,16 +13,16 @@ enum {
 };
 
 /* The worker's API server may have added defaults to what it was sent. */
-static bool covers(const json_t *wanted, const json_t *found)
+static bool covers(const json_t *wanted, const json_t *found, const char *job_uid)
 {
     bool same = json_is_array(wanted) || json_is_object(wanted) || !wanted
                     ? json_array_size(wanted) == json_array_size(found) && (wanted || !json_is_string(found))
-                    : json_equal(wanted, found);
+                    : json_equal(wanted, found) || (*job_uid && jx_is(wanted, "", job_uid));
     JX_EACH (wanted, item) {
-        same &= covers(item, json_array_get(found, JX_INDEX(item)));
+        same &= covers(item, json_array_get(found, JX_INDEX(item)), job_uid);
     }
     JX_EACH_KEY (wanted, key, value) {
-        same &= covers(value, json_object_get(found, key));
+        same &= covers(value, json_object_get(found, key), job_uid);
     }
     return same;
 }
@@ -33,31 +33,31 @@ static const char *without_registry(const char *image)
     return image && strchr(image, '/') ? strrchr(image, '/') + 1 : image;
 }
 
-static bool same_work(const json_t *wanted, const json_t *found)
+static bool same_work(const json_t *wanted, const json_t *found, const char *job_uid)
 {
     static const char *const telling[] = {"command",    "args",      "env",         "envFrom",
                                           "entrypoint", "resources", "completions", "replicas"};
     bool same = text_is(without_registry(jx_str(wanted, "image")), without_registry(jx_str(found, "image")));
     for (size_t i = 0; i < COUNT_OF(telling); i++) {
-        same &= covers(json_object_get(wanted, telling[i]), json_object_get(found, telling[i]));
+        same &= covers(json_object_get(wanted, telling[i]), json_object_get(found, telling[i]), job_uid);
     }
     JX_EACH (wanted, item) {
         const json_t *namesake = jx_str(item, "name") ? jx_find(found, "name", jx_str(item, "name")) : NULL;
-        same &= same_work(item, namesake ? namesake : json_array_get(found, JX_INDEX(item)));
+        same &= same_work(item, namesake ? namesake : json_array_get(found, JX_INDEX(item)), job_uid);
     }
     JX_EACH_KEY (wanted, key, value) {
-        same &= same_work(value, json_object_get(found, key));
+        same &= same_work(value, json_object_get(found, key), job_uid);
     }
     return same;
 }
 
-enum likeness_of_work reclaim_compare(const json_t *plan, const json_t *found)
+enum likeness_of_work reclaim_compare(const json_t *plan, const json_t *found, const char *job_uid)
 {
     enum likeness_of_work likeness = WORK_UNRELATED;
     JX_EACH (plan, wanted) {
         const json_t *copy = jx_find(found, "metadata.name", object_name(wanted));
         if (copy && jx_same_at(wanted, copy, "kind") && jx_same_at(wanted, copy, "apiVersion")) {
-            if (!same_work(jx_get(wanted, "spec"), jx_get(copy, "spec"))) {
+            if (!same_work(jx_get(wanted, "spec"), jx_get(copy, "spec"), job_uid)) {
                 return WORK_DIFFERS;
             }
             likeness = WORK_SAME;
@@ -88,7 +88,7 @@ static const char *flavor_of(const struct reclaim *reclaim, const char *resource
                  entry) {
             const json_t *flavor = catalog_get(reclaim->catalog, CATALOG_FLAVOR, NULL, jx_str(entry, "name"));
             const json_t *labels = jx_get(flavor, "spec.nodeLabels");
-            int64_t matched = covers(labels, selector) ? (int64_t)json_object_size(labels) : -1;
+            int64_t matched = covers(labels, selector, "") ? (int64_t)json_object_size(labels) : -1;
             if (matched > most) {
                 best = jx_str(entry, "name");
                 most = matched;

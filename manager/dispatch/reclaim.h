@@ -4,13 +4,14 @@
 #include "manager/dispatch/workload.h"
 #include "manager/scheduler/scheduler.h"
 
-/* Whether the jobs in `found` are those of `plan`, as launch_plan() gives it, and do the same work. */
 enum likeness_of_work {
     WORK_UNRELATED, /* They have other names or kinds. */
     WORK_DIFFERS,
     WORK_SAME,
 };
-enum likeness_of_work reclaim_compare(const json_t *plan, const json_t *found);
+/* Whether the jobs in `found` are those of `plan`, as launch_plan() gives it, and do the same work. A value
+ * that is the job's UID may differ, since a job that is submitted again has a new one. */
+enum likeness_of_work reclaim_compare(const json_t *plan, const json_t *found, const char *job_uid);
 
 struct reclaim {
     const json_t *workload;

@@ -166,7 +166,7 @@ static enum likeness_of_work compare(const struct pass *pass, const struct uncla
     trial.workload = placed;
     trial.view.worker = worker;
     json_auto_t *plan = launch_plan(&trial, NULL);
-    return plan ? reclaim_compare(plan, found) : WORK_DIFFERS;
+    return plan ? reclaim_compare(plan, found, object_uid(pass->owner->object)) : WORK_DIFFERS;
 }
 
 static bool take_namesake(const struct pass *pass, const struct demand *demand,

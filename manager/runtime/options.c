@@ -39,6 +39,8 @@ static int read_flags(struct options *options, struct given *given, int argc, ch
         {"leader-elect", NULL,
          "Hold a Lease before acting; turn it off only if there can be no second replica",
          .on = &options->leader_elect},
+        {"metrics-auth", NULL, "Serve /metrics only for a token that RBAC allows to get it",
+         .on = &options->metrics_auth},
         {"worker-lost-timeout", "DURATION",
          "How long a worker may be silent before its jobs move. Unless it is given, only those that ask do",
          .duration_ms = &settings->worker_lost_timeout_ms, .given = &settings->moves_lost_jobs},
@@ -143,6 +145,7 @@ int options_read(struct options *options, int argc, char *const *argv)
 {
     *options = (struct options){.listen = ":8443",
                                 .leader_elect = true,
+                                .metrics_auth = true,
                                 .certificate_lifetime_ms = 30 * day_ms,
                                 .shutdown_delay_ms = -1};
     settings_init(&options->settings);

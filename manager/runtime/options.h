@@ -9,6 +9,7 @@ struct options {
     const char *listen;
     char *advertise_url; /* Without a final slash, or NULL. */
     bool leader_elect;
+    bool metrics_auth;
     int64_t certificate_lifetime_ms;
     int64_t shutdown_delay_ms;
     struct settings settings;

@@ -1,12 +1,11 @@
 #include "manager/runtime/replica.h"
 
-#include <string.h>
-
 #include "common/base/log.h"
 #include "common/base/metrics.h"
 #include "common/base/names.h"
 #include "common/kube/lease.h"
 #include "common/observer/probe.h"
+#include "manager/api/scrapes.h"
 #include "manager/api/webhooks.h"
 #include "manager/runtime/addresses.h"
 #include "manager/runtime/rival.h"
@@ -27,6 +26,7 @@ struct replica {
     struct kube_api *api;
     struct probe *probe;
     struct webhooks *webhooks;
+    struct scrapes *scrapes;
     struct timer *timer; /* Getting ready, and later the shutdown delay. */
     int64_t started_ms;
 
@@ -245,12 +245,6 @@ static void serve_readiness(void *arg, struct http_exchange *exchange)
     }
 }
 
-static void serve_metrics(UNUSED void *arg, struct http_exchange *exchange)
-{
-    AUTO_FREE char *text = metrics_render();
-    http_reply(exchange, 200, "text/plain; version=0.0.4; charset=utf-8", text, strlen(text));
-}
-
 static bool open_port(struct replica *replica, struct error *err)
 {
     struct term_ground *ground = &replica->ground;
@@ -263,8 +257,9 @@ static bool open_port(struct replica *replica, struct error *err)
     struct http_server *server = gateway_server(ground->gateway);
     http_server_route(server, &(struct http_route){"GET", "/healthz", serve_health});
     http_server_route(server, &(struct http_route){"GET", "/readyz", serve_readiness, replica});
-    http_server_route(server, &(struct http_route){"GET", "/metrics", serve_metrics});
-    replica->webhooks = webhooks_new(server, replica->api, ground->catalog, &replica->options->settings);
+    replica->scrapes = scrapes_new(server, replica->api, replica->clock, replica->options->metrics_auth);
+    replica->webhooks =
+        webhooks_new(server, replica->api, ground->catalog, ground->authority, &replica->options->settings);
     return true;
 }
 
@@ -328,6 +323,7 @@ void replica_free(struct replica *replica)
     set_elected(replica, false);
     lease_free(replica->lease);
     webhooks_free(replica->webhooks);
+    scrapes_free(replica->scrapes);
     gateway_free(replica->ground.gateway);
     authority_free(replica->ground.authority);
     catalog_free(replica->ground.catalog);

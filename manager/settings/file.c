@@ -11,6 +11,7 @@
 #include "common/base/yaml.h"
 #include "common/kinds/abilities.h"
 #include "common/kinds/kind.h"
+#include "common/kinds/pod_security.h"
 
 #define CONFIG_GROUP "config." KUEUE_GROUP
 #define HYPERJOB_FRAMEWORK "training.volcano.sh/hyperjob"
@@ -179,6 +180,8 @@ static void read_davit(struct reader *reader, struct settings *settings)
     take_list(reader, "davit.execPlugins", JSON_STRING, &settings->exec_plugins);
     take_text(reader, "davit.kubeconfigFolder", is_absolute_path, "must be an absolute path",
               &settings->kubeconfig_folder);
+    take_text(reader, "davit.defaultPodSecurity", pod_security_is_level,
+              "must be privileged, baseline or restricted", &settings->default_pod_security);
     register_each(reader, "davit.kinds", kinds_add);
     register_each(reader, "davit.gangSchedulers", gang_schedulers_add);
 

@@ -35,6 +35,7 @@ void settings_clear(struct settings *settings)
     free(settings->origin);
     free(settings->multikueue_origin);
     free(settings->kubeconfig_folder);
+    free(settings->default_pod_security);
     json_decref(settings->exec_plugins);
     json_decref(settings->credential_providers);
     json_decref(settings->managed_namespaces);

@@ -16,8 +16,9 @@ struct settings {
     int64_t fence_lease_ms;
     int64_t keep_succeeded_ms; /* How long a finished copy stays on its worker, for its logs. */
     int64_t keep_failed_ms;
-    int64_t keep_unclaimed_ms; /* For a copy whose job was lost in a restore. */
-    int64_t max_kept_copies;   /* For each worker. */
+    int64_t keep_unclaimed_ms;  /* For a copy whose job was lost in a restore. */
+    int64_t max_kept_copies;    /* For each worker. */
+    char *default_pod_security; /* The level of a namespace without the label; NULL for privileged. */
     bool copy_dependencies;
     bool external_dispatcher;
     json_t *exec_plugins;         /* The commands that a worker's kubeconfig may run. */

@@ -31,7 +31,7 @@ def _webhook_figures(prober: Process, since: float, prefix: str) -> Figures:
 
 
 def _flow(rig: Rig, jobs: int, per_second: int) -> Figures:
-    prober = start_module(rig, "prober", rig.endpoint.port)
+    prober = start_module(rig, "prober", rig.endpoint.port, rig.webhook_path())
     cpu, started = rig.cpu_seconds(), time.monotonic()
     with Tracker(rig, None) as tracker:
         submit_evenly(tracker, jobs, per_second)
@@ -49,7 +49,7 @@ def _restart(rig: Rig, workers: int) -> Figures:
     prober.log.unlink()
     started = time.monotonic()
     rig.program.start_again()
-    start_module(rig, "prober", rig.endpoint.port)
+    start_module(rig, "prober", rig.endpoint.port, rig.webhook_path())
     rig.wait_for_agents(workers)
     return {"snapshots_s": time.monotonic() - started, "snapshots_cpu_s": rig.cpu_seconds(),
             **_webhook_figures(prober, started, "snapshots_")}

@@ -5,6 +5,7 @@ import signal
 import ssl
 import time
 from typing import Iterator, Optional, Sequence
+from urllib.parse import urlsplit
 
 from localfleet import kinds, manifests, objects
 from localfleet.client import Client
@@ -54,12 +55,19 @@ class Rig(Installation):
         address = f"127.0.0.1:{self.endpoint.port}"
         self.program.start([*wrapper, BIN / "davit-manager",
                             f"--kubeconfig={self.kubeconfig(self.manager, 'davit-manager')}",
-                            f"--listen={address}", f"--advertise-url=https://{address}", "--keep-succeeded=0"])
+                            f"--listen={address}", f"--advertise-url=https://{address}", "--keep-succeeded=0",
+                            "--metrics-auth=false"])
         eventually(lambda: meters.pid_of(self.program) and self.manager.find(kinds.MUTATING_WEBHOOKS, "davit"),
                    "the manager's webhooks")
 
     def stop_manager(self) -> None:
         self.program.stop(signal.SIGTERM)
+
+    def webhook_path(self) -> str:
+        """Of the webhook for queued jobs, which ends in a password."""
+        hooks = self.manager.get(kinds.MUTATING_WEBHOOKS, "davit")["webhooks"]
+        paths = (str(urlsplit(hook["clientConfig"]["url"]).path) for hook in hooks)
+        return next(path for path in paths if "/queued-job/" in path)
 
     def metric(self, name: str) -> float:
         return sum(value for _, value in meters.series(self.endpoint, name))

@@ -82,7 +82,8 @@ def test_metrics_follow_jobs_under_kueue_s_names(world):
     world.davit.wait_agent(world.bare)
     agent = http.client.HTTPConnection("127.0.0.1", agent_port)
     agent.request("GET", "/metrics")
-    pages = [world.davit.client().request("GET", "/metrics").text, agent.getresponse().read().decode()]
+    pages = [world.davit.client(token=world.manager.token).request("GET", "/metrics").text,
+             agent.getresponse().read().decode()]
     agent.close()
     for page in pages:
         promtool("check", "metrics", stdin=page)

@@ -7,7 +7,7 @@ import ssl
 from pathlib import Path
 from typing import Optional, Sequence
 
-from localfleet.client import NETWORK_ERRORS, Client
+from localfleet.client import NETWORK_ERRORS, ApiError, Client
 from localfleet.cluster import Cluster
 from localfleet.installation import DEFAULT_NAMESPACE, DEPLOY, Installation
 from localfleet.kinds import (CLUSTER_ROLE, CLUSTER_ROLE_BINDING, MULTIKUEUE_CLUSTER, MUTATING_WEBHOOKS, NAMESPACE,
@@ -20,11 +20,11 @@ from .proxy import FaultProxy
 
 
 @functools.cache
-def _probe(port: int) -> Client:
+def _probe(port: int, token: str = "") -> Client:
     """Like a kubelet's, it does not verify the manager's certificate."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return Client(port, context)
+    return Client(port, context, token)
 
 
 class Davit(Installation):
@@ -92,17 +92,17 @@ class Davit(Installation):
             raise RuntimeError(f"{replica.name} did not start:\n{replica.tail()}")
         return self.client(replica).answers("/readyz")
 
-    def client(self, replica: Optional[Program] = None) -> Client:
+    def client(self, replica: Optional[Program] = None, token: str = "") -> Client:
         """For the manager's own port, with no certificate."""
-        return _probe(replica.port if replica else self.front.port)
+        return _probe(replica.port if replica else self.front.port, token)
 
     def metric(self, name: str, /, replica: Optional[Program] = None, **labels: str) -> Optional[float]:
         """The sum of the series with these labels, over one replica or all that run; None if there are none."""
         values = []
         for source in [replica] if replica else [each for each in self.replicas if each.running]:
             try:
-                text = self.client(source).request("GET", "/metrics").text
-            except NETWORK_ERRORS:
+                text = self.client(source, self.manager.token).request("GET", "/metrics").text
+            except (ApiError, *NETWORK_ERRORS):
                 continue
             values += [float(value) for found, value in re.findall(rf"^{name}(\{{.*\}})? (\S+)$", text, re.MULTILINE)
                        if all(re.search(f'[{{,]{key}="{re.escape(wanted)}"', found) for key, wanted in labels.items())]

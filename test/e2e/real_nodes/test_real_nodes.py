@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from harness import BIN, QUEUE_LABEL, ROOT, eventually, kinds, objects
+from harness import BIN, QUEUE_LABEL, ROOT, condition, eventually, kinds, objects
 
 pytestmark = pytest.mark.slow
 
@@ -41,10 +41,8 @@ def shell_pod(script):
 
 
 def agents_reporting(manager):
-    pods = manager.kubectl("get", SYSTEM, "pods", "-o", "jsonpath={.items[*].metadata.name}").split()
-    paths = [kinds.POD.path("davit-system", f"https:{pod}:8443/proxy/metrics") for pod in pods]
-    metrics = "".join(manager.kubectl("get", "--raw", path) for path in paths)
-    return sum(line.startswith("davit_worker_agent{") and line.endswith(" 1") for line in metrics.splitlines())
+    clusters = json.loads(manager.kubectl("get", "multikueueclusters", "-o", "json"))["items"]
+    return sum(bool(condition(cluster, "davit.dev/Agent", "True")) for cluster in clusters)
 
 
 def test_the_image_runs_a_job_and_a_hyper_job_in_real_containers(real_clusters):

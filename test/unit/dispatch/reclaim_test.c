@@ -41,7 +41,7 @@ static void check_likeness(void **state)
     const struct likeness_case *c = *state;
     json_auto_t *plan = from_yaml(JOB("a", "completions: 2,", MAIN("")));
     json_auto_t *found = from_yaml(c->found);
-    assert_int_equal(reclaim_compare(plan, found), c->want);
+    assert_int_equal(reclaim_compare(plan, found, "uid"), c->want);
 }
 
 static json_t *reclaimed(const char *attempt)

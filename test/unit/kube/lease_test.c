@@ -146,6 +146,26 @@ static int dismiss(UNUSED void **state)
     return 0;
 }
 
+static void a_time_that_the_store_has_lost_is_remembered_by_later_leaders(UNUSED void **state)
+{
+    pass_time(60000);
+    json_auto_t *before = lease_gaps(a.lease);
+    json_t *snapshot = json_deep_copy(stored);
+    int64_t snapshot_ms = clock_wall_ms(&time_source.clock);
+    pass_time(60000);
+    json_decref(stored);
+    stored = snapshot;
+    pass_time(5000);
+    a.cut_off = true;
+    pass_time(20000);
+    assert_true(b.leading);
+    json_auto_t *gaps = lease_gaps(b.lease);
+    assert_int_equal(json_array_size(gaps), json_array_size(before) + 1);
+    const json_t *gap = json_array_get(gaps, json_array_size(before));
+    assert_in_range(jx_int(gap, "0", 0), snapshot_ms - LEASE_VALID_MS, snapshot_ms);
+    assert_in_range(jx_int(gap, "1", 0), snapshot_ms + 60000, snapshot_ms + 65000);
+}
+
 static void a_live_leader_stays_even_if_the_others_watch_stalls(UNUSED void **state)
 {
     assert_string_equal(lease_leader_address(b.lease), "a");
@@ -222,6 +242,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_live_leader_stays_even_if_the_others_watch_stalls),
+        TEST(a_time_that_the_store_has_lost_is_remembered_by_later_leaders),
         TEST(a_silent_leader_stops_before_it_is_replaced),
         TEST(a_short_outage_ends_no_term),
         TEST(a_stalled_process_may_not_write_before_its_timers_run),

@@ -24,6 +24,15 @@ static void expect_trace(const char *want)
     buffer_free(&trace);
 }
 
+static void expect_failure_within(int64_t ms)
+{
+    for (; ms > 0 && !trace.length; ms -= 100) {
+        manual_clock_advance(&time_source, 100);
+    }
+    assert_string_equal(buffer_text(&trace), "failed");
+    buffer_free(&trace);
+}
+
 static struct http_exchange *next_request(void)
 {
     RUN_UNTIL(&script.rig, (manual_clock_advance(&time_source, 0), script.taken < script.received));
@@ -77,12 +86,12 @@ static struct http_exchange *list_and_watch(void)
 static void a_silent_watch_fails_until_a_short_one_ends_on_time(UNUSED void **state)
 {
     struct http_exchange *silent = list_and_watch();
-    manual_clock_advance(&time_source, 70000);
-    expect_trace("failed");
+    expect_failure_within(70000);
+    manual_clock_advance(&time_source, 1000);
     struct http_exchange *silent_too = open_watch(next_request());
     assert_string_equal(http_query(silent_too, "timeoutSeconds"), "1");
-    manual_clock_advance(&time_source, 7000);
-    expect_trace("failed");
+    expect_failure_within(7000);
+    manual_clock_advance(&time_source, 1000);
     struct http_exchange *working = open_watch(next_request());
     manual_clock_advance(&time_source, 1000);
     http_stream_end(working, true);
