@@ -18,6 +18,7 @@ enum {
     /* A watch is answered at once, even if it has nothing to say. A busy server gets longer each time. */
     OPEN_BASE_MS = 5000,
     OPEN_MAX_MS = 30000,
+    SILENT_POLL_MS = 30000, /* While watches stay silent, lists stand in for them. */
     BACKOFF_BASE_MS = 100,
     BACKOFF_MAX_MS = 4000,
     /* A server answers 200 first, and only then sends what was missed, or says that it is too late. */
@@ -28,6 +29,9 @@ enum {
 };
 
 #define METADATA_FORM(kind) "application/json;as=" kind ";g=meta.k8s.io;v=v1"
+
+static const struct error silent = {ERROR_NO_ANSWER,
+                                    "the watch has gone silent; a proxy may be holding it back"};
 
 struct watch {
     struct kube_watch handle;
@@ -48,6 +52,7 @@ struct watch {
     struct timer *silence;
     struct wire_transfer *check; /* Asks whether the store has fallen behind `version`. */
     char *checked_version;
+    int64_t listed_ms;
     int64_t opened_ms;
     int64_t ends_ms; /* When the server was told to end the watch. */
     int64_t held_until_ms;
@@ -179,8 +184,10 @@ static void on_silence(void *arg)
 {
     struct watch *watch = arg;
     watch->on_trial = true;
-    retry(watch,
-          &(struct error){ERROR_NO_ANSWER, "the watch has gone silent; a proxy may be holding it back"});
+    if (now_ms(watch) - watch->listed_ms >= SILENT_POLL_MS) {
+        text_replace(&watch->version, NULL);
+    }
+    retry(watch, &silent);
 }
 
 static void on_checked(void *arg, const struct http_response *response)
@@ -296,9 +303,12 @@ static void on_done(void *arg, const struct http_response *response)
     text_replace(&watch->page, text_or(jx_str(metadata, "continue"), NULL));
     if (!watch->page) {
         text_replace(&watch->version, jx_str(metadata, "resourceVersion"));
-        watch->failed = watch->must_list = false;
-        emit(watch,
-             (struct kube_event){.type = KUBE_LIST_END, .version = jx_str(metadata, "resourceVersion")});
+        watch->failed = watch->on_trial;
+        watch->must_list = false;
+        watch->listed_ms = now_ms(watch);
+        emit(watch, (struct kube_event){.type = KUBE_LIST_END,
+                                        .version = jx_str(metadata, "resourceVersion"),
+                                        .err = watch->on_trial ? &silent : NULL});
     }
 }
 

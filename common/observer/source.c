@@ -91,7 +91,7 @@ static void on_event(void *arg, const struct kube_event *event)
     case KUBE_LIST_END:
         drop_unlisted(source);
         source->listed = true;
-        source->fault.code = ERROR_NONE;
+        source->fault = event->err ? *event->err : (struct error){0};
         break;
     case KUBE_RESUMED:
         source->fault.code = ERROR_NONE;

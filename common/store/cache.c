@@ -214,9 +214,7 @@ static void on_event(void *arg, const struct kube_event *event)
     }
     case KUBE_LIST_END:
         end_list(cache, version);
-        cache->fault.code = ERROR_NONE;
-        tell_synced(cache);
-        break;
+        /* fall through */
     case KUBE_RESUMED:
     case KUBE_FAILED:
         cache->fault = event->err ? *event->err : (struct error){0};

@@ -54,7 +54,8 @@ struct kube_event {
     enum kube_event_type type;
     json_t *object; /* The receiver may edit it, and keep it with json_incref(). */
     const char *version;
-    const struct error *err; /* With KUBE_UNREADABLE and KUBE_FAILED. */
+    const struct error
+        *err; /* With KUBE_UNREADABLE and KUBE_FAILED; with KUBE_LIST_END if watches still fail. */
 };
 typedef void kube_event_fn(void *arg, const struct kube_event *event);
 

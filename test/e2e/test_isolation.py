@@ -7,6 +7,7 @@ import pytest
 from harness import FaultProxy, eventually
 from harness.frameworks import FRAMEWORKS, PYTORCH_JOB, crds_of, wait_served
 from localfleet.processes import free_port
+from workers import wait_cluster
 
 
 def following_jobs(proxy):
@@ -42,7 +43,7 @@ def test_a_crd_whose_conversion_webhook_is_dead_holds_up_no_other_job(world):
 
 
 @pytest.mark.slow
-def test_a_silent_watch_shows_as_stale_and_a_cut_one_is_no_fault(world):
+def test_a_silent_watch_is_shown_and_made_up_for_and_a_cut_one_is_no_fault(world):
     manager_side = world.davit.proxy_manager()
     manager_side.close_idle_watches(2)
     proxy = FaultProxy(world.bare)
@@ -56,7 +57,7 @@ def test_a_silent_watch_shows_as_stale_and_a_cut_one_is_no_fault(world):
         proxy.pause_watches("/jobs$")
         world.report(copy_, "Complete")
         world.wait_condition(job, "Complete", timeout=90)
-        assert "has gone silent" in world.davit.agent(world.bare).output()
+        wait_cluster(world, world.bare, "davit.dev/Visible", "False", message="has gone silent")
         assert "watch failed" not in world.davit.replicas[0].output()
         assert len([each for each in manager_side.requests if each.watch and each.path.endswith("/workloads")]) > 5
         assert len([each for each in manager_side.requests if each.query.get("limit") == "500"

@@ -14,7 +14,8 @@ static struct buffer trace;
 static void on_event(UNUSED void *arg, const struct kube_event *event)
 {
     static const char *const names[] = {"begin", "put", "unreadable", "delete", "end", "failed", "resumed"};
-    buffer_join(&trace, " ", "%s", names[event->type]);
+    buffer_join(&trace, " ", "%s%s", names[event->type],
+                event->type == KUBE_LIST_END && event->err ? "!" : "");
 }
 
 static void expect_trace(const char *want)
@@ -88,6 +89,8 @@ static void a_silent_watch_fails_until_a_short_one_ends_on_time(UNUSED void **st
     struct http_exchange *silent = list_and_watch();
     expect_failure_within(70000);
     manual_clock_advance(&time_source, 1000);
+    http_reply_text(next_request(), 200, LIST_AT("60"));
+    expect_trace("begin end!");
     struct http_exchange *silent_too = open_watch(next_request());
     assert_string_equal(http_query(silent_too, "timeoutSeconds"), "1");
     expect_failure_within(7000);
