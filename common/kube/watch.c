@@ -2,6 +2,7 @@
 
 #include "common/base/containers.h"
 #include "common/base/log.h"
+#include "common/base/metrics.h"
 #include "common/base/timestamp.h"
 #include "common/kube/framing.h"
 
@@ -30,6 +31,8 @@ enum {
 
 #define METADATA_FORM(kind) "application/json;as=" kind ";g=meta.k8s.io;v=v1"
 
+static const struct metric silences = {"davit_silent_watches_total", METRIC_COUNTER,
+                                       "Watches that neither said anything nor ended on time."};
 static const struct error silent = {ERROR_NO_ANSWER,
                                     "the watch has gone silent; a proxy may be holding it back"};
 
@@ -183,6 +186,7 @@ static void recover(struct watch *watch)
 static void on_silence(void *arg)
 {
     struct watch *watch = arg;
+    metric_add(&silences, NULL, 1);
     watch->on_trial = true;
     if (now_ms(watch) - watch->listed_ms >= SILENT_POLL_MS) {
         text_replace(&watch->version, NULL);
@@ -395,6 +399,7 @@ struct kube_watch *watches_add(struct watches *watches, const struct kube_watch_
                             .arg = arg,
                             .timer = timer_new(watches->clock, on_timer, watch),
                             .silence = timer_new(watches->clock, on_silence, watch)};
+    metric_add(&silences, NULL, 0);
     DL_APPEND(watches->all, watch);
     timer_start(watch->timer, 0);
     return &watch->handle;

@@ -36,6 +36,13 @@ groups:
           summary: >-
             {{ $value }} copies run on worker {{ $labels.cluster }} whose jobs the manager does not have, as after a
             restore. Its log names them. Submit those jobs again, or the copies will be deleted.
+      - alert: DavitWatchesSilent
+        expr: increase(davit_silent_watches_total[10m]) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Watches of {{ $labels.instance }} keep going silent, so it learns of changes late. Its log names the
+            server. Look for a proxy that buffers or drops long responses.
       - alert: DavitAgentMissing
         expr: >-
           max by (cluster) (davit_worker_agent) == 0 and max by (cluster) (davit_worker_active) == 1

@@ -115,7 +115,7 @@ static void say_observations(const struct draft *draft)
         condition_remove(draft->status, CONDITION_VISIBLE);
         return;
     }
-    buffer_printf(&blind, ". Let %s list and watch them",
+    buffer_printf(&blind, ". See that %s can list and watch them",
                   draft->worker->has_agent && !draft->worker->agent_outdated ? "the agent"
                                                                              : "the kubeconfig's user");
     say(draft, CONDITION_VISIBLE, false, "PartlyUnreadable", blind.data);

@@ -14,6 +14,8 @@ tests:
       - {series: 'davit_worker_report_age_seconds{cluster="down"}', values: 0+60x40}
       - {series: 'davit_worker_stranded_workloads{cluster="up"}', values: 0x40}
       - {series: 'davit_worker_stranded_workloads{cluster="down"}', values: 1x40}
+      - {series: 'davit_silent_watches_total{instance="a"}', values: 0+1x40}
+      - {series: 'davit_silent_watches_total{instance="b"}', values: 9x40}
       - {series: 'davit_worker_unclaimed_copies{cluster="up"}', values: 2x40}
       - {series: 'davit_worker_unclaimed_copies{cluster="down"}', values: 0x40}
       - {series: 'kueue_pending_workloads{cluster_queue="busy",status="active"}', values: 5x40}
@@ -45,6 +47,7 @@ tests:
           - {value: 1, labels: '{alertname="DavitWorkerReportsStale",cluster="down"}'}
           - {value: 1, labels: '{alertname="DavitJobsStranded",cluster="down"}'}
           - {value: 1, labels: '{alertname="DavitCopiesUnclaimed",cluster="up"}'}
+          - {value: 1, labels: '{alertname="DavitWatchesSilent",instance="a"}'}
           - {value: 1, labels: '{alertname="DavitAgentMissing",cluster="deserted"}'}
           - {value: 1, labels: '{alertname="DavitQueueInactive",cluster_queue="held"}'}
           - {value: 1, labels: '{alertname="DavitQueueStalled",cluster_queue="stalled"}'}
