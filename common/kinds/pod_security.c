@@ -138,8 +138,7 @@ static const char *check_context(const struct pod_security *policy, const json_t
     return first_broken(rules, COUNT_OF(rules));
 }
 
-/* What a restricted pod must say. A container without an image only amends one that is described elsewhere.
- */
+/* What a restricted pod must say. */
 static const char *check_promises(const struct pod_security *policy, const json_t *spec,
                                   const json_t *container)
 {
@@ -157,8 +156,7 @@ static const char *check_promises(const struct pod_security *policy, const json_
         {is_linux && policy->minor >= 22 && !jx_has(jx_get(own, "capabilities.drop"), "ALL"),
          "containers that do not drop ALL capabilities"},
     };
-    return is_restricted(policy, 0) && jx_str(container, "image") ? first_broken(rules, COUNT_OF(rules))
-                                                                  : NULL;
+    return is_restricted(policy, 0) ? first_broken(rules, COUNT_OF(rules)) : NULL;
 }
 
 static const char *check_volume(const struct pod_security *policy, const json_t *volume)
@@ -201,7 +199,8 @@ static const char *check_field(const struct pod_security *policy, const json_t *
         what = text_or(what, check_volume(policy, volume));
     }
     JX_EACH (text_is(key, "containers") || text_is(key, "initContainers") ? value : NULL, container) {
-        what = text_or(what, check_promises(policy, parent, container));
+        /* One without an image only amends a container that is described elsewhere. */
+        what = text_or(what, jx_str(container, "image") ? check_promises(policy, parent, container) : NULL);
     }
     return what;
 }
@@ -219,24 +218,34 @@ static const char *find_violation(const struct pod_security *policy, const json_
     return what;
 }
 
-bool pod_security_check(const struct pod_security *policy, const json_t *value, struct error *err)
+static bool verdict(const struct pod_security *policy, const char *what, struct error *err)
 {
-    const char *what = text_is(policy->level, "privileged") ? NULL : find_violation(policy, value);
     return !what || error_set(err, ERROR_FORBIDDEN,
                               "the Pod Security level \"%s\" of namespace %s on the manager forbids %s",
                               policy->level, policy->namespace, what);
 }
 
+bool pod_security_check(const struct pod_security *policy, const json_t *value, struct error *err)
+{
+    return text_is(policy->level, "privileged") || verdict(policy, find_violation(policy, value), err);
+}
+
 bool pod_security_check_job(const struct pod_security *policy, const struct job_kind *kind, const json_t *job,
                             const struct kind_lookup *lookup, struct error *err)
 {
-    bool allowed = pod_security_check(policy, jx_get(job, "spec"), err);
+    if (text_is(policy->level, "privileged")) {
+        return true;
+    }
+    const char *what = find_violation(policy, jx_get(job, "spec"));
     AUTO_ROLES roles = {0};
-    if (allowed && kind && kind->hooks->open_templates && !text_is(policy->level, "privileged") &&
-        job_roles(kind, job, lookup, &roles, NULL)) {
+    if (!what && kind && job_roles(kind, job, lookup, &roles, NULL)) {
         ROLES_EACH (&roles, role) {
-            allowed = allowed && pod_security_check(policy, role->template, err);
+            const json_t *spec = jx_get(role->template, "spec");
+            what = text_or(what, find_violation(policy, role->template));
+            JX_EACH (jx_get(spec, "containers"), container) {
+                what = text_or(what, check_promises(policy, spec, container));
+            }
         }
     }
-    return allowed;
+    return verdict(policy, what, err);
 }

@@ -16,6 +16,6 @@ struct pod_security pod_security_of(const json_t *namespace, const char *fallbac
 
 /* Checks every pod spec, whole or partial, that `value` has at any depth. ERROR_FORBIDDEN names the field. */
 bool pod_security_check(const struct pod_security *policy, const json_t *value, struct error *err);
-/* The same for a job, and for the pods that it takes from a runtime. The kind may be NULL. */
+/* The same for a job, and for its pods as its operator makes them. The kind may be NULL. */
 bool pod_security_check_job(const struct pod_security *policy, const struct job_kind *kind, const json_t *job,
                             const struct kind_lookup *lookup, struct error *err);

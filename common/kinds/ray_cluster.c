@@ -25,9 +25,10 @@ static json_t *autoscaler_container(const json_t *cluster)
 {
     const json_t *own = jx_get(cluster, "autoscalerOptions.resources");
     return json_pack(
-        "{ss so sO* sO*}", "name", "autoscaler", "resources",
+        "{ss so sO* sO* sO*}", "name", "autoscaler", "resources",
         own ? jx_ref(own) : json_pack("{s{ss ss}}", "requests", "cpu", "500m", "memory", "512Mi"), "env",
-        jx_get(cluster, "autoscalerOptions.env"), "envFrom", jx_get(cluster, "autoscalerOptions.envFrom"));
+        jx_get(cluster, "autoscalerOptions.env"), "envFrom", jx_get(cluster, "autoscalerOptions.envFrom"),
+        "securityContext", jx_get(cluster, "autoscalerOptions.securityContext"));
 }
 
 static json_t *head_template(const json_t *cluster, const json_t *extra)

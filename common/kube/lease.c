@@ -13,7 +13,6 @@ enum {
     CALL_TIMEOUT_MS = 3000,
     RELEASE_TIMEOUT_MS = 1900,
     QUICK_RETRY_MS = 100,
-    GAP_MS = 2 * LEASE_DURATION_MS,
     MAX_GAPS = 8,
 };
 
@@ -158,9 +157,11 @@ json_t *lease_gaps(const struct lease *lease)
 
 static void note_gap(const struct lease *lease, json_t *record)
 {
-    json_int_t from_ms = timestamp_parse(jx_str(record, "spec.renewTime"));
+    int64_t renewed_ms = timestamp_parse(jx_str(record, "spec.renewTime"));
+    /* Until then its holder may have gone on writing. */
+    json_int_t from_ms = renewed_ms + LEASE_DURATION_MS;
     json_int_t to_ms = clock_wall_ms(lease->clock);
-    if (to_ms - from_ms <= GAP_MS) {
+    if (!renewed_ms || to_ms - from_ms <= LEASE_DURATION_MS) {
         return;
     }
     json_auto_t *gaps = lease_gaps(lease);

@@ -117,7 +117,7 @@ static bool copy_outlives_workload(const struct job_source *source, const json_t
     if (worker->fresh) {
         json_auto_t *record = worker_attempt(worker, mark.attempt);
         return (json_array_size(jx_get(record, "objects")) || jx_int(record, "pods.live", 0)) &&
-               !dispatch_may_reclaim(source->dispatch, job);
+               !dispatch_keeps_unclaimed(source->dispatch, worker->name, mark.attempt);
     }
     const struct route route = catalog_route(source->env->catalog, object_namespace(job),
                                              text_or(object_label(job, LABEL_QUEUE), ""));

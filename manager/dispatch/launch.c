@@ -206,7 +206,7 @@ static const char *earlier_copy(const struct pass *pass)
 {
     int64_t evictions = workload_evictions(pass->workload);
     for (int64_t back = 1; back <= evictions && back <= EARLIER_ATTEMPTS_CHECKED; back++) {
-        struct attempt earlier = attempt_of(object_uid(pass->workload), evictions - back);
+        struct attempt earlier = workload_attempt_at(pass->workload, evictions - back);
         MAP_EACH (roster_workers(pass->dispatch->env.roster), at) {
             const struct worker *worker = at.value;
             json_auto_t *record =

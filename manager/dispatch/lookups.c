@@ -72,13 +72,18 @@ json_t *dispatch_unclaimed(const struct dispatch *dispatch)
     return counts;
 }
 
-bool dispatch_may_reclaim(const struct dispatch *dispatch, const json_t *job)
+bool dispatch_may_reclaim(const struct dispatch *dispatch, const char *namespace, const char *name_prefix)
 {
     MAP_EACH (unclaimed_copies(dispatch->unclaimed), at) {
         const struct unclaimed_copy *copy = at.value;
-        if (text_is(copy->namespace, object_namespace(job)) && text_starts(copy->name, object_name(job))) {
+        if (text_is(copy->namespace, namespace) && text_starts(copy->name, name_prefix)) {
             return true;
         }
     }
     return false;
+}
+
+bool dispatch_keeps_unclaimed(const struct dispatch *dispatch, const char *worker, const char *attempt)
+{
+    return unclaimed_keep_ms(dispatch->unclaimed, worker, attempt) > 0;
 }

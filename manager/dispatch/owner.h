@@ -116,8 +116,9 @@ enum copy_progress {
 enum copy_progress dispatch_progress(const struct dispatch *dispatch, const json_t *workload);
 /* worker_attempt() of the Workload's placement, as a new reference; or NULL. */
 json_t *dispatch_record(const struct dispatch *dispatch, const json_t *workload);
-/* Whether a copy that was found after a restore may turn out to be this job's. */
-bool dispatch_may_reclaim(const struct dispatch *dispatch, const json_t *job);
+/* Whether a copy that no Workload claims, as after a restore, is kept: any of such a name, or this one. */
+bool dispatch_may_reclaim(const struct dispatch *dispatch, const char *namespace, const char *name_prefix);
+bool dispatch_keeps_unclaimed(const struct dispatch *dispatch, const char *worker, const char *attempt);
 /* How much longer to hold back a write that a later one may make needless; more under load. The wait starts
  * now if *since_ms is 0. */
 int64_t dispatch_patience_left_ms(const struct dispatch *dispatch, int64_t *since_ms);

@@ -7,46 +7,59 @@
 #include "common/kinds/requests.h"
 #include "manager/dispatch/transitions.h"
 
-/* An attempt's number comes from a worker. */
-enum {
-    MAX_LOST_EVICTIONS = 1000
+static bool is_one_of(const char *key, const char *const *keys)
+{
+    while (*keys && !text_is(key, *keys)) {
+        keys++;
+    }
+    return *keys != NULL;
+}
+
+/* What an API server leaves out when it stores an object. */
+static bool is_empty(const json_t *value)
+{
+    return !json_is_true(value) && !json_object_size(value) && !json_array_size(value) &&
+           !json_string_length(value) && json_number_value(value) == 0;
+}
+
+struct comparison {
+    const char *job_uid;
+    bool of_amounts; /* The worker's API server may spell them otherwise. */
 };
 
-/* The worker's API server may have added defaults to what it was sent. */
-static bool covers(const json_t *wanted, const json_t *found, const char *job_uid)
+static bool same_value(struct comparison how, const json_t *wanted, const json_t *found)
 {
-    bool same = json_is_array(wanted) || json_is_object(wanted) || !wanted
-                    ? json_array_size(wanted) == json_array_size(found) && (wanted || !json_is_string(found))
-                    : json_equal(wanted, found) || (*job_uid && jx_is(wanted, "", job_uid));
-    JX_EACH (wanted, item) {
-        same &= covers(item, json_array_get(found, JX_INDEX(item)), job_uid);
-    }
-    JX_EACH_KEY (wanted, key, value) {
-        same &= covers(value, json_object_get(found, key), job_uid);
-    }
-    return same;
+    int64_t asked = 0;
+    int64_t given = 0;
+    return json_equal(wanted, found) || (is_empty(wanted) && is_empty(found)) ||
+           jx_is(wanted, "", how.job_uid) ||
+           (how.of_amounts && quantity_from_json(wanted, QUANTITY_MILLI, &asked) &&
+            quantity_from_json(found, QUANTITY_MILLI, &given) && asked == given);
 }
 
-/* A worker may pull from a mirror. */
-static const char *without_registry(const char *image)
+/* Everything that is asked for must be there. What else is there may be a default, unless it never is one. */
+static bool same_work(struct comparison how, const json_t *wanted, const json_t *found)
 {
-    return image && strchr(image, '/') ? strrchr(image, '/') + 1 : image;
-}
-
-static bool same_work(const json_t *wanted, const json_t *found, const char *job_uid)
-{
-    static const char *const telling[] = {"command",    "args",      "env",         "envFrom",
-                                          "entrypoint", "resources", "completions", "replicas"};
-    bool same = text_is(without_registry(jx_str(wanted, "image")), without_registry(jx_str(found, "image")));
-    for (size_t i = 0; i < COUNT_OF(telling); i++) {
-        same &= covers(json_object_get(wanted, telling[i]), json_object_get(found, telling[i]), job_uid);
+    static const char *const placing[] = {"labels", "tolerations", "suspend", "parallelism", NULL};
+    static const char *const never_defaults[] = {"command", "args",           "env",        "envFrom",
+                                                 "value",   "workingDir",     "volumes",    "volumeMounts",
+                                                 "subPath", "initContainers", "entrypoint", "runtimeEnvYAML",
+                                                 "trainer", "initializer",    "numNodes",   NULL};
+    if (!json_is_array(wanted) && !json_is_object(wanted)) {
+        return same_value(how, wanted, found);
     }
+    bool same = json_array_size(wanted) == json_array_size(found);
     JX_EACH (wanted, item) {
-        const json_t *namesake = jx_str(item, "name") ? jx_find(found, "name", jx_str(item, "name")) : NULL;
-        same &= same_work(item, namesake ? namesake : json_array_get(found, JX_INDEX(item)), job_uid);
+        same = same && same_work(how, item, json_array_get(found, JX_INDEX(item)));
     }
     JX_EACH_KEY (wanted, key, value) {
-        same &= same_work(value, json_object_get(found, key), job_uid);
+        struct comparison inner = {how.job_uid,
+                                   how.of_amounts || text_is(key, "resources") || text_is(key, "emptyDir")};
+        same = same && (is_one_of(key, placing) || text_starts(key, "yunikorn.apache.org/") ||
+                        same_work(inner, value, json_object_get(found, key)));
+    }
+    JX_EACH_KEY (found, key, value) {
+        same = same && (json_object_get(wanted, key) || is_empty(value) || !is_one_of(key, never_defaults));
     }
     return same;
 }
@@ -57,7 +70,7 @@ enum likeness_of_work reclaim_compare(const json_t *plan, const json_t *found, c
     JX_EACH (plan, wanted) {
         const json_t *copy = jx_find(found, "metadata.name", object_name(wanted));
         if (copy && jx_same_at(wanted, copy, "kind") && jx_same_at(wanted, copy, "apiVersion")) {
-            if (!same_work(jx_get(wanted, "spec"), jx_get(copy, "spec"), job_uid)) {
+            if (!same_work((struct comparison){job_uid}, jx_get(wanted, "spec"), jx_get(copy, "spec"))) {
                 return WORK_DIFFERS;
             }
             likeness = WORK_SAME;
@@ -88,7 +101,9 @@ static const char *flavor_of(const struct reclaim *reclaim, const char *resource
                  entry) {
             const json_t *flavor = catalog_get(reclaim->catalog, CATALOG_FLAVOR, NULL, jx_str(entry, "name"));
             const json_t *labels = jx_get(flavor, "spec.nodeLabels");
-            int64_t matched = covers(labels, selector, "") ? (int64_t)json_object_size(labels) : -1;
+            int64_t matched = (!labels || same_work((struct comparison){""}, labels, selector))
+                                  ? (int64_t)json_object_size(labels)
+                                  : -1;
             if (matched > most) {
                 best = jx_str(entry, "name");
                 most = matched;
@@ -134,8 +149,7 @@ json_t *reclaim_status(const struct reclaim *reclaim)
     json_t *status = json_is_object(stored) ? jx_clone(stored) : json_object();
     int64_t number = attempt_number(reclaim->attempt, object_uid(reclaim->workload));
     status_reserve(status, admission, reclaim->route, reclaim->wall_ms);
-    status_reclaim(status, reclaim->attempt,
-                   MIN(MAX(number, 0), MAX_LOST_EVICTIONS) - workload_evictions(reclaim->workload),
+    status_reclaim(status, reclaim->attempt, MAX(number, 0) - workload_evictions(reclaim->workload),
                    reclaim->wall_ms);
     status_admit(status, reclaim->worker, reclaim->route, reclaim->wall_ms);
     return status;

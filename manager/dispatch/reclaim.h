@@ -4,6 +4,11 @@
 #include "manager/dispatch/workload.h"
 #include "manager/scheduler/scheduler.h"
 
+/* An attempt's number comes from a worker. */
+enum {
+    RECLAIM_MAX_ATTEMPT = 10000
+};
+
 enum likeness_of_work {
     WORK_UNRELATED, /* They have other names or kinds. */
     WORK_DIFFERS,

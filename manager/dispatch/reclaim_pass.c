@@ -14,8 +14,10 @@ enum {
 
 static void block(struct life_step *step, json_t *status)
 {
-    *step = (struct life_step){
-        .action = status ? LIFE_WRITE_STATUS : LIFE_NOTHING, .standing = STANDING_BLOCKED, .status = status};
+    *step = (struct life_step){.action = status ? LIFE_WRITE_STATUS : LIFE_NOTHING,
+                               .standing = STANDING_BLOCKED,
+                               .status = status,
+                               .wake_in_ms = POLL_MS};
 }
 
 PRINTF_LIKE(3)
@@ -29,7 +31,6 @@ static bool hold(const struct pass *pass, struct life_step *step, const char *fo
     json_auto_t *status = json_is_object(stored) ? jx_clone(stored) : json_object();
     status_wait(status, "Inadmissible", message, pass->view.wall_ms);
     block(step, json_equal(status, stored) ? NULL : json_incref(status));
-    step->wake_in_ms = POLL_MS;
     tracked_set_seeking(pass->dispatch, pass->tracked, false);
     return true;
 }
@@ -114,7 +115,7 @@ static const struct unclaimed_copy *own_attempt(const struct pass *pass)
             copy->of_stored_workload ? attempt_number(copy->attempt, object_uid(pass->workload)) : -1;
         if (number >= 0 && (ended || number < workload_evictions(pass->workload))) {
             unclaimed_let_go(pass->dispatch->unclaimed, copy->worker, copy->attempt);
-        } else if (number > highest && host_of(pass, copy)) {
+        } else if (number > highest && number <= RECLAIM_MAX_ATTEMPT && host_of(pass, copy)) {
             latest = copy;
             highest = number;
         }
@@ -200,13 +201,16 @@ static bool take_namesake(const struct pass *pass, const struct demand *demand,
 
 static bool await_workers(const struct pass *pass, struct life_step *step)
 {
-    JX_EACH (unclaimed_caution_ms(pass->dispatch->unclaimed) > 0 ? pass->view.route.workers : NULL, item) {
+    JX_EACH (unclaimed_caution_ms(pass->dispatch->unclaimed, pass->workload) > 0 ? pass->view.route.workers
+                                                                                 : NULL,
+             item) {
         const char *name = text_or(json_string_value(item), "");
         const struct worker *worker = roster_find(pass->dispatch->env.roster, name);
         if (worker && !worker->removed && !worker->declared_dead &&
             !unclaimed_surveyed(pass->dispatch->unclaimed, name)) {
             return hold(pass, step,
-                        "The manager was restored, and worker %s, which may have this job, has not reported "
+                        "The manager may have been restored, and worker %s, which may have this job, has not "
+                        "reported "
                         "since. It "
                         "waits 15 minutes at most, or until: kubectl davit drain --force %s",
                         name, name);
@@ -245,11 +249,14 @@ static bool seek(const struct pass *pass, const struct demand *demand, struct li
 bool reclaim_first(const struct pass *pass, const struct demand *demand, struct life_step *step)
 {
     const struct unclaimed *unclaimed = pass->dispatch->unclaimed;
-    if ((map_size(unclaimed_copies(unclaimed)) || unclaimed_caution_ms(unclaimed) > 0) &&
+    if ((map_size(unclaimed_copies(unclaimed)) || unclaimed_caution_ms(unclaimed, pass->workload) > 0) &&
         seek(pass, demand, step)) {
         return true;
     }
-    json_decrefp(&pass->tracked->inspected);
+    /* Reading a copy again would block the pass that is to store the scheduler's decision. */
+    if (pass->tracked->cluster || !map_size(unclaimed_copies(unclaimed))) {
+        json_decrefp(&pass->tracked->inspected);
+    }
     tracked_set_seeking(pass->dispatch, pass->tracked, false);
     return false;
 }

@@ -303,6 +303,7 @@ static void sweep_one(void *arg, const char *key)
     if (!worker->fresh || holds_late_result(sweep, key, attempt, worker)) {
         return;
     }
+    unclaimed_follow(dispatch->unclaimed, worker, attempt);
     int64_t unclaimed_ms = tracked ? 0 : unclaimed_keep_ms(dispatch->unclaimed, worker->name, attempt);
     if (unclaimed_ms > 0) {
         reconciler_touch_after(sweep->passes, key, unclaimed_ms);

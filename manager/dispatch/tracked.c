@@ -148,7 +148,7 @@ static void set_last_attempt(struct dispatch *dispatch, struct tracked *tracked,
         map_remove(&dispatch->by_last_attempt, tracked->last_attempt);
     }
     text_replace(&tracked->last_attempt,
-                 evictions > 0 ? attempt_of(object_uid(workload), evictions - 1).text : NULL);
+                 evictions > 0 ? workload_attempt_at(workload, evictions - 1).text : NULL);
     if (tracked->last_attempt) {
         map_put(&dispatch->by_last_attempt, tracked->last_attempt, tracked);
     }

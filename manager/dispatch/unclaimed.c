@@ -16,6 +16,7 @@ enum {
     FINISHED_GRACE_MS = 3000,
     CAUTION_MS = 15 * 60 * 1000,
     RECENT_MS = 60000,
+    LONG_GAP_MS = 5 * 60 * 1000, /* Likelier a restore than a restart. */
 };
 
 struct unclaimed {
@@ -25,7 +26,8 @@ struct unclaimed {
     json_t *surveyed;  /* Worker to the abilities that it had then: another kind brings other copies. */
     json_t *let_go;    /* Worker to a set of attempts. */
     bool possible;
-    int64_t restore_seen_ms; /* 0 without a sign of one. */
+    int64_t long_gap_ended_ms; /* 0 unless this term ends one. */
+    int64_t restore_seen_ms;   /* 0 without a sign of one. */
 };
 
 static int64_t now_ms(const struct unclaimed *unclaimed)
@@ -200,6 +202,19 @@ static void forget_worker(struct unclaimed *unclaimed, const char *worker)
     }
 }
 
+void unclaimed_follow(struct unclaimed *unclaimed, const struct worker *worker, const char *attempt)
+{
+    AUTO_FREE char *key = key_of(worker->name, attempt);
+    struct unclaimed_copy *known = map_get(&unclaimed->copies, key);
+    struct unclaimed_copy *current = known ? copy_new(unclaimed, worker, attempt) : NULL;
+    if (current) {
+        known->finished = current->finished;
+    } else if (known) {
+        unclaimed_let_go(unclaimed, worker->name, attempt);
+    }
+    copy_free(current);
+}
+
 void unclaimed_survey(struct unclaimed *unclaimed, const char *worker)
 {
     struct dispatch *dispatch = unclaimed->dispatch;
@@ -273,9 +288,17 @@ bool unclaimed_possible(const struct unclaimed *unclaimed)
     return unclaimed->possible || unclaimed->restore_seen_ms;
 }
 
-int64_t unclaimed_caution_ms(const struct unclaimed *unclaimed)
+int64_t unclaimed_caution_ms(const struct unclaimed *unclaimed, const json_t *workload)
 {
-    return unclaimed->restore_seen_ms ? unclaimed->restore_seen_ms + CAUTION_MS - now_ms(unclaimed) : 0;
+    int64_t since_ms = unclaimed->restore_seen_ms ? unclaimed->restore_seen_ms : unclaimed->long_gap_ended_ms;
+    int64_t left_ms = since_ms ? since_ms + CAUTION_MS - now_ms(unclaimed) : 0;
+    if (left_ms <= 0 || unclaimed->restore_seen_ms) {
+        return left_ms;
+    }
+    /* The worker that would show a sign may be the silent one, but it cannot have a job that is new. */
+    int64_t began_wall_ms = clock_wall_ms(unclaimed->dispatch->env.clock) - (now_ms(unclaimed) - since_ms);
+    return timestamp_parse(jx_str(workload, "metadata.creationTimestamp")) < began_wall_ms - 1000 ? left_ms
+                                                                                                  : 0;
 }
 
 struct unclaimed *unclaimed_new(struct dispatch *dispatch)
@@ -294,6 +317,11 @@ struct unclaimed *unclaimed_new(struct dispatch *dispatch)
     }
     JX_EACH (unclaimed->gaps, gap) {
         unclaimed->possible |= jx_int(gap, "1", 0) > recent_ms;
+    }
+    JX_EACH (history->gaps, gap) {
+        if (jx_int(gap, "1", 0) > recent_ms && jx_int(gap, "1", 0) - LONG_GAP_MS > jx_int(gap, "0", 0)) {
+            unclaimed->long_gap_ended_ms = now_ms(unclaimed);
+        }
     }
     return unclaimed;
 }

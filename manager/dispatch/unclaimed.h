@@ -25,6 +25,8 @@ void unclaimed_free(struct unclaimed *unclaimed);
 /* Looks through the worker's copies, if that is still to do and can be done now. */
 void unclaimed_survey(struct unclaimed *unclaimed, const char *worker);
 bool unclaimed_surveyed(const struct unclaimed *unclaimed, const char *worker);
+/* Takes in that a copy has ended, or is being deleted. */
+void unclaimed_follow(struct unclaimed *unclaimed, const struct worker *worker, const char *attempt);
 /* A Workload has come to hold this placement, or its copy has gone. */
 void unclaimed_forget(struct unclaimed *unclaimed, const char *worker, const char *attempt);
 /* A Workload holds this placement no more, so its copy is to be deleted. */
@@ -38,5 +40,6 @@ int64_t unclaimed_keep_ms(const struct unclaimed *unclaimed, const char *worker,
 bool unclaimed_were_lost(const struct unclaimed *unclaimed);
 /* Whether the store may have been restored just before this term. */
 bool unclaimed_possible(const struct unclaimed *unclaimed);
-/* After signs of a restore: for how much longer jobs wait for workers that have not been surveyed. */
-int64_t unclaimed_caution_ms(const struct unclaimed *unclaimed);
+/* After signs of a restore, or a long gap: for how much longer a Workload waits for workers that have not
+ * been surveyed. */
+int64_t unclaimed_caution_ms(const struct unclaimed *unclaimed, const json_t *workload);

@@ -134,14 +134,20 @@ const char *workload_reclaimed_attempt(const json_t *workload)
     return text_starts(stored, "v1 ") ? stored + strlen("v1 ") : NULL;
 }
 
+struct attempt workload_attempt_at(const json_t *workload, int64_t evictions)
+{
+    struct attempt attempt = attempt_of(object_uid(workload), evictions);
+    /* A Workload reclaims another's attempt only as its first. */
+    const char *reclaimed = evictions == 0 ? workload_reclaimed_attempt(workload) : NULL;
+    if (reclaimed && attempt_number(reclaimed, object_uid(workload)) < 0) {
+        (void)snprintf(attempt.text, sizeof(attempt.text), "%s", reclaimed);
+    }
+    return attempt;
+}
+
 struct attempt workload_attempt(const json_t *workload)
 {
-    if (workload_is(workload, CONDITION_RECLAIMED) && workload_reclaimed_attempt(workload)) {
-        struct attempt attempt;
-        (void)snprintf(attempt.text, sizeof(attempt.text), "%s", workload_reclaimed_attempt(workload));
-        return attempt;
-    }
-    return attempt_of(object_uid(workload), workload_evictions(workload));
+    return workload_attempt_at(workload, workload_evictions(workload));
 }
 
 bool workload_adopted(const json_t *workload)

@@ -39,6 +39,8 @@ struct attempt {
     char text[64];
 };
 struct attempt workload_attempt(const json_t *workload);
+/* The one that it had after so many evictions. */
+struct attempt workload_attempt_at(const json_t *workload, int64_t evictions);
 struct attempt attempt_of(const char *workload_uid, int64_t evictions);
 /* The reverse; negative if the attempt is another Workload's. */
 int64_t attempt_number(const char *attempt, const char *workload_uid);

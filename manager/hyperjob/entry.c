@@ -158,6 +158,17 @@ const char *entry_part_of(const struct entry *entry, const json_t *workload)
     return text_is(name, object_name(workload)) ? part : NULL;
 }
 
+static bool may_reclaim(const struct entry *entry)
+{
+    bool may = false;
+    for (size_t i = 0; entry->hyperjob && i < entry->hyperjob->job_count; i++) {
+        AUTO_FREE char *prefix =
+            xasprintf("%s-%s-", object_name(entry->object), entry->hyperjob->jobs[i].name);
+        may |= dispatch_may_reclaim(entry->hyperjobs->dispatch, object_namespace(entry->object), prefix);
+    }
+    return may;
+}
+
 struct course_view entry_course(const struct entry *entry)
 {
     return (struct course_view){.layout = &entry->layout,
@@ -165,7 +176,7 @@ struct course_view entry_course(const struct entry *entry)
                                 .record = entry->record,
                                 .workloads = entry->workloads,
                                 .refused = entry->refused_placements,
-                                .reclaiming = dispatch_may_reclaim(entry->hyperjobs->dispatch, entry->object),
+                                .reclaiming = may_reclaim(entry),
                                 .wall_ms = clock_wall_ms(entry->hyperjobs->env.clock)};
 }
 

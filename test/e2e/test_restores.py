@@ -142,8 +142,9 @@ def test_a_restored_manager_runs_no_job_again(site, tmp_path):
     for name in "runs", "moves", "later":
         site.wait(name, "Complete")
     site.wait("group", "Completed", kinds.HYPER_JOB)
+    eventually(lambda: condition(site.workloads("changed")[0], "Admitted", "True"), "the changed job to start afresh")
     after = site.copies()
-    for each in copies, after:  # Once the old one has ended, this job is free to run.
+    for each in copies, after:
         each.pop(("east", "changed"), None), each.pop(("west", "changed"), None)
     assert after == copies
 

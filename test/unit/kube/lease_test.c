@@ -149,7 +149,6 @@ static int dismiss(UNUSED void **state)
 static void a_time_that_the_store_has_lost_is_remembered_by_later_leaders(UNUSED void **state)
 {
     pass_time(60000);
-    json_auto_t *before = lease_gaps(a.lease);
     json_t *snapshot = json_deep_copy(stored);
     int64_t snapshot_ms = clock_wall_ms(&time_source.clock);
     pass_time(60000);
@@ -160,9 +159,9 @@ static void a_time_that_the_store_has_lost_is_remembered_by_later_leaders(UNUSED
     pass_time(20000);
     assert_true(b.leading);
     json_auto_t *gaps = lease_gaps(b.lease);
-    assert_int_equal(json_array_size(gaps), json_array_size(before) + 1);
-    const json_t *gap = json_array_get(gaps, json_array_size(before));
-    assert_in_range(jx_int(gap, "0", 0), snapshot_ms - LEASE_VALID_MS, snapshot_ms);
+    assert_int_equal(json_array_size(gaps), 1);
+    const json_t *gap = json_array_get(gaps, 0);
+    assert_in_range(jx_int(gap, "0", 0), snapshot_ms + LEASE_VALID_MS, snapshot_ms + LEASE_DURATION_MS);
     assert_in_range(jx_int(gap, "1", 0), snapshot_ms + 60000, snapshot_ms + 65000);
 }
 
