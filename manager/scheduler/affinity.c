@@ -52,14 +52,14 @@ static void add_requirements(struct buffer *code, const json_t *expressions, cha
 
 struct affinity *affinity_intern(struct affinity **table, struct documents *ids, const json_t *terms)
 {
-    if (!json_array_size(terms)) {
-        return NULL;
-    }
     AUTO_BUFFER code = {0};
     JX_EACH (terms, term) {
         add_requirements(&code, jx_get(term, "matchExpressions"), LABEL);
         add_requirements(&code, jx_get(term, "matchFields"), FIELD);
         buffer_add(&code, &(char){TERM_END}, 1);
+    }
+    if (!code.data) {
+        return NULL;
     }
     struct affinity *affinity = NULL;
     HASH_FIND(hh, *table, code.data, code.length, affinity);

@@ -125,7 +125,7 @@ void suitable_group_by_taints(struct worker *worker)
     const struct document *taints = NULL;
     rack_bits *rows = NULL;
     for (uint32_t i = 0; i < worker->rows.count; i++) {
-        if (worker->rows.at[i]->pool->taints != taints) {
+        if (i == 0 || worker->rows.at[i]->pool->taints != taints) {
             taints = worker->rows.at[i]->pool->taints;
             rows = map_get(&groups, taints->text);
         }

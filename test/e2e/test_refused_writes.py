@@ -22,7 +22,8 @@ def test_a_result_that_cannot_be_stored_frees_the_quota_and_is_kept(world):
     world.queue([world.bare], quota={"cpu": 1})
     job = world.job(cpu=1, name="refused")
     copy = world.wait_copy(job)
-    refusal = world.davit.proxy_manager().on("PUT", "/jobs/refused/status").answer(500, "etcdserver: request is too large")
+    refusal = world.davit.proxy_manager().on("PUT", "/jobs/refused/status").answer(
+        500, "etcdserver: request is too large")
     world.report(copy, "Complete")
     world.finish(world.job(cpu=1))
     world.wait_event(job, "WriteRefused", "too large")

@@ -59,11 +59,13 @@ def test_what_is_stored_past_a_limit_is_set_aside_unless_it_runs(world):
     local, queue = world.queue([]), world.queue([world.bare])
     running = world.job()
     eventually(lambda: not world.manager.refresh(running)["spec"]["suspend"])
+    parts = Submitted(world, bulky(world, queue, parts=3))
+    eventually(lambda: len(world.workloads(parts.obj)) == 3)
     with webhooks_off(world):
         world.manager.annotate(running, {"davit.dev/clusters": ",".join(["worker3"] * 200)})
         job = world.job(pod=MANY_TERMS, suspend=True, managedBy=running["spec"]["managedBy"])
         direct = world.manager.create(workload(world, local))
-        parts = Submitted(world, bulky(world, queue, parts=256))
+        parts.edit(replicas=256)
 
     assert TOO_MANY_TERMS in world.wait_pending(job, "set aside")
     world.wait_event(job, "SetAside", TOO_MANY_TERMS)
@@ -71,7 +73,7 @@ def test_what_is_stored_past_a_limit_is_set_aside_unless_it_runs(world):
     world.wait_event(direct, message="set aside")
     world.wait_condition(parts.obj, "Accepted", "False", message="the limit is 8388608")
     world.wait_event(parts.obj, "SetAside")
-    assert not world.workloads(parts.obj)
+    eventually(lambda: not world.workloads(parts.obj))
 
     world.manager.annotate(running, {"note": "harmless"})
     assert condition(world.finish(running), "Complete", "True")
