@@ -1,4 +1,4 @@
-"""The largest HyperJobs."""
+"""The largest HyperJobs. The most parts take too long here; `hack/bench worst` runs those."""
 
 import pytest
 
@@ -11,14 +11,14 @@ AMOUNTS = {"cpu": 1, "memory": 1 << 30, "ephemeral-storage": 1 << 30, "hugepages
 
 
 @pytest.mark.slow
-def test_the_most_parts_start_with_two_tasks_and_six_resources(world):
+def test_the_most_tasks_start_with_six_resources_each(world):
     room = {resource: amount * 512 for resource, amount in AMOUNTS.items()}
     world.nodes(world.bare, {"pods": 512, "resources": room})
-    tasks = [task(name=name) for name in ("leader", "worker")]
+    tasks = [task(name=f"task{index}") for index in range(16)]
     for each in tasks:
         each["template"]["spec"]["containers"][0]["resources"] = {"limits": AMOUNTS}
-    job = Submitted(world, hyperjob(world, world.queue([world.bare], quota=room), replicated(*tasks, replicas=256)))
-    eventually(lambda: sum("created" in each for each in record_of(job.current())["placements"].values()) == 256,
+    job = Submitted(world, hyperjob(world, world.queue([world.bare], quota=room), replicated(*tasks, replicas=32)))
+    eventually(lambda: sum("created" in each for each in record_of(job.current())["placements"].values()) == 32,
                "all parts to be created", timeout=120)
     assert sum(part.total() for part in job.parts().values()) == 4096
     world.manager.delete(job.obj)
