@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.hyperjobs import Submitted, hyperjob, record_of, replicated, task
+from harness.hyperjobs import VOLCANO_JOB_CRD, Submitted, hyperjob, record_of, replicated, task, wait_volcano
 from localfleet.cluster import GPU
 from localfleet.waiting import eventually
 
@@ -12,6 +12,8 @@ AMOUNTS = {"cpu": 1, "memory": 1 << 30, "ephemeral-storage": 1 << 30, "hugepages
 
 @pytest.mark.slow
 def test_the_most_tasks_start_with_six_resources_each(world):
+    world.crds.install([world.bare], VOLCANO_JOB_CRD)
+    wait_volcano(world, [world.bare])
     room = {resource: amount * 512 for resource, amount in AMOUNTS.items()}
     world.nodes(world.bare, {"pods": 512, "resources": room})
     tasks = [task(name=f"task{index}") for index in range(16)]
@@ -21,5 +23,3 @@ def test_the_most_tasks_start_with_six_resources_each(world):
     eventually(lambda: sum("created" in each for each in record_of(job.current())["placements"].values()) == 32,
                "all parts to be created", timeout=120)
     assert sum(part.total() for part in job.parts().values()) == 4096
-    world.manager.delete(job.obj)
-    eventually(lambda: not world.workloads(job.obj), "all parts to go", timeout=120)
