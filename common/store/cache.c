@@ -8,6 +8,8 @@
 
 enum {
     RECENT_TREES = 32, /* A pass usually follows a change at once, so the trees used last are kept. */
+    LARGE_TREES = 2,   /* So many of those are for large objects, whose trees can take megabytes each. */
+    LARGE_BYTES = 8192,
     RECENT_WRITES = 64,
     VERSION_SIZE = 24,
 };
@@ -16,6 +18,7 @@ struct entry {
     json_t *tree;
     unsigned listing; /* The last list that showed it. */
     unsigned taken;   /* The last list that had begun when it was taken in. */
+    bool large;
     char version[VERSION_SIZE];
     char packed[];
 };
@@ -39,6 +42,7 @@ struct cache {
     struct error fault;
     struct entry *recent[RECENT_TREES];
     size_t next_recent;
+    size_t next_large;
     char absorbed[RECENT_WRITES][VERSION_SIZE]; /* The watch will show these again. */
     size_t next_absorbed;
 };
@@ -56,7 +60,9 @@ static void keep_tree(struct cache *cache, struct entry *entry, json_t *tree)
 {
     entry->tree = json_incref(tree);
     if (!cache->spec.trees) {
-        struct entry **slot = &cache->recent[cache->next_recent++ % RECENT_TREES];
+        size_t place = entry->large ? cache->next_large++ % LARGE_TREES
+                                    : LARGE_TREES + cache->next_recent++ % (RECENT_TREES - LARGE_TREES);
+        struct entry **slot = &cache->recent[place];
         if (*slot) {
             json_decref((*slot)->tree);
             (*slot)->tree = NULL;
@@ -145,6 +151,7 @@ static void put(struct cache *cache, json_t *object, bool ahead_of_watch)
                                                         : cache->listing,
                             .taken = cache->listing};
     memcpy(entry->version, version, strnlen(version, sizeof(entry->version) - 1));
+    entry->large = bytes.length > LARGE_BYTES;
     memcpy(entry->packed, bytes.data, bytes.length);
     if (ahead_of_watch) {
         memcpy(cache->absorbed[cache->next_absorbed++ % RECENT_WRITES], entry->version, VERSION_SIZE);

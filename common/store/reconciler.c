@@ -6,6 +6,7 @@
 
 enum {
     PASSES_PER_TURN = 32, /* Then the loop may serve webhooks. */
+    TURN_MS = 2,          /* Or sooner, where objects are large. */
     RETRY_BASE_MS = 20,
     RETRY_MAX_MS = 10000,
 };
@@ -70,7 +71,9 @@ static void make_due(void *arg)
 static void run_turn(void *arg)
 {
     struct reconciler *reconciler = arg;
-    for (int pass = 0; pass < PASSES_PER_TURN && reconciler->queue; pass++) {
+    int64_t until_ms = clock_now_ms(reconciler->clock) + TURN_MS;
+    for (int pass = 0;
+         pass < PASSES_PER_TURN && reconciler->queue && clock_now_ms(reconciler->clock) <= until_ms; pass++) {
         struct item *item = reconciler->queue;
         DL_DELETE(reconciler->queue, item);
         item->due = false;
