@@ -177,8 +177,11 @@ static void add_managed_fields(struct span request, enum review_route route, jso
     }
 }
 
-static bool begin_answer(struct span request, struct review *review)
+bool review_decide(const struct catalog *catalog, const struct settings *settings, enum review_route route,
+                   const char *text, size_t length, struct review *review)
 {
+    /* Taken apart as text, so that an object that jansson refuses can still be answered. */
+    struct span request = span_member((struct span){text, length}, "request");
     json_auto_t *uid = span_parse_member(request, "uid");
     if (!json_is_string(uid)) {
         return false;
@@ -186,28 +189,6 @@ static bool begin_answer(struct span request, struct review *review)
     review->checks = json_array();
     review->answer = json_pack("{ss ss s{sO sb}}", "apiVersion", "admission.k8s.io/v1", "kind",
                                "AdmissionReview", "response", "uid", uid, "allowed", true);
-    return true;
-}
-
-bool review_turn_away(enum review_route route, const char *text, size_t length, struct review *review)
-{
-    if (!begin_answer(span_member((struct span){text, length}, "request"), review)) {
-        return false;
-    }
-    if (route != REVIEW_ADVICE) {
-        review_deny(review, 503, "Davit's webhook was called at an address that it no longer has; try again");
-    }
-    return true;
-}
-
-bool review_decide(const struct catalog *catalog, const struct settings *settings, enum review_route route,
-                   const char *text, size_t length, struct review *review)
-{
-    /* Taken apart as text, so that an object that jansson refuses can still be answered. */
-    struct span request = span_member((struct span){text, length}, "request");
-    if (!begin_answer(request, review)) {
-        return false;
-    }
     struct error err = {0};
     json_auto_t *object = NULL;
     json_auto_t *old = NULL;

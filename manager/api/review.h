@@ -30,8 +30,5 @@ void review_clear(struct review *review);
 /* False if the text is not an AdmissionReview. */
 bool review_decide(const struct catalog *catalog, const struct settings *settings, enum review_route route,
                    const char *text, size_t length, struct review *review);
-/* As review_decide(), for a caller that is not known to be the API server: an answer that depends on nothing.
- */
-bool review_turn_away(enum review_route route, const char *text, size_t length, struct review *review);
 void review_scaled_job(const struct catalog *catalog, const json_t *job, struct review *review);
 void review_deny(struct review *review, int status, const char *message);

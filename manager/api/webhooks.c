@@ -175,6 +175,15 @@ static bool take_body(struct http_exchange *exchange, struct span *body)
     return true;
 }
 
+/* A verdict on a made-up review would tell of users' rights, and of queues and jobs. To an API server with an
+ * outdated address the refusal is a failed call, so jobs that are not ours still pass. */
+static bool knows_password(void *arg, struct http_exchange *exchange, struct error *err)
+{
+    const struct hook *hook = arg;
+    return authority_knows_password(hook->webhooks->authority, strrchr(http_path(exchange), '/') + 1) ||
+           error_set(err, ERROR_UNAUTHORIZED, "this is not the webhook's present address; try again");
+}
+
 static void serve_admission(void *arg, struct http_exchange *exchange)
 {
     static const struct metric duration = {"davit_admission_review_seconds", METRIC_HISTOGRAM,
@@ -191,11 +200,7 @@ static void serve_admission(void *arg, struct http_exchange *exchange)
         return;
     }
     struct review review = {0};
-    /* A verdict on a made-up review would tell of users' rights, and of queues and jobs. */
-    bool known = authority_knows_password(webhooks->authority, strrchr(http_path(exchange), '/') + 1);
-    if (known ? !review_decide(webhooks->catalog, webhooks->settings, hook->route, body.text, body.length,
-                               &review)
-              : !review_turn_away(hook->route, body.text, body.length, &review)) {
+    if (!review_decide(webhooks->catalog, webhooks->settings, hook->route, body.text, body.length, &review)) {
         http_reply_text(exchange, 400, "the body is not an AdmissionReview\n");
         return;
     }
@@ -232,8 +237,9 @@ struct webhooks *webhooks_new(struct http_server *server, struct kube_api *api, 
         (struct webhooks){.api = api, .catalog = catalog, .authority = authority, .settings = settings};
     for (enum review_route route = 0; route < REVIEW_ROUTES; route++) {
         webhooks->hooks[route] = (struct hook){webhooks, route, xasprintf("%s*", review_path(route))};
-        http_server_route(server, &(struct http_route){"POST", webhooks->hooks[route].pattern,
-                                                       serve_admission, &webhooks->hooks[route]});
+        http_server_route(server,
+                          &(struct http_route){"POST", webhooks->hooks[route].pattern, serve_admission,
+                                               &webhooks->hooks[route], .admit = knows_password});
     }
     http_server_route(server, &(struct http_route){"POST", CONVERSION_PATH, serve_conversion});
     return webhooks;

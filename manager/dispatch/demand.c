@@ -85,7 +85,7 @@ void demand_count(const struct pass *pass, struct demand *demand)
         error_set(&demand->fault, ERROR_INVALID, "spec.podSets is empty; give at least one");
     }
     /* One that holds quota may be running, and must be counted whatever its size. */
-    if (!workload_reserved(pass->workload) && !pass->owner->placement &&
+    if (!workload_reserved(pass->workload) && !pass->owner->placement && !pass->owner->group_begun &&
         !size_limits_check(pass->workload, NULL, &demand->fault)) {
         error_wrap(&demand->fault, SET_ASIDE);
         return;

@@ -119,6 +119,7 @@ struct tracked {
     bool unready;   /* It counts for blockAdmission. */
     bool seeking;   /* It has yet to look among the unclaimed copies. */
     bool owner_gone;
+    bool lacks_finalizer;  /* It was found so, as `kubectl davit cleanup` leaves it. */
     bool copy_expired;     /* Its finished copy is in another job's way. */
     bool inherited;        /* MultiKueue's objects under its name are this job's. */
     bool leftovers_may_go; /* A pass has seen those as they are now, and adopts no more of them. */
@@ -189,6 +190,7 @@ void pass_again(const struct pass *pass, int64_t delay_ms);
 /* writes.c */
 void write_status(const struct pass *pass, const json_t *status, enum kube_priority priority);
 void write_step(const struct pass *pass, const struct life_step *step);
+void write_finalizer(const struct pass *pass);
 void write_confirm_owner(const struct pass *pass);
 
 /* demand.c: a Workload in the scheduler's terms. */

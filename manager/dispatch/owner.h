@@ -49,6 +49,7 @@ struct owner_view {
 
     /* For members of a scheduler group; see struct sched_job. */
     json_t *group;
+    bool group_begun;        /* So its templates can no longer be made smaller. */
     int64_t created_wall_ms; /* Its place in the queue, where that is not the Workload's own age; else 0. */
     const char *split_resource;
     int64_t split_total;

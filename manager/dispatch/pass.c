@@ -258,6 +258,9 @@ void pass_run(void *arg, const char *key)
     tidy(&pass, &step);
     if (unconfirmed) {
         write_confirm_owner(&pass);
+    } else if (tracked->lacks_finalizer && owner.presence == OWNER_PRESENT && !pass.view.decision &&
+               !tracked->seeking && !tracked->inspected) {
+        write_finalizer(&pass);
     } else {
         take_step(&pass, &step, &demand);
     }

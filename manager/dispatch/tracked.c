@@ -202,8 +202,11 @@ void tracked_update(struct dispatch *dispatch, const char *key, const json_t *wo
     if (!tracked) {
         tracked = NEW(struct tracked);
         tracked->key = map_put(&dispatch->tracked, key, tracked);
+        tracked->lacks_finalizer = !dispatch->synced && object_label(workload, LABEL_FORMAT);
         dispatch->unfed++;
     }
+    tracked->lacks_finalizer &= !jx_has(jx_get(workload, "metadata.finalizers"), FINALIZER_IN_USE) &&
+                                !object_deleting(workload) && !workload_is(workload, "Finished");
     const char *cluster = workload_cluster(workload);
     struct attempt attempt = workload_attempt(workload);
     tracked->holds = workload_reserved(workload);

@@ -195,6 +195,15 @@ static void patch_workload(const struct pass *pass, const char *field, json_t *v
               on_written);
 }
 
+void write_finalizer(const struct pass *pass)
+{
+    json_t *finalizers = finalizers_without_ours(jx_get(pass->workload, "metadata.finalizers"));
+    json_array_append_new(finalizers, json_string(FINALIZER_IN_USE));
+    /* Once only: a refusal must not keep the job from everything else. */
+    pass->tracked->lacks_finalizer = false;
+    patch_workload(pass, "metadata.finalizers", finalizers, KUBE_NORMAL);
+}
+
 static void delete_object(const struct pass *pass, const char *api_version, const char *resource,
                           const json_t *object, enum kube_priority priority)
 {

@@ -12,6 +12,7 @@ struct hyperjobs {
     struct dispatch *dispatch;
     struct cache *cache; /* NULL while HyperJobs are not served. */
     struct reconciler *reconciler;
+    int64_t started_ms;
     struct map entries;     /* By "namespace/name", for each HyperJob that exists or that a Workload names. */
     struct map by_workload; /* The same entries, by their Workloads' keys. */
 };

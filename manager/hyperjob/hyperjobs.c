@@ -119,6 +119,7 @@ struct hyperjobs *hyperjobs_new(const struct dispatch_env *env, struct dispatch 
         .copy_kinds = {kinds_find("batch/v1", "Job"), kinds_find(VOLCANO_JOB_API, "Job")},
     };
     hyperjobs->env = *env;
+    hyperjobs->started_ms = clock_now_ms(env->clock);
     hyperjobs->dispatch = dispatch;
     hyperjobs->reconciler = reconciler_new(env->clock, hyperjob_pass, hyperjobs);
     dispatch_add_owner(dispatch, &hyperjobs->owner);

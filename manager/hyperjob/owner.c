@@ -4,8 +4,13 @@
 #include "common/base/timestamp.h"
 #include "manager/hyperjob/entry.h"
 #include "manager/parts/forms.h"
+#include "manager/parts/record.h"
 #include "manager/parts/status.h"
 #include "manager/parts/torch.h"
+
+enum {
+    LIST_PATIENCE_MS = 10000
+};
 
 static struct hyperjobs *controller(struct owner *owner)
 {
@@ -99,6 +104,7 @@ static void describe_part(const struct entry *entry, const struct part *part, co
         return;
     }
     view->group = jx_text(entry->key);
+    view->group_begun = record_started(entry->record);
     view->result_refused = entry->record_refused;
     view->created_wall_ms = timestamp_parse(jx_str(entry->object, "metadata.creationTimestamp"));
     if (!workload_cluster(workload)) {
@@ -177,11 +183,14 @@ static void wake(struct owner *owner, const char *key)
     reconciler_touch(controller(owner)->reconciler, key);
 }
 
-/* A CRD that cannot be listed holds up only its own jobs. Their Workloads stay charged. */
+/* Only a HyperJob shows the quota of a commit that its Workloads do not show yet. That is worth a few tries,
+ * but a broken CRD must not hold up every other job. */
 static bool loaded(struct owner *owner)
 {
-    return hyperjobs_synced(controller(owner)) || map_size(&controller(owner)->by_workload) == 0 ||
-           (controller(owner)->cache && cache_fault(controller(owner)->cache));
+    const struct hyperjobs *hyperjobs = controller(owner);
+    return hyperjobs_synced(hyperjobs) || map_size(&hyperjobs->by_workload) == 0 ||
+           (hyperjobs->cache && cache_fault(hyperjobs->cache) &&
+            clock_now_ms(hyperjobs->env.clock) - hyperjobs->started_ms >= LIST_PATIENCE_MS);
 }
 
 static void admit_group(struct owner *owner, const json_t *decision)

@@ -1,7 +1,6 @@
 """What strangers and other tenants can learn, and what a tenant can gain by being dispatched."""
 
 import json
-from urllib.parse import urlsplit
 
 import pytest
 
@@ -34,18 +33,18 @@ def test_a_made_up_review_tells_nothing_even_where_metrics_are_open(world):
     queue = world.queue()
     reader = world.user({"apiGroups": [""], "resources": ["secrets"], "verbs": ["get"]})
 
-    def verdict(path, username, queue):
+    def verdict(path, username):
         job = world.job_manifest(queue, name="job", annotations={"davit.dev/copy-dependencies": "true"},
                                  pod={"volumes": [{"name": "key", "secret": {"secretName": "key"}}]})
-        return world.davit.client().request("POST", path, {"request": {
-            "uid": "1", "operation": "CREATE", "userInfo": {"username": username}, "object": job}}).json["response"]
+        return world.davit.client().send("POST", path, {"request": {
+            "uid": "1", "operation": "CREATE", "userInfo": {"username": username}, "object": job}})
 
-    hooks = world.manager.get(kinds.MUTATING_WEBHOOKS, "davit")["webhooks"]
-    path = next(urlsplit(hook["clientConfig"]["url"]).path for hook in hooks if "queued-job" in json.dumps(hook))
-    eventually(lambda: verdict(path, reader.name, queue)["allowed"])
-    assert not verdict(path, "nobody", queue)["allowed"]
-    for guess in "/admit/v1/queued-job", "/admit/v1/queued-job/" + "0" * 32:
-        assert verdict(guess, reader.name, queue) == verdict(guess, "nobody", queue) == verdict(guess, "nobody", "none")
+    path = world.davit.webhook_path()
+    eventually(lambda: verdict(path, reader.name).json["response"]["allowed"])
+    assert not verdict(path, "nobody").json["response"]["allowed"]
+    guesses = path.rpartition("/")[0], path[:-1], path[:-32] + "0" * 32
+    replies = [verdict(guess, username) for guess in guesses for username in (reader.name, "nobody")]
+    assert {(reply.status, reply.text) for reply in replies} == {(401, replies[0].text)}
 
 
 def test_a_victim_learns_only_the_queue_and_uid_of_another_namespaces_job(world):

@@ -106,10 +106,11 @@ def test_requests_beyond_the_limits_are_refused_at_once(world):
     client = world.davit.client(replica)
     assert client.send("GET", "/healthz", headers={"X-Padding": "x" * 70_000}).status == 431
     assert client.send("GET", "/healthz", headers={"X-Padding": "x" * 60_000}).status == 200
-    assert client.send("POST", "/admit/v1/queued-job", b"[" * 100_000).status == 400
+    path = world.davit.webhook_path()
+    assert client.send("POST", path, b"[" * 100_000).status == 400
     assert client.send("POST", "/convert", b"[" + b"{}," * 1_000_000 + b"{}]").status == 413
     with client.tls.wrap_socket(socket.create_connection(("127.0.0.1", replica.port))) as connection:
-        connection.sendall(b"POST /admit/v1/queued-job HTTP/1.1\r\nContent-Length: 9000000\r\n\r\n")
+        connection.sendall(f"POST {path} HTTP/1.1\r\nContent-Length: 9000000\r\n\r\n".encode())
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
 
 

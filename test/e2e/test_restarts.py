@@ -205,3 +205,17 @@ def test_a_delete_that_keeps_failing_backs_off(world):
     tries = refusal.wait(8)
     assert tries[7].at - tries[6].at > 0.5
     refusal.remove()
+
+
+def test_a_new_leader_puts_back_the_finalizer_that_cleanup_took(world):
+    job = world.job(world.queue([world.bare]))
+    world.wait_copy(job)
+    finalizers = world.workload(job)["metadata"]["finalizers"]
+    world.davit.stop()
+    for kind in kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS:
+        world.manager.delete(world.manager.get(kind, "davit"))
+    eventually(lambda: world.manager.send("PATCH", kinds.path_of(world.workload(job)), {"metadata": {"finalizers": None}},
+                                          {"Content-Type": "application/merge-patch+json"}).status == 200)
+    world.davit.start()
+    eventually(lambda: world.workload(job)["metadata"]["finalizers"] == finalizers)
+    assert world.ledger.runs(job) == ["worker3"]

@@ -96,6 +96,12 @@ class Davit(Installation):
         """For the manager's own port, with no certificate."""
         return _probe(replica.port if replica else self.front.port, token)
 
+    def webhook_path(self) -> str:
+        """Of the webhook for queued jobs, with its password."""
+        hooks = self.manager.get(MUTATING_WEBHOOKS, "davit")["webhooks"]
+        paths = (hook["clientConfig"]["url"].removeprefix(self.url) for hook in hooks)
+        return str(next(path for path in paths if "/queued-job/" in path))
+
     def metric(self, name: str, /, replica: Optional[Program] = None, **labels: str) -> Optional[float]:
         """The sum of the series with these labels, over one replica or all that run; None if there are none."""
         values = []
