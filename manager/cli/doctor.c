@@ -154,9 +154,11 @@ static char *mend_for_inactive(const struct doctor *doctor, const json_t *cluste
     const char *reason = jx_str(condition_find(jx_get(cluster, "status"), CONDITION_ACTIVE), "reason");
     const char *advice = worker_advice(reason, config);
     kube_config_free(config);
-    return advice ? xstrdup(advice)
-                  : xasprintf("if its address or credentials have changed, run kubectl davit join %s again",
-                              object_name(cluster));
+    if (advice && !text_is(reason, "ClientConnectionFailed")) {
+        return xstrdup(advice);
+    }
+    return xasprintf("if its address or credentials have changed, run kubectl davit join %s again%s%s",
+                     object_name(cluster), advice ? "; " : "", text_or(advice, ""));
 }
 
 static void check_worker(struct doctor *doctor, const json_t *cluster)

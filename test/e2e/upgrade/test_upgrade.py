@@ -16,6 +16,7 @@ from stories import STORIES, WITHOUT_AGENT, Step
 
 # Davit holds back a write that a later one may make needless, for up to 3 s.
 QUIET_S = 3.5
+OPEN_METRICS = "--metrics-auth=false"  # The old role may not check tokens, and the test reads metrics.
 FENCE_LEASE_S = 12
 
 
@@ -82,15 +83,16 @@ class Upgrade:
     def upgrade_manager(self):
         for replica in self.davit.replicas:
             replica.binaries = BIN
+        self.davit.flags += (OPEN_METRICS,)
         self.davit.start()
 
     def run_timeouts_out(self):
         """What the defaults would do to a healthy job after half an hour shows within one short lease."""
         self.davit.restart("--start-deadline=5s", "--worker-lost-timeout=10s", f"--fence-lease={FENCE_LEASE_S}s",
-                           config={"waitForPodsReady": {"timeout": "5s"}})
+                           OPEN_METRICS, config={"waitForPodsReady": {"timeout": "5s"}})
         self.wait_workers()
         time.sleep(FENCE_LEASE_S + 2)
-        self.davit.restart()
+        self.davit.restart(OPEN_METRICS)
 
     def upgrade_agents(self):
         for worker in self.with_agent:
