@@ -35,6 +35,7 @@ struct http_transfer {
     int status;
     struct buffer head; /* The response's header lines, each ended by NUL. */
     struct buffer body;
+    size_t handed; /* How much of a streamed body the handler has had. Until that is all, no more is read. */
     bool streaming;
     bool ended;
     const char *refusal; /* Why we, rather than libcurl, gave it up. */
@@ -103,6 +104,35 @@ static bool listening(const struct http_transfer *transfer)
     return !transfer->canceled && !transfer->paused;
 }
 
+static void set_reading(struct http_transfer *transfer)
+{
+    if (!transfer->ended) {
+        curl_easy_pause(transfer->easy,
+                        transfer->paused || transfer->handed ? CURLPAUSE_RECV : CURLPAUSE_CONT);
+    }
+}
+
+/* One read can bring megabytes, and parsing them at once would hold up the loop. */
+static struct buffer take_piece(struct http_transfer *transfer)
+{
+    struct buffer *body = &transfer->body;
+    struct buffer piece = {0};
+    bool was_behind = transfer->handed > 0;
+    size_t left = body->length - transfer->handed;
+    buffer_add(&piece, body->data + transfer->handed, left < HTTP_PIECE_BYTES ? left : HTTP_PIECE_BYTES);
+    transfer->handed += piece.length;
+    if (transfer->handed == body->length) {
+        buffer_free(body);
+        transfer->handed = 0;
+    } else {
+        timer_ensure(transfer->delivery, 0);
+    }
+    if (was_behind != (transfer->handed > 0)) {
+        set_reading(transfer);
+    }
+    return piece;
+}
+
 static void deliver(void *arg)
 {
     struct http_transfer *transfer = arg;
@@ -113,11 +143,10 @@ static void deliver(void *arg)
         transfer->handler.opened(transfer->arg, &response);
     }
     if (transfer->streaming && transfer->body.length && listening(transfer)) {
-        AUTO_BUFFER piece = transfer->body;
-        transfer->body = (struct buffer){0};
+        AUTO_BUFFER piece = take_piece(transfer);
         transfer->handler.data(transfer->arg, piece.data, piece.length);
     }
-    if (transfer->ended && listening(transfer)) {
+    if (transfer->ended && listening(transfer) && !(transfer->streaming && transfer->body.length)) {
         detach(transfer);
         response.err = transfer->err.code ? &transfer->err : NULL;
         response.body = buffer_text(&transfer->body);
@@ -373,9 +402,7 @@ void http_pause(struct http_transfer *transfer, bool paused)
         return;
     }
     transfer->paused = paused;
-    if (!transfer->ended) {
-        curl_easy_pause(transfer->easy, paused ? CURLPAUSE_RECV : CURLPAUSE_CONT);
-    }
+    set_reading(transfer);
     if (!paused) {
         timer_ensure(transfer->delivery, 0);
     }

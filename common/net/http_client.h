@@ -8,7 +8,8 @@
 #include "common/net/loop.h"
 
 enum {
-    HTTP_MAX_RESPONSE_BYTES = 64 << 20
+    HTTP_MAX_RESPONSE_BYTES = 64 << 20,
+    HTTP_PIECE_BYTES = 64 << 10, /* The most of a streamed body that one turn of the loop hands over. */
 };
 
 struct http_client;

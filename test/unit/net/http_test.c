@@ -70,6 +70,7 @@ static void on_done(UNUSED void *arg, const struct http_response *response)
 
 static void on_data(UNUSED void *arg, const char *data, size_t length)
 {
+    assert_in_range(length, 1, HTTP_PIECE_BYTES);
     buffer_add(&outcome.body, data, length);
 }
 
