@@ -70,9 +70,10 @@ bool launch_allowed(const struct pass *pass, const json_t *edit, struct error *e
     if (!namespace) {
         return error_set(err, ERROR_NOT_FOUND, "the manager has yet to see its namespace");
     }
-    return edit ? pod_security_check(&policy, edit, err)
-                : pod_security_check_job(&policy, kinds_find(owner->api_version, owner->kind),
-                                         pass->owner->object, catalog_lookup(env->catalog), err);
+    const json_t *pieces = edit ? edit : pass->owner->templates;
+    return pieces ? pod_security_check(&policy, pieces, err)
+                  : pod_security_check_job(&policy, kinds_find(owner->api_version, owner->kind),
+                                           pass->owner->object, catalog_lookup(env->catalog), err);
 }
 
 json_t *launch_plan(const struct pass *pass, struct error *err)

@@ -21,9 +21,10 @@ enum owner_presence {
 struct owner_view {
     enum owner_presence presence;
     /* With OWNER_GONE, set only if the same work may be asked for again: the copy must then be known gone. */
-    json_t *object; /* Gets the Events. Its davit.dev/ annotations apply. */
-    bool delegated; /* Runs on a worker, not on the manager. */
-    bool held;      /* Suspended by its user. */
+    json_t *object;    /* Gets the Events. Its davit.dev/ annotations apply. */
+    json_t *templates; /* What its pods are made from, where `object` has been relieved of that. */
+    bool delegated;    /* Runs on a worker, not on the manager. */
+    bool held;         /* Suspended by its user. */
     /* The Workload is about to be rewritten or replaced, so it is neither admitted nor started. */
     bool outdated;
     struct error obstacle; /* Why it cannot be queued, if it has a code. */

@@ -29,6 +29,7 @@ void pass_again(const struct pass *pass, int64_t delay_ms)
 void owner_view_clear(struct owner_view *view)
 {
     json_decref(view->object);
+    json_decref(view->templates);
     json_decref(view->needs);
     json_decref(view->clusters);
     json_decref(view->reclaimable);

@@ -103,6 +103,7 @@ static void describe_part(const struct entry *entry, const struct part *part, co
         describe_result(part->name, jx_get(result, "state"), view);
         return;
     }
+    view->templates = jx_ref(part->job->template);
     view->group = jx_text(entry->key);
     view->group_begun = record_started(entry->record);
     view->result_refused = entry->record_refused;

@@ -60,8 +60,7 @@ def test_a_silent_watch_is_shown_and_made_up_for_and_a_cut_one_is_no_fault(world
         wait_cluster(world, world.bare, "davit.dev/Visible", "False", message="has gone silent")
         assert "watch failed" not in world.davit.replicas[0].output()
         assert len([each for each in manager_side.requests if each.watch and each.path.endswith("/workloads")]) > 5
-        assert len([each for each in manager_side.requests if each.query.get("limit") == "500"
-                    and each.path.endswith("/workloads")]) == 1
+        assert len([each for each in manager_side.requests if each.lists and each.path.endswith("/workloads")]) == 1
     finally:
         world.davit.start_agent(world.bare)
         proxy.close()

@@ -150,16 +150,16 @@ def test_follow_resumes_after_a_cut_and_a_restart_without_repeating_or_losing_a_
 @pytest.mark.slow
 def test_followed_logs_up_to_the_limit_leave_the_user_s_other_requests_alone(world, tmp_path):
     world.queue([world.worker1])
-    containers = [{"name": f"c{index}", "image": "localhost/simulated"} for index in range(97)]
-    job = world.job(name="many", script=HELLO, pod={"containers": containers})
-    world.wait_running(job)
+    containers = [{"name": f"c{index}", "image": "localhost/simulated"} for index in range(49)]
+    job = world.job(name="many", script=HELLO, pods=2, pod={"containers": containers})
+    world.wait_running(job, 2)
     with following(world, "many", tmp_path, "--max-log-requests=200") as (_, printed):
         eventually(lambda: printed().count("hello") == 96)
         assert "one user may follow 96 at once" in printed() and "raise" not in printed()
-        refused = world.manager.send("GET", log_path(world, job, world.pods(job)[0]) + "&container=c96&follow=true")
+        refused = world.manager.send("GET", log_path(world, job, world.pods(job)[0]) + "&container=c48&follow=true")
         assert refused.status == 429 and "follow fewer" in refused.text
         assert "job/many" in output(world, "jobs", "-n", world.ns)
-        assert "hello" in output(world, "logs", "many", "-n", world.ns, "-c", "c96")
+        assert "hello" in output(world, "logs", "many", "-n", world.ns, "-c", "c48")
     with following(world, "many", tmp_path, "--max-log-requests=1") as (_, printed):
         eventually(lambda: "raise --max-log-requests, up to 96" in printed())
 

@@ -118,7 +118,7 @@ def test_watches_resume_and_list_again_without_missing_a_change(world):
     proxy, queue = world.davit.proxy_manager(), world.queue([])
 
     def lists():
-        return [each for each in proxy.requests if each.path.endswith("/localqueues") and not each.watch]
+        return [each for each in proxy.requests if each.path.endswith("/localqueues") and each.lists]
 
     for expired in (False, True):
         before = len(lists())

@@ -47,6 +47,11 @@ class Request:
         return self.query.get("watch") in ("1", "true")
 
     @property
+    def lists(self) -> bool:
+        """Unlike the request for one item, with which a watch checks that the store has not gone back."""
+        return self.query.get("limit", "1") != "1"
+
+    @property
     def json(self) -> Any:
         return json.loads(self.body)
 
