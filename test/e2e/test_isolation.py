@@ -26,8 +26,8 @@ def test_a_crd_whose_conversion_webhook_is_dead_holds_up_no_other_job(world):
     clusters = [world.manager, world.bare]
     world.crds.install(clusters, stored)
     for cluster in clusters:
-        cluster.create({**FRAMEWORKS["PyTorchJob"].manifest("unreadable", world.ns, ""), "apiVersion": "kubeflow.org/v0",
-                        "metadata": {"name": "unreadable", "namespace": world.ns}})
+        cluster.create({**FRAMEWORKS["PyTorchJob"].manifest("unreadable", world.ns, ""),
+                        "apiVersion": "kubeflow.org/v0", "metadata": {"name": "unreadable", "namespace": world.ns}})
         cluster.patch(served, {"spec": served["spec"]})
     try:
         world.davit.restart()

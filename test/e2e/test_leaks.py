@@ -57,8 +57,8 @@ def test_a_victim_learns_only_the_queue_and_uid_of_another_namespaces_job(world)
     world.wait_copy(winner)
     told = world.wait_event(victim, "Preempted")["message"]
     assert queue in told and world.workload(winner)["metadata"]["uid"] in told
-    seen = json.dumps([world.workload(victim), world.events(victim), world.cli("why", victim["metadata"]["name"], "-n",
-                                                                             world.ns).stdout])
+    why = world.cli("why", victim["metadata"]["name"], "-n", world.ns).stdout
+    seen = json.dumps([world.workload(victim), world.events(victim), why])
     assert "takeover-bid" not in seen and other not in seen
 
 
@@ -93,14 +93,16 @@ def contexts():
     yield from ((each, {}) for each in [
         {}, HOST_PATH, {"hostNetwork": True}, {"hostPID": True}, {"hostIPC": True},
         {"initContainers": [{"name": "first", "image": "localhost/first"}]},
-        {"volumes": [{"name": "v", "nfs": {"server": "files", "path": "/"}}]}, {"volumes": [{"name": "v", "emptyDir": {}}]}])
+        {"volumes": [{"name": "v", "nfs": {"server": "files", "path": "/"}}]},
+        {"volumes": [{"name": "v", "emptyDir": {}}]}])
     yield from (({}, each) for each in [
         {"ports": [{"containerPort": 80, "hostPort": 80}]}, {"ports": [{"containerPort": 80}]},
         {"livenessProbe": {"tcpSocket": {"port": 80, "host": "peer"}}}])
 
 
 def template_with(of_pod, of_container):
-    template = objects.pod_template(securityContext={"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}})
+    template = objects.pod_template(
+        securityContext={"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}})
     container = template["spec"]["containers"][0]
     container["securityContext"] = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
     for target, fields in (template["spec"], of_pod), (container, of_container):

@@ -211,10 +211,11 @@ def test_a_new_leader_puts_back_the_finalizer_that_cleanup_took(world):
     job = world.job(world.queue([world.bare]))
     world.wait_copy(job)
     finalizers = world.workload(job)["metadata"]["finalizers"]
+    path = kinds.path_of(world.workload(job))
     world.davit.stop()
     for kind in kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS:
         world.manager.delete(world.manager.get(kind, "davit"))
-    eventually(lambda: world.manager.send("PATCH", kinds.path_of(world.workload(job)), {"metadata": {"finalizers": None}},
+    eventually(lambda: world.manager.send("PATCH", path, {"metadata": {"finalizers": None}},
                                           {"Content-Type": "application/merge-patch+json"}).status == 200)
     world.davit.start()
     eventually(lambda: world.workload(job)["metadata"]["finalizers"] == finalizers)
