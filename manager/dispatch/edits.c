@@ -231,6 +231,9 @@ bool edits_carry(const struct pass *pass)
                        "Its copy runs unchanged: %s", forbidden.message);
     } else if (edit && may_grow(pass)) {
         AUTO_FREE char *strict = xasprintf("%s?fieldValidation=Strict", path);
+        if (json_object_size(run->edit_from) && !jx_int(pass->view.record, "pods.live", 0)) {
+            stall_restart(&run->stall, pass->view.wall_ms);
+        }
         run->shrunk_ms = run->edit_shrinks ? pass->view.now_ms : run->shrunk_ms;
         pass_call(pass, pass->view.worker->api,
                   &(struct kube_request){.method = "PATCH", .path = strict, .body = run->edit_due},

@@ -46,7 +46,7 @@ struct run {
     bool rehearsed;    /* The worker is known to keep the fields of its pods. */
     unsigned rehearsals;
     bool may_exist;
-    bool name_taken; /* The next object's create found one there; whose it is is not known yet. */
+    bool name_taken; /* The next object is to be read first: its create found one there, or got no answer. */
     unsigned create_failures;
     int64_t in_doubt_until_ms; /* An unanswered create may land until then. */
     json_t *plan;              /* The objects still to create. */
@@ -117,7 +117,7 @@ struct tracked {
     bool fed;       /* The scheduler has been told of it. */
     bool explained; /* This leader has heard why it waits. */
     bool unready;   /* It counts for blockAdmission. */
-    bool seeking;   /* It has yet to look among the unclaimed copies. */
+    bool seeking;   /* A new leader waits for it: it has yet to find its copy, or to ask for more pods. */
     bool owner_gone;
     bool lacks_finalizer;  /* It was found so, as `kubectl davit cleanup` leaves it. */
     bool copy_expired;     /* Its finished copy is in another job's way. */
@@ -294,4 +294,6 @@ void resize_admission(const struct pass *pass, const struct demand *demand);
 /* Takes back quota that overlapping pods took without queueing, before a larger job could grow into it. True
  * while that is under way. */
 bool resize_repay(const struct pass *pass, const struct demand *demand);
+/* Whether it wants further pods, and is about to tell the scheduler. */
+bool resize_will_ask(const struct pass *pass, const struct demand *demand);
 void resize_end(struct dispatch *dispatch, struct tracked *tracked);

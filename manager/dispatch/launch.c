@@ -150,7 +150,8 @@ static bool on_created(void *arg, const char *key, const struct kube_reply *repl
         run->name_taken = true;
         return run->create_failures == 0;
     case ERROR_NO_ANSWER:
-        run->may_exist = true;
+        /* If it landed, a second create could land later still, after the copy has been deleted. */
+        run->may_exist = run->name_taken = true;
         run->in_doubt_until_ms = clock_now_ms(dispatch->env.clock) + KUBE_TIMEOUT_MS;
         /* A broken webhook on the worker answers 500 for ever. */
         if (reply->status == 500 && ++run->create_failures >= MAX_CREATE_FAILURES) {

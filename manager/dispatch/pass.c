@@ -265,5 +265,9 @@ void pass_run(void *arg, const char *key)
     } else {
         take_step(&pass, &step, &demand);
     }
+    /* Else a lesser job would get what its victims have freed for it. */
+    if (!dispatch->running && resize_will_ask(&pass, &demand)) {
+        tracked_set_seeking(dispatch, tracked, true);
+    }
     json_decref(step.status);
 }

@@ -101,6 +101,23 @@ static void ask_for_more(const struct pass *pass, const struct demand *demand)
     scheduler_put(pass->dispatch->env.scheduler, &job);
 }
 
+bool resize_will_ask(const struct pass *pass, const struct demand *demand)
+{
+    const struct run *run = pass->tracked->run;
+    const struct worker *worker = pass->view.worker;
+    if (!run || run->growing || !worker || !(worker->reachable || worker->untried) ||
+        !workload_may_run(pass->workload)) {
+        return false;
+    }
+    bool wants_more = false;
+    for (size_t i = 0; i < demand->count; i++) {
+        struct holding holding = holding_at(pass, i);
+        wants_more |= holding_resize(&holding).wanted > 0;
+    }
+    return wants_more &&
+           (!worker->fresh || !worker->reachable || (json_array_size(run->edits) && !run->edit_due));
+}
+
 bool resize_repay(const struct pass *pass, const struct demand *demand)
 {
     struct run *run = pass->tracked->run;

@@ -139,6 +139,13 @@ void stall_observe(struct stall *stall, const struct stall_view *view)
     }
 }
 
+void stall_restart(struct stall *stall, int64_t wall_ms)
+{
+    for (enum trouble level = TROUBLE_NONE; level < TROUBLES; level++) {
+        stall->since_ms[level] = wall_ms;
+    }
+}
+
 char *stall_cause(const json_t *pods)
 {
     const json_t *problem = cause_in(pods);

@@ -50,5 +50,7 @@ struct stall_view {
 };
 
 void stall_observe(struct stall *stall, const struct stall_view *view);
+/* For a copy that is only now asked for pods: it was not to blame for having none. */
+void stall_restart(struct stall *stall, int64_t wall_ms);
 /* The worker's words for what is in the way, as ": words"; or "". A new string. */
 char *stall_cause(const json_t *pods);
