@@ -6,7 +6,8 @@
 #include "manager/dispatch/internal.h"
 
 enum {
-    DECISIONS_PER_TURN = 64
+    DECISIONS_PER_TURN = 64,
+    MS_PER_TURN = 5 /* a decision about a large Workload takes milliseconds to hand over */
 };
 
 bool decisions_blocked(const struct dispatch *dispatch)
@@ -137,6 +138,7 @@ void decisions_pump(void *arg)
     struct dispatch *dispatch = arg;
     struct scheduler *scheduler = dispatch->env.scheduler;
     int64_t wall_ms = clock_wall_ms(dispatch->env.clock);
+    int64_t until_ms = clock_now_ms(dispatch->env.clock) + MS_PER_TURN;
     for (int turn = 0; dispatch->running && !decisions_blocked(dispatch); turn++) {
         double began = stopwatch_seconds();
         json_auto_t *decision = scheduler_next(scheduler, wall_ms);
@@ -157,7 +159,8 @@ void decisions_pump(void *arg)
         } else if (jx_is(decision, "type", "wait")) {
             on_wait(dispatch, decision);
         }
-        if (jx_is(decision, "type", "busy") || turn == DECISIONS_PER_TURN) {
+        if (jx_is(decision, "type", "busy") || turn == DECISIONS_PER_TURN ||
+            clock_now_ms(dispatch->env.clock) >= until_ms) {
             timer_start(dispatch->pump, 0);
             break;
         }
