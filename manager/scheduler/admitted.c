@@ -33,13 +33,24 @@ struct requests requests_from(struct scheduler *s, const json_t *amounts, bool k
     requests.at = xcalloc(requests.capacity, sizeof(*requests.at));
     requests.at[requests.count++] = (struct request){s->pods, 1};
     JX_EACH_KEY (amounts, name, value) {
-        struct request request = {symbol_of(&s->symbols, name), GREATER(json_integer_value(value), 0)};
-        if (request.resource != s->pods && (request.amount || keep_zeros)) {
-            requests.at[requests.count++] = request;
+        int64_t amount = GREATER(json_integer_value(value), 0);
+        if (!text_is(name, s->pods->text) && (amount || keep_zeros)) {
+            requests.at[requests.count++] = (struct request){symbol_ref(&s->symbols, name), amount};
         }
     }
     ARRAY_SORT(requests, by_resource_name);
     return requests;
+}
+
+void requests_clear(struct scheduler *s, struct requests *requests)
+{
+    ARRAY_EACH(*requests, request)
+    {
+        if (request->resource != s->pods) {
+            symbol_unref(&s->symbols, request->resource);
+        }
+    }
+    free(requests->at);
 }
 
 int64_t requests_of(const struct requests *requests, const struct symbol *resource)
@@ -84,6 +95,8 @@ struct admitted_pod admitted_from(struct scheduler *s, const struct sched_pod_se
         request->optional = jx_has(given->optional, name);
         if (request->resource == s->pods || !jx_has(given->without_room, name)) {
             pod.of_node.at[kept++] = *request;
+        } else {
+            symbol_unref(&s->symbols, request->resource);
         }
     }
     pod.of_node.count = kept;
@@ -99,7 +112,7 @@ void admitted_clear(struct scheduler *s, struct admitted_pod *pod)
 {
     document_unref(&s->documents, pod->filter);
     affinity_unref(&s->affinities, pod->affinity);
-    free(pod->of_node.at);
+    requests_clear(s, &pod->of_node);
 }
 
 uint64_t admitted_hash(const struct admitted_pod *pod)
@@ -131,22 +144,30 @@ struct template *template_from(const struct sched_pod_set *given)
     return template;
 }
 
+static void variant_free(struct scheduler *s, struct variant *variant)
+{
+    if (!variant) {
+        return;
+    }
+    if (variant->pod) {
+        admitted_clear(s, variant->pod);
+    }
+    free(variant->pod);
+    requests_clear(s, &variant->of_quota);
+    free(variant->refusal);
+    free(variant);
+}
+
 void template_free(struct scheduler *s, struct template *template)
 {
     if (!template) {
         return;
     }
-    while (template->variants) {
-        struct variant *variant = template->variants;
-        template->variants = variant->next;
-        if (variant->pod) {
-            admitted_clear(s, variant->pod);
-        }
-        free(variant->pod);
-        free(variant->of_quota.at);
-        free(variant->refusal);
-        free(variant);
+    ARRAY_EACH(template->variants, known)
+    {
+        variant_free(s, known->variant);
     }
+    free(template->variants.at);
     free(template->cannot_preempt_with);
     free(template->text);
     free(template);
@@ -246,16 +267,20 @@ static const struct variant *variant_on(struct scheduler *s, const struct shape 
         template->cannot_preempt_with && jx_has(worker->abilities, template->cannot_preempt_with);
     uint64_t rules_hash =
         hash_mix(worker->classes->hash + cannot_preempt, of_namespace ? of_namespace->hash : 0);
-    for (const struct variant *variant = template->variants; variant; variant = variant->next) {
-        if (variant->rules_hash == rules_hash) {
-            return variant;
+    ARRAY_EACH(template->variants, known)
+    {
+        if (known->rules_hash == rules_hash) {
+            return known->variant ? known->variant : &usual;
         }
     }
-    struct variant *made = NEW(struct variant);
-    *made = admit(s, &shape->sets[set], worker->classes, of_namespace, cannot_preempt);
-    made->rules_hash = rules_hash;
-    LL_PREPEND(template->variants, made);
-    return made;
+    struct variant made = admit(s, &shape->sets[set], worker->classes, of_namespace, cannot_preempt);
+    struct variant *kept = NULL;
+    if (made.pod || made.of_quota.count || made.refusal) {
+        kept = NEW(struct variant);
+        *kept = made;
+    }
+    ARRAY_ADD(template->variants, (struct known_variant){rules_hash, kept});
+    return kept ? kept : &usual;
 }
 
 const struct admitted_pod *admitted_on(struct scheduler *s, const struct shape *shape, uint32_t set,

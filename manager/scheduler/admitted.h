@@ -33,12 +33,16 @@ struct admitted_pod {
 
 /* What workers with the same rules make of a template. */
 struct variant {
-    uint64_t rules_hash;
     struct admitted_pod *pod; /* NULL if it is the set's usual one. */
     struct requests of_quota; /* Empty unless they make it ask for more than the set is charged. */
     char *refusal;            /* NULL if they admit it. */
     bool lacks_class;         /* That is the cause of the refusal. */
-    struct variant *next;
+};
+
+/* These lie side by side, since a plan looks one up for every pod set on every worker. */
+struct known_variant {
+    uint64_t rules_hash;
+    struct variant *variant; /* NULL if those rules change nothing. */
 };
 
 struct template
@@ -47,7 +51,7 @@ struct template
     bool manager_has_classes;
     struct quota_converter to_quota;
     char *cannot_preempt_with;
-    struct variant *variants;
+    ARRAY(struct known_variant) variants;
 };
 
 /* A namespace, while jobs or workers' rules name it. */
@@ -68,6 +72,7 @@ static inline uint64_t tenant_question(const struct tenant *tenant)
 }
 
 struct requests requests_from(struct scheduler *s, const json_t *amounts, bool keep_zeros);
+void requests_clear(struct scheduler *s, struct requests *requests);
 int64_t requests_of(const struct requests *requests, const struct symbol *resource);
 
 /* Takes over the reference to `affinity`, which admission leaves as it is. */

@@ -366,6 +366,7 @@ json_t *decide_lane(struct scheduler *s, struct lane *lane, int level)
     struct plan plan = {0};
     bool keeps_claim = false;
     bool preemptor = lane->claim.kind == CLAIM_FREED;
+    trial.may_pause = !preemptor;
     claims_weigh_for(s, lane, level, -1);
     enum outcome outcome =
         preemptor ? try_preemptor(&trial, &plan, &keeps_claim) : try_counts(&trial, NULL, &plan);
@@ -373,6 +374,11 @@ json_t *decide_lane(struct scheduler *s, struct lane *lane, int level)
         outcome = try_in_part(&trial, &plan);
     }
     claims_weigh_for(s, lane, level, 1);
+    if (trial.paused) {
+        round_enlist(s, trial.queue);
+        return NULL;
+    }
+    tally_clear(&lane->demand);
     lane->head->claimed = false;
     json_t *decision = NULL;
     if (outcome != OUTCOME_NONE && !preemptor) {

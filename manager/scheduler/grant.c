@@ -135,6 +135,9 @@ void grant_tally_unbound(struct scheduler *s, const struct grant *grant, const s
                          struct tally *tally, int sign)
 {
     for (uint32_t set = 0; set < grant->shape->set_count; set++) {
+        if (!grant_unbound(grant, set)) {
+            continue;
+        }
         const struct requests *requests = &admitted_on(s, grant->shape, set, worker)->of_node;
         ARRAY_EACH(*requests, request)
         {

@@ -169,14 +169,5 @@ void holding_lift_room(struct scheduler *s, struct holding *holding, bool lifted
     promises_locate(s, grant->worker);
     holding->room_lifted = lifted;
     seating_weigh(s, grant, sign);
-    seats_weigh(s, grant, &holding->stands, sign, false);
-    ARRAY_EACH(holding->stands, stand)
-    {
-        struct appetite appetite;
-        appetite_of(s, grant->shape, stand->set, grant->worker, &appetite);
-        for (uint32_t i = 0; i < appetite.count; i++) {
-            grant->worker->columns.at[appetite.columns[i]].in_use +=
-                (wide)appetite.amounts[i] * stand->pods * sign;
-        }
-    }
+    seats_weigh(s, grant, &holding->stands, sign, SEATS_BOUND);
 }

@@ -141,6 +141,8 @@ static void start_afresh(struct scheduler *s, struct lane *lane)
     lane_set_reserve(s, lane, (struct tally){0}, 0);
     lane->short_since_ms = lane->next_hold_ms = 0;
     lane->holds = 0;
+    lane->prepared_edition = 0;
+    tally_clear(&lane->demand);
     lane->inherited = !s->started && s->starvation_ms > 0;
     lane->head = ORDERED_FIRST(&lane->jobs, struct job, in_lane);
     lane_wake(s, lane);

@@ -54,6 +54,10 @@ struct lane {
     struct link in_timers;
     int64_t due_ms;
 
+    struct job *to_prepare;    /* Where prepare_lane() goes on; NULL once it is through. */
+    uint64_t prepared_edition; /* The fleet_edition that it began with. */
+    struct tally demand;       /* A group's, if its last turn was paused before the search for victims. */
+
     struct claim claim;
     int64_t short_since_ms; /* When its head first had quota but no room; or 0. */
     int64_t next_hold_ms;

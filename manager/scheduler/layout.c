@@ -52,7 +52,7 @@ void worker_lay_out(struct scheduler *s, struct worker *worker)
         worker->racks.at[i].most_allocatable = worker->rack_amounts + width * (worker->racks.count + i);
     }
     for (size_t i = 0; i < width; i++) {
-        worker->columns.at[i].room = 0;
+        worker->columns.at[i].room = worker->columns.at[i].spare = 0;
         ARRAY_EACH(worker->rows, row)
         {
             const struct level *level = &(*row)->levels[i];
@@ -60,6 +60,7 @@ void worker_lay_out(struct scheduler *s, struct worker *worker)
             rack->most_room[i] = GREATER(rack->most_room[i], level->room);
             rack->most_allocatable[i] = GREATER(rack->most_allocatable[i], level->allocatable);
             worker->columns.at[i].room += (*row)->schedulable ? level->room : 0;
+            worker->columns.at[i].spare += GREATER(level->room, 0);
         }
     }
     worker->layout_stale = false;

@@ -259,7 +259,7 @@ static bool entitled_to(const struct trial *trial, const struct tally *demand)
     ARRAY_EACH(*demand, entry)
     {
         const struct cell *cell = branch_cell(&trial->queue->branch, entry->flavor, entry->resource);
-        if (!trial->lane->placing && entry->amount > cell_available(cell) &&
+        if (cell && !trial->lane->placing && entry->amount > cell_available(cell) &&
             !cell_may_preempt_for(trial->s, cell, entry->amount)) {
             return false;
         }
@@ -267,31 +267,52 @@ static bool entitled_to(const struct trial *trial, const struct tally *demand)
     return true;
 }
 
-static bool plan_for_group(struct trial *trial, struct plan *plan)
+static bool find_group_victims(struct trial *trial, const struct tally *demand, struct plan *plan)
 {
-    if (members_plan(trial, plan, true)) {
-        return true;
-    }
-    struct tally demand = {0};
     struct hunt hunt = {.trial = trial,
-                        .demand = &demand,
+                        .demand = demand,
                         .has_room = group_fits,
                         .seat = group_seat,
                         .unseat = group_unseat,
                         .arg = &(struct group_site){trial},
-                        .skips_quota = true};
-    bool found = group_demand(trial, &demand) && entitled_to(trial, &demand);
+                        .skips_quota = true,
+                        .leaves_lifted = true};
+    bool found = entitled_to(trial, demand);
     if (found) {
         hunt_gather(&hunt);
         found = hunt_run(&hunt);
     }
     if (found) {
         copy_victims(&plan->victims, &hunt.victims);
-        victims_lift(trial->s, &plan->victims, true);
         found = members_plan(trial, plan, true);
         victims_lift(trial->s, &plan->victims, false);
     }
     hunt_end(&hunt);
+    return found;
+}
+
+static bool plan_for_group(struct trial *trial, struct plan *plan)
+{
+    /* With nobody leaving, the caller has tried this. */
+    if (trial->s->leaving.root && members_plan(trial, plan, true)) {
+        return true;
+    }
+    /* The demand only guides the search, whose plan is checked in full. So it may be a moment old. */
+    struct tally *earlier = &trial->lane->demand;
+    if (earlier->count && find_group_victims(trial, earlier, plan)) {
+        return true;
+    }
+    struct tally demand = {0};
+    if (!group_demand(trial, &demand) || (earlier->count && tally_equals(earlier, &demand))) {
+        tally_clear(&demand);
+        return false;
+    }
+    if (trial->may_pause && !earlier->count && demand.count && step_is_long(trial->s)) {
+        *earlier = demand;
+        trial->paused = true;
+        return false;
+    }
+    bool found = find_group_victims(trial, &demand, plan);
     tally_clear(&demand);
     return found;
 }
@@ -313,5 +334,6 @@ bool preempt_plan(struct trial *trial, const int32_t *counts, enum reach reach, 
     bool found =
         trial->lane->group ? plan_for_group(&quiet, plan) : plan_for_job(&quiet, counts, reach, plan);
     lift_leaving(trial->s, false);
+    trial->paused = quiet.paused;
     return found;
 }

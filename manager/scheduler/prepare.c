@@ -7,6 +7,7 @@
 /* Shorter ones are looked up when they are needed, which spares the workers that are never tried. */
 #define LONG_AFFINITY_BYTES 256
 #define LONG_SELECTOR_KEYS 4
+#define FEW_SETS 3
 
 static bool has_time(const struct scheduler *s)
 {
@@ -46,7 +47,7 @@ static bool prepare_shape(struct scheduler *s, const struct lane *lane, const st
 {
     for (uint32_t set = 0; set < shape->set_count; set++) {
         const struct admitted_pod *pod = &shape->sets[set].usual;
-        if (!lane->group && !selects_at_length(pod)) {
+        if (!lane->group && shape->set_count <= FEW_SETS && !selects_at_length(pod)) {
             continue;
         }
         ARRAY_EACH(lane->source->queue->workers, worker)
@@ -60,18 +61,39 @@ static bool prepare_shape(struct scheduler *s, const struct lane *lane, const st
     return true;
 }
 
-bool prepare_lane(struct scheduler *s, const struct lane *lane)
+/* A group's search for victims lifts the jobs of every worker. */
+static bool prepare_victims(struct scheduler *s, const struct lane *lane)
+{
+    if (!lane->group || !queue_may_preempt(lane->source->queue)) {
+        return true;
+    }
+    uint64_t began = s->work;
+    ARRAY_EACH(lane->source->queue->workers, worker)
+    {
+        promises_locate(s, *worker);
+    }
+    return s->work - began < WORK_PER_STEP;
+}
+
+bool prepare_lane(struct scheduler *s, struct lane *lane)
 {
     if (!lane || lane->parked) {
         return true;
     }
-    const struct shape *last = NULL;
-    for (const struct job *job = lane->head; job;
-         job = lane->group ? ORDERED_NEXT(job, struct job, in_lane) : NULL) {
+    if (lane->prepared_edition != s->fleet_edition) {
+        lane->prepared_edition = s->fleet_edition;
+        lane->to_prepare = lane->head;
+    }
+    for (const struct shape *last = NULL; lane->to_prepare;) {
+        const struct job *job = lane->to_prepare;
         if (job->shape != last && !prepare_shape(s, lane, job->shape)) {
             return false;
         }
         last = job->shape;
+        lane->to_prepare = lane->group ? ORDERED_NEXT(job, struct job, in_lane) : NULL;
+        if (!lane->to_prepare && !prepare_victims(s, lane)) {
+            return false;
+        }
     }
     step_begin(s);
     return true;

@@ -53,6 +53,7 @@ struct tainted_rows {
 struct column {
     const struct symbol *resource;
     wide room;   /* Over the schedulable nodes that are laid out. */
+    wide spare;  /* Over all that are laid out, and not less what any node lacks. */
     wide in_use; /* Allocatable less free, over all nodes. */
 };
 
@@ -205,9 +206,14 @@ void seating_vacate(struct scheduler *s, struct grant *grant);
 void seating_leave(struct scheduler *s, struct grant *grant);
 /* With -1, makes a placed grant's promise count for nothing until it is called with 1. */
 void seating_weigh(struct scheduler *s, struct grant *grant, int sign);
+enum seat_use {
+    SEATS_HELD,
+    SEATS_PROMISED,
+    SEATS_BOUND,
+};
 /* Takes room for seats, or with -1 gives it. */
 void seats_weigh(struct scheduler *s, const struct grant *grant, const struct seats *seats, int sign,
-                 bool promised);
+                 enum seat_use use);
 
 /* Keeping promises true as nodes change. */
 

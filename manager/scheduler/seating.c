@@ -22,26 +22,32 @@ static void tighten(const struct worker *worker, struct rack *rack, const struct
     }
 }
 
+static enum seat_use use_of(const struct grant *grant)
+{
+    return grant->held ? SEATS_HELD : SEATS_PROMISED;
+}
+
 static void weigh_seat(struct scheduler *s, const struct grant *grant, const struct appetite *appetite,
-                       struct seat seat, int sign, bool promised)
+                       struct seat seat, int sign, enum seat_use use)
 {
     for (uint32_t i = 0; i < appetite->count; i++) {
         int64_t amount = appetite->amounts[i] * seat.pods * sign;
-        seat.node->levels[appetite->columns[i]].promised += promised ? amount : 0;
+        seat.node->levels[appetite->columns[i]].promised += use == SEATS_PROMISED ? amount : 0;
+        grant->worker->columns.at[appetite->columns[i]].in_use += use == SEATS_BOUND ? amount : 0;
         worker_add_room(s, grant->worker, seat.node, appetite->columns[i], -amount);
     }
     s->work += 1 + appetite->count / 2;
 }
 
 void seats_weigh(struct scheduler *s, const struct grant *grant, const struct seats *seats, int sign,
-                 bool promised)
+                 enum seat_use use)
 {
     struct appetite appetite;
     for (uint32_t i = 0; i < seats->count; i++) {
         if (i == 0 || seats->at[i].set != seats->at[i - 1].set) {
             appetite_of(s, grant->shape, seats->at[i].set, grant->worker, &appetite);
         }
-        weigh_seat(s, grant, &appetite, seats->at[i], sign, promised);
+        weigh_seat(s, grant, &appetite, seats->at[i], sign, use);
     }
 }
 
@@ -49,12 +55,12 @@ void seating_take(struct scheduler *s, struct grant *grant, const struct appetit
 {
     ARRAY_ADD(grant->seats, seat);
     grant->sets[seat.set].seated += seat.pods;
-    weigh_seat(s, grant, appetite, seat, 1, !grant->held);
+    weigh_seat(s, grant, appetite, seat, 1, use_of(grant));
 }
 
 void seating_vacate(struct scheduler *s, struct grant *grant)
 {
-    seats_weigh(s, grant, &grant->seats, -1, !grant->held);
+    seats_weigh(s, grant, &grant->seats, -1, use_of(grant));
     grant->seats.count = 0;
     for (uint32_t i = 0; i < grant->shape->set_count; i++) {
         grant->sets[i].seated = 0;
@@ -103,6 +109,16 @@ static int32_t scan_rack(struct scheduler *s, const struct scan *scan, const str
     return found;
 }
 
+static bool has_enough_in_all(const struct appetite *appetite, int32_t pods)
+{
+    for (uint32_t i = 0; i < appetite->count; i++) {
+        if (appetite->worker->columns.at[appetite->columns[i]].spare < (wide)appetite->amounts[i] * pods) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* Until room grows, the memo has the first rack worth a look and the most pods that can fit. */
 static int32_t scan_worker(struct scheduler *s, const struct scan *scan, int32_t wanted)
 {
@@ -121,6 +137,9 @@ static int32_t scan_worker(struct scheduler *s, const struct scan *scan, int32_t
     int32_t found = 0;
     s->work += 20;
     uint32_t end = appetite_of(s, shape, scan->set, worker, &appetite) ? worker->racks.count : 0;
+    if (scan->view == ROOM_NOW && scan->purpose == SCAN_TEST && !has_enough_in_all(&appetite, wanted)) {
+        return 0;
+    }
     const rack_bits *suitable = NULL;
     for (uint32_t i = (uint32_t)known.a; i < end && found < wanted; i++, s->work++) {
         struct rack *rack = &worker->racks.at[i];
@@ -405,7 +424,7 @@ void seating_weigh(struct scheduler *s, struct grant *grant, int sign)
 {
     if (grant->placed) {
         grant_tally_unbound(s, grant, grant->worker, &grant->worker->promised, sign);
-        seats_weigh(s, grant, &grant->seats, sign, !grant->held);
+        seats_weigh(s, grant, &grant->seats, sign, use_of(grant));
     }
 }
 

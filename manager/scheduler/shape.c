@@ -97,11 +97,12 @@ static void shape_free(struct scheduler *s, struct shape *shape)
 {
     for (struct pod_set *set = shape->sets; set < shape->sets + shape->set_count; set++) {
         free(set->name);
-        free(set->of_quota.at);
+        requests_clear(s, &set->of_quota);
         admitted_clear(s, &set->usual);
         template_free(s, set->template);
     }
     document_unref(&s->documents, shape->rules);
+    symbol_unref(&s->symbols, shape->split_resource);
     tenant_unref(s, shape->tenant);
     free(shape);
 }
@@ -112,7 +113,7 @@ struct shape *shape_intern(struct scheduler *s, const struct sched_job *job)
     shape->rules = rules_from(s, job);
     shape->tenant = tenant_ref_named(s, text_or(job->namespace, ""));
     if (job->split_resource && job->group && !job->admission) {
-        shape->split_resource = symbol_of(&s->symbols, job->split_resource);
+        shape->split_resource = symbol_ref(&s->symbols, job->split_resource);
         shape->split_total = job->split_total;
     }
     for (; shape->set_count < job->pod_set_count; shape->set_count++) {

@@ -80,7 +80,9 @@ struct trial {
     const struct worker *priced_as;
     uint64_t only_marked; /* Unless 0, use only workers with this mark. */
     struct span *span;    /* For a group with a bound on its workers. */
-    bool thrifty;         /* Prefer workers in the span, then the roomiest. */
+    bool may_pause;       /* A long step may end early, and leave the rest to the lane's next turn. */
+    bool paused;
+    bool thrifty; /* Prefer workers in the span, then the roomiest. */
 };
 
 static inline struct trial trial_of(struct scheduler *s, struct lane *lane, struct account *why)
@@ -180,7 +182,8 @@ struct hunt {
     bool (*seat)(void *arg, struct tally *quota);
     void (*unseat)(void *arg);
     void *arg;
-    bool skips_quota; /* has_room() sees to quota, or it does not matter. */
+    bool skips_quota;   /* has_room() sees to quota, or it does not matter. */
+    bool leaves_lifted; /* The victims that are found stay lifted, for the caller to put back. */
     /* Unless NULL, victims come from this worker only. */
     const struct worker *worker;
 
@@ -218,7 +221,7 @@ bool preempt_plan(struct trial *trial, const int32_t *counts, enum reach reach, 
 /* Deciding. */
 
 /* Before a lane is tried. False if there is more to prepare in another step. Accepts NULL. */
-bool prepare_lane(struct scheduler *s, const struct lane *lane);
+bool prepare_lane(struct scheduler *s, struct lane *lane);
 /* Whether the lane may be tried at all. If not, `why` may say why. */
 bool decide_may_try(const struct trial *trial);
 /* Tries the lane, and parks it unless that admits its head. Returns any decision. */

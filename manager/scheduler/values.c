@@ -9,14 +9,31 @@ uint64_t hash_of_text(const char *text)
     return hash;
 }
 
-struct symbol *symbol_of(struct map *table, const char *text)
+struct symbol *symbol_ref(struct map *table, const char *text)
 {
     struct symbol *symbol = map_get(table, text);
     if (!symbol) {
         symbol = NEW(struct symbol);
-        *symbol =
-            (struct symbol){map_put(table, text, symbol), hash_of_text(text), strchr(text, '/') != NULL};
+        symbol->text = map_put(table, text, symbol);
+        symbol->hash = hash_of_text(text);
+        symbol->extended = strchr(text, '/') != NULL;
     }
+    symbol->refs++;
+    return symbol;
+}
+
+void symbol_unref(struct map *table, const struct symbol *symbol)
+{
+    if (symbol && --((struct symbol *)symbol)->refs == 0 && !symbol->permanent) {
+        free(map_remove(table, symbol->text));
+    }
+}
+
+struct symbol *symbol_of(struct map *table, const char *text)
+{
+    struct symbol *symbol = symbol_ref(table, text);
+    symbol->permanent = true;
+    symbol->refs--;
     return symbol;
 }
 
@@ -82,6 +99,17 @@ wide tally_get(const struct tally *tally, const struct symbol *flavor, const str
 {
     const struct tally_entry *entry = find(tally, flavor, resource);
     return entry ? entry->amount : 0;
+}
+
+bool tally_equals(const struct tally *a, const struct tally *b)
+{
+    ARRAY_EACH(*a, entry)
+    {
+        if (tally_get(b, entry->flavor, entry->resource) != entry->amount) {
+            return false;
+        }
+    }
+    return a->count == b->count;
 }
 
 void tally_clear(struct tally *tally)

@@ -52,15 +52,21 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
 /* The same on every run. Accepts NULL. */
 uint64_t hash_of_text(const char *text);
 
-/* The name of a resource or flavor, stored once, so that equal names are equal pointers. There are few, and
- * they live as long as their table. */
+/* The name of a resource or flavor, stored once, so that equal names are equal pointers. */
 struct symbol {
     const char *text;
     uint64_t hash;
+    size_t refs;
+    bool permanent;
     bool extended;               /* As a resource, it is a device or the like. */
     const struct flavor *flavor; /* The flavor of this name, while there is one. */
 };
+/* For the few names that queues and nodes have. It lives as long as its table. */
 struct symbol *symbol_of(struct map *table, const char *text);
+/* For names that tenants can make up. */
+struct symbol *symbol_ref(struct map *table, const char *text);
+/* Accepts NULL. */
+void symbol_unref(struct map *table, const struct symbol *symbol);
 
 /* A JSON object stored once for all who have an equal one. */
 struct document {
@@ -94,6 +100,7 @@ struct tally {
 };
 void tally_add(struct tally *tally, const struct symbol *flavor, const struct symbol *resource, wide amount);
 wide tally_get(const struct tally *tally, const struct symbol *flavor, const struct symbol *resource);
+bool tally_equals(const struct tally *a, const struct tally *b);
 void tally_clear(struct tally *tally);
 
 /* Answers that are dear to work out, in a table of fixed size that forgets. An answer is about a question,

@@ -350,9 +350,8 @@ static bool run_pass(struct hunt *hunt, bool may_borrow)
         spare_the_needless(hunt, may_borrow);
         hunt->level = demand_level(hunt->trial->queue, hunt->demand);
     }
-    ARRAY_EACH(hunt->victims, victim)
-    {
-        lift(hunt, victim->holding, false);
+    for (uint32_t i = 0; i < hunt->victims.count && !(found && hunt->leaves_lifted); i++) {
+        lift(hunt, hunt->victims.at[i].holding, false);
     }
     return found;
 }

@@ -186,6 +186,7 @@ void worker_add_room(struct scheduler *s, struct worker *worker, struct node *no
         return;
     }
     worker->columns.at[column].room += node->schedulable ? amount : 0;
+    worker->columns.at[column].spare += GREATER(level->room, 0) - GREATER(level->room - amount, 0);
     if (amount > 0) {
         struct rack *rack = &worker->racks.at[node->rack];
         rack->most_room[column] = GREATER(rack->most_room[column], level->room);

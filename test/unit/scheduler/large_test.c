@@ -3,6 +3,7 @@
 
 #include "common/base/object.h"
 #include "common/kinds/pod_admission.h"
+#include "manager/scheduler/state.h"
 
 #define HOSTNAME "kubernetes.io/hostname"
 
@@ -180,12 +181,29 @@ static void nor_has_a_group(UNUSED void **state)
     check_victims(s);
 }
 
+static void names_that_jobs_make_up_go_with_them(UNUSED void **state)
+{
+    struct scheduler *s = scheduler_with_queue();
+    size_t before = map_size(&s->symbols);
+    json_auto_t *requests = from_yaml("{cpu: 1, example.com/made-up: 1, example.com/no-room: 1}");
+    json_auto_t *without_room = from_yaml("[example.com/no-room]");
+    struct sched_pod_set set = {.count = 1, .requests = requests, .without_room = without_room};
+    scheduler_put(
+        s, &(struct sched_job){.key = "j", .cluster_queue = "q", .pod_sets = &set, .pod_set_count = 1});
+    json_decref(next_decision(s));
+    assert_int_equal(map_size(&s->symbols), before + 2);
+    scheduler_remove(s, "j");
+    assert_int_equal(map_size(&s->symbols), before);
+    scheduler_free(s);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(affinity_selects_the_nodes_that_a_plain_reading_does),
         cmocka_unit_test(a_job_with_a_thousand_victims_has_no_needless_one),
         cmocka_unit_test(nor_has_a_group),
+        cmocka_unit_test(names_that_jobs_make_up_go_with_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
