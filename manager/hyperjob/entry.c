@@ -4,9 +4,16 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/base/containers.h"
+#include "common/kinds/size_limits.h"
 #include "manager/parts/bulk.h"
 #include "manager/parts/record.h"
 #include "manager/parts/status.h"
+
+/* A parsed spec takes up to twenty times its size, so only those used last are kept: about 4 MB. */
+enum {
+    MAX_PARSED_VALUES = 26000
+};
 
 struct entry *entry_ensure(struct hyperjobs *hyperjobs, const char *key)
 {
@@ -34,11 +41,48 @@ static bool changes(json_t **slot, json_t *value)
     return !same;
 }
 
-static void unload(struct entry *entry)
+static void drop_spec(struct entry *entry)
 {
+    if (entry->hyperjob) {
+        DL_DELETE(entry->hyperjobs->parsed, entry);
+        entry->hyperjobs->parsed_values -= entry->values;
+    }
     layout_clear(&entry->layout);
     hyperjob_free(entry->hyperjob);
     entry->hyperjob = NULL;
+}
+
+static bool parse_spec(struct entry *entry, const json_t *object, struct error *err)
+{
+    struct hyperjobs *hyperjobs = entry->hyperjobs;
+    entry->hyperjob = hyperjob_read(object, err);
+    if (!entry->hyperjob) {
+        return false;
+    }
+    entry->layout = layout_make(entry->hyperjob, jx_get(entry->record, "splits"));
+    entry->values = size_in_values(object);
+    while (hyperjobs->parsed && hyperjobs->parsed_values + entry->values > MAX_PARSED_VALUES) {
+        drop_spec(hyperjobs->parsed);
+    }
+    DL_APPEND(hyperjobs->parsed, entry);
+    hyperjobs->parsed_values += entry->values;
+    return true;
+}
+
+static void recall_spec(struct entry *entry)
+{
+    if (entry->hyperjob) {
+        DL_DELETE(entry->hyperjobs->parsed, entry);
+        DL_APPEND(entry->hyperjobs->parsed, entry);
+    } else if (entry->state == ENTRY_ACTIVE) {
+        json_auto_t *object = cache_get(entry->hyperjobs->cache, entry->key);
+        parse_spec(entry, object, NULL);
+    }
+}
+
+static void unload(struct entry *entry)
+{
+    drop_spec(entry);
     replace(&entry->object, NULL);
     replace(&entry->record, NULL);
     replace(&entry->workloads, NULL);
@@ -88,12 +132,7 @@ static enum entry_state read_object(struct entry *entry)
         error_wrap(&entry->fault, SET_ASIDE);
         return ENTRY_SET_ASIDE;
     }
-    entry->hyperjob = entry->record ? hyperjob_read(entry->object, &entry->fault) : NULL;
-    if (!entry->hyperjob) {
-        return ENTRY_INVALID;
-    }
-    entry->layout = layout_make(entry->hyperjob, jx_get(entry->record, "splits"));
-    return ENTRY_ACTIVE;
+    return entry->record && parse_spec(entry, entry->object, &entry->fault) ? ENTRY_ACTIVE : ENTRY_INVALID;
 }
 
 static void forget_refused_placements(struct entry *entry)
@@ -116,6 +155,7 @@ void entry_load(struct entry *entry, const json_t *object)
         entry->record_refused = false;
     }
     unload(entry);
+    entry->must_reload = false;
     entry->object = own;
     entry->state = read_object(entry);
     json_object_del(entry->object, "spec");
@@ -255,6 +295,11 @@ static void tell_scheduler(struct entry *entry)
 
 void entry_refresh(struct entry *entry)
 {
+    if (entry->must_reload) {
+        json_auto_t *object = cache_get(entry->hyperjobs->cache, entry->key);
+        entry_load(entry, object);
+    }
+    recall_spec(entry);
     if (!entry->dirty) {
         return;
     }

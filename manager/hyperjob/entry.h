@@ -15,6 +15,8 @@ struct hyperjobs {
     int64_t started_ms;
     struct map entries;     /* By "namespace/name", for each HyperJob that exists or that a Workload names. */
     struct map by_workload; /* The same entries, by their Workloads' keys. */
+    struct entry *parsed;   /* A list of those that hold their spec, least recently used first. */
+    size_t parsed_values;
 };
 
 enum entry_state {
@@ -42,11 +44,16 @@ struct entry {
     json_t *object; /* Without its spec. */
     json_t *owned;  /* Workloads without their pod sets, by key: all that name it as their controller. */
     struct error fault;
-    int64_t ttl_ms; /* Only once it has finished: as hyperjob_ttl_ms(), or -1 if it is not ours. */
+    bool must_reload; /* entry_refresh() reads it from the cache again. */
+    int64_t ttl_ms;   /* Only once it has finished: as hyperjob_ttl_ms(), or -1 if it is not ours. */
 
-    /* Only while it is active. */
+    /* Only while it is active, and from entry_refresh() until that is called for another entry. */
     struct hyperjob *hyperjob;
     struct layout layout;
+    size_t values;
+    struct entry *prev, *next;
+
+    /* Only while it is active. */
     json_t *record;
     struct commit commit;
     /* The API server has refused its record or a Workload: why, and when they are next tried. */

@@ -27,15 +27,17 @@ static void on_unreadable(void *arg, const json_t *stub, const struct error *err
                    err->message);
 }
 
-/* Reads each HyperJob anew: whether it is ours depends on the catalog. */
+/* Has each HyperJob read anew, in a turn of its own: whether it is ours depends on the catalog. */
 static void reload_all(void *arg)
 {
     struct hyperjobs *hyperjobs = arg;
     MAP_EACH (&hyperjobs->entries, at) {
         struct entry *entry = at.value;
-        if (entry->state != ENTRY_FINISHED || !hyperjobs->cache) {
-            json_auto_t *object = hyperjobs->cache ? cache_get(hyperjobs->cache, at.key) : NULL;
-            entry_load(entry, object);
+        if (!hyperjobs->cache) {
+            entry_load(entry, NULL);
+        } else if (entry->state != ENTRY_FINISHED) {
+            entry->must_reload = true;
+            entry_touch(entry);
         }
         entry_touch_workloads(entry);
     }

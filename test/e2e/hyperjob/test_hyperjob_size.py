@@ -23,3 +23,16 @@ def test_the_most_tasks_start_with_six_resources_each(world):
     eventually(lambda: sum("created" in each for each in record_of(job.current())["placements"].values()) == 32,
                "all parts to be created", timeout=120)
     assert sum(part.total() for part in job.parts().values()) == 4096
+
+
+def test_hyperjobs_run_together_although_their_parsed_specs_are_not_all_kept(world):
+    queue = world.queue([world.bare])
+    worker = task(gpu=1)
+    worker["template"]["spec"]["containers"][0]["args"] = ["x"] * 11000
+    jobs = [Submitted(world, hyperjob(world, queue, replicated(worker), name=f"hj{index}")) for index in range(4)]
+    for job in jobs:
+        job.wait_parts(1)
+    for job in jobs:
+        job.end(*job.parts())
+        world.wait_condition(job.obj, "Completed", "True")
+        assert len(job.runs()) == 1
