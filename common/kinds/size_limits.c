@@ -45,7 +45,7 @@ static const struct limit {
     [AMOUNTS] = {8192, "resource requests and limits in all"},
     [CONTAINERS] = {1024, "containers in all"},
     [PATCHES] = {32, "patches of a runtime's jobs in all"},
-    [VALUES] = {20000, "JSON values in its spec and metadata", 64},
+    [VALUES] = {12000, "JSON values in its spec and metadata", 64},
 };
 
 /* The way from the object to a value. */
@@ -235,8 +235,35 @@ size_t size_in_values(const json_t *value)
     return values;
 }
 
+static size_t string_bytes(const char *text, size_t length)
+{
+    size_t bytes = length + 2;
+    for (size_t i = 0; i < length; i++) {
+        unsigned char byte = (unsigned char)text[i];
+        if (byte < ' ') {
+            bytes += byte && strchr("\b\f\n\r\t", byte) ? 1 : 5;
+        }
+        bytes += byte == '"' || byte == '\\';
+    }
+    return bytes;
+}
+
 size_t size_in_bytes(const json_t *value)
 {
-    AUTO_FREE char *text = value ? jx_dump(value) : NULL;
-    return text ? strlen(text) : 0;
+    if (json_is_string(value)) {
+        return string_bytes(json_string_value(value), json_string_length(value));
+    }
+    if (!json_object_size(value) && !json_array_size(value)) {
+        AUTO_FREE char *text = value ? jx_dump(value) : NULL;
+        return text ? strlen(text) : 0;
+    }
+    /* Each item is followed by a comma or by the closing bracket. */
+    size_t bytes = 1;
+    JX_EACH (value, item) {
+        bytes += size_in_bytes(item) + 1;
+    }
+    JX_EACH_KEY (value, key, member) {
+        bytes += string_bytes(key, strlen(key)) + 1 + size_in_bytes(member) + 1;
+    }
+    return bytes;
 }

@@ -16,6 +16,7 @@ enum {
 enum phase {
     PHASE_IDLE,
     PHASE_READING,
+    PHASE_QUEUED,  /* A large request is whole, and waits for a turn of the loop to itself. */
     PHASE_SERVING, /* A route has the exchange. */
     PHASE_LEAVING,
 };
@@ -25,6 +26,7 @@ struct connection {
     struct channel *channel;
     struct http_reader *reader;
     struct timer *deadline;
+    struct timer *turn;
     enum phase phase;
     struct http_exchange *exchange;
     struct http_route route;
@@ -148,6 +150,16 @@ static struct http_refusal on_head(void *arg, struct http_message *request)
     return (struct http_refusal){0};
 }
 
+static void serve(void *arg)
+{
+    struct connection *connection = arg;
+    if (connection->server) {
+        connection->phase = PHASE_SERVING;
+        extend_deadline(connection);
+        connection->route.serve(connection->route.arg, connection->exchange);
+    }
+}
+
 /* Reads towards one request, and serves it if it is whole. Returns the bytes used. */
 static size_t read_request(struct connection *connection, const char *data, size_t length)
 {
@@ -173,9 +185,12 @@ static size_t read_request(struct connection *connection, const char *data, size
     } else if (progress.complete) {
         DL_DELETE(server->connections, connection);
         DL_APPEND(server->connections, connection);
-        connection->phase = PHASE_SERVING;
-        extend_deadline(connection);
-        connection->route.serve(connection->route.arg, exchange);
+        if (connection->body_bytes > SMALL_BODY_BYTES) {
+            connection->phase = PHASE_QUEUED;
+            timer_start(connection->turn, 0);
+        } else {
+            serve(connection);
+        }
     }
     return progress.used;
 }
@@ -231,6 +246,7 @@ static void on_closed(void *arg)
     }
     http_reader_free(connection->reader);
     timer_free(connection->deadline);
+    timer_free(connection->turn);
     buffer_free(&connection->ahead);
     free(connection);
 }
@@ -247,6 +263,7 @@ static void on_connection(uv_stream_t *stream, int status)
     connection->phase = PHASE_READING;
     connection->reader = http_reader_new(on_head, connection);
     connection->deadline = timer_new(server->clock, drop, connection);
+    connection->turn = timer_new(server->clock, serve, connection);
     connection->channel = channel_accept(stream, server->tls_context, &listener, connection);
     timer_start(connection->deadline, HTTP_REQUEST_TIMEOUT_MS);
     DL_APPEND(server->connections, connection);
@@ -255,7 +272,7 @@ static void on_connection(uv_stream_t *stream, int status)
         drop(connection);
     } else if (server->connection_count > HTTP_MAX_CONNECTIONS) {
         struct connection *waiting = server->connections;
-        while (waiting != connection && waiting->phase == PHASE_SERVING) {
+        while (waiting != connection && (waiting->phase == PHASE_QUEUED || waiting->phase == PHASE_SERVING)) {
             waiting = waiting->next;
         }
         drop(waiting);

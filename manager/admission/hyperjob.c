@@ -4,6 +4,7 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "common/kinds/abilities.h"
 #include "common/kinds/requests.h"
 #include "manager/admission/job.h"
 #include "manager/admission/size.h"
@@ -171,6 +172,10 @@ static json_t *trial_copies(const void *arg, const struct copy_options *options)
         json_auto_t *copy =
             part->index == 0 ? form_copy(layout, part, &(struct part_site){.worker = ""}, NULL, options, NULL)
                              : NULL;
+        if (part->index == 0 && !copy && !jx_has(options->abilities, ABILITY_VOLCANO_JOBS)) {
+            json_decref(objects);
+            return NULL;
+        }
         json_array_extend(objects, copy);
     }
     return objects;

@@ -61,7 +61,7 @@ static bool check_templates(const json_t *value, struct error *err)
     if (!json_is_object(value) && !json_is_array(value)) {
         return true;
     }
-    const json_t *annotations = jx_get(value, "metadata.annotations");
+    const json_t *annotations = json_object_get(json_object_get(value, "metadata"), "annotations");
     size_t added = json_object_get(annotations, "yunikorn.apache.org/task-groups") ? FLAVORS_BYTES : 0;
     bool fits = check_limit("a template's annotations in the job's copy", annotation_bytes(annotations, NULL),
                             MARKS_BYTES + added, ANNOTATIONS_MAX, err);
@@ -96,11 +96,18 @@ bool size_check_copies(const struct admission *admission, bool vary, size_copy_f
                                               .attempt = "",
                                               .abilities = abilities,
                                               .lookup = catalog_lookup(admission->catalog)});
+        size_t all_bytes = 0;
         JX_EACH (objects, copy) {
+            size_t bytes = object_bytes(copy, NULL);
             if (!check_templates(jx_get(copy, "spec"), err) ||
-                !check_limit("the job's copy", object_bytes(copy, NULL), STATUS_BYTES, OBJECT_MAX, err)) {
+                !check_limit("the job's copy", bytes, STATUS_BYTES, OBJECT_MAX, err)) {
                 return false;
             }
+            all_bytes += bytes;
+        }
+        /* Another form would fit even if it were all of these in one object. */
+        if (objects && all_bytes + STATUS_BYTES <= OBJECT_MAX) {
+            break;
         }
     }
     return true;

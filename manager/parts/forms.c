@@ -94,7 +94,7 @@ static json_t *batch_copy(const struct layout *layout, const struct part *part, 
 
 json_t *form_needs(const struct layout *layout, const struct part *part, struct error *err)
 {
-    json_auto_t *job = volcano_job(layout, part, &(struct part_site){.worker = ""});
+    json_auto_t *job = job_for(layout, part, VOLCANO_JOB_API, part->name, part_outline(part));
     json_t *needs = job_needs(kinds_find(VOLCANO_JOB_API, "Job"), job, NULL, err);
     AUTO_FREE char *fields = template_volcano_fields(jx_get(job, "spec"));
     /* The first need is for the kind's own API. */
@@ -135,13 +135,14 @@ json_t *form_copy(const struct layout *layout, const struct part *part, const st
     named.name = part->name;
     bool has_volcano =
         jx_has(options->abilities, ABILITY_VOLCANO_JOBS) || jx_find(existing, "apiVersion", VOLCANO_JOB_API);
-    json_auto_t *job = volcano_job(layout, part, site);
     if (has_volcano && !jx_find(existing, "apiVersion", "batch/v1")) {
+        json_auto_t *job = volcano_job(layout, part, site);
         volcano_adapt(jx_get(job, "spec"));
         publish_host_names(layout, part, job);
         return copy_build(kinds_find(VOLCANO_JOB_API, "Job"), job, &named, err);
     }
-    AUTO_FREE char *fields = template_volcano_fields(jx_get(job, "spec"));
+    json_auto_t *outline = part_outline(part);
+    AUTO_FREE char *fields = template_volcano_fields(outline);
     if (fields) {
         error_set(err, ERROR_NOT_FOUND, "the worker lacks Volcano, which the part needs for %s", fields);
         return NULL;

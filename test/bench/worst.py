@@ -36,14 +36,14 @@ def _terms(index: int, count: int = 1000) -> Json:
     return _requiring(index, [
         {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [f"worker1-node-{index + term}"]}],
          "matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "NotIn",
-                               "values": [f"broken-{term}-{value}" for value in range(4)]}]}
+                               "values": [f"broken-{term}-{value}" for value in range(4)]}][:term % 2]}
         for term in range(count)])
 
 
 def _containers(index: int) -> Json:
     """With nearly as many JSON values as an object may have."""
     container = samples.job(index)["spec"]["template"]["spec"]["containers"][0]
-    env = [{"name": f"VARIABLE_{number}", "value": str(index)} for number in range(45)]
+    env = [{"name": f"VARIABLE_{number}", "value": str(index)} for number in range(26)]
     lists = {field: [{**container, "name": f"{field.lower()}-{number}", "env": env} for number in range(64)]
              for field in ("containers", "initContainers")}
     return _job(index, lists, {})
@@ -53,14 +53,22 @@ def _bytes(index: int) -> Json:
     return _job(index, {}, {"args": [str(index % 10) * 1400000]})
 
 
+def _hyperjob(job: Json, parts: int) -> Json:
+    tasks = [{"name": "main", "replicas": 1, "template": job["spec"]["template"]}]
+    replicated = {"name": "r", "replicas": parts, "templateSpec": {"tasks": tasks}}
+    return HYPER_JOB.new(job["metadata"]["name"], samples.NAMESPACE, labels={objects.QUEUE_LABEL: samples.QUEUE},
+                         spec={"replicatedJobs": [replicated]})
+
+
 def _parts(index: int, size: int = 15000, variables: int = 300) -> Json:
     """Each templateSpec times its parts is near both limits."""
     env = [{"name": f"VARIABLE_{number}", "value": "x" * 20} for number in range(variables)]
-    template = _job(index, {}, {"args": ["x" * size], "env": env})["spec"]["template"]
-    replicated = {"name": "r", "replicas": MOST_PARTS,
-                  "templateSpec": {"tasks": [{"name": "main", "replicas": 1, "template": template}]}}
-    return HYPER_JOB.new(f"parts-{index}", samples.NAMESPACE, labels={objects.QUEUE_LABEL: samples.QUEUE},
-                         spec={"replicatedJobs": [replicated]})
+    return _hyperjob(_job(index, {}, {"args": ["x" * size], "env": env}), MOST_PARTS)
+
+
+def _too_large(job: Json) -> Json:
+    job["spec"]["template"]["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "1000"}}
+    return job
 
 
 JOBS: dict[str, Callable[[int], Json]] = {"terms": _terms, "containers": _containers, "bytes": _bytes}
@@ -71,7 +79,7 @@ def _past_limits() -> list[Json]:
              for number in range(10000)]
     job = _requiring(900001, names)
     job["spec"]["managedBy"] = objects.MANAGED_BY
-    return [job, _parts(1, size=1200000, variables=0)]
+    return [job, _parts(800001, size=1200000, variables=0)]
 
 
 class _Turns:
@@ -117,7 +125,6 @@ def _keep_waiting(rig: Rig, manifests: list[Json]) -> float:
     """Returns by how many times their size the manager grows."""
     before, waiting = meters.resident_mb(rig.program), rig.metric("kueue_pending_workloads")
     for manifest in manifests:
-        manifest["spec"]["template"]["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "1000"}}
         rig.manager.create(manifest)
     eventually(lambda: rig.settle() and rig.metric("kueue_pending_workloads") == waiting + len(manifests),
                "the Jobs to wait", timeout=PATIENCE_SECONDS)
@@ -166,9 +173,13 @@ def worst(nodes: int = 5000, jobs: int = 40, cap_mb: int = 512) -> Figures:
         for number, (name, make) in enumerate(JOBS.items()):
             first = number * (jobs + 1)
             _run(rig, make(first), 1)
-            figures[f"{name}_times_size"] = _keep_waiting(rig, [make(first + 1 + index) for index in range(jobs)])
+            waiting = [_too_large(make(first + 1 + index)) for index in range(jobs)]
+            figures[f"{name}_times_size"] = _keep_waiting(rig, waiting)
             within[f"{name}_turn_ms"] = turns.longest_ms()
-        _run(rig, _parts(0), MOST_PARTS)
+        waiting = [_hyperjob(_too_large(_containers(index)), 1) for index in range(jobs)]
+        figures["hyperjobs_times_size"] = _keep_waiting(rig, waiting)
+        within["hyperjobs_turn_ms"] = turns.longest_ms()
+        _run(rig, _parts(800000), MOST_PARTS)
         within["parts_turn_ms"] = turns.longest_ms()
         for manifest in _past_limits():
             _refuse(rig, manifest)
@@ -176,5 +187,5 @@ def worst(nodes: int = 5000, jobs: int = 40, cap_mb: int = 512) -> Figures:
         peak_mb = meters.peak_mb(rig.program)
         _restart_with_stored(rig)
         return {**figures, **within, "longest_turn_ms": max(within.values()),
-                "most_times_size": max(figures[f"{name}_times_size"] for name in JOBS),
+                "most_times_size": max(figures[f"{name}_times_size"] for name in (*JOBS, "hyperjobs")),
                 "restart_turn_ms": turns.longest_ms(), "manager_peak_mb": max(peak_mb, meters.peak_mb(rig.program))}

@@ -38,7 +38,7 @@ static const struct limit_case {
      "has 8208 resource requests and limits in all; the limit is 8192"},
     {"patches", "runtimePatches: [@]", "{}", 16,
      "has 34 patches of a runtime's jobs in all; the limit is 32"},
-    {"values of any sort", "args: [@]", "x", 9990, "the object: has 20001 JSON values"},
+    {"values of any sort", "args: [@]", "x", 5990, "the object: has 12001 JSON values"},
 };
 
 static void fill(struct buffer *text, const char *pattern, char mark, const char *filling)
@@ -114,9 +114,19 @@ static void a_train_job_answers_for_its_runtime(UNUSED void **state)
     assert_true(job_check_size(kind, job, job, &lookup, NULL));
 }
 
+static void bytes_are_those_of_the_compact_text(UNUSED void **state)
+{
+    static const char text[] =
+        "{\"a\\n\":[1,-2.5,true,null,{},[],\"\",\"\\u0000\\u001f\\t\\\"\\\\/é\"],\"b\":{\"c\":\"d\"}}";
+    json_auto_t *value = jx_parse(text, strlen(text), NULL);
+    assert_int_equal(size_in_bytes(value), strlen(text));
+    assert_int_equal(size_in_bytes(NULL), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_list_in_an_annotation_is_limited),
+                                       cmocka_unit_test(bytes_are_those_of_the_compact_text),
                                        cmocka_unit_test(a_train_job_answers_for_its_runtime)};
     return RUN_CASES(cases, check_limit) + cmocka_run_group_tests(tests, NULL, NULL);
 }
