@@ -1,8 +1,5 @@
 #include "manager/scheduler/trial.h"
 
-#define CACHE_LINE_BYTES 64
-#define CELLS_FETCHED 16
-
 void round_enlist(struct scheduler *s, struct queue *queue)
 {
     if (!queue->ready && queue->line.root) {
@@ -55,35 +52,6 @@ void round_clear(struct scheduler *s)
     finish(s);
     free(s->round.next.at);
     free(s->round.contenders.at);
-}
-
-static void fetch(const void *start, size_t bytes)
-{
-    for (size_t at = 0; at < bytes; at += CACHE_LINE_BYTES) {
-        __builtin_prefetch((const char *)start + at);
-    }
-}
-
-/* A thousand queues outgrow the processor's cache between one round and the next. So each step asks for what
- * the next three will read, following one more pointer for each. */
-static void fetch_ahead(const struct round *round, uint32_t now)
-{
-    if (now + 3 >= round->contenders.count) {
-        return;
-    }
-    fetch(round->contenders.at[now + 3].queue, sizeof(struct queue));
-    const struct queue *later = round->contenders.at[now + 2].queue;
-    fetch(later->line.first, later->line.first ? sizeof(struct lane) : 0);
-    fetch(later->groups.at, later->groups.count * sizeof(struct resource_group));
-    const struct queue *next = round->contenders.at[now + 1].queue;
-    fetch(next->branch.cells.at, LESSER(next->branch.cells.count, CELLS_FETCHED) * sizeof(struct cell));
-    const struct lane *lane = queue_first_lane(next);
-    if (lane && next->groups.count) {
-        fetch(lane->head, sizeof(struct job));
-        fetch(lane->source, sizeof(struct source));
-        fetch(next->groups.at[0].flavors.at, 1);
-        fetch(next->groups.at[0].resources.at, 1);
-    }
 }
 
 static void nominate(struct scheduler *s, struct contender *contender)
@@ -208,7 +176,6 @@ json_t *round_step(struct scheduler *s)
 {
     struct round *round = &s->round;
     if (round->nominated < round->contenders.count) {
-        fetch_ahead(round, round->nominated);
         if (!prepare_lane(s, queue_first_lane(round->contenders.at[round->nominated].queue))) {
             return NULL;
         }
@@ -221,7 +188,6 @@ json_t *round_step(struct scheduler *s)
         }
         return NULL;
     }
-    fetch_ahead(round, round->turns);
     json_t *decision = take_turn(s, &round->contenders.at[round->turns++]);
     if (round->turns == round->contenders.count) {
         finish(s);
