@@ -2,7 +2,7 @@
 
 #include "common/base/alloc.h"
 
-void listeners_add(struct listeners *listeners, void (*call)(void *arg), void *arg)
+void listeners_add(struct listeners *listeners, struct listener listener)
 {
     /* The gaps that removals left are closed here, unless a caller is walking over them. */
     if (!listeners->calling) {
@@ -15,7 +15,7 @@ void listeners_add(struct listeners *listeners, void (*call)(void *arg), void *a
         listeners->count = kept;
     }
     listeners->all = xreallocarray(listeners->all, listeners->count + 1, sizeof(listeners->all[0]));
-    listeners->all[listeners->count++] = (struct listener){call, arg};
+    listeners->all[listeners->count++] = listener;
 }
 
 void listeners_remove(struct listeners *listeners, void *arg)
@@ -27,15 +27,30 @@ void listeners_remove(struct listeners *listeners, void *arg)
     }
 }
 
-void listeners_call(struct listeners *listeners)
+struct listener_walk listeners_begin(struct listeners *listeners)
 {
     listeners->calling++;
-    for (size_t i = 0, count = listeners->count; i < count; i++) {
-        if (listeners->all[i].call) {
-            listeners->all[i].call(listeners->all[i].arg);
+    return (struct listener_walk){.listeners = listeners, .count = listeners->count};
+}
+
+const struct listener *listeners_next(struct listener_walk *walk)
+{
+    while (walk->next < walk->count) {
+        walk->current = walk->listeners->all[walk->next++];
+        if (walk->current.call) {
+            return &walk->current;
         }
     }
-    listeners->calling--;
+    walk->listeners->calling--;
+    walk->listeners = NULL;
+    return NULL;
+}
+
+void listeners_call(struct listeners *listeners)
+{
+    LISTENERS_EACH (listeners, listener) {
+        listener->call(listener->arg);
+    }
 }
 
 void listeners_clear(struct listeners *listeners)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/containers.h"
+#include "common/base/listeners.h"
 #include "common/base/object.h"
 #include "common/base/packed.h"
 
@@ -23,17 +24,11 @@ struct entry {
     char packed[];
 };
 
-struct subscriber {
-    const struct cache_listener *listener;
-    void *arg;
-    struct subscriber *next;
-};
-
 struct cache {
     struct kube_api *api;
     struct cache_spec spec;
     struct kube_watch *watch;
-    struct subscriber *subscribers;
+    struct listeners listeners;
     struct map entries;
     char *watch_version; /* Every change up to this one has been seen. */
     unsigned listing;
@@ -81,16 +76,18 @@ static void forget(struct cache *cache, struct entry *entry)
 
 static void tell_changed(struct cache *cache, const char *key, const json_t *object)
 {
-    for (struct subscriber *s = cache->subscribers; s; s = s->next) {
-        s->listener->changed(s->arg, key, object);
+    LISTENERS_EACH (&cache->listeners, each) {
+        const struct cache_listener *listener = each->callbacks;
+        listener->changed(each->arg, key, object);
     }
 }
 
 static void tell_synced(struct cache *cache)
 {
-    for (struct subscriber *s = cache->subscribers; s; s = s->next) {
-        if (s->listener->synced) {
-            s->listener->synced(s->arg);
+    LISTENERS_EACH (&cache->listeners, each) {
+        const struct cache_listener *listener = each->callbacks;
+        if (listener->synced) {
+            listener->synced(each->arg);
         }
     }
 }
@@ -185,9 +182,10 @@ static void note_unreadable(struct cache *cache, const struct kube_event *event)
     if (entry) {
         entry->listing = cache->listing;
     }
-    for (struct subscriber *s = cache->subscribers; s; s = s->next) {
-        if (s->listener->unreadable) {
-            s->listener->unreadable(s->arg, event->object, event->err);
+    LISTENERS_EACH (&cache->listeners, each) {
+        const struct cache_listener *listener = each->callbacks;
+        if (listener->unreadable) {
+            listener->unreadable(each->arg, event->object, event->err);
         }
     }
 }
@@ -257,10 +255,7 @@ void cache_free(struct cache *cache)
         return;
     }
     kube_watch_stop(cache->watch);
-    while (cache->subscribers) {
-        AUTO_FREE struct subscriber *first = cache->subscribers;
-        cache->subscribers = first->next;
-    }
+    listeners_clear(&cache->listeners);
     map_clear(&cache->entries, entry_free);
     free(cache->watch_version);
     free(cache);
@@ -268,9 +263,7 @@ void cache_free(struct cache *cache)
 
 void cache_listen(struct cache *cache, const struct cache_listener *listener, void *arg)
 {
-    struct subscriber *subscriber = NEW(struct subscriber);
-    *subscriber = (struct subscriber){.listener = listener, .arg = arg};
-    LL_APPEND(cache->subscribers, subscriber);
+    listeners_add(&cache->listeners, (struct listener){.callbacks = listener, .arg = arg});
 }
 
 bool cache_synced(const struct cache *cache)

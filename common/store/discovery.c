@@ -119,7 +119,7 @@ void discovery_free(struct discovery *discovery)
 
 void discovery_listen(struct discovery *discovery, void (*changed)(void *arg), void *arg)
 {
-    listeners_add(&discovery->listeners, changed, arg);
+    listeners_add(&discovery->listeners, (struct listener){.call = changed, .arg = arg});
 }
 
 void discovery_unlisten(struct discovery *discovery, void *arg)

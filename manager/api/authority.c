@@ -195,7 +195,7 @@ void authority_free(struct authority *authority)
 
 void authority_listen(struct authority *authority, void (*changed)(void *arg), void *arg)
 {
-    listeners_add(&authority->listeners, changed, arg);
+    listeners_add(&authority->listeners, (struct listener){.call = changed, .arg = arg});
 }
 
 void authority_unlisten(struct authority *authority, void *arg)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/containers.h"
+#include "common/base/listeners.h"
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "manager/parts/naming.h"
@@ -33,18 +34,12 @@ struct shelf {
     struct cache *cache; /* NULL while the kind is not served. */
 };
 
-struct listener {
-    catalog_changed_fn *changed;
-    void *arg;
-    struct listener *next;
-};
-
 struct catalog {
     struct kube_api *api;
     struct discovery *discovery;
     const struct settings *settings;
     struct shelf shelves[CATALOG_KINDS];
-    struct listener *listeners;
+    struct listeners listeners;
     struct kind_lookup lookup;
 };
 
@@ -55,9 +50,8 @@ const struct catalog_resource *catalog_resource(enum catalog_kind kind)
 
 static void announce(const struct shelf *shelf, const char *key)
 {
-    struct listener *listener = NULL;
-    LL_FOREACH (shelf->catalog->listeners, listener) {
-        listener->changed(listener->arg, shelf->kind, key);
+    LISTENERS_EACH (&shelf->catalog->listeners, listener) {
+        ((catalog_changed_fn *)listener->function)(listener->arg, shelf->kind, key);
     }
 }
 
@@ -171,27 +165,18 @@ void catalog_free(struct catalog *catalog)
             cache_free(catalog->shelves[kind].cache);
         }
     }
-    while (catalog->listeners) {
-        catalog_unlisten(catalog, catalog->listeners->arg);
-    }
+    listeners_clear(&catalog->listeners);
     free(catalog);
 }
 
 void catalog_listen(struct catalog *catalog, catalog_changed_fn *changed, void *arg)
 {
-    struct listener *listener = NEW(struct listener);
-    *listener = (struct listener){.changed = changed, .arg = arg};
-    LL_APPEND(catalog->listeners, listener);
+    listeners_add(&catalog->listeners, (struct listener){.function = (void (*)(void))changed, .arg = arg});
 }
 
 void catalog_unlisten(struct catalog *catalog, void *arg)
 {
-    struct listener *listener = NULL;
-    LL_SEARCH_SCALAR(catalog->listeners, listener, arg, arg);
-    if (listener) {
-        LL_DELETE(catalog->listeners, listener);
-        free(listener);
-    }
+    listeners_remove(&catalog->listeners, arg);
 }
 
 bool catalog_synced(const struct catalog *catalog)

@@ -1,6 +1,7 @@
 /* The roster's own view of its workers. */
 #pragma once
 
+#include "common/base/listeners.h"
 #include "manager/roster/feed.h"
 
 struct offer {
@@ -57,7 +58,7 @@ struct entry {
 struct roster {
     const struct clock *clock;
     struct scheduler *scheduler;
-    struct subscriber *subscribers;
+    struct listeners listeners;
     struct map workers;
     struct map holds;
     size_t inherited;  /* How many records, over all workers, are of MultiKueue's objects. */

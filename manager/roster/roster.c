@@ -9,17 +9,12 @@ enum {
     LINGER_MS = 30000,
 };
 
-struct subscriber {
-    const struct roster_listener *listener;
-    void *arg;
-    struct subscriber *next;
-};
-
 static void tell_worker(struct roster *roster, const char *worker)
 {
-    for (struct subscriber *s = roster->subscribers; s; s = s->next) {
-        if (s->listener->worker_changed) {
-            s->listener->worker_changed(s->arg, worker);
+    LISTENERS_EACH (&roster->listeners, each) {
+        const struct roster_listener *listener = each->callbacks;
+        if (listener->worker_changed) {
+            listener->worker_changed(each->arg, worker);
         }
     }
 }
@@ -27,9 +22,10 @@ static void tell_worker(struct roster *roster, const char *worker)
 static void tell_attempts(struct roster *roster, const char *worker, const json_t *attempts)
 {
     JX_EACH (attempts, attempt) {
-        for (struct subscriber *s = roster->subscribers; s; s = s->next) {
-            if (s->listener->attempt_changed) {
-                s->listener->attempt_changed(s->arg, worker, json_string_value(attempt));
+        LISTENERS_EACH (&roster->listeners, each) {
+            const struct roster_listener *listener = each->callbacks;
+            if (listener->attempt_changed) {
+                listener->attempt_changed(each->arg, worker, json_string_value(attempt));
             }
         }
     }
@@ -37,9 +33,10 @@ static void tell_attempts(struct roster *roster, const char *worker, const json_
 
 static void tell_settled(struct roster *roster)
 {
-    for (struct subscriber *s = roster->subscribers; s; s = s->next) {
-        if (s->listener->settled) {
-            s->listener->settled(s->arg);
+    LISTENERS_EACH (&roster->listeners, each) {
+        const struct roster_listener *listener = each->callbacks;
+        if (listener->settled) {
+            listener->settled(each->arg);
         }
     }
 }
@@ -332,9 +329,7 @@ void roster_free(struct roster *roster)
     MAP_EACH (&roster->workers, at) {
         entry_free(entry_of(at.value), changed);
     }
-    while (roster->subscribers) {
-        roster_unlisten(roster, roster->subscribers->arg);
-    }
+    listeners_clear(&roster->listeners);
     map_clear(&roster->holds, free);
     timer_free(roster->settle_timer);
     json_decref(roster->interests);
@@ -343,19 +338,12 @@ void roster_free(struct roster *roster)
 
 void roster_listen(struct roster *roster, const struct roster_listener *listener, void *arg)
 {
-    struct subscriber *subscriber = NEW(struct subscriber);
-    *subscriber = (struct subscriber){.listener = listener, .arg = arg};
-    LL_APPEND(roster->subscribers, subscriber);
+    listeners_add(&roster->listeners, (struct listener){.callbacks = listener, .arg = arg});
 }
 
 void roster_unlisten(struct roster *roster, void *arg)
 {
-    struct subscriber *subscriber = NULL;
-    LL_SEARCH_SCALAR(roster->subscribers, subscriber, arg, arg);
-    if (subscriber) {
-        LL_DELETE(roster->subscribers, subscriber);
-        free(subscriber);
-    }
+    listeners_remove(&roster->listeners, arg);
 }
 
 void roster_set_fence_lease(struct roster *roster, int64_t lease_ms)
