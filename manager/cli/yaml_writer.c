@@ -2,79 +2,67 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <yaml.h>
 
-/* Whether every YAML reader takes this, unquoted, for the same string. */
-static bool is_plain(const char *text, size_t length)
+/* The emitter quotes what is not well formed, but not what a reader would take for a number, date or flag. */
+static bool reads_as_text(const char *text)
 {
     AUTO_FREE char *word = xasprintf(" %s ", text);
-    bool plain = isalpha((unsigned char)*text) && text[length - 1] != ' ' &&
-                 !strcasestr(" y n yes no on off true false null ", word);
-    for (size_t i = 0; plain && i < length; i++) {
-        plain = text[i] && (isalnum((unsigned char)text[i]) || strchr(" ./_-", text[i]));
-    }
-    return plain;
+    return isalpha((unsigned char)*text) && !strcasestr(" y n yes no on off true false null ", word);
 }
 
-/* Inside quotes, YAML still refuses DEL, the C1 controls and two non-characters, and breaks lines at
- * U+2028/9. */
-static void add_escaping(struct buffer *out, const char *json)
+static int add_text(yaml_document_t *document, const char *text, size_t length)
 {
-    for (const unsigned char *at = (const unsigned char *)json; *at; at++) {
-        if (*at == 0x7f || (*at == 0xc2 && at[1] < 0xa0)) {
-            at += *at == 0xc2;
-            buffer_printf(out, "\\u%04x", *at);
-        } else if ((*at == 0xe2 && at[1] == 0x80 && (at[2] | 1) == 0xa9) ||
-                   (*at == 0xef && at[1] == 0xbf && at[2] >= 0xbe)) {
-            buffer_printf(out, "\\u%04x", (at[0] & 0x0f) << 12 | (at[1] & 0x3f) << 6 | (at[2] & 0x3f));
-            at += 2;
-        } else {
-            buffer_add(out, at, 1);
+    bool plain = reads_as_text(text) && !memchr(text, '\n', length);
+    return yaml_document_add_scalar(document, NULL, (yaml_char_t *)text, (int)length,
+                                    plain ? YAML_PLAIN_SCALAR_STYLE : YAML_DOUBLE_QUOTED_SCALAR_STYLE);
+}
+
+static int add_node(yaml_document_t *document, const json_t *value)
+{
+    if (json_is_string(value)) {
+        return add_text(document, json_string_value(value), json_string_length(value));
+    }
+    if (json_is_array(value)) {
+        int sequence = yaml_document_add_sequence(document, NULL, YAML_BLOCK_SEQUENCE_STYLE);
+        JX_EACH (value, item) {
+            yaml_document_append_sequence_item(document, sequence, add_node(document, item));
         }
+        return sequence;
     }
-}
-
-/* JSON's own spelling of any other scalar, and of an empty container, is YAML too. */
-static void add_scalar(struct buffer *out, const json_t *value)
-{
-    if (json_is_string(value) && is_plain(json_string_value(value), json_string_length(value))) {
-        buffer_printf(out, "%s", json_string_value(value));
-    } else {
-        AUTO_FREE char *text = jx_dump(value);
-        add_escaping(out, text);
-    }
-}
-
-/* Writes from the present position on the line, which is `indent` for a container. */
-static void add_yaml(struct buffer *out, const json_t *value, int indent)
-{
-    int margin = 0;
-    JX_EACH (value, item) {
-        buffer_printf(out, "%*s- ", margin, "");
-        add_yaml(out, item, indent + 2);
-        margin = indent;
-    }
-    JX_EACH_KEY (value, key, item) {
-        json_auto_t *name = jx_text(key);
-        buffer_printf(out, "%*s", margin, "");
-        add_scalar(out, name);
-        int inner = json_is_object(item) ? indent + 2 : indent;
-        if (json_array_size(item) || json_object_size(item)) {
-            buffer_printf(out, ":\n%*s", inner, "");
-        } else {
-            buffer_printf(out, ": ");
+    if (json_is_object(value)) {
+        int mapping = yaml_document_add_mapping(document, NULL, YAML_BLOCK_MAPPING_STYLE);
+        JX_EACH_KEY (value, key, member) {
+            int name = add_text(document, key, strlen(key));
+            yaml_document_append_mapping_pair(document, mapping, name, add_node(document, member));
         }
-        add_yaml(out, item, inner);
-        margin = indent;
+        return mapping;
     }
-    if (!json_array_size(value) && !json_object_size(value)) {
-        add_scalar(out, value);
-        buffer_add(out, "\n", 1);
-    }
+    AUTO_FREE char *word = jx_dump(value);
+    return yaml_document_add_scalar(document, NULL, (yaml_char_t *)word, -1, YAML_PLAIN_SCALAR_STYLE);
+}
+
+static int append(void *buffer, unsigned char *bytes, size_t length)
+{
+    buffer_add(buffer, (const char *)bytes, length);
+    return 1;
 }
 
 char *yaml_write(const json_t *value)
 {
     struct buffer out = {0};
-    add_yaml(&out, value, 0);
+    yaml_document_t document;
+    yaml_emitter_t emitter;
+    if (!yaml_document_initialize(&document, NULL, NULL, NULL, 1, 1) || !yaml_emitter_initialize(&emitter)) {
+        out_of_memory();
+    }
+    add_node(&document, value);
+    yaml_emitter_set_output(&emitter, append, &out);
+    yaml_emitter_set_unicode(&emitter, 1);
+    yaml_emitter_set_width(&emitter, -1);
+    if (!yaml_emitter_dump(&emitter, &document)) {
+        out_of_memory();
+    }
+    yaml_emitter_delete(&emitter);
     return buffer_take(&out);
 }
