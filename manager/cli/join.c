@@ -151,9 +151,7 @@ static json_t *plan_worker(struct join *join, struct error *err)
                                    jx_text(options.setup.image), "image-pull-secret",
                                    jx_text(options.pull_secret), "extras", jx_text(options.setup.extras),
                                    "agent", options.agent_given ? json_boolean(options.agent) : NULL);
-    const struct earlier_join earlier = {join->cli->manager, join->worker, join->cluster,
-                                         join->manager_namespace, image};
-    if (!(join->flags = join_flags_recall(&earlier, given, err))) {
+    if (!(join->flags = join_flags_recall(join->cluster, given, err))) {
         return NULL;
     }
     const char *pull_secret = jx_str(join->flags, "image-pull-secret");
@@ -277,7 +275,7 @@ static enum wait_verdict look_for_token(void *arg, struct error *err)
     return jx_str(join->token_secret, "data.token") ? WAIT_DONE : WAIT_MORE;
 }
 
-/* Neither an older manager nor one without a read API can tell, so those are taken at their word. */
+/* A manager without a read API cannot tell, so it is taken at its word. */
 static bool secret_accepted(const struct join *join)
 {
     struct remote *manager = join->cli->manager;
@@ -289,7 +287,7 @@ static bool secret_accepted(const struct join *join)
     }
     AUTO_FREE char *edition = xasprintf("%s/%s@%s", object_namespace(secret), object_name(secret),
                                         text_or(jx_str(secret, "metadata.resourceVersion"), ""));
-    return !jx_get(view, "acceptedSecret") || jx_is(view, "acceptedSecret", edition);
+    return jx_is(view, "acceptedSecret", edition);
 }
 
 static enum wait_verdict look_for_active(void *arg, struct error *err)

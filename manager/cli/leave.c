@@ -183,11 +183,6 @@ static bool delete_kubeconfig(const struct leave *leave, struct error *err)
         return delete_kubeconfig_in(leave, options.manager_namespace, err);
     }
     AUTO_FREE char *found = manager_namespace_find(leave->cli);
-    if (!text_is(found, DEFAULT_NAMESPACE)) {
-        /* An earlier release stored it there, wherever the manager was. */
-        struct error ignored = {0};
-        delete_kubeconfig_in(leave, DEFAULT_NAMESPACE, &ignored);
-    }
     return delete_kubeconfig_in(leave, found, err);
 }
 

@@ -19,9 +19,7 @@ void tenant_load(struct tenant *tenant, const struct cli *cli)
     struct error ignored = {0};
     json_auto_t *views = remote_view(cli->manager, "workerviews", NULL, NULL, &ignored);
     tenant->identity = worker_identity(cli->manager, &ignored);
-    /* An older manager gives it only with each worker. */
-    tenant->origin =
-        xstrdup(text_or(jx_str(views, "origin"), text_or(jx_str(views, "items.0.origin"), tenant->identity)));
+    tenant->origin = xstrdup(text_or(jx_str(views, "origin"), tenant->identity));
 }
 
 void tenant_clear(struct tenant *tenant)

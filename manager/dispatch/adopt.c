@@ -98,7 +98,7 @@ bool adopt_must_remember(const struct adopt_view *view)
 {
     const struct worker *worker = view->life->worker;
     bool hidden = workload_adopted(view->life->workload) && worker && !worker->removed &&
-                  !(worker->fresh && worker->reachable && worker->shows_inherited);
+                  !(worker->fresh && worker->reachable);
     return is_over(view->life->owner) && (hidden || view->unseen);
 }
 
@@ -211,12 +211,11 @@ static bool waits_for_worker(const struct adopt_view *view, struct adopt_step *s
         may_move ? xasprintf("is silent. The job moves on if that lasts for %s",
                              duration_format(lost_at_ms - worker->silent_since_ms).text)
                  : xstrdup("is silent. The job waits until it returns or is drained by force");
-    (void)snprintf(step->why, sizeof(step->why), "MultiKueue may have started it on worker %s, which %s",
-                   worker->name,
-                   worker->silent_since_ms ? silent
-                   : worker->fresh && !worker->shows_inherited
-                       ? "has an agent that does not report MultiKueue's jobs; upgrade or stop that agent"
-                       : "does not show its jobs; see the conditions of its MultiKueueCluster");
+    (void)snprintf(
+        step->why, sizeof(step->why), "MultiKueue may have started it on worker %s, which %s", worker->name,
+        worker->silent_since_ms ? silent
+
+                                : "does not show its jobs; see the conditions of its MultiKueueCluster");
     return true;
 }
 

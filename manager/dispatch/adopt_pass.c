@@ -61,8 +61,7 @@ static bool shows_all(const struct worker *worker, const struct owner *owner)
     AUTO_FREE char *ability = xasprintf("%s/%s", owner->api_version, owner->resource);
     const char *blindness = json_string_value(json_object_get(worker->blind, ability));
     /* MultiKueue had the same kubeconfig, and cannot have run a kind that it was forbidden. */
-    return worker->fresh && worker->shows_inherited &&
-           (!blindness || (!worker->has_agent && strstr(blindness, "forbidden")));
+    return worker->fresh && (!blindness || (!worker->has_agent && strstr(blindness, "forbidden")));
 }
 
 static const struct worker *find_unseen(const struct pass *pass)

@@ -30,7 +30,7 @@ static void stop_unreachable(const struct pass *pass)
     const struct worker *worker = pass->view.worker;
     const struct run *run = pass->tracked->run;
     if (worker && worker->fresh && !json_object_size(worker->blind) && !pass->view.record &&
-        (worker->shows_inherited || !workload_adopted(pass->workload)) &&
+
         worker->reported_ms > run->watched_since_ms + KUBE_TIMEOUT_MS &&
         worker->reported_ms > run->in_doubt_until_ms &&
         worker->reported_ms > run->confirmed_ms + KUBE_TIMEOUT_MS) {

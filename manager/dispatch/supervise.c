@@ -111,8 +111,8 @@ void supervise_observe(struct pass *pass)
     if (!tracked->run || pass->owner->presence != OWNER_PRESENT || !workload_may_run(pass->workload)) {
         return;
     }
-    if (tracked->cluster && (!worker || !worker->fresh || (adopted && !worker->shows_inherited) ||
-                             (worker->agent_outdated && pods && !jx_get(pods, "sets")))) {
+    if (tracked->cluster &&
+        (!worker || !worker->fresh || (worker->agent_outdated && pods && !jx_get(pods, "sets")))) {
         return;
     }
     /* A copy that has gone is lost, not stalled. */
@@ -170,12 +170,6 @@ void supervise_copy(const struct pass *pass, const struct demand *demand)
         return;
     }
     tell_of_pods(pass);
-    if (adopted && !pass->view.worker->shows_inherited) {
-        events_warning(pass->dispatch->env.events, pass->owner->object, "Adopting",
-                       "The agent of worker %s does not report MultiKueue's jobs; upgrade or stop that agent",
-                       pass->tracked->cluster);
-        return;
-    }
     if (pass->view.copy_has_result) {
         return;
     }

@@ -43,7 +43,6 @@ struct worker {
     const json_t *unread;    /* The same for what no record depends on, such as Events. */
     const char *unavailable; /* Why it takes no new jobs, such as "is cordoned"; NULL if it does. */
     struct map attempts;     /* Attempt to an opaque record, for MAP_EACH. */
-    bool shows_inherited;    /* Its observer reports what MultiKueue made, as an older agent does not. */
     /* The Secret whose kubeconfig it is known to accept, as "namespace/name@resourceVersion"; else NULL. */
     const char *accepted_secret;
 };

@@ -100,7 +100,6 @@ static void take_outlook(struct entry *entry, const json_t *report)
             json_array_append(entry->observed, item);
         }
     }
-    entry->worker.shows_inherited = jx_true(report, "inherits");
     json_decref(entry->blind);
     entry->blind = json_object();
     json_object_clear(entry->unread);

@@ -216,9 +216,10 @@ def test_a_repeated_join_keeps_its_flags_and_a_repeated_leave_finds_the_rest(wor
 
     assert f"copy-dependencies-{system} applied" in output(world, *again)
     assert (world.manager.refresh(secret), agent_pod(worker, system)) == (secret, pod)
+    flags = world.manager.refresh(cluster)["metadata"]["annotations"][JOIN_FLAGS]
     world.manager.annotate(cluster, {JOIN_FLAGS: "v2"})
     assert "newer kubectl-davit" in failure(world, *again)
-    world.manager.annotate(cluster, {JOIN_FLAGS: None})  # As the first release left it.
+    world.manager.annotate(cluster, {JOIN_FLAGS: flags})
     assert "--image=localhost/own:1" in world.cli(*again).stderr
     assert (world.manager.refresh(secret), agent_pod(worker, system)) == (secret, pod)
 
@@ -250,7 +251,7 @@ def test_a_repeated_join_keeps_its_flags_and_a_repeated_leave_finds_the_rest(wor
     assert "repeat this with --worker-kubeconfig" in output(world, "leave", "edge", "--timeout=15s")
     assert world.copies(job)
 
-    # Without the Secret and the mark, it is as the first release left it for a manager without an address.
+    # Without the Secret and the mark, it is like an account that was made by hand.
     account = worker.get(kinds.SERVICE_ACCOUNT, DISPATCHER, system)
     worker.delete(kinds.SECRET.new("davit-agent", system))
     worker.annotate(account, {JOINED: None})
@@ -322,9 +323,7 @@ def test_join_leads_to_a_running_job_and_leave_undoes_it(world):
     join(world, west, "west", system, f"--queue={queue}", "--agent=false")
     assert world.manager.get(kinds.MULTIKUEUE_CONFIG, queue)["spec"]["clusters"] == ["east", "west"]
     assert quota(world, queue)[GPU] == "32"
-    for _ in ("remembered", "as the first release left it"):
-        assert "kind: Deployment" not in join(world, west, "west", system, "--dry-run")
-        world.manager.annotate(kinds.MULTIKUEUE_CLUSTER.new("west"), {JOIN_FLAGS: None})
+    assert "kind: Deployment" not in join(world, west, "west", system, "--dry-run")
 
     assert "west has left." in output(world, "leave", "west", f"--worker-kubeconfig={west.kubeconfig}")
     assert world.manager.get(kinds.MULTIKUEUE_CONFIG, queue)["spec"]["clusters"] == ["east"]

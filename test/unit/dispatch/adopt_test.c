@@ -35,7 +35,7 @@ static const struct adopt_case {
     const char *want_why;
     const char *policy;
     int64_t silent_for_ms; /* Of worker b, which does not show its copies. */
-    bool old_agent;
+    bool blind;
     bool placed_by_davit;
     bool restored;
     bool local;
@@ -77,8 +77,8 @@ static const struct adopt_case {
      .silent_for_ms = 15 * 60000},
     {"which Fence cannot vouch for", NOMINATED, "", ADOPT_WAIT, .want_why = "until it returns",
      .policy = "Fence", .silent_for_ms = 15 * 60000},
-    {"an agent that cannot tell is named", NOMINATED, "", ADOPT_WAIT, .want_why = "upgrade",
-     .old_agent = true},
+    {"a worker that cannot list its jobs is named", NOMINATED, "", ADOPT_WAIT,
+     .want_why = "does not show its jobs", .blind = true},
     {"an eviction gets its worker back, and is counted later", EVICTED, "b: " JOB(""), ADOPT_WRITE_STATUS,
      "b", "[]"},
     {"pods alone are enough for that", EVICTED, "b: {pods: {live: 1}}", ADOPT_WRITE_STATUS, "b"},
@@ -104,7 +104,7 @@ static const struct adopt_case {
     {"unless Davit admitted it",
      HELD CHECK("Pending", "''") "conditions: [{type: Admitted, status: 'True', message: ''}]", "",
      ADOPT_SETTLED, .unknown_kind = true},
-    {"a deleted job waits for no nominee, but is remembered", NOMINATED, "", ADOPT_SETTLED, .old_agent = true,
+    {"a deleted job waits for no nominee, but is remembered", NOMINATED, "", ADOPT_SETTLED, .blind = true,
      .deleted = true, .want_remembered = true},
     {"as is one whose worker is silent", ON_A(BY_KUEUE, ", " IS(CONDITION_ADOPTED)), "", ADOPT_SETTLED,
      .deleted = true, .want_remembered = true},
@@ -135,11 +135,11 @@ static void check_case(void **state)
                              .route.dispatch_check = "mk",
                              .now_ms = 2 * timeout_ms};
     struct worker unseen = {.name = "b",
-                            .fresh = c->old_agent,
+                            .fresh = c->blind,
                             .silent_since_ms = c->silent_for_ms ? life.now_ms - c->silent_for_ms : 0};
     struct adopt_view view = {.life = &life,
                               .found = jx_get(given, "found"),
-                              .unseen = c->silent_for_ms || c->old_agent ? &unseen : NULL,
+                              .unseen = c->silent_for_ms || c->blind ? &unseen : NULL,
                               .placed_by_davit = c->placed_by_davit};
     struct adopt_step step = adopt_decide(&view);
     json_auto_t *status = step.status;

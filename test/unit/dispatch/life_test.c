@@ -185,7 +185,7 @@ static const struct life_case {
      ADOPTED_AT("00:55"),
      "Move",
      MINUTES(60),
-     {.reachable = true, .fresh = true, .shows_inherited = true},
+     {.reachable = true, .fresh = true},
      .want = LIFE_RUN_COPY},
     {"an adopted copy is not fenced, so its job stays",
      ADOPTED_AT("00:00"),
