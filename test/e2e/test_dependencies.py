@@ -30,7 +30,7 @@ def version(obj):
 
 
 @copying
-def test_f37_they_come_before_the_copy_and_leave_with_the_last_job(world, sources):
+def test_dependencies_come_before_the_copy_and_leave_with_the_last_job(world, sources):
     first, second = submit(world), submit(world)
     for job in first, second:
         copy = world.wait_copy(job, on=world.bare)

@@ -23,7 +23,7 @@ def evictions(world, job):
 
 
 @impatient
-def test_f4_move_requeues_wait_stays_and_the_stale_copy_cannot_speak(world):
+def test_move_requeues_wait_stays_and_the_stale_copy_cannot_speak(world):
     world.overlap_allowed = True
     queue = world.queue([world.bare, world.worker1], quota={"cpu": 2})
     mover, stayer = world.job(cpu=1), world.job(cpu=1, annotations={POLICY: "Wait"})
@@ -50,7 +50,7 @@ def test_f4_move_requeues_wait_stays_and_the_stale_copy_cannot_speak(world):
 
 @impatient
 @pytest.mark.slow
-def test_f4_fence_stops_the_old_copy_before_the_new_one_starts(world):
+def test_fence_stops_the_old_copy_before_the_new_one_starts(world):
     queue = world.queue()
     world.manager.annotate(world.manager.get(kinds.LOCAL_QUEUE, queue, world.ns), {POLICY: "Fence"})
     job = world.job(script=Script(seconds=1e9, stop_seconds=2), pod={"terminationGracePeriodSeconds": 2})
@@ -91,7 +91,7 @@ def test_fenced_jobs_go_only_to_workers_with_an_agent(world):
 
 @pytest.mark.slow
 @pytest.mark.davit("--worker-lost-timeout=10s")
-def test_f11_the_timeout_counts_from_the_disconnect(world):
+def test_the_timeout_counts_from_the_disconnect(world):
     world.queue([world.bare, world.worker1])
     job = world.job()
     started(world, job, world.bare)
@@ -119,7 +119,7 @@ def test_a_worker_is_not_lost_while_its_agent_reports(world):
 
 
 @pytest.mark.slow
-def test_f8_a_report_that_arrives_late_reopens_nothing(world):
+def test_a_report_that_arrives_late_reopens_nothing(world):
     world.queue([world.bare])
     job = world.job()
     copy = started(world, job, world.bare)
@@ -134,7 +134,7 @@ def test_f8_a_report_that_arrives_late_reopens_nothing(world):
 
 
 @pytest.mark.slow
-def test_f15_jobs_deleted_or_deactivated_while_their_worker_is_away(world):
+def test_jobs_deleted_or_deactivated_while_their_worker_is_away(world):
     queue = world.queue([world.bare])
     deleted, deactivated = world.job(), world.job()
     started(world, deleted, world.bare)
@@ -153,7 +153,7 @@ def test_f15_jobs_deleted_or_deactivated_while_their_worker_is_away(world):
 
 
 @pytest.mark.parametrize("dead", [True, False])
-def test_f16_removing_a_cluster_requeues_its_jobs(world, dead):
+def test_removing_a_cluster_requeues_its_jobs(world, dead):
     world.overlap_allowed = dead
     world.queue([world.bare, world.worker1])
     job = world.job(annotations={POLICY: "Wait"})
@@ -168,7 +168,7 @@ def test_f16_removing_a_cluster_requeues_its_jobs(world, dead):
     assert bool(world.bare.find(kinds.JOB, copy.obj["metadata"]["name"], world.ns)) == dead
 
 
-def test_f36_cordon_keeps_jobs_and_drain_moves_them(world):
+def test_cordon_keeps_jobs_and_drain_moves_them(world):
     world.queue()
     cluster = world.davit.cluster_object(world.worker1)
     resident = world.job(script=Script(seconds=1e9, stop_seconds=1))
@@ -189,7 +189,7 @@ def test_f36_cordon_keeps_jobs_and_drain_moves_them(world):
     world.wait_copy(pinned, on=world.worker1)
 
 
-def test_f38_the_manager_can_be_its_own_worker(world):
+def test_the_manager_can_be_its_own_worker(world):
     world.davit.register(world.manager)
     world.local_queue("default", queue := world.queue([world.manager], quota={"cpu": 1}))
     job = world.job(cpu=1)
@@ -202,7 +202,7 @@ def test_f38_the_manager_can_be_its_own_worker(world):
     assert condition(world.manager.refresh(job), "Complete", "True")
 
 
-def test_f3_two_free_workers_never_both_get_a_job(world):
+def test_two_free_workers_never_both_get_a_job(world):
     world.queue(placement="Spread")
     with ThreadPoolExecutor(8) as pool:
         jobs = list(pool.map(lambda _: world.job(cpu=1), range(8)))
@@ -214,7 +214,7 @@ def test_f3_two_free_workers_never_both_get_a_job(world):
 
 @pytest.mark.slow
 @pytest.mark.davit("--keep-succeeded=0")
-def test_f29_a_burst_with_one_worker_throttling(world):
+def test_a_burst_with_one_worker_throttling(world):
     world.nodes(world.bare, *[{"cpu": 64, "pods": 250}] * 8)
     slow_queue, quick_queue = world.queue([world.bare]), world.queue([world.worker1])
     proxy = world.davit.proxy_worker(world.bare)

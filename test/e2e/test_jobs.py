@@ -101,7 +101,7 @@ def test_a_missing_priority_class_is_named(world):
 
 
 @pytest.mark.parametrize("policy", ["Background", "Foreground", "Orphan"])
-def test_f14_deleting_the_original_stops_the_copy_and_its_pods(world, policy):
+def test_deleting_the_original_stops_the_copy_and_its_pods(world, policy):
     queue = world.queue()
     job = world.job()
     world.wait_running(job)
@@ -169,7 +169,7 @@ def test_a_prebuilt_workload_is_used(world):
     assert [each["metadata"]["name"] for each in world.manager.list(kinds.WORKLOAD, world.ns)] == ["mine"]
 
 
-def test_f2_a_finished_job_is_never_revived(world):
+def test_a_finished_job_is_never_revived(world):
     world.queue([world.bare])
     job = world.job()
     done = world.finish(job, exit_code=1)
@@ -182,7 +182,7 @@ def test_f2_a_finished_job_is_never_revived(world):
     assert world.workloads(job) == [] and world.ledger.runs(job) == ["worker3"]
 
 
-def test_f5_a_removed_copy_is_requeued_at_once(world):
+def test_a_removed_copy_is_requeued_at_once(world):
     world.queue([world.worker1])
     job = world.job(script=Script(seconds=1e9, stop_seconds=1))
     copy = world.wait_running(job)
@@ -193,7 +193,7 @@ def test_f5_a_removed_copy_is_requeued_at_once(world):
     assert world.ledger.runs(job) == ["worker1", "worker1"]
 
 
-def test_f6_a_copy_that_ends_while_the_original_is_suspended_still_reports(world):
+def test_a_copy_that_ends_while_the_original_is_suspended_still_reports(world):
     world.queue([world.bare])
     unsuspend = world.davit.proxy_manager().on("PATCH", "/jobs/").hold()
     job = world.job()
@@ -206,7 +206,7 @@ def test_f6_a_copy_that_ends_while_the_original_is_suspended_still_reports(world
 
 @pytest.mark.parametrize("state", ["Complete", "Failed"])
 @pytest.mark.slow
-def test_f7_a_final_condition_without_its_interim_one_is_mended(world, state):
+def test_a_final_condition_without_its_interim_one_is_mended(world, state):
     world.queue([world.bare])
     job = world.job()
     copy = world.wait_copy(job)
@@ -221,7 +221,7 @@ def test_f7_a_final_condition_without_its_interim_one_is_mended(world, state):
     assert condition(world.manager.refresh(job), status["conditions"][0]["type"], "True")
 
 
-def test_f17_a_name_that_is_taken_is_left_alone(world):
+def test_a_name_that_is_taken_is_left_alone(world):
     queue = world.queue([world.bare, world.worker1])
     theirs = world.bare.create(world.job_manifest("", name="taken"))
     job = world.job(name="taken")
@@ -232,7 +232,7 @@ def test_f17_a_name_that_is_taken_is_left_alone(world):
     eventually(lambda: reserving(world, queue) == 0)
 
 
-def test_f19_a_worker_that_refuses_is_passed_over_and_retried(world):
+def test_a_worker_that_refuses_is_passed_over_and_retried(world):
     namespace = world.namespace([world.manager, world.worker2])
     world.queue([world.bare, world.worker2], namespace=namespace)
     job = world.job(namespace=namespace)
@@ -246,7 +246,7 @@ def test_f19_a_worker_that_refuses_is_passed_over_and_retried(world):
 
 
 @pytest.mark.slow
-def test_f19_a_worker_whose_webhook_is_broken_is_passed_over(world):
+def test_a_worker_whose_webhook_is_broken_is_passed_over(world):
     world.queue([world.bare, world.worker1])
     world.davit.proxy_worker(world.bare).on("POST", "/jobs$").answer(500, "failed calling webhook")
     job = world.job()
@@ -254,7 +254,7 @@ def test_f19_a_worker_whose_webhook_is_broken_is_passed_over(world):
     world.wait_copy(job, on=world.worker1)
 
 
-def test_f20_a_copy_that_its_worker_stops_is_no_result(world):
+def test_a_copy_that_its_worker_stops_is_no_result(world):
     world.queue([world.worker1])
     job = world.job()
     copy = world.wait_running(job)
@@ -266,7 +266,7 @@ def test_f20_a_copy_that_its_worker_stops_is_no_result(world):
     world.finish(job)
 
 
-def test_f22_a_preempted_copy_stops_before_another_starts(world):
+def test_a_preempted_copy_stops_before_another_starts(world):
     world.queue(quota={"cpu": 2}, preemption={"withinClusterQueue": "LowerPriority"})
     high = world.manager.create(kinds.WORKLOAD_PRIORITY_CLASS.new(world.name("high"), value=10))["metadata"]["name"]
     victim = world.job(cpu=2, script=Script(seconds=1e9, stop_seconds=1))
@@ -295,7 +295,7 @@ def test_a_copy_that_ends_as_it_is_evicted_is_not_run_again(world):
     assert world.ledger.runs(job) == ["worker3"]
 
 
-def test_f24_a_running_job_grows_within_quota_and_shrinks(world):
+def test_a_running_job_grows_within_quota_and_shrinks(world):
     queue = world.queue([world.bare], quota={"cpu": 3})
     job = world.job(cpu=1, pods=1, completions=10)
     copy = world.wait_copy(job)

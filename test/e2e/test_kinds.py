@@ -113,7 +113,7 @@ def test_every_kind_is_suspended_evicted_and_fails(world, start):
     assert list(all_runs(world).values()) == [3] * len(jobs)
 
 
-def test_f1_time_to_live_acts_on_the_original_and_never_on_the_copy(world, start):
+def test_time_to_live_acts_on_the_original_and_never_on_the_copy(world, start):
     cases = [(JOB_SET, {"ttlSecondsAfterFinished": 0}),
              (FRAMEWORKS["TFJob"], {"runPolicy": {"ttlSecondsAfterFinished": 0}}),
              (RAY_JOB, {"deletionStrategy": {"onSuccess": {"policy": "DeleteSelf"},
@@ -133,7 +133,7 @@ def test_f1_time_to_live_acts_on_the_original_and_never_on_the_copy(world, start
         assert world.ledger.runs(job) == ["worker3"]
 
 
-def test_f1_a_result_outlasts_its_time_to_live_while_nobody_listens(world):
+def test_a_result_outlasts_its_time_to_live_while_nobody_listens(world):
     world.queue([world.worker1])
     job = world.job(ttlSecondsAfterFinished=0)
     world.manager.patch(job, {"metadata": {"finalizers": ["example.com/witness"]}})
@@ -149,7 +149,7 @@ def test_f1_a_result_outlasts_its_time_to_live_while_nobody_listens(world):
     assert world.ledger.runs(job) == ["worker1"]
 
 
-def test_f24_a_waiting_job_takes_a_new_priority(world, start):
+def test_a_waiting_job_takes_a_new_priority(world, start):
     low, high = (world.manager.create(kinds.WORKLOAD_PRIORITY_CLASS.new(world.name("class"), value=value))
                  ["metadata"]["name"] for value in (1, 9))
     most = {"replicatedJobs": [child_job("a", 60)], "labels": {PRIORITY: low}}
@@ -172,7 +172,7 @@ def test_an_invalid_ray_job_ends_and_gives_its_quota_back(world, start):
     eventually(lambda: world.manager.get(kinds.CLUSTER_QUEUE, start.queue)["status"]["reservingWorkloads"] == 0)
 
 
-def test_f21_what_only_the_manager_knows_is_not_copied(world, start):
+def test_what_only_the_manager_knows_is_not_copied(world, start):
     owner = world.manager.create(kinds.CONFIG_MAP.new("owner", world.ns))
     manifest = JOB_SET.manifest("owned", world.ns, start.queue)
     manifest["metadata"].update(finalizers=["example.com/mine"], ownerReferences=[
@@ -184,7 +184,7 @@ def test_f21_what_only_the_manager_knows_is_not_copied(world, start):
     assert world.ledger.runs(job) == ["worker3"]
 
 
-def test_f24_allowed_edits_reach_the_running_copy(world, start):
+def test_allowed_edits_reach_the_running_copy(world, start):
     def carried(job, patch, arrived):
         world.manager.patch(job, {"spec": patch})
         eventually(lambda: arrived(copy_on(world.bare, job)["spec"]), f"{patch} to reach the copy")
@@ -239,7 +239,7 @@ def test_a_train_job_waits_for_its_runtime(world, start):
     world.manager.delete(late)
 
 
-def test_f18_a_worker_without_a_kind_takes_the_others(world, start):
+def test_a_worker_without_a_kind_takes_the_others(world, start):
     queue = world.queue([world.worker1, world.bare])
     first = submit(world.manager, JOB_SET.manifest("first", world.ns, queue))
     world.wait_copy(first, on=world.bare)

@@ -11,7 +11,7 @@ PIN = "davit.dev/clusters"
 PREEMPTS = {"withinClusterQueue": "LowerPriority"}
 
 
-def test_f26_room_is_not_spent_twice_between_reports(world):
+def test_room_is_not_spent_twice_between_reports(world):
     for worker in (world.bare, world.worker1):
         world.nodes(worker, EIGHT_GPUS)
     world.queue([world.bare, world.worker1])
@@ -23,7 +23,7 @@ def test_f26_room_is_not_spent_twice_between_reports(world):
     world.wait_copy(third, world.bare)
 
 
-def test_f27_a_pod_needs_its_room_on_one_node(world):
+def test_a_pod_needs_its_room_on_one_node(world):
     world.nodes(world.bare, *[{"gpu": 1}] * 8)
     world.queue([world.bare, world.worker1])
     start(world, on=world.worker1, gpu=8)
@@ -156,7 +156,7 @@ def test_ordered_pack_and_spread(world):
     start(world, world.queue(workers[::-1], placement="Spread"), on=world.worker1, cpu=1)
 
 
-def test_f28_f33_the_preferred_worker_fills_first_and_a_new_one_takes_the_rest(world):
+def test_the_preferred_worker_fills_first_and_a_new_one_takes_the_rest(world):
     world.nodes(world.bare, EIGHT_GPUS)
     name = world.queue([world.bare])
     start(world, gpu=7)
@@ -167,7 +167,7 @@ def test_f28_f33_the_preferred_worker_fills_first_and_a_new_one_takes_the_rest(w
     start(world, on=world.worker1, gpu=1)
 
 
-def test_f35_a_pin_narrows_the_list_and_never_widens_it(world):
+def test_a_pin_narrows_the_list_and_never_widens_it(world):
     world.queue([world.worker1, world.bare])
     pinned = {PIN: world.bare.name}
     start(world, on=world.bare, gpu=8, pods=2, annotations=pinned)
@@ -177,7 +177,7 @@ def test_f35_a_pin_narrows_the_list_and_never_widens_it(world):
     world.wait_copy(outside, world.worker1)
 
 
-def test_f25_victims_are_on_one_worker_and_only_when_needed(world):
+def test_victims_are_on_one_worker_and_only_when_needed(world):
     for worker in (world.worker1, world.worker2):
         world.nodes(worker, EIGHT_GPUS)
     world.queue(preemption=PREEMPTS)
@@ -241,7 +241,7 @@ def test_a_worker_whose_nodes_are_unreadable_counts_as_having_room(world):
 
 @pytest.mark.davit(config={"davit": {"startDeadline": "3s", "starvationTimeout": "1s"}})
 class TestDeadlines:
-    def test_f34_an_elastic_worker_takes_jobs_before_its_nodes_exist(self, world):
+    def test_an_elastic_worker_takes_jobs_before_its_nodes_exist(self, world):
         for worker in (world.worker1, world.worker2):
             world.nodes(worker)
             world.manager.annotate(world.davit.cluster_object(worker), {"davit.dev/elastic": f"{GPU}=16,cpu=64"})

@@ -74,7 +74,7 @@ def test_each_bad_kubeconfig_is_refused_with_its_cause(world, tmp_path):
     assert runs_a_job(world, world.bare)
 
 
-def test_f13_a_secret_is_followed_live_and_the_old_connection_takes_no_jobs(world):
+def test_a_secret_is_followed_live_and_the_old_connection_takes_no_jobs(world):
     good = dispatcher_kubeconfig(world, world.bare)
     running = world.job(world.queue([world.bare]))
     world.wait_copy(running)
@@ -96,7 +96,7 @@ def test_f13_a_secret_is_followed_live_and_the_old_connection_takes_no_jobs(worl
         assert world.ledger.runs(job) == ["worker3"]
 
 
-def test_f12_an_expired_token_is_named_and_a_new_one_needs_no_restart(world):
+def test_an_expired_token_is_named_and_a_new_one_needs_no_restart(world):
     proxy = world.davit.proxy_worker(world.bare)
     job = world.job(world.queue([world.bare]))
     world.wait_copy(job)

@@ -17,7 +17,7 @@ def make_agentless(world, worker):
 
 
 @pytest.mark.slow
-def test_f9_a_worker_that_never_answers_a_watch_turns_inactive_and_delays_nobody(world):
+def test_a_worker_that_never_answers_a_watch_turns_inactive_and_delays_nobody(world):
     proxy = world.davit.proxy_worker(world.worker1)
     world.queue([world.worker1, world.bare])
     proxy.on(watch=True).hang()
@@ -33,7 +33,7 @@ def test_f9_a_worker_that_never_answers_a_watch_turns_inactive_and_delays_nobody
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", ["freeze", "stop"])
-def test_f9_a_frozen_or_dead_worker_turns_inactive_and_recovers(world, fault):
+def test_a_frozen_or_dead_worker_turns_inactive_and_recovers(world, fault):
     world.queue([world.bare, world.worker1])
     stays = world.job()
     world.wait_copy(stays, world.bare)
@@ -49,7 +49,7 @@ def test_f9_a_frozen_or_dead_worker_turns_inactive_and_recovers(world, fault):
 
 
 @pytest.mark.parametrize("observer", ["agent", pytest.param("manager", marks=pytest.mark.slow)])
-def test_f10_a_result_that_falls_into_a_gap_of_the_watch_arrives(world, observer):
+def test_a_result_that_falls_into_a_gap_of_the_watch_arrives(world, observer):
     if observer == "agent":
         proxy = FaultProxy(world.bare)
         world.davit.start_agent(world.bare, proxy=proxy)

@@ -53,7 +53,7 @@ def test_a_gated_job_is_not_queued_until_the_gate_goes(world):
     world.wait_copy(job)
 
 
-def test_f23_nothing_is_dispatched_before_other_checks_are_ready(world):
+def test_nothing_is_dispatched_before_other_checks_are_ready(world):
     check = outside_check(world)
     name = world.queue([world.bare], checks=[check])
     job = world.job()
