@@ -80,23 +80,24 @@ bool gang_offered(const struct gang_scheduler *scheduler, const struct job_kind 
     return jx_has(abilities, for_all) || jx_has(abilities, for_kind);
 }
 
-json_t *gang_need(const struct job_kind *kind, const struct gang_wish *wish)
+void needs_add_gang(struct needs *needs, const struct job_kind *kind, const struct gang_wish *wish)
 {
-    json_t *any_of = json_array();
+    struct need *need = needs_add(needs, "a gang scheduler");
+    need->is_gang_scheduler = true;
     AUTO_BUFFER names = {0};
     for (size_t i = 0; i < gang_schedulers_count(); i++) {
         const struct gang_scheduler *scheduler = gang_schedulers_at(i);
         if (gang_suits(wish, scheduler)) {
             AUTO_FREE char *for_all = gang_ability(scheduler, NULL);
             AUTO_FREE char *for_kind = gang_ability(scheduler, kind);
-            json_array_append_new(any_of, json_string(for_all));
-            json_array_append_new(any_of, json_string(for_kind));
+            need_allow(need, for_all);
+            need_allow(need, for_kind);
             buffer_join(&names, ", ", "%s", scheduler->name);
         }
     }
-    return json_pack("{so so}", "anyOf", any_of, "what",
-                     wish->scheduler ? jx_textf("the gang scheduler %s", buffer_text(&names))
-                                     : jx_textf("a gang scheduler (%s)", buffer_text(&names)));
+    free(need->what);
+    need->what = wish->scheduler ? xasprintf("the gang scheduler %s", buffer_text(&names))
+                                 : xasprintf("a gang scheduler (%s)", buffer_text(&names));
 }
 
 static bool is_proven(const struct gang_scheduler *scheduler, const json_t *observed, const json_t *settings)

@@ -142,7 +142,7 @@ static void review(UNUSED const struct job_kind *kind, json_t *job, const struct
     }
 }
 
-static void more_needs(const json_t *job, json_t *needs)
+static void more_needs(const json_t *job, struct needs *needs)
 {
     JX_EACH (jx_get(job, "spec.components"), component) {
         if (wrapped_kind(component)) {

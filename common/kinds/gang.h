@@ -52,8 +52,7 @@ bool gang_suits(const struct gang_wish *wish, const struct gang_scheduler *sched
 /* Adds what this job asks for to `wish`. Refuses unknown schedulers, and two different ones. */
 bool gang_wish_read(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
                     const struct roles *roles, struct gang_wish *wish, struct error *err);
-/* One entry for job_needs(). */
-json_t *gang_need(const struct job_kind *kind, const struct gang_wish *wish);
+void needs_add_gang(struct needs *needs, const struct job_kind *kind, const struct gang_wish *wish);
 
 /* The scheduler that serves a wish on one worker. */
 struct gang_choice {

@@ -148,8 +148,9 @@ bool gang_apply(const struct job_kind *kind, const struct gang *gang, json_t *ob
     const json_t *settings = gang->options->worker_settings;
     const struct gang_scheduler *scheduler = choose(kind, gang);
     if (!scheduler) {
-        json_auto_t *need = gang_need(kind, &gang->wish);
-        return error_set(err, ERROR_NOT_FOUND, "the worker lacks %s", jx_str(need, "what"));
+        AUTO_NEEDS needs = {0};
+        needs_add_gang(&needs, kind, &gang->wish);
+        return error_set(err, ERROR_NOT_FOUND, "the worker lacks %s", needs.at[0].what);
     }
     struct gang_choice choice = gang_choice_on(scheduler, settings);
     choice.by_operator = gang_of_operator(kind, settings) == scheduler;

@@ -30,7 +30,7 @@ struct kind_hooks {
     void (*review)(const struct job_kind *kind, json_t *job, const struct job_review *review);
     /* Why the job cannot be queued, with the field named; or NULL. */
     const char *(*unqueueable)(const json_t *job);
-    void (*more_needs)(const json_t *job, json_t *needs);
+    void (*more_needs)(const json_t *job, struct needs *needs);
     /* Replaces ttl_path's meaning. */
     int64_t (*ttl_ms)(const json_t *job);
 
@@ -82,7 +82,7 @@ bool job_roles(const struct job_kind *kind, const json_t *job, const struct kind
 bool role_apply_info(const struct job_kind *kind, json_t *job, struct role *role, const json_t *info,
                      struct error *err);
 /* Appends a need of a served API, unless it is there. */
-void needs_add_api(json_t *needs, const struct job_kind *kind);
+void needs_add_api(struct needs *needs, const struct job_kind *kind);
 
 /* Sets the outcome, its time and its message from two final conditions. Failure wins. */
 void state_from_conditions(struct job_state *state, const json_t *status, const char *succeeded,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/jx.h"
+#include "common/kinds/needs.h"
 
 struct kind_hooks;
 
@@ -37,9 +38,9 @@ bool job_check_size(const struct job_kind *kind, const json_t *job, const json_t
  * ERROR_NOT_FOUND means that something the job refers to is missing for now. */
 json_t *job_pod_sets(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
                      struct error *err);
-/* What a worker must offer: [{"anyOf": [ability, ...], "what": "the JobSet API"}, ...]. */
-json_t *job_needs(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
-                  struct error *err);
+/* Adds what a worker must offer, the kind's own API first. Errors are as above. */
+bool job_needs(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
+               struct needs *needs, struct error *err);
 /* The pod PriorityClass that the kind's own field or its first pod set names, borrowed; or NULL. */
 const char *job_priority_class(const struct job_kind *kind, const json_t *job, const json_t *pod_sets);
 /* The ConfigMaps and Secrets that its pods name, each once:

@@ -137,33 +137,34 @@ json_t *job_pod_sets(const struct job_kind *kind, const json_t *job, const struc
     return sets;
 }
 
-void needs_add_api(json_t *needs, const struct job_kind *kind)
+void needs_add_api(struct needs *needs, const struct job_kind *kind)
 {
     AUTO_FREE char *ability = xasprintf("%s/%s", kind->api_version, kind->resource);
-    if (!jx_find(needs, "anyOf.0", ability)) {
-        json_array_append_new(needs, json_pack("{s[s] so}", "anyOf", ability, "what",
-                                               jx_textf("the %s API (%s)", kind->name, kind->api_version)));
+    for (size_t i = 0; i < needs->count; i++) {
+        if (text_is(needs->at[i].any_of[0], ability)) {
+            return;
+        }
     }
+    need_allow(needs_add(needs, "the %s API (%s)", kind->name, kind->api_version), ability);
 }
 
-json_t *job_needs(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
-                  struct error *err)
+bool job_needs(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
+               struct needs *needs, struct error *err)
 {
     AUTO_ROLES roles = {0};
     struct gang_wish wish = {0};
     if (!job_roles(kind, job, lookup, &roles, err) ||
         !gang_wish_read(kind, job, lookup, &roles, &wish, err)) {
-        return NULL;
+        return false;
     }
-    json_t *needs = json_array();
     needs_add_api(needs, kind);
     if (kind->hooks->more_needs) {
         kind->hooks->more_needs(job, needs);
     }
     if (wish.wanted) {
-        json_array_append_new(needs, gang_need(kind, &wish));
+        needs_add_gang(needs, kind, &wish);
     }
-    return needs;
+    return true;
 }
 
 const char *job_priority_class(const struct job_kind *kind, const json_t *job, const json_t *pod_sets)

@@ -132,11 +132,11 @@ static bool check_needs(struct admission *admission, const struct layout *layout
 {
     for (size_t i = 0; i < layout->count; i++) {
         const struct part *part = &layout->parts[i];
-        json_auto_t *needs = part->index == 0 ? form_needs(layout, part, err) : json_array();
-        if (!needs) {
+        AUTO_NEEDS needs = {0};
+        if (part->index == 0 && !form_needs(layout, part, &needs, err)) {
             return error_wrap(err, "replicatedJob \"%s\"", part->job->name);
         }
-        admit_needs(admission, route, needs);
+        admit_needs(admission, route, &needs);
     }
     return true;
 }

@@ -212,16 +212,6 @@ static json_t *trial_copy(const void *arg, const struct copy_options *options)
     return copy_build(submission->kind, submission->job, options, NULL);
 }
 
-static bool has_gang(const json_t *needs)
-{
-    JX_EACH (needs, need) {
-        if (text_starts(jx_str(need, "anyOf.0"), "gang:")) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool admit_spec(struct admission *admission, const struct job_kind *kind, const json_t *old,
                        const struct route *route, struct error *err)
 {
@@ -232,14 +222,15 @@ static bool admit_spec(struct admission *admission, const struct job_kind *kind,
     }
     const struct kind_lookup *lookup = catalog_lookup(admission->catalog);
     struct error fault = {0};
-    json_auto_t *needs = job_needs(kind, job, lookup, &fault);
-    json_auto_t *dependencies = needs ? job_dependencies(kind, job, lookup, NULL) : NULL;
+    AUTO_NEEDS needs = {0};
+    bool complete = job_needs(kind, job, lookup, &needs, &fault);
+    json_auto_t *dependencies = complete ? job_dependencies(kind, job, lookup, NULL) : NULL;
     bool copies = text_is(object_annotation(job, ANNOTATION_COPY_DEPENDENCIES), "true");
     /* What is missing may yet be created; but what its pods name must be checked against this submitter. */
-    if (!needs && (fault.code != ERROR_NOT_FOUND || copies)) {
+    if (!complete && (fault.code != ERROR_NOT_FOUND || copies)) {
         return error_set(err, ERROR_INVALID, "%s", fault.message);
     }
-    if (!needs) {
+    if (!complete) {
         admission_warn(admission, "the job waits: %s", fault.message);
     } else if (!old || !json_equal(jx_get(old, "spec"), jx_get(job, "spec"))) {
         job_review(kind, job,
@@ -249,11 +240,12 @@ static bool admit_spec(struct admission *admission, const struct job_kind *kind,
         json_auto_t *templates = job_templates(kind, job, lookup);
         admission_warn_of_templates(admission, templates);
     }
-    if (needs && job_is_delegated(kind, job) &&
-        !size_check_copies(admission, has_gang(needs), trial_copy, &(struct submission){kind, job}, err)) {
+    if (complete && job_is_delegated(kind, job) &&
+        !size_check_copies(admission, needs_gang_scheduler(&needs), trial_copy,
+                           &(struct submission){kind, job}, err)) {
         return false;
     }
-    admit_needs(admission, route, needs);
+    admit_needs(admission, route, &needs);
     return admit_dependencies(admission, old, dependencies, err);
 }
 

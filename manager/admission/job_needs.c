@@ -3,25 +3,20 @@
 #include "common/base/object.h"
 #include "manager/admission/job.h"
 
-static bool worker_meets(const struct admission *admission, const char *worker, const json_t *need)
+static bool worker_meets(const struct admission *admission, const char *worker, const struct need *need)
 {
     const json_t *cluster = catalog_get(admission->catalog, CATALOG_CLUSTER, NULL, worker);
     json_auto_t *abilities =
         jx_split(jx_str(condition_find(jx_get(cluster, "status"), CONDITION_ABILITIES), "message"));
-    JX_EACH (jx_get(need, "anyOf"), ability) {
-        if (jx_has(abilities, json_string_value(ability))) {
-            return true;
-        }
-    }
-    return false;
+    return need_is_met(need, abilities);
 }
 
-void admit_needs(struct admission *admission, const struct route *route, const json_t *needs)
+void admit_needs(struct admission *admission, const struct route *route, const struct needs *needs)
 {
     json_auto_t *pinned = jx_split(object_annotation(admission->object, ANNOTATION_CLUSTERS));
-    JX_EACH (needs, need) {
+    for (const struct need *need = needs->at; need && need < needs->at + needs->count; need++) {
         AUTO_BUFFER lacking = {0};
-        bool met = jx_is(need, "anyOf.0", "batch/v1/jobs");
+        bool met = need->count && text_is(need->any_of[0], "batch/v1/jobs");
         JX_EACH (route->workers, entry) {
             const char *worker = json_string_value(entry);
             if (!met && worker && (!json_array_size(pinned) || jx_has(pinned, worker))) {
@@ -32,7 +27,7 @@ void admit_needs(struct admission *admission, const struct route *route, const j
         if (!met && lacking.length) {
             admission_warn(admission,
                            "no worker has %s (%s); the job waits, and starts by itself once one does",
-                           jx_str(need, "what"), buffer_text(&lacking));
+                           need->what, buffer_text(&lacking));
         }
     }
 }

@@ -33,17 +33,6 @@ static json_t *requests_of(const json_t *pod_set, const struct pod_rules *rules,
     return requests ? requests : json_object();
 }
 
-/* A gang's scheduler goes by its own queues, and need not preempt for a Pod's priority. */
-static bool runs_as_gang(const struct owner_view *owner)
-{
-    JX_EACH (owner->needs, need) {
-        if (text_starts(jx_str(need, "anyOf.0"), "gang:")) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static json_t *to_quota(const void *settings, const json_t *requests)
 {
     return settings_quota_requests(settings, requests);
@@ -99,7 +88,8 @@ void demand_count(const struct pass *pass, struct demand *demand)
             .min_count = count_at(pod_set, "minCount", 0),
             .reclaimable =
                 count_at(jx_find(jx_get(pass->workload, "status.reclaimablePods"), "name", name), "count", 0),
-            .cannot_preempt = runs_as_gang(pass->owner),
+            /* A gang's scheduler goes by its own queues, and need not preempt for a Pod's priority. */
+            .cannot_preempt = needs_gang_scheduler(&pass->owner->needs),
             /* A HyperJob's part runs under Volcano wherever there is one. */
             .cannot_preempt_with = pass->owner->group ? ABILITY_VOLCANO_JOBS : NULL,
             .stretches = text_is(pass->owner->stretching_set, name),
@@ -171,12 +161,12 @@ static json_t *allowed_workers(const struct pass *pass)
     return restrict_to(allowed, jx_get(pass->workload, "status.nominatedClusterNames"));
 }
 
-static json_t *all_needs(const struct pass *pass)
+static struct needs all_needs(const struct pass *pass)
 {
-    json_t *needs = pass->owner->needs ? json_copy(pass->owner->needs) : json_array();
+    struct needs needs = {0};
+    needs_extend(&needs, &pass->owner->needs);
     if (life_lost_policy(pass->owner->object, pass->view.route.local_queue) == LOST_FENCE) {
-        json_array_append_new(needs, json_pack("{s[s] ss}", "anyOf", ABILITY_AGENT, "what",
-                                               "an agent, which the policy Fence needs"));
+        need_allow(needs_add(&needs, "an agent, which the policy Fence needs"), ABILITY_AGENT);
     }
     return needs;
 }
@@ -184,7 +174,7 @@ static json_t *all_needs(const struct pass *pass)
 static void feed_unplaced(const struct pass *pass, struct sched_job job)
 {
     json_auto_t *clusters = allowed_workers(pass);
-    json_auto_t *needs = all_needs(pass);
+    AUTO_NEEDS needs = all_needs(pass);
     json_auto_t *avoid = json_object();
     json_auto_t *disfavour = json_array();
     JX_EACH_KEY (pass->tracked->setbacks, worker, setback) {
@@ -198,7 +188,7 @@ static void feed_unplaced(const struct pass *pass, struct sched_job job)
         }
     }
     job.clusters = clusters;
-    job.needs = needs;
+    job.needs = &needs;
     job.avoid = json_object_size(avoid) ? avoid : NULL;
     job.disfavour = json_array_size(disfavour) ? disfavour : NULL;
     scheduler_put(pass->dispatch->env.scheduler, &job);
@@ -207,10 +197,10 @@ static void feed_unplaced(const struct pass *pass, struct sched_job job)
 json_t *demand_other_workers(const struct pass *pass, const struct demand *demand)
 {
     json_auto_t *clusters = allowed_workers(pass);
-    json_auto_t *needs = all_needs(pass);
+    AUTO_NEEDS needs = all_needs(pass);
     struct sched_job job = demand_job(pass, demand);
     job.clusters = clusters;
-    job.needs = needs;
+    job.needs = &needs;
     job.admission = jx_get(pass->workload, "status.admission");
     job.worker = pass->tracked->cluster;
     return scheduler_other_workers(pass->dispatch->env.scheduler, &job);

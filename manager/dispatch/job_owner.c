@@ -181,7 +181,7 @@ static void describe(struct owner *owner, const json_t *workload, const json_t *
         (void)snprintf(view->withdraw_message, sizeof(view->withdraw_message), "%.255s", fit.fault.message);
     } else if (view->delegated && (!workload_cluster(workload) ||
                                    jx_true(job_copy_in(kind, jx_get(record, "objects")), "suspended"))) {
-        view->needs = job_needs(kind, job, catalog_lookup(source->env->catalog), &view->obstacle);
+        job_needs(kind, job, catalog_lookup(source->env->catalog), &view->needs, &view->obstacle);
     }
     if (workload_reserved(workload)) {
         describe_progress(source, workload, record, view);

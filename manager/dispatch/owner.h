@@ -28,7 +28,7 @@ struct owner_view {
     /* The Workload is about to be rewritten or replaced, so it is neither admitted nor started. */
     bool outdated;
     struct error obstacle; /* Why it cannot be queued, if it has a code. */
-    json_t *needs;         /* As job_needs() gives them. Only asked while it has no worker, or may move. */
+    struct needs needs;    /* Only asked while it has no worker, or may move. */
     json_t *clusters;      /* NULL, or names that restrict it besides the `clusters` annotation. */
 
     bool started; /* It is stored that this attempt's copy was wholly created. */

@@ -30,7 +30,7 @@ void owner_view_clear(struct owner_view *view)
 {
     json_decref(view->object);
     json_decref(view->templates);
-    json_decref(view->needs);
+    needs_clear(&view->needs);
     json_decref(view->clusters);
     json_decref(view->reclaimable);
     json_decref(view->group);

@@ -68,7 +68,7 @@ static void describe_waiting(const struct entry *entry, const struct part *part,
                              struct owner_view *view)
 {
     view->clusters = jx_ref(part->job->cluster_names);
-    view->needs = form_needs(&entry->layout, part, &view->obstacle);
+    form_needs(&entry->layout, part, &view->needs, &view->obstacle);
     view->outdated = !entry_admits(entry, part, workload);
     if (!entry->shared_spec) {
         view->obstacle = entry->fault;

@@ -92,18 +92,20 @@ static json_t *batch_copy(const struct layout *layout, const struct part *part, 
                             template_minimum(template), options, err);
 }
 
-json_t *form_needs(const struct layout *layout, const struct part *part, struct error *err)
+bool form_needs(const struct layout *layout, const struct part *part, struct needs *needs, struct error *err)
 {
     json_auto_t *job = job_for(layout, part, VOLCANO_JOB_API, part->name, part_outline(part));
-    json_t *needs = job_needs(kinds_find(VOLCANO_JOB_API, "Job"), job, NULL, err);
-    AUTO_FREE char *fields = template_volcano_fields(jx_get(job, "spec"));
-    /* The first need is for the kind's own API. */
-    if (fields) {
-        jx_set(json_array_get(needs, 0), "what", jx_textf("Volcano, which it needs for %s", fields));
-    } else {
-        json_array_remove(needs, 0);
+    if (!job_needs(kinds_find(VOLCANO_JOB_API, "Job"), job, NULL, needs, err)) {
+        return false;
     }
-    return needs;
+    AUTO_FREE char *fields = template_volcano_fields(jx_get(job, "spec"));
+    if (fields) {
+        free(needs->at[0].what);
+        needs->at[0].what = xasprintf("Volcano, which it needs for %s", fields);
+    } else {
+        needs_drop_first(needs);
+    }
+    return true;
 }
 
 json_t *form_dependencies(const struct hyperjob *hyperjob)

@@ -7,8 +7,8 @@
 
 #define VOLCANO_JOB_API "batch.volcano.sh/v1alpha1"
 
-/* What a worker must offer, as job_needs() gives it. */
-json_t *form_needs(const struct layout *layout, const struct part *part, struct error *err);
+/* As job_needs(), into an empty list. */
+bool form_needs(const struct layout *layout, const struct part *part, struct needs *needs, struct error *err);
 /* What the pods of all parts name, as job_dependencies() gives it. */
 json_t *form_dependencies(const struct hyperjob *hyperjob);
 /* The objects to create, as copy_build() gives them. A copy that has begun keeps its form: `existing` holds

@@ -87,20 +87,6 @@ enum flavor_match match_flavor(struct scheduler *s, const struct pod_set *set, c
     return (enum flavor_match)answer.a;
 }
 
-const char *match_unmet_need(const struct shape *shape, const struct worker *worker)
-{
-    JX_EACH (jx_get(shape->rules->json, "needs"), need) {
-        bool met = false;
-        JX_EACH (jx_get(need, "anyOf"), ability) {
-            met |= jx_has(worker->abilities, json_string_value(ability));
-        }
-        if (!met) {
-            return text_or(jx_str(need, "what"), "an API that the job needs");
-        }
-    }
-    return NULL;
-}
-
 bool match_refusal(struct scheduler *s, const struct shape *shape, const struct worker *worker,
                    struct buffer *why)
 {
@@ -114,8 +100,7 @@ bool match_refusal(struct scheduler *s, const struct shape *shape, const struct 
             return true;
         }
         const struct requests *requests = &admitted_on(s, shape, set, worker)->of_node;
-        ARRAY_EACH(*requests, request)
-        {
+        ARRAY_EACH (*requests, request) {
             if (request->optional && !worker_may_have(worker, request->resource) &&
                 workers_may_have(s, request->resource)) {
                 buffer_printf(why, "has no node with %s, and another worker may" WITHOUT_ROOM_HINT,
@@ -144,7 +129,7 @@ static enum worker_match judge_worker(struct scheduler *s, const struct shape *s
     if (json_object_get(jx_get(rules, "avoid"), worker->name)) {
         return WORKER_AVOIDED;
     }
-    if (match_unmet_need(shape, worker)) {
+    if (needs_unmet(&shape->needs, worker->abilities)) {
         return WORKER_UNABLE;
     }
     AUTO_BUFFER why = {0};

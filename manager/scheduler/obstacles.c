@@ -19,7 +19,7 @@ static bool note_if_barred(const struct trial *trial, const struct shape *shape,
         const char *reason = json_string_value(json_object_get(jx_get(shape->rules->json, "avoid"), name));
         account_note_worker(why, name, kind, "%s", text_or(reason, "is avoided for now"));
     } else if (match == WORKER_UNABLE) {
-        account_note_worker(why, name, kind, "lacks %s", match_unmet_need(shape, worker));
+        account_note_worker(why, name, kind, "lacks %s", needs_unmet(&shape->needs, worker->abilities)->what);
     } else if (match == WORKER_REFUSING) {
         AUTO_BUFFER text = {0};
         match_refusal(trial->s, shape, worker, &text);
@@ -39,8 +39,7 @@ static void note_list_faults(const struct trial *trial, const struct shape *shap
     JX_EACH (pins, pin) {
         const char *name = text_or(json_string_value(pin), "");
         bool listed = false;
-        ARRAY_EACH(trial->queue->workers, worker)
-        {
+        ARRAY_EACH (trial->queue->workers, worker) {
             listed = listed || text_is((*worker)->name, name);
         }
         if (!listed) {
@@ -60,8 +59,7 @@ static void note_list_faults(const struct trial *trial, const struct shape *shap
 void place_account_barred(const struct trial *trial, const struct shape *shape)
 {
     note_list_faults(trial, shape);
-    ARRAY_EACH(trial->queue->workers, worker)
-    {
+    ARRAY_EACH (trial->queue->workers, worker) {
         note_if_barred(trial, shape, *worker);
     }
 }
@@ -70,8 +68,7 @@ static void describe_set(struct buffer *text, const struct grant *grant, uint32_
 {
     const struct symbol *last = NULL;
     buffer_printf(text, "pod set %s", grant->shape->sets[set].name);
-    ARRAY_EACH(grant->charges, charge)
-    {
+    ARRAY_EACH (grant->charges, charge) {
         if (charge->set == (int32_t)set && charge->flavor != last) {
             buffer_printf(text, last ? " and %s" : " in flavor %s", charge->flavor->text);
             last = charge->flavor;
@@ -86,8 +83,7 @@ static int64_t most_on_one_node(struct scheduler *s, const struct grant *grant, 
     const struct admitted_pod *pod = admitted_on(s, grant->shape, set, worker);
     const rack_bits *suitable = suitable_rows(s, grant, set, pod, worker);
     int64_t most = -1;
-    ARRAY_EACH(worker->racks, rack)
-    {
+    ARRAY_EACH (worker->racks, rack) {
         int64_t bound =
             column < 0 ? 0 : (view == ROOM_NOW ? rack->most_room : rack->most_allocatable)[column];
         for (uint32_t row = rack->first; row < rack->first + rack->count && bound > most; row++, s->work++) {
@@ -122,8 +118,7 @@ static void describe_amounts(struct buffer *text, struct scheduler *s, const str
     AUTO_BUFFER has = {0};
     const struct requests *requests = &admitted_on(s, grant->shape, set, worker)->of_node;
     const char *unlisted = NULL;
-    ARRAY_EACH(*requests, request)
-    {
+    ARRAY_EACH (*requests, request) {
         const char *name = request->resource->text;
         if (request->optional && !workers_may_have(s, request->resource)) {
             continue;
@@ -281,8 +276,7 @@ static void describe_worker(struct buffer *text, struct scheduler *s, struct gra
 static void note_each_worker(const struct trial *trial, struct grant *grant)
 {
     struct account *why = trial->why;
-    ARRAY_EACH(trial->queue->workers, each)
-    {
+    ARRAY_EACH (trial->queue->workers, each) {
         struct worker *worker = *each;
         if (note_if_barred(trial, grant->shape, worker)) {
             continue;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/base/jx.h"
+#include "common/kinds/needs.h"
 
 struct scheduler;
 
@@ -107,8 +108,8 @@ struct sched_job {
     size_t pod_set_count;
     bool blocked; /* Counted as pending, but not considered, and never explained. */
 
-    const json_t *needs;    /* As job_needs() gives them. */
-    const json_t *clusters; /* Only these workers; NULL for no restriction. */
+    const struct needs *needs; /* May be NULL. */
+    const json_t *clusters;    /* Only these workers; NULL for no restriction. */
     const json_t *
         avoid; /* Workers not to use for now, each with the reason to show: {"a": "refused the copy: ..."}. */
     const json_t *disfavour; /* Names of workers to use only if no other has room. */

@@ -5,7 +5,11 @@
 static struct document *rules_from(struct scheduler *s, const struct sched_job *job)
 {
     json_auto_t *rules = json_object();
-    document_field(rules, "needs", job->needs);
+    if (job->needs && job->needs->count) {
+        AUTO_BUFFER needs = {0};
+        needs_describe(job->needs, &needs);
+        json_object_set_new(rules, "needs", jx_text(needs.data));
+    }
     document_field(rules, "avoid", job->avoid);
     document_field(rules, "disfavour", job->disfavour);
     if (json_is_array(job->clusters)) {
@@ -34,8 +38,7 @@ static struct pod_set set_from(struct scheduler *s, const struct sched_pod_set *
     if (set.template) {
         set.id = hash_mix(set.id + set.template->manager_has_classes, hash_of_text(set.template->text));
     }
-    ARRAY_EACH(set.usual.of_node, request)
-    {
+    ARRAY_EACH (set.usual.of_node, request) {
         const struct symbol *resource = request->resource;
         int rank = resource->extended ? 4 : text_is(resource->text, "cpu") ? 3 : resource != s->pods ? 2 : 1;
         if (rank > set.main_rank) {
@@ -72,8 +75,7 @@ static uint64_t admission_id_of(const struct shape *shape)
 
 static void describe_requests(struct buffer *key, const struct requests *requests)
 {
-    ARRAY_EACH(*requests, request)
-    {
+    ARRAY_EACH (*requests, request) {
         buffer_printf(key, " %s=%lld", request->resource->text, (long long)request->amount);
     }
     buffer_add(key, "\n", 1);
@@ -103,6 +105,7 @@ static void shape_free(struct scheduler *s, struct shape *shape)
     }
     document_unref(&s->documents, shape->rules);
     symbol_unref(&s->symbols, shape->split_resource);
+    needs_clear(&shape->needs);
     tenant_unref(s, shape->tenant);
     free(shape);
 }
@@ -129,6 +132,7 @@ struct shape *shape_intern(struct scheduler *s, const struct sched_job *job)
     shape->key = map_put(&s->shapes, key, shape);
     shape->id = next_serial(s);
     shape->refs = 1;
+    needs_extend(&shape->needs, job->needs);
     shape->main_resource = main_resource_of(s, shape);
     shape->admission_id = admission_id_of(shape);
     return shape;

@@ -25,7 +25,8 @@ struct shape {
     const char *key;
     uint64_t id;
     size_t refs;
-    struct document *rules; /* {"needs", "clusters", "avoid", "disfavour"} */
+    struct needs needs;
+    struct document *rules; /* {"needs": as text, "clusters", "avoid", "disfavour"} */
     struct tenant *tenant;
     uint64_t admission_id; /* Of all that may make a worker refuse its pods. */
     const struct symbol *split_resource;
@@ -75,8 +76,6 @@ enum worker_match {
     WORKER_REFUSING,
 };
 enum worker_match match_worker(struct scheduler *s, const struct shape *shape, const struct worker *worker);
-/* The first of the shape's needs that the worker does not meet, in words; or NULL. */
-const char *match_unmet_need(const struct shape *shape, const struct worker *worker);
 /* Whether the worker is no place for the shape's pods, whatever its room; if so, adds the reason to `why`. */
 bool match_refusal(struct scheduler *s, const struct shape *shape, const struct worker *worker,
                    struct buffer *why);

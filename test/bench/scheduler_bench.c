@@ -155,7 +155,8 @@ static void put_job(struct bench *bench, int64_t number, int64_t queue, int32_t 
     AUTO_FREE char *key = xasprintf("%s/job-training-%lld-c948a", team, (long long)number);
     AUTO_FREE char *uid = xasprintf("11111111-2222-3333-4444-%012lld", (long long)number);
     AUTO_FREE char *cluster_queue = xasprintf("queue-%lld", (long long)queue);
-    json_auto_t *needs = json_pack("[{s[s]ss}]", "anyOf", "batch/v1/jobs", "what", "the Job API");
+    AUTO_NEEDS needs = {0};
+    need_allow(needs_add(&needs, "the Job API"), "batch/v1/jobs");
     scheduler_put(bench->scheduler, &(struct sched_job){.key = key,
                                                         .uid = uid,
                                                         .namespace = team,
@@ -165,7 +166,7 @@ static void put_job(struct bench *bench, int64_t number, int64_t queue, int32_t 
                                                         .queued_wall_ms = number,
                                                         .pod_sets = sets,
                                                         .pod_set_count = set_count,
-                                                        .needs = needs});
+                                                        .needs = &needs});
 }
 
 /* A third use GPUs, and of those a quarter have a launcher too. A tenth want one zone. */

@@ -67,7 +67,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             infos, jx_str(set, "name"),
             json_pack("{s{ss} s[{ss}]}", "nodeSelector", "pool", "a", "tolerations", "key", "t"));
     }
-    json_decref(job_needs(kind, job, &lookup, NULL));
+    AUTO_NEEDS needs = {0};
+    job_needs(kind, job, &lookup, &needs, NULL);
     json_decref(job_dependencies(kind, job, &lookup, NULL));
     json_decref(job_reclaimable(kind, job, json_object_get(job, "status"), sets));
     try_copies(kind, job, infos, &lookup);

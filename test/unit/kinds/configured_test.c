@@ -90,8 +90,9 @@ static void a_declared_scheduler_is_proven_by_its_api(UNUSED void **state)
 
     json_auto_t *plain =
         from_yaml(JOB("", "template: " POD_WITH("{}", ", schedulerName: default-scheduler")));
-    json_auto_t *needs = job_needs(kind_of(plain), plain, NULL, NULL);
-    assert_int_equal(json_array_size(needs), 1);
+    AUTO_NEEDS needs = {0};
+    assert_true(job_needs(kind_of(plain), plain, NULL, &needs, NULL));
+    assert_int_equal(needs.count, 1);
 }
 
 int main(void)

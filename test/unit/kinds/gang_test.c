@@ -54,11 +54,12 @@ static void check_wish(void **state)
     const struct wish_case *c = *state;
     json_auto_t *job = from_yaml(c->job);
     struct error err = {0};
-    json_auto_t *needs = job_needs(kind_of(job), job, &sample_lookup, &err);
+    AUTO_NEEDS needs = {0};
+    job_needs(kind_of(job), job, &sample_lookup, &needs, &err);
     if (c->want) {
-        assert_contains(needs ? jx_str(needs, "1.what") : err.message, c->want);
+        assert_contains(needs.count > 1 ? needs.at[1].what : err.message, c->want);
     } else {
-        assert_int_equal(json_array_size(needs), 1);
+        assert_int_equal(needs.count, 1);
     }
 }
 

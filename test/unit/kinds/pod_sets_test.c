@@ -178,8 +178,10 @@ static void an_app_wrapper_takes_infos_beside_its_templates(UNUSED void **state)
     assert_true(job_apply_infos(kind_of(job), job, infos, NULL, NULL));
     assert_json(jx_get(job, "spec.components.0.podSetInfos"), "[{nodeSelector: {pool: a}}]");
     assert_json(jx_get(job, "spec.components.0.template.spec.template"), ONE_CPU);
-    json_auto_t *needs = job_needs(kind_of(job), job, NULL, NULL);
-    assert_json(jx_get(needs, "1.anyOf"), "[batch/v1/jobs]");
+    AUTO_NEEDS needs = {0};
+    assert_true(job_needs(kind_of(job), job, NULL, &needs, NULL));
+    assert_int_equal(needs.at[1].count, 1);
+    assert_string_equal(needs.at[1].any_of[0], "batch/v1/jobs");
 }
 
 static void dependencies_are_found_everywhere_once(UNUSED void **state)

@@ -99,15 +99,18 @@ static void only_some_fields_need_volcano(UNUSED void **state)
 {
     AUTO_HYPERJOB *hyperjob = sample_read(MASTER_AND_WORKERS, NULL);
     AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
-    json_auto_t *none = form_needs(&layout, &layout.parts[0], NULL);
-    assert_json(none, "[]");
+    AUTO_NEEDS needs = {0};
+    assert_true(form_needs(&layout, &layout.parts[0], &needs, NULL));
+    assert_int_equal(needs.count, 0);
     json_t *template = jx_get(hyperjob->object, "spec.replicatedJobs.0.templateSpec");
     jx_set(template, "plugins", from_yaml("{svc: []}"));
     jx_set(template, "tasks.0.policies", from_yaml("[{event: TaskCompleted, action: CompleteJob}]"));
     jx_set(template, "tasks.1.dependsOn", from_yaml("{name: [m]}"));
-    json_auto_t *needs = form_needs(&layout, &layout.parts[0], NULL);
-    assert_json(needs, "[{anyOf: [" ABILITY_VOLCANO_JOBS "], "
-                       "what: 'Volcano, which it needs for policies, dependsOn, plugins'}]");
+    assert_true(form_needs(&layout, &layout.parts[0], &needs, NULL));
+    AUTO_BUFFER text = {0};
+    needs_describe(&needs, &text);
+    assert_string_equal(
+        text.data, "Volcano, which it needs for policies, dependsOn, plugins: " ABILITY_VOLCANO_JOBS "\n");
 }
 
 static void env_tells_each_pod_its_place(UNUSED void **state)

@@ -163,6 +163,13 @@ static void put(const struct world *world, const char *key)
             .once = jx_true(set, "once"),
         };
     }
+    AUTO_NEEDS needs = {0};
+    JX_EACH (jx_get(job, "needs"), each) {
+        struct need *need = needs_add(&needs, "%s", jx_str(each, "what"));
+        JX_EACH (jx_get(each, "anyOf"), ability) {
+            need_allow(need, json_string_value(ability));
+        }
+    }
     scheduler_put(world->scheduler, &(struct sched_job){
                                         .key = key,
                                         .uid = key,
@@ -174,7 +181,7 @@ static void put(const struct world *world, const char *key)
                                         .pod_sets = sets,
                                         .pod_set_count = json_array_size(given),
                                         .blocked = jx_true(job, "blocked"),
-                                        .needs = jx_get(job, "needs"),
+                                        .needs = &needs,
                                         .clusters = jx_get(job, "pins"),
                                         .avoid = jx_get(job, "avoid"),
                                         .disfavour = jx_get(job, "disfavour"),
