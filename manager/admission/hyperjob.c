@@ -15,6 +15,7 @@
 #include "manager/parts/record.h"
 #include "manager/parts/torch.h"
 #include "manager/parts/volcano.h"
+#include "manager/queues/ownership.h"
 
 static void warn_of_once_task(struct admission *admission, const struct replicated_job *job,
                               const struct task *task)
@@ -197,11 +198,6 @@ static void guard_record(struct admission *admission, bool was_queued)
     admission_demand(admission, "patch", KUEUE_GROUP, "workloads/status", NULL);
 }
 
-static bool is_queued(const struct admission *admission, const json_t *object)
-{
-    return object && (object_label(object, LABEL_QUEUE) || admission->settings->manage_jobs_without_queue);
-}
-
 static bool same_request(const json_t *old, const json_t *object)
 {
     json_auto_t *changed =
@@ -251,8 +247,8 @@ bool admit_hyperjob(struct admission *admission, struct error *err)
     if (admission->is_status) {
         return true;
     }
-    bool managed = catalog_manages_namespace(admission->catalog, object_namespace(object));
-    bool was_queued = is_queued(admission, admission->old);
+    bool managed = admission_manages(admission, NULL);
+    bool was_queued = job_asks_for_queue(admission->settings, NULL, admission->old);
     /* A replaced object may lack the label that defaulting, or another webhook, gave it. */
     if (object_annotation(admission->old, ANNOTATION_PARTS) && !object_annotation(object, ANNOTATION_PARTS) &&
         !object_label(object, LABEL_QUEUE)) {
@@ -262,7 +258,8 @@ bool admit_hyperjob(struct admission *admission, struct error *err)
     if (managed && defaults && !object_label(object, LABEL_QUEUE) && admission_has_default_queue(admission)) {
         object_set_label(object, LABEL_QUEUE, "default");
     }
-    if (!was_queued && !is_queued(admission, object)) {
+    if (!was_queued && !object_label(object, LABEL_QUEUE) &&
+        !job_asks_for_queue(admission->settings, NULL, object)) {
         admission_drop_unchecked(admission);
         return true;
     }

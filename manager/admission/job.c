@@ -9,6 +9,7 @@
 #include "common/kinds/review.h"
 #include "manager/admission/managed_fields.h"
 #include "manager/admission/size.h"
+#include "manager/queues/ownership.h"
 
 bool admission_has_default_queue(const struct admission *admission)
 {
@@ -18,19 +19,8 @@ bool admission_has_default_queue(const struct admission *admission)
 
 bool admission_manages(const struct admission *admission, const struct job_kind *kind)
 {
-    return settings_manages_kind(admission->settings, kind) &&
-           catalog_manages_namespace(admission->catalog, object_namespace(admission->object));
-}
-
-static bool is_queued(const struct admission *admission, const struct job_kind *kind, const json_t *job)
-{
-    return job && (object_label(job, LABEL_QUEUE) ||
-                   (admission->settings->manage_jobs_without_queue && job_is_claimable(kind, job)));
-}
-
-static bool is_copy(const json_t *job)
-{
-    return object_label(job, LABEL_ORIGIN) && object_label(job, LABEL_ATTEMPT);
+    return job_is_in_scope(admission->catalog, admission->settings, kind, object_namespace(admission->object),
+                           admission->old);
 }
 
 static void demand_dispatchers_right(struct admission *admission)
@@ -70,7 +60,8 @@ static void admit_child(struct admission *admission, const struct job_kind *kind
 {
     const json_t *job = admission->object;
     const struct job_kind *parent = job_parent_kind(job_is_child(job) ? job : admission->old);
-    bool gains_by_it = is_queued(admission, kind, job) || is_queued(admission, kind, admission->old) ||
+    bool gains_by_it = job_asks_for_queue(admission->settings, kind, job) ||
+                       job_asks_for_queue(admission->settings, kind, admission->old) ||
                        admission_has_default_queue(admission) || copy_find_mark(job);
     if (gains_by_it && (job_is_child(admission->old) != job_is_child(job) || marks_changed(admission) ||
                         !text_is(object_label(job, LABEL_QUEUE), object_label(admission->old, LABEL_QUEUE)) ||
@@ -85,7 +76,7 @@ static void admit_child(struct admission *admission, const struct job_kind *kind
  * quota. */
 static void admit_outsider(struct admission *admission, const struct job_kind *kind)
 {
-    if (marks_changed(admission) || (is_copy(admission->old) && !admission_keeps_pods(admission, kind))) {
+    if (marks_changed(admission) || (job_is_copy(admission->old) && !admission_keeps_pods(admission, kind))) {
         demand_dispatchers_right(admission);
     }
     admission_drop_unchecked(admission);
@@ -95,8 +86,7 @@ static void admit_outsider(struct admission *admission, const struct job_kind *k
     if (!admission->old && job_is_delegated(kind, admission->object)) {
         admission_warn(admission,
                        "%s is " MANAGED_BY
-                       ", but Davit will not run this job: it needs the label " LABEL_QUEUE
-                       " and a namespace that Davit manages",
+                       ", but Davit will not run this job: it does not manage this kind in this namespace",
                        kind->managed_by_path);
     }
 }
@@ -120,7 +110,7 @@ static bool guard_marks(struct admission *admission, const struct job_kind *kind
         return true;
     }
     /* Another manager's copy waits in this cluster's queue like any job. */
-    if (is_copy(job) && object_label(job, LABEL_FORMAT) &&
+    if (job_is_copy(job) && object_label(job, LABEL_FORMAT) &&
         !text_is(object_label(job, LABEL_ORIGIN), admission->settings->origin)) {
         demand_dispatchers_right(admission);
         return true;
@@ -278,9 +268,10 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
         return true;
     }
     bool managed = admission_manages(admission, kind);
-    bool bare_copy = is_copy(admission->old ? admission->old : job) && !object_label(job, LABEL_QUEUE) &&
+    bool bare_copy = job_is_copy(admission->old ? admission->old : job) && !object_label(job, LABEL_QUEUE) &&
                      !object_label(admission->old, LABEL_QUEUE);
-    const json_t *old = !orphaned && is_queued(admission, kind, admission->old) ? admission->old : NULL;
+    const json_t *old =
+        !orphaned && job_asks_for_queue(admission->settings, kind, admission->old) ? admission->old : NULL;
     /* Also on an update: a replaced manifest lacks the label, and removing it must not leave the queue. */
     if (managed && !bare_copy && (old || !admission->old) && !object_label(job, LABEL_QUEUE) &&
         job_is_claimable(kind, job) && admission_has_default_queue(admission) &&
@@ -294,7 +285,8 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
                          "spec: with this change the job would run outside the namespace's default queue; "
                          "submit it anew");
     }
-    if (!managed || bare_copy || (!old && !is_queued(admission, kind, job))) {
+    if (!managed || bare_copy ||
+        (!old && !object_label(job, LABEL_QUEUE) && !job_asks_for_queue(admission->settings, kind, job))) {
         admit_outsider(admission, kind);
         return true;
     }

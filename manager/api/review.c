@@ -7,6 +7,7 @@
 #include "common/base/span.h"
 #include "manager/admission/admission.h"
 #include "manager/api/json_patch.h"
+#include "manager/queues/ownership.h"
 
 const char *review_path(enum review_route route)
 {
@@ -41,9 +42,7 @@ static bool takes_unlabelled(const struct catalog *catalog, const struct setting
     json_auto_t *stub = span_salvage(span_member(request, "object"));
     json_auto_t *given = span_parse_member(request, "namespace");
     const char *namespace = text_or(json_string_value(given), "");
-    return !job_is_child(stub) && catalog_manages_namespace(catalog, namespace) &&
-           (settings->manage_jobs_without_queue ||
-            catalog_get(catalog, CATALOG_LOCAL_QUEUE, namespace, "default"));
+    return !job_is_child(stub) && namespace_takes_unlabelled(catalog, settings, namespace);
 }
 
 /* Nothing can be changed any more, so a job that still lacks its defaults must not be stored. */

@@ -3,6 +3,7 @@
 
 #include "common/kinds/result.h"
 #include "manager/dispatch/job_source.h"
+#include "manager/queues/ownership.h"
 
 static struct job_source *source_of(struct owner *owner)
 {
@@ -12,10 +13,8 @@ static struct job_source *source_of(struct owner *owner)
 json_t *job_source_get(const struct job_source *source, const char *key)
 {
     json_auto_t *job = source->cache ? cache_get(source->cache, key) : NULL;
-    /* A job that has started is seen through, even if its namespace has since been excluded. */
     bool ours = job && !object_deleting(job) &&
-                (job_start_mark(job).present ||
-                 catalog_manages_namespace(source->env->catalog, object_namespace(job)));
+                job_is_ours(source->env->catalog, source->env->settings, source->kind, job);
     return ours ? json_incref(job) : NULL;
 }
 

@@ -4,16 +4,6 @@
 
 #include "common/kinds/result.h"
 
-bool job_is_queued(const struct job_kind *kind, const json_t *job, const struct settings *settings)
-{
-    if (job_is_child(job)) {
-        return false;
-    }
-    bool is_copy = object_label(job, LABEL_ORIGIN) && object_label(job, LABEL_ATTEMPT);
-    return text_or(object_label(job, LABEL_QUEUE), NULL) || job_is_delegated(kind, job) ||
-           (settings->manage_jobs_without_queue && !is_copy && job_is_claimable(kind, job));
-}
-
 char *job_workload_key(const struct job_kind *kind, const json_t *job)
 {
     AUTO_FREE char *name =

@@ -4,8 +4,6 @@
 #include "manager/dispatch/owner.h"
 #include "manager/dispatch/workload.h"
 
-/* Whether Davit queues this job, leaving aside its namespace. */
-bool job_is_queued(const struct job_kind *kind, const json_t *job, const struct settings *settings);
 /* A new "namespace/name". */
 char *job_workload_key(const struct job_kind *kind, const json_t *job);
 

@@ -4,6 +4,7 @@
 
 #include "common/base/log.h"
 #include "manager/dispatch/job_source.h"
+#include "manager/queues/ownership.h"
 
 struct jobs {
     const struct dispatch_env *env;
@@ -86,7 +87,7 @@ static const struct cache_listener job_listener = {
 static bool keep_job(void *arg, json_t *job)
 {
     const struct job_source *source = arg;
-    return job_is_queued(source->kind, job, source->env->settings);
+    return job_may_be_ours(source->env->settings, source->kind, job);
 }
 
 static void follow_discovery(void *arg)

@@ -9,6 +9,7 @@
 #include "manager/parts/bulk.h"
 #include "manager/parts/record.h"
 #include "manager/parts/status.h"
+#include "manager/queues/ownership.h"
 
 /* A parsed spec takes up to twenty times its size, so only those used last are kept: about 4 MB. */
 enum {
@@ -106,10 +107,7 @@ void entry_free(void *pointer)
 static bool is_queued(const struct entry *entry)
 {
     const struct dispatch_env *env = &entry->hyperjobs->env;
-    /* Once it has a record it stays ours, whatever becomes of its namespace's labels. */
-    return (object_label(entry->object, LABEL_QUEUE) || env->settings->manage_jobs_without_queue) &&
-           (object_annotation(entry->object, ANNOTATION_PARTS) ||
-            catalog_manages_namespace(env->catalog, object_namespace(entry->object)));
+    return job_is_ours(env->catalog, env->settings, NULL, entry->object);
 }
 
 static enum entry_state read_object(struct entry *entry)
