@@ -104,7 +104,7 @@ static void count_eviction(const json_t *workload, const char *queue, const char
 void count_milestones(const json_t *workload, unsigned milestones, int64_t wall_ms)
 {
     const json_t *status = jx_get(workload, "status");
-    const char *queue = jx_str(status, "admission.clusterQueue");
+    const char *queue = placement_queue_in(status);
     const char *priority_class = jx_str(workload, "spec.priorityClassRef.name");
     const char *const *labels = LABELS(queue, priority_class, ROLE);
     const char *const *local_labels =
@@ -186,7 +186,7 @@ void count_preemption(const char *cluster_queue, const char *reason)
 void count_copy_created(const json_t *workload, int64_t since_decision_ms)
 {
     const char *cluster = workload_cluster(workload);
-    metric_add(&dispatched, LABELS(jx_str(workload, "status.admission.clusterQueue"), cluster, ROLE), 1);
+    metric_add(&dispatched, LABELS(workload_cluster_queue(workload), cluster, ROLE), 1);
     metric_observe(&latency, LABELS(cluster), (double)since_decision_ms / 1000);
 }
 

@@ -15,67 +15,63 @@ bool decisions_blocked(const struct dispatch *dispatch)
     return dispatch->env.settings->pods_ready.block_admission && dispatch->unready > 0;
 }
 
-/* The Workload whose further pods a key stands for, if it does. */
-static struct tracked *growing(const struct dispatch *dispatch, const char *key)
+/* NULL if the Workload, or its wish to grow, is gone. */
+static struct tracked *find(const struct dispatch *dispatch, const struct job_id *id)
 {
-    AUTO_FREE char *base =
-        text_ends(key, GROWTH_SUFFIX) ? xstrndup(key, strlen(key) - strlen(GROWTH_SUFFIX)) : NULL;
-    struct tracked *tracked = map_get(&dispatch->tracked, base);
-    return tracked && tracked->run ? tracked : NULL;
+    struct tracked *tracked = id->share == JOB_PIECE ? NULL : map_get(&dispatch->tracked, id->key);
+    return tracked && (id->share == JOB_WHOLE || tracked->run) ? tracked : NULL;
 }
 
-static void admit(struct dispatch *dispatch, json_t *placement)
+static void admit(struct dispatch *dispatch, const struct admitted_job *job)
 {
-    const char *key = jx_str(placement, "key");
-    struct tracked *tracked = growing(dispatch, key);
-    if (tracked) {
-        json_decref(tracked->run->growth);
-        tracked->run->growth = json_incref(jx_get(placement, "admission"));
-    } else if ((tracked = map_get(&dispatch->tracked, key))) {
-        json_auto_t *workload = cache_get(dispatch->workloads, key);
+    struct tracked *tracked = find(dispatch, &job->id);
+    if (job->id.share == JOB_PIECE) {
+        scheduler_name_piece(dispatch->env.scheduler, &job->id, NULL);
+    }
+    if (!tracked) {
+        return;
+    }
+    if (job->id.share == JOB_GROWTH) {
+        placement_replace(&tracked->run->growth, placement_copy(job->placement));
+    } else {
+        json_auto_t *workload = cache_get(dispatch->workloads, tracked->key);
         struct run *run = run_for(dispatch, tracked, workload);
-        json_decref(run->decision);
-        run->decision = json_incref(placement);
+        placement_replace(&run->decision, placement_copy(job->placement));
         run->decided_generation = tracked->fed_generation;
         tracked_set_unready(dispatch, tracked, true);
-    } else {
-        return;
     }
     dispatch_touch(dispatch, tracked->key);
 }
 
-static void on_admit(struct dispatch *dispatch, const json_t *decision)
+static void on_admit(struct dispatch *dispatch, const struct decision *decision)
 {
-    const json_t *first = jx_get(decision, "jobs.0");
-    const struct tracked *tracked =
-        map_get(&dispatch->tracked, text_or(jx_str(first, "of"), jx_str(first, "key")));
+    const struct tracked *tracked = map_get(&dispatch->tracked, decision->jobs[0].id.key);
     /* A member that only lacked a worker has been committed before. */
-    if (jx_str(decision, "group") && tracked && !tracked->holds && tracked->owner &&
-        tracked->owner->ops->admit_group) {
+    if (decision->group && tracked && !tracked->holds && tracked->owner && tracked->owner->ops->admit_group) {
         tracked->owner->ops->admit_group(tracked->owner, decision);
         return;
     }
-    JX_EACH (jx_get(decision, "jobs"), placement) {
-        admit(dispatch, placement);
+    for (size_t i = 0; i < decision->job_count; i++) {
+        admit(dispatch, &decision->jobs[i]);
     }
 }
 
-static void on_preempt(struct dispatch *dispatch, const json_t *decision)
+static void on_preempt(struct dispatch *dispatch, const struct decision *decision)
 {
-    const char *preemptor = text_or(jx_str(decision, "key"), "");
-    AUTO_FREE char *preemptor_key = xstrndup(preemptor, strcspn(preemptor, GROWTH_SUFFIX));
+    const char *preemptor_key = decision->subject.key;
     json_auto_t *winner = cache_get(dispatch->workloads, preemptor_key);
     struct route route = catalog_route(dispatch->env.catalog, object_namespace(winner),
                                        text_or(jx_str(winner, "spec.queueName"), ""));
-    JX_EACH (jx_get(decision, "victims"), victim) {
-        struct tracked *tracked = map_get(&dispatch->tracked, jx_str(victim, "key"));
+    for (size_t i = 0; i < decision->victim_count; i++) {
+        const struct preempted_job *victim = &decision->victims[i];
+        struct tracked *tracked = victim->id.share == JOB_WHOLE ? find(dispatch, &victim->id) : NULL;
         if (!tracked) {
             continue;
         }
         json_auto_t *workload = cache_get(dispatch->workloads, tracked->key);
         struct run *run = run_for(dispatch, tracked, workload);
         if (!run->finding) {
-            const char *reason = text_or(jx_str(victim, "reason"), "InClusterQueue");
+            const char *reason = victim->reason;
             /* Another tenant's names are its own business. */
             AUTO_FREE char *whom = text_is(object_namespace(winner), object_namespace(workload))
                                        ? xasprintf("Workload %s", preemptor_key)
@@ -109,26 +105,25 @@ static bool same_but_for_amounts(const char *a, const char *b)
     return *a == *b;
 }
 
-static void on_wait(struct dispatch *dispatch, const json_t *decision)
+static void on_wait(struct dispatch *dispatch, const struct decision *decision)
 {
-    const char *key = jx_str(decision, "key");
-    const char *message = text_or(jx_str(decision, "message"), "");
-    struct tracked *grower = growing(dispatch, key);
-    struct tracked *tracked = grower ? grower : map_get(&dispatch->tracked, key);
+    const char *message = decision->message;
+    bool grower = decision->subject.share == JOB_GROWTH;
+    struct tracked *tracked = find(dispatch, &decision->subject);
     if (!tracked) {
         return;
     }
     if (!grower && !tracked->explained) {
         /* A new leader finds the same cause with other amounts, and must not rewrite every waiting Workload.
          */
-        json_auto_t *workload = cache_get(dispatch->workloads, key);
+        json_auto_t *workload = cache_get(dispatch->workloads, tracked->key);
         const char *stored = jx_str(condition_find(jx_get(workload, "status"), "QuotaReserved"), "message");
         tracked->explained = true;
         if (stored && same_but_for_amounts(stored, message)) {
             return;
         }
     }
-    tracked->awaits_victims = jx_true(decision, "claims");
+    tracked->awaits_victims = decision->awaits_victims;
     text_replace(grower ? &tracked->run->growth_waits : &tracked->wait_message, message);
     dispatch_touch(dispatch, tracked->key);
 }
@@ -141,9 +136,9 @@ void decisions_pump(void *arg)
     int64_t until_ms = clock_now_ms(dispatch->env.clock) + MS_PER_TURN;
     for (int turn = 0; dispatch->running && !decisions_blocked(dispatch); turn++) {
         double began = stopwatch_seconds();
-        json_auto_t *decision = scheduler_next(scheduler, wall_ms);
-        if (decision && !jx_is(decision, "type", "busy")) {
-            count_admission_attempt(jx_is(decision, "type", "admit"), stopwatch_seconds() - began);
+        AUTO_DECISION *decision = scheduler_next(scheduler, wall_ms);
+        if (decision && decision->kind != DECISION_BUSY) {
+            count_admission_attempt(decision->kind == DECISION_ADMIT, stopwatch_seconds() - began);
         }
         if (!decision) {
             int64_t wake_ms = scheduler_wake_wall_ms(scheduler);
@@ -152,14 +147,14 @@ void decisions_pump(void *arg)
             }
             break;
         }
-        if (jx_is(decision, "type", "admit")) {
+        if (decision->kind == DECISION_ADMIT) {
             on_admit(dispatch, decision);
-        } else if (jx_is(decision, "type", "preempt")) {
+        } else if (decision->kind == DECISION_PREEMPT) {
             on_preempt(dispatch, decision);
-        } else if (jx_is(decision, "type", "wait")) {
+        } else if (decision->kind == DECISION_WAIT) {
             on_wait(dispatch, decision);
         }
-        if (jx_is(decision, "type", "busy") || turn == DECISIONS_PER_TURN ||
+        if (decision->kind == DECISION_BUSY || turn == DECISIONS_PER_TURN ||
             clock_now_ms(dispatch->env.clock) >= until_ms) {
             timer_start(dispatch->pump, 0);
             break;

@@ -123,8 +123,8 @@ static int64_t queued_wall_ms(const json_t *workload, const struct owner_view *o
 struct sched_job demand_job(const struct pass *pass, const struct demand *demand)
 {
     const json_t *workload = pass->workload;
-    const char *queue = text_or(jx_str(workload, "status.admission.clusterQueue"),
-                                jx_str(pass->view.route.local_queue, "spec.clusterQueue"));
+    const char *queue =
+        text_or(workload_cluster_queue(workload), jx_str(pass->view.route.local_queue, "spec.clusterQueue"));
     return (struct sched_job){
         .key = pass->tracked->key,
         .uid = object_uid(workload),
@@ -201,8 +201,8 @@ json_t *demand_other_workers(const struct pass *pass, const struct demand *deman
     struct sched_job job = demand_job(pass, demand);
     job.clusters = clusters;
     job.needs = &needs;
-    job.admission = jx_get(pass->workload, "status.admission");
-    job.worker = pass->tracked->cluster;
+    AUTO_PLACEMENT *placement = workload_placement(pass->workload);
+    job.placement = placement;
     return scheduler_other_workers(pass->dispatch->env.scheduler, &job);
 }
 
@@ -261,9 +261,9 @@ void demand_feed(const struct pass *pass, const struct demand *demand, enum stan
     struct sched_job job = demand_job(pass, demand);
     job.blocked = standing == STANDING_BLOCKED;
     job.group = json_string_value(pass->owner->group);
-    job.worker = pass->tracked->cluster;
-    if (workload_reserved(pass->workload)) {
-        job.admission = jx_get(status, "admission");
+    AUTO_PLACEMENT *stored = workload_placement(pass->workload);
+    if (stored) {
+        job.placement = stored;
         job.reserved_wall_ms = condition_since_ms(status, "QuotaReserved");
         job.admitted = condition_true(status, "Admitted");
         /* A preemptor must not count on quota that comes back only with the worker. */
@@ -273,16 +273,14 @@ void demand_feed(const struct pass *pass, const struct demand *demand, enum stan
         job.unstoppable = stranded || adopt_leaves_alone(&pass->view);
         job.wants_worker = standing == STANDING_WANTS_WORKER;
     } else if (standing == STANDING_DECIDED) {
-        job.admission = jx_get(pass->view.decision, "admission");
+        job.placement = pass->view.decision;
         job.reserved_wall_ms = pass->view.wall_ms;
-        job.worker = jx_str(pass->view.decision, "worker");
     } else {
         job.claimed = jx_is(condition_find(status, "QuotaReserved"), "reason", REASON_AWAITS_VICTIMS);
         job.split_resource = pass->owner->split_resource;
         job.split_total = pass->owner->split_total;
-        job.worker = NULL;
     }
-    if (!job.worker) {
+    if (!job.placement || !job.placement->worker) {
         feed_unplaced(pass, job);
         return;
     }

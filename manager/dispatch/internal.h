@@ -35,7 +35,7 @@ struct run {
     int64_t worker_absent_since_ms;
     struct finding *finding;
 
-    json_t *decision;
+    struct placement *decision;
     int64_t decided_generation;
     int64_t write_in_doubt_until_ms; /* An unanswered write of its status may land until then. */
     bool status_refused;             /* The last such write was. */
@@ -87,7 +87,7 @@ struct run {
     bool growing;
     int64_t grown_generation;
     char *growth_waits;
-    json_t *growth; /* The admission of the further pods. */
+    struct placement *growth; /* Of the further pods. */
 };
 
 /* One Workload. */
@@ -287,7 +287,6 @@ bool edits_carry(const struct pass *pass);
 void edits_begin(const struct pass *pass, const json_t *plan);
 
 /* resize.c */
-#define GROWTH_SUFFIX "+"
 /* A new demand, with the counts that hold quota in place of those asked for. */
 struct demand resize_held(const struct pass *pass, const struct demand *demand);
 void resize_admission(const struct pass *pass, const struct demand *demand);

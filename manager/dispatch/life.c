@@ -93,10 +93,10 @@ static void decide_removal(const struct life_view *view, struct life_step *step)
 
 static void store_decision(const struct life_view *view, json_t *status, struct life_step *step)
 {
-    const char *worker = jx_str(view->decision, "worker");
+    const char *worker = view->decision ? view->decision->worker : NULL;
     step->standing = STANDING_DECIDED;
     if (!workload_reserved(view->workload)) {
-        status_reserve(status, jx_get(view->decision, "admission"), &view->route, view->wall_ms);
+        status_reserve(status, view->decision, &view->route, view->wall_ms);
     }
     if (status_checks_ready(status, &view->route) && (worker || !view->route.dispatch_check)) {
         status_admit(status, worker, &view->route, view->wall_ms);
@@ -114,7 +114,7 @@ static void decide_unadmitted(const struct life_view *view, json_t *status, stru
     } else if (view->settings->external_dispatcher &&
                !json_array_size(jx_get(status, "nominatedClusterNames"))) {
         message = "Waiting for the external dispatcher to set status.nominatedClusterNames";
-    } else if (jx_str(view->decision, "worker")) {
+    } else if (view->decision && view->decision->worker) {
         store_decision(view, status, step);
     } else {
         step->standing = STANDING_WANTS_WORKER;

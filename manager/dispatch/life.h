@@ -29,9 +29,9 @@ struct life_view {
     int64_t now_ms;
     int64_t wall_ms;
 
-    const json_t *decision;   /* The scheduler's, not stored yet: {"admission", "worker"?}. */
-    bool decision_in_doubt;   /* It was sent for this version of the Workload, and may still land. */
-    const char *wait_message; /* The scheduler's, not stored yet. */
+    const struct placement *decision; /* The scheduler's, not stored yet. */
+    bool decision_in_doubt;           /* It was sent for this version of the Workload, and may still land. */
+    const char *wait_message;         /* The scheduler's, not stored yet. */
     bool awaits_victims;
     const struct error *bad_demand; /* Why its pods cannot be counted, or NULL. */
     bool admissions_blocked;        /* By waitForPodsReady.blockAdmission. */

@@ -58,8 +58,8 @@ struct owner_view {
     json_t *once_sets;
     /* The owner is storing a decision: dispatch leaves this Workload and its scheduler entry alone. */
     bool committing;
-    /* A stored decision, {"admission", "worker"?}, for the Workload's current attempt. Dispatch writes it. */
-    json_t *placement;
+    /* A stored decision for the Workload's current attempt. Dispatch writes it, and frees this. */
+    struct placement *placement;
 };
 
 struct owner;
@@ -79,10 +79,10 @@ struct owner_ops {
     void (*wake)(struct owner *owner, const char *key);
     /* Whether it has told the scheduler all it must before anything is admitted. */
     bool (*loaded)(struct owner *owner);
-    /* Optional. An "admit" decision for one of its groups. Until the owner gives each member a `placement`,
+    /* Optional. An admission for one of its groups. Until the owner gives each member a `placement`,
      * or lets go, it must report `committing`, and hold in the scheduler the pieces that have no Workload
      * yet. */
-    void (*admit_group)(struct owner *owner, const json_t *decision);
+    void (*admit_group)(struct owner *owner, const struct decision *decision);
     /* With admit_group: the API server refuses to store this Workload's `placement`, which must be taken
      * back. */
     void (*placement_refused)(struct owner *owner, const json_t *workload, const char *message);

@@ -35,7 +35,7 @@ void owner_view_clear(struct owner_view *view)
     json_decref(view->reclaimable);
     json_decref(view->group);
     json_decref(view->once_sets);
-    json_decref(view->placement);
+    placement_free(view->placement);
 }
 
 static void describe_owner(const struct tracked *tracked, const json_t *workload, const json_t *record,
@@ -61,8 +61,7 @@ static void review_decision(struct pass *pass)
         workload_reserved(workload) && (workload_cluster(workload) || workload_is(workload, "Admitted"));
     if (pass->owner->placement && !workload_reserved(workload)) {
         struct run *run = run_for(pass->dispatch, pass->tracked, workload);
-        json_decref(run->decision);
-        run->decision = json_incref(pass->owner->placement);
+        placement_replace(&run->decision, placement_copy(pass->owner->placement));
         run->decided_generation = jx_int(workload, "metadata.generation", 0);
     }
     struct run *run = pass->tracked->run;
@@ -70,11 +69,10 @@ static void review_decision(struct pass *pass)
         return;
     }
     pass->view.decision_in_doubt = jx_is(workload, "metadata.resourceVersion", run->decision_sent_for);
-    stored |= workload_reserved(workload) && !jx_str(run->decision, "worker");
+    stored |= workload_reserved(workload) && !run->decision->worker;
     if (!pass->view.decision_in_doubt &&
         (stored || run->decided_generation != jx_int(workload, "metadata.generation", 0))) {
-        json_decref(run->decision);
-        run->decision = NULL;
+        placement_replace(&run->decision, NULL);
     }
     pass->view.decision = run->decision;
 }
@@ -115,7 +113,7 @@ static void gather(struct pass *pass, const json_t *record)
     };
     if (workload_reserved(workload)) {
         const json_t *local_queue = view->route.local_queue;
-        view->route = catalog_route_from(env->catalog, jx_str(workload, "status.admission.clusterQueue"));
+        view->route = catalog_route_from(env->catalog, workload_cluster_queue(workload));
         view->route.local_queue = local_queue;
     }
     if (tracked->run || ((workload_reserved(workload) || tracked->cluster) && !tracked->finished)) {
@@ -146,8 +144,7 @@ static void tidy(const struct pass *pass, const struct life_step *step)
     struct run *run = tracked->run;
     bool holds = (workload_reserved(pass->workload) || tracked->cluster) && !tracked->finished;
     if (run && step->standing != STANDING_DECIDED) {
-        json_decref(run->decision);
-        run->decision = NULL;
+        placement_replace(&run->decision, NULL);
         if (!holds) {
             run_end(pass->dispatch, tracked);
         } else if (!workload_may_run(pass->workload) || step->standing == STANDING_OUT) {

@@ -113,7 +113,8 @@ static const char *flavor_of(const struct reclaim *reclaim, const char *resource
     return best;
 }
 
-static json_t *assignment_of(const struct reclaim *reclaim, const struct sched_pod_set *set)
+static void add_set(struct placement *placement, const struct reclaim *reclaim,
+                    const struct sched_pod_set *set)
 {
     const json_t *selector = jx_get(find_template(reclaim->found, set->name), "spec.nodeSelector");
     /* Only a batch Job can have been admitted in part. */
@@ -123,32 +124,25 @@ static json_t *assignment_of(const struct reclaim *reclaim, const struct sched_p
             : set->count;
     json_auto_t *requests = json_copy((json_t *)set->quota_requests);
     json_object_set_new(requests, "pods", json_integer(1));
-    json_t *flavors = json_object();
-    json_auto_t *covered = json_object();
+    struct pod_set_placement *placed = placement_add_set(placement, set->name, (int32_t)count);
     JX_EACH_KEY (requests, resource, amount) {
         const char *flavor = flavor_of(reclaim, resource, selector);
         if (flavor) {
-            json_object_set_new(flavors, resource, json_string(flavor));
-            json_object_set(covered, resource, amount);
+            placement_add_usage(placed, resource, flavor, saturating_mul(json_integer_value(amount), count));
         }
     }
-    json_auto_t *usage = json_object();
-    amounts_add(usage, covered, count);
-    return json_pack("{ss so so sI}", "name", set->name, "flavors", flavors, "resourceUsage",
-                     amounts_format(usage), "count", (json_int_t)count);
 }
 
 json_t *reclaim_status(const struct reclaim *reclaim)
 {
-    json_auto_t *admission = json_pack("{ss}", "clusterQueue", object_name(reclaim->route->cluster_queue));
+    AUTO_PLACEMENT *placement = placement_new(object_name(reclaim->route->cluster_queue), reclaim->worker);
     for (size_t i = 0; i < reclaim->pod_set_count; i++) {
-        json_array_append_new(jx_array(admission, "podSetAssignments"),
-                              assignment_of(reclaim, &reclaim->pod_sets[i]));
+        add_set(placement, reclaim, &reclaim->pod_sets[i]);
     }
     const json_t *stored = jx_get(reclaim->workload, "status");
     json_t *status = json_is_object(stored) ? jx_clone(stored) : json_object();
     int64_t number = attempt_number(reclaim->attempt, object_uid(reclaim->workload));
-    status_reserve(status, admission, reclaim->route, reclaim->wall_ms);
+    status_reserve(status, placement, reclaim->route, reclaim->wall_ms);
     status_reclaim(status, reclaim->attempt, MAX(number, 0) - workload_evictions(reclaim->workload),
                    reclaim->wall_ms);
     status_admit(status, reclaim->worker, reclaim->route, reclaim->wall_ms);

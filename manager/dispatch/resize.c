@@ -1,6 +1,8 @@
 /* Follows a running job's pod counts. The Workload's spec has the counts asked for and its admission those
  * granted; the copy gets the smaller. Further pods queue as a job of their own, on the same worker and
  * flavors. The quota of fewer is given back as they go. */
+#include <sys/param.h>
+
 #include "common/base/quantity.h"
 #include "manager/dispatch/holding.h"
 #include "manager/dispatch/internal.h"
@@ -9,46 +11,43 @@ void resize_end(struct dispatch *dispatch, struct tracked *tracked)
 {
     struct run *run = tracked->run;
     if (run->growing) {
-        AUTO_FREE char *key = xasprintf("%s" GROWTH_SUFFIX, tracked->key);
-        scheduler_remove(dispatch->env.scheduler, key);
+        scheduler_remove_growth(dispatch->env.scheduler, tracked->key);
     }
     run->growing = false;
-    json_decref(run->growth);
-    run->growth = NULL;
+    placement_replace(&run->growth, NULL);
     text_replace(&run->growth_waits, NULL);
 }
 
-/* Raises `each` to what one pod of an assignment is charged, which includes what its worker adds. */
-static void raise_to_charge(json_t *each, const json_t *assignment)
+/* What one of its pods is charged, which includes what the worker adds. Accepts NULL. */
+static int64_t charge_per_pod(const struct pod_set_placement *set, const char *resource)
 {
-    int64_t count = jx_int(assignment, "count", 0);
-    json_auto_t *usage = count > 0 ? amounts_parse(jx_get(assignment, "resourceUsage"), NULL) : NULL;
-    JX_EACH_KEY (usage, resource, amount) {
-        json_integer_set(amount, json_integer_value(amount) / count);
-    }
-    amounts_max(each, usage);
+    const struct flavor_usage *usage = placement_usage(set, resource);
+    return usage && set->count > 0 ? usage->amount / set->count : 0;
 }
 
-static void set_count(json_t *assignment, const json_t *grant, const struct sched_pod_set *pod_set,
-                      int64_t count)
+static void set_count(json_t *status, const struct pod_set_placement *growth,
+                      const struct sched_pod_set *pod_set, int64_t count)
 {
-    json_auto_t *each = json_pack("{si}", "pods", 1);
-    amounts_max(each, pod_set->quota_requests);
-    raise_to_charge(each, assignment);
-    raise_to_charge(each, grant);
-    json_auto_t *usage = json_object();
-    json_object_update_missing(jx_object(assignment, "flavors"), jx_get(grant, "flavors"));
-    JX_EACH_KEY (jx_get(assignment, "flavors"), resource, flavor) {
-        int64_t amount = json_integer_value(json_object_get(each, resource));
-        json_object_set_new(usage, resource, json_integer(saturating_mul(amount, count)));
+    AUTO_PLACEMENT *placement = placement_from_status(status);
+    struct pod_set_placement *set = placement_set(placement, pod_set->name);
+    if (!set) {
+        return;
     }
-    jx_set(assignment, "count", json_integer(count));
-    jx_set(assignment, "resourceUsage", amounts_format(usage));
-}
-
-static json_t *assignment_of(const json_t *admission, const struct sched_pod_set *pod_set)
-{
-    return jx_find(jx_get(admission, "podSetAssignments"), "name", pod_set->name);
+    for (size_t i = 0; growth && i < growth->usage_count; i++) {
+        if (!placement_usage(set, growth->usage[i].resource)) {
+            placement_add_usage(set, growth->usage[i].resource, growth->usage[i].flavor, 0);
+        }
+    }
+    for (size_t i = 0; i < set->usage_count; i++) {
+        const char *resource = set->usage[i].resource;
+        int64_t asked = text_is(resource, "pods")
+                            ? 1
+                            : json_integer_value(json_object_get(pod_set->quota_requests, resource));
+        int64_t charged = MAX(charge_per_pod(set, resource), charge_per_pod(growth, resource));
+        set->usage[i].amount = saturating_mul(MAX(asked, charged), count);
+    }
+    set->count = (int32_t)count;
+    placement_store_set(status, set);
 }
 
 static struct holding holding_at(const struct pass *pass, size_t index)
@@ -77,7 +76,7 @@ struct demand resize_held(const struct pass *pass, const struct demand *demand)
 
 static void ask_for_more(const struct pass *pass, const struct demand *demand)
 {
-    const json_t *admission = jx_get(pass->workload, "status.admission");
+    AUTO_PLACEMENT *placement = workload_placement(pass->workload);
     AUTO_FREE struct sched_pod_set *more = xcalloc(demand->count, sizeof(*more));
     size_t count = 0;
     for (size_t i = 0; i < demand->count; i++) {
@@ -88,14 +87,13 @@ static void ask_for_more(const struct pass *pass, const struct demand *demand)
             more[count] = *pod_set;
             more[count].count = (int32_t)wanted;
             more[count].min_count = 0;
-            more[count].flavors = jx_get(assignment_of(admission, pod_set), "flavors");
+            more[count].runs_in = placement_set(placement, pod_set->name);
             more[count++].reclaimable = 0;
         }
     }
-    AUTO_FREE char *key = xasprintf("%s" GROWTH_SUFFIX, pass->tracked->key);
     json_auto_t *here = json_pack("[s]", pass->tracked->cluster);
     struct sched_job job = demand_job(pass, &(struct demand){.pod_sets = more, .count = count});
-    job.key = key;
+    job.is_growth = true;
     job.clusters = here;
     pass->tracked->run->growing = true;
     scheduler_put(pass->dispatch->env.scheduler, &job);
@@ -130,8 +128,7 @@ bool resize_repay(const struct pass *pass, const struct demand *demand)
         } else if (entry && holding.asked > due) {
             if (holding.live + holding.excess <= due) {
                 json_auto_t *status = jx_clone(jx_get(pass->workload, "status"));
-                set_count(assignment_of(jx_get(status, "admission"), &demand->pod_sets[i]), NULL,
-                          &demand->pod_sets[i], due);
+                set_count(status, NULL, &demand->pod_sets[i], due);
                 holding_store(&holding, &(struct resize){.granted = due, .charged = due}, status);
                 write_status(pass, status, KUBE_NORMAL);
             }
@@ -153,17 +150,18 @@ void resize_admission(const struct pass *pass, const struct demand *demand)
         const struct sched_pod_set *pod_set = &demand->pod_sets[i];
         struct holding holding = holding_at(pass, i);
         struct resize resize = holding_resize(&holding);
-        const json_t *grant = resize.wanted ? assignment_of(run->growth, pod_set) : NULL;
+        const struct pod_set_placement *growth =
+            resize.wanted ? placement_set(run->growth, pod_set->name) : NULL;
         wants_more |= resize.wanted > 0;
         if (!resize.wanted && resize.granted > holding.granted && holding.excess &&
             !json_object_get(run->overdrawn, holding.name)) {
             run->overdrawn = run->overdrawn ? run->overdrawn : json_object();
             json_object_set_new(run->overdrawn, holding.name, json_integer(holding.granted));
         }
-        if (resize.wanted ? jx_int(grant, "count", 0) >= resize.wanted
+        if (resize.wanted ? growth && growth->count >= resize.wanted
                           : resize.granted != holding.granted || resize.charged != holding.charged) {
             status = status ? status : jx_clone(jx_get(pass->workload, "status"));
-            set_count(assignment_of(jx_get(status, "admission"), pod_set), grant, pod_set, resize.granted);
+            set_count(status, growth, pod_set, resize.granted);
             holding_store(&holding, &resize, status);
         }
     }
@@ -172,7 +170,7 @@ void resize_admission(const struct pass *pass, const struct demand *demand)
     } else if (!wants_more) {
         resize_end(pass->dispatch, pass->tracked);
     } else {
-        json_decrefp(&run->growth);
+        placement_replace(&run->growth, NULL);
         run->grown_generation = jx_int(pass->workload, "metadata.generation", 0);
         ask_for_more(pass, demand);
         if (run->growth_waits) {

@@ -34,7 +34,7 @@ void run_end(struct dispatch *dispatch, struct tracked *tracked)
     }
     resize_end(dispatch, tracked);
     census_clear(&run->census);
-    json_decref(run->decision);
+    placement_free(run->decision);
     json_decref(run->plan);
     json_decref(run->edits);
     json_decref(run->edit_due);

@@ -17,14 +17,8 @@ static void set_check(json_t *check, const char *state, const char *message, int
 static bool check_applies(const json_t *rule, const json_t *status)
 {
     const json_t *on_flavors = jx_get(rule, "onFlavors");
-    JX_EACH (jx_get(status, "admission.podSetAssignments"), assignment) {
-        JX_EACH_KEY (jx_get(assignment, "flavors"), resource, flavor) {
-            if (jx_has(on_flavors, json_string_value(flavor))) {
-                return true;
-            }
-        }
-    }
-    return json_array_size(on_flavors) == 0;
+    AUTO_PLACEMENT *placement = json_array_size(on_flavors) ? placement_from_status(status) : NULL;
+    return !json_array_size(on_flavors) || placement_uses_any(placement, on_flavors);
 }
 
 void status_sync_checks(json_t *status, const struct route *route, int64_t wall_ms)
@@ -74,11 +68,11 @@ static void lapse(json_t *status, const char *type, int64_t wall_ms)
     }
 }
 
-void status_reserve(json_t *status, const json_t *admission, const struct route *route, int64_t wall_ms)
+void status_reserve(json_t *status, const struct placement *placement, const struct route *route,
+                    int64_t wall_ms)
 {
-    AUTO_FREE char *message =
-        xasprintf("Quota reserved in ClusterQueue %s", text_or(jx_str(admission, "clusterQueue"), ""));
-    jx_set(status, "admission", jx_clone(admission));
+    AUTO_FREE char *message = xasprintf("Quota reserved in ClusterQueue %s", placement->cluster_queue);
+    jx_set(status, "admission", placement_to_admission(placement));
     jx_set(status, "resourceRequests", NULL);
     condition_set(status, "QuotaReserved", true, "QuotaReserved", message, wall_ms);
     status_requeue(status, wall_ms);

@@ -14,7 +14,8 @@ const json_t *status_check_in(const json_t *status, const char *state);
 bool status_checks_ready(const json_t *status, const struct route *route);
 
 void status_wait(json_t *status, const char *reason, const char *message, int64_t wall_ms);
-void status_reserve(json_t *status, const json_t *admission, const struct route *route, int64_t wall_ms);
+void status_reserve(json_t *status, const struct placement *placement, const struct route *route,
+                    int64_t wall_ms);
 /* The worker is NULL for a job that runs on the manager. */
 void status_admit(json_t *status, const char *worker, const struct route *route, int64_t wall_ms);
 /* A copy's wait for its worker's own quota is no run time. So when it ends the job counts as admitted anew,

@@ -68,9 +68,19 @@ bool workload_is(const json_t *workload, const char *condition)
     return condition_true(jx_get(workload, "status"), condition);
 }
 
+const char *workload_cluster_queue(const json_t *workload)
+{
+    return placement_queue_in(jx_get(workload, "status"));
+}
+
 bool workload_reserved(const json_t *workload)
 {
-    return jx_str(workload, "status.admission.clusterQueue") != NULL;
+    return workload_cluster_queue(workload) != NULL;
+}
+
+struct placement *workload_placement(const json_t *workload)
+{
+    return workload_reserved(workload) ? placement_from_status(jx_get(workload, "status")) : NULL;
 }
 
 bool workload_active(const json_t *workload)
@@ -98,9 +108,8 @@ const char *workload_set_name(const json_t *pod_set)
 
 int64_t workload_granted(const json_t *workload, const json_t *pod_set)
 {
-    const json_t *assignment =
-        jx_find(jx_get(workload, "status.admission.podSetAssignments"), "name", workload_set_name(pod_set));
-    return jx_int(assignment, "count", jx_int(pod_set, "count", 1));
+    return placement_count_in(jx_get(workload, "status"), workload_set_name(pod_set),
+                              jx_int(pod_set, "count", 1));
 }
 
 int64_t workload_evictions(const json_t *workload)
@@ -200,14 +209,14 @@ static void add_label(json_t *info, const char *key, const char *value)
 json_t *workload_infos(const json_t *workload, const struct catalog *catalog, bool with_queue_labels)
 {
     json_auto_t *infos = json_object();
+    AUTO_PLACEMENT *placement = workload_placement(workload);
     JX_EACH (jx_get(workload, "spec.podSets"), pod_set) {
         const char *name = workload_set_name(pod_set);
         json_t *info = json_object();
         json_object_set_new(infos, name, info);
-        const json_t *assignment =
-            jx_find(jx_get(workload, "status.admission.podSetAssignments"), "name", name);
-        JX_EACH_KEY (jx_get(assignment, "flavors"), resource, flavor_name) {
-            const json_t *flavor = catalog_get(catalog, CATALOG_FLAVOR, NULL, json_string_value(flavor_name));
+        const struct pod_set_placement *set = placement_set(placement, name);
+        for (size_t i = 0; set && i < set->usage_count; i++) {
+            const json_t *flavor = catalog_get(catalog, CATALOG_FLAVOR, NULL, set->usage[i].flavor);
             add_to_info(info, jx_get(flavor, "spec.nodeLabels"), jx_get(flavor, "spec.tolerations"));
         }
         JX_EACH (jx_get(workload, "status.admissionChecks"), check) {
@@ -221,8 +230,7 @@ json_t *workload_infos(const json_t *workload, const struct catalog *catalog, bo
         if (with_queue_labels) {
             add_label(info, LABEL_KUEUE_POD_SET, name);
             add_label(info, KUEUE_GROUP "/local-queue-name", jx_str(workload, "spec.queueName"));
-            add_label(info, KUEUE_GROUP "/cluster-queue-name",
-                      jx_str(workload, "status.admission.clusterQueue"));
+            add_label(info, KUEUE_GROUP "/cluster-queue-name", workload_cluster_queue(workload));
         }
         if (workload_granted(workload, pod_set) < jx_int(pod_set, "count", 1)) {
             jx_set(info, "count", json_integer(workload_granted(workload, pod_set)));

@@ -4,6 +4,7 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "manager/queues/catalog.h"
+#include "manager/workload/placement.h"
 
 /* The name that Kueue would give the Workload of this job. A new string. */
 char *workload_name(const char *kind, const char *api_version, const char *job_name, const char *job_uid);
@@ -19,6 +20,10 @@ json_t *finalizers_without_ours(const json_t *finalizers);
 
 bool workload_is(const json_t *workload, const char *condition);
 bool workload_reserved(const json_t *workload);
+/* The ClusterQueue in which it holds quota, or NULL. */
+const char *workload_cluster_queue(const json_t *workload);
+/* A new placement; NULL unless it holds quota. */
+struct placement *workload_placement(const json_t *workload);
 bool workload_active(const json_t *workload);
 /* Admitted, and not evicted, finished or being deleted. */
 bool workload_may_run(const json_t *workload);

@@ -42,7 +42,7 @@ static unsigned news_in(const json_t *before, const json_t *after)
     if (!condition_true(before, "Admitted") && condition_true(after, "Admitted")) {
         news |= NEWS_ADMITTED;
     }
-    if (!jx_get(before, "admission") && !jx_get(after, "admission") &&
+    if (!placement_queue_in(before) && !placement_queue_in(after) &&
         !text_is(said(before, "QuotaReserved", "message"), said(after, "QuotaReserved", "message"))) {
         news |= NEWS_WAITS;
     }
@@ -67,7 +67,7 @@ static void announce(struct dispatch *dispatch, const char *key, const json_t *w
     }
     if (news & NEWS_ADMITTED) {
         events_normal(events, subject, "Admitted", "Workload %s was admitted by ClusterQueue %s%s%s",
-                      object_name(workload), text_or(jx_str(status, "admission.clusterQueue"), ""),
+                      object_name(workload), text_or(placement_queue_in(status), ""),
                       cluster ? " and placed on " : "", text_or(cluster, ""));
         log_debug("admitted", "workload", key, "cluster", cluster);
     }
@@ -131,8 +131,7 @@ static void note_failure(struct dispatch *dispatch, struct tracked *tracked, con
     tracked->refused_until_ms = now_ms + REFUSED_ADMISSION_MS;
     if (tracked->holds) {
         /* It has its quota, and would never be admitted. */
-        json_decref(run->decision);
-        run->decision = NULL;
+        placement_replace(&run->decision, NULL);
         run_find(dispatch, tracked, "WriteRefused", "Its admission cannot be stored: %s",
                  reply->err->message);
         return;

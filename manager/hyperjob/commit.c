@@ -34,23 +34,24 @@ bool commit_holds(const struct entry *entry, const char *part)
 
 /* The part that a decided job is, or is a piece of; NULL if the decision rests on something that has changed.
  */
-static const struct part *decided_part(const struct entry *entry, const json_t *job)
+static const struct part *decided_part(const struct entry *entry, const struct admitted_job *job)
 {
-    const json_t *workload = json_object_get(entry->owned, text_or(jx_str(job, "of"), jx_str(job, "key")));
+    const json_t *workload = json_object_get(entry->owned, job->id.key);
     const struct part *part = layout_find(&entry->layout, entry_part_of(entry, workload));
-    if (!part || part->uncut != (jx_str(job, "of") != NULL) || !entry_admits(entry, part, workload)) {
+    if (!part || part->uncut != (job->id.share == JOB_PIECE) || !entry_admits(entry, part, workload)) {
         return NULL;
     }
     json_auto_t *allowed = part_clusters(&entry->layout, part);
-    return !allowed || !jx_str(job, "worker") || jx_has(allowed, jx_str(job, "worker")) ? part : NULL;
+    return !allowed || !job->placement->worker || jx_has(allowed, job->placement->worker) ? part : NULL;
 }
 
-static void add_piece(struct entry *entry, const struct part *whole, const json_t *job, json_t *member)
+static void add_piece(struct entry *entry, const struct part *whole, const struct admitted_job *job,
+                      json_t *member)
 {
-    size_t piece = (size_t)jx_int(job, "piece", 0);
+    size_t piece = (size_t)job->id.piece;
     AUTO_FREE char *part = xasprintf("%s-%zu", whole->name, piece);
     AUTO_FREE char *key = entry_workload_key(entry, part);
-    scheduler_rename(entry->hyperjobs->env.scheduler, jx_str(job, "key"), key);
+    scheduler_name_piece(entry->hyperjobs->env.scheduler, &job->id, key);
     jx_set(member, "key", jx_text(key));
     json_object_set(entry->commit.members, part, member);
 
@@ -58,22 +59,26 @@ static void add_piece(struct entry *entry, const struct part *whole, const json_
     while (json_array_size(split) <= piece) {
         json_array_append_new(split, json_integer(0));
     }
-    const json_t *set =
-        jx_find(jx_get(job, "admission.podSetAssignments"), "name", whole->job->stretched->name);
-    json_array_set_new(split, piece, json_integer(jx_int(set, "count", 0)));
+    const struct pod_set_placement *set = placement_set(job->placement, whole->job->stretched->name);
+    json_array_set_new(split, piece, json_integer(set ? set->count : 0));
 }
 
-void commit_begin(struct entry *entry, const json_t *decision)
+void commit_begin(struct entry *entry, const struct decision *decision)
 {
     struct commit *commit = &entry->commit;
     entry_refresh(entry);
     bool sound = entry->state == ENTRY_ACTIVE;
-    JX_EACH (jx_get(decision, "jobs"), job) {
+    for (const struct admitted_job *job = decision->jobs; job < decision->jobs + decision->job_count; job++) {
         sound = sound && decided_part(entry, job);
     }
     if (!sound) {
-        JX_EACH (jx_get(decision, "jobs"), job) {
-            give_back(entry, jx_str(job, "key"));
+        for (const struct admitted_job *job = decision->jobs; job < decision->jobs + decision->job_count;
+             job++) {
+            if (job->id.share == JOB_PIECE) {
+                scheduler_name_piece(entry->hyperjobs->env.scheduler, &job->id, NULL);
+            } else {
+                give_back(entry, job->id.key);
+            }
         }
         entry_touch_workloads(entry);
         return;
@@ -83,10 +88,11 @@ void commit_begin(struct entry *entry, const json_t *decision)
                                   .splits = json_object(),
                                   .generation = jx_int(entry->object, "metadata.generation", 0)};
     }
-    JX_EACH (jx_get(decision, "jobs"), job) {
+    for (const struct admitted_job *job = decision->jobs; job < decision->jobs + decision->job_count; job++) {
         const struct part *part = decided_part(entry, job);
-        json_auto_t *member = json_pack("{sO sO* sO*}", "key", jx_get(job, "key"), "admission",
-                                        jx_get(job, "admission"), "worker", jx_get(job, "worker"));
+        json_auto_t *member =
+            json_pack("{ss so ss*}", "key", job->id.key, "admission", placement_to_admission(job->placement),
+                      "worker", job->placement->worker);
         if (part->uncut) {
             add_piece(entry, part, job, member);
         } else {

@@ -108,7 +108,7 @@ bool entry_admits(const struct entry *entry, const struct part *part, const json
 json_t *entry_progress(const struct part *part, const json_t *objects);
 
 /* Takes in the scheduler's decision. */
-void commit_begin(struct entry *entry, const json_t *decision);
+void commit_begin(struct entry *entry, const struct decision *decision);
 /* Drops what is stored by now, and gives up what no longer can be. */
 void commit_review(struct entry *entry);
 /* Adds the commit's next step to a copy of the record: first the splits, and once each part has a Workload,

@@ -86,7 +86,8 @@ static void describe_placement(const struct entry *entry, const json_t *placemen
     view->started = jx_true(placement, "created");
     if (!workload_reserved(workload) && !jx_true(placement, "evicted") && jx_get(placement, "admission") &&
         !course_refusal(entry->refused_placements, entry_part_of(entry, workload), workload)) {
-        view->placement = jx_ref(placement);
+        view->placement =
+            placement_from_admission(jx_get(placement, "admission"), jx_str(placement, "worker"));
     }
     if (jx_true(placement, "withdraw")) {
         view->withdraw_reason = text_or(jx_str(entry->record, "withdrawal.reason"), "PartEvicted");
@@ -194,9 +195,9 @@ static bool loaded(struct owner *owner)
             clock_now_ms(hyperjobs->env.clock) - hyperjobs->started_ms >= LIST_PATIENCE_MS);
 }
 
-static void admit_group(struct owner *owner, const json_t *decision)
+static void admit_group(struct owner *owner, const struct decision *decision)
 {
-    commit_begin(entry_ensure(controller(owner), jx_str(decision, "group")), decision);
+    commit_begin(entry_ensure(controller(owner), decision->group), decision);
 }
 
 static void placement_refused(struct owner *owner, const json_t *workload, const char *message)

@@ -39,10 +39,9 @@ json_t *job_workloads_or_fail(struct request *request)
 
 static struct route route_of(const struct dispatch_env *env, const json_t *workload)
 {
-    return workload_reserved(workload)
-               ? catalog_route_from(env->catalog, jx_str(workload, "status.admission.clusterQueue"))
-               : catalog_route(env->catalog, object_namespace(workload),
-                               text_or(jx_str(workload, "spec.queueName"), ""));
+    return workload_reserved(workload) ? catalog_route_from(env->catalog, workload_cluster_queue(workload))
+                                       : catalog_route(env->catalog, object_namespace(workload),
+                                                       text_or(jx_str(workload, "spec.queueName"), ""));
 }
 
 /* From 1; NULL if it is not in line. */

@@ -1,1 +1,1 @@
-davit_library(davit_scheduler davit_kinds)
+davit_library(davit_scheduler davit_workload)

@@ -44,8 +44,7 @@ struct requests requests_from(struct scheduler *s, const json_t *amounts, bool k
 
 void requests_clear(struct scheduler *s, struct requests *requests)
 {
-    ARRAY_EACH(*requests, request)
-    {
+    ARRAY_EACH (*requests, request) {
         if (request->resource != s->pods) {
             symbol_unref(&s->symbols, request->resource);
         }
@@ -55,13 +54,24 @@ void requests_clear(struct scheduler *s, struct requests *requests)
 
 int64_t requests_of(const struct requests *requests, const struct symbol *resource)
 {
-    ARRAY_EACH(*requests, request)
-    {
+    ARRAY_EACH (*requests, request) {
         if (request->resource == resource) {
             return request->amount;
         }
     }
     return 0;
+}
+
+/* A new object from each resource to the one flavor that it may get; or NULL. */
+static json_t *tied_flavors(const struct sched_pod_set *given)
+{
+    size_t count = given->runs_in ? given->runs_in->usage_count : 0;
+    json_t *flavors = count ? json_object() : NULL;
+    for (size_t i = 0; i < count; i++) {
+        const struct flavor_usage *usage = &given->runs_in->usage[i];
+        json_object_set_new(flavors, usage->resource, jx_text(usage->flavor));
+    }
+    return flavors;
 }
 
 static struct document *filter_from(struct scheduler *s, const struct sched_pod_set *given,
@@ -70,12 +80,11 @@ static struct document *filter_from(struct scheduler *s, const struct sched_pod_
     const json_t *pod_spec = given->pod_spec;
     json_auto_t *filter = json_object();
     jx_set(filter, "node", jx_text(text_or(jx_str(pod_spec, "nodeName"), NULL)));
-    document_field(filter, "flavors", given->flavors);
+    jx_set(filter, "flavors", tied_flavors(given));
     document_field(filter, "selector", jx_get(pod_spec, "nodeSelector"));
     document_field(filter, "tolerations", jx_get(pod_spec, "tolerations"));
     jx_set(filter, "affinity", pod->affinity ? json_integer((json_int_t)pod->affinity->id) : NULL);
-    ARRAY_EACH(pod->of_node, request)
-    {
+    ARRAY_EACH (pod->of_node, request) {
         if (resource_is_extended(request->resource->text)) {
             json_array_append_new(jx_array(filter, "devices"), jx_text(request->resource->text));
         }
@@ -89,8 +98,7 @@ struct admitted_pod admitted_from(struct scheduler *s, const struct sched_pod_se
     struct admitted_pod pod = {.affinity = affinity, .of_node = requests_from(s, given->requests, false)};
     pod.filter = filter_from(s, given, &pod);
     uint32_t kept = 0;
-    ARRAY_EACH(pod.of_node, request)
-    {
+    ARRAY_EACH (pod.of_node, request) {
         const char *name = request->resource->text;
         request->optional = jx_has(given->optional, name);
         if (request->resource == s->pods || !jx_has(given->without_room, name)) {
@@ -118,8 +126,7 @@ void admitted_clear(struct scheduler *s, struct admitted_pod *pod)
 uint64_t admitted_hash(const struct admitted_pod *pod)
 {
     uint64_t hash = hash_mix(hash_mix(0, pod->filter->id), (uint64_t)pod->preempts_below);
-    ARRAY_EACH(pod->of_node, request)
-    {
+    ARRAY_EACH (pod->of_node, request) {
         hash =
             hash_mix(hash_mix(hash, request->resource->hash + request->optional), (uint64_t)request->amount);
     }
@@ -133,7 +140,6 @@ struct template *template_from(const struct sched_pod_set *given)
     }
     json_auto_t *fields = json_pack("{so}", "spec", pod_admission_fields(given->template_spec));
     jx_set(fields, "spec.affinity", NULL);
-    document_field(fields, "flavors", given->flavors);
     document_field(fields, "optional", given->optional);
     document_field(fields, "withoutRoom", given->without_room);
     jx_set(fields, "cannotPreempt", given->cannot_preempt ? json_true() : NULL);
@@ -163,8 +169,7 @@ void template_free(struct scheduler *s, struct template *template)
     if (!template) {
         return;
     }
-    ARRAY_EACH(template->variants, known)
-    {
+    ARRAY_EACH (template->variants, known) {
         variant_free(s, known->variant);
     }
     free(template->variants.at);
@@ -206,8 +211,7 @@ static struct requests raised_quota(struct scheduler *s, const struct pod_set *s
     json_auto_t *theirs = to_quota.convert ? to_quota.convert(to_quota.arg, requests) : jx_ref(requests);
     json_auto_t *larger = json_object();
     bool raised = false;
-    ARRAY_EACH(set->of_quota, own)
-    {
+    ARRAY_EACH (set->of_quota, own) {
         json_object_set_new(larger, own->resource->text, json_integer(own->amount));
     }
     JX_EACH_KEY (theirs, resource, amount) {
@@ -237,7 +241,6 @@ static struct variant admit(struct scheduler *s, const struct pod_set *set, cons
     struct sched_pod_set admitted = {
         .pod_spec = constraints,
         .requests = requests,
-        .flavors = jx_get(fields, "flavors"),
         .optional = jx_get(fields, "optional"),
         .without_room = jx_get(fields, "withoutRoom"),
         .cannot_preempt = cannot_preempt || jx_true(fields, "cannotPreempt"),
@@ -267,8 +270,7 @@ static const struct variant *variant_on(struct scheduler *s, const struct shape 
         template->cannot_preempt_with && jx_has(worker->abilities, template->cannot_preempt_with);
     uint64_t rules_hash =
         hash_mix(worker->classes->hash + cannot_preempt, of_namespace ? of_namespace->hash : 0);
-    ARRAY_EACH(template->variants, known)
-    {
+    ARRAY_EACH (template->variants, known) {
         if (known->rules_hash == rules_hash) {
             return known->variant ? known->variant : &usual;
         }
@@ -302,8 +304,7 @@ uint64_t admitted_price(struct scheduler *s, const struct shape *shape, const st
     uint64_t price = 0;
     for (uint32_t set = 0; set < shape->set_count; set++) {
         const struct variant *variant = variant_on(s, shape, set, worker);
-        ARRAY_EACH(variant->of_quota, request)
-        {
+        ARRAY_EACH (variant->of_quota, request) {
             price = hash_mix(price + request->resource->hash + set, (uint64_t)request->amount);
         }
     }

@@ -46,8 +46,7 @@ static wide charged_so_far(const struct grant *grant, const struct symbol *flavo
                            const struct symbol *resource)
 {
     wide amount = 0;
-    ARRAY_EACH(grant->charges, charge)
-    {
+    ARRAY_EACH (grant->charges, charge) {
         amount += charge->flavor == flavor && charge->resource == resource ? charge->amount : 0;
     }
     return amount;
@@ -56,8 +55,7 @@ static wide charged_so_far(const struct grant *grant, const struct symbol *flavo
 int demand_level(const struct queue *queue, const struct tally *demand)
 {
     int level = 0;
-    ARRAY_EACH(*demand, entry)
-    {
+    ARRAY_EACH (*demand, entry) {
         const struct cell *cell = branch_cell(&queue->branch, entry->flavor, entry->resource);
         int own = cell ? cell_borrow_level(cell, entry->amount) : 0;
         level = GREATER(level, own);
@@ -93,8 +91,7 @@ static void simulate(const struct search *search, const struct tally *demand, st
     if (hunt_run(&hunt)) {
         option->mode = MODE_RECLAIM;
         option->level = hunt.level;
-        ARRAY_EACH(hunt.victims, victim)
-        {
+        ARRAY_EACH (hunt.victims, victim) {
             option->mode =
                 victim->holding->grant->queue == search->trial->queue ? MODE_PREEMPT : option->mode;
         }
@@ -110,8 +107,7 @@ static void weigh_quota(const struct search *search, uint32_t set, const struct 
     struct tally_entry lacking = {0};
     bool for_ever = false;
     const struct requests *requests = quota_of(search, set);
-    ARRAY_EACH(*requests, request)
-    {
+    ARRAY_EACH (*requests, request) {
         if (!resource_group_covers(group, request->resource)) {
             continue;
         }
@@ -150,8 +146,7 @@ static bool tied_to_another(const struct pod_set *set, const struct resource_gro
                             const struct symbol *flavor)
 {
     JX_EACH_KEY (json_object_get(set->usual.filter->json, "flavors"), name, tied) {
-        ARRAY_EACH(group->resources, resource)
-        {
+        ARRAY_EACH (group->resources, resource) {
             if (text_is((*resource)->text, name) && !text_is(json_string_value(tied), flavor->text)) {
                 return true;
             }
@@ -209,8 +204,7 @@ static int by_rank(const void *a, const void *b)
 
 static bool group_is_asked(const struct resource_group *group, const struct requests *requests)
 {
-    ARRAY_EACH(*requests, request)
-    {
+    ARRAY_EACH (*requests, request) {
         if (resource_group_covers(group, request->resource)) {
             return true;
         }
@@ -220,8 +214,7 @@ static bool group_is_asked(const struct resource_group *group, const struct requ
 
 static bool conceivable_somewhere(const struct trial *trial, struct grant *grant)
 {
-    ARRAY_EACH(trial->queue->workers, worker)
-    {
+    ARRAY_EACH (trial->queue->workers, worker) {
         if (place_allowed(trial, grant->shape, *worker) && seating_conceivable(trial->s, grant, *worker)) {
             return true;
         }
@@ -263,8 +256,7 @@ static bool try_option(struct search *search, uint32_t set, uint32_t group_index
     uint32_t kept = grant->charges.count;
     enum mode worst = search->worst;
     const struct requests *requests = quota_of(search, set);
-    ARRAY_EACH(*requests, request)
-    {
+    ARRAY_EACH (*requests, request) {
         if (resource_group_covers(&search->trial->queue->groups.at[group_index], request->resource)) {
             ARRAY_ADD(grant->charges,
                       (struct charge){option->flavor, request->resource,
@@ -355,12 +347,10 @@ static bool all_covered(const struct search *search)
     const struct trial *trial = search->trial;
     const struct shape *shape = search->grant->shape;
     for (uint32_t set = 0; set < shape->set_count; set++) {
-        ARRAY_EACH(shape->sets[set].of_quota, request)
-        {
+        ARRAY_EACH (shape->sets[set].of_quota, request) {
             bool covered =
                 !request->amount || request->resource == trial->s->pods || count_of(search, set) <= 0;
-            ARRAY_EACH(trial->queue->groups, group)
-            {
+            ARRAY_EACH (trial->queue->groups, group) {
                 covered = covered || resource_group_covers(group, request->resource);
             }
             if (!covered) {
@@ -376,8 +366,7 @@ static bool all_covered(const struct search *search)
 
 static bool quota_is_available(const struct trial *trial, const struct grant *grant)
 {
-    ARRAY_EACH(grant->charges, charge)
-    {
+    ARRAY_EACH (grant->charges, charge) {
         const struct cell *cell = branch_cell(&trial->queue->branch, charge->flavor, charge->resource);
         if (!cell || charged_so_far(grant, charge->flavor, charge->resource) > cell_available(cell)) {
             return false;
@@ -389,12 +378,13 @@ static bool quota_is_available(const struct trial *trial, const struct grant *gr
 static bool keep_flavors(struct search *search, const struct grant *given)
 {
     struct grant *grant = search->grant;
-    ARRAY_EACH(given->charges, charge)
-    {
+    ARRAY_EACH (given->charges, charge) {
         ARRAY_ADD(grant->charges, *charge);
     }
     for (uint32_t set = 0; set < grant->shape->set_count; set++) {
         grant->sets[set].count = given->sets[set].count;
+        document_unref(&search->trial->s->documents, grant->sets[set].scope);
+        grant->sets[set].scope = document_ref(given->sets[set].scope);
     }
     return (given->holding || quota_is_available(search->trial, grant)) && probe(search, true);
 }
@@ -437,8 +427,7 @@ static struct grant *search_each_price(struct trial *trial, const struct worker 
         const struct worker *worker = trial->queue->workers.at[i];
         uint64_t price = admitted_price(trial->s, job->shape, worker);
         bool untried = place_allowed(trial, job->shape, worker);
-        ARRAY_EACH(tried, each)
-        {
+        ARRAY_EACH (tried, each) {
             untried = untried && *each != price;
         }
         if (untried) {

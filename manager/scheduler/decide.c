@@ -47,27 +47,19 @@ bool decide_may_try(const struct trial *trial)
     return false;
 }
 
-static json_t *admit_part(struct scheduler *s, const struct part *part, bool keeps_worker)
+static void admit_part(struct scheduler *s, const struct part *part, bool keeps_worker,
+                       struct decision *decision)
 {
-    struct grant *grant = part->grant;
     struct job *job = part->job;
-    json_t *entry = json_object();
     if (!keeps_worker) {
-        seating_leave(s, grant);
+        seating_leave(s, part->grant);
     }
     if (part->piece < 0) {
-        job_take_grant(s, job, grant);
+        job_take_grant(s, job, part->grant);
     } else {
-        json_object_set_new(entry, "of", jx_text(job->key));
-        json_object_set_new(entry, "piece", json_integer(part->piece));
-        job = job_cut_piece(s, job, part->piece, grant);
+        job = job_cut_piece(s, job, part->piece, part->grant);
     }
-    json_object_set_new(entry, "key", jx_text(job->key));
-    json_object_set_new(entry, "admission", grant_admission(grant));
-    if (grant->placed) {
-        json_object_set_new(entry, "worker", jx_text(grant->worker->name));
-    }
-    return entry;
+    decision_add_job(decision, job_id_of(job), grant_placement(part->grant));
 }
 
 static bool queue_or_cohort_borrows(const struct queue *queue)
@@ -81,23 +73,16 @@ static bool queue_or_cohort_borrows(const struct queue *queue)
 }
 
 /* The lane may be gone afterwards. */
-static json_t *admit(const struct trial *trial, struct plan *plan)
+static struct decision *admit(const struct trial *trial, struct plan *plan)
 {
     struct scheduler *s = trial->s;
     bool keeps_worker = trial->lane->placing || !trial->queue->places_later;
-    json_t *decision = json_object();
-    json_t *jobs = json_array();
-    json_object_set_new(decision, "type", json_string("admit"));
-    if (trial->lane->group) {
-        json_object_set_new(decision, "group", jx_text(trial->lane->group->name));
+    struct decision *decision = decision_new(DECISION_ADMIT);
+    decision->group = trial->lane->group ? xstrdup(trial->lane->group->name) : NULL;
+    ARRAY_EACH (plan->parts, part) {
+        admit_part(s, part, keeps_worker, decision);
     }
-    json_object_set_new(decision, "jobs", jobs);
-    ARRAY_EACH(plan->parts, part)
-    {
-        json_array_append_new(jobs, admit_part(s, part, keeps_worker));
-    }
-    ARRAY_EACH(plan->parts, part)
-    {
+    ARRAY_EACH (plan->parts, part) {
         if (part->piece == 0) {
             job_forget(s, part->job);
         }
@@ -110,7 +95,7 @@ static json_t *admit(const struct trial *trial, struct plan *plan)
     return decision;
 }
 
-static void evict(struct scheduler *s, struct job *job, const char *reason, json_t *victims)
+static void evict(struct scheduler *s, struct job *job, const char *reason, struct decision *decision)
 {
     if (!job->holding || job->holding->evicted) {
         return;
@@ -121,31 +106,31 @@ static void evict(struct scheduler *s, struct job *job, const char *reason, json
     job->holding->wants_worker = false;
     job_enrol(s, job, 1);
     wakeups_victims_changed(s, job->source->queue);
-    json_array_append_new(victims, json_pack("{soss}", "key", jx_text(job->key), "reason", reason));
+    decision_add_victim(decision, job_id_of(job), reason);
 }
 
 static int by_key(const void *a, const void *b)
 {
-    return strcmp((*(struct job *const *)a)->key, (*(struct job *const *)b)->key);
+    return job_compare_ids(*(struct job *const *)a, *(struct job *const *)b);
 }
 
-static json_t *evict_all(struct scheduler *s, const struct job *preemptor, const struct victims *victims)
+static struct decision *evict_all(struct scheduler *s, const struct job *preemptor,
+                                  const struct victims *victims)
 {
-    json_t *evicted = json_array();
-    ARRAY_EACH(*victims, victim)
-    {
+    struct decision *decision = decision_new(DECISION_PREEMPT);
+    decision->subject = job_id_of(preemptor);
+    ARRAY_EACH (*victims, victim) {
         struct group *group = victim->holding->job->group;
         if (!group) {
-            evict(s, victim->holding->job, victim->reason, evicted);
+            evict(s, victim->holding->job, victim->reason, decision);
             continue;
         }
         ARRAY_SORT(group->members, by_key);
-        ARRAY_EACH(group->members, member)
-        {
-            evict(s, *member, victim->reason, evicted);
+        ARRAY_EACH (group->members, member) {
+            evict(s, *member, victim->reason, decision);
         }
     }
-    return json_pack("{sssoso}", "type", "preempt", "key", jx_text(preemptor->key), "victims", evicted);
+    return decision;
 }
 
 static void park(struct scheduler *s, struct lane *lane, const struct account *why, bool may_block)
@@ -171,7 +156,7 @@ static bool same_workers(const struct claim *claim, const struct plan *plan)
 
 /* Holds the plan for the lane's head, which leaves its lane so that the jobs behind it get their own turns.
  */
-static json_t *claim(const struct trial *trial, struct plan *plan)
+static struct decision *claim(const struct trial *trial, struct plan *plan)
 {
     struct scheduler *s = trial->s;
     struct job *job = trial->lane->head;
@@ -181,13 +166,12 @@ static json_t *claim(const struct trial *trial, struct plan *plan)
         lane_leave(s, job);
         lane_join(s, job, true);
     }
-    ARRAY_EACH(plan->parts, part)
-    {
+    ARRAY_EACH (plan->parts, part) {
         claim_add(s, job->lane, CLAIM_FREED, part->grant);
     }
     plan->parts.count = 0;
     job->lane->claim.review_ms = s->wall_ms + REVIEW_MS;
-    json_t *decision = plan->victims.count ? evict_all(s, job, &plan->victims) : NULL;
+    struct decision *decision = plan->victims.count ? evict_all(s, job, &plan->victims) : NULL;
     park_preemptor(s, job->lane);
     return decision;
 }
@@ -195,8 +179,7 @@ static json_t *claim(const struct trial *trial, struct plan *plan)
 /* Whether the job could have evicted one of those that are leaving, and so may claim what they free. */
 static bool has_leaving_victim(const struct trial *trial)
 {
-    ORDERED_EACH(&trial->s->leaving, struct holding, in_leaving, holding)
-    {
+    ORDERED_EACH (&trial->s->leaving, struct holding, in_leaving, holding) {
         if (hunt_may_evict(trial->lane->head, holding->job)) {
             return true;
         }
@@ -352,7 +335,7 @@ static void keep_waiting(struct trial *trial, bool keeps_claim)
     starving_review(trial, required && trial->why->lacks_room);
 }
 
-json_t *decide_lane(struct scheduler *s, struct lane *lane, int level)
+struct decision *decide_lane(struct scheduler *s, struct lane *lane, int level)
 {
     struct account why = {0};
     struct trial trial = trial_of(s, lane, &why);
@@ -380,7 +363,7 @@ json_t *decide_lane(struct scheduler *s, struct lane *lane, int level)
     }
     tally_clear(&lane->demand);
     lane->head->claimed = false;
-    json_t *decision = NULL;
+    struct decision *decision = NULL;
     if (outcome != OUTCOME_NONE && !preemptor) {
         reserves_outdate(s, trial.queue);
     }

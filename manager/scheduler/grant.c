@@ -1,4 +1,3 @@
-#include "common/base/quantity.h"
 #include "manager/scheduler/state.h"
 
 struct grant *grant_new(struct shape *shape, struct queue *queue)
@@ -8,33 +7,34 @@ struct grant *grant_new(struct shape *shape, struct queue *queue)
     grant->queue = queue;
     for (uint32_t i = 0; i < shape->set_count; i++) {
         grant->sets[i].count = -1;
+        grant->sets[i].scope = document_ref(shape->sets[i].scope);
     }
     return grant;
 }
 
-static void read_assignment(struct scheduler *s, struct grant *grant, const json_t *assignment)
+static void read_set(struct scheduler *s, struct grant *grant, const struct pod_set_placement *given)
 {
-    int32_t set = shape_set_named(grant->shape, text_or(jx_str(assignment, "name"), "main"));
+    int32_t set = shape_set_named(grant->shape, given->name);
     if (set >= 0) {
-        int64_t count = jx_int(assignment, "count", grant->shape->sets[set].count);
-        grant->sets[set].count = (int32_t)LESSER(GREATER(count, 0), INT32_MAX);
+        grant->sets[set].count =
+            given->count == COUNT_AS_ASKED ? grant->shape->sets[set].count : given->count;
+        document_unref(&s->documents, grant->sets[set].scope);
+        grant->sets[set].scope = scope_intern(s, &given->scope);
     }
-    JX_EACH_KEY (jx_get(assignment, "flavors"), resource, flavor) {
-        int64_t amount = 0;
-        (void)quantity_from_json(json_object_get(jx_get(assignment, "resourceUsage"), resource),
-                                 resource_scale(resource), &amount);
+    for (size_t i = 0; i < given->usage_count; i++) {
+        const struct flavor_usage *usage = &given->usage[i];
         ARRAY_ADD(grant->charges,
-                  (struct charge){symbol_of(&s->symbols, text_or(json_string_value(flavor), "")),
-                                  symbol_of(&s->symbols, resource), GREATER(amount, 0), set});
+                  (struct charge){symbol_of(&s->symbols, usage->flavor),
+                                  symbol_of(&s->symbols, usage->resource), usage->amount, set});
     }
 }
 
 struct grant *grant_read(struct scheduler *s, struct shape *shape, struct queue *queue,
-                         const json_t *admission)
+                         const struct placement *placement)
 {
     struct grant *grant = grant_new(shape, queue);
-    JX_EACH (jx_get(admission, "podSetAssignments"), assignment) {
-        read_assignment(s, grant, assignment);
+    for (size_t i = 0; i < placement->set_count; i++) {
+        read_set(s, grant, &placement->sets[i]);
     }
     grant_identify_filters(grant);
     return grant;
@@ -45,50 +45,39 @@ void grant_free(struct scheduler *s, struct grant *grant)
     if (grant) {
         grant_set_charged(s, grant, false);
         seating_leave(s, grant);
+        for (uint32_t i = 0; i < grant->shape->set_count; i++) {
+            document_unref(&s->documents, grant->sets[i].scope);
+        }
         free(grant->charges.at);
         free(grant->seats.at);
         free(grant);
     }
 }
 
-static json_t *assignment_of(const struct grant *grant, uint32_t set)
+struct placement *grant_placement(const struct grant *grant)
 {
-    json_t *flavors = json_object();
-    json_t *usage = json_object();
-    ARRAY_EACH(grant->charges, charge)
-    {
-        if (charge->set == (int32_t)set) {
-            const char *resource = charge->resource->text;
-            json_object_set_new(flavors, resource, json_string(charge->flavor->text));
-            json_object_set_new(usage, resource, json_string(resource_format(resource, charge->amount).text));
-        }
-    }
-    json_t *assignment = json_object();
-    json_object_set_new(assignment, "name", jx_text(grant->shape->sets[set].name));
-    json_object_set_new(assignment, "count", json_integer(grant->sets[set].count));
-    json_object_set_new(assignment, "flavors", flavors);
-    json_object_set_new(assignment, "resourceUsage", usage);
-    return assignment;
-}
-
-json_t *grant_admission(const struct grant *grant)
-{
-    json_t *assignments = json_array();
+    struct placement *placement =
+        placement_new(grant->queue->branch.name, grant->placed ? grant->worker->name : NULL);
     for (uint32_t i = 0; i < grant->shape->set_count; i++) {
-        if (grant->sets[i].count >= 0) {
-            json_array_append_new(assignments, assignment_of(grant, i));
+        const struct granted_set *granted = &grant->sets[i];
+        if (granted->count < 0) {
+            continue;
+        }
+        struct pod_set_placement *set =
+            placement_add_set(placement, grant->shape->sets[i].name, granted->count);
+        set->scope.labels = granted->scope ? jx_ref(granted->scope->json) : NULL;
+        ARRAY_EACH (grant->charges, charge) {
+            if (charge->set == (int32_t)i) {
+                placement_add_usage(set, charge->resource->text, charge->flavor->text, charge->amount);
+            }
         }
     }
-    json_t *admission = json_object();
-    json_object_set_new(admission, "clusterQueue", jx_text(grant->queue->branch.name));
-    json_object_set_new(admission, "podSetAssignments", assignments);
-    return admission;
+    return placement;
 }
 
 static bool has_charge(const struct grant *grant, const struct charge *wanted)
 {
-    ARRAY_EACH(grant->charges, charge)
-    {
+    ARRAY_EACH (grant->charges, charge) {
         if (charge->set == wanted->set && charge->resource == wanted->resource &&
             charge->flavor == wanted->flavor && charge->amount == wanted->amount) {
             return true;
@@ -103,12 +92,11 @@ bool grant_same_admission(const struct grant *a, const struct grant *b)
         return false;
     }
     for (uint32_t i = 0; i < a->shape->set_count; i++) {
-        if (a->sets[i].count != b->sets[i].count) {
+        if (a->sets[i].count != b->sets[i].count || a->sets[i].scope != b->sets[i].scope) {
             return false;
         }
     }
-    ARRAY_EACH(a->charges, charge)
-    {
+    ARRAY_EACH (a->charges, charge) {
         if (!has_charge(b, charge)) {
             return false;
         }
@@ -125,8 +113,7 @@ static wide amount_in_force(const struct grant *grant, const struct charge *char
 
 void grant_tally(const struct grant *grant, struct tally *tally, int sign)
 {
-    ARRAY_EACH(grant->charges, charge)
-    {
+    ARRAY_EACH (grant->charges, charge) {
         tally_add(tally, charge->flavor, charge->resource, amount_in_force(grant, charge) * sign);
     }
 }
@@ -139,8 +126,7 @@ void grant_tally_unbound(struct scheduler *s, const struct grant *grant, const s
             continue;
         }
         const struct requests *requests = &admitted_on(s, grant->shape, set, worker)->of_node;
-        ARRAY_EACH(*requests, request)
-        {
+        ARRAY_EACH (*requests, request) {
             tally_add(tally, NULL, request->resource,
                       (wide)request->amount * grant_unbound(grant, set) * sign);
         }
@@ -153,8 +139,7 @@ void grant_set_charged(struct scheduler *s, struct grant *grant, bool charged)
         return;
     }
     grant->charged = charged;
-    ARRAY_EACH(grant->charges, charge)
-    {
+    ARRAY_EACH (grant->charges, charge) {
         queue_charge(s, grant->queue, charge->flavor, charge->resource,
                      amount_in_force(grant, charge) * (charged ? 1 : -1));
         s->work += 3;
@@ -164,8 +149,7 @@ void grant_set_charged(struct scheduler *s, struct grant *grant, bool charged)
 size_t grant_flavors(const struct grant *grant, uint32_t set, const struct flavor *flavors[MAX_SET_FLAVORS])
 {
     size_t count = 0;
-    ARRAY_EACH(grant->charges, charge)
-    {
+    ARRAY_EACH (grant->charges, charge) {
         const struct flavor *flavor = charge->flavor->flavor;
         bool wanted = flavor && charge->set == (int32_t)set && count < MAX_SET_FLAVORS;
         for (size_t i = 0; i < count && wanted; i++) {
@@ -184,6 +168,7 @@ void grant_identify_filters(struct grant *grant)
         struct granted_set *set = &grant->sets[i];
         const struct flavor *flavors[MAX_SET_FLAVORS];
         set->filter_id = hash_mix('n', grant->shape->sets[i].usual.filter->id << 8);
+        set->filter_id += set->scope ? hash_mix('s', set->scope->id << 8) : 0;
         for (size_t n = grant_flavors(grant, i, flavors); n-- > 0;) {
             set->filter_id += hash_mix('l', flavors[n]->id << 8);
         }

@@ -31,7 +31,8 @@ struct granted_set {
     int32_t count; /* As admitted; -1 if the admission leaves the set out. */
     int32_t bound;
     int32_t seated;
-    uint64_t filter_id; /* Of its filter together with its flavors. */
+    struct document *scope; /* The labels of the nodes that it may use; NULL for all. */
+    uint64_t filter_id;     /* Of its filter together with its flavors and scope. */
 };
 
 struct grant {
@@ -50,15 +51,14 @@ struct grant {
     struct granted_set sets[];
 };
 
-/* With every set left out. */
+/* With every set left out, and in the scope that its shape has. */
 struct grant *grant_new(struct shape *shape, struct queue *queue);
-/* From a Workload's status.admission. */
 struct grant *grant_read(struct scheduler *s, struct shape *shape, struct queue *queue,
-                         const json_t *admission);
+                         const struct placement *placement);
 /* Gives back its quota and room, and wakes nobody. Accepts NULL. */
 void grant_free(struct scheduler *s, struct grant *grant);
-/* As a Workload's status.admission. */
-json_t *grant_admission(const struct grant *grant);
+/* A new placement. */
+struct placement *grant_placement(const struct grant *grant);
 bool grant_same_admission(const struct grant *a, const struct grant *b);
 
 /* The pods of a set that count: those admitted, less the reclaimable. */
@@ -93,5 +93,5 @@ void grant_set_charged(struct scheduler *s, struct grant *grant, bool charged);
 /* The known flavors of one set, each once. Returns how many. */
 #define MAX_SET_FLAVORS 16
 size_t grant_flavors(const struct grant *grant, uint32_t set, const struct flavor *flavors[MAX_SET_FLAVORS]);
-/* Must follow any change of its flavors, before nodes are looked at. */
+/* Must follow any change of its flavors or scopes, before nodes are looked at. */
 void grant_identify_filters(struct grant *grant);

@@ -1,5 +1,19 @@
 /* Takes in what is said of jobs and groups. */
+#include <assert.h>
+
 #include "manager/scheduler/state.h"
+
+struct job_id job_id_of(const struct job *job)
+{
+    return (struct job_id){xstrdup(job->key), job->share, job->piece};
+}
+
+int job_compare_ids(const struct job *a, const struct job *b)
+{
+    int order = strcmp(a->key, b->key);
+    order = order ? order : COMPARE(a->share, b->share);
+    return order ? order : COMPARE(a->piece, b->piece);
+}
 
 bool job_goes_before(const struct job *a, const struct job *b)
 {
@@ -10,7 +24,7 @@ bool job_goes_before(const struct job *a, const struct job *b)
         return a->queued_ms < b->queued_ms;
     }
     int order = strcmp(a->uid, b->uid);
-    return (order ? order : strcmp(a->key, b->key)) < 0;
+    return (order ? order : job_compare_ids(a, b)) < 0;
 }
 
 char *source_key(const char *namespace, const char *local_queue, const char *cluster_queue)
@@ -21,7 +35,8 @@ char *source_key(const char *namespace, const char *local_queue, const char *clu
 
 static struct source *source_ref(struct scheduler *s, const struct sched_job *given)
 {
-    const char *queue = text_or(jx_str(given->admission, "clusterQueue"), text_or(given->cluster_queue, ""));
+    const char *queue =
+        given->placement ? given->placement->cluster_queue : text_or(given->cluster_queue, "");
     AUTO_FREE char *key = source_key(given->namespace, given->local_queue, queue);
     struct source *source = map_get(&s->sources, key);
     if (!source) {
@@ -69,8 +84,7 @@ static void group_changed(struct scheduler *s, struct group *group)
     if (!group) {
         return;
     }
-    ARRAY_EACH(group->members, member)
-    {
+    ARRAY_EACH (group->members, member) {
         if ((*member)->lane && (*member)->lane->parked) {
             lane_wake(s, (*member)->lane);
         }
@@ -107,8 +121,7 @@ static void set_group(struct scheduler *s, struct job *job, struct group *group)
     struct group *old = job->group;
     job->group = group;
     if (old && old != group) {
-        ARRAY_EACH(old->members, member)
-        {
+        ARRAY_EACH (old->members, member) {
             if (*member == job) {
                 *member = old->members.at[--old->members.count];
             }
@@ -121,10 +134,11 @@ static void set_group(struct scheduler *s, struct job *job, struct group *group)
     group_changed(s, group);
 }
 
-static struct job *job_new(struct scheduler *s, const char *key)
+static struct job *job_new(struct scheduler *s, const struct sched_job *given)
 {
     struct job *job = NEW(struct job);
-    job->key = map_put(&s->jobs, key, job);
+    job->share = given->is_growth ? JOB_GROWTH : JOB_WHOLE;
+    job->key = map_put(given->is_growth ? &s->growths : &s->jobs, given->key, job);
     return job;
 }
 
@@ -230,8 +244,7 @@ static void apply(struct scheduler *s, struct job *job, struct update *update)
     }
     if (job->holding && job->holding->evicted && !given->evicted) {
         /* A preemptor may have been counting on it. */
-        ARRAY_EACH(s->claimants, claimant)
-        {
+        ARRAY_EACH (s->claimants, claimant) {
             lane_wake(s, *claimant);
         }
     }
@@ -255,14 +268,14 @@ static void apply(struct scheduler *s, struct job *job, struct update *update)
 void scheduler_put(struct scheduler *s, const struct sched_job *job)
 {
     struct update update = {job, source_ref(s, job), shape_intern(s, job)};
-    if (json_is_object(job->admission)) {
-        update.grant = grant_read(s, update.shape, update.source->queue, job->admission);
-        update.worker = text_or(job->worker, NULL);
+    if (job->placement) {
+        update.grant = grant_read(s, update.shape, update.source->queue, job->placement);
+        update.worker = job->placement->worker;
         update.wants_worker = job->wants_worker && !update.worker && !job->evicted;
     }
-    struct job *known = map_get(&s->jobs, job->key);
+    struct job *known = map_get(job->is_growth ? &s->growths : &s->jobs, job->key);
     if (!known) {
-        apply(s, job_new(s, job->key), &update);
+        apply(s, job_new(s, job), &update);
     } else if (!same_place_in_line(known, &update) || !same_grant(known->holding, &update) ||
                !same_standing(known->holding, &update)) {
         apply(s, known, &update);
@@ -270,6 +283,20 @@ void scheduler_put(struct scheduler *s, const struct sched_job *job)
     grant_free(s, update.grant);
     shape_unref(s, update.shape);
     source_unref(s, update.source);
+}
+
+static void unlist(struct scheduler *s, struct job *job)
+{
+    if (job->share != JOB_PIECE) {
+        map_remove(job->share == JOB_GROWTH ? &s->growths : &s->jobs, job->key);
+        return;
+    }
+    ARRAY_EACH (s->pieces, piece) {
+        if (*piece == job) {
+            *piece = s->pieces.at[--s->pieces.count];
+        }
+    }
+    free((char *)job->key);
 }
 
 void job_forget(struct scheduler *s, struct job *job)
@@ -282,7 +309,7 @@ void job_forget(struct scheduler *s, struct job *job)
     set_group(s, job, NULL);
     shape_unref(s, job->shape);
     source_unref(s, job->source);
-    map_remove(&s->jobs, job->key);
+    unlist(s, job);
     free(job->uid);
     free(job);
 }
@@ -297,29 +324,41 @@ void scheduler_remove(struct scheduler *s, const char *key)
     }
 }
 
-void scheduler_rename(struct scheduler *s, const char *key, const char *new_key)
+void scheduler_remove_growth(struct scheduler *s, const char *key)
 {
-    struct job *job = map_get(&s->jobs, key);
-    if (!job || text_is(key, new_key)) {
-        return;
+    struct job *job = map_get(&s->growths, key);
+    if (job) {
+        job_forget(s, job);
+        announce(s);
     }
-    struct job *replaced = map_get(&s->jobs, new_key);
-    if (replaced) {
-        job_forget(s, replaced);
+}
+
+static struct job *find_piece(const struct scheduler *s, const struct job_id *id)
+{
+    ARRAY_EACH (s->pieces, piece) {
+        if (text_is((*piece)->key, id->key) && (*piece)->piece == id->piece) {
+            return *piece;
+        }
     }
-    bool waits = job->lane != NULL;
-    lane_leave(s, job);
-    job_enrol(s, job, -1);
-    json_object_del(s->early_pods, key);
-    map_remove(&s->jobs, key);
-    job->key = map_put(&s->jobs, new_key, job);
-    job->told = 0;
-    job_enrol(s, job, 1);
-    if (job->holding) {
+    return NULL;
+}
+
+void scheduler_name_piece(struct scheduler *s, const struct job_id *piece, const char *key)
+{
+    struct job *job = find_piece(s, piece);
+    assert(job);
+    struct job *gone = key ? map_get(&s->jobs, key) : job;
+    if (gone) {
+        job_forget(s, gone);
+    }
+    if (key) {
+        job_enrol(s, job, -1);
+        unlist(s, job);
+        job->key = map_put(&s->jobs, key, job);
+        job->share = JOB_WHOLE;
+        job->piece = 0;
+        job_enrol(s, job, 1);
         holding_adopt_pods(s, job->holding);
-    }
-    if (waits) {
-        lane_join(s, job, false);
     }
     announce(s);
 }
@@ -339,14 +378,16 @@ void job_take_grant(struct scheduler *s, struct job *job, struct grant *grant)
     }
     grant_set_charged(s, grant, true);
     job_enrol(s, job, 1);
-    json_object_del(s->early_pods, job->key);
+    if (job->share == JOB_WHOLE) {
+        json_object_del(s->early_pods, job->key);
+    }
 }
 
 struct job *job_cut_piece(struct scheduler *s, const struct job *whole, int piece, struct grant *grant)
 {
-    AUTO_FREE char *key = xasprintf("%s#%d", whole->key, piece);
-    scheduler_remove(s, key);
-    struct job *job = job_new(s, key);
+    struct job *job = NEW(struct job);
+    *job = (struct job){.key = xstrdup(whole->key), .share = JOB_PIECE, .piece = piece};
+    ARRAY_ADD(s->pieces, job);
     job->queued_ms = whole->queued_ms;
     job->priority = whole->priority;
     job->uid = xstrdup(whole->uid);

@@ -49,7 +49,9 @@ struct job {
     int32_t priority;
     uint32_t told; /* The cause it was last given for waiting, or 0. */
     char *uid;
-    const char *key;
+    const char *key; /* Its map's, but a piece owns it. */
+    enum job_share share;
+    int piece;
     struct source *source;
     struct shape *shape;
     struct group *group;
@@ -59,11 +61,15 @@ struct job {
     bool claimed; /* Under an earlier scheduler, until this one has tried it. */
 };
 
+/* With a new key. */
+struct job_id job_id_of(const struct job *job);
+/* An order that depends only on names. */
+int job_compare_ids(const struct job *a, const struct job *b);
 /* Higher priority, then older. */
 bool job_goes_before(const struct job *a, const struct job *b);
 /* Makes a waiting job hold a grant that is in force, or gives a holding the worker that it wanted. */
 void job_take_grant(struct scheduler *s, struct job *job, struct grant *grant);
-/* A new job like `whole`, keyed by its piece number, that holds the grant. */
+/* A new job like `whole`, that holds the grant. */
 struct job *job_cut_piece(struct scheduler *s, const struct job *whole, int piece, struct grant *grant);
 void job_forget(struct scheduler *s, struct job *job);
 /* A new string. */

@@ -140,10 +140,10 @@ json_t *scheduler_other_workers(struct scheduler *s, const struct sched_job *job
     step_begin(s);
     promises_settle(s, UINT64_MAX);
     struct shape *shape = shape_intern(s, job);
-    struct grant *grant = grant_read(s, shape, queue, job->admission);
-    ARRAY_EACH(queue->workers, worker)
-    {
-        if (!text_is((*worker)->name, job->worker) && match_worker(s, shape, *worker) <= WORKER_DISFAVOURED &&
+    struct grant *grant = grant_read(s, shape, queue, job->placement);
+    ARRAY_EACH (queue->workers, worker) {
+        if (!text_is((*worker)->name, job->placement->worker) &&
+            match_worker(s, shape, *worker) <= WORKER_DISFAVOURED &&
             seating_test(s, grant, *worker) != FITS_NOT) {
             json_array_append_new(names, jx_text((*worker)->name));
         }

@@ -9,7 +9,7 @@ static int by_seniority(const void *left, const void *right)
     const struct holding *a = (*(struct grant *const *)left)->holding;
     const struct holding *b = (*(struct grant *const *)right)->holding;
     return a->reserved_ms != b->reserved_ms ? COMPARE(a->reserved_ms, b->reserved_ms)
-                                            : strcmp(a->job->key, b->job->key);
+                                            : job_compare_ids(a->job, b->job);
 }
 
 /* The given grants on the worker that pass the test, oldest first. */
@@ -28,8 +28,7 @@ static grant_array grants_where(struct scheduler *s, const struct worker *worker
 
 static bool is_overdrawn(struct scheduler *s, const struct grant *grant)
 {
-    ARRAY_EACH(grant->seats, seat)
-    {
+    ARRAY_EACH (grant->seats, seat) {
         const struct admitted_pod *pod = admitted_on(s, grant->shape, seat->set, grant->worker);
         for (int i = 0; i < (int)grant->worker->columns.count; i++) {
             const struct level *level = &seat->node->levels[i];
@@ -67,8 +66,7 @@ static void seat_the_unseated(struct scheduler *s, struct worker *worker)
 {
     grant_array grants = grants_where(s, worker, lacks_seats);
     worker->crowded = false;
-    ARRAY_EACH(grants, grant)
-    {
+    ARRAY_EACH (grants, grant) {
         seating_fill(s, *grant);
     }
     free(grants.at);
@@ -98,8 +96,7 @@ static void seat_all_anew(struct scheduler *s, struct worker *worker)
 {
     grant_array grants = grants_where(s, worker, has_unbound);
     ARRAY(struct party) parties = {0};
-    ARRAY_EACH(grants, grant)
-    {
+    ARRAY_EACH (grants, grant) {
         seating_vacate(s, *grant);
         for (uint32_t set = 0; set < (*grant)->shape->set_count; set++) {
             ARRAY_ADD(parties, (struct party){*grant, set, parties.count});
@@ -108,8 +105,7 @@ static void seat_all_anew(struct scheduler *s, struct worker *worker)
     ARRAY_SORT(parties, by_pod_size);
     worker->crowded = false;
     worker->grew = true;
-    ARRAY_EACH(parties, party)
-    {
+    ARRAY_EACH (parties, party) {
         worker->crowded |= !seating_fill_set(s, party->grant, party->set);
     }
     free(parties.at);
@@ -177,8 +173,7 @@ void promises_evacuate(struct scheduler *s, struct worker *worker, const struct 
 {
     for (struct grant *grant = worker->grants; grant; grant = grant->next) {
         bool there = !node;
-        ARRAY_EACH(grant->seats, seat)
-        {
+        ARRAY_EACH (grant->seats, seat) {
             there |= seat->node == node;
         }
         if (there) {
@@ -194,8 +189,7 @@ void promises_flavor_changed(struct scheduler *s, const struct symbol *flavor)
         worker->located = false;
         for (struct grant *grant = worker->grants; grant; grant = grant->next) {
             bool uses = false;
-            ARRAY_EACH(grant->charges, charge)
-            {
+            ARRAY_EACH (grant->charges, charge) {
                 uses |= charge->flavor == flavor;
             }
             if (uses) {
@@ -289,8 +283,7 @@ void promises_locate(struct scheduler *s, struct worker *worker)
     AUTO_FREE struct level *unexplained =
         xcalloc((size_t)worker->rows.count * worker->columns.count, sizeof(*unexplained));
     struct census census = {s, worker, unexplained, next_serial(s)};
-    ARRAY_EACH(worker->rows, row)
-    {
+    ARRAY_EACH (worker->rows, row) {
         for (uint32_t i = 0; i < worker->columns.count; i++, s->work++) {
             unexplained_on(&census, *row)[i].room = (*row)->levels[i].allocatable - (*row)->levels[i].free;
         }
@@ -304,8 +297,7 @@ void promises_locate(struct scheduler *s, struct worker *worker)
         }
     }
     grant_array grants = grants_where(s, worker, lacks_bindings);
-    ARRAY_EACH(grants, grant)
-    {
+    ARRAY_EACH (grants, grant) {
         for (uint32_t set = 0; set < (*grant)->shape->set_count; set++) {
             stand_by_estimate(&census, *grant, set);
         }

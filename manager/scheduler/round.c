@@ -17,8 +17,7 @@ bool round_running(const struct scheduler *s)
 bool round_start(struct scheduler *s)
 {
     struct round *round = &s->round;
-    ARRAY_EACH(round->next, queue)
-    {
+    ARRAY_EACH (round->next, queue) {
         (*queue)->ready = false;
         ARRAY_ADD(round->contenders, (struct contender){*queue});
     }
@@ -29,8 +28,7 @@ bool round_start(struct scheduler *s)
 static void finish(struct scheduler *s)
 {
     struct round *round = &s->round;
-    ARRAY_EACH(round->contenders, contender)
-    {
+    ARRAY_EACH (round->contenders, contender) {
         tally_clear(&contender->demand);
         queue_unref(s, contender->queue);
     }
@@ -39,8 +37,7 @@ static void finish(struct scheduler *s)
 
 void round_abandon(struct scheduler *s)
 {
-    ARRAY_EACH(s->round.contenders, contender)
-    {
+    ARRAY_EACH (s->round.contenders, contender) {
         round_enlist(s, contender->queue);
     }
     finish(s);
@@ -104,8 +101,7 @@ static void crown(struct scheduler *s, struct branch *branch)
 {
     if (!branch->queue) {
         const struct standing *best = NULL;
-        ARRAY_EACH(branch->standings, child)
-        {
+        ARRAY_EACH (branch->standings, child) {
             best = child->champion && (!best || beats(child, best)) ? child : best;
         }
         branch->champion = best ? best->champion : NULL;
@@ -139,19 +135,17 @@ static void crown_all(struct scheduler *s, struct branch *branch)
 
 static void open_tournaments(struct scheduler *s)
 {
-    ARRAY_EACH(s->round.contenders, contender)
-    {
+    ARRAY_EACH (s->round.contenders, contender) {
         contender->queue->branch.champion = contender;
     }
-    ARRAY_EACH(s->round.contenders, contender)
-    {
+    ARRAY_EACH (s->round.contenders, contender) {
         if (!contender->queue->branch.root->champion) {
             crown_all(s, contender->queue->branch.root);
         }
     }
 }
 
-static json_t *take_turn(struct scheduler *s, struct contender *contender)
+static struct decision *take_turn(struct scheduler *s, struct contender *contender)
 {
     /* The order of contenders then says only which tree is next. */
     if (s->fair_sharing) {
@@ -159,7 +153,7 @@ static json_t *take_turn(struct scheduler *s, struct contender *contender)
     }
     struct queue *queue = contender->queue;
     struct lane *lane = queue_first_lane(queue);
-    json_t *decision = NULL;
+    struct decision *decision = NULL;
     if (lane && lane->parked) {
         waits_mark_behind(s, queue);
     } else if (lane) {
@@ -172,7 +166,7 @@ static json_t *take_turn(struct scheduler *s, struct contender *contender)
     return decision;
 }
 
-json_t *round_step(struct scheduler *s)
+struct decision *round_step(struct scheduler *s)
 {
     struct round *round = &s->round;
     if (round->nominated < round->contenders.count) {
@@ -188,7 +182,7 @@ json_t *round_step(struct scheduler *s)
         }
         return NULL;
     }
-    json_t *decision = take_turn(s, &round->contenders.at[round->turns++]);
+    struct decision *decision = take_turn(s, &round->contenders.at[round->turns++]);
     if (round->turns == round->contenders.count) {
         finish(s);
     }

@@ -25,7 +25,7 @@ bool round_running(const struct scheduler *s);
 /* False if no queue is listed. */
 bool round_start(struct scheduler *s);
 /* Does a small part of the round; returns a decision if that made one. */
-json_t *round_step(struct scheduler *s);
+struct decision *round_step(struct scheduler *s);
 /* Ends the round early, and lists its queues for the next. */
 void round_abandon(struct scheduler *s);
 void round_clear(struct scheduler *s);

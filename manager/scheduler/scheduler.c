@@ -29,6 +29,13 @@ void scheduler_free(struct scheduler *s)
     MAP_EACH (&s->jobs, at) {
         job_forget(s, at.value);
     }
+    MAP_EACH (&s->growths, at) {
+        job_forget(s, at.value);
+    }
+    while (s->pieces.count) {
+        job_forget(s, s->pieces.at[0]);
+    }
+    free(s->pieces.at);
     MAP_EACH (&s->groups, at) {
         scheduler_set_group(s, at.key, NULL);
     }
@@ -53,7 +60,7 @@ void scheduler_on_change(struct scheduler *s, void (*wake)(void *arg), void *arg
 }
 
 /* Sets `idle` if there is nothing left to do. */
-static json_t *step(struct scheduler *s, bool *idle)
+static struct decision *step(struct scheduler *s, bool *idle)
 {
     step_begin(s);
     forest_refresh(s);
@@ -81,11 +88,11 @@ static json_t *step(struct scheduler *s, bool *idle)
     return waits_step(s);
 }
 
-json_t *scheduler_next(struct scheduler *s, int64_t wall_ms)
+struct decision *scheduler_next(struct scheduler *s, int64_t wall_ms)
 {
     /* The caller is asking already, and need not be woken by what asking sets off. */
     void (*wake)(void *arg) = s->wake;
-    json_t *decision = NULL;
+    struct decision *decision = NULL;
     bool idle = false;
     s->wake = NULL;
     s->started = true;
@@ -97,7 +104,7 @@ json_t *scheduler_next(struct scheduler *s, int64_t wall_ms)
     }
     s->unrested_work = decision ? s->unrested_work + s->work : 0;
     s->wake = wake;
-    return decision || idle ? decision : json_pack("{ss}", "type", "busy");
+    return decision || idle ? decision : decision_new(DECISION_BUSY);
 }
 
 int64_t scheduler_wake_wall_ms(const struct scheduler *s)

@@ -5,6 +5,7 @@
 
 #include "common/base/jx.h"
 #include "common/kinds/needs.h"
+#include "manager/scheduler/decision.h"
 
 struct scheduler;
 
@@ -86,11 +87,11 @@ struct sched_pod_set {
     const json_t *requests;          /* Amounts that one pod takes of a node. */
     const json_t *quota_requests;    /* Amounts that one pod takes of quota; NULL if the same. */
     struct quota_converter to_quota; /* For a worker's own requests; zeroed if they count as they are. */
-    const json_t *flavors;           /* NULL, or resource to the one flavor it may get. */
-    const json_t *without_room;      /* Names of resources that take none. */
-    const json_t *optional;          /* Names of resources that take none if no worker has them. */
-    bool class_missing;              /* The manager lacks a class that the template names. */
-    bool cannot_preempt;             /* Its scheduler does not preempt by priority. */
+    const struct pod_set_placement *runs_in; /* For growth: it may get only the flavors and nodes of this. */
+    const json_t *without_room;              /* Names of resources that take none. */
+    const json_t *optional;                  /* Names of resources that take none if no worker has them. */
+    bool class_missing;                      /* The manager lacks a class that the template names. */
+    bool cannot_preempt;                     /* Its scheduler does not preempt by priority. */
     const char *cannot_preempt_with; /* NULL, or an ability: on workers that have it, the same holds. */
     bool stretches;                  /* In a job that splits: `count` is the most it can have in total. */
     bool once; /* In a job that splits: only in piece 0. Other sets are in every piece. */
@@ -98,6 +99,7 @@ struct sched_pod_set {
 
 struct sched_job {
     const char *key;
+    bool is_growth; /* It asks for further pods of the job with this key. */
     const char *uid;
     const char *namespace;
     const char *local_queue;
@@ -121,7 +123,7 @@ struct sched_job {
     int64_t split_total;
 
     /* For a job that holds quota. */
-    const json_t *admission; /* The Workload's status.admission. */
+    const struct placement *placement;
     int64_t reserved_wall_ms;
     bool admitted;
     bool evicted;
@@ -129,14 +131,15 @@ struct sched_job {
                    */
     bool unstoppable; /* It is never a victim. */
     bool wants_worker;
-    const char *worker;
 };
 
 /* Adds a job or replaces what is known of it, a decision included. Repeating what is known changes nothing.
  */
 void scheduler_put(struct scheduler *scheduler, const struct sched_job *job);
 void scheduler_remove(struct scheduler *scheduler, const char *key);
-void scheduler_rename(struct scheduler *scheduler, const char *key, const char *new_key);
+void scheduler_remove_growth(struct scheduler *scheduler, const char *key);
+/* Makes a piece the whole job of this key, in place of any other. With NULL it is removed. */
+void scheduler_name_piece(struct scheduler *scheduler, const struct job_id *piece, const char *key);
 /* How many pods of each set, {"main": 2}, have been bound to nodes: the worker's free room counts those now,
  * so they are no longer promised. */
 void scheduler_set_bound(struct scheduler *scheduler, const char *key, const json_t *bound);
@@ -154,21 +157,9 @@ struct sched_group {
 };
 void scheduler_set_group(struct scheduler *scheduler, const char *name, const struct sched_group *group);
 
-/* The next decision as a new reference, or NULL if there is none for now. It is already applied: the job
- * holds what it was given until it is put again or removed. Each call does a bounded amount of work.
- *
- * {"type": "admit", "group": name?, "jobs": [{"key", "admission", "worker"?}, ...]}
- *     Also the answer to wants_worker. A job that splits is replaced by jobs keyed "<key>#<piece>", and these
- *     entries also have "of": key and "piece": index.
- * {"type": "preempt", "key": preemptor, "victims": [{"key", "reason"}, ...]}
- *     Victims count as evicted, and what they free is held for the preemptor.
- * {"type": "wait", "key", "message", "cause", "claims"?: it waits for its victims}
- *     Given once per cause. The cause is a short text that changes when the kind of obstacle does, but not
- *     when only the amounts free do; the message has the amounts. A change from one shortage to
- *     another is given once it has lasted five seconds.
- * {"type": "busy"}
- *     Nothing yet; call again. */
-json_t *scheduler_next(struct scheduler *scheduler, int64_t wall_ms);
+/* A new decision, or NULL if there is none for now. Each call does a bounded amount of work. A job that
+ * splits is replaced by its pieces, each of which must then be named or removed. */
+struct decision *scheduler_next(struct scheduler *scheduler, int64_t wall_ms);
 /* When time alone may next change a decision; 0 if never. */
 int64_t scheduler_wake_wall_ms(const struct scheduler *scheduler);
 
@@ -183,11 +174,11 @@ json_t *scheduler_cohort_status(const struct scheduler *scheduler, const char *n
 uint64_t scheduler_queue_revision(const struct scheduler *scheduler, const char *name);
 /* How many waiting jobs are not inadmissible, by their LocalQueue: {"namespace/name": count}. */
 json_t *scheduler_admissible(const struct scheduler *scheduler, const char *cluster_queue);
-/* Waiting jobs in order: [{"key", "localQueue", "priority", "inadmissible"}, ...]. */
+/* Waiting jobs in order, without growth: [{"key", "localQueue", "priority", "inadmissible"}, ...]. */
 json_t *scheduler_pending(const struct scheduler *scheduler, const char *cluster_queue);
 /* {"nodes": n, "allocatable": amounts, "free": amounts, "promised": amounts} over schedulable nodes. */
 json_t *scheduler_worker_room(struct scheduler *scheduler, const char *worker);
-/* The names of the workers, job->worker aside, that have room now for a job with job->admission. */
+/* The names of the workers, its own aside, that have room now for a job with a placement. */
 json_t *scheduler_other_workers(struct scheduler *scheduler, const struct sched_job *job);
 /* Why a job waits, with the amounts of this moment: {"message", "quota": [text, ...], "workers": {name:
  * text}}. */

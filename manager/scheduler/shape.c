@@ -18,6 +18,11 @@ static struct document *rules_from(struct scheduler *s, const struct sched_job *
     return document_intern(&s->documents, rules);
 }
 
+struct document *scope_intern(struct scheduler *s, const struct node_scope *scope)
+{
+    return json_object_size(scope->labels) ? document_intern(&s->documents, scope->labels) : NULL;
+}
+
 static struct pod_set set_from(struct scheduler *s, const struct sched_pod_set *given)
 {
     int32_t count = GREATER(given->count, 0);
@@ -32,9 +37,10 @@ static struct pod_set set_from(struct scheduler *s, const struct sched_pod_set *
             s, given,
             affinity_intern(&s->affinities, &s->documents, jx_get(given->pod_spec, REQUIRED_NODE_TERMS))),
         .template = template_from(given),
+        .scope = given->runs_in ? scope_intern(s, &given->runs_in->scope) : NULL,
         .of_quota = requests_from(s, given->quota_requests ? given->quota_requests : given->requests, true),
     };
-    set.id = admitted_hash(&set.usual);
+    set.id = admitted_hash(&set.usual) + (set.scope ? set.scope->id : 0);
     if (set.template) {
         set.id = hash_mix(set.id + set.template->manager_has_classes, hash_of_text(set.template->text));
     }
@@ -102,6 +108,7 @@ static void shape_free(struct scheduler *s, struct shape *shape)
         requests_clear(s, &set->of_quota);
         admitted_clear(s, &set->usual);
         template_free(s, set->template);
+        document_unref(&s->documents, set->scope);
     }
     document_unref(&s->documents, shape->rules);
     symbol_unref(&s->symbols, shape->split_resource);
@@ -115,7 +122,7 @@ struct shape *shape_intern(struct scheduler *s, const struct sched_job *job)
     struct shape *shape = xcalloc(1, sizeof(*shape) + job->pod_set_count * sizeof(shape->sets[0]));
     shape->rules = rules_from(s, job);
     shape->tenant = tenant_ref_named(s, text_or(job->namespace, ""));
-    if (job->split_resource && job->group && !job->admission) {
+    if (job->split_resource && job->group && !job->placement) {
         shape->split_resource = symbol_ref(&s->symbols, job->split_resource);
         shape->split_total = job->split_total;
     }

@@ -16,9 +16,10 @@ struct pod_set {
     struct admitted_pod usual; /* By the manager's own rules. */
     struct template *template;
     struct requests of_quota;
-    struct request main; /* A device if it asks for one, else CPU, else whatever it does ask for. */
-    int main_rank;       /* Higher in that order. */
-    uint64_t id;         /* Of `usual` and the template. */
+    struct document *scope; /* The only nodes that it may be given; NULL for any. */
+    struct request main;    /* A device if it asks for one, else CPU, else whatever it does ask for. */
+    int main_rank;          /* Higher in that order. */
+    uint64_t id;            /* Of `usual` and the template. */
 };
 
 struct shape {
@@ -40,6 +41,8 @@ struct shape {
 
 struct shape *shape_intern(struct scheduler *s, const struct sched_job *job);
 void shape_unref(struct scheduler *s, struct shape *shape);
+/* A new reference to its labels; NULL for all nodes. */
+struct document *scope_intern(struct scheduler *s, const struct node_scope *scope);
 /* The index of a pod set, or -1. */
 int32_t shape_set_named(const struct shape *shape, const char *name);
 /* Which pod is the harder to place, by its main request. */

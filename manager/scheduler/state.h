@@ -54,7 +54,9 @@ struct scheduler {
     uint64_t fleet_edition; /* The latest edition or layout_edition of any worker. */
     uint64_t room_edition;  /* The latest of those, or of any room_edition. */
 
-    struct map jobs;
+    struct map jobs; /* Whole ones, by key. */
+    struct map growths;
+    ARRAY(struct job *) pieces;
     struct map sources;
     struct map groups;
     json_t *early_pods;     /* What was said of the pods of jobs that have no worker yet, by key. */

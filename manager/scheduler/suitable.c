@@ -24,8 +24,7 @@ void suitable_forget(struct worker *worker)
 {
     forget_kept(worker);
     label_index_clear(&worker->labels);
-    ARRAY_EACH(worker->tainted, group)
-    {
+    ARRAY_EACH (worker->tainted, group) {
         free(group->rows);
     }
     free(worker->tainted.at);
@@ -112,6 +111,9 @@ rack_bits *selected_rows(struct scheduler *s, const struct grant *grant, uint32_
         rows_require_value(s, worker, NULL, node, rows);
     }
     require_labels(s, worker, jx_get(pod->filter->json, "selector"), rows);
+    if (grant->sets[set].scope) {
+        require_labels(s, worker, grant->sets[set].scope->json, rows);
+    }
     const struct flavor *flavors[MAX_SET_FLAVORS];
     for (size_t i = grant_flavors(grant, set, flavors); i-- > 0;) {
         require_labels(s, worker, jx_get(flavors[i]->spec, "nodeLabels"), rows);
@@ -173,8 +175,7 @@ const rack_bits *suitable_rows(struct scheduler *s, const struct grant *grant, u
         return known;
     }
     AUTO_FREE rack_bits *rows = selected_rows(s, grant, set, pod, worker);
-    ARRAY_EACH(worker->tainted, group)
-    {
+    ARRAY_EACH (worker->tainted, group) {
         uint32_t racks = untolerated_taint(s, grant, set, pod, group->taints) ? worker->racks.count : 0;
         for (uint32_t i = 0; i < racks; i++) {
             rows[i] &= ~group->rows[i];

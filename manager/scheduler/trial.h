@@ -225,7 +225,7 @@ bool prepare_lane(struct scheduler *s, struct lane *lane);
 /* Whether the lane may be tried at all. If not, `why` may say why. */
 bool decide_may_try(const struct trial *trial);
 /* Tries the lane, and parks it unless that admits its head. Returns any decision. */
-json_t *decide_lane(struct scheduler *s, struct lane *lane, int level);
+struct decision *decide_lane(struct scheduler *s, struct lane *lane, int level);
 /* Holds room for a lane that has lacked it too long. */
 void starving_review(struct trial *trial, bool lacks_room);
 /* Holds again what an earlier scheduler may have held for an inherited lane, before any job can take it. */
@@ -236,4 +236,4 @@ void waits_record(struct scheduler *s, struct lane *lane, const struct account *
 /* Takes in that the queue's first lane blocks the others. */
 void waits_mark_behind(struct scheduler *s, struct queue *queue);
 /* The next "wait" decision; NULL if there is none, or if this step found none. */
-json_t *waits_step(struct scheduler *s);
+struct decision *waits_step(struct scheduler *s);

@@ -54,6 +54,14 @@ struct document *document_intern(struct documents *table, const json_t *object)
     return document;
 }
 
+struct document *document_ref(struct document *document)
+{
+    if (document) {
+        document->refs++;
+    }
+    return document;
+}
+
 void document_unref(struct documents *table, struct document *document)
 {
     if (document && --document->refs == 0) {
@@ -73,8 +81,7 @@ void document_field(json_t *object, const char *key, const json_t *value)
 static struct tally_entry *find(const struct tally *tally, const struct symbol *flavor,
                                 const struct symbol *resource)
 {
-    ARRAY_EACH(*tally, entry)
-    {
+    ARRAY_EACH (*tally, entry) {
         if (entry->flavor == flavor && entry->resource == resource) {
             return entry;
         }
@@ -103,8 +110,7 @@ wide tally_get(const struct tally *tally, const struct symbol *flavor, const str
 
 bool tally_equals(const struct tally *a, const struct tally *b)
 {
-    ARRAY_EACH(*a, entry)
-    {
+    ARRAY_EACH (*a, entry) {
         if (tally_get(b, entry->flavor, entry->resource) != entry->amount) {
             return false;
         }

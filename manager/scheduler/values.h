@@ -82,7 +82,8 @@ struct documents {
 };
 /* Copies the object if it is new. */
 struct document *document_intern(struct documents *table, const json_t *object);
-/* Accepts NULL. */
+/* Both accept NULL. */
+struct document *document_ref(struct document *document);
 void document_unref(struct documents *table, struct document *document);
 /* Sets the key to a shared value, unless that is NULL or empty. */
 void document_field(json_t *object, const char *key, const json_t *value);

@@ -37,8 +37,7 @@ void hunt_add_demand(const struct hunt *hunt, int sign)
 
 static bool uses_any(const struct grant *grant, const struct tally *pairs)
 {
-    ARRAY_EACH(grant->charges, charge)
-    {
+    ARRAY_EACH (grant->charges, charge) {
         if (tally_get(pairs, charge->flavor, charge->resource)) {
             return true;
         }
@@ -52,8 +51,7 @@ static void gather_queue(struct hunt *hunt, const struct queue *queue, enum cand
     const struct queue_rules *rules = &hunt->trial->queue->rules;
     /* For room, any job of the queue's own may be in the way, whatever quota it uses. */
     bool any_pair = class == CLASS_OWN && hunt->has_room;
-    ORDERED_EACH(&queue->holdings, struct holding, in_queue, holding)
-    {
+    ORDERED_EACH (&queue->holdings, struct holding, in_queue, holding) {
         const struct job *victim = holding->job;
         if (!policy_allows(class == CLASS_OWN ? rules->within : rules->reclaim, job, victim)) {
             break;
@@ -109,14 +107,13 @@ static int by_victim_order(const void *left, const void *right)
     order = order ? order : COMPARE(first->priority, second->priority);
     order = order ? order : COMPARE(b->holding->reserved_ms, a->holding->reserved_ms);
     order = order ? order : strcmp(first->uid, second->uid);
-    return order ? order : strcmp(first->key, second->key);
+    return order ? order : job_compare_ids(first, second);
 }
 
 void hunt_gather(struct hunt *hunt)
 {
     const struct queue *queue = hunt->trial->queue;
-    ARRAY_EACH(*hunt->demand, entry)
-    {
+    ARRAY_EACH (*hunt->demand, entry) {
         const struct cell *cell = branch_cell(&queue->branch, entry->flavor, entry->resource);
         if (cell && still_needed(hunt, entry) > cell_available(cell)) {
             tally_add(&hunt->contested, entry->flavor, entry->resource, 1);
@@ -156,8 +153,7 @@ void victim_lift(struct scheduler *s, struct holding *holding, bool with_room, b
         lift_one(s, holding, with_room, lifted);
         return;
     }
-    ARRAY_EACH(group->members, member)
-    {
+    ARRAY_EACH (group->members, member) {
         if ((*member)->holding && !(*member)->holding->evicted) {
             lift_one(s, (*member)->holding, with_room, lifted);
         }
@@ -166,8 +162,7 @@ void victim_lift(struct scheduler *s, struct holding *holding, bool with_room, b
 
 void victims_lift(struct scheduler *s, const struct victims *victims, bool lifted)
 {
-    ARRAY_EACH(*victims, victim)
-    {
+    ARRAY_EACH (*victims, victim) {
         victim_lift(s, victim->holding, true, lifted);
     }
 }
@@ -179,8 +174,7 @@ static void lift(const struct hunt *hunt, struct holding *holding, bool lifted)
 
 static bool quota_fits(const struct hunt *hunt, bool may_borrow)
 {
-    ARRAY_EACH(*hunt->demand, entry)
-    {
+    ARRAY_EACH (*hunt->demand, entry) {
         const struct cell *cell = branch_cell(&hunt->trial->queue->branch, entry->flavor, entry->resource);
         wide amount = still_needed(hunt, entry);
         if (cell && ((!hunt->skips_quota && amount > cell_available(cell)) ||
@@ -234,8 +228,7 @@ static bool take_in_order(struct hunt *hunt, bool may_borrow)
         [CLASS_RECLAIMED] = "InCohortReclamation",
         [CLASS_OWN] = "InClusterQueue",
     };
-    ARRAY_EACH(hunt->candidates, candidate)
-    {
+    ARRAY_EACH (hunt->candidates, candidate) {
         if (hunt_in_scope(hunt, candidate) && !candidate->holding->quota_lifted &&
             !(may_borrow && candidate->class == CLASS_RECLAIMED) && still_borrows(hunt, candidate) &&
             hunt_take(hunt, candidate, reasons[candidate->class], may_borrow)) {
@@ -247,8 +240,7 @@ static bool take_in_order(struct hunt *hunt, bool may_borrow)
 
 static bool overdraws(const struct worker *worker, const struct seats *seats)
 {
-    ARRAY_EACH(*seats, seat)
-    {
+    ARRAY_EACH (*seats, seat) {
         for (uint32_t i = 0; i < worker->columns.count; i++) {
             if (seat->node->levels[i].room < 0) {
                 return true;
@@ -270,8 +262,7 @@ static bool is_needed(const struct hunt *hunt, const struct holding *holding, co
                       bool may_borrow)
 {
     bool needed = !quota_fits(hunt, may_borrow) || is_in_the_way(holding);
-    ARRAY_EACH(*quota, entry)
-    {
+    ARRAY_EACH (*quota, entry) {
         const struct cell *cell = branch_cell(&hunt->trial->queue->branch, entry->flavor, entry->resource);
         needed = needed || (cell && still_needed(hunt, entry) > cell_available(cell));
     }
@@ -363,14 +354,12 @@ bool hunt_run(struct hunt *hunt)
     bool entitled = false;
     bool at_nominal = false;
     hunt->trial->s->work += hunt->candidates.count;
-    ARRAY_EACH(hunt->candidates, candidate)
-    {
+    ARRAY_EACH (hunt->candidates, candidate) {
         bool in_scope = hunt_in_scope(hunt, candidate);
         others |= in_scope && candidate->class != CLASS_OWN;
         entitled |= in_scope && candidate->class == CLASS_ENTITLED;
     }
-    ARRAY_EACH(hunt->contested, pair)
-    {
+    ARRAY_EACH (hunt->contested, pair) {
         const struct cell *cell = branch_cell(&queue->branch, pair->flavor, pair->resource);
         at_nominal |= cell && cell->used >= cell->quota;
     }

@@ -126,17 +126,15 @@ json_t *scheduler_pending(const struct scheduler *s, const char *cluster_queue)
     }
     ARRAY(struct job *) jobs = {0};
     for (const struct lane *lane = queue->lanes; lane; lane = lane->next) {
-        ORDERED_EACH(&lane->jobs, struct job, in_lane, job)
-        {
-            if (!lane->placing) {
+        ORDERED_EACH (&lane->jobs, struct job, in_lane, job) {
+            if (!lane->placing && job->share == JOB_WHOLE) {
                 ARRAY_ADD(jobs, job);
             }
         }
     }
     ARRAY_SORT(jobs, by_order);
     json_t *pending = json_array();
-    ARRAY_EACH(jobs, each)
-    {
+    ARRAY_EACH (jobs, each) {
         const struct job *job = *each;
         json_array_append_new(pending, json_pack("{sososisb}", "key", jx_text(job->key), "localQueue",
                                                  jx_text(job->source->local_queue), "priority", job->priority,
@@ -149,8 +147,7 @@ json_t *scheduler_pending(const struct scheduler *s, const char *cluster_queue)
 static json_t *amounts_of(struct tally *tally)
 {
     json_t *amounts = json_object();
-    ARRAY_EACH(*tally, entry)
-    {
+    ARRAY_EACH (*tally, entry) {
         json_object_set_new(amounts, entry->resource->text, json_integer(wide_clamp(entry->amount)));
     }
     tally_clear(tally);

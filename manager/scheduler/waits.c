@@ -210,9 +210,8 @@ json_t *scheduler_explain(struct scheduler *s, const char *key, int64_t wall_ms)
     return explain(s, job, SIZE_MAX);
 }
 
-static json_t *wait_decision(struct scheduler *s, const struct job *job, uint32_t cause)
+static struct decision *wait_decision(struct scheduler *s, const struct job *job, uint32_t cause)
 {
-    static const char *const kinds[] = {"Inadmissible", "Quota", "NoWorker", "Room", "Preempting", "Behind"};
     /* One message serves a run of jobs. Those behind their lane's head have another than the head. */
     uint64_t subject = (cause & KIND_MASK) == CAUSE_BEHIND ? ~job->lane->id : job->lane->id;
     if (s->message_lane != subject) {
@@ -221,16 +220,14 @@ static json_t *wait_decision(struct scheduler *s, const struct job *job, uint32_
         s->message = jx_ref(json_object_get(explanation, "message"));
         s->message_lane = subject;
     }
-    json_t *decision = json_object();
-    json_object_set_new(decision, "type", json_string("wait"));
-    json_object_set_new(decision, "key", jx_text(job->key));
-    json_object_set(decision, "message", s->message);
-    jx_set(decision, "claims", job->lane && job->lane->claim.kind == CLAIM_FREED ? json_true() : NULL);
-    json_object_set_new(decision, "cause", jx_textf("%s-%08x", kinds[cause & KIND_MASK], cause));
+    struct decision *decision = decision_new(DECISION_WAIT);
+    decision->subject = job_id_of(job);
+    decision->message = xstrdup(json_string_value(s->message));
+    decision->awaits_victims = job->lane->claim.kind == CLAIM_FREED;
     return decision;
 }
 
-json_t *waits_step(struct scheduler *s)
+struct decision *waits_step(struct scheduler *s)
 {
     struct lane *lane = ORDERED_FIRST(&s->telling, struct lane, in_telling);
     if (!lane) {
@@ -245,7 +242,7 @@ json_t *waits_step(struct scheduler *s)
         return NULL;
     }
     uint32_t cause = behind ? MARKER | CAUSE_BEHIND : lane->cause;
-    json_t *decision = NULL;
+    struct decision *decision = NULL;
     if (cause && cause != job->told) {
         job->told = cause;
         lane->untold--;

@@ -195,17 +195,17 @@ static double drain(struct bench *bench)
     double total = 0;
     for (bool more = true; more;) {
         double start = cpu_seconds();
-        json_auto_t *decision = scheduler_next(bench->scheduler, 1);
+        AUTO_DECISION *decision = scheduler_next(bench->scheduler, 1);
         double took = cpu_seconds() - start;
         total += took;
         bench->longest_call_s = took > bench->longest_call_s ? took : bench->longest_call_s;
-        bench->waits += jx_is(decision, "type", "wait");
-        JX_EACH (jx_get(decision, "victims"), victim) {
-            scheduler_remove(bench->scheduler, jx_str(victim, "key"));
+        bench->waits += decision && decision->kind == DECISION_WAIT;
+        for (size_t i = 0; decision && i < decision->victim_count; i++) {
+            scheduler_remove(bench->scheduler, decision->victims[i].id.key);
             bench->victims++;
         }
-        JX_EACH (jx_get(decision, "jobs"), job) {
-            json_array_append(bench->running, jx_get(job, "key"));
+        for (size_t i = 0; decision && i < decision->job_count; i++) {
+            json_array_append_new(bench->running, json_string(decision->jobs[i].id.key));
         }
         more = decision != NULL;
     }

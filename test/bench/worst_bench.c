@@ -163,10 +163,10 @@ static void drain(struct bench *bench)
 {
     for (bool more = true; more;) {
         double began_ms = cpu_ms();
-        json_auto_t *decision = scheduler_next(bench->scheduler, 1);
+        AUTO_DECISION *decision = scheduler_next(bench->scheduler, 1);
         note_call(bench, began_ms);
-        bench->admitted += json_array_size(jx_get(decision, "jobs"));
-        bench->victims += json_array_size(jx_get(decision, "victims"));
+        bench->admitted += decision ? decision->job_count : 0;
+        bench->victims += decision ? decision->victim_count : 0;
         more = decision != NULL;
     }
 }
@@ -262,13 +262,11 @@ static void fill_with_victims(struct bench *bench)
     for (int i = 0; i < bench->nodes; i++) {
         AUTO_FREE char *node = xasprintf("node-%d", i);
         AUTO_FREE char *worker = worker_of(bench, i);
+        AUTO_PLACEMENT *placement = placement_from_admission(admission, worker);
         json_auto_t *bindings = json_pack("{s{si}}", set.name, node, 1);
-        put(bench, (struct sched_job){.key = node,
-                                      .pod_sets = &set,
-                                      .pod_set_count = 1,
-                                      .admission = admission,
-                                      .admitted = true,
-                                      .worker = worker});
+        put(bench,
+            (struct sched_job){
+                .key = node, .pod_sets = &set, .pod_set_count = 1, .placement = placement, .admitted = true});
         scheduler_set_bound(bench->scheduler, node, bound);
         scheduler_set_bindings(bench->scheduler, node, bindings);
         set_node(bench, i, true);

@@ -49,7 +49,7 @@ static json_t *next_decision(struct scheduler *s)
     json_t *decision = NULL;
     do {
         json_decref(decision);
-        decision = scheduler_next(s, 1);
+        decision = world_next(s, 1);
     } while (jx_is(decision, "type", "busy"));
     return decision;
 }
@@ -135,12 +135,13 @@ static struct scheduler *full_worker(void)
     struct scheduler *s = scheduler_with_queue();
     json_auto_t *admission = from_yaml(
         "{clusterQueue: q, podSetAssignments: [{count: 1, flavors: {cpu: f}, resourceUsage: {cpu: '1'}}]}");
+    AUTO_PLACEMENT *placement = placement_from_admission(admission, "w");
     json_auto_t *bound = from_yaml("{main: 1}");
     for (int i = 0; i < NODES; i++) {
         AUTO_FREE char *name = xasprintf("%s-%d", i % 3 ? "large" : "small", i);
         json_auto_t *bindings = json_pack("{s{si}}", "main", name, 1);
         set_node(s, name, NULL, i % 3 ? 2 : 1, i % 3 ? 1 : 0);
-        put(s, (struct sched_job){.key = name, .admission = admission, .reserved_wall_ms = i, .worker = "w"},
+        put(s, (struct sched_job){.key = name, .placement = placement, .reserved_wall_ms = i},
             (struct sched_pod_set){.count = 1}, 1);
         scheduler_set_bound(s, name, bound);
         scheduler_set_bindings(s, name, bindings);

@@ -150,14 +150,22 @@ static void an_explanation_has_the_amounts_of_the_moment(void **state)
     assert_null(scheduler_explain(world->scheduler, "absent", world->wall_ms));
 }
 
-static void a_renamed_job_keeps_what_it_holds(void **state)
+static void growth_is_a_job_beside_the_one_of_its_key(void **state)
 {
     struct world *world = *state;
-    world_do(world, ONE_NODE("quota: {f: {gpu: 99}}") "job a gpu: 8; job b gpu: 8; expect a@A");
-    scheduler_rename(world->scheduler, "a", "renamed");
-    world_do(world, "finish a; expect -");
-    scheduler_remove(world->scheduler, "renamed");
-    world_do(world, "expect b@A");
+    world_do(world, ONE_NODE("quota: {f: {gpu: 99}}") "job a gpu: 4; expect a@A");
+    json_auto_t *requests = from_yaml("{" GPU ": 4}");
+    scheduler_put(world->scheduler,
+                  &(struct sched_job){.key = "a",
+                                      .is_growth = true,
+                                      .cluster_queue = "q",
+                                      .pod_sets = &(struct sched_pod_set){.count = 1, .requests = requests},
+                                      .pod_set_count = 1});
+    AUTO_DECISION *decision = scheduler_next(world->scheduler, world->wall_ms);
+    assert_int_equal(decision->jobs[0].id.share, JOB_GROWTH);
+    world_do(world, "job b gpu: 4; job c gpu: 4; expect -");
+    scheduler_remove_growth(world->scheduler, "a");
+    world_do(world, "expect b@A; finish a; expect c@A");
 }
 
 static void starvation_sets_a_time_to_wake(void **state)
@@ -193,7 +201,7 @@ int main(void)
         WITH_WORLD(repeating_changes_nothing),
         WITH_WORLD(room_is_summed_over_schedulable_nodes),
         WITH_WORLD(an_explanation_has_the_amounts_of_the_moment),
-        WITH_WORLD(a_renamed_job_keeps_what_it_holds),
+        WITH_WORLD(growth_is_a_job_beside_the_one_of_its_key),
         WITH_WORLD(starvation_sets_a_time_to_wake),
         WITH_WORLD(one_job_ending_among_many_is_one_decision),
     };

@@ -137,14 +137,32 @@ static void set_worker(struct world *world, const char *name, const json_t *fiel
     }
 }
 
+/* A waiting set that may have only these flavors, or nodes. */
+static const struct pod_set_placement *tie(struct placement **placement, const json_t *set)
+{
+    *placement = placement_new("", NULL);
+    struct pod_set_placement *tied = placement_add_set(*placement, set_name(set), 0);
+    JX_EACH_KEY (jx_get(set, "flavors"), resource, flavor) {
+        placement_add_usage(tied, resource, json_string_value(flavor), 0);
+    }
+    tied->scope.labels = jx_ref(jx_get(set, "scope"));
+    return tied;
+}
+
 static void put(const struct world *world, const char *key)
 {
     const json_t *job = json_object_get(world->jobs, key);
     json_auto_t *given = world_sets(job);
     json_auto_t *requests = json_array();
     struct sched_pod_set sets[MAX_SETS];
+    AUTO_PLACEMENT *placement = placement_from_admission(jx_get(job, "admission"), jx_str(job, "worker"));
+    struct placement *ties[MAX_SETS] = {0};
     JX_EACH (given, set) {
         json_array_append_new(requests, world_amounts(set));
+        struct pod_set_placement *placed = placement_set(placement, set_name(set));
+        if (placed) {
+            placed->scope.labels = jx_ref(jx_get(set, "scope"));
+        }
         sets[JX_INDEX(set)] = (struct sched_pod_set){
             .name = set_name(set),
             .count = (int32_t)jx_int(set, "pods", 1),
@@ -158,7 +176,7 @@ static void put(const struct world *world, const char *key)
             .cannot_preempt_with = jx_str(set, "cannotPreemptWith"),
             .cannot_preempt = jx_true(set, "cannotPreempt"),
             .requests = json_array_get(requests, JX_INDEX(set)),
-            .flavors = jx_get(set, "flavors"),
+            .runs_in = tie(&ties[JX_INDEX(set)], set),
             .stretches = jx_true(set, "stretches"),
             .once = jx_true(set, "once"),
         };
@@ -188,14 +206,17 @@ static void put(const struct world *world, const char *key)
                                         .group = jx_str(job, "group"),
                                         .split_resource = jx_get(job, "split") ? GPU : NULL,
                                         .split_total = jx_int(job, "split", 0),
-                                        .admission = jx_get(job, "admission"),
+                                        .placement = placement,
                                         .reserved_wall_ms = jx_int(job, "reserved", 0),
                                         .admitted = jx_get(job, "admission") && !jx_true(job, "wants"),
                                         .evicted = jx_true(job, "evicted"),
                                         .unstoppable = jx_true(job, "unstoppable"),
                                         .wants_worker = jx_true(job, "wants"),
-                                        .worker = jx_str(job, "worker"),
+
                                     });
+    JX_EACH (given, set) {
+        placement_free(ties[JX_INDEX(set)]);
+    }
 }
 
 static void report_pods(const struct world *world, const char *key)
@@ -352,9 +373,44 @@ static void preempt(struct world *world, const json_t *decision)
     }
 }
 
+static json_t *admitted_as_json(struct scheduler *scheduler, const struct admitted_job *job)
+{
+    json_t *entry = json_pack("{ss so ss*}", "key", job->id.key, "admission",
+                              placement_to_admission(job->placement), "worker", job->placement->worker);
+    if (job->id.share == JOB_PIECE) {
+        jx_set(entry, "of", jx_text(job->id.key));
+        jx_set(entry, "key", jx_textf("%s#%d", job->id.key, job->id.piece));
+        scheduler_name_piece(scheduler, &job->id, jx_str(entry, "key"));
+    }
+    return entry;
+}
+
+json_t *world_next(struct scheduler *scheduler, int64_t wall_ms)
+{
+    static const char *const kinds[] = {[DECISION_BUSY] = "busy",
+                                        [DECISION_ADMIT] = "admit",
+                                        [DECISION_PREEMPT] = "preempt",
+                                        [DECISION_WAIT] = "wait"};
+    AUTO_DECISION *decision = scheduler_next(scheduler, wall_ms);
+    if (!decision) {
+        return NULL;
+    }
+    json_t *json = json_pack("{ss ss* ss* ss*}", "type", kinds[decision->kind], "group", decision->group,
+                             "key", decision->subject.key, "message", decision->message);
+    for (size_t i = 0; i < decision->job_count; i++) {
+        json_array_append_new(jx_array(json, "jobs"), admitted_as_json(scheduler, &decision->jobs[i]));
+    }
+    for (size_t i = 0; i < decision->victim_count; i++) {
+        json_array_append_new(
+            jx_array(json, "victims"),
+            json_pack("{ss ss}", "key", decision->victims[i].id.key, "reason", decision->victims[i].reason));
+    }
+    return json;
+}
+
 json_t *world_step(struct world *world)
 {
-    json_t *decision = scheduler_next(world->scheduler, world->wall_ms);
+    json_t *decision = world_next(world->scheduler, world->wall_ms);
     if (jx_is(decision, "type", "admit")) {
         admit(world, jx_get(decision, "jobs"));
     } else if (jx_is(decision, "type", "preempt")) {

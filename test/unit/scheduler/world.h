@@ -11,7 +11,7 @@
  *   rules W    ns, and that namespace's rules; or without it runtimeClasses and priorityClasses
  *   group G    members, min, max, used
  *   job J      queue, ns, priority, at, pins, needs, avoid, disfavour, blocked, group, split, and one pod set
- *              or `sets`: name, amounts, pods, min, reclaimable, spec, flavors, stretches, once,
+ *              or `sets`: name, amounts, pods, min, reclaimable, spec, flavors, scope, stretches, once,
  *              optional, withoutRoom, classMissing, cannotPreempt, cannotPreemptWith
  *   edit J     the same; changes those fields and puts the job again
  *   drop KIND NAME
@@ -49,6 +49,8 @@ struct world {
 void world_start(struct world *world);
 void world_end(struct world *world);
 void world_do(struct world *world, const char *format, ...) PRINTF_LIKE(2);
+/* The next decision as JSON, which is easier to check; or NULL. Piece N of job J is named J#N. */
+json_t *world_next(struct scheduler *scheduler, int64_t wall_ms);
 /* Takes one decision and carries it out; NULL if there is none. A new reference. */
 json_t *world_step(struct world *world);
 /* What one pod of a set takes, `pods` aside. A new reference. */
