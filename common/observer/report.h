@@ -1,4 +1,4 @@
-/* The report protocol, which docs/workers.md describes field by field.
+/* The report protocol, which docs/report-protocol.md describes field by field.
  *
  * The manager offers a session. Its report number 1 starts a snapshot, and the later ones carry changes.
  * After a gap in the numbers the manager offers a new session. Number 0 carries nothing, and asks for one. */

@@ -6,21 +6,47 @@
 #include "common/base/timestamp.h"
 #include "manager/dispatch/transitions.h"
 
-const json_t *inherited_job(const json_t *record)
+void leftovers_add(struct leftovers *found, const char *worker, const struct copy_report *report)
 {
-    JX_EACH (jx_get(record, "objects"), object) {
-        if (!jx_is(object, "kind", "Workload")) {
+    if (report->record) {
+        found->at = xreallocarray(found->at, found->count + 1, sizeof(*found->at));
+        found->at[found->count++] = (struct leftover){worker, report};
+    }
+}
+
+const struct copy_report *leftovers_on(const struct leftovers *found, const char *worker)
+{
+    for (size_t i = 0; i < found->count; i++) {
+        if (text_is(found->at[i].worker, worker)) {
+            return found->at[i].report;
+        }
+    }
+    return copy_report_read(NULL);
+}
+
+void leftovers_clear(struct leftovers *found)
+{
+    for (size_t i = 0; i < found->count; i++) {
+        copy_report_free(found->at[i].report);
+    }
+    free(found->at);
+}
+
+const struct copy_object *inherited_job(const struct copy_report *report)
+{
+    REPORT_EACH (report, object) {
+        if (!text_is(object->kind, "Workload")) {
             return object;
         }
     }
     return NULL;
 }
 
-const char *inherited_foreign_origin(const json_t *record, const char *origin)
+const char *inherited_foreign_origin(const struct copy_report *report, const char *origin)
 {
-    JX_EACH (jx_get(record, "objects"), object) {
-        if (!jx_is(object, "origin", origin)) {
-            return text_or(jx_str(object, "origin"), "");
+    REPORT_EACH (report, object) {
+        if (!text_is(object->origin, origin)) {
+            return text_or(object->origin, "");
         }
     }
     return NULL;
@@ -142,24 +168,24 @@ static void take_copy(const struct life_view *view, json_t *status, const char *
 }
 
 /* How much would be lost with what a worker has; 0 if there is nothing to take over. */
-static int worth(const struct life_view *view, const json_t *record)
+static int worth(const struct life_view *view, const struct copy_report *report)
 {
-    const json_t *job = inherited_job(record);
-    bool has_pods = jx_int(record, "pods.live", 0) > 0;
-    if (inherited_foreign_origin(record, view->settings->multikueue_origin)) {
+    const struct copy_object *job = inherited_job(report);
+    bool has_pods = report->pods.live > 0;
+    if (inherited_foreign_origin(report, view->settings->multikueue_origin)) {
         return 0;
     }
     /* An eviction holds its quota until the pods have stopped, so they count for more than any idle job. */
     bool evicted = workload_is(view->workload, "Evicted");
-    if (!job || jx_true(job, "deleting")) {
+    if (!job || job->deleting) {
         return !evicted ? 0 : has_pods ? 4 : job != NULL;
     }
-    const struct job_kind *kind = kinds_find(jx_str(job, "apiVersion"), jx_str(job, "kind"));
+    const struct job_kind *kind = job->job_kind;
     if (kind && view->owner->object &&
-        job_state(kind, view->owner->object, jx_get(job, "status")).outcome != JOB_UNFINISHED) {
+        job_state(kind, view->owner->object, job->status).outcome != JOB_UNFINISHED) {
         return 5;
     }
-    return evicted && has_pods ? 4 : 2 + has_pods + !jx_true(job, "suspended");
+    return evicted && has_pods ? 4 : 2 + has_pods + !job->suspended;
 }
 
 /* A worker that MultiKueue had lost may still hold an earlier copy, so there can be several. */
@@ -167,8 +193,10 @@ static const char *best_holder(const struct adopt_view *view)
 {
     const char *best = NULL;
     int most = 0;
-    JX_EACH_KEY (view->found, worker, record) {
-        int value = worth(view->life, record);
+    for (size_t i = 0; i < view->found.count; i++) {
+        const char *worker = view->found.at[i].worker;
+        const struct copy_report *report = view->found.at[i].report;
+        int value = worth(view->life, report);
         if (value > most) {
             best = worker;
             most = value;
@@ -180,8 +208,10 @@ static const char *best_holder(const struct adopt_view *view)
 static bool waits_for_origin(const struct adopt_view *view, struct adopt_step *step)
 {
     const char *origin = view->life->settings->multikueue_origin;
-    JX_EACH_KEY (view->found, worker, record) {
-        const char *other = inherited_foreign_origin(record, origin);
+    for (size_t i = 0; i < view->found.count; i++) {
+        const char *worker = view->found.at[i].worker;
+        const struct copy_report *report = view->found.at[i].report;
+        const char *other = inherited_foreign_origin(report, origin);
         if (other) {
             (void)snprintf(step->why, sizeof(step->why),
                            "MultiKueue's copy on worker %s has the origin \"%s\", not \"%s\", and is left "
@@ -226,7 +256,7 @@ static bool decide_search(const struct adopt_view *view, json_t *status, struct 
     const char *holder = best_holder(view);
     /* MultiKueue nominates during an eviction too, so the pods may be on a worker that has yet to report. */
     if (holder && condition_true(status, "Evicted") && !is_over(life->owner) &&
-        worth(life, json_object_get(view->found, holder)) < 4 && waits_for_worker(view, step)) {
+        worth(life, leftovers_on(&view->found, holder)) < 4 && waits_for_worker(view, step)) {
         return true;
     }
     if (holder) {
@@ -273,7 +303,7 @@ static bool decide(const struct adopt_view *view, json_t *status, struct adopt_s
     if (cluster && !workload_adopted(life->workload)) {
         /* After a way back to MultiKueue, a placement that Davit made has a copy with MultiKueue's marks. */
         if (placed_by_multikueue(life) ||
-            (!view->placed_by_davit && worth(life, json_object_get(view->found, cluster)) > 1)) {
+            (!view->placed_by_davit && worth(life, leftovers_on(&view->found, cluster)) > 1)) {
             take_copy(life, status, cluster);
         }
         return false;

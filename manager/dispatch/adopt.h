@@ -4,10 +4,23 @@
 
 #include "manager/dispatch/life.h"
 
+/* What each worker shows of MultiKueue's objects for one Workload, whatever their origin. */
+struct leftovers {
+    struct leftover {
+        const char *worker;
+        const struct copy_report *report;
+    } *at;
+    size_t count;
+};
+/* Takes over the report, and leaves out one that is empty. */
+void leftovers_add(struct leftovers *found, const char *worker, const struct copy_report *report);
+/* Never NULL. */
+const struct copy_report *leftovers_on(const struct leftovers *found, const char *worker);
+void leftovers_clear(struct leftovers *found);
+
 struct adopt_view {
     const struct life_view *life;
-    /* Worker to its record of MultiKueue's objects for this Workload, whatever their origin. May be NULL. */
-    const json_t *found;
+    struct leftovers found;
     /* Of the workers that may hold a copy and do not show it, the one to wait for longest; or NULL. */
     const struct worker *unseen;
     bool placed_by_davit;  /* This leader placed it, or a copy of Davit's making is there. */
@@ -37,7 +50,7 @@ bool adopt_leaves_alone(const struct life_view *view);
 /* Whether the Workload of a job that is over must stay, as the only record of a copy that is out of sight. */
 bool adopt_must_remember(const struct adopt_view *view);
 
-/* The job among such a record's objects, or NULL. */
-const json_t *inherited_job(const json_t *record);
-/* The origin of such a record's objects if it is another than this one, else NULL. */
-const char *inherited_foreign_origin(const json_t *record, const char *origin);
+/* The job among such a report's objects, or NULL. */
+const struct copy_object *inherited_job(const struct copy_report *report);
+/* The origin of such a report's objects if it is another than this one, else NULL. */
+const char *inherited_foreign_origin(const struct copy_report *report, const char *origin);

@@ -13,20 +13,22 @@ enum {
     POLL_MS = 1000,
 };
 
-json_t *adopted_record(const struct dispatch *dispatch, const json_t *workload, const struct worker *worker)
+const struct copy_report *adopted_report(const struct dispatch *dispatch, const json_t *workload,
+                                         const struct worker *worker)
 {
     AUTO_FREE char *key = object_key(workload);
-    json_auto_t *inherited = worker_attempt(worker, key);
-    json_auto_t *own = worker_attempt(worker, workload_attempt(workload).text);
-    if (!inherited || inherited_foreign_origin(inherited, dispatch->env.settings->multikueue_origin)) {
-        return json_incref(own);
+    AUTO_REPORT *inherited = worker_report(worker, key);
+    AUTO_REPORT *own = worker_report(worker, workload_attempt(workload).text);
+    if (!inherited->record ||
+        inherited_foreign_origin(inherited, dispatch->env.settings->multikueue_origin)) {
+        return copy_report_read(json_incref(own->record));
     }
-    json_t *record = json_copy(inherited);
+    json_t *both = json_copy(inherited->record);
     /* A copy that Davit made before a way back to MultiKueue has Davit's labels on its pods. */
-    if (jx_int(own, "pods.live", 0) > 0 || json_object_size(jx_get(own, "pods.bound"))) {
-        json_object_set(record, "pods", jx_get(own, "pods"));
+    if (own->pods.live > 0 || json_object_size(own->pods.bound)) {
+        json_object_set(both, "pods", jx_get(own->record, "pods"));
     }
-    return record;
+    return copy_report_read(both);
 }
 
 /* A derived name has the job's UID in it. One that a user chose may mean another manager's job as well. */
@@ -39,18 +41,12 @@ static bool has_derived_name(const json_t *workload)
     return text_is(name, object_name(workload));
 }
 
-static json_t *find_records(const struct pass *pass)
+static struct leftovers find_leftovers(const struct pass *pass)
 {
-    json_t *found = NULL;
-    if (!roster_has_inherited(pass->dispatch->env.roster)) {
-        return NULL;
-    }
-    MAP_EACH (roster_workers(pass->dispatch->env.roster), at) {
-        const struct worker *worker = at.value;
-        json_t *record = worker_attempt(worker, pass->tracked->key);
-        if (record) {
-            found = found ? found : json_object();
-            json_object_set_new(found, worker->name, record);
+    struct leftovers found = {0};
+    if (roster_has_inherited(pass->dispatch->env.roster)) {
+        MAP_EACH (roster_workers(pass->dispatch->env.roster), at) {
+            leftovers_add(&found, at.key, worker_report(at.value, pass->tracked->key));
         }
     }
     return found;
@@ -86,11 +82,11 @@ static const struct worker *find_unseen(const struct pass *pass)
     return unseen;
 }
 
-static bool has_own_copy(const struct pass *pass, const json_t *found)
+static bool has_own_copy(const struct pass *pass, const struct leftovers *found)
 {
-    const json_t *inherited = inherited_job(json_object_get(found, text_or(pass->tracked->cluster, "")));
-    const json_t *objects = jx_get(pass->view.record, "objects");
-    return copy_jobs_in(objects) && !jx_find(objects, "uid", jx_str(inherited, "uid"));
+    const struct copy_object *inherited = inherited_job(leftovers_on(found, pass->tracked->cluster));
+    return copy_report_jobs(pass->view.report) &&
+           !(inherited && copy_report_has_uid(pass->view.report, inherited->uid));
 }
 
 static struct adopt_step decide(const struct pass *pass, const struct adopt_view *view)
@@ -121,12 +117,13 @@ bool adopt_first(const struct pass *pass, struct life_step *step)
             decide(pass, &(struct adopt_view){.life = &pass->view, .workers_had_time = true}).status);
         return true;
     }
-    json_auto_t *found = find_records(pass);
+    __attribute__((cleanup(leftovers_clear))) struct leftovers found = find_leftovers(pass);
     bool placed_by_us = tracked->run && tracked->run->placed_by_us;
-    tracked->inherited = tracked->inherited || adopt_is_evident(&pass->view) ||
-                         (found && (has_derived_name(pass->workload) ||
-                                    (tracked->cluster && !placed_by_us && !pass->owner->started &&
-                                     !tracked->finished && json_object_get(found, tracked->cluster))));
+    tracked->inherited =
+        tracked->inherited || adopt_is_evident(&pass->view) ||
+        (found.count && (has_derived_name(pass->workload) ||
+                         (tracked->cluster && !placed_by_us && !pass->owner->started && !tracked->finished &&
+                          leftovers_on(&found, tracked->cluster)->record)));
     if (!tracked->inherited) {
         return false;
     }
@@ -135,13 +132,13 @@ bool adopt_first(const struct pass *pass, struct life_step *step)
                          .life = &pass->view,
                          .found = found,
                          .unseen = find_unseen(pass),
-                         .placed_by_davit = placed_by_us || has_own_copy(pass, found),
+                         .placed_by_davit = placed_by_us || has_own_copy(pass, &found),
                          .workers_had_time = pass->dispatch->running,
                      });
     if (adoption.action == ADOPT_SETTLED) {
         tracked->leftovers_may_go = true;
-        JX_EACH_KEY (found, worker, record) {
-            sweep_touch(pass->dispatch->sweep, worker, tracked->key);
+        for (size_t i = 0; i < found.count; i++) {
+            sweep_touch(pass->dispatch->sweep, found.at[i].worker, tracked->key);
         }
         return false;
     }
@@ -158,15 +155,18 @@ bool adopt_first(const struct pass *pass, struct life_step *step)
 
 const char *inherited_elsewhere(const struct pass *pass, bool workloads_too)
 {
-    json_auto_t *found = pass->tracked->inherited ? find_records(pass) : NULL;
-    JX_EACH_KEY (found, name, record) {
+    __attribute__((cleanup(leftovers_clear))) struct leftovers found =
+        pass->tracked->inherited ? find_leftovers(pass) : (struct leftovers){0};
+    for (size_t i = 0; i < found.count; i++) {
+        const char *name = found.at[i].worker;
+        const struct copy_report *report = found.at[i].report;
         const struct worker *worker = roster_find(pass->dispatch->env.roster, name);
-        bool remains = workloads_too ? sweep_has_work(record)
-                                     : inherited_job(record) || jx_int(record, "pods.live", 0) > 0;
+        bool remains =
+            workloads_too ? sweep_has_work(report) : inherited_job(report) || report->pods.live > 0;
         bool kept = pass->tracked->finished && workload_adopted(pass->workload) &&
-                    text_is(name, pass->tracked->cluster) && inherited_job(record) &&
-                    sweep_keep_ms(pass->dispatch, pass->tracked, record) > 0;
-        bool foreign = inherited_foreign_origin(record, pass->view.settings->multikueue_origin) != NULL;
+                    text_is(name, pass->tracked->cluster) && inherited_job(report) &&
+                    sweep_keep_ms(pass->dispatch, pass->tracked, report) > 0;
+        bool foreign = inherited_foreign_origin(report, pass->view.settings->multikueue_origin) != NULL;
         if (remains && !kept && !(foreign && workloads_too) && worker->fresh && worker->reachable) {
             return worker->name;
         }
@@ -210,21 +210,21 @@ void adopt_stamp(const struct pass *pass)
 {
     const struct worker *worker = pass->view.worker;
     struct tracked *tracked = pass->tracked;
-    const json_t *job = inherited_job(pass->view.record);
+    const struct copy_object *job = inherited_job(pass->view.report);
     if (tracked->run->stamped || !job || !worker->reachable) {
         return;
     }
-    json_auto_t *own = worker_attempt(worker, tracked->attempt);
-    if (jx_find(jx_get(own, "objects"), "uid", jx_str(job, "uid"))) {
+    AUTO_REPORT *own = worker_report(worker, tracked->attempt);
+    if (copy_report_has_uid(own, job->uid)) {
         tracked->run->stamped = true;
         return;
     }
-    json_auto_t *patch = json_pack("{s{ss}}", "metadata", "uid", jx_str(job, "uid"));
+    json_auto_t *patch = json_pack("{s{ss}}", "metadata", "uid", job->uid);
     copy_mark(patch, &(struct copy_options){.origin = pass->view.settings->origin,
                                             .job_uid = object_uid(pass->owner->object),
                                             .attempt = tracked->attempt});
     copy_cancel_ttl(tracked->owner->copy_kinds[0], pass->owner->object, patch);
-    AUTO_FREE char *path = copy_path(job, object_namespace(pass->workload), jx_str(job, "name"));
+    AUTO_FREE char *path = copy_object_path(job, object_namespace(pass->workload));
     pass_call(pass, worker->api, &(struct kube_request){.method = "PATCH", .path = path, .body = patch},
               on_stamped);
 }

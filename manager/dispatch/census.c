@@ -89,7 +89,7 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
     return true;
 }
 
-bool census_take(const struct pass *pass)
+const struct copy_report *census_take(const struct pass *pass)
 {
     struct census *census = &pass->tracked->run->census;
     const struct job_kind *kind = kind_at(pass->tracked, census->next_kind);
@@ -100,6 +100,9 @@ bool census_take(const struct pass *pass)
         AUTO_FREE char *path = census_path(pass, kind->api_version, kind->resource);
         pass_call(pass, pass->view.worker->api, &(struct kube_request){.method = "GET", .path = path},
                   on_listed);
+        return NULL;
     }
-    return !kind;
+    const struct copy_report *listed = copy_report_read(json_pack("{sO}", "objects", census->found));
+    census_clear(census);
+    return listed;
 }

@@ -207,10 +207,10 @@ json_t *demand_other_workers(const struct pass *pass, const struct demand *deman
 }
 
 /* Pods that have ended do not count: until their quota is given back, their room is kept for the next. */
-static json_t *bound_and_live(const json_t *pods)
+static json_t *bound_and_live(const struct pod_summary *pods)
 {
     json_t *bound = json_object();
-    JX_EACH_KEY (jx_get(pods, "nodes"), set, nodes) {
+    JX_EACH_KEY (pods->nodes, set, nodes) {
         int64_t live = 0;
         JX_EACH_KEY (nodes, node, count) {
             live = saturating_add(live, json_integer_value(count));
@@ -220,12 +220,13 @@ static json_t *bound_and_live(const json_t *pods)
     return bound;
 }
 
-void demand_feed_pods(struct scheduler *scheduler, const char *key, const json_t *pods)
+void demand_feed_pods(struct scheduler *scheduler, const char *key, const struct copy_report *report)
 {
-    if (pods) {
+    const struct pod_summary *pods = &report->pods;
+    if (report->record) {
         json_auto_t *bound = bound_and_live(pods);
         scheduler_set_bound(scheduler, key, bound);
-        scheduler_set_bindings(scheduler, key, jx_get(pods, "nodes"));
+        scheduler_set_bindings(scheduler, key, pods->nodes);
     }
 }
 
@@ -237,7 +238,7 @@ static bool is_over_unrecorded(const struct pass *pass)
         return false;
     }
     if (view->copy_has_result) {
-        return pass->owner->result_refused && jx_int(view->record, "pods.live", 0) == 0;
+        return pass->owner->result_refused && view->report->pods.live == 0;
     }
     bool stopped = pass->tracked->cluster ? view->copy == COPY_GONE || view->copy_impossible
                                           : pass->owner->delegated || pass->owner->stopped;
@@ -285,5 +286,5 @@ void demand_feed(const struct pass *pass, const struct demand *demand, enum stan
         return;
     }
     scheduler_put(scheduler, &job);
-    demand_feed_pods(scheduler, job.key, jx_get(pass->view.record, "pods"));
+    demand_feed_pods(scheduler, job.key, pass->view.report);
 }

@@ -98,8 +98,8 @@ static void on_attempt(void *arg, const char *worker, const char *attempt)
         /* The room of a pod that has gone shows as free already, and may be given away before the next pass.
          */
         const struct worker *host = roster_find(dispatch->env.roster, worker);
-        json_auto_t *record = host ? worker_attempt(host, attempt) : NULL;
-        demand_feed_pods(dispatch->env.scheduler, tracked->key, jx_get(record, "pods"));
+        AUTO_REPORT *report = worker_report(host, attempt);
+        demand_feed_pods(dispatch->env.scheduler, tracked->key, report);
         touch_with_owner(dispatch, tracked);
     } else {
         sweep_touch(dispatch->sweep, worker, attempt);
@@ -281,12 +281,12 @@ enum copy_progress dispatch_progress(const struct dispatch *dispatch, const json
     return current ? tracked->run->progress : COPY_AWAITED;
 }
 
-json_t *dispatch_record(const struct dispatch *dispatch, const json_t *workload)
+const struct copy_report *dispatch_report(const struct dispatch *dispatch, const json_t *workload)
 {
     const char *cluster = workload_cluster(workload);
     const struct worker *worker = cluster ? roster_find(dispatch->env.roster, cluster) : NULL;
     if (worker && workload_adopted(workload)) {
-        return adopted_record(dispatch, workload, worker);
+        return adopted_report(dispatch, workload, worker);
     }
-    return worker ? worker_attempt(worker, workload_attempt(workload).text) : NULL;
+    return worker_report(worker, workload_attempt(workload).text);
 }

@@ -20,7 +20,7 @@ static uint64_t basis_of(const struct pass *pass)
     JX_EACH (jx_get(pass->workload, "spec.podSets"), pod_set) {
         buffer_printf(&basis, " %lld", (long long)workload_granted(pass->workload, pod_set));
     }
-    if (jx_find(jx_get(pass->view.record, "objects"), "kind", "PodGroup") && pass->owner->reclaimable) {
+    if (copy_report_find(pass->view.report, NULL, "PodGroup") && pass->owner->reclaimable) {
         AUTO_FREE char *done = jx_dump(pass->owner->reclaimable);
         buffer_printf(&basis, " %s", done);
     }
@@ -184,7 +184,7 @@ static bool may_grow(const struct pass *pass)
         if (!has_settled(pass)) {
             return false;
         }
-        const json_t *pods = jx_get(pass->view.record, "pods");
+        const struct pod_summary *pods = &pass->view.report->pods;
         struct holding holding =
             holding_of(pass->workload, jx_find(jx_get(pass->workload, "spec.podSets"), "name", name),
                        pass->owner->reclaimable, pods);
@@ -231,7 +231,7 @@ bool edits_carry(const struct pass *pass)
                        "Its copy runs unchanged: %s", forbidden.message);
     } else if (edit && may_grow(pass)) {
         AUTO_FREE char *strict = xasprintf("%s?fieldValidation=Strict", path);
-        if (json_object_size(run->edit_from) && !jx_int(pass->view.record, "pods.live", 0)) {
+        if (json_object_size(run->edit_from) && !pass->view.report->pods.live) {
             stall_restart(&run->stall, pass->view.wall_ms);
         }
         run->shrunk_ms = run->edit_shrinks ? pass->view.now_ms : run->shrunk_ms;

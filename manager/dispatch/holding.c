@@ -8,14 +8,14 @@ static int64_t count_in(const json_t *reclaimable, const char *name, int64_t mos
     return MAX(0, MIN(count, most));
 }
 
-int64_t holding_live(const json_t *pods, const char *name)
+int64_t holding_live(const struct pod_summary *pods, const char *name)
 {
-    const json_t *sets = jx_get(pods, "sets");
-    return sets ? json_integer_value(json_object_get(sets, name)) : jx_int(pods, "live", 0);
+    const json_t *sets = pods->sets;
+    return sets ? json_integer_value(json_object_get(sets, name)) : pods->live;
 }
 
 struct holding holding_of(const json_t *workload, const json_t *pod_set, const json_t *reclaimable,
-                          const json_t *pods)
+                          const struct pod_summary *pods)
 {
     struct holding holding = {.name = workload_set_name(pod_set)};
     holding.asked = (int32_t)jx_int(pod_set, "count", 1);
@@ -26,8 +26,8 @@ struct holding holding_of(const json_t *workload, const json_t *pod_set, const j
     holding.reclaimable = count_in(jx_get(workload, "status.reclaimablePods"), holding.name, holding.base);
     holding.needed = holding.asked - count_in(reclaimable, holding.name, holding.asked);
     holding.live = MIN(holding_live(pods, holding.name), holding.granted);
-    holding.excess = jx_get(pods, "sets") ? holding_live(pods, holding.name) - holding.live : 0;
-    holding.terminating = MIN(jx_int(pods, "terminating", 0), holding.live);
+    holding.excess = pods->sets ? holding_live(pods, holding.name) - holding.live : 0;
+    holding.terminating = MIN(pods->terminating, holding.live);
     holding.charged = MIN(holding.granted, holding.base - holding.reclaimable);
     return holding;
 }

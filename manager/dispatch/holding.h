@@ -4,6 +4,7 @@
  * resized, the latter is counted from what it has been granted, not from what it asks for now. */
 #pragma once
 
+#include "common/observer/copy_report.h"
 #include "manager/dispatch/workload.h"
 
 struct holding {
@@ -21,11 +22,11 @@ struct holding {
     bool in_part; /* It was admitted with fewer than it asks for, and stays so. */
 };
 
-/* `reclaimable` is job_reclaimable()'s and `pods` the record's. Either may be NULL. */
+/* `reclaimable` is job_reclaimable()'s, or NULL. */
 struct holding holding_of(const json_t *workload, const json_t *pod_set, const json_t *reclaimable,
-                          const json_t *pods);
-/* How many pods of this set a record shows alive. */
-int64_t holding_live(const json_t *pods, const char *name);
+                          const struct pod_summary *pods);
+/* How many pods of this set a report shows alive. */
+int64_t holding_live(const struct pod_summary *pods, const char *name);
 /* Gives back in `status` what finished pods no longer need, or takes back what live ones do. Returns whether
  * that changed it. */
 bool holding_settle(const struct holding *holding, json_t *status);

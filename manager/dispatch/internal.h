@@ -205,7 +205,7 @@ void demand_clear(struct demand *demand);
 /* The fields that say who asks, without what it holds or where it may go. */
 struct sched_job demand_job(const struct pass *pass, const struct demand *demand);
 void demand_feed(const struct pass *pass, const struct demand *demand, enum standing standing);
-void demand_feed_pods(struct scheduler *scheduler, const char *key, const json_t *pods);
+void demand_feed_pods(struct scheduler *scheduler, const char *key, const struct copy_report *report);
 /* The names of the other workers that have room for a placed Workload now, as a new array. */
 json_t *demand_other_workers(const struct pass *pass, const struct demand *demand);
 
@@ -225,8 +225,9 @@ bool adopt_first(const struct pass *pass, struct life_step *step);
 void adopt_last(const struct pass *pass, struct life_step *step);
 /* Gives an adopted copy Davit's labels. MultiKueue's account may not patch jobs, so nothing depends on it. */
 void adopt_stamp(const struct pass *pass);
-/* As worker_attempt(), for an adopted placement. */
-json_t *adopted_record(const struct dispatch *dispatch, const json_t *workload, const struct worker *worker);
+/* As worker_report(), for an adopted placement. */
+const struct copy_report *adopted_report(const struct dispatch *dispatch, const json_t *workload,
+                                         const struct worker *worker);
 /* A worker in reach where MultiKueue's job may still run or, with `workloads_too`, anything of it is yet to
  * be deleted; or NULL. */
 const char *inherited_elsewhere(const struct pass *pass, bool workloads_too);
@@ -238,7 +239,8 @@ bool reclaim_first(const struct pass *pass, const struct demand *demand, struct 
 /* How long the copy of a job that has ended so is kept. */
 int64_t sweep_retention_ms(const struct settings *settings, bool succeeded);
 /* For how much longer a finished Workload's copy is kept. */
-int64_t sweep_keep_ms(const struct dispatch *dispatch, const struct tracked *tracked, const json_t *record);
+int64_t sweep_keep_ms(const struct dispatch *dispatch, const struct tracked *tracked,
+                      const struct copy_report *report);
 
 /* launch.c */
 bool worker_runs_kueue(const struct worker *worker);
@@ -249,16 +251,17 @@ json_t *launch_plan(const struct pass *pass, struct error *err);
 void launch_copy(const struct pass *pass);
 /* Has the attempt evicted, and another worker tried. */
 void launch_refuse(struct dispatch *dispatch, struct tracked *tracked, const char *cause);
-/* A new path for a built, listed or reported object, or for its collection. NULL if its kind is unknown. */
+/* A new path for a built object, or for its collection. NULL if its kind is unknown. */
 char *copy_path(const json_t *object, const char *namespace, const char *name);
+/* The same for a reported one. */
+char *copy_object_path(const struct copy_object *object, const char *namespace);
+char *copy_kind_path(const char *api_version, const char *kind, const char *namespace, const char *name);
 bool copy_is_ours(const struct dispatch *dispatch, const json_t *object, const char *attempt);
 /* Whether an object is one of the jobs that make up a copy, rather than a PodGroup. */
 bool copy_is_job(const json_t *object);
-/* How many such objects there are, leaving out those being deleted. */
-size_t copy_jobs_in(const json_t *objects);
 
-/* census.c. True once run->census.found is complete; census_clear() it after use. */
-bool census_take(const struct pass *pass);
+/* census.c. A new report once the listing is complete; until then NULL. */
+const struct copy_report *census_take(const struct pass *pass);
 void census_clear(struct census *census);
 /* A new path that lists this attempt's objects of one resource. */
 char *census_path(const struct pass *pass, const char *api_version, const char *resource);

@@ -52,11 +52,10 @@ static json_t *as_due(const struct job_source *source, const json_t *job, const 
         workload_cluster(workload) && workload_may_run(workload) && job_start_mark(job).present
             ? job_growth_step(source->kind, job, workload_granted(workload, pod_set), &due)
             : NULL;
-    json_auto_t *record = step ? dispatch_record(source->dispatch, workload) : NULL;
-    const json_t *copy = job_copy_in(source->kind, jx_get(record, "objects"));
+    AUTO_REPORT *report = dispatch_report(source->dispatch, step ? workload : NULL);
+    const struct copy_object *copy = job_copy_in(source->kind, report);
     /* Until its worker has reported, what is stored stands. */
-    bool behind =
-        copy ? result_completions(jx_str(copy, "limits")) < due : jx_int(pod_set, "count", 1) == due;
+    bool behind = copy ? result_completions(copy->limits) < due : jx_int(pod_set, "count", 1) == due;
     return jx_ref(step && behind ? step : job);
 }
 
@@ -94,13 +93,16 @@ static json_t *as_granted(const struct job_source *source, const json_t *job, co
     return smaller;
 }
 
-static void describe_progress(const struct job_source *source, const json_t *workload, const json_t *record,
-                              struct owner_view *view)
+static void describe_progress(const struct job_source *source, const json_t *workload,
+                              const struct copy_report *report, struct owner_view *view)
 {
     const struct job_kind *kind = source->kind;
     const json_t *job = view->object;
-    const json_t *copy = job_copy_in(kind, jx_get(record, "objects"));
-    const json_t *status = jx_get(view->delegated ? copy : job, "status");
+    const struct copy_object *copy = job_copy_in(kind, report);
+    const json_t *status = jx_get(job, "status");
+    if (view->delegated) {
+        status = copy ? copy->status : NULL;
+    }
     json_auto_t *running = view->delegated && status ? as_granted(source, job, workload) : jx_ref(job);
     struct job_state state = job_state(kind, running, status);
     const char *outdated = job_copy_outdated(kind, job, copy);
@@ -140,7 +142,7 @@ static void describe_refusal(const struct job_source *source, const json_t *work
     }
 }
 
-static void describe(struct owner *owner, const json_t *workload, const json_t *record,
+static void describe(struct owner *owner, const json_t *workload, const struct copy_report *report,
                      struct owner_view *view)
 {
     const struct job_source *source = source_of(owner);
@@ -174,16 +176,16 @@ static void describe(struct owner *owner, const json_t *workload, const json_t *
     /* A job that its user has resumed must be suspended again before it queues, or it would pass for started.
      */
     view->outdated = fit.verdict != FIT_AGREES || (!workload_reserved(workload) && !job_suspended(kind, job));
+    const struct copy_object *copy = job_copy_in(kind, report);
     if (fit.verdict == FIT_FAULT || fit.set_aside) {
         view->obstacle = fit.fault;
         view->withdraw_reason = view->delegated && view->started ? NULL : "OutOfSync";
         (void)snprintf(view->withdraw_message, sizeof(view->withdraw_message), "%.255s", fit.fault.message);
-    } else if (view->delegated && (!workload_cluster(workload) ||
-                                   jx_true(job_copy_in(kind, jx_get(record, "objects")), "suspended"))) {
+    } else if (view->delegated && (!workload_cluster(workload) || (copy && copy->suspended))) {
         job_needs(kind, job, catalog_lookup(source->env->catalog), &view->needs, &view->obstacle);
     }
     if (workload_reserved(workload)) {
-        describe_progress(source, workload, record, view);
+        describe_progress(source, workload, report, view);
         if (link->refusal && text_is(link->refused_attempt, workload_attempt(workload).text)) {
             describe_refusal(source, workload, link->refusal, state.has_pods, view);
         }
@@ -200,11 +202,11 @@ static json_t *build(struct owner *owner, const json_t *workload, const struct c
     return copy_build(source_of(owner)->kind, granted ? due : job, options, err);
 }
 
-static bool has_result(struct owner *owner, const json_t *workload, const json_t *objects)
+static bool has_result(struct owner *owner, const json_t *workload, const struct copy_report *report)
 {
     const struct job_kind *kind = source_of(owner)->kind;
-    const json_t *copy = job_copy_in(kind, objects);
-    json_auto_t *job = json_object_size(jx_get(copy, "status")) ? job_of(source_of(owner), workload) : NULL;
+    const struct copy_object *copy = job_copy_in(kind, report);
+    json_auto_t *job = copy && json_object_size(copy->status) ? job_of(source_of(owner), workload) : NULL;
     return job && job_copy_ended(kind, job, copy);
 }
 

@@ -115,8 +115,8 @@ static bool copy_outlives_workload(const struct job_source *source, const json_t
         return false;
     }
     if (worker->fresh) {
-        json_auto_t *record = worker_attempt(worker, mark.attempt);
-        return (json_array_size(jx_get(record, "objects")) || jx_int(record, "pods.live", 0)) &&
+        AUTO_REPORT *report = worker_report(worker, mark.attempt);
+        return (report->object_count || report->pods.live) &&
                !dispatch_keeps_unclaimed(source->dispatch, worker->name, mark.attempt);
     }
     const struct route route = catalog_route(source->env->catalog, object_namespace(job),
@@ -146,9 +146,9 @@ static void hold_up(struct job_source *source, const char *key, const json_t *jo
 static bool advance_job(struct job_source *source, const char *key, struct job_link *link, const json_t *job,
                         const json_t *workload, bool outdated)
 {
-    json_auto_t *record = workload ? dispatch_record(source->dispatch, workload) : NULL;
-    const json_t *copy = job_copy_in(source->kind, jx_get(record, "objects"));
-    uint64_t version = copy ? text_hash(jx_str(copy, "uid")) ^ text_hash(jx_str(copy, "resourceVersion")) : 0;
+    AUTO_REPORT *report = dispatch_report(source->dispatch, workload);
+    const struct copy_object *copy = job_copy_in(source->kind, report);
+    uint64_t version = copy ? text_hash(copy->uid) ^ text_hash(copy->resource_version) : 0;
     struct job_step step = job_decide(&(struct job_view){
         .kind = source->kind,
         .job = job,

@@ -20,33 +20,27 @@ struct start_mark job_start_mark(const json_t *job)
     return mark;
 }
 
-const json_t *job_copy_in(const struct job_kind *kind, const json_t *objects)
+const struct copy_object *job_copy_in(const struct job_kind *kind, const struct copy_report *report)
 {
-    JX_EACH (objects, object) {
-        if (jx_is(object, "kind", kind->name) && jx_is(object, "apiVersion", kind->api_version)) {
-            return object;
-        }
-    }
-    return NULL;
+    return copy_report_find(report, kind->api_version, kind->name);
 }
 
-const char *job_copy_outdated(const struct job_kind *kind, const json_t *job, const json_t *copy)
+const char *job_copy_outdated(const struct job_kind *kind, const json_t *job, const struct copy_object *copy)
 {
     bool open = copy && job_state(kind, job, jx_get(job, "status")).outcome == JOB_UNFINISHED;
-    return open ? result_doubt(kind, job, jx_get(copy, "status"), jx_str(copy, "limits")) : NULL;
+    return open ? result_doubt(kind, job, copy->status, copy->limits) : NULL;
 }
 
 /* An operator may call a job failed only because it, or its namespace, is being deleted. */
-static bool ends_falsely(const struct job_kind *kind, const json_t *job, const json_t *copy)
+static bool ends_falsely(const struct job_kind *kind, const json_t *job, const struct copy_object *copy)
 {
-    return (jx_true(copy, "deleting") &&
-            job_state(kind, job, jx_get(copy, "status")).outcome == JOB_FAILED) ||
+    return (copy->deleting && job_state(kind, job, copy->status).outcome == JOB_FAILED) ||
            job_copy_outdated(kind, job, copy);
 }
 
-bool job_copy_ended(const struct job_kind *kind, const json_t *job, const json_t *copy)
+bool job_copy_ended(const struct job_kind *kind, const json_t *job, const struct copy_object *copy)
 {
-    return copy && job_state(kind, job, jx_get(copy, "status")).outcome != JOB_UNFINISHED &&
+    return copy && job_state(kind, job, copy->status).outcome != JOB_UNFINISHED &&
            !ends_falsely(kind, job, copy);
 }
 
@@ -80,12 +74,14 @@ static bool reset_status(const struct job_view *view, struct job_step *step)
 
 static void mirror(const struct job_view *view, struct job_step *step)
 {
-    const json_t *status = jx_get(view->copy, "status");
+    if (!view->copy) {
+        return;
+    }
+    const json_t *status = view->copy->status;
     /* Pods that die with their copy are no failures of the job's, and that count could never be taken back.
      */
-    bool believed =
-        job_copy_ended(view->kind, view->job, view->copy) ||
-        (!jx_true(view->copy, "deleting") && !job_copy_outdated(view->kind, view->job, view->copy));
+    bool believed = job_copy_ended(view->kind, view->job, view->copy) ||
+                    (!view->copy->deleting && !job_copy_outdated(view->kind, view->job, view->copy));
     if (json_object_size(status) && !view->copy_shown && believed) {
         step->mirrors =
             write_status(view, job_status_mirrored(view->kind, view->job, status, view->wall_ms), step);

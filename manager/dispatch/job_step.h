@@ -18,12 +18,12 @@ struct start_mark {
     char cluster[256];
 };
 struct start_mark job_start_mark(const json_t *job);
-/* The copy among a record's objects, or NULL. */
-const json_t *job_copy_in(const struct job_kind *kind, const json_t *objects);
+/* The copy among a report's objects, or NULL. */
+const struct copy_object *job_copy_in(const struct job_kind *kind, const struct copy_report *report);
 /* Whether it has a result that stands for the job as it is now. */
-bool job_copy_ended(const struct job_kind *kind, const json_t *job, const json_t *copy);
+bool job_copy_ended(const struct job_kind *kind, const json_t *job, const struct copy_object *copy);
 /* Why the job must run again although its copy has ended, or NULL. */
-const char *job_copy_outdated(const struct job_kind *kind, const json_t *job, const json_t *copy);
+const char *job_copy_outdated(const struct job_kind *kind, const json_t *job, const struct copy_object *copy);
 
 enum fit_verdict {
     FIT_AGREES,
@@ -46,8 +46,8 @@ void job_fit_clear(struct job_fit *fit);
 struct job_view {
     const struct job_kind *kind;
     const json_t *job;
-    const json_t *workload; /* NULL if it has none. */
-    const json_t *copy;     /* As reported; NULL if it is not. */
+    const json_t *workload;         /* NULL if it has none. */
+    const struct copy_object *copy; /* As reported; NULL if it is not. */
     enum copy_progress progress;
     bool outdated;
     bool copy_shown; /* The copy's present status has been written once. */

@@ -16,13 +16,24 @@ enum {
     EARLIER_COPY_POLL_MS = 200,
 };
 
-char *copy_path(const json_t *object, const char *namespace, const char *name)
+char *copy_kind_path(const char *api_version, const char *kind, const char *namespace, const char *name)
 {
-    const char *api_version = text_or(jx_str(object, "apiVersion"), "");
     const char *resource = text_is(api_version, KUEUE_API)
                                ? "workloads"
-                               : kinds_resource_of(api_version, text_or(jx_str(object, "kind"), ""));
+                               : kinds_resource_of(text_or(api_version, ""), text_or(kind, ""));
     return resource ? kube_path(api_version, resource, namespace, name) : NULL;
+}
+
+char *copy_path(const json_t *object, const char *namespace, const char *name)
+{
+    return copy_kind_path(jx_str(object, "apiVersion"), jx_str(object, "kind"), namespace, name);
+}
+
+char *copy_object_path(const struct copy_object *object, const char *namespace)
+{
+    return text_or(object->name, NULL)
+               ? copy_kind_path(object->api_version, object->kind, namespace, object->name)
+               : NULL;
 }
 
 bool copy_is_ours(const struct dispatch *dispatch, const json_t *object, const char *attempt)
@@ -36,15 +47,6 @@ bool copy_is_job(const json_t *object)
     return kinds_find(text_or(jx_str(object, "apiVersion"), ""), text_or(jx_str(object, "kind"), "")) != NULL;
 }
 
-size_t copy_jobs_in(const json_t *objects)
-{
-    size_t count = 0;
-    JX_EACH (objects, object) {
-        count += copy_is_job(object) && !jx_true(object, "deleting");
-    }
-    return count;
-}
-
 bool worker_runs_kueue(const struct worker *worker)
 {
     return !worker->is_manager && jx_has(worker->abilities, ABILITY_KUEUE);
@@ -54,7 +56,8 @@ static json_t *pods_needed(const struct pass *pass)
 {
     json_t *needed = json_object();
     JX_EACH (jx_get(pass->workload, "spec.podSets"), pod_set) {
-        struct holding holding = holding_of(pass->workload, pod_set, pass->owner->reclaimable, NULL);
+        struct holding holding =
+            holding_of(pass->workload, pod_set, pass->owner->reclaimable, &pass->view.report->pods);
         json_object_set_new(needed, holding.name, json_integer(holding.needed));
     }
     return needed;
@@ -98,7 +101,7 @@ json_t *launch_plan(const struct pass *pass, struct error *err)
         .name = name,
         .origin = env->settings->origin,
         /* A reclaimed copy keeps the marks that it was made with. */
-        .job_uid = text_or(jx_str(pass->view.record, "jobUID"), object_uid(job)),
+        .job_uid = text_or(pass->view.report->job_uid, object_uid(job)),
         .attempt = pass->tracked->attempt,
         .repeated = workload_evictions(pass->workload) > 0,
         .fence = life_lost_policy(job, pass->view.route.local_queue) == LOST_FENCE,
@@ -211,9 +214,9 @@ static const char *earlier_copy(const struct pass *pass)
         struct attempt earlier = workload_attempt_at(pass->workload, evictions - back);
         MAP_EACH (roster_workers(pass->dispatch->env.roster), at) {
             const struct worker *worker = at.value;
-            json_auto_t *record =
-                worker->fresh && worker->reachable ? worker_attempt(worker, earlier.text) : NULL;
-            if (jx_int(record, "pods.live", 0) > 0 || copy_jobs_in(jx_get(record, "objects"))) {
+            AUTO_REPORT *report =
+                worker_report(worker->fresh && worker->reachable ? worker : NULL, earlier.text);
+            if (report->pods.live > 0 || copy_report_jobs(report)) {
                 return worker->name;
             }
         }
@@ -224,18 +227,18 @@ static const char *earlier_copy(const struct pass *pass)
 static bool make_plan(const struct pass *pass)
 {
     struct run *run = pass->tracked->run;
-    const json_t *record = pass->view.record;
+    const struct copy_report *report = pass->view.report;
     /* What an earlier leader created, and whether it has been removed since, shows only in a report. */
     if (pass->owner->outdated || (!run->placed_by_us && !pass->view.worker->fresh)) {
         return false;
     }
-    if (jx_int(record, "pods.live", 0) > 0 && !copy_jobs_in(jx_get(record, "objects"))) {
+    if (report->pods.live > 0 && !copy_report_jobs(report)) {
         run_find(pass->dispatch, pass->tracked, "CopyLost", "Its copy was removed from worker %s",
                  pass->tracked->cluster);
         return false;
     }
     /* A restored placement may have been overtaken by one that another worker has yet to report. */
-    if (!run->placed_by_us && !pass->dispatch->running && !record) {
+    if (!run->placed_by_us && !pass->dispatch->running && !report->record) {
         pass_again(pass, EARLIER_COPY_POLL_MS);
         return false;
     }
@@ -247,7 +250,7 @@ static bool make_plan(const struct pass *pass)
         return false;
     }
     struct error err = {0};
-    bool is_new = !copy_jobs_in(jx_get(record, "objects"));
+    bool is_new = !copy_report_jobs(report);
     if (is_new && !launch_allowed(pass, NULL, &err)) {
         run_find(pass->dispatch, pass->tracked, "PodSecurity", "It may not run: %s", err.message);
         return false;
@@ -262,17 +265,17 @@ static bool make_plan(const struct pass *pass)
         }
         return false;
     }
-    run->copies = copy_jobs_in(plan);
+    run->copies = 0;
     run->plan = json_array();
     JX_EACH (plan, object) {
         bool there = false;
-        JX_EACH (jx_get(record, "objects"), reported) {
-            there |= jx_is(reported, "kind", jx_str(object, "kind")) &&
-                     jx_is(reported, "name", object_name(object));
+        REPORT_EACH (report, reported) {
+            there |= jx_is(object, "kind", reported->kind) && text_is(reported->name, object_name(object));
         }
         const struct job_kind *kind = kinds_find(jx_str(object, "apiVersion"), jx_str(object, "kind"));
         if (kind) {
             result_stamp(kind, object);
+            run->copies++;
         }
         if (!there) {
             json_array_append(run->plan, object);

@@ -131,8 +131,7 @@ static void settle_quota(const struct life_view *view, json_t *status, struct li
     /* The job's finished work is counted against its spec, which the Workload may not have caught up with. */
     const json_t *reclaimable = view->owner->outdated ? NULL : view->owner->reclaimable;
     JX_EACH (jx_get(view->workload, "spec.podSets"), pod_set) {
-        struct holding holding =
-            holding_of(view->workload, pod_set, reclaimable, jx_get(view->record, "pods"));
+        struct holding holding = holding_of(view->workload, pod_set, reclaimable, &view->report->pods);
         if (holding_settle(&holding, status)) {
             step->haste = HASTE_NOW;
         }
@@ -154,7 +153,7 @@ static void decide_running(const struct life_view *view, json_t *status, struct 
     bool placed = workload_cluster(view->workload) != NULL;
     step->action = placed ? LIFE_RUN_COPY : LIFE_NOTHING;
     if (view->owner->presence != OWNER_PRESENT || view->copy_has_result ||
-        (placed && !(view->record && view->worker && view->worker->fresh))) {
+        (placed && !(view->report->record && view->worker && view->worker->fresh))) {
         return;
     }
     step->haste = HASTE_SOON;

@@ -39,7 +39,7 @@ struct life_view {
 
     const struct worker *worker; /* Of its placement; NULL if that is not registered. */
     int64_t absent_since_ms;     /* When that was first noticed. */
-    const json_t *record;
+    const struct copy_report *report;
     enum copy_progress copy;
     bool copy_impossible; /* No create can have succeeded. */
     int64_t create_in_doubt_until_ms;

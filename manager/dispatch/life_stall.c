@@ -99,7 +99,7 @@ bool life_evict_stalled(const struct life_view *view, json_t *status, struct lif
         (in_line && !settings->pods_ready.block_admission)) {
         return false;
     }
-    AUTO_FREE char *cause = stall_cause(jx_get(view->record, "pods"));
+    AUTO_FREE char *cause = stall_cause(&view->report->pods);
     if (!started && workload_cluster(view->workload) && evict_unstarted(view, status, cause, step)) {
         return true;
     }

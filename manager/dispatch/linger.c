@@ -26,7 +26,7 @@ static bool may_run_on(const struct pass *pass)
         !workload_active(pass->workload) || object_deleting(pass->workload)) {
         return false;
     }
-    JX_EACH_KEY (jx_get(pass->view.record, "pods.sets"), name, count) {
+    JX_EACH_KEY (pass->view.report->pods.sets, name, count) {
         if (job_pods_run_on(pass->tracked->owner->copy_kinds[0], pass->owner->object, name)) {
             return true;
         }
@@ -41,7 +41,7 @@ bool linger_observe(const struct pass *pass)
     if (pass->owner->outcome == JOB_UNFINISHED || !worker || !workload_reserved(pass->workload)) {
         return false;
     }
-    if (jx_int(pass->view.record, "pods.live", 0) == 0) {
+    if (pass->view.report->pods.live == 0) {
         /* A new leader has yet to hear of them, and a new agent to report them again. */
         return (!worker->reachable || !worker->fresh) &&
                (!pass->dispatch->running || (run->ended_ms && left_ms(pass, 2) > 0));
@@ -127,7 +127,7 @@ static void work_through_stage(const struct pass *pass)
 void linger_stop(const struct pass *pass)
 {
     struct run *run = pass->tracked->run;
-    const json_t *pods = jx_get(pass->view.record, "pods");
+    const struct pod_summary *pods = &pass->view.report->pods;
     if (!pass->view.worker->reachable || !pass->view.worker->fresh) {
         pass_again(pass, POLL_MS);
         return;
@@ -139,7 +139,7 @@ void linger_stop(const struct pass *pass)
     if (sweep_retention_ms(pass->view.settings, pass->owner->outcome == JOB_SUCCEEDED) <= 0) {
         run->linger = LINGER_DELETE_COPY;
     }
-    bool some_on_nodes = jx_int(pods, "live", 0) > jx_int(pods, "unbound", 0);
+    bool some_on_nodes = pods->live > pods->unbound;
     int64_t wait_ms = run->linger == LINGER_WAIT                      ? left_ms(pass, 2)
                       : run->linger == LINGER_DELETE && some_on_nodes ? left_ms(pass, 1)
                                                                       : left_ms(pass, 0);

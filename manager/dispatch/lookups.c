@@ -15,7 +15,7 @@ json_t *dispatch_job(const struct dispatch *dispatch, const json_t *workload)
     const struct tracked *tracked = map_get(&dispatch->tracked, key);
     __attribute__((cleanup(owner_view_clear))) struct owner_view view = {0};
     if (tracked && tracked->owner) {
-        tracked->owner->ops->describe(tracked->owner, workload, NULL, &view);
+        tracked->owner->ops->describe(tracked->owner, workload, copy_report_read(NULL), &view);
     }
     return json_incref(view.object);
 }

@@ -65,16 +65,16 @@ struct owner_view {
 struct owner;
 
 struct owner_ops {
-    /* `record` is worker_attempt() of the Workload's placement, or NULL. */
-    void (*describe)(struct owner *owner, const json_t *workload, const json_t *record,
+    /* `report` is of the Workload's placement. */
+    void (*describe)(struct owner *owner, const json_t *workload, const struct copy_report *report,
                      struct owner_view *view);
     /* The objects to create on the worker, in order, as copy_build() gives them. options->name is the owner's
      * name, and name_suffix, which is "" except on the manager's own cluster, is already appended to it. */
     json_t *(*build)(struct owner *owner, const json_t *workload, const struct copy_options *options,
                      const char *name_suffix, struct error *err);
-    /* Whether these objects of the Workload's copy, each with apiVersion, kind, name and status, show a
-     * result. Dispatch does not evict or delete such a copy before the owner has stored that. */
-    bool (*has_result)(struct owner *owner, const json_t *workload, const json_t *objects);
+    /* Whether the objects of the Workload's copy show a result. Dispatch does not evict or delete such a copy
+     * before the owner has stored that. */
+    bool (*has_result)(struct owner *owner, const json_t *workload, const struct copy_report *report);
     /* One of its Workloads, or a copy, has changed. The key is the owner's "namespace/name". */
     void (*wake)(struct owner *owner, const char *key);
     /* Whether it has told the scheduler all it must before anything is admitted. */
@@ -116,8 +116,8 @@ enum copy_progress {
     COPY_GONE,
 };
 enum copy_progress dispatch_progress(const struct dispatch *dispatch, const json_t *workload);
-/* worker_attempt() of the Workload's placement, as a new reference; or NULL. */
-json_t *dispatch_record(const struct dispatch *dispatch, const json_t *workload);
+/* A new report of the Workload's placement. Accepts NULL. */
+const struct copy_report *dispatch_report(const struct dispatch *dispatch, const json_t *workload);
 /* Whether a copy that no Workload claims, as after a restore, is kept: any of such a name, or this one. */
 bool dispatch_may_reclaim(const struct dispatch *dispatch, const char *namespace, const char *name_prefix);
 bool dispatch_keeps_unclaimed(const struct dispatch *dispatch, const char *worker, const char *attempt);

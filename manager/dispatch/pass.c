@@ -38,8 +38,8 @@ void owner_view_clear(struct owner_view *view)
     placement_free(view->placement);
 }
 
-static void describe_owner(const struct tracked *tracked, const json_t *workload, const json_t *record,
-                           struct owner_view *view)
+static void describe_owner(const struct tracked *tracked, const json_t *workload,
+                           const struct copy_report *report, struct owner_view *view)
 {
     if (!object_controller(workload)) {
         view->presence = object_label(workload, LABEL_KUEUE_JOB_UID) &&
@@ -47,7 +47,7 @@ static void describe_owner(const struct tracked *tracked, const json_t *workload
                              ? OWNER_GONE
                              : OWNER_NONE;
     } else if (tracked->owner) {
-        tracked->owner->ops->describe(tracked->owner, workload, record, view);
+        tracked->owner->ops->describe(tracked->owner, workload, report, view);
     } else {
         view->presence = OWNER_NONE;
     }
@@ -89,7 +89,7 @@ static const char *result_worker(const struct pass *pass)
     return NULL;
 }
 
-static void gather(struct pass *pass, const json_t *record)
+static void gather(struct pass *pass, const struct copy_report *report)
 {
     struct dispatch *dispatch = pass->dispatch;
     struct tracked *tracked = pass->tracked;
@@ -108,7 +108,7 @@ static void gather(struct pass *pass, const json_t *record)
         .awaits_victims = tracked->awaits_victims,
         .admissions_blocked = decisions_blocked(dispatch),
         .worker = tracked->cluster ? roster_find(env->roster, tracked->cluster) : NULL,
-        .record = record,
+        .report = report,
         .result_worker = result_worker(pass),
     };
     if (workload_reserved(workload)) {
@@ -130,9 +130,8 @@ static void gather(struct pass *pass, const json_t *record)
         view->copy = run->progress;
         view->create_in_doubt_until_ms = run->in_doubt_until_ms;
         view->copy_impossible = tracked->cluster && run->placed_by_us && !run->may_exist && !run->name_taken;
-        view->copy_has_result =
-            record && pass->owner->presence == OWNER_PRESENT &&
-            tracked->owner->ops->has_result(tracked->owner, workload, jx_get(record, "objects"));
+        view->copy_has_result = report->record && pass->owner->presence == OWNER_PRESENT &&
+                                tracked->owner->ops->has_result(tracked->owner, workload, report);
         view->pods_linger = linger_observe(pass);
     }
 }
@@ -212,9 +211,9 @@ void pass_run(void *arg, const char *key)
     }
     dispatch->unfed -= !tracked->fed;
     tracked->fed = true;
-    json_auto_t *record = tracked->finished ? NULL : dispatch_record(dispatch, workload);
+    AUTO_REPORT *report = dispatch_report(dispatch, tracked->finished ? NULL : workload);
     __attribute__((cleanup(owner_view_clear))) struct owner_view owner = {0};
-    describe_owner(tracked, workload, record, &owner);
+    describe_owner(tracked, workload, report, &owner);
     if (owner.committing && !workload_reserved(workload)) {
         return;
     }
@@ -232,7 +231,7 @@ void pass_run(void *arg, const char *key)
         !launch_allowed(&pass, NULL, &owner.obstacle)) {
         error_wrap(&owner.obstacle, "It may not run");
     }
-    gather(&pass, record);
+    gather(&pass, report);
     waiting_observe(&pass);
     supervise_observe(&pass);
     supplies_follow(dispatch->supplies, &pass);

@@ -63,15 +63,15 @@ static const json_t *inspect(const struct pass *pass, const struct unclaimed_cop
     struct tracked *tracked = pass->tracked;
     tracked->inspected = tracked->inspected ? tracked->inspected : json_object();
     const json_t *found = json_object_get(tracked->inspected, copy->attempt);
-    json_auto_t *record = found || !worker->reachable ? NULL : worker_attempt(worker, copy->attempt);
-    JX_EACH (jx_get(record, "objects"), object) {
-        if (copy_is_job(object)) {
-            AUTO_FREE char *all = copy_path(object, copy->namespace, NULL);
+    AUTO_REPORT *report = worker_report(found || !worker->reachable ? NULL : worker, copy->attempt);
+    REPORT_EACH (report, object) {
+        if (object->job_kind) {
+            AUTO_FREE char *all = copy_kind_path(object->api_version, object->kind, copy->namespace, NULL);
             AUTO_FREE char *attempt = text_url_escape(copy->attempt);
             AUTO_FREE char *path = xasprintf("%s?labelSelector=" LABEL_ATTEMPT "%%3D%s", all, attempt);
             jx_set(tracked->inspected, "asking",
-                   json_pack("{ss s{sO sO}}", "attempt", copy->attempt, "type", "apiVersion",
-                             jx_get(object, "apiVersion"), "kind", jx_get(object, "kind")));
+                   json_pack("{ss s{ss ss}}", "attempt", copy->attempt, "type", "apiVersion",
+                             object->api_version, "kind", object->kind));
             pass_call(pass, worker->api, &(struct kube_request){.method = "GET", .path = path}, on_listed);
             break;
         }

@@ -53,7 +53,7 @@ static void set_count(json_t *status, const struct pod_set_placement *growth,
 static struct holding holding_at(const struct pass *pass, size_t index)
 {
     return holding_of(pass->workload, json_array_get(jx_get(pass->workload, "spec.podSets"), index),
-                      pass->owner->reclaimable, jx_get(pass->view.record, "pods"));
+                      pass->owner->reclaimable, &pass->view.report->pods);
 }
 
 struct demand resize_held(const struct pass *pass, const struct demand *demand)

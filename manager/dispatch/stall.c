@@ -16,44 +16,43 @@ enum {
     REFUSAL_MOST_MS = 20 * 60 * 1000,
 };
 
-static const json_t *refusal_in(const json_t *pods)
+static const struct pod_problem *refusal_in(const struct pod_summary *pods)
 {
-    const json_t *found = NULL;
-    JX_EACH (jx_get(pods, "problems"), problem) {
-        if (jx_true(problem, "refuses") && (!found || jx_true(found, "waits") > jx_true(problem, "waits"))) {
+    const struct pod_problem *found = NULL;
+    for (size_t i = 0; i < pods->problem_count; i++) {
+        const struct pod_problem *problem = &pods->problems[i];
+        if (problem->refuses && (!found || (found->waits && !problem->waits))) {
             found = problem;
         }
     }
     return found;
 }
 
-static const json_t *cause_in(const json_t *pods)
+static const struct pod_problem *cause_in(const struct pod_summary *pods)
 {
-    return refusal_in(pods) ? refusal_in(pods) : jx_get(pods, "problems.0");
+    return refusal_in(pods) ? refusal_in(pods) : pods->problems;
 }
 
-static bool shows_any(const json_t *pods)
+static bool shows_any(const struct pod_summary *pods)
 {
-    return jx_get(pods, "sets") && (jx_int(pods, "live", 0) || jx_int(pods, "ended", 0) ||
-                                    jx_int(pods, "progress", 0) || jx_int(pods, "failures", 0));
+    return pods->sets && (pods->live || pods->ended || pods->progress || pods->failures);
 }
 
-static int64_t running_unready(const json_t *pods)
+static int64_t running_unready(const struct pod_summary *pods)
 {
-    return jx_int(pods, "live", 0) - jx_int(pods, "terminating", 0) - jx_int(pods, "blocked", 0) -
-           jx_int(pods, "ready", 0);
+    return pods->live - pods->terminating - pods->blocked - pods->ready;
 }
 
 /* Controllers try again at doubling intervals. One that has stopped no longer wants that pod, as after an
  * autoscaler has changed its mind. */
 static void follow_refusal(struct stall *stall, const struct stall_view *view)
 {
-    const json_t *refusal = refusal_in(view->pods);
+    const struct pod_problem *refusal = refusal_in(view->pods);
     if (!refusal) {
         stall->refused_since_ms = 0;
-    } else if (!stall->refused_since_ms || jx_int(refusal, "atMs", 0) != stall->refusal_at_ms) {
+    } else if (!stall->refused_since_ms || refusal->at_ms != stall->refusal_at_ms) {
         stall->refused_since_ms = stall->refused_since_ms ? stall->refused_since_ms : view->wall_ms;
-        stall->refusal_at_ms = jx_int(refusal, "atMs", 0);
+        stall->refusal_at_ms = refusal->at_ms;
         stall->refusal_lapses_ms =
             view->wall_ms +
             MIN(REFUSAL_LEAST_MS + 2 * (view->wall_ms - stall->refused_since_ms), REFUSAL_MOST_MS);
@@ -62,11 +61,11 @@ static void follow_refusal(struct stall *stall, const struct stall_view *view)
 
 static bool is_refused(const struct stall *stall, const struct stall_view *view)
 {
-    const json_t *pods = view->pods;
-    const json_t *refusal = refusal_in(pods);
-    int64_t live = jx_int(pods, "live", 0);
+    const struct pod_summary *pods = view->pods;
+    const struct pod_problem *refusal = refusal_in(pods);
+    int64_t live = pods->live;
     /* Under the worker's quota, the pods that it did get are given their time to start. */
-    bool some_start = jx_true(refusal, "waits") && jx_int(pods, "blocked", 0) > jx_int(pods, "unbound", 0);
+    bool some_start = refusal && refusal->waits && pods->blocked > pods->unbound;
     return refusal && live < view->needed &&
            (!live || (view->wall_ms < stall->refusal_lapses_ms && !some_start));
 }
@@ -74,8 +73,8 @@ static bool is_refused(const struct stall *stall, const struct stall_view *view)
 static enum trouble trouble_in(const struct stall *stall, const struct stall_view *view)
 {
     bool by_status = stall->by_status;
-    const json_t *pods = view->pods;
-    int64_t live = jx_int(pods, "live", 0);
+    const struct pod_summary *pods = view->pods;
+    int64_t live = pods->live;
     if (by_status ? view->ready_by_status || !view->needed : !live && !view->needed) {
         return TROUBLE_NONE;
     }
@@ -83,10 +82,10 @@ static enum trouble trouble_in(const struct stall *stall, const struct stall_vie
         return TROUBLE_REFUSED;
     }
     if (by_status) {
-        return view->pods_show && (!live || jx_int(pods, "unbound", 0)) ? TROUBLE_UNSCHEDULED : TROUBLE_STUCK;
+        return view->pods_show && (!live || pods->unbound) ? TROUBLE_UNSCHEDULED : TROUBLE_STUCK;
     }
-    if (jx_int(pods, "blocked", 0)) {
-        return jx_int(pods, "unbound", 0) ? TROUBLE_UNSCHEDULED : TROUBLE_STUCK;
+    if (pods->blocked) {
+        return pods->unbound ? TROUBLE_UNSCHEDULED : TROUBLE_STUCK;
     }
     return !live ? TROUBLE_UNSCHEDULED : running_unready(pods) > 0 ? TROUBLE_UNREADY : TROUBLE_NONE;
 }
@@ -99,9 +98,9 @@ static void judge_readiness(struct stall *stall, const struct stall_view *view)
     stall->ready_in_ms = 0;
     if (stall->by_status || !stall->progress) {
         stall->ready = calm && (stall->by_status || !view->needed);
-    } else if (jx_int(view->pods, "ready", 0) + jx_int(view->pods, "ended", 0) >= view->granted) {
+    } else if (view->pods->ready + view->pods->ended >= view->granted) {
         /* Pods that take the place of others are given a moment. */
-        stall->ready = calm || (settled_in_ms > 0 && jx_int(view->pods, "ready", 0));
+        stall->ready = calm || (settled_in_ms > 0 && view->pods->ready);
     } else {
         /* The rest are not due yet, unless they are only late in being made. */
         stall->ready = calm && settled_in_ms <= 0;
@@ -111,9 +110,9 @@ static void judge_readiness(struct stall *stall, const struct stall_view *view)
 
 void stall_observe(struct stall *stall, const struct stall_view *view)
 {
-    const json_t *pods = view->pods;
-    int64_t progress = jx_int(pods, "progress", 0);
-    int64_t failures = jx_int(pods, "failures", 0);
+    const struct pod_summary *pods = view->pods;
+    int64_t progress = pods->progress;
+    int64_t failures = pods->failures;
     stall->by_status = !shows_any(pods);
     follow_refusal(stall, view);
     enum trouble trouble = trouble_in(stall, view);
@@ -132,7 +131,7 @@ void stall_observe(struct stall *stall, const struct stall_view *view)
     stall->backoff_ms =
         failures ? backoff_ms(failures < 32 ? (unsigned)failures : 32, RETRY_BASE_MS, RETRY_MAX_MS, 0) : 0;
     stall->has_run = progress || running_unready(pods) > 0;
-    stall->waits_for_quota = jx_true(cause_in(pods), "waits");
+    stall->waits_for_quota = cause_in(pods) && cause_in(pods)->waits;
     judge_readiness(stall, view);
     if (trouble == TROUBLE_REFUSED && stall->refusal_lapses_ms > view->wall_ms) {
         stall->ready_in_ms = stall->refusal_lapses_ms - view->wall_ms;
@@ -146,9 +145,9 @@ void stall_restart(struct stall *stall, int64_t wall_ms)
     }
 }
 
-char *stall_cause(const json_t *pods)
+char *stall_cause(const struct pod_summary *pods)
 {
-    const json_t *problem = cause_in(pods);
-    const char *words = text_or(jx_str(problem, "message"), text_or(jx_str(problem, "reason"), NULL));
+    const struct pod_problem *problem = cause_in(pods);
+    const char *words = problem ? text_or(problem->message, text_or(problem->reason, NULL)) : NULL;
     return words ? xasprintf(": %s", words) : xstrdup("");
 }

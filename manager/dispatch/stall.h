@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/jx.h"
+#include "common/observer/copy_report.h"
 
 /* Each includes those before it. */
 enum trouble {
@@ -40,8 +41,8 @@ struct stall {
 };
 
 struct stall_view {
-    const json_t *pods; /* Of its record, or NULL. */
-    bool pods_show;     /* Any that it has would be in the record. */
+    const struct pod_summary *pods;
+    bool pods_show; /* Any that it has would be in the report. */
     bool ready_by_status;
     bool started;    /* It is stored that it has been ready. */
     int64_t granted; /* Pods, over all its sets. */
@@ -53,4 +54,4 @@ void stall_observe(struct stall *stall, const struct stall_view *view);
 /* For a copy that is only now asked for pods: it was not to blame for having none. */
 void stall_restart(struct stall *stall, int64_t wall_ms);
 /* The worker's words for what is in the way, as ": words"; or "". A new string. */
-char *stall_cause(const json_t *pods);
+char *stall_cause(const struct pod_summary *pods);

@@ -15,14 +15,14 @@ static bool on_deleted(void *arg, const char *key, const struct kube_reply *repl
 bool stand_aside(const struct pass *pass)
 {
     struct run *run = pass->tracked->run;
-    const char *api_version = jx_str(pass->view.record, "operatorGroup");
+    const char *api_version = pass->view.report->operator_group;
     if (!api_version || !pass->view.worker->reachable) {
         return false;
     }
-    JX_EACH (jx_get(pass->view.record, "objects"), object) {
-        const char *uid = jx_str(object, "uid");
-        AUTO_FREE char *path = copy_path(object, object_namespace(pass->workload), jx_str(object, "name"));
-        if (path && jx_is(object, "apiVersion", api_version) && !copy_is_job(object) &&
+    REPORT_EACH (pass->view.report, object) {
+        const char *uid = object->uid;
+        AUTO_FREE char *path = copy_object_path(object, object_namespace(pass->workload));
+        if (path && text_is(object->api_version, api_version) && !object->job_kind &&
             !jx_has(run->groups_deleted, uid)) {
             run->groups_deleted = run->groups_deleted ? run->groups_deleted : json_array();
             json_array_append_new(run->groups_deleted, json_string(uid));

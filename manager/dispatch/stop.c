@@ -29,7 +29,7 @@ static void stop_unreachable(const struct pass *pass)
 {
     const struct worker *worker = pass->view.worker;
     const struct run *run = pass->tracked->run;
-    if (worker && worker->fresh && !json_object_size(worker->blind) && !pass->view.record &&
+    if (worker && worker->fresh && !json_object_size(worker->blind) && !pass->view.report->record &&
 
         worker->reported_ms > run->watched_since_ms + KUBE_TIMEOUT_MS &&
         worker->reported_ms > run->in_doubt_until_ms &&
@@ -60,31 +60,29 @@ static bool remove_objects(const struct pass *pass)
         pass_again(pass, tracked->run->in_doubt_until_ms - pass->view.now_ms);
         return false;
     }
-    if (!census_take(pass)) {
+    AUTO_REPORT *found = census_take(pass);
+    if (!found) {
         return false;
     }
-    json_auto_t *found = json_incref(tracked->run->census.found);
-    census_clear(&tracked->run->census);
     bool wants_result = pass->owner->presence == OWNER_PRESENT && pass->owner->outcome == JOB_UNFINISHED;
     if (wants_result && tracked->owner->ops->has_result(tracked->owner, pass->workload, found)) {
         /* It ended as it was evicted. Its report is on the way, and the job need not run again. */
         pass_again(pass, SLOW_POLL_MS);
         return false;
     }
-    JX_EACH (found, object) {
-        if (!jx_true(object, "deleting")) {
-            json_auto_t *options = kube_delete_options(jx_str(object, "uid"));
+    REPORT_EACH (found, object) {
+        if (!object->deleting) {
+            json_auto_t *options = kube_delete_options(object->uid);
             /* The delete fails if the copy has ended since it was read. */
             jx_set(options, "preconditions.resourceVersion",
-                   wants_result ? jx_ref(jx_get(object, "resourceVersion")) : NULL);
-            AUTO_FREE char *path =
-                copy_path(object, object_namespace(pass->workload), jx_str(object, "name"));
+                   wants_result ? jx_text(object->resource_version) : NULL);
+            AUTO_FREE char *path = copy_object_path(object, object_namespace(pass->workload));
             pass_call(pass, pass->view.worker->api,
                       &(struct kube_request){.method = "DELETE", .path = path, .body = options}, on_deleted);
             return false;
         }
     }
-    if (json_array_size(found)) {
+    if (found->object_count) {
         say_waiting(pass, "a finalizer holds it");
         pass_again(pass, POLL_MS);
         return false;
@@ -122,7 +120,7 @@ void stop_copy(const struct pass *pass)
     if (!run->objects_gone) {
         return;
     }
-    if (worker->fresh && jx_int(pass->view.record, "pods.live", 0) > 0) {
+    if (worker->fresh && pass->view.report->pods.live > 0) {
         say_waiting(pass, "its pods are still there");
         return;
     }

@@ -40,11 +40,14 @@ static void check_missing(const struct pass *pass, size_t expected)
         if (!json_object_size(pass->view.worker->blind)) {
             lose_copy(pass);
         }
-    } else if (census_take(pass)) {
-        if (copy_jobs_in(run->census.found) < expected) {
+    } else {
+        AUTO_REPORT *listed = census_take(pass);
+        if (!listed) {
+            return;
+        }
+        if (copy_report_jobs(listed) < expected) {
             lose_copy(pass);
         }
-        census_clear(&run->census);
         run->reported = false;
         run->confirmed_ms = pass->view.now_ms;
         pass_again(pass, REPORT_LAG_MS);
@@ -57,14 +60,10 @@ static void check_suspension(const struct pass *pass)
     struct run *run = pass->tracked->run;
     const char *cluster = pass->tracked->cluster;
     const json_t *ready = condition_find(jx_get(pass->workload, "status"), "PodsReady");
-    bool suspended = false;
-    JX_EACH (jx_get(pass->view.record, "objects"), object) {
-        suspended |= jx_true(object, "suspended");
-    }
-    run->has_run |=
-        (!suspended && (run->suspended_since_ms || jx_int(pass->view.record, "pods.live", 0) > 0)) ||
-        (pass->view.copy_suspended && jx_int(pass->view.record, "pods.live", 0) > 0) ||
-        (ready && !jx_is(ready, "reason", "WaitForStart"));
+    bool suspended = copy_report_suspended(pass->view.report);
+    run->has_run |= (!suspended && (run->suspended_since_ms || pass->view.report->pods.live > 0)) ||
+                    (pass->view.copy_suspended && pass->view.report->pods.live > 0) ||
+                    (ready && !jx_is(ready, "reason", "WaitForStart"));
     if (suspended && run->has_run) {
         tracked_set_back(pass->dispatch, pass->tracked, 0, "suspended its copy");
         run_find(pass->dispatch, pass->tracked, "CopySuspended",
@@ -78,11 +77,12 @@ static void check_suspension(const struct pass *pass)
 static void tell_of_pods(const struct pass *pass)
 {
     const struct stall *stall = &pass->tracked->run->stall;
-    JX_EACH (jx_get(pass->view.record, "pods.problems"), problem) {
-        const char *kind = jx_str(problem, "kind");
-        const char *message = text_or(jx_str(problem, "message"), text_or(jx_str(problem, "reason"), ""));
+    for (size_t i = 0; i < pass->view.report->pods.problem_count; i++) {
+        const struct pod_problem *problem = &pass->view.report->pods.problems[i];
+        const char *kind = problem->kind;
+        const char *message = text_or(problem->message, text_or(problem->reason, ""));
         /* Every gang is unschedulable for a moment. */
-        bool of_gang = kind ? text_is(kind, "PodGroup") : jx_true(problem, "waits");
+        bool of_gang = kind ? text_is(kind, "PodGroup") : problem->waits;
         int64_t wait_ms =
             of_gang ? stall->since_ms[TROUBLE_UNSCHEDULED] + STALL_SETTLE_MS - pass->view.wall_ms : 0;
         if (kind && (stall->trouble == TROUBLE_NONE || pass->view.copy_has_result)) {
@@ -93,9 +93,8 @@ static void tell_of_pods(const struct pass *pass)
             continue;
         }
         events_warning(pass->dispatch->env.events, pass->owner->object,
-                       text_or(jx_str(problem, "reason"), "PodProblem"), "%s %s on worker %s: %s",
-                       text_or(kind, "Pod"), text_or(jx_str(problem, "pod"), ""), pass->tracked->cluster,
-                       message);
+                       text_or(problem->reason, "PodProblem"), "%s %s on worker %s: %s", text_or(kind, "Pod"),
+                       text_or(problem->name, ""), pass->tracked->cluster, message);
         if (kind && text_replace(&pass->tracked->run->refusal, message)) {
             sweep_make_room(pass->dispatch->sweep, pass->tracked, message);
         }
@@ -106,18 +105,18 @@ void supervise_observe(struct pass *pass)
 {
     struct tracked *tracked = pass->tracked;
     const struct worker *worker = pass->view.worker;
-    const json_t *pods = jx_get(pass->view.record, "pods");
+    const struct pod_summary *pods = &pass->view.report->pods;
     bool adopted = workload_adopted(pass->workload);
     if (!tracked->run || pass->owner->presence != OWNER_PRESENT || !workload_may_run(pass->workload)) {
         return;
     }
     if (tracked->cluster &&
-        (!worker || !worker->fresh || (worker->agent_outdated && pods && !jx_get(pods, "sets")))) {
+        (!worker || !worker->fresh || (worker->agent_outdated && pass->view.report->record && !pods->sets))) {
         return;
     }
     /* A copy that has gone is lost, not stalled. */
     if (tracked->cluster && pass->owner->started && !json_object_size(worker->blind) &&
-        !copy_jobs_in(jx_get(pass->view.record, "objects"))) {
+        !copy_report_jobs(pass->view.report)) {
         return;
     }
     struct stall_view view = {
@@ -140,10 +139,10 @@ void supervise_observe(struct pass *pass)
     pass->view.stalled_here_before = stalled && !text_is(stalled, tracked->attempt);
 }
 
-static bool is_being_deleted(const json_t *objects)
+static bool is_being_deleted(const struct copy_report *report)
 {
-    JX_EACH (objects, object) {
-        if (jx_true(object, "deleting") && copy_is_job(object)) {
+    REPORT_EACH (report, object) {
+        if (object->deleting && object->job_kind) {
             return true;
         }
     }
@@ -173,9 +172,9 @@ void supervise_copy(const struct pass *pass, const struct demand *demand)
     if (pass->view.copy_has_result) {
         return;
     }
-    size_t present = copy_jobs_in(jx_get(pass->view.record, "objects"));
+    size_t present = copy_report_jobs(pass->view.report);
     bool missing = present == 0 || present < run->copies;
-    if (missing && is_being_deleted(jx_get(pass->view.record, "objects"))) {
+    if (missing && is_being_deleted(pass->view.report)) {
         lose_copy(pass);
         return;
     }

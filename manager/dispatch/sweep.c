@@ -59,10 +59,10 @@ void sweep_disown(struct sweep *sweep, const char *key)
     }
 }
 
-bool sweep_has_work(const json_t *record)
+bool sweep_has_work(const struct copy_report *report)
 {
-    JX_EACH (jx_get(record, "objects"), object) {
-        if (!jx_true(object, "deleting") || jx_has(jx_get(object, "finalizers"), FINALIZER_IN_USE)) {
+    REPORT_EACH (report, object) {
+        if (!object->deleting || jx_has(object->finalizers, FINALIZER_IN_USE)) {
             return true;
         }
     }
@@ -86,17 +86,18 @@ int64_t sweep_retention_ms(const struct settings *settings, bool succeeded)
                                       : settings->keep_failed_ms;
 }
 
-int64_t sweep_keep_ms(const struct dispatch *dispatch, const struct tracked *tracked, const json_t *record)
+int64_t sweep_keep_ms(const struct dispatch *dispatch, const struct tracked *tracked,
+                      const struct copy_report *report)
 {
     json_auto_t *workload = cache_get(dispatch->workloads, tracked->key);
     const json_t *status = jx_get(workload, "status");
     int64_t keep_ms = sweep_retention_ms(dispatch->env.settings,
                                          jx_is(condition_find(status, "Finished"), "reason", "Succeeded"));
     if (keep_ms <= 0 || tracked->copy_expired || !tracked->owner ||
-        !tracked->owner->ops->has_result(tracked->owner, workload, jx_get(record, "objects"))) {
+        !tracked->owner->ops->has_result(tracked->owner, workload, report)) {
         return 0;
     }
-    bool runs_on = jx_int(record, "pods.live", 0) > jx_int(record, "pods.terminating", 0);
+    bool runs_on = report->pods.live > report->pods.terminating;
     keep_ms = runs_on && keep_ms > LINGER_MS ? LINGER_MS : keep_ms;
     return saturating_add(condition_since_ms(status, "Finished") + 999 - clock_wall_ms(dispatch->env.clock),
                           keep_ms);
@@ -157,16 +158,15 @@ static void note_deleted(struct sweep *sweep, const char *key, const char *what)
 
 /* Of a copy that is kept, only the PodGroups go: a gang scheduler holds room for them. */
 static void delete_next(struct sweep *sweep, const char *key, const struct worker *worker,
-                        const json_t *record, bool kept, enum kube_priority priority)
+                        const struct copy_report *report, bool kept, enum kube_priority priority)
 {
     /* Jobs go before their PodGroups and Workloads. */
     for (int jobs = 1; jobs >= 0; jobs--) {
-        JX_EACH (jx_get(record, "objects"), object) {
-            const char *uid = text_or(jx_str(object, "uid"), NULL);
-            const char *name = text_or(jx_str(object, "name"), NULL);
-            AUTO_FREE char *path = copy_path(object, jx_str(record, "namespace"), name);
-            if (!path || !uid || !name || copy_is_job(object) != jobs || jx_true(object, "deleting") ||
-                jx_true(object, "gone") || (kept && (jobs || jx_is(object, "kind", "TrainingRuntime"))) ||
+        REPORT_EACH (report, object) {
+            const char *uid = text_or(object->uid, NULL);
+            AUTO_FREE char *path = copy_object_path(object, report->namespace);
+            if (!path || !uid || (object->job_kind != NULL) != jobs || object->deleting || object->gone ||
+                (kept && (jobs || text_is(object->kind, "TrainingRuntime"))) ||
                 jx_has(json_object_get(sweep->deleted, key), uid)) {
                 continue;
             }
@@ -184,21 +184,23 @@ static void delete_next(struct sweep *sweep, const char *key, const struct worke
 /* Nobody else takes Kueue's finalizer off a Workload whose job never came, or on a worker whose Kueue is
  * gone. Returns whether it made a call. */
 static bool free_workload(struct sweep *sweep, const char *key, const struct worker *worker,
-                          const json_t *record)
+                          const struct copy_report *report)
 {
-    const json_t *workload = jx_find(jx_get(record, "objects"), "kind", "Workload");
-    const json_t *finalizers = jx_get(workload, "finalizers");
-    AUTO_FREE char *done = xasprintf("%s@%s", text_or(jx_str(workload, "uid"), ""),
-                                     text_or(jx_str(workload, "resourceVersion"), ""));
-    if (!jx_true(workload, "deleting") || !jx_has(finalizers, FINALIZER_IN_USE) ||
+    const struct copy_object *workload = copy_report_find(report, NULL, "Workload");
+    if (!workload) {
+        return false;
+    }
+    const json_t *finalizers = workload->finalizers;
+    AUTO_FREE char *done =
+        xasprintf("%s@%s", text_or(workload->uid, ""), text_or(workload->resource_version, ""));
+    if (!workload->deleting || !jx_has(finalizers, FINALIZER_IN_USE) ||
         jx_has(json_object_get(sweep->deleted, key), done)) {
         return false;
     }
     note_deleted(sweep, key, done);
-    json_auto_t *patch =
-        json_pack("{s{ss so}}", "metadata", "resourceVersion", jx_str(workload, "resourceVersion"),
-                  "finalizers", finalizers_without_ours(finalizers));
-    AUTO_FREE char *path = copy_path(workload, jx_str(record, "namespace"), jx_str(workload, "name"));
+    json_auto_t *patch = json_pack("{s{ss so}}", "metadata", "resourceVersion", workload->resource_version,
+                                   "finalizers", finalizers_without_ours(finalizers));
+    AUTO_FREE char *path = copy_object_path(workload, report->namespace);
     reconciler_call(sweep->passes, key, worker->api,
                     &(struct kube_request){.method = "PATCH", .path = path, .body = patch}, on_deleted);
     return true;
@@ -212,9 +214,9 @@ static bool is_in_use(const struct dispatch *dispatch, const struct tracked *tra
         return false;
     }
     const struct run *run = tracked->run;
-    json_auto_t *record = dispatch_record(dispatch, workload);
+    AUTO_REPORT *report = dispatch_report(dispatch, workload);
     return !run || (run->progress != COPY_GONE && !run->placed_by_us &&
-                    (workload_adopted(workload) || !copy_jobs_in(jx_get(record, "objects"))));
+                    (workload_adopted(workload) || !copy_report_jobs(report)));
 }
 
 /* What no Workload of this manager names is left alone: other managers use the default origin too. */
@@ -223,13 +225,13 @@ static void sweep_inherited(struct sweep *sweep, const char *key, const char *wo
 {
     struct dispatch *dispatch = sweep->dispatch;
     const struct tracked *tracked = map_get(&dispatch->tracked, workload_key);
-    json_auto_t *record = worker_attempt(worker, workload_key);
-    if (!record) {
+    AUTO_REPORT *report = worker_report(worker, workload_key);
+    if (!report->record) {
         json_object_del(sweep->deleted, key);
         return;
     }
     if (!worker->fresh || !worker->reachable ||
-        inherited_foreign_origin(record, dispatch->env.settings->multikueue_origin) ||
+        inherited_foreign_origin(report, dispatch->env.settings->multikueue_origin) ||
         (tracked ? !tracked->leftovers_may_go : !json_object_get(sweep->disowned, workload_key))) {
         return;
     }
@@ -239,11 +241,11 @@ static void sweep_inherited(struct sweep *sweep, const char *key, const char *wo
     }
     bool adopted =
         tracked && tracked->finished && workload_adopted(workload) && text_is(tracked->cluster, worker->name);
-    int64_t wait_ms = adopted ? sweep_keep_ms(dispatch, tracked, record) : 0;
+    int64_t wait_ms = adopted ? sweep_keep_ms(dispatch, tracked, report) : 0;
     if (wait_ms > 0) {
         reconciler_touch_after(sweep->passes, key, wait_ms);
-    } else if (!free_workload(sweep, key, worker, record)) {
-        delete_next(sweep, key, worker, record, false, KUBE_NORMAL);
+    } else if (!free_workload(sweep, key, worker, report)) {
+        delete_next(sweep, key, worker, report, false, KUBE_NORMAL);
     }
 }
 
@@ -262,10 +264,10 @@ static bool holds_late_result(struct sweep *sweep, const char *key, const char *
 }
 
 static void release_results(const struct sweep *sweep, const struct worker *worker, const char *attempt,
-                            const json_t *record)
+                            const struct copy_report *report)
 {
-    JX_EACH (jx_get(record, "objects"), object) {
-        if (jx_true(object, "gone")) {
+    REPORT_EACH (report, object) {
+        if (object->gone) {
             roster_release(sweep->dispatch->env.roster, worker->name, attempt);
         }
     }
@@ -288,8 +290,8 @@ static void sweep_one(void *arg, const char *key)
         return;
     }
     kept_remove(sweep->kept, space + 1, attempt);
-    json_auto_t *record = worker ? worker_attempt(worker, attempt) : NULL;
-    if (!record) {
+    AUTO_REPORT *report = worker_report(worker, attempt);
+    if (!report->record) {
         json_object_del(sweep->deleted, key);
         if (!worker || worker->fresh) {
             unclaimed_forget(dispatch->unclaimed, space + 1, attempt);
@@ -312,14 +314,14 @@ static void sweep_one(void *arg, const char *key)
     if (!tracked) {
         unclaimed_let_go(dispatch->unclaimed, worker->name, attempt);
     }
-    release_results(sweep, worker, attempt, record);
-    int64_t keep_ms = tracked ? sweep_keep_ms(dispatch, tracked, record) : 0;
+    release_results(sweep, worker, attempt, report);
+    int64_t keep_ms = tracked ? sweep_keep_ms(dispatch, tracked, report) : 0;
     if (keep_ms > 0) {
         reconciler_touch_after(sweep->passes, key, keep_ms);
         keep(sweep, tracked);
     }
     if (worker->reachable) {
-        delete_next(sweep, key, worker, record, keep_ms > 0,
+        delete_next(sweep, key, worker, report, keep_ms > 0,
                     tracked && !tracked->copy_expired ? KUBE_LAZY : KUBE_NORMAL);
     }
 }

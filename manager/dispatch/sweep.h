@@ -4,6 +4,7 @@
 #pragma once
 
 #include "common/base/jx.h"
+#include "common/observer/copy_report.h"
 
 struct dispatch;
 struct sweep;
@@ -23,5 +24,5 @@ void sweep_spare(struct sweep *sweep, const char *workload_uid);
 /* Lets go of what MultiKueue made for the deleted Workload with this key, also on workers that return later.
  */
 void sweep_disown(struct sweep *sweep, const char *key);
-/* Whether a record has an object that still needs a request before it goes. */
-bool sweep_has_work(const json_t *record);
+/* Whether a report has an object that still needs a request before it goes. */
+bool sweep_has_work(const struct copy_report *report);

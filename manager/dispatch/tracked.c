@@ -157,10 +157,10 @@ static void set_last_attempt(struct dispatch *dispatch, struct tracked *tracked,
 bool tracked_has_late_result(const struct tracked *tracked, const json_t *workload,
                              const struct worker *worker)
 {
-    json_auto_t *record =
-        worker->fresh && !worker->removed ? worker_attempt(worker, tracked->last_attempt) : NULL;
-    return record && tracked->owner &&
-           tracked->owner->ops->has_result(tracked->owner, workload, jx_get(record, "objects"));
+    AUTO_REPORT *report =
+        worker_report(worker->fresh && !worker->removed ? worker : NULL, tracked->last_attempt);
+    return report->record && tracked->owner &&
+           tracked->owner->ops->has_result(tracked->owner, workload, report);
 }
 
 static void set_owner(struct dispatch *dispatch, struct tracked *tracked, const json_t *workload)

@@ -89,18 +89,17 @@ static bool is_in_gap(const struct unclaimed *unclaimed, int64_t created_ms)
     return in_gap;
 }
 
-/* NULL if the record has no job that could be reclaimed. */
+/* NULL if the worker has no job that could be reclaimed. */
 static struct unclaimed_copy *copy_new(const struct unclaimed *unclaimed, const struct worker *worker,
                                        const char *attempt)
 {
-    json_auto_t *record = worker_attempt(worker, attempt);
-    const json_t *first = NULL;
+    AUTO_REPORT *report = worker_report(worker, attempt);
+    const struct copy_object *first = NULL;
     bool finished = true;
-    JX_EACH (jx_get(record, "objects"), object) {
-        const struct job_kind *kind = kinds_find(jx_str(object, "apiVersion"), jx_str(object, "kind"));
-        if (kind && !jx_true(object, "deleting")) {
+    REPORT_EACH (report, object) {
+        if (object->job_kind && !object->deleting) {
             first = first ? first : object;
-            finished &= job_state(kind, object, jx_get(object, "status")).outcome != JOB_UNFINISHED;
+            finished &= copy_object_ended(object);
         }
     }
     if (!first) {
@@ -109,11 +108,11 @@ static struct unclaimed_copy *copy_new(const struct unclaimed *unclaimed, const 
     struct unclaimed_copy *copy = NEW(struct unclaimed_copy);
     *copy = (struct unclaimed_copy){.worker = xstrdup(worker->name),
                                     .attempt = xstrdup(attempt),
-                                    .namespace = xstrdup(jx_str(record, "namespace")),
-                                    .job_uid = xstrdup(jx_str(record, "jobUID")),
-                                    .name = xstrdup(jx_str(first, "name")),
+                                    .namespace = xstrdup(report->namespace),
+                                    .job_uid = xstrdup(report->job_uid),
+                                    .name = xstrdup(first->name),
                                     .finished = finished,
-                                    .in_gap = is_in_gap(unclaimed, timestamp_parse(jx_str(first, "created"))),
+                                    .in_gap = is_in_gap(unclaimed, timestamp_parse(first->created)),
                                     .found_ms = now_ms(unclaimed)};
     return copy;
 }

@@ -25,23 +25,22 @@ int64_t waiting_patience_ms(struct waiting_target target)
     return target.runs_kueue ? FIRST_TRY_MS : WAITING_AFTER_MS;
 }
 
-static const json_t *waiting_copy(const struct pass *pass)
+static const struct copy_object *waiting_copy(const struct pass *pass)
 {
-    const json_t *found = NULL;
+    const struct copy_object *found = NULL;
     /* The parts of a group start together or not at all, which the start deadline sees to. */
     if (!pass->tracked->owner || pass->tracked->owner->ops->admit_group) {
         return NULL;
     }
-    JX_EACH (jx_get(pass->view.record, "objects"), object) {
-        found = jx_true(object, "suspended") && !jx_true(object, "deleting") && copy_is_job(object) ? object
-                                                                                                    : found;
+    REPORT_EACH (pass->view.report, object) {
+        found = object->suspended && !object->deleting && object->job_kind ? object : found;
     }
     return found;
 }
 
 static enum worker_quota quota_use(const struct pass *pass)
 {
-    if (pass->view.copy_suspended || !pass->view.record) {
+    if (pass->view.copy_suspended || !pass->view.report->record) {
         return WORKER_QUOTA_ASKED;
     }
     bool over = pass->view.copy_has_result || pass->owner->presence == OWNER_GONE;
@@ -116,7 +115,7 @@ bool waiting_move(const struct pass *pass, const struct demand *demand)
 {
     struct dispatch *dispatch = pass->dispatch;
     const struct run *run = pass->tracked->run;
-    const json_t *copy = waiting_copy(pass);
+    const struct copy_object *copy = waiting_copy(pass);
     int64_t now_ms = pass->view.now_ms;
     if (!copy || run->finding) {
         return false;
@@ -135,9 +134,9 @@ bool waiting_move(const struct pass *pass, const struct demand *demand)
     }
     dispatch->next_move_ms = now_ms + MOVE_SPACING_MS;
     /* The delete comes before the eviction, and fails if the worker has admitted the copy meanwhile. */
-    json_auto_t *options = kube_delete_options(jx_str(copy, "uid"));
-    jx_set(options, "preconditions.resourceVersion", jx_ref(jx_get(copy, "resourceVersion")));
-    AUTO_FREE char *path = copy_path(copy, object_namespace(pass->workload), jx_str(copy, "name"));
+    json_auto_t *options = kube_delete_options(copy->uid);
+    jx_set(options, "preconditions.resourceVersion", jx_text(copy->resource_version));
+    AUTO_FREE char *path = copy_object_path(copy, object_namespace(pass->workload));
     pass_call(pass, pass->view.worker->api,
               &(struct kube_request){.method = "DELETE", .path = path, .body = options}, on_withdrawn);
     return true;

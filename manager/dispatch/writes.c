@@ -225,7 +225,7 @@ static void note_status(const struct pass *pass, const struct life_step *step)
     const char *reason = evicts ? said(step->status, "Evicted", "reason") : NULL;
     bool refused = text_is(reason, "PodsRefused");
     if (refused || text_is(reason, "StartDeadline") || text_is(reason, "PodsReadyTimeout")) {
-        AUTO_FREE char *cause = stall_cause(jx_get(pass->view.record, "pods"));
+        AUTO_FREE char *cause = stall_cause(&pass->view.report->pods);
         AUTO_FREE char *why =
             xasprintf("%s%s", refused ? "refused its pods" : "did not start its pods in time", cause);
         tracked_set_back(pass->dispatch, tracked, refused ? REFUSED_PODS_SETBACK_MS : 0, why);

@@ -356,11 +356,11 @@ bool entry_admits(const struct entry *entry, const struct part *part, const json
     return json_object_size(patch) == 0;
 }
 
-json_t *entry_progress(const struct part *part, const json_t *objects)
+json_t *entry_progress(const struct part *part, const struct copy_report *report)
 {
-    json_auto_t *progress = progress_observed(part, objects);
-    JX_EACH (progress_outcome(progress) == JOB_FAILED ? objects : NULL, object) {
-        if (jx_true(object, "deleting") && kinds_find(jx_str(object, "apiVersion"), jx_str(object, "kind"))) {
+    json_auto_t *progress = progress_observed(part, report);
+    REPORT_EACH (report, object) {
+        if (object->deleting && object->job_kind && progress_outcome(progress) == JOB_FAILED) {
             return progress_new("Restarting", "CopyLost", "Its copy is being deleted");
         }
     }

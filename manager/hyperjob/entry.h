@@ -105,7 +105,7 @@ json_t *entry_workload_patch(const struct entry *entry, const struct part *part,
 bool entry_admits(const struct entry *entry, const struct part *part, const json_t *workload);
 
 /* As progress_observed(), except that a copy which fails as it is being deleted has no result. */
-json_t *entry_progress(const struct part *part, const json_t *objects);
+json_t *entry_progress(const struct part *part, const struct copy_report *report);
 
 /* Takes in the scheduler's decision. */
 void commit_begin(struct entry *entry, const struct decision *decision);

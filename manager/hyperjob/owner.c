@@ -97,7 +97,7 @@ static void describe_placement(const struct entry *entry, const json_t *placemen
 }
 
 static void describe_part(const struct entry *entry, const struct part *part, const json_t *workload,
-                          const json_t *record, struct owner_view *view)
+                          const struct copy_report *report, struct owner_view *view)
 {
     const json_t *result = json_object_get(jx_get(entry->record, "results"), part->name);
     if (result) {
@@ -113,14 +113,14 @@ static void describe_part(const struct entry *entry, const struct part *part, co
         describe_waiting(entry, part, workload, view);
     }
     describe_placement(entry, course_placement(entry->record, part->name, workload), workload, view);
-    if (record) {
-        json_auto_t *progress = entry_progress(part, jx_get(record, "objects"));
+    if (report->record) {
+        json_auto_t *progress = entry_progress(part, report);
         view->pods_ready =
             !jx_is(progress, "state.phase", "Pending") && !jx_is(progress, "state.phase", "Restarting");
     }
 }
 
-static void describe(struct owner *owner, const json_t *workload, const json_t *record,
+static void describe(struct owner *owner, const json_t *workload, const struct copy_report *report,
                      struct owner_view *view)
 {
     if (!hyperjobs_synced(controller(owner))) {
@@ -143,7 +143,7 @@ static void describe(struct owner *owner, const json_t *workload, const json_t *
     view->delegated = true;
     if (part) {
         view->committing = commit_holds(entry, part->name);
-        describe_part(entry, part, workload, record, view);
+        describe_part(entry, part, workload, report, view);
     } else {
         describe_finished(entry, entry_part_of(entry, workload), view);
     }
@@ -158,23 +158,23 @@ static json_t *build(struct owner *owner, const json_t *workload, const struct c
         error_set(err, ERROR_NOT_FOUND, "the HyperJob no longer has this part");
         return NULL;
     }
-    json_auto_t *record = dispatch_record(entry->hyperjobs->dispatch, workload);
+    AUTO_REPORT *report = dispatch_report(entry->hyperjobs->dispatch, workload);
     const struct part *first = torch_first_part(&entry->layout);
     const json_t *placement =
         first ? json_object_get(jx_get(entry->record, "placements"), first->name) : NULL;
     struct part_site site = {.worker = workload_cluster(workload),
                              .first_worker = jx_str(placement, "worker")};
-    return form_copy(&entry->layout, part, &site, jx_get(record, "objects"), options, err);
+    return form_copy(&entry->layout, part, &site, report, options, err);
 }
 
-static bool has_result(struct owner *owner, const json_t *workload, const json_t *objects)
+static bool has_result(struct owner *owner, const json_t *workload, const struct copy_report *report)
 {
     const struct entry *entry = entry_of(owner, workload);
     if (entry && entry->state == ENTRY_FINISHED) {
         return !status_cut_short(jx_get(entry->object, "status"), entry_part_of(entry, workload));
     }
     const struct part *part = part_of(entry, workload);
-    json_auto_t *progress = part ? entry_progress(part, objects) : NULL;
+    json_auto_t *progress = part ? entry_progress(part, report) : NULL;
     enum job_outcome outcome = progress_outcome(progress);
     return outcome == JOB_SUCCEEDED ||
            (outcome == JOB_FAILED && course_takes_failure(entry->record, part, workload));

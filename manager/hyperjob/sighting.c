@@ -55,12 +55,11 @@ struct sighting sighting_take(struct entry *entry)
         if (!cluster || json_object_get(jx_get(entry->record, "results"), part->name)) {
             continue;
         }
-        json_auto_t *record = dispatch_record(dispatch, workload);
-        json_auto_t *progress = record ? entry_progress(part, jx_get(record, "objects")) : NULL;
-        if (jx_find(jx_get(record, "objects"), "apiVersion", VOLCANO_JOB_API)) {
+        AUTO_REPORT *report = dispatch_report(dispatch, workload);
+        json_auto_t *progress = report->record ? entry_progress(part, report) : NULL;
+        if (copy_report_find(report, VOLCANO_JOB_API, NULL)) {
             struct attempt attempt = workload_attempt(workload);
-            progress_recount(part, progress, jx_get(record, "pods"),
-                             json_object_get(last_seen, attempt.text));
+            progress_recount(part, progress, &report->pods, json_object_get(last_seen, attempt.text));
             json_object_set(entry->last_seen, attempt.text, progress);
         }
         if (progress) {

@@ -1,1 +1,1 @@
-davit_library(davit_parts davit_kinds)
+davit_library(davit_parts davit_observer)

@@ -131,13 +131,13 @@ static void publish_host_names(const struct layout *layout, const struct part *p
 }
 
 json_t *form_copy(const struct layout *layout, const struct part *part, const struct part_site *site,
-                  const json_t *existing, const struct copy_options *options, struct error *err)
+                  const struct copy_report *existing, const struct copy_options *options, struct error *err)
 {
     struct copy_options named = *options;
     named.name = part->name;
-    bool has_volcano =
-        jx_has(options->abilities, ABILITY_VOLCANO_JOBS) || jx_find(existing, "apiVersion", VOLCANO_JOB_API);
-    if (has_volcano && !jx_find(existing, "apiVersion", "batch/v1")) {
+    bool has_volcano = jx_has(options->abilities, ABILITY_VOLCANO_JOBS) ||
+                       (existing && copy_report_find(existing, VOLCANO_JOB_API, NULL));
+    if (has_volcano && !(existing && copy_report_find(existing, "batch/v1", NULL))) {
         json_auto_t *job = volcano_job(layout, part, site);
         volcano_adapt(jx_get(job, "spec"));
         publish_host_names(layout, part, job);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/kinds/kind.h"
+#include "common/observer/copy_report.h"
 #include "manager/parts/layout.h"
 
 #define VOLCANO_JOB_API "batch.volcano.sh/v1alpha1"
@@ -11,10 +12,10 @@
 bool form_needs(const struct layout *layout, const struct part *part, struct needs *needs, struct error *err);
 /* What the pods of all parts name, as job_dependencies() gives it. */
 json_t *form_dependencies(const struct hyperjob *hyperjob);
-/* The objects to create, as copy_build() gives them. A copy that has begun keeps its form: `existing` holds
- * the objects that the worker shows of it, or is NULL. Their names never clash with the HyperJob's, so
+/* The objects to create, as copy_build() gives them. A copy that has begun keeps its form: `existing` is
+ * what the worker shows of it, or is NULL. Their names never clash with the HyperJob's, so
  * options->name is not used. */
 json_t *form_copy(const struct layout *layout, const struct part *part, const struct part_site *site,
-                  const json_t *existing, const struct copy_options *options, struct error *err);
+                  const struct copy_report *existing, const struct copy_options *options, struct error *err);
 /* A new string. */
 char *form_batch_job_name(const struct part *part, const char *task);

@@ -82,7 +82,7 @@ static json_t *of_volcano_job(const struct part *part, const json_t *status)
 }
 
 /* Volcano's rule: once all pods have ended, the minimums decide. */
-static json_t *of_batch_jobs(const struct part *part, const json_t *objects)
+static json_t *of_batch_jobs(const struct part *part, const struct copy_report *report)
 {
     json_auto_t *template = part_outline(part);
     json_auto_t *counts = json_object();
@@ -92,9 +92,9 @@ static json_t *of_batch_jobs(const struct part *part, const json_t *objects)
     JX_EACH (jx_get(template, "tasks"), task) {
         AUTO_FREE char *name = form_batch_job_name(part, jx_str(task, "name"));
         const json_t *status = NULL;
-        JX_EACH (objects, object) {
-            if (jx_is(object, "apiVersion", "batch/v1") && jx_is(object, "name", name)) {
-                status = jx_get(object, "status");
+        REPORT_EACH (report, object) {
+            if (text_is(object->api_version, "batch/v1") && text_is(object->name, name)) {
+                status = object->status;
             }
         }
         int64_t replicas = jx_int(task, "replicas", 0);
@@ -132,10 +132,10 @@ static json_t *of_batch_jobs(const struct part *part, const json_t *objects)
     return progress;
 }
 
-json_t *progress_observed(const struct part *part, const json_t *objects)
+json_t *progress_observed(const struct part *part, const struct copy_report *report)
 {
-    const json_t *volcano_job = jx_find(objects, "apiVersion", VOLCANO_JOB_API);
-    return volcano_job ? of_volcano_job(part, jx_get(volcano_job, "status")) : of_batch_jobs(part, objects);
+    const struct copy_object *volcano_job = copy_report_find(report, VOLCANO_JOB_API, NULL);
+    return volcano_job ? of_volcano_job(part, volcano_job->status) : of_batch_jobs(part, report);
 }
 
 static bool is_ending(const char *phase)
@@ -153,7 +153,8 @@ static bool ran_to_its_end(const json_t *template, const char *phase)
     return text_is(phase, "Failed") && !volcano_has_policy(template, NULL);
 }
 
-void progress_recount(const struct part *part, json_t *progress, const json_t *pods, const json_t *last)
+void progress_recount(const struct part *part, json_t *progress, const struct pod_summary *pods,
+                      const json_t *last)
 {
     const char *phase = jx_str(progress, "state.phase");
     if (progress_outcome(progress) == JOB_UNFINISHED && !is_ending(phase)) {
@@ -162,8 +163,8 @@ void progress_recount(const struct part *part, json_t *progress, const json_t *p
     json_auto_t *template = part_outline(part);
     if (!jx_get(progress, "succeeded") && !jx_get(progress, "failed")) {
         int64_t all = template_pods(template);
-        int64_t succeeded = MIN(all, MAX(count_of(pods, "succeeded"), count_of(last, "succeeded")));
-        int64_t failed = MIN(all - succeeded, MAX(count_of(pods, "failed"), count_of(last, "failed")));
+        int64_t succeeded = MIN(all, MAX(pods->succeeded, count_of(last, "succeeded")));
+        int64_t failed = MIN(all - succeeded, MAX(pods->failed, count_of(last, "failed")));
         add_count(progress, "succeeded", succeeded);
         add_count(progress, "failed", failed);
         /* The news of the last Pods may come after that of the job. */

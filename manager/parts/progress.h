@@ -4,13 +4,15 @@
 #pragma once
 
 #include "common/kinds/kind.h"
+#include "common/observer/copy_report.h"
 #include "manager/parts/layout.h"
 
-/* From the objects of the part's copy, each {"apiVersion", "kind", "name", "status"?}. */
-json_t *progress_observed(const struct part *part, const json_t *objects);
+/* From the objects of the part's copy. */
+json_t *progress_observed(const struct part *part, const struct copy_report *report);
 /* Volcano sets its counts to 0 as a job ends. This restores them in what progress_observed() gave, from a
- * report's "pods" and the same attempt's last progress; either may be NULL. */
-void progress_recount(const struct part *part, json_t *progress, const json_t *pods, const json_t *last);
+ * report's pods and the same attempt's last progress, which may be NULL. */
+void progress_recount(const struct part *part, json_t *progress, const struct pod_summary *pods,
+                      const json_t *last);
 /* For a part without pods. The reason and message may be NULL. */
 json_t *progress_new(const char *phase, const char *reason, const char *message);
 /* What stays true of a part once its pods are gone. */

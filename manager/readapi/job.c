@@ -66,8 +66,8 @@ static json_t *position_of(const struct readapi *readapi, const json_t *workload
 
 static json_t *part_view(const struct readapi *readapi, const json_t *workload, json_t *positions)
 {
-    json_auto_t *record = dispatch_record(readapi->dispatch, workload);
-    json_t *part = summary_part(workload, record);
+    AUTO_REPORT *report = dispatch_report(readapi->dispatch, workload);
+    json_t *part = summary_part(workload, report);
     const char *cluster = workload_cluster(workload);
     const struct worker *worker = cluster ? roster_find(readapi->env.roster, cluster) : NULL;
     const char *adoption = dispatch_adoption_waits(readapi->dispatch, workload);

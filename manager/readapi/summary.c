@@ -81,33 +81,29 @@ static json_t *requests_of(const json_t *workload)
     return amounts_format(total);
 }
 
-static void add_pods(json_t *part, const json_t *record)
+static void add_pods(json_t *part, const struct copy_report *report)
 {
-    const json_t *problems = jx_get(record, "pods.problems");
-    const json_t *first = json_array_get(problems, 0);
+    const struct pod_problem *first = report->pods.problems;
     jx_set(part, "pods",
-           json_pack("{sI sI}", "live", (json_int_t)jx_int(record, "pods.live", 0), "unscheduled",
-                     (json_int_t)jx_int(record, "pods.unbound", 0)));
+           json_pack("{sI sI}", "live", (json_int_t)report->pods.live, "unscheduled",
+                     (json_int_t)report->pods.unbound));
     if (first) {
-        jx_set(part, "problems", jx_ref(problems));
+        jx_set(part, "problems", jx_ref(jx_get(report->record, "pods.problems")));
     }
     if (!jx_is(part, "state", "Starting") && !jx_is(part, "state", "Running")) {
         return;
     }
-    JX_EACH (jx_get(record, "objects"), object) {
-        if (jx_true(object, "suspended")) {
-            jx_set(part, "message", jx_text("Its copy is suspended, waiting for the worker's own quota"));
-        }
+    if (copy_report_suspended(report)) {
+        jx_set(part, "message", jx_text("Its copy is suspended, waiting for the worker's own quota"));
     }
     if (first) {
-        const char *detail = text_or(jx_str(first, "message"), NULL);
+        const char *detail = text_or(first->message, NULL);
         jx_set(part, "message",
-               jx_textf("%s%s%s", text_or(jx_str(first, "reason"), ""), detail ? ": " : "",
-                        text_or(detail, "")));
+               jx_textf("%s%s%s", text_or(first->reason, ""), detail ? ": " : "", text_or(detail, "")));
     }
 }
 
-json_t *summary_part(const json_t *workload, const json_t *record)
+json_t *summary_part(const json_t *workload, const struct copy_report *report)
 {
     const char *message = NULL;
     const char *state = state_of(workload, &message);
@@ -119,8 +115,8 @@ json_t *summary_part(const json_t *workload, const json_t *record)
         jx_set(part, "evictions", json_integer(workload_evictions(workload)));
         jx_set(part, "lastEviction", jx_text(said(workload, "Evicted", "message")));
     }
-    if (record) {
-        add_pods(part, record);
+    if (report && report->record) {
+        add_pods(part, report);
     }
     return part;
 }

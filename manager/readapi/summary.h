@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/jx.h"
+#include "common/observer/copy_report.h"
 
 /* {"apiVersion", "kind", "name", "uid"}: the Workload's controller, or the Workload itself if it has none. */
 json_t *summary_job_of(const json_t *workload);
@@ -12,7 +13,7 @@ char *summary_view_name(const char *kind, const char *name);
  * deleted job give way to those of its successor. */
 json_t *summary_group(const json_t *workloads);
 
-/* One Workload as a part of a JobView. `record` is worker_attempt() of its placement, or NULL. */
-json_t *summary_part(const json_t *workload, const json_t *record);
+/* One Workload as a part of a JobView. `report` is of its placement, or NULL. */
+json_t *summary_part(const json_t *workload, const struct copy_report *report);
 /* Sets a view's state, message, position, workers and requests from its parts. */
 void summary_add_up(json_t *view);

@@ -248,12 +248,12 @@ size_t worker_node_count(const struct worker *worker)
     return map_size(&entry_of(worker)->nodes);
 }
 
-json_t *worker_attempt(const struct worker *worker, const char *attempt)
+const struct copy_report *worker_report(const struct worker *worker, const char *attempt)
 {
     const struct record *record = worker ? map_get(&worker->attempts, attempt) : NULL;
     if (!record) {
-        return NULL;
+        return copy_report_read(NULL);
     }
     const json_t *recent = json_object_get(entry_of(worker)->recent, attempt);
-    return recent ? jx_ref(recent) : jx_parse(record->text, record->length, NULL);
+    return copy_report_read(recent ? jx_ref(recent) : jx_parse(record->text, record->length, NULL));
 }

@@ -135,11 +135,10 @@ static void inform_scheduler(struct entry *entry)
 static bool has_copies_to_stop(const struct worker *worker)
 {
     MAP_EACH (&worker->attempts, at) {
-        json_auto_t *record = worker_attempt(worker, at.key);
-        bool runs = jx_int(record, "pods.live", 0) > 0;
-        JX_EACH (jx_get(record, "objects"), object) {
-            const struct job_kind *kind = kinds_find(jx_str(object, "apiVersion"), jx_str(object, "kind"));
-            runs |= !kind || job_state(kind, object, jx_get(object, "status")).outcome == JOB_UNFINISHED;
+        AUTO_REPORT *report = worker_report(worker, at.key);
+        bool runs = report->pods.live > 0;
+        REPORT_EACH (report, object) {
+            runs |= !copy_object_ended(object);
         }
         if (runs) {
             return true;

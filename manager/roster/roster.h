@@ -5,6 +5,7 @@
 
 #include "common/base/clock.h"
 #include "common/base/map.h"
+#include "common/observer/copy_report.h"
 #include "common/store/kube_api.h"
 #include "manager/scheduler/scheduler.h"
 
@@ -80,34 +81,9 @@ void roster_set_holds_counted(struct roster *roster);
 /* Whether the worker has placements, or may turn out to. */
 bool roster_may_be_held(const struct roster *roster, const char *worker);
 
-/* All that a worker has of one attempt with this manager's origin, as a new reference that must not be
- * edited; NULL if nothing. Objects with a controller are left out: they are an operator's, not Davit's.
- *
- * {"jobUID", "namespace", "operatorGroup"?: the apiVersion of a PodGroup that its operator made,
- *  "objects": [{"apiVersion", "kind", "name", "uid", "resourceVersion", "created", "suspended"?, "deleting"?,
- *               "unreadable"?: why it has no status, "status"?, "limits"?: its ANNOTATION_LIMITS,
- *               "gone"?: it was deleted after it had ended, and is shown until roster_release()}, ...],
- *  "pods": {"live": n,            not yet Succeeded or Failed; terminating ones count
- *           "bound": {set: n},    have been given a node, whether or not they have ended since
- *           "nodes": {set: {node: n}},   where the live ones are
- *           "unbound": n,         live, and without a node
- *           "problems": [{"reason": "ImagePullBackOff", "message", "pod", "count"}, ...],
- *           "sets": {set: n},     live. This and the rest are missing from an outdated agent's reports
- *           "terminating": n, "ready": n, "blocked": n,   live ones, each in one of these at most
- *           "ended": n,           Succeeded or Failed
- *           "succeeded": n, "failed": n,   the same, without those that ended as they were deleted
- *           "progress": n,        changes when a Pod first becomes ready, or succeeds
- *           "failures": n}}       failed or vanished Pods and restarts, after which controllers back off
- *
- * A problem with a "kind" is an Event about the object of that kind that "pod" names, last repeated "atMs" by
- * the worker's clock. It "refuses" if Pods cannot be made, and "waits" if they are only held back for the
- * worker's own quota or for their gang.
- *
- * Under a Workload's "namespace/name" it gives what MultiKueue made for that one, of any origin: the job and
- * the worker's Workload, each with "origin", and the latter with "finalizers" in place of a status.
- *
- * An object's status goes back to an older resourceVersion only with its store. Reports lag, so a
- * copy that was just created may be missing from a fresh worker. */
-json_t *worker_attempt(const struct worker *worker, const char *attempt);
+/* A new report of all that a worker, which may be NULL, has of one attempt with this manager's origin. Under
+ * a Workload's "namespace/name" it gives what MultiKueue made for that one, of any origin: the job and the
+ * worker's Workload. */
+const struct copy_report *worker_report(const struct worker *worker, const char *attempt);
 /* Tells the worker's observer that it need not remember the result of this attempt's deleted copies. */
 void roster_release(struct roster *roster, const char *worker, const char *attempt);

@@ -9,9 +9,9 @@
 static void read_record(void *arg, const char *worker, const char *attempt)
 {
     const struct worker *found = roster_find(arg, worker);
-    json_auto_t *record = worker_attempt(found, attempt);
+    AUTO_REPORT *report = worker_report(found, attempt);
     assert(text_is(worker, "liar"));
-    assert(!record || (jx_str(record, "namespace") && jx_int(record, "pods.live", -1) >= 0));
+    assert(!report->record || (report->namespace && jx_int(report->record, "pods.live", -1) >= 0));
     assert(!record == !map_get(&found->attempts, attempt));
 }
 

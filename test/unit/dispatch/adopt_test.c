@@ -137,8 +137,12 @@ static void check_case(void **state)
     struct worker unseen = {.name = "b",
                             .fresh = c->blind,
                             .silent_since_ms = c->silent_for_ms ? life.now_ms - c->silent_for_ms : 0};
+    __attribute__((cleanup(leftovers_clear))) struct leftovers found = {0};
+    JX_EACH_KEY (jx_get(given, "found"), worker, record) {
+        leftovers_add(&found, worker, copy_report_read(json_incref(record)));
+    }
     struct adopt_view view = {.life = &life,
-                              .found = jx_get(given, "found"),
+                              .found = found,
                               .unseen = c->silent_for_ms || c->blind ? &unseen : NULL,
                               .placed_by_davit = c->placed_by_davit};
     struct adopt_step step = adopt_decide(&view);

@@ -50,17 +50,17 @@ static void check_case(void **state)
     json_auto_t *workload = from_yaml(text);
     json_t *status = jx_get(workload, "status");
     const json_t *pod_set = jx_get(workload, "spec.podSets.0");
-    struct holding holding =
-        holding_of(workload, pod_set, jx_get(workload, "done"), jx_get(workload, "pods"));
+    AUTO_REPORT *report = copy_report_read(json_incref(workload));
+    struct holding holding = holding_of(workload, pod_set, jx_get(workload, "done"), &report->pods);
     struct resize resize = holding_resize(&holding);
     assert_memory_equal(&resize, &c->want, sizeof(resize));
 
     holding_settle(&holding, status);
-    assert_int_equal(holding_of(workload, pod_set, NULL, NULL).charged, c->want_settled);
+    assert_int_equal(holding_of(workload, pod_set, NULL, &report->pods).charged, c->want_settled);
 
     jx_set(jx_get(status, "admission.podSetAssignments.0"), "count", json_integer(resize.granted));
     holding_store(&holding, &resize, status);
-    holding = holding_of(workload, pod_set, jx_get(workload, "done"), jx_get(workload, "pods"));
+    holding = holding_of(workload, pod_set, jx_get(workload, "done"), &report->pods);
     assert_int_equal(holding.charged, c->want.charged);
     assert_false(holding_settle(&holding, status));
 }

@@ -252,7 +252,8 @@ static void check_case(void **state)
     settings_init(&settings);
     settings.moves_lost_jobs = c->moves_lost_jobs;
     struct stall stall = {0};
-    stall_observe(&stall, &(struct stall_view){.pods_show = true,
+    stall_observe(&stall, &(struct stall_view){.pods = &copy_report_read(NULL)->pods,
+                                               .pods_show = true,
                                                .ready_by_status = workload_is(workload, "PodsReady"),
                                                .granted = 1,
                                                .needed = 1,
@@ -269,6 +270,7 @@ static void check_case(void **state)
                                                             .wall_ms = c->at_ms,
                                                             .worker = c->unregistered ? NULL : &worker,
                                                             .absent_since_ms = MINUTES(20),
+                                                            .report = copy_report_read(NULL),
                                                             .stall = worker.fresh ? &stall : NULL,
                                                             .copy = c->copy,
                                                             .copy_impossible = c->unsent,
@@ -315,7 +317,7 @@ static void a_wait_on_the_worker_is_no_run_time(UNUSED void **state)
                              .owner = &owner,
                              .settings = &settings,
                              .worker = &worker,
-                             .record = nothing,
+                             .report = &(struct copy_report){.record = nothing},
                              .now_ms = MINUTES(9),
                              .wall_ms = MINUTES(9),
                              .copy_suspended = true};

@@ -151,7 +151,6 @@ static void check_case(void **state)
     status_admit(jx_get(workload, "status"), "w", &view.route, 0);
     size_t next = 0;
     json_auto_t *record = json_object();
-    view.record = record;
     while (view.wall_ms < DAY_S * 1000 && !workload_is(workload, "Evicted")) {
         if (c->reports[next].pods && c->reports[next].from_s * 1000 <= view.wall_ms) {
             jx_set(record, "pods", from_yaml(c->reports[next++].pods));
@@ -160,7 +159,9 @@ static void check_case(void **state)
             jx_set(jx_get(record, "pods.problems.0"), "atMs",
                    json_integer(view.wall_ms / 1000 / c->repeats_s));
         }
-        stall_observe(&stall, &(struct stall_view){.pods = jx_get(record, "pods"),
+        AUTO_REPORT *report = copy_report_read(json_incref(record));
+        view.report = report;
+        stall_observe(&stall, &(struct stall_view){.pods = &report->pods,
                                                    .pods_show = !c->blind,
                                                    .ready_by_status = c->ready_by_status,
                                                    .started = status_has_started(jx_get(workload, "status")),

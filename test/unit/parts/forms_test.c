@@ -24,8 +24,9 @@ static json_t *copy_of(const struct hyperjob *hyperjob, size_t index, const char
                                    .infos = infos,
                                    .abilities = abilities};
     struct error err = {0};
-    json_t *objects = form_copy(&layout, &layout.parts[index], &(struct part_site){"east", "west"}, existing,
-                                &options, &err);
+    AUTO_REPORT *shown = copy_report_read(json_pack("{so*}", "objects", jx_ref(existing)));
+    json_t *objects =
+        form_copy(&layout, &layout.parts[index], &(struct part_site){"east", "west"}, shown, &options, &err);
     assert_string_equal(err.message, "");
     return objects;
 }

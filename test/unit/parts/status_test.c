@@ -98,8 +98,8 @@ static void check_observation(void **state)
     jx_set(hyperjob->object, "spec.replicatedJobs.0.templateSpec.minAvailable", json_integer(c->job_minimum));
     AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
     layout.parts[0].tie = c->in_group ? TIE_RIGID : TIE_NONE;
-    json_auto_t *objects = from_yaml(c->objects);
-    json_auto_t *progress = progress_observed(&layout.parts[0], objects);
+    AUTO_REPORT *report = copy_report_read(json_pack("{so}", "objects", from_yaml(c->objects)));
+    json_auto_t *progress = progress_observed(&layout.parts[0], report);
     assert_json(progress, c->want);
 }
 
@@ -143,7 +143,8 @@ static void check_recount(void **state)
                        jx_get(evidence, "template"));
     AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
     json_auto_t *progress = from_yaml(c->progress);
-    progress_recount(&layout.parts[0], progress, jx_get(evidence, "pods"), jx_get(evidence, "last"));
+    AUTO_REPORT *report = copy_report_read(json_incref(evidence));
+    progress_recount(&layout.parts[0], progress, &report->pods, jx_get(evidence, "last"));
     assert_json(progress, c->want);
 }
 

@@ -42,8 +42,8 @@ static void check_part(void **state)
 {
     const struct part_case *c = *state;
     json_auto_t *workload = from_yaml(c->workload);
-    json_auto_t *record = c->record ? from_yaml(c->record) : NULL;
-    json_auto_t *part = summary_part(workload, record);
+    AUTO_REPORT *report = copy_report_read(c->record ? from_yaml(c->record) : NULL);
+    json_auto_t *part = summary_part(workload, report);
     assert_string_equal(jx_str(part, "state"), c->state);
     assert_string_equal(text_or(jx_str(part, "message"), ""), text_or(c->message, ""));
 }

@@ -134,8 +134,8 @@ static void a_release_is_repeated_until_the_attempt_is_gone(void **state)
 
 static int64_t shown_active(const struct stage *stage, const char *attempt)
 {
-    json_auto_t *record = worker_attempt(stage->worker, attempt);
-    return jx_int(record, "objects.0.status.active", -1);
+    AUTO_REPORT *report = worker_report(stage->worker, attempt);
+    return jx_int(report->record, "objects.0.status.active", -1);
 }
 
 static int64_t free_cpu(const struct stage *stage)
