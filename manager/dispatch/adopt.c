@@ -42,16 +42,6 @@ const struct copy_object *inherited_job(const struct copy_report *report)
     return NULL;
 }
 
-const char *inherited_foreign_origin(const struct copy_report *report, const char *origin)
-{
-    REPORT_EACH (report, object) {
-        if (!text_is(object->origin, origin)) {
-            return text_or(object->origin, "");
-        }
-    }
-    return NULL;
-}
-
 static bool is_dispatched(const struct life_view *view)
 {
     if (view->owner->presence == OWNER_PRESENT) {
@@ -172,7 +162,7 @@ static int worth(const struct life_view *view, const struct copy_report *report)
 {
     const struct copy_object *job = inherited_job(report);
     bool has_pods = report->pods.live > 0;
-    if (inherited_foreign_origin(report, view->settings->multikueue_origin)) {
+    if (copy_foreign_origin(report, view->settings)) {
         return 0;
     }
     /* An eviction holds its quota until the pods have stopped, so they count for more than any idle job. */
@@ -211,7 +201,7 @@ static bool waits_for_origin(const struct adopt_view *view, struct adopt_step *s
     for (size_t i = 0; i < view->found.count; i++) {
         const char *worker = view->found.at[i].worker;
         const struct copy_report *report = view->found.at[i].report;
-        const char *other = inherited_foreign_origin(report, origin);
+        const char *other = copy_foreign_origin(report, view->life->settings);
         if (other) {
             (void)snprintf(step->why, sizeof(step->why),
                            "MultiKueue's copy on worker %s has the origin \"%s\", not \"%s\", and is left "

@@ -52,5 +52,3 @@ bool adopt_must_remember(const struct adopt_view *view);
 
 /* The job among such a report's objects, or NULL. */
 const struct copy_object *inherited_job(const struct copy_report *report);
-/* The origin of such a report's objects if it is another than this one, else NULL. */
-const char *inherited_foreign_origin(const struct copy_report *report, const char *origin);

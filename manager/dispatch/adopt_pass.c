@@ -13,24 +13,6 @@ enum {
     POLL_MS = 1000,
 };
 
-const struct copy_report *adopted_report(const struct dispatch *dispatch, const json_t *workload,
-                                         const struct worker *worker)
-{
-    AUTO_FREE char *key = object_key(workload);
-    AUTO_REPORT *inherited = worker_report(worker, key);
-    AUTO_REPORT *own = worker_report(worker, workload_attempt(workload).text);
-    if (!inherited->record ||
-        inherited_foreign_origin(inherited, dispatch->env.settings->multikueue_origin)) {
-        return copy_report_read(json_incref(own->record));
-    }
-    json_t *both = json_copy(inherited->record);
-    /* A copy that Davit made before a way back to MultiKueue has Davit's labels on its pods. */
-    if (own->pods.live > 0 || json_object_size(own->pods.bound)) {
-        json_object_set(both, "pods", jx_get(own->record, "pods"));
-    }
-    return copy_report_read(both);
-}
-
 /* A derived name has the job's UID in it. One that a user chose may mean another manager's job as well. */
 static bool has_derived_name(const json_t *workload)
 {
@@ -166,7 +148,7 @@ const char *inherited_elsewhere(const struct pass *pass, bool workloads_too)
         bool kept = pass->tracked->finished && workload_adopted(pass->workload) &&
                     text_is(name, pass->tracked->cluster) && inherited_job(report) &&
                     sweep_keep_ms(pass->dispatch, pass->tracked, report) > 0;
-        bool foreign = inherited_foreign_origin(report, pass->view.settings->multikueue_origin) != NULL;
+        bool foreign = copy_foreign_origin(report, pass->view.settings) != NULL;
         if (remains && !kept && !(foreign && workloads_too) && worker->fresh && worker->reachable) {
             return worker->name;
         }
@@ -227,4 +209,27 @@ void adopt_stamp(const struct pass *pass)
     AUTO_FREE char *path = copy_object_path(job, object_namespace(pass->workload));
     pass_call(pass, worker->api, &(struct kube_request){.method = "PATCH", .path = path, .body = patch},
               on_stamped);
+}
+
+/* Whether what MultiKueue made on this worker may be, or belong to, the Workload's present copy. */
+static bool is_in_use(const struct dispatch *dispatch, const struct tracked *tracked, const json_t *workload,
+                      const struct worker *worker)
+{
+    if (tracked->finished || !text_is(tracked->cluster, worker->name)) {
+        return false;
+    }
+    const struct run *run = tracked->run;
+    AUTO_REPORT *report = dispatch_report(dispatch, workload);
+    return !run || (run->progress != COPY_GONE && !run->placed_by_us &&
+                    (workload_adopted(workload) || !copy_report_jobs(report)));
+}
+
+int64_t adopt_leftovers_wait_ms(const struct dispatch *dispatch, const struct tracked *tracked, const struct worker *worker, const struct copy_report *report)
+{
+    json_auto_t *workload = cache_get(dispatch->workloads, tracked->key);
+    if (!tracked->leftovers_may_go || is_in_use(dispatch, tracked, workload, worker)) {
+        return INT64_MAX;
+    }
+    bool is_result = tracked->finished && workload_adopted(workload) && text_is(tracked->cluster, worker->name);
+    return is_result ? sweep_keep_ms(dispatch, tracked, report) : 0;
 }

@@ -7,36 +7,11 @@ void census_clear(struct census *census)
     *census = (struct census){0};
 }
 
-/* No label is an adopted copy's alone, so what these list must be sifted. */
-static char *adopted_path(const struct pass *pass, const char *collection, bool of_pods)
-{
-    const char *job_name = jx_str(object_controller(pass->workload), "name");
-    if (of_pods) {
-        return xasprintf("%s?labelSelector=" LABEL_KUEUE_POD_SET, collection);
-    }
-    AUTO_FREE char *escaped = text_url_escape(text_or(job_name, ""));
-    return xasprintf("%s?labelSelector=" LABEL_MULTIKUEUE_ORIGIN "%%3D%s%s%s", collection,
-                     pass->view.settings->multikueue_origin,
-                     job_name ? "&fieldSelector=metadata.name%3D" : "", escaped);
-}
-
-char *census_path(const struct pass *pass, const char *api_version, const char *resource)
-{
-    AUTO_FREE char *collection = kube_path(api_version, resource, object_namespace(pass->workload), NULL);
-    AUTO_FREE char *selector = xasprintf("%s=%s,%s=%s", LABEL_ORIGIN, pass->view.settings->origin,
-                                         LABEL_ATTEMPT, pass->tracked->attempt);
-    if (workload_adopted(pass->workload)) {
-        return adopted_path(pass, collection, text_is(resource, "pods"));
-    }
-    AUTO_FREE char *escaped = text_url_escape(selector);
-    return xasprintf("%s?labelSelector=%s", collection, escaped);
-}
-
 char *census_live_pods_path(const struct pass *pass, const char *also)
 {
-    AUTO_FREE char *pods = census_path(pass, "v1", "pods");
-    return xasprintf("%s&fieldSelector=status.phase%%21%%3DSucceeded,status.phase%%21%%3DFailed%s", pods,
-                     also);
+    AUTO_FREE char *pods = kube_path("v1", "pods", object_namespace(pass->workload), NULL);
+    AUTO_FREE char *query = copy_pods_query(pass->workload, pass->view.settings);
+    return xasprintf("%s?%s&fieldSelector=status.phase%%21%%3DSucceeded,status.phase%%21%%3DFailed%s", pods, query, also);
 }
 
 /* With its owner unknown, any kind may be the copy's. */
@@ -73,10 +48,8 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
     }
     json_auto_t *workload = cache_get(dispatch->workloads, key);
     JX_EACH (jx_get(list, "items"), item) {
-        /* An operator may hand a copy's labels down to its children. */
-        if (!object_controller(item) &&
-            (!workload_adopted(workload) || text_is(job_prebuilt(item), object_name(workload)))) {
-            json_array_append_new(census->found,
+        if (copy_has_listed_job(workload, item)) {
+json_array_append_new(census->found,
                                   json_pack("{ss ss ss ss ss? sb sO* ss*}", "apiVersion", kind->api_version,
                                             "kind", kind->name, "name", object_name(item), "uid",
                                             object_uid(item), "resourceVersion",
@@ -97,7 +70,9 @@ const struct copy_report *census_take(const struct pass *pass)
         census->found = json_array();
     }
     if (kind) {
-        AUTO_FREE char *path = census_path(pass, kind->api_version, kind->resource);
+        AUTO_FREE char *jobs = kube_path(kind->api_version, kind->resource, object_namespace(pass->workload), NULL);
+AUTO_FREE char *query = copy_jobs_query(pass->workload, pass->view.settings);
+AUTO_FREE char *path = xasprintf("%s?%s", jobs, query);
         pass_call(pass, pass->view.worker->api, &(struct kube_request){.method = "GET", .path = path},
                   on_listed);
         return NULL;

@@ -285,8 +285,5 @@ const struct copy_report *dispatch_report(const struct dispatch *dispatch, const
 {
     const char *cluster = workload_cluster(workload);
     const struct worker *worker = cluster ? roster_find(dispatch->env.roster, cluster) : NULL;
-    if (worker && workload_adopted(workload)) {
-        return adopted_report(dispatch, workload, worker);
-    }
-    return worker_report(worker, workload_attempt(workload).text);
+    return copy_report_on(worker, workload, dispatch->env.settings);
 }

@@ -113,7 +113,7 @@ static bool on_read(void *arg, const char *key, const struct kube_reply *reply)
         return false;
     }
     json_auto_t *copy = kube_reply_object(reply);
-    if (copy_is_ours(arg, copy, run->attempt.text)) {
+    if (copy_is_marked(copy, ((struct dispatch *)arg)->env.settings, run->attempt.text)) {
         json_auto_t *edited = jx_clone(copy);
         json_auto_t *patch = jx_clone(jx_get(run->edits, "0.patch"));
         jx_merge(edited, patch);

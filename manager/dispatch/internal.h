@@ -225,9 +225,8 @@ bool adopt_first(const struct pass *pass, struct life_step *step);
 void adopt_last(const struct pass *pass, struct life_step *step);
 /* Gives an adopted copy Davit's labels. MultiKueue's account may not patch jobs, so nothing depends on it. */
 void adopt_stamp(const struct pass *pass);
-/* As worker_report(), for an adopted placement. */
-const struct copy_report *adopted_report(const struct dispatch *dispatch, const json_t *workload,
-                                         const struct worker *worker);
+/* How long what MultiKueue made for a Workload on this worker must stay; INT64_MAX until further notice. */
+int64_t adopt_leftovers_wait_ms(const struct dispatch *dispatch, const struct tracked *tracked, const struct worker *worker, const struct copy_report *report);
 /* A worker in reach where MultiKueue's job may still run or, with `workloads_too`, anything of it is yet to
  * be deleted; or NULL. */
 const char *inherited_elsewhere(const struct pass *pass, bool workloads_too);
@@ -256,15 +255,12 @@ char *copy_path(const json_t *object, const char *namespace, const char *name);
 /* The same for a reported one. */
 char *copy_object_path(const struct copy_object *object, const char *namespace);
 char *copy_kind_path(const char *api_version, const char *kind, const char *namespace, const char *name);
-bool copy_is_ours(const struct dispatch *dispatch, const json_t *object, const char *attempt);
 /* Whether an object is one of the jobs that make up a copy, rather than a PodGroup. */
 bool copy_is_job(const json_t *object);
 
 /* census.c. A new report once the listing is complete; until then NULL. */
 const struct copy_report *census_take(const struct pass *pass);
 void census_clear(struct census *census);
-/* A new path that lists this attempt's objects of one resource. */
-char *census_path(const struct pass *pass, const char *api_version, const char *resource);
 
 void supervise_copy(const struct pass *pass, const struct demand *demand);
 /* Adds to the view how the pods of an admitted job fare. */

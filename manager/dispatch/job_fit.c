@@ -83,16 +83,16 @@ static enum fit_verdict update_reserved(const struct job_kind *kind, const json_
     bool delegated = job_is_delegated(kind, job);
     /* Another release, or Kueue, may have counted the same job differently, and that must not restart it. */
     bool counted_by_us = text_is(object_label(workload, LABEL_FORMAT), FORMAT_VERSION);
-    bool adopted = workload_adopted(workload);
-    if (adopted && !counted_by_us && likeness == UNLIKE) {
+    const struct copy_traits *copy = copy_traits(workload);
+    if (copy->comes_with_placement && !counted_by_us && likeness == UNLIKE) {
         return FIT_UPDATE;
     }
-    if (delegated && !adopted && likeness == SAME_PODS && workload_may_run(workload) &&
+    if (delegated && copy->follows_edits && likeness == SAME_PODS && workload_may_run(workload) &&
         job_is_elastic(kind, job)) {
         take_field(workload, spec, "podSets");
         return FIT_UPDATE;
     }
-    if (likeness < SAME_COUNTS && delegated && (adopted || job_start_mark(job).present)) {
+    if (likeness < SAME_COUNTS && delegated && (copy->comes_with_placement || job_start_mark(job).present)) {
         /* The copy follows no edit meanwhile, so its quota stays right. */
         error_set(fault, ERROR_INVALID,
                   "It asks for other pods than it was admitted with, so its copy runs unchanged; "
@@ -113,7 +113,7 @@ static void update_pending(const json_t *job, const json_t *spec, json_t *worklo
     object_set_annotation(workload, ANNOTATION_GATED_BY, object_annotation(job, ANNOTATION_GATED_BY));
 }
 
-static enum fit_verdict adopt_prebuilt(const json_t *job, const json_t *pod_sets, json_t *workload,
+static enum fit_verdict take_prebuilt(const json_t *job, const json_t *pod_sets, json_t *workload,
                                        struct error *fault)
 {
     if (!workload || compare_sets(pod_sets, workload) < SAME_COUNTS) {
@@ -150,7 +150,7 @@ static struct job_fit set_aside(const struct job_kind *kind, const json_t *job, 
         fit.verdict = FIT_CREATE;
         fit.change = workload_new(job, name, spec);
         object_set_annotation(fit.change, ANNOTATION_GATED_BY, NULL);
-    } else if (!jx_is(workload, "spec.podSets.0.name", "set-aside")) {
+    } else if (compare_sets(jx_get(spec, "podSets"), workload) != SAME_NODES) {
         fit.verdict = FIT_UPDATE;
         fit.change = json_pack("{sO}", "spec", spec);
     }
@@ -188,7 +188,7 @@ struct job_fit job_fit(const struct job_kind *kind, const json_t *job, const jso
     }
     json_auto_t *wanted = jx_clone(workload);
     if (job_prebuilt(job)) {
-        fit.verdict = adopt_prebuilt(job, pod_sets, wanted, &fit.fault);
+        fit.verdict = take_prebuilt(job, pod_sets, wanted, &fit.fault);
     } else if (workload_reserved(workload)) {
         update_priority(wanted, spec);
         fit.verdict = update_reserved(kind, job, spec, wanted, &fit.fault);

@@ -169,7 +169,7 @@ static void describe(struct owner *owner, const json_t *workload, const struct c
         return;
     }
     view->held = mark.present && job_suspended(kind, job);
-    view->started = workload_adopted(workload) ||
+    view->started = copy_traits(workload)->comes_with_placement ||
                     (mark.present && text_is(mark.attempt, workload_attempt(workload).text));
     __attribute__((cleanup(job_fit_clear))) struct job_fit fit =
         job_source_fit(source, job_key, job, workload);

@@ -127,7 +127,7 @@ bool job_owes_restoring(const json_t *workload)
 {
     /* Only Kueue leaves an admitted job without a worker. */
     return is_leaving(workload) &&
-           (workload_cluster(workload) ? workload_adopted(workload) : workload_is(workload, "Admitted"));
+           (workload_cluster(workload) ? copy_traits(workload)->original_was_changed : workload_is(workload, "Admitted"));
 }
 
 static void restore(const struct job_view *view, struct job_step *step)

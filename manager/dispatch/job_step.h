@@ -3,6 +3,7 @@
 
 #include "manager/dispatch/owner.h"
 #include "manager/dispatch/workload.h"
+#include "manager/dispatch/identity.h"
 
 /* A new "namespace/name". */
 char *job_workload_key(const struct job_kind *kind, const json_t *job);

@@ -36,12 +36,6 @@ char *copy_object_path(const struct copy_object *object, const char *namespace)
                : NULL;
 }
 
-bool copy_is_ours(const struct dispatch *dispatch, const json_t *object, const char *attempt)
-{
-    return text_is(object_label(object, LABEL_ORIGIN), dispatch->env.settings->origin) &&
-           text_is(object_label(object, LABEL_ATTEMPT), attempt);
-}
-
 bool copy_is_job(const json_t *object)
 {
     return kinds_find(text_or(jx_str(object, "apiVersion"), ""), text_or(jx_str(object, "kind"), "")) != NULL;
@@ -185,7 +179,7 @@ static bool on_namesake_read(void *arg, const char *key, const struct kube_reply
     if (reply->err) {
         /* It may have been ours, with pods that are still stopping. */
         run->may_exist = true;
-    } else if (copy_is_ours(dispatch, found, tracked->attempt)) {
+    } else if (copy_is_marked(found, dispatch->env.settings, tracked->attempt)) {
         next_object(run);
     } else if (object_label(found, LABEL_MULTIKUEUE_ORIGIN) &&
                text_is(job_prebuilt(found), strchr(key, '/') + 1) && !run->placed_by_us) {

@@ -25,7 +25,7 @@ static bool vacated(const struct life_view *view, struct life_step *step)
                owner->stopped;
     }
     /* Only this Workload knows what the job was before Kueue added to its pods. */
-    bool restored = !workload_adopted(view->workload) || !workload_reserved(view->workload) ||
+    bool restored = !copy_traits(view->workload)->original_was_changed || !workload_reserved(view->workload) ||
                     owner->presence != OWNER_PRESENT || owner->stopped;
     if (view->copy == COPY_GONE || view->copy_impossible) {
         return restored;

@@ -5,6 +5,7 @@
 #include "manager/dispatch/owner.h"
 #include "manager/dispatch/stall.h"
 #include "manager/dispatch/workload.h"
+#include "manager/dispatch/identity.h"
 
 enum lost_policy {
     LOST_DEFAULT, /* Wait, unless the lost-worker timeout is set. */

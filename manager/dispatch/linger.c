@@ -90,7 +90,7 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
     json_decref(run->lingering);
     run->lingering = json_array();
     JX_EACH (jx_get(list, "items"), pod) {
-        if (!object_deleting(pod) && (!workload_adopted(workload) || workload_adopted_pod(workload, pod))) {
+        if (!object_deleting(pod) && copy_has_pod(workload, dispatch->env.settings, pod)) {
             json_array_append_new(run->lingering,
                                   json_pack("{ss ss}", "name", object_name(pod), "uid", object_uid(pod)));
         }

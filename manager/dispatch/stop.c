@@ -99,7 +99,7 @@ static bool on_pods_listed(void *arg, const char *key, const struct kube_reply *
     /* Where Pods may not be read, nothing more can be known. */
     bool none = list || (reply->err && reply->err->code == ERROR_FORBIDDEN);
     JX_EACH (jx_get(list, "items"), pod) {
-        none &= workload_adopted(workload) && !workload_adopted_pod(workload, pod);
+        none &= !copy_has_pod(workload, dispatch->env.settings, pod);
     }
     if (none && tracked && tracked->run && tracked->run->objects_gone) {
         declare_gone(dispatch, tracked);

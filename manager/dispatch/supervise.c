@@ -17,7 +17,7 @@ static void lose_copy(const struct pass *pass)
 {
     struct tracked *tracked = pass->tracked;
     /* MultiKueue leaves the time to live on its copies. */
-    bool may_have_ended = workload_adopted(pass->workload) &&
+    bool may_have_ended = copy_traits(pass->workload)->may_expire &&
                           copy_may_expire(tracked->owner->copy_kinds[0], pass->owner->object);
     if (tracked->run->finding) {
         return;
@@ -106,7 +106,6 @@ void supervise_observe(struct pass *pass)
     struct tracked *tracked = pass->tracked;
     const struct worker *worker = pass->view.worker;
     const struct pod_summary *pods = &pass->view.report->pods;
-    bool adopted = workload_adopted(pass->workload);
     if (!tracked->run || pass->owner->presence != OWNER_PRESENT || !workload_may_run(pass->workload)) {
         return;
     }
@@ -121,8 +120,7 @@ void supervise_observe(struct pass *pass)
     }
     struct stall_view view = {
         .pods = pods,
-        /* The pods of an adopted copy may bear no mark by which to count them. */
-        .pods_show = worker && !adopted && !json_object_get(worker->blind, BLIND_PODS),
+        .pods_show = worker && copy_traits(pass->workload)->has_marks && !json_object_get(worker->blind, BLIND_PODS),
         .ready_by_status = pass->owner->pods_ready,
         .started = status_has_started(jx_get(pass->workload, "status")),
         .wall_ms = pass->view.wall_ms,

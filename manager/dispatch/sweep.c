@@ -5,7 +5,6 @@
 #include "common/base/log.h"
 #include "common/base/quantity.h"
 #include "common/observer/report.h"
-#include "manager/dispatch/adopt.h"
 #include "manager/dispatch/internal.h"
 #include "manager/dispatch/kept.h"
 #include "manager/dispatch/unclaimed.h"
@@ -206,19 +205,6 @@ static bool free_workload(struct sweep *sweep, const char *key, const struct wor
     return true;
 }
 
-/* Whether what MultiKueue made on this worker may be, or belong to, the Workload's present copy. */
-static bool is_in_use(const struct dispatch *dispatch, const struct tracked *tracked, const json_t *workload,
-                      const struct worker *worker)
-{
-    if (tracked->finished || !text_is(tracked->cluster, worker->name)) {
-        return false;
-    }
-    const struct run *run = tracked->run;
-    AUTO_REPORT *report = dispatch_report(dispatch, workload);
-    return !run || (run->progress != COPY_GONE && !run->placed_by_us &&
-                    (workload_adopted(workload) || !copy_report_jobs(report)));
-}
-
 /* What no Workload of this manager names is left alone: other managers use the default origin too. */
 static void sweep_inherited(struct sweep *sweep, const char *key, const char *workload_key,
                             const struct worker *worker)
@@ -231,18 +217,15 @@ static void sweep_inherited(struct sweep *sweep, const char *key, const char *wo
         return;
     }
     if (!worker->fresh || !worker->reachable ||
-        inherited_foreign_origin(report, dispatch->env.settings->multikueue_origin) ||
-        (tracked ? !tracked->leftovers_may_go : !json_object_get(sweep->disowned, workload_key))) {
-        return;
-    }
-    json_auto_t *workload = cache_get(dispatch->workloads, workload_key);
-    if (tracked && is_in_use(dispatch, tracked, workload, worker)) {
-        return;
-    }
-    bool adopted =
-        tracked && tracked->finished && workload_adopted(workload) && text_is(tracked->cluster, worker->name);
-    int64_t wait_ms = adopted ? sweep_keep_ms(dispatch, tracked, report) : 0;
-    if (wait_ms > 0) {
+        copy_foreign_origin(report, dispatch->env.settings) ||
+        (!tracked && !json_object_get(sweep->disowned, workload_key))) {
+return;
+}
+int64_t wait_ms = tracked ? adopt_leftovers_wait_ms(dispatch, tracked, worker, report) : 0;
+if (wait_ms == INT64_MAX) {
+return;
+}
+if (wait_ms > 0) {
         reconciler_touch_after(sweep->passes, key, wait_ms);
     } else if (!free_workload(sweep, key, worker, report)) {
         delete_next(sweep, key, worker, report, false, KUBE_NORMAL);

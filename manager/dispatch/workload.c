@@ -164,26 +164,6 @@ bool workload_adopted(const json_t *workload)
     return workload_cluster(workload) && workload_is(workload, CONDITION_ADOPTED);
 }
 
-bool workload_adopted_pod(const json_t *workload, const json_t *pod)
-{
-    /* For a Kueue that does not name the Workload on its pods. */
-    static const char *const job_names[] = {"batch.kubernetes.io/job-name", "jobset.sigs.k8s.io/jobset-name",
-                                            "training.kubeflow.org/job-name", "ray.io/cluster",
-                                            "workload.codeflare.dev/appwrapper"};
-    const char *named = object_annotation(pod, ANNOTATION_KUEUE_WORKLOAD);
-    const char *attempt = object_label(pod, LABEL_ATTEMPT);
-    if (attempt || named) {
-        return attempt ? text_is(attempt, workload_attempt(workload).text)
-                       : text_is(named, object_name(workload));
-    }
-    for (size_t i = 0; i < COUNT_OF(job_names); i++) {
-        if (jx_is(object_controller(workload), "name", object_label(pod, job_names[i]))) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static void add_to_info(json_t *info, const json_t *node_selector, const json_t *tolerations)
 {
     json_object_update(jx_object(info, "nodeSelector"), (json_t *)node_selector);

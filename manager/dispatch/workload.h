@@ -29,10 +29,8 @@ bool workload_active(const json_t *workload);
 bool workload_may_run(const json_t *workload);
 /* The worker of its placement, or NULL. */
 const char *workload_cluster(const json_t *workload);
-/* Whether its placement's copy was taken over from MultiKueue. */
+/* Whether its placement's copy was taken over from MultiKueue. Outside adoption, ask copy_traits(). */
 bool workload_adopted(const json_t *workload);
-/* Whether a Pod on its worker, with the label LABEL_KUEUE_POD_SET, belongs to that adopted copy. */
-bool workload_adopted_pod(const json_t *workload, const json_t *pod);
 const char *workload_set_name(const json_t *pod_set);
 /* How many pods of this set the admission grants; the set's own count if there is none. */
 int64_t workload_granted(const json_t *workload, const json_t *pod_set);

@@ -38,8 +38,7 @@ void job_access_check(struct request *request, const json_t *workloads, void (*a
     }
     JX_EACH (workloads, workload) {
         json_auto_t *part = summary_part(workload, NULL);
-        jx_set(part, "attempt", jx_text(workload_attempt(workload).text));
-        jx_set(part, "adopted", workload_adopted(workload) ? jx_ref(workload) : NULL);
+        jx_set(part, "object", jx_ref(workload));
         json_array_append(jx_array(request->state, "parts"), part);
     }
     json_auto_t *review = json_pack(

@@ -1,7 +1,7 @@
 /* Relays one container's log from a worker, reading no faster than the user does. */
 #include "common/base/names.h"
 #include "common/base/object.h"
-#include "manager/dispatch/workload.h"
+#include "manager/dispatch/identity.h"
 #include "manager/readapi/views.h"
 
 /* A followed log may stay silent, and the reader should not wait for the reply's headers that long. */
@@ -83,13 +83,12 @@ static void refuse_pod(struct request *request)
 
 static bool is_of_job(const struct request *request, const json_t *pod)
 {
-    const json_t *adopted = jx_get(request->state, "parts.0.adopted");
-    const char *attempt = object_label(pod, LABEL_ATTEMPT);
-    if (adopted && !attempt) {
-        return object_label(pod, LABEL_KUEUE_POD_SET) && workload_adopted_pod(adopted, pod);
+    JX_EACH (jx_get(request->state, "parts"), part) {
+        if (copy_has_pod(jx_get(part, "object"), request->readapi->env.settings, pod)) {
+            return true;
+        }
     }
-    return attempt && jx_find(jx_get(request->state, "parts"), "attempt", attempt) &&
-           text_is(object_label(pod, LABEL_ORIGIN), request->readapi->env.settings->origin);
+    return false;
 }
 
 static void on_pod(void *arg, const struct kube_reply *reply)

@@ -2,7 +2,7 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/base/timestamp.h"
-#include "manager/dispatch/workload.h"
+#include "manager/dispatch/identity.h"
 #include "manager/readapi/views.h"
 
 static void list_next(struct request *request);
@@ -78,7 +78,7 @@ static void on_page(void *arg, const struct kube_reply *reply)
     struct error err = reply->err ? *reply->err : (struct error){0};
     json_auto_t *page = reply->err ? NULL : jx_parse(reply->body, reply->length, &err);
     JX_EACH (jx_get(page, "items"), pod) {
-        if (!jx_get(part, "adopted") || workload_adopted_pod(jx_get(part, "adopted"), pod)) {
+        if (copy_has_pod(jx_get(part, "object"), request->readapi->env.settings, pod)) {
             json_array_append_new(jx_array(part, "found"), pod_view(pod));
         }
     }
@@ -102,12 +102,10 @@ static void list_next(struct request *request)
             finish_part(request, name ? &err : NULL);
             continue;
         }
-        AUTO_FREE char *labels = xasprintf(LABEL_ORIGIN "=%s," LABEL_ATTEMPT "=%s",
-                                           request->readapi->env.settings->origin, jx_str(part, "attempt"));
-        AUTO_FREE char *selector = text_url_escape(jx_get(part, "adopted") ? LABEL_KUEUE_POD_SET : labels);
-        AUTO_FREE char *token = text_url_escape(text_or(jx_str(part, "continue"), ""));
+        AUTO_FREE char *query = copy_pods_query(jx_get(part, "object"), request->readapi->env.settings);
+AUTO_FREE char *token = text_url_escape(text_or(jx_str(part, "continue"), ""));
         AUTO_FREE char *pods = kube_path("v1", "pods", request->namespace, NULL);
-        AUTO_FREE char *path = xasprintf("%s?limit=100&labelSelector=%s&continue=%s", pods, selector, token);
+        AUTO_FREE char *path = xasprintf("%s?limit=100&%s&continue=%s", pods, query, token);
         request->call =
             kube_call(worker->api, &(struct kube_request){.method = "GET", .path = path}, on_page, request);
         return;

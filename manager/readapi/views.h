@@ -21,8 +21,7 @@ json_t *job_workloads_or_fail(struct request *request);
 json_t *job_view(const struct readapi *readapi, const json_t *workloads, json_t *positions);
 
 /* Calls `allowed` if the request's user may get the job that these Workloads belong to; else fails it.
- * state.parts then holds summary_part() of each, with its "attempt", and its Workload as "adopted" if
- * MultiKueue placed it. */
+ * state.parts then holds summary_part() of each, with the Workload itself as "object". */
 void job_access_check(struct request *request, const json_t *workloads, void (*allowed)(struct request *));
 /* What the reply to a trial says of its worker: "Accepted", "NoNamespace", "Refused" or "Unreachable". */
 const char *trial_result(const struct kube_reply *reply);
