@@ -220,10 +220,8 @@ static bool waits_for_worker(const struct adopt_view *view, struct adopt_step *s
     if (!worker) {
         return false;
     }
-    /* No copy of MultiKueue's is fenced. */
-    enum lost_policy policy = life_lost_policy(life->owner->object, life->route.local_queue);
-    int64_t lost_at_ms = life_lost_at_ms(worker, policy == LOST_FENCE ? LOST_WAIT : policy, life->settings);
-    bool may_move = lost_at_ms < INT64_MAX;
+    int64_t lost_at_ms = lost_worker(&(struct lost_question){.worker = worker, .job = life->owner->object, .local_queue = life->route.local_queue, .settings = life->settings}).at_ms;
+bool may_move = lost_at_ms < INT64_MAX;
     if (life->now_ms >= lost_at_ms) {
         return false;
     }

@@ -165,7 +165,7 @@ static struct needs all_needs(const struct pass *pass)
 {
     struct needs needs = {0};
     needs_extend(&needs, &pass->owner->needs);
-    if (life_lost_policy(pass->owner->object, pass->view.route.local_queue) == LOST_FENCE) {
+    if (lost_policy(pass->owner->object, pass->view.route.local_queue) == LOST_FENCE) {
         need_allow(needs_add(&needs, "an agent, which the policy Fence needs"), ABILITY_AGENT);
     }
     return needs;

@@ -15,7 +15,7 @@ static uint64_t basis_of(const struct pass *pass)
     AUTO_BUFFER basis = {0};
     buffer_printf(&basis, "%lld %lld %d %s", (long long)jx_int(pass->owner->object, "metadata.generation", 0),
                   (long long)jx_int(pass->workload, "metadata.generation", 0),
-                  life_lost_policy(pass->owner->object, pass->view.route.local_queue),
+                  lost_policy(pass->owner->object, pass->view.route.local_queue),
                   text_or(object_label(pass->owner->object, LABEL_PRIORITY_CLASS), ""));
     JX_EACH (jx_get(pass->workload, "spec.podSets"), pod_set) {
         buffer_printf(&basis, " %lld", (long long)workload_granted(pass->workload, pod_set));

@@ -1,6 +1,6 @@
 /* One pass over an ordinary job: keeps its Workload in step, and takes the step that job_decide() gives. */
 #include "manager/dispatch/job_source.h"
-#include "manager/dispatch/life.h"
+#include "manager/dispatch/lost_worker.h"
 
 enum {
     RECHECK_MS = 2000
@@ -121,9 +121,9 @@ static bool copy_outlives_workload(const struct job_source *source, const json_t
     }
     const struct route route = catalog_route(source->env->catalog, object_namespace(job),
                                              text_or(object_label(job, LABEL_QUEUE), ""));
-    enum lost_policy policy = life_lost_policy(job, route.local_queue);
-    return clock_now_ms(source->env->clock) <
-           life_lost_at_ms(worker, policy == LOST_FENCE ? LOST_WAIT : policy, source->env->settings);
+    /* Only the Workload knew how long the pods take to stop, so no fence can be waited out. */
+struct lost_question question = {.worker = worker, .job = job, .local_queue = route.local_queue, .settings = source->env->settings};
+return clock_now_ms(source->env->clock) < lost_worker(&question).at_ms;
 }
 
 static bool has_waited(struct job_source *source, const char *key, struct job_link *link)

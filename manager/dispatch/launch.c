@@ -98,7 +98,7 @@ json_t *launch_plan(const struct pass *pass, struct error *err)
         .job_uid = text_or(pass->view.report->job_uid, object_uid(job)),
         .attempt = pass->tracked->attempt,
         .repeated = workload_evictions(pass->workload) > 0,
-        .fence = life_lost_policy(job, pass->view.route.local_queue) == LOST_FENCE,
+        .fence = lost_policy(job, pass->view.route.local_queue) == LOST_FENCE,
         .keep_queue_label = runs_kueue,
         .infos = infos,
         .needed = needed,

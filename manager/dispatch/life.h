@@ -6,13 +6,7 @@
 #include "manager/dispatch/stall.h"
 #include "manager/dispatch/workload.h"
 #include "manager/dispatch/identity.h"
-
-enum lost_policy {
-    LOST_DEFAULT, /* Wait, unless the lost-worker timeout is set. */
-    LOST_MOVE,
-    LOST_WAIT,
-    LOST_FENCE,
-};
+#include "manager/dispatch/lost_worker.h"
 
 /* A reason to evict that is not stored yet. */
 struct finding {
@@ -93,10 +87,6 @@ struct life_step {
 
 struct life_step life_decide(const struct life_view *view);
 
-enum lost_policy life_lost_policy(const json_t *owner, const json_t *local_queue);
-/* Monotonic: when a job of this policy may leave a silent worker. INT64_MAX if it may not. */
-int64_t life_lost_at_ms(const struct worker *worker, enum lost_policy policy,
-                        const struct settings *settings);
 /* The longest that its pods may take to stop. */
 int64_t life_grace_ms(const json_t *workload);
 /* Whether the job may be started elsewhere although its copy cannot be confirmed gone. */

@@ -1,9 +1,7 @@
 /* When the copy on a silent worker may be given up. */
 #include <stdio.h>
 
-#include "common/base/quantity.h"
 #include "common/base/timestamp.h"
-#include "common/observer/report.h"
 #include "manager/dispatch/life.h"
 
 /* Covers the agent's delete and the garbage collector's, between the lease's end and the start of the pods'
@@ -16,35 +14,10 @@ enum {
     SHORT_SILENCE_MS = 10000
 };
 
-enum lost_policy life_lost_policy(const json_t *owner, const json_t *local_queue)
+static struct lost_answer ask(const struct life_view *view)
 {
-    const char *policy = text_or(object_annotation(owner, ANNOTATION_ON_WORKER_LOST),
-                                 text_or(object_annotation(local_queue, ANNOTATION_ON_WORKER_LOST), NULL));
-    if (!policy) {
-        return LOST_DEFAULT;
-    }
-    /* A misspelt policy must not be the reason that a job runs twice. */
-    return text_is(policy, "Move") ? LOST_MOVE : text_is(policy, "Fence") ? LOST_FENCE : LOST_WAIT;
-}
-
-int64_t life_lost_at_ms(const struct worker *worker, enum lost_policy policy, const struct settings *settings)
-{
-    if (!worker->silent_since_ms) {
-        return INT64_MAX;
-    }
-    /* Every worker is silent when a leader starts, until it has been tried and its agent could report. */
-    if (worker->declared_dead && !worker->untried) {
-        return worker->silent_since_ms + REPORT_SILENCE_MS;
-    }
-    bool waits = policy == LOST_WAIT || (policy == LOST_DEFAULT && !settings->moves_lost_jobs);
-    return waits ? INT64_MAX : saturating_add(worker->silent_since_ms, settings->worker_lost_timeout_ms);
-}
-
-/* An adopted copy was not made to be fenced, so its job waits instead. */
-static enum lost_policy policy_of(const struct life_view *view)
-{
-    enum lost_policy policy = life_lost_policy(view->owner->object, view->route.local_queue);
-    return policy == LOST_FENCE && workload_adopted(view->workload) ? LOST_WAIT : policy;
+    return lost_worker(&(struct lost_question){.worker = view->worker, .job = view->owner->object, .local_queue = view->route.local_queue,
+        .settings = view->settings, .can_be_fenced = copy_traits(view->workload)->can_be_fenced});
 }
 
 bool life_is_silent(const struct life_view *view, struct life_step *step)
@@ -56,9 +29,9 @@ bool life_is_silent(const struct life_view *view, struct life_step *step)
 bool life_is_lost(const struct life_view *view, struct life_step *step)
 {
     const struct worker *worker = view->worker;
-    int64_t lost_at_ms = life_lost_at_ms(worker, policy_of(view), view->settings);
-    if (!worker->silent_since_ms || (lost_at_ms < INT64_MAX && life_due(step, lost_at_ms - view->now_ms))) {
-        return worker->silent_since_ms != 0;
+    int64_t lost_at_ms = ask(view).at_ms;
+if (lost_at_ms < INT64_MAX && life_due(step, lost_at_ms - view->now_ms)) {
+return true;
     }
     /* The moment for which every worker is silent when a leader starts is not worth an Event on every job. */
     if (!life_is_silent(view, step)) {
@@ -91,10 +64,12 @@ int64_t life_grace_ms(const json_t *workload)
 bool life_may_abandon(const struct life_view *view, struct life_step *step)
 {
     const struct worker *worker = view->worker;
-    if (!worker || worker->removed ? worker && worker->reachable : !life_is_lost(view, step)) {
+    bool registered = worker && !worker->removed;
+bool out_of_reach = registered ? life_is_lost(view, step) : !worker || !worker->reachable;
+if (!out_of_reach) {
         return false;
     }
-    if (policy_of(view) != LOST_FENCE) {
+    if (!ask(view).after_fence) {
         return true;
     }
     (void)snprintf(
