@@ -215,7 +215,7 @@ bool report_check(const json_t *report, struct error *err)
         {"session", is_token},        {"interests", is_token},     {"starting", is_flag},
         {"stale", is_message},        {"more", is_flag},           {"abilities", is_abilities},
         {"blind", is_blind},          {"inherits", is_flag},       {"nodes", is_nodes},
-        {"attempts", is_attempts},    {"rules", is_rules},
+        {"attempts", is_attempts},    {"rules", is_rules},         {"forbidden", is_abilities},
     };
     if (jx_int(report, "version", 0) != REPORT_VERSION) {
         return error_set(err, ERROR_INVALID,

@@ -420,10 +420,14 @@ json_t *survey_outlook(const struct survey *survey)
 {
     json_t *abilities = json_array();
     json_t *blind = json_object();
+    json_auto_t *forbidden = json_array();
     MAP_EACH (&survey->kinds, at) {
         const struct kind *kind = at.value;
         if (is_blind_to(survey, kind)) {
             note_blind(blind, at.key, kind->source);
+            if (is_forbidden(kind->source)) {
+                json_array_append_new(forbidden, jx_text(at.key));
+            }
         } else if (kind->served) {
             json_array_append_new(abilities, jx_text(at.key));
         }
@@ -440,6 +444,7 @@ json_t *survey_outlook(const struct survey *survey)
         note_blind(blind, BLIND_PODS, survey->pods);
     }
     rules_note_blind(survey->rules, blind);
-    return json_pack("{sososo*}", "abilities", abilities, "blind", blind, "inherits",
+    return json_pack("{so so sO* so*}", "abilities", abilities, "blind", blind, "forbidden",
+                     json_array_size(forbidden) ? forbidden : NULL, "inherits",
                      survey->inherits ? json_true() : NULL);
 }

@@ -1,7 +1,5 @@
 /* Adoption's part in a pass: gathers what workers show of MultiKueue's objects, and stamps an adopted copy.
  * All of it comes from reports, so a job of Davit's own costs no request. */
-#include <string.h>
-
 #include "common/base/log.h"
 #include "common/kinds/copy.h"
 #include "manager/dispatch/adopt.h"
@@ -37,9 +35,10 @@ static struct leftovers find_leftovers(const struct pass *pass)
 static bool shows_all(const struct worker *worker, const struct owner *owner)
 {
     AUTO_FREE char *ability = xasprintf("%s/%s", owner->api_version, owner->resource);
-    const char *blindness = json_string_value(json_object_get(worker->blind, ability));
+
     /* MultiKueue had the same kubeconfig, and cannot have run a kind that it was forbidden. */
-    return worker->fresh && (!blindness || (!worker->has_agent && strstr(blindness, "forbidden")));
+    return worker->fresh && (!json_object_get(worker->blind, ability) ||
+                             (!worker->has_agent && jx_has(worker->forbidden, ability)));
 }
 
 static const struct worker *find_unseen(const struct pass *pass)
@@ -224,12 +223,14 @@ static bool is_in_use(const struct dispatch *dispatch, const struct tracked *tra
                     (workload_adopted(workload) || !copy_report_jobs(report)));
 }
 
-int64_t adopt_leftovers_wait_ms(const struct dispatch *dispatch, const struct tracked *tracked, const struct worker *worker, const struct copy_report *report)
+int64_t adopt_leftovers_wait_ms(const struct dispatch *dispatch, const struct tracked *tracked,
+                                const struct worker *worker, const struct copy_report *report)
 {
     json_auto_t *workload = cache_get(dispatch->workloads, tracked->key);
     if (!tracked->leftovers_may_go || is_in_use(dispatch, tracked, workload, worker)) {
         return INT64_MAX;
     }
-    bool is_result = tracked->finished && workload_adopted(workload) && text_is(tracked->cluster, worker->name);
+    bool is_result =
+        tracked->finished && workload_adopted(workload) && text_is(tracked->cluster, worker->name);
     return is_result ? sweep_keep_ms(dispatch, tracked, report) : 0;
 }

@@ -25,8 +25,8 @@ static bool vacated(const struct life_view *view, struct life_step *step)
                owner->stopped;
     }
     /* Only this Workload knows what the job was before Kueue added to its pods. */
-    bool restored = !copy_traits(view->workload)->original_was_changed || !workload_reserved(view->workload) ||
-                    owner->presence != OWNER_PRESENT || owner->stopped;
+    bool restored = !copy_traits(view->workload)->original_was_changed ||
+                    !workload_reserved(view->workload) || owner->presence != OWNER_PRESENT || owner->stopped;
     if (view->copy == COPY_GONE || view->copy_impossible) {
         return restored;
     }
@@ -140,8 +140,7 @@ static void settle_quota(const struct life_view *view, json_t *status, struct li
 
 static void note_waiting(const struct life_view *view, json_t *status)
 {
-    const json_t *ready = condition_find(status, "PodsReady");
-    if (view->copy_waits && (!ready || jx_is(ready, "reason", "WaitForStart"))) {
+    if (view->copy_waits && status_awaits_start(status) && !status_waits_on_worker(status)) {
         status_begin_worker_wait(status, view->wall_ms);
     } else if (!view->copy_suspended && status_waits_on_worker(status)) {
         status_end_worker_wait(status, view->wall_ms);

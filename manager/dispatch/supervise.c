@@ -59,11 +59,10 @@ static void check_suspension(const struct pass *pass)
 {
     struct run *run = pass->tracked->run;
     const char *cluster = pass->tracked->cluster;
-    const json_t *ready = condition_find(jx_get(pass->workload, "status"), "PodsReady");
     bool suspended = copy_report_suspended(pass->view.report);
     run->has_run |= (!suspended && (run->suspended_since_ms || pass->view.report->pods.live > 0)) ||
                     (pass->view.copy_suspended && pass->view.report->pods.live > 0) ||
-                    (ready && !jx_is(ready, "reason", "WaitForStart"));
+                    !status_awaits_start(jx_get(pass->workload, "status"));
     if (suspended && run->has_run) {
         tracked_set_back(pass->dispatch, pass->tracked, 0, "suspended its copy");
         run_find(pass->dispatch, pass->tracked, "CopySuspended",
@@ -120,7 +119,8 @@ void supervise_observe(struct pass *pass)
     }
     struct stall_view view = {
         .pods = pods,
-        .pods_show = worker && copy_traits(pass->workload)->has_marks && !json_object_get(worker->blind, BLIND_PODS),
+        .pods_show =
+            worker && copy_traits(pass->workload)->has_marks && !json_object_get(worker->blind, BLIND_PODS),
         .ready_by_status = pass->owner->pods_ready,
         .started = status_has_started(jx_get(pass->workload, "status")),
         .wall_ms = pass->view.wall_ms,

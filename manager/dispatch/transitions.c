@@ -5,6 +5,8 @@
 #include "common/base/quantity.h"
 #include "common/base/timestamp.h"
 
+#define REASON_AWAITS_WORKER_QUOTA "WaitForWorkerQuota"
+
 static void set_check(json_t *check, const char *state, const char *message, int64_t wall_ms)
 {
     if (!jx_is(check, "state", state)) {
@@ -126,16 +128,26 @@ static void count_eviction(json_t *status, const char *reason)
                           json_pack("{ss ss si}", "reason", reason, "underlyingCause", cause, "count", 1));
 }
 
-#define WAITING_ON_WORKER "Its copy is waiting for the worker's own quota"
-
 void status_begin_worker_wait(json_t *status, int64_t wall_ms)
 {
-    condition_set(status, "PodsReady", false, "WaitForStart", WAITING_ON_WORKER, wall_ms);
+    condition_set(status, "PodsReady", false, REASON_AWAITS_WORKER_QUOTA,
+                  "Its copy is waiting for the worker's own quota", wall_ms);
 }
 
 bool status_waits_on_worker(const json_t *status)
 {
-    return jx_is(condition_find(status, "PodsReady"), "message", WAITING_ON_WORKER);
+    const json_t *ready = condition_find(status, "PodsReady");
+    /* Version 1 stored the wait under the usual reason, with these words. */
+    bool in_version_1 = jx_is(ready, "reason", "WaitForStart") &&
+                        jx_is(ready, "message", "Its copy is waiting for the worker's own quota");
+    return jx_is(ready, "reason", REASON_AWAITS_WORKER_QUOTA) || in_version_1;
+}
+
+bool status_awaits_start(const json_t *status)
+{
+    const json_t *ready = condition_find(status, "PodsReady");
+    return !ready || jx_is(ready, "reason", "WaitForStart") ||
+           jx_is(ready, "reason", REASON_AWAITS_WORKER_QUOTA);
 }
 
 void status_end_worker_wait(json_t *status, int64_t wall_ms)

@@ -28,6 +28,8 @@ void status_evict(json_t *status, const char *reason, const char *message, int64
 void status_release(json_t *status, int64_t wall_ms);
 /* Undoes the release of the last attempt, but for its quota, so that the result of its copy can be taken. */
 void status_reinstate(json_t *status, const char *worker, int64_t wall_ms);
+/* Whether nothing is stored that says its pods have started. */
+bool status_awaits_start(const json_t *status);
 /* Whether its pods have been ready since its admission. */
 bool status_has_started(const json_t *status);
 /* Notes that what kept an evicted Workload out of its queue has passed. */

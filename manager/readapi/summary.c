@@ -3,7 +3,7 @@
 #include "common/base/quantity.h"
 #include "common/base/timestamp.h"
 #include "common/kinds/requests.h"
-#include "manager/dispatch/workload.h"
+#include "manager/dispatch/transitions.h"
 
 json_t *summary_job_of(const json_t *workload)
 {
@@ -62,9 +62,8 @@ static const char *state_of(const json_t *workload, const char **message)
             *message = workload_is(workload, "Evicted") ? said(workload, "Evicted", "message") : NULL;
             return "Stopping";
         }
-        const char *readiness = said(workload, "PodsReady", "reason");
         *message = said(workload, "PodsReady", "message");
-        return readiness && !text_is(readiness, "WaitForStart") ? "Running" : "Starting";
+        return status_awaits_start(jx_get(workload, "status")) ? "Starting" : "Running";
     }
     *message = said(workload, workload_reserved(workload) ? "Admitted" : "QuotaReserved", "message");
     bool held = !workload_active(workload) || text_is(said(workload, "QuotaReserved", "reason"), "OnHold");

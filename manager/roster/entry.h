@@ -33,6 +33,7 @@ struct entry {
     json_t *observed; /* Abilities, as reported. */
     json_t *abilities;
     json_t *blind;
+    json_t *forbidden;
     json_t *unread;
     json_t *released; /* Attempt to true, for as long as it is reported. */
     json_t *behind;   /* Attempt to {"sinceMs", "reported"}, while that is older than its record. */

@@ -121,6 +121,7 @@ static void inform_scheduler(struct entry *entry)
     worker->unavailable = entry->unavailable = why_unavailable(entry);
     worker->settings = entry->settings;
     worker->blind = entry->blind;
+    worker->forbidden = entry->forbidden;
     worker->unread = entry->unread;
     scheduler_set_worker(entry->roster->scheduler, worker->name,
                          &(struct sched_worker){
@@ -215,6 +216,7 @@ static void entry_free(struct entry *entry, json_t *changed)
     json_decref(entry->observed);
     json_decref(entry->abilities);
     json_decref(entry->blind);
+    json_decref(entry->forbidden);
     json_decref(entry->unread);
     json_decref(entry->released);
     json_decref(entry->behind);
@@ -245,6 +247,7 @@ static struct entry *entry_new(struct roster *roster, const char *name)
         .roster = roster,
         .observed = json_array(),
         .blind = json_object(),
+        .forbidden = json_array(),
         .unread = json_object(),
         .released = json_object(),
         .behind = json_object(),

@@ -41,6 +41,7 @@ struct worker {
     /* What its observer cannot read, with the reason: "v1/nodes", "v1/pods" or a kind's ability. Copies of
      * such a kind may be missing from its records, or out of date. Never NULL. */
     const json_t *blind;
+    const json_t *forbidden; /* The kinds among those that it has no right to read; may be NULL. */
     const json_t *unread;    /* The same for what no record depends on, such as Events. */
     const char *unavailable; /* Why it takes no new jobs, such as "is cordoned"; NULL if it does. */
     struct map attempts;     /* Attempt to an opaque record, for MAP_EACH. */

@@ -103,6 +103,8 @@ static void take_outlook(struct entry *entry, const json_t *report)
     json_decref(entry->blind);
     entry->blind = json_object();
     json_object_clear(entry->unread);
+    json_array_clear(entry->forbidden);
+    json_array_extend(entry->forbidden, jx_get(report, "forbidden"));
     JX_EACH_KEY (jx_get(report, "blind"), what, why) {
         if (text_is(what, BLIND_NODES) || text_is(what, BLIND_PODS) || is_of_interest(entry->roster, what)) {
             json_object_set(entry->blind, what, why);

@@ -336,6 +336,18 @@ static void a_wait_on_the_worker_is_no_run_time(UNUSED void **state)
     assert_true(condition_true(status, "DeactivationTarget"));
 }
 
+static void a_wait_that_version_1_stored_still_reads(UNUSED void **state)
+{
+    json_auto_t *status = from_yaml("conditions: [{type: PodsReady, status: 'False', reason: WaitForStart, "
+                                    "message: Its copy is waiting for the worker's own quota}]");
+    assert_true(status_waits_on_worker(status));
+    status_begin_worker_wait(status, 0);
+    jx_set(condition_find(status, "PodsReady"), "message", jx_text("other words"));
+    assert_true(status_waits_on_worker(status) && status_awaits_start(status));
+    status_end_worker_wait(status, 0);
+    assert_false(status_waits_on_worker(status));
+}
+
 static void requeues_back_off_as_in_kueue(UNUSED void **state)
 {
     static const int64_t want_s[] = {60, 120, 240, 480, 960, 1920, 3600};
@@ -364,6 +376,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_result_keeps_its_copy_while_a_create_may_land),
                                        cmocka_unit_test(a_wait_on_the_worker_is_no_run_time),
+                                       cmocka_unit_test(a_wait_that_version_1_stored_still_reads),
                                        cmocka_unit_test(requeues_back_off_as_in_kueue),
                                        cmocka_unit_test(workloads_are_named_as_in_kueue)};
     return RUN_CASES(cases, check_case) + cmocka_run_group_tests(tests, NULL, NULL);
