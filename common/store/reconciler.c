@@ -1,5 +1,7 @@
 #include "common/store/reconciler.h"
 
+#include <assert.h>
+
 #include "common/base/containers.h"
 #include "common/base/map.h"
 #include "common/base/timestamp.h"
@@ -33,6 +35,7 @@ struct reconciler {
     void *arg;
     struct map items;
     struct item *queue;
+    struct item *current; /* Whose pass is running. */
     struct timer *turn;
 };
 
@@ -82,7 +85,9 @@ static void run_turn(void *arg)
         }
         timer_free(item->timer);
         item->timer = NULL;
+        reconciler->current = item;
         reconciler->reconcile(reconciler->arg, item->key);
+        reconciler->current = NULL;
         if (!item->due && !item->call && !item->timer) {
             item_free(map_remove(&reconciler->items, item->key));
         }
@@ -150,6 +155,8 @@ void reconciler_call(struct reconciler *reconciler, const char *key, struct kube
                      const struct kube_request *request, reconcile_reply_fn *on_reply)
 {
     struct item *item = item_for(reconciler, key);
+    /* A second call would lose the first one's reply. */
+    assert(item == reconciler->current && !item->call);
     item->on_reply = on_reply;
     item->touched_in_call = item->unsatisfied = false;
     item->reading = text_is(request->method, "GET");

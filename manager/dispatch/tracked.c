@@ -1,4 +1,5 @@
 /* The little that is remembered about each Workload between passes. */
+#include <assert.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -53,6 +54,7 @@ void run_end(struct dispatch *dispatch, struct tracked *tracked)
 
 void run_find(struct dispatch *dispatch, struct tracked *tracked, const char *reason, const char *format, ...)
 {
+    assert(tracked->run);
     if (tracked->run->finding) {
         return;
     }
@@ -69,6 +71,7 @@ void run_find(struct dispatch *dispatch, struct tracked *tracked, const char *re
 
 void tracked_set_back(struct dispatch *dispatch, struct tracked *tracked, int64_t first_ms, const char *why)
 {
+    assert(tracked->cluster);
     if (!tracked->setbacks) {
         tracked->setbacks = json_object();
     }

@@ -1,4 +1,6 @@
 /* Jobs that hold quota. */
+#include <assert.h>
+
 #include "manager/scheduler/state.h"
 
 static bool lower_before(const struct link *left, const struct link *right)
@@ -46,6 +48,7 @@ void job_enrol(struct scheduler *s, struct job *job, int sign)
 
 void holding_begin(struct scheduler *s, struct job *job, struct grant *grant)
 {
+    assert(!job->holding && !grant->holding);
     job->holding = NEW(struct holding);
     *job->holding = (struct holding){.job = job, .grant = grant, .reserved_ms = s->wall_ms};
     grant->holding = job->holding;
@@ -55,6 +58,8 @@ void holding_begin(struct scheduler *s, struct job *job, struct grant *grant)
 void holding_end(struct scheduler *s, struct holding *holding)
 {
     struct grant *grant = holding->grant;
+    /* A trial puts back within its step all that it lifts. */
+    assert(!holding->quota_lifted && !holding->room_lifted);
     wakeups_quota_freed(s, grant->queue);
     if (grant->placed) {
         grant->worker->located = false;

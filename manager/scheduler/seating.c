@@ -1,4 +1,6 @@
 /* Fits pods on a worker's nodes: first fit, over racks that are passed over when they cannot help. */
+#include <assert.h>
+
 #include "manager/scheduler/state.h"
 
 static bool rack_may_hold(const struct appetite *appetite, const int64_t *most)
@@ -169,8 +171,7 @@ bool seating_any_new(struct scheduler *s, const struct shape *shape, uint32_t se
     if (!appetite_of(s, shape, set, worker, &appetite)) {
         return false;
     }
-    ARRAY_EACH(worker->racks, rack)
-    {
+    ARRAY_EACH (worker->racks, rack) {
         uint32_t count =
             rack->room_edition > since && rack_may_hold(&appetite, rack->most_room) ? rack->count : 0;
         s->work += 1 + count;
@@ -223,8 +224,7 @@ static bool fits_on_nodes(struct scheduler *s, struct grant *grant, struct worke
 static bool is_optional(const struct shape *shape, const struct symbol *resource)
 {
     for (const struct pod_set *set = shape->sets; set < shape->sets + shape->set_count; set++) {
-        ARRAY_EACH(set->usual.of_node, request)
-        {
+        ARRAY_EACH (set->usual.of_node, request) {
             if (request->resource == resource) {
                 return request->optional;
             }
@@ -240,8 +240,7 @@ const struct symbol *seating_beyond_elastic(struct scheduler *s, const struct gr
     struct tally needs = {0};
     const struct symbol *beyond = NULL;
     grant_tally_unbound(s, grant, worker, &needs, 1);
-    ARRAY_EACH(needs, need)
-    {
+    ARRAY_EACH (needs, need) {
         const json_t *limit = json_object_get(worker->elastic, need->resource->text);
         int column = worker_column(worker, need->resource);
         wide taken = tally_get(&worker->promised, NULL, need->resource) +
@@ -295,8 +294,7 @@ bool seating_spoken_for(struct scheduler *s, const struct grant *grant, const st
     struct tally needs = {0};
     bool spoken_for = false;
     grant_tally_unbound(s, grant, worker, &needs, 1);
-    ARRAY_EACH(needs, need)
-    {
+    ARRAY_EACH (needs, need) {
         int column = worker_column(worker, need->resource);
         wide stranded = need->amount > 0 && column >= 0 ? stranded_amount(s, worker, need->resource) : 0;
         spoken_for |= stranded > 0 && need->amount > worker->columns.at[column].room - stranded;
@@ -341,6 +339,7 @@ bool seating_conceivable(struct scheduler *s, struct grant *grant, struct worker
 
 void seating_enter(struct scheduler *s, struct grant *grant, struct worker *worker)
 {
+    assert(!grant->placed);
     grant->worker = worker;
     grant->placed = true;
     worker->refs++;
@@ -385,8 +384,7 @@ static bool seat_nearest(struct scheduler *s, struct grant *grant, uint32_t set)
         return !wanted;
     }
     const rack_bits *suitable = suitable_rows(s, grant, set, appetite.pod, grant->worker);
-    ARRAY_EACH(grant->worker->rows, row)
-    {
+    ARRAY_EACH (grant->worker->rows, row) {
         if (rows_have(suitable, (*row)->position) && appetite_room(&appetite, *row, 1)) {
             struct vacancy vacancy = {*row, INT32_MAX};
             for (uint32_t i = 0; i < appetite.count; i++) {
