@@ -219,7 +219,7 @@ static bool is_in_use(const struct dispatch *dispatch, const struct tracked *tra
     }
     const struct run *run = tracked->run;
     AUTO_REPORT *report = dispatch_report(dispatch, workload);
-    return !run || (run->progress != COPY_GONE && !run->placed_by_us &&
+    return !run || (run->copy.phase != COPY_GONE && !run->placed_by_us &&
                     (workload_adopted(workload) || !copy_report_jobs(report)));
 }
 

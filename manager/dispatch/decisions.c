@@ -32,12 +32,12 @@ static void admit(struct dispatch *dispatch, const struct admitted_job *job)
         return;
     }
     if (job->id.share == JOB_GROWTH) {
-        placement_replace(&tracked->run->growth, placement_copy(job->placement));
+        placement_replace(&tracked->run->growth.placement, placement_copy(job->placement));
     } else {
         json_auto_t *workload = cache_get(dispatch->workloads, tracked->key);
         struct run *run = run_for(dispatch, tracked, workload);
-        placement_replace(&run->decision, placement_copy(job->placement));
-        run->decided_generation = tracked->fed_generation;
+        placement_replace(&run->write.decision, placement_copy(job->placement));
+        run->write.decided_generation = tracked->fed_generation;
         tracked_set_unready(dispatch, tracked, true);
     }
     dispatch_touch(dispatch, tracked->key);
@@ -124,7 +124,7 @@ static void on_wait(struct dispatch *dispatch, const struct decision *decision)
         }
     }
     tracked->awaits_victims = decision->awaits_victims;
-    text_replace(grower ? &tracked->run->growth_waits : &tracked->wait_message, message);
+    text_replace(grower ? &tracked->run->growth.wait_message : &tracked->wait_message, message);
     dispatch_touch(dispatch, tracked->key);
 }
 

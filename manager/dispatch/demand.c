@@ -244,7 +244,7 @@ static bool is_over_unrecorded(const struct pass *pass)
                                           : pass->owner->delegated || pass->owner->stopped;
     bool may_start = !pass->tracked->cluster && workload_may_run(pass->workload);
     bool leaves = workload_is(pass->workload, "Evicted") || (view->finding && !may_start);
-    return pass->tracked->run->status_refused && stopped && leaves;
+    return pass->tracked->run->write.refused && stopped && leaves;
 }
 
 void demand_feed(const struct pass *pass, const struct demand *demand, enum standing standing)

@@ -274,11 +274,11 @@ struct cache *dispatch_workloads(const struct dispatch *dispatch)
     return dispatch->workloads;
 }
 
-enum copy_progress dispatch_progress(const struct dispatch *dispatch, const json_t *workload)
+enum copy_phase dispatch_progress(const struct dispatch *dispatch, const json_t *workload)
 {
     const struct tracked *tracked = map_get(&dispatch->by_attempt, workload_attempt(workload).text);
     bool current = tracked && tracked->run && text_is(tracked->run->attempt.text, tracked->attempt);
-    return current ? tracked->run->progress : COPY_AWAITED;
+    return current ? copy_progress(&tracked->run->copy) : COPY_PLANNED;
 }
 
 const struct copy_report *dispatch_report(const struct dispatch *dispatch, const json_t *workload)

@@ -65,14 +65,14 @@ static uint64_t hash_of(const json_t *edits)
 void edits_begin(const struct pass *pass, const json_t *plan)
 {
     json_auto_t *edits = edits_in(plan);
-    pass->tracked->run->edits_basis = basis_of(pass);
-    pass->tracked->run->edits_built = hash_of(edits);
+    pass->tracked->run->edits.basis = basis_of(pass);
+    pass->tracked->run->edits.built = hash_of(edits);
 }
 
 static struct run *editing(const struct dispatch *dispatch, const char *key)
 {
     const struct tracked *tracked = map_get(&dispatch->tracked, key);
-    return tracked && tracked->run && json_array_size(tracked->run->edits) ? tracked->run : NULL;
+    return tracked && tracked->run && json_array_size(tracked->run->edits.queue) ? tracked->run : NULL;
 }
 
 /* A worker's Kueue adds to the pod templates of a copy that it admits, and an edit must not take that away.
@@ -95,13 +95,13 @@ static void note_counts(const struct dispatch *dispatch, struct run *run, const 
 {
     json_auto_t *before = job_pod_sets(kind, copy, catalog_lookup(dispatch->env.catalog), NULL);
     json_auto_t *after = job_pod_sets(kind, edited, catalog_lookup(dispatch->env.catalog), NULL);
-    run->edit_from = json_object();
+    run->edits.grows_from = json_object();
     JX_EACH (after, pod_set) {
         const char *name = workload_set_name(pod_set);
         int64_t was = jx_int(jx_find(before, "name", name), "count", 0);
-        run->edit_shrinks |= jx_int(pod_set, "count", 0) < was;
+        run->edits.shrinks |= jx_int(pod_set, "count", 0) < was;
         if (jx_int(pod_set, "count", 0) > was) {
-            json_object_set_new(run->edit_from, name, json_integer(was));
+            json_object_set_new(run->edits.grows_from, name, json_integer(was));
         }
     }
 }
@@ -115,31 +115,31 @@ static bool on_read(void *arg, const char *key, const struct kube_reply *reply)
     json_auto_t *copy = kube_reply_object(reply);
     if (copy_is_marked(copy, ((struct dispatch *)arg)->env.settings, run->attempt.text)) {
         json_auto_t *edited = jx_clone(copy);
-        json_auto_t *patch = jx_clone(jx_get(run->edits, "0.patch"));
+        json_auto_t *patch = jx_clone(jx_get(run->edits.queue, "0.patch"));
         jx_merge(edited, patch);
         copy_keep_additions(edited, copy);
         if (object_label(copy, LABEL_QUEUE)) {
             keep_templates(edited, copy);
         }
         const struct job_kind *kind =
-            kinds_find(jx_str(run->edits, "0.apiVersion"), jx_str(run->edits, "0.kind"));
-        run->edit_continues = kind && copy_edit_step(kind, copy, edited);
-        json_decrefp(&run->edit_from);
-        run->edit_shrinks = false;
+            kinds_find(jx_str(run->edits.queue, "0.apiVersion"), jx_str(run->edits.queue, "0.kind"));
+        run->edits.continues = kind && copy_edit_step(kind, copy, edited);
+        json_decrefp(&run->edits.grows_from);
+        run->edits.shrinks = false;
         if (!json_equal(copy, edited)) {
             if (kind) {
                 result_stamp(kind, edited);
                 note_counts(arg, run, kind, copy, edited);
             }
-            run->edit_due = jx_merge_diff(copy, edited);
+            run->edits.due = jx_merge_diff(copy, edited);
             /* Neither a namesake nor a copy that has reached its outcome meanwhile is touched. */
-            jx_set(run->edit_due, "metadata.resourceVersion",
+            jx_set(run->edits.due, "metadata.resourceVersion",
                    jx_ref(jx_get(copy, "metadata.resourceVersion")));
-            jx_set(run->edit_due, "metadata.uid", json_string(object_uid(copy)));
+            jx_set(run->edits.due, "metadata.uid", json_string(object_uid(copy)));
             return true;
         }
     }
-    json_array_remove(run->edits, 0);
+    json_array_remove(run->edits.queue, 0);
     return true;
 }
 
@@ -149,27 +149,27 @@ static bool on_patched(void *arg, const char *key, const struct kube_reply *repl
     if (!run) {
         return true;
     }
-    json_decref(run->edit_due);
-    run->edit_due = NULL;
+    json_decref(run->edits.due);
+    run->edits.due = NULL;
     if (reply->err && reply->err->code == ERROR_NO_ANSWER) {
-        run->edit_in_doubt_until_ms = clock_now_ms(((struct dispatch *)arg)->env.clock) + KUBE_TIMEOUT_MS;
+        run->edits.in_doubt_until_ms = clock_now_ms(((struct dispatch *)arg)->env.clock) + KUBE_TIMEOUT_MS;
     }
     if (reply->err && reply->err->code != ERROR_INVALID && reply->err->code != ERROR_FORBIDDEN) {
         return false;
     }
     /* A group that may not be changed keeps no job from its size or its quota. */
-    if (reply->err && copy_is_job(json_array_get(run->edits, 0))) {
-        text_replace(&run->edit_refusal, reply->err->message);
-        json_array_clear(run->edits);
-    } else if (reply->err || !run->edit_continues) {
-        json_array_remove(run->edits, 0);
+    if (reply->err && copy_is_job(json_array_get(run->edits.queue, 0))) {
+        text_replace(&run->edits.refusal, reply->err->message);
+        json_array_clear(run->edits.queue);
+    } else if (reply->err || !run->edits.continues) {
+        json_array_remove(run->edits.queue, 0);
     }
     return true;
 }
 
 static bool has_settled(const struct pass *pass)
 {
-    int64_t shrunk_ms = pass->tracked->run->shrunk_ms;
+    int64_t shrunk_ms = pass->tracked->run->edits.shrunk_ms;
     int64_t left_ms = shrunk_ms ? shrunk_ms + SHRINK_SETTLE_MS - pass->view.now_ms : 0;
     if (left_ms > 0) {
         pass_again(pass, left_ms);
@@ -180,7 +180,7 @@ static bool has_settled(const struct pass *pass)
 /* The pods that a set has shed hold the quota that its new ones would use. */
 static bool may_grow(const struct pass *pass)
 {
-    JX_EACH_KEY (pass->tracked->run->edit_from, name, count) {
+    JX_EACH_KEY (pass->tracked->run->edits.grows_from, name, count) {
         if (!has_settled(pass)) {
             return false;
         }
@@ -202,46 +202,46 @@ static bool may_grow(const struct pass *pass)
 bool edits_carry(const struct pass *pass)
 {
     struct run *run = pass->tracked->run;
-    if (pass->view.now_ms < run->edit_in_doubt_until_ms) {
-        pass_again(pass, run->edit_in_doubt_until_ms - pass->view.now_ms);
+    if (pass->view.now_ms < run->edits.in_doubt_until_ms) {
+        pass_again(pass, run->edits.in_doubt_until_ms - pass->view.now_ms);
         return false;
     }
     uint64_t basis = basis_of(pass);
-    if (basis != run->edits_basis) {
+    if (basis != run->edits.basis) {
         json_auto_t *plan = launch_plan(pass, NULL);
         json_auto_t *edits = edits_in(plan);
-        run->edits_basis = basis;
-        if (plan && hash_of(edits) != run->edits_built) {
-            run->edits_built = hash_of(edits);
-            json_decref(run->edits);
-            run->edits = json_incref(edits);
-            json_decrefp(&run->edit_due);
-            text_replace(&run->edit_refusal, NULL);
+        run->edits.basis = basis;
+        if (plan && hash_of(edits) != run->edits.built) {
+            run->edits.built = hash_of(edits);
+            json_decref(run->edits.queue);
+            run->edits.queue = json_incref(edits);
+            json_decrefp(&run->edits.due);
+            text_replace(&run->edits.refusal, NULL);
         }
     }
-    const json_t *edit = json_array_get(run->edits, 0);
+    const json_t *edit = json_array_get(run->edits.queue, 0);
     AUTO_FREE char *path =
         edit ? copy_path(edit, object_namespace(pass->workload), jx_str(edit, "name")) : NULL;
     struct error forbidden = {0};
-    if (edit && !run->edit_due) {
+    if (edit && !run->edits.due) {
         pass_call(pass, pass->view.worker->api, &(struct kube_request){.method = "GET", .path = path},
                   on_read);
-    } else if (edit && !launch_allowed(pass, run->edit_due, &forbidden)) {
+    } else if (edit && !launch_allowed(pass, run->edits.due, &forbidden)) {
         events_warning(pass->dispatch->env.events, pass->owner->object, "EditRefused",
                        "Its copy runs unchanged: %s", forbidden.message);
     } else if (edit && may_grow(pass)) {
         AUTO_FREE char *strict = xasprintf("%s?fieldValidation=Strict", path);
-        if (json_object_size(run->edit_from) && !pass->view.report->pods.live) {
+        if (json_object_size(run->edits.grows_from) && !pass->view.report->pods.live) {
             stall_restart(&run->stall, pass->view.wall_ms);
         }
-        run->shrunk_ms = run->edit_shrinks ? pass->view.now_ms : run->shrunk_ms;
+        run->edits.shrunk_ms = run->edits.shrinks ? pass->view.now_ms : run->edits.shrunk_ms;
         pass_call(pass, pass->view.worker->api,
-                  &(struct kube_request){.method = "PATCH", .path = strict, .body = run->edit_due},
+                  &(struct kube_request){.method = "PATCH", .path = strict, .body = run->edits.due},
                   on_patched);
-    } else if (!edit && run->edit_refusal) {
+    } else if (!edit && run->edits.refusal) {
         events_warning(pass->dispatch->env.events, pass->owner->object, "EditRefused",
                        "Worker %s refused an edit, so its copy runs unchanged: %s", pass->tracked->cluster,
-                       run->edit_refusal);
+                       run->edits.refusal);
     }
-    return !edit && !run->edit_refusal && has_settled(pass);
+    return !edit && !run->edits.refusal && has_settled(pass);
 }

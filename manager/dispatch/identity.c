@@ -34,11 +34,16 @@ char *copy_pods_query(const json_t *workload, const struct settings *settings)
                                       : marks_query(workload, settings);
 }
 
+bool copy_is_multikueues(const json_t *job, const char *workload_name)
+{
+    return object_label(job, LABEL_MULTIKUEUE_ORIGIN) && text_is(job_prebuilt(job), workload_name);
+}
+
 bool copy_has_listed_job(const json_t *workload, const json_t *job)
 {
     /* An operator may hand a copy's labels down to its children. */
     return !object_controller(job) &&
-           (!workload_adopted(workload) || text_is(job_prebuilt(job), object_name(workload)));
+           (!workload_adopted(workload) || copy_is_multikueues(job, object_name(workload)));
 }
 
 bool copy_is_marked(const json_t *object, const struct settings *settings, const char *attempt)

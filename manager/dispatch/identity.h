@@ -25,6 +25,9 @@ bool copy_has_pod(const json_t *workload, const struct settings *settings, const
 /* Whether an object bears this origin's marks for the attempt. */
 bool copy_is_marked(const json_t *object, const struct settings *settings, const char *attempt);
 
+/* Whether MultiKueue made this job for the Workload of this name. */
+bool copy_is_multikueues(const json_t *job, const char *workload_name);
+
 /* A new report of the copy. The worker may be NULL. */
 const struct copy_report *copy_report_on(const struct worker *worker, const json_t *workload,
                                          const struct settings *settings);

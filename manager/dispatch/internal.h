@@ -28,66 +28,75 @@ enum linger_stage {
     LINGER_DELETE_COPY, /* They may not be touched, or the copy is not to be kept anyway. */
 };
 
+/* The decision to place it, and the writes of its status. */
+struct pending_write {
+    struct placement *decision; /* Until it is stored. */
+    int64_t decided_generation;
+    char *sent_for;            /* The resourceVersion of a write of it that got no answer. */
+    int64_t in_doubt_until_ms; /* An unanswered write may land until then. */
+    bool refused;              /* The last one was. */
+};
+
+/* A copy's dealings with its worker's own Kueue. */
+struct worker_wait {
+    enum worker_quota quota;
+    int64_t since_ms; /* When it was first seen suspended; 0 if never. */
+};
+
+/* The pods that outlive their job. */
+struct linger {
+    int64_t ended_ms;   /* When the job was first seen ended with some still live; 0 if never. */
+    int64_t runs_on_ms; /* For how long after that they are left alone. */
+    enum linger_stage stage;
+    json_t *pods; /* Those that the present stage has yet to deal with; NULL until they are listed. */
+};
+
+/* The job's edits, on their way to the copy. */
+struct edits {
+    uint64_t basis;     /* A hash of what the copy's editable fields were last built from. */
+    uint64_t built;     /* And of those fields. */
+    json_t *queue;      /* Objects, each with the patch to check against it. */
+    json_t *due;        /* The part of the first patch that is missing on the worker. */
+    json_t *grows_from; /* The sets that it grows, each with the count that the copy has now. */
+    bool shrinks;
+    bool continues;            /* The worker takes the patch only in steps, and this is not the last. */
+    int64_t shrunk_ms;         /* When an edit that takes pods away was last sent. */
+    int64_t in_doubt_until_ms; /* An unanswered one may land until then, and undo any that follows. */
+    char *refusal;
+};
+
+/* Further pods that the job asks for. */
+struct growth {
+    bool queued;
+    int64_t generation; /* Of the Workload that asked. */
+    char *wait_message;
+    struct placement *placement;
+};
+
 /* One attempt, from the decision to place it until its release. */
 struct run {
     struct attempt attempt;
     int64_t watched_since_ms;
-    int64_t worker_absent_since_ms;
+    bool placed_by_us;
     struct finding *finding;
+    struct pending_write write;
 
-    struct placement *decision;
-    int64_t decided_generation;
-    int64_t write_in_doubt_until_ms; /* An unanswered write of its status may land until then. */
-    bool status_refused;             /* The last such write was. */
-    char *decision_sent_for;         /* The resourceVersion of a write of it that got no answer. */
-
-    enum copy_progress progress;
-    bool placed_by_us; /* So every create there has been is known. */
-    bool rehearsed;    /* The worker is known to keep the fields of its pods. */
-    unsigned rehearsals;
-    bool may_exist;
-    bool name_taken; /* The next object is to be read first: its create found one there, or got no answer. */
-    unsigned create_failures;
-    int64_t in_doubt_until_ms; /* An unanswered create may land until then. */
-    json_t *plan;              /* The objects still to create. */
-
-    size_t copies; /* How many objects make up the copy, PodGroups aside. */
-    bool reported;
-    bool has_run;
-    enum worker_quota worker_quota;
-    int64_t suspended_since_ms; /* When its copy was first seen suspended; 0 if never. */
-    bool stamped;               /* An adopted copy has Davit's labels, or may not be given them. */
-    int64_t confirmed_ms;
+    struct copy_state copy;
+    json_t *objects; /* Those that had to be created, until all are. */
     struct census census;
-    bool objects_gone;
     struct stall stall;
-    bool awaits_worker;
-    char *silence;          /* What it does about its silent worker, or NULL. */
-    char *refusal;          /* The last words of the worker's about the copy itself. */
-    json_t *groups_deleted; /* UIDs, which reports may still show. */
-
-    int64_t ended_ms;   /* When its job was first seen ended with pods still live; 0 if never. */
-    int64_t runs_on_ms; /* For how long after that they are left alone. */
-    enum linger_stage linger;
-    json_t *lingering; /* The Pods that the present stage has yet to deal with; NULL until they are listed. */
-
-    uint64_t edits_basis; /* Hashes of what the copy's editable fields were last built from, and of those
-                             fields. */
-    uint64_t edits_built;
-    json_t *edits;     /* Objects, each with the patch to check against it. */
-    json_t *edit_due;  /* The part of the first patch that is missing on the worker. */
-    json_t *edit_from; /* The sets that it grows, each with the count that the copy has now. */
-    bool edit_shrinks;
-    bool edit_continues;            /* The worker takes the patch only in steps, and this is not the last. */
-    int64_t shrunk_ms;              /* When an edit that takes pods away was last sent. */
-    int64_t edit_in_doubt_until_ms; /* An unanswered one may land until then, and undo any that follows. */
-    char *edit_refusal;
-
+    struct worker_wait worker_wait;
+    struct linger linger;
+    struct edits edits;
+    struct growth growth;
     json_t *overdrawn; /* By set: what it was granted, while it is charged for more because pods overlap. */
-    bool growing;
-    int64_t grown_generation;
-    char *growth_waits;
-    struct placement *growth; /* Of the further pods. */
+    json_t *groups_deleted; /* UIDs, which reports may still show. */
+    char *refusal;          /* The last words of the worker's about the copy itself. */
+    bool stamped;           /* A copy without Davit's labels has been given them, or may not be. */
+
+    int64_t worker_absent_since_ms;
+    bool awaits_worker;
+    char *silence; /* What it does about its silent worker, or NULL. */
 };
 
 /* One Workload. */
@@ -226,7 +235,8 @@ void adopt_last(const struct pass *pass, struct life_step *step);
 /* Gives an adopted copy Davit's labels. MultiKueue's account may not patch jobs, so nothing depends on it. */
 void adopt_stamp(const struct pass *pass);
 /* How long what MultiKueue made for a Workload on this worker must stay; INT64_MAX until further notice. */
-int64_t adopt_leftovers_wait_ms(const struct dispatch *dispatch, const struct tracked *tracked, const struct worker *worker, const struct copy_report *report);
+int64_t adopt_leftovers_wait_ms(const struct dispatch *dispatch, const struct tracked *tracked,
+                                const struct worker *worker, const struct copy_report *report);
 /* A worker in reach where MultiKueue's job may still run or, with `workloads_too`, anything of it is yet to
  * be deleted; or NULL. */
 const char *inherited_elsewhere(const struct pass *pass, bool workloads_too);
@@ -247,9 +257,8 @@ bool worker_runs_kueue(const struct worker *worker);
  * this edit of its copy. */
 bool launch_allowed(const struct pass *pass, const json_t *edit, struct error *err);
 json_t *launch_plan(const struct pass *pass, struct error *err);
-void launch_copy(const struct pass *pass);
-/* Has the attempt evicted, and another worker tried. */
-void launch_refuse(struct dispatch *dispatch, struct tracked *tracked, const char *cause);
+/* The worker that still shows an earlier attempt, as a lost one does on its return; or NULL. */
+const char *launch_earlier_copy(const struct pass *pass);
 /* A new path for a built object, or for its collection. NULL if its kind is unknown. */
 char *copy_path(const json_t *object, const char *namespace, const char *name);
 /* The same for a reported one. */
@@ -262,7 +271,9 @@ bool copy_is_job(const json_t *object);
 const struct copy_report *census_take(const struct pass *pass);
 void census_clear(struct census *census);
 
-void supervise_copy(const struct pass *pass, const struct demand *demand);
+/* Works towards a running copy. Returns whether it is there, with no call made. */
+bool run_copy(const struct pass *pass);
+void tell_of_pods(const struct pass *pass);
 /* Adds to the view how the pods of an admitted job fare. */
 void supervise_observe(struct pass *pass);
 void stop_copy(const struct pass *pass);
@@ -276,9 +287,6 @@ void linger_stop(const struct pass *pass);
 
 /* stand_aside.c. Returns whether it made a call. */
 bool stand_aside(const struct pass *pass);
-
-/* rehearsal.c. True once the worker is known to keep every field of the pods that needs a feature gate. */
-bool rehearse(const struct pass *pass);
 
 /* edits.c. True when the copy is up to date. */
 bool edits_carry(const struct pass *pass);

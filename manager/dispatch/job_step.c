@@ -126,8 +126,8 @@ static bool is_leaving(const json_t *workload)
 bool job_owes_restoring(const json_t *workload)
 {
     /* Only Kueue leaves an admitted job without a worker. */
-    return is_leaving(workload) &&
-           (workload_cluster(workload) ? copy_traits(workload)->original_was_changed : workload_is(workload, "Admitted"));
+    return is_leaving(workload) && (workload_cluster(workload) ? copy_traits(workload)->original_was_changed
+                                                               : workload_is(workload, "Admitted"));
 }
 
 static void restore(const struct job_view *view, struct job_step *step)
@@ -200,7 +200,7 @@ struct job_step job_decide(const struct job_view *view)
     } else if (!may_run) {
         wind_down(view, &step);
     } else if (!mark.present) {
-        bool ready = placed ? ended || view->progress == COPY_CREATED
+        bool ready = placed ? ended || view->progress == COPY_RUNNING
                             : !view->outdated && !job_is_delegated(view->kind, view->job);
         if (ready) {
             start(view, &step);

@@ -1,9 +1,9 @@
 /* What to do next about one ordinary job: pure functions of the job, its Workload and its copy. */
 #pragma once
 
+#include "manager/dispatch/identity.h"
 #include "manager/dispatch/owner.h"
 #include "manager/dispatch/workload.h"
-#include "manager/dispatch/identity.h"
 
 /* A new "namespace/name". */
 char *job_workload_key(const struct job_kind *kind, const json_t *job);
@@ -49,7 +49,7 @@ struct job_view {
     const json_t *job;
     const json_t *workload;         /* NULL if it has none. */
     const struct copy_object *copy; /* As reported; NULL if it is not. */
-    enum copy_progress progress;
+    enum copy_phase progress;
     bool outdated;
     bool copy_shown; /* The copy's present status has been written once. */
     const struct catalog *catalog;

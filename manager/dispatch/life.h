@@ -2,11 +2,11 @@
  */
 #pragma once
 
+#include "manager/dispatch/identity.h"
+#include "manager/dispatch/lost_worker.h"
 #include "manager/dispatch/owner.h"
 #include "manager/dispatch/stall.h"
 #include "manager/dispatch/workload.h"
-#include "manager/dispatch/identity.h"
-#include "manager/dispatch/lost_worker.h"
 
 /* A reason to evict that is not stored yet. */
 struct finding {
@@ -35,7 +35,7 @@ struct life_view {
     const struct worker *worker; /* Of its placement; NULL if that is not registered. */
     int64_t absent_since_ms;     /* When that was first noticed. */
     const struct copy_report *report;
-    enum copy_progress copy;
+    enum copy_phase copy;
     bool copy_impossible; /* No create can have succeeded. */
     int64_t create_in_doubt_until_ms;
     bool copy_has_result;

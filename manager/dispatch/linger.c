@@ -15,7 +15,7 @@ enum {
 /* When the pods have had time to go, after so many ways of stopping them. */
 static int64_t left_ms(const struct pass *pass, int ways)
 {
-    return pass->tracked->run->ended_ms + pass->tracked->run->runs_on_ms + PATIENCE_MS +
+    return pass->tracked->run->linger.ended_ms + pass->tracked->run->linger.runs_on_ms + PATIENCE_MS +
            ways * (life_grace_ms(pass->workload) + PATIENCE_MS) - pass->view.now_ms;
 }
 
@@ -44,14 +44,14 @@ bool linger_observe(const struct pass *pass)
     if (pass->view.report->pods.live == 0) {
         /* A new leader has yet to hear of them, and a new agent to report them again. */
         return (!worker->reachable || !worker->fresh) &&
-               (!pass->dispatch->running || (run->ended_ms && left_ms(pass, 2) > 0));
+               (!pass->dispatch->running || (run->linger.ended_ms && left_ms(pass, 2) > 0));
     }
-    if (!run->ended_ms) {
-        run->ended_ms = pass->view.now_ms;
-        run->runs_on_ms = may_run_on(pass) ? RUN_ON_MS : 0;
+    if (!run->linger.ended_ms) {
+        run->linger.ended_ms = pass->view.now_ms;
+        run->linger.runs_on_ms = may_run_on(pass) ? RUN_ON_MS : 0;
     }
     if (worker->fresh && !may_run_on(pass)) {
-        run->runs_on_ms = MIN(run->runs_on_ms, pass->view.now_ms - run->ended_ms);
+        run->linger.runs_on_ms = MIN(run->linger.runs_on_ms, pass->view.now_ms - run->linger.ended_ms);
     }
     /* What outlasts all this is on a dead node, or is made again and again; the sweep sees to that. */
     return left_ms(pass, 2) > 0;
@@ -68,10 +68,10 @@ static bool on_answered(void *arg, const char *key, const struct kube_reply *rep
     struct run *run = run_of(arg, key);
     enum error_code code = reply->err ? reply->err->code : ERROR_NONE;
     if (run && code == ERROR_FORBIDDEN) {
-        run->linger = LINGER_DELETE_COPY;
+        run->linger.stage = LINGER_DELETE_COPY;
     } else if (run && (code == ERROR_NONE || code == ERROR_NOT_FOUND || code == ERROR_INVALID ||
                        code == ERROR_CONFLICT)) {
-        json_array_remove(run->lingering, 0);
+        json_array_remove(run->linger.pods, 0);
     } else {
         return false;
     }
@@ -87,11 +87,11 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
     if (!run || !list) {
         return reply->err ? on_answered(arg, key, reply) : reconciler_back_off(dispatch->passes, key);
     }
-    json_decref(run->lingering);
-    run->lingering = json_array();
+    json_decref(run->linger.pods);
+    run->linger.pods = json_array();
     JX_EACH (jx_get(list, "items"), pod) {
         if (!object_deleting(pod) && copy_has_pod(workload, dispatch->env.settings, pod)) {
-            json_array_append_new(run->lingering,
+            json_array_append_new(run->linger.pods,
                                   json_pack("{ss ss}", "name", object_name(pod), "uid", object_uid(pod)));
         }
     }
@@ -102,9 +102,9 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
 static void work_through_stage(const struct pass *pass)
 {
     struct run *run = pass->tracked->run;
-    bool expires = run->linger == LINGER_EXPIRE;
-    const json_t *pod = json_array_get(run->lingering, 0);
-    if (!run->lingering) {
+    bool expires = run->linger.stage == LINGER_EXPIRE;
+    const json_t *pod = json_array_get(run->linger.pods, 0);
+    if (!run->linger.pods) {
         AUTO_FREE char *path = census_live_pods_path(pass, expires ? ",spec.nodeName%21%3D" : "");
         pass_call(pass, pass->view.worker->api,
                   &(struct kube_request){.method = "GET", .path = path, .accept = ACCEPT_METADATA_LIST},
@@ -118,8 +118,8 @@ static void work_through_stage(const struct pass *pass)
                   &(struct kube_request){.method = expires ? "PATCH" : "DELETE", .path = path, .body = body},
                   on_answered);
     } else {
-        json_decrefp(&run->lingering);
-        run->linger = expires ? LINGER_DELETE : LINGER_WAIT;
+        json_decrefp(&run->linger.pods);
+        run->linger.stage = expires ? LINGER_DELETE : LINGER_WAIT;
         pass_again(pass, 0);
     }
 }
@@ -132,18 +132,18 @@ void linger_stop(const struct pass *pass)
         pass_again(pass, POLL_MS);
         return;
     }
-    if (run->ended_ms + run->runs_on_ms > pass->view.now_ms) {
-        pass_again(pass, run->ended_ms + run->runs_on_ms - pass->view.now_ms);
+    if (run->linger.ended_ms + run->linger.runs_on_ms > pass->view.now_ms) {
+        pass_again(pass, run->linger.ended_ms + run->linger.runs_on_ms - pass->view.now_ms);
         return;
     }
     if (sweep_retention_ms(pass->view.settings, pass->owner->outcome == JOB_SUCCEEDED) <= 0) {
-        run->linger = LINGER_DELETE_COPY;
+        run->linger.stage = LINGER_DELETE_COPY;
     }
     bool some_on_nodes = pods->live > pods->unbound;
-    int64_t wait_ms = run->linger == LINGER_WAIT                      ? left_ms(pass, 2)
-                      : run->linger == LINGER_DELETE && some_on_nodes ? left_ms(pass, 1)
-                                                                      : left_ms(pass, 0);
-    if (run->linger == LINGER_DELETE_COPY) {
+    int64_t wait_ms = run->linger.stage == LINGER_WAIT                      ? left_ms(pass, 2)
+                      : run->linger.stage == LINGER_DELETE && some_on_nodes ? left_ms(pass, 1)
+                                                                            : left_ms(pass, 0);
+    if (run->linger.stage == LINGER_DELETE_COPY) {
         pass_again(pass, left_ms(pass, 2));
         stop_copy(pass);
     } else if (wait_ms > 0) {

@@ -3,6 +3,7 @@
  * its own object. */
 #pragma once
 
+#include "manager/dispatch/copy_state.h"
 #include "manager/dispatch/dispatch.h"
 
 /* How the message begins for an object that is stored past a limit on its size. */
@@ -110,12 +111,8 @@ void dispatch_touch_owned(struct dispatch *dispatch, const struct owner *owner);
 /* Whether the write had no effect, and sending it again would fare the same. */
 bool write_is_refused(const struct kube_reply *reply);
 
-enum copy_progress {
-    COPY_AWAITED, /* Not known to be there. */
-    COPY_CREATED,
-    COPY_GONE,
-};
-enum copy_progress dispatch_progress(const struct dispatch *dispatch, const json_t *workload);
+/* As copy_progress(). */
+enum copy_phase dispatch_progress(const struct dispatch *dispatch, const json_t *workload);
 /* A new report of the Workload's placement. Accepts NULL. */
 const struct copy_report *dispatch_report(const struct dispatch *dispatch, const json_t *workload);
 /* Whether a copy that no Workload claims, as after a restore, is kept: any of such a name, or this one. */

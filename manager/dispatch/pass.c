@@ -61,20 +61,20 @@ static void review_decision(struct pass *pass)
         workload_reserved(workload) && (workload_cluster(workload) || workload_is(workload, "Admitted"));
     if (pass->owner->placement && !workload_reserved(workload)) {
         struct run *run = run_for(pass->dispatch, pass->tracked, workload);
-        placement_replace(&run->decision, placement_copy(pass->owner->placement));
-        run->decided_generation = jx_int(workload, "metadata.generation", 0);
+        placement_replace(&run->write.decision, placement_copy(pass->owner->placement));
+        run->write.decided_generation = jx_int(workload, "metadata.generation", 0);
     }
     struct run *run = pass->tracked->run;
-    if (!run || !run->decision) {
+    if (!run || !run->write.decision) {
         return;
     }
-    pass->view.decision_in_doubt = jx_is(workload, "metadata.resourceVersion", run->decision_sent_for);
-    stored |= workload_reserved(workload) && !run->decision->worker;
+    pass->view.decision_in_doubt = jx_is(workload, "metadata.resourceVersion", run->write.sent_for);
+    stored |= workload_reserved(workload) && !run->write.decision->worker;
     if (!pass->view.decision_in_doubt &&
-        (stored || run->decided_generation != jx_int(workload, "metadata.generation", 0))) {
-        placement_replace(&run->decision, NULL);
+        (stored || run->write.decided_generation != jx_int(workload, "metadata.generation", 0))) {
+        placement_replace(&run->write.decision, NULL);
     }
-    pass->view.decision = run->decision;
+    pass->view.decision = run->write.decision;
 }
 
 static const char *result_worker(const struct pass *pass)
@@ -127,9 +127,9 @@ static void gather(struct pass *pass, const struct copy_report *report)
             run->worker_absent_since_ms = view->worker || !tracked->cluster ? 0 : view->now_ms;
         }
         view->absent_since_ms = run->worker_absent_since_ms;
-        view->copy = run->progress;
-        view->create_in_doubt_until_ms = run->in_doubt_until_ms;
-        view->copy_impossible = tracked->cluster && run->placed_by_us && !run->may_exist && !run->name_taken;
+        view->copy = run->copy.phase;
+        view->create_in_doubt_until_ms = run->copy.in_doubt_until_ms;
+        view->copy_impossible = tracked->cluster && run->placed_by_us && copy_never_landed(&run->copy);
         view->copy_has_result = report->record && pass->owner->presence == OWNER_PRESENT &&
                                 tracked->owner->ops->has_result(tracked->owner, workload, report);
         view->pods_linger = linger_observe(pass);
@@ -143,7 +143,7 @@ static void tidy(const struct pass *pass, const struct life_step *step)
     struct run *run = tracked->run;
     bool holds = (workload_reserved(pass->workload) || tracked->cluster) && !tracked->finished;
     if (run && step->standing != STANDING_DECIDED) {
-        placement_replace(&run->decision, NULL);
+        placement_replace(&run->write.decision, NULL);
         if (!holds) {
             run_end(pass->dispatch, tracked);
         } else if (!workload_may_run(pass->workload) || step->standing == STANDING_OUT) {
@@ -180,6 +180,22 @@ static bool write_is_due(const struct pass *pass, const struct life_step *step)
     return left_ms <= 0;
 }
 
+/* Each of these may make the pass's one call. */
+static void tend_copy(const struct pass *pass, const struct demand *demand)
+{
+    const struct copy_traits *traits = copy_traits(pass->workload);
+    if (stand_aside(pass) || waiting_move(pass, demand)) {
+        return;
+    }
+    if (!traits->has_marks) {
+        adopt_stamp(pass);
+    }
+    if (traits->follows_edits && !pass->tracked->run->finding && !pass->owner->outdated &&
+        pass->view.worker->reachable && !resize_repay(pass, demand) && edits_carry(pass)) {
+        resize_admission(pass, demand);
+    }
+}
+
 static void take_step(const struct pass *pass, const struct life_step *step, const struct demand *demand)
 {
     if (step->wake_in_ms) {
@@ -195,7 +211,9 @@ static void take_step(const struct pass *pass, const struct life_step *step, con
         linger_stop(pass);
     } else if (step->action == LIFE_RUN_COPY ||
                (!due && pass->tracked->cluster && workload_may_run(pass->workload))) {
-        supervise_copy(pass, demand);
+        if (run_copy(pass)) {
+            tend_copy(pass, demand);
+        }
     } else if (due) {
         write_step(pass, step);
     }

@@ -10,12 +10,12 @@
 void resize_end(struct dispatch *dispatch, struct tracked *tracked)
 {
     struct run *run = tracked->run;
-    if (run->growing) {
+    if (run->growth.queued) {
         scheduler_remove_growth(dispatch->env.scheduler, tracked->key);
     }
-    run->growing = false;
-    placement_replace(&run->growth, NULL);
-    text_replace(&run->growth_waits, NULL);
+    run->growth.queued = false;
+    placement_replace(&run->growth.placement, NULL);
+    text_replace(&run->growth.wait_message, NULL);
 }
 
 /* What one of its pods is charged, which includes what the worker adds. Accepts NULL. */
@@ -95,7 +95,7 @@ static void ask_for_more(const struct pass *pass, const struct demand *demand)
     struct sched_job job = demand_job(pass, &(struct demand){.pod_sets = more, .count = count});
     job.is_growth = true;
     job.clusters = here;
-    pass->tracked->run->growing = true;
+    pass->tracked->run->growth.queued = true;
     scheduler_put(pass->dispatch->env.scheduler, &job);
 }
 
@@ -103,7 +103,7 @@ bool resize_will_ask(const struct pass *pass, const struct demand *demand)
 {
     const struct run *run = pass->tracked->run;
     const struct worker *worker = pass->view.worker;
-    if (!run || run->growing || !worker || !(worker->reachable || worker->untried) ||
+    if (!run || run->growth.queued || !worker || !(worker->reachable || worker->untried) ||
         !workload_may_run(pass->workload)) {
         return false;
     }
@@ -113,7 +113,7 @@ bool resize_will_ask(const struct pass *pass, const struct demand *demand)
         wants_more |= holding_resize(&holding).wanted > 0;
     }
     return wants_more &&
-           (!worker->fresh || !worker->reachable || (json_array_size(run->edits) && !run->edit_due));
+           (!worker->fresh || !worker->reachable || (json_array_size(run->edits.queue) && !run->edits.due));
 }
 
 bool resize_repay(const struct pass *pass, const struct demand *demand)
@@ -143,7 +143,7 @@ void resize_admission(const struct pass *pass, const struct demand *demand)
     struct run *run = pass->tracked->run;
     json_auto_t *status = NULL;
     bool wants_more = false;
-    if (run->growth && run->grown_generation != jx_int(pass->workload, "metadata.generation", 0)) {
+    if (run->growth.placement && run->growth.generation != jx_int(pass->workload, "metadata.generation", 0)) {
         resize_end(pass->dispatch, pass->tracked);
     }
     for (size_t i = 0; i < demand->count; i++) {
@@ -151,7 +151,7 @@ void resize_admission(const struct pass *pass, const struct demand *demand)
         struct holding holding = holding_at(pass, i);
         struct resize resize = holding_resize(&holding);
         const struct pod_set_placement *growth =
-            resize.wanted ? placement_set(run->growth, pod_set->name) : NULL;
+            resize.wanted ? placement_set(run->growth.placement, pod_set->name) : NULL;
         wants_more |= resize.wanted > 0;
         if (!resize.wanted && resize.granted > holding.granted && holding.excess &&
             !json_object_get(run->overdrawn, holding.name)) {
@@ -170,12 +170,12 @@ void resize_admission(const struct pass *pass, const struct demand *demand)
     } else if (!wants_more) {
         resize_end(pass->dispatch, pass->tracked);
     } else {
-        placement_replace(&run->growth, NULL);
-        run->grown_generation = jx_int(pass->workload, "metadata.generation", 0);
+        placement_replace(&run->growth.placement, NULL);
+        run->growth.generation = jx_int(pass->workload, "metadata.generation", 0);
         ask_for_more(pass, demand);
-        if (run->growth_waits) {
+        if (run->growth.wait_message) {
             events_waiting(pass->dispatch->env.events, pass->owner->object, "Growing",
-                           "Its further pods wait: %s", run->growth_waits);
+                           "Its further pods wait: %s", run->growth.wait_message);
         }
     }
 }

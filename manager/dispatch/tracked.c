@@ -35,17 +35,17 @@ void run_end(struct dispatch *dispatch, struct tracked *tracked)
     }
     resize_end(dispatch, tracked);
     census_clear(&run->census);
-    placement_free(run->decision);
-    json_decref(run->plan);
-    json_decref(run->edits);
-    json_decref(run->edit_due);
-    json_decref(run->edit_from);
-    json_decref(run->lingering);
+    placement_free(run->write.decision);
+    json_decref(run->objects);
+    json_decref(run->edits.queue);
+    json_decref(run->edits.due);
+    json_decref(run->edits.grows_from);
+    json_decref(run->linger.pods);
     json_decref(run->overdrawn);
     json_decref(run->groups_deleted);
-    free(run->decision_sent_for);
+    free(run->write.sent_for);
     free(run->finding);
-    free(run->edit_refusal);
+    free(run->edits.refusal);
     free(run->refusal);
     free(run->silence);
     free(run);

@@ -52,10 +52,10 @@ static void follow_opening(const struct pass *pass)
 {
     struct run *run = pass->tracked->run;
     enum worker_quota use = quota_use(pass);
-    if (use == run->worker_quota || run->worker_quota == WORKER_QUOTA_RETURNED) {
+    if (use == run->worker_wait.quota || run->worker_wait.quota == WORKER_QUOTA_RETURNED) {
         return;
     }
-    run->worker_quota = use;
+    run->worker_wait.quota = use;
     json_object_set_new(pass->dispatch->openings, pass->view.worker->name,
                         json_integer(use == WORKER_QUOTA_RETURNED ? pass->view.now_ms : 0));
 }
@@ -70,8 +70,8 @@ void waiting_observe(struct pass *pass)
     if (!pass->view.copy_suspended) {
         return;
     }
-    run->suspended_since_ms = run->suspended_since_ms ? run->suspended_since_ms : pass->view.now_ms;
-    pass->view.copy_waits = pass->view.now_ms >= run->suspended_since_ms + WAITING_AFTER_MS;
+    run->worker_wait.since_ms = run->worker_wait.since_ms ? run->worker_wait.since_ms : pass->view.now_ms;
+    pass->view.copy_waits = pass->view.now_ms >= run->worker_wait.since_ms + WAITING_AFTER_MS;
 }
 
 static struct waiting_target target_of(const struct pass *pass, const struct worker *worker)
@@ -120,12 +120,12 @@ bool waiting_move(const struct pass *pass, const struct demand *demand)
     if (!copy || run->finding) {
         return false;
     }
-    int64_t waited_ms = now_ms - run->suspended_since_ms;
+    int64_t waited_ms = now_ms - run->worker_wait.since_ms;
     int64_t poll_ms = WAITING_AFTER_MS / 3 + waited_ms / 10;
     pass_again(pass, poll_ms < SLOWEST_POLL_MS ? poll_ms : SLOWEST_POLL_MS);
     /* While the copy is there, an unanswered create cannot start another. */
     if (!pass->view.copy_waits || !dispatch->running || !pass->view.worker->reachable ||
-        pass->owner->outdated || now_ms < run->in_doubt_until_ms || now_ms < dispatch->next_move_ms) {
+        pass->owner->outdated || now_ms < run->copy.in_doubt_until_ms || now_ms < dispatch->next_move_ms) {
         return false;
     }
     text_replace(&pass->tracked->moves_to, better_worker(pass, demand, waited_ms));

@@ -115,23 +115,23 @@ static void note_failure(struct dispatch *dispatch, struct tracked *tracked, con
     int64_t now_ms = clock_now_ms(dispatch->env.clock);
     if (!write_is_refused(reply)) {
         if (reply->err->code == ERROR_NO_ANSWER) {
-            run->write_in_doubt_until_ms = now_ms + KUBE_TIMEOUT_MS;
+            run->write.in_doubt_until_ms = now_ms + KUBE_TIMEOUT_MS;
         }
         return;
     }
-    if (now_ms < run->write_in_doubt_until_ms) {
+    if (now_ms < run->write.in_doubt_until_ms) {
         return;
     }
-    run->status_refused = true;
+    run->write.refused = true;
     resize_end(dispatch, tracked);
     json_auto_t *workload = cache_get(dispatch->workloads, tracked->key);
-    if (tracked->cluster || workload_is(workload, "Admitted") || (!tracked->holds && !run->decision)) {
+    if (tracked->cluster || workload_is(workload, "Admitted") || (!tracked->holds && !run->write.decision)) {
         return;
     }
     tracked->refused_until_ms = now_ms + REFUSED_ADMISSION_MS;
     if (tracked->holds) {
         /* It has its quota, and would never be admitted. */
-        placement_replace(&run->decision, NULL);
+        placement_replace(&run->write.decision, NULL);
         run_find(dispatch, tracked, "WriteRefused", "Its admission cannot be stored: %s",
                  reply->err->message);
         return;
@@ -150,7 +150,7 @@ static bool on_status_written(void *arg, const char *key, const struct kube_repl
     if (tracked && tracked->run && reply->err) {
         note_failure(dispatch, tracked, reply);
     } else if (tracked && tracked->run) {
-        tracked->run->status_refused = false;
+        tracked->run->write.refused = false;
     }
     if (!tracked || reply->err) {
         return false;
@@ -218,7 +218,7 @@ static void note_status(const struct pass *pass, const struct life_step *step)
     struct tracked *tracked = pass->tracked;
     if (step->standing == STANDING_DECIDED) {
         tracked->run->placed_by_us = true;
-        text_replace(&tracked->run->decision_sent_for, jx_str(pass->workload, "metadata.resourceVersion"));
+        text_replace(&tracked->run->write.sent_for, jx_str(pass->workload, "metadata.resourceVersion"));
     }
     bool evicts = tracked->cluster && !workload_is(pass->workload, "Evicted") &&
                   condition_true(step->status, "Evicted");

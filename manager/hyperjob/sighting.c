@@ -65,7 +65,7 @@ struct sighting sighting_take(struct entry *entry)
         if (progress) {
             json_object_set(sighting.observed, part->name, progress);
         }
-        if (dispatch_progress(dispatch, workload) == COPY_CREATED) {
+        if (dispatch_progress(dispatch, workload) == COPY_RUNNING) {
             json_object_set_new(sighting.created, part->name, json_true());
         }
         const struct worker *worker = roster_find(entry->hyperjobs->env.roster, cluster);

@@ -17,7 +17,7 @@ static const struct life_case {
     const char *policy;
     int64_t at_ms;
     struct worker worker;
-    enum copy_progress copy;
+    enum copy_phase copy;
     bool has_result;
     bool unsent;
     bool suspended;

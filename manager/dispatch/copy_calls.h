@@ -1,0 +1,21 @@
+/* The requests that copy_advance() asks for. Their answers only become its events. */
+#pragma once
+
+#include "manager/dispatch/internal.h"
+
+void copy_send_create(const struct pass *pass);
+void copy_send_read_name(const struct pass *pass);
+/* Deletes the first that is not being deleted. With `unless_ended`, that fails if it has changed. */
+void copy_send_delete(const struct pass *pass, const struct copy_report *listed, bool unless_ended);
+void copy_send_list_pods(const struct pass *pass);
+
+bool dry_run_is_needed(const json_t *workload);
+void dry_run_send(const struct pass *pass);
+
+/* Advances the Workload's copy by an answer, and returns what is to be done. `cause` is for a refusal. */
+enum copy_action copy_take_answer(struct dispatch *dispatch, const char *key, struct copy_event event,
+                                  const struct kube_reply *reply, const char *cause);
+/* Takes on a step's state, and tells those who wait for a phase. */
+void copy_enter(struct dispatch *dispatch, struct tracked *tracked, const struct copy_state *state);
+/* Has the attempt evicted, and another worker tried. */
+void copy_refuse(struct dispatch *dispatch, struct tracked *tracked, const char *cause);
