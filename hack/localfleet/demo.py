@@ -14,7 +14,7 @@ from . import ROOT, kinds, manifests, objects
 from .client import NotFound
 from .cluster import GPU, Cluster, ClusterSpec, FleetError
 from .fleet import Fleet
-from .installation import Installation, own_crds
+from .installation import DEPLOY, Installation, own_crds
 from .kinds import Json, condition
 from .processes import free_port
 from .simulated_pod import PREFIX, Script
@@ -56,6 +56,7 @@ def start_davit(fleet: Fleet) -> None:
     installation = Installation(fleet.manager, fleet.directory)
     manifests.install_crds(fleet.manager, own_crds())
     installation.prepare_manager()
+    installation.grant(fleet.manager, DEPLOY / "manager/user-roles.yaml")
     address = f"127.0.0.1:{free_port()}"
     manager = fleet.workspace.process("davit-manager")
     manager.start([BIN / "davit-manager", f"--kubeconfig={installation.kubeconfig(fleet.manager, 'davit-manager')}",
@@ -136,10 +137,12 @@ def explain_kept(fleet: Fleet) -> None:
     say("The fleet stays up. Its kubeconfigs, logs and the manifests above are in one folder")
     programs = shlex.quote(f"{BIN}:{kubernetes_tool('kubectl').parent}")
     print(f"export PATH={programs}:$PATH\n"
+          f"export FLEET={fleet.directory}\n"
           f"export KUBECONFIG={fleet.manager.kubeconfig}\n"
           "kubectl get jobs,hyperjobs,workloads\n"
           f"kubectl replace --force -f {fleet.directory / 'jobs.yaml'}\n"
           f"kubectl --kubeconfig {fleet.workers[0].kubeconfig} get pods\n\n"
+          "The guides in docs/tasks start from here.\n"
           f"Stop it with: hack/fleet down {fleet.directory}")
 
 

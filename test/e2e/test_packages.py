@@ -1,18 +1,16 @@
 """The demo, and the programs as users get them: built from a clone, then installed or packaged."""
 
 import os
-import re
 import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from demo_runs import assert_main_job_done, assert_stopped, fleet_directory, run
 from harness import BIN, ROOT, manifests
 from localfleet.processes import PYTHON_ENV
-from localfleet.tools import kubernetes_tool
 
 pytestmark = pytest.mark.slow
 
@@ -20,32 +18,8 @@ PROGRAMS = ("davit-manager", "davit-agent", "kubectl-davit")
 DEMO = [sys.executable, "-m", "localfleet.demo"]
 
 
-def run(*argv, **options):
-    done = subprocess.run(list(map(str, argv)), capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
 def using(programs):
     return {**os.environ, **PYTHON_ENV, "DAVIT_BIN": str(programs)}
-
-
-def fleet_directory(transcript):
-    return Path(re.search(r"Their files are in (\S+)", transcript)[1])
-
-
-def assert_main_job_done(transcript):
-    for worker in ("worker1", "worker2"):
-        assert len(re.findall(rf"^train-\S+ +{worker}-node\d +Running", transcript, re.MULTILINE)) == 2
-        assert len(re.findall(rf"^llm-\S+ +{worker}-node\d +Running", transcript, re.MULTILINE)) == 3
-        assert transcript.count(f" is training on {worker}") == 3
-    assert len(re.findall(r"^train-[ab] +Complete +2/2", transcript, re.MULTILINE)) == 2
-    assert "hyperjob.training.volcano.sh/llm condition met" in transcript
-
-
-def assert_stopped(directory):
-    assert not directory.exists()
-    assert str(directory) not in run("ps", "-eww", "-o", "args")
 
 
 @pytest.fixture(scope="module")
@@ -76,19 +50,6 @@ def test_the_installed_programs_do_the_main_job(installed, way):
     transcript = run(*DEMO, env=using(prefix / "bin"), cwd=prefix)
     assert_main_job_done(transcript)
     assert_stopped(fleet_directory(transcript))
-
-
-def test_the_demo_keeps_its_fleet_until_told():
-    transcript = run(ROOT / "hack/demo", "--keep")
-    directory = fleet_directory(transcript)
-    try:
-        assert_main_job_done(transcript)
-        kubectl = [kubernetes_tool("kubectl"), f"--kubeconfig={directory / 'manager.kubeconfig'}"]
-        run(*kubectl, "replace", "--force", "-f", directory / "jobs.yaml")
-        run(*kubectl, "wait", "--for=condition=Complete", "--timeout=120s", "jobs", "--all")
-    finally:
-        run(*transcript.rpartition("Stop it with: ")[2].split(), cwd=ROOT)
-    assert_stopped(directory)
 
 
 def test_the_demo_cleans_up_on_ctrl_c():
