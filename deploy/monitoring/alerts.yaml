@@ -1,4 +1,4 @@
-# Prometheus alert rules. docs/monitoring.md describes the metrics, and docs/troubleshooting.md the mends.
+# Prometheus alert rules. docs/monitoring.md describes the metrics, and docs/troubleshooting.md the fixes.
 groups:
   - name: davit
     rules:
