@@ -6,7 +6,6 @@
 
 #include "common/base/log.h"
 #include "manager/dispatch/internal.h"
-#include "manager/dispatch/jobs.h"
 #include "manager/dispatch/sweep.h"
 #include "manager/dispatch/unclaimed.h"
 
@@ -185,7 +184,12 @@ static void advance_startup(void *arg)
         note_catalog(dispatch, CATALOG_CLUSTER_QUEUE);
         note_catalog(dispatch, CATALOG_CHECK);
         dispatch_touch_all(dispatch, "");
-        jobs_start(dispatch->jobs);
+        MAP_EACH (&dispatch->owners, at) {
+            struct owner *owner = at.value;
+            if (owner->ops->start) {
+                owner->ops->start(owner);
+            }
+        }
         MAP_EACH (roster_workers(dispatch->env.roster), at) {
             sweep_touch_worker(dispatch->sweep, at.key);
         }
@@ -221,7 +225,6 @@ struct dispatch *dispatch_new(const struct dispatch_env *env)
     dispatch->sweep = sweep_new(dispatch);
     dispatch->unclaimed = unclaimed_new(dispatch);
     dispatch->supplies = supplies_new(dispatch);
-    dispatch->jobs = jobs_new(dispatch, &dispatch->env);
     cache_listen(dispatch->workloads, &workload_listener, dispatch);
     roster_listen(env->roster, &roster_listener, dispatch);
     catalog_listen(env->catalog, on_catalog, dispatch);
@@ -241,7 +244,6 @@ void dispatch_free(struct dispatch *dispatch)
     MAP_EACH (&dispatch->tracked, at) {
         tracked_free(dispatch, at.value);
     }
-    jobs_free(dispatch->jobs);
     sweep_free(dispatch->sweep);
     unclaimed_free(dispatch->unclaimed);
     supplies_free(dispatch->supplies);

@@ -1,5 +1,5 @@
 /* Runs the life of every Workload while this replica leads: into the scheduler, onto a worker, and off it
- * again. It also owns the ordinary jobs of every kind. All that it relies on is stored, so a new leader
+ * again.  All that it relies on is stored, so a new leader
  * carries on. */
 #pragma once
 

@@ -147,7 +147,6 @@ struct dispatch {
     struct sweep *sweep;
     struct unclaimed *unclaimed;
     struct supplies *supplies;
-    struct jobs *jobs;
     struct timer *startup;
     struct timer *pump;
     json_t *openings;     /* Worker to when its Kueue got quota back that may still be free, or 0. */

@@ -234,11 +234,35 @@ static bool absorb(struct owner *owner, json_t *object)
     return cache != NULL;
 }
 
+void job_source_touch(struct job_source *source, const char *key, const struct job_link *link)
+{
+    source->owner.ops->wake(&source->owner, key);
+    dispatch_touch(source->dispatch, link->workload_key);
+}
+
+void job_source_touch_all(struct job_source *source, const char *key_prefix)
+{
+    MAP_EACH (&source->links, at) {
+        if (text_starts(at.key, key_prefix)) {
+            ((struct job_link *)at.value)->checked = 0;
+            job_source_touch(source, at.key, at.value);
+        }
+    }
+}
+
+static void start(struct owner *owner)
+{
+    struct job_source *source = source_of(owner);
+    source->started = true;
+    job_source_touch_all(source, "");
+}
+
 const struct owner_ops job_owner_ops = {
     .describe = describe,
     .build = build,
     .has_result = has_result,
     .wake = wake,
+    .start = start,
     .loaded = loaded,
     .absorb = absorb,
 };

@@ -33,6 +33,9 @@ struct job_source {
 extern const struct owner_ops job_owner_ops;
 /* A new reference; NULL if the job is absent, being deleted or not Davit's to queue. */
 json_t *job_source_get(const struct job_source *source, const char *key);
+/* Asks for a pass over the job and over its Workload. */
+void job_source_touch(struct job_source *source, const char *key, const struct job_link *link);
+void job_source_touch_all(struct job_source *source, const char *key_prefix);
 uint64_t job_agreement(const json_t *job, const json_t *workload);
 /* How the Workload, which may be NULL, stands to its job. Clear it afterwards. */
 struct job_fit job_source_fit(const struct job_source *source, const char *key, const json_t *job,

@@ -7,7 +7,7 @@
 #include "manager/queues/ownership.h"
 
 struct jobs {
-    const struct dispatch_env *env;
+    struct dispatch_env env;
     struct job_source *sources;
     size_t count;
 };
@@ -19,12 +19,6 @@ static void link_free(void *pointer)
     free(link->refusal);
     free(link->refused_attempt);
     free(link);
-}
-
-static void touch(struct job_source *source, const char *key, const struct job_link *link)
-{
-    source->owner.ops->wake(&source->owner, key);
-    dispatch_touch(source->dispatch, link->workload_key);
 }
 
 static void on_job(void *arg, const char *key, const json_t *job)
@@ -43,17 +37,7 @@ static void on_job(void *arg, const char *key, const json_t *job)
         map_put(&source->links, key, link);
     }
     if (link) {
-        touch(source, key, link);
-    }
-}
-
-static void touch_all(struct job_source *source, const char *prefix)
-{
-    MAP_EACH (&source->links, at) {
-        if (text_starts(at.key, prefix)) {
-            ((struct job_link *)at.value)->checked = 0;
-            touch(source, at.key, at.value);
-        }
+        job_source_touch(source, key, link);
     }
 }
 
@@ -95,11 +79,11 @@ static void follow_discovery(void *arg)
     struct jobs *jobs = arg;
     for (struct job_source *source = jobs->sources; source < jobs->sources + jobs->count; source++) {
         const struct job_kind *kind = source->kind;
-        bool served = discovery_serves(jobs->env->discovery, kind->api_version, kind->resource);
+        bool served = discovery_serves(jobs->env.discovery, kind->api_version, kind->resource);
         if (served && !source->cache) {
             AUTO_FREE char *path = kube_path(kind->api_version, kind->resource, NULL, NULL);
             source->cache =
-                cache_new(jobs->env->api,
+                cache_new(jobs->env.api,
                           &(struct cache_spec){.watch.path = path, .keep = keep_job, .keep_arg = source});
             cache_listen(source->cache, &job_listener, source);
         } else if (!served && source->cache) {
@@ -122,14 +106,14 @@ static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
     }
     AUTO_FREE char *prefix = affects_all ? xstrdup("") : xasprintf("%s/", key);
     for (size_t i = 0; i < jobs->count; i++) {
-        touch_all(&jobs->sources[i], prefix);
+        job_source_touch_all(&jobs->sources[i], prefix);
     }
 }
 
-struct jobs *jobs_new(struct dispatch *dispatch, const struct dispatch_env *env)
+struct jobs *jobs_new(const struct dispatch_env *env, struct dispatch *dispatch)
 {
     struct jobs *jobs = NEW(struct jobs);
-    *jobs = (struct jobs){.env = env, .sources = xcalloc(kinds_count(), sizeof(struct job_source))};
+    *jobs = (struct jobs){.env = *env, .sources = xcalloc(kinds_count(), sizeof(struct job_source))};
     for (size_t i = 0; i < kinds_count(); i++) {
         const struct job_kind *kind = kinds_at(i);
         if (settings_manages_kind(env->settings, kind)) {
@@ -142,7 +126,7 @@ struct jobs *jobs_new(struct dispatch *dispatch, const struct dispatch_env *env)
                           .copy_kinds = {kind}},
                 .kind = kind,
                 .dispatch = dispatch,
-                .env = env,
+                .env = &jobs->env,
                 .passes = reconciler_new(env->clock, job_pass, source),
             };
             dispatch_add_owner(dispatch, &source->owner);
@@ -154,18 +138,13 @@ struct jobs *jobs_new(struct dispatch *dispatch, const struct dispatch_env *env)
     return jobs;
 }
 
-void jobs_start(struct jobs *jobs)
-{
-    for (size_t i = 0; i < jobs->count; i++) {
-        jobs->sources[i].started = true;
-        touch_all(&jobs->sources[i], "");
-    }
-}
-
 void jobs_free(struct jobs *jobs)
 {
-    discovery_unlisten(jobs->env->discovery, jobs);
-    catalog_unlisten(jobs->env->catalog, jobs);
+    if (!jobs) {
+        return;
+    }
+    discovery_unlisten(jobs->env.discovery, jobs);
+    catalog_unlisten(jobs->env.catalog, jobs);
     for (size_t i = 0; i < jobs->count; i++) {
         cache_free(jobs->sources[i].cache);
         reconciler_free(jobs->sources[i].passes);

@@ -6,7 +6,6 @@
 
 struct jobs;
 
-struct jobs *jobs_new(struct dispatch *dispatch, const struct dispatch_env *env);
+struct jobs *jobs_new(const struct dispatch_env *env, struct dispatch *dispatch);
+/* After the dispatch. Accepts NULL. */
 void jobs_free(struct jobs *jobs);
-/* Lets them act, once every cache has been listed. */
-void jobs_start(struct jobs *jobs);

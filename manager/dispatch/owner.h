@@ -78,6 +78,8 @@ struct owner_ops {
     bool (*has_result)(struct owner *owner, const json_t *workload, const struct copy_report *report);
     /* One of its Workloads, or a copy, has changed. The key is the owner's "namespace/name". */
     void (*wake)(struct owner *owner, const char *key);
+    /* Optional. Every cache has been listed, so it may act. */
+    void (*start)(struct owner *owner);
     /* Whether it has told the scheduler all it must before anything is admitted. */
     bool (*loaded)(struct owner *owner);
     /* Optional. An admission for one of its groups. Until the owner gives each member a `placement`,

@@ -7,6 +7,7 @@
 #include "manager/conversion/crd_keeper.h"
 #include "manager/conversion/strays.h"
 #include "manager/dispatch/dispatch.h"
+#include "manager/dispatch/jobs.h"
 #include "manager/hyperjob/hyperjobs.h"
 #include "manager/queues/queues.h"
 #include "manager/readapi/apiservices.h"
@@ -25,6 +26,7 @@ struct term {
     struct clusters *clusters;
     struct queues *queues;
     struct dispatch *dispatch;
+    struct jobs *jobs;
     struct hyperjobs *hyperjobs;
     struct readapi *readapi;
 };
@@ -91,6 +93,7 @@ struct term *term_new(const struct term_ground *ground, struct history history)
                                .queues = term->queues,
                                .history = history};
     term->dispatch = dispatch_new(&env);
+    term->jobs = jobs_new(&env, term->dispatch);
     term->hyperjobs = hyperjobs_new(&env, term->dispatch);
     term->readapi = readapi_new(&env, term->dispatch);
     gateway_serve_users(ground->gateway, readapi_serve, term->readapi);
@@ -107,6 +110,7 @@ void term_free(struct term *term)
     gateway_serve_users(term->ground->gateway, NULL, NULL);
     readapi_free(term->readapi);
     dispatch_free(term->dispatch);
+    jobs_free(term->jobs);
     hyperjobs_free(term->hyperjobs);
     queues_free(term->queues);
     clusters_free(term->clusters);

@@ -314,15 +314,15 @@ uint64_t admitted_price(struct scheduler *s, const struct shape *shape, const st
 static bool all_lack_classes(struct scheduler *s, const struct shape *shape, uint32_t set)
 {
     uint64_t question = hash_mix('c', pod_set_question(shape, set));
-    struct memo_answer all = {true};
+    union memo_answer all = {true};
     if (!memo_recall(&s->memo, question, 0, s->fleet_edition, &all)) {
         MAP_EACH (&s->workers, at) {
             const struct worker *worker = at.value;
-            all.a = all.a && (!worker->known || variant_on(s, shape, set, worker)->lacks_class);
+            all.yes = all.yes && (!worker->known || variant_on(s, shape, set, worker)->lacks_class);
         }
         memo_keep(&s->memo, question, 0, s->fleet_edition, all);
     }
-    return all.a;
+    return all.yes;
 }
 
 const char *admitted_refusal(struct scheduler *s, const struct shape *shape, uint32_t set,

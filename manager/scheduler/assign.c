@@ -52,17 +52,6 @@ static wide charged_so_far(const struct grant *grant, const struct symbol *flavo
     return amount;
 }
 
-int demand_level(const struct queue *queue, const struct tally *demand)
-{
-    int level = 0;
-    ARRAY_EACH (*demand, entry) {
-        const struct cell *cell = branch_cell(&queue->branch, entry->flavor, entry->resource);
-        int own = cell ? cell_borrow_level(cell, entry->amount) : 0;
-        level = GREATER(level, own);
-    }
-    return level;
-}
-
 static void note_shortage(struct account *why, const struct cell *cell, wide amount, bool for_ever)
 {
     const char *resource = cell->resource->text;

@@ -1,13 +1,22 @@
 /* Quota and room that are kept for a waiting job, and whom they are kept from. */
 #include "manager/scheduler/state.h"
 
+void lanes_remove_from(struct lane **lanes, uint32_t *count, const struct lane *lane)
+{
+    for (uint32_t i = 0; i < *count; i++) {
+        if (lanes[i] == lane) {
+            lanes[i] = lanes[--*count];
+            return;
+        }
+    }
+}
+
 void claim_drop(struct scheduler *s, struct lane *lane, bool wake)
 {
     if (lane->claim.kind == CLAIM_NONE) {
         return;
     }
-    ARRAY_EACH(lane->claim.grants, grant)
-    {
+    ARRAY_EACH (lane->claim.grants, grant) {
         struct worker *worker = (*grant)->placed ? (*grant)->worker : NULL;
         if (worker && worker->holder == lane) {
             worker->holder = NULL;
@@ -39,8 +48,7 @@ void claim_add(struct scheduler *s, struct lane *lane, enum claim_kind kind, str
 
 static void weigh_claim(struct scheduler *s, const struct lane *claimant, bool quota, bool room, int sign)
 {
-    ARRAY_EACH(claimant->claim.grants, grant)
-    {
+    ARRAY_EACH (claimant->claim.grants, grant) {
         if (quota && claimant->claim.kind == CLAIM_FREED && !claimant->placing) {
             grant_set_charged(s, *grant, sign > 0);
         }
@@ -63,8 +71,7 @@ static bool reserve_binds(const struct lane *other, const struct lane *lane, int
 static void weigh_reserve(struct scheduler *s, const struct lane *lane, int sign)
 {
     struct queue *queue = lane->source->queue;
-    ARRAY_EACH(lane->reserve, entry)
-    {
+    ARRAY_EACH (lane->reserve, entry) {
         /* The queue may have changed since the lane's last turn. */
         if (branch_cell(&queue->branch, entry->flavor, entry->resource)) {
             queue_charge(s, queue, entry->flavor, entry->resource, entry->amount * sign);
@@ -74,8 +81,7 @@ static void weigh_reserve(struct scheduler *s, const struct lane *lane, int sign
 
 void reserves_outdate(struct scheduler *s, struct queue *queue)
 {
-    ARRAY_EACH(s->reserving, lane)
-    {
+    ARRAY_EACH (s->reserving, lane) {
         if ((*lane)->source->queue->branch.root == queue->branch.root) {
             wakeups_quota_freed(s, queue);
         }
@@ -85,8 +91,7 @@ void reserves_outdate(struct scheduler *s, struct queue *queue)
 void claims_weigh_for(struct scheduler *s, struct lane *lane, int level, int sign)
 {
     bool preempted = lane->claim.kind == CLAIM_FREED;
-    ARRAY_EACH(s->claimants, each)
-    {
+    ARRAY_EACH (s->claimants, each) {
         const struct lane *other = *each;
         bool later = other == lane || job_goes_before(lane->head, other->head);
         /* Until its victims have gone, a claim's quota counts twice. Preemptors take it in turn as it comes.
@@ -96,8 +101,7 @@ void claims_weigh_for(struct scheduler *s, struct lane *lane, int level, int sig
         weigh_claim(s, other, quota, room, sign);
         s->work++;
     }
-    ARRAY_EACH(s->reserving, other)
-    {
+    ARRAY_EACH (s->reserving, other) {
         if (!preempted && reserve_binds(*other, lane, level)) {
             weigh_reserve(s, *other, -sign);
         }

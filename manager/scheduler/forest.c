@@ -65,14 +65,12 @@ static struct cell *cell_ensure(struct branch *branch, const struct symbol *flav
 static void add_own_cells(struct branch *branch)
 {
     if (branch->terms) {
-        ARRAY_EACH(branch->terms->listed, listed)
-        {
+        ARRAY_EACH (branch->terms->listed, listed) {
             ARRAY_ADD(branch->cells, *listed);
         }
     }
     if (branch->queue) {
-        ARRAY_EACH(branch->queue->charged, entry)
-        {
+        ARRAY_EACH (branch->queue->charged, entry) {
             cell_ensure(branch, entry->flavor, entry->resource)->used = entry->amount;
         }
     }
@@ -85,8 +83,7 @@ static void sum_up(struct branch *branch, struct branch *root)
     for (struct branch *child = branch->child; child; child = child->sibling) {
         sum_up(child, root);
         branch->height = GREATER(branch->height, child->height + 1);
-        ARRAY_EACH(child->cells, below)
-        {
+        ARRAY_EACH (child->cells, below) {
             struct cell *cell = cell_ensure(branch, below->flavor, below->resource);
             cell->quota += below->quota - below->kept;
             cell->used += GREATER(below->used - below->kept, 0);
@@ -94,26 +91,20 @@ static void sum_up(struct branch *branch, struct branch *root)
     }
     /* The cells no longer move, so they can be pointed to. */
     for (struct branch *child = branch->child; child; child = child->sibling) {
-        ARRAY_EACH(child->cells, below)
-        {
+        ARRAY_EACH (child->cells, below) {
             below->parent = branch_cell(branch, below->flavor, below->resource);
         }
     }
-    ARRAY_EACH(branch->cells, cell)
-    {
+    ARRAY_EACH (branch->cells, cell) {
         cell->branch = branch;
         cell->quota += cell->nominal;
         cell->kept = cell->lending_limit == NO_LIMIT ? 0 : GREATER(cell->quota - cell->lending_limit, 0);
     }
 }
 
-void forest_refresh(struct scheduler *s)
+void forest_rebuild(struct scheduler *s)
 {
-    if (!s->forest_stale) {
-        return;
-    }
     s->forest_stale = false;
-    round_abandon(s);
     forest_free_cohorts(s);
     MAP_EACH (&s->cohort_terms, at) {
         cohort_named(s, at.key);

@@ -40,20 +40,6 @@ struct grant *grant_read(struct scheduler *s, struct shape *shape, struct queue 
     return grant;
 }
 
-void grant_free(struct scheduler *s, struct grant *grant)
-{
-    if (grant) {
-        grant_set_charged(s, grant, false);
-        seating_leave(s, grant);
-        for (uint32_t i = 0; i < grant->shape->set_count; i++) {
-            document_unref(&s->documents, grant->sets[i].scope);
-        }
-        free(grant->charges.at);
-        free(grant->seats.at);
-        free(grant);
-    }
-}
-
 struct placement *grant_placement(const struct grant *grant)
 {
     struct placement *placement =

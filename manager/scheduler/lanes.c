@@ -1,5 +1,14 @@
 #include "manager/scheduler/state.h"
 
+void round_enlist(struct scheduler *s, struct queue *queue)
+{
+    if (!queue->ready && queue->line.root) {
+        queue->ready = true;
+        queue->refs++;
+        ARRAY_ADD(s->round.next, queue);
+    }
+}
+
 static bool job_before(const struct link *a, const struct link *b)
 {
     return job_goes_before(CONTAINER_OF(a, struct job, in_lane), CONTAINER_OF(b, struct job, in_lane));
@@ -96,16 +105,6 @@ void lane_wake_at(struct scheduler *s, struct lane *lane, int64_t wall_ms)
     }
 }
 
-void lanes_remove_from(struct lane **lanes, uint32_t *count, const struct lane *lane)
-{
-    for (uint32_t i = 0; i < *count; i++) {
-        if (lanes[i] == lane) {
-            lanes[i] = lanes[--*count];
-            return;
-        }
-    }
-}
-
 void lane_set_reserve(struct scheduler *s, struct lane *lane, struct tally reserve, int level)
 {
     if (reserve.count && !lane->reserve.count) {
@@ -113,8 +112,7 @@ void lane_set_reserve(struct scheduler *s, struct lane *lane, struct tally reser
     } else if (!reserve.count && lane->reserve.count) {
         lanes_remove_from(s->reserving.at, &s->reserving.count, lane);
     }
-    ARRAY_EACH(lane->reserve, entry)
-    {
+    ARRAY_EACH (lane->reserve, entry) {
         if (level > lane->reserve_level ||
             tally_get(&reserve, entry->flavor, entry->resource) < entry->amount) {
             wakeups_quota_freed(s, lane->source->queue);
@@ -197,4 +195,27 @@ void lane_leave(struct scheduler *s, struct job *job)
         map_remove(&s->lanes, lane->key);
         free(lane);
     }
+}
+
+static bool has_started(const struct lane *lane, const struct job *member)
+{
+    const struct holding *holding = member->holding;
+    return holding && !holding->evicted && (!lane->placing || holding->grant->placed);
+}
+
+int64_t members_lacking(const struct lane *lane, int64_t extra_pieces)
+{
+    const struct group *group = lane->group;
+    int64_t total = group->members.count + extra_pieces;
+    int64_t lacking = group->min_members > 0 ? LESSER(group->min_members, total) : total;
+    ARRAY_EACH (group->members, member) {
+        lacking -= has_started(lane, *member);
+    }
+    return lacking;
+}
+
+void lane_tell_all(struct lane *lane)
+{
+    lane->to_tell = lane->head;
+    lane->untold = lane->count;
 }

@@ -14,6 +14,18 @@ enum wake_event {
     EVENT_ANYTHING = 32, /* Every lane hears this. */
 };
 
+/* A cause is a hash, with its kind in the low bits. */
+enum cause_kind {
+    CAUSE_INADMISSIBLE,
+    CAUSE_QUOTA,
+    CAUSE_NO_WORKER,
+    CAUSE_ROOM,
+    CAUSE_PREEMPTING,
+    CAUSE_BEHIND,
+};
+#define CAUSE_KIND_MASK 7U
+#define CAUSE_MARKER 8U
+
 enum claim_kind {
     CLAIM_NONE,
     CLAIM_FREED,   /* Quota and room, while its victims stop. */
@@ -99,14 +111,20 @@ void lane_park(struct scheduler *s, struct lane *lane, unsigned awaits, bool blo
 void lane_wake_at(struct scheduler *s, struct lane *lane, int64_t wall_ms);
 /* Lists it for telling, if it may have jobs to tell. */
 void lane_list_for_telling(struct scheduler *s, struct lane *lane);
+/* Has all its jobs told anew why they wait. */
+void lane_tell_all(struct lane *lane);
 /* Replaces its reserve, taking over the tally. */
 void lane_set_reserve(struct scheduler *s, struct lane *lane, struct tally reserve, int level);
 void lanes_remove_from(struct lane **lanes, uint32_t *count, const struct lane *lane);
+/* How many more members must start at once; 0 or less once the others may follow singly. */
+int64_t members_lacking(const struct lane *lane, int64_t extra_pieces);
 /* The first lane in the queue's line, or NULL. */
 struct lane *queue_first_lane(const struct queue *queue);
 
 void wakeups_post(struct scheduler *s, enum wake_event event);
 void wakeups_post_to(struct scheduler *s, struct queue *queue, unsigned events);
+/* Without waking the owner. */
+void wakeups_post_quietly(struct scheduler *s, struct queue *queue, unsigned events);
 void wakeups_quota_freed(struct scheduler *s, struct queue *queue);
 /* For a change in what the queue's jobs hold, or in how they rank. */
 void wakeups_victims_changed(struct scheduler *s, struct queue *queue);

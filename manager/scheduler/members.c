@@ -6,24 +6,6 @@
 #define MAX_PLACEMENTS_IN_LONG_STEP 128
 #define MAX_REORDERINGS 3
 
-static bool has_started(const struct lane *lane, const struct job *member)
-{
-    const struct holding *holding = member->holding;
-    return holding && !holding->evicted && (!lane->placing || holding->grant->placed);
-}
-
-int64_t members_lacking(const struct lane *lane, int64_t extra_pieces)
-{
-    const struct group *group = lane->group;
-    int64_t total = group->members.count + extra_pieces;
-    int64_t lacking = group->min_members > 0 ? LESSER(group->min_members, total) : total;
-    ARRAY_EACH(group->members, member)
-    {
-        lacking -= has_started(lane, *member);
-    }
-    return lacking;
-}
-
 static void span_note(struct span *span, const char *worker)
 {
     if (worker && !map_get(&span->used, worker)) {
@@ -38,8 +20,7 @@ static struct span span_of(const struct group *group)
     JX_EACH (group->used_workers, name) {
         span_note(&span, json_string_value(name));
     }
-    ARRAY_EACH(group->members, member)
-    {
+    ARRAY_EACH (group->members, member) {
         const struct holding *holding = (*member)->holding;
         if (holding && !holding->evicted && holding->grant->placed) {
             span_note(&span, holding->grant->worker->name);
@@ -188,8 +169,7 @@ static bool try_thriftily(struct arrangement *arrangement, struct plan *plan)
     if (try_arrangement(arrangement, plan) || try_with_failed_first(arrangement, plan)) {
         return true;
     }
-    ARRAY_EACH(trial->queue->workers, worker)
-    {
+    ARRAY_EACH (trial->queue->workers, worker) {
         if (trial->span->allowance <= 0 || has_tried_enough(arrangement) ||
             map_get(&trial->span->used, (*worker)->name)) {
             continue;
@@ -213,8 +193,7 @@ bool members_plan(struct trial *trial, struct plan *plan, bool barely)
         span = span_of(lane->group);
         arrangement.trial.span = &span;
     }
-    ORDERED_EACH(&lane->jobs, struct job, in_lane, job)
-    {
+    ORDERED_EACH (&lane->jobs, struct job, in_lane, job) {
         ARRAY_ADD(arrangement.order, job);
     }
     ARRAY_SORT(arrangement.order, by_difficulty);
@@ -226,4 +205,10 @@ bool members_plan(struct trial *trial, struct plan *plan, bool barely)
     free(arrangement.order.at);
     map_clear(&span.used, NULL);
     return found;
+}
+
+bool plan_lane(struct trial *trial, const int32_t *counts, struct plan *plan)
+{
+    return trial->lane->group ? members_plan(trial, plan, false)
+                              : plan_job(trial, trial->lane->head, counts, plan);
 }

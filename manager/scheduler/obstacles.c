@@ -298,16 +298,16 @@ static void recall_each_worker(const struct trial *trial, struct grant *grant)
 {
     struct scheduler *s = trial->s;
     uint64_t question = place_question(trial->queue, grant);
-    struct memo_answer known;
+    union memo_answer known;
     if (!memo_recall(&s->memo, question, 1, s->fleet_edition, &known)) {
         struct account fresh = {0};
         struct trial asking = trial_of(s, trial->lane, &fresh);
         note_each_worker(&asking, grant);
-        known = (struct memo_answer){fresh.lacks_room, (int64_t)fresh.cause};
+        known = (union memo_answer){.lacks_room = fresh.lacks_room, .cause = fresh.cause};
         memo_keep(&s->memo, question, 1, s->fleet_edition, known);
     }
-    trial->why->lacks_room |= known.a;
-    trial->why->cause += trial->why->closed ? 0 : (uint64_t)known.b;
+    trial->why->lacks_room |= known.lacks_room;
+    trial->why->cause += trial->why->closed ? 0 : known.cause;
 }
 
 void place_account(const struct trial *trial, struct grant *grant)

@@ -11,8 +11,7 @@ static void move_to_front(uint32_t *order, uint32_t from, uint32_t front)
 static int64_t pods_above(const struct seats *capacities, int32_t level)
 {
     int64_t pods = 0;
-    ARRAY_EACH(*capacities, capacity)
-    {
+    ARRAY_EACH (*capacities, capacity) {
         pods += GREATER(capacity->pods - level, 0);
     }
     return pods;
@@ -47,8 +46,7 @@ static bool spread_set(struct scheduler *s, struct grant *grant, uint32_t set)
         }
     }
     int64_t left = wanted - pods_above(&capacities, level);
-    ARRAY_EACH(capacities, capacity)
-    {
+    ARRAY_EACH (capacities, capacity) {
         bool one_more = left > 0 && level > 0 && capacity->pods >= level;
         int32_t pods = GREATER(capacity->pods - level, 0) + one_more;
         left -= one_more;
@@ -111,4 +109,74 @@ bool seating_fill_together(struct scheduler *s, struct grant *grant)
 {
     return seat_in_some_order(s, grant, seating_fill_set) ||
            (may_try_again(s, grant) && seat_in_some_order(s, grant, spread_set));
+}
+
+bool seating_fill(struct scheduler *s, struct grant *grant)
+{
+    if (grant->worker->nodes_unknown ||
+        (grant->shape->set_count > 1 && !grant->seats.count && seating_fill_together(s, grant))) {
+        return true;
+    }
+    bool all = true;
+    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
+        all &= seating_fill_set(s, grant, set);
+    }
+    grant->worker->crowded |= !all;
+    return all;
+}
+
+struct vacancy {
+    struct node *node;
+    double readiness; /* How much of one pod would fit today. */
+};
+
+static int by_readiness(const void *left, const void *right)
+{
+    const struct vacancy *a = left;
+    const struct vacancy *b = right;
+    return a->readiness != b->readiness ? COMPARE(b->readiness, a->readiness)
+                                        : COMPARE(a->node->position, b->node->position);
+}
+
+static bool seat_nearest(struct scheduler *s, struct grant *grant, uint32_t set)
+{
+    struct appetite appetite;
+    ARRAY(struct vacancy) vacancies = {0};
+    int32_t wanted = grant_unbound(grant, set);
+    if (!appetite_of(s, grant->shape, set, grant->worker, &appetite)) {
+        return !wanted;
+    }
+    const rack_bits *suitable = suitable_rows(s, grant, set, appetite.pod, grant->worker);
+    ARRAY_EACH (grant->worker->rows, row) {
+        if (rows_have(suitable, (*row)->position) && appetite_room(&appetite, *row, 1)) {
+            struct vacancy vacancy = {*row, INT32_MAX};
+            for (uint32_t i = 0; i < appetite.count; i++) {
+                double part = (double)(*row)->levels[appetite.columns[i]].free / (double)appetite.amounts[i];
+                vacancy.readiness = LESSER(vacancy.readiness, part);
+            }
+            ARRAY_ADD(vacancies, vacancy);
+        }
+    }
+    s->work += 20 * (uint64_t)grant->worker->rows.count;
+    ARRAY_SORT(vacancies, by_readiness);
+    for (uint32_t i = 0; i < vacancies.count && wanted; i++) {
+        struct node *node = vacancies.at[i].node;
+        int32_t pods = appetite_room(&appetite, node, wanted);
+        seating_take(s, grant, &appetite, (struct seat){node, set, pods});
+        wanted -= pods;
+    }
+    free(vacancies.at);
+    return !wanted;
+}
+
+void seating_move_nearest(struct scheduler *s, struct grant *grant)
+{
+    seating_vacate(s, grant);
+    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
+        if (!seat_nearest(s, grant, set)) {
+            seating_vacate(s, grant);
+            seating_fill(s, grant);
+            return;
+        }
+    }
 }

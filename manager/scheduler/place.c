@@ -60,19 +60,19 @@ static uint32_t workers_ruled_out(const struct trial *trial, struct grant *grant
     struct scheduler *s = trial->s;
     const struct queue *queue = trial->queue;
     uint64_t question = place_question(queue, grant);
-    struct memo_answer known = {0};
+    union memo_answer known = {.ruled_out = 0, .as_of = 0};
     (void)memo_recall(&s->memo, question, 0, 0, &known);
-    uint64_t when = (uint64_t)known.b;
-    uint32_t count = when == s->room_edition ? (uint32_t)known.a : 0;
+    uint64_t when = known.as_of;
+    uint32_t count = when == s->room_edition ? known.ruled_out : 0;
     for (; count < queue->workers.count; count++) {
         struct worker *worker = queue->workers.at[count];
-        bool as_before = count < (uint32_t)known.a && worker->edition <= when && worker->room_edition <= when;
+        bool as_before = count < known.ruled_out && worker->edition <= when && worker->room_edition <= when;
         if (!as_before && match_worker(s, grant->shape, worker) <= WORKER_DISFAVOURED &&
             !seating_ruled_out(s, grant, worker)) {
             break;
         }
     }
-    memo_keep(&s->memo, question, 0, 0, (struct memo_answer){(int32_t)count, (int64_t)s->room_edition});
+    memo_keep(&s->memo, question, 0, 0, (union memo_answer){.ruled_out = count, .as_of = s->room_edition});
     return count;
 }
 

@@ -48,9 +48,3 @@ bool plan_job(struct trial *trial, struct job *job, const int32_t *counts, struc
     }
     return grant != NULL;
 }
-
-bool plan_lane(struct trial *trial, const int32_t *counts, struct plan *plan)
-{
-    return trial->lane->group ? members_plan(trial, plan, false)
-                              : plan_job(trial, trial->lane->head, counts, plan);
-}

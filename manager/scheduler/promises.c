@@ -250,15 +250,15 @@ static void stand_by_estimate(const struct census *census, struct grant *grant, 
     struct worker *worker = census->worker;
     int32_t wanted = LESSER(grant->sets[set].bound, grant_pods(grant, set));
     uint64_t question = hash_mix(pod_set_question(grant->shape, set), grant->sets[set].filter_id);
-    struct memo_answer row = {0};
+    union memo_answer row = {.next_row = 0};
     struct appetite appetite;
     if (!wanted || !appetite_of(s, grant->shape, set, worker, &appetite)) {
         return;
     }
     const rack_bits *suitable = suitable_rows(s, grant, set, appetite.pod, worker);
     (void)memo_recall(&s->memo, question, worker->number, census->edition, &row);
-    for (; wanted && row.a < (int32_t)worker->rows.count; row.a += wanted > 0, s->work++) {
-        struct node *node = worker->rows.at[row.a];
+    for (; wanted && row.next_row < (int32_t)worker->rows.count; row.next_row += wanted > 0, s->work++) {
+        struct node *node = worker->rows.at[row.next_row];
         int32_t pods =
             appetite_pods(&appetite, unexplained_on(census, node), offsetof(struct level, room), wanted);
         if (pods && rows_have(suitable, node->position)) {

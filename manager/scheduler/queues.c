@@ -20,8 +20,7 @@ static const struct symbol *name_of(struct scheduler *s, const json_t *object, c
 
 static void list_cell(struct terms *terms, struct cell cell)
 {
-    ARRAY_EACH(terms->listed, earlier)
-    {
+    ARRAY_EACH (terms->listed, earlier) {
         if (earlier->flavor == cell.flavor && earlier->resource == cell.resource) {
             return;
         }
@@ -161,22 +160,6 @@ static struct queue_rules rules_read(const json_t *spec)
     };
 }
 
-bool queue_may_preempt(const struct queue *queue)
-{
-    return queue->rules.within != PREEMPT_NEVER || queue->rules.reclaim != PREEMPT_NEVER;
-}
-
-bool resource_group_covers(const struct resource_group *group, const struct symbol *resource)
-{
-    ARRAY_EACH(group->resources, covered)
-    {
-        if (*covered == resource) {
-            return true;
-        }
-    }
-    return false;
-}
-
 /* A resource belongs to the first group that covers it, and each flavor has a cell for each resource. */
 static void groups_read(struct scheduler *s, struct queue *queue)
 {
@@ -185,8 +168,7 @@ static void groups_read(struct scheduler *s, struct queue *queue)
         JX_EACH (jx_get(given, "coveredResources"), name) {
             const struct symbol *resource = name_of(s, name, "");
             bool taken = false;
-            ARRAY_EACH(queue->groups, earlier)
-            {
+            ARRAY_EACH (queue->groups, earlier) {
                 taken |= resource_group_covers(earlier, resource);
             }
             if (!taken) {
@@ -196,8 +178,7 @@ static void groups_read(struct scheduler *s, struct queue *queue)
         JX_EACH (jx_get(given, "flavors"), listed) {
             const struct symbol *flavor = name_of(s, listed, "name");
             ARRAY_ADD(group.flavors, flavor);
-            ARRAY_EACH(group.resources, resource)
-            {
+            ARRAY_EACH (group.resources, resource) {
                 list_cell(&queue->terms, (struct cell){flavor, *resource, 0, 0, NO_LIMIT});
             }
         }
@@ -207,8 +188,7 @@ static void groups_read(struct scheduler *s, struct queue *queue)
 
 static void clear_spec(struct queue *queue)
 {
-    ARRAY_EACH(queue->groups, group)
-    {
+    ARRAY_EACH (queue->groups, group) {
         free(group->resources.at);
         free(group->flavors.at);
     }
@@ -251,33 +231,6 @@ static bool set_wiring(struct scheduler *s, struct queue *queue, const struct qu
     queue->places_later = wiring->places_later;
     queue->policy = wiring->policy;
     return changed;
-}
-
-struct queue *queue_ref_named(struct scheduler *s, const char *name)
-{
-    struct queue *queue = map_get(&s->queues, name);
-    if (!queue) {
-        queue = NEW(struct queue);
-        queue->branch =
-            (struct branch){.name = map_put(&s->queues, name, queue), .queue = queue, .root = &queue->branch};
-        queue->revision = next_serial(s);
-    }
-    queue->refs++;
-    return queue;
-}
-
-void queue_unref(struct scheduler *s, struct queue *queue)
-{
-    if (--queue->refs) {
-        return;
-    }
-    map_remove(&s->queues, queue->branch.name);
-    tally_clear(&queue->charged);
-    tally_clear(&queue->ledger.reserved);
-    tally_clear(&queue->ledger.in_use);
-    free(queue->groups.at);
-    free(queue->branch.cells.at);
-    free(queue);
 }
 
 void scheduler_set_queue(struct scheduler *s, const char *name, const json_t *cluster_queue,

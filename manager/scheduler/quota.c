@@ -6,8 +6,7 @@
 struct cell *branch_cell(const struct branch *branch, const struct symbol *flavor,
                          const struct symbol *resource)
 {
-    ARRAY_EACH(branch->cells, cell)
-    {
+    ARRAY_EACH (branch->cells, cell) {
         if (cell->flavor == flavor && cell->resource == resource) {
             return cell;
         }
@@ -60,8 +59,7 @@ void queue_charge(struct scheduler *s, struct queue *queue, const struct symbol 
 
 void queue_charge_all(struct scheduler *s, struct queue *queue, const struct tally *amounts, int sign)
 {
-    ARRAY_EACH(*amounts, entry)
-    {
+    ARRAY_EACH (*amounts, entry) {
         queue_charge(s, queue, entry->flavor, entry->resource, entry->amount * sign);
     }
 }
@@ -116,8 +114,7 @@ bool cell_may_preempt_for(const struct scheduler *s, const struct cell *cell, wi
 
 bool branch_borrows(const struct branch *branch, const struct tally *pairs)
 {
-    ARRAY_EACH(branch->cells, cell)
-    {
+    ARRAY_EACH (branch->cells, cell) {
         if (cell->used > cell->quota && (!pairs || tally_get(pairs, cell->flavor, cell->resource))) {
             return true;
         }
@@ -128,8 +125,7 @@ bool branch_borrows(const struct branch *branch, const struct tally *pairs)
 static wide borrowed_by(const struct branch *branch, const struct symbol *resource)
 {
     wide borrowed = 0;
-    ARRAY_EACH(branch->cells, cell)
-    {
+    ARRAY_EACH (branch->cells, cell) {
         borrowed += cell->resource == resource ? GREATER(cell->used - cell->quota, 0) : 0;
     }
     return borrowed;
@@ -138,8 +134,7 @@ static wide borrowed_by(const struct branch *branch, const struct symbol *resour
 static wide lendable_to(const struct branch *branch, const struct symbol *resource)
 {
     wide lendable = 0;
-    ARRAY_EACH(branch->root->cells, pair)
-    {
+    ARRAY_EACH (branch->root->cells, pair) {
         const struct cell *cell = NULL;
         for (const struct branch *above = branch->parent; pair->resource == resource && above && !cell;
              above = above->parent) {
@@ -157,8 +152,7 @@ double branch_share(const struct branch *branch)
     }
     double weight = branch->terms ? branch->terms->weight : 1;
     double share = 0;
-    ARRAY_EACH(branch->cells, cell)
-    {
+    ARRAY_EACH (branch->cells, cell) {
         wide lendable = cell->used > cell->quota ? lendable_to(branch, cell->resource) : 0;
         if (lendable > 0) {
             double part = 1000 * (double)borrowed_by(branch, cell->resource) / (double)lendable;
@@ -166,4 +160,15 @@ double branch_share(const struct branch *branch)
         }
     }
     return weight > 0 ? share / weight : INFINITY;
+}
+
+int demand_level(const struct queue *queue, const struct tally *demand)
+{
+    int level = 0;
+    ARRAY_EACH (*demand, entry) {
+        const struct cell *cell = branch_cell(&queue->branch, entry->flavor, entry->resource);
+        int own = cell ? cell_borrow_level(cell, entry->amount) : 0;
+        level = GREATER(level, own);
+    }
+    return level;
 }

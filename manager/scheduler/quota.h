@@ -145,8 +145,8 @@ bool queue_may_preempt(const struct queue *queue);
 /* Frees flavors, cohorts, queues and namespaces, once no job is left. */
 void quota_forget_all(struct scheduler *s);
 
-/* Makes the branches anew if anything they come from has changed. */
-void forest_refresh(struct scheduler *s);
+/* Makes the branches anew. */
+void forest_rebuild(struct scheduler *s);
 void forest_free_cohorts(struct scheduler *s);
 
 struct cell *branch_cell(const struct branch *branch, const struct symbol *flavor,
@@ -164,6 +164,8 @@ wide cell_available(const struct cell *cell);
 wide cell_most(const struct cell *cell);
 /* 0 within the queue's own quota, else the height of the lowest cohort that holds the amount. */
 int cell_borrow_level(const struct cell *cell, wide amount);
+/* The highest borrow level over a demand. */
+int demand_level(const struct queue *queue, const struct tally *demand);
 /* Whether a queue that lacks this amount is entitled to look for victims. */
 bool cell_may_preempt_for(const struct scheduler *s, const struct cell *cell, wide amount);
 /* Whether it uses more than its quota in any of these pairs, or in any at all if `pairs` is NULL. */

@@ -117,6 +117,7 @@ bool workers_may_have(struct scheduler *s, const struct symbol *resource);
 void workers_outdate_all(struct scheduler *s);
 void worker_spoil_layout(struct scheduler *s, struct worker *worker);
 void worker_lay_out(struct scheduler *s, struct worker *worker);
+void worker_note_growth(struct scheduler *s, struct worker *worker, struct node *node);
 void worker_add_room(struct scheduler *s, struct worker *worker, struct node *node, int column,
                      int64_t amount);
 /* Lists it for promises_settle(). */
@@ -174,6 +175,9 @@ enum room_fit {
 };
 
 enum room_fit seating_test(struct scheduler *s, struct grant *grant, struct worker *worker);
+/* Whether each set fits on nodes when taken alone. */
+bool seating_each_set_fits(struct scheduler *s, struct grant *grant, struct worker *worker,
+                           enum room_view view);
 /* Whether the room that it would take is promised to pods that have no seat. */
 bool seating_spoken_for(struct scheduler *s, const struct grant *grant, const struct worker *worker);
 /* Whether each set might fit there if nothing else ran. */

@@ -1,14 +1,5 @@
 #include "manager/scheduler/trial.h"
 
-void round_enlist(struct scheduler *s, struct queue *queue)
-{
-    if (!queue->ready && queue->line.root) {
-        queue->ready = true;
-        queue->refs++;
-        ARRAY_ADD(s->round.next, queue);
-    }
-}
-
 bool round_running(const struct scheduler *s)
 {
     return s->round.contenders.count > 0;
@@ -35,12 +26,16 @@ static void finish(struct scheduler *s)
     round->contenders.count = round->nominated = round->turns = 0;
 }
 
-void round_abandon(struct scheduler *s)
+void round_refresh_forest(struct scheduler *s)
 {
+    if (!s->forest_stale) {
+        return;
+    }
     ARRAY_EACH (s->round.contenders, contender) {
         round_enlist(s, contender->queue);
     }
     finish(s);
+    forest_rebuild(s);
 }
 
 void round_clear(struct scheduler *s)
@@ -145,6 +140,29 @@ static void open_tournaments(struct scheduler *s)
     }
 }
 
+/* Takes in that the queue's first lane blocks the others. */
+static void mark_behind(struct scheduler *s, struct queue *queue)
+{
+    const struct lane *first = queue_first_lane(queue);
+    struct lane *next = ORDERED_NEXT(first, struct lane, in_line);
+    for (struct lane *lane = next; lane; lane = next) {
+        next = ORDERED_NEXT(lane, struct lane, in_line);
+        struct account why = {0};
+        struct trial trial = trial_of(s, lane, &why);
+        if (!lane->parked && !decide_may_try(&trial)) {
+            /* It has a reason of its own, for which this sets it aside. */
+            (void)decide_lane(s, lane, 0);
+            continue;
+        }
+        if (!lane->behind) {
+            lane->behind = true;
+            lane_tell_all(lane);
+        }
+        lane_list_for_telling(s, lane);
+        s->work += 10;
+    }
+}
+
 static struct decision *take_turn(struct scheduler *s, struct contender *contender)
 {
     /* The order of contenders then says only which tree is next. */
@@ -155,7 +173,7 @@ static struct decision *take_turn(struct scheduler *s, struct contender *contend
     struct lane *lane = queue_first_lane(queue);
     struct decision *decision = NULL;
     if (lane && lane->parked) {
-        waits_mark_behind(s, queue);
+        mark_behind(s, queue);
     } else if (lane) {
         decision = decide_lane(s, lane, contender->level);
     }

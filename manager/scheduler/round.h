@@ -26,6 +26,7 @@ bool round_running(const struct scheduler *s);
 bool round_start(struct scheduler *s);
 /* Does a small part of the round; returns a decision if that made one. */
 struct decision *round_step(struct scheduler *s);
-/* Ends the round early, and lists its queues for the next. */
-void round_abandon(struct scheduler *s);
+/* Rebuilds the forest if its terms have changed. That ends the round early, and lists its queues for the
+ * next. */
+void round_refresh_forest(struct scheduler *s);
 void round_clear(struct scheduler *s);

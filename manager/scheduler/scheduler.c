@@ -63,7 +63,7 @@ void scheduler_on_change(struct scheduler *s, void (*wake)(void *arg), void *arg
 static struct decision *step(struct scheduler *s, bool *idle)
 {
     step_begin(s);
-    forest_refresh(s);
+    round_refresh_forest(s);
     if (!promises_settle(s, WORK_PER_CALL) || !wakeups_deliver(s, WORK_PER_CALL)) {
         return NULL;
     }

@@ -129,10 +129,10 @@ static int32_t scan_worker(struct scheduler *s, const struct scan *scan, int32_t
     uint64_t question = pod_set_question(shape, scan->set) + scan->grant->sets[scan->set].filter_id +
                         4099 * (uint64_t)scan->view;
     uint64_t edition = scan->view == ROOM_NOW ? worker->room_edition : worker->layout_edition;
-    struct memo_answer known = {0, INT32_MAX};
+    union memo_answer known = {.first_bucket = 0, .most_pods = INT32_MAX};
     s->work++;
     (void)memo_recall(&s->memo, question, worker->number, edition, &known);
-    if (!wanted || !known.b || (known.b < wanted && scan->purpose == SCAN_TEST)) {
+    if (!wanted || !known.most_pods || (known.most_pods < wanted && scan->purpose == SCAN_TEST)) {
         return 0;
     }
     struct appetite appetite;
@@ -143,15 +143,15 @@ static int32_t scan_worker(struct scheduler *s, const struct scan *scan, int32_t
         return 0;
     }
     const rack_bits *suitable = NULL;
-    for (uint32_t i = (uint32_t)known.a; i < end && found < wanted; i++, s->work++) {
+    for (uint32_t i = known.first_bucket; i < end && found < wanted; i++, s->work++) {
         struct rack *rack = &worker->racks.at[i];
         if (rack_may_hold(&appetite, scan->view == ROOM_NOW ? rack->most_room : rack->most_allocatable)) {
             suitable = suitable ? suitable : suitable_rows(s, scan->grant, scan->set, appetite.pod, worker);
             found += suitable[i] ? scan_rack(s, scan, &appetite, rack, suitable[i], wanted - found) : 0;
         }
-        known.a += !found;
+        known.first_bucket += !found;
     }
-    known.b = found < wanted ? found : known.b;
+    known.most_pods = found < wanted ? found : known.most_pods;
     if (!worker->probing) {
         memo_keep(&s->memo, question, worker->number, edition, known);
     }
@@ -185,8 +185,8 @@ bool seating_any_new(struct scheduler *s, const struct shape *shape, uint32_t se
     return false;
 }
 
-static bool each_set_fits(struct scheduler *s, struct grant *grant, struct worker *worker,
-                          enum room_view view)
+bool seating_each_set_fits(struct scheduler *s, struct grant *grant, struct worker *worker,
+                           enum room_view view)
 {
     for (uint32_t set = 0; set < grant->shape->set_count; set++) {
         int32_t wanted = grant_unbound(grant, set);
@@ -203,140 +203,6 @@ bool seating_fill_set(struct scheduler *s, struct grant *grant, uint32_t set)
     return scan_worker(s, &(struct scan){grant, set, grant->worker, ROOM_NOW, SCAN_TAKE}, wanted) == wanted;
 }
 
-static bool fits_on_nodes(struct scheduler *s, struct grant *grant, struct worker *worker)
-{
-    if (!each_set_fits(s, grant, worker, ROOM_NOW)) {
-        return false;
-    }
-    if (grant->shape->set_count < 2) {
-        return true;
-    }
-    struct worker *proposed = grant->worker;
-    grant->worker = worker;
-    worker->probing = true;
-    bool fits = seating_fill_together(s, grant);
-    seating_vacate(s, grant);
-    worker->probing = false;
-    grant->worker = proposed;
-    return fits;
-}
-
-static bool is_optional(const struct shape *shape, const struct symbol *resource)
-{
-    for (const struct pod_set *set = shape->sets; set < shape->sets + shape->set_count; set++) {
-        ARRAY_EACH (set->usual.of_node, request) {
-            if (request->resource == resource) {
-                return request->optional;
-            }
-        }
-    }
-    return false;
-}
-
-/* New nodes bring CPU, memory and the like without bound unless one is given, but only the devices named. */
-const struct symbol *seating_beyond_elastic(struct scheduler *s, const struct grant *grant,
-                                            const struct worker *worker, enum room_view view)
-{
-    struct tally needs = {0};
-    const struct symbol *beyond = NULL;
-    grant_tally_unbound(s, grant, worker, &needs, 1);
-    ARRAY_EACH (needs, need) {
-        const json_t *limit = json_object_get(worker->elastic, need->resource->text);
-        int column = worker_column(worker, need->resource);
-        wide taken = tally_get(&worker->promised, NULL, need->resource) +
-                     (column < 0 ? 0 : worker->columns.at[column].in_use);
-        if (limit ? need->amount + (view == ROOM_NOW ? taken : 0) > json_integer_value(limit)
-                  : need->resource->extended && (column >= 0 || !is_optional(grant->shape, need->resource))) {
-            beyond = need->resource;
-            break;
-        }
-    }
-    tally_clear(&needs);
-    return beyond;
-}
-
-static bool may_grow_for(struct scheduler *s, const struct grant *grant, const struct worker *worker,
-                         enum room_view view)
-{
-    /* No autoscaler makes a node for a Pod that names one. */
-    for (uint32_t set = 0; worker->elastic && set < grant->shape->set_count; set++) {
-        if (grant_unbound(grant, set) &&
-            json_object_get(grant->shape->sets[set].usual.filter->json, "node")) {
-            return false;
-        }
-    }
-    return worker->elastic && !seating_beyond_elastic(s, grant, worker, view);
-}
-
-/* What is promised to running jobs' pods that no node can take at present. */
-static wide stranded_amount(struct scheduler *s, const struct worker *worker, const struct symbol *resource)
-{
-    wide amount = 0;
-    for (const struct grant *other = worker->grants; other; other = other->next) {
-        for (uint32_t set = 0;
-             other->holding && !other->holding->room_lifted && set < other->shape->set_count; set++) {
-            int32_t pods = grant_unbound(other, set) - other->sets[set].seated;
-            if (pods > 0) {
-                amount +=
-                    (wide)requests_of(&admitted_on(s, other->shape, set, worker)->of_node, resource) * pods;
-            }
-        }
-    }
-    return amount;
-}
-
-bool seating_spoken_for(struct scheduler *s, const struct grant *grant, const struct worker *worker)
-{
-    /* On an elastic worker, such pods are waiting for nodes of their own. */
-    if (!worker->crowded || worker->elastic) {
-        return false;
-    }
-    struct tally needs = {0};
-    bool spoken_for = false;
-    grant_tally_unbound(s, grant, worker, &needs, 1);
-    ARRAY_EACH (needs, need) {
-        int column = worker_column(worker, need->resource);
-        wide stranded = need->amount > 0 && column >= 0 ? stranded_amount(s, worker, need->resource) : 0;
-        spoken_for |= stranded > 0 && need->amount > worker->columns.at[column].room - stranded;
-    }
-    tally_clear(&needs);
-    return spoken_for;
-}
-
-enum room_fit seating_test(struct scheduler *s, struct grant *grant, struct worker *worker)
-{
-    if (worker->nodes_unknown) {
-        return FITS_ON_TRUST;
-    }
-    if (!seating_spoken_for(s, grant, worker) && fits_on_nodes(s, grant, worker)) {
-        return FITS_ON_NODES;
-    }
-    return may_grow_for(s, grant, worker, ROOM_NOW) ? FITS_ON_TRUST : FITS_NOT;
-}
-
-bool seating_ruled_out(struct scheduler *s, struct grant *grant, struct worker *worker)
-{
-    return !worker->nodes_unknown && !worker->elastic && !each_set_fits(s, grant, worker, ROOM_NOW);
-}
-
-static bool each_set_fits_empty(struct scheduler *s, struct grant *grant, struct worker *worker)
-{
-    uint64_t question = hash_mix('e', grant_question(grant));
-    struct memo_answer fits;
-    s->work++;
-    if (!memo_recall(&s->memo, question, worker->number, worker->layout_edition, &fits)) {
-        fits = (struct memo_answer){each_set_fits(s, grant, worker, ROOM_EMPTY)};
-        memo_keep(&s->memo, question, worker->number, worker->layout_edition, fits);
-    }
-    return fits.a;
-}
-
-bool seating_conceivable(struct scheduler *s, struct grant *grant, struct worker *worker)
-{
-    return worker->nodes_unknown || each_set_fits_empty(s, grant, worker) ||
-           may_grow_for(s, grant, worker, ROOM_EMPTY);
-}
-
 void seating_enter(struct scheduler *s, struct grant *grant, struct worker *worker)
 {
     assert(!grant->placed);
@@ -346,76 +212,6 @@ void seating_enter(struct scheduler *s, struct grant *grant, struct worker *work
     worker->grant_count++;
     DL_APPEND(worker->grants, grant);
     grant_tally_unbound(s, grant, worker, &worker->promised, 1);
-}
-
-bool seating_fill(struct scheduler *s, struct grant *grant)
-{
-    if (grant->worker->nodes_unknown ||
-        (grant->shape->set_count > 1 && !grant->seats.count && seating_fill_together(s, grant))) {
-        return true;
-    }
-    bool all = true;
-    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        all &= seating_fill_set(s, grant, set);
-    }
-    grant->worker->crowded |= !all;
-    return all;
-}
-
-struct vacancy {
-    struct node *node;
-    double readiness; /* How much of one pod would fit today. */
-};
-
-static int by_readiness(const void *left, const void *right)
-{
-    const struct vacancy *a = left;
-    const struct vacancy *b = right;
-    return a->readiness != b->readiness ? COMPARE(b->readiness, a->readiness)
-                                        : COMPARE(a->node->position, b->node->position);
-}
-
-static bool seat_nearest(struct scheduler *s, struct grant *grant, uint32_t set)
-{
-    struct appetite appetite;
-    ARRAY(struct vacancy) vacancies = {0};
-    int32_t wanted = grant_unbound(grant, set);
-    if (!appetite_of(s, grant->shape, set, grant->worker, &appetite)) {
-        return !wanted;
-    }
-    const rack_bits *suitable = suitable_rows(s, grant, set, appetite.pod, grant->worker);
-    ARRAY_EACH (grant->worker->rows, row) {
-        if (rows_have(suitable, (*row)->position) && appetite_room(&appetite, *row, 1)) {
-            struct vacancy vacancy = {*row, INT32_MAX};
-            for (uint32_t i = 0; i < appetite.count; i++) {
-                double part = (double)(*row)->levels[appetite.columns[i]].free / (double)appetite.amounts[i];
-                vacancy.readiness = LESSER(vacancy.readiness, part);
-            }
-            ARRAY_ADD(vacancies, vacancy);
-        }
-    }
-    s->work += 20 * (uint64_t)grant->worker->rows.count;
-    ARRAY_SORT(vacancies, by_readiness);
-    for (uint32_t i = 0; i < vacancies.count && wanted; i++) {
-        struct node *node = vacancies.at[i].node;
-        int32_t pods = appetite_room(&appetite, node, wanted);
-        seating_take(s, grant, &appetite, (struct seat){node, set, pods});
-        wanted -= pods;
-    }
-    free(vacancies.at);
-    return !wanted;
-}
-
-void seating_move_nearest(struct scheduler *s, struct grant *grant)
-{
-    seating_vacate(s, grant);
-    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        if (!seat_nearest(s, grant, set)) {
-            seating_vacate(s, grant);
-            seating_fill(s, grant);
-            return;
-        }
-    }
 }
 
 void seating_weigh(struct scheduler *s, struct grant *grant, int sign)
@@ -442,4 +238,18 @@ void seating_leave(struct scheduler *s, struct grant *grant)
     grant->placed = false;
     grant->worker = NULL;
     worker_unref(s, worker);
+}
+
+void grant_free(struct scheduler *s, struct grant *grant)
+{
+    if (grant) {
+        grant_set_charged(s, grant, false);
+        seating_leave(s, grant);
+        for (uint32_t i = 0; i < grant->shape->set_count; i++) {
+            document_unref(&s->documents, grant->sets[i].scope);
+        }
+        free(grant->charges.at);
+        free(grant->seats.at);
+        free(grant);
+    }
 }

@@ -153,16 +153,16 @@ const json_t *untolerated_taint(struct scheduler *s, const struct grant *grant, 
 {
     const json_t *all = jx_get(taints->json, "taints");
     uint64_t question = question_of(grant, set, pod);
-    struct memo_answer first;
+    union memo_answer first;
     if (!memo_recall(&s->memo, question, taints->id, taints->id, &first)) {
         const struct flavor *flavors[MAX_SET_FLAVORS];
         size_t count = grant_flavors(grant, set, flavors);
-        first = (struct memo_answer){.b = (int64_t)match_taints(all, pod, flavors, count)};
+        first = (union memo_answer){.first_taint = match_taints(all, pod, flavors, count)};
         memo_keep(&s->memo, question, taints->id, taints->id, first);
         s->work +=
             10 * json_array_size(all) * (1 + json_array_size(jx_get(pod->filter->json, "tolerations")));
     }
-    return json_array_get(all, (size_t)first.b);
+    return json_array_get(all, first.first_taint);
 }
 
 const rack_bits *suitable_rows(struct scheduler *s, const struct grant *grant, uint32_t set,

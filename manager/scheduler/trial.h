@@ -104,8 +104,6 @@ struct grant *assign_flavors(struct trial *trial, const struct job *job, const i
 /* The borrow level of the lane's head by quota alone. Optionally gives its demand, and whether it is one that
  * only preemption could meet. */
 int assign_estimate(struct scheduler *s, struct lane *lane, struct tally *demand, bool *contested);
-/* The highest borrow level over a demand. */
-int demand_level(const struct queue *queue, const struct tally *demand);
 
 /* Workers. */
 
@@ -149,8 +147,6 @@ bool plan_lane(struct trial *trial, const int32_t *counts, struct plan *plan);
 
 /* Groups. */
 
-/* How many more members must start at once; 0 or less once the others may follow singly. */
-int64_t members_lacking(const struct lane *lane, int64_t extra_pieces);
 /* With `barely`, stops at as many as must start. */
 bool members_plan(struct trial *trial, struct plan *plan, bool barely);
 bool pieces_plan(struct trial *trial, struct job *job, struct plan *plan);
@@ -203,12 +199,16 @@ bool hunt_may_evict(const struct job *job, const struct job *victim);
 /* Lifts a job and, if it is in a group, all the members that are not leaving anyway. */
 void victim_lift(struct scheduler *s, struct holding *holding, bool with_room, bool lifted);
 void victims_lift(struct scheduler *s, const struct victims *victims, bool lifted);
+void victims_copy(struct victims *to, const struct victims *from);
 
 /* For the two ways of taking victims. */
 bool hunt_in_scope(const struct hunt *hunt, const struct candidate *candidate);
 /* Adds a victim; returns whether that was seen to be enough. */
 bool hunt_take(struct hunt *hunt, const struct candidate *candidate, const char *reason, bool may_borrow);
 void hunt_add_demand(const struct hunt *hunt, int sign);
+bool hunt_quota_fits(const struct hunt *hunt, bool may_borrow);
+void hunt_lift(const struct hunt *hunt, struct holding *holding, bool lifted);
+wide hunt_still_needed(const struct hunt *hunt, const struct tally_entry *entry);
 
 void hunt_take_fairly(struct hunt *hunt);
 
@@ -233,7 +233,5 @@ void starving_recover(struct scheduler *s, struct lane *lane);
 
 /* Takes in why a lane was just parked. */
 void waits_record(struct scheduler *s, struct lane *lane, const struct account *why);
-/* Takes in that the queue's first lane blocks the others. */
-void waits_mark_behind(struct scheduler *s, struct queue *queue);
 /* The next "wait" decision; NULL if there is none, or if this step found none. */
 struct decision *waits_step(struct scheduler *s);

@@ -107,13 +107,27 @@ void tally_clear(struct tally *tally);
 /* Answers that are dear to work out, in a table of fixed size that forgets. An answer is about a question,
  * which is a hash, and a subject; it is good for one edition of that subject. No two subjects share an
  * edition. */
-struct memo_answer {
-    int32_t a;
-    int64_t b;
+union memo_answer {
+    bool yes;
+    int match; /* A flavor_match or a worker_match. */
+    int32_t next_row;
+    size_t first_taint;
+    struct {
+        uint32_t first_bucket;
+        int32_t most_pods;
+    };
+    struct {
+        bool lacks_room;
+        uint64_t cause;
+    };
+    struct {
+        uint32_t ruled_out; /* How many of a queue's first workers. */
+        uint64_t as_of;     /* A room_edition. */
+    };
 };
 struct memo_entry {
     uint64_t tag;
-    struct memo_answer answer;
+    union memo_answer answer;
 };
 struct memo {
     struct memo_entry *entries;
@@ -128,7 +142,7 @@ static inline uint64_t memo_tag(uint64_t question, uint64_t edition)
 }
 
 static inline bool memo_recall(const struct memo *memo, uint64_t question, uint64_t subject, uint64_t edition,
-                               struct memo_answer *answer)
+                               union memo_answer *answer)
 {
     const struct memo_entry *entry = &memo->entries[(question + subject) & (memo->size - 1)];
     if (entry->tag != memo_tag(question, edition)) {
@@ -139,7 +153,7 @@ static inline bool memo_recall(const struct memo *memo, uint64_t question, uint6
 }
 
 static inline void memo_keep(struct memo *memo, uint64_t question, uint64_t subject, uint64_t edition,
-                             struct memo_answer answer)
+                             union memo_answer answer)
 {
     memo->entries[(question + subject) & (memo->size - 1)] =
         (struct memo_entry){memo_tag(question, edition), answer};

@@ -41,7 +41,7 @@ static json_t *status_of(const struct queue *queue, const struct ledger *ledger,
 /* The forest only follows from what was said, so bringing it up to date changes nothing that can be seen. */
 static void refresh_forest(const struct scheduler *s)
 {
-    forest_refresh((struct scheduler *)s);
+    round_refresh_forest((struct scheduler *)s);
 }
 
 static void add_share(json_t *status, const struct branch *branch)

@@ -1,96 +1,8 @@
 /* Tells each waiting job why it waits, once per cause. */
 #include "manager/scheduler/trial.h"
 
-/* A job that ends frees quota and room at different moments, so one shortage often gives way to another and
- * back. Thousands of jobs are not told of that unless it lasts. */
-#define WAVER_MS 5000
 #define WORKERS_IN_MESSAGE 10
 #define QUOTA_NOTES_IN_MESSAGE 10
-
-/* A cause is a hash, with its kind in the low bits. */
-enum cause_kind {
-    CAUSE_INADMISSIBLE,
-    CAUSE_QUOTA,
-    CAUSE_NO_WORKER,
-    CAUSE_ROOM,
-    CAUSE_PREEMPTING,
-    CAUSE_BEHIND,
-};
-#define KIND_MASK 7U
-#define MARKER 8U
-
-static uint32_t cause_of(const struct lane *lane, const struct account *why)
-{
-    enum cause_kind kind = CAUSE_INADMISSIBLE;
-    if (lane->claim.kind == CLAIM_FREED) {
-        kind = CAUSE_PREEMPTING;
-    } else if (why->lacks_room) {
-        kind = CAUSE_ROOM;
-    } else if (why->lacks_quota) {
-        kind = CAUSE_QUOTA;
-    } else if (why->lacks_worker) {
-        kind = CAUSE_NO_WORKER;
-    }
-    return why->cause ? ((uint32_t)why->cause & ~KIND_MASK) | MARKER | kind : 0;
-}
-
-static void tell_all(struct lane *lane)
-{
-    lane->to_tell = lane->head;
-    lane->untold = lane->count;
-}
-
-void waits_record(struct scheduler *s, struct lane *lane, const struct account *why)
-{
-    uint32_t cause = cause_of(lane, why);
-    bool shortage = why->lacks_quota || why->lacks_room;
-    bool wavers = cause != lane->cause && shortage && lane->shortage;
-    if (wavers && !lane->wavers_since_ms) {
-        lane->wavers_since_ms = GREATER(s->wall_ms, 1);
-    }
-    if (wavers && s->wall_ms < lane->wavers_since_ms + WAVER_MS) {
-        lane_wake_at(s, lane, lane->wavers_since_ms + WAVER_MS);
-    } else {
-        if (cause != lane->cause || lane->behind != lane->blocks) {
-            tell_all(lane);
-        }
-        lane->cause = cause;
-        lane->shortage = shortage;
-        lane->wavers_since_ms = 0;
-    }
-    /* In a lane that blocks, all but the head are behind. */
-    lane->behind = lane->blocks;
-    if (lane->head->told != lane->cause) {
-        lane->to_tell = lane->head;
-        lane->untold++;
-    }
-    if (s->message_lane == lane->id) {
-        s->message_lane = 0;
-    }
-    lane_list_for_telling(s, lane);
-}
-
-void waits_mark_behind(struct scheduler *s, struct queue *queue)
-{
-    const struct lane *first = queue_first_lane(queue);
-    struct lane *next = ORDERED_NEXT(first, struct lane, in_line);
-    for (struct lane *lane = next; lane; lane = next) {
-        next = ORDERED_NEXT(lane, struct lane, in_line);
-        struct account why = {0};
-        struct trial trial = trial_of(s, lane, &why);
-        if (!lane->parked && !decide_may_try(&trial)) {
-            /* It has a reason of its own, for which this sets it aside. */
-            (void)decide_lane(s, lane, 0);
-            continue;
-        }
-        if (!lane->behind) {
-            lane->behind = true;
-            tell_all(lane);
-        }
-        lane_list_for_telling(s, lane);
-        s->work += 10;
-    }
-}
 
 static bool is_behind(const struct job *job)
 {
@@ -205,7 +117,7 @@ json_t *scheduler_explain(struct scheduler *s, const char *key, int64_t wall_ms)
     }
     s->wall_ms = wall_ms;
     step_begin(s);
-    forest_refresh(s);
+    round_refresh_forest(s);
     promises_settle(s, UINT64_MAX);
     return explain(s, job, SIZE_MAX);
 }
@@ -213,7 +125,7 @@ json_t *scheduler_explain(struct scheduler *s, const char *key, int64_t wall_ms)
 static struct decision *wait_decision(struct scheduler *s, const struct job *job, uint32_t cause)
 {
     /* One message serves a run of jobs. Those behind their lane's head have another than the head. */
-    uint64_t subject = (cause & KIND_MASK) == CAUSE_BEHIND ? ~job->lane->id : job->lane->id;
+    uint64_t subject = (cause & CAUSE_KIND_MASK) == CAUSE_BEHIND ? ~job->lane->id : job->lane->id;
     if (s->message_lane != subject) {
         json_auto_t *explanation = explain(s, job, WORKERS_IN_MESSAGE);
         json_decref(s->message);
@@ -241,7 +153,7 @@ struct decision *waits_step(struct scheduler *s)
         ordered_remove(&s->telling, &lane->in_telling);
         return NULL;
     }
-    uint32_t cause = behind ? MARKER | CAUSE_BEHIND : lane->cause;
+    uint32_t cause = behind ? CAUSE_MARKER | CAUSE_BEHIND : lane->cause;
     struct decision *decision = NULL;
     if (cause && cause != job->told) {
         job->told = cause;

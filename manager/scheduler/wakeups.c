@@ -1,66 +1,10 @@
-/* Carries events to the parked lanes that they could help. Posting is cheap; a burst is delivered once. */
+/* Carries events to the parked lanes that they could help. */
 #include "manager/scheduler/state.h"
-
-void wakeups_post(struct scheduler *s, enum wake_event event)
-{
-    s->wakeups.everywhere |= event;
-    announce(s);
-}
-
-static void post_quietly(struct scheduler *s, struct queue *queue, unsigned events)
-{
-    if (!queue->parked) {
-        return;
-    }
-    if (!queue->waking) {
-        queue->refs++;
-        ARRAY_ADD(s->wakeups.waking, queue);
-    }
-    queue->waking |= events;
-}
-
-void wakeups_post_to(struct scheduler *s, struct queue *queue, unsigned events)
-{
-    post_quietly(s, queue, events);
-    announce(s);
-}
-
-static void post_to_tree(struct scheduler *s, struct queue *queue, enum wake_event event)
-{
-    if (!queue->tree_events) {
-        queue->refs++;
-        ARRAY_ADD(s->wakeups.trees, queue);
-    }
-    queue->tree_events |= event;
-}
-
-void wakeups_quota_freed(struct scheduler *s, struct queue *queue)
-{
-    post_to_tree(s, queue, EVENT_QUOTA);
-}
-
-void wakeups_victims_changed(struct scheduler *s, struct queue *queue)
-{
-    post_to_tree(s, queue, EVENT_VICTIMS);
-}
-
-void wakeups_room_grew(struct scheduler *s, struct worker *worker)
-{
-    s->wakeups.everywhere |= EVENT_ROOM;
-    ARRAY_EACH(s->wakeups.grown, listed)
-    {
-        if (*listed == worker) {
-            return;
-        }
-    }
-    worker->refs++;
-    ARRAY_ADD(s->wakeups.grown, worker);
-}
 
 static void post_below(struct scheduler *s, const struct branch *branch, unsigned events)
 {
     if (branch->queue && (events != EVENT_VICTIMS || queue_may_preempt(branch->queue))) {
-        post_quietly(s, branch->queue, events);
+        wakeups_post_quietly(s, branch->queue, events);
     }
     for (const struct branch *child = branch->child; child; child = child->sibling, s->work++) {
         post_below(s, child, events);
@@ -71,8 +15,7 @@ static void address_to_queues(struct scheduler *s)
 {
     struct wakeups *wakeups = &s->wakeups;
     wakeups->sweep = next_serial(s);
-    ARRAY_EACH(wakeups->trees, queue)
-    {
+    ARRAY_EACH (wakeups->trees, queue) {
         struct branch *root = (*queue)->branch.root;
         unsigned posted = root->sweep == wakeups->sweep ? root->sweep_events : 0;
         if ((*queue)->tree_events & ~posted) {
@@ -86,7 +29,7 @@ static void address_to_queues(struct scheduler *s)
     wakeups->trees.count = 0;
     if (wakeups->everywhere) {
         MAP_EACH (&s->queues, at) {
-            post_quietly(s, at.value, wakeups->everywhere);
+            wakeups_post_quietly(s, at.value, wakeups->everywhere);
             s->work++;
         }
     }
@@ -100,8 +43,7 @@ static bool fits_new_room(struct scheduler *s, struct shape *shape)
         return shape->sweep_fits;
     }
     bool fits = false;
-    ARRAY_EACH(s->wakeups.grown, worker)
-    {
+    ARRAY_EACH (s->wakeups.grown, worker) {
         fits = fits || (*worker)->elastic;
         for (uint32_t set = 0; set < shape->set_count && !fits; set++) {
             fits = seating_any_new(s, shape, set, *worker, s->wakeups.heard);
@@ -124,8 +66,7 @@ static void survey_grown(struct scheduler *s)
     struct wakeups *wakeups = &s->wakeups;
     wakeups->surveyed = wakeups->sweep;
     wakeups->any_leaving = false;
-    ARRAY_EACH(wakeups->grown, worker)
-    {
+    ARRAY_EACH (wakeups->grown, worker) {
         for (const struct grant *grant = (*worker)->grants; grant; grant = grant->next, s->work += 5) {
             struct branch *branch = &grant->queue->branch;
             if (!grant->holding) {
@@ -171,8 +112,7 @@ static bool concerns(struct scheduler *s, const struct lane *lane, unsigned even
         return events != 0;
     }
     /* What is held for a later job is not room, yet counts for this one. */
-    ARRAY_EACH(s->wakeups.grown, worker)
-    {
+    ARRAY_EACH (s->wakeups.grown, worker) {
         const struct lane *holder = (*worker)->holder;
         if (holder && !job_goes_before(holder->head, lane->head)) {
             return true;
@@ -184,8 +124,7 @@ static bool concerns(struct scheduler *s, const struct lane *lane, unsigned even
 
 static void forget_grown(struct scheduler *s)
 {
-    ARRAY_EACH(s->wakeups.grown, worker)
-    {
+    ARRAY_EACH (s->wakeups.grown, worker) {
         worker_unref(s, *worker);
     }
     s->wakeups.grown.count = 0;
@@ -226,12 +165,10 @@ bool wakeups_deliver(struct scheduler *s, uint64_t work_limit)
 
 void wakeups_clear(struct scheduler *s)
 {
-    ARRAY_EACH(s->wakeups.trees, queue)
-    {
+    ARRAY_EACH (s->wakeups.trees, queue) {
         queue_unref(s, *queue);
     }
-    ARRAY_EACH(s->wakeups.waking, queue)
-    {
+    ARRAY_EACH (s->wakeups.waking, queue) {
         queue_unref(s, *queue);
     }
     forget_grown(s);

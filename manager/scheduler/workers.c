@@ -3,52 +3,7 @@
 
 /* A petabyte: sums over a node's pods stay far from overflow. */
 #define MAX_NODE_AMOUNT ((int64_t)1 << 50)
-#define MEMO_ENTRIES_PER_WORKER 1024
 #define CORDON_TAINT "node.kubernetes.io/unschedulable"
-
-struct worker *worker_ref_named(struct scheduler *s, const char *name)
-{
-    struct worker *worker = map_get(&s->workers, name);
-    if (!worker) {
-        worker = NEW(struct worker);
-        worker->name = map_put(&s->workers, name, worker);
-        worker->name_hash = hash_of_text(name);
-        worker->number = map_size(&s->workers);
-        worker->edition = next_serial(s);
-        worker->layout_edition = next_serial(s);
-        s->fleet_edition = s->room_edition = worker->room_edition = next_serial(s);
-        memo_reserve(&s->memo, map_size(&s->workers) * MEMO_ENTRIES_PER_WORKER);
-    }
-    worker->refs++;
-    return worker;
-}
-
-void worker_unref(struct scheduler *s, struct worker *worker)
-{
-    if (--worker->refs || worker->known || map_size(&worker->nodes) || worker->classes ||
-        map_size(&worker->namespace_rules)) {
-        return;
-    }
-    map_remove(&s->workers, worker->name);
-    tally_clear(&worker->promised);
-    suitable_forget(worker);
-    free(worker->columns.at);
-    free(worker->rows.at);
-    free(worker->racks.at);
-    free(worker->rack_amounts);
-    free(worker);
-}
-
-void worker_unsettle(struct scheduler *s, struct worker *worker, bool grew)
-{
-    worker->grew |= grew;
-    if (!worker->unsettled) {
-        worker->unsettled = true;
-        worker->refs++;
-        ARRAY_ADD(s->unsettled, worker);
-    }
-    announce(s);
-}
 
 static bool replace_json(json_t **owned, const json_t *value)
 {
@@ -95,57 +50,6 @@ void scheduler_set_worker(struct scheduler *s, const char *name, const struct sc
     worker_unref(s, kept);
 }
 
-int worker_column(const struct worker *worker, const struct symbol *resource)
-{
-    for (uint32_t i = 0; i < worker->columns.count; i++) {
-        if (worker->columns.at[i].resource == resource) {
-            return (int)i;
-        }
-    }
-    return -1;
-}
-
-bool worker_may_have(const struct worker *worker, const struct symbol *resource)
-{
-    return worker_column(worker, resource) >= 0 || json_object_get(worker->elastic, resource->text) ||
-           worker->nodes_unknown || (worker->unavailable && !worker->columns.count);
-}
-
-bool workers_may_have(struct scheduler *s, const struct symbol *resource)
-{
-    uint64_t question = hash_mix('r', resource->hash);
-    struct memo_answer any = {false};
-    if (!memo_recall(&s->memo, question, 0, s->fleet_edition, &any)) {
-        MAP_EACH (&s->workers, at) {
-            any.a = any.a || worker_may_have(at.value, resource);
-        }
-        memo_keep(&s->memo, question, 0, s->fleet_edition, any);
-    }
-    return any.a;
-}
-
-void workers_outdate_all(struct scheduler *s)
-{
-    MAP_EACH (&s->workers, at) {
-        s->fleet_edition = s->room_edition = ((struct worker *)at.value)->edition = next_serial(s);
-    }
-    wakeups_post(s, EVENT_FLEET);
-}
-
-void worker_spoil_layout(struct scheduler *s, struct worker *worker)
-{
-    ARRAY_EACH(worker->rows, row)
-    {
-        (*row)->laid_out = false;
-    }
-    suitable_forget(worker);
-    worker->rows.count = 0;
-    worker->racks.count = 0;
-    worker->layout_stale = true;
-    worker->located = false;
-    worker_unsettle(s, worker, true);
-}
-
 static void add_columns(struct scheduler *s, struct worker *worker, const json_t *amounts)
 {
     uint32_t before = worker->columns.count;
@@ -168,31 +72,6 @@ static void add_columns(struct scheduler *s, struct worker *worker, const json_t
         struct node *node = at.value;
         node->levels = xreallocarray(node->levels, worker->columns.count, sizeof(*node->levels));
         memset(node->levels + before, 0, (worker->columns.count - before) * sizeof(*node->levels));
-    }
-}
-
-static void note_growth(struct scheduler *s, struct worker *worker, struct node *node)
-{
-    struct rack *rack = &worker->racks.at[node->rack];
-    s->room_edition = worker->room_edition = rack->room_edition = node->room_edition = next_serial(s);
-}
-
-void worker_add_room(struct scheduler *s, struct worker *worker, struct node *node, int column,
-                     int64_t amount)
-{
-    struct level *level = &node->levels[column];
-    level->room += amount;
-    if (!node->laid_out) {
-        return;
-    }
-    worker->columns.at[column].room += node->schedulable ? amount : 0;
-    worker->columns.at[column].spare += GREATER(level->room, 0) - GREATER(level->room - amount, 0);
-    if (amount > 0) {
-        struct rack *rack = &worker->racks.at[node->rack];
-        rack->most_room[column] = GREATER(rack->most_room[column], level->room);
-        if (!worker->probing) {
-            note_growth(s, worker, node);
-        }
     }
 }
 
@@ -234,7 +113,7 @@ static const json_t *set_tiers(struct scheduler *s, struct worker *worker, struc
     if (replace_json(&node->tiers, tiers)) {
         /* Some pods have gained or lost room, even if the levels stay as they are. */
         if (node->laid_out) {
-            note_growth(s, worker, node);
+            worker_note_growth(s, worker, node);
         }
         worker->overdrawn = true;
         worker_unsettle(s, worker, true);

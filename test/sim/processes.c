@@ -6,6 +6,7 @@
 #include "common/observer/observer.h"
 #include "common/observer/probe.h"
 #include "manager/dispatch/dispatch.h"
+#include "manager/dispatch/jobs.h"
 #include "manager/hyperjob/hyperjobs.h"
 #include "manager/roster/feed.h"
 #include "test/sim/sim.h"
@@ -19,6 +20,7 @@ static struct {
     struct settings settings;
     struct dispatch_env env;
     struct dispatch *dispatch;
+    struct jobs *jobs;
     struct hyperjobs *hyperjobs;
     struct timer *review;
 } manager;
@@ -92,6 +94,7 @@ void manager_start(void)
     env->queues =
         queues_new(&(struct queues_spec){env->api, env->clock, env->catalog, env->scheduler, settings});
     manager.dispatch = dispatch_new(env);
+    manager.jobs = jobs_new(env, manager.dispatch);
     manager.hyperjobs = hyperjobs_new(env, manager.dispatch);
     roster_set_fence_lease(world.roster, FENCE_LEASE_MS);
     for (struct sim_worker *worker = world.workers; worker < world.workers + WORKERS; worker++) {
@@ -112,6 +115,7 @@ void manager_kill(void)
     }
     timer_free(manager.review);
     dispatch_free(manager.dispatch);
+    jobs_free(manager.jobs);
     hyperjobs_free(manager.hyperjobs);
     for (struct sim_worker *worker = world.workers; worker < world.workers + WORKERS; worker++) {
         observer_free(worker->own_observer);
