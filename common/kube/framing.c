@@ -124,8 +124,8 @@ void framer_next(struct framer *framer, const char **data, size_t *length, struc
     frame->type = FRAME_NONE;
     frame->object = NULL;
     while (*length && frame->type == FRAME_NONE) {
-        size_t used =
-            (framer->is_list ? feed_list : feed_watch)(framer, (struct span){*data, *length}, frame);
+        struct span input = {*data, *length};
+        size_t used = framer->is_list ? feed_list(framer, input, frame) : feed_watch(framer, input, frame);
         *data += used;
         *length -= used;
         if (framer->piece.length > FRAME_MAX_BYTES || framer->envelope.length > FRAME_MAX_BYTES) {

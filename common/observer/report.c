@@ -223,7 +223,9 @@ bool report_check(const json_t *report, struct error *err)
                          REPORT_VERSION);
     }
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        if (!(fields[i].required ? has : may_have)(report, fields[i].key, fields[i].is_right)) {
+        bool is_right = fields[i].required ? has(report, fields[i].key, fields[i].is_right)
+                                           : may_have(report, fields[i].key, fields[i].is_right);
+        if (!is_right) {
             return error_set(err, ERROR_INVALID, "the report's \"%s\" is malformed", fields[i].key);
         }
     }

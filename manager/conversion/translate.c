@@ -154,11 +154,17 @@ static void priority_down(json_t *spec)
 
 static void translate_workload(json_t *workload, bool to_v1beta2)
 {
-    (to_v1beta2 ? priority_up : priority_down)(jx_get(workload, "spec"));
+    if (to_v1beta2) {
+        priority_up(jx_get(workload, "spec"));
+    } else {
+        priority_down(jx_get(workload, "spec"));
+    }
     JX_EACH (jx_get(workload, ASSIGNMENTS), assignment) {
         json_t *topology = jx_get(assignment, "topologyAssignment");
-        if (json_is_object(topology)) {
-            (to_v1beta2 ? topology_up : topology_down)(topology);
+        if (json_is_object(topology) && to_v1beta2) {
+            topology_up(topology);
+        } else if (json_is_object(topology)) {
+            topology_down(topology);
         }
     }
     JX_EACH (to_v1beta2 ? NULL : jx_get(workload, "spec.podSets"), pod_set) {

@@ -103,7 +103,11 @@ void report_change(const struct entry *entry, const json_t *record_before)
         const json_t *status = jx_get(entry->object, "status");
         bool completed = condition_true(status, "Completed");
         const char *type = completed ? "Completed" : "Failed";
-        (completed ? events_normal : events_warning)(
-            events, entry->object, type, "%s", text_or(jx_str(condition_find(status, type), "message"), ""));
+        const char *message = text_or(jx_str(condition_find(status, type), "message"), "");
+        if (completed) {
+            events_normal(events, entry->object, type, "%s", message);
+        } else {
+            events_warning(events, entry->object, type, "%s", message);
+        }
     }
 }

@@ -211,7 +211,11 @@ static enum outcome try_in_part(const struct trial *whole, struct plan *plan)
     int64_t works = -1;
     for (int64_t fails = optional; fails - works > 1;) {
         int64_t kept = works < 0 ? 0 : works + (fails - works) / 2;
-        *(try_keeping(&trial, kept, optional, plan) == OUTCOME_NONE ? &fails : &works) = kept;
+        if (try_keeping(&trial, kept, optional, plan) == OUTCOME_NONE) {
+            fails = kept;
+        } else {
+            works = kept;
+        }
         plan_discard(&trial, plan);
     }
     return works < 0 ? OUTCOME_NONE : try_keeping(&trial, works, optional, plan);

@@ -314,7 +314,11 @@ void place_account(const struct trial *trial, struct grant *grant)
 {
     struct account *why = trial->why;
     note_list_faults(trial, grant->shape);
-    (account_in_words(why) || trial->span ? note_each_worker : recall_each_worker)(trial, grant);
+    if (account_in_words(why) || trial->span) {
+        note_each_worker(trial, grant);
+    } else {
+        recall_each_worker(trial, grant);
+    }
     why->awaits |= why->lacks_room ? EVENT_ROOM : 0;
     /* How many more combinations of flavors get this far depends on amounts. */
     why->closed = true;

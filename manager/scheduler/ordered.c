@@ -17,7 +17,11 @@ static struct link *parent_of(const struct link *link)
 static void replace(struct ordered *set, const struct link *link, struct link *heir)
 {
     struct link *parent = parent_of(link);
-    *(parent ? &parent->child[parent->child[1] == link] : &set->root) = heir;
+    if (parent) {
+        parent->child[parent->child[1] == link] = heir;
+    } else {
+        set->root = heir;
+    }
     if (heir) {
         heir->parent = parent ? parent : heir;
     }

@@ -36,9 +36,11 @@ static bool measure(struct cut *cut)
         if (set->stretches && !cut->per_pod && amount) {
             cut->stretch = i;
             cut->per_pod = amount;
+        } else if (set->once) {
+            cut->once += amount * set->count;
+            cut->has_once = true;
         } else {
-            *(set->once ? &cut->once : &cut->per_piece) += amount * set->count;
-            cut->has_once |= set->once;
+            cut->per_piece += amount * set->count;
         }
     }
     return cut->per_pod > 0;
@@ -133,8 +135,7 @@ static int by_pods_then_policy(const void *left, const void *right)
 
 static void sort_offers(struct cut *cut, int32_t size, bool any_worker)
 {
-    ARRAY_EACH(cut->offers, offer)
-    {
+    ARRAY_EACH (cut->offers, offer) {
         offer->pods = offer->disfavoured && !any_worker ? 0 : LESSER(offer->most, size);
     }
     ARRAY_SORT(cut->offers, by_pods_then_policy);
@@ -173,8 +174,7 @@ static int64_t choose(struct cut *cut, uint32_t pieces, int32_t pods, int32_t si
     if (surplus < 0 || !cut->has_once) {
         return surplus;
     }
-    ARRAY_EACH(cut->offers, first)
-    {
+    ARRAY_EACH (cut->offers, first) {
         if (first->pods && first->most_as_first && (surplus = choose_with(cut, first, pieces) - pods) >= 0) {
             return surplus;
         }
@@ -193,7 +193,11 @@ static bool divide(struct cut *cut, uint32_t pieces, bool any_worker)
     int32_t size = pods;
     while (size - too_small > 1) {
         int32_t middle = too_small + (size - too_small) / 2;
-        *(choose(cut, pieces, pods, middle, any_worker) < 0 ? &too_small : &size) = middle;
+        if (choose(cut, pieces, pods, middle, any_worker) < 0) {
+            too_small = middle;
+        } else {
+            size = middle;
+        }
     }
     int64_t surplus = choose(cut, pieces, pods, size, any_worker);
     for (uint32_t i = pieces; i-- > 0 && surplus;) {
@@ -213,8 +217,7 @@ static bool divide_over_fewest(struct cut *cut)
         bool any_disfavoured = false;
         sort_offers(cut, INT32_MAX, any_worker);
         AUTO_FREE int32_t *sizes = xcalloc(cut->offers.count, sizeof(*sizes));
-        ARRAY_EACH(cut->offers, offer)
-        {
+        ARRAY_EACH (cut->offers, offer) {
             sizes[usable] = offer->pods;
             usable += offer->pods > 0;
             any_disfavoured |= offer->disfavoured;
@@ -255,8 +258,7 @@ static void shrink_offers_to_quota(struct cut *cut)
     quiet.why = NULL;
     quiet.span = NULL;
     sort_offers(cut, INT32_MAX, true);
-    ARRAY_EACH(cut->offers, offer)
-    {
+    ARRAY_EACH (cut->offers, offer) {
         size_offer(cut, offer, true);
         struct grant *grant = offer->most ? propose(cut, quiet, offer->worker, offer->most, false) : NULL;
         if (grant) {
@@ -275,8 +277,7 @@ static void account_for_room(struct cut *cut)
     AUTO_BUFFER bound = {0};
     wide room = 0;
     place_account_barred(trial, shape);
-    ARRAY_EACH(cut->offers, offer)
-    {
+    ARRAY_EACH (cut->offers, offer) {
         wide amount = offer->most ? cut->per_piece + cut->per_pod * offer->most : 0;
         room += amount;
         account_note_worker(why, offer->worker->name, offer->worker->name_hash, "has room for %s %s",
@@ -328,8 +329,10 @@ static bool cut_over_workers(struct cut *cut, struct plan *plan)
         found = divide_over_fewest(cut) && add_chosen(cut, plan);
     }
     trial->why = why;
-    if (why && !found) {
-        (has_room ? account_for_quota : account_for_room)(cut);
+    if (why && !found && has_room) {
+        account_for_quota(cut);
+    } else if (why && !found) {
+        account_for_room(cut);
     }
     return found;
 }

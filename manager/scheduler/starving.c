@@ -26,8 +26,7 @@ static void lift_jobs(struct scheduler *s, const struct worker *worker, const st
 
 static void lift_marked(const struct trial *trial, bool lifted)
 {
-    ARRAY_EACH(trial->queue->workers, worker)
-    {
+    ARRAY_EACH (trial->queue->workers, worker) {
         if ((*worker)->mark == trial->only_marked) {
             lift_jobs(trial->s, *worker, trial->lane->group, lifted);
         }
@@ -41,8 +40,7 @@ static uint32_t hold_on_marked(struct trial *trial, uint32_t times)
     lift_marked(trial, true);
     for (struct plan plan = {0}; done < times; done++) {
         bool found = trial->lane->group ? members_plan(trial, &plan, true) : plan_lane(trial, NULL, &plan);
-        ARRAY_EACH(plan.parts, part)
-        {
+        ARRAY_EACH (plan.parts, part) {
             grant_set_charged(trial->s, part->grant, false);
             seating_move_nearest(trial->s, part->grant);
             claim_add(trial->s, trial->lane, CLAIM_STARVED, part->grant);
@@ -89,8 +87,7 @@ static void hold_for_job(struct trial *trial, uint32_t times)
 {
     const struct shape *shape = trial->lane->head->shape;
     ARRAY(struct prospect) prospects = {0};
-    ARRAY_EACH(trial->queue->workers, worker)
-    {
+    ARRAY_EACH (trial->queue->workers, worker) {
         int column = worker_column(*worker, shape->main_resource);
         if (may_hold_on(trial, *worker) && place_allowed(trial, shape, *worker) && (*worker)->grants) {
             ARRAY_ADD(prospects,
@@ -113,8 +110,7 @@ static void hold_for_job(struct trial *trial, uint32_t times)
 static void hold_for_group(struct trial *trial, uint32_t times)
 {
     trial->only_marked = next_serial(trial->s);
-    ARRAY_EACH(trial->queue->workers, worker)
-    {
+    ARRAY_EACH (trial->queue->workers, worker) {
         (*worker)->mark = may_hold_on(trial, *worker) ? trial->only_marked : 0;
     }
     hold_on_marked(trial, times);
@@ -127,15 +123,17 @@ static void replan(struct trial *trial)
     claim_drop(s, lane, true);
     lane->holds++;
     claims_weigh_for(s, lane, 0, -1);
-    (lane->group ? hold_for_group : hold_for_job)(trial, LESSER(lane->holds, MAX_HOLDS));
+    if (lane->group) {
+        hold_for_group(trial, LESSER(lane->holds, MAX_HOLDS));
+    } else {
+        hold_for_job(trial, LESSER(lane->holds, MAX_HOLDS));
+    }
     /* Restoring weighs the lane's own claim, which was not there to be set aside. */
-    ARRAY_EACH(lane->claim.grants, grant)
-    {
+    ARRAY_EACH (lane->claim.grants, grant) {
         seating_weigh(s, *grant, -1);
     }
     claims_weigh_for(s, lane, 0, 1);
-    ARRAY_EACH(lane->claim.grants, grant)
-    {
+    ARRAY_EACH (lane->claim.grants, grant) {
         struct lane *displaced = (*grant)->worker->holder;
         if (displaced && displaced != lane) {
             claim_drop(s, displaced, true);
