@@ -47,12 +47,21 @@ if(DAVIT_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
-# One library from the sources of the current folder; the arguments are what it may depend on.
+# One library from the sources of the current folder, and of those below it that are no library themselves.
+# The arguments are what it may depend on.
 function(davit_library name)
-  file(GLOB sources CONFIGURE_DEPENDS *.c)
-  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  file(GLOB candidates CONFIGURE_DEPENDS *.c */*.c)
+  list(FILTER candidates EXCLUDE REGEX "/main\\.c$")
+  set(sources)
+  foreach(source IN LISTS candidates)
+    get_filename_component(folder ${source} DIRECTORY)
+    if(folder STREQUAL CMAKE_CURRENT_SOURCE_DIR OR NOT EXISTS ${folder}/CMakeLists.txt)
+      list(APPEND sources ${source})
+    endif()
+  endforeach()
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC ${ARGN})
+  davit_subdirectories()
 endfunction()
 
 # Adds each folder below the current one that has a CMakeLists.txt.

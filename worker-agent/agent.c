@@ -3,11 +3,11 @@
 #include "common/base/log.h"
 #include "common/base/metrics.h"
 #include "common/base/names.h"
+#include "common/controller/cache.h"
 #include "common/kinds/abilities.h"
 #include "common/observer/observer.h"
 #include "common/observer/probe.h"
 #include "common/observer/report.h"
-#include "common/store/cache.h"
 #include "worker-agent/identity.h"
 
 enum {

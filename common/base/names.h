@@ -68,7 +68,8 @@
 /* On the dispatcher's ServiceAccount on a worker: for whom `join` made it, as "v1 <origin> <worker>". */
 #define ANNOTATION_JOINED "davit.dev/joined"
 
-/* On a HyperJob: its record (manager/parts/record.h). On one of its Workloads: the name of the part. */
+/* On a HyperJob: its record (manager/hyperjob/parts/record.h). On one of its Workloads: the name of the part.
+ */
 #define ANNOTATION_PARTS "davit.dev/parts"
 #define ANNOTATION_PART "davit.dev/part"
 

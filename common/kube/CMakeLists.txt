@@ -1,1 +1,1 @@
-davit_library(davit_kube davit_net davit_store)
+davit_library(davit_kube davit_net davit_controller)

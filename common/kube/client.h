@@ -2,9 +2,9 @@
  * then in turn between namespaces. Each watch and stream has its own connection. */
 #pragma once
 
+#include "common/controller/kube_api.h"
 #include "common/kube/kubeconfig.h"
 #include "common/net/http_client.h"
-#include "common/store/kube_api.h"
 
 #define FIELD_MANAGER "davit"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "common/base/span.h"
-#include "common/store/kube_api.h"
+#include "common/controller/kube_api.h"
 
 enum {
     FRAME_MAX_BYTES = 16 << 20 /* Well above what etcd stores. */

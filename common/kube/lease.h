@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/clock.h"
-#include "common/store/kube_api.h"
+#include "common/controller/kube_api.h"
 
 enum {
     LEASE_DURATION_MS = 15000, /* Others wait this long after they last saw the record change. */

@@ -2,8 +2,8 @@
  * Private to this library. */
 #pragma once
 
+#include "common/controller/kube_api.h"
 #include "common/kube/wire.h"
-#include "common/store/kube_api.h"
 
 struct watch;
 

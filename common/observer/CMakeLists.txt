@@ -1,1 +1,1 @@
-davit_library(davit_observer davit_store davit_kinds)
+davit_library(davit_observer davit_controller davit_kinds)

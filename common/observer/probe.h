@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/base/clock.h"
-#include "common/store/kube_api.h"
+#include "common/controller/kube_api.h"
 
 /* Two failures in a row are an outage, so a frozen server is found out within 12 s. */
 enum {

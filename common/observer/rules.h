@@ -2,8 +2,8 @@
  * its namespaces' annotations. */
 #pragma once
 
+#include "common/controller/discovery.h"
 #include "common/observer/changes.h"
-#include "common/store/discovery.h"
 
 struct rules;
 

@@ -2,11 +2,11 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "common/controller/discovery.h"
 #include "common/kinds/kind.h"
 #include "common/kinds/requests.h"
 #include "common/observer/operator_groups.h"
 #include "common/observer/report.h"
-#include "common/store/discovery.h"
 
 /* A kind whose watch fails for this long, while its API server is up, stops holding up the others. */
 enum {

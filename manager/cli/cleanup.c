@@ -1,9 +1,9 @@
 /* cleanup: undoes what the manager did to objects that outlast it. Every step can be repeated. */
 #include "manager/cli/manager_namespace.h"
 #include "manager/cli/membership.h"
-#include "manager/cli/migrate.h"
+#include "manager/cli/migrate/migrate.h"
 #include "manager/cli/print.h"
-#include "manager/dispatch/workload.h"
+#include "manager/workload/workload.h"
 
 static struct {
     const char *manager_namespace;

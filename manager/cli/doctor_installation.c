@@ -1,9 +1,9 @@
 /* doctor's checks of how the manager is installed, and of what a managed cluster may do to it. */
 #include <inttypes.h>
 
-#include "manager/api/anchor.h"
-#include "manager/api/webhook_config.h"
+#include "common/controller/anchor.h"
 #include "manager/cli/doctor.h"
+#include "manager/webhook/webhook_config.h"
 
 #define APPLY_ROLES "upgrade the chart, or apply deploy/manager/rbac.yaml"
 

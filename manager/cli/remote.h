@@ -5,7 +5,7 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/kube/client.h"
-#include "manager/readapi/names.h"
+#include "manager/views/names.h"
 
 struct remote;
 

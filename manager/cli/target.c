@@ -3,7 +3,7 @@
 
 #include "common/kinds/kind.h"
 #include "manager/cli/listing.h"
-#include "manager/parts/spec.h"
+#include "manager/hyperjob/parts/spec.h"
 
 char *job_title(const json_t *view)
 {

@@ -5,7 +5,7 @@
 
 #include "common/base/metrics.h"
 #include "common/base/timestamp.h"
-#include "manager/dispatch/transitions.h"
+#include "manager/workload/transitions.h"
 
 #define BY_QUEUE {"cluster_queue", "priority_class", ROLE_LABEL}
 #define BY_LOCAL_QUEUE {"name", "namespace", "priority_class", ROLE_LABEL}

@@ -5,7 +5,7 @@
 #include "common/kinds/pod_admission.h"
 #include "common/kinds/requests.h"
 #include "common/kinds/size_limits.h"
-#include "manager/dispatch/adopt.h"
+#include "manager/dispatch/adopt/adopt.h"
 #include "manager/dispatch/internal.h"
 
 static int32_t count_at(const json_t *object, const char *path, int64_t fallback)

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "common/base/log.h"
+#include "manager/dispatch/copy/sweep.h"
 #include "manager/dispatch/internal.h"
-#include "manager/dispatch/sweep.h"
-#include "manager/dispatch/unclaimed.h"
+#include "manager/dispatch/restore/unclaimed.h"
 
 enum {
     STARTUP_POLL_MS = 10,

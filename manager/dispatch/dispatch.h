@@ -3,9 +3,9 @@
  * carries on. */
 #pragma once
 
-#include "common/store/events.h"
+#include "common/controller/events.h"
 #include "manager/queues/queues.h"
-#include "manager/roster/roster.h"
+#include "manager/workers/state/roster.h"
 
 struct dispatch;
 

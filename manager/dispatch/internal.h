@@ -1,10 +1,10 @@
 /* What the files of this library share. All of it is memory that a new leader can do without. */
 #pragma once
 
-#include "common/store/reconciler.h"
+#include "common/controller/reconciler.h"
 #include "manager/dispatch/counters.h"
-#include "manager/dispatch/life.h"
-#include "manager/dispatch/supplies.h"
+#include "manager/dispatch/decide.h"
+#include "manager/dispatch/dependencies/users.h"
 
 /* A listing of one attempt's objects, read from the worker itself. */
 struct census {

@@ -1,7 +1,7 @@
 /* What dispatch knows that those who show jobs to users need. */
 #include "manager/dispatch/counters.h"
 #include "manager/dispatch/internal.h"
-#include "manager/dispatch/unclaimed.h"
+#include "manager/dispatch/restore/unclaimed.h"
 
 const char *dispatch_job_key(const struct dispatch *dispatch, const char *key)
 {

@@ -1,8 +1,8 @@
 /* Whether a job may give up a silent worker, on which it may still be running. Pure. */
 #pragma once
 
-#include "manager/roster/roster.h"
 #include "manager/settings/settings.h"
+#include "manager/workers/state/roster.h"
 
 enum lost_policy {
     LOST_DEFAULT, /* Wait, unless the lost-worker timeout is set. */

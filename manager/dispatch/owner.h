@@ -3,7 +3,7 @@
  * its own object. */
 #pragma once
 
-#include "manager/dispatch/copy_state.h"
+#include "manager/dispatch/copy/state.h"
 #include "manager/dispatch/dispatch.h"
 
 /* How the message begins for an object that is stored past a limit on its size. */

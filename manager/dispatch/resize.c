@@ -4,8 +4,8 @@
 #include <sys/param.h>
 
 #include "common/base/quantity.h"
-#include "manager/dispatch/holding.h"
 #include "manager/dispatch/internal.h"
+#include "manager/workload/pod_counts.h"
 
 void resize_end(struct dispatch *dispatch, struct tracked *tracked)
 {

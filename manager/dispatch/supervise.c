@@ -2,10 +2,10 @@
 #include <sys/param.h>
 
 #include "common/observer/report.h"
-#include "manager/dispatch/holding.h"
+#include "manager/dispatch/copy/sweep.h"
 #include "manager/dispatch/internal.h"
-#include "manager/dispatch/sweep.h"
-#include "manager/dispatch/transitions.h"
+#include "manager/workload/pod_counts.h"
+#include "manager/workload/transitions.h"
 
 void tell_of_pods(const struct pass *pass)
 {

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "common/base/timestamp.h"
+#include "manager/dispatch/copy/sweep.h"
 #include "manager/dispatch/counters.h"
 #include "manager/dispatch/internal.h"
-#include "manager/dispatch/sweep.h"
-#include "manager/dispatch/unclaimed.h"
+#include "manager/dispatch/restore/unclaimed.h"
 
 enum {
     SETBACK_MAX_MS = 5 * 60 * 1000

@@ -6,10 +6,10 @@
 
 #include "common/base/containers.h"
 #include "common/kinds/size_limits.h"
-#include "manager/parts/bulk.h"
-#include "manager/parts/record.h"
-#include "manager/parts/status.h"
-#include "manager/queues/ownership.h"
+#include "manager/catalog/ownership.h"
+#include "manager/hyperjob/parts/bulk.h"
+#include "manager/hyperjob/parts/record.h"
+#include "manager/hyperjob/parts/status.h"
 
 /* A parsed spec takes up to twenty times its size, so only those used last are kept: about 4 MB. */
 enum {

@@ -1,10 +1,10 @@
 /* The controller's state, shared by the files of this library. */
 #pragma once
 
-#include "common/store/reconciler.h"
+#include "common/controller/reconciler.h"
 #include "manager/dispatch/owner.h"
-#include "manager/dispatch/workload.h"
-#include "manager/hyperjob/course.h"
+#include "manager/hyperjob/lifecycle.h"
+#include "manager/workload/workload.h"
 
 struct hyperjobs {
     struct owner owner;

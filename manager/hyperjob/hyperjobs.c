@@ -2,7 +2,7 @@
 #include "manager/hyperjob/hyperjobs.h"
 
 #include "manager/hyperjob/entry.h"
-#include "manager/parts/forms.h"
+#include "manager/hyperjob/parts/forms.h"
 
 bool hyperjobs_synced(const struct hyperjobs *hyperjobs)
 {

@@ -3,10 +3,10 @@
 
 #include "common/base/timestamp.h"
 #include "manager/hyperjob/entry.h"
-#include "manager/parts/forms.h"
-#include "manager/parts/record.h"
-#include "manager/parts/status.h"
-#include "manager/parts/torch.h"
+#include "manager/hyperjob/parts/forms.h"
+#include "manager/hyperjob/parts/record.h"
+#include "manager/hyperjob/parts/status.h"
+#include "manager/hyperjob/parts/torch.h"
 
 enum {
     LIST_PATIENCE_MS = 10000

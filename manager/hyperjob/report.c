@@ -1,6 +1,6 @@
 /* What a HyperJob's owner is told: each part's state in the status, and Events. */
 #include "manager/hyperjob/entry.h"
-#include "manager/parts/status.h"
+#include "manager/hyperjob/parts/status.h"
 
 static json_t *waiting_progress(const struct entry *entry, const json_t *workload)
 {

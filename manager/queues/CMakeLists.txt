@@ -1,1 +1,1 @@
-davit_library(davit_queues davit_settings davit_scheduler davit_store davit_kinds davit_parts)
+davit_library(davit_queues davit_catalog davit_scheduler)

@@ -1,7 +1,7 @@
 /* The fields that Davit stores and does not implement. */
 #pragma once
 
-#include "manager/queues/catalog.h"
+#include "manager/catalog/catalog.h"
 
 /* A new array of the fields that are set and that Davit does not implement. Workloads too. */
 json_t *queue_object_unimplemented(const json_t *object);

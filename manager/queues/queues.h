@@ -4,7 +4,7 @@
 #pragma once
 
 #include "common/base/clock.h"
-#include "manager/queues/catalog.h"
+#include "manager/catalog/catalog.h"
 #include "manager/scheduler/scheduler.h"
 
 struct queues;

@@ -1,7 +1,7 @@
 /* Private to the queue controller: what it remembers of each object. */
 #pragma once
 
-#include "common/store/reconciler.h"
+#include "common/controller/reconciler.h"
 #include "manager/queues/queues.h"
 #include "manager/queues/verdict.h"
 

@@ -1,7 +1,7 @@
 /* Whether a queue object is usable, given the others: its Active condition. Pure. */
 #pragma once
 
-#include "manager/queues/catalog.h"
+#include "manager/catalog/catalog.h"
 
 struct verdict {
     bool active;

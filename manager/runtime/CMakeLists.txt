@@ -1,1 +1,1 @@
-davit_library(davit_runtime davit_api davit_clusters davit_dispatch davit_hyperjob davit_readapi)
+davit_library(davit_runtime davit_webhook davit_clusters davit_jobs davit_hyperjob davit_views)

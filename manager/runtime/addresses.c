@@ -5,7 +5,7 @@
 
 #include "common/base/names.h"
 #include "common/net/url.h"
-#include "manager/readapi/names.h"
+#include "manager/views/names.h"
 
 static char *host_name(void)
 {

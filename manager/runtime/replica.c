@@ -5,11 +5,11 @@
 #include "common/base/names.h"
 #include "common/kube/lease.h"
 #include "common/observer/probe.h"
-#include "manager/api/scrapes.h"
-#include "manager/api/webhooks.h"
 #include "manager/runtime/addresses.h"
 #include "manager/runtime/rival.h"
 #include "manager/runtime/term.h"
+#include "manager/server/scrapes.h"
+#include "manager/webhook/webhooks.h"
 
 enum {
     PREPARE_INTERVAL_MS = 20,

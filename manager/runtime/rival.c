@@ -2,8 +2,8 @@
 
 #include "common/base/log.h"
 #include "common/base/names.h"
+#include "common/controller/cache.h"
 #include "common/kube/lease.h"
-#include "common/store/cache.h"
 
 struct rival {
     struct kube_api *api;

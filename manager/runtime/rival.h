@@ -4,7 +4,7 @@
 #pragma once
 
 #include "common/base/clock.h"
-#include "common/store/kube_api.h"
+#include "common/controller/kube_api.h"
 
 struct rival;
 

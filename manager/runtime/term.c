@@ -1,17 +1,17 @@
 #include "manager/runtime/term.h"
 
 #include "common/base/log.h"
-#include "manager/api/registrar.h"
-#include "manager/api/webhook_config.h"
-#include "manager/clusters/clusters.h"
-#include "manager/conversion/crd_keeper.h"
-#include "manager/conversion/strays.h"
 #include "manager/dispatch/dispatch.h"
-#include "manager/dispatch/jobs.h"
 #include "manager/hyperjob/hyperjobs.h"
+#include "manager/jobs/jobs.h"
 #include "manager/queues/queues.h"
-#include "manager/readapi/apiservices.h"
-#include "manager/readapi/readapi.h"
+#include "manager/views/apiservices.h"
+#include "manager/views/readapi.h"
+#include "manager/webhook/conversion/crd_keeper.h"
+#include "manager/webhook/conversion/strays.h"
+#include "manager/webhook/registrar.h"
+#include "manager/webhook/webhook_config.h"
+#include "manager/workers/connections/clusters.h"
 
 struct term {
     const struct term_ground *ground;

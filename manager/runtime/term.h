@@ -3,9 +3,9 @@
 #pragma once
 
 #include "common/kube/client.h"
-#include "manager/api/gateway.h"
 #include "manager/dispatch/dispatch.h"
 #include "manager/runtime/options.h"
+#include "manager/server/gateway.h"
 
 struct term;
 

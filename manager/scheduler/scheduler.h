@@ -5,7 +5,7 @@
 
 #include "common/base/jx.h"
 #include "common/kinds/needs.h"
-#include "manager/scheduler/decision.h"
+#include "manager/scheduler/model/decision.h"
 
 struct scheduler;
 

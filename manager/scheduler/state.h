@@ -2,14 +2,14 @@
 #pragma once
 
 #include "common/base/containers.h"
-#include "manager/scheduler/grant.h"
-#include "manager/scheduler/jobs.h"
-#include "manager/scheduler/lanes.h"
-#include "manager/scheduler/quota.h"
-#include "manager/scheduler/room.h"
-#include "manager/scheduler/round.h"
+#include "manager/scheduler/fit/room.h"
+#include "manager/scheduler/model/shape.h"
+#include "manager/scheduler/order/jobs.h"
+#include "manager/scheduler/order/lanes.h"
+#include "manager/scheduler/plan/cycle.h"
+#include "manager/scheduler/quota/assignment.h"
+#include "manager/scheduler/quota/quota.h"
 #include "manager/scheduler/scheduler.h"
-#include "manager/scheduler/shape.h"
 
 enum fair_rule {
     FAIR_NONE,

@@ -1,1 +1,1 @@
-davit_library(davit_workload davit_kinds)
+davit_library(davit_workload davit_catalog)

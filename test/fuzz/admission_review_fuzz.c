@@ -1,7 +1,7 @@
 /* The webhooks' port is open to anyone, so a review need not hold what an API server would send. */
 #include <assert.h>
 
-#include "manager/api/review.h"
+#include "manager/webhook/review.h"
 #include "test/unit/observer/scripted_api.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,7 +1,7 @@
 /* The input is a JSON array: an object, and optionally the one that it replaces. */
 #include "common/base/names.h"
-#include "manager/admission/admission.h"
-#include "manager/conversion/conversion.h"
+#include "manager/webhook/admission/admission.h"
+#include "manager/webhook/conversion/conversion.h"
 
 static void admit(const json_t *object, const json_t *old, bool is_status)
 {

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "common/observer/report.h"
-#include "manager/roster/feed.h"
+#include "manager/workers/state/feed.h"
 #include "test/unit/observer/manual_clock.h"
 
 static void read_record(void *arg, const char *worker, const char *attempt)

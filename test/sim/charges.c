@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "common/base/quantity.h"
-#include "manager/dispatch/workload.h"
+#include "manager/workload/workload.h"
 #include "test/sim/sim.h"
 
 /* Every Workload here has one pod set. */

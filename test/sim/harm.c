@@ -1,6 +1,6 @@
 /* I10: a job is stopped only by a preemption, a limit that someone set, maintenance or a real stall, and its
  * result is for the spec that its original has. */
-#include "manager/dispatch/workload.h"
+#include "manager/workload/workload.h"
 #include "test/sim/sim.h"
 
 struct eviction {

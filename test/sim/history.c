@@ -1,7 +1,7 @@
 /* What has really happened to each job and attempt, for the checks to judge Davit by. */
 #include "common/base/timestamp.h"
-#include "manager/dispatch/workload.h"
-#include "manager/parts/record.h"
+#include "manager/hyperjob/parts/record.h"
+#include "manager/workload/workload.h"
 #include "test/sim/sim.h"
 
 /* Stored times are cut to seconds, and Pods are seen a little late. */

@@ -2,8 +2,8 @@
  * injected. */
 #include <stdio.h>
 
-#include "manager/dispatch/workload.h"
-#include "manager/parts/record.h"
+#include "manager/hyperjob/parts/record.h"
+#include "manager/workload/workload.h"
 #include "test/sim/sim.h"
 
 static void check_no_rival(const json_t *copy, struct sim_worker *worker, const char *resource)

@@ -1,5 +1,5 @@
 /* Puts each change on an API server into the trace. */
-#include "manager/dispatch/workload.h"
+#include "manager/workload/workload.h"
 #include "test/sim/sim.h"
 
 static void add_sizes(struct buffer *state, const json_t *object)

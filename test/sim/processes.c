@@ -6,9 +6,9 @@
 #include "common/observer/observer.h"
 #include "common/observer/probe.h"
 #include "manager/dispatch/dispatch.h"
-#include "manager/dispatch/jobs.h"
 #include "manager/hyperjob/hyperjobs.h"
-#include "manager/roster/feed.h"
+#include "manager/jobs/jobs.h"
+#include "manager/workers/state/feed.h"
 #include "test/sim/sim.h"
 
 enum {

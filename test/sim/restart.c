@@ -1,6 +1,6 @@
 /* A restart at rest changes no decision. No Pod ends until Davit has long decided nothing; then the manager
  * or an agent is restarted, and must decide nothing either. */
-#include "manager/dispatch/workload.h"
+#include "manager/workload/workload.h"
 #include "test/sim/sim.h"
 
 enum {

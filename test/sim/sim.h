@@ -9,7 +9,7 @@
 #include "common/base/map.h"
 #include "common/base/names.h"
 #include "common/base/object.h"
-#include "common/store/kube_api.h"
+#include "common/controller/kube_api.h"
 
 #define NAMESPACE "team"
 #define ORIGIN "origin"

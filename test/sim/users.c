@@ -1,7 +1,7 @@
 /* The jobs that users submit, and what they and operators do to them. */
 #include <string.h>
 
-#include "manager/dispatch/workload.h"
+#include "manager/workload/workload.h"
 #include "test/sim/sim.h"
 
 enum {

@@ -3,7 +3,7 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
-#include "manager/admission/admission.h"
+#include "manager/webhook/admission/admission.h"
 #include "test/unit/observer/manual_clock.h"
 
 #define OBJECT(api, kind, metadata, spec)                                                                    \

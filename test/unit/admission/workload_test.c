@@ -1,6 +1,6 @@
 #include "test/unit/check.h"
 
-#include "manager/admission/admission.h"
+#include "manager/webhook/admission/admission.h"
 
 #define POD_SET(fields) "{template: {spec: {containers: [{name: c}]}}, " fields "}"
 #define ASKING(requests)                                                                                     \

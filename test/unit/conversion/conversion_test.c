@@ -2,7 +2,7 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
-#include "manager/conversion/conversion.h"
+#include "manager/webhook/conversion/conversion.h"
 
 #define OLD KUEUE_GROUP "/v1beta1"
 #define CHECKS(list) "admissionChecksStrategy: {admissionChecks: " list "}"

@@ -1,6 +1,6 @@
 #include "test/unit/check.h"
 
-#include "manager/conversion/crd_patch.h"
+#include "manager/webhook/conversion/crd_patch.h"
 
 #define CRD(kind, served, metadata, spec)                                                                    \
     "{metadata: {resourceVersion: '7', " metadata "}, spec: {names: {kind: " kind "}, "                      \

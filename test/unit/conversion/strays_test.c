@@ -1,7 +1,7 @@
 #include "test/unit/check.h"
 
 #include "common/base/names.h"
-#include "manager/conversion/strays.h"
+#include "manager/webhook/conversion/strays.h"
 
 static const struct stray_case {
     const char *name;

@@ -1,6 +1,6 @@
 #include "test/unit/check.h"
 
-#include "manager/dispatch/adopt.h"
+#include "manager/dispatch/adopt/adopt.h"
 
 #define HELD "admission: {clusterQueue: q}, "
 #define CHECK(state, message) "admissionChecks: [{name: mk, state: " state ", message: " message "}], "

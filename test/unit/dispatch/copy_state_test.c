@@ -1,6 +1,6 @@
 #include "test/unit/check.h"
 
-#include "manager/dispatch/copy_state.h"
+#include "manager/dispatch/copy/state.h"
 
 enum {
     NOW = 1000000,

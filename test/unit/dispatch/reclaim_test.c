@@ -1,6 +1,6 @@
-#include "manager/dispatch/reclaim.h"
+#include "manager/dispatch/restore/reclaim.h"
 
-#include "manager/dispatch/transitions.h"
+#include "manager/workload/transitions.h"
 #include "test/unit/check.h"
 
 #define JOB(name, spec, container)                                                                           \

@@ -1,8 +1,8 @@
 /* When a job counts as ready, and when it is evicted as stalled, under the default timeouts. */
 #include "test/unit/check.h"
 
-#include "manager/dispatch/life.h"
-#include "manager/dispatch/transitions.h"
+#include "manager/dispatch/decide.h"
+#include "manager/workload/transitions.h"
 
 #define MINUTE 60
 #define PODS(fields) "{sets: {}, " fields "}"

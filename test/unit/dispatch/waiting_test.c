@@ -1,6 +1,6 @@
 #include "test/unit/check.h"
 
-#include "manager/dispatch/waiting.h"
+#include "manager/dispatch/copy/waiting.h"
 
 static const struct patience_case {
     const char *name;

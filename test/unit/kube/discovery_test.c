@@ -1,4 +1,4 @@
-#include "common/store/discovery.h"
+#include "common/controller/discovery.h"
 
 #include "test/unit/kube/script.h"
 

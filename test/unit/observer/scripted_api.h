@@ -1,7 +1,7 @@
 /* A kube_api whose watches say what the test tells them to. A new watch lists nothing. */
 #pragma once
 
-#include "common/store/kube_api.h"
+#include "common/controller/kube_api.h"
 #include "test/unit/observer/manual_clock.h"
 
 #define NODES "/api/v1/nodes"

@@ -1,7 +1,7 @@
 #include "test/unit/parts/samples.h"
 
-#include "manager/parts/edits.h"
-#include "manager/parts/record.h"
+#include "manager/hyperjob/parts/edits.h"
+#include "manager/hyperjob/parts/record.h"
 
 #include "common/base/names.h"
 #include "common/base/object.h"

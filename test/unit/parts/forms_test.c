@@ -3,8 +3,8 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/kinds/abilities.h"
-#include "manager/parts/forms.h"
-#include "manager/parts/torch.h"
+#include "manager/hyperjob/parts/forms.h"
+#include "manager/hyperjob/parts/torch.h"
 
 #define MASTER_AND_WORKERS                                                                                   \
     ONE_JOB("replicas: 2, splitPolicy: {accelerators: 40}", TASK("m", 1, 0) "," TASK("w", 4, 8))

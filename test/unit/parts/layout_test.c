@@ -4,7 +4,7 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
-#include "manager/parts/template.h"
+#include "manager/hyperjob/parts/template.h"
 
 #define W TASK("w", 4, 8)
 #define AUTO_200 ONE_JOB("splitPolicy: {mode: auto, accelerators: 200}", W)

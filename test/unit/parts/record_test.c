@@ -3,8 +3,8 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
-#include "manager/parts/bulk.h"
-#include "manager/parts/record.h"
+#include "manager/hyperjob/parts/bulk.h"
+#include "manager/hyperjob/parts/record.h"
 
 #define RESOURCES                                                                                            \
     "cpu: 96, memory: 900Gi, ephemeral-storage: 500Gi, hugepages-2Mi: 5Gi, " GPU                             \

@@ -1,7 +1,7 @@
 /* HyperJobs for tests, written briefly. */
 #pragma once
 
-#include "manager/parts/layout.h"
+#include "manager/hyperjob/parts/layout.h"
 #include "test/unit/check.h"
 
 #define GPU "nvidia.com/gpu"

@@ -1,6 +1,6 @@
 #include "test/unit/parts/samples.h"
 
-#include "manager/parts/naming.h"
+#include "manager/hyperjob/parts/naming.h"
 
 #define W TASK("w", 4, 8)
 #define TEMPLATE(fields) "replicatedJobs: [{name: r, templateSpec: {" fields ", tasks: [" W "]}}]"

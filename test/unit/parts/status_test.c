@@ -1,6 +1,6 @@
 #include "test/unit/parts/samples.h"
 
-#include "manager/parts/status.h"
+#include "manager/hyperjob/parts/status.h"
 
 #define THREE ONE_JOB("replicas: 3", TASK("w", 2, 1))
 #define TWO_OF_THREE "minAvailable: 2, " THREE

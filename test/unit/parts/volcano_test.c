@@ -1,6 +1,6 @@
 #include "test/unit/parts/samples.h"
 
-#include "manager/parts/volcano.h"
+#include "manager/hyperjob/parts/volcano.h"
 
 #define AFTER(names) "dependsOn: {name: [" names "]}"
 #define W2 "{name: w, replicas: 2}"

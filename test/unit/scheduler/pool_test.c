@@ -1,4 +1,4 @@
-#include "manager/scheduler/pool.h"
+#include "manager/scheduler/model/pool.h"
 #include "test/unit/check.h"
 
 static struct pools pools;

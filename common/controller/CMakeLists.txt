@@ -1,0 +1,1 @@
+davit_library(davit_controller davit_base)

@@ -1,1 +1,0 @@
-davit_library(davit_store davit_base)

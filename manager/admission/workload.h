@@ -1,8 +1,0 @@
-/* Workloads as others than the manager write them. Their CRD checks next to nothing, so all of it is done
- * here. Only what a write changes is checked, so that no stored Workload is beyond mending. */
-#pragma once
-
-#include "manager/admission/admission.h"
-
-bool admit_workload(struct admission *admission, struct error *err);
-bool admit_workload_status(struct admission *admission, struct error *err);

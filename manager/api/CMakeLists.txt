@@ -1,1 +1,0 @@
-davit_library(davit_api davit_admission davit_conversion davit_kube)

@@ -1,0 +1,1 @@
+davit_library(davit_catalog davit_settings davit_controller davit_kinds davit_parts)

@@ -1,0 +1,189 @@
+#include "manager/cli/migrate/survey.h"
+
+#include <string.h>
+
+#include "common/kinds/kind.h"
+#include "common/kube/kubeconfig.h"
+#include "manager/cli/migrate/backup.h"
+#include "manager/queues/ignored.h"
+#include "manager/workload/workload.h"
+
+#define NO_TOPOLOGY "topology-aware scheduling is absent: pods would be placed without regard to it"
+#define NO_FAIR_ADMISSION "admission fair sharing is absent: jobs would be ordered by priority and age"
+
+struct survey {
+    const json_t *objects;
+    struct settings settings;
+    json_t *findings;
+};
+
+static void find(struct survey *survey, bool blocks, const json_t *object, const char *format, ...)
+    PRINTF_LIKE(4);
+static void find(struct survey *survey, bool blocks, const json_t *object, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *text = xvasprintf(format, args);
+    va_end(args);
+    text_mend_utf8(text);
+    if (!json_object_get(survey->findings, text)) {
+        json_object_set_new(survey->findings, text, json_pack("{sb s[]}", "blocks", blocks, "objects"));
+    }
+    json_t *names = jx_get(json_object_get(survey->findings, text), "objects");
+    AUTO_FREE char *key = object_key(object);
+    json_auto_t *name = object ? jx_textf("%s %s", jx_str(object, "kind"), key) : NULL;
+    if (name && !json_equal(name, json_array_get(names, json_array_size(names) - 1))) {
+        json_array_append(names, name);
+    }
+}
+
+static void survey_config(struct survey *survey, const char *config)
+{
+    /* These tune Kueue's process, not what becomes of jobs. */
+    json_auto_t *plumbing = jx_split("health,metrics,webhook,leaderElection,controller,clientConnection,tls,"
+                                     "internalCertManagement,pprofBindAddress,visibilityServer");
+    json_auto_t *warnings = json_array();
+    struct error err = {0};
+    if (!settings_load(&survey->settings, config, strlen(config), warnings, &err)) {
+        find(survey, true, NULL, "Davit would refuse Kueue's configuration: %s", err.message);
+    }
+    JX_EACH (warnings, warning) {
+        const char *text = json_string_value(warning);
+        AUTO_FREE char *option = xstrndup(text, strcspn(text, ":"));
+        if (!jx_has(plumbing, option)) {
+            find(survey, false, NULL, "Kueue's configuration: %s", text);
+        }
+    }
+}
+
+static void survey_fields(struct survey *survey, const json_t *object)
+{
+    json_auto_t *paths = queue_object_unimplemented(object);
+    JX_EACH (paths, item) {
+        const char *path = json_string_value(item);
+        if (strstr(path, "topology")) {
+            find(survey, true, object, NO_TOPOLOGY);
+        } else if (strstr(path, "admissionScope") || strstr(path, "fairSharing")) {
+            find(survey, true, object, NO_FAIR_ADMISSION);
+        } else {
+            find(survey, true, object, "%s would have no effect", path);
+        }
+    }
+}
+
+static void find_integration(struct survey *survey, const json_t *object, const char *kind)
+{
+    find(survey, true, object, "the %s integration is absent: nothing would start or stop these", kind);
+}
+
+static void survey_workload(struct survey *survey, const json_t *workload)
+{
+    /* The Pods of a group own their Workload together, so none is its controller. */
+    const json_t *owner = object_controller(workload) ? object_controller(workload)
+                                                      : jx_get(workload, "metadata.ownerReferences.0");
+    const struct job_kind *kind = kinds_find(jx_str(owner, "apiVersion"), jx_str(owner, "kind"));
+    if (owner && !(kind && kind->managed_by_path) && !jx_is(owner, "apiVersion", HYPERJOB_API)) {
+        find_integration(survey, workload, text_or(jx_str(owner, "kind"), "unnamed"));
+    }
+    if (text_is(object_annotation(workload, KUEUE_GROUP "/elastic-job"), "true")) {
+        find(survey, true, workload,
+             "elastic jobs by workload slices are absent: these could not be resized");
+    }
+    JX_EACH (jx_get(workload, "spec.podSets"), pod_set) {
+        if (json_array_size(jx_get(pod_set, "template.spec.resourceClaims"))) {
+            find(survey, true, workload,
+                 "dynamic resource allocation is absent: claimed devices would count for neither quota nor "
+                 "room");
+        }
+    }
+    JX_EACH (jx_get(workload, "status.admission.podSetAssignments"), assignment) {
+        if (jx_get(assignment, "topologyAssignment") || jx_get(assignment, "delayedTopologyRequest")) {
+            find(survey, true, workload, NO_TOPOLOGY);
+        }
+    }
+}
+
+static void survey_secret(struct survey *survey, const json_t *cluster, const char *name)
+{
+    JX_EACH (survey->objects, secret) {
+        if (!jx_is(secret, "kind", "Secret") || !text_is(object_name(secret), name)) {
+            continue;
+        }
+        size_t length = 0;
+        AUTO_FREE char *text = base64_decode(text_or(jx_str(secret, "data.kubeconfig"), ""), &length);
+        struct kubeconfig_options options = {.untrusted = true,
+                                             .exec_plugins = survey->settings.exec_plugins};
+        struct error err = {0};
+        struct kube_config *config = kubeconfig_parse(text_or(text, ""), text ? length : 0, &options, &err);
+        if (!config) {
+            find(survey, true, cluster, "Davit would refuse the kubeconfig in Secret %s: %s", name,
+                 err.message);
+        }
+        kube_config_free(config);
+        return;
+    }
+    find(survey, true, cluster, "Secret %s is not in this namespace; is --manager-namespace Kueue's?", name);
+}
+
+static void survey_cluster(struct survey *survey, const json_t *cluster)
+{
+    const json_t *source = jx_get(cluster, "spec.clusterSource.kubeConfig");
+    if (jx_is(source, "locationType", "Path")) {
+        find(survey, false, cluster,
+             "kubeconfigs by Path must be mounted in Davit's Pods, inside davit.kubeconfigFolder");
+    } else if (source) {
+        survey_secret(survey, cluster, text_or(jx_str(source, "location"), ""));
+    } else {
+        find(survey, false, cluster,
+             "ClusterProfiles need multiKueue.clusterProfile in Davit's configuration, and its plugins in "
+             "Davit's image");
+    }
+}
+
+static void survey_crd(struct survey *survey, const json_t *crd)
+{
+    if (!jx_true(jx_find(jx_get(crd, "spec.versions"), "name", "v1beta2"), "storage")) {
+        find(survey, true, crd, "v1beta2 is not the stored version: upgrade Kueue first");
+    } else if (crd_has_old_objects(crd)) {
+        find(survey, false, crd,
+             "objects may still be stored as v1beta1: --apply stores them anew, for which Kueue must run");
+    }
+}
+
+static void survey_object(struct survey *survey, const json_t *object)
+{
+    const char *kind = jx_str(object, "kind");
+    if (text_is(kind, "CustomResourceDefinition")) {
+        survey_crd(survey, object);
+    } else if (!jx_is(object, "apiVersion", KUEUE_API)) {
+        if (!text_is(kind, "Secret")) {
+            find_integration(survey, object, kind);
+        }
+    } else if (!workload_is(object, "Finished")) {
+        survey_fields(survey, object);
+        if (text_is(kind, "Workload")) {
+            survey_workload(survey, object);
+        } else if (text_is(kind, "MultiKueueCluster")) {
+            survey_cluster(survey, object);
+        } else if (jx_is(object, "spec.controllerName", KUEUE_GROUP "/provisioning-request")) {
+            find(survey, true, object, "provisioning requests are absent: nothing would answer this check");
+        }
+    }
+}
+
+json_t *survey_findings(const json_t *objects, const char *config)
+{
+    struct survey survey = {.objects = objects, .findings = json_object()};
+    settings_init(&survey.settings);
+    if (config) {
+        survey_config(&survey, config);
+    } else {
+        find(&survey, false, NULL,
+             "Kueue's configuration was not found, so not checked: give --kueue-config");
+    }
+    JX_EACH (objects, object) {
+        survey_object(&survey, object);
+    }
+    settings_clear(&survey.settings);
+    return survey.findings;
+}

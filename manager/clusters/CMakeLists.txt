@@ -1,1 +1,0 @@
-davit_library(davit_clusters davit_roster davit_queues davit_api davit_kube)

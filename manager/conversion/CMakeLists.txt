@@ -1,1 +1,0 @@
-davit_library(davit_conversion davit_store)

@@ -1,0 +1,122 @@
+/* What a copy is made of, and what must be so before it is sent. */
+#include <string.h>
+
+#include "common/kinds/abilities.h"
+#include "common/kinds/pod_security.h"
+#include "manager/dispatch/internal.h"
+#include "manager/workload/pod_counts.h"
+
+enum {
+    EARLIER_ATTEMPTS_CHECKED = 8
+};
+
+char *copy_kind_path(const char *api_version, const char *kind, const char *namespace, const char *name)
+{
+    const char *resource = text_is(api_version, KUEUE_API)
+                               ? "workloads"
+                               : kinds_resource_of(text_or(api_version, ""), text_or(kind, ""));
+    return resource ? kube_path(api_version, resource, namespace, name) : NULL;
+}
+
+char *copy_path(const json_t *object, const char *namespace, const char *name)
+{
+    return copy_kind_path(jx_str(object, "apiVersion"), jx_str(object, "kind"), namespace, name);
+}
+
+char *copy_object_path(const struct copy_object *object, const char *namespace)
+{
+    return text_or(object->name, NULL)
+               ? copy_kind_path(object->api_version, object->kind, namespace, object->name)
+               : NULL;
+}
+
+bool copy_is_job(const json_t *object)
+{
+    return kinds_find(text_or(jx_str(object, "apiVersion"), ""), text_or(jx_str(object, "kind"), "")) != NULL;
+}
+
+bool worker_runs_kueue(const struct worker *worker)
+{
+    return !worker->is_manager && jx_has(worker->abilities, ABILITY_KUEUE);
+}
+
+static json_t *pods_needed(const struct pass *pass)
+{
+    json_t *needed = json_object();
+    JX_EACH (jx_get(pass->workload, "spec.podSets"), pod_set) {
+        struct holding holding =
+            holding_of(pass->workload, pod_set, pass->owner->reclaimable, &pass->view.report->pods);
+        json_object_set_new(needed, holding.name, json_integer(holding.needed));
+    }
+    return needed;
+}
+
+bool launch_allowed(const struct pass *pass, const json_t *edit, struct error *err)
+{
+    const struct dispatch_env *env = &pass->dispatch->env;
+    const struct owner *owner = pass->tracked->owner;
+    const json_t *namespace =
+        catalog_get(env->catalog, CATALOG_NAMESPACE, NULL, object_namespace(pass->workload));
+    struct pod_security policy = pod_security_of(namespace, env->settings->default_pod_security);
+    if (!namespace) {
+        return error_set(err, ERROR_NOT_FOUND, "the manager has yet to see its namespace");
+    }
+    const json_t *pieces = edit ? edit : pass->owner->templates;
+    return pieces ? pod_security_check(&policy, pieces, err)
+                  : pod_security_check_job(&policy, kinds_find(owner->api_version, owner->kind),
+                                           pass->owner->object, catalog_lookup(env->catalog), err);
+}
+
+json_t *launch_plan(const struct pass *pass, struct error *err)
+{
+    const struct dispatch_env *env = &pass->dispatch->env;
+    const struct worker *worker = pass->view.worker;
+    const json_t *job = pass->owner->object;
+    bool runs_kueue = worker_runs_kueue(worker);
+    json_auto_t *infos = workload_infos(pass->workload, env->catalog, !runs_kueue);
+    /* Beside its original a copy needs another name: one no longer than a kind's limit let the original be.
+     */
+    AUTO_FREE char *digest = worker->is_manager ? text_digest(object_uid(job), 5) : NULL;
+    AUTO_FREE char *suffix = digest ? xasprintf("-%s", digest) : xstrdup("");
+    AUTO_FREE char *name = xasprintf("%.*s%s", digest ? 40 : 253, object_name(job), suffix);
+    char *cut_at_dot = strstr(name, ".-");
+    if (cut_at_dot) {
+        *cut_at_dot = '-';
+    }
+    json_auto_t *needed = pass->tracked->run && copy_progress(&pass->tracked->run->copy) == COPY_RUNNING
+                              ? pods_needed(pass)
+                              : NULL;
+    struct copy_options options = {
+        .name = name,
+        .origin = env->settings->origin,
+        /* A reclaimed copy keeps the marks that it was made with. */
+        .job_uid = text_or(pass->view.report->job_uid, object_uid(job)),
+        .attempt = pass->tracked->attempt,
+        .repeated = workload_evictions(pass->workload) > 0,
+        .fence = lost_policy(job, pass->view.route.local_queue) == LOST_FENCE,
+        .keep_queue_label = runs_kueue,
+        .infos = infos,
+        .needed = needed,
+        .abilities = worker->abilities,
+        .worker_settings = worker->settings,
+        .lookup = catalog_lookup(env->catalog),
+    };
+    return pass->tracked->owner->ops->build(pass->tracked->owner, pass->workload, &options, suffix, err);
+}
+
+const char *launch_earlier_copy(const struct pass *pass)
+{
+    int64_t evictions = workload_evictions(pass->workload);
+    for (int64_t back = 1; back <= evictions && back <= EARLIER_ATTEMPTS_CHECKED; back++) {
+        struct attempt earlier = workload_attempt_at(pass->workload, evictions - back);
+        MAP_EACH (roster_workers(pass->dispatch->env.roster), at) {
+            const struct worker *worker = at.value;
+            AUTO_REPORT *report =
+                worker_report(worker->fresh && worker->reachable ? worker : NULL, earlier.text);
+            if (report->pods.live > 0 || copy_report_jobs(report)) {
+                return worker->name;
+            }
+        }
+    }
+    return inherited_elsewhere(pass, false);
+}

@@ -1,0 +1,85 @@
+/* Asks a worker's API server what it has of an attempt. A report may lag; this does not. */
+#include "manager/dispatch/internal.h"
+
+void census_clear(struct census *census)
+{
+    json_decref(census->found);
+    *census = (struct census){0};
+}
+
+char *census_live_pods_path(const struct pass *pass, const char *also)
+{
+    AUTO_FREE char *pods = kube_path("v1", "pods", object_namespace(pass->workload), NULL);
+    AUTO_FREE char *query = copy_pods_query(pass->workload, pass->view.settings);
+    return xasprintf("%s?%s&fieldSelector=status.phase%%21%%3DSucceeded,status.phase%%21%%3DFailed%s", pods,
+                     query, also);
+}
+
+/* With its owner unknown, any kind may be the copy's. */
+static const struct job_kind *kind_at(const struct tracked *tracked, size_t index)
+{
+    if (tracked->owner) {
+        return tracked->owner->copy_kinds[index];
+    }
+    return index < kinds_count() ? kinds_at(index) : NULL;
+}
+
+static bool is_served(const struct worker *worker, const struct job_kind *kind)
+{
+    AUTO_FREE char *ability = xasprintf("%s/%s", kind->api_version, kind->resource);
+    return !worker || !worker->fresh || jx_has(worker->abilities, ability);
+}
+
+static bool on_listed(void *arg, const char *key, const struct kube_reply *reply)
+{
+    struct dispatch *dispatch = arg;
+    struct tracked *tracked = map_get(&dispatch->tracked, key);
+    struct census *census = tracked && tracked->cluster && tracked->run ? &tracked->run->census : NULL;
+    const struct job_kind *kind = census && census->found ? kind_at(tracked, census->next_kind) : NULL;
+    if (!kind) {
+        return true;
+    }
+    enum error_code code = reply->err ? reply->err->code : ERROR_NONE;
+    bool has_none =
+        code == ERROR_NOT_FOUND ||
+        (code == ERROR_FORBIDDEN && !is_served(roster_find(dispatch->env.roster, tracked->cluster), kind));
+    json_auto_t *list = kube_reply_object(reply);
+    if (!has_none && !list) {
+        return reconciler_back_off(dispatch->passes, key);
+    }
+    json_auto_t *workload = cache_get(dispatch->workloads, key);
+    JX_EACH (jx_get(list, "items"), item) {
+        if (copy_has_listed_job(workload, item)) {
+            json_array_append_new(census->found,
+                                  json_pack("{ss ss ss ss ss? sb sO* ss*}", "apiVersion", kind->api_version,
+                                            "kind", kind->name, "name", object_name(item), "uid",
+                                            object_uid(item), "resourceVersion",
+                                            jx_str(item, "metadata.resourceVersion"), "deleting",
+                                            object_deleting(item), "status", jx_get(item, "status"), "limits",
+                                            object_annotation(item, ANNOTATION_LIMITS)));
+        }
+    }
+    census->next_kind++;
+    return true;
+}
+
+const struct copy_report *census_take(const struct pass *pass)
+{
+    struct census *census = &pass->tracked->run->census;
+    const struct job_kind *kind = kind_at(pass->tracked, census->next_kind);
+    if (!census->found) {
+        census->found = json_array();
+    }
+    if (kind) {
+        AUTO_FREE char *jobs =
+            kube_path(kind->api_version, kind->resource, object_namespace(pass->workload), NULL);
+        AUTO_FREE char *query = copy_jobs_query(pass->workload, pass->view.settings);
+        AUTO_FREE char *path = xasprintf("%s?%s", jobs, query);
+        pass_call(pass, pass->view.worker->api, &(struct kube_request){.method = "GET", .path = path},
+                  on_listed);
+        return NULL;
+    }
+    const struct copy_report *listed = copy_report_read(json_pack("{sO}", "objects", census->found));
+    census_clear(census);
+    return listed;
+}

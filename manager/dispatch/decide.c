@@ -1,0 +1,234 @@
+#include "manager/dispatch/decide.h"
+
+#include "manager/workload/pod_counts.h"
+#include "manager/workload/transitions.h"
+
+bool life_due(struct life_step *step, int64_t in_ms)
+{
+    if (in_ms > 0 && (!step->wake_in_ms || in_ms < step->wake_in_ms)) {
+        step->wake_in_ms = in_ms;
+    }
+    return in_ms <= 0;
+}
+
+static bool has_finalizer(const json_t *workload)
+{
+    return jx_has(jx_get(workload, "metadata.finalizers"), FINALIZER_IN_USE);
+}
+
+/* Whether nothing of the placement can be running any more. If something may, the step works towards that. */
+static bool vacated(const struct life_view *view, struct life_step *step)
+{
+    const struct owner_view *owner = view->owner;
+    if (!workload_cluster(view->workload)) {
+        return !workload_reserved(view->workload) || owner->presence != OWNER_PRESENT || owner->delegated ||
+               owner->stopped;
+    }
+    /* Only this Workload knows what the job was before Kueue added to its pods. */
+    bool restored = !copy_traits(view->workload)->original_was_changed ||
+                    !workload_reserved(view->workload) || owner->presence != OWNER_PRESENT || owner->stopped;
+    if (view->copy == COPY_GONE || view->copy_impossible) {
+        return restored;
+    }
+    /* With the job over, no second copy can follow, and the sweep removes this one when its worker returns.
+     * Its pods stay charged through a short silence. */
+    bool over = (owner->presence == OWNER_GONE && !owner->object) || owner->outcome != JOB_UNFINISHED;
+    if (over && (!view->worker || (view->worker->removed && !view->worker->reachable) ||
+                 life_is_silent(view, step))) {
+        return true;
+    }
+    if (!over && view->copy_has_result) {
+        return false;
+    }
+    step->action = life_may_abandon(view, step) ? LIFE_NOTHING : LIFE_STOP_COPY;
+    return step->action == LIFE_NOTHING && restored;
+}
+
+static void decide_finished(const struct life_view *view, const json_t *status, struct life_step *step)
+{
+    int64_t retain_ms = view->settings->retain_finished_ms;
+    step->standing = STANDING_OUT;
+    step->haste = HASTE_LAZY;
+    if (has_finalizer(view->workload)) {
+        step->action = LIFE_DROP_FINALIZER;
+    } else if (!object_deleting(view->workload) &&
+               (view->owner->presence == OWNER_GONE ||
+                (retain_ms >= 0 &&
+                 life_due(step, condition_since_ms(status, "Finished") + retain_ms - view->wall_ms)))) {
+        step->action = LIFE_DELETE;
+    }
+}
+
+static void decide_result(const struct life_view *view, json_t *status, struct life_step *step)
+{
+    const struct owner_view *owner = view->owner;
+    if (owner->cut_short && !vacated(view, step)) {
+        return;
+    }
+    if (!owner->cut_short && view->pods_linger) {
+        step->action = LIFE_STOP_PODS;
+        return;
+    }
+    step->standing = STANDING_OUT;
+    step->haste = HASTE_LAZY;
+    /* Finished lets the copy go, and only the copy keeps an unanswered create from running the job again. */
+    if (life_due(step, view->create_in_doubt_until_ms - view->now_ms)) {
+        condition_set(status, "Finished", true, owner->outcome == JOB_SUCCEEDED ? "Succeeded" : "Failed",
+                      owner->message, view->wall_ms);
+    }
+}
+
+static void decide_removal(const struct life_view *view, struct life_step *step)
+{
+    if (!vacated(view, step)) {
+        return;
+    }
+    step->standing = STANDING_OUT;
+    if (has_finalizer(view->workload)) {
+        step->action = LIFE_DROP_FINALIZER;
+    } else if (!object_deleting(view->workload)) {
+        step->action = LIFE_DELETE;
+    }
+}
+
+static void store_decision(const struct life_view *view, json_t *status, struct life_step *step)
+{
+    const char *worker = view->decision ? view->decision->worker : NULL;
+    step->standing = STANDING_DECIDED;
+    if (!workload_reserved(view->workload)) {
+        status_reserve(status, view->decision, &view->route, view->wall_ms);
+    }
+    if (status_checks_ready(status, &view->route) && (worker || !view->route.dispatch_check)) {
+        status_admit(status, worker, &view->route, view->wall_ms);
+    }
+}
+
+static void decide_unadmitted(const struct life_view *view, json_t *status, struct life_step *step)
+{
+    status_sync_checks(status, &view->route, view->wall_ms);
+    const char *message = NULL;
+    if (!status_checks_ready(status, &view->route)) {
+        message = "Waiting for its admission checks to be Ready";
+    } else if (!view->owner->delegated) {
+        status_admit(status, NULL, &view->route, view->wall_ms);
+    } else if (view->settings->external_dispatcher &&
+               !json_array_size(jx_get(status, "nominatedClusterNames"))) {
+        message = "Waiting for the external dispatcher to set status.nominatedClusterNames";
+    } else if (view->decision && view->decision->worker) {
+        store_decision(view, status, step);
+    } else {
+        step->standing = STANDING_WANTS_WORKER;
+        message = view->wait_message;
+    }
+    if (message) {
+        step->haste = HASTE_SOON;
+        condition_set(status, "Admitted", false, "UnsatisfiedChecks", message, view->wall_ms);
+    }
+}
+
+static void settle_quota(const struct life_view *view, json_t *status, struct life_step *step)
+{
+    /* The job's finished work is counted against its spec, which the Workload may not have caught up with. */
+    const json_t *reclaimable = view->owner->outdated ? NULL : view->owner->reclaimable;
+    JX_EACH (jx_get(view->workload, "spec.podSets"), pod_set) {
+        struct holding holding = holding_of(view->workload, pod_set, reclaimable, &view->report->pods);
+        if (holding_settle(&holding, status)) {
+            step->haste = HASTE_NOW;
+        }
+    }
+}
+
+static void note_waiting(const struct life_view *view, json_t *status)
+{
+    if (view->copy_waits && status_awaits_start(status) && !status_waits_on_worker(status)) {
+        status_begin_worker_wait(status, view->wall_ms);
+    } else if (!view->copy_suspended && status_waits_on_worker(status)) {
+        status_end_worker_wait(status, view->wall_ms);
+    }
+}
+
+static void decide_running(const struct life_view *view, json_t *status, struct life_step *step)
+{
+    bool placed = workload_cluster(view->workload) != NULL;
+    step->action = placed ? LIFE_RUN_COPY : LIFE_NOTHING;
+    if (view->owner->presence != OWNER_PRESENT || view->copy_has_result ||
+        (placed && !(view->report->record && view->worker && view->worker->fresh))) {
+        return;
+    }
+    step->haste = HASTE_SOON;
+    note_waiting(view, status);
+    life_note_readiness(view, status, step);
+    settle_quota(view, status, step);
+}
+
+static void decide_reserved(const struct life_view *view, json_t *status, struct life_step *step)
+{
+    if (condition_true(status, "Evicted")) {
+        if (vacated(view, step)) {
+            status_release(status, view->wall_ms);
+        }
+    } else if (!view->copy_has_result && life_evict(view, status, step)) {
+        if (view->copy_impossible ||
+            (!workload_cluster(view->workload) && !workload_is(view->workload, "Admitted"))) {
+            status_release(status, view->wall_ms);
+        }
+    } else if (condition_true(status, "Admitted")) {
+        decide_running(view, status, step);
+    } else {
+        decide_unadmitted(view, status, step);
+    }
+}
+
+static void decide(const struct life_view *view, json_t *status, struct life_step *step)
+{
+    const json_t *workload = view->workload;
+    const struct owner_view *owner = view->owner;
+    if (view->decision_in_doubt) {
+        /* Forgetting it now could spend its quota twice; once it is stored it can be undone in the usual way.
+         */
+        store_decision(view, status, step);
+    } else if (condition_true(status, "Finished")) {
+        decide_finished(view, status, step);
+    } else if (owner->presence == OWNER_UNKNOWN) {
+        step->standing = STANDING_BLOCKED;
+    } else if (owner->outcome != JOB_UNFINISHED) {
+        decide_result(view, status, step);
+    } else if (owner->presence == OWNER_GONE || object_deleting(workload)) {
+        decide_removal(view, step);
+    } else if (view->result_worker) {
+        step->standing = workload_reserved(workload) ? STANDING_AS_STORED : STANDING_BLOCKED;
+        status_reinstate(status, view->result_worker, view->wall_ms);
+    } else if (condition_true(status, "DeactivationTarget") && workload_active(workload)) {
+        step->standing = STANDING_BLOCKED;
+        step->action = LIFE_DEACTIVATE;
+    } else if (workload_reserved(workload) || workload_cluster(workload)) {
+        condition_remove(status, "DeactivationTarget");
+        if (!workload_reserved(workload) && !condition_true(status, "Evicted")) {
+            status_evict(status, "ReservationRemoved", "Its admission was removed while it was placed",
+                         view->wall_ms);
+        }
+        step->standing = workload_reserved(workload) ? STANDING_AS_STORED : STANDING_BLOCKED;
+        decide_reserved(view, status, step);
+    } else {
+        condition_remove(status, "DeactivationTarget");
+        life_pending(view, status, step);
+        if (step->standing == STANDING_DECIDED) {
+            store_decision(view, status, step);
+        }
+    }
+}
+
+struct life_step life_decide(const struct life_view *view)
+{
+    json_auto_t *empty = json_object();
+    const json_t *stored = jx_get(view->workload, "status");
+    stored = json_is_object(stored) ? stored : empty;
+    json_auto_t *status = jx_clone(stored);
+    struct life_step step = {0};
+    decide(view, status, &step);
+    if (!json_equal(status, stored)) {
+        step.action = LIFE_WRITE_STATUS;
+        step.status = json_incref(status);
+    }
+    return step;
+}

@@ -1,0 +1,113 @@
+/* What to do next about one Workload: a pure function of what is stored, what its worker shows, and the time.
+ */
+#pragma once
+
+#include "manager/dispatch/copy/identity.h"
+#include "manager/dispatch/lost_worker.h"
+#include "manager/dispatch/owner.h"
+#include "manager/dispatch/stall.h"
+#include "manager/workload/workload.h"
+
+/* A reason to evict that is not stored yet. */
+struct finding {
+    char reason[48];     /* Empty if there is none. */
+    char preemption[48]; /* For the reason Preempted: which kind. */
+    char message[800];
+    bool deactivates; /* Only a person can tell whether it should run again. */
+};
+
+struct life_view {
+    const json_t *workload;
+    const struct owner_view *owner;
+    const struct settings *settings;
+    struct route route; /* From the admission's ClusterQueue on, if it has one. */
+    int64_t now_ms;
+    int64_t wall_ms;
+
+    const struct placement *decision; /* The scheduler's, not stored yet. */
+    bool decision_in_doubt;           /* It was sent for this version of the Workload, and may still land. */
+    const char *wait_message;         /* The scheduler's, not stored yet. */
+    bool awaits_victims;
+    const struct error *bad_demand; /* Why its pods cannot be counted, or NULL. */
+    bool admissions_blocked;        /* By waitForPodsReady.blockAdmission. */
+    const struct finding *finding;
+
+    const struct worker *worker; /* Of its placement; NULL if that is not registered. */
+    int64_t absent_since_ms;     /* When that was first noticed. */
+    const struct copy_report *report;
+    enum copy_phase copy;
+    bool copy_impossible; /* No create can have succeeded. */
+    int64_t create_in_doubt_until_ms;
+    bool copy_has_result;
+    bool copy_suspended;       /* By its worker, which lets it start when that has quota for it. */
+    bool copy_waits;           /* And for long enough to say so. */
+    const struct stall *stall; /* NULL while nothing current is known of its pods. */
+    bool stalled_here_before;
+    bool pods_linger; /* Its job has ended, and some may still run. */
+    const char
+        *result_worker; /* It is not placed, and this worker has come back with its last attempt's result. */
+};
+
+enum life_action {
+    LIFE_NOTHING,
+    LIFE_WRITE_STATUS,
+    LIFE_DEACTIVATE,
+    LIFE_DROP_FINALIZER,
+    LIFE_DELETE,
+    LIFE_DELETE_OWNER,
+    LIFE_RUN_COPY,
+    LIFE_STOP_COPY,
+    LIFE_STOP_PODS,
+};
+
+/* What the scheduler should hold for it. */
+enum standing {
+    STANDING_AS_STORED,
+    STANDING_BLOCKED,
+    STANDING_WANTS_WORKER,
+    STANDING_DECIDED, /* What it decided. */
+    STANDING_OUT,
+};
+
+enum life_haste {
+    HASTE_NOW,
+    HASTE_SOON, /* Worth a short wait, in case a later write makes it needless. */
+    HASTE_LAZY, /* Nothing waits for it. */
+};
+
+struct life_step {
+    enum life_action action;
+    enum standing standing;
+    enum life_haste haste;
+    json_t *status;     /* A new reference, with LIFE_WRITE_STATUS. */
+    int64_t wake_in_ms; /* 0 for never. */
+    char delay[640];    /* Why a placed Workload cannot go on, for an Event; or empty. */
+    bool awaits_worker; /* Only the worker's return, or a person, ends that. */
+};
+
+struct life_step life_decide(const struct life_view *view);
+
+/* The longest that its pods may take to stop. */
+int64_t life_grace_ms(const json_t *workload);
+/* Whether the job may be started elsewhere although its copy cannot be confirmed gone. */
+bool life_may_abandon(const struct life_view *view, struct life_step *step);
+
+/* The rest is shared by the files that make up the decision. */
+
+/* Whether a time has come; if not, the step is to wake then. */
+bool life_due(struct life_step *step, int64_t in_ms);
+/* Edits the status if a Workload that holds quota must be evicted. */
+bool life_evict(const struct life_view *view, json_t *status, struct life_step *step);
+/* Counts a requeue too, and deactivates it past the limit. */
+bool life_evict_with_backoff(const struct life_view *view, json_t *status, const char *reason,
+                             const char *message);
+bool life_evict_stalled(const struct life_view *view, json_t *status, struct life_step *step);
+void life_note_readiness(const struct life_view *view, json_t *status, struct life_step *step);
+/* Whether its worker has been silent for more than the moment that a missed probe or a new leader explains.
+ */
+bool life_is_silent(const struct life_view *view, struct life_step *step);
+/* Whether its worker has been silent for long enough to leave. If not yet, the step says so. */
+bool life_is_lost(const struct life_view *view, struct life_step *step);
+/* Edits the status if a check has rejected the Workload. */
+bool life_reject(const struct life_view *view, json_t *status);
+void life_pending(const struct life_view *view, json_t *status, struct life_step *step);

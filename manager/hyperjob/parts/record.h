@@ -1,0 +1,34 @@
+/* What the manager has decided and learned about a HyperJob, kept in one annotation so that one write
+ * commits it:
+ *
+ * {"version": 1, "uid": the HyperJob's,
+ *  "splits":     {replicatedJob: [pods of the stretched task, ...]},
+ *  "placements": {part: as manager/hyperjob/lifecycle.h describes},
+ *  "results":    {part: as progress_result() gives it}}
+ *
+ * While it holds admissions it is stored as version 2, which spells each resource and flavor once:
+ *
+ *  "charges":   [[resource, flavor], ...]
+ *  "admission": [ClusterQueue, [pod set, count, position in "charges", usage, position, usage, ...], ...]
+ */
+#pragma once
+
+#include "manager/hyperjob/parts/layout.h"
+
+/* A new record, which is empty if the annotation is absent or came with a copy of another HyperJob. NULL if
+ * it is unreadable: starting afresh could run a part twice. */
+json_t *record_read(const json_t *object, struct error *err);
+/* A new string, for the annotation. */
+char *record_text(const json_t *record);
+/* Whether any part has been given a worker, or has ended. */
+bool record_started(const json_t *record);
+
+/* The lengths of the longest names that a placement may hold. */
+struct record_names {
+    size_t cluster_queue;
+    size_t flavor;
+    size_t flavors; /* How many there are. */
+    size_t worker;
+};
+/* About the most bytes that the record takes: while every part is admitted, or once all have ended. */
+size_t record_bytes(const struct layout *layout, struct record_names names);

@@ -1,0 +1,1 @@
+davit_library(davit_jobs davit_dispatch)

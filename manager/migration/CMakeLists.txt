@@ -1,1 +1,0 @@
-davit_library(davit_migration davit_conversion davit_dispatch davit_kube)

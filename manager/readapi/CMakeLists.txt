@@ -1,1 +1,0 @@
-davit_library(davit_readapi davit_dispatch davit_parts davit_kube davit_api)

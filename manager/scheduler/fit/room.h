@@ -1,0 +1,230 @@
+/* Workers and their nodes, and the seats on them that are promised to pods not yet bound. */
+#pragma once
+
+#include "manager/scheduler/fit/label_index.h"
+#include "manager/scheduler/model/pool.h"
+#include "manager/scheduler/quota/assignment.h"
+
+/* Resources of one worker's nodes beyond this many count as absent. */
+#define MAX_COLUMNS 128
+#define WITHOUT_ROOM_HINT " (if it needs no node, list it in davit.resourcesWithoutRoom)"
+
+/* One resource of one node. */
+struct level {
+    int64_t room; /* Free, less what is promised or held; it may be negative. */
+    int64_t free;
+    int64_t promised;
+    int64_t allocatable;
+};
+
+struct node {
+    struct level *levels;  /* By the worker's columns. */
+    uint64_t room_edition; /* When its room last grew. */
+    uint32_t rack;         /* While it is laid out. */
+    bool laid_out;
+    bool schedulable;
+    bool cordoned; /* Not schedulable, but open to pods that tolerate that. */
+    bool free_known;
+    uint32_t position; /* In the worker's rows. */
+    uint32_t kinds;    /* How many resources it has. */
+    const char *name;
+    char *hostname;
+    struct pool *pool;
+    /* NULL, or what is free to pods that preempt nobody and then as in a report's "preemptible". Its levels
+     * count all of those Pods as gone. */
+    json_t *tiers;
+};
+
+/* RACK_SIZE neighbouring rows, or those that are left, which a search can pass over together. */
+struct rack {
+    uint32_t first;
+    uint32_t count;
+    uint64_t room_edition;
+    int64_t *most_room; /* By column. No node has more, but none need have as much. */
+    int64_t *most_allocatable;
+};
+
+/* The rows that have the same taints. */
+struct tainted_rows {
+    const struct document *taints; /* Their pools'. */
+    rack_bits *rows;
+};
+
+struct column {
+    const struct symbol *resource;
+    wide room;   /* Over the schedulable nodes that are laid out. */
+    wide spare;  /* Over all that are laid out, and not less what any node lacks. */
+    wide in_use; /* Allocatable less free, over all nodes. */
+};
+
+/* It exists while it is known, has nodes or rules, or something refers to it. */
+struct worker {
+    /* Each of these is a new serial when its subject changes, which outdates what the memo has. */
+    uint64_t edition;        /* The fields from `known` to `namespace_rules`. */
+    uint64_t layout_edition; /* Nodes, labels, taints and allocatable amounts. */
+    uint64_t room_edition;   /* Room, but only when it grows. */
+    uint64_t number;
+    ARRAY(struct column) columns; /* These two are here, in one cache line, for comparing workers. */
+    int64_t grant_count;
+    bool known;
+    bool nodes_unknown;
+    char *unavailable;
+    json_t *abilities;
+    json_t *elastic;
+    struct document *classes;   /* NULL while its rules are unknown. */
+    struct map namespace_rules; /* Name to document. */
+
+    const char *name;
+    uint64_t name_hash;
+    size_t refs;
+    struct map nodes;
+    ARRAY(struct node *) rows; /* The schedulable and cordoned nodes, in the order they are filled. */
+    ARRAY(struct rack) racks;
+    int64_t *rack_amounts;
+    ARRAY(struct tainted_rows) tainted;
+    struct label_index labels;
+    struct kept_rows *kept_rows;
+
+    struct grant *grants;
+    struct tally promised; /* To all pods not yet bound, seated or not. */
+    struct lane *holder;   /* The starving lane that room is held for. */
+
+    bool unsettled;    /* It is listed for promises_settle(), because of one of the next four. */
+    bool layout_stale; /* Its rows and racks are empty. */
+    bool overdrawn;    /* Some node has less free than is promised. */
+    bool crowded;      /* Some pods have no seat. */
+    bool grew;
+    bool located; /* Its holdings' stands are current. */
+    bool probing; /* Seats are being tried and given back, which the memo must not see. */
+    uint64_t mark;
+
+    /* Of the schedulable nodes, kept up so that a view of a large fleet need not visit each. */
+    int64_t schedulable_count;
+    struct {
+        wide allocatable;
+        wide free;
+    } totals[MAX_COLUMNS];
+};
+
+struct worker *worker_ref_named(struct scheduler *s, const char *name);
+void worker_unref(struct scheduler *s, struct worker *worker);
+/* -1 if none of its nodes has the resource. */
+int worker_column(const struct worker *worker, const struct symbol *resource);
+/* Whether it has nodes with the resource, can grow some, or has nodes that are not known. */
+bool worker_may_have(const struct worker *worker, const struct symbol *resource);
+bool workers_may_have(struct scheduler *s, const struct symbol *resource);
+/* For a change in one worker that bears on whether the others suit a job. */
+void workers_outdate_all(struct scheduler *s);
+void worker_spoil_layout(struct scheduler *s, struct worker *worker);
+void worker_lay_out(struct scheduler *s, struct worker *worker);
+void worker_note_growth(struct scheduler *s, struct worker *worker, struct node *node);
+void worker_add_room(struct scheduler *s, struct worker *worker, struct node *node, int column,
+                     int64_t amount);
+/* Lists it for promises_settle(). */
+void worker_unsettle(struct scheduler *s, struct worker *worker, bool grew);
+void workers_forget_all(struct scheduler *s);
+
+/* Which rows suit a set's pod, once it has the labels and tolerations of the grant's flavors. */
+
+/* These two are borrowed until the next set is worked out. */
+const rack_bits *affinity_rows(struct scheduler *s, struct worker *worker, const struct affinity *affinity);
+const rack_bits *suitable_rows(struct scheduler *s, const struct grant *grant, uint32_t set,
+                               const struct admitted_pod *pod, struct worker *worker);
+/* A new set, by names and labels alone. */
+rack_bits *selected_rows(struct scheduler *s, const struct grant *grant, uint32_t set,
+                         const struct admitted_pod *pod, struct worker *worker);
+/* The first of a pool's taints that keeps the pod off, or NULL. */
+const json_t *untolerated_taint(struct scheduler *s, const struct grant *grant, uint32_t set,
+                                const struct admitted_pod *pod, const struct document *taints);
+bool affinity_rows_are_kept(const struct worker *worker, const struct affinity *affinity);
+void suitable_group_by_taints(struct worker *worker);
+/* Before the worker's rows change. */
+void suitable_forget(struct worker *worker);
+
+/* What one pod takes, by a worker's columns. */
+struct appetite {
+    uint32_t count;
+    uint8_t columns[MAX_COLUMNS];
+    int64_t amounts[MAX_COLUMNS];
+    const struct admitted_pod *pod;
+    const struct worker *worker;
+};
+/* False if the worker lacks one of the resources altogether. */
+bool appetite_of(struct scheduler *s, const struct shape *shape, uint32_t set, const struct worker *worker,
+                 struct appetite *appetite);
+/* How many pods the amount at this offset in each level holds, up to `limit`. */
+int32_t appetite_pods(const struct appetite *appetite, const struct level *levels, size_t offset,
+                      int32_t limit);
+/* The same for the node's room, as far as this pod can have it. */
+int32_t appetite_room(const struct appetite *appetite, const struct node *node, int32_t limit);
+/* How much of what counts as free on the node is taken by Pods that this one may not preempt. */
+int64_t node_withheld(const struct worker *worker, const struct node *node, int column,
+                      const struct admitted_pod *pod);
+
+/* The searches below need the worker laid out. They are about a grant's unbound pods. */
+
+enum room_view {
+    ROOM_NOW,
+    ROOM_EMPTY, /* As if nothing ran. */
+};
+
+enum room_fit {
+    FITS_ON_NODES,
+    FITS_ON_TRUST, /* On nodes that may not be read, or that do not exist yet. */
+    FITS_NOT,
+};
+
+enum room_fit seating_test(struct scheduler *s, struct grant *grant, struct worker *worker);
+/* Whether each set fits on nodes when taken alone. */
+bool seating_each_set_fits(struct scheduler *s, struct grant *grant, struct worker *worker,
+                           enum room_view view);
+/* Whether the room that it would take is promised to pods that have no seat. */
+bool seating_spoken_for(struct scheduler *s, const struct grant *grant, const struct worker *worker);
+/* Whether each set might fit there if nothing else ran. */
+bool seating_conceivable(struct scheduler *s, struct grant *grant, struct worker *worker);
+/* Exactly how many pods of one set fit on nodes, up to all. */
+int32_t seating_count(struct scheduler *s, struct grant *grant, uint32_t set, struct worker *worker,
+                      enum room_view view);
+/* Whether a node whose room grew after that edition has room for one such pod, whatever its labels. */
+bool seating_any_new(struct scheduler *s, const struct shape *shape, uint32_t set,
+                     const struct worker *worker, uint64_t since);
+/* Whether it is certain not to fit until the worker's edition or room_edition changes. */
+bool seating_ruled_out(struct scheduler *s, struct grant *grant, struct worker *worker);
+/* The first resource in which the worker cannot grow enough for the grant, or NULL. */
+const struct symbol *seating_beyond_elastic(struct scheduler *s, const struct grant *grant,
+                                            const struct worker *worker, enum room_view view);
+
+/* Promises the pods on the worker, without seats yet. */
+void seating_enter(struct scheduler *s, struct grant *grant, struct worker *worker);
+/* Seats all the pods that have none, or else as many as fit. Returns whether all have seats. */
+bool seating_fill(struct scheduler *s, struct grant *grant);
+bool seating_fill_set(struct scheduler *s, struct grant *grant, uint32_t set);
+/* For a grant without seats: seats all its pods or none. */
+bool seating_fill_together(struct scheduler *s, struct grant *grant);
+void seating_take(struct scheduler *s, struct grant *grant, const struct appetite *appetite,
+                  struct seat seat);
+/* Moves the seats to the nodes that have least to lose before the pods could start. */
+void seating_move_nearest(struct scheduler *s, struct grant *grant);
+void seating_vacate(struct scheduler *s, struct grant *grant);
+/* Vacates its seats and undoes seating_enter(). Does nothing unless the grant is placed. */
+void seating_leave(struct scheduler *s, struct grant *grant);
+/* With -1, makes a placed grant's promise count for nothing until it is called with 1. */
+void seating_weigh(struct scheduler *s, struct grant *grant, int sign);
+enum seat_use {
+    SEATS_HELD,
+    SEATS_PROMISED,
+    SEATS_BOUND,
+};
+/* Takes room for seats, or with -1 gives it. */
+void seats_weigh(struct scheduler *s, const struct grant *grant, const struct seats *seats, int sign,
+                 enum seat_use use);
+
+/* Keeping promises true as nodes change. */
+
+/* Settles listed workers, within the work allowed. Returns whether none is left. */
+bool promises_settle(struct scheduler *s, uint64_t work_limit);
+/* Vacates the grants with a seat on this node, or on any if it is NULL. They are seated again on settling. */
+void promises_evacuate(struct scheduler *s, struct worker *worker, const struct node *node);
+void promises_flavor_changed(struct scheduler *s, const struct symbol *flavor);
+/* Gives each holding on the worker its stands. */
+void promises_locate(struct scheduler *s, struct worker *worker);

@@ -1,0 +1,143 @@
+/* A lane is the waiting jobs of one LocalQueue that ask for the same, in order; or the waiting members of one
+ * group. Its head has the best chance of them all, so only the head is tried. A lane that fails is parked
+ * until something happens that could help it. */
+#pragma once
+
+#include "manager/scheduler/order/jobs.h"
+
+enum wake_event {
+    EVENT_QUOTA = 1,     /* Quota came back somewhere under the queue's root. */
+    EVENT_ROOM = 2,      /* Room grew on a worker. */
+    EVENT_FLEET = 4,     /* A worker or its nodes changed in kind. */
+    EVENT_NAMESPACE = 8, /* A namespace became known. */
+    EVENT_VICTIMS = 16,  /* Under the queue's root, a job may have become one that can be preempted. */
+    EVENT_ANYTHING = 32, /* Every lane hears this. */
+};
+
+/* A cause is a hash, with its kind in the low bits. */
+enum cause_kind {
+    CAUSE_INADMISSIBLE,
+    CAUSE_QUOTA,
+    CAUSE_NO_WORKER,
+    CAUSE_ROOM,
+    CAUSE_PREEMPTING,
+    CAUSE_BEHIND,
+};
+#define CAUSE_KIND_MASK 7U
+#define CAUSE_MARKER 8U
+
+enum claim_kind {
+    CLAIM_NONE,
+    CLAIM_FREED,   /* Quota and room, while its victims stop. */
+    CLAIM_STARVED, /* Room alone, as it comes free. */
+};
+
+/* What is held for a lane's head. */
+struct claim {
+    enum claim_kind kind;
+    ARRAY(struct grant *) grants;
+    int64_t review_ms; /* It is not planned again before this. */
+    int64_t lapses_ms; /* When it is given up, now that its victims no longer cover it; or 0. */
+};
+
+struct lane {
+    struct link in_line; /* In `home`. */
+    int64_t queued_ms; /* These two are those of its head, which a search of the line then need not visit. */
+    int32_t priority;
+    struct ordered *home;
+    struct ordered jobs;
+    struct job *head;
+    size_t count;
+    struct source *source;
+    struct group *group;
+    bool blocked; /* Its jobs are not considered. */
+    bool placing; /* Its jobs hold quota, and want a worker. */
+
+    bool inherited; /* Its head was waiting before the scheduler started, and room may have been held for it.
+                     */
+
+    bool parked;
+    bool blocks;       /* Parked, it keeps those behind it waiting. */
+    unsigned awaits;   /* The events that end its parking. */
+    struct lane *prev; /* In its queue's list. */
+    struct lane *next;
+    struct lane *prev_parked;
+    struct lane *next_parked;
+    struct link in_timers;
+    int64_t due_ms;
+
+    struct job *to_prepare;    /* Where prepare_lane() goes on; NULL once it is through. */
+    uint64_t prepared_edition; /* The fleet_edition that it began with. */
+    struct tally demand;       /* A group's, if its last turn was paused before the search for victims. */
+
+    struct claim claim;
+    int64_t short_since_ms; /* When its head first had quota but no room; or 0. */
+    int64_t next_hold_ms;
+    uint32_t holds;       /* How often room has been planned for its head. */
+    struct tally reserve; /* Quota that later heads of other queues leave for a blocking head. */
+    int reserve_level;
+
+    uint32_t cause;          /* What its jobs are told; 0 if nothing. */
+    bool shortage;           /* That cause is one that jobs ending can lift. */
+    bool behind;             /* Its jobs are told that others block them. */
+    int64_t wavers_since_ms; /* Since when another shortage has been the cause; or 0. */
+    struct link in_telling;
+    struct job *to_tell; /* Those before it have been told. */
+    size_t untold;       /* At most this many have not. */
+
+    const char *key;
+    uint64_t id;
+};
+
+/* Events that have not reached their lanes yet. */
+struct wakeups {
+    unsigned everywhere;
+    ARRAY(struct queue *) trees; /* Queues with events for all under their root. */
+    ARRAY(struct worker *) grown;
+    ARRAY(struct queue *) waking;
+    uint64_t sweep;
+    uint64_t surveyed; /* The sweep in which the jobs on grown workers were looked at. */
+    bool any_leaving;
+    uint64_t heard; /* The room_edition up to which lanes have heard of growth. */
+};
+
+/* With `alone`, into a lane of its own. */
+void lane_join(struct scheduler *s, struct job *job, bool alone);
+/* Frees the lane if that empties it. Does nothing if the job is in none. */
+void lane_leave(struct scheduler *s, struct job *job);
+void lane_wake(struct scheduler *s, struct lane *lane);
+void lane_park(struct scheduler *s, struct lane *lane, unsigned awaits, bool blocks);
+/* Wakes it at this time, if that is sooner than it would be. */
+void lane_wake_at(struct scheduler *s, struct lane *lane, int64_t wall_ms);
+/* Lists it for telling, if it may have jobs to tell. */
+void lane_list_for_telling(struct scheduler *s, struct lane *lane);
+/* Has all its jobs told anew why they wait. */
+void lane_tell_all(struct lane *lane);
+/* Replaces its reserve, taking over the tally. */
+void lane_set_reserve(struct scheduler *s, struct lane *lane, struct tally reserve, int level);
+void lanes_remove_from(struct lane **lanes, uint32_t *count, const struct lane *lane);
+/* How many more members must start at once; 0 or less once the others may follow singly. */
+int64_t members_lacking(const struct lane *lane, int64_t extra_pieces);
+/* The first lane in the queue's line, or NULL. */
+struct lane *queue_first_lane(const struct queue *queue);
+
+void wakeups_post(struct scheduler *s, enum wake_event event);
+void wakeups_post_to(struct scheduler *s, struct queue *queue, unsigned events);
+/* Without waking the owner. */
+void wakeups_post_quietly(struct scheduler *s, struct queue *queue, unsigned events);
+void wakeups_quota_freed(struct scheduler *s, struct queue *queue);
+/* For a change in what the queue's jobs hold, or in how they rank. */
+void wakeups_victims_changed(struct scheduler *s, struct queue *queue);
+void wakeups_room_grew(struct scheduler *s, struct worker *worker);
+/* Wakes the lanes that events and timers concern, within the work allowed. Returns whether it is done. */
+bool wakeups_deliver(struct scheduler *s, uint64_t work_limit);
+void wakeups_clear(struct scheduler *s);
+
+/* With `wake`, those who wait hear of what this frees. */
+void claim_drop(struct scheduler *s, struct lane *lane, bool wake);
+/* Adds a grant that is in force to the lane's claim. */
+void claim_add(struct scheduler *s, struct lane *lane, enum claim_kind kind, struct grant *grant);
+/* When a queue uses more, reserves in its tree may shrink, or bind other lanes than they did. */
+void reserves_outdate(struct scheduler *s, struct queue *queue);
+/* With -1, sets aside the claims that do not bind this lane and adds the reserves that do; 1 undoes that. */
+void claims_weigh_for(struct scheduler *s, struct lane *lane, int level, int sign);

@@ -1,0 +1,98 @@
+/* Works out beforehand, over several steps, what a lane's turn would otherwise have to do in one: the Pod
+ * that each worker makes of a group's members, and the nodes that long selectors pick. All of it is kept, and
+ * counts as work only the first time. */
+#include "manager/scheduler/trial.h"
+
+#define WORK_PER_STEP 100000
+/* Shorter ones are looked up when they are needed, which spares the workers that are never tried. */
+#define LONG_AFFINITY_BYTES 256
+#define LONG_SELECTOR_KEYS 4
+#define FEW_SETS 3
+
+static bool has_time(const struct scheduler *s)
+{
+    return s->work - s->step_began < WORK_PER_STEP;
+}
+
+static bool prepare_pod(struct scheduler *s, const struct admitted_pod *pod, struct worker *worker)
+{
+    JX_EACH_KEY (jx_get(pod->filter->json, "selector"), key, value) {
+        label_index_add(s, worker, key);
+        if (!has_time(s)) {
+            return false;
+        }
+    }
+    if (!pod->affinity || affinity_rows_are_kept(worker, pod->affinity)) {
+        return true;
+    }
+    for (const char *code = pod->affinity->code; *code;) {
+        for (struct requirement requirement; affinity_read(&code, &requirement);) {
+            label_index_add(s, worker, requirement.key);
+            if (!has_time(s)) {
+                return false;
+            }
+        }
+    }
+    affinity_rows(s, worker, pod->affinity);
+    return has_time(s);
+}
+
+static bool selects_at_length(const struct admitted_pod *pod)
+{
+    return (pod->affinity && pod->affinity->hh.keylen > LONG_AFFINITY_BYTES) ||
+           json_object_size(jx_get(pod->filter->json, "selector")) > LONG_SELECTOR_KEYS;
+}
+
+static bool prepare_shape(struct scheduler *s, const struct lane *lane, const struct shape *shape)
+{
+    for (uint32_t set = 0; set < shape->set_count; set++) {
+        const struct admitted_pod *pod = &shape->sets[set].usual;
+        if (!lane->group && shape->set_count <= FEW_SETS && !selects_at_length(pod)) {
+            continue;
+        }
+        ARRAY_EACH (lane->source->queue->workers, worker) {
+            (void)admitted_on(s, shape, set, *worker);
+            if (!has_time(s) || !prepare_pod(s, pod, *worker)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/* A group's search for victims lifts the jobs of every worker. */
+static bool prepare_victims(struct scheduler *s, const struct lane *lane)
+{
+    if (!lane->group || !queue_may_preempt(lane->source->queue)) {
+        return true;
+    }
+    uint64_t began = s->work;
+    ARRAY_EACH (lane->source->queue->workers, worker) {
+        promises_locate(s, *worker);
+    }
+    return s->work - began < WORK_PER_STEP;
+}
+
+bool prepare_lane(struct scheduler *s, struct lane *lane)
+{
+    if (!lane || lane->parked) {
+        return true;
+    }
+    if (lane->prepared_edition != s->fleet_edition) {
+        lane->prepared_edition = s->fleet_edition;
+        lane->to_prepare = lane->head;
+    }
+    for (const struct shape *last = NULL; lane->to_prepare;) {
+        const struct job *job = lane->to_prepare;
+        if (job->shape != last && !prepare_shape(s, lane, job->shape)) {
+            return false;
+        }
+        last = job->shape;
+        lane->to_prepare = lane->group ? ORDERED_NEXT(job, struct job, in_lane) : NULL;
+        if (!lane->to_prepare && !prepare_victims(s, lane)) {
+            return false;
+        }
+    }
+    step_begin(s);
+    return true;
+}

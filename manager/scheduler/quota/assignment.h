@@ -1,0 +1,97 @@
+/* Quota and room for one job: as proposed, as held for it, or as given. */
+#pragma once
+
+#include "manager/scheduler/model/shape.h"
+
+struct holding;
+struct queue;
+
+/* Quota of one resource for a whole pod set. */
+struct charge {
+    const struct symbol *flavor;
+    const struct symbol *resource;
+    int64_t amount;
+    int32_t set; /* -1 for a pod set that the job does not have. */
+};
+
+/* Some pods of one set on one node. */
+struct seat {
+    struct node *node;
+    uint32_t set;
+    int32_t pods;
+};
+
+struct seats {
+    struct seat *at;
+    uint32_t count;
+    uint32_t capacity;
+};
+
+struct granted_set {
+    int32_t count; /* As admitted; -1 if the admission leaves the set out. */
+    int32_t bound;
+    int32_t seated;
+    struct document *scope; /* The labels of the nodes that it may use; NULL for all. */
+    uint64_t filter_id;     /* Of its filter together with its flavors and scope. */
+};
+
+struct grant {
+    struct shape *shape; /* Borrowed from the job. */
+    struct queue *queue; /* Kept alive by the holding, or by the job's source. */
+    ARRAY(struct charge) charges;
+    bool charged;
+
+    struct worker *worker; /* Where it is placed, or for a proposal where it would be. */
+    bool placed;
+    bool held;               /* Its seats are kept from others, and no pods are on their way to them. */
+    struct holding *holding; /* NULL until it is given. */
+    struct seats seats;      /* For pods not yet bound. */
+    struct grant *prev;      /* Among those placed on its worker. */
+    struct grant *next;
+    struct granted_set sets[];
+};
+
+/* With every set left out, and in the scope that its shape has. */
+struct grant *grant_new(struct shape *shape, struct queue *queue);
+struct grant *grant_read(struct scheduler *s, struct shape *shape, struct queue *queue,
+                         const struct placement *placement);
+/* Gives back its quota and room, and wakes nobody. Accepts NULL. */
+void grant_free(struct scheduler *s, struct grant *grant);
+/* A new placement. */
+struct placement *grant_placement(const struct grant *grant);
+bool grant_same_admission(const struct grant *a, const struct grant *b);
+
+/* The pods of a set that count: those admitted, less the reclaimable. */
+static inline int32_t grant_pods(const struct grant *grant, uint32_t set)
+{
+    return GREATER(LESSER(grant->sets[set].count, grant->shape->sets[set].count), 0);
+}
+
+static inline int32_t grant_unbound(const struct grant *grant, uint32_t set)
+{
+    return GREATER(grant_pods(grant, set) - grant->sets[set].bound, 0);
+}
+
+/* What its unbound pods ask of a worker's nodes, for the memo. */
+static inline uint64_t grant_question(const struct grant *grant)
+{
+    uint64_t question = 0;
+    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
+        question = hash_mix(question + pod_set_question(grant->shape, set) + grant->sets[set].filter_id,
+                            (uint64_t)grant_unbound(grant, set));
+    }
+    return question;
+}
+
+/* Adds what its unbound pods ask of this worker's nodes, times `sign`, to a tally without flavors. */
+void grant_tally_unbound(struct scheduler *s, const struct grant *grant, const struct worker *worker,
+                         struct tally *tally, int sign);
+/* Adds the quota it takes, times `sign`, to a tally. */
+void grant_tally(const struct grant *grant, struct tally *tally, int sign);
+/* Makes it count in its queue's usage, or not. */
+void grant_set_charged(struct scheduler *s, struct grant *grant, bool charged);
+/* The known flavors of one set, each once. Returns how many. */
+#define MAX_SET_FLAVORS 16
+size_t grant_flavors(const struct grant *grant, uint32_t set, const struct flavor *flavors[MAX_SET_FLAVORS]);
+/* Must follow any change of its flavors or scopes, before nodes are looked at. */
+void grant_identify_filters(struct grant *grant);

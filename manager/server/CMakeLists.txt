@@ -1,0 +1,1 @@
+davit_library(davit_server davit_kube)

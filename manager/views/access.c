@@ -1,0 +1,56 @@
+/* Logs are shown only to a user who may also read the job itself. */
+#include <string.h>
+
+#include "manager/hyperjob/parts/spec.h"
+#include "manager/views/summary.h"
+#include "manager/views/views.h"
+#include "manager/workload/workload.h"
+
+static void on_review(void *arg, const struct kube_reply *reply)
+{
+    struct request *request = arg;
+    request->call = NULL;
+    json_auto_t *review = kube_reply_object(reply);
+    if (!review) {
+        request_fail(request, 503, "cannot ask whether you may read the job: %s",
+                     reply->err ? reply->err->message : "the answer is unreadable");
+    } else if (!jx_true(review, "status.allowed")) {
+        request_fail(request, 403, "user \"%s\" cannot get %s \"%s\" in namespace %s, and so not its logs",
+                     text_or(jx_str(request->user, "username"), ""), jx_str(request->state, "job.kind"),
+                     jx_str(request->state, "job.name"), request->namespace);
+    } else {
+        request->allowed(request);
+    }
+}
+
+void job_access_check(struct request *request, const json_t *workloads, void (*allowed)(struct request *))
+{
+    json_t *job = summary_job_of(json_array_get(workloads, 0));
+    jx_set(request->state, "job", job);
+    const char *api_version = jx_str(job, "apiVersion");
+    const char *resource = text_is(api_version, HYPERJOB_API)
+                               ? HYPERJOB_RESOURCE
+                               : kinds_resource_of(api_version, jx_str(job, "kind"));
+    if (!resource) {
+        request_fail(request, 400, "Davit does not run a %s on a worker, so it has no logs of one",
+                     jx_str(job, "kind"));
+        return;
+    }
+    JX_EACH (workloads, workload) {
+        json_auto_t *part = summary_part(workload, NULL);
+        jx_set(part, "object", jx_ref(workload));
+        json_array_append(jx_array(request->state, "parts"), part);
+    }
+    json_auto_t *review = json_pack(
+        "{ss ss s{sO* sO* sO* s{ss ss% ss ss ss}}}", "apiVersion", "authorization.k8s.io/v1", "kind",
+        "SubjectAccessReview", "spec", "user", jx_get(request->user, "username"), "groups",
+        jx_get(request->user, "groups"), "extra", jx_get(request->user, "extra"), "resourceAttributes",
+        "verb", "get", "group", api_version, strchr(api_version, '/') ? strcspn(api_version, "/") : 0,
+        "resource", resource, "namespace", request->namespace, "name", jx_str(job, "name"));
+    request->allowed = allowed;
+    request->call = kube_call(
+        request->readapi->env.api,
+        &(struct kube_request){
+            .method = "POST", .path = "/apis/authorization.k8s.io/v1/subjectaccessreviews", .body = review},
+        on_review, request);
+}

@@ -1,0 +1,102 @@
+/* The list of JobViews. It is written a few jobs at a time and only as fast as it is read, so that a long one
+ * neither holds up the loop nor sits in memory. */
+#include <string.h>
+
+#include "manager/views/summary.h"
+#include "manager/views/views.h"
+
+enum {
+    WORKLOADS_PER_TURN = 50
+};
+
+struct entry {
+    const char *job;
+    const char *workload;
+};
+
+static int by_job(const void *a, const void *b)
+{
+    const struct entry *left = a;
+    const struct entry *right = b;
+    int order = strcmp(left->job, right->job);
+    return order ? order : strcmp(left->workload, right->workload);
+}
+
+/* The Workloads' keys as one string: a line for each job name, in order, with a space after each key. */
+static json_t *plan(const struct request *request)
+{
+    const struct dispatch *dispatch = request->readapi->dispatch;
+    const struct map *keys = cache_keys(dispatch_workloads(dispatch));
+    AUTO_FREE char *prefix = request->namespace ? xasprintf("%s/", request->namespace) : xstrdup("");
+    AUTO_FREE struct entry *entries = xcalloc(map_size(keys) + 1, sizeof(struct entry));
+    size_t count = 0;
+    MAP_EACH (keys, at) {
+        if (text_starts(at.key, prefix)) {
+            entries[count++] = (struct entry){dispatch_job_key(dispatch, at.key), at.key};
+        }
+    }
+    qsort(entries, count, sizeof(struct entry), by_job);
+    AUTO_BUFFER lines = {0};
+    for (size_t i = 0; i < count; i++) {
+        buffer_printf(&lines, "%s %s", entries[i].workload,
+                      text_is(entries[i].job, entries[i + 1].job) ? "" : "\n");
+    }
+    return jx_text(buffer_text(&lines));
+}
+
+/* Adds the jobs of one line of the plan, and moves past it. Returns how many Workloads it named. */
+static size_t add_line(struct request *request, const char **line, struct buffer *out)
+{
+    json_auto_t *workloads = json_array();
+    size_t count = 0;
+    for (; **line != '\n'; count++) {
+        AUTO_FREE char *key = xstrndup(*line, strcspn(*line, " "));
+        json_array_append_new(workloads, cache_get(dispatch_workloads(request->readapi->dispatch), key));
+        *line += strlen(key) + 1;
+    }
+    ++*line;
+    json_auto_t *jobs = summary_group(workloads);
+    JX_EACH_KEY (jobs, name, members) {
+        json_auto_t *view = job_view(request->readapi, members, jx_object(request->state, "positions"));
+        AUTO_FREE char *text = jx_dump(view);
+        buffer_printf(out, "%s%s", jx_true(request->state, "begun") ? "," : "", text);
+        jx_set(request->state, "begun", json_true());
+    }
+    return count;
+}
+
+static void write_more(void *arg)
+{
+    struct request *request = arg;
+    const char *lines = jx_str(request->state, "plan");
+    const char *line = lines + jx_int(request->state, "offset", 0);
+    AUTO_BUFFER out = {0};
+    for (size_t count = 0; *line && count < WORKLOADS_PER_TURN;) {
+        count += add_line(request, &line, &out);
+    }
+    jx_set(request->state, "offset", json_integer(line - lines));
+    buffer_printf(&out, "%s", *line ? "" : "]}\n");
+    bool has_room = !out.length || http_stream_write(request->exchange, out.data, out.length);
+    if (!*line) {
+        request_end_stream(request);
+    } else if (has_room) {
+        timer_start(request->timer, 0);
+    }
+}
+
+static void resume(struct request *request)
+{
+    timer_start(request->timer, 0);
+}
+
+void serve_jobs(struct request *request)
+{
+    static const char head[] =
+        "{\"apiVersion\":\"" READ_API "\",\"kind\":\"JobViewList\",\"metadata\":{},\"items\":[";
+    jx_set(request->state, "plan", plan(request));
+    request->timer = timer_new(request->readapi->env.clock, write_more, request);
+    request->resume = resume;
+    request_begin_stream(request, "application/json");
+    http_stream_write(request->exchange, head, strlen(head));
+    resume(request);
+}

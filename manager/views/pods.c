@@ -1,0 +1,123 @@
+/* The Pods of a job's copies, read from its workers one page at a time. */
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "common/base/timestamp.h"
+#include "manager/dispatch/copy/identity.h"
+#include "manager/views/views.h"
+
+static void list_next(struct request *request);
+
+static json_t *current_part(const struct request *request)
+{
+    return json_array_get(jx_get(request->state, "parts"), (size_t)jx_int(request->state, "index", 0));
+}
+
+static void add_containers(json_t *view, const json_t *specs, const json_t *statuses)
+{
+    JX_EACH (specs, spec) {
+        const json_t *status = jx_find(statuses, "name", jx_str(spec, "name"));
+        bool started = jx_get(status, "state.running") || jx_get(status, "state.terminated") ||
+                       jx_get(status, "lastState.terminated");
+        json_array_append_new(jx_array(view, "containers"),
+                              json_pack("{ss sb sb sI ss*}", "name", text_or(jx_str(spec, "name"), ""),
+                                        "started", started, "running",
+                                        jx_get(status, "state.running") != NULL, "restarts",
+                                        (json_int_t)jx_int(status, "restartCount", 0), "waiting",
+                                        jx_str(status, "state.waiting.reason")));
+    }
+}
+
+static json_t *pod_view(const json_t *pod)
+{
+    json_t *view = json_pack("{ss ss ss* ss*}", "name", object_name(pod), "uid", object_uid(pod), "phase",
+                             jx_str(pod, "status.phase"), "node", jx_str(pod, "spec.nodeName"));
+    add_containers(view, jx_get(pod, "spec.initContainers"), jx_get(pod, "status.initContainerStatuses"));
+    add_containers(view, jx_get(pod, "spec.containers"), jx_get(pod, "status.containerStatuses"));
+    return view;
+}
+
+/* Says why a part has no Pods. */
+static json_t *absence(const struct request *request, const json_t *part)
+{
+    const struct settings *settings = request->readapi->env.settings;
+    bool succeeded = jx_is(part, "state", "Succeeded");
+    if (jx_is(part, "state", "Pending") || jx_is(part, "state", "Held")) {
+        return jx_text("it has not started");
+    }
+    if (!jx_str(part, "worker")) {
+        return jx_text("it was not sent to a worker; any pods are on the manager cluster, for kubectl logs");
+    }
+    if (!succeeded && !jx_is(part, "state", "Failed")) {
+        return jx_textf("it has no pods on worker %s now", jx_str(part, "worker"));
+    }
+    return jx_textf("its pods are gone from worker %s; the manager keeps them for %s (--keep-%s)",
+                    jx_str(part, "worker"),
+                    duration_format(succeeded ? settings->keep_succeeded_ms : settings->keep_failed_ms).text,
+                    succeeded ? "succeeded" : "failed");
+}
+
+static void finish_part(struct request *request, const struct error *err)
+{
+    json_t *part = current_part(request);
+    json_t *shown = json_pack("{ss* ss ss* sO}", "name", jx_str(part, "name"), "state", jx_str(part, "state"),
+                              "worker", jx_str(part, "worker"), "pods", jx_array(part, "found"));
+    if (err) {
+        jx_set(shown, "error", jx_text(err->message));
+    } else if (!json_array_size(jx_get(part, "found"))) {
+        jx_set(shown, "note", absence(request, part));
+    }
+    json_array_append_new(jx_array(request->state, "shown"), shown);
+    jx_set(request->state, "index", json_integer(jx_int(request->state, "index", 0) + 1));
+}
+
+static void on_page(void *arg, const struct kube_reply *reply)
+{
+    struct request *request = arg;
+    request->call = NULL;
+    json_t *part = current_part(request);
+    struct error err = reply->err ? *reply->err : (struct error){0};
+    json_auto_t *page = reply->err ? NULL : jx_parse(reply->body, reply->length, &err);
+    JX_EACH (jx_get(page, "items"), pod) {
+        if (copy_has_pod(jx_get(part, "object"), request->readapi->env.settings, pod)) {
+            json_array_append_new(jx_array(part, "found"), pod_view(pod));
+        }
+    }
+    jx_set(part, "continue", jx_text(text_or(jx_str(page, "metadata.continue"), NULL)));
+    if (!page) {
+        error_wrap(&err, "listing pods on worker %s", jx_str(part, "worker"));
+    }
+    if (!jx_get(part, "continue")) {
+        finish_part(request, page ? NULL : &err);
+    }
+    list_next(request);
+}
+
+static void list_next(struct request *request)
+{
+    for (const json_t *part; (part = current_part(request));) {
+        struct error err = {0};
+        const char *name = jx_str(part, "worker");
+        const struct worker *worker = name ? worker_usable(request, name, &err) : NULL;
+        if (!worker) {
+            finish_part(request, name ? &err : NULL);
+            continue;
+        }
+        AUTO_FREE char *query = copy_pods_query(jx_get(part, "object"), request->readapi->env.settings);
+        AUTO_FREE char *token = text_url_escape(text_or(jx_str(part, "continue"), ""));
+        AUTO_FREE char *pods = kube_path("v1", "pods", request->namespace, NULL);
+        AUTO_FREE char *path = xasprintf("%s?limit=100&%s&continue=%s", pods, query, token);
+        request->call =
+            kube_call(worker->api, &(struct kube_request){.method = "GET", .path = path}, on_page, request);
+        return;
+    }
+    request_reply(request, json_pack("{ss ss sO}", "apiVersion", READ_API, "kind", "JobPods", "parts",
+                                     jx_array(request->state, "shown")));
+}
+
+void serve_pods(struct request *request)
+{
+    json_auto_t *workloads = job_workloads_or_fail(request);
+    if (workloads) {
+        job_access_check(request, workloads, list_next);
+    }
+}

@@ -1,0 +1,149 @@
+#include "manager/views/request.h"
+
+#include <strings.h>
+
+#include "common/base/containers.h"
+
+/* Each may hold a stream's window, so this bounds the memory that readers can take. */
+enum {
+    MAX_REQUESTS = 256
+};
+
+static const char *reason_of(int code)
+{
+    switch (code) {
+    case 400:
+        return "BadRequest";
+    case 403:
+        return "Forbidden";
+    case 404:
+        return "NotFound";
+    case 405:
+        return "MethodNotAllowed";
+    case 429:
+        return "TooManyRequests";
+    case 503:
+        return "ServiceUnavailable";
+    default:
+        return "InternalError";
+    }
+}
+
+void reply_status(struct http_exchange *exchange, int code, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *message = xvasprintf(format, args);
+    va_end(args);
+    json_auto_t *status =
+        json_pack("{ss ss s{} ss so ss si}", "apiVersion", "v1", "kind", "Status", "metadata", "status",
+                  "Failure", "message", jx_text(message), "reason", reason_of(code), "code", code);
+    if (code == 429 || code == 503) {
+        http_add_header(exchange, "Retry-After", "1");
+    }
+    http_reply_json(exchange, code, status);
+}
+
+static void request_free(struct request *request)
+{
+    DL_DELETE(request->readapi->requests, request);
+    kube_cancel(request->call);
+    kube_stream_stop(request->stream);
+    timer_free(request->timer);
+    json_decref(request->user);
+    json_decref(request->state);
+    free(request->namespace);
+    free(request->name);
+    free(request->stream_worker);
+    free(request);
+}
+
+static void on_gone(void *arg)
+{
+    request_fail(arg, 503, "the reader has left");
+}
+
+static void on_drained(void *arg)
+{
+    struct request *request = arg;
+    if (request->resume) {
+        request->resume(request);
+    }
+}
+
+struct request *request_new(struct readapi *readapi, const json_t *user, struct http_exchange *exchange)
+{
+    /* Followed logs last, so they are counted apart: they must not keep out the requests that end. */
+    const char *follow = text_or(http_query(exchange, "follow"), "false");
+    bool follows = strcasecmp(follow, "false") != 0 && !text_is(follow, "0");
+    size_t all = 0;
+    size_t own = 0;
+    for (const struct request *other = readapi->requests; other; other = other->next) {
+        all += other->follows == follows;
+        own += other->follows == follows && jx_same_at(other->user, user, "username");
+    }
+    if (all >= MAX_REQUESTS || own >= READ_REQUESTS_PER_USER) {
+        reply_status(exchange, 429, "%zu %s, %zu of them yours: %s", all,
+                     follows ? "logs are being followed" : "requests are under way", own,
+                     follows ? "follow fewer at once" : "try again");
+        return NULL;
+    }
+    struct request *request = NEW(struct request);
+    *request = (struct request){.readapi = readapi,
+                                .exchange = exchange,
+                                .user = jx_ref(user),
+                                .follows = follows,
+                                .state = json_object()};
+    DL_APPEND(readapi->requests, request);
+    http_listen(exchange, &(struct http_listener){on_gone, on_drained}, request);
+    return request;
+}
+
+void request_reply(struct request *request, json_t *body)
+{
+    http_reply_json(request->exchange, 200, body);
+    json_decref(body);
+    request_free(request);
+}
+
+void request_fail(struct request *request, int code, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    AUTO_FREE char *message = xvasprintf(format, args);
+    va_end(args);
+    if (request->streaming) {
+        http_stream_end(request->exchange, false);
+    } else {
+        reply_status(request->exchange, code, "%s", message);
+    }
+    request_free(request);
+}
+
+void request_begin_stream(struct request *request, const char *content_type)
+{
+    if (!request->streaming) {
+        request->streaming = true;
+        http_stream_begin(request->exchange, 200, content_type);
+    }
+}
+
+void request_end_stream(struct request *request)
+{
+    http_stream_end(request->exchange, true);
+    request_free(request);
+}
+
+void requests_review_worker(void *readapi, const char *name)
+{
+    const struct readapi *all = readapi;
+    const struct worker *worker = roster_find(all->env.roster, name);
+    struct request *request = NULL;
+    struct request *next = NULL;
+    DL_FOREACH_SAFE (all->requests, request, next) {
+        if (text_is(request->stream_worker, name) &&
+            !(worker && worker->reachable && worker->api == request->stream_api)) {
+            request_fail(request, 502, "the connection to worker %s was lost", name);
+        }
+    }
+}

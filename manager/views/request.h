@@ -1,0 +1,63 @@
+/* One request to the read API, and the handlers that answer it. */
+#pragma once
+
+#include "common/kube/client.h"
+#include "manager/views/names.h"
+#include "manager/views/readapi.h"
+
+struct readapi {
+    struct dispatch_env env;
+    struct dispatch *dispatch;
+    struct request *requests;
+};
+
+/* It lives until one of the functions below ends it, or its reader leaves. That stops whatever it awaits. */
+struct request {
+    struct readapi *readapi;
+    struct http_exchange *exchange;
+    json_t *user;
+    char *namespace; /* NULL for all. */
+    char *name;      /* NULL for a list. */
+    bool follows;    /* It asks for a log to be followed. */
+    bool streaming;
+
+    struct kube_call *call;
+    struct timer *timer;
+    struct kube_stream *stream;
+    const struct kube_api *stream_api; /* Only to notice that the stream's worker has another by now. */
+    char *stream_worker;
+
+    json_t *state;                            /* The handler's own. */
+    void (*resume)(struct request *request);  /* Called when a full reply has room again. */
+    void (*allowed)(struct request *request); /* Called when job_access_check() has passed. */
+    struct request *prev;
+    struct request *next;
+};
+
+/* Answers with a Status. */
+void reply_status(struct http_exchange *exchange, int code, const char *format, ...) PRINTF_LIKE(3);
+
+/* NULL, having answered, if the user or all users together have too many under way. */
+struct request *request_new(struct readapi *readapi, const json_t *user, struct http_exchange *exchange);
+/* Steals the body. */
+void request_reply(struct request *request, json_t *body);
+/* With a Status, or once it streams by cutting the connection. */
+void request_fail(struct request *request, int code, const char *format, ...) PRINTF_LIKE(3);
+void request_begin_stream(struct request *request, const char *content_type);
+void request_end_stream(struct request *request);
+/* Fails those that stream from this worker, if it is lost or its client is about to close. */
+void requests_review_worker(void *readapi, const char *name);
+
+/* gauges.c: the same state, as metrics. */
+void gauges_start(struct readapi *readapi);
+void gauges_stop(struct readapi *readapi);
+
+/* Each handler ends its request, now or later. */
+void serve_workers(struct request *request);
+void serve_queues(struct request *request);
+void serve_trial(struct request *request);
+void serve_job(struct request *request);
+void serve_jobs(struct request *request);
+void serve_pods(struct request *request);
+void serve_log(struct request *request);
+void serve_pending(struct request *request);

@@ -1,0 +1,159 @@
+#include "manager/views/summary.h"
+
+#include "common/base/quantity.h"
+#include "common/base/timestamp.h"
+#include "common/kinds/requests.h"
+#include "manager/workload/transitions.h"
+
+json_t *summary_job_of(const json_t *workload)
+{
+    const json_t *owner = object_controller(workload);
+    return json_pack("{ss ss ss ss}", "apiVersion", text_or(jx_str(owner, "apiVersion"), KUEUE_API), "kind",
+                     text_or(jx_str(owner, "kind"), "Workload"), "name",
+                     text_or(jx_str(owner, "name"), object_name(workload)), "uid",
+                     text_or(jx_str(owner, "uid"), object_uid(workload)));
+}
+
+char *summary_view_name(const char *kind, const char *name)
+{
+    AUTO_FREE char *lower = text_lower(kind);
+    return xasprintf("%s.%s", lower, name);
+}
+
+static bool supersedes(const json_t *workload, const json_t *other)
+{
+    if (object_deleting(workload) != object_deleting(other)) {
+        return object_deleting(other);
+    }
+    return timestamp_parse(jx_str(workload, "metadata.creationTimestamp")) >
+           timestamp_parse(jx_str(other, "metadata.creationTimestamp"));
+}
+
+json_t *summary_group(const json_t *workloads)
+{
+    json_t *jobs = json_object();
+    JX_EACH (workloads, workload) {
+        json_auto_t *job = summary_job_of(workload);
+        AUTO_FREE char *name = summary_view_name(jx_str(job, "kind"), jx_str(job, "name"));
+        json_t *members = json_object_get(jobs, name);
+        json_auto_t *known = members ? summary_job_of(json_array_get(members, 0)) : NULL;
+        if (json_equal(job, known)) {
+            json_array_append(members, workload);
+        } else if (!members || supersedes(workload, json_array_get(members, 0))) {
+            json_object_set_new(jobs, name, json_pack("[O]", workload));
+        }
+    }
+    return jobs;
+}
+
+static const char *said(const json_t *workload, const char *type, const char *field)
+{
+    return text_or(jx_str(condition_find(jx_get(workload, "status"), type), field), NULL);
+}
+
+static const char *state_of(const json_t *workload, const char **message)
+{
+    if (workload_is(workload, "Finished")) {
+        *message = said(workload, "Finished", "message");
+        return text_is(said(workload, "Finished", "reason"), "Succeeded") ? "Succeeded" : "Failed";
+    }
+    if (workload_is(workload, "Admitted")) {
+        if (!workload_may_run(workload)) {
+            *message = workload_is(workload, "Evicted") ? said(workload, "Evicted", "message") : NULL;
+            return "Stopping";
+        }
+        *message = said(workload, "PodsReady", "message");
+        return status_awaits_start(jx_get(workload, "status")) ? "Starting" : "Running";
+    }
+    *message = said(workload, workload_reserved(workload) ? "Admitted" : "QuotaReserved", "message");
+    bool held = !workload_active(workload) || text_is(said(workload, "QuotaReserved", "reason"), "OnHold");
+    return held ? "Held" : "Pending";
+}
+
+static json_t *requests_of(const json_t *workload)
+{
+    json_auto_t *total = json_object();
+    JX_EACH (jx_get(workload, "spec.podSets"), pod_set) {
+        json_auto_t *one = pod_requests(jx_get(pod_set, "template.spec"), NULL);
+        amounts_add(total, one, workload_granted(workload, pod_set));
+    }
+    return amounts_format(total);
+}
+
+static void add_pods(json_t *part, const struct copy_report *report)
+{
+    const struct pod_problem *first = report->pods.problems;
+    jx_set(part, "pods",
+           json_pack("{sI sI}", "live", (json_int_t)report->pods.live, "unscheduled",
+                     (json_int_t)report->pods.unbound));
+    if (first) {
+        jx_set(part, "problems", jx_ref(jx_get(report->record, "pods.problems")));
+    }
+    if (!jx_is(part, "state", "Starting") && !jx_is(part, "state", "Running")) {
+        return;
+    }
+    if (copy_report_suspended(report)) {
+        jx_set(part, "message", jx_text("Its copy is suspended, waiting for the worker's own quota"));
+    }
+    if (first) {
+        const char *detail = text_or(first->message, NULL);
+        jx_set(part, "message",
+               jx_textf("%s%s%s", text_or(first->reason, ""), detail ? ": " : "", text_or(detail, "")));
+    }
+}
+
+json_t *summary_part(const json_t *workload, const struct copy_report *report)
+{
+    const char *message = NULL;
+    const char *state = state_of(workload, &message);
+    json_t *part =
+        json_pack("{ss* ss ss ss* ss* so}", "name", object_annotation(workload, ANNOTATION_PART), "workload",
+                  object_name(workload), "state", state, "worker", workload_cluster(workload), "message",
+                  message, "requests", requests_of(workload));
+    if (workload_evictions(workload)) {
+        jx_set(part, "evictions", json_integer(workload_evictions(workload)));
+        jx_set(part, "lastEviction", jx_text(said(workload, "Evicted", "message")));
+    }
+    if (report && report->record) {
+        add_pods(part, report);
+    }
+    return part;
+}
+
+/* A job is in the first of these states that any of its parts is in. */
+static const char *overall_state(const json_t *parts)
+{
+    static const char *const states[] = {"Stopping", "Running", "Starting", "Pending", "Held", "Failed"};
+    for (size_t i = 0; i < COUNT_OF(states); i++) {
+        if (jx_find(parts, "state", states[i])) {
+            return states[i];
+        }
+    }
+    return "Succeeded";
+}
+
+void summary_add_up(json_t *view)
+{
+    const json_t *parts = jx_get(view, "parts");
+    const char *state = overall_state(parts);
+    bool ended = text_is(state, "Succeeded") || text_is(state, "Failed");
+    jx_set(view, "state", jx_text(state));
+    json_t *workers = jx_array(view, "workers");
+    json_auto_t *total = json_object();
+    JX_EACH (parts, part) {
+        const char *worker = jx_str(part, "worker");
+        if (worker && !jx_has(workers, worker)) {
+            json_array_append_new(workers, jx_text(worker));
+        }
+        if (jx_int(part, "position", INT64_MAX) < jx_int(view, "position", INT64_MAX)) {
+            jx_set(view, "position", jx_ref(jx_get(part, "position")));
+        }
+        bool tells = ended ? jx_is(part, "state", state) : !jx_is(part, "state", "Succeeded");
+        if (tells && !jx_get(view, "message")) {
+            jx_set(view, "message", jx_ref(jx_get(part, "message")));
+        }
+        json_auto_t *amounts = amounts_parse(jx_get(part, "requests"), NULL);
+        amounts_add(total, amounts, 1);
+    }
+    jx_set(view, "requests", amounts_format(total));
+}

@@ -1,0 +1,1 @@
+davit_library(davit_webhook davit_server davit_admission davit_conversion)

@@ -1,0 +1,93 @@
+/* Warnings about what an object asks for and Davit does not do. */
+#include "common/base/names.h"
+#include "common/base/object.h"
+#include "manager/webhook/admission/job.h"
+
+static void warn_of_topology(struct admission *admission, const json_t *holder)
+{
+    JX_EACH_KEY (jx_get(holder, "metadata.annotations"), key, ignored) {
+        if (text_starts(key, KUEUE_GROUP "/podset-")) {
+            admission_warn(admission,
+                           "%.100s has no effect: Davit does not implement topology-aware scheduling, and "
+                           "places the pods without regard to it",
+                           key);
+            return;
+        }
+    }
+}
+
+void admission_warn_of_templates(struct admission *admission, const json_t *templates)
+{
+    warn_of_topology(admission, admission->object);
+    JX_EACH (templates, template) {
+        warn_of_topology(admission, template);
+        if (json_array_size(jx_get(template, "spec.resourceClaims"))) {
+            admission_warn(admission,
+                           "resourceClaims are not counted: Davit does not implement dynamic resource "
+                           "allocation, so their devices take no quota and are not considered in placement");
+        }
+    }
+}
+
+static bool has_queue_label_within(const json_t *value)
+{
+    bool found = object_label(value, LABEL_QUEUE) != NULL;
+    JX_EACH (value, item) {
+        found = found || has_queue_label_within(item);
+    }
+    JX_EACH_KEY (value, key, child) {
+        found = found || has_queue_label_within(child);
+    }
+    return found;
+}
+
+void admission_warn_of_misplaced_label(struct admission *admission)
+{
+    const json_t *job = admission->object;
+    if (!object_label(job, LABEL_QUEUE) && has_queue_label_within(jx_get(job, "spec"))) {
+        admission_warn(admission, LABEL_QUEUE " has no effect on a template, so this job is in no queue: it "
+                                              "belongs in the job's own metadata.labels");
+    }
+}
+
+static void advise_cron_job(struct admission *admission)
+{
+    const json_t *job = jx_get(admission->object, "spec.jobTemplate");
+    /* A Job with no labels gets those of its pod template. */
+    bool has_labels = json_object_size(jx_get(job, "metadata.labels"));
+    if (!object_label(has_labels ? job : jx_get(job, "spec.template"), LABEL_QUEUE)) {
+        admission_warn(admission, LABEL_QUEUE " has no effect here, so this CronJob's Jobs do not get that "
+                                              "queue: it belongs in spec.jobTemplate.metadata.labels");
+    }
+}
+
+void admit_unqueued(struct admission *admission)
+{
+    const json_t *object = admission->object;
+    const char *api_version = text_or(jx_str(object, "apiVersion"), "");
+    const char *name = text_or(jx_str(object, "kind"), "");
+    const struct job_kind *kind = kinds_find(api_version, name);
+    bool runs_kind = kind ? kind->managed_by_path && settings_manages_kind(admission->settings, kind)
+                          : text_is(api_version, HYPERJOB_API) && text_is(name, "HyperJob");
+    bool managed = catalog_manages_namespace(admission->catalog, object_namespace(object));
+    if (runs_kind && !object_label(object, LABEL_QUEUE)) {
+        if (managed && !admission->settings->manage_jobs_without_queue) {
+            admission_warn(admission,
+                           "Davit will not run this %s: it names no queue. Set the label " LABEL_QUEUE
+                           ", or create the LocalQueue \"default\" first",
+                           name);
+        }
+    } else if (text_is(api_version, "batch/v1") && text_is(name, "CronJob")) {
+        advise_cron_job(admission);
+    } else if (!runs_kind) {
+        admission_warn(admission,
+                       LABEL_QUEUE " has no effect: Davit does not run the kind %.63s of %.100s, so this "
+                                   "object is in no queue and takes no quota",
+                       name, api_version);
+    } else if (!managed) {
+        admission_warn(admission,
+                       LABEL_QUEUE " has no effect: Davit does not manage namespace %s, so this job is in no "
+                                   "queue and takes no quota",
+                       object_namespace(object));
+    }
+}

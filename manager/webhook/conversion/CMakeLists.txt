@@ -1,0 +1,1 @@
+davit_library(davit_conversion davit_controller)

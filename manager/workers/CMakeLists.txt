@@ -1,0 +1,1 @@
+davit_subdirectories()

@@ -1,0 +1,1 @@
+davit_library(davit_clusters davit_roster davit_catalog davit_server)

@@ -1,0 +1,41 @@
+/* The changes that a Workload's status goes through. Each edits a private copy of it in place. Pure. */
+#pragma once
+
+#include "manager/workload/workload.h"
+
+/* Starts the reason of an eviction that is counted as Deactivated, with the rest as its cause. */
+#define DEACTIVATED_DUE_TO "DeactivatedDueTo"
+
+/* Makes status.admissionChecks list the checks that the queue applies to the flavors held. */
+void status_sync_checks(json_t *status, const struct route *route, int64_t wall_ms);
+/* The first check in this state, or NULL. */
+const json_t *status_check_in(const json_t *status, const char *state);
+/* Whether all checks but the queue's MultiKueue check are Ready. */
+bool status_checks_ready(const json_t *status, const struct route *route);
+
+void status_wait(json_t *status, const char *reason, const char *message, int64_t wall_ms);
+void status_reserve(json_t *status, const struct placement *placement, const struct route *route,
+                    int64_t wall_ms);
+/* The worker is NULL for a job that runs on the manager. */
+void status_admit(json_t *status, const char *worker, const struct route *route, int64_t wall_ms);
+/* A copy's wait for its worker's own quota is no run time. So when it ends the job counts as admitted anew,
+ * as under MultiKueue, and its time limit and deadlines count from then. */
+void status_begin_worker_wait(json_t *status, int64_t wall_ms);
+bool status_waits_on_worker(const json_t *status);
+void status_end_worker_wait(json_t *status, int64_t wall_ms);
+/* Keeps the quota and the placement, which status_release() gives back once the pods are gone. */
+void status_evict(json_t *status, const char *reason, const char *message, int64_t wall_ms);
+void status_release(json_t *status, int64_t wall_ms);
+/* Undoes the release of the last attempt, but for its quota, so that the result of its copy can be taken. */
+void status_reinstate(json_t *status, const char *worker, int64_t wall_ms);
+/* Whether nothing is stored that says its pods have started. */
+bool status_awaits_start(const json_t *status);
+/* Whether its pods have been ready since its admission. */
+bool status_has_started(const json_t *status);
+/* Notes that what kept an evicted Workload out of its queue has passed. */
+void status_requeue(json_t *status, int64_t wall_ms);
+/* Counts one more requeue and sets its time. False, with nothing changed, if that would exceed the limit. */
+bool status_back_off(json_t *status, const struct settings *settings, int64_t wall_ms);
+/* Between reserving and admitting: makes `attempt` the present one, after so many evictions that a restore
+ * has lost. */
+void status_reclaim(json_t *status, const char *attempt, int64_t evictions, int64_t wall_ms);

@@ -1,1 +1,0 @@
-davit_unit_tests(davit_migration)
