@@ -32,7 +32,7 @@ bool identity_read(struct identity *identity, const json_t *secret, struct error
         return false;
     }
     if (!text_starts(url, "https://")) {
-        return error_set(err, ERROR_INVALID, "its URL is not https: mend the manager's --advertise-url");
+        return error_set(err, ERROR_INVALID, "its URL is not https: fix the manager's --advertise-url");
     }
     if (!text_is_label_value(identity->origin)) {
         return error_set(err, ERROR_INVALID, "its origin is not a label value");

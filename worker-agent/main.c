@@ -7,7 +7,7 @@
 #include "common/observer/report.h"
 #include "worker-agent/agent.h"
 
-struct options {
+struct agent_options {
     const char *kubeconfig;
     const char *namespace;
     const char *listen;
@@ -26,7 +26,7 @@ static void serve_health(void *arg UNUSED, struct http_exchange *exchange)
     http_reply_text(exchange, 200, "ok");
 }
 
-static bool run(struct loop *loop, const struct options *options, struct error *err)
+static bool run(struct loop *loop, const struct agent_options *options, struct error *err)
 {
     if (!log_set_level(options->log_level)) {
         return error_set(err, ERROR_INVALID, "--log-level must be debug, info, warn, error or off");
@@ -61,7 +61,7 @@ static bool run(struct loop *loop, const struct options *options, struct error *
 
 int main(int argc, char **argv)
 {
-    struct options options = {.namespace = AGENT_NAMESPACE, .log_level = "info"};
+    struct agent_options options = {.namespace = AGENT_NAMESPACE, .log_level = "info"};
     const struct flag flags[] = {
         {"kubeconfig", "FILE", "How to reach this cluster. Default: the Pod's account",
          .text = &options.kubeconfig},

@@ -13,7 +13,7 @@ bool error_set(struct error *err, enum error_code code, const char *format, ...)
         va_end(args);
         err->code = code;
         (void)snprintf(err->message, sizeof(err->message), "%s", message);
-        text_mend_utf8(err->message);
+        text_repair_utf8(err->message);
     }
     return false;
 }

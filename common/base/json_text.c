@@ -13,7 +13,7 @@ enum {
     MAX_PLAIN_DIGITS = 18, /* They always fit 64 bits. */
 };
 
-struct reader {
+struct json_reader {
     const char *at;
     const char *end;
 };
@@ -28,7 +28,7 @@ static const char *plain_until(const char *at, const char *end)
 }
 
 /* The next byte that is no blank, or NUL at the end. */
-static char peek(struct reader *reader)
+static char peek(struct json_reader *reader)
 {
     for (; reader->at < reader->end; reader->at++) {
         char byte = *reader->at;
@@ -39,21 +39,21 @@ static char peek(struct reader *reader)
     return '\0';
 }
 
-static bool take(struct reader *reader, char byte)
+static bool take(struct json_reader *reader, char byte)
 {
     bool found = peek(reader) == byte;
     reader->at += found;
     return found;
 }
 
-static json_t *read_by_jansson(struct reader *reader, const char *until)
+static json_t *read_by_jansson(struct json_reader *reader, const char *until)
 {
     const char *start = reader->at;
     reader->at = until;
     return json_loadb(start, (size_t)(until - start), READ_FLAGS, NULL);
 }
 
-static json_t *read_string(struct reader *reader)
+static json_t *read_string(struct json_reader *reader)
 {
     const char *start = reader->at + 1;
     const char *at = plain_until(start, reader->end);
@@ -68,7 +68,7 @@ static json_t *read_string(struct reader *reader)
 }
 
 /* A number, true, false or null. */
-static json_t *read_word(struct reader *reader)
+static json_t *read_word(struct json_reader *reader)
 {
     const char *start = reader->at;
     const char *at = start;
@@ -94,9 +94,9 @@ static json_t *read_word(struct reader *reader)
     return value;
 }
 
-static json_t *read_value(struct reader *reader, int depth);
+static json_t *read_value(struct json_reader *reader, int depth);
 
-static bool read_member(struct reader *reader, json_t *object, int depth)
+static bool read_member(struct json_reader *reader, json_t *object, int depth)
 {
     if (!take(reader, '"')) {
         return false;
@@ -111,7 +111,7 @@ static bool read_member(struct reader *reader, json_t *object, int depth)
            json_object_setn_new_nocheck(object, key, (size_t)(key_end - key), read_value(reader, depth)) == 0;
 }
 
-static json_t *read_container(struct reader *reader, int depth)
+static json_t *read_container(struct json_reader *reader, int depth)
 {
     bool is_object = *reader->at++ == '{';
     char closing = is_object ? '}' : ']';
@@ -128,7 +128,7 @@ static json_t *read_container(struct reader *reader, int depth)
 }
 
 /* NULL leaves the whole text to jansson. */
-static json_t *read_value(struct reader *reader, int depth)
+static json_t *read_value(struct json_reader *reader, int depth)
 {
     char first = peek(reader);
     if (first == '{' || first == '[') {
@@ -140,7 +140,7 @@ static json_t *read_value(struct reader *reader, int depth)
 json_t *jx_parse(const char *text, size_t length, struct error *err)
 {
     text = length ? text : "";
-    struct reader reader = {text, text + length};
+    struct json_reader reader = {text, text + length};
     json_t *value = read_value(&reader, 0);
     if (value && !peek(&reader) && reader.at == reader.end) {
         return value;

@@ -111,9 +111,9 @@ json_t *jx_text(const char *text)
     if (value || !text) {
         return value;
     }
-    AUTO_FREE char *mended = xstrdup(text);
-    text_mend_utf8(mended);
-    return json_string(mended);
+    AUTO_FREE char *fixed = xstrdup(text);
+    text_repair_utf8(fixed);
+    return json_string(fixed);
 }
 
 json_t *jx_textf(const char *format, ...)

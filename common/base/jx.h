@@ -30,7 +30,7 @@ json_t *jx_object(json_t *root, const char *path);
 json_t *jx_array(json_t *root, const char *path);
 
 /* The functions below return new references. */
-/* A string with invalid UTF-8 mended; NULL gives NULL. */
+/* A string with invalid UTF-8 fixed; NULL gives NULL. */
 json_t *jx_text(const char *text);
 json_t *jx_textf(const char *format, ...) PRINTF_LIKE(1);
 /* Shares a value that the caller promises not to edit. */

@@ -40,7 +40,7 @@ static void add_label(struct buffer *out, const char *name, const char *value)
         buffer_add(out, *at == '\n' ? "n" : at, 1);
     }
     buffer_add(out, "\",", 2);
-    text_mend_utf8(out->data);
+    text_repair_utf8(out->data);
 }
 
 static struct series *series_of(const struct metric *metric, const char *const *labels)

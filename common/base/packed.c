@@ -26,7 +26,7 @@ static struct {
     char spellings[MAX_SPELLING_BYTES];
     size_t spelled;
     /* Each follows the commonest of the words that share it, since each rival halves its lead. */
-    struct tally {
+    struct sighting_count {
         unsigned hash;
         unsigned lead;
     } tallies[TALLIES];
@@ -34,12 +34,12 @@ static struct {
 
 static bool is_common(unsigned hash, unsigned sightings)
 {
-    struct tally *tally = &dictionary.tallies[hash % TALLIES];
+    struct sighting_count *tally = &dictionary.tallies[hash % TALLIES];
     if (tally->hash != hash && tally->lead) {
         tally->lead /= 2;
         return sightings == 1;
     }
-    *tally = (struct tally){hash, tally->lead + 1};
+    *tally = (struct sighting_count){hash, tally->lead + 1};
     return tally->lead >= sightings;
 }
 

@@ -58,7 +58,7 @@ static size_t utf8_length(const unsigned char *at)
     return point >= least[length] && point <= 0x10ffff && (point < 0xd800 || point > 0xdfff) ? length : 0;
 }
 
-void text_mend_utf8(char *text)
+void text_repair_utf8(char *text)
 {
     while (text && *text) {
         size_t length = utf8_length((const unsigned char *)text);

@@ -14,7 +14,7 @@ const char *text_or(const char *text, const char *fallback);
 /* Replaces an owned string with a copy of `value`; returns whether it differs. */
 bool text_replace(char **owned, const char *value);
 /* Overwrites with '?' each byte that is not part of valid UTF-8, which jansson would refuse. */
-void text_mend_utf8(char *text);
+void text_repair_utf8(char *text);
 /* The whole text as a decimal integer. */
 bool text_to_int(const char *text, int64_t *value);
 

@@ -11,7 +11,7 @@ enum {
     MAX_TEXT_BYTES = 64 << 20,
 };
 
-struct reader {
+struct yaml_reader {
     yaml_document_t document;
     size_t values;
     size_t text_bytes;
@@ -53,15 +53,15 @@ static json_t *read_scalar(const yaml_node_t *node)
     return is_real ? json_real(real) : jx_text(text);
 }
 
-static json_t *refuse(struct reader *reader, const yaml_node_t *node, const char *problem)
+static json_t *refuse(struct yaml_reader *reader, const yaml_node_t *node, const char *problem)
 {
     error_set(reader->err, ERROR_INVALID, "YAML line %zu: %s", node->start_mark.line + 1, problem);
     return NULL;
 }
 
-static json_t *read_node(struct reader *reader, int index, int depth);
+static json_t *read_node(struct yaml_reader *reader, int index, int depth);
 
-static json_t *read_mapping(struct reader *reader, const yaml_node_t *node, int depth)
+static json_t *read_mapping(struct yaml_reader *reader, const yaml_node_t *node, int depth)
 {
     json_auto_t *object = json_object();
     json_auto_t *merged = json_array();
@@ -94,7 +94,7 @@ static json_t *read_mapping(struct reader *reader, const yaml_node_t *node, int 
     return json_incref(object);
 }
 
-static json_t *read_node(struct reader *reader, int index, int depth)
+static json_t *read_node(struct yaml_reader *reader, int index, int depth)
 {
     const yaml_node_t *node = yaml_document_get_node(&reader->document, index);
     if (depth > MAX_DEPTH || ++reader->values > MAX_VALUES || reader->text_bytes > MAX_TEXT_BYTES) {
@@ -165,7 +165,7 @@ json_t *yaml_to_json_all(const char *text, size_t length, struct error *err)
     __attribute__((cleanup(yaml_parser_delete))) yaml_parser_t parser;
     open_parser(&parser, text, length);
     json_auto_t *documents = json_array();
-    struct reader reader = {.err = err};
+    struct yaml_reader reader = {.err = err};
     while (yaml_parser_load(&parser, &reader.document)) {
         bool ended = !yaml_document_get_root_node(&reader.document);
         json_auto_t *value = ended ? NULL : read_node(&reader, 1, 0);

@@ -8,14 +8,14 @@
 #include "common/base/packed.h"
 
 enum {
-    RECENT_TREES = 32, /* A pass usually follows a change at once, so the trees used last are kept. */
+    RECENT_TREES = 32, /* A reconcile usually follows a change at once, so the trees used last are kept. */
     LARGE_TREES = 2,   /* So many of those are for large objects, whose trees can take megabytes each. */
     LARGE_BYTES = 8192,
     RECENT_WRITES = 64,
     VERSION_SIZE = 24,
 };
 
-struct entry {
+struct cache_entry {
     json_t *tree;
     unsigned listing; /* The last list that showed it. */
     unsigned taken;   /* The last list that had begun when it was taken in. */
@@ -35,7 +35,7 @@ struct cache {
     bool in_list;
     bool synced;
     struct error fault;
-    struct entry *recent[RECENT_TREES];
+    struct cache_entry *recent[RECENT_TREES];
     size_t next_recent;
     size_t next_large;
     char absorbed[RECENT_WRITES][VERSION_SIZE]; /* The watch will show these again. */
@@ -44,20 +44,20 @@ struct cache {
 
 static void entry_free(void *pointer)
 {
-    struct entry *entry = pointer;
+    struct cache_entry *entry = pointer;
     if (entry) {
         json_decref(entry->tree);
         free(entry);
     }
 }
 
-static void keep_tree(struct cache *cache, struct entry *entry, json_t *tree)
+static void keep_tree(struct cache *cache, struct cache_entry *entry, json_t *tree)
 {
     entry->tree = json_incref(tree);
     if (!cache->spec.trees) {
         size_t place = entry->large ? cache->next_large++ % LARGE_TREES
                                     : LARGE_TREES + cache->next_recent++ % (RECENT_TREES - LARGE_TREES);
-        struct entry **slot = &cache->recent[place];
+        struct cache_entry **slot = &cache->recent[place];
         if (*slot) {
             json_decref((*slot)->tree);
             (*slot)->tree = NULL;
@@ -66,7 +66,7 @@ static void keep_tree(struct cache *cache, struct entry *entry, json_t *tree)
     }
 }
 
-static void forget(struct cache *cache, struct entry *entry)
+static void forget(struct cache *cache, struct cache_entry *entry)
 {
     for (size_t i = 0; entry && entry->tree && i < RECENT_TREES; i++) {
         cache->recent[i] = cache->recent[i] == entry ? NULL : cache->recent[i];
@@ -94,7 +94,7 @@ static void tell_synced(struct cache *cache)
 
 /* A list cannot be older than what was known before it was asked for, unless the store was restored. So it
  * overrules such an entry, whatever their versions. */
-static bool predates_list(const struct cache *cache, const struct entry *entry)
+static bool predates_list(const struct cache *cache, const struct cache_entry *entry)
 {
     return cache->in_list && entry->taken != cache->listing;
 }
@@ -109,7 +109,7 @@ static void notice_restore(const struct cache *cache, const char *known, const c
 /* Removes the key unless what is held is newer than `version`. */
 static void drop(struct cache *cache, const char *key, const char *version)
 {
-    struct entry *entry = map_get(&cache->entries, key);
+    struct cache_entry *entry = map_get(&cache->entries, key);
     if (entry && (predates_list(cache, entry) || kube_version_compare(entry->version, version) <= 0)) {
         AUTO_FREE char *kept_key = xstrdup(key);
         forget(cache, map_remove(&cache->entries, kept_key));
@@ -121,7 +121,7 @@ static void put(struct cache *cache, json_t *object, bool ahead_of_watch)
 {
     AUTO_FREE char *key = object_key(object);
     AUTO_FREE char *version = xstrdup(text_or(jx_str(object, "metadata.resourceVersion"), ""));
-    struct entry *old = map_get(&cache->entries, key);
+    struct cache_entry *old = map_get(&cache->entries, key);
     bool overrules = old && !ahead_of_watch && predates_list(cache, old);
     if (old && !ahead_of_watch) {
         old->listing = cache->listing;
@@ -142,11 +142,11 @@ static void put(struct cache *cache, json_t *object, bool ahead_of_watch)
     }
     AUTO_BUFFER bytes = {0};
     packed_write(&bytes, cache->spec.trees ? NULL : object);
-    struct entry *entry = xmalloc(sizeof(*entry) + bytes.length);
-    *entry = (struct entry){.listing = old              ? old->listing
-                                       : ahead_of_watch ? 0
-                                                        : cache->listing,
-                            .taken = cache->listing};
+    struct cache_entry *entry = xmalloc(sizeof(*entry) + bytes.length);
+    *entry = (struct cache_entry){.listing = old              ? old->listing
+                                             : ahead_of_watch ? 0
+                                                              : cache->listing,
+                                  .taken = cache->listing};
     memcpy(entry->version, version, strnlen(version, sizeof(entry->version) - 1));
     entry->large = bytes.length > LARGE_BYTES;
     memcpy(entry->packed, bytes.data, bytes.length);
@@ -164,7 +164,7 @@ static void end_list(struct cache *cache, const char *version)
     /* Listeners may absorb objects, so the keys are gathered before any is told. */
     json_auto_t *missing = json_array();
     MAP_EACH (&cache->entries, at) {
-        if (((struct entry *)at.value)->listing != cache->listing) {
+        if (((struct cache_entry *)at.value)->listing != cache->listing) {
             json_array_append_new(missing, jx_text(at.key));
         }
     }
@@ -178,7 +178,7 @@ static void end_list(struct cache *cache, const char *version)
 static void note_unreadable(struct cache *cache, const struct kube_event *event)
 {
     AUTO_FREE char *key = object_key(event->object);
-    struct entry *entry = map_get(&cache->entries, key);
+    struct cache_entry *entry = map_get(&cache->entries, key);
     if (entry) {
         entry->listing = cache->listing;
     }
@@ -283,7 +283,7 @@ const struct error *cache_fault(const struct cache *cache)
 
 json_t *cache_get(struct cache *cache, const char *key)
 {
-    struct entry *entry = map_get(&cache->entries, key);
+    struct cache_entry *entry = map_get(&cache->entries, key);
     if (!entry) {
         return NULL;
     }
@@ -298,7 +298,7 @@ json_t *cache_get(struct cache *cache, const char *key)
 const json_t *cache_peek(const struct cache *cache, const char *namespace, const char *name)
 {
     AUTO_FREE char *key = name && namespace && *namespace ? xasprintf("%s/%s", namespace, name) : NULL;
-    const struct entry *entry = map_get(&cache->entries, key ? key : name);
+    const struct cache_entry *entry = map_get(&cache->entries, key ? key : name);
     return entry ? entry->tree : NULL;
 }
 

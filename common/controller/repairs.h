@@ -15,7 +15,7 @@ struct repairs {
     unsigned streak; /* Writes in a row that were soon undone. */
 };
 
-/* For each pass that finds the last write undone: how long to wait yet. */
+/* For each reconcile that finds the last write undone: how long to wait yet. */
 int64_t repairs_wait_ms(struct repairs *repairs, int64_t now_ms);
 /* After a write that the server took. True once for each rival, when it is worth a warning. */
 bool repairs_written(struct repairs *repairs, int64_t now_ms);

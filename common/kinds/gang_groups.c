@@ -11,28 +11,28 @@ enum {
     LABEL_VALUE_MAX = 63
 };
 
-struct group {
+struct gang_group {
     char *name;
     int64_t size;
     json_t *resources;
     const char *priority_class;
 };
 
-static void group_clear(struct group *group)
+static void group_clear(struct gang_group *group)
 {
     free(group->name);
     json_decref(group->resources);
 }
 
-#define AUTO_GROUP __attribute__((cleanup(group_clear))) struct group
+#define AUTO_GROUP __attribute__((cleanup(group_clear))) struct gang_group
 
 /* The name is the attempt's own, so it cannot meet a group of the worker's or of an earlier run. */
-static struct group group_start(const struct gang *gang, const char *stage)
+static struct gang_group group_start(const struct gang *gang, const char *stage)
 {
     AUTO_FREE char *seed = xasprintf("%s/%s", text_or(gang->options->attempt, ""), stage);
-    return (struct group){.name = copy_derived_name(gang->name, seed, LABEL_VALUE_MAX),
-                          .resources = json_object(),
-                          .priority_class = gang->wish.priority_class};
+    return (struct gang_group){.name = copy_derived_name(gang->name, seed, LABEL_VALUE_MAX),
+                               .resources = json_object(),
+                               .priority_class = gang->wish.priority_class};
 }
 
 /* Coscheduling does not count pods that have finished, so the rest would wait for them for ever. */
@@ -44,8 +44,8 @@ static int64_t members_of(const struct gang *gang, const struct gang_scheduler *
                                                            : role->gang_count;
 }
 
-static void group_join(struct group *group, const struct gang_scheduler *scheduler, const struct role *role,
-                       int64_t members, json_t *template)
+static void group_join(struct gang_group *group, const struct gang_scheduler *scheduler,
+                       const struct role *role, int64_t members, json_t *template)
 {
     if (scheduler->join_label) {
         object_set_label(template, scheduler->join_label, group->name);
@@ -62,7 +62,7 @@ static void group_join(struct group *group, const struct gang_scheduler *schedul
 }
 
 static void group_write(const struct gang *gang, const struct gang_scheduler *scheduler,
-                        const struct group *group, const json_t *own_resources, json_t *objects)
+                        const struct gang_group *group, const json_t *own_resources, json_t *objects)
 {
     if (!scheduler->kind) {
         return;

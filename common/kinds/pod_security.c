@@ -96,12 +96,12 @@ static bool has_text(const json_t *value, const char *path)
     return text_or(jx_str(value, path), NULL) != NULL;
 }
 
-struct rule {
+struct security_rule {
     bool broken;
     const char *what;
 };
 
-static const char *first_broken(const struct rule *rules, size_t count)
+static const char *first_broken(const struct security_rule *rules, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (rules[i].broken) {
@@ -113,7 +113,7 @@ static const char *first_broken(const struct rule *rules, size_t count)
 
 static const char *check_context(const struct pod_security *policy, const json_t *context)
 {
-    const struct rule rules[] = {
+    const struct security_rule rules[] = {
         {jx_true(context, "privileged"), "privileged containers"},
         {jx_true(context, "windowsOptions.hostProcess"), "hostProcess"},
         {!allows_each(policy, default_capabilities, jx_get(context, "capabilities.add"), ""),
@@ -145,7 +145,7 @@ static const char *check_promises(const struct pod_security *policy, const json_
     const json_t *own = jx_get(container, "securityContext");
     const json_t *shared = jx_get(spec, "securityContext");
     bool is_linux = policy->minor < 25 || !jx_is(spec, "os.name", "windows");
-    const struct rule rules[] = {
+    const struct security_rule rules[] = {
         {!jx_true(own, "runAsNonRoot") && !jx_true(shared, "runAsNonRoot"),
          "containers without runAsNonRoot: true"},
         {is_linux && policy->minor >= 8 && !json_is_false(jx_get(own, "allowPrivilegeEscalation")),

@@ -24,7 +24,7 @@ enum scrutiny {
     CHECK_ALL,    /* Also what the API server asks beyond that. */
 };
 
-struct rules {
+struct request_rules {
     const json_t *limit_ranges;
     enum scrutiny scrutiny;
 };
@@ -212,7 +212,7 @@ static void add_container(json_t *running, json_t *init_peak, json_t *amounts, b
     }
 }
 
-static bool sum_containers(const json_t *pod_spec, const struct rules *rules, struct resources *sum,
+static bool sum_containers(const json_t *pod_spec, const struct request_rules *rules, struct resources *sum,
                            struct error *err)
 {
     json_auto_t *items = range_items(rules->limit_ranges, "Container");
@@ -249,7 +249,8 @@ static bool pod_level_resources(const json_t *pod_spec, struct resources *pod, s
 {
     AUTO_RESOURCES written = {0};
     if (!resources_read(pod_spec, pod, err) ||
-        (json_object_size(pod->limits) && !sum_containers(pod_spec, &(struct rules){0}, &written, err))) {
+        (json_object_size(pod->limits) &&
+         !sum_containers(pod_spec, &(struct request_rules){0}, &written, err))) {
         return false;
     }
     JX_EACH_KEY (written.requests, resource, request) {
@@ -298,8 +299,8 @@ static bool check_names(const json_t *amounts, struct error *err)
 }
 
 /* Turns the containers' sum into the whole pod's. */
-static bool apply_pod_level(const struct resources *pod, const struct rules *rules, struct resources *total,
-                            struct error *err)
+static bool apply_pod_level(const struct resources *pod, const struct request_rules *rules,
+                            struct resources *total, struct error *err)
 {
     bool all = rules->scrutiny == CHECK_ALL;
     if (all && !check_covers(pod->requests, total->requests, err)) {
@@ -313,8 +314,8 @@ static bool apply_pod_level(const struct resources *pod, const struct rules *rul
                                              check_items(all ? total : &stated, items, rules->scrutiny, err));
 }
 
-static json_t *requests_of(const json_t *pod_spec, const struct rules *rules, const json_t *runtime_class,
-                           struct error *err)
+static json_t *requests_of(const json_t *pod_spec, const struct request_rules *rules,
+                           const json_t *runtime_class, struct error *err)
 {
     AUTO_RESOURCES total = {0};
     AUTO_RESOURCES pod = {0};
@@ -345,17 +346,17 @@ static json_t *requests_of(const json_t *pod_spec, const struct rules *rules, co
 
 json_t *pod_requests(const json_t *pod_spec, struct error *err)
 {
-    return requests_of(pod_spec, &(struct rules){0}, NULL, err);
+    return requests_of(pod_spec, &(struct request_rules){0}, NULL, err);
 }
 
 json_t *pod_requests_admitted(const json_t *pod_spec, const json_t *limit_ranges, const json_t *runtime_class,
                               struct error *err)
 {
-    return requests_of(pod_spec, &(struct rules){limit_ranges, CHECK_BOUNDS}, runtime_class, err);
+    return requests_of(pod_spec, &(struct request_rules){limit_ranges, CHECK_BOUNDS}, runtime_class, err);
 }
 
 json_t *pod_requests_validated(const json_t *pod_spec, const json_t *limit_ranges,
                                const json_t *runtime_class, struct error *err)
 {
-    return requests_of(pod_spec, &(struct rules){limit_ranges, CHECK_ALL}, runtime_class, err);
+    return requests_of(pod_spec, &(struct request_rules){limit_ranges, CHECK_ALL}, runtime_class, err);
 }

@@ -15,7 +15,7 @@ void state_finish(struct job_state *state, enum job_outcome outcome, const char 
     state->finished_wall_ms = timestamp_parse(time);
     (void)snprintf(state->message, sizeof(state->message), "%s%s%s", reason, *reason && *message ? ": " : "",
                    message);
-    text_mend_utf8(state->message);
+    text_repair_utf8(state->message);
 }
 
 void state_from_conditions(struct job_state *state, const json_t *status, const char *succeeded,

@@ -199,7 +199,7 @@ struct exec_run *exec_run_start(struct loop *loop, const struct kube_config *con
     int result = spawn(run, loop_uv(loop), interactive, config->untrusted);
     if (result != 0) {
         error_set(&run->err, ERROR_INVALID, "cannot start: %s. %s", uv_strerror(result),
-                  text_or(jx_str(run->exec, "installHint"), "Install it, or mend exec.command"));
+                  text_or(jx_str(run->exec, "installHint"), "Install it, or fix exec.command"));
         return run;
     }
     run->running = true;

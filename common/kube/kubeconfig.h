@@ -1,5 +1,5 @@
 /* How to reach one API server, from a kubeconfig or from a Pod's own account.
- * Errors name the field and the mend, and never quote a credential. */
+ * Errors name the field and the fix, and never quote a credential. */
 #pragma once
 
 #include "common/base/jx.h"

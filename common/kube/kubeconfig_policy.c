@@ -17,12 +17,12 @@ static const char *const user_fields[] = {"client-certificate-data",
 static const char *const exec_fields[] = {
     "apiVersion", "command", "args", "env", "provideClusterInfo", "installHint", "interactiveMode", NULL};
 
-static const char *mend_for(const char *field)
+static const char *fix_for(const char *field)
 {
     static const struct {
         const char *field;
-        const char *mend;
-    } mends[] = {
+        const char *fix;
+    } fixes[] = {
         {"insecure-skip-tls-verify", "give certificate-authority-data instead"},
         {"certificate-authority", "embed the file with kubectl config view --flatten"},
         {"client-certificate", "embed the file with kubectl config view --flatten"},
@@ -30,9 +30,9 @@ static const char *mend_for(const char *field)
         {"tokenFile", "give the token itself"},
         {"auth-provider", "use a token, a client certificate or an exec plugin"},
     };
-    for (size_t i = 0; i < COUNT_OF(mends); i++) {
-        if (text_is(field, mends[i].field)) {
-            return mends[i].mend;
+    for (size_t i = 0; i < COUNT_OF(fixes); i++) {
+        if (text_is(field, fixes[i].field)) {
+            return fixes[i].fix;
         }
     }
     return "remove it";
@@ -49,7 +49,7 @@ static bool has_only(const json_t *entry, const char *what, const char *const *a
             /* A slip such as "token:abc: x" puts a credential in the key. */
             return error_set(err, ERROR_FORBIDDEN,
                              "%s field \"%.*s\" is not allowed in a worker's kubeconfig; %s", what,
-                             (int)strcspn(field, ": =."), field, mend_for(field));
+                             (int)strcspn(field, ": =."), field, fix_for(field));
         }
     }
     return true;

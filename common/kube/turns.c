@@ -14,13 +14,13 @@ struct share {
 };
 
 /* It exists while it has turns. */
-struct lane {
+struct turn_lane {
     const char *key;
     struct share *resource;
     struct share *namespace; /* NULL for a lazy lane. */
     struct turn *waiting;
     size_t running;
-    struct lane *prev, *next;
+    struct turn_lane *prev, *next;
 };
 
 static struct share *share_join(struct turns *turns, const char *key)
@@ -46,7 +46,7 @@ static const char *skip_segment(const char *path)
     return *path == '/' ? path + 1 + strcspn(path + 1, "/?") : path;
 }
 
-static struct lane *lane_for(struct turns *turns, const char *path, bool lazy)
+static struct turn_lane *lane_for(struct turns *turns, const char *path, bool lazy)
 {
     const char *api_end = skip_segment(skip_segment(text_starts(path, "/apis/") ? skip_segment(path) : path));
     const char *scope_end =
@@ -55,13 +55,13 @@ static struct lane *lane_for(struct turns *turns, const char *path, bool lazy)
                                          (int)(skip_segment(scope_end) - scope_end), scope_end);
     AUTO_FREE char *namespace = xstrndup(api_end, (size_t)(scope_end - api_end));
     AUTO_FREE char *key = xasprintf("%s %s", resource, lazy ? "lazy" : namespace);
-    struct lane *lane = map_get(&turns->lanes, key);
+    struct turn_lane *lane = map_get(&turns->lanes, key);
     if (!lane) {
-        lane = NEW(struct lane);
+        lane = NEW(struct turn_lane);
         lane->key = map_put(&turns->lanes, key, lane);
         lane->resource = share_join(turns, resource);
         lane->namespace = lazy ? NULL : share_join(turns, namespace);
-        struct lane **list = lazy ? &turns->lazy : &turns->order;
+        struct turn_lane **list = lazy ? &turns->lazy : &turns->order;
         DL_APPEND(*list, lane);
     }
     return lane;
@@ -74,16 +74,16 @@ void turns_add(struct turns *turns, struct turn *turn, const char *path, bool la
     turns->normal += !lazy;
 }
 
-static bool is_due(const struct lane *lane, int64_t now_ms)
+static bool is_due(const struct turn_lane *lane, int64_t now_ms)
 {
     return lane->waiting && lane->resource->held_until_ms <= now_ms;
 }
 
 /* The lazy lane whose first request has waited longest; with `busy`, only if that is long enough. */
-static struct lane *choose_lazy(const struct turns *turns, bool busy, int64_t now_ms)
+static struct turn_lane *choose_lazy(const struct turns *turns, bool busy, int64_t now_ms)
 {
-    struct lane *oldest = NULL;
-    struct lane *lane = NULL;
+    struct turn_lane *oldest = NULL;
+    struct turn_lane *lane = NULL;
     DL_FOREACH (turns->running_lazy < (size_t)2 * TURNS_AT_ONCE_LAZY ? turns->lazy : NULL, lane) {
         int64_t patience_ms = lane->running ? TURNS_LAZY_OVERDUE_MS : TURNS_LAZY_WAIT_MS;
         if (is_due(lane, now_ms) && lane->running < TURNS_AT_ONCE_LAZY &&
@@ -95,9 +95,9 @@ static struct lane *choose_lazy(const struct turns *turns, bool busy, int64_t no
     return oldest;
 }
 
-static struct lane *choose_lane(struct turns *turns, int64_t now_ms)
+static struct turn_lane *choose_lane(struct turns *turns, int64_t now_ms)
 {
-    struct lane *lane = choose_lazy(turns, true, now_ms);
+    struct turn_lane *lane = choose_lazy(turns, true, now_ms);
     if (lane) {
         return lane;
     }
@@ -116,7 +116,7 @@ static struct lane *choose_lane(struct turns *turns, int64_t now_ms)
 
 static void set_running(struct turns *turns, struct turn *turn, bool running)
 {
-    struct lane *lane = turn->lane;
+    struct turn_lane *lane = turn->lane;
     size_t *counts[] = {&turns->running, &lane->running, &lane->resource->running,
                         lane->namespace ? &lane->namespace->running : &turns->running_lazy};
     for (size_t i = 0; i < COUNT_OF(counts); i++) {
@@ -127,7 +127,7 @@ static void set_running(struct turns *turns, struct turn *turn, bool running)
 
 struct turn *turns_next(struct turns *turns, int64_t now_ms)
 {
-    struct lane *lane = turns->running < TURNS_AT_ONCE ? choose_lane(turns, now_ms) : NULL;
+    struct turn_lane *lane = turns->running < TURNS_AT_ONCE ? choose_lane(turns, now_ms) : NULL;
     if (!lane) {
         return NULL;
     }
@@ -147,7 +147,7 @@ void turns_put_back(struct turns *turns, struct turn *turn, int64_t until_ms)
 
 void turns_remove(struct turns *turns, struct turn *turn)
 {
-    struct lane *lane = turn->lane;
+    struct turn_lane *lane = turn->lane;
     if (!lane) {
         return;
     }
@@ -160,7 +160,7 @@ void turns_remove(struct turns *turns, struct turn *turn)
     if (lane->waiting || lane->running) {
         return;
     }
-    struct lane **list = lane->namespace ? &turns->order : &turns->lazy;
+    struct turn_lane **list = lane->namespace ? &turns->order : &turns->lazy;
     DL_DELETE(*list, lane);
     share_leave(turns, lane->resource);
     share_leave(turns, lane->namespace);

@@ -15,11 +15,11 @@ enum {
     TURNS_LAZY_OVERDUE_MS = 30000,
 };
 
-struct lane;
+struct turn_lane;
 
 /* Part of a request. */
 struct turn {
-    struct lane *lane;
+    struct turn_lane *lane;
     int64_t since_ms;
     bool running;
     struct turn *prev, *next;
@@ -29,8 +29,8 @@ struct turn {
 struct turns {
     struct map lanes;  /* By resource and namespace. */
     struct map shares; /* By either. */
-    struct lane *order;
-    struct lane *lazy;
+    struct turn_lane *order;
+    struct turn_lane *lazy;
     size_t running;
     size_t running_lazy;
     size_t normal; /* Waiting or running. */

@@ -10,7 +10,7 @@ enum {
 };
 
 /* Checking a signature costs more than serving a request, so a connection remembers the outcome. */
-struct verdict {
+struct checked_peer {
     uint64_t trust_id;
     char *name;
 };
@@ -24,7 +24,7 @@ struct channel {
     size_t queued;
     bool paused;
     bool finished;
-    struct verdict verdicts[4];
+    struct checked_peer verdicts[4];
     size_t verdict_count;
 };
 
@@ -233,10 +233,10 @@ const char *channel_peer(struct channel *channel, const struct pki_trust *trust)
             return channel->verdicts[i].name;
         }
     }
-    struct verdict *verdict = &channel->verdicts[channel->verdict_count++ % COUNT_OF(channel->verdicts)];
+    struct checked_peer *verdict = &channel->verdicts[channel->verdict_count++ % COUNT_OF(channel->verdicts)];
     free(verdict->name);
-    *verdict = (struct verdict){pki_trust_id(trust),
-                                pki_verify_client(trust, cert, SSL_get_peer_cert_chain(channel->ssl))};
+    *verdict = (struct checked_peer){pki_trust_id(trust),
+                                     pki_verify_client(trust, cert, SSL_get_peer_cert_chain(channel->ssl))};
     return verdict->name;
 }
 

@@ -66,7 +66,7 @@ char *url_unescape(const char *text, size_t length, bool plus_is_space)
         buffer_add(&plain, &byte, 1);
     }
     char *result = buffer_take(&plain);
-    text_mend_utf8(result);
+    text_repair_utf8(result);
     return result;
 }
 

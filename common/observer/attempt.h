@@ -9,7 +9,7 @@ enum {
     MAX_MESSAGE_BYTES = 512,
 };
 
-struct attempt {
+struct observed_attempt {
     const char *name;
     char *job_uid;
     struct copy *copies;
@@ -26,14 +26,14 @@ struct attempt {
 /* What MultiKueue's object, or a Pod that Kueue started, is reported under. A new string, or NULL. */
 char *attempt_inherited_name(const json_t *object);
 /* NULL without a name. */
-struct attempt *attempt_ensure(struct attempts *attempts, const char *name, const json_t *object);
+struct observed_attempt *attempt_ensure(struct attempts *attempts, const char *name, const json_t *object);
 /* Frees it if nothing of it is left. */
-void attempt_changed(struct attempts *attempts, struct attempt *attempt);
+void attempt_changed(struct attempts *attempts, struct observed_attempt *attempt);
 
 /* members.c */
 /* A new "pods" of a report. */
-json_t *members_summary(const struct attempt *attempt, const char *namespace);
+json_t *members_summary(const struct observed_attempt *attempt, const char *namespace);
 /* The namespace of the first Pod. */
-const char *members_namespace(const struct attempt *attempt);
+const char *members_namespace(const struct observed_attempt *attempt);
 /* Takes the words of an Event about a Pod, if that is one of ours and cannot run. */
 void members_warn(struct attempts *attempts, const char *pod_uid, const char *reason, const char *message);

@@ -21,14 +21,14 @@ char *attempt_inherited_name(const json_t *object)
                : NULL;
 }
 
-struct attempt *attempt_ensure(struct attempts *attempts, const char *name, const json_t *object)
+struct observed_attempt *attempt_ensure(struct attempts *attempts, const char *name, const json_t *object)
 {
     if (!name || !*name) {
         return NULL;
     }
-    struct attempt *attempt = map_get(&attempts->by_name, name);
+    struct observed_attempt *attempt = map_get(&attempts->by_name, name);
     if (!attempt) {
-        attempt = NEW(struct attempt);
+        attempt = NEW(struct observed_attempt);
         attempt->job_uid = xstrdup(text_or(object_label(object, LABEL_JOB_UID), ""));
         attempt->name = map_put(&attempts->by_name, name, attempt);
         attempt->hidden = attempt_is_inherited(name);
@@ -36,7 +36,7 @@ struct attempt *attempt_ensure(struct attempts *attempts, const char *name, cons
     return attempt;
 }
 
-void attempt_changed(struct attempts *attempts, struct attempt *attempt)
+void attempt_changed(struct attempts *attempts, struct observed_attempt *attempt)
 {
     if (!attempt->hidden) {
         changes_note(&attempts->changes, attempt->name);
@@ -155,7 +155,7 @@ static void drop_copy(void *arg, void *record)
 }
 
 /* The copy that is reported as gone and has this UID, or any UID with NULL. */
-static struct copy *find_gone(const struct attempt *attempt, const char *uid)
+static struct copy *find_gone(const struct observed_attempt *attempt, const char *uid)
 {
     struct copy *copy = attempt ? attempt->copies : NULL;
     while (copy && !(copy->gone && (!uid || text_is(copy->uid, uid)))) {
@@ -174,7 +174,7 @@ static void forget_gone(struct attempts *attempts, const char *name)
 
 void attempts_release(struct attempts *attempts, const char *name)
 {
-    struct attempt *attempt = map_get(&attempts->by_name, name);
+    struct observed_attempt *attempt = map_get(&attempts->by_name, name);
     if (attempt) {
         attempt->released = true;
         forget_gone(attempts, name);
@@ -209,8 +209,8 @@ static int compare_copies(const struct copy *a, const struct copy *b)
     return a->created_ms != b->created_ms ? (a->created_ms < b->created_ms ? -1 : 1) : strcmp(a->uid, b->uid);
 }
 
-static struct copy *copy_new(const struct copy_kind *of, struct attempt *attempt, const json_t *object,
-                             const struct error *unreadable)
+static struct copy *copy_new(const struct copy_kind *of, struct observed_attempt *attempt,
+                             const json_t *object, const struct error *unreadable)
 {
     struct attempts *attempts = of->attempts;
     const char *api_version = jx_str(of->interest, "apiVersion");
@@ -261,7 +261,7 @@ static void *put_copy(void *arg, void *old_record, const json_t *object, const s
     bool is_child = object_controller(object) && !jx_is(of->interest, "kind", "Workload");
     AUTO_FREE char *inherited = of->inherited ? attempt_inherited_name(object) : NULL;
     const char *name = of->inherited ? inherited : object_label(object, LABEL_ATTEMPT);
-    struct attempt *attempt = is_child ? NULL : attempt_ensure(of->attempts, name, object);
+    struct observed_attempt *attempt = is_child ? NULL : attempt_ensure(of->attempts, name, object);
     if (!attempt && unreadable) {
         return old;
     }
@@ -294,7 +294,7 @@ static void *put_namespace(void *arg, void *old, const json_t *object, const str
     deleted->since_ms = timestamp_parse(jx_str(object, "metadata.deletionTimestamp"));
     deleted->name = map_put(&attempts->deleted_namespaces, object_name(object), deleted);
     MAP_EACH (&attempts->by_name, at) {
-        struct attempt *attempt = at.value;
+        struct observed_attempt *attempt = at.value;
         for (struct copy *copy = attempt->copies; copy; copy = copy->next) {
             if (note_doom(attempts, copy)) {
                 attempt_changed(attempts, attempt);
@@ -320,7 +320,7 @@ static const char *flag_of(const struct copy *copy)
 
 static void write_attempt(void *arg, const char *name, struct buffer *report)
 {
-    const struct attempt *attempt = map_get(&((struct attempts *)arg)->by_name, name);
+    const struct observed_attempt *attempt = map_get(&((struct attempts *)arg)->by_name, name);
     if (!attempt || attempt->hidden) {
         buffer_printf(report, "null");
         return;

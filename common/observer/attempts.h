@@ -16,11 +16,11 @@ struct attempts {
     bool keeps_results; /* A copy that has ended is reported until it is released, even if deleted. */
 };
 
-struct attempt;
+struct observed_attempt;
 
 /* Read-only outside attempts.c. */
 struct copy {
-    struct attempt *attempt;
+    struct observed_attempt *attempt;
     char *namespace;
     char *uid;
     char *version;

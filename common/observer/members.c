@@ -19,7 +19,7 @@ enum pod_state {
 };
 
 struct member {
-    struct attempt *attempt;
+    struct observed_attempt *attempt;
     char *namespace;
     char *set;
     char *node;   /* NULL until it is bound. */
@@ -150,7 +150,7 @@ static bool replace_cut(char **owned, const char *text, size_t max_bytes)
 {
     AUTO_FREE char *cut = text ? xstrndup(text, strnlen(text, max_bytes)) : NULL;
     if (cut) {
-        text_mend_utf8(cut);
+        text_repair_utf8(cut);
     }
     return text_replace(owned, cut);
 }
@@ -175,7 +175,7 @@ static void index_as(struct attempts *attempts, struct member *member, const cha
 
 static bool take_state(struct member *member, const json_t *pod)
 {
-    struct attempt *attempt = member->attempt;
+    struct observed_attempt *attempt = member->attempt;
     enum pod_state state = state_of(pod);
     int64_t restarts = restarts_of(pod);
     bool changed = state != member->state || restarts > member->restarts;
@@ -193,7 +193,7 @@ static bool take_state(struct member *member, const json_t *pod)
     return changed;
 }
 
-static struct member *member_new(struct attempt *attempt, const json_t *pod)
+static struct member *member_new(struct observed_attempt *attempt, const json_t *pod)
 {
     struct member *member = NEW(struct member);
     member->attempt = attempt;
@@ -214,7 +214,7 @@ struct member *attempts_put_pod(struct attempts *attempts, struct member *old, c
         attempts_drop_pod(attempts, old);
         old = NULL;
     }
-    struct attempt *attempt = attempt_ensure(attempts, name, pod);
+    struct observed_attempt *attempt = attempt_ensure(attempts, name, pod);
     if (!attempt) {
         return NULL;
     }
@@ -269,7 +269,7 @@ void members_warn(struct attempts *attempts, const char *pod_uid, const char *re
     }
 }
 
-const char *members_namespace(const struct attempt *attempt)
+const char *members_namespace(const struct observed_attempt *attempt)
 {
     return attempt->members->namespace;
 }
@@ -294,7 +294,7 @@ static void add_problem(json_t *problems, const struct member *member)
 
 /* A Pod that was made since shows that the trouble has passed. While some live, only a refusal matters, or
  * the queue that holds back their gang. */
-static void add_warnings(json_t *problems, const struct attempt *attempt, int live, int unbound)
+static void add_warnings(json_t *problems, const struct observed_attempt *attempt, int live, int unbound)
 {
     JX_EACH_KEY (attempt->warnings, key, warning) {
         bool refuses = jx_true(warning, "refuses");
@@ -314,7 +314,7 @@ static json_t *unless_zero(int64_t number)
     return number ? json_integer(number) : NULL;
 }
 
-json_t *members_summary(const struct attempt *attempt, const char *namespace)
+json_t *members_summary(const struct observed_attempt *attempt, const char *namespace)
 {
     json_t *bound = json_object();
     json_t *nodes = json_object();

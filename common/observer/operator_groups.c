@@ -25,7 +25,7 @@ static void on_changed(void *arg)
     groups->changed(groups->arg);
 }
 
-static void on_traced(void *arg, struct attempt *attempt, const json_t *api_version)
+static void on_traced(void *arg, struct observed_attempt *attempt, const json_t *api_version)
 {
     const struct operator_groups *groups = arg;
     if (text_replace(&attempt->operator_group, json_string_value(api_version))) {

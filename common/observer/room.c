@@ -5,34 +5,34 @@
 #include "common/base/quantity.h"
 #include "common/observer/report.h"
 
-struct shape {
+struct shared_amounts {
     const char *key;
     json_t *requests;
     size_t users;
 };
 
-struct claim {
-    struct node *node;
-    struct shape *shape;
+struct pod_usage {
+    struct observed_node *node;
+    struct shared_amounts *shape;
     int64_t priority;
-    struct claim *prev;
-    struct claim *next;
+    struct pod_usage *prev;
+    struct pod_usage *next;
 };
 
-struct node {
+struct observed_node {
     const char *name;
     char *facts; /* Its members of a report, but for its room. NULL while only Pods name the node. */
-    struct shape *allocatable;
-    struct claim *claims;
+    struct shared_amounts *allocatable;
+    struct pod_usage *claims;
     bool facts_sent;
 };
 
-static struct shape *shape_take(struct room *room, const json_t *amounts)
+static struct shared_amounts *shape_take(struct room *room, const json_t *amounts)
 {
     AUTO_FREE char *key = jx_dump(amounts);
-    struct shape *shape = map_get(&room->shapes, key);
+    struct shared_amounts *shape = map_get(&room->shapes, key);
     if (!shape) {
-        shape = NEW(struct shape);
+        shape = NEW(struct shared_amounts);
         shape->requests = jx_ref(amounts);
         shape->key = map_put(&room->shapes, key, shape);
     }
@@ -40,7 +40,7 @@ static struct shape *shape_take(struct room *room, const json_t *amounts)
     return shape;
 }
 
-static void shape_release(struct room *room, struct shape *shape)
+static void shape_release(struct room *room, struct shared_amounts *shape)
 {
     if (shape && --shape->users == 0) {
         map_remove(&room->shapes, shape->key);
@@ -49,17 +49,17 @@ static void shape_release(struct room *room, struct shape *shape)
     }
 }
 
-static struct node *node_ensure(struct room *room, const char *name)
+static struct observed_node *node_ensure(struct room *room, const char *name)
 {
-    struct node *node = map_get(&room->nodes, name);
+    struct observed_node *node = map_get(&room->nodes, name);
     if (!node) {
-        node = NEW(struct node);
+        node = NEW(struct observed_node);
         node->name = map_put(&room->nodes, name, node);
     }
     return node;
 }
 
-static void node_changed(struct room *room, struct node *node)
+static void node_changed(struct room *room, struct observed_node *node)
 {
     if (node->facts) {
         changes_note(&room->changes, node->name);
@@ -107,7 +107,7 @@ static void *put_node(void *arg, void *old, const json_t *object, const struct e
         return old;
     }
     struct room *room = arg;
-    struct node *node = node_ensure(room, object_name(object));
+    struct observed_node *node = node_ensure(room, object_name(object));
     json_auto_t *allocatable = allocatable_of(object);
     AUTO_FREE char *facts = facts_of(object, allocatable);
     if (text_replace(&node->facts, facts)) {
@@ -122,7 +122,7 @@ static void *put_node(void *arg, void *old, const json_t *object, const struct e
 static void drop_node(void *arg, void *record)
 {
     struct room *room = arg;
-    struct node *node = record;
+    struct observed_node *node = record;
     changes_note(&room->changes, node->name);
     text_replace(&node->facts, NULL);
     shape_release(room, node->allocatable);
@@ -132,9 +132,9 @@ static void drop_node(void *arg, void *record)
 
 const struct source_hooks room_node_hooks = {put_node, drop_node};
 
-struct claim *room_claim(struct room *room, const char *node, const json_t *requests, int64_t priority)
+struct pod_usage *room_claim(struct room *room, const char *node, const json_t *requests, int64_t priority)
 {
-    struct claim *claim = NEW(struct claim);
+    struct pod_usage *claim = NEW(struct pod_usage);
     claim->node = node_ensure(room, node);
     claim->shape = shape_take(room, requests);
     claim->priority = priority;
@@ -143,7 +143,7 @@ struct claim *room_claim(struct room *room, const char *node, const json_t *requ
     return claim;
 }
 
-void room_release(struct room *room, struct claim *claim)
+void room_release(struct room *room, struct pod_usage *claim)
 {
     if (claim) {
         DL_DELETE(claim->node->claims, claim);
@@ -153,20 +153,20 @@ void room_release(struct room *room, struct claim *claim)
     }
 }
 
-bool claim_is(const struct claim *claim, const char *node, const json_t *requests, int64_t priority)
+bool claim_is(const struct pod_usage *claim, const char *node, const json_t *requests, int64_t priority)
 {
     return claim && claim->priority == priority && text_is(claim->node->name, node) &&
            json_equal(claim->shape->requests, requests);
 }
 
 /* With the Pods of up to this priority gone. */
-static json_t *free_room(const struct node *node, int64_t preempted)
+static json_t *free_room(const struct observed_node *node, int64_t preempted)
 {
     json_t *room = json_object();
     JX_EACH_KEY (node->allocatable->requests, resource, allocatable) {
         int64_t left = json_integer_value(allocatable);
         bool counts_pods = text_is(resource, "pods");
-        for (const struct claim *claim = node->claims; claim && left > 0; claim = claim->next) {
+        for (const struct pod_usage *claim = node->claims; claim && left > 0; claim = claim->next) {
             if (claim->priority > preempted) {
                 left -=
                     counts_pods ? 1 : json_integer_value(json_object_get(claim->shape->requests, resource));
@@ -178,16 +178,16 @@ static json_t *free_room(const struct node *node, int64_t preempted)
 }
 
 /* The lowest negative priority above this one among the node's Pods; 0 if there is none. */
-static int64_t next_priority(const struct node *node, int64_t above)
+static int64_t next_priority(const struct observed_node *node, int64_t above)
 {
     int64_t next = 0;
-    for (const struct claim *claim = node->claims; claim; claim = claim->next) {
+    for (const struct pod_usage *claim = node->claims; claim; claim = claim->next) {
         next = claim->priority > above && claim->priority < next ? claim->priority : next;
     }
     return next;
 }
 
-static json_t *room_of(const struct node *node)
+static json_t *room_of(const struct observed_node *node)
 {
     json_t *room = json_pack("{so}", "free", free_room(node, INT64_MIN));
     int64_t priority = INT64_MIN;
@@ -202,7 +202,7 @@ static json_t *room_of(const struct node *node)
 static void write_node(void *arg, const char *name, struct buffer *report)
 {
     struct room *room = arg;
-    struct node *node = map_get(&room->nodes, name);
+    struct observed_node *node = map_get(&room->nodes, name);
     if (!node || !node->facts) {
         buffer_printf(report, "null");
         return;
@@ -218,7 +218,7 @@ void room_start_snapshot(struct room *room)
 {
     changes_clear(&room->changes);
     MAP_EACH (&room->nodes, at) {
-        struct node *node = at.value;
+        struct observed_node *node = at.value;
         node->facts_sent = false;
         node_changed(room, node);
     }

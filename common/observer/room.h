@@ -14,11 +14,11 @@ struct room {
 extern const struct source_hooks room_node_hooks;
 
 /* What one Pod takes. The node need not be known yet. With a negative priority it is preemptible. */
-struct claim;
-struct claim *room_claim(struct room *room, const char *node, const json_t *requests, int64_t priority);
+struct pod_usage;
+struct pod_usage *room_claim(struct room *room, const char *node, const json_t *requests, int64_t priority);
 /* Accepts NULL. */
-void room_release(struct room *room, struct claim *claim);
-bool claim_is(const struct claim *claim, const char *node, const json_t *requests, int64_t priority);
+void room_release(struct room *room, struct pod_usage *claim);
+bool claim_is(const struct pod_usage *claim, const char *node, const json_t *requests, int64_t priority);
 
 /* Has the next reports describe every node in full. */
 void room_start_snapshot(struct room *room);

@@ -32,7 +32,7 @@ struct kind {
 };
 
 struct pod {
-    struct claim *claim;
+    struct pod_usage *claim;
     struct member *member;
 };
 

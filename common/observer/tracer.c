@@ -23,7 +23,7 @@ struct tracer {
     struct kube_call *call;
 };
 
-static struct attempt *attempt_with(const struct tracer *tracer, const char *uid)
+static struct observed_attempt *attempt_with(const struct tracer *tracer, const char *uid)
 {
     const struct copy *copy = map_get(&tracer->attempts->unfinished, uid);
     return copy ? copy->attempt
@@ -34,7 +34,7 @@ static struct attempt *attempt_with(const struct tracer *tracer, const char *uid
 /* What an operator makes for a copy is owned by it, or passes its marks on to Pods. */
 static const char *attempt_behind(const struct tracer *tracer, const json_t *object)
 {
-    const struct attempt *owner = attempt_with(tracer, jx_str(object_controller(object), "uid"));
+    const struct observed_attempt *owner = attempt_with(tracer, jx_str(object_controller(object), "uid"));
     json_auto_t *marks = copy_marks(object);
     if (!owner && jx_is(jx_find(marks, "0", LABEL_ORIGIN), "1", tracer->origin)) {
         owner = map_get(&tracer->attempts->by_name, jx_str(jx_find(marks, "0", LABEL_ATTEMPT), "1"));
@@ -44,7 +44,7 @@ static const char *attempt_behind(const struct tracer *tracer, const json_t *obj
 
 static void deliver(const struct tracer *tracer, const char *namespace, const char *uid, const json_t *news)
 {
-    struct attempt *attempt = attempt_with(tracer, uid);
+    struct observed_attempt *attempt = attempt_with(tracer, uid);
     if (attempt && attempt->copies && text_is(attempt->copies->namespace, namespace)) {
         tracer->on_traced(tracer->arg, attempt, news);
     }

@@ -4,7 +4,7 @@
 #include "common/observer/attempts.h"
 
 struct tracer;
-typedef void traced_fn(void *arg, struct attempt *attempt, const json_t *news);
+typedef void traced_fn(void *arg, struct observed_attempt *attempt, const json_t *news);
 
 /* `changed` is called after each read. */
 struct tracer *tracer_new(struct kube_api *api, struct attempts *attempts, const char *origin,

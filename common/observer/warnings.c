@@ -51,7 +51,7 @@ static json_t *problem_in(const json_t *event)
 
 static void on_event(void *arg, const struct kube_event *event);
 
-static void note(void *arg, struct attempt *attempt, const json_t *event)
+static void note(void *arg, struct observed_attempt *attempt, const json_t *event)
 {
     struct warnings *warnings = arg;
     /* Volcano gives the cause, such as a full queue, only in a Normal Event. */

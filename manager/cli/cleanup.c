@@ -52,7 +52,7 @@ static bool withdraw_conversion(struct remote *manager, struct error *err)
     JX_EACH (crds, crd) {
         json_auto_t *due = crd_withdrawal_patch(crd);
         if (due) {
-            if (!mend(manager, crd, NULL, without_webhook, NULL, err)) {
+            if (!update_object(manager, crd, NULL, without_webhook, NULL, err)) {
                 return false;
             }
             report_object("manager", crd, "no longer calls the manager");
@@ -80,7 +80,7 @@ static bool release_finalizers(struct remote *manager, struct error *err)
             print_note("Workload %s/%s may still run on worker %s, and nothing will stop it there.",
                        object_namespace(object), object_name(object), worker);
         }
-        if (!mend(manager, object, NULL, without_finalizer, NULL, err)) {
+        if (!update_object(manager, object, NULL, without_finalizer, NULL, err)) {
             return false;
         }
     }

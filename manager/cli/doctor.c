@@ -1,4 +1,4 @@
-/* doctor: follows the way of a job from the API server to the workers, and names the mend for each fault. */
+/* doctor: follows the way of a job from the API server to the workers, and names the fix for each fault. */
 #include "manager/cli/doctor.h"
 
 #include <string.h>
@@ -12,7 +12,7 @@ enum {
     OLDEST_MINOR_VERSION = 32
 };
 
-void doctor_find(struct doctor *doctor, const char *grade, const char *mend, const char *format, ...)
+void doctor_find(struct doctor *doctor, const char *grade, const char *fix, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -22,20 +22,20 @@ void doctor_find(struct doctor *doctor, const char *grade, const char *mend, con
     table_state(&doctor->table, grade);
     table_text(&doctor->table, finding);
     table_end_row(&doctor->table);
-    if (mend) {
+    if (fix) {
         table_cell(&doctor->table, "%s", "");
-        table_cell(&doctor->table, "Mend: %s", mend);
+        table_cell(&doctor->table, "Fix: %s", fix);
         table_end_row(&doctor->table);
     }
 }
 
 /* A user who may not look has found no fault. */
-void doctor_find_error(struct doctor *doctor, const char *what, const struct error *err, const char *mend)
+void doctor_find_error(struct doctor *doctor, const char *what, const struct error *err, const char *fix)
 {
     if (err->code == ERROR_FORBIDDEN && strstr(err->message, " cannot ")) {
         doctor_find(doctor, "skip", NULL, "%s: you lack the right to check this", what);
     } else {
-        doctor_find(doctor, "FAIL", mend, "%s: %s", what, err->message);
+        doctor_find(doctor, "FAIL", fix, "%s: %s", what, err->message);
     }
 }
 
@@ -107,8 +107,8 @@ static void check_submission(struct doctor *doctor, const char *namespace, const
     AUTO_FREE char *what = xasprintf("a trial Job in namespace %s", namespace);
     json_auto_t *stored = remote_call(doctor->cli->manager, &(struct kube_request){"POST", path, job}, &err);
     if (!stored && strstr(err.message, "failed calling webhook")) {
-        AUTO_FREE char *mend = xasprintf("the API server cannot reach the manager: %s", doctor->see_manager);
-        doctor_find_error(doctor, what, &err, mend);
+        AUTO_FREE char *fix = xasprintf("the API server cannot reach the manager: %s", doctor->see_manager);
+        doctor_find_error(doctor, what, &err, fix);
     } else if (!stored) {
         doctor_find(doctor, "skip", NULL, "%s: %s", what, err.message);
     } else if (!jx_true(stored, "spec.suspend")) {
@@ -143,7 +143,7 @@ static bool check_read_api(struct doctor *doctor)
 }
 
 /* A new string. */
-static char *mend_for_inactive(const struct doctor *doctor, const json_t *cluster)
+static char *fix_for_inactive(const struct doctor *doctor, const json_t *cluster)
 {
     const json_t *source = jx_get(cluster, "spec.clusterSource.kubeConfig");
     json_auto_t *secret = jx_is(source, "locationType", "Secret")
@@ -166,29 +166,29 @@ static void check_worker(struct doctor *doctor, const json_t *cluster)
     const char *name = object_name(cluster);
     const json_t *status = jx_get(cluster, "status");
     if (!condition_true(status, CONDITION_ACTIVE)) {
-        AUTO_FREE char *mend = mend_for_inactive(doctor, cluster);
-        doctor_find(doctor, "FAIL", mend, "worker %s: %s", name,
+        AUTO_FREE char *fix = fix_for_inactive(doctor, cluster);
+        doctor_find(doctor, "FAIL", fix, "worker %s: %s", name,
                     text_or(jx_str(condition_find(status, CONDITION_ACTIVE), "message"),
                             "the manager has not tried it yet"));
         return;
     }
     doctor_find(doctor, "ok", NULL, "worker %s: Active", name);
-    /* Each of these messages names its own mend. */
+    /* Each of these messages names its own fix. */
     JX_EACH (jx_get(status, "conditions"), condition) {
         if ((jx_is(condition, "status", "False") && text_starts(jx_str(condition, "type"), "davit.dev/")) ||
             jx_is(condition, "reason", "RenewalFailing")) {
-            const char *mend =
+            const char *fix =
                 jx_is(condition, "reason", "NotReporting")
                     ? "if the agent runs, read its log; an ingress must pass TLS through for that "
                       "host name, and a proxy must allow it or be skipped with NO_PROXY"
                     : NULL;
-            doctor_find(doctor, "warn", mend, "worker %s: %s", name,
+            doctor_find(doctor, "warn", fix, "worker %s: %s", name,
                         text_or(jx_str(condition, "message"), ""));
         }
     }
     if (object_annotation(cluster, ANNOTATION_STATE)) {
-        AUTO_FREE char *mend = xasprintf("kubectl davit uncordon %s", name);
-        doctor_find(doctor, "warn", mend, "worker %s: it is %s", name,
+        AUTO_FREE char *fix = xasprintf("kubectl davit uncordon %s", name);
+        doctor_find(doctor, "warn", fix, "worker %s: it is %s", name,
                     object_annotation(cluster, ANNOTATION_STATE));
     }
 }
@@ -242,7 +242,7 @@ static void check_reach(struct doctor *doctor, const json_t *queue, const char *
                 "%s: %s refused a trial Job: %s", what, name, message);
         } else {
             doctor_find(doctor, "FAIL",
-                        "have it join, mend its connection, or take it out of the queue's MultiKueueConfig",
+                        "have it join, fix its connection, or take it out of the queue's MultiKueueConfig",
                         "%s: %s", what, message);
         }
     }
@@ -268,10 +268,10 @@ static void check_queues(struct doctor *doctor, bool manager_answers)
                                                           object_namespace(queue), object_name(queue), &err)
                                             : NULL;
         if (view && !jx_is(view, "state", "Active")) {
-            AUTO_FREE char *mend =
+            AUTO_FREE char *fix =
                 xasprintf("create or change what it names; see kubectl describe clusterqueue %s",
                           text_or(jx_str(view, "clusterQueue"), ""));
-            doctor_find(doctor, "FAIL", mend, "%s: %s", what,
+            doctor_find(doctor, "FAIL", fix, "%s: %s", what,
                         text_or(jx_str(view, "reason"), "it is not Active"));
         } else if (view) {
             doctor_find(doctor, "ok", NULL, "%s: Active", what);
@@ -305,7 +305,7 @@ static bool run_doctor(const struct cli *cli, struct error *err)
 const struct command doctor_command = {
     "doctor",
     NULL,
-    "Check the set-up from end to end, and name the mend for each fault",
+    "Check the set-up from end to end, and name the fix for each fault",
     "It changes nothing, and skips what you may not read.",
     run_doctor,
     TAKES_NAMESPACE | TAKES_ALL,

@@ -9,14 +9,14 @@ struct doctor {
     struct table table;
     size_t failures;
     char *namespace;   /* The manager's. */
-    char *see_manager; /* The mend for a manager that does not answer. */
+    char *see_manager; /* The fix for a manager that does not answer. */
 };
 
-/* `grade` is "ok", "warn", "FAIL" or "skip". The mend may be NULL. */
-void doctor_find(struct doctor *doctor, const char *grade, const char *mend, const char *format, ...)
+/* `grade` is "ok", "warn", "FAIL" or "skip". The fix may be NULL. */
+void doctor_find(struct doctor *doctor, const char *grade, const char *fix, const char *format, ...)
     PRINTF_LIKE(4);
 /* A failure, or a skip if the user may not look. */
-void doctor_find_error(struct doctor *doctor, const char *what, const struct error *err, const char *mend);
+void doctor_find_error(struct doctor *doctor, const char *what, const struct error *err, const char *fix);
 /* A new reference, with its managedFields; or NULL. */
 json_t *doctor_get(const struct doctor *doctor, const char *path, struct error *err);
 

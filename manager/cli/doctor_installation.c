@@ -97,16 +97,16 @@ static void check_crd(struct doctor *doctor, const json_t *hooks)
 void doctor_check_registrations(struct doctor *doctor)
 {
     struct error err = {0};
-    const char *mend =
+    const char *fix =
         "start the manager; outside its cluster, give it an --advertise-url at which it answers";
     json_auto_t *hooks = doctor_get(
         doctor, "/apis/" WEBHOOK_API "/mutatingwebhookconfigurations/" WEBHOOK_CONFIGURATION, &err);
     if (!hooks) {
-        doctor_find_error(doctor, "webhooks", &err, mend);
+        doctor_find_error(doctor, "webhooks", &err, fix);
         return;
     }
     if (!jx_get(hooks, "webhooks.0")) {
-        doctor_find(doctor, "FAIL", mend, "webhooks: the manager has not registered them");
+        doctor_find(doctor, "FAIL", fix, "webhooks: the manager has not registered them");
         return;
     }
     doctor_find(doctor, "ok", NULL, "webhooks: registered");

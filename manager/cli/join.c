@@ -28,7 +28,7 @@ struct join {
     const struct cli *cli;
     const char *name;
     struct remote *worker;
-    struct tenant tenant;
+    struct manager_identity tenant;
     char *manager_namespace;
     char *agent_namespace;
     json_t *cluster; /* As it was registered before; NULL at a first join. */

@@ -24,7 +24,7 @@ struct leave {
     json_t *cluster;       /* NULL if it is no longer registered. */
     json_t *view;
     /* The rest only with the worker's kubeconfig. */
-    struct tenant tenant;
+    struct manager_identity tenant;
     json_t *namespaces; /* What to uninstall from. */
     bool certain;       /* The cluster cannot be a worker that is still registered under another name. */
 };

@@ -17,7 +17,7 @@ static struct {
     int64_t retry_ms;
 } options = {.each = {.prefix = true, .tail = -1}, .max_requests = 64, .retry_ms = 300000};
 
-struct reader {
+struct log_reader {
     struct log_session session; /* First, so that its callback finds the reader. */
     const char *title;
     struct map sources;
@@ -26,7 +26,7 @@ struct reader {
     int64_t troubled_since_ms;
 };
 
-static void note_once(struct reader *reader, const char *subject, const char *text)
+static void note_once(struct log_reader *reader, const char *subject, const char *text)
 {
     json_auto_t *note = jx_textf("%s: %s", subject, text);
     if (!jx_has(reader->notes, json_string_value(note))) {
@@ -35,7 +35,7 @@ static void note_once(struct reader *reader, const char *subject, const char *te
     }
 }
 
-static void note_waiting_logs(struct reader *reader)
+static void note_waiting_logs(struct log_reader *reader)
 {
     AUTO_FREE char *note = xasprintf(options.max_requests < READ_REQUESTS_PER_USER
                                          ? "some logs wait until others end; raise --max-log-requests, up to "
@@ -47,7 +47,7 @@ static void note_waiting_logs(struct reader *reader)
 }
 
 /* Logs that end are read one after another, so that each stays in one piece. */
-static void start_more(struct reader *reader)
+static void start_more(struct log_reader *reader)
 {
     size_t most = options.each.follow ? (size_t)options.max_requests : 1;
     MAP_EACH (&reader->sources, at) {
@@ -61,13 +61,13 @@ static void start_more(struct reader *reader)
 
 static void on_stream_ended(struct log_session *session)
 {
-    start_more((struct reader *)session);
+    start_more((struct log_reader *)session);
     if (!session->open) {
         loop_stop(session->cli->loop);
     }
 }
 
-static bool all_read(const struct reader *reader)
+static bool all_read(const struct log_reader *reader)
 {
     MAP_EACH (&reader->sources, at) {
         if (!log_source_done(at.value)) {
@@ -78,7 +78,7 @@ static bool all_read(const struct reader *reader)
 }
 
 /* Adds their keys to `listed`. */
-static void take_containers(struct reader *reader, const char *worker, const json_t *pod, json_t *listed)
+static void take_containers(struct log_reader *reader, const char *worker, const json_t *pod, json_t *listed)
 {
     const char *pod_name = text_or(jx_str(pod, "name"), "");
     JX_EACH (jx_get(pod, "containers"), container) {
@@ -105,7 +105,7 @@ static void take_containers(struct reader *reader, const char *worker, const jso
 }
 
 /* Returns whether a log of an ended job is still to come from a worker that does not answer. */
-static bool take_parts(struct reader *reader, const json_t *parts)
+static bool take_parts(struct log_reader *reader, const json_t *parts)
 {
     json_auto_t *listed = json_object();
     json_auto_t *silent_workers = json_array();
@@ -146,7 +146,7 @@ static bool take_parts(struct reader *reader, const json_t *parts)
 }
 
 /* Returns false when it is no use looking again. */
-static bool bear_trouble(struct reader *reader, struct error *err)
+static bool bear_trouble(struct log_reader *reader, struct error *err)
 {
     int64_t now_ms = clock_now_ms(loop_clock(reader->session.cli->loop));
     if (!reader->troubled) {
@@ -158,7 +158,7 @@ static bool bear_trouble(struct reader *reader, struct error *err)
            error_wrap(err, "gave up after %s (--retry-for)", duration_format(options.retry_ms).text);
 }
 
-static bool look(struct reader *reader, struct error *err)
+static bool look(struct log_reader *reader, struct error *err)
 {
     const struct log_session *session = &reader->session;
     json_auto_t *found =
@@ -179,7 +179,7 @@ static bool look(struct reader *reader, struct error *err)
     return options.each.follow && passing && bear_trouble(reader, err);
 }
 
-static bool read_all(struct reader *reader, struct error *err)
+static bool read_all(struct log_reader *reader, struct error *err)
 {
     const struct log_session *session = &reader->session;
     bool found = true;
@@ -218,7 +218,8 @@ static bool run_logs(const struct cli *cli, struct error *err)
     }
     AUTO_FREE char *title = job_title(job);
     json_auto_t *notes = json_array();
-    struct reader reader = {{cli, &options.each, object_name(job), on_stream_ended}, title, .notes = notes};
+    struct log_reader reader = {
+        {cli, &options.each, object_name(job), on_stream_ended}, title, .notes = notes};
     bool read = read_all(&reader, err);
     map_clear(&reader.sources, log_source_free);
     if (read) {

@@ -11,7 +11,7 @@ static char *harmless(const char *format, va_list args) __attribute__((format(pr
 static char *harmless(const char *format, va_list args)
 {
     char *text = xvasprintf(format, args);
-    text_mend_utf8(text);
+    text_repair_utf8(text);
     for (unsigned char *at = (unsigned char *)text; *at; at++) {
         if (*at == 0xc2 && at[1] < 0xa0) { /* U+0080 to U+009F are controls too. */
             at[0] = at[1] = ' ';

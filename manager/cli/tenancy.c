@@ -8,13 +8,13 @@
 #define FORMAT "v1 "
 
 /* What one namespace says of its owner. */
-struct claim {
+struct namespace_owner {
     const char *foreign; /* How to free it from another manager; NULL if none has it. */
     bool names_worker;
     bool unmarked; /* It has an account, and nothing says whose. */
 };
 
-void tenant_load(struct tenant *tenant, const struct cli *cli)
+void tenant_load(struct manager_identity *tenant, const struct cli *cli)
 {
     struct error ignored = {0};
     json_auto_t *views = remote_view(cli->manager, "workerviews", NULL, NULL, &ignored);
@@ -22,13 +22,13 @@ void tenant_load(struct tenant *tenant, const struct cli *cli)
     tenant->origin = xstrdup(text_or(jx_str(views, "origin"), tenant->identity));
 }
 
-void tenant_clear(struct tenant *tenant)
+void tenant_clear(struct manager_identity *tenant)
 {
     free(tenant->origin);
     free(tenant->identity);
 }
 
-void tenant_mark(const struct tenant *tenant, json_t *manifests, const char *worker_name)
+void tenant_mark(const struct manager_identity *tenant, json_t *manifests, const char *worker_name)
 {
     AUTO_FREE char *mark = tenant->origin ? xasprintf(FORMAT "%s %s", tenant->origin, worker_name) : NULL;
     JX_EACH (manifests, object) {
@@ -53,8 +53,8 @@ static bool get_if_any(struct remote *worker, const char *resource, const char *
     return *found || err->code == ERROR_NOT_FOUND || error_wrap(err, "the worker");
 }
 
-static bool read_claim(const struct tenant *tenant, struct remote *worker, const char *namespace,
-                       const char *worker_name, struct claim *claim, struct error *err)
+static bool read_claim(const struct manager_identity *tenant, struct remote *worker, const char *namespace,
+                       const char *worker_name, struct namespace_owner *claim, struct error *err)
 {
     json_auto_t *secret = NULL;
     json_auto_t *account = NULL;
@@ -67,8 +67,8 @@ static bool read_claim(const struct tenant *tenant, struct remote *worker, const
     const char *mark = object_annotation(account, ANNOTATION_JOINED);
     /* A join that no manager answered could not learn a configured origin. */
     const char *joined_as = text_or(marked_name(mark, tenant->origin), marked_name(mark, tenant->identity));
-    *claim = (struct claim){.names_worker = text_is(text_or(joined_as, delivered_to), worker_name),
-                            .unmarked = account && !mark && !secret};
+    *claim = (struct namespace_owner){.names_worker = text_is(text_or(joined_as, delivered_to), worker_name),
+                                      .unmarked = account && !mark && !secret};
     if (secret && !text_is(origin, tenant->origin)) {
         claim->foreign = "delete Secret " AGENT_SECRET;
     } else if (mark && !joined_as) {
@@ -84,7 +84,8 @@ static json_t *list_accounts(struct remote *worker, struct error *err)
 }
 
 /* A new label selector for the copies of managers other than this one and those that an account names. */
-static char *unexplained_copies(const struct tenant *tenant, struct remote *worker, const json_t *accounts)
+static char *unexplained_copies(const struct manager_identity *tenant, struct remote *worker,
+                                const json_t *accounts)
 {
     AUTO_BUFFER origins = {0};
     buffer_printf(&origins, "%s", tenant->origin);
@@ -106,7 +107,7 @@ static char *unexplained_copies(const struct tenant *tenant, struct remote *work
 }
 
 /* Such copies come through an account that bears no mark. */
-static bool find_unexplained_copies(const struct tenant *tenant, struct remote *worker, bool *found,
+static bool find_unexplained_copies(const struct manager_identity *tenant, struct remote *worker, bool *found,
                                     struct error *err)
 {
     json_auto_t *accounts = list_accounts(worker, err);
@@ -129,10 +130,10 @@ static bool find_unexplained_copies(const struct tenant *tenant, struct remote *
     return true;
 }
 
-bool tenant_check(const struct tenant *tenant, struct remote *worker, const char *namespace,
+bool tenant_check(const struct manager_identity *tenant, struct remote *worker, const char *namespace,
                   const json_t *cluster, struct error *err)
 {
-    struct claim claim = {0};
+    struct namespace_owner claim = {0};
     bool registered = cluster && text_is(registered_agent_namespace(cluster), namespace);
     bool in_use = false;
     if (!read_claim(tenant, worker, namespace, NULL, &claim, err) ||
@@ -140,16 +141,16 @@ bool tenant_check(const struct tenant *tenant, struct remote *worker, const char
          !find_unexplained_copies(tenant, worker, &in_use, err))) {
         return false;
     }
-    const char *mend = in_use ? "delete ServiceAccount " DISPATCHER_ACCOUNT : claim.foreign;
-    return !mend ||
+    const char *fix = in_use ? "delete ServiceAccount " DISPATCHER_ACCOUNT : claim.foreign;
+    return !fix ||
            error_set(err, ERROR_EXISTS,
                      "namespace %s of the worker holds the agent or account of another manager: give another "
                      "--agent-namespace, or %s there if that manager is gone",
-                     namespace, mend);
+                     namespace, fix);
 }
 
-json_t *tenant_namespaces(const struct tenant *tenant, struct remote *worker, const char *worker_name,
-                          struct error *err)
+json_t *tenant_namespaces(const struct manager_identity *tenant, struct remote *worker,
+                          const char *worker_name, struct error *err)
 {
     json_auto_t *accounts = list_accounts(worker, err);
     if (!accounts) {
@@ -160,7 +161,7 @@ json_t *tenant_namespaces(const struct tenant *tenant, struct remote *worker, co
     AUTO_BUFFER unclear = {0};
     JX_EACH (jx_get(accounts, "items"), account) {
         const char *namespace = object_namespace(account);
-        struct claim claim = {0};
+        struct namespace_owner claim = {0};
         if (!read_claim(tenant, worker, namespace, worker_name, &claim, err)) {
             return NULL;
         }

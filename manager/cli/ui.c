@@ -19,21 +19,21 @@ enum {
 
 static int64_t port;
 
-struct relay {
+struct page_request {
     struct ui *ui;
     struct http_exchange *exchange;
     struct kube_call *call;
-    struct relay *prev;
-    struct relay *next;
+    struct page_request *prev;
+    struct page_request *next;
 };
 
 struct ui {
     const struct cli *cli;
     struct buffer root; /* "/<secret>/" */
-    struct relay *relays;
+    struct page_request *relays;
 };
 
-static void relay_end(struct relay *relay)
+static void relay_end(struct page_request *relay)
 {
     DL_DELETE(relay->ui->relays, relay);
     free(relay);
@@ -41,7 +41,7 @@ static void relay_end(struct relay *relay)
 
 static void on_answer(void *arg, const struct kube_reply *reply)
 {
-    struct relay *relay = arg;
+    struct page_request *relay = arg;
     if (reply->err) {
         http_reply_text(relay->exchange, reply->status >= 400 ? reply->status : 502, "%s",
                         reply->err->message);
@@ -53,7 +53,7 @@ static void on_answer(void *arg, const struct kube_reply *reply)
 
 static void abandon(void *arg)
 {
-    struct relay *relay = arg;
+    struct page_request *relay = arg;
     kube_cancel(relay->call);
     http_reply_text(relay->exchange, 503, "stopped");
     relay_end(relay);
@@ -78,8 +78,8 @@ static char *upstream_path(const struct ui *ui, const char *wanted, const struct
 
 static void relay_start(struct ui *ui, const char *path, struct http_exchange *exchange)
 {
-    struct relay *relay = NEW(struct relay);
-    *relay = (struct relay){.ui = ui, .exchange = exchange};
+    struct page_request *relay = NEW(struct page_request);
+    *relay = (struct page_request){.ui = ui, .exchange = exchange};
     DL_APPEND(ui->relays, relay);
     http_listen(exchange, &(struct http_listener){.gone = abandon}, relay);
     relay->call = kube_call(

@@ -147,20 +147,20 @@ static char *tally_key(const char *namespace, const char *local_queue)
     return xasprintf("%s/%s", namespace, text_or(local_queue, ""));
 }
 
-struct tally {
+struct finished_count {
     const char *key;
     size_t count;
 };
 
-void tally_finished(struct map *tallies, struct tally **counted_in, const json_t *workload)
+void tally_finished(struct map *tallies, struct finished_count **counted_in, const json_t *workload)
 {
-    struct tally *before = *counted_in;
+    struct finished_count *before = *counted_in;
     *counted_in = NULL;
     if (workload_is(workload, "Finished")) {
         AUTO_FREE char *key = tally_key(object_namespace(workload), jx_str(workload, "spec.queueName"));
-        struct tally *tally = map_get(tallies, key);
+        struct finished_count *tally = map_get(tallies, key);
         if (!tally) {
-            tally = NEW(struct tally);
+            tally = NEW(struct finished_count);
             tally->key = map_put(tallies, key, tally);
         }
         tally->count++;
@@ -174,7 +174,7 @@ void tally_finished(struct map *tallies, struct tally **counted_in, const json_t
 size_t tally_of(const struct map *tallies, const char *namespace, const char *local_queue)
 {
     AUTO_FREE char *key = tally_key(namespace, local_queue);
-    const struct tally *tally = map_get(tallies, key);
+    const struct finished_count *tally = map_get(tallies, key);
     return tally ? tally->count : 0;
 }
 

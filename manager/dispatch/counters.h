@@ -16,8 +16,8 @@ void count_copy_created(const json_t *workload, int64_t since_decision_ms);
 
 /* How many finished Workloads each LocalQueue has, kept up as they change so that a scrape parses none.
  * `counted_in` belongs to one Workload, which is NULL once it is gone. The map's values need only free(). */
-struct tally;
-void tally_finished(struct map *tallies, struct tally **counted_in, const json_t *workload);
+struct finished_count;
+void tally_finished(struct map *tallies, struct finished_count **counted_in, const json_t *workload);
 size_t tally_of(const struct map *tallies, const char *namespace, const char *local_queue);
 
 /* The loop's clock stands still while the scheduler works, so this has its own. */

@@ -3,7 +3,7 @@
 #include "manager/workload/pod_counts.h"
 #include "manager/workload/transitions.h"
 
-bool life_due(struct life_step *step, int64_t in_ms)
+bool step_is_due(struct workload_step *step, int64_t in_ms)
 {
     if (in_ms > 0 && (!step->wake_in_ms || in_ms < step->wake_in_ms)) {
         step->wake_in_ms = in_ms;
@@ -17,7 +17,7 @@ static bool has_finalizer(const json_t *workload)
 }
 
 /* Whether nothing of the placement can be running any more. If something may, the step works towards that. */
-static bool vacated(const struct life_view *view, struct life_step *step)
+static bool vacated(const struct workload_view *view, struct workload_step *step)
 {
     const struct owner_view *owner = view->owner;
     if (!workload_cluster(view->workload)) {
@@ -34,64 +34,65 @@ static bool vacated(const struct life_view *view, struct life_step *step)
      * Its pods stay charged through a short silence. */
     bool over = (owner->presence == OWNER_GONE && !owner->object) || owner->outcome != JOB_UNFINISHED;
     if (over && (!view->worker || (view->worker->removed && !view->worker->reachable) ||
-                 life_is_silent(view, step))) {
+                 worker_is_silent(view, step))) {
         return true;
     }
     if (!over && view->copy_has_result) {
         return false;
     }
-    step->action = life_may_abandon(view, step) ? LIFE_NOTHING : LIFE_STOP_COPY;
-    return step->action == LIFE_NOTHING && restored;
+    step->action = may_abandon_copy(view, step) ? WORKLOAD_NOTHING : WORKLOAD_STOP_COPY;
+    return step->action == WORKLOAD_NOTHING && restored;
 }
 
-static void decide_finished(const struct life_view *view, const json_t *status, struct life_step *step)
+static void decide_finished(const struct workload_view *view, const json_t *status,
+                            struct workload_step *step)
 {
     int64_t retain_ms = view->settings->retain_finished_ms;
     step->standing = STANDING_OUT;
     step->haste = HASTE_LAZY;
     if (has_finalizer(view->workload)) {
-        step->action = LIFE_DROP_FINALIZER;
+        step->action = WORKLOAD_DROP_FINALIZER;
     } else if (!object_deleting(view->workload) &&
                (view->owner->presence == OWNER_GONE ||
                 (retain_ms >= 0 &&
-                 life_due(step, condition_since_ms(status, "Finished") + retain_ms - view->wall_ms)))) {
-        step->action = LIFE_DELETE;
+                 step_is_due(step, condition_since_ms(status, "Finished") + retain_ms - view->wall_ms)))) {
+        step->action = WORKLOAD_DELETE;
     }
 }
 
-static void decide_result(const struct life_view *view, json_t *status, struct life_step *step)
+static void decide_result(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     const struct owner_view *owner = view->owner;
     if (owner->cut_short && !vacated(view, step)) {
         return;
     }
     if (!owner->cut_short && view->pods_linger) {
-        step->action = LIFE_STOP_PODS;
+        step->action = WORKLOAD_STOP_PODS;
         return;
     }
     step->standing = STANDING_OUT;
     step->haste = HASTE_LAZY;
     /* Finished lets the copy go, and only the copy keeps an unanswered create from running the job again. */
-    if (life_due(step, view->create_in_doubt_until_ms - view->now_ms)) {
+    if (step_is_due(step, view->create_in_doubt_until_ms - view->now_ms)) {
         condition_set(status, "Finished", true, owner->outcome == JOB_SUCCEEDED ? "Succeeded" : "Failed",
                       owner->message, view->wall_ms);
     }
 }
 
-static void decide_removal(const struct life_view *view, struct life_step *step)
+static void decide_removal(const struct workload_view *view, struct workload_step *step)
 {
     if (!vacated(view, step)) {
         return;
     }
     step->standing = STANDING_OUT;
     if (has_finalizer(view->workload)) {
-        step->action = LIFE_DROP_FINALIZER;
+        step->action = WORKLOAD_DROP_FINALIZER;
     } else if (!object_deleting(view->workload)) {
-        step->action = LIFE_DELETE;
+        step->action = WORKLOAD_DELETE;
     }
 }
 
-static void store_decision(const struct life_view *view, json_t *status, struct life_step *step)
+static void store_decision(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     const char *worker = view->decision ? view->decision->worker : NULL;
     step->standing = STANDING_DECIDED;
@@ -103,7 +104,7 @@ static void store_decision(const struct life_view *view, json_t *status, struct 
     }
 }
 
-static void decide_unadmitted(const struct life_view *view, json_t *status, struct life_step *step)
+static void decide_unadmitted(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     status_sync_checks(status, &view->route, view->wall_ms);
     const char *message = NULL;
@@ -126,19 +127,20 @@ static void decide_unadmitted(const struct life_view *view, json_t *status, stru
     }
 }
 
-static void settle_quota(const struct life_view *view, json_t *status, struct life_step *step)
+static void settle_quota(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     /* The job's finished work is counted against its spec, which the Workload may not have caught up with. */
     const json_t *reclaimable = view->owner->outdated ? NULL : view->owner->reclaimable;
     JX_EACH (jx_get(view->workload, "spec.podSets"), pod_set) {
-        struct holding holding = holding_of(view->workload, pod_set, reclaimable, &view->report->pods);
-        if (holding_settle(&holding, status)) {
+        struct pod_counts pod_counts =
+            pod_counts_of(view->workload, pod_set, reclaimable, &view->report->pods);
+        if (pod_counts_settle(&pod_counts, status)) {
             step->haste = HASTE_NOW;
         }
     }
 }
 
-static void note_waiting(const struct life_view *view, json_t *status)
+static void note_waiting(const struct workload_view *view, json_t *status)
 {
     if (view->copy_waits && status_awaits_start(status) && !status_waits_on_worker(status)) {
         status_begin_worker_wait(status, view->wall_ms);
@@ -147,27 +149,27 @@ static void note_waiting(const struct life_view *view, json_t *status)
     }
 }
 
-static void decide_running(const struct life_view *view, json_t *status, struct life_step *step)
+static void decide_running(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     bool placed = workload_cluster(view->workload) != NULL;
-    step->action = placed ? LIFE_RUN_COPY : LIFE_NOTHING;
+    step->action = placed ? WORKLOAD_RUN_COPY : WORKLOAD_NOTHING;
     if (view->owner->presence != OWNER_PRESENT || view->copy_has_result ||
         (placed && !(view->report->record && view->worker && view->worker->fresh))) {
         return;
     }
     step->haste = HASTE_SOON;
     note_waiting(view, status);
-    life_note_readiness(view, status, step);
+    decide_readiness(view, status, step);
     settle_quota(view, status, step);
 }
 
-static void decide_reserved(const struct life_view *view, json_t *status, struct life_step *step)
+static void decide_reserved(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     if (condition_true(status, "Evicted")) {
         if (vacated(view, step)) {
             status_release(status, view->wall_ms);
         }
-    } else if (!view->copy_has_result && life_evict(view, status, step)) {
+    } else if (!view->copy_has_result && decide_eviction(view, status, step)) {
         if (view->copy_impossible ||
             (!workload_cluster(view->workload) && !workload_is(view->workload, "Admitted"))) {
             status_release(status, view->wall_ms);
@@ -179,7 +181,7 @@ static void decide_reserved(const struct life_view *view, json_t *status, struct
     }
 }
 
-static void decide(const struct life_view *view, json_t *status, struct life_step *step)
+static void decide(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     const json_t *workload = view->workload;
     const struct owner_view *owner = view->owner;
@@ -200,7 +202,7 @@ static void decide(const struct life_view *view, json_t *status, struct life_ste
         status_reinstate(status, view->result_worker, view->wall_ms);
     } else if (condition_true(status, "DeactivationTarget") && workload_active(workload)) {
         step->standing = STANDING_BLOCKED;
-        step->action = LIFE_DEACTIVATE;
+        step->action = WORKLOAD_DEACTIVATE;
     } else if (workload_reserved(workload) || workload_cluster(workload)) {
         condition_remove(status, "DeactivationTarget");
         if (!workload_reserved(workload) && !condition_true(status, "Evicted")) {
@@ -211,23 +213,23 @@ static void decide(const struct life_view *view, json_t *status, struct life_ste
         decide_reserved(view, status, step);
     } else {
         condition_remove(status, "DeactivationTarget");
-        life_pending(view, status, step);
+        decide_pending(view, status, step);
         if (step->standing == STANDING_DECIDED) {
             store_decision(view, status, step);
         }
     }
 }
 
-struct life_step life_decide(const struct life_view *view)
+struct workload_step workload_decide(const struct workload_view *view)
 {
     json_auto_t *empty = json_object();
     const json_t *stored = jx_get(view->workload, "status");
     stored = json_is_object(stored) ? stored : empty;
     json_auto_t *status = jx_clone(stored);
-    struct life_step step = {0};
+    struct workload_step step = {0};
     decide(view, status, &step);
     if (!json_equal(status, stored)) {
-        step.action = LIFE_WRITE_STATUS;
+        step.action = WORKLOAD_WRITE_STATUS;
         step.status = json_incref(status);
     }
     return step;

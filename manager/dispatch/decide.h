@@ -16,7 +16,7 @@ struct finding {
     bool deactivates; /* Only a person can tell whether it should run again. */
 };
 
-struct life_view {
+struct workload_view {
     const json_t *workload;
     const struct owner_view *owner;
     const struct settings *settings;
@@ -48,16 +48,16 @@ struct life_view {
         *result_worker; /* It is not placed, and this worker has come back with its last attempt's result. */
 };
 
-enum life_action {
-    LIFE_NOTHING,
-    LIFE_WRITE_STATUS,
-    LIFE_DEACTIVATE,
-    LIFE_DROP_FINALIZER,
-    LIFE_DELETE,
-    LIFE_DELETE_OWNER,
-    LIFE_RUN_COPY,
-    LIFE_STOP_COPY,
-    LIFE_STOP_PODS,
+enum workload_action {
+    WORKLOAD_NOTHING,
+    WORKLOAD_WRITE_STATUS,
+    WORKLOAD_DEACTIVATE,
+    WORKLOAD_DROP_FINALIZER,
+    WORKLOAD_DELETE,
+    WORKLOAD_DELETE_OWNER,
+    WORKLOAD_RUN_COPY,
+    WORKLOAD_STOP_COPY,
+    WORKLOAD_STOP_PODS,
 };
 
 /* What the scheduler should hold for it. */
@@ -69,45 +69,45 @@ enum standing {
     STANDING_OUT,
 };
 
-enum life_haste {
+enum write_haste {
     HASTE_NOW,
     HASTE_SOON, /* Worth a short wait, in case a later write makes it needless. */
     HASTE_LAZY, /* Nothing waits for it. */
 };
 
-struct life_step {
-    enum life_action action;
+struct workload_step {
+    enum workload_action action;
     enum standing standing;
-    enum life_haste haste;
-    json_t *status;     /* A new reference, with LIFE_WRITE_STATUS. */
+    enum write_haste haste;
+    json_t *status;     /* A new reference, with WORKLOAD_WRITE_STATUS. */
     int64_t wake_in_ms; /* 0 for never. */
     char delay[640];    /* Why a placed Workload cannot go on, for an Event; or empty. */
     bool awaits_worker; /* Only the worker's return, or a person, ends that. */
 };
 
-struct life_step life_decide(const struct life_view *view);
+struct workload_step workload_decide(const struct workload_view *view);
 
 /* The longest that its pods may take to stop. */
-int64_t life_grace_ms(const json_t *workload);
+int64_t termination_grace_ms(const json_t *workload);
 /* Whether the job may be started elsewhere although its copy cannot be confirmed gone. */
-bool life_may_abandon(const struct life_view *view, struct life_step *step);
+bool may_abandon_copy(const struct workload_view *view, struct workload_step *step);
 
 /* The rest is shared by the files that make up the decision. */
 
 /* Whether a time has come; if not, the step is to wake then. */
-bool life_due(struct life_step *step, int64_t in_ms);
+bool step_is_due(struct workload_step *step, int64_t in_ms);
 /* Edits the status if a Workload that holds quota must be evicted. */
-bool life_evict(const struct life_view *view, json_t *status, struct life_step *step);
+bool decide_eviction(const struct workload_view *view, json_t *status, struct workload_step *step);
 /* Counts a requeue too, and deactivates it past the limit. */
-bool life_evict_with_backoff(const struct life_view *view, json_t *status, const char *reason,
+bool decide_backoff_eviction(const struct workload_view *view, json_t *status, const char *reason,
                              const char *message);
-bool life_evict_stalled(const struct life_view *view, json_t *status, struct life_step *step);
-void life_note_readiness(const struct life_view *view, json_t *status, struct life_step *step);
+bool decide_stall_eviction(const struct workload_view *view, json_t *status, struct workload_step *step);
+void decide_readiness(const struct workload_view *view, json_t *status, struct workload_step *step);
 /* Whether its worker has been silent for more than the moment that a missed probe or a new leader explains.
  */
-bool life_is_silent(const struct life_view *view, struct life_step *step);
+bool worker_is_silent(const struct workload_view *view, struct workload_step *step);
 /* Whether its worker has been silent for long enough to leave. If not yet, the step says so. */
-bool life_is_lost(const struct life_view *view, struct life_step *step);
+bool worker_is_lost(const struct workload_view *view, struct workload_step *step);
 /* Edits the status if a check has rejected the Workload. */
-bool life_reject(const struct life_view *view, json_t *status);
-void life_pending(const struct life_view *view, json_t *status, struct life_step *step);
+bool decide_rejection(const struct workload_view *view, json_t *status);
+void decide_pending(const struct workload_view *view, json_t *status, struct workload_step *step);

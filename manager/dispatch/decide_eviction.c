@@ -4,7 +4,8 @@
 #include "manager/workload/transitions.h"
 
 PRINTF_LIKE(4)
-static bool evict(const struct life_view *view, json_t *status, const char *reason, const char *format, ...)
+static bool evict(const struct workload_view *view, json_t *status, const char *reason, const char *format,
+                  ...)
 {
     va_list args;
     va_start(args, format);
@@ -14,14 +15,15 @@ static bool evict(const struct life_view *view, json_t *status, const char *reas
     return true;
 }
 
-static bool deactivate(const struct life_view *view, json_t *status, const char *cause, const char *message)
+static bool deactivate(const struct workload_view *view, json_t *status, const char *cause,
+                       const char *message)
 {
     AUTO_FREE char *reason = xasprintf("DeactivatedDueTo%s", cause);
     condition_set(status, "DeactivationTarget", true, cause, message, view->wall_ms);
     return evict(view, status, reason, "%s", message);
 }
 
-bool life_evict_with_backoff(const struct life_view *view, json_t *status, const char *reason,
+bool decide_backoff_eviction(const struct workload_view *view, json_t *status, const char *reason,
                              const char *message)
 {
     if (status_back_off(status, view->settings, view->wall_ms)) {
@@ -32,7 +34,7 @@ bool life_evict_with_backoff(const struct life_view *view, json_t *status, const
     return deactivate(view, status, "RequeuingLimitExceeded", last);
 }
 
-bool life_reject(const struct life_view *view, json_t *status)
+bool decide_rejection(const struct workload_view *view, json_t *status)
 {
     const json_t *check = status_check_in(status, "Rejected");
     if (!check) {
@@ -44,7 +46,7 @@ bool life_reject(const struct life_view *view, json_t *status)
     return deactivate(view, status, "AdmissionCheck", message);
 }
 
-static bool evict_for_retry(const struct life_view *view, json_t *status)
+static bool evict_for_retry(const struct workload_view *view, json_t *status)
 {
     int64_t requeue_ms = 0;
     JX_EACH (jx_get(status, "admissionChecks"), check) {
@@ -62,7 +64,7 @@ static bool evict_for_retry(const struct life_view *view, json_t *status)
                           text_or(jx_str(check, "name"), ""), text_or(jx_str(check, "message"), ""));
 }
 
-static bool evict_for_stop(const struct life_view *view, json_t *status, const json_t *queue,
+static bool evict_for_stop(const struct workload_view *view, json_t *status, const json_t *queue,
                            const char *kind)
 {
     AUTO_FREE char *reason = xasprintf("%sStopped", kind);
@@ -71,12 +73,12 @@ static bool evict_for_stop(const struct life_view *view, json_t *status, const j
     return stops && evict(view, status, reason, "%s %s is stopped", kind, object_name(queue));
 }
 
-static bool evict_for_time_limit(const struct life_view *view, json_t *status, struct life_step *step)
+static bool evict_for_time_limit(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     int64_t limit_s = (int32_t)jx_int(view->workload, "spec.maximumExecutionTimeSeconds", 0);
     int64_t left_ms = (limit_s - (int32_t)jx_int(status, "accumulatedPastExecutionTimeSeconds", 0)) * 1000;
     if (limit_s <= 0 || view->copy_suspended || status_waits_on_worker(status) ||
-        !life_due(step, condition_since_ms(status, "Admitted") + left_ms - view->wall_ms)) {
+        !step_is_due(step, condition_since_ms(status, "Admitted") + left_ms - view->wall_ms)) {
         return false;
     }
     AUTO_FREE char *message =
@@ -84,7 +86,7 @@ static bool evict_for_time_limit(const struct life_view *view, json_t *status, s
     return deactivate(view, status, "MaximumExecutionTimeExceeded", message);
 }
 
-static bool evict_for_worker(const struct life_view *view, json_t *status, struct life_step *step)
+static bool evict_for_worker(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     const char *name = workload_cluster(view->workload);
     const struct worker *worker = view->worker;
@@ -102,12 +104,12 @@ static bool evict_for_worker(const struct life_view *view, json_t *status, struc
         return evict(view, status, "WorkerUnreachable",
                      "Worker %s became unreachable before the copy was sent", name);
     }
-    return life_is_lost(view, step) &&
+    return worker_is_lost(view, step) &&
            evict(view, status, "WorkerLost", "Worker %s has been silent for %s", name,
                  duration_format(view->settings->worker_lost_timeout_ms).text);
 }
 
-static bool evict_on_request(const struct life_view *view, json_t *status)
+static bool evict_on_request(const struct workload_view *view, json_t *status)
 {
     const struct owner_view *owner = view->owner;
     const struct finding *finding = view->finding;
@@ -127,15 +129,15 @@ static bool evict_on_request(const struct life_view *view, json_t *status)
         return evict(view, status, finding->reason, "%s", finding->message);
     }
     if (owner->withdraw_reason && owner->withdraw_backoff) {
-        return life_evict_with_backoff(view, status, owner->withdraw_reason, owner->withdraw_message);
+        return decide_backoff_eviction(view, status, owner->withdraw_reason, owner->withdraw_message);
     }
     return owner->withdraw_reason &&
            evict(view, status, owner->withdraw_reason, "%s", owner->withdraw_message);
 }
 
-bool life_evict(const struct life_view *view, json_t *status, struct life_step *step)
+bool decide_eviction(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
-    if (evict_on_request(view, status) || life_reject(view, status) || evict_for_retry(view, status) ||
+    if (evict_on_request(view, status) || decide_rejection(view, status) || evict_for_retry(view, status) ||
         evict_for_stop(view, status, view->route.cluster_queue, "ClusterQueue") ||
         evict_for_stop(view, status, view->route.local_queue, "LocalQueue")) {
         return true;
@@ -148,5 +150,5 @@ bool life_evict(const struct life_view *view, json_t *status, struct life_step *
     }
     return admitted &&
            (evict_for_time_limit(view, status, step) || (placed && evict_for_worker(view, status, step)) ||
-            life_evict_stalled(view, status, step));
+            decide_stall_eviction(view, status, step));
 }

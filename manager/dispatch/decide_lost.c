@@ -14,7 +14,7 @@ enum {
     SHORT_SILENCE_MS = 10000
 };
 
-static struct lost_answer ask(const struct life_view *view)
+static struct lost_answer ask(const struct workload_view *view)
 {
     return lost_worker(&(struct lost_question){.worker = view->worker,
                                                .job = view->owner->object,
@@ -23,21 +23,21 @@ static struct lost_answer ask(const struct life_view *view)
                                                .can_be_fenced = copy_traits(view->workload)->can_be_fenced});
 }
 
-bool life_is_silent(const struct life_view *view, struct life_step *step)
+bool worker_is_silent(const struct workload_view *view, struct workload_step *step)
 {
     int64_t since_ms = view->worker->silent_since_ms;
-    return since_ms && life_due(step, since_ms + SHORT_SILENCE_MS - view->now_ms);
+    return since_ms && step_is_due(step, since_ms + SHORT_SILENCE_MS - view->now_ms);
 }
 
-bool life_is_lost(const struct life_view *view, struct life_step *step)
+bool worker_is_lost(const struct workload_view *view, struct workload_step *step)
 {
     const struct worker *worker = view->worker;
     int64_t lost_at_ms = ask(view).at_ms;
-    if (lost_at_ms < INT64_MAX && life_due(step, lost_at_ms - view->now_ms)) {
+    if (lost_at_ms < INT64_MAX && step_is_due(step, lost_at_ms - view->now_ms)) {
         return true;
     }
     /* The moment for which every worker is silent when a leader starts is not worth an Event on every job. */
-    if (!life_is_silent(view, step)) {
+    if (!worker_is_silent(view, step)) {
         return false;
     }
     step->awaits_worker = lost_at_ms == INT64_MAX;
@@ -54,7 +54,7 @@ bool life_is_lost(const struct life_view *view, struct life_step *step)
     return false;
 }
 
-int64_t life_grace_ms(const json_t *workload)
+int64_t termination_grace_ms(const json_t *workload)
 {
     int64_t longest_s = 0;
     JX_EACH (jx_get(workload, "spec.podSets"), pod_set) {
@@ -64,11 +64,11 @@ int64_t life_grace_ms(const json_t *workload)
     return (longest_s < INT32_MAX ? longest_s : INT32_MAX) * 1000;
 }
 
-bool life_may_abandon(const struct life_view *view, struct life_step *step)
+bool may_abandon_copy(const struct workload_view *view, struct workload_step *step)
 {
     const struct worker *worker = view->worker;
     bool registered = worker && !worker->removed;
-    bool out_of_reach = registered ? life_is_lost(view, step) : !worker || !worker->reachable;
+    bool out_of_reach = registered ? worker_is_lost(view, step) : !worker || !worker->reachable;
     if (!out_of_reach) {
         return false;
     }
@@ -81,5 +81,6 @@ bool life_may_abandon(const struct life_view *view, struct life_step *step)
         workload_cluster(view->workload));
     int64_t lease_ends_ms =
         worker ? worker->lease_ends_ms : view->absent_since_ms + view->settings->fence_lease_ms;
-    return life_due(step, lease_ends_ms + life_grace_ms(view->workload) + FENCE_MARGIN_MS - view->now_ms);
+    return step_is_due(step,
+                       lease_ends_ms + termination_grace_ms(view->workload) + FENCE_MARGIN_MS - view->now_ms);
 }

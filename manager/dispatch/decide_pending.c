@@ -5,7 +5,7 @@
 #include "manager/workload/transitions.h"
 
 /* Says why, if the Workload and its queues do not go together. */
-static void check_route(const struct life_view *view, struct buffer *why)
+static void check_route(const struct workload_view *view, struct buffer *why)
 {
     const struct route *route = &view->route;
     const struct owner_view *owner = view->owner;
@@ -47,8 +47,8 @@ static void check_route(const struct life_view *view, struct buffer *why)
 }
 
 /* The reason it is kept out of its queue, or NULL. */
-static const char *obstacle(const struct life_view *view, const json_t *status, struct life_step *step,
-                            struct buffer *why)
+static const char *obstacle(const struct workload_view *view, const json_t *status,
+                            struct workload_step *step, struct buffer *why)
 {
     const char *gates = object_annotation(view->workload, ANNOTATION_GATED_BY);
     const char *requeue_at = jx_str(status, "requeueState.requeueAt");
@@ -66,7 +66,7 @@ static const char *obstacle(const struct life_view *view, const json_t *status, 
                       ANNOTATION_GATED_BY);
         return "AdmissionGated";
     }
-    if (requeue_at && !life_due(step, timestamp_parse(requeue_at) - view->wall_ms)) {
+    if (requeue_at && !step_is_due(step, timestamp_parse(requeue_at) - view->wall_ms)) {
         buffer_printf(why, "Backing off until %s: %s", requeue_at, last_eviction);
         return "Pending";
     }
@@ -80,17 +80,18 @@ static const char *obstacle(const struct life_view *view, const json_t *status, 
     return why->length ? "Inadmissible" : NULL;
 }
 
-static void decide_retention(const struct life_view *view, const json_t *status, struct life_step *step)
+static void decide_retention(const struct workload_view *view, const json_t *status,
+                             struct workload_step *step)
 {
     int64_t retain_ms = view->settings->retain_deactivated_ms;
     if (retain_ms >= 0 &&
         text_starts(jx_str(condition_find(status, "Evicted"), "reason"), "DeactivatedDueTo") &&
-        life_due(step, condition_since_ms(status, "Evicted") + retain_ms - view->wall_ms)) {
-        step->action = view->owner->presence == OWNER_PRESENT ? LIFE_DELETE_OWNER : LIFE_DELETE;
+        step_is_due(step, condition_since_ms(status, "Evicted") + retain_ms - view->wall_ms)) {
+        step->action = view->owner->presence == OWNER_PRESENT ? WORKLOAD_DELETE_OWNER : WORKLOAD_DELETE;
     }
 }
 
-static void name_ignored_fields(const struct life_view *view, json_t *status)
+static void name_ignored_fields(const struct workload_view *view, json_t *status)
 {
     AUTO_FREE char *message = ignored_fields_message(NULL, view->workload);
     if (message) {
@@ -100,7 +101,7 @@ static void name_ignored_fields(const struct life_view *view, json_t *status)
     }
 }
 
-void life_pending(const struct life_view *view, json_t *status, struct life_step *step)
+void decide_pending(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     step->standing = STANDING_BLOCKED;
     name_ignored_fields(view, status);
@@ -113,7 +114,7 @@ void life_pending(const struct life_view *view, json_t *status, struct life_step
         step->standing = STANDING_OUT;
         jx_set(status, "requeueState", NULL);
         decide_retention(view, status, step);
-    } else if (life_reject(view, status)) {
+    } else if (decide_rejection(view, status)) {
         return;
     }
     AUTO_BUFFER why = {0};

@@ -23,8 +23,8 @@ static int64_t free_to_start_ms(const json_t *status)
 }
 
 /* Whether trouble at least this bad has gone on, with no progress, for a timeout that is not turned off. */
-static bool has_lasted(const struct life_view *view, const json_t *status, enum trouble trouble,
-                       int64_t timeout_ms, struct life_step *step)
+static bool has_lasted(const struct workload_view *view, const json_t *status, enum trouble trouble,
+                       int64_t timeout_ms, struct workload_step *step)
 {
     const struct stall *stall = view->stall;
     int64_t since_ms = stall->since_ms[trouble];
@@ -33,42 +33,42 @@ static bool has_lasted(const struct life_view *view, const json_t *status, enum 
     }
     int64_t backoff_ms = trouble == TROUBLE_REFUSED ? 0 : stall->backoff_ms;
     return stall->trouble >= trouble && timeout_ms > 0 &&
-           life_due(step, since_ms + backoff_ms - view->wall_ms + timeout_ms);
+           step_is_due(step, since_ms + backoff_ms - view->wall_ms + timeout_ms);
 }
 
-void life_note_readiness(const struct life_view *view, json_t *status, struct life_step *step)
+void decide_readiness(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     const struct stall *stall = view->stall;
     if (!stall) {
         return;
     }
     if (!condition_true(status, "PodsReady")) {
-        life_due(step, stall->ready_in_ms);
+        step_is_due(step, stall->ready_in_ms);
         if (stall->ready && !view->copy_suspended) {
             condition_set(status, "PodsReady", true, status_has_started(status) ? "Recovered" : "Started", "",
                           view->wall_ms);
         }
     } else if (stall->trouble != TROUBLE_NONE &&
                (stall->by_status ||
-                life_due(step, stall->since_ms[TROUBLE_UNREADY] + STALL_SETTLE_MS - view->wall_ms))) {
+                step_is_due(step, stall->since_ms[TROUBLE_UNREADY] + STALL_SETTLE_MS - view->wall_ms))) {
         condition_set(status, "PodsReady", false, "WaitForRecovery", "A pod is no longer ready",
                       view->wall_ms);
     }
 }
 
 /* Another worker is tried at once, and counts for nothing against the job. Trying one again does. */
-static bool evict_from_worker(const struct life_view *view, json_t *status, const char *reason,
+static bool evict_from_worker(const struct workload_view *view, json_t *status, const char *reason,
                               const char *message, bool may_count)
 {
     if (may_count && (view->stalled_here_before || json_array_size(view->route.workers) == 1)) {
-        return life_evict_with_backoff(view, status, reason, message);
+        return decide_backoff_eviction(view, status, reason, message);
     }
     status_evict(status, reason, message, view->wall_ms);
     return true;
 }
 
-static bool evict_unstarted(const struct life_view *view, json_t *status, const char *cause,
-                            struct life_step *step)
+static bool evict_unstarted(const struct workload_view *view, json_t *status, const char *cause,
+                            struct workload_step *step)
 {
     const struct stall *stall = view->stall;
     const char *cluster = workload_cluster(view->workload);
@@ -88,7 +88,7 @@ static bool evict_unstarted(const struct life_view *view, json_t *status, const 
     return evict_from_worker(view, status, "StartDeadline", message, !only_waits || stall->has_run);
 }
 
-bool life_evict_stalled(const struct life_view *view, json_t *status, struct life_step *step)
+bool decide_stall_eviction(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     const struct settings *settings = view->settings;
     bool started = status_has_started(status);
@@ -111,5 +111,5 @@ bool life_evict_stalled(const struct life_view *view, json_t *status, struct lif
     AUTO_FREE char *message =
         xasprintf("Its pods %s within %s%s", started ? "did not recover" : "were not ready",
                   duration_format(timeout_ms).text, cause);
-    return life_evict_with_backoff(view, status, "PodsReadyTimeout", message);
+    return decide_backoff_eviction(view, status, "PodsReadyTimeout", message);
 }

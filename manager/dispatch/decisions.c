@@ -1,4 +1,4 @@
-/* Takes the scheduler's decisions and hands each to the Workload concerned, whose pass stores it. */
+/* Takes the scheduler's decisions and hands each to the Workload concerned, whose reconcile stores it. */
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>

@@ -40,10 +40,10 @@ static json_t *to_quota(const void *settings, const json_t *requests)
 
 /* The manager's own objects set the least charge, and stand in for those of a worker that does not show its
  * own. */
-static void admit_on_manager(const struct pass *pass, struct demand *demand, const json_t *pod_set,
+static void admit_on_manager(const struct reconcile *reconcile, struct demand *demand, const json_t *pod_set,
                              const json_t *limit_ranges, struct sched_pod_set *set)
 {
-    const struct dispatch_env *env = &pass->dispatch->env;
+    const struct dispatch_env *env = &reconcile->dispatch->env;
     const json_t *spec = jx_get(pod_set, "template.spec");
     struct pod_rules rules = {
         .limit_ranges = limit_ranges,
@@ -62,20 +62,20 @@ static void admit_on_manager(const struct pass *pass, struct demand *demand, con
     set->without_room = env->settings->resources_without_room;
 }
 
-void demand_count(const struct pass *pass, struct demand *demand)
+void demand_count(const struct reconcile *reconcile, struct demand *demand)
 {
-    const struct dispatch_env *env = &pass->dispatch->env;
-    const json_t *pod_sets = jx_get(pass->workload, "spec.podSets");
+    const struct dispatch_env *env = &reconcile->dispatch->env;
+    const json_t *pod_sets = jx_get(reconcile->workload, "spec.podSets");
     json_auto_t *limit_ranges =
-        catalog_list(env->catalog, CATALOG_LIMIT_RANGE, object_namespace(pass->workload));
+        catalog_list(env->catalog, CATALOG_LIMIT_RANGE, object_namespace(reconcile->workload));
     demand->held = json_array();
     demand->pod_sets = xcalloc(json_array_size(pod_sets), sizeof(*demand->pod_sets));
     if (!json_array_size(pod_sets)) {
         error_set(&demand->fault, ERROR_INVALID, "spec.podSets is empty; give at least one");
     }
     /* One that holds quota may be running, and must be counted whatever its size. */
-    if (!workload_reserved(pass->workload) && !pass->owner->placement && !pass->owner->group_begun &&
-        !size_limits_check(pass->workload, NULL, &demand->fault)) {
+    if (!workload_reserved(reconcile->workload) && !reconcile->owner->placement &&
+        !reconcile->owner->group_begun && !size_limits_check(reconcile->workload, NULL, &demand->fault)) {
         error_wrap(&demand->fault, SET_ASIDE);
         return;
     }
@@ -86,16 +86,16 @@ void demand_count(const struct pass *pass, struct demand *demand)
             .name = name,
             .count = count_at(pod_set, "count", 1),
             .min_count = count_at(pod_set, "minCount", 0),
-            .reclaimable =
-                count_at(jx_find(jx_get(pass->workload, "status.reclaimablePods"), "name", name), "count", 0),
+            .reclaimable = count_at(
+                jx_find(jx_get(reconcile->workload, "status.reclaimablePods"), "name", name), "count", 0),
             /* A gang's scheduler goes by its own queues, and need not preempt for a Pod's priority. */
-            .cannot_preempt = needs_gang_scheduler(&pass->owner->needs),
+            .cannot_preempt = needs_gang_scheduler(&reconcile->owner->needs),
             /* A HyperJob's part runs under Volcano wherever there is one. */
-            .cannot_preempt_with = pass->owner->group ? ABILITY_VOLCANO_JOBS : NULL,
-            .stretches = text_is(pass->owner->stretching_set, name),
-            .once = jx_has(pass->owner->once_sets, name),
+            .cannot_preempt_with = reconcile->owner->group ? ABILITY_VOLCANO_JOBS : NULL,
+            .stretches = text_is(reconcile->owner->stretching_set, name),
+            .once = jx_has(reconcile->owner->once_sets, name),
         };
-        admit_on_manager(pass, demand, pod_set, limit_ranges, set);
+        admit_on_manager(reconcile, demand, pod_set, limit_ranges, set);
     }
 }
 
@@ -120,19 +120,19 @@ static int64_t queued_wall_ms(const json_t *workload, const struct owner_view *o
                                   : timestamp_parse(jx_str(workload, "metadata.creationTimestamp"));
 }
 
-struct sched_job demand_job(const struct pass *pass, const struct demand *demand)
+struct sched_job demand_job(const struct reconcile *reconcile, const struct demand *demand)
 {
-    const json_t *workload = pass->workload;
-    const char *queue =
-        text_or(workload_cluster_queue(workload), jx_str(pass->view.route.local_queue, "spec.clusterQueue"));
+    const json_t *workload = reconcile->workload;
+    const char *queue = text_or(workload_cluster_queue(workload),
+                                jx_str(reconcile->view.route.local_queue, "spec.clusterQueue"));
     return (struct sched_job){
-        .key = pass->tracked->key,
+        .key = reconcile->tracked->key,
         .uid = object_uid(workload),
         .namespace = object_namespace(workload),
         .local_queue = text_or(jx_str(workload, "spec.queueName"), ""),
         .cluster_queue = text_or(queue, ""),
         .priority = (int32_t)jx_int(workload, "spec.priority", 0),
-        .queued_wall_ms = queued_wall_ms(workload, pass->owner, pass->view.settings),
+        .queued_wall_ms = queued_wall_ms(workload, reconcile->owner, reconcile->view.settings),
         .pod_sets = demand->pod_sets,
         .pod_set_count = demand->count,
     };
@@ -154,56 +154,56 @@ static json_t *restrict_to(json_t *allowed, const json_t *names)
     return both;
 }
 
-static json_t *allowed_workers(const struct pass *pass)
+static json_t *allowed_workers(const struct reconcile *reconcile)
 {
-    json_auto_t *pinned = jx_split(object_annotation(pass->owner->object, ANNOTATION_CLUSTERS));
-    json_t *allowed = restrict_to(restrict_to(NULL, pinned), pass->owner->clusters);
-    return restrict_to(allowed, jx_get(pass->workload, "status.nominatedClusterNames"));
+    json_auto_t *pinned = jx_split(object_annotation(reconcile->owner->object, ANNOTATION_CLUSTERS));
+    json_t *allowed = restrict_to(restrict_to(NULL, pinned), reconcile->owner->clusters);
+    return restrict_to(allowed, jx_get(reconcile->workload, "status.nominatedClusterNames"));
 }
 
-static struct needs all_needs(const struct pass *pass)
+static struct needs all_needs(const struct reconcile *reconcile)
 {
     struct needs needs = {0};
-    needs_extend(&needs, &pass->owner->needs);
-    if (lost_policy(pass->owner->object, pass->view.route.local_queue) == LOST_FENCE) {
+    needs_extend(&needs, &reconcile->owner->needs);
+    if (lost_policy(reconcile->owner->object, reconcile->view.route.local_queue) == LOST_FENCE) {
         need_allow(needs_add(&needs, "an agent, which the policy Fence needs"), ABILITY_AGENT);
     }
     return needs;
 }
 
-static void feed_unplaced(const struct pass *pass, struct sched_job job)
+static void feed_unplaced(const struct reconcile *reconcile, struct sched_job job)
 {
-    json_auto_t *clusters = allowed_workers(pass);
-    AUTO_NEEDS needs = all_needs(pass);
+    json_auto_t *clusters = allowed_workers(reconcile);
+    AUTO_NEEDS needs = all_needs(reconcile);
     json_auto_t *avoid = json_object();
     json_auto_t *disfavour = json_array();
-    JX_EACH_KEY (pass->tracked->setbacks, worker, setback) {
-        int64_t left_ms = jx_int(setback, "untilMs", 0) - pass->view.now_ms;
-        if (!text_is(worker, pass->tracked->moves_to)) {
+    JX_EACH_KEY (reconcile->tracked->setbacks, worker, setback) {
+        int64_t left_ms = jx_int(setback, "untilMs", 0) - reconcile->view.now_ms;
+        if (!text_is(worker, reconcile->tracked->moves_to)) {
             json_array_append_new(disfavour, json_string(worker));
         }
         if (left_ms > 0) {
             json_object_set(avoid, worker, jx_get(setback, "why"));
-            pass_again(pass, left_ms);
+            reconcile_again(reconcile, left_ms);
         }
     }
     job.clusters = clusters;
     job.needs = &needs;
     job.avoid = json_object_size(avoid) ? avoid : NULL;
     job.disfavour = json_array_size(disfavour) ? disfavour : NULL;
-    scheduler_put(pass->dispatch->env.scheduler, &job);
+    scheduler_put(reconcile->dispatch->env.scheduler, &job);
 }
 
-json_t *demand_other_workers(const struct pass *pass, const struct demand *demand)
+json_t *demand_other_workers(const struct reconcile *reconcile, const struct demand *demand)
 {
-    json_auto_t *clusters = allowed_workers(pass);
-    AUTO_NEEDS needs = all_needs(pass);
-    struct sched_job job = demand_job(pass, demand);
+    json_auto_t *clusters = allowed_workers(reconcile);
+    AUTO_NEEDS needs = all_needs(reconcile);
+    struct sched_job job = demand_job(reconcile, demand);
     job.clusters = clusters;
     job.needs = &needs;
-    AUTO_PLACEMENT *placement = workload_placement(pass->workload);
+    AUTO_PLACEMENT *placement = workload_placement(reconcile->workload);
     job.placement = placement;
-    return scheduler_other_workers(pass->dispatch->env.scheduler, &job);
+    return scheduler_other_workers(reconcile->dispatch->env.scheduler, &job);
 }
 
 /* Pods that have ended do not count: until their quota is given back, their room is kept for the next. */
@@ -231,60 +231,61 @@ void demand_feed_pods(struct scheduler *scheduler, const char *key, const struct
 }
 
 /* Whether nothing of it runs or will, and only a write that the API server refuses would say so. */
-static bool is_over_unrecorded(const struct pass *pass)
+static bool is_over_unrecorded(const struct reconcile *reconcile)
 {
-    const struct life_view *view = &pass->view;
-    if (!pass->tracked->run || !workload_reserved(pass->workload)) {
+    const struct workload_view *view = &reconcile->view;
+    if (!reconcile->tracked->run || !workload_reserved(reconcile->workload)) {
         return false;
     }
     if (view->copy_has_result) {
-        return pass->owner->result_refused && view->report->pods.live == 0;
+        return reconcile->owner->result_refused && view->report->pods.live == 0;
     }
-    bool stopped = pass->tracked->cluster ? view->copy == COPY_GONE || view->copy_impossible
-                                          : pass->owner->delegated || pass->owner->stopped;
-    bool may_start = !pass->tracked->cluster && workload_may_run(pass->workload);
-    bool leaves = workload_is(pass->workload, "Evicted") || (view->finding && !may_start);
-    return pass->tracked->run->write.refused && stopped && leaves;
+    bool stopped = reconcile->tracked->cluster ? view->copy == COPY_GONE || view->copy_impossible
+                                               : reconcile->owner->delegated || reconcile->owner->stopped;
+    bool may_start = !reconcile->tracked->cluster && workload_may_run(reconcile->workload);
+    bool leaves = workload_is(reconcile->workload, "Evicted") || (view->finding && !may_start);
+    return reconcile->tracked->run->write.refused && stopped && leaves;
 }
 
-void demand_feed(const struct pass *pass, const struct demand *demand, enum standing standing)
+void demand_feed(const struct reconcile *reconcile, const struct demand *demand, enum standing standing)
 {
-    struct scheduler *scheduler = pass->dispatch->env.scheduler;
-    const json_t *status = jx_get(pass->workload, "status");
-    if (standing == STANDING_OUT || is_over_unrecorded(pass)) {
-        scheduler_remove(scheduler, pass->tracked->key);
+    struct scheduler *scheduler = reconcile->dispatch->env.scheduler;
+    const json_t *status = jx_get(reconcile->workload, "status");
+    if (standing == STANDING_OUT || is_over_unrecorded(reconcile)) {
+        scheduler_remove(scheduler, reconcile->tracked->key);
         return;
     }
-    if (standing == STANDING_DECIDED && (!pass->owner->placement || !demand->held)) {
+    if (standing == STANDING_DECIDED && (!reconcile->owner->placement || !demand->held)) {
         return;
     }
-    pass->tracked->fed_generation = jx_int(pass->workload, "metadata.generation", 0);
-    struct sched_job job = demand_job(pass, demand);
+    reconcile->tracked->fed_generation = jx_int(reconcile->workload, "metadata.generation", 0);
+    struct sched_job job = demand_job(reconcile, demand);
     job.blocked = standing == STANDING_BLOCKED;
-    job.group = json_string_value(pass->owner->group);
-    AUTO_PLACEMENT *stored = workload_placement(pass->workload);
+    job.group = json_string_value(reconcile->owner->group);
+    AUTO_PLACEMENT *stored = workload_placement(reconcile->workload);
     if (stored) {
         job.placement = stored;
         job.reserved_wall_ms = condition_since_ms(status, "QuotaReserved");
         job.admitted = condition_true(status, "Admitted");
         /* A preemptor must not count on quota that comes back only with the worker. */
-        bool stranded = pass->view.worker && life_is_silent(&pass->view, &(struct life_step){0});
-        job.evicted = !stranded && (condition_true(status, "Evicted") || pass->view.finding ||
-                                    object_deleting(pass->workload));
-        job.unstoppable = stranded || adopt_leaves_alone(&pass->view);
+        bool stranded =
+            reconcile->view.worker && worker_is_silent(&reconcile->view, &(struct workload_step){0});
+        job.evicted = !stranded && (condition_true(status, "Evicted") || reconcile->view.finding ||
+                                    object_deleting(reconcile->workload));
+        job.unstoppable = stranded || adopt_leaves_alone(&reconcile->view);
         job.wants_worker = standing == STANDING_WANTS_WORKER;
     } else if (standing == STANDING_DECIDED) {
-        job.placement = pass->view.decision;
-        job.reserved_wall_ms = pass->view.wall_ms;
+        job.placement = reconcile->view.decision;
+        job.reserved_wall_ms = reconcile->view.wall_ms;
     } else {
-        job.claimed = jx_is(condition_find(status, "QuotaReserved"), "reason", REASON_AWAITS_VICTIMS);
-        job.split_resource = pass->owner->split_resource;
-        job.split_total = pass->owner->split_total;
+        job.awaited_victims = jx_is(condition_find(status, "QuotaReserved"), "reason", REASON_AWAITS_VICTIMS);
+        job.split_resource = reconcile->owner->split_resource;
+        job.split_total = reconcile->owner->split_total;
     }
     if (!job.placement || !job.placement->worker) {
-        feed_unplaced(pass, job);
+        feed_unplaced(reconcile, job);
         return;
     }
     scheduler_put(scheduler, &job);
-    demand_feed_pods(scheduler, job.key, pass->view.report);
+    demand_feed_pods(scheduler, job.key, reconcile->view.report);
 }

@@ -1,5 +1,5 @@
-/* Connects the caches, the roster and the scheduler to the passes, and holds everything back until they are
- * whole. */
+/* Connects the caches, the roster and the scheduler to the reconciles, and holds everything back until they
+ * are whole. */
 #include "manager/dispatch/dispatch.h"
 
 #include <string.h>
@@ -17,7 +17,7 @@ enum {
 void dispatch_touch(struct dispatch *dispatch, const char *key)
 {
     if (dispatch->synced && map_get(&dispatch->tracked, key)) {
-        reconciler_touch(dispatch->passes, key);
+        reconciler_touch(dispatch->reconciler, key);
     }
 }
 
@@ -94,7 +94,8 @@ static void on_attempt(void *arg, const char *worker, const char *attempt)
         heir->leftovers_may_go = false;
         touch_with_owner(dispatch, heir);
     } else if (tracked && !tracked->finished && text_is(tracked->cluster, worker)) {
-        /* The room of a pod that has gone shows as free already, and may be given away before the next pass.
+        /* The room of a pod that has gone shows as free already, and may be given away before the next
+         * reconcile.
          */
         const struct worker *host = roster_find(dispatch->env.roster, worker);
         AUTO_REPORT *report = worker_report(host, attempt);
@@ -217,14 +218,14 @@ struct dispatch *dispatch_new(const struct dispatch_env *env)
     struct dispatch *dispatch = NEW(struct dispatch);
     dispatch->env = *env;
     dispatch->openings = json_object();
-    dispatch->passes = reconciler_new(env->clock, pass_run, dispatch);
+    dispatch->reconciler = reconciler_new(env->clock, reconcile_workload, dispatch);
     dispatch->pump = timer_new(env->clock, decisions_pump, dispatch);
     dispatch->startup = timer_new(env->clock, advance_startup, dispatch);
     dispatch->workloads =
         cache_new(env->api, &(struct cache_spec){.watch.path = "/apis/" KUEUE_API "/workloads"});
     dispatch->sweep = sweep_new(dispatch);
     dispatch->unclaimed = unclaimed_new(dispatch);
-    dispatch->supplies = supplies_new(dispatch);
+    dispatch->dependency_users = dependency_users_new(dispatch);
     cache_listen(dispatch->workloads, &workload_listener, dispatch);
     roster_listen(env->roster, &roster_listener, dispatch);
     catalog_listen(env->catalog, on_catalog, dispatch);
@@ -246,9 +247,9 @@ void dispatch_free(struct dispatch *dispatch)
     }
     sweep_free(dispatch->sweep);
     unclaimed_free(dispatch->unclaimed);
-    supplies_free(dispatch->supplies);
+    dependency_users_free(dispatch->dependency_users);
     cache_free(dispatch->workloads);
-    reconciler_free(dispatch->passes);
+    reconciler_free(dispatch->reconciler);
     timer_free(dispatch->startup);
     timer_free(dispatch->pump);
     map_clear(&dispatch->by_attempt, NULL);

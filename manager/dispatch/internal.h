@@ -7,7 +7,7 @@
 #include "manager/dispatch/dependencies/users.h"
 
 /* A listing of one attempt's objects, read from the worker itself. */
-struct census {
+struct copy_listing {
     size_t next_kind;
     json_t *found;
 };
@@ -83,7 +83,7 @@ struct run {
 
     struct copy_state copy;
     json_t *objects; /* Those that had to be created, until all are. */
-    struct census census;
+    struct copy_listing listing;
     struct stall stall;
     struct worker_wait worker_wait;
     struct linger linger;
@@ -108,7 +108,7 @@ struct tracked {
     char *attempt;
     char *last_attempt; /* While it has none: the one before, if any. */
     struct run *run;
-    struct tally *tally;
+    struct finished_count *tally;
     json_t *
         setbacks; /* Worker to {"count", "atMs", "untilMs", "why", "stalled"?: the first attempt that did}. */
     char *moves_to; /* The worker for whose sake its waiting copy was withdrawn, or NULL. */
@@ -131,13 +131,13 @@ struct tracked {
     bool lacks_finalizer;  /* It was found so, as `kubectl davit cleanup` leaves it. */
     bool copy_expired;     /* Its finished copy is in another job's way. */
     bool inherited;        /* MultiKueue's objects under its name are this job's. */
-    bool leftovers_may_go; /* A pass has seen those as they are now, and adopts no more of them. */
+    bool leftovers_may_go; /* A reconcile has seen those as they are now, and adopts no more of them. */
 };
 
 struct dispatch {
     struct dispatch_env env;
     struct cache *workloads;
-    struct reconciler *passes;
+    struct reconciler *reconciler;
     struct map tracked;    /* By key. */
     struct map by_attempt; /* Those with a placement. */
     struct map by_last_attempt;
@@ -146,7 +146,7 @@ struct dispatch {
     struct map tallies;
     struct sweep *sweep;
     struct unclaimed *unclaimed;
-    struct supplies *supplies;
+    struct dependency_users *dependency_users;
     struct timer *startup;
     struct timer *pump;
     json_t *openings;     /* Worker to when its Kueue got quota back that may still be free, or 0. */
@@ -155,18 +155,18 @@ struct dispatch {
     size_t unready;
     size_t seeking;
     int64_t synced_ms;
-    bool synced;  /* Every cache has been listed, so passes may act. */
-    bool loaded;  /* Every Workload has had a pass. */
+    bool synced;  /* Every cache has been listed, so reconciles may act. */
+    bool loaded;  /* Every Workload has had a reconcile. */
     bool running; /* Workers have had time to report, so the scheduler may decide. */
 };
 
-/* One pass over one Workload. */
-struct pass {
+/* One reconcile over one Workload. */
+struct reconcile {
     struct dispatch *dispatch;
     struct tracked *tracked;
     const json_t *workload;
     const struct owner_view *owner;
-    struct life_view view;
+    struct workload_view view;
 };
 
 /* tracked.c */
@@ -188,18 +188,18 @@ void dispatch_touch_all(struct dispatch *dispatch, const char *key_prefix);
 bool tracked_has_late_result(const struct tracked *tracked, const json_t *workload,
                              const struct worker *worker);
 
-/* pass.c */
+/* reconcile.c */
 void owner_view_clear(struct owner_view *view);
-void pass_run(void *arg, const char *key);
-void pass_call(const struct pass *pass, struct kube_api *api, const struct kube_request *request,
-               reconcile_reply_fn *on_reply);
-void pass_again(const struct pass *pass, int64_t delay_ms);
+void reconcile_workload(void *arg, const char *key);
+void reconcile_call(const struct reconcile *reconcile, struct kube_api *api,
+                    const struct kube_request *request, reconcile_reply_fn *on_reply);
+void reconcile_again(const struct reconcile *reconcile, int64_t delay_ms);
 
 /* writes.c */
-void write_status(const struct pass *pass, const json_t *status, enum kube_priority priority);
-void write_step(const struct pass *pass, const struct life_step *step);
-void write_finalizer(const struct pass *pass);
-void write_confirm_owner(const struct pass *pass);
+void write_status(const struct reconcile *reconcile, const json_t *status, enum kube_priority priority);
+void write_step(const struct reconcile *reconcile, const struct workload_step *step);
+void write_finalizer(const struct reconcile *reconcile);
+void write_confirm_owner(const struct reconcile *reconcile);
 
 /* demand.c: a Workload in the scheduler's terms. */
 struct demand {
@@ -208,56 +208,57 @@ struct demand {
     json_t *held; /* What the pod sets point to. */
     struct error fault;
 };
-void demand_count(const struct pass *pass, struct demand *demand);
+void demand_count(const struct reconcile *reconcile, struct demand *demand);
 void demand_clear(struct demand *demand);
 /* The fields that say who asks, without what it holds or where it may go. */
-struct sched_job demand_job(const struct pass *pass, const struct demand *demand);
-void demand_feed(const struct pass *pass, const struct demand *demand, enum standing standing);
+struct sched_job demand_job(const struct reconcile *reconcile, const struct demand *demand);
+void demand_feed(const struct reconcile *reconcile, const struct demand *demand, enum standing standing);
 void demand_feed_pods(struct scheduler *scheduler, const char *key, const struct copy_report *report);
 /* The names of the other workers that have room for a placed Workload now, as a new array. */
-json_t *demand_other_workers(const struct pass *pass, const struct demand *demand);
+json_t *demand_other_workers(const struct reconcile *reconcile, const struct demand *demand);
 
-/* waiting.c */
+/* copy/waiting.c */
 /* Adds to the view whether the copy waits for its worker's quota. */
-void waiting_observe(struct pass *pass);
+void waiting_observe(struct reconcile *reconcile);
 /* Withdraws such a copy if that is worth while. Returns whether it made a call. */
-bool waiting_move(const struct pass *pass, const struct demand *demand);
+bool waiting_move(const struct reconcile *reconcile, const struct demand *demand);
 
 /* decisions.c */
 void decisions_pump(void *arg);
 bool decisions_blocked(const struct dispatch *dispatch);
 
-/* adopt_pass.c. True, with the step to take, while adoption comes before anything else. */
-bool adopt_first(const struct pass *pass, struct life_step *step);
+/* adopt/reconcile.c. True, with the step to take, while adoption comes before anything else. */
+bool adopt_first(const struct reconcile *reconcile, struct workload_step *step);
 /* Holds back a step that would let the Workload go before what MultiKueue made for it. */
-void adopt_last(const struct pass *pass, struct life_step *step);
+void adopt_last(const struct reconcile *reconcile, struct workload_step *step);
 /* Gives an adopted copy Davit's labels. MultiKueue's account may not patch jobs, so nothing depends on it. */
-void adopt_stamp(const struct pass *pass);
+void adopt_stamp(const struct reconcile *reconcile);
 /* How long what MultiKueue made for a Workload on this worker must stay; INT64_MAX until further notice. */
 int64_t adopt_leftovers_wait_ms(const struct dispatch *dispatch, const struct tracked *tracked,
                                 const struct worker *worker, const struct copy_report *report);
 /* A worker in reach where MultiKueue's job may still run or, with `workloads_too`, anything of it is yet to
  * be deleted; or NULL. */
-const char *inherited_elsewhere(const struct pass *pass, bool workloads_too);
+const char *inherited_elsewhere(const struct reconcile *reconcile, bool workloads_too);
 
-/* reclaim_pass.c. True, with the step to take, while an unclaimed copy may be this Workload's. */
-bool reclaim_first(const struct pass *pass, const struct demand *demand, struct life_step *step);
+/* restore/reconcile.c. True, with the step to take, while an unclaimed copy may be this Workload's. */
+bool reclaim_first(const struct reconcile *reconcile, const struct demand *demand,
+                   struct workload_step *step);
 
-/* sweep.c */
+/* copy/sweep.c */
 /* How long the copy of a job that has ended so is kept. */
 int64_t sweep_retention_ms(const struct settings *settings, bool succeeded);
 /* For how much longer a finished Workload's copy is kept. */
 int64_t sweep_keep_ms(const struct dispatch *dispatch, const struct tracked *tracked,
                       const struct copy_report *report);
 
-/* launch.c */
+/* copy/launch.c */
 bool worker_runs_kueue(const struct worker *worker);
 /* Whether the Pod Security level of the Workload's namespace on the manager allows the job or, unless NULL,
  * this edit of its copy. */
-bool launch_allowed(const struct pass *pass, const json_t *edit, struct error *err);
-json_t *launch_plan(const struct pass *pass, struct error *err);
+bool launch_allowed(const struct reconcile *reconcile, const json_t *edit, struct error *err);
+json_t *launch_plan(const struct reconcile *reconcile, struct error *err);
 /* The worker that still shows an earlier attempt, as a lost one does on its return; or NULL. */
-const char *launch_earlier_copy(const struct pass *pass);
+const char *launch_earlier_copy(const struct reconcile *reconcile);
 /* A new path for a built object, or for its collection. NULL if its kind is unknown. */
 char *copy_path(const json_t *object, const char *namespace, const char *name);
 /* The same for a reported one. */
@@ -266,39 +267,41 @@ char *copy_kind_path(const char *api_version, const char *kind, const char *name
 /* Whether an object is one of the jobs that make up a copy, rather than a PodGroup. */
 bool copy_is_job(const json_t *object);
 
-/* census.c. A new report once the listing is complete; until then NULL. */
-const struct copy_report *census_take(const struct pass *pass);
-void census_clear(struct census *census);
-
-/* Works towards a running copy. Returns whether it is there, with no call made. */
-bool run_copy(const struct pass *pass);
-void tell_of_pods(const struct pass *pass);
-/* Adds to the view how the pods of an admitted job fare. */
-void supervise_observe(struct pass *pass);
-void stop_copy(const struct pass *pass);
+/* copy/listing.c. A new report once the listing is complete; until then NULL. */
+const struct copy_report *copy_listing_take(const struct reconcile *reconcile);
+void copy_listing_clear(struct copy_listing *listing);
 #define ACCEPT_METADATA_LIST "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 /* A new path that lists this attempt's live Pods, with a further field selector or "". */
-char *census_live_pods_path(const struct pass *pass, const char *also);
+char *copy_live_pods_path(const struct reconcile *reconcile, const char *also);
 
-/* linger.c: the pods that a finished job leaves running. */
-bool linger_observe(const struct pass *pass);
-void linger_stop(const struct pass *pass);
+/* copy/steps.c. Works towards a running copy. Returns whether it is there, with no call made. */
+bool run_copy(const struct reconcile *reconcile);
+void stop_copy(const struct reconcile *reconcile);
 
-/* stand_aside.c. Returns whether it made a call. */
-bool stand_aside(const struct pass *pass);
+/* supervise.c */
+void tell_of_pods(const struct reconcile *reconcile);
+/* Adds to the view how the pods of an admitted job fare. */
+void supervise_observe(struct reconcile *reconcile);
 
-/* edits.c. True when the copy is up to date. */
-bool edits_carry(const struct pass *pass);
+/* copy/linger.c: the pods that a finished job leaves running. */
+bool linger_observe(const struct reconcile *reconcile);
+void linger_stop(const struct reconcile *reconcile);
+
+/* copy/stand_aside.c. Returns whether it made a call. */
+bool stand_aside(const struct reconcile *reconcile);
+
+/* copy/edits.c. True when the copy is up to date. */
+bool edits_carry(const struct reconcile *reconcile);
 /* Notes that the copy is being created from this plan. */
-void edits_begin(const struct pass *pass, const json_t *plan);
+void edits_begin(const struct reconcile *reconcile, const json_t *plan);
 
 /* resize.c */
 /* A new demand, with the counts that hold quota in place of those asked for. */
-struct demand resize_held(const struct pass *pass, const struct demand *demand);
-void resize_admission(const struct pass *pass, const struct demand *demand);
+struct demand resize_held(const struct reconcile *reconcile, const struct demand *demand);
+void resize_admission(const struct reconcile *reconcile, const struct demand *demand);
 /* Takes back quota that overlapping pods took without queueing, before a larger job could grow into it. True
  * while that is under way. */
-bool resize_repay(const struct pass *pass, const struct demand *demand);
+bool resize_repay(const struct reconcile *reconcile, const struct demand *demand);
 /* Whether it wants further pods, and is about to tell the scheduler. */
-bool resize_will_ask(const struct pass *pass, const struct demand *demand);
+bool resize_will_ask(const struct reconcile *reconcile, const struct demand *demand);
 void resize_end(struct dispatch *dispatch, struct tracked *tracked);

@@ -105,7 +105,7 @@ struct owner {
 
 /* Call before returning to the loop after dispatch_new(). Free the dispatch before its owners. */
 void dispatch_add_owner(struct dispatch *dispatch, struct owner *owner);
-/* Asks for a pass over the Workload with this "namespace/name", if there is one. */
+/* Asks for a reconcile over the Workload with this "namespace/name", if there is one. */
 void dispatch_touch(struct dispatch *dispatch, const char *key);
 /* The same for all Workloads of an owner, as when its cache has just synced. */
 void dispatch_touch_owned(struct dispatch *dispatch, const struct owner *owner);

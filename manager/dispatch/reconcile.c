@@ -1,4 +1,5 @@
-/* One pass over a Workload: gathers the view, asks life_decide(), tells the scheduler, and takes the step. */
+/* One reconcile over a Workload: gathers the view, asks workload_decide(), tells the scheduler, and takes the
+ * step. */
 #include "manager/dispatch/internal.h"
 
 enum {
@@ -15,15 +16,15 @@ int64_t dispatch_patience_left_ms(const struct dispatch *dispatch, int64_t *sinc
     return *since_ms + (loaded ? SOON_UNDER_LOAD_MS : SOON_MS) - now_ms;
 }
 
-void pass_call(const struct pass *pass, struct kube_api *api, const struct kube_request *request,
-               reconcile_reply_fn *on_reply)
+void reconcile_call(const struct reconcile *reconcile, struct kube_api *api,
+                    const struct kube_request *request, reconcile_reply_fn *on_reply)
 {
-    reconciler_call(pass->dispatch->passes, pass->tracked->key, api, request, on_reply);
+    reconciler_call(reconcile->dispatch->reconciler, reconcile->tracked->key, api, request, on_reply);
 }
 
-void pass_again(const struct pass *pass, int64_t delay_ms)
+void reconcile_again(const struct reconcile *reconcile, int64_t delay_ms)
 {
-    reconciler_touch_after(pass->dispatch->passes, pass->tracked->key, delay_ms);
+    reconciler_touch_after(reconcile->dispatch->reconciler, reconcile->tracked->key, delay_ms);
 }
 
 void owner_view_clear(struct owner_view *view)
@@ -54,34 +55,34 @@ static void describe_owner(const struct tracked *tracked, const json_t *workload
 }
 
 /* Settles which decision, if any, is still to be stored. */
-static void review_decision(struct pass *pass)
+static void review_decision(struct reconcile *reconcile)
 {
-    const json_t *workload = pass->workload;
+    const json_t *workload = reconcile->workload;
     bool stored =
         workload_reserved(workload) && (workload_cluster(workload) || workload_is(workload, "Admitted"));
-    if (pass->owner->placement && !workload_reserved(workload)) {
-        struct run *run = run_for(pass->dispatch, pass->tracked, workload);
-        placement_replace(&run->write.decision, placement_copy(pass->owner->placement));
+    if (reconcile->owner->placement && !workload_reserved(workload)) {
+        struct run *run = run_for(reconcile->dispatch, reconcile->tracked, workload);
+        placement_replace(&run->write.decision, placement_copy(reconcile->owner->placement));
         run->write.decided_generation = jx_int(workload, "metadata.generation", 0);
     }
-    struct run *run = pass->tracked->run;
+    struct run *run = reconcile->tracked->run;
     if (!run || !run->write.decision) {
         return;
     }
-    pass->view.decision_in_doubt = jx_is(workload, "metadata.resourceVersion", run->write.sent_for);
+    reconcile->view.decision_in_doubt = jx_is(workload, "metadata.resourceVersion", run->write.sent_for);
     stored |= workload_reserved(workload) && !run->write.decision->worker;
-    if (!pass->view.decision_in_doubt &&
+    if (!reconcile->view.decision_in_doubt &&
         (stored || run->write.decided_generation != jx_int(workload, "metadata.generation", 0))) {
         placement_replace(&run->write.decision, NULL);
     }
-    pass->view.decision = run->write.decision;
+    reconcile->view.decision = run->write.decision;
 }
 
-static const char *result_worker(const struct pass *pass)
+static const char *result_worker(const struct reconcile *reconcile)
 {
-    if (pass->tracked->last_attempt && !pass->owner->placement) {
-        MAP_EACH (roster_workers(pass->dispatch->env.roster), at) {
-            if (tracked_has_late_result(pass->tracked, pass->workload, at.value)) {
+    if (reconcile->tracked->last_attempt && !reconcile->owner->placement) {
+        MAP_EACH (roster_workers(reconcile->dispatch->env.roster), at) {
+            if (tracked_has_late_result(reconcile->tracked, reconcile->workload, at.value)) {
                 return at.key;
             }
         }
@@ -89,16 +90,16 @@ static const char *result_worker(const struct pass *pass)
     return NULL;
 }
 
-static void gather(struct pass *pass, const struct copy_report *report)
+static void gather(struct reconcile *reconcile, const struct copy_report *report)
 {
-    struct dispatch *dispatch = pass->dispatch;
-    struct tracked *tracked = pass->tracked;
+    struct dispatch *dispatch = reconcile->dispatch;
+    struct tracked *tracked = reconcile->tracked;
     const struct dispatch_env *env = &dispatch->env;
-    const json_t *workload = pass->workload;
-    struct life_view *view = &pass->view;
-    *view = (struct life_view){
+    const json_t *workload = reconcile->workload;
+    struct workload_view *view = &reconcile->view;
+    *view = (struct workload_view){
         .workload = workload,
-        .owner = pass->owner,
+        .owner = reconcile->owner,
         .settings = env->settings,
         .route = catalog_route(env->catalog, object_namespace(workload),
                                text_or(jx_str(workload, "spec.queueName"), "")),
@@ -109,7 +110,7 @@ static void gather(struct pass *pass, const struct copy_report *report)
         .admissions_blocked = decisions_blocked(dispatch),
         .worker = tracked->cluster ? roster_find(env->roster, tracked->cluster) : NULL,
         .report = report,
-        .result_worker = result_worker(pass),
+        .result_worker = result_worker(reconcile),
     };
     if (workload_reserved(workload)) {
         const json_t *local_queue = view->route.local_queue;
@@ -119,7 +120,7 @@ static void gather(struct pass *pass, const struct copy_report *report)
     if (tracked->run || ((workload_reserved(workload) || tracked->cluster) && !tracked->finished)) {
         run_for(dispatch, tracked, workload);
     }
-    review_decision(pass);
+    review_decision(reconcile);
     struct run *run = tracked->run;
     if (run) {
         view->finding = run->finding;
@@ -130,24 +131,24 @@ static void gather(struct pass *pass, const struct copy_report *report)
         view->copy = run->copy.phase;
         view->create_in_doubt_until_ms = run->copy.in_doubt_until_ms;
         view->copy_impossible = tracked->cluster && run->placed_by_us && copy_never_landed(&run->copy);
-        view->copy_has_result = report->record && pass->owner->presence == OWNER_PRESENT &&
+        view->copy_has_result = report->record && reconcile->owner->presence == OWNER_PRESENT &&
                                 tracked->owner->ops->has_result(tracked->owner, workload, report);
-        view->pods_linger = linger_observe(pass);
+        view->pods_linger = linger_observe(reconcile);
     }
 }
 
 /* Lets go of what the step shows to be over. */
-static void tidy(const struct pass *pass, const struct life_step *step)
+static void tidy(const struct reconcile *reconcile, const struct workload_step *step)
 {
-    struct tracked *tracked = pass->tracked;
+    struct tracked *tracked = reconcile->tracked;
     struct run *run = tracked->run;
-    bool holds = (workload_reserved(pass->workload) || tracked->cluster) && !tracked->finished;
+    bool holds = (workload_reserved(reconcile->workload) || tracked->cluster) && !tracked->finished;
     if (run && step->standing != STANDING_DECIDED) {
         placement_replace(&run->write.decision, NULL);
         if (!holds) {
-            run_end(pass->dispatch, tracked);
-        } else if (!workload_may_run(pass->workload) || step->standing == STANDING_OUT) {
-            resize_end(pass->dispatch, tracked);
+            run_end(reconcile->dispatch, tracked);
+        } else if (!workload_may_run(reconcile->workload) || step->standing == STANDING_OUT) {
+            resize_end(reconcile->dispatch, tracked);
         }
     }
     if (tracked->run) {
@@ -155,71 +156,74 @@ static void tidy(const struct pass *pass, const struct life_step *step)
         text_replace(&tracked->run->silence, text_or(step->delay, NULL));
     }
     bool waits = step->standing == STANDING_WANTS_WORKER || (step->standing == STANDING_AS_STORED && !holds);
-    if (!waits || (step->action != LIFE_WRITE_STATUS && !pass->view.admissions_blocked)) {
+    if (!waits || (step->action != WORKLOAD_WRITE_STATUS && !reconcile->view.admissions_blocked)) {
         text_replace(&tracked->wait_message, NULL);
     }
-    bool starting = workload_may_run(pass->workload) && step->standing != STANDING_OUT &&
-                    pass->owner->presence == OWNER_PRESENT && pass->owner->outcome == JOB_UNFINISHED &&
-                    !(pass->view.stall && pass->view.stall->ready) &&
-                    !workload_is(pass->workload, "PodsReady");
-    tracked_set_unready(pass->dispatch, tracked, starting || step->standing == STANDING_DECIDED);
+    bool starting = workload_may_run(reconcile->workload) && step->standing != STANDING_OUT &&
+                    reconcile->owner->presence == OWNER_PRESENT &&
+                    reconcile->owner->outcome == JOB_UNFINISHED &&
+                    !(reconcile->view.stall && reconcile->view.stall->ready) &&
+                    !workload_is(reconcile->workload, "PodsReady");
+    tracked_set_unready(reconcile->dispatch, tracked, starting || step->standing == STANDING_DECIDED);
 }
 
 /* Whether a write that can wait has waited long enough. */
-static bool write_is_due(const struct pass *pass, const struct life_step *step)
+static bool write_is_due(const struct reconcile *reconcile, const struct workload_step *step)
 {
-    struct tracked *tracked = pass->tracked;
-    if (step->action != LIFE_WRITE_STATUS || step->haste != HASTE_SOON) {
+    struct tracked *tracked = reconcile->tracked;
+    if (step->action != WORKLOAD_WRITE_STATUS || step->haste != HASTE_SOON) {
         tracked->unwritten_since_ms = 0;
         return true;
     }
-    int64_t left_ms = dispatch_patience_left_ms(pass->dispatch, &tracked->unwritten_since_ms);
+    int64_t left_ms = dispatch_patience_left_ms(reconcile->dispatch, &tracked->unwritten_since_ms);
     if (left_ms > 0) {
-        pass_again(pass, left_ms);
+        reconcile_again(reconcile, left_ms);
     }
     return left_ms <= 0;
 }
 
-/* Each of these may make the pass's one call. */
-static void tend_copy(const struct pass *pass, const struct demand *demand)
+/* Each of these may make the reconcile's one call. */
+static void tend_copy(const struct reconcile *reconcile, const struct demand *demand)
 {
-    const struct copy_traits *traits = copy_traits(pass->workload);
-    if (stand_aside(pass) || waiting_move(pass, demand)) {
+    const struct copy_traits *traits = copy_traits(reconcile->workload);
+    if (stand_aside(reconcile) || waiting_move(reconcile, demand)) {
         return;
     }
     if (!traits->has_marks) {
-        adopt_stamp(pass);
+        adopt_stamp(reconcile);
     }
-    if (traits->follows_edits && !pass->tracked->run->finding && !pass->owner->outdated &&
-        pass->view.worker->reachable && !resize_repay(pass, demand) && edits_carry(pass)) {
-        resize_admission(pass, demand);
+    if (traits->follows_edits && !reconcile->tracked->run->finding && !reconcile->owner->outdated &&
+        reconcile->view.worker->reachable && !resize_repay(reconcile, demand) && edits_carry(reconcile)) {
+        resize_admission(reconcile, demand);
     }
 }
 
-static void take_step(const struct pass *pass, const struct life_step *step, const struct demand *demand)
+static void take_step(const struct reconcile *reconcile, const struct workload_step *step,
+                      const struct demand *demand)
 {
     if (step->wake_in_ms) {
-        pass_again(pass, step->wake_in_ms);
+        reconcile_again(reconcile, step->wake_in_ms);
     }
-    if (*step->delay && pass->owner->object && step->action != LIFE_WRITE_STATUS) {
-        events_warning(pass->dispatch->env.events, pass->owner->object, "WorkerSilent", "%s", step->delay);
+    if (*step->delay && reconcile->owner->object && step->action != WORKLOAD_WRITE_STATUS) {
+        events_warning(reconcile->dispatch->env.events, reconcile->owner->object, "WorkerSilent", "%s",
+                       step->delay);
     }
-    bool due = write_is_due(pass, step);
-    if (step->action == LIFE_STOP_COPY) {
-        stop_copy(pass);
-    } else if (step->action == LIFE_STOP_PODS) {
-        linger_stop(pass);
-    } else if (step->action == LIFE_RUN_COPY ||
-               (!due && pass->tracked->cluster && workload_may_run(pass->workload))) {
-        if (run_copy(pass)) {
-            tend_copy(pass, demand);
+    bool due = write_is_due(reconcile, step);
+    if (step->action == WORKLOAD_STOP_COPY) {
+        stop_copy(reconcile);
+    } else if (step->action == WORKLOAD_STOP_PODS) {
+        linger_stop(reconcile);
+    } else if (step->action == WORKLOAD_RUN_COPY ||
+               (!due && reconcile->tracked->cluster && workload_may_run(reconcile->workload))) {
+        if (run_copy(reconcile)) {
+            tend_copy(reconcile, demand);
         }
     } else if (due) {
-        write_step(pass, step);
+        write_step(reconcile, step);
     }
 }
 
-void pass_run(void *arg, const char *key)
+void reconcile_workload(void *arg, const char *key)
 {
     struct dispatch *dispatch = arg;
     struct tracked *tracked = map_get(&dispatch->tracked, key);
@@ -238,49 +242,51 @@ void pass_run(void *arg, const char *key)
     /* After a restore, the job's loss may show before the Workload's. */
     if (owner.presence == OWNER_GONE && !cache_current(dispatch->workloads)) {
         owner.presence = OWNER_UNKNOWN;
-        reconciler_touch_after(dispatch->passes, key, SOON_UNDER_LOAD_MS);
+        reconciler_touch_after(dispatch->reconciler, key, SOON_UNDER_LOAD_MS);
     }
     tracked->owner_gone &= owner.presence == OWNER_GONE;
     bool unconfirmed = owner.presence == OWNER_GONE && object_controller(workload) && !tracked->owner_gone;
     owner.presence = unconfirmed ? OWNER_UNKNOWN : owner.presence;
 
-    struct pass pass = {.dispatch = dispatch, .tracked = tracked, .workload = workload, .owner = &owner};
+    struct reconcile reconcile = {
+        .dispatch = dispatch, .tracked = tracked, .workload = workload, .owner = &owner};
     if (owner.delegated && owner.outcome == JOB_UNFINISHED && !tracked->cluster && !owner.obstacle.code &&
-        !launch_allowed(&pass, NULL, &owner.obstacle)) {
+        !launch_allowed(&reconcile, NULL, &owner.obstacle)) {
         error_wrap(&owner.obstacle, "It may not run");
     }
-    gather(&pass, report);
-    waiting_observe(&pass);
-    supervise_observe(&pass);
-    supplies_follow(dispatch->supplies, &pass);
+    gather(&reconcile, report);
+    waiting_observe(&reconcile);
+    supervise_observe(&reconcile);
+    dependencies_follow(dispatch->dependency_users, &reconcile);
     __attribute__((cleanup(demand_clear))) struct demand demand = {0};
-    if (!tracked->finished && (owner.outcome == JOB_UNFINISHED || owner.cut_short || pass.view.pods_linger)) {
-        demand_count(&pass, &demand);
+    if (!tracked->finished &&
+        (owner.outcome == JOB_UNFINISHED || owner.cut_short || reconcile.view.pods_linger)) {
+        demand_count(&reconcile, &demand);
     }
-    if (pass.view.now_ms < tracked->refused_until_ms) {
+    if (reconcile.view.now_ms < tracked->refused_until_ms) {
         error_set(&demand.fault, ERROR_INVALID,
                   "The API server refused to store its admission; the job's Events say why");
-        pass_again(&pass, tracked->refused_until_ms - pass.view.now_ms);
+        reconcile_again(&reconcile, tracked->refused_until_ms - reconcile.view.now_ms);
     }
-    pass.view.bad_demand = demand.fault.code == ERROR_NONE ? NULL : &demand.fault;
-    struct life_step step = {0};
-    if (!adopt_first(&pass, &step) && !reclaim_first(&pass, &demand, &step)) {
-        step = life_decide(&pass.view);
-        adopt_last(&pass, &step);
+    reconcile.view.bad_demand = demand.fault.code == ERROR_NONE ? NULL : &demand.fault;
+    struct workload_step step = {0};
+    if (!adopt_first(&reconcile, &step) && !reclaim_first(&reconcile, &demand, &step)) {
+        step = workload_decide(&reconcile.view);
+        adopt_last(&reconcile, &step);
     }
-    __attribute__((cleanup(demand_clear))) struct demand held = resize_held(&pass, &demand);
-    demand_feed(&pass, &held, step.standing);
-    tidy(&pass, &step);
+    __attribute__((cleanup(demand_clear))) struct demand held = resize_held(&reconcile, &demand);
+    demand_feed(&reconcile, &held, step.standing);
+    tidy(&reconcile, &step);
     if (unconfirmed) {
-        write_confirm_owner(&pass);
-    } else if (tracked->lacks_finalizer && owner.presence == OWNER_PRESENT && !pass.view.decision &&
+        write_confirm_owner(&reconcile);
+    } else if (tracked->lacks_finalizer && owner.presence == OWNER_PRESENT && !reconcile.view.decision &&
                !tracked->seeking && !tracked->inspected) {
-        write_finalizer(&pass);
+        write_finalizer(&reconcile);
     } else {
-        take_step(&pass, &step, &demand);
+        take_step(&reconcile, &step, &demand);
     }
     /* Else a lesser job would get what its victims have freed for it. */
-    if (!dispatch->running && resize_will_ask(&pass, &demand)) {
+    if (!dispatch->running && resize_will_ask(&reconcile, &demand)) {
         tracked_set_seeking(dispatch, tracked, true);
     }
     json_decref(step.status);

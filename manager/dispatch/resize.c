@@ -50,39 +50,40 @@ static void set_count(json_t *status, const struct pod_set_placement *growth,
     placement_store_set(status, set);
 }
 
-static struct holding holding_at(const struct pass *pass, size_t index)
+static struct pod_counts pod_counts_at(const struct reconcile *reconcile, size_t index)
 {
-    return holding_of(pass->workload, json_array_get(jx_get(pass->workload, "spec.podSets"), index),
-                      pass->owner->reclaimable, &pass->view.report->pods);
+    return pod_counts_of(reconcile->workload,
+                         json_array_get(jx_get(reconcile->workload, "spec.podSets"), index),
+                         reconcile->owner->reclaimable, &reconcile->view.report->pods);
 }
 
-struct demand resize_held(const struct pass *pass, const struct demand *demand)
+struct demand resize_held(const struct reconcile *reconcile, const struct demand *demand)
 {
     struct demand held = {.pod_sets = xcalloc(demand->count, sizeof(*held.pod_sets)),
                           .count = demand->count,
                           .held = jx_ref(demand->held)};
     for (size_t i = 0; i < demand->count; i++) {
         held.pod_sets[i] = demand->pod_sets[i];
-        if (pass->tracked->cluster && workload_reserved(pass->workload)) {
-            struct holding holding = holding_at(pass, i);
-            held.pod_sets[i].count = (int32_t)holding.granted;
+        if (reconcile->tracked->cluster && workload_reserved(reconcile->workload)) {
+            struct pod_counts pod_counts = pod_counts_at(reconcile, i);
+            held.pod_sets[i].count = (int32_t)pod_counts.granted;
             held.pod_sets[i].reclaimable =
-                (int32_t)(holding.granted -
-                          (holding.live > holding.charged ? holding.live : holding.charged));
+                (int32_t)(pod_counts.granted -
+                          (pod_counts.live > pod_counts.charged ? pod_counts.live : pod_counts.charged));
         }
     }
     return held;
 }
 
-static void ask_for_more(const struct pass *pass, const struct demand *demand)
+static void ask_for_more(const struct reconcile *reconcile, const struct demand *demand)
 {
-    AUTO_PLACEMENT *placement = workload_placement(pass->workload);
+    AUTO_PLACEMENT *placement = workload_placement(reconcile->workload);
     AUTO_FREE struct sched_pod_set *more = xcalloc(demand->count, sizeof(*more));
     size_t count = 0;
     for (size_t i = 0; i < demand->count; i++) {
         const struct sched_pod_set *pod_set = &demand->pod_sets[i];
-        struct holding holding = holding_at(pass, i);
-        int64_t wanted = holding_resize(&holding).wanted;
+        struct pod_counts pod_counts = pod_counts_at(reconcile, i);
+        int64_t wanted = pod_counts_resize(&pod_counts).wanted;
         if (wanted > 0) {
             more[count] = *pod_set;
             more[count].count = (int32_t)wanted;
@@ -91,46 +92,46 @@ static void ask_for_more(const struct pass *pass, const struct demand *demand)
             more[count++].reclaimable = 0;
         }
     }
-    json_auto_t *here = json_pack("[s]", pass->tracked->cluster);
-    struct sched_job job = demand_job(pass, &(struct demand){.pod_sets = more, .count = count});
+    json_auto_t *here = json_pack("[s]", reconcile->tracked->cluster);
+    struct sched_job job = demand_job(reconcile, &(struct demand){.pod_sets = more, .count = count});
     job.is_growth = true;
     job.clusters = here;
-    pass->tracked->run->growth.queued = true;
-    scheduler_put(pass->dispatch->env.scheduler, &job);
+    reconcile->tracked->run->growth.queued = true;
+    scheduler_put(reconcile->dispatch->env.scheduler, &job);
 }
 
-bool resize_will_ask(const struct pass *pass, const struct demand *demand)
+bool resize_will_ask(const struct reconcile *reconcile, const struct demand *demand)
 {
-    const struct run *run = pass->tracked->run;
-    const struct worker *worker = pass->view.worker;
+    const struct run *run = reconcile->tracked->run;
+    const struct worker *worker = reconcile->view.worker;
     if (!run || run->growth.queued || !worker || !(worker->reachable || worker->untried) ||
-        !workload_may_run(pass->workload)) {
+        !workload_may_run(reconcile->workload)) {
         return false;
     }
     bool wants_more = false;
     for (size_t i = 0; i < demand->count; i++) {
-        struct holding holding = holding_at(pass, i);
-        wants_more |= holding_resize(&holding).wanted > 0;
+        struct pod_counts pod_counts = pod_counts_at(reconcile, i);
+        wants_more |= pod_counts_resize(&pod_counts).wanted > 0;
     }
     return wants_more &&
            (!worker->fresh || !worker->reachable || (json_array_size(run->edits.queue) && !run->edits.due));
 }
 
-bool resize_repay(const struct pass *pass, const struct demand *demand)
+bool resize_repay(const struct reconcile *reconcile, const struct demand *demand)
 {
-    struct run *run = pass->tracked->run;
+    struct run *run = reconcile->tracked->run;
     for (size_t i = 0; run->overdrawn && i < demand->count; i++) {
-        struct holding holding = holding_at(pass, i);
-        const json_t *entry = json_object_get(run->overdrawn, holding.name);
+        struct pod_counts pod_counts = pod_counts_at(reconcile, i);
+        const json_t *entry = json_object_get(run->overdrawn, pod_counts.name);
         int64_t due = json_integer_value(entry);
-        if (entry && holding.granted <= due && holding.live + holding.excess <= due) {
-            json_object_del(run->overdrawn, holding.name);
-        } else if (entry && holding.asked > due) {
-            if (holding.live + holding.excess <= due) {
-                json_auto_t *status = jx_clone(jx_get(pass->workload, "status"));
+        if (entry && pod_counts.granted <= due && pod_counts.live + pod_counts.excess <= due) {
+            json_object_del(run->overdrawn, pod_counts.name);
+        } else if (entry && pod_counts.asked > due) {
+            if (pod_counts.live + pod_counts.excess <= due) {
+                json_auto_t *status = jx_clone(jx_get(reconcile->workload, "status"));
                 set_count(status, NULL, &demand->pod_sets[i], due);
-                holding_store(&holding, &(struct resize){.granted = due, .charged = due}, status);
-                write_status(pass, status, KUBE_NORMAL);
+                pod_counts_store(&pod_counts, &(struct resize){.granted = due, .charged = due}, status);
+                write_status(reconcile, status, KUBE_NORMAL);
             }
             return true;
         }
@@ -138,43 +139,44 @@ bool resize_repay(const struct pass *pass, const struct demand *demand)
     return false;
 }
 
-void resize_admission(const struct pass *pass, const struct demand *demand)
+void resize_admission(const struct reconcile *reconcile, const struct demand *demand)
 {
-    struct run *run = pass->tracked->run;
+    struct run *run = reconcile->tracked->run;
     json_auto_t *status = NULL;
     bool wants_more = false;
-    if (run->growth.placement && run->growth.generation != jx_int(pass->workload, "metadata.generation", 0)) {
-        resize_end(pass->dispatch, pass->tracked);
+    if (run->growth.placement &&
+        run->growth.generation != jx_int(reconcile->workload, "metadata.generation", 0)) {
+        resize_end(reconcile->dispatch, reconcile->tracked);
     }
     for (size_t i = 0; i < demand->count; i++) {
         const struct sched_pod_set *pod_set = &demand->pod_sets[i];
-        struct holding holding = holding_at(pass, i);
-        struct resize resize = holding_resize(&holding);
+        struct pod_counts pod_counts = pod_counts_at(reconcile, i);
+        struct resize resize = pod_counts_resize(&pod_counts);
         const struct pod_set_placement *growth =
             resize.wanted ? placement_set(run->growth.placement, pod_set->name) : NULL;
         wants_more |= resize.wanted > 0;
-        if (!resize.wanted && resize.granted > holding.granted && holding.excess &&
-            !json_object_get(run->overdrawn, holding.name)) {
+        if (!resize.wanted && resize.granted > pod_counts.granted && pod_counts.excess &&
+            !json_object_get(run->overdrawn, pod_counts.name)) {
             run->overdrawn = run->overdrawn ? run->overdrawn : json_object();
-            json_object_set_new(run->overdrawn, holding.name, json_integer(holding.granted));
+            json_object_set_new(run->overdrawn, pod_counts.name, json_integer(pod_counts.granted));
         }
         if (resize.wanted ? growth && growth->count >= resize.wanted
-                          : resize.granted != holding.granted || resize.charged != holding.charged) {
-            status = status ? status : jx_clone(jx_get(pass->workload, "status"));
+                          : resize.granted != pod_counts.granted || resize.charged != pod_counts.charged) {
+            status = status ? status : jx_clone(jx_get(reconcile->workload, "status"));
             set_count(status, growth, pod_set, resize.granted);
-            holding_store(&holding, &resize, status);
+            pod_counts_store(&pod_counts, &resize, status);
         }
     }
     if (status) {
-        write_status(pass, status, KUBE_NORMAL);
+        write_status(reconcile, status, KUBE_NORMAL);
     } else if (!wants_more) {
-        resize_end(pass->dispatch, pass->tracked);
+        resize_end(reconcile->dispatch, reconcile->tracked);
     } else {
         placement_replace(&run->growth.placement, NULL);
-        run->growth.generation = jx_int(pass->workload, "metadata.generation", 0);
-        ask_for_more(pass, demand);
+        run->growth.generation = jx_int(reconcile->workload, "metadata.generation", 0);
+        ask_for_more(reconcile, demand);
         if (run->growth.wait_message) {
-            events_waiting(pass->dispatch->env.events, pass->owner->object, "Growing",
+            events_waiting(reconcile->dispatch->env.events, reconcile->owner->object, "Growing",
                            "Its further pods wait: %s", run->growth.wait_message);
         }
     }

@@ -1,4 +1,4 @@
-/* The little that is remembered about each Workload between passes. */
+/* The little that is remembered about each Workload between reconciles. */
 #include <assert.h>
 #include <stdio.h>
 #include <string.h>
@@ -34,7 +34,7 @@ void run_end(struct dispatch *dispatch, struct tracked *tracked)
         return;
     }
     resize_end(dispatch, tracked);
-    census_clear(&run->census);
+    copy_listing_clear(&run->listing);
     placement_free(run->write.decision);
     json_decref(run->objects);
     json_decref(run->edits.queue);
@@ -66,7 +66,7 @@ void run_find(struct dispatch *dispatch, struct tracked *tracked, const char *re
     (void)snprintf(finding->reason, sizeof(finding->reason), "%s", reason);
     (void)snprintf(finding->message, sizeof(finding->message), "%s", message);
     tracked->run->finding = finding;
-    reconciler_touch(dispatch->passes, tracked->key);
+    reconciler_touch(dispatch->reconciler, tracked->key);
 }
 
 void tracked_set_back(struct dispatch *dispatch, struct tracked *tracked, int64_t first_ms, const char *why)
@@ -183,7 +183,7 @@ static void set_owner(struct dispatch *dispatch, struct tracked *tracked, const 
 
 void tracked_free(struct dispatch *dispatch, struct tracked *tracked)
 {
-    supplies_release(dispatch->supplies, tracked->key);
+    dependencies_release(dispatch->dependency_users, tracked->key);
     run_end(dispatch, tracked);
     tracked_set_seeking(dispatch, tracked, false);
     json_decref(tracked->setbacks);

@@ -164,9 +164,9 @@ static bool on_status_written(void *arg, const char *key, const struct kube_repl
     return false;
 }
 
-void write_status(const struct pass *pass, const json_t *status, enum kube_priority priority)
+void write_status(const struct reconcile *reconcile, const json_t *status, enum kube_priority priority)
 {
-    const json_t *workload = pass->workload;
+    const json_t *workload = reconcile->workload;
     /* The server takes everything but the status from the stored object. */
     json_auto_t *body = json_pack("{ss ss s{ss ss ss ss?} so}", "apiVersion", KUEUE_API, "kind", "Workload",
                                   "metadata", "namespace", object_namespace(workload), "name",
@@ -174,61 +174,63 @@ void write_status(const struct pass *pass, const json_t *status, enum kube_prior
                                   jx_str(workload, "metadata.resourceVersion"), "status", jx_ref(status));
     AUTO_FREE char *path =
         kube_path(KUEUE_API, "workloads/status", object_namespace(workload), object_name(workload));
-    pass->tracked->news = news_in(jx_get(workload, "status"), status);
-    pass->tracked->milestones = milestones_between(jx_get(workload, "status"), status);
-    pass_call(pass, pass->dispatch->env.api,
-              &(struct kube_request){.method = "PUT", .path = path, .body = body, .priority = priority},
-              on_status_written);
+    reconcile->tracked->news = news_in(jx_get(workload, "status"), status);
+    reconcile->tracked->milestones = milestones_between(jx_get(workload, "status"), status);
+    reconcile_call(reconcile, reconcile->dispatch->env.api,
+                   &(struct kube_request){.method = "PUT", .path = path, .body = body, .priority = priority},
+                   on_status_written);
 }
 
-static void patch_workload(const struct pass *pass, const char *field, json_t *value,
+static void patch_workload(const struct reconcile *reconcile, const char *field, json_t *value,
                            enum kube_priority priority)
 {
     json_auto_t *body = json_pack("{s{ss?}}", "metadata", "resourceVersion",
-                                  jx_str(pass->workload, "metadata.resourceVersion"));
+                                  jx_str(reconcile->workload, "metadata.resourceVersion"));
     jx_set(body, field, value);
-    AUTO_FREE char *path =
-        kube_path(KUEUE_API, "workloads", object_namespace(pass->workload), object_name(pass->workload));
-    pass_call(pass, pass->dispatch->env.api,
-              &(struct kube_request){.method = "PATCH", .path = path, .body = body, .priority = priority},
-              on_written);
+    AUTO_FREE char *path = kube_path(KUEUE_API, "workloads", object_namespace(reconcile->workload),
+                                     object_name(reconcile->workload));
+    reconcile_call(
+        reconcile, reconcile->dispatch->env.api,
+        &(struct kube_request){.method = "PATCH", .path = path, .body = body, .priority = priority},
+        on_written);
 }
 
-void write_finalizer(const struct pass *pass)
+void write_finalizer(const struct reconcile *reconcile)
 {
-    json_t *finalizers = finalizers_without_ours(jx_get(pass->workload, "metadata.finalizers"));
+    json_t *finalizers = finalizers_without_ours(jx_get(reconcile->workload, "metadata.finalizers"));
     json_array_append_new(finalizers, json_string(FINALIZER_IN_USE));
     /* Once only: a refusal must not keep the job from everything else. */
-    pass->tracked->lacks_finalizer = false;
-    patch_workload(pass, "metadata.finalizers", finalizers, KUBE_NORMAL);
+    reconcile->tracked->lacks_finalizer = false;
+    patch_workload(reconcile, "metadata.finalizers", finalizers, KUBE_NORMAL);
 }
 
-static void delete_object(const struct pass *pass, const char *api_version, const char *resource,
+static void delete_object(const struct reconcile *reconcile, const char *api_version, const char *resource,
                           const json_t *object, enum kube_priority priority)
 {
     json_auto_t *options = kube_delete_options(object_uid(object));
     AUTO_FREE char *path = kube_path(api_version, resource, object_namespace(object), object_name(object));
-    pass_call(pass, pass->dispatch->env.api,
-              &(struct kube_request){.method = "DELETE", .path = path, .body = options, .priority = priority},
-              on_written);
+    reconcile_call(
+        reconcile, reconcile->dispatch->env.api,
+        &(struct kube_request){.method = "DELETE", .path = path, .body = options, .priority = priority},
+        on_written);
 }
 
-static void note_status(const struct pass *pass, const struct life_step *step)
+static void note_status(const struct reconcile *reconcile, const struct workload_step *step)
 {
-    struct tracked *tracked = pass->tracked;
+    struct tracked *tracked = reconcile->tracked;
     if (step->standing == STANDING_DECIDED) {
         tracked->run->placed_by_us = true;
-        text_replace(&tracked->run->write.sent_for, jx_str(pass->workload, "metadata.resourceVersion"));
+        text_replace(&tracked->run->write.sent_for, jx_str(reconcile->workload, "metadata.resourceVersion"));
     }
-    bool evicts = tracked->cluster && !workload_is(pass->workload, "Evicted") &&
+    bool evicts = tracked->cluster && !workload_is(reconcile->workload, "Evicted") &&
                   condition_true(step->status, "Evicted");
     const char *reason = evicts ? said(step->status, "Evicted", "reason") : NULL;
     bool refused = text_is(reason, "PodsRefused");
     if (refused || text_is(reason, "StartDeadline") || text_is(reason, "PodsReadyTimeout")) {
-        AUTO_FREE char *cause = stall_cause(&pass->view.report->pods);
+        AUTO_FREE char *cause = stall_cause(&reconcile->view.report->pods);
         AUTO_FREE char *why =
             xasprintf("%s%s", refused ? "refused its pods" : "did not start its pods in time", cause);
-        tracked_set_back(pass->dispatch, tracked, refused ? REFUSED_PODS_SETBACK_MS : 0, why);
+        tracked_set_back(reconcile->dispatch, tracked, refused ? REFUSED_PODS_SETBACK_MS : 0, why);
         /* The attempt is noted, since this write may be tried again. */
         json_t *setback = json_object_get(tracked->setbacks, tracked->cluster);
         if (!jx_get(setback, "stalled")) {
@@ -237,27 +239,27 @@ static void note_status(const struct pass *pass, const struct life_step *step)
     }
 }
 
-void write_step(const struct pass *pass, const struct life_step *step)
+void write_step(const struct reconcile *reconcile, const struct workload_step *step)
 {
     enum kube_priority priority = step->haste == HASTE_LAZY ? KUBE_LAZY : KUBE_NORMAL;
-    const struct owner *owner = pass->tracked->owner;
+    const struct owner *owner = reconcile->tracked->owner;
     switch (step->action) {
-    case LIFE_WRITE_STATUS:
-        note_status(pass, step);
-        write_status(pass, step->status, priority);
+    case WORKLOAD_WRITE_STATUS:
+        note_status(reconcile, step);
+        write_status(reconcile, step->status, priority);
         break;
-    case LIFE_DEACTIVATE:
-        patch_workload(pass, "spec.active", json_false(), priority);
+    case WORKLOAD_DEACTIVATE:
+        patch_workload(reconcile, "spec.active", json_false(), priority);
         break;
-    case LIFE_DROP_FINALIZER:
-        patch_workload(pass, "metadata.finalizers",
-                       finalizers_without_ours(jx_get(pass->workload, "metadata.finalizers")), priority);
+    case WORKLOAD_DROP_FINALIZER:
+        patch_workload(reconcile, "metadata.finalizers",
+                       finalizers_without_ours(jx_get(reconcile->workload, "metadata.finalizers")), priority);
         break;
-    case LIFE_DELETE:
-        delete_object(pass, KUEUE_API, "workloads", pass->workload, priority);
+    case WORKLOAD_DELETE:
+        delete_object(reconcile, KUEUE_API, "workloads", reconcile->workload, priority);
         break;
-    case LIFE_DELETE_OWNER:
-        delete_object(pass, owner->api_version, owner->resource, pass->owner->object, priority);
+    case WORKLOAD_DELETE_OWNER:
+        delete_object(reconcile, owner->api_version, owner->resource, reconcile->owner->object, priority);
         break;
     default:
         break;
@@ -274,15 +276,15 @@ static bool on_owner_read(void *arg, const char *key, const struct kube_reply *r
     }
     tracked->owner_gone = object ? tracked->owner->ops->absorb(tracked->owner, object)
                                  : reply->err && reply->err->code == ERROR_NOT_FOUND;
-    return tracked->owner_gone || reconciler_back_off(dispatch->passes, key);
+    return tracked->owner_gone || reconciler_back_off(dispatch->reconciler, key);
 }
 
-void write_confirm_owner(const struct pass *pass)
+void write_confirm_owner(const struct reconcile *reconcile)
 {
-    const struct owner *owner = pass->tracked->owner;
-    const char *name = text_or(jx_str(object_controller(pass->workload), "name"), "-");
+    const struct owner *owner = reconcile->tracked->owner;
+    const char *name = text_or(jx_str(object_controller(reconcile->workload), "name"), "-");
     AUTO_FREE char *path =
-        kube_path(owner->api_version, owner->resource, object_namespace(pass->workload), name);
-    pass_call(pass, pass->dispatch->env.api, &(struct kube_request){.method = "GET", .path = path},
-              on_owner_read);
+        kube_path(owner->api_version, owner->resource, object_namespace(reconcile->workload), name);
+    reconcile_call(reconcile, reconcile->dispatch->env.api,
+                   &(struct kube_request){.method = "GET", .path = path}, on_owner_read);
 }

@@ -11,14 +11,14 @@ void commit_clear(struct commit *commit)
 }
 
 /* Dispatch puts a Workload back into the scheduler as it is stored; a piece without one is removed here. */
-static void give_back(const struct entry *entry, const char *key)
+static void give_back(const struct hyperjob_entry *entry, const char *key)
 {
     if (!json_object_get(entry->owned, key)) {
         scheduler_remove(entry->hyperjobs->env.scheduler, key);
     }
 }
 
-void commit_abandon(struct entry *entry)
+void commit_abandon(struct hyperjob_entry *entry)
 {
     JX_EACH_KEY (entry->commit.members, part, member) {
         give_back(entry, jx_str(member, "key"));
@@ -27,14 +27,14 @@ void commit_abandon(struct entry *entry)
     entry_touch_workloads(entry);
 }
 
-bool commit_holds(const struct entry *entry, const char *part)
+bool commit_holds(const struct hyperjob_entry *entry, const char *part)
 {
     return json_object_get(entry->commit.members, part) || json_object_get(entry->commit.splits, part);
 }
 
 /* The part that a decided job is, or is a piece of; NULL if the decision rests on something that has changed.
  */
-static const struct part *decided_part(const struct entry *entry, const struct admitted_job *job)
+static const struct part *decided_part(const struct hyperjob_entry *entry, const struct admitted_job *job)
 {
     const json_t *workload = json_object_get(entry->owned, job->id.key);
     const struct part *part = layout_find(&entry->layout, entry_part_of(entry, workload));
@@ -45,7 +45,7 @@ static const struct part *decided_part(const struct entry *entry, const struct a
     return !allowed || !job->placement->worker || jx_has(allowed, job->placement->worker) ? part : NULL;
 }
 
-static void add_piece(struct entry *entry, const struct part *whole, const struct admitted_job *job,
+static void add_piece(struct hyperjob_entry *entry, const struct part *whole, const struct admitted_job *job,
                       json_t *member)
 {
     size_t piece = (size_t)job->id.piece;
@@ -63,7 +63,7 @@ static void add_piece(struct entry *entry, const struct part *whole, const struc
     json_array_set_new(split, piece, json_integer(set ? set->count : 0));
 }
 
-void commit_begin(struct entry *entry, const struct decision *decision)
+void commit_begin(struct hyperjob_entry *entry, const struct decision *decision)
 {
     struct commit *commit = &entry->commit;
     entry_refresh(entry);
@@ -105,7 +105,7 @@ void commit_begin(struct entry *entry, const struct decision *decision)
 }
 
 /* Adds the decided splits to {replicatedJob: split}. Returns whether any was new. */
-static bool add_splits(const struct entry *entry, json_t *record)
+static bool add_splits(const struct hyperjob_entry *entry, json_t *record)
 {
     bool added = false;
     JX_EACH_KEY (entry->commit.splits, whole, split) {
@@ -118,14 +118,14 @@ static bool add_splits(const struct entry *entry, json_t *record)
     return added;
 }
 
-static bool is_stored(const struct entry *entry, const char *part, const json_t *member)
+static bool is_stored(const struct hyperjob_entry *entry, const char *part, const json_t *member)
 {
     const json_t *placement = json_object_get(jx_get(entry->record, "placements"), part);
     return jx_is(placement, "attempt", jx_str(member, "attempt")) &&
            text_is(jx_str(placement, "worker"), jx_str(member, "worker"));
 }
 
-static bool still_holds(const struct entry *entry)
+static bool still_holds(const struct hyperjob_entry *entry)
 {
     if (entry->state != ENTRY_ACTIVE || entry->gate.closed || !entry->shared_spec ||
         entry->commit.generation != jx_int(entry->object, "metadata.generation", 0)) {
@@ -146,7 +146,7 @@ static bool still_holds(const struct entry *entry)
     return true;
 }
 
-void commit_review(struct entry *entry)
+void commit_review(struct hyperjob_entry *entry)
 {
     struct commit *commit = &entry->commit;
     if (!commit->members || jx_is(entry->object, "metadata.resourceVersion", commit->sent_version)) {
@@ -174,7 +174,7 @@ static bool joins_others(const struct commit *commit, const json_t *record)
     return false;
 }
 
-void commit_apply(struct entry *entry, json_t *record)
+void commit_apply(struct hyperjob_entry *entry, json_t *record)
 {
     struct commit *commit = &entry->commit;
     if (!commit->members || add_splits(entry, record)) {

@@ -16,11 +16,11 @@ enum {
     MAX_PARSED_VALUES = 26000
 };
 
-struct entry *entry_ensure(struct hyperjobs *hyperjobs, const char *key)
+struct hyperjob_entry *entry_ensure(struct hyperjobs *hyperjobs, const char *key)
 {
-    struct entry *entry = map_get(&hyperjobs->entries, key);
+    struct hyperjob_entry *entry = map_get(&hyperjobs->entries, key);
     if (!entry) {
-        entry = NEW(struct entry);
+        entry = NEW(struct hyperjob_entry);
         entry->hyperjobs = hyperjobs;
         entry->key = map_put(&hyperjobs->entries, key, entry);
         entry->owned = json_object();
@@ -42,7 +42,7 @@ static bool changes(json_t **slot, json_t *value)
     return !same;
 }
 
-static void drop_spec(struct entry *entry)
+static void drop_spec(struct hyperjob_entry *entry)
 {
     if (entry->hyperjob) {
         DL_DELETE(entry->hyperjobs->parsed, entry);
@@ -53,7 +53,7 @@ static void drop_spec(struct entry *entry)
     entry->hyperjob = NULL;
 }
 
-static bool parse_spec(struct entry *entry, const json_t *object, struct error *err)
+static bool parse_spec(struct hyperjob_entry *entry, const json_t *object, struct error *err)
 {
     struct hyperjobs *hyperjobs = entry->hyperjobs;
     entry->hyperjob = hyperjob_read(object, err);
@@ -70,7 +70,7 @@ static bool parse_spec(struct entry *entry, const json_t *object, struct error *
     return true;
 }
 
-static void recall_spec(struct entry *entry)
+static void recall_spec(struct hyperjob_entry *entry)
 {
     if (entry->hyperjob) {
         DL_DELETE(entry->hyperjobs->parsed, entry);
@@ -81,7 +81,7 @@ static void recall_spec(struct entry *entry)
     }
 }
 
-static void unload(struct entry *entry)
+static void unload(struct hyperjob_entry *entry)
 {
     drop_spec(entry);
     replace(&entry->object, NULL);
@@ -93,7 +93,7 @@ static void unload(struct entry *entry)
 
 void entry_free(void *pointer)
 {
-    struct entry *entry = pointer;
+    struct hyperjob_entry *entry = pointer;
     unload(entry);
     commit_clear(&entry->commit);
     json_decref(entry->owned);
@@ -104,13 +104,13 @@ void entry_free(void *pointer)
     free(entry);
 }
 
-static bool is_queued(const struct entry *entry)
+static bool is_queued(const struct hyperjob_entry *entry)
 {
     const struct dispatch_env *env = &entry->hyperjobs->env;
     return job_is_ours(env->catalog, env->settings, NULL, entry->object);
 }
 
-static enum entry_state read_object(struct entry *entry)
+static enum entry_state read_object(struct hyperjob_entry *entry)
 {
     if (!entry->object || object_deleting(entry->object)) {
         return ENTRY_ABSENT;
@@ -133,7 +133,7 @@ static enum entry_state read_object(struct entry *entry)
     return entry->record && parse_spec(entry, entry->object, &entry->fault) ? ENTRY_ACTIVE : ENTRY_INVALID;
 }
 
-static void forget_refused_placements(struct entry *entry)
+static void forget_refused_placements(struct hyperjob_entry *entry)
 {
     json_auto_t *before = json_copy(entry->refused_placements);
     JX_EACH_KEY (before, part, refusal) {
@@ -144,7 +144,7 @@ static void forget_refused_placements(struct entry *entry)
     }
 }
 
-void entry_load(struct entry *entry, const json_t *object)
+void entry_load(struct hyperjob_entry *entry, const json_t *object)
 {
     json_t *own = json_copy((json_t *)object);
     if (!text_is(object_uid(own), object_uid(entry->object))) {
@@ -162,31 +162,31 @@ void entry_load(struct entry *entry, const json_t *object)
     entry_refresh(entry);
 }
 
-void entry_touch(struct entry *entry)
+void entry_touch(struct hyperjob_entry *entry)
 {
     entry->dirty = true;
     reconciler_touch(entry->hyperjobs->reconciler, entry->key);
 }
 
-void entry_touch_workloads(const struct entry *entry)
+void entry_touch_workloads(const struct hyperjob_entry *entry)
 {
     JX_EACH_KEY (entry->owned, key, workload) {
         dispatch_touch(entry->hyperjobs->dispatch, key);
     }
 }
 
-char *entry_workload_name(const struct entry *entry, const char *part)
+char *entry_workload_name(const struct hyperjob_entry *entry, const char *part)
 {
     return workload_name(HYPERJOB_KIND, HYPERJOB_API, part, object_uid(entry->object));
 }
 
-char *entry_workload_key(const struct entry *entry, const char *part)
+char *entry_workload_key(const struct hyperjob_entry *entry, const char *part)
 {
     AUTO_FREE char *name = entry_workload_name(entry, part);
     return xasprintf("%s/%s", object_namespace(entry->object), name);
 }
 
-const char *entry_part_of(const struct entry *entry, const json_t *workload)
+const char *entry_part_of(const struct hyperjob_entry *entry, const json_t *workload)
 {
     const char *part = object_annotation(workload, ANNOTATION_PART);
     if (!part || !jx_is(object_controller(workload), "uid", object_uid(entry->object))) {
@@ -196,7 +196,7 @@ const char *entry_part_of(const struct entry *entry, const json_t *workload)
     return text_is(name, object_name(workload)) ? part : NULL;
 }
 
-static bool may_reclaim(const struct entry *entry)
+static bool may_reclaim(const struct hyperjob_entry *entry)
 {
     bool may = false;
     for (size_t i = 0; entry->hyperjob && i < entry->hyperjob->job_count; i++) {
@@ -207,15 +207,15 @@ static bool may_reclaim(const struct entry *entry)
     return may;
 }
 
-struct course_view entry_course(const struct entry *entry)
+struct lifecycle_view entry_lifecycle(const struct hyperjob_entry *entry)
 {
-    return (struct course_view){.layout = &entry->layout,
-                                .settings = entry->hyperjobs->env.settings,
-                                .record = entry->record,
-                                .workloads = entry->workloads,
-                                .refused = entry->refused_placements,
-                                .reclaiming = may_reclaim(entry),
-                                .wall_ms = clock_wall_ms(entry->hyperjobs->env.clock)};
+    return (struct lifecycle_view){.layout = &entry->layout,
+                                   .settings = entry->hyperjobs->env.settings,
+                                   .record = entry->record,
+                                   .workloads = entry->workloads,
+                                   .refused = entry->refused_placements,
+                                   .reclaiming = may_reclaim(entry),
+                                   .wall_ms = clock_wall_ms(entry->hyperjobs->env.clock)};
 }
 
 /* The parts queue as one job, so they share the first priority class that any of them names. */
@@ -231,12 +231,12 @@ static const char *pod_priority_class(const struct hyperjob *hyperjob)
     return text_or(name, NULL);
 }
 
-int64_t entry_refused_ms(const struct entry *entry)
+int64_t entry_refused_ms(const struct hyperjob_entry *entry)
 {
     return MAX(0, entry->refused_until_ms - clock_now_ms(entry->hyperjobs->env.clock));
 }
 
-static void derive(struct entry *entry)
+static void derive(struct hyperjob_entry *entry)
 {
     replace(&entry->workloads, json_object());
     entry->has_surplus = false;
@@ -251,16 +251,16 @@ static void derive(struct entry *entry)
     replace(&entry->shared_spec, workload_spec(entry->hyperjobs->env.catalog, entry->object, no_pod_sets,
                                                pod_priority_class(entry->hyperjob), &entry->fault));
     json_object_del(entry->shared_spec, "podSets");
-    struct course_view view = entry_course(entry);
-    json_auto_t *next = course_advance(&view);
-    entry->gate = course_gate(&view, next);
+    struct lifecycle_view view = entry_lifecycle(entry);
+    json_auto_t *next = lifecycle_advance(&view);
+    entry->gate = lifecycle_gate(&view, next);
     if (entry_refused_ms(entry)) {
         entry->gate.closed = true;
         (void)snprintf(entry->gate.message, sizeof(entry->gate.message), "%.500s", entry->refusal.message);
     }
 }
 
-static void tell_scheduler(struct entry *entry)
+static void tell_scheduler(struct hyperjob_entry *entry)
 {
     struct scheduler *scheduler = entry->hyperjobs->env.scheduler;
     if (entry->state != ENTRY_ACTIVE) {
@@ -279,7 +279,7 @@ static void tell_scheduler(struct entry *entry)
             json_array_append(used, worker);
         }
     }
-    struct tally tally = status_tally(layout, results);
+    struct part_counts tally = status_tally(layout, results);
     int32_t asked = entry->hyperjob->min_available;
     struct sched_group group = {.members = layout->count - tally.completed - tally.failed,
                                 .min_members = asked ? MAX(1, asked - (int32_t)tally.completed) : 0,
@@ -291,7 +291,7 @@ static void tell_scheduler(struct entry *entry)
     }
 }
 
-void entry_refresh(struct entry *entry)
+void entry_refresh(struct hyperjob_entry *entry)
 {
     if (entry->must_reload) {
         json_auto_t *object = cache_get(entry->hyperjobs->cache, entry->key);
@@ -316,7 +316,8 @@ void entry_refresh(struct entry *entry)
     }
 }
 
-json_t *entry_workload_patch(const struct entry *entry, const struct part *part, const json_t *workload)
+json_t *entry_workload_patch(const struct hyperjob_entry *entry, const struct part *part,
+                             const json_t *workload)
 {
     static const char *const fields[] = {"priority", "priorityClassRef", "queueName",
                                          "maximumExecutionTimeSeconds"};
@@ -342,13 +343,13 @@ json_t *entry_workload_patch(const struct entry *entry, const struct part *part,
     return jx_merge_diff(workload, wanted);
 }
 
-bool entry_admits(const struct entry *entry, const struct part *part, const json_t *workload)
+bool entry_admits(const struct hyperjob_entry *entry, const struct part *part, const json_t *workload)
 {
     bool placed_before = json_object_get(jx_get(entry->record, "placements"), part->name) &&
-                         !course_placement(entry->record, part->name, workload);
+                         !lifecycle_placement(entry->record, part->name, workload);
     /* Surplus Workloads may have the names that a new split needs. */
     if (entry->gate.closed || !entry->shared_spec || placed_before ||
-        course_refusal(entry->refused_placements, part->name, workload) ||
+        lifecycle_refusal(entry->refused_placements, part->name, workload) ||
         (part->uncut && entry->has_surplus)) {
         return false;
     }

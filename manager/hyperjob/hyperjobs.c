@@ -11,7 +11,7 @@ bool hyperjobs_synced(const struct hyperjobs *hyperjobs)
 
 static void on_hyperjob(void *arg, const char *key, const json_t *object)
 {
-    struct entry *entry = entry_ensure(arg, key);
+    struct hyperjob_entry *entry = entry_ensure(arg, key);
     bool continues = entry->state == ENTRY_ACTIVE && text_is(object_uid(object), object_uid(entry->object));
     json_auto_t *record_before = json_incref(entry->record);
     entry_load(entry, object);
@@ -32,7 +32,7 @@ static void reload_all(void *arg)
 {
     struct hyperjobs *hyperjobs = arg;
     MAP_EACH (&hyperjobs->entries, at) {
-        struct entry *entry = at.value;
+        struct hyperjob_entry *entry = at.value;
         if (!hyperjobs->cache) {
             entry_load(entry, NULL);
         } else if (entry->state != ENTRY_FINISHED) {
@@ -47,7 +47,7 @@ static void touch_unfinished(void *arg)
 {
     struct hyperjobs *hyperjobs = arg;
     MAP_EACH (&hyperjobs->entries, at) {
-        struct entry *entry = at.value;
+        struct hyperjob_entry *entry = at.value;
         if (entry->state != ENTRY_FINISHED) {
             entry_touch(entry);
         }
@@ -65,7 +65,7 @@ static json_t *without_pod_sets(const json_t *workload)
 static void on_workload(void *arg, const char *key, const json_t *workload)
 {
     struct hyperjobs *hyperjobs = arg;
-    struct entry *entry = map_remove(&hyperjobs->by_workload, key);
+    struct hyperjob_entry *entry = map_remove(&hyperjobs->by_workload, key);
     if (entry) {
         json_object_del(entry->owned, key);
         entry_touch(entry);
@@ -123,7 +123,7 @@ struct hyperjobs *hyperjobs_new(const struct dispatch_env *env, struct dispatch 
     hyperjobs->env = *env;
     hyperjobs->started_ms = clock_now_ms(env->clock);
     hyperjobs->dispatch = dispatch;
-    hyperjobs->reconciler = reconciler_new(env->clock, hyperjob_pass, hyperjobs);
+    hyperjobs->reconciler = reconciler_new(env->clock, reconcile_hyperjob, hyperjobs);
     dispatch_add_owner(dispatch, &hyperjobs->owner);
     cache_listen(dispatch_workloads(dispatch), &workloads, hyperjobs);
     catalog_listen(env->catalog, on_catalog, hyperjobs);

@@ -28,13 +28,13 @@ static enum setback setback_of(const char *reason)
     return stops_all ? SETBACK_STOPS_ALL : SETBACK_CANNOT_START;
 }
 
-json_t *course_placement(const json_t *record, const char *part, const json_t *workload)
+json_t *lifecycle_placement(const json_t *record, const char *part, const json_t *workload)
 {
     json_t *placement = json_object_get(jx_get(record, "placements"), part);
     return workload && jx_is(placement, "attempt", workload_attempt(workload).text) ? placement : NULL;
 }
 
-const char *course_refusal(const json_t *refused, const char *part, const json_t *workload)
+const char *lifecycle_refusal(const json_t *refused, const char *part, const json_t *workload)
 {
     const json_t *refusal = json_object_get(refused, part);
     return workload && !workload_reserved(workload) &&
@@ -48,7 +48,7 @@ static bool has_result(const json_t *record, const char *part)
     return json_object_get(jx_get(record, "results"), part) != NULL;
 }
 
-bool course_under_way(const json_t *record)
+bool lifecycle_under_way(const json_t *record)
 {
     JX_EACH_KEY (jx_get(record, "placements"), part, placement) {
         if (!has_result(record, part)) {
@@ -58,14 +58,14 @@ bool course_under_way(const json_t *record)
     return false;
 }
 
-bool course_takes_failure(const json_t *record, const struct part *part, const json_t *workload)
+bool lifecycle_takes_failure(const json_t *record, const struct part *part, const json_t *workload)
 {
-    const json_t *placement = course_placement(record, part->name, workload);
+    const json_t *placement = lifecycle_placement(record, part->name, workload);
     return part->tie == TIE_NONE || has_result(record, part->name) ||
            (placement && !jx_true(placement, "withdraw"));
 }
 
-static void store_result(const struct course_view *view, json_t *record, const char *part,
+static void store_result(const struct lifecycle_view *view, json_t *record, const char *part,
                          const json_t *progress)
 {
     const char *worker = workload_cluster(json_object_get(view->workloads, part));
@@ -73,18 +73,18 @@ static void store_result(const struct course_view *view, json_t *record, const c
     json_object_set_new(jx_object(record, "placements"), part, json_pack("{ss*}", "worker", worker));
 }
 
-static bool is_member(const struct course_view *view, const char *name)
+static bool is_member(const struct lifecycle_view *view, const char *name)
 {
     const struct part *part = layout_find(view->layout, name);
     return part && part->tie != TIE_NONE;
 }
 
 /* Such a part was placed by a commit that the restored record does not show. */
-static void take_in_reclaimed(const struct course_view *view, json_t *record)
+static void take_in_reclaimed(const struct lifecycle_view *view, json_t *record)
 {
     JX_EACH_KEY (view->workloads, part, workload) {
         if (workload_is(workload, CONDITION_RECLAIMED) && workload_may_run(workload) &&
-            !has_result(record, part) && !course_placement(record, part, workload)) {
+            !has_result(record, part) && !lifecycle_placement(record, part, workload)) {
             json_object_set_new(jx_object(record, "placements"), part,
                                 json_pack("{ss ss*}", "attempt", workload_attempt(workload).text, "worker",
                                           workload_cluster(workload)));
@@ -92,7 +92,7 @@ static void take_in_reclaimed(const struct course_view *view, json_t *record)
     }
 }
 
-static void take_in_copies(const struct course_view *view, json_t *record)
+static void take_in_copies(const struct lifecycle_view *view, json_t *record)
 {
     JX_EACH_KEY (view->observed, part, progress) {
         enum job_outcome outcome = progress_outcome(progress);
@@ -103,7 +103,7 @@ static void take_in_copies(const struct course_view *view, json_t *record)
     }
     JX_EACH_KEY (view->created, part, yes) {
         const json_t *workload = json_object_get(view->workloads, part);
-        json_t *placement = course_placement(record, part, workload);
+        json_t *placement = lifecycle_placement(record, part, workload);
         if (placement) {
             /* Behind other admission checks, the worker is chosen after the commit. */
             jx_set(placement, "worker", jx_text(workload_cluster(workload)));
@@ -121,7 +121,7 @@ enum scope {
     SCOPE_ALL,
 };
 
-static void withdraw(const struct course_view *view, json_t *record, enum scope scope, const char *reason,
+static void withdraw(const struct lifecycle_view *view, json_t *record, enum scope scope, const char *reason,
                      const char *message)
 {
     JX_EACH_KEY (jx_get(record, "placements"), part, placement) {
@@ -133,7 +133,7 @@ static void withdraw(const struct course_view *view, json_t *record, enum scope 
            json_pack("{ss so}", "reason", reason, "message", jx_textf("%.240s", message)));
 }
 
-static void back_off(const struct course_view *view, json_t *record, const char *message)
+static void back_off(const struct lifecycle_view *view, json_t *record, const char *message)
 {
     int64_t count = (int32_t)jx_int(record, "backoff.count", 0) + INT64_C(1);
     int64_t wait_ms = backoff_ms((unsigned)count, view->settings->pods_ready.backoff_base_ms,
@@ -143,20 +143,20 @@ static void back_off(const struct course_view *view, json_t *record, const char 
                      timestamp(view->wall_ms + wait_ms + 999).text, "message", jx_textf("%.400s", message)));
 }
 
-static bool is_standing(const struct course_view *view, const json_t *record, const char *part)
+static bool is_standing(const struct lifecycle_view *view, const json_t *record, const char *part)
 {
     const json_t *workload = json_object_get(view->workloads, part);
     /* Evicted stays true from the last attempt until the next admission is written. */
     bool evicted = workload_reserved(workload) && workload_is(workload, "Evicted");
-    return course_placement(record, part, workload) && !evicted && !object_deleting(workload) &&
-           !course_refusal(view->refused, part, workload);
+    return lifecycle_placement(record, part, workload) && !evicted && !object_deleting(workload) &&
+           !lifecycle_refusal(view->refused, part, workload);
 }
 
 /* Whether the parts that remain can do without those that have lost their place. */
-static bool enough_remain(const struct course_view *view, const json_t *record)
+static bool enough_remain(const struct lifecycle_view *view, const json_t *record)
 {
     const struct layout *layout = view->layout;
-    struct tally tally = status_tally(layout, jx_get(record, "results"));
+    struct part_counts tally = status_tally(layout, jx_get(record, "results"));
     size_t count = tally.completed + (layout->hyperjob->min_available ? 0 : tally.failed);
     for (size_t i = 0; i < layout->count; i++) {
         count += is_standing(view, record, layout->parts[i].name);
@@ -164,11 +164,11 @@ static bool enough_remain(const struct course_view *view, const json_t *record)
     return count >= layout_minimum(layout);
 }
 
-static void react(const struct course_view *view, json_t *record, const struct part *part, bool late)
+static void react(const struct lifecycle_view *view, json_t *record, const struct part *part, bool late)
 {
     const json_t *workload = json_object_get(view->workloads, part->name);
     const json_t *eviction = condition_find(jx_get(workload, "status"), "Evicted");
-    const char *refusal = course_refusal(view->refused, part->name, workload);
+    const char *refusal = lifecycle_refusal(view->refused, part->name, workload);
     bool evicted = !refusal && jx_is(eviction, "status", "True") && !object_deleting(workload);
     const char *reason = evicted ? jx_str(eviction, "reason") : NULL;
     const char *why = evicted ? text_or(jx_str(eviction, "message"), "evicted")
@@ -196,7 +196,7 @@ static void react(const struct course_view *view, json_t *record, const struct p
     }
 }
 
-static void take_in_evictions(const struct course_view *view, json_t *record)
+static void take_in_evictions(const struct lifecycle_view *view, json_t *record)
 {
     json_t *placements = jx_get(record, "placements");
     json_auto_t *before = json_copy(placements);
@@ -210,7 +210,8 @@ static void take_in_evictions(const struct course_view *view, json_t *record)
         }
         jx_set(placement, "evicted", json_true());
         const json_t *workload = json_object_get(view->workloads, part);
-        if (!course_placement(record, part, workload) || course_refusal(view->refused, part, workload)) {
+        if (!lifecycle_placement(record, part, workload) ||
+            lifecycle_refusal(view->refused, part, workload)) {
             json_object_del(placements, part);
         }
     }
@@ -223,7 +224,7 @@ static void take_in_evictions(const struct course_view *view, json_t *record)
     }
 }
 
-static const char *silent_member(const struct course_view *view, const json_t *record)
+static const char *silent_member(const struct lifecycle_view *view, const json_t *record)
 {
     JX_EACH_KEY (view->silent, part, worker) {
         if (is_member(view, part) && !has_result(record, part)) {
@@ -234,13 +235,13 @@ static const char *silent_member(const struct course_view *view, const json_t *r
 }
 
 /* Pods fail when their peers vanish, so a member's failure is its own only if the group was whole. */
-static void take_in_failed_members(const struct course_view *view, json_t *record)
+static void take_in_failed_members(const struct lifecycle_view *view, json_t *record)
 {
     for (size_t i = 0; i < view->layout->count && !view->failures_wait; i++) {
         const struct part *part = &view->layout->parts[i];
         const json_t *progress = json_object_get(view->observed, part->name);
         if (progress_outcome(progress) != JOB_FAILED || has_result(record, part->name) ||
-            !course_takes_failure(record, part, json_object_get(view->workloads, part->name))) {
+            !lifecycle_takes_failure(record, part, json_object_get(view->workloads, part->name))) {
             continue;
         }
         const char *silent = part->tie == TIE_RIGID ? silent_member(view, record) : NULL;
@@ -256,7 +257,7 @@ static void take_in_failed_members(const struct course_view *view, json_t *recor
 }
 
 /* A completed part never runs again, so a member that has to start anew would wait for it in vain. */
-static void fail_members_left_behind(const struct course_view *view, json_t *record)
+static void fail_members_left_behind(const struct lifecycle_view *view, json_t *record)
 {
     const struct layout *layout = view->layout;
     const char *completed = NULL;
@@ -280,7 +281,7 @@ static void fail_members_left_behind(const struct course_view *view, json_t *rec
     }
 }
 
-static void forget_stale_splits(const struct course_view *view, json_t *record)
+static void forget_stale_splits(const struct lifecycle_view *view, json_t *record)
 {
     JX_EACH_KEY (jx_get(view->record, "splits"), name, split) {
         const struct replicated_job *job = hyperjob_find(view->layout->hyperjob, name);
@@ -290,7 +291,7 @@ static void forget_stale_splits(const struct course_view *view, json_t *record)
     }
 }
 
-json_t *course_advance(const struct course_view *view)
+json_t *lifecycle_advance(const struct lifecycle_view *view)
 {
     json_t *record = jx_clone(view->record);
     take_in_reclaimed(view, record);
@@ -302,7 +303,7 @@ json_t *course_advance(const struct course_view *view)
     return record;
 }
 
-struct gate course_gate(const struct course_view *view, const json_t *next)
+struct gate lifecycle_gate(const struct lifecycle_view *view, const json_t *next)
 {
     struct gate gate = {.closed = true};
     JX_EACH_KEY (view->workloads, part, workload) {

@@ -12,7 +12,7 @@
 #include "manager/settings/settings.h"
 
 /* The JSON fields are objects by part name. */
-struct course_view {
+struct lifecycle_view {
     const struct layout *layout;
     const struct settings *settings;
     const json_t *record;
@@ -27,7 +27,7 @@ struct course_view {
 };
 
 /* A new record; equal to the view's if nothing has happened. */
-json_t *course_advance(const struct course_view *view);
+json_t *lifecycle_advance(const struct lifecycle_view *view);
 
 /* Why no part may be admitted now. */
 struct gate {
@@ -35,14 +35,14 @@ struct gate {
     char message[512];     /* Empty if it is closed only for a moment, or for good. */
     int64_t opens_wall_ms; /* 0 unless time alone opens it. */
 };
-/* `next` is what course_advance() gave. */
-struct gate course_gate(const struct course_view *view, const json_t *next);
+/* `next` is what lifecycle_advance() gave. */
+struct gate lifecycle_gate(const struct lifecycle_view *view, const json_t *next);
 
 /* The record's placement of a part, if it is for the Workload's current attempt. */
-json_t *course_placement(const json_t *record, const char *part, const json_t *workload);
+json_t *lifecycle_placement(const json_t *record, const char *part, const json_t *workload);
 /* Why that placement cannot be stored on the Workload, going by a view's `refused`; or NULL. */
-const char *course_refusal(const json_t *refused, const char *part, const json_t *workload);
+const char *lifecycle_refusal(const json_t *refused, const char *part, const json_t *workload);
 /* Whether a failure of the part's copy would be its result. It is not once its group has been broken up. */
-bool course_takes_failure(const json_t *record, const struct part *part, const json_t *workload);
+bool lifecycle_takes_failure(const json_t *record, const struct part *part, const json_t *workload);
 /* Whether an unfinished part has a placement. */
-bool course_under_way(const json_t *record);
+bool lifecycle_under_way(const json_t *record);

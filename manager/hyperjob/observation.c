@@ -12,7 +12,7 @@ enum {
 };
 
 /* Whether a member shows a failure, while another is last known to run on a different worker. */
-static bool failure_is_in_doubt(const struct entry *entry, const struct sighting *sighting)
+static bool failure_is_in_doubt(const struct hyperjob_entry *entry, const struct observation *observation)
 {
     json_auto_t *workers = json_object();
     bool some_failed = false;
@@ -22,7 +22,7 @@ static bool failure_is_in_doubt(const struct entry *entry, const struct sighting
         const char *worker = workload_cluster(json_object_get(entry->workloads, part->name));
         if (part->tie == TIE_RIGID && worker &&
             !json_object_get(jx_get(entry->record, "results"), part->name)) {
-            enum job_outcome outcome = progress_outcome(json_object_get(sighting->observed, part->name));
+            enum job_outcome outcome = progress_outcome(json_object_get(observation->observed, part->name));
             json_object_set_new(workers, worker, json_true());
             some_failed |= outcome == JOB_FAILED;
             some_run |= outcome == JOB_UNFINISHED;
@@ -31,10 +31,10 @@ static bool failure_is_in_doubt(const struct entry *entry, const struct sighting
     return some_failed && some_run && json_object_size(workers) > 1;
 }
 
-static int64_t failures_wait_ms(struct entry *entry, const struct sighting *sighting)
+static int64_t failures_wait_ms(struct hyperjob_entry *entry, const struct observation *observation)
 {
     int64_t now_ms = clock_now_ms(entry->hyperjobs->env.clock);
-    if (!failure_is_in_doubt(entry, sighting)) {
+    if (!failure_is_in_doubt(entry, observation)) {
         entry->failure_seen_ms = 0;
         return 0;
     }
@@ -42,10 +42,10 @@ static int64_t failures_wait_ms(struct entry *entry, const struct sighting *sigh
     return MAX(0, entry->failure_seen_ms + FAILURE_PATIENCE_MS - now_ms);
 }
 
-struct sighting sighting_take(struct entry *entry)
+struct observation observation_take(struct hyperjob_entry *entry)
 {
     const struct dispatch *dispatch = entry->hyperjobs->dispatch;
-    struct sighting sighting = {json_object(), json_object(), json_object()};
+    struct observation observation = {json_object(), json_object(), json_object()};
     json_auto_t *last_seen = entry->last_seen;
     entry->last_seen = json_object();
     for (size_t i = 0; i < entry->layout.count; i++) {
@@ -63,23 +63,23 @@ struct sighting sighting_take(struct entry *entry)
             json_object_set(entry->last_seen, attempt.text, progress);
         }
         if (progress) {
-            json_object_set(sighting.observed, part->name, progress);
+            json_object_set(observation.observed, part->name, progress);
         }
         if (dispatch_progress(dispatch, workload) == COPY_RUNNING) {
-            json_object_set_new(sighting.created, part->name, json_true());
+            json_object_set_new(observation.created, part->name, json_true());
         }
         const struct worker *worker = roster_find(entry->hyperjobs->env.roster, cluster);
         if (!worker || worker->silent_since_ms) {
-            json_object_set_new(sighting.silent, part->name, jx_text(cluster));
+            json_object_set_new(observation.silent, part->name, jx_text(cluster));
         }
     }
-    sighting.failures_wait_ms = failures_wait_ms(entry, &sighting);
-    return sighting;
+    observation.failures_wait_ms = failures_wait_ms(entry, &observation);
+    return observation;
 }
 
-void sighting_clear(struct sighting *sighting)
+void observation_clear(struct observation *observation)
 {
-    json_decref(sighting->observed);
-    json_decref(sighting->created);
-    json_decref(sighting->silent);
+    json_decref(observation->observed);
+    json_decref(observation->created);
+    json_decref(observation->silent);
 }

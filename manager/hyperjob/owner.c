@@ -18,11 +18,11 @@ static struct hyperjobs *controller(struct owner *owner)
 }
 
 /* NULL unless the Workload is that HyperJob's own. */
-static struct entry *entry_of(struct owner *owner, const json_t *workload)
+static struct hyperjob_entry *entry_of(struct owner *owner, const json_t *workload)
 {
     AUTO_FREE char *key = xasprintf("%s/%s", object_namespace(workload),
                                     text_or(jx_str(object_controller(workload), "name"), ""));
-    struct entry *entry = map_get(&controller(owner)->entries, key);
+    struct hyperjob_entry *entry = map_get(&controller(owner)->entries, key);
     if (!entry || !entry_part_of(entry, workload)) {
         return NULL;
     }
@@ -31,7 +31,7 @@ static struct entry *entry_of(struct owner *owner, const json_t *workload)
 }
 
 /* NULL unless the HyperJob is active and has such a part. */
-static const struct part *part_of(const struct entry *entry, const json_t *workload)
+static const struct part *part_of(const struct hyperjob_entry *entry, const json_t *workload)
 {
     return entry ? layout_find(&entry->layout, entry_part_of(entry, workload)) : NULL;
 }
@@ -44,7 +44,7 @@ static void describe_result(const char *part, const json_t *state, struct owner_
                    text_or(jx_str(state, "phase"), "Terminated"), message ? ". " : "", text_or(message, ""));
 }
 
-static void describe_finished(const struct entry *entry, const char *part, struct owner_view *view)
+static void describe_finished(const struct hyperjob_entry *entry, const char *part, struct owner_view *view)
 {
     const json_t *status = jx_get(entry->object, "status");
     describe_result(part, status_state_of(status, part), view);
@@ -64,8 +64,8 @@ static void describe_split(const struct replicated_job *job, struct owner_view *
     }
 }
 
-static void describe_waiting(const struct entry *entry, const struct part *part, const json_t *workload,
-                             struct owner_view *view)
+static void describe_waiting(const struct hyperjob_entry *entry, const struct part *part,
+                             const json_t *workload, struct owner_view *view)
 {
     view->clusters = jx_ref(part->job->cluster_names);
     form_needs(&entry->layout, part, &view->needs, &view->obstacle);
@@ -80,12 +80,12 @@ static void describe_waiting(const struct entry *entry, const struct part *part,
     }
 }
 
-static void describe_placement(const struct entry *entry, const json_t *placement, const json_t *workload,
-                               struct owner_view *view)
+static void describe_placement(const struct hyperjob_entry *entry, const json_t *placement,
+                               const json_t *workload, struct owner_view *view)
 {
     view->started = jx_true(placement, "created");
     if (!workload_reserved(workload) && !jx_true(placement, "evicted") && jx_get(placement, "admission") &&
-        !course_refusal(entry->refused_placements, entry_part_of(entry, workload), workload)) {
+        !lifecycle_refusal(entry->refused_placements, entry_part_of(entry, workload), workload)) {
         view->placement =
             placement_from_admission(jx_get(placement, "admission"), jx_str(placement, "worker"));
     }
@@ -96,7 +96,7 @@ static void describe_placement(const struct entry *entry, const json_t *placemen
     }
 }
 
-static void describe_part(const struct entry *entry, const struct part *part, const json_t *workload,
+static void describe_part(const struct hyperjob_entry *entry, const struct part *part, const json_t *workload,
                           const struct copy_report *report, struct owner_view *view)
 {
     const json_t *result = json_object_get(jx_get(entry->record, "results"), part->name);
@@ -112,7 +112,7 @@ static void describe_part(const struct entry *entry, const struct part *part, co
     if (!workload_cluster(workload)) {
         describe_waiting(entry, part, workload, view);
     }
-    describe_placement(entry, course_placement(entry->record, part->name, workload), workload, view);
+    describe_placement(entry, lifecycle_placement(entry->record, part->name, workload), workload, view);
     if (report->record) {
         json_auto_t *progress = entry_progress(part, report);
         view->pods_ready =
@@ -126,7 +126,7 @@ static void describe(struct owner *owner, const json_t *workload, const struct c
     if (!hyperjobs_synced(controller(owner))) {
         return;
     }
-    const struct entry *entry = entry_of(owner, workload);
+    const struct hyperjob_entry *entry = entry_of(owner, workload);
     /* What an unusable spec means for its parts is unknown, so they are left as they are. */
     if (entry && entry->state == ENTRY_INVALID) {
         return;
@@ -152,7 +152,7 @@ static void describe(struct owner *owner, const json_t *workload, const struct c
 static json_t *build(struct owner *owner, const json_t *workload, const struct copy_options *options,
                      UNUSED const char *name_suffix, struct error *err)
 {
-    const struct entry *entry = entry_of(owner, workload);
+    const struct hyperjob_entry *entry = entry_of(owner, workload);
     const struct part *part = part_of(entry, workload);
     if (!part || part->uncut) {
         error_set(err, ERROR_NOT_FOUND, "the HyperJob no longer has this part");
@@ -169,7 +169,7 @@ static json_t *build(struct owner *owner, const json_t *workload, const struct c
 
 static bool has_result(struct owner *owner, const json_t *workload, const struct copy_report *report)
 {
-    const struct entry *entry = entry_of(owner, workload);
+    const struct hyperjob_entry *entry = entry_of(owner, workload);
     if (entry && entry->state == ENTRY_FINISHED) {
         return !status_cut_short(jx_get(entry->object, "status"), entry_part_of(entry, workload));
     }
@@ -177,7 +177,7 @@ static bool has_result(struct owner *owner, const json_t *workload, const struct
     json_auto_t *progress = part ? entry_progress(part, report) : NULL;
     enum job_outcome outcome = progress_outcome(progress);
     return outcome == JOB_SUCCEEDED ||
-           (outcome == JOB_FAILED && course_takes_failure(entry->record, part, workload));
+           (outcome == JOB_FAILED && lifecycle_takes_failure(entry->record, part, workload));
 }
 
 static void wake(struct owner *owner, const char *key)
@@ -202,9 +202,9 @@ static void admit_group(struct owner *owner, const struct decision *decision)
 
 static void placement_refused(struct owner *owner, const json_t *workload, const char *message)
 {
-    struct entry *entry = entry_of(owner, workload);
+    struct hyperjob_entry *entry = entry_of(owner, workload);
     const struct part *part = part_of(entry, workload);
-    if (!part || !course_placement(entry->record, part->name, workload)) {
+    if (!part || !lifecycle_placement(entry->record, part->name, workload)) {
         return;
     }
     entry->refused_placements = entry->refused_placements ? entry->refused_placements : json_object();

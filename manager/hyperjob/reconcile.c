@@ -1,4 +1,4 @@
-/* One pass over a HyperJob, which makes at most one write: its record first, then a Workload, then its
+/* One reconcile over a HyperJob, which makes at most one write: its record first, then a Workload, then its
  * status. */
 #include "manager/hyperjob/entry.h"
 #include "manager/hyperjob/parts/record.h"
@@ -10,8 +10,8 @@ enum {
     REFUSED_MS = 10000,
 };
 
-/* Says so on the HyperJob when the API server refuses a write for a reason that a retry will not mend. */
-static json_t *written(const struct entry *entry, const struct kube_reply *reply, const char *what)
+/* Says so on the HyperJob when the API server refuses a write for a reason that a retry will not fix. */
+static json_t *written(const struct hyperjob_entry *entry, const struct kube_reply *reply, const char *what)
 {
     if (write_is_refused(reply) && entry->object) {
         events_warning(entry->hyperjobs->env.events, entry->object, "WriteRefused", "Cannot write %s: %s",
@@ -23,7 +23,7 @@ static json_t *written(const struct entry *entry, const struct kube_reply *reply
 static bool on_hyperjob_written(void *arg, const char *key, const struct kube_reply *reply)
 {
     struct hyperjobs *hyperjobs = arg;
-    const struct entry *entry = entry_ensure(hyperjobs, key);
+    const struct hyperjob_entry *entry = entry_ensure(hyperjobs, key);
     json_auto_t *object = written(entry, reply, "the HyperJob");
     if (object && hyperjobs->cache) {
         cache_absorb(hyperjobs->cache, object);
@@ -33,7 +33,7 @@ static bool on_hyperjob_written(void *arg, const char *key, const struct kube_re
 
 /* Returns whether it was refused. An admission that cannot be stored gives its quota back, and the parts stay
  * out of their queue for a while. */
-static bool note_refusal(struct entry *entry, const struct kube_reply *reply, const char *what)
+static bool note_refusal(struct hyperjob_entry *entry, const struct kube_reply *reply, const char *what)
 {
     int64_t now_ms = clock_now_ms(entry->hyperjobs->env.clock);
     if (!write_is_refused(reply)) {
@@ -53,7 +53,7 @@ static bool note_refusal(struct entry *entry, const struct kube_reply *reply, co
 
 static bool on_record_written(void *arg, const char *key, const struct kube_reply *reply)
 {
-    struct entry *entry = entry_ensure(arg, key);
+    struct hyperjob_entry *entry = entry_ensure(arg, key);
     bool refused = note_refusal(entry, reply, "the HyperJob");
     entry->record_refused = refused || (entry->record_refused && reply->err);
     on_hyperjob_written(arg, key, reply);
@@ -63,7 +63,7 @@ static bool on_record_written(void *arg, const char *key, const struct kube_repl
 static bool on_workload_written(void *arg, const char *key, const struct kube_reply *reply)
 {
     struct hyperjobs *hyperjobs = arg;
-    struct entry *entry = entry_ensure(hyperjobs, key);
+    struct hyperjob_entry *entry = entry_ensure(hyperjobs, key);
     json_auto_t *workload = written(entry, reply, "the Workload of a part");
     if (workload) {
         cache_absorb(dispatch_workloads(hyperjobs->dispatch), workload);
@@ -71,14 +71,14 @@ static bool on_workload_written(void *arg, const char *key, const struct kube_re
     return note_refusal(entry, reply, "the Workload of a part");
 }
 
-static void send(const struct entry *entry, const char *method, const char *path, const json_t *body,
+static void send(const struct hyperjob_entry *entry, const char *method, const char *path, const json_t *body,
                  reconcile_reply_fn *on_reply)
 {
     struct kube_request request = {.method = method, .path = path, .body = body};
     reconciler_call(entry->hyperjobs->reconciler, entry->key, entry->hyperjobs->env.api, &request, on_reply);
 }
 
-static void patch_hyperjob(const struct entry *entry, const char *resource, json_t *patch,
+static void patch_hyperjob(const struct hyperjob_entry *entry, const char *resource, json_t *patch,
                            reconcile_reply_fn *on_reply)
 {
     AUTO_FREE char *path =
@@ -87,21 +87,21 @@ static void patch_hyperjob(const struct entry *entry, const char *resource, json
     send(entry, "PATCH", path, patch, on_reply);
 }
 
-static void write_status(struct entry *entry, const json_t *status)
+static void write_status(struct hyperjob_entry *entry, const json_t *status)
 {
     json_auto_t *patch = json_pack("{so}", "status", jx_merge_diff(jx_get(entry->object, "status"), status));
     entry->status_sent_ms = clock_now_ms(entry->hyperjobs->env.clock);
     patch_hyperjob(entry, HYPERJOB_RESOURCE "/status", patch, on_hyperjob_written);
 }
 
-static void wake_after(const struct entry *entry, int64_t delay_ms)
+static void wake_after(const struct hyperjob_entry *entry, int64_t delay_ms)
 {
     reconciler_touch_after(entry->hyperjobs->reconciler, entry->key, delay_ms);
 }
 
 /* A split was made for the room of its day. If none of its parts is placed or done, and they cannot get back
  * in, it is dropped so that a new one can be made. */
-static void reconsider_splits(struct entry *entry, json_t *record)
+static void reconsider_splits(struct hyperjob_entry *entry, json_t *record)
 {
     int64_t now_ms = clock_now_ms(entry->hyperjobs->env.clock);
     /* New Workloads would forget the execution time that is used up. */
@@ -118,17 +118,17 @@ static void reconsider_splits(struct entry *entry, json_t *record)
     }
 }
 
-static bool keep_record(struct entry *entry, const struct sighting *sighting)
+static bool keep_record(struct hyperjob_entry *entry, const struct observation *observation)
 {
     json_auto_t *committed = jx_clone(entry->record);
     commit_apply(entry, committed);
-    struct course_view view = entry_course(entry);
+    struct lifecycle_view view = entry_lifecycle(entry);
     view.record = committed;
-    view.observed = sighting->observed;
-    view.created = sighting->created;
-    view.silent = sighting->silent;
-    view.failures_wait = sighting->failures_wait_ms > 0;
-    json_auto_t *next = course_advance(&view);
+    view.observed = observation->observed;
+    view.created = observation->created;
+    view.silent = observation->silent;
+    view.failures_wait = observation->failures_wait_ms > 0;
+    json_auto_t *next = lifecycle_advance(&view);
     reconsider_splits(entry, next);
     if (json_equal(next, entry->record)) {
         return false;
@@ -140,7 +140,7 @@ static bool keep_record(struct entry *entry, const struct sighting *sighting)
     return true;
 }
 
-static void create_workload(const struct entry *entry, const struct part *part)
+static void create_workload(const struct hyperjob_entry *entry, const struct part *part)
 {
     json_auto_t *spec = json_copy(entry->shared_spec);
     jx_set(spec, "podSets", part_pod_sets(part));
@@ -153,7 +153,7 @@ static void create_workload(const struct entry *entry, const struct part *part)
     send(entry, "POST", path, workload, on_workload_written);
 }
 
-static bool keep_workloads(const struct entry *entry)
+static bool keep_workloads(const struct hyperjob_entry *entry)
 {
     for (size_t i = 0; i < entry->layout.count && entry->shared_spec; i++) {
         const struct part *part = &entry->layout.parts[i];
@@ -166,7 +166,7 @@ static bool keep_workloads(const struct entry *entry)
             return true;
         }
         /* A stored admission is for the Workload as it is. */
-        if (course_placement(entry->record, part->name, workload) && !workload_reserved(workload)) {
+        if (lifecycle_placement(entry->record, part->name, workload) && !workload_reserved(workload)) {
             continue;
         }
         json_auto_t *patch = entry_workload_patch(entry, part, workload);
@@ -181,10 +181,10 @@ static bool keep_workloads(const struct entry *entry)
     return false;
 }
 
-static void keep_status(struct entry *entry, const json_t *observed)
+static void keep_status(struct hyperjob_entry *entry, const json_t *observed)
 {
     const struct dispatch_env *env = &entry->hyperjobs->env;
-    bool under_way = course_under_way(entry->record) || entry->commit.members;
+    bool under_way = lifecycle_under_way(entry->record) || entry->commit.members;
     enum job_outcome outcome = status_judge(&entry->layout, jx_get(entry->record, "results"), under_way);
     json_auto_t *progress = report_progress(entry, observed);
     json_auto_t *status = status_make(&entry->layout, progress, outcome, clock_wall_ms(env->clock));
@@ -199,7 +199,7 @@ static void keep_status(struct entry *entry, const json_t *observed)
     }
 }
 
-static void run_active(struct entry *entry)
+static void run_active(struct hyperjob_entry *entry)
 {
     const struct dispatch_env *env = &entry->hyperjobs->env;
     if (entry->gate.opens_wall_ms) {
@@ -208,23 +208,23 @@ static void run_active(struct entry *entry)
     if (!entry->shared_spec) {
         events_warning(env->events, entry->object, "Inadmissible", "%s", entry->fault.message);
     }
-    __attribute__((cleanup(sighting_clear))) struct sighting sighting = sighting_take(entry);
-    if (sighting.failures_wait_ms) {
-        wake_after(entry, sighting.failures_wait_ms);
+    __attribute__((cleanup(observation_clear))) struct observation observation = observation_take(entry);
+    if (observation.failures_wait_ms) {
+        wake_after(entry, observation.failures_wait_ms);
     }
     int64_t refused_ms = entry_refused_ms(entry);
     if (refused_ms) {
         wake_after(entry, refused_ms);
-    } else if (keep_record(entry, &sighting) || keep_workloads(entry)) {
+    } else if (keep_record(entry, &observation) || keep_workloads(entry)) {
         return;
     }
     /* Before the workers have reported, the stored status knows more than this leader does. */
     if (roster_settled(env->roster)) {
-        keep_status(entry, sighting.observed);
+        keep_status(entry, observation.observed);
     }
 }
 
-static void run_invalid(struct entry *entry)
+static void run_invalid(struct hyperjob_entry *entry)
 {
     const struct dispatch_env *env = &entry->hyperjobs->env;
     json_auto_t *status = status_refused(entry->object, entry->fault.message, clock_wall_ms(env->clock));
@@ -242,7 +242,7 @@ static bool on_deleted(UNUSED void *arg, UNUSED const char *key, UNUSED const st
 }
 
 /* Its Workloads finish first: that is when their pods have stopped and their quota is free. */
-static void expire(const struct entry *entry)
+static void expire(const struct hyperjob_entry *entry)
 {
     JX_EACH_KEY (entry->owned, key, workload) {
         if (entry_part_of(entry, workload) && !workload_is(workload, "Finished")) {
@@ -263,10 +263,10 @@ static void expire(const struct entry *entry)
     send(entry, "DELETE", path, options, on_deleted);
 }
 
-void hyperjob_pass(void *arg, const char *key)
+void reconcile_hyperjob(void *arg, const char *key)
 {
     struct hyperjobs *hyperjobs = arg;
-    struct entry *entry = map_get(&hyperjobs->entries, key);
+    struct hyperjob_entry *entry = map_get(&hyperjobs->entries, key);
     if (!entry || !hyperjobs_synced(hyperjobs) || !cache_synced(dispatch_workloads(hyperjobs->dispatch))) {
         return;
     }

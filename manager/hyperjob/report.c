@@ -2,7 +2,7 @@
 #include "manager/hyperjob/entry.h"
 #include "manager/hyperjob/parts/status.h"
 
-static json_t *waiting_progress(const struct entry *entry, const json_t *workload)
+static json_t *waiting_progress(const struct hyperjob_entry *entry, const json_t *workload)
 {
     if (!entry->shared_spec) {
         return progress_new("Pending", "Inadmissible", entry->fault.message);
@@ -17,7 +17,8 @@ static json_t *waiting_progress(const struct entry *entry, const json_t *workloa
     return progress_new("Pending", waits ? jx_str(condition, "reason") : NULL, message);
 }
 
-static json_t *silent_progress(const struct entry *entry, const struct part *part, const char *cluster)
+static json_t *silent_progress(const struct hyperjob_entry *entry, const struct part *part,
+                               const char *cluster)
 {
     const char *phase = jx_str(status_state_of(jx_get(entry->object, "status"), part->name), "phase");
     AUTO_FREE char *message = xasprintf("On %s, which does not report", cluster);
@@ -26,8 +27,8 @@ static json_t *silent_progress(const struct entry *entry, const struct part *par
     return progress;
 }
 
-static json_t *placed_progress(const struct entry *entry, const struct part *part, const json_t *workload,
-                               const json_t *observed)
+static json_t *placed_progress(const struct hyperjob_entry *entry, const struct part *part,
+                               const json_t *workload, const json_t *observed)
 {
     const char *cluster = workload_cluster(workload);
     const struct worker *worker = roster_find(entry->hyperjobs->env.roster, cluster);
@@ -48,7 +49,7 @@ static json_t *placed_progress(const struct entry *entry, const struct part *par
     return progress;
 }
 
-json_t *report_progress(const struct entry *entry, const json_t *observed)
+json_t *report_progress(const struct hyperjob_entry *entry, const json_t *observed)
 {
     json_t *all = json_object();
     for (size_t i = 0; i < entry->layout.count; i++) {
@@ -65,7 +66,7 @@ json_t *report_progress(const struct entry *entry, const json_t *observed)
     return all;
 }
 
-static void report_parts(const struct entry *entry, const json_t *before)
+static void report_parts(const struct hyperjob_entry *entry, const json_t *before)
 {
     struct events *events = entry->hyperjobs->env.events;
     AUTO_BUFFER placed = {0};
@@ -90,7 +91,7 @@ static void report_parts(const struct entry *entry, const json_t *before)
     }
 }
 
-void report_change(const struct entry *entry, const json_t *record_before)
+void report_change(const struct hyperjob_entry *entry, const json_t *record_before)
 {
     struct events *events = entry->hyperjobs->env.events;
     if (entry->state == ENTRY_ACTIVE) {

@@ -1,4 +1,4 @@
-/* Whether a job's Workload still describes it, and what would mend that. */
+/* Whether a job's Workload still describes it, and what would fix that. */
 #include "common/kinds/requests.h"
 #include "manager/dispatch/owner.h"
 #include "manager/jobs/step.h"

@@ -127,7 +127,7 @@ struct jobs *jobs_new(const struct dispatch_env *env, struct dispatch *dispatch)
                 .kind = kind,
                 .dispatch = dispatch,
                 .env = &jobs->env,
-                .passes = reconciler_new(env->clock, job_pass, source),
+                .reconciler = reconciler_new(env->clock, reconcile_job, source),
             };
             dispatch_add_owner(dispatch, &source->owner);
         }
@@ -147,7 +147,7 @@ void jobs_free(struct jobs *jobs)
     catalog_unlisten(jobs->env.catalog, jobs);
     for (size_t i = 0; i < jobs->count; i++) {
         cache_free(jobs->sources[i].cache);
-        reconciler_free(jobs->sources[i].passes);
+        reconciler_free(jobs->sources[i].reconciler);
         map_clear(&jobs->sources[i].links, link_free);
     }
     free(jobs->sources);

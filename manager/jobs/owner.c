@@ -214,7 +214,7 @@ static void wake(struct owner *owner, const char *key)
 {
     struct job_source *source = source_of(owner);
     if (source->started && map_get(&source->links, key)) {
-        reconciler_touch(source->passes, key);
+        reconciler_touch(source->reconciler, key);
     }
 }
 

@@ -1,4 +1,5 @@
-/* One pass over an ordinary job: keeps its Workload in step, and takes the step that job_decide() gives. */
+/* One reconcile over an ordinary job: keeps its Workload in step, and takes the step that job_decide() gives.
+ */
 #include "manager/dispatch/lost_worker.h"
 #include "manager/jobs/source.h"
 
@@ -63,8 +64,8 @@ static void guard(json_t *patch, const json_t *object)
     jx_set(patch, "metadata.resourceVersion", jx_text(jx_str(object, "metadata.resourceVersion")));
 }
 
-static void mend_workload(struct job_source *source, const char *key, struct job_link *link,
-                          const json_t *job, const json_t *workload, struct job_fit *fit)
+static void fix_workload(struct job_source *source, const char *key, struct job_link *link, const json_t *job,
+                         const json_t *workload, struct job_fit *fit)
 {
     AUTO_FREE char *path =
         kube_path(KUEUE_API, "workloads", object_namespace(job), workload ? object_name(workload) : NULL);
@@ -78,7 +79,7 @@ static void mend_workload(struct job_source *source, const char *key, struct job
         guard(fit->change, workload);
     }
     link->writing = options || fit->set_aside ? 0 : job_agreement(job, NULL);
-    reconciler_call(source->passes, key, source->env->api, &request, on_workload_written);
+    reconciler_call(source->reconciler, key, source->env->api, &request, on_workload_written);
 }
 
 static void take_step(struct job_source *source, const char *key, const json_t *job,
@@ -101,7 +102,7 @@ static void take_step(struct job_source *source, const char *key, const json_t *
         body = json_incref(step->value);
         guard(body, job);
     }
-    reconciler_call(source->passes, key, source->env->api,
+    reconciler_call(source->reconciler, key, source->env->api,
                     &(struct kube_request){.method = method, .path = path, .body = body}, on_job_written);
 }
 
@@ -131,7 +132,7 @@ static bool has_waited(struct job_source *source, const char *key, struct job_li
 {
     int64_t left_ms = dispatch_patience_left_ms(source->dispatch, &link->unwritten_since_ms);
     if (left_ms > 0) {
-        reconciler_touch_after(source->passes, key, left_ms);
+        reconciler_touch_after(source->reconciler, key, left_ms);
     }
     return left_ms <= 0;
 }
@@ -140,7 +141,7 @@ static void hold_up(struct job_source *source, const char *key, const json_t *jo
                     const char *message)
 {
     events_warning(source->env->events, job, reason, "%s", message);
-    reconciler_touch_after(source->passes, key, RECHECK_MS);
+    reconciler_touch_after(source->reconciler, key, RECHECK_MS);
 }
 
 /* Returns whether it made a call. */
@@ -165,7 +166,7 @@ static bool advance_job(struct job_source *source, const char *key, struct job_l
     if (step.fault.code != ERROR_NONE) {
         hold_up(source, key, job, "CannotStart", step.fault.message);
     } else if (step.action == JOB_NOTHING && step.wake_in_ms > 0) {
-        reconciler_touch_after(source->passes, key, step.wake_in_ms);
+        reconciler_touch_after(source->reconciler, key, step.wake_in_ms);
     }
     if (step.action == JOB_NOTHING || (step.can_wait && !has_waited(source, key, link))) {
         return false;
@@ -175,7 +176,7 @@ static bool advance_job(struct job_source *source, const char *key, struct job_l
     return true;
 }
 
-void job_pass(void *arg, const char *key)
+void reconcile_job(void *arg, const char *key)
 {
     struct job_source *source = arg;
     struct job_link *link = map_get(&source->links, key);
@@ -210,6 +211,6 @@ void job_pass(void *arg, const char *key)
         hold_up(source, key, job, workload_reserved(workload) ? "OutOfSync" : "CannotQueue",
                 fit.fault.message);
     } else if (fit.verdict != FIT_AGREES && fit.verdict != FIT_FAULT) {
-        mend_workload(source, key, link, job, workload, &fit);
+        fix_workload(source, key, link, job, workload, &fit);
     }
 }

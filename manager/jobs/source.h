@@ -23,17 +23,17 @@ struct job_source {
     struct dispatch *dispatch;
     const struct dispatch_env *env;
     struct cache *cache; /* NULL while the kind is not served. */
-    struct reconciler *passes;
+    struct reconciler *reconciler;
     struct map links;
     bool listed;
     bool started;
 };
 
-/* job_owner.c */
+/* owner.c */
 extern const struct owner_ops job_owner_ops;
 /* A new reference; NULL if the job is absent, being deleted or not Davit's to queue. */
 json_t *job_source_get(const struct job_source *source, const char *key);
-/* Asks for a pass over the job and over its Workload. */
+/* Asks for a reconcile over the job and over its Workload. */
 void job_source_touch(struct job_source *source, const char *key, const struct job_link *link);
 void job_source_touch_all(struct job_source *source, const char *key_prefix);
 uint64_t job_agreement(const json_t *job, const json_t *workload);
@@ -41,5 +41,5 @@ uint64_t job_agreement(const json_t *job, const json_t *workload);
 struct job_fit job_source_fit(const struct job_source *source, const char *key, const json_t *job,
                               const json_t *workload);
 
-/* job_pass.c */
-void job_pass(void *arg, const char *key);
+/* reconcile.c */
+void reconcile_job(void *arg, const char *key);

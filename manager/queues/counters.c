@@ -9,19 +9,19 @@ enum {
     COUNT_SLOWEST_MS = 3200,
 };
 
-static void recount(struct ledger *ledger, const char *key, struct record *record)
+static void recount(struct followed_kind *ledger, const char *key, struct queue_record *record)
 {
     record->recount = true;
     reconciler_touch(ledger->writing, key);
 }
 
 /* Returns whether any counter may have changed. */
-static bool recount_queues(struct ledger *ledger)
+static bool recount_queues(struct followed_kind *ledger)
 {
     bool any = false;
     const char *path = ledger->kind == CATALOG_CLUSTER_QUEUE ? "metadata.name" : "spec.clusterQueue";
     MAP_EACH (&ledger->records, at) {
-        struct record *record = at.value;
+        struct queue_record *record = at.value;
         uint64_t revision = scheduler_queue_revision(ledger->queues->with.scheduler,
                                                      text_or(jx_str(record->object, path), ""));
         if (revision != record->revision || record->suspect) {
@@ -40,7 +40,7 @@ void counters_on_timer(void *arg)
     bool busy = recount_queues(&queues->ledgers[CATALOG_CLUSTER_QUEUE]);
     busy |= recount_queues(&queues->ledgers[CATALOG_LOCAL_QUEUE]);
     if (busy && queues->with.settings->fair_sharing) {
-        struct ledger *cohorts = &queues->ledgers[CATALOG_COHORT];
+        struct followed_kind *cohorts = &queues->ledgers[CATALOG_COHORT];
         MAP_EACH (&cohorts->records, at) {
             recount(cohorts, at.key, at.value);
         }

@@ -7,7 +7,7 @@
 
 static void record_free(void *pointer)
 {
-    struct record *record = pointer;
+    struct queue_record *record = pointer;
     if (record) {
         json_decref(record->object);
         json_decref(record->sent);
@@ -27,7 +27,7 @@ static enum placement_policy fleet_policy(const json_t *fleet)
     return text_is(name, "Spread") ? PLACEMENT_SPREAD : PLACEMENT_ORDERED;
 }
 
-static void feed_cluster_queue(const struct queues *queues, struct record *record)
+static void feed_cluster_queue(const struct queues *queues, struct queue_record *record)
 {
     const struct catalog *catalog = queues->with.catalog;
     const char *name = object_name(record->object);
@@ -52,22 +52,22 @@ static void feed_cluster_queue(const struct queues *queues, struct record *recor
 
 static void rejudge_local_queues(struct queues *queues, const char *cluster_queue)
 {
-    struct ledger *ledger = &queues->ledgers[CATALOG_LOCAL_QUEUE];
+    struct followed_kind *ledger = &queues->ledgers[CATALOG_LOCAL_QUEUE];
     MAP_EACH (&ledger->records, at) {
-        if (jx_is(((struct record *)at.value)->object, "spec.clusterQueue", cluster_queue)) {
+        if (jx_is(((struct queue_record *)at.value)->object, "spec.clusterQueue", cluster_queue)) {
             reconciler_touch(ledger->judging, at.key);
         }
     }
 }
 
-static struct verdict verdict_of(const struct ledger *ledger, const json_t *object)
+static struct verdict verdict_of(const struct followed_kind *ledger, const json_t *object)
 {
     const struct queues *queues = ledger->queues;
     if (ledger->kind == CATALOG_CLUSTER_QUEUE) {
         return verdict_of_cluster_queue(queues->with.catalog, object);
     }
     if (ledger->kind == CATALOG_LOCAL_QUEUE) {
-        const struct record *feeds =
+        const struct queue_record *feeds =
             map_get(&queues->ledgers[CATALOG_CLUSTER_QUEUE].records, jx_str(object, "spec.clusterQueue"));
         return verdict_of_local_queue(object, feeds ? &feeds->verdict : NULL);
     }
@@ -82,8 +82,8 @@ static struct verdict verdict_of(const struct ledger *ledger, const json_t *obje
 
 static void judge(void *arg, const char *key)
 {
-    struct ledger *ledger = arg;
-    struct record *record = map_get(&ledger->records, key);
+    struct followed_kind *ledger = arg;
+    struct queue_record *record = map_get(&ledger->records, key);
     if (!record) {
         return;
     }
@@ -98,17 +98,17 @@ static void judge(void *arg, const char *key)
     reconciler_touch(ledger->writing, key);
 }
 
-static void rejudge_all(struct ledger *ledger)
+static void rejudge_all(struct followed_kind *ledger)
 {
     MAP_EACH (&ledger->records, at) {
         reconciler_touch(ledger->judging, at.key);
     }
 }
 
-static void rewrite_deleting(struct ledger *ledger)
+static void rewrite_deleting(struct followed_kind *ledger)
 {
     MAP_EACH (&ledger->records, at) {
-        if (object_deleting(((struct record *)at.value)->object)) {
+        if (object_deleting(((struct queue_record *)at.value)->object)) {
             reconciler_touch(ledger->writing, at.key);
         }
     }
@@ -139,15 +139,15 @@ static bool matters(enum catalog_kind kind, const json_t *before, const json_t *
 }
 
 /* Returns whether other objects may be affected. */
-static bool follow(struct ledger *ledger, const char *key, const json_t *object)
+static bool follow(struct followed_kind *ledger, const char *key, const json_t *object)
 {
-    struct record *record = map_get(&ledger->records, key);
+    struct queue_record *record = map_get(&ledger->records, key);
     bool changed = matters(ledger->kind, record ? record->object : NULL, object);
     if (!object) {
         record_free(map_remove(&ledger->records, key));
     } else {
         if (!record) {
-            record = NEW(struct record);
+            record = NEW(struct queue_record);
             map_put(&ledger->records, key, record);
         }
         json_decref(record->object);
@@ -188,7 +188,7 @@ static void load(struct queues *queues)
         feed_namespace(queues, object_name(namespace), namespace);
     }
     for (size_t i = 0; i < LEDGERS; i++) {
-        struct ledger *ledger = &queues->ledgers[i];
+        struct followed_kind *ledger = &queues->ledgers[i];
         json_auto_t *objects = catalog_list(queues->with.catalog, ledger->kind, NULL);
         JX_EACH (objects, object) {
             AUTO_FREE char *key = object_key(object);
@@ -226,11 +226,11 @@ struct queues *queues_new(const struct queues_spec *spec)
     queues->with = *spec;
     queues->count_timer = timer_new(spec->clock, counters_on_timer, queues);
     for (size_t i = 0; i < LEDGERS; i++) {
-        struct ledger *ledger = &queues->ledgers[i];
-        *ledger = (struct ledger){.queues = queues,
-                                  .kind = (enum catalog_kind)i,
-                                  .judging = reconciler_new(spec->clock, judge, ledger),
-                                  .writing = reconciler_new(spec->clock, record_write, ledger)};
+        struct followed_kind *ledger = &queues->ledgers[i];
+        *ledger = (struct followed_kind){.queues = queues,
+                                         .kind = (enum catalog_kind)i,
+                                         .judging = reconciler_new(spec->clock, judge, ledger),
+                                         .writing = reconciler_new(spec->clock, record_write, ledger)};
     }
     catalog_listen(spec->catalog, on_catalog, queues);
     on_catalog(queues, CATALOG_FLAVOR, NULL);

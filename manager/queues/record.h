@@ -6,7 +6,7 @@
 #include "manager/queues/verdict.h"
 
 /* One catalog kind that the controller follows. */
-struct ledger {
+struct followed_kind {
     struct queues *queues;
     enum catalog_kind kind;
     struct map records;         /* By catalog key. */
@@ -14,7 +14,7 @@ struct ledger {
     struct reconciler *writing;
 };
 
-struct record {
+struct queue_record {
     json_t *object;         /* Shared with the catalog. */
     struct verdict verdict; /* Its reason is NULL for an object that gets no Active condition from us. */
     uint64_t revision;      /* Of its ClusterQueue in the scheduler, when its counters were last looked at. */
@@ -33,7 +33,7 @@ enum {
 
 struct queues {
     struct queues_spec with;
-    struct ledger ledgers[LEDGERS];
+    struct followed_kind ledgers[LEDGERS];
     bool synced;
     bool workloads_loaded;
     struct timer *count_timer;

@@ -7,10 +7,10 @@
 #include "manager/queues/ignored.h"
 #include "manager/queues/quota_check.h"
 
-static bool named_by_a_queue(const struct ledger *ledger, const char *name)
+static bool named_by_a_queue(const struct followed_kind *ledger, const char *name)
 {
     MAP_EACH (&ledger->queues->ledgers[CATALOG_CLUSTER_QUEUE].records, at) {
-        const json_t *queue = ((const struct record *)at.value)->object;
+        const json_t *queue = ((const struct queue_record *)at.value)->object;
         json_auto_t *flavors = quota_flavors(queue);
         const json_t *checks = jx_get(queue, "spec.admissionChecksStrategy.admissionChecks");
         if (ledger->kind == CATALOG_FLAVOR ? jx_has(flavors, name) : jx_find(checks, "name", name) != NULL) {
@@ -20,7 +20,7 @@ static bool named_by_a_queue(const struct ledger *ledger, const char *name)
     return false;
 }
 
-static bool in_use(const struct ledger *ledger, const json_t *object)
+static bool in_use(const struct followed_kind *ledger, const json_t *object)
 {
     const struct queues *queues = ledger->queues;
     if (ledger->kind != CATALOG_CLUSTER_QUEUE) {
@@ -31,7 +31,7 @@ static bool in_use(const struct ledger *ledger, const json_t *object)
 }
 
 /* The finalizers it should have; NULL if it has them. */
-static json_t *next_finalizers(const struct ledger *ledger, const json_t *object)
+static json_t *next_finalizers(const struct followed_kind *ledger, const json_t *object)
 {
     if (ledger->kind != CATALOG_FLAVOR && ledger->kind != CATALOG_CHECK &&
         ledger->kind != CATALOG_CLUSTER_QUEUE) {
@@ -58,7 +58,7 @@ static void set_condition(json_t *status, const char *type, const struct verdict
     jx_set(condition_find(status, type), "observedGeneration", jx_ref(jx_get(object, "metadata.generation")));
 }
 
-static void set_conditions(const struct queues *queues, const struct record *record, json_t *status)
+static void set_conditions(const struct queues *queues, const struct queue_record *record, json_t *status)
 {
     int64_t wall_ms = clock_wall_ms(queues->with.clock);
     set_condition(status, "Active", &record->verdict, record->object, wall_ms);
@@ -71,7 +71,7 @@ static void set_conditions(const struct queues *queues, const struct record *rec
     }
 }
 
-static json_t *count(const struct ledger *ledger, const json_t *object)
+static json_t *count(const struct followed_kind *ledger, const json_t *object)
 {
     const struct scheduler *scheduler = ledger->queues->with.scheduler;
     switch (ledger->kind) {
@@ -87,7 +87,7 @@ static json_t *count(const struct ledger *ledger, const json_t *object)
     }
 }
 
-static void set_counters(const struct ledger *ledger, const json_t *object, json_t *status)
+static void set_counters(const struct followed_kind *ledger, const json_t *object, json_t *status)
 {
     static const char *const totals[] = {"pendingWorkloads", "reservingWorkloads", "admittedWorkloads"};
     static const char *const details[] = {"flavorsReservation", "flavorsUsage", "fairSharing"};
@@ -103,8 +103,8 @@ static void set_counters(const struct ledger *ledger, const json_t *object, json
 
 static bool on_written(void *arg, const char *key, const struct kube_reply *reply)
 {
-    struct ledger *ledger = arg;
-    struct record *record = map_get(&ledger->records, key);
+    struct followed_kind *ledger = arg;
+    struct queue_record *record = map_get(&ledger->records, key);
     json_auto_t *written = kube_reply_object(reply);
     if (reply->err && reply->err->code != ERROR_CONFLICT && reply->err->code != ERROR_NOT_FOUND) {
         log_warn("cannot update a queue object", "kind", catalog_resource(ledger->kind)->kind, "name", key,
@@ -124,10 +124,10 @@ static bool on_written(void *arg, const char *key, const struct kube_reply *repl
 }
 
 /* Takes over `patch` and `sent`, the whole status that a status patch should give. */
-static void send_patch(struct ledger *ledger, const char *key, json_t *patch, json_t *sent,
+static void send_patch(struct followed_kind *ledger, const char *key, json_t *patch, json_t *sent,
                        enum kube_priority priority)
 {
-    struct record *record = map_get(&ledger->records, key);
+    struct queue_record *record = map_get(&ledger->records, key);
     json_auto_t *body = patch;
     jx_set(body, "metadata.resourceVersion", jx_ref(jx_get(record->object, "metadata.resourceVersion")));
     json_decref(record->sent);
@@ -142,7 +142,7 @@ static void send_patch(struct ledger *ledger, const char *key, json_t *patch, js
     reconciler_call(ledger->writing, key, ledger->queues->with.api, &request, on_written);
 }
 
-static void write_status(struct ledger *ledger, const char *key, struct record *record)
+static void write_status(struct followed_kind *ledger, const char *key, struct queue_record *record)
 {
     const json_t *stored = jx_get(record->object, "status");
     const json_t *known =
@@ -162,8 +162,8 @@ static void write_status(struct ledger *ledger, const char *key, struct record *
 
 void record_write(void *arg, const char *key)
 {
-    struct ledger *ledger = arg;
-    struct record *record = map_get(&ledger->records, key);
+    struct followed_kind *ledger = arg;
+    struct queue_record *record = map_get(&ledger->records, key);
     if (!record) {
         return;
     }

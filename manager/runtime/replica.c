@@ -20,7 +20,7 @@ enum {
 };
 
 struct replica {
-    struct term_ground ground;
+    struct term_env shared;
     struct options *options;
     const struct clock *clock;
     struct kube_api *api;
@@ -71,7 +71,7 @@ static void set_leading(void *arg, bool leading)
     term_free(replica->term);
     json_auto_t *gaps = replica->lease ? lease_gaps(replica->lease) : NULL;
     replica->term =
-        leading ? term_new(&replica->ground, (struct history){gaps, replica->restored_wall_ms}) : NULL;
+        leading ? term_new(&replica->shared, (struct history){gaps, replica->restored_wall_ms}) : NULL;
     replica->term_outdated = false;
     metric_set(&leader_gauge, NULL, leading);
 }
@@ -114,7 +114,7 @@ static void on_username(void *arg, const struct kube_reply *reply)
     replica->asking = NULL;
     replica->ask_at_ms = clock_now_ms(replica->clock) + ASK_AGAIN_MS;
     replica->username = xstrdup(jx_str(review, "status.userInfo.username"));
-    replica->ground.own_username = replica->username;
+    replica->shared.own_username = replica->username;
     if (reply->err) {
         replica->ask_problem = *reply->err;
     }
@@ -134,7 +134,7 @@ static void ask_username(struct replica *replica)
 static bool can_start(const struct replica *replica, struct error *why)
 {
     static const char *const needed[] = {"workloads", "clusterqueues", "localqueues", "resourceflavors"};
-    const struct term_ground *ground = &replica->ground;
+    const struct term_env *shared = &replica->shared;
     const struct settings *settings = &replica->options->settings;
     if (!probe_decided(replica->probe) || probe_outage(replica->probe)) {
         return error_set(why, ERROR_NOT_SENT, "the API server: %s",
@@ -149,19 +149,19 @@ static bool can_start(const struct replica *replica, struct error *why)
         return error_set(why, ERROR_NOT_SENT, "a SelfSubjectReview, which needs Kubernetes 1.28 or later: %s",
                          text_or(replica->ask_problem.message, "no answer yet"));
     }
-    if (!authority_ready(ground->authority)) {
+    if (!authority_ready(shared->authority)) {
         return error_set(why, ERROR_NOT_FOUND,
                          "Secret %s/" AUTHORITY_SECRET "; the log says what prevents it",
                          settings->namespace);
     }
-    for (size_t i = 0; discovery_synced(ground->discovery) && i < COUNT_OF(needed); i++) {
-        if (!discovery_serves(ground->discovery, KUEUE_API, needed[i])) {
+    for (size_t i = 0; discovery_synced(shared->discovery) && i < COUNT_OF(needed); i++) {
+        if (!discovery_serves(shared->discovery, KUEUE_API, needed[i])) {
             return error_set(why, ERROR_NOT_FOUND,
                              "the CRD of %s in " KUEUE_API "; run kubectl apply --server-side -f deploy/crds",
                              needed[i]);
         }
     }
-    return catalog_synced(ground->catalog) ||
+    return catalog_synced(shared->catalog) ||
            error_set(why, ERROR_NOT_SENT,
                      "the first list of queues and namespaces; the log says what prevents it");
 }
@@ -170,7 +170,7 @@ static void stand_for_election(struct replica *replica)
 {
     AUTO_FREE char *identity = replica_identity(clock_random(replica->clock));
     AUTO_FREE char *address =
-        address_for_replicas(replica->options, http_server_port(gateway_server(replica->ground.gateway)));
+        address_for_replicas(replica->options, http_server_port(gateway_server(replica->shared.gateway)));
     log_info("ready", "address", address, "identity", identity);
     if (!replica->options->leader_elect) {
         set_leading(replica, true);
@@ -203,7 +203,7 @@ static void on_timer(void *arg)
 {
     struct replica *replica = arg;
     if (replica->stopping) {
-        loop_stop(replica->ground.loop);
+        loop_stop(replica->shared.loop);
     } else {
         prepare(replica);
     }
@@ -216,10 +216,10 @@ static void on_probe(void *arg)
     const struct error *outage = probe_outage(replica->probe);
     if (outage) {
         log_warn("cannot use the manager cluster's API server", "error", outage->message);
-        kube_client_restart(replica->ground.client, outage);
+        kube_client_restart(replica->shared.client, outage);
         return;
     }
-    kube_client_retry_watches(replica->ground.client);
+    kube_client_retry_watches(replica->shared.client);
     if (!replica->options->settings.origin) {
         replica->options->settings.origin = xstrdup(probe_identity(replica->probe));
     }
@@ -247,19 +247,19 @@ static void serve_readiness(void *arg, struct http_exchange *exchange)
 
 static bool open_port(struct replica *replica, struct error *err)
 {
-    struct term_ground *ground = &replica->ground;
+    struct term_env *shared = &replica->shared;
     json_auto_t *hosts = addresses_served(replica->options);
     struct gateway_options options = {replica->options->listen, hosts, leader_url, replica};
-    ground->gateway = gateway_new(ground->loop, replica->api, ground->authority, &options, err);
-    if (!ground->gateway) {
+    shared->gateway = gateway_new(shared->loop, replica->api, shared->authority, &options, err);
+    if (!shared->gateway) {
         return error_wrap(err, "--listen");
     }
-    struct http_server *server = gateway_server(ground->gateway);
+    struct http_server *server = gateway_server(shared->gateway);
     http_server_route(server, &(struct http_route){"GET", "/healthz", serve_health});
     http_server_route(server, &(struct http_route){"GET", "/readyz", serve_readiness, replica});
     replica->scrapes = scrapes_new(server, replica->api, replica->clock, replica->options->metrics_auth);
     replica->webhooks =
-        webhooks_new(server, replica->api, ground->catalog, ground->authority, &replica->options->settings);
+        webhooks_new(server, replica->api, shared->catalog, shared->authority, &replica->options->settings);
     return true;
 }
 
@@ -270,20 +270,20 @@ struct replica *replica_new(struct loop *loop, struct options *options, struct e
         return NULL;
     }
     struct replica *replica = NEW(struct replica);
-    struct term_ground *ground = &replica->ground;
-    *ground = (struct term_ground){loop, options, kube_client_new(loop, config), {may_write, replica}};
-    kube_client_guard(ground->client, ground->guard);
+    struct term_env *shared = &replica->shared;
+    *shared = (struct term_env){loop, options, kube_client_new(loop, config), {may_write, replica}};
+    kube_client_guard(shared->client, shared->guard);
     replica->options = options;
     replica->clock = loop_clock(loop);
-    replica->api = kube_client_api(ground->client);
+    replica->api = kube_client_api(shared->client);
     replica->started_ms = clock_now_ms(replica->clock);
     replica->timer = timer_new(replica->clock, on_timer, replica);
     replica->renewal = timer_new(replica->clock, renew_term, replica);
-    kube_client_on_restore(ground->client, on_restore, replica);
+    kube_client_on_restore(shared->client, on_restore, replica);
     replica->probe = probe_new(replica->api, replica->clock, on_probe, replica);
-    ground->discovery = discovery_new(replica->api, replica->clock);
-    ground->catalog = catalog_new(replica->api, ground->discovery, &options->settings);
-    ground->authority = authority_new(
+    shared->discovery = discovery_new(replica->api, replica->clock);
+    shared->catalog = catalog_new(replica->api, shared->discovery, &options->settings);
+    shared->authority = authority_new(
         replica->api, replica->clock,
         &(struct authority_options){options->settings.namespace, options->certificate_lifetime_ms});
     if (!open_port(replica, err)) {
@@ -324,13 +324,13 @@ void replica_free(struct replica *replica)
     lease_free(replica->lease);
     webhooks_free(replica->webhooks);
     scrapes_free(replica->scrapes);
-    gateway_free(replica->ground.gateway);
-    authority_free(replica->ground.authority);
-    catalog_free(replica->ground.catalog);
-    discovery_free(replica->ground.discovery);
+    gateway_free(replica->shared.gateway);
+    authority_free(replica->shared.authority);
+    catalog_free(replica->shared.catalog);
+    discovery_free(replica->shared.discovery);
     probe_free(replica->probe);
     kube_cancel(replica->asking);
-    kube_client_close(replica->ground.client);
+    kube_client_close(replica->shared.client);
     timer_free(replica->timer);
     timer_free(replica->renewal);
     free(replica->username);

@@ -14,7 +14,7 @@
 #include "manager/workers/connections/clusters.h"
 
 struct term {
-    const struct term_ground *ground;
+    const struct term_env *shared;
     struct strays *strays;
     struct anchor *anchor;
     struct registrar *registrar;
@@ -33,36 +33,36 @@ struct term {
 
 static void register_with_api_server(struct term *term)
 {
-    const struct term_ground *ground = term->ground;
-    const struct options *options = ground->options;
-    struct kube_api *api = kube_client_api(ground->client);
+    const struct term_env *shared = term->shared;
+    const struct options *options = shared->options;
+    struct kube_api *api = kube_client_api(shared->client);
     if (options->kubeconfig && !options->advertise_url) {
         log_warn("no webhooks are registered, so jobs get no defaults; pass --advertise-url");
         return;
     }
-    term->anchor = anchor_new(api, loop_clock(ground->loop));
+    term->anchor = anchor_new(api, loop_clock(shared->loop));
     term->registrar =
-        registrar_new(&(struct registrar_options){.loop = ground->loop,
+        registrar_new(&(struct registrar_options){.loop = shared->loop,
                                                   .api = api,
-                                                  .authority = ground->authority,
-                                                  .catalog = ground->catalog,
+                                                  .authority = shared->authority,
+                                                  .catalog = shared->catalog,
                                                   .settings = &options->settings,
                                                   .url = options->kubeconfig ? options->advertise_url : NULL,
-                                                  .own_username = ground->own_username,
+                                                  .own_username = shared->own_username,
                                                   .anchor = term->anchor});
-    term->crd_keeper = crd_keeper_new(api, loop_clock(ground->loop), WEBHOOK_CONFIGURATION);
+    term->crd_keeper = crd_keeper_new(api, loop_clock(shared->loop), WEBHOOK_CONFIGURATION);
     term->apiservices = apiservices_new(&(struct apiservices_options){
-        api, loop_clock(ground->loop), ground->authority, options->settings.namespace,
+        api, loop_clock(shared->loop), shared->authority, options->settings.namespace,
         options->kubeconfig ? options->advertise_url : NULL, term->anchor});
 }
 
-struct term *term_new(const struct term_ground *ground, struct history history)
+struct term *term_new(const struct term_env *shared, struct history history)
 {
-    const struct settings *settings = &ground->options->settings;
-    const struct clock *clock = loop_clock(ground->loop);
-    struct kube_api *api = kube_client_api(ground->client);
+    const struct settings *settings = &shared->options->settings;
+    const struct clock *clock = loop_clock(shared->loop);
+    struct kube_api *api = kube_client_api(shared->client);
     struct term *term = NEW(struct term);
-    term->ground = ground;
+    term->shared = shared;
     register_with_api_server(term);
     term->strays = strays_new(api, clock);
     term->events = events_new(api, clock);
@@ -72,21 +72,21 @@ struct term *term_new(const struct term_ground *ground, struct history history)
                                                   .starvation_ms = settings->starvation_ms});
     term->roster = roster_new(clock, term->scheduler);
     term->clusters =
-        clusters_new(&(struct clusters_options){.loop = ground->loop,
-                                                .client = ground->client,
-                                                .guard = ground->guard,
-                                                .discovery = ground->discovery,
-                                                .catalog = ground->catalog,
-                                                .authority = ground->authority,
+        clusters_new(&(struct clusters_options){.loop = shared->loop,
+                                                .client = shared->client,
+                                                .guard = shared->guard,
+                                                .discovery = shared->discovery,
+                                                .catalog = shared->catalog,
+                                                .authority = shared->authority,
                                                 .roster = term->roster,
                                                 .settings = settings,
-                                                .advertise_url = ground->options->advertise_url});
-    term->queues = queues_new(&(struct queues_spec){api, clock, ground->catalog, term->scheduler, settings});
+                                                .advertise_url = shared->options->advertise_url});
+    term->queues = queues_new(&(struct queues_spec){api, clock, shared->catalog, term->scheduler, settings});
     struct dispatch_env env = {.api = api,
                                .clock = clock,
                                .settings = settings,
-                               .discovery = ground->discovery,
-                               .catalog = ground->catalog,
+                               .discovery = shared->discovery,
+                               .catalog = shared->catalog,
                                .events = term->events,
                                .scheduler = term->scheduler,
                                .roster = term->roster,
@@ -96,8 +96,8 @@ struct term *term_new(const struct term_ground *ground, struct history history)
     term->jobs = jobs_new(&env, term->dispatch);
     term->hyperjobs = hyperjobs_new(&env, term->dispatch);
     term->readapi = readapi_new(&env, term->dispatch);
-    gateway_serve_users(ground->gateway, readapi_serve, term->readapi);
-    gateway_serve_agents(ground->gateway, clusters_serve_agent, term->clusters);
+    gateway_serve_users(shared->gateway, readapi_serve, term->readapi);
+    gateway_serve_agents(shared->gateway, clusters_serve_agent, term->clusters);
     return term;
 }
 
@@ -106,8 +106,8 @@ void term_free(struct term *term)
     if (!term) {
         return;
     }
-    gateway_serve_agents(term->ground->gateway, NULL, NULL);
-    gateway_serve_users(term->ground->gateway, NULL, NULL);
+    gateway_serve_agents(term->shared->gateway, NULL, NULL);
+    gateway_serve_users(term->shared->gateway, NULL, NULL);
     readapi_free(term->readapi);
     dispatch_free(term->dispatch);
     jobs_free(term->jobs);

@@ -10,7 +10,7 @@
 struct term;
 
 /* What every replica has. All are ready, and outlive the term. */
-struct term_ground {
+struct term_env {
     struct loop *loop;
     const struct options *options;
     struct kube_client *client;
@@ -22,6 +22,6 @@ struct term_ground {
     const char *own_username;
 };
 
-struct term *term_new(const struct term_ground *ground, struct history history);
+struct term *term_new(const struct term_env *shared, struct history history);
 /* Accepts NULL. */
 void term_free(struct term *term);

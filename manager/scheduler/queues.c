@@ -2,7 +2,7 @@
 #include "common/base/quantity.h"
 #include "manager/scheduler/state.h"
 
-/* The API's validation refuses what is unparsable or negative; here it grants nothing. */
+/* The API's validation refuses what is unparsable or negative; here it assignments nothing. */
 static int64_t amount_at(const json_t *object, const char *path, enum quantity_scale scale, int64_t absent)
 {
     const json_t *value = jx_get(object, path);
@@ -203,7 +203,7 @@ static bool set_workers(struct scheduler *s, struct queue *queue, const json_t *
     queue->workers_id = 0;
     uint64_t mark = next_serial(s);
     JX_EACH (names, name) {
-        struct worker *worker = worker_ref_named(s, text_or(json_string_value(name), ""));
+        struct worker_model *worker = worker_ref_named(s, text_or(json_string_value(name), ""));
         if (worker->mark == mark) {
             worker_unref(s, worker);
         } else {

@@ -39,7 +39,7 @@ void scheduler_free(struct scheduler *s)
     MAP_EACH (&s->groups, at) {
         scheduler_set_group(s, at.key, NULL);
     }
-    round_clear(s);
+    cycle_clear(s);
     quota_forget_all(s);
     workers_forget_all(s);
     wakeups_clear(s);
@@ -47,8 +47,8 @@ void scheduler_free(struct scheduler *s)
     json_decref(s->early_pods);
     json_decref(s->message);
     free(s->unsettled.at);
-    free(s->claimants.at);
-    free(s->reserving.at);
+    free(s->holders.at);
+    free(s->quota_holders.at);
     free(s->memo.entries);
     free(s);
 }
@@ -63,7 +63,7 @@ void scheduler_on_change(struct scheduler *s, void (*wake)(void *arg), void *arg
 static struct decision *step(struct scheduler *s, bool *idle)
 {
     step_begin(s);
-    round_refresh_forest(s);
+    cycle_refresh_forest(s);
     if (!promises_settle(s, WORK_PER_CALL) || !wakeups_deliver(s, WORK_PER_CALL)) {
         return NULL;
     }
@@ -79,11 +79,11 @@ static struct decision *step(struct scheduler *s, bool *idle)
     if (urgent) {
         return decide_lane(s, urgent, 0);
     }
-    if (round_running(s)) {
-        return round_step(s);
+    if (cycle_running(s)) {
+        return cycle_step(s);
     }
-    /* Telling goes on between rounds, so that steady admissions do not put it off for ever. */
-    bool started = round_start(s);
+    /* Telling goes on between cycles, so that steady admissions do not put it off for ever. */
+    bool started = cycle_start(s);
     *idle = !started && !s->telling.root;
     return waits_step(s);
 }

@@ -1,6 +1,20 @@
 /* Decides quota, flavor and worker together. Pure: it is told about the world, and asked for decisions.
  * Everything passed in is copied. A NULL object removes the thing named. The order of calls does not matter:
- * a job may name a queue, flavor or worker that is not known yet, or no longer. */
+ * a job may name a queue, flavor or worker that is not known yet, or no longer.
+ *
+ * Each folder calls only those before it: model, quota, fit, order, preempt, plan. Flavor, cohort,
+ * assignment, reservation and cycle mean what they do in Kueue. These words are Davit's own:
+ *
+ *   shape    What a job asks for. Jobs that ask for the same share one.
+ *   lane     The waiting jobs of one LocalQueue and shape, in order. Only its head is tried. If that fails,
+ *            the lane is parked until an event that could help it.
+ *   seat     Room on one node, promised to pods that the worker's scheduler has yet to bind.
+ *   hold     Quota or room kept for a waiting job, so that later jobs cannot take it bit by bit.
+ *   trial    One try at admitting a lane. It changes the real state, and undoes what it does not keep.
+ *   lift     To take a job's quota or room away during a trial, as if it had been evicted.
+ *   piece    The share of an automatically split job that goes to one worker.
+ *   bucket   32 neighbouring nodes, which a search can pass over together.
+ *   memo     A table of answers that are dear to work out. Each is good for one generation of its subject. */
 #pragma once
 
 #include "common/base/jx.h"
@@ -127,9 +141,10 @@ struct sched_job {
     int64_t reserved_wall_ms;
     bool admitted;
     bool evicted;
-    bool claimed; /* It was last told that it waits for its victims. Counts only before the scheduler starts.
-                   */
-    bool unstoppable; /* It is never a victim. */
+    bool awaited_victims; /* It was last told that it waits for its victims. Counts only before the scheduler
+                           * starts.
+                           */
+    bool unstoppable;     /* It is never a victim. */
     bool wants_worker;
 };
 

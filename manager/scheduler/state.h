@@ -26,7 +26,7 @@ struct scheduler {
 
     bool started; /* It has been asked for a decision. */
     int64_t wall_ms;
-    uint64_t serial;        /* The last number given out as an id, edition or revision. */
+    uint64_t serial;        /* The last number given out as an id, generation or revision. */
     uint64_t work;          /* Since scheduler_next() was called, in steps of about 10 ns. */
     uint64_t step_began;    /* What `work` was then. */
     uint64_t misfit_work;   /* Of this step's, what went into orders of pod sets that did not fit. */
@@ -50,26 +50,26 @@ struct scheduler {
     uint64_t forest_revision;
 
     struct map workers;
-    ARRAY(struct worker *) unsettled;
-    uint64_t fleet_edition; /* The latest edition or layout_edition of any worker. */
-    uint64_t room_edition;  /* The latest of those, or of any room_edition. */
+    ARRAY(struct worker_model *) unsettled;
+    uint64_t fleet_generation; /* The latest generation or layout_generation of any worker. */
+    uint64_t room_generation;  /* The latest of those, or of any room_generation. */
 
     struct map jobs; /* Whole ones, by key. */
     struct map growths;
     ARRAY(struct job *) pieces;
-    struct map sources;
+    struct map local_queues;
     struct map groups;
     json_t *early_pods;     /* What was said of the pods of jobs that have no worker yet, by key. */
-    struct ordered leaving; /* Holdings that are evicted. */
+    struct ordered leaving; /* Reservations that are evicted. */
 
     struct map lanes;
-    struct ordered urgent; /* Lanes that go before any round: preemptors, and jobs that only want a worker. */
+    struct ordered urgent; /* Lanes that go before any cycle: preemptors, and jobs that only want a worker. */
     struct ordered telling; /* Lanes with jobs that may not have been told why they wait. */
     struct ordered timers;
-    ARRAY(struct lane *) claimants; /* Lanes that have a claim. */
-    ARRAY(struct lane *) reserving; /* Lanes that have a reserve. */
+    ARRAY(struct lane *) holders;       /* Lanes that have a hold. */
+    ARRAY(struct lane *) quota_holders; /* Lanes that have a quota hold. */
     struct wakeups wakeups;
-    struct round round;
+    struct cycle cycle;
     uint64_t message_lane; /* The id of the lane that `message` explains. */
     json_t *message;
 };

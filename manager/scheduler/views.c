@@ -33,7 +33,7 @@ static json_t *flavor_list(const struct queue *queue, const struct tally *tally,
 static json_t *status_of(const struct queue *queue, const struct ledger *ledger, bool with_borrowed)
 {
     return json_pack("{sIsIsIsoso}", "pendingWorkloads", (json_int_t)ledger->pending, "reservingWorkloads",
-                     (json_int_t)ledger->reserving, "admittedWorkloads", (json_int_t)ledger->admitted,
+                     (json_int_t)ledger->quota_holders, "admittedWorkloads", (json_int_t)ledger->admitted,
                      "flavorsReservation", flavor_list(queue, &ledger->reserved, with_borrowed),
                      "flavorsUsage", flavor_list(queue, &ledger->in_use, with_borrowed));
 }
@@ -41,7 +41,7 @@ static json_t *status_of(const struct queue *queue, const struct ledger *ledger,
 /* The forest only follows from what was said, so bringing it up to date changes nothing that can be seen. */
 static void refresh_forest(const struct scheduler *s)
 {
-    round_refresh_forest((struct scheduler *)s);
+    cycle_refresh_forest((struct scheduler *)s);
 }
 
 static void add_share(json_t *status, const struct branch *branch)
@@ -70,9 +70,9 @@ json_t *scheduler_local_queue_status(const struct scheduler *s, const char *name
                                      const char *cluster_queue)
 {
     static const struct ledger empty;
-    AUTO_FREE char *key = source_key(namespace, name, cluster_queue);
-    const struct source *source = map_get(&s->sources, key);
-    return status_of(map_get(&s->queues, cluster_queue), source ? &source->ledger : &empty, false);
+    AUTO_FREE char *key = local_queue_key(namespace, name, cluster_queue);
+    const struct local_queue *local_queue = map_get(&s->local_queues, key);
+    return status_of(map_get(&s->queues, cluster_queue), local_queue ? &local_queue->ledger : &empty, false);
 }
 
 json_t *scheduler_cohort_status(const struct scheduler *s, const char *name)
@@ -110,7 +110,7 @@ json_t *scheduler_admissible(const struct scheduler *s, const char *cluster_queu
     json_t *counts = json_object();
     for (const struct lane *lane = queue && queue->known ? queue->lanes : NULL; lane; lane = lane->next) {
         if (!lane->placing && !is_set_aside(lane)) {
-            AUTO_FREE char *key = xasprintf("%s/%s", lane->source->namespace, lane->source->local_queue);
+            AUTO_FREE char *key = xasprintf("%s/%s", lane->local_queue->namespace, lane->local_queue->name);
             json_int_t count = json_integer_value(json_object_get(counts, key)) + (json_int_t)lane->count;
             json_object_set_new(counts, key, json_integer(count));
         }
@@ -137,7 +137,7 @@ json_t *scheduler_pending(const struct scheduler *s, const char *cluster_queue)
     ARRAY_EACH (jobs, each) {
         const struct job *job = *each;
         json_array_append_new(pending, json_pack("{sososisb}", "key", jx_text(job->key), "localQueue",
-                                                 jx_text(job->source->local_queue), "priority", job->priority,
+                                                 jx_text(job->local_queue->name), "priority", job->priority,
                                                  "inadmissible", is_set_aside(job->lane)));
     }
     free(jobs.at);
@@ -154,12 +154,13 @@ static json_t *amounts_of(struct tally *tally)
     return amounts;
 }
 
-static json_t *promised_on(struct scheduler *s, const struct worker *worker)
+static json_t *promised_on(struct scheduler *s, const struct worker_model *worker)
 {
     struct tally promised = {0};
-    for (const struct grant *grant = worker->grants; grant; grant = grant->next) {
-        if (grant->holding) {
-            grant_tally_unbound(s, grant, worker, &promised, 1);
+    for (const struct assignment *assignment = worker->assignments; assignment;
+         assignment = assignment->next) {
+        if (assignment->reservation) {
+            assignment_tally_unbound(s, assignment, worker, &promised, 1);
         }
     }
     return amounts_of(&promised);
@@ -167,7 +168,7 @@ static json_t *promised_on(struct scheduler *s, const struct worker *worker)
 
 json_t *scheduler_worker_room(struct scheduler *s, const char *worker_name)
 {
-    const struct worker *worker = map_get(&s->workers, worker_name);
+    const struct worker_model *worker = map_get(&s->workers, worker_name);
     if (!worker || !worker->known) {
         return NULL;
     }

@@ -16,34 +16,34 @@
 #define CONFIG_GROUP "config." KUEUE_GROUP
 #define HYPERJOB_FRAMEWORK "training.volcano.sh/hyperjob"
 
-struct reader {
+struct settings_reader {
     json_t *file;
     bool v1beta1;
     json_t *warnings;
     struct error fault; /* The first one. */
 };
 
-static void refuse(struct reader *reader, const char *path, const char *complaint)
+static void refuse(struct settings_reader *reader, const char *path, const char *complaint)
 {
     if (!reader->fault.code) {
         error_set(&reader->fault, ERROR_INVALID, "%s: %s", path, complaint);
     }
 }
 
-static void warn(struct reader *reader, const char *path, const char *what)
+static void warn(struct settings_reader *reader, const char *path, const char *what)
 {
     json_array_append_new(reader->warnings, jx_textf("%s: %s", path, what));
 }
 
 /* A new reference; NULL if the option is absent or null. */
-static json_t *take(struct reader *reader, const char *path)
+static json_t *take(struct settings_reader *reader, const char *path)
 {
     json_t *value = json_incref(jx_get(reader->file, path));
     jx_set(reader->file, path, NULL);
     return json_is_null(value) ? NULL : value;
 }
 
-static void take_flag(struct reader *reader, const char *path, bool *flag)
+static void take_flag(struct settings_reader *reader, const char *path, bool *flag)
 {
     json_auto_t *value = take(reader, path);
     if (json_is_boolean(value)) {
@@ -53,7 +53,7 @@ static void take_flag(struct reader *reader, const char *path, bool *flag)
     }
 }
 
-static void take_text(struct reader *reader, const char *path, bool (*valid)(const char *),
+static void take_text(struct settings_reader *reader, const char *path, bool (*valid)(const char *),
                       const char *complaint, char **text)
 {
     json_auto_t *value = take(reader, path);
@@ -65,7 +65,7 @@ static void take_text(struct reader *reader, const char *path, bool (*valid)(con
 }
 
 /* Returns whether the option is given. */
-static bool take_duration(struct reader *reader, const char *path, bool may_be_zero, int64_t *ms)
+static bool take_duration(struct settings_reader *reader, const char *path, bool may_be_zero, int64_t *ms)
 {
     json_auto_t *value = take(reader, path);
     if (!value) {
@@ -83,7 +83,7 @@ static bool take_duration(struct reader *reader, const char *path, bool may_be_z
     return true;
 }
 
-static void take_number(struct reader *reader, const char *path, int64_t unit, int64_t *number)
+static void take_number(struct settings_reader *reader, const char *path, int64_t unit, int64_t *number)
 {
     json_auto_t *value = take(reader, path);
     int64_t given = jx_int(value, "", -1);
@@ -95,7 +95,7 @@ static void take_number(struct reader *reader, const char *path, int64_t unit, i
 }
 
 /* Replaces *list if the option is given. The items are strings or objects. */
-static void take_list(struct reader *reader, const char *path, json_type item_type, json_t **list)
+static void take_list(struct settings_reader *reader, const char *path, json_type item_type, json_t **list)
 {
     json_auto_t *value = take(reader, path);
     bool valid = json_is_array(value);
@@ -111,7 +111,7 @@ static void take_list(struct reader *reader, const char *path, json_type item_ty
     }
 }
 
-static bool has_section(struct reader *reader, const char *path)
+static bool has_section(struct settings_reader *reader, const char *path)
 {
     const json_t *section = jx_get(reader->file, path);
     if (section && !json_is_null(section) && !json_is_object(section)) {
@@ -140,7 +140,7 @@ static bool is_requeue_order(const char *text)
     return text_is(text, "Eviction") || text_is(text, "Creation");
 }
 
-static void register_each(struct reader *reader, const char *path,
+static void register_each(struct settings_reader *reader, const char *path,
                           bool (*add)(const json_t *, struct error *))
 {
     json_auto_t *descriptions = NULL;
@@ -155,7 +155,7 @@ static void register_each(struct reader *reader, const char *path,
 }
 
 /* Davit's own origin must not change while it has copies, so MultiKueue's can be given apart from it. */
-static void read_origins(struct reader *reader, struct settings *settings)
+static void read_origins(struct settings_reader *reader, struct settings *settings)
 {
     AUTO_FREE char *inherited = NULL;
     take_text(reader, "multiKueue.origin", is_origin, "must be a label value", &settings->origin);
@@ -165,7 +165,7 @@ static void read_origins(struct reader *reader, struct settings *settings)
     }
 }
 
-static void read_davit(struct reader *reader, struct settings *settings)
+static void read_davit(struct settings_reader *reader, struct settings *settings)
 {
     read_origins(reader, settings);
     take_duration(reader, "davit.startDeadline", false, &settings->start_deadline_ms);
@@ -192,7 +192,7 @@ static void read_davit(struct reader *reader, struct settings *settings)
     }
 }
 
-static void read_multikueue(struct reader *reader, struct settings *settings)
+static void read_multikueue(struct settings_reader *reader, struct settings *settings)
 {
     settings->moves_lost_jobs =
         take_duration(reader, "multiKueue.workerLostTimeout", true, &settings->worker_lost_timeout_ms);
@@ -217,7 +217,7 @@ static void read_multikueue(struct reader *reader, struct settings *settings)
     }
 }
 
-static void read_pods_ready(struct reader *reader, struct settings *settings)
+static void read_pods_ready(struct settings_reader *reader, struct settings *settings)
 {
     bool enabled = !reader->v1beta1;
     if (reader->v1beta1) {
@@ -247,7 +247,7 @@ static void read_pods_ready(struct reader *reader, struct settings *settings)
     }
 }
 
-static void read_fair_sharing(struct reader *reader, struct settings *settings)
+static void read_fair_sharing(struct settings_reader *reader, struct settings *settings)
 {
     settings->fair_sharing = has_section(reader, "fairSharing") && !reader->v1beta1;
     if (reader->v1beta1) {
@@ -292,7 +292,7 @@ static const char *transformation_fault(const json_t *rules, const json_t *rule)
     return json_object_size(rule) > known ? "may have only input, strategy, multiplyBy and outputs" : NULL;
 }
 
-static void read_resources(struct reader *reader, struct settings *settings)
+static void read_resources(struct settings_reader *reader, struct settings *settings)
 {
     take_list(reader, "resources.excludeResourcePrefixes", JSON_STRING,
               &settings->excluded_resource_prefixes);
@@ -315,7 +315,7 @@ static char *framework_name(const struct job_kind *kind)
 }
 
 /* Kinds from `declared_from` on come from this file, which is wish enough to have them managed. */
-static void read_frameworks(struct reader *reader, struct settings *settings, size_t declared_from)
+static void read_frameworks(struct settings_reader *reader, struct settings *settings, size_t declared_from)
 {
     json_auto_t *names = NULL;
     take_list(reader, "integrations.frameworks", JSON_STRING, &names);
@@ -341,7 +341,7 @@ static void read_frameworks(struct reader *reader, struct settings *settings, si
     }
 }
 
-static void read_scope(struct reader *reader, struct settings *settings)
+static void read_scope(struct settings_reader *reader, struct settings *settings)
 {
     take_text(reader, "namespace", text_is_dns_label, "must be the name of a namespace",
               &settings->namespace);
@@ -370,7 +370,7 @@ static const char *const sections[] = {
     "objectRetentionPolicies.workloads",
 };
 
-static void warn_of_the_rest(struct reader *reader)
+static void warn_of_the_rest(struct settings_reader *reader)
 {
     static const char *const no_effect = "has no effect in Davit";
     for (size_t i = COUNT_OF(sections); i-- > 0;) {
@@ -386,7 +386,7 @@ static void warn_of_the_rest(struct reader *reader)
     }
 }
 
-static void read_file(struct reader *reader, struct settings *settings)
+static void read_file(struct settings_reader *reader, struct settings *settings)
 {
     json_auto_t *version = take(reader, "apiVersion");
     json_auto_t *kind = take(reader, "kind");
@@ -427,7 +427,7 @@ bool settings_load(struct settings *settings, const char *text, size_t length, j
     if (json_array_size(documents) > 1 || !json_is_object(file)) {
         return error_set(err, ERROR_INVALID, "the file must hold one object, of kind Configuration");
     }
-    struct reader reader = {.file = file, .warnings = warnings};
+    struct settings_reader reader = {.file = file, .warnings = warnings};
     read_file(&reader, settings);
     return !reader.fault.code || error_set(err, ERROR_INVALID, "%s", reader.fault.message);
 }

@@ -8,7 +8,7 @@
 
 static void on_review(void *arg, const struct kube_reply *reply)
 {
-    struct request *request = arg;
+    struct view_request *request = arg;
     request->call = NULL;
     json_auto_t *review = kube_reply_object(reply);
     if (!review) {
@@ -23,7 +23,8 @@ static void on_review(void *arg, const struct kube_reply *reply)
     }
 }
 
-void job_access_check(struct request *request, const json_t *workloads, void (*allowed)(struct request *))
+void job_access_check(struct view_request *request, const json_t *workloads,
+                      void (*allowed)(struct view_request *))
 {
     json_t *job = summary_job_of(json_array_get(workloads, 0));
     jx_set(request->state, "job", job);

@@ -27,7 +27,7 @@ static json_t *job_workloads(const struct readapi *readapi, const char *namespac
     return json_incref(json_object_get(jobs, view_name));
 }
 
-json_t *job_workloads_or_fail(struct request *request)
+json_t *job_workloads_or_fail(struct view_request *request)
 {
     json_t *workloads = job_workloads(request->readapi, request->namespace, request->name);
     if (!workloads) {
@@ -176,7 +176,7 @@ static void explain(const struct dispatch_env *env, const json_t *workload, json
     }
 }
 
-void serve_job(struct request *request)
+void serve_job(struct view_request *request)
 {
     json_auto_t *workloads = job_workloads_or_fail(request);
     if (!workloads) {

@@ -9,33 +9,33 @@ enum {
     WORKLOADS_PER_TURN = 50
 };
 
-struct entry {
+struct listed_job {
     const char *job;
     const char *workload;
 };
 
 static int by_job(const void *a, const void *b)
 {
-    const struct entry *left = a;
-    const struct entry *right = b;
+    const struct listed_job *left = a;
+    const struct listed_job *right = b;
     int order = strcmp(left->job, right->job);
     return order ? order : strcmp(left->workload, right->workload);
 }
 
 /* The Workloads' keys as one string: a line for each job name, in order, with a space after each key. */
-static json_t *plan(const struct request *request)
+static json_t *plan(const struct view_request *request)
 {
     const struct dispatch *dispatch = request->readapi->dispatch;
     const struct map *keys = cache_keys(dispatch_workloads(dispatch));
     AUTO_FREE char *prefix = request->namespace ? xasprintf("%s/", request->namespace) : xstrdup("");
-    AUTO_FREE struct entry *entries = xcalloc(map_size(keys) + 1, sizeof(struct entry));
+    AUTO_FREE struct listed_job *entries = xcalloc(map_size(keys) + 1, sizeof(struct listed_job));
     size_t count = 0;
     MAP_EACH (keys, at) {
         if (text_starts(at.key, prefix)) {
-            entries[count++] = (struct entry){dispatch_job_key(dispatch, at.key), at.key};
+            entries[count++] = (struct listed_job){dispatch_job_key(dispatch, at.key), at.key};
         }
     }
-    qsort(entries, count, sizeof(struct entry), by_job);
+    qsort(entries, count, sizeof(struct listed_job), by_job);
     AUTO_BUFFER lines = {0};
     for (size_t i = 0; i < count; i++) {
         buffer_printf(&lines, "%s %s", entries[i].workload,
@@ -45,7 +45,7 @@ static json_t *plan(const struct request *request)
 }
 
 /* Adds the jobs of one line of the plan, and moves past it. Returns how many Workloads it named. */
-static size_t add_line(struct request *request, const char **line, struct buffer *out)
+static size_t add_line(struct view_request *request, const char **line, struct buffer *out)
 {
     json_auto_t *workloads = json_array();
     size_t count = 0;
@@ -67,7 +67,7 @@ static size_t add_line(struct request *request, const char **line, struct buffer
 
 static void write_more(void *arg)
 {
-    struct request *request = arg;
+    struct view_request *request = arg;
     const char *lines = jx_str(request->state, "plan");
     const char *line = lines + jx_int(request->state, "offset", 0);
     AUTO_BUFFER out = {0};
@@ -84,12 +84,12 @@ static void write_more(void *arg)
     }
 }
 
-static void resume(struct request *request)
+static void resume(struct view_request *request)
 {
     timer_start(request->timer, 0);
 }
 
-void serve_jobs(struct request *request)
+void serve_jobs(struct view_request *request)
 {
     static const char head[] =
         "{\"apiVersion\":\"" READ_API "\",\"kind\":\"JobViewList\",\"metadata\":{},\"items\":[";

@@ -16,19 +16,19 @@ static void begin(void *arg)
 
 static void on_data(void *arg, const char *data, size_t length)
 {
-    struct request *request = arg;
+    struct view_request *request = arg;
     begin(request);
     if (!http_stream_write(request->exchange, data, length)) {
         kube_stream_pause(request->stream, true);
     }
 }
 
-static void resume(struct request *request)
+static void resume(struct view_request *request)
 {
     kube_stream_pause(request->stream, false);
 }
 
-static void fail_with(struct request *request, const struct error *err)
+static void fail_with(struct view_request *request, const struct error *err)
 {
     int code = err->code == ERROR_NOT_FOUND ? 404 : err->code == ERROR_INVALID ? 400 : 502;
     request_fail(request, code, "worker %s: %s", http_query(request->exchange, "worker"), err->message);
@@ -36,7 +36,7 @@ static void fail_with(struct request *request, const struct error *err)
 
 static void on_ended(void *arg, const struct error *err)
 {
-    struct request *request = arg;
+    struct view_request *request = arg;
     request->stream = NULL;
     if (err) {
         fail_with(request, err);
@@ -46,7 +46,7 @@ static void on_ended(void *arg, const struct error *err)
     request_end_stream(request);
 }
 
-static char *log_path(const struct request *request)
+static char *log_path(const struct view_request *request)
 {
     static const char *const options[] = {"container",    "previous",  "timestamps", "tailLines",
                                           "sinceSeconds", "sinceTime", "limitBytes"};
@@ -65,7 +65,7 @@ static char *log_path(const struct request *request)
 }
 
 /* NULL, having failed the request, if its worker cannot be used. */
-static const struct worker *worker_of(struct request *request)
+static const struct worker *worker_of(struct view_request *request)
 {
     struct error err = {0};
     const struct worker *worker = worker_usable(request, http_query(request->exchange, "worker"), &err);
@@ -75,13 +75,13 @@ static const struct worker *worker_of(struct request *request)
     return worker;
 }
 
-static void refuse_pod(struct request *request)
+static void refuse_pod(struct view_request *request)
 {
     request_fail(request, 404, "%s has no pod \"%s\" on worker \"%s\"", request->name,
                  http_query(request->exchange, "pod"), http_query(request->exchange, "worker"));
 }
 
-static bool is_of_job(const struct request *request, const json_t *pod)
+static bool is_of_job(const struct view_request *request, const json_t *pod)
 {
     JX_EACH (jx_get(request->state, "parts"), part) {
         if (copy_has_pod(jx_get(part, "object"), request->readapi->env.settings, pod)) {
@@ -94,7 +94,7 @@ static bool is_of_job(const struct request *request, const json_t *pod)
 static void on_pod(void *arg, const struct kube_reply *reply)
 {
     static const struct kube_stream_handler handler = {on_data, on_ended};
-    struct request *request = arg;
+    struct view_request *request = arg;
     request->call = NULL;
     if (reply->err && reply->err->code != ERROR_NOT_FOUND) {
         fail_with(request, reply->err);
@@ -121,7 +121,7 @@ static void on_pod(void *arg, const struct kube_reply *reply)
     }
 }
 
-static void read_pod(struct request *request)
+static void read_pod(struct view_request *request)
 {
     if (!jx_find(jx_get(request->state, "parts"), "worker", http_query(request->exchange, "worker"))) {
         refuse_pod(request);
@@ -136,7 +136,7 @@ static void read_pod(struct request *request)
     }
 }
 
-void serve_log(struct request *request)
+void serve_log(struct view_request *request)
 {
     if (!text_is_dns_subdomain(http_query(request->exchange, "pod")) ||
         !text_is_dns_subdomain(http_query(request->exchange, "worker"))) {

@@ -5,7 +5,7 @@
 #define V3_ROOT "/openapi/v3"
 #define GVK "x-kubernetes-group-version-kind"
 
-struct document {
+struct openapi_document {
     bool v3;
     json_t *paths;
     json_t *schemas;
@@ -19,7 +19,7 @@ static json_t *gvk_of(const char *api_version, const char *kind)
 }
 
 /* Steals the schema, and returns a new schema that refers to it. */
-static json_t *define_kind(struct document *document, const char *api_version, const char *kind,
+static json_t *define_kind(struct openapi_document *document, const char *api_version, const char *kind,
                            json_t *schema)
 {
     AUTO_FREE char *name = xasprintf("%s.%s", api_version, kind);
@@ -31,7 +31,7 @@ static json_t *define_kind(struct document *document, const char *api_version, c
     return json_pack("{ss+}", "$ref", document->v3 ? "#/components/schemas/" : "#/definitions/", name);
 }
 
-static json_t *parameters_of(const struct document *document, const char *path)
+static json_t *parameters_of(const struct openapi_document *document, const char *path)
 {
     json_t *parameters = json_array();
     for (const char *at = path; (at = strchr(at, '{')); at++) {
@@ -43,7 +43,7 @@ static json_t *parameters_of(const struct document *document, const char *path)
     return parameters;
 }
 
-static void add_path(struct document *document, const struct resource *resource, bool in_namespace,
+static void add_path(struct openapi_document *document, const struct resource *resource, bool in_namespace,
                      const char *action, json_t *schema)
 {
     int plural = (int)strcspn(resource->name, "/");
@@ -62,7 +62,7 @@ static void add_path(struct document *document, const struct resource *resource,
                         json_pack("{so so}", "get", operation, "parameters", parameters_of(document, path)));
 }
 
-static void add_resource(struct document *document, const struct resource *resource)
+static void add_resource(struct openapi_document *document, const struct resource *resource)
 {
     json_auto_t *one = resource->is_text ? json_pack("{ss}", "type", "string")
                                          : define_kind(document, resource->api_version, resource->kind,
@@ -87,8 +87,8 @@ static json_t *describe(const struct resource *resources, size_t count, const ch
     json_auto_t *root =
         json_pack("{ss s{ss ss}}", api_version ? "openapi" : "swagger", api_version ? "3.0.0" : "2.0", "info",
                   "title", "Davit", "version", DAVIT_VERSION);
-    struct document document = {api_version != NULL, jx_object(root, "paths"),
-                                jx_object(root, api_version ? "components.schemas" : "definitions")};
+    struct openapi_document document = {api_version != NULL, jx_object(root, "paths"),
+                                        jx_object(root, api_version ? "components.schemas" : "definitions")};
     for (const struct resource *each = resources; each < resources + count; each++) {
         if (each->get && (!api_version || text_is(each->api_version, api_version))) {
             add_resource(&document, each);

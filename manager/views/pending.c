@@ -9,7 +9,7 @@ enum {
     ITEMS_PER_TURN = 200,
 };
 
-static bool read_count(const struct request *request, const char *name, int64_t *count)
+static bool read_count(const struct view_request *request, const char *name, int64_t *count)
 {
     const char *text = text_or(http_query(request->exchange, name), NULL);
     return !text || (text_to_int(text, count) && *count >= 0);
@@ -18,7 +18,7 @@ static bool read_count(const struct request *request, const char *name, int64_t 
 /* Workloads are parsed a few at a time, so that a long queue does not hold up the loop. */
 static void describe_more(void *arg)
 {
-    struct request *request = arg;
+    struct view_request *request = arg;
     json_t *items = jx_get(request->state, "items");
     size_t at = (size_t)jx_int(request->state, "described", 0);
     for (size_t end = at + ITEMS_PER_TURN; at < end && at < json_array_size(items); at++) {
@@ -38,7 +38,7 @@ static void describe_more(void *arg)
                                      "PendingWorkloadsSummary", "metadata", "items", items));
 }
 
-static void select_items(struct request *request, const json_t *waiting, int64_t offset, int64_t limit)
+static void select_items(struct view_request *request, const json_t *waiting, int64_t offset, int64_t limit)
 {
     json_t *items = jx_array(request->state, "items");
     json_auto_t *ahead = json_object();
@@ -67,7 +67,7 @@ static void select_items(struct request *request, const json_t *waiting, int64_t
     }
 }
 
-void serve_pending(struct request *request)
+void serve_pending(struct view_request *request)
 {
     const struct dispatch_env *env = &request->readapi->env;
     int64_t offset = 0;

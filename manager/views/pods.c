@@ -5,9 +5,9 @@
 #include "manager/dispatch/copy/identity.h"
 #include "manager/views/views.h"
 
-static void list_next(struct request *request);
+static void list_next(struct view_request *request);
 
-static json_t *current_part(const struct request *request)
+static json_t *current_part(const struct view_request *request)
 {
     return json_array_get(jx_get(request->state, "parts"), (size_t)jx_int(request->state, "index", 0));
 }
@@ -37,7 +37,7 @@ static json_t *pod_view(const json_t *pod)
 }
 
 /* Says why a part has no Pods. */
-static json_t *absence(const struct request *request, const json_t *part)
+static json_t *absence(const struct view_request *request, const json_t *part)
 {
     const struct settings *settings = request->readapi->env.settings;
     bool succeeded = jx_is(part, "state", "Succeeded");
@@ -56,7 +56,7 @@ static json_t *absence(const struct request *request, const json_t *part)
                     succeeded ? "succeeded" : "failed");
 }
 
-static void finish_part(struct request *request, const struct error *err)
+static void finish_part(struct view_request *request, const struct error *err)
 {
     json_t *part = current_part(request);
     json_t *shown = json_pack("{ss* ss ss* sO}", "name", jx_str(part, "name"), "state", jx_str(part, "state"),
@@ -72,7 +72,7 @@ static void finish_part(struct request *request, const struct error *err)
 
 static void on_page(void *arg, const struct kube_reply *reply)
 {
-    struct request *request = arg;
+    struct view_request *request = arg;
     request->call = NULL;
     json_t *part = current_part(request);
     struct error err = reply->err ? *reply->err : (struct error){0};
@@ -92,7 +92,7 @@ static void on_page(void *arg, const struct kube_reply *reply)
     list_next(request);
 }
 
-static void list_next(struct request *request)
+static void list_next(struct view_request *request)
 {
     for (const json_t *part; (part = current_part(request));) {
         struct error err = {0};
@@ -114,7 +114,7 @@ static void list_next(struct request *request)
                                      jx_array(request->state, "shown")));
 }
 
-void serve_pods(struct request *request)
+void serve_pods(struct view_request *request)
 {
     json_auto_t *workloads = job_workloads_or_fail(request);
     if (workloads) {

@@ -84,7 +84,7 @@ static json_t *queue_view(const struct dispatch_env *env, const json_t *local_qu
     return view;
 }
 
-void serve_queues(struct request *request)
+void serve_queues(struct view_request *request)
 {
     const struct dispatch_env *env = &request->readapi->env;
     json_auto_t *queues = catalog_list(env->catalog, CATALOG_LOCAL_QUEUE, request->namespace);

@@ -128,7 +128,7 @@ void readapi_serve(void *arg, const json_t *user, struct http_exchange *exchange
     } else if (!dispatch_running(readapi->dispatch)) {
         reply_status(exchange, 503, "the manager is starting");
     } else {
-        struct request *request = request_new(readapi, user, exchange);
+        struct view_request *request = request_new(readapi, user, exchange);
         if (request) {
             request->namespace = xstrdup(namespace);
             request->name = xstrdup(name);

@@ -44,7 +44,7 @@ void reply_status(struct http_exchange *exchange, int code, const char *format, 
     http_reply_json(exchange, code, status);
 }
 
-static void request_free(struct request *request)
+static void request_free(struct view_request *request)
 {
     DL_DELETE(request->readapi->requests, request);
     kube_cancel(request->call);
@@ -65,20 +65,20 @@ static void on_gone(void *arg)
 
 static void on_drained(void *arg)
 {
-    struct request *request = arg;
+    struct view_request *request = arg;
     if (request->resume) {
         request->resume(request);
     }
 }
 
-struct request *request_new(struct readapi *readapi, const json_t *user, struct http_exchange *exchange)
+struct view_request *request_new(struct readapi *readapi, const json_t *user, struct http_exchange *exchange)
 {
     /* Followed logs last, so they are counted apart: they must not keep out the requests that end. */
     const char *follow = text_or(http_query(exchange, "follow"), "false");
     bool follows = strcasecmp(follow, "false") != 0 && !text_is(follow, "0");
     size_t all = 0;
     size_t own = 0;
-    for (const struct request *other = readapi->requests; other; other = other->next) {
+    for (const struct view_request *other = readapi->requests; other; other = other->next) {
         all += other->follows == follows;
         own += other->follows == follows && jx_same_at(other->user, user, "username");
     }
@@ -88,25 +88,25 @@ struct request *request_new(struct readapi *readapi, const json_t *user, struct 
                      follows ? "follow fewer at once" : "try again");
         return NULL;
     }
-    struct request *request = NEW(struct request);
-    *request = (struct request){.readapi = readapi,
-                                .exchange = exchange,
-                                .user = jx_ref(user),
-                                .follows = follows,
-                                .state = json_object()};
+    struct view_request *request = NEW(struct view_request);
+    *request = (struct view_request){.readapi = readapi,
+                                     .exchange = exchange,
+                                     .user = jx_ref(user),
+                                     .follows = follows,
+                                     .state = json_object()};
     DL_APPEND(readapi->requests, request);
     http_listen(exchange, &(struct http_listener){on_gone, on_drained}, request);
     return request;
 }
 
-void request_reply(struct request *request, json_t *body)
+void request_reply(struct view_request *request, json_t *body)
 {
     http_reply_json(request->exchange, 200, body);
     json_decref(body);
     request_free(request);
 }
 
-void request_fail(struct request *request, int code, const char *format, ...)
+void request_fail(struct view_request *request, int code, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -120,7 +120,7 @@ void request_fail(struct request *request, int code, const char *format, ...)
     request_free(request);
 }
 
-void request_begin_stream(struct request *request, const char *content_type)
+void request_begin_stream(struct view_request *request, const char *content_type)
 {
     if (!request->streaming) {
         request->streaming = true;
@@ -128,7 +128,7 @@ void request_begin_stream(struct request *request, const char *content_type)
     }
 }
 
-void request_end_stream(struct request *request)
+void request_end_stream(struct view_request *request)
 {
     http_stream_end(request->exchange, true);
     request_free(request);
@@ -138,8 +138,8 @@ void requests_review_worker(void *readapi, const char *name)
 {
     const struct readapi *all = readapi;
     const struct worker *worker = roster_find(all->env.roster, name);
-    struct request *request = NULL;
-    struct request *next = NULL;
+    struct view_request *request = NULL;
+    struct view_request *next = NULL;
     DL_FOREACH_SAFE (all->requests, request, next) {
         if (text_is(request->stream_worker, name) &&
             !(worker && worker->reachable && worker->api == request->stream_api)) {

@@ -8,11 +8,11 @@
 struct readapi {
     struct dispatch_env env;
     struct dispatch *dispatch;
-    struct request *requests;
+    struct view_request *requests;
 };
 
 /* It lives until one of the functions below ends it, or its reader leaves. That stops whatever it awaits. */
-struct request {
+struct view_request {
     struct readapi *readapi;
     struct http_exchange *exchange;
     json_t *user;
@@ -27,24 +27,24 @@ struct request {
     const struct kube_api *stream_api; /* Only to notice that the stream's worker has another by now. */
     char *stream_worker;
 
-    json_t *state;                            /* The handler's own. */
-    void (*resume)(struct request *request);  /* Called when a full reply has room again. */
-    void (*allowed)(struct request *request); /* Called when job_access_check() has passed. */
-    struct request *prev;
-    struct request *next;
+    json_t *state;                                 /* The handler's own. */
+    void (*resume)(struct view_request *request);  /* Called when a full reply has room again. */
+    void (*allowed)(struct view_request *request); /* Called when job_access_check() has passed. */
+    struct view_request *prev;
+    struct view_request *next;
 };
 
 /* Answers with a Status. */
 void reply_status(struct http_exchange *exchange, int code, const char *format, ...) PRINTF_LIKE(3);
 
 /* NULL, having answered, if the user or all users together have too many under way. */
-struct request *request_new(struct readapi *readapi, const json_t *user, struct http_exchange *exchange);
+struct view_request *request_new(struct readapi *readapi, const json_t *user, struct http_exchange *exchange);
 /* Steals the body. */
-void request_reply(struct request *request, json_t *body);
+void request_reply(struct view_request *request, json_t *body);
 /* With a Status, or once it streams by cutting the connection. */
-void request_fail(struct request *request, int code, const char *format, ...) PRINTF_LIKE(3);
-void request_begin_stream(struct request *request, const char *content_type);
-void request_end_stream(struct request *request);
+void request_fail(struct view_request *request, int code, const char *format, ...) PRINTF_LIKE(3);
+void request_begin_stream(struct view_request *request, const char *content_type);
+void request_end_stream(struct view_request *request);
 /* Fails those that stream from this worker, if it is lost or its client is about to close. */
 void requests_review_worker(void *readapi, const char *name);
 
@@ -53,11 +53,11 @@ void gauges_start(struct readapi *readapi);
 void gauges_stop(struct readapi *readapi);
 
 /* Each handler ends its request, now or later. */
-void serve_workers(struct request *request);
-void serve_queues(struct request *request);
-void serve_trial(struct request *request);
-void serve_job(struct request *request);
-void serve_jobs(struct request *request);
-void serve_pods(struct request *request);
-void serve_log(struct request *request);
-void serve_pending(struct request *request);
+void serve_workers(struct view_request *request);
+void serve_queues(struct view_request *request);
+void serve_trial(struct view_request *request);
+void serve_job(struct view_request *request);
+void serve_jobs(struct view_request *request);
+void serve_pods(struct view_request *request);
+void serve_log(struct view_request *request);
+void serve_pending(struct view_request *request);

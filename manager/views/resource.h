@@ -3,15 +3,15 @@
 
 #include <stdbool.h>
 
-struct request;
+struct view_request;
 
 struct resource {
     const char *api_version;
     const char *name; /* PLURAL or PLURAL/SUBRESOURCE. */
     const char *kind;
     bool namespaced;
-    void (*get)(struct request *request);
-    void (*list)(struct request *request);
+    void (*get)(struct view_request *request);
+    void (*list)(struct view_request *request);
     const char *about;
     bool is_text; /* It answers with plain text, not with its kind. */
 };

@@ -2,15 +2,15 @@
 #include "common/kinds/trial_job.h"
 #include "manager/views/views.h"
 
-static void try_next(struct request *request);
+static void try_next(struct view_request *request);
 
-static json_t *current_worker(const struct request *request)
+static json_t *current_worker(const struct view_request *request)
 {
     return json_array_get(jx_get(request->state, "workers"),
                           json_array_size(jx_get(request->state, "results")));
 }
 
-static void note(struct request *request, const char *result, const char *message)
+static void note(struct view_request *request, const char *result, const char *message)
 {
     json_t *results = jx_array(request->state, "results");
     json_t *name = current_worker(request);
@@ -31,7 +31,7 @@ const char *trial_result(const struct kube_reply *reply)
 
 static void on_answer(void *arg, const struct kube_reply *reply)
 {
-    struct request *request = arg;
+    struct view_request *request = arg;
     request->call = NULL;
     struct error err = reply->err ? *reply->err : (struct error){0};
     if (reply->err && !reply->status) { /* Like worker_usable(), it says which worker is out of reach. */
@@ -41,7 +41,7 @@ static void on_answer(void *arg, const struct kube_reply *reply)
     try_next(request);
 }
 
-static void try_next(struct request *request)
+static void try_next(struct view_request *request)
 {
     const json_t *workers = jx_get(request->state, "workers");
     json_t *results = jx_array(request->state, "results");
@@ -67,7 +67,7 @@ static void try_next(struct request *request)
                   json_pack("{ss ss sO}", "apiVersion", READ_API, "kind", "QueueTrial", "workers", results));
 }
 
-void serve_trial(struct request *request)
+void serve_trial(struct view_request *request)
 {
     struct route route = catalog_route(request->readapi->env.catalog, request->namespace, request->name);
     if (!route.local_queue) {

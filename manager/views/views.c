@@ -10,7 +10,7 @@ json_t *view_new(const char *kind, const json_t *object)
                      jx_str(object, "metadata.creationTimestamp"));
 }
 
-void views_reply(struct request *request, const char *kind, const char *shown_kind, json_t *views)
+void views_reply(struct view_request *request, const char *kind, const char *shown_kind, json_t *views)
 {
     json_auto_t *items = views;
     json_t *named = request->name ? jx_find(items, "metadata.name", request->name) : NULL;
@@ -26,7 +26,7 @@ void views_reply(struct request *request, const char *kind, const char *shown_ki
     }
 }
 
-const struct worker *worker_usable(const struct request *request, const char *name, struct error *err)
+const struct worker *worker_usable(const struct view_request *request, const char *name, struct error *err)
 {
     const struct worker *worker = roster_find(request->readapi->env.roster, name);
     if (worker && worker->api && worker->reachable) {

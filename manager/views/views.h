@@ -7,7 +7,7 @@
 json_t *view_new(const char *kind, const json_t *object);
 /* Answers with the view that the request names, or with all as a list. Steals `views`.
  * A list also gets the fields of the request's state.list. */
-void views_reply(struct request *request, const char *kind, const char *shown_kind, json_t *views);
+void views_reply(struct view_request *request, const char *kind, const char *shown_kind, json_t *views);
 
 /* {"name", "state", "reason"?, "nodes", "total", "free", "reportAgeSeconds"?}; the name need not be known. */
 json_t *worker_brief(const struct dispatch_env *env, const char *name);
@@ -16,15 +16,16 @@ json_t *worker_brief(const struct dispatch_env *env, const char *name);
 json_t *quota_taken(const json_t *flavors, const char *flavor, const char *resource);
 
 /* The Workloads of the job that the request names. NULL, having failed the request, if there are none. */
-json_t *job_workloads_or_fail(struct request *request);
+json_t *job_workloads_or_fail(struct view_request *request);
 /* The JobView of one job's Workloads. `positions` is an object that remembers queues' order between calls. */
 json_t *job_view(const struct readapi *readapi, const json_t *workloads, json_t *positions);
 
 /* Calls `allowed` if the request's user may get the job that these Workloads belong to; else fails it.
  * state.parts then holds summary_part() of each, with the Workload itself as "object". */
-void job_access_check(struct request *request, const json_t *workloads, void (*allowed)(struct request *));
+void job_access_check(struct view_request *request, const json_t *workloads,
+                      void (*allowed)(struct view_request *));
 /* What the reply to a trial says of its worker: "Accepted", "NoNamespace", "Refused" or "Unreachable". */
 const char *trial_result(const struct kube_reply *reply);
 
 /* The worker, if the manager can call it now. */
-const struct worker *worker_usable(const struct request *request, const char *name, struct error *err);
+const struct worker *worker_usable(const struct view_request *request, const char *name, struct error *err);

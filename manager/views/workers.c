@@ -97,7 +97,7 @@ static json_t *worker_view(const struct dispatch_env *env, const json_t *cluster
     return view;
 }
 
-void serve_workers(struct request *request)
+void serve_workers(struct view_request *request)
 {
     const struct dispatch_env *env = &request->readapi->env;
     json_auto_t *clusters = catalog_list(env->catalog, CATALOG_CLUSTER, NULL);

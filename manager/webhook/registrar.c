@@ -49,7 +49,7 @@ static void on_probed(void *arg, const struct http_response *response)
     }
     if (++registrar->failures == FAILURES_BEFORE_WARNING) {
         log_warn(
-            "the webhooks are not registered until this manager answers at --advertise-url; mend that flag",
+            "the webhooks are not registered until this manager answers at --advertise-url; fix that flag",
             "url", registrar->options.url, "error", response->err ? response->err->message : "not ready");
     }
     timer_start(registrar->timer, backoff_ms(registrar->failures, PROBE_BACKOFF_MS, MAX_PROBE_BACKOFF_MS, 0));

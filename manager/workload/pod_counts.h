@@ -7,7 +7,7 @@
 #include "common/observer/copy_report.h"
 #include "manager/workload/workload.h"
 
-struct holding {
+struct pod_counts {
     const char *name;
     int64_t asked;
     int64_t granted;
@@ -23,13 +23,13 @@ struct holding {
 };
 
 /* `reclaimable` is job_reclaimable()'s, or NULL. */
-struct holding holding_of(const json_t *workload, const json_t *pod_set, const json_t *reclaimable,
-                          const struct pod_summary *pods);
+struct pod_counts pod_counts_of(const json_t *workload, const json_t *pod_set, const json_t *reclaimable,
+                                const struct pod_summary *pods);
 /* How many pods of this set a report shows alive. */
-int64_t holding_live(const struct pod_summary *pods, const char *name);
+int64_t pod_counts_live(const struct pod_summary *pods, const char *name);
 /* Gives back in `status` what finished pods no longer need, or takes back what live ones do. Returns whether
  * that changed it. */
-bool holding_settle(const struct holding *holding, json_t *status);
+bool pod_counts_settle(const struct pod_counts *pod_counts, json_t *status);
 
 struct resize {
     int64_t wanted;  /* Further pods, for which it must queue. */
@@ -37,6 +37,6 @@ struct resize {
     int64_t charged;
 };
 /* What follows from the count that it asks for, once its copy is known to keep to that. */
-struct resize holding_resize(const struct holding *holding);
+struct resize pod_counts_resize(const struct pod_counts *pod_counts);
 /* Stores the reclaimable pods that go with a resize. */
-void holding_store(const struct holding *holding, const struct resize *resize, json_t *status);
+void pod_counts_store(const struct pod_counts *pod_counts, const struct resize *resize, json_t *status);

@@ -176,7 +176,7 @@ def test_why_gives_each_worker_s_obstacle_with_amounts_room_and_age(world):
 
     report = world.cli("doctor", "-n", world.ns)
     assert report.returncode == 1
-    assert re.search(r"FAIL +worker worker3: .*cannot be reached.*\n +Mend: .*join worker3 again", report.stdout)
+    assert re.search(r"FAIL +worker worker3: .*cannot be reached.*\n +Fix: .*join worker3 again", report.stdout)
 
 
 def test_why_names_what_pods_are_stuck_on_and_status_shows_parts(world):
@@ -247,9 +247,9 @@ def test_doctor_names_each_mend(world):
     world.wait_condition(world.local_queue("broken", "absent", partial, wait=False), "Active", "False")
     report = world.cli("doctor", "-n", partial)
     assert (report.returncode, report.stderr) == (1, "error: 2 of the checks failed\n")
-    assert re.search(f"worker3 lacks the namespace\n +Mend: on worker3: kubectl create namespace {partial}\n",
+    assert re.search(f"worker3 lacks the namespace\n +Fix: on worker3: kubectl create namespace {partial}\n",
                      report.stdout)
-    assert re.search(f"FAIL +queue {partial}/broken: .*\n +Mend: .*clusterqueue absent", report.stdout)
+    assert re.search(f"FAIL +queue {partial}/broken: .*\n +Fix: .*clusterqueue absent", report.stdout)
 
     for selector, finding in [({"matchLabels": {"team": "a"}}, f"FAIL +queue .*{world.ns} does not match the "),
                               (None, "FAIL +queue .*has no namespaceSelector"),
@@ -268,7 +268,7 @@ def test_doctor_names_each_mend(world):
                       "--request-timeout=2s", "--timeout=1s")
     world.davit.start()
     assert "gave up after 1s" in joining
-    assert re.search("FAIL +manager: .*\n +Mend: see that its pods are ready", report.stdout)
+    assert re.search("FAIL +manager: .*\n +Fix: see that its pods are ready", report.stdout)
     assert re.search("FAIL +a trial Job.*failed calling webhook", report.stdout)
 
 

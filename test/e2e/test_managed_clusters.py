@@ -135,6 +135,6 @@ def test_doctor_names_the_closed_port_and_the_refused_user(world):
         report = world.cli("doctor", "-n", world.ns, "--request-timeout=1s").stdout
     finally:
         world.manager.delete(deployment)
-    assert re.search("FAIL +manager: .*\n +Mend: .* on port 9443", report)
-    assert re.search("its pods are refused: unable to validate.*\n +Mend: take runAsUser", report)
+    assert re.search("FAIL +manager: .*\n +Fix: .* on port 9443", report)
+    assert re.search("its pods are refused: unable to validate.*\n +Fix: take runAsUser", report)
     assert "may not create TokenReviews" in report

@@ -105,6 +105,6 @@ def test_webhooks_are_not_registered_where_nothing_answers(world):
     world.davit.stop()
     world.davit.flags = (f"--advertise-url=https://127.0.0.1:{world.manager.port}",)
     world.davit.start(wait=False)
-    eventually(lambda: "mend that flag" in replica.output(), "a warning")
+    eventually(lambda: "fix that flag" in replica.output(), "a warning")
     assert webhooks(world) == before
     world.davit.restart()

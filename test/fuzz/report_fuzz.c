@@ -12,7 +12,7 @@ static void read_record(void *arg, const char *worker, const char *attempt)
     AUTO_REPORT *report = worker_report(found, attempt);
     assert(text_is(worker, "liar"));
     assert(!report->record || (report->namespace && jx_int(report->record, "pods.live", -1) >= 0));
-    assert(!record == !map_get(&found->attempts, attempt));
+    assert(!report->record == !map_get(&found->attempts, attempt));
 }
 
 static void send_line(struct roster *roster, const char *line, char **session)

@@ -44,11 +44,11 @@ static bool store_anew(const struct migration *migration, struct error *err)
         json_auto_t *objects =
             remote_list(migration->manager, KUEUE_API, jx_str(crd, "spec.names.plural"), NULL, err);
         JX_EACH (objects, object) {
-            if (!mend(migration->manager, object, NULL, no_change, NULL, err)) {
+            if (!update_object(migration->manager, object, NULL, no_change, NULL, err)) {
                 return error_wrap(err, "storing it as v1beta2");
             }
         }
-        if (!objects || !mend(migration->manager, crd, "status", only_v1beta2, NULL, err)) {
+        if (!objects || !update_object(migration->manager, crd, "status", only_v1beta2, NULL, err)) {
             return false;
         }
         report_object("manager", crd, "has all its objects stored as v1beta2");
@@ -74,7 +74,7 @@ static bool hand_over(const struct migration *migration, struct error *err)
     JX_EACH (live, object) {
         bool davit_keeps = jx_is(object, "kind", "CustomResourceDefinition") ||
                            text_is(object_name(object), SHARED_API_SERVICE);
-        if (davit_keeps && !mend(migration->manager, object, NULL, handover, converter, err)) {
+        if (davit_keeps && !update_object(migration->manager, object, NULL, handover, converter, err)) {
             return false;
         }
     }

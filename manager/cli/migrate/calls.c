@@ -181,8 +181,8 @@ static json_t *read_again(struct remote *remote, const json_t *object, struct er
     return remote_call_whole(remote, &(struct kube_request){"GET", path}, err);
 }
 
-bool mend(struct remote *remote, const json_t *object, const char *subresource,
-          json_t *(*make)(const void *arg, const json_t *object), const void *arg, struct error *err)
+bool update_object(struct remote *remote, const json_t *object, const char *subresource,
+                   json_t *(*make)(const void *arg, const json_t *object), const void *arg, struct error *err)
 {
     AUTO_FREE char *base = object_path(object);
     AUTO_FREE char *path = xasprintf("%s%s%s?fieldManager=" MIGRATE_FIELD_MANAGER, base,
@@ -223,7 +223,7 @@ bool exempt_from_webhooks(struct remote *remote, bool exempt, struct error *err)
     const char *username = exempt ? jx_str(self, "status.userInfo.username") : NULL;
     JX_EACH (configurations, each) {
         if ((is_kueue_wiring(each) || text_is(object_name(each), WEBHOOK_CONFIGURATION)) &&
-            !mend(remote, each, NULL, exemption, username, err)) {
+            !update_object(remote, each, NULL, exemption, username, err)) {
             return false;
         }
     }

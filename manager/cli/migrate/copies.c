@@ -27,7 +27,7 @@ struct handing {
     const json_t *workload;
 };
 
-struct sighting {
+struct observation {
     json_t *workload;
     json_t *job;
     json_t *copy;
@@ -36,7 +36,7 @@ struct sighting {
     struct handback_step step;
 };
 
-static void sighting_clear(struct sighting *seen)
+static void observation_clear(struct observation *seen)
 {
     json_decref(seen->workload);
     json_decref(seen->job);
@@ -45,7 +45,7 @@ static void sighting_clear(struct sighting *seen)
     json_decref(seen->own);
     json_decref(seen->step.body);
 }
-#define AUTO_SIGHTING __attribute__((cleanup(sighting_clear))) struct sighting
+#define AUTO_OBSERVATION __attribute__((cleanup(observation_clear))) struct observation
 
 static const char *given_for(const json_t *pairs, const char *name)
 {
@@ -119,7 +119,7 @@ static bool fetch_original(const struct handing *handing, const struct job_kind 
     return *job || err->code == ERROR_NOT_FOUND;
 }
 
-static bool look(const struct handing *handing, struct sighting *seen, struct error *err)
+static bool look(const struct handing *handing, struct observation *seen, struct error *err)
 {
     const json_t *workload = seen->workload =
         remote_refresh(handing->migration->manager, handing->workload, err);
@@ -160,7 +160,7 @@ static bool may(struct handing *handing, const char *verb, const char *api_versi
                      question, handing->name);
 }
 
-static bool check_rights(struct handing *handing, const struct sighting *seen, struct error *err)
+static bool check_rights(struct handing *handing, const struct observation *seen, struct error *err)
 {
     const struct job_kind *kind = kueues_kind(handing, handing->workload);
     const char *namespace = object_namespace(handing->workload);
@@ -194,7 +194,7 @@ static void refuse(struct handing *handing, const json_t *workload, const char *
 
 static void check_job(struct handing *handing)
 {
-    AUTO_SIGHTING seen = {0};
+    AUTO_OBSERVATION seen = {0};
     struct error err = {0};
     bool sound =
         look(handing, &seen, &err) &&
@@ -205,7 +205,7 @@ static void check_job(struct handing *handing)
     }
 }
 
-static bool perform(struct handing *handing, const struct sighting *seen, struct error *err)
+static bool perform(struct handing *handing, const struct observation *seen, struct error *err)
 {
     static const char patch[] = "?fieldManager=" MIGRATE_FIELD_MANAGER;
     const struct {
@@ -251,7 +251,7 @@ static enum wait_verdict advance(void *arg, struct error *err)
     };
     struct handing *handing = arg;
     for (int steps = 0; steps < MAX_STEPS; steps++) {
-        AUTO_SIGHTING seen = {0};
+        AUTO_OBSERVATION seen = {0};
         if (!look(handing, &seen, err)) {
             return WAIT_FAILED;
         }
@@ -391,7 +391,7 @@ static bool complete_workload(struct handing *handing, const json_t *workload, b
                "Kueue may describe its pods otherwise than Davit, and would then restart it");
     }
     return !act || !whole ||
-           mend(handing->migration->manager, workload, NULL, with_whole_containers, job, err);
+           update_object(handing->migration->manager, workload, NULL, with_whole_containers, job, err);
 }
 
 static bool visit_all(struct handing *handing, bool act, struct error *err)
@@ -428,7 +428,7 @@ static bool visit_all(struct handing *handing, bool act, struct error *err)
     return !handing->refused ||
            error_set(
                err, ERROR_CONFLICT,
-               "MultiKueue could not keep the jobs marked FAIL (%zu): mend that, or let Davit finish them, "
+               "MultiKueue could not keep the jobs marked FAIL (%zu): fix that, or let Davit finish them, "
                "or suspend them",
                handing->refused);
 }

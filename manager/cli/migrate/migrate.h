@@ -47,8 +47,9 @@ bool backup_write(const struct migration *migration, const json_t *backup, struc
 /* Writing, as MIGRATE_FIELD_MANAGER. */
 /* Sends the merge patch that `make` gives for the object, read anew after a conflict. A NULL patch and
  * an absent object are no errors. The subresource may be NULL. */
-bool mend(struct remote *remote, const json_t *object, const char *subresource,
-          json_t *(*make)(const void *arg, const json_t *object), const void *arg, struct error *err);
+bool update_object(struct remote *remote, const json_t *object, const char *subresource,
+                   json_t *(*make)(const void *arg, const json_t *object), const void *arg,
+                   struct error *err);
 /* Has Kueue's and Davit's webhooks skip those writes, or see them again. */
 bool exempt_from_webhooks(struct remote *remote, bool exempt, struct error *err);
 /* Whether a webhook failed or refused the call, as it does until the API server has noticed an exemption. */

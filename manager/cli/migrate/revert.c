@@ -37,9 +37,9 @@ static bool remove_marks(struct remote *manager, struct error *err)
                 list_into(objects, manager, kind->api_version, kind->resource, "!" LABEL_ATTEMPT, err);
     }
     JX_EACH (sound ? objects : NULL, object) {
-        sound = sound && mend(manager, object, NULL, still_held, NULL, err) &&
-                mend(manager, object, "status", unmarked_status, NULL, err) &&
-                mend(manager, object, NULL, unmarked, NULL, err);
+        sound = sound && update_object(manager, object, NULL, still_held, NULL, err) &&
+                update_object(manager, object, "status", unmarked_status, NULL, err) &&
+                update_object(manager, object, NULL, unmarked, NULL, err);
     }
     return sound;
 }
@@ -72,7 +72,7 @@ static json_t *as_saved(const void *manifest, const json_t *object)
 static bool restore_object(struct remote *manager, const json_t *manifest, struct error *err)
 {
     json_auto_t *stored = remote_refresh(manager, manifest, err);
-    bool restored = stored ? mend(manager, stored, NULL, as_saved, manifest, err)
+    bool restored = stored ? update_object(manager, stored, NULL, as_saved, manifest, err)
                            : err->code == ERROR_NOT_FOUND && remote_create(manager, manifest, err);
     if (restored) {
         report_object("manager", manifest, "restored");
@@ -104,7 +104,7 @@ static bool restore(const struct migration *migration, const json_t *backup, str
     }
     json_auto_t *live = wiring_list(manager, err);
     JX_EACH (live, object) {
-        if (!mend(manager, object, NULL, restored_crd, backup, err) ||
+        if (!update_object(manager, object, NULL, restored_crd, backup, err) ||
             (is_davit_wiring(object) && !remote_delete(manager, object, err))) {
             return false;
         }
@@ -115,7 +115,7 @@ static bool restore(const struct migration *migration, const json_t *backup, str
     json_auto_t *lease =
         remote_get(manager, "coordination.k8s.io/v1", "leases", migration->namespace, KUEUE_LEASE, NULL);
     json_auto_t *saved = object_stub("v1", "ConfigMap", migration->namespace, BACKUP_NAME);
-    return live && (!lease || mend(manager, lease, NULL, released, NULL, err)) &&
+    return live && (!lease || update_object(manager, lease, NULL, released, NULL, err)) &&
            remote_delete(manager, saved, err);
 }
 

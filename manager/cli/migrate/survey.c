@@ -11,21 +11,21 @@
 #define NO_TOPOLOGY "topology-aware scheduling is absent: pods would be placed without regard to it"
 #define NO_FAIR_ADMISSION "admission fair sharing is absent: jobs would be ordered by priority and age"
 
-struct survey {
+struct kueue_survey {
     const json_t *objects;
     struct settings settings;
     json_t *findings;
 };
 
-static void find(struct survey *survey, bool blocks, const json_t *object, const char *format, ...)
+static void find(struct kueue_survey *survey, bool blocks, const json_t *object, const char *format, ...)
     PRINTF_LIKE(4);
-static void find(struct survey *survey, bool blocks, const json_t *object, const char *format, ...)
+static void find(struct kueue_survey *survey, bool blocks, const json_t *object, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     AUTO_FREE char *text = xvasprintf(format, args);
     va_end(args);
-    text_mend_utf8(text);
+    text_repair_utf8(text);
     if (!json_object_get(survey->findings, text)) {
         json_object_set_new(survey->findings, text, json_pack("{sb s[]}", "blocks", blocks, "objects"));
     }
@@ -37,7 +37,7 @@ static void find(struct survey *survey, bool blocks, const json_t *object, const
     }
 }
 
-static void survey_config(struct survey *survey, const char *config)
+static void survey_config(struct kueue_survey *survey, const char *config)
 {
     /* These tune Kueue's process, not what becomes of jobs. */
     json_auto_t *plumbing = jx_split("health,metrics,webhook,leaderElection,controller,clientConnection,tls,"
@@ -56,7 +56,7 @@ static void survey_config(struct survey *survey, const char *config)
     }
 }
 
-static void survey_fields(struct survey *survey, const json_t *object)
+static void survey_fields(struct kueue_survey *survey, const json_t *object)
 {
     json_auto_t *paths = queue_object_unimplemented(object);
     JX_EACH (paths, item) {
@@ -71,12 +71,12 @@ static void survey_fields(struct survey *survey, const json_t *object)
     }
 }
 
-static void find_integration(struct survey *survey, const json_t *object, const char *kind)
+static void find_integration(struct kueue_survey *survey, const json_t *object, const char *kind)
 {
     find(survey, true, object, "the %s integration is absent: nothing would start or stop these", kind);
 }
 
-static void survey_workload(struct survey *survey, const json_t *workload)
+static void survey_workload(struct kueue_survey *survey, const json_t *workload)
 {
     /* The Pods of a group own their Workload together, so none is its controller. */
     const json_t *owner = object_controller(workload) ? object_controller(workload)
@@ -103,7 +103,7 @@ static void survey_workload(struct survey *survey, const json_t *workload)
     }
 }
 
-static void survey_secret(struct survey *survey, const json_t *cluster, const char *name)
+static void survey_secret(struct kueue_survey *survey, const json_t *cluster, const char *name)
 {
     JX_EACH (survey->objects, secret) {
         if (!jx_is(secret, "kind", "Secret") || !text_is(object_name(secret), name)) {
@@ -125,7 +125,7 @@ static void survey_secret(struct survey *survey, const json_t *cluster, const ch
     find(survey, true, cluster, "Secret %s is not in this namespace; is --manager-namespace Kueue's?", name);
 }
 
-static void survey_cluster(struct survey *survey, const json_t *cluster)
+static void survey_cluster(struct kueue_survey *survey, const json_t *cluster)
 {
     const json_t *source = jx_get(cluster, "spec.clusterSource.kubeConfig");
     if (jx_is(source, "locationType", "Path")) {
@@ -140,7 +140,7 @@ static void survey_cluster(struct survey *survey, const json_t *cluster)
     }
 }
 
-static void survey_crd(struct survey *survey, const json_t *crd)
+static void survey_crd(struct kueue_survey *survey, const json_t *crd)
 {
     if (!jx_true(jx_find(jx_get(crd, "spec.versions"), "name", "v1beta2"), "storage")) {
         find(survey, true, crd, "v1beta2 is not the stored version: upgrade Kueue first");
@@ -150,7 +150,7 @@ static void survey_crd(struct survey *survey, const json_t *crd)
     }
 }
 
-static void survey_object(struct survey *survey, const json_t *object)
+static void survey_object(struct kueue_survey *survey, const json_t *object)
 {
     const char *kind = jx_str(object, "kind");
     if (text_is(kind, "CustomResourceDefinition")) {
@@ -173,7 +173,7 @@ static void survey_object(struct survey *survey, const json_t *object)
 
 json_t *survey_findings(const json_t *objects, const char *config)
 {
-    struct survey survey = {.objects = objects, .findings = json_object()};
+    struct kueue_survey survey = {.objects = objects, .findings = json_object()};
     settings_init(&survey.settings);
     if (config) {
         survey_config(&survey, config);

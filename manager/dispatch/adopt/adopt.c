@@ -42,7 +42,7 @@ const struct copy_object *inherited_job(const struct copy_report *report)
     return NULL;
 }
 
-static bool is_dispatched(const struct life_view *view)
+static bool is_dispatched(const struct workload_view *view)
 {
     if (view->owner->presence == OWNER_PRESENT) {
         return view->owner->delegated;
@@ -51,13 +51,13 @@ static bool is_dispatched(const struct life_view *view)
            NULL;
 }
 
-static bool is_unplaced(const struct life_view *view)
+static bool is_unplaced(const struct workload_view *view)
 {
     return workload_reserved(view->workload) && !workload_cluster(view->workload) &&
            !workload_is(view->workload, "Finished") && !view->decision && is_dispatched(view);
 }
 
-bool adopt_must_search(const struct life_view *view)
+bool adopt_must_search(const struct workload_view *view)
 {
     const json_t *workload = view->workload;
     bool nominated_for_davit = view->settings->external_dispatcher && object_label(workload, LABEL_FORMAT);
@@ -73,7 +73,7 @@ static bool admitted_by_davit(const json_t *workload)
 }
 
 /* Davit's own check says "Placed on", and Davit never fails it, though a user may. */
-static bool placed_by_multikueue(const struct life_view *view)
+static bool placed_by_multikueue(const struct workload_view *view)
 {
     const json_t *workload = view->workload;
     JX_EACH (workload_cluster(workload) ? jx_get(workload, "status.admissionChecks") : NULL, check) {
@@ -92,12 +92,12 @@ static bool placed_by_multikueue(const struct life_view *view)
     return false;
 }
 
-bool adopt_is_evident(const struct life_view *view)
+bool adopt_is_evident(const struct workload_view *view)
 {
     return workload_adopted(view->workload) || placed_by_multikueue(view) || adopt_must_search(view);
 }
 
-bool adopt_leaves_alone(const struct life_view *view)
+bool adopt_leaves_alone(const struct workload_view *view)
 {
     const json_t *workload = view->workload;
     return view->owner->presence == OWNER_NONE && object_controller(workload) && !object_deleting(workload) &&
@@ -138,13 +138,13 @@ static void uncount_eviction(json_t *status)
     }
 }
 
-static void mark_adopted(const struct life_view *view, json_t *status, const char *worker)
+static void mark_adopted(const struct workload_view *view, json_t *status, const char *worker)
 {
     AUTO_FREE char *message = xasprintf("Its copy on worker %s was taken over from MultiKueue", worker);
     condition_set(status, CONDITION_ADOPTED, true, "MultiKueue", message, view->wall_ms);
 }
 
-static void take_copy(const struct life_view *view, json_t *status, const char *worker)
+static void take_copy(const struct workload_view *view, json_t *status, const char *worker)
 {
     if (!workload_cluster(view->workload) && condition_true(status, "Evicted")) {
         uncount_eviction(status);
@@ -158,7 +158,7 @@ static void take_copy(const struct life_view *view, json_t *status, const char *
 }
 
 /* How much would be lost with what a worker has; 0 if there is nothing to take over. */
-static int worth(const struct life_view *view, const struct copy_report *report)
+static int worth(const struct workload_view *view, const struct copy_report *report)
 {
     const struct copy_object *job = inherited_job(report);
     bool has_pods = report->pods.live > 0;
@@ -215,7 +215,7 @@ static bool waits_for_origin(const struct adopt_view *view, struct adopt_step *s
 
 static bool waits_for_worker(const struct adopt_view *view, struct adopt_step *step)
 {
-    const struct life_view *life = view->life;
+    const struct workload_view *life = view->life;
     const struct worker *worker = view->unseen;
     if (!worker) {
         return false;
@@ -244,7 +244,7 @@ static bool waits_for_worker(const struct adopt_view *view, struct adopt_step *s
 /* Returns whether the Workload must be left as it is for now. */
 static bool decide_search(const struct adopt_view *view, json_t *status, struct adopt_step *step)
 {
-    const struct life_view *life = view->life;
+    const struct workload_view *life = view->life;
     const char *holder = best_holder(view);
     /* MultiKueue nominates during an eviction too, so the pods may be on a worker that has yet to report. */
     if (holder && condition_true(status, "Evicted") && !is_over(life->owner) &&
@@ -274,7 +274,7 @@ static bool decide_search(const struct adopt_view *view, json_t *status, struct 
 
 static bool decide(const struct adopt_view *view, json_t *status, struct adopt_step *step)
 {
-    const struct life_view *life = view->life;
+    const struct workload_view *life = view->life;
     const char *cluster = workload_cluster(life->workload);
     if (condition_true(status, "Finished") || life->decision_in_doubt) {
         return false;

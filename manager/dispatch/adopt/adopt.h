@@ -1,5 +1,5 @@
 /* Taking over what MultiKueue left of one Workload: a pure function of what is stored and of what the workers
- * show. It comes before life_decide(), which then treats the placement as any other. */
+ * show. It comes before workload_decide(), which then treats the placement as any other. */
 #pragma once
 
 #include "manager/dispatch/decide.h"
@@ -19,7 +19,7 @@ const struct copy_report *leftovers_on(const struct leftovers *found, const char
 void leftovers_clear(struct leftovers *found);
 
 struct adopt_view {
-    const struct life_view *life;
+    const struct workload_view *life;
     struct leftovers found;
     /* Of the workers that may hold a copy and do not show it, the one to wait for longest; or NULL. */
     const struct worker *unseen;
@@ -42,11 +42,11 @@ struct adopt_step {
 struct adopt_step adopt_decide(const struct adopt_view *view);
 /* Whether it is in a state that Davit never stores, in which a copy may exist that the status does not name.
  */
-bool adopt_must_search(const struct life_view *view);
+bool adopt_must_search(const struct workload_view *view);
 /* Whether its status alone shows that MultiKueue dispatched it. */
-bool adopt_is_evident(const struct life_view *view);
+bool adopt_is_evident(const struct workload_view *view);
 /* Whether MultiKueue dispatched it for a kind that Davit does not run, and so cannot stop. */
-bool adopt_leaves_alone(const struct life_view *view);
+bool adopt_leaves_alone(const struct workload_view *view);
 /* Whether the Workload of a job that is over must stay, as the only record of a copy that is out of sight. */
 bool adopt_must_remember(const struct adopt_view *view);
 

@@ -1,5 +1,5 @@
-/* Adoption's part in a pass: gathers what workers show of MultiKueue's objects, and stamps an adopted copy.
- * All of it comes from reports, so a job of Davit's own costs no request. */
+/* Adoption's part in a reconcile: gathers what workers show of MultiKueue's objects, and stamps an adopted
+ * copy. All of it comes from reports, so a job of Davit's own costs no request. */
 #include "common/base/log.h"
 #include "common/kinds/copy.h"
 #include "manager/dispatch/adopt/adopt.h"
@@ -21,12 +21,12 @@ static bool has_derived_name(const json_t *workload)
     return text_is(name, object_name(workload));
 }
 
-static struct leftovers find_leftovers(const struct pass *pass)
+static struct leftovers find_leftovers(const struct reconcile *reconcile)
 {
     struct leftovers found = {0};
-    if (roster_has_inherited(pass->dispatch->env.roster)) {
-        MAP_EACH (roster_workers(pass->dispatch->env.roster), at) {
-            leftovers_add(&found, at.key, worker_report(at.value, pass->tracked->key));
+    if (roster_has_inherited(reconcile->dispatch->env.roster)) {
+        MAP_EACH (roster_workers(reconcile->dispatch->env.roster), at) {
+            leftovers_add(&found, at.key, worker_report(at.value, reconcile->tracked->key));
         }
     }
     return found;
@@ -41,18 +41,18 @@ static bool shows_all(const struct worker *worker, const struct owner *owner)
                              (!worker->has_agent && jx_has(worker->forbidden, ability)));
 }
 
-static const struct worker *find_unseen(const struct pass *pass)
+static const struct worker *find_unseen(const struct reconcile *reconcile)
 {
-    if (!adopt_must_search(&pass->view)) {
+    if (!adopt_must_search(&reconcile->view)) {
         return NULL;
     }
-    const json_t *nominees = jx_get(pass->workload, "status.nominatedClusterNames");
-    const json_t *candidates = json_array_size(nominees) ? nominees : pass->view.route.workers;
+    const json_t *nominees = jx_get(reconcile->workload, "status.nominatedClusterNames");
+    const json_t *candidates = json_array_size(nominees) ? nominees : reconcile->view.route.workers;
     const struct worker *unseen = NULL;
-    MAP_EACH (roster_workers(pass->dispatch->env.roster), at) {
+    MAP_EACH (roster_workers(reconcile->dispatch->env.roster), at) {
         const struct worker *worker = at.value;
         if (worker->removed || (candidates && !jx_has(candidates, worker->name)) ||
-            shows_all(worker, pass->tracked->owner)) {
+            shows_all(worker, reconcile->tracked->owner)) {
             continue;
         }
         if (!unseen || !worker->silent_since_ms ||
@@ -63,63 +63,65 @@ static const struct worker *find_unseen(const struct pass *pass)
     return unseen;
 }
 
-static bool has_own_copy(const struct pass *pass, const struct leftovers *found)
+static bool has_own_copy(const struct reconcile *reconcile, const struct leftovers *found)
 {
-    const struct copy_object *inherited = inherited_job(leftovers_on(found, pass->tracked->cluster));
-    return copy_report_jobs(pass->view.report) &&
-           !(inherited && copy_report_has_uid(pass->view.report, inherited->uid));
+    const struct copy_object *inherited = inherited_job(leftovers_on(found, reconcile->tracked->cluster));
+    return copy_report_jobs(reconcile->view.report) &&
+           !(inherited && copy_report_has_uid(reconcile->view.report, inherited->uid));
 }
 
-static struct adopt_step decide(const struct pass *pass, const struct adopt_view *view)
+static struct adopt_step decide(const struct reconcile *reconcile, const struct adopt_view *view)
 {
     struct adopt_step adoption = adopt_decide(view);
-    text_replace(&pass->tracked->adoption_waits, text_or(adoption.why, NULL));
+    text_replace(&reconcile->tracked->adoption_waits, text_or(adoption.why, NULL));
     return adoption;
 }
 
-static struct life_step blocked_step(json_t *status)
+static struct workload_step blocked_step(json_t *status)
 {
-    return (struct life_step){
-        .action = status ? LIFE_WRITE_STATUS : LIFE_NOTHING, .standing = STANDING_BLOCKED, .status = status};
+    return (struct workload_step){.action = status ? WORKLOAD_WRITE_STATUS : WORKLOAD_NOTHING,
+                                  .standing = STANDING_BLOCKED,
+                                  .status = status};
 }
 
-bool adopt_first(const struct pass *pass, struct life_step *step)
+bool adopt_first(const struct reconcile *reconcile, struct workload_step *step)
 {
-    struct tracked *tracked = pass->tracked;
+    struct tracked *tracked = reconcile->tracked;
     tracked->leftovers_may_go = false;
-    if (pass->owner->presence == OWNER_UNKNOWN) {
+    if (reconcile->owner->presence == OWNER_UNKNOWN) {
         return false;
     }
     if (!tracked->owner) {
-        if (!adopt_leaves_alone(&pass->view)) {
+        if (!adopt_leaves_alone(&reconcile->view)) {
             return false;
         }
         *step = blocked_step(
-            decide(pass, &(struct adopt_view){.life = &pass->view, .workers_had_time = true}).status);
+            decide(reconcile, &(struct adopt_view){.life = &reconcile->view, .workers_had_time = true})
+                .status);
         return true;
     }
-    __attribute__((cleanup(leftovers_clear))) struct leftovers found = find_leftovers(pass);
+    __attribute__((cleanup(leftovers_clear))) struct leftovers found = find_leftovers(reconcile);
     bool placed_by_us = tracked->run && tracked->run->placed_by_us;
     tracked->inherited =
-        tracked->inherited || adopt_is_evident(&pass->view) ||
-        (found.count && (has_derived_name(pass->workload) ||
-                         (tracked->cluster && !placed_by_us && !pass->owner->started && !tracked->finished &&
-                          leftovers_on(&found, tracked->cluster)->record)));
+        tracked->inherited || adopt_is_evident(&reconcile->view) ||
+        (found.count && (has_derived_name(reconcile->workload) ||
+                         (tracked->cluster && !placed_by_us && !reconcile->owner->started &&
+                          !tracked->finished && leftovers_on(&found, tracked->cluster)->record)));
     if (!tracked->inherited) {
         return false;
     }
     struct adopt_step adoption =
-        decide(pass, &(struct adopt_view){
-                         .life = &pass->view,
-                         .found = found,
-                         .unseen = find_unseen(pass),
-                         .placed_by_davit = placed_by_us || has_own_copy(pass, &found),
-                         .workers_had_time = pass->dispatch->running,
-                     });
+        decide(reconcile, &(struct adopt_view){
+                              .life = &reconcile->view,
+                              .found = found,
+                              .unseen = find_unseen(reconcile),
+                              .placed_by_davit = placed_by_us || has_own_copy(reconcile, &found),
+                              .workers_had_time = reconcile->dispatch->running,
+                          });
     if (adoption.action == ADOPT_SETTLED) {
         tracked->leftovers_may_go = true;
         for (size_t i = 0; i < found.count; i++) {
-            sweep_touch(pass->dispatch->sweep, found.at[i].worker, tracked->key);
+            sweep_touch(reconcile->dispatch->sweep, found.at[i].worker, tracked->key);
         }
         return false;
     }
@@ -127,27 +129,28 @@ bool adopt_first(const struct pass *pass, struct life_step *step)
     if (adoption.action == ADOPT_WRITE_STATUS) {
         return true;
     }
-    step->wake_in_ms = pass->dispatch->running ? POLL_MS : STARTUP_POLL_MS;
-    if (*adoption.why && pass->owner->object && pass->dispatch->running) {
-        events_waiting(pass->dispatch->env.events, pass->owner->object, "Adopting", "%s", adoption.why);
+    step->wake_in_ms = reconcile->dispatch->running ? POLL_MS : STARTUP_POLL_MS;
+    if (*adoption.why && reconcile->owner->object && reconcile->dispatch->running) {
+        events_waiting(reconcile->dispatch->env.events, reconcile->owner->object, "Adopting", "%s",
+                       adoption.why);
     }
     return true;
 }
 
-const char *inherited_elsewhere(const struct pass *pass, bool workloads_too)
+const char *inherited_elsewhere(const struct reconcile *reconcile, bool workloads_too)
 {
     __attribute__((cleanup(leftovers_clear))) struct leftovers found =
-        pass->tracked->inherited ? find_leftovers(pass) : (struct leftovers){0};
+        reconcile->tracked->inherited ? find_leftovers(reconcile) : (struct leftovers){0};
     for (size_t i = 0; i < found.count; i++) {
         const char *name = found.at[i].worker;
         const struct copy_report *report = found.at[i].report;
-        const struct worker *worker = roster_find(pass->dispatch->env.roster, name);
+        const struct worker *worker = roster_find(reconcile->dispatch->env.roster, name);
         bool remains =
             workloads_too ? sweep_has_work(report) : inherited_job(report) || report->pods.live > 0;
-        bool kept = pass->tracked->finished && workload_adopted(pass->workload) &&
-                    text_is(name, pass->tracked->cluster) && inherited_job(report) &&
-                    sweep_keep_ms(pass->dispatch, pass->tracked, report) > 0;
-        bool foreign = copy_foreign_origin(report, pass->view.settings) != NULL;
+        bool kept = reconcile->tracked->finished && workload_adopted(reconcile->workload) &&
+                    text_is(name, reconcile->tracked->cluster) && inherited_job(report) &&
+                    sweep_keep_ms(reconcile->dispatch, reconcile->tracked, report) > 0;
+        bool foreign = copy_foreign_origin(report, reconcile->view.settings) != NULL;
         if (remains && !kept && !(foreign && workloads_too) && worker->fresh && worker->reachable) {
             return worker->name;
         }
@@ -155,20 +158,20 @@ const char *inherited_elsewhere(const struct pass *pass, bool workloads_too)
     return NULL;
 }
 
-void adopt_last(const struct pass *pass, struct life_step *step)
+void adopt_last(const struct reconcile *reconcile, struct workload_step *step)
 {
-    if (step->action != LIFE_DROP_FINALIZER && step->action != LIFE_DELETE) {
+    if (step->action != WORKLOAD_DROP_FINALIZER && step->action != WORKLOAD_DELETE) {
         return;
     }
     /* Only the Workload proves that MultiKueue's objects are this manager's, so they go first. */
-    bool may_have_any = pass->tracked->inherited || !object_label(pass->workload, LABEL_FORMAT);
-    if (!may_have_any || !pass->tracked->owner) {
+    bool may_have_any = reconcile->tracked->inherited || !object_label(reconcile->workload, LABEL_FORMAT);
+    if (!may_have_any || !reconcile->tracked->owner) {
         return;
     }
-    struct adopt_view view = {.life = &pass->view, .unseen = find_unseen(pass)};
-    if (!pass->dispatch->running || adopt_must_remember(&view) || inherited_elsewhere(pass, true)) {
-        step->action = LIFE_NOTHING;
-        life_due(step, pass->dispatch->running ? POLL_MS : STARTUP_POLL_MS);
+    struct adopt_view view = {.life = &reconcile->view, .unseen = find_unseen(reconcile)};
+    if (!reconcile->dispatch->running || adopt_must_remember(&view) || inherited_elsewhere(reconcile, true)) {
+        step->action = WORKLOAD_NOTHING;
+        step_is_due(step, reconcile->dispatch->running ? POLL_MS : STARTUP_POLL_MS);
     }
 }
 
@@ -187,11 +190,11 @@ static bool on_stamped(void *arg, const char *key, const struct kube_reply *repl
     return refused;
 }
 
-void adopt_stamp(const struct pass *pass)
+void adopt_stamp(const struct reconcile *reconcile)
 {
-    const struct worker *worker = pass->view.worker;
-    struct tracked *tracked = pass->tracked;
-    const struct copy_object *job = inherited_job(pass->view.report);
+    const struct worker *worker = reconcile->view.worker;
+    struct tracked *tracked = reconcile->tracked;
+    const struct copy_object *job = inherited_job(reconcile->view.report);
     if (tracked->run->stamped || !job || !worker->reachable) {
         return;
     }
@@ -201,13 +204,13 @@ void adopt_stamp(const struct pass *pass)
         return;
     }
     json_auto_t *patch = json_pack("{s{ss}}", "metadata", "uid", job->uid);
-    copy_mark(patch, &(struct copy_options){.origin = pass->view.settings->origin,
-                                            .job_uid = object_uid(pass->owner->object),
+    copy_mark(patch, &(struct copy_options){.origin = reconcile->view.settings->origin,
+                                            .job_uid = object_uid(reconcile->owner->object),
                                             .attempt = tracked->attempt});
-    copy_cancel_ttl(tracked->owner->copy_kinds[0], pass->owner->object, patch);
-    AUTO_FREE char *path = copy_object_path(job, object_namespace(pass->workload));
-    pass_call(pass, worker->api, &(struct kube_request){.method = "PATCH", .path = path, .body = patch},
-              on_stamped);
+    copy_cancel_ttl(tracked->owner->copy_kinds[0], reconcile->owner->object, patch);
+    AUTO_FREE char *path = copy_object_path(job, object_namespace(reconcile->workload));
+    reconcile_call(reconcile, worker->api,
+                   &(struct kube_request){.method = "PATCH", .path = path, .body = patch}, on_stamped);
 }
 
 /* Whether what MultiKueue made on this worker may be, or belong to, the Workload's present copy. */

@@ -27,7 +27,7 @@ void copy_enter(struct dispatch *dispatch, struct tracked *tracked, const struct
     }
     json_decrefp(&run->objects);
     if (now == COPY_GONE) {
-        reconciler_touch(dispatch->passes, tracked->key);
+        reconciler_touch(dispatch->reconciler, tracked->key);
     }
     if (tracked->owner) {
         tracked->owner->ops->wake(tracked->owner, tracked->owner_key);
@@ -64,7 +64,7 @@ enum copy_action copy_take_answer(struct dispatch *dispatch, const char *key, st
         copy_refuse(dispatch, tracked, cause);
     }
     if (step.action == COPY_DO_BACK_OFF) {
-        reconciler_back_off(dispatch->passes, key);
+        reconciler_back_off(dispatch->reconciler, key);
     }
     return step.action;
 }
@@ -76,18 +76,18 @@ static bool on_created(void *arg, const char *key, const struct kube_reply *repl
            COPY_DO_BACK_OFF;
 }
 
-void copy_send_create(const struct pass *pass)
+void copy_send_create(const struct reconcile *reconcile)
 {
-    const json_t *object = next_object(pass->tracked);
-    AUTO_FREE char *path = copy_path(object, object_namespace(pass->workload), NULL);
+    const json_t *object = next_object(reconcile->tracked);
+    AUTO_FREE char *path = copy_path(object, object_namespace(reconcile->workload), NULL);
     if (!path) {
-        copy_refuse(pass->dispatch, pass->tracked, "its kind is unknown");
+        copy_refuse(reconcile->dispatch, reconcile->tracked, "its kind is unknown");
         return;
     }
     /* Or an older worker would drop what it does not know, and run another job than was charged. */
     AUTO_FREE char *strict = xasprintf("%s?fieldValidation=Strict", path);
-    pass_call(pass, pass->view.worker->api,
-              &(struct kube_request){.method = "POST", .path = strict, .body = object}, on_created);
+    reconcile_call(reconcile, reconcile->view.worker->api,
+                   &(struct kube_request){.method = "POST", .path = strict, .body = object}, on_created);
 }
 
 static enum namesake namesake_of(const struct settings *settings, const struct tracked *tracked,
@@ -123,12 +123,12 @@ static bool on_name_read(void *arg, const char *key, const struct kube_reply *re
     return action != COPY_DO_BACK_OFF;
 }
 
-void copy_send_read_name(const struct pass *pass)
+void copy_send_read_name(const struct reconcile *reconcile)
 {
-    const json_t *object = next_object(pass->tracked);
-    AUTO_FREE char *path = copy_path(object, object_namespace(pass->workload), object_name(object));
-    pass_call(pass, pass->view.worker->api, &(struct kube_request){.method = "GET", .path = path},
-              on_name_read);
+    const json_t *object = next_object(reconcile->tracked);
+    AUTO_FREE char *path = copy_path(object, object_namespace(reconcile->workload), object_name(object));
+    reconcile_call(reconcile, reconcile->view.worker->api,
+                   &(struct kube_request){.method = "GET", .path = path}, on_name_read);
 }
 
 static bool on_deleted(UNUSED void *arg, UNUSED const char *key, const struct kube_reply *reply)
@@ -136,7 +136,7 @@ static bool on_deleted(UNUSED void *arg, UNUSED const char *key, const struct ku
     return reply->err && reply->err->code == ERROR_NOT_FOUND;
 }
 
-void copy_send_delete(const struct pass *pass, const struct copy_report *listed, bool unless_ended)
+void copy_send_delete(const struct reconcile *reconcile, const struct copy_report *listed, bool unless_ended)
 {
     const struct copy_object *object = listed->objects;
     while (object->deleting) {
@@ -144,9 +144,9 @@ void copy_send_delete(const struct pass *pass, const struct copy_report *listed,
     }
     json_auto_t *options = kube_delete_options(object->uid);
     jx_set(options, "preconditions.resourceVersion", unless_ended ? jx_text(object->resource_version) : NULL);
-    AUTO_FREE char *path = copy_object_path(object, object_namespace(pass->workload));
-    pass_call(pass, pass->view.worker->api,
-              &(struct kube_request){.method = "DELETE", .path = path, .body = options}, on_deleted);
+    AUTO_FREE char *path = copy_object_path(object, object_namespace(reconcile->workload));
+    reconcile_call(reconcile, reconcile->view.worker->api,
+                   &(struct kube_request){.method = "DELETE", .path = path, .body = options}, on_deleted);
 }
 
 static bool on_pods_listed(void *arg, const char *key, const struct kube_reply *reply)
@@ -161,9 +161,9 @@ static bool on_pods_listed(void *arg, const char *key, const struct kube_reply *
     return copy_take_answer(dispatch, key, event, reply, "") != COPY_DO_BACK_OFF;
 }
 
-void copy_send_list_pods(const struct pass *pass)
+void copy_send_list_pods(const struct reconcile *reconcile)
 {
-    AUTO_FREE char *path = census_live_pods_path(pass, "");
+    AUTO_FREE char *path = copy_live_pods_path(reconcile, "");
     struct kube_request request = {.method = "GET", .path = path, .accept = ACCEPT_METADATA_LIST};
-    pass_call(pass, pass->view.worker->api, &request, on_pods_listed);
+    reconcile_call(reconcile, reconcile->view.worker->api, &request, on_pods_listed);
 }

@@ -3,14 +3,14 @@
 
 #include "manager/dispatch/internal.h"
 
-void copy_send_create(const struct pass *pass);
-void copy_send_read_name(const struct pass *pass);
+void copy_send_create(const struct reconcile *reconcile);
+void copy_send_read_name(const struct reconcile *reconcile);
 /* Deletes the first that is not being deleted. With `unless_ended`, that fails if it has changed. */
-void copy_send_delete(const struct pass *pass, const struct copy_report *listed, bool unless_ended);
-void copy_send_list_pods(const struct pass *pass);
+void copy_send_delete(const struct reconcile *reconcile, const struct copy_report *listed, bool unless_ended);
+void copy_send_list_pods(const struct reconcile *reconcile);
 
 bool dry_run_is_needed(const json_t *workload);
-void dry_run_send(const struct pass *pass);
+void dry_run_send(const struct reconcile *reconcile);
 
 /* Advances the Workload's copy by an answer, and returns what is to be done. `cause` is for a refusal. */
 enum copy_action copy_take_answer(struct dispatch *dispatch, const char *key, struct copy_event event,

@@ -1,5 +1,6 @@
 /* An API server drops a pod's field in silence while its feature gate is off, and even strict validation lets
- * that pass. So pods that have such a field are first tried on the worker, in a Job that is not stored. */
+ * that reconcile. So pods that have such a field are first tried on the worker, in a Job that is not stored.
+ */
 #include "common/kinds/trial_job.h"
 #include "manager/dispatch/copy/calls.h"
 
@@ -51,13 +52,13 @@ static bool on_answered(void *arg, const char *key, const struct kube_reply *rep
     return copy_take_answer(dispatch, key, event, reply, cause) != COPY_DO_BACK_OFF;
 }
 
-void dry_run_send(const struct pass *pass)
+void dry_run_send(const struct reconcile *reconcile)
 {
-    json_auto_t *fields = gated_fields(pass->workload);
+    json_auto_t *fields = gated_fields(reconcile->workload);
     json_auto_t *job = trial_job_new();
     json_object_update(jx_get(job, "spec.template.spec"), fields);
-    AUTO_FREE char *jobs = kube_path("batch/v1", "jobs", object_namespace(pass->workload), NULL);
+    AUTO_FREE char *jobs = kube_path("batch/v1", "jobs", object_namespace(reconcile->workload), NULL);
     AUTO_FREE char *path = xasprintf("%s?dryRun=All", jobs);
-    pass_call(pass, pass->view.worker->api,
-              &(struct kube_request){.method = "POST", .path = path, .body = job}, on_answered);
+    reconcile_call(reconcile, reconcile->view.worker->api,
+                   &(struct kube_request){.method = "POST", .path = path, .body = job}, on_answered);
 }

@@ -10,18 +10,19 @@ enum {
 };
 
 /* Changes with anything that a copy's editable fields are built from. */
-static uint64_t basis_of(const struct pass *pass)
+static uint64_t basis_of(const struct reconcile *reconcile)
 {
     AUTO_BUFFER basis = {0};
-    buffer_printf(&basis, "%lld %lld %d %s", (long long)jx_int(pass->owner->object, "metadata.generation", 0),
-                  (long long)jx_int(pass->workload, "metadata.generation", 0),
-                  lost_policy(pass->owner->object, pass->view.route.local_queue),
-                  text_or(object_label(pass->owner->object, LABEL_PRIORITY_CLASS), ""));
-    JX_EACH (jx_get(pass->workload, "spec.podSets"), pod_set) {
-        buffer_printf(&basis, " %lld", (long long)workload_granted(pass->workload, pod_set));
+    buffer_printf(&basis, "%lld %lld %d %s",
+                  (long long)jx_int(reconcile->owner->object, "metadata.generation", 0),
+                  (long long)jx_int(reconcile->workload, "metadata.generation", 0),
+                  lost_policy(reconcile->owner->object, reconcile->view.route.local_queue),
+                  text_or(object_label(reconcile->owner->object, LABEL_PRIORITY_CLASS), ""));
+    JX_EACH (jx_get(reconcile->workload, "spec.podSets"), pod_set) {
+        buffer_printf(&basis, " %lld", (long long)workload_granted(reconcile->workload, pod_set));
     }
-    if (copy_report_find(pass->view.report, NULL, "PodGroup") && pass->owner->reclaimable) {
-        AUTO_FREE char *done = jx_dump(pass->owner->reclaimable);
+    if (copy_report_find(reconcile->view.report, NULL, "PodGroup") && reconcile->owner->reclaimable) {
+        AUTO_FREE char *done = jx_dump(reconcile->owner->reclaimable);
         buffer_printf(&basis, " %s", done);
     }
     return text_hash(buffer_text(&basis));
@@ -62,11 +63,11 @@ static uint64_t hash_of(const json_t *edits)
     return text_hash(text);
 }
 
-void edits_begin(const struct pass *pass, const json_t *plan)
+void edits_begin(const struct reconcile *reconcile, const json_t *plan)
 {
     json_auto_t *edits = edits_in(plan);
-    pass->tracked->run->edits.basis = basis_of(pass);
-    pass->tracked->run->edits.built = hash_of(edits);
+    reconcile->tracked->run->edits.basis = basis_of(reconcile);
+    reconcile->tracked->run->edits.built = hash_of(edits);
 }
 
 static struct run *editing(const struct dispatch *dispatch, const char *key)
@@ -167,31 +168,31 @@ static bool on_patched(void *arg, const char *key, const struct kube_reply *repl
     return true;
 }
 
-static bool has_settled(const struct pass *pass)
+static bool has_settled(const struct reconcile *reconcile)
 {
-    int64_t shrunk_ms = pass->tracked->run->edits.shrunk_ms;
-    int64_t left_ms = shrunk_ms ? shrunk_ms + SHRINK_SETTLE_MS - pass->view.now_ms : 0;
+    int64_t shrunk_ms = reconcile->tracked->run->edits.shrunk_ms;
+    int64_t left_ms = shrunk_ms ? shrunk_ms + SHRINK_SETTLE_MS - reconcile->view.now_ms : 0;
     if (left_ms > 0) {
-        pass_again(pass, left_ms);
+        reconcile_again(reconcile, left_ms);
     }
     return left_ms <= 0;
 }
 
 /* The pods that a set has shed hold the quota that its new ones would use. */
-static bool may_grow(const struct pass *pass)
+static bool may_grow(const struct reconcile *reconcile)
 {
-    JX_EACH_KEY (pass->tracked->run->edits.grows_from, name, count) {
-        if (!has_settled(pass)) {
+    JX_EACH_KEY (reconcile->tracked->run->edits.grows_from, name, count) {
+        if (!has_settled(reconcile)) {
             return false;
         }
-        const struct pod_summary *pods = &pass->view.report->pods;
-        struct holding holding =
-            holding_of(pass->workload, jx_find(jx_get(pass->workload, "spec.podSets"), "name", name),
-                       pass->owner->reclaimable, pods);
+        const struct pod_summary *pods = &reconcile->view.report->pods;
+        struct pod_counts pod_counts = pod_counts_of(
+            reconcile->workload, jx_find(jx_get(reconcile->workload, "spec.podSets"), "name", name),
+            reconcile->owner->reclaimable, pods);
         /* A work queue that has had a success neither sheds pods nor makes any. */
-        bool runs_out = !holding.terminating && holding.needed <= holding.live;
-        if (holding_live(pods, name) > json_integer_value(count) && !runs_out) {
-            events_waiting(pass->dispatch->env.events, pass->owner->object, "Growing",
+        bool runs_out = !pod_counts.terminating && pod_counts.needed <= pod_counts.live;
+        if (pod_counts_live(pods, name) > json_integer_value(count) && !runs_out) {
+            events_waiting(reconcile->dispatch->env.events, reconcile->owner->object, "Growing",
                            "Its further pods wait until those that it shed have stopped");
             return false;
         }
@@ -199,16 +200,16 @@ static bool may_grow(const struct pass *pass)
     return true;
 }
 
-bool edits_carry(const struct pass *pass)
+bool edits_carry(const struct reconcile *reconcile)
 {
-    struct run *run = pass->tracked->run;
-    if (pass->view.now_ms < run->edits.in_doubt_until_ms) {
-        pass_again(pass, run->edits.in_doubt_until_ms - pass->view.now_ms);
+    struct run *run = reconcile->tracked->run;
+    if (reconcile->view.now_ms < run->edits.in_doubt_until_ms) {
+        reconcile_again(reconcile, run->edits.in_doubt_until_ms - reconcile->view.now_ms);
         return false;
     }
-    uint64_t basis = basis_of(pass);
+    uint64_t basis = basis_of(reconcile);
     if (basis != run->edits.basis) {
-        json_auto_t *plan = launch_plan(pass, NULL);
+        json_auto_t *plan = launch_plan(reconcile, NULL);
         json_auto_t *edits = edits_in(plan);
         run->edits.basis = basis;
         if (plan && hash_of(edits) != run->edits.built) {
@@ -221,27 +222,27 @@ bool edits_carry(const struct pass *pass)
     }
     const json_t *edit = json_array_get(run->edits.queue, 0);
     AUTO_FREE char *path =
-        edit ? copy_path(edit, object_namespace(pass->workload), jx_str(edit, "name")) : NULL;
+        edit ? copy_path(edit, object_namespace(reconcile->workload), jx_str(edit, "name")) : NULL;
     struct error forbidden = {0};
     if (edit && !run->edits.due) {
-        pass_call(pass, pass->view.worker->api, &(struct kube_request){.method = "GET", .path = path},
-                  on_read);
-    } else if (edit && !launch_allowed(pass, run->edits.due, &forbidden)) {
-        events_warning(pass->dispatch->env.events, pass->owner->object, "EditRefused",
+        reconcile_call(reconcile, reconcile->view.worker->api,
+                       &(struct kube_request){.method = "GET", .path = path}, on_read);
+    } else if (edit && !launch_allowed(reconcile, run->edits.due, &forbidden)) {
+        events_warning(reconcile->dispatch->env.events, reconcile->owner->object, "EditRefused",
                        "Its copy runs unchanged: %s", forbidden.message);
-    } else if (edit && may_grow(pass)) {
+    } else if (edit && may_grow(reconcile)) {
         AUTO_FREE char *strict = xasprintf("%s?fieldValidation=Strict", path);
-        if (json_object_size(run->edits.grows_from) && !pass->view.report->pods.live) {
-            stall_restart(&run->stall, pass->view.wall_ms);
+        if (json_object_size(run->edits.grows_from) && !reconcile->view.report->pods.live) {
+            stall_restart(&run->stall, reconcile->view.wall_ms);
         }
-        run->edits.shrunk_ms = run->edits.shrinks ? pass->view.now_ms : run->edits.shrunk_ms;
-        pass_call(pass, pass->view.worker->api,
-                  &(struct kube_request){.method = "PATCH", .path = strict, .body = run->edits.due},
-                  on_patched);
+        run->edits.shrunk_ms = run->edits.shrinks ? reconcile->view.now_ms : run->edits.shrunk_ms;
+        reconcile_call(reconcile, reconcile->view.worker->api,
+                       &(struct kube_request){.method = "PATCH", .path = strict, .body = run->edits.due},
+                       on_patched);
     } else if (!edit && run->edits.refusal) {
-        events_warning(pass->dispatch->env.events, pass->owner->object, "EditRefused",
-                       "Worker %s refused an edit, so its copy runs unchanged: %s", pass->tracked->cluster,
-                       run->edits.refusal);
+        events_warning(reconcile->dispatch->env.events, reconcile->owner->object, "EditRefused",
+                       "Worker %s refused an edit, so its copy runs unchanged: %s",
+                       reconcile->tracked->cluster, run->edits.refusal);
     }
-    return !edit && !run->edits.refusal && has_settled(pass);
+    return !edit && !run->edits.refusal && has_settled(reconcile);
 }

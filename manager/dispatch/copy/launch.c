@@ -40,40 +40,40 @@ bool worker_runs_kueue(const struct worker *worker)
     return !worker->is_manager && jx_has(worker->abilities, ABILITY_KUEUE);
 }
 
-static json_t *pods_needed(const struct pass *pass)
+static json_t *pods_needed(const struct reconcile *reconcile)
 {
     json_t *needed = json_object();
-    JX_EACH (jx_get(pass->workload, "spec.podSets"), pod_set) {
-        struct holding holding =
-            holding_of(pass->workload, pod_set, pass->owner->reclaimable, &pass->view.report->pods);
-        json_object_set_new(needed, holding.name, json_integer(holding.needed));
+    JX_EACH (jx_get(reconcile->workload, "spec.podSets"), pod_set) {
+        struct pod_counts pod_counts = pod_counts_of(
+            reconcile->workload, pod_set, reconcile->owner->reclaimable, &reconcile->view.report->pods);
+        json_object_set_new(needed, pod_counts.name, json_integer(pod_counts.needed));
     }
     return needed;
 }
 
-bool launch_allowed(const struct pass *pass, const json_t *edit, struct error *err)
+bool launch_allowed(const struct reconcile *reconcile, const json_t *edit, struct error *err)
 {
-    const struct dispatch_env *env = &pass->dispatch->env;
-    const struct owner *owner = pass->tracked->owner;
+    const struct dispatch_env *env = &reconcile->dispatch->env;
+    const struct owner *owner = reconcile->tracked->owner;
     const json_t *namespace =
-        catalog_get(env->catalog, CATALOG_NAMESPACE, NULL, object_namespace(pass->workload));
+        catalog_get(env->catalog, CATALOG_NAMESPACE, NULL, object_namespace(reconcile->workload));
     struct pod_security policy = pod_security_of(namespace, env->settings->default_pod_security);
     if (!namespace) {
         return error_set(err, ERROR_NOT_FOUND, "the manager has yet to see its namespace");
     }
-    const json_t *pieces = edit ? edit : pass->owner->templates;
+    const json_t *pieces = edit ? edit : reconcile->owner->templates;
     return pieces ? pod_security_check(&policy, pieces, err)
                   : pod_security_check_job(&policy, kinds_find(owner->api_version, owner->kind),
-                                           pass->owner->object, catalog_lookup(env->catalog), err);
+                                           reconcile->owner->object, catalog_lookup(env->catalog), err);
 }
 
-json_t *launch_plan(const struct pass *pass, struct error *err)
+json_t *launch_plan(const struct reconcile *reconcile, struct error *err)
 {
-    const struct dispatch_env *env = &pass->dispatch->env;
-    const struct worker *worker = pass->view.worker;
-    const json_t *job = pass->owner->object;
+    const struct dispatch_env *env = &reconcile->dispatch->env;
+    const struct worker *worker = reconcile->view.worker;
+    const json_t *job = reconcile->owner->object;
     bool runs_kueue = worker_runs_kueue(worker);
-    json_auto_t *infos = workload_infos(pass->workload, env->catalog, !runs_kueue);
+    json_auto_t *infos = workload_infos(reconcile->workload, env->catalog, !runs_kueue);
     /* Beside its original a copy needs another name: one no longer than a kind's limit let the original be.
      */
     AUTO_FREE char *digest = worker->is_manager ? text_digest(object_uid(job), 5) : NULL;
@@ -83,17 +83,18 @@ json_t *launch_plan(const struct pass *pass, struct error *err)
     if (cut_at_dot) {
         *cut_at_dot = '-';
     }
-    json_auto_t *needed = pass->tracked->run && copy_progress(&pass->tracked->run->copy) == COPY_RUNNING
-                              ? pods_needed(pass)
-                              : NULL;
+    json_auto_t *needed =
+        reconcile->tracked->run && copy_progress(&reconcile->tracked->run->copy) == COPY_RUNNING
+            ? pods_needed(reconcile)
+            : NULL;
     struct copy_options options = {
         .name = name,
         .origin = env->settings->origin,
         /* A reclaimed copy keeps the marks that it was made with. */
-        .job_uid = text_or(pass->view.report->job_uid, object_uid(job)),
-        .attempt = pass->tracked->attempt,
-        .repeated = workload_evictions(pass->workload) > 0,
-        .fence = lost_policy(job, pass->view.route.local_queue) == LOST_FENCE,
+        .job_uid = text_or(reconcile->view.report->job_uid, object_uid(job)),
+        .attempt = reconcile->tracked->attempt,
+        .repeated = workload_evictions(reconcile->workload) > 0,
+        .fence = lost_policy(job, reconcile->view.route.local_queue) == LOST_FENCE,
         .keep_queue_label = runs_kueue,
         .infos = infos,
         .needed = needed,
@@ -101,15 +102,16 @@ json_t *launch_plan(const struct pass *pass, struct error *err)
         .worker_settings = worker->settings,
         .lookup = catalog_lookup(env->catalog),
     };
-    return pass->tracked->owner->ops->build(pass->tracked->owner, pass->workload, &options, suffix, err);
+    return reconcile->tracked->owner->ops->build(reconcile->tracked->owner, reconcile->workload, &options,
+                                                 suffix, err);
 }
 
-const char *launch_earlier_copy(const struct pass *pass)
+const char *launch_earlier_copy(const struct reconcile *reconcile)
 {
-    int64_t evictions = workload_evictions(pass->workload);
+    int64_t evictions = workload_evictions(reconcile->workload);
     for (int64_t back = 1; back <= evictions && back <= EARLIER_ATTEMPTS_CHECKED; back++) {
-        struct attempt earlier = workload_attempt_at(pass->workload, evictions - back);
-        MAP_EACH (roster_workers(pass->dispatch->env.roster), at) {
+        struct attempt earlier = workload_attempt_at(reconcile->workload, evictions - back);
+        MAP_EACH (roster_workers(reconcile->dispatch->env.roster), at) {
             const struct worker *worker = at.value;
             AUTO_REPORT *report =
                 worker_report(worker->fresh && worker->reachable ? worker : NULL, earlier.text);
@@ -118,5 +120,5 @@ const char *launch_earlier_copy(const struct pass *pass)
             }
         }
     }
-    return inherited_elsewhere(pass, false);
+    return inherited_elsewhere(reconcile, false);
 }

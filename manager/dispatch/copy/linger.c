@@ -13,48 +13,49 @@ enum {
 };
 
 /* When the pods have had time to go, after so many ways of stopping them. */
-static int64_t left_ms(const struct pass *pass, int ways)
+static int64_t left_ms(const struct reconcile *reconcile, int ways)
 {
-    return pass->tracked->run->linger.ended_ms + pass->tracked->run->linger.runs_on_ms + PATIENCE_MS +
-           ways * (life_grace_ms(pass->workload) + PATIENCE_MS) - pass->view.now_ms;
+    return reconcile->tracked->run->linger.ended_ms + reconcile->tracked->run->linger.runs_on_ms +
+           PATIENCE_MS + ways * (termination_grace_ms(reconcile->workload) + PATIENCE_MS) -
+           reconcile->view.now_ms;
 }
 
 /* Whatever would have evicted the job ends this time too. */
-static bool may_run_on(const struct pass *pass)
+static bool may_run_on(const struct reconcile *reconcile)
 {
-    if (pass->tracked->run->finding || pass->view.worker->maintenance == WORKER_DRAINING ||
-        !workload_active(pass->workload) || object_deleting(pass->workload)) {
+    if (reconcile->tracked->run->finding || reconcile->view.worker->maintenance == WORKER_DRAINING ||
+        !workload_active(reconcile->workload) || object_deleting(reconcile->workload)) {
         return false;
     }
-    JX_EACH_KEY (pass->view.report->pods.sets, name, count) {
-        if (job_pods_run_on(pass->tracked->owner->copy_kinds[0], pass->owner->object, name)) {
+    JX_EACH_KEY (reconcile->view.report->pods.sets, name, count) {
+        if (job_pods_run_on(reconcile->tracked->owner->copy_kinds[0], reconcile->owner->object, name)) {
             return true;
         }
     }
     return false;
 }
 
-bool linger_observe(const struct pass *pass)
+bool linger_observe(const struct reconcile *reconcile)
 {
-    const struct worker *worker = pass->view.worker;
-    struct run *run = pass->tracked->run;
-    if (pass->owner->outcome == JOB_UNFINISHED || !worker || !workload_reserved(pass->workload)) {
+    const struct worker *worker = reconcile->view.worker;
+    struct run *run = reconcile->tracked->run;
+    if (reconcile->owner->outcome == JOB_UNFINISHED || !worker || !workload_reserved(reconcile->workload)) {
         return false;
     }
-    if (pass->view.report->pods.live == 0) {
+    if (reconcile->view.report->pods.live == 0) {
         /* A new leader has yet to hear of them, and a new agent to report them again. */
         return (!worker->reachable || !worker->fresh) &&
-               (!pass->dispatch->running || (run->linger.ended_ms && left_ms(pass, 2) > 0));
+               (!reconcile->dispatch->running || (run->linger.ended_ms && left_ms(reconcile, 2) > 0));
     }
     if (!run->linger.ended_ms) {
-        run->linger.ended_ms = pass->view.now_ms;
-        run->linger.runs_on_ms = may_run_on(pass) ? RUN_ON_MS : 0;
+        run->linger.ended_ms = reconcile->view.now_ms;
+        run->linger.runs_on_ms = may_run_on(reconcile) ? RUN_ON_MS : 0;
     }
-    if (worker->fresh && !may_run_on(pass)) {
-        run->linger.runs_on_ms = MIN(run->linger.runs_on_ms, pass->view.now_ms - run->linger.ended_ms);
+    if (worker->fresh && !may_run_on(reconcile)) {
+        run->linger.runs_on_ms = MIN(run->linger.runs_on_ms, reconcile->view.now_ms - run->linger.ended_ms);
     }
     /* What outlasts all this is on a dead node, or is made again and again; the sweep sees to that. */
-    return left_ms(pass, 2) > 0;
+    return left_ms(reconcile, 2) > 0;
 }
 
 static struct run *run_of(const struct dispatch *dispatch, const char *key)
@@ -85,7 +86,7 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
     json_auto_t *list = kube_reply_object(reply);
     json_auto_t *workload = cache_get(dispatch->workloads, key);
     if (!run || !list) {
-        return reply->err ? on_answered(arg, key, reply) : reconciler_back_off(dispatch->passes, key);
+        return reply->err ? on_answered(arg, key, reply) : reconciler_back_off(dispatch->reconciler, key);
     }
     json_decref(run->linger.pods);
     run->linger.pods = json_array();
@@ -99,56 +100,58 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
 }
 
 /* A kubelet stops a Pod that is past its deadline, and keeps its log. A Pod without a node has neither. */
-static void work_through_stage(const struct pass *pass)
+static void work_through_stage(const struct reconcile *reconcile)
 {
-    struct run *run = pass->tracked->run;
+    struct run *run = reconcile->tracked->run;
     bool expires = run->linger.stage == LINGER_EXPIRE;
     const json_t *pod = json_array_get(run->linger.pods, 0);
     if (!run->linger.pods) {
-        AUTO_FREE char *path = census_live_pods_path(pass, expires ? ",spec.nodeName%21%3D" : "");
-        pass_call(pass, pass->view.worker->api,
-                  &(struct kube_request){.method = "GET", .path = path, .accept = ACCEPT_METADATA_LIST},
-                  on_listed);
+        AUTO_FREE char *path = copy_live_pods_path(reconcile, expires ? ",spec.nodeName%21%3D" : "");
+        reconcile_call(reconcile, reconcile->view.worker->api,
+                       &(struct kube_request){.method = "GET", .path = path, .accept = ACCEPT_METADATA_LIST},
+                       on_listed);
     } else if (pod) {
-        AUTO_FREE char *path = kube_path("v1", "pods", object_namespace(pass->workload), jx_str(pod, "name"));
+        AUTO_FREE char *path =
+            kube_path("v1", "pods", object_namespace(reconcile->workload), jx_str(pod, "name"));
         json_auto_t *body = expires ? json_pack("{s{ss} s{si}}", "metadata", "uid", jx_str(pod, "uid"),
                                                 "spec", "activeDeadlineSeconds", 1)
                                     : kube_delete_options(jx_str(pod, "uid"));
-        pass_call(pass, pass->view.worker->api,
-                  &(struct kube_request){.method = expires ? "PATCH" : "DELETE", .path = path, .body = body},
-                  on_answered);
+        reconcile_call(
+            reconcile, reconcile->view.worker->api,
+            &(struct kube_request){.method = expires ? "PATCH" : "DELETE", .path = path, .body = body},
+            on_answered);
     } else {
         json_decrefp(&run->linger.pods);
         run->linger.stage = expires ? LINGER_DELETE : LINGER_WAIT;
-        pass_again(pass, 0);
+        reconcile_again(reconcile, 0);
     }
 }
 
-void linger_stop(const struct pass *pass)
+void linger_stop(const struct reconcile *reconcile)
 {
-    struct run *run = pass->tracked->run;
-    const struct pod_summary *pods = &pass->view.report->pods;
-    if (!pass->view.worker->reachable || !pass->view.worker->fresh) {
-        pass_again(pass, POLL_MS);
+    struct run *run = reconcile->tracked->run;
+    const struct pod_summary *pods = &reconcile->view.report->pods;
+    if (!reconcile->view.worker->reachable || !reconcile->view.worker->fresh) {
+        reconcile_again(reconcile, POLL_MS);
         return;
     }
-    if (run->linger.ended_ms + run->linger.runs_on_ms > pass->view.now_ms) {
-        pass_again(pass, run->linger.ended_ms + run->linger.runs_on_ms - pass->view.now_ms);
+    if (run->linger.ended_ms + run->linger.runs_on_ms > reconcile->view.now_ms) {
+        reconcile_again(reconcile, run->linger.ended_ms + run->linger.runs_on_ms - reconcile->view.now_ms);
         return;
     }
-    if (sweep_retention_ms(pass->view.settings, pass->owner->outcome == JOB_SUCCEEDED) <= 0) {
+    if (sweep_retention_ms(reconcile->view.settings, reconcile->owner->outcome == JOB_SUCCEEDED) <= 0) {
         run->linger.stage = LINGER_DELETE_COPY;
     }
     bool some_on_nodes = pods->live > pods->unbound;
-    int64_t wait_ms = run->linger.stage == LINGER_WAIT                      ? left_ms(pass, 2)
-                      : run->linger.stage == LINGER_DELETE && some_on_nodes ? left_ms(pass, 1)
-                                                                            : left_ms(pass, 0);
+    int64_t wait_ms = run->linger.stage == LINGER_WAIT                      ? left_ms(reconcile, 2)
+                      : run->linger.stage == LINGER_DELETE && some_on_nodes ? left_ms(reconcile, 1)
+                                                                            : left_ms(reconcile, 0);
     if (run->linger.stage == LINGER_DELETE_COPY) {
-        pass_again(pass, left_ms(pass, 2));
-        stop_copy(pass);
+        reconcile_again(reconcile, left_ms(reconcile, 2));
+        stop_copy(reconcile);
     } else if (wait_ms > 0) {
-        pass_again(pass, wait_ms);
+        reconcile_again(reconcile, wait_ms);
     } else {
-        work_through_stage(pass);
+        work_through_stage(reconcile);
     }
 }

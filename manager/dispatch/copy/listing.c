@@ -1,16 +1,16 @@
 /* Asks a worker's API server what it has of an attempt. A report may lag; this does not. */
 #include "manager/dispatch/internal.h"
 
-void census_clear(struct census *census)
+void copy_listing_clear(struct copy_listing *listing)
 {
-    json_decref(census->found);
-    *census = (struct census){0};
+    json_decref(listing->found);
+    *listing = (struct copy_listing){0};
 }
 
-char *census_live_pods_path(const struct pass *pass, const char *also)
+char *copy_live_pods_path(const struct reconcile *reconcile, const char *also)
 {
-    AUTO_FREE char *pods = kube_path("v1", "pods", object_namespace(pass->workload), NULL);
-    AUTO_FREE char *query = copy_pods_query(pass->workload, pass->view.settings);
+    AUTO_FREE char *pods = kube_path("v1", "pods", object_namespace(reconcile->workload), NULL);
+    AUTO_FREE char *query = copy_pods_query(reconcile->workload, reconcile->view.settings);
     return xasprintf("%s?%s&fieldSelector=status.phase%%21%%3DSucceeded,status.phase%%21%%3DFailed%s", pods,
                      query, also);
 }
@@ -34,8 +34,9 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
 {
     struct dispatch *dispatch = arg;
     struct tracked *tracked = map_get(&dispatch->tracked, key);
-    struct census *census = tracked && tracked->cluster && tracked->run ? &tracked->run->census : NULL;
-    const struct job_kind *kind = census && census->found ? kind_at(tracked, census->next_kind) : NULL;
+    struct copy_listing *listing =
+        tracked && tracked->cluster && tracked->run ? &tracked->run->listing : NULL;
+    const struct job_kind *kind = listing && listing->found ? kind_at(tracked, listing->next_kind) : NULL;
     if (!kind) {
         return true;
     }
@@ -45,12 +46,12 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
         (code == ERROR_FORBIDDEN && !is_served(roster_find(dispatch->env.roster, tracked->cluster), kind));
     json_auto_t *list = kube_reply_object(reply);
     if (!has_none && !list) {
-        return reconciler_back_off(dispatch->passes, key);
+        return reconciler_back_off(dispatch->reconciler, key);
     }
     json_auto_t *workload = cache_get(dispatch->workloads, key);
     JX_EACH (jx_get(list, "items"), item) {
         if (copy_has_listed_job(workload, item)) {
-            json_array_append_new(census->found,
+            json_array_append_new(listing->found,
                                   json_pack("{ss ss ss ss ss? sb sO* ss*}", "apiVersion", kind->api_version,
                                             "kind", kind->name, "name", object_name(item), "uid",
                                             object_uid(item), "resourceVersion",
@@ -59,27 +60,27 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
                                             object_annotation(item, ANNOTATION_LIMITS)));
         }
     }
-    census->next_kind++;
+    listing->next_kind++;
     return true;
 }
 
-const struct copy_report *census_take(const struct pass *pass)
+const struct copy_report *copy_listing_take(const struct reconcile *reconcile)
 {
-    struct census *census = &pass->tracked->run->census;
-    const struct job_kind *kind = kind_at(pass->tracked, census->next_kind);
-    if (!census->found) {
-        census->found = json_array();
+    struct copy_listing *listing = &reconcile->tracked->run->listing;
+    const struct job_kind *kind = kind_at(reconcile->tracked, listing->next_kind);
+    if (!listing->found) {
+        listing->found = json_array();
     }
     if (kind) {
         AUTO_FREE char *jobs =
-            kube_path(kind->api_version, kind->resource, object_namespace(pass->workload), NULL);
-        AUTO_FREE char *query = copy_jobs_query(pass->workload, pass->view.settings);
+            kube_path(kind->api_version, kind->resource, object_namespace(reconcile->workload), NULL);
+        AUTO_FREE char *query = copy_jobs_query(reconcile->workload, reconcile->view.settings);
         AUTO_FREE char *path = xasprintf("%s?%s", jobs, query);
-        pass_call(pass, pass->view.worker->api, &(struct kube_request){.method = "GET", .path = path},
-                  on_listed);
+        reconcile_call(reconcile, reconcile->view.worker->api,
+                       &(struct kube_request){.method = "GET", .path = path}, on_listed);
         return NULL;
     }
-    const struct copy_report *listed = copy_report_read(json_pack("{sO}", "objects", census->found));
-    census_clear(census);
+    const struct copy_report *listed = copy_report_read(json_pack("{sO}", "objects", listing->found));
+    copy_listing_clear(listing);
     return listed;
 }

@@ -12,23 +12,24 @@ static bool on_deleted(void *arg, const char *key, const struct kube_reply *repl
     return false;
 }
 
-bool stand_aside(const struct pass *pass)
+bool stand_aside(const struct reconcile *reconcile)
 {
-    struct run *run = pass->tracked->run;
-    const char *api_version = pass->view.report->operator_group;
-    if (!api_version || !pass->view.worker->reachable) {
+    struct run *run = reconcile->tracked->run;
+    const char *api_version = reconcile->view.report->operator_group;
+    if (!api_version || !reconcile->view.worker->reachable) {
         return false;
     }
-    REPORT_EACH (pass->view.report, object) {
+    REPORT_EACH (reconcile->view.report, object) {
         const char *uid = object->uid;
-        AUTO_FREE char *path = copy_object_path(object, object_namespace(pass->workload));
+        AUTO_FREE char *path = copy_object_path(object, object_namespace(reconcile->workload));
         if (path && text_is(object->api_version, api_version) && !object->job_kind &&
             !jx_has(run->groups_deleted, uid)) {
             run->groups_deleted = run->groups_deleted ? run->groups_deleted : json_array();
             json_array_append_new(run->groups_deleted, json_string(uid));
             json_auto_t *options = kube_delete_options(uid);
-            pass_call(pass, pass->view.worker->api,
-                      &(struct kube_request){.method = "DELETE", .path = path, .body = options}, on_deleted);
+            reconcile_call(reconcile, reconcile->view.worker->api,
+                           &(struct kube_request){.method = "DELETE", .path = path, .body = options},
+                           on_deleted);
             return true;
         }
     }

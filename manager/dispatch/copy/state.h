@@ -38,7 +38,7 @@ struct copy_state {
     bool has_run;
 };
 
-/* What a pass knows. */
+/* What a reconcile knows. */
 struct copy_view {
     const struct worker *worker; /* NULL if it is not registered. */
     const struct copy_report *report;
@@ -79,7 +79,7 @@ enum namesake {
 
 struct copy_event {
     enum copy_event_kind kind;
-    const struct copy_view *view; /* For all but answers, which come between passes. */
+    const struct copy_view *view; /* For all but answers, which come between reconciles. */
 
     size_t objects; /* Built, and still to create. */
     size_t jobs;    /* Built. */

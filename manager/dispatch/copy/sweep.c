@@ -18,7 +18,7 @@ enum {
 /* Keys are "<attempt> <worker>". */
 struct sweep {
     struct dispatch *dispatch;
-    struct reconciler *passes;
+    struct reconciler *reconciler;
     json_t *deleted; /* Key to the UIDs deleted or being deleted, which reports may still show. */
     json_t *spared;
     json_t *kept;
@@ -29,7 +29,7 @@ void sweep_touch(struct sweep *sweep, const char *worker, const char *attempt)
 {
     if (sweep->dispatch->synced) {
         AUTO_FREE char *key = xasprintf("%s %s", attempt, worker);
-        reconciler_touch(sweep->passes, key);
+        reconciler_touch(sweep->reconciler, key);
     }
 }
 
@@ -171,7 +171,7 @@ static void delete_next(struct sweep *sweep, const char *key, const struct worke
             }
             note_deleted(sweep, key, uid);
             json_auto_t *options = kube_delete_options(uid);
-            reconciler_call(sweep->passes, key, worker->api,
+            reconciler_call(sweep->reconciler, key, worker->api,
                             &(struct kube_request){
                                 .method = "DELETE", .path = path, .body = options, .priority = priority},
                             on_deleted);
@@ -200,7 +200,7 @@ static bool free_workload(struct sweep *sweep, const char *key, const struct wor
     json_auto_t *patch = json_pack("{s{ss so}}", "metadata", "resourceVersion", workload->resource_version,
                                    "finalizers", finalizers_without_ours(finalizers));
     AUTO_FREE char *path = copy_object_path(workload, report->namespace);
-    reconciler_call(sweep->passes, key, worker->api,
+    reconciler_call(sweep->reconciler, key, worker->api,
                     &(struct kube_request){.method = "PATCH", .path = path, .body = patch}, on_deleted);
     return true;
 }
@@ -225,13 +225,13 @@ static void sweep_inherited(struct sweep *sweep, const char *key, const char *wo
         return;
     }
     if (wait_ms > 0) {
-        reconciler_touch_after(sweep->passes, key, wait_ms);
+        reconciler_touch_after(sweep->reconciler, key, wait_ms);
     } else if (!free_workload(sweep, key, worker, report)) {
         delete_next(sweep, key, worker, report, false, KUBE_NORMAL);
     }
 }
 
-/* The Workload takes the attempt back in its next pass, unless it has been placed again by then. */
+/* The Workload takes the attempt back in its next reconcile, unless it has been placed again by then. */
 static bool holds_late_result(struct sweep *sweep, const char *key, const char *attempt,
                               const struct worker *worker)
 {
@@ -241,7 +241,7 @@ static bool holds_late_result(struct sweep *sweep, const char *key, const char *
         return false;
     }
     dispatch_touch(sweep->dispatch, heir->key);
-    reconciler_touch_after(sweep->passes, key, RETRY_MS);
+    reconciler_touch_after(sweep->reconciler, key, RETRY_MS);
     return true;
 }
 
@@ -281,7 +281,7 @@ static void sweep_one(void *arg, const char *key)
         return;
     }
     if (!tracked && !cache_current(dispatch->workloads)) {
-        reconciler_touch_after(sweep->passes, key, RETRY_MS);
+        reconciler_touch_after(sweep->reconciler, key, RETRY_MS);
         return;
     }
     if (!worker->fresh || holds_late_result(sweep, key, attempt, worker)) {
@@ -290,7 +290,7 @@ static void sweep_one(void *arg, const char *key)
     unclaimed_follow(dispatch->unclaimed, worker, attempt);
     int64_t unclaimed_ms = tracked ? 0 : unclaimed_keep_ms(dispatch->unclaimed, worker->name, attempt);
     if (unclaimed_ms > 0) {
-        reconciler_touch_after(sweep->passes, key, unclaimed_ms);
+        reconciler_touch_after(sweep->reconciler, key, unclaimed_ms);
         return;
     }
     if (!tracked) {
@@ -299,7 +299,7 @@ static void sweep_one(void *arg, const char *key)
     release_results(sweep, worker, attempt, report);
     int64_t keep_ms = tracked ? sweep_keep_ms(dispatch, tracked, report) : 0;
     if (keep_ms > 0) {
-        reconciler_touch_after(sweep->passes, key, keep_ms);
+        reconciler_touch_after(sweep->reconciler, key, keep_ms);
         keep(sweep, tracked);
     }
     if (worker->reachable) {
@@ -316,13 +316,13 @@ struct sweep *sweep_new(struct dispatch *dispatch)
                             .spared = json_array(),
                             .kept = json_object(),
                             .disowned = json_object()};
-    sweep->passes = reconciler_new(dispatch->env.clock, sweep_one, sweep);
+    sweep->reconciler = reconciler_new(dispatch->env.clock, sweep_one, sweep);
     return sweep;
 }
 
 void sweep_free(struct sweep *sweep)
 {
-    reconciler_free(sweep->passes);
+    reconciler_free(sweep->reconciler);
     json_decref(sweep->deleted);
     json_decref(sweep->spared);
     json_decref(sweep->kept);

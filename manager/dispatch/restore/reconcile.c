@@ -1,5 +1,5 @@
-/* Reclaiming's part in a pass: before a Workload may be scheduled, it looks among the unclaimed copies for
- * its own. */
+/* Reclaiming's part in a reconcile: before a Workload may be scheduled, it looks among the unclaimed copies
+ * for its own. */
 #include <ctype.h>
 #include <string.h>
 
@@ -12,26 +12,26 @@ enum {
     POLL_MS = 2000
 };
 
-static void block(struct life_step *step, json_t *status)
+static void block(struct workload_step *step, json_t *status)
 {
-    *step = (struct life_step){.action = status ? LIFE_WRITE_STATUS : LIFE_NOTHING,
-                               .standing = STANDING_BLOCKED,
-                               .status = status,
-                               .wake_in_ms = POLL_MS};
+    *step = (struct workload_step){.action = status ? WORKLOAD_WRITE_STATUS : WORKLOAD_NOTHING,
+                                   .standing = STANDING_BLOCKED,
+                                   .status = status,
+                                   .wake_in_ms = POLL_MS};
 }
 
 PRINTF_LIKE(3)
-static bool hold(const struct pass *pass, struct life_step *step, const char *format, ...)
+static bool hold(const struct reconcile *reconcile, struct workload_step *step, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     AUTO_FREE char *message = xvasprintf(format, args);
     va_end(args);
-    const json_t *stored = jx_get(pass->workload, "status");
+    const json_t *stored = jx_get(reconcile->workload, "status");
     json_auto_t *status = json_is_object(stored) ? jx_clone(stored) : json_object();
-    status_wait(status, "Inadmissible", message, pass->view.wall_ms);
+    status_wait(status, "Inadmissible", message, reconcile->view.wall_ms);
     block(step, json_equal(status, stored) ? NULL : json_incref(status));
-    tracked_set_seeking(pass->dispatch, pass->tracked, false);
+    tracked_set_seeking(reconcile->dispatch, reconcile->tracked, false);
     return true;
 }
 
@@ -42,7 +42,7 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
     json_auto_t *list = kube_reply_object(reply);
     json_t *inspected = tracked ? tracked->inspected : NULL;
     if (!list || !inspected) {
-        return reconciler_back_off(dispatch->passes, key);
+        return reconciler_back_off(dispatch->reconciler, key);
     }
     json_t *jobs = json_array();
     JX_EACH (jx_get(list, "items"), item) {
@@ -57,10 +57,10 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
 }
 
 /* The copy's jobs as its worker has them; NULL, after asking if that is possible, while they are unknown. */
-static const json_t *inspect(const struct pass *pass, const struct unclaimed_copy *copy,
+static const json_t *inspect(const struct reconcile *reconcile, const struct unclaimed_copy *copy,
                              const struct worker *worker)
 {
-    struct tracked *tracked = pass->tracked;
+    struct tracked *tracked = reconcile->tracked;
     tracked->inspected = tracked->inspected ? tracked->inspected : json_object();
     const json_t *found = json_object_get(tracked->inspected, copy->attempt);
     AUTO_REPORT *report = worker_report(found || !worker->reachable ? NULL : worker, copy->attempt);
@@ -72,50 +72,51 @@ static const json_t *inspect(const struct pass *pass, const struct unclaimed_cop
             jx_set(tracked->inspected, "asking",
                    json_pack("{ss s{ss ss}}", "attempt", copy->attempt, "type", "apiVersion",
                              object->api_version, "kind", object->kind));
-            pass_call(pass, worker->api, &(struct kube_request){.method = "GET", .path = path}, on_listed);
+            reconcile_call(reconcile, worker->api, &(struct kube_request){.method = "GET", .path = path},
+                           on_listed);
             break;
         }
     }
     return found;
 }
 
-static json_t *status_for(const struct pass *pass, const struct demand *demand,
+static json_t *status_for(const struct reconcile *reconcile, const struct demand *demand,
                           const struct unclaimed_copy *copy, const json_t *found)
 {
-    return reclaim_status(&(struct reclaim){.workload = pass->workload,
+    return reclaim_status(&(struct reclaim){.workload = reconcile->workload,
                                             .pod_sets = demand->pod_sets,
                                             .pod_set_count = demand->count,
-                                            .catalog = pass->dispatch->env.catalog,
-                                            .route = &pass->view.route,
+                                            .catalog = reconcile->dispatch->env.catalog,
+                                            .route = &reconcile->view.route,
                                             .worker = copy->worker,
                                             .attempt = copy->attempt,
                                             .found = found,
-                                            .wall_ms = pass->view.wall_ms});
+                                            .wall_ms = reconcile->view.wall_ms});
 }
 
 /* The worker that shows the copy now, if it belongs in this Workload's namespace. */
-static const struct worker *host_of(const struct pass *pass, const struct unclaimed_copy *copy)
+static const struct worker *host_of(const struct reconcile *reconcile, const struct unclaimed_copy *copy)
 {
-    if (!text_is(copy->namespace, object_namespace(pass->workload))) {
+    if (!text_is(copy->namespace, object_namespace(reconcile->workload))) {
         return NULL;
     }
-    const struct worker *worker = roster_find(pass->dispatch->env.roster, copy->worker);
+    const struct worker *worker = roster_find(reconcile->dispatch->env.roster, copy->worker);
     return worker && !worker->removed && map_get(&worker->attempts, copy->attempt) ? worker : NULL;
 }
 
 /* The latest attempt that this very Workload made after the snapshot. Those that are over are let go. */
-static const struct unclaimed_copy *own_attempt(const struct pass *pass)
+static const struct unclaimed_copy *own_attempt(const struct reconcile *reconcile)
 {
-    bool ended = pass->tracked->finished || pass->owner->presence == OWNER_GONE;
+    bool ended = reconcile->tracked->finished || reconcile->owner->presence == OWNER_GONE;
     const struct unclaimed_copy *latest = NULL;
     int64_t highest = -1;
-    MAP_EACH (unclaimed_copies(pass->dispatch->unclaimed), at) {
+    MAP_EACH (unclaimed_copies(reconcile->dispatch->unclaimed), at) {
         const struct unclaimed_copy *copy = at.value;
         int64_t number =
-            copy->of_stored_workload ? attempt_number(copy->attempt, object_uid(pass->workload)) : -1;
-        if (number >= 0 && (ended || number < workload_evictions(pass->workload))) {
-            unclaimed_let_go(pass->dispatch->unclaimed, copy->worker, copy->attempt);
-        } else if (number > highest && number <= RECLAIM_MAX_ATTEMPT && host_of(pass, copy)) {
+            copy->of_stored_workload ? attempt_number(copy->attempt, object_uid(reconcile->workload)) : -1;
+        if (number >= 0 && (ended || number < workload_evictions(reconcile->workload))) {
+            unclaimed_let_go(reconcile->dispatch->unclaimed, copy->worker, copy->attempt);
+        } else if (number > highest && number <= RECLAIM_MAX_ATTEMPT && host_of(reconcile, copy)) {
             latest = copy;
             highest = number;
         }
@@ -123,92 +124,93 @@ static const struct unclaimed_copy *own_attempt(const struct pass *pass)
     return latest;
 }
 
-static bool take_own_attempt(const struct pass *pass, const struct demand *demand,
-                             const struct unclaimed_copy *copy, struct life_step *step)
+static bool take_own_attempt(const struct reconcile *reconcile, const struct demand *demand,
+                             const struct unclaimed_copy *copy, struct workload_step *step)
 {
     /* Reclaiming would only have it evicted. It runs on in case the job is resumed. */
-    if (!copy->finished && (!workload_active(pass->workload) || pass->owner->held)) {
+    if (!copy->finished && (!workload_active(reconcile->workload) || reconcile->owner->held)) {
         return false;
     }
-    const struct worker *worker = host_of(pass, copy);
-    const json_t *found = inspect(pass, copy, worker);
-    block(step, found || !worker->reachable ? status_for(pass, demand, copy, found) : NULL);
+    const struct worker *worker = host_of(reconcile, copy);
+    const json_t *found = inspect(reconcile, copy, worker);
+    block(step, found || !worker->reachable ? status_for(reconcile, demand, copy, found) : NULL);
     return true;
 }
 
 /* A cheap test, before the copy is read. A part's jobs have its name, or that and their task's or piece's. */
-static bool may_be_namesake(const struct pass *pass, const struct unclaimed_copy *copy)
+static bool may_be_namesake(const struct reconcile *reconcile, const struct unclaimed_copy *copy)
 {
-    const char *part = object_annotation(pass->workload, ANNOTATION_PART);
-    const char *name = pass->owner->group && part ? part : object_name(pass->owner->object);
-    bool same_job = text_is(copy->job_uid, object_uid(pass->owner->object));
+    const char *part = object_annotation(reconcile->workload, ANNOTATION_PART);
+    const char *name = reconcile->owner->group && part ? part : object_name(reconcile->owner->object);
+    bool same_job = text_is(copy->job_uid, object_uid(reconcile->owner->object));
     /* Else a job that was deleted and submitted again would get the result of its last run. */
     if (copy->of_stored_workload ||
-        (copy->finished && !same_job && !unclaimed_were_lost(pass->dispatch->unclaimed))) {
+        (copy->finished && !same_job && !unclaimed_were_lost(reconcile->dispatch->unclaimed))) {
         return false;
     }
-    if (!pass->owner->group) {
+    if (!reconcile->owner->group) {
         return same_job || text_is(copy->name, name);
     }
     const char *rest = text_starts(copy->name, name) ? copy->name + strlen(name) : "?";
-    return pass->owner->split_resource ? *rest == '-' && isdigit((unsigned char)rest[1])
-                                       : !*rest || *rest == '-';
+    return reconcile->owner->split_resource ? *rest == '-' && isdigit((unsigned char)rest[1])
+                                            : !*rest || *rest == '-';
 }
 
-static enum likeness_of_work compare(const struct pass *pass, const struct unclaimed_copy *copy,
+static enum likeness_of_work compare(const struct reconcile *reconcile, const struct unclaimed_copy *copy,
                                      const struct worker *worker, json_t *status, const json_t *found)
 {
-    json_auto_t *placed = json_copy((json_t *)pass->workload);
+    json_auto_t *placed = json_copy((json_t *)reconcile->workload);
     json_object_set(placed, "status", status);
     struct tracked tracked = {
-        .key = pass->tracked->key, .owner = pass->tracked->owner, .attempt = copy->attempt};
-    struct pass trial = *pass;
+        .key = reconcile->tracked->key, .owner = reconcile->tracked->owner, .attempt = copy->attempt};
+    struct reconcile trial = *reconcile;
     trial.tracked = &tracked;
     trial.workload = placed;
     trial.view.worker = worker;
     json_auto_t *plan = launch_plan(&trial, NULL);
-    return plan ? reclaim_compare(plan, found, object_uid(pass->owner->object)) : WORK_DIFFERS;
+    return plan ? reclaim_compare(plan, found, object_uid(reconcile->owner->object)) : WORK_DIFFERS;
 }
 
-static bool take_namesake(const struct pass *pass, const struct demand *demand,
+static bool take_namesake(const struct reconcile *reconcile, const struct demand *demand,
                           const struct unclaimed_copy *copy, const struct worker *worker,
-                          struct life_step *step)
+                          struct workload_step *step)
 {
-    const json_t *found = inspect(pass, copy, worker);
+    const json_t *found = inspect(reconcile, copy, worker);
     if (!found && worker->reachable) {
         block(step, NULL);
         return true;
     }
     if (!found) {
-        return hold(pass, step,
+        return hold(reconcile, step,
                     "Worker %s has a job of this name from before a restore, and cannot be reached",
                     copy->worker);
     }
-    json_auto_t *status = status_for(pass, demand, copy, found);
-    enum likeness_of_work likeness = compare(pass, copy, worker, status, found);
+    json_auto_t *status = status_for(reconcile, demand, copy, found);
+    enum likeness_of_work likeness = compare(reconcile, copy, worker, status, found);
     if (likeness == WORK_SAME) {
         block(step, json_incref(status));
         return true;
     }
     /* A part may differ only until the part that it names has been reclaimed. */
-    return likeness == WORK_DIFFERS && (!copy->finished || pass->owner->group) &&
-           hold(pass, step,
+    return likeness == WORK_DIFFERS && (!copy->finished || reconcile->owner->group) &&
+           hold(reconcile, step,
                 "Worker %s has %s from before a restore, which %s. Delete it there to start this job afresh",
                 copy->worker, copy->name,
-                pass->owner->split_resource ? "is of a split that was lost"
-                                            : "does other work than this job asks for");
+                reconcile->owner->split_resource ? "is of a split that was lost"
+                                                 : "does other work than this job asks for");
 }
 
-static bool await_workers(const struct pass *pass, struct life_step *step)
+static bool await_workers(const struct reconcile *reconcile, struct workload_step *step)
 {
-    JX_EACH (unclaimed_caution_ms(pass->dispatch->unclaimed, pass->workload) > 0 ? pass->view.route.workers
-                                                                                 : NULL,
+    JX_EACH (unclaimed_caution_ms(reconcile->dispatch->unclaimed, reconcile->workload) > 0
+                 ? reconcile->view.route.workers
+                 : NULL,
              item) {
         const char *name = text_or(json_string_value(item), "");
-        const struct worker *worker = roster_find(pass->dispatch->env.roster, name);
+        const struct worker *worker = roster_find(reconcile->dispatch->env.roster, name);
         if (worker && !worker->removed && !worker->declared_dead &&
-            !unclaimed_surveyed(pass->dispatch->unclaimed, name)) {
-            return hold(pass, step,
+            !unclaimed_surveyed(reconcile->dispatch->unclaimed, name)) {
+            return hold(reconcile, step,
                         "The manager may have been restored, and worker %s, which may have this job, has not "
                         "reported "
                         "since. It "
@@ -219,44 +221,45 @@ static bool await_workers(const struct pass *pass, struct life_step *step)
     return false;
 }
 
-static bool seek(const struct pass *pass, const struct demand *demand, struct life_step *step)
+static bool seek(const struct reconcile *reconcile, const struct demand *demand, struct workload_step *step)
 {
-    const struct life_view *view = &pass->view;
-    const struct unclaimed_copy *own = own_attempt(pass);
-    if (pass->owner->presence != OWNER_PRESENT || !pass->owner->delegated ||
-        pass->owner->outcome != JOB_UNFINISHED || pass->tracked->finished ||
-        object_deleting(pass->workload) || view->decision_in_doubt || view->copy_has_result ||
+    const struct workload_view *view = &reconcile->view;
+    const struct unclaimed_copy *own = own_attempt(reconcile);
+    if (reconcile->owner->presence != OWNER_PRESENT || !reconcile->owner->delegated ||
+        reconcile->owner->outcome != JOB_UNFINISHED || reconcile->tracked->finished ||
+        object_deleting(reconcile->workload) || view->decision_in_doubt || view->copy_has_result ||
         !view->route.dispatch_check || !demand->count) {
         return false;
     }
     if (own) {
-        return take_own_attempt(pass, demand, own, step);
+        return take_own_attempt(reconcile, demand, own, step);
     }
-    if (workload_reserved(pass->workload) || pass->tracked->cluster || !workload_active(pass->workload) ||
-        (pass->owner->outdated && !pass->owner->group)) {
+    if (workload_reserved(reconcile->workload) || reconcile->tracked->cluster ||
+        !workload_active(reconcile->workload) || (reconcile->owner->outdated && !reconcile->owner->group)) {
         return false;
     }
-    MAP_EACH (unclaimed_copies(pass->dispatch->unclaimed), at) {
-        const struct worker *worker = workload_evictions(pass->workload) ? NULL : host_of(pass, at.value);
-        if (worker && may_be_namesake(pass, at.value) &&
-            take_namesake(pass, demand, at.value, worker, step)) {
+    MAP_EACH (unclaimed_copies(reconcile->dispatch->unclaimed), at) {
+        const struct worker *worker =
+            workload_evictions(reconcile->workload) ? NULL : host_of(reconcile, at.value);
+        if (worker && may_be_namesake(reconcile, at.value) &&
+            take_namesake(reconcile, demand, at.value, worker, step)) {
             return true;
         }
     }
-    return pass->dispatch->running && await_workers(pass, step);
+    return reconcile->dispatch->running && await_workers(reconcile, step);
 }
 
-bool reclaim_first(const struct pass *pass, const struct demand *demand, struct life_step *step)
+bool reclaim_first(const struct reconcile *reconcile, const struct demand *demand, struct workload_step *step)
 {
-    const struct unclaimed *unclaimed = pass->dispatch->unclaimed;
-    if ((map_size(unclaimed_copies(unclaimed)) || unclaimed_caution_ms(unclaimed, pass->workload) > 0) &&
-        seek(pass, demand, step)) {
+    const struct unclaimed *unclaimed = reconcile->dispatch->unclaimed;
+    if ((map_size(unclaimed_copies(unclaimed)) || unclaimed_caution_ms(unclaimed, reconcile->workload) > 0) &&
+        seek(reconcile, demand, step)) {
         return true;
     }
-    /* Reading a copy again would block the pass that is to store the scheduler's decision. */
-    if (pass->tracked->cluster || !map_size(unclaimed_copies(unclaimed))) {
-        json_decrefp(&pass->tracked->inspected);
+    /* Reading a copy again would block the reconcile that is to store the scheduler's decision. */
+    if (reconcile->tracked->cluster || !map_size(unclaimed_copies(unclaimed))) {
+        json_decrefp(&reconcile->tracked->inspected);
     }
-    tracked_set_seeking(pass->dispatch, pass->tracked, false);
+    tracked_set_seeking(reconcile->dispatch, reconcile->tracked, false);
     return false;
 }

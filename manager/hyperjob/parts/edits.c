@@ -5,7 +5,7 @@
 #include "manager/hyperjob/parts/record.h"
 #include "manager/hyperjob/parts/status.h"
 
-#define MEND "; submit a new HyperJob instead"
+#define ADVICE "; submit a new HyperJob instead"
 
 static bool check_settings(const json_t *old, const json_t *new, struct error *err)
 {
@@ -20,7 +20,7 @@ static bool check_settings(const json_t *old, const json_t *new, struct error *e
         changed = text_is(object_annotation(old, key), object_annotation(new, key)) ? changed : key;
     }
     return !changed ||
-           error_set(err, ERROR_INVALID, "%s: cannot change once a part has started" MEND, changed);
+           error_set(err, ERROR_INVALID, "%s: cannot change once a part has started" ADVICE, changed);
 }
 
 static bool check_part(const struct part *old, const struct layout *layout, struct error *err)
@@ -32,7 +32,7 @@ static bool check_part(const struct part *old, const struct layout *layout, stru
     const struct part *new = layout_find(layout, old->name);
     if ((job->mode == SPLIT_AUTO) != (old->job->mode == SPLIT_AUTO) || (job->mode == SPLIT_AUTO && !new)) {
         return error_set(err, ERROR_INVALID,
-                         "\"%s\" is split already, so its mode and total cannot change" MEND, job->name);
+                         "\"%s\" is split already, so its mode and total cannot change" ADVICE, job->name);
     }
     if (!new) {
         return true;
@@ -46,7 +46,7 @@ static bool check_part(const struct part *old, const struct layout *layout, stru
     }
     return text_is(old->hash, new->hash) ||
            error_set(err, ERROR_INVALID,
-                     "the tasks and templateSpec of \"%s\" cannot change once a part has started" MEND,
+                     "the tasks and templateSpec of \"%s\" cannot change once a part has started" ADVICE,
                      job->name);
 }
 
@@ -90,7 +90,7 @@ bool edits_check(const struct hyperjob *old, const struct hyperjob *new, const j
 {
     if (status_outcome(jx_get(old->object, "status")) != JOB_UNFINISHED) {
         return jx_same_at(old->object, new->object, "spec") ||
-               error_set(err, ERROR_INVALID, "spec: cannot change once the HyperJob has finished" MEND);
+               error_set(err, ERROR_INVALID, "spec: cannot change once the HyperJob has finished" ADVICE);
     }
     if (!record_started(record)) {
         return true;
@@ -108,7 +108,7 @@ bool edits_check(const struct hyperjob *old, const struct hyperjob *new, const j
     if (plugins_used(&new->plugins) && !same_parts(&before, &after)) {
         return error_set(err, ERROR_INVALID,
                          "spec.replicatedJobs: spec.plugins has told running pods their ranks and the world "
-                         "size, so parts cannot be added, removed or reordered" MEND);
+                         "size, so parts cannot be added, removed or reordered" ADVICE);
     }
     return check_workers(&before, &after, record, err);
 }

@@ -108,17 +108,17 @@ static bool check_total(const struct replicated_job *job, struct error *err)
         return true;
     }
     struct split_totals nearest = split_nearest(&job->shape, fewest_parts(job), job->most_parts);
-    AUTO_BUFFER mend = {0};
+    AUTO_BUFFER fix = {0};
     if (nearest.below) {
-        buffer_printf(&mend, "totals that work are %" PRId64 " and %" PRId64, nearest.below, nearest.above);
+        buffer_printf(&fix, "totals that work are %" PRId64 " and %" PRId64, nearest.below, nearest.above);
     } else {
-        buffer_printf(&mend, "total that works is %" PRId64, nearest.above);
+        buffer_printf(&fix, "total that works is %" PRId64, nearest.above);
     }
     return error_set(err, ERROR_INVALID,
                      "splitPolicy.accelerators: whole pods cannot make %" PRId64
                      " of %s, as each part needs a "
                      "pod of task \"%s\" and each such pod takes %" PRId64 "; the nearest %s",
-                     job->shape.total, job->accelerator, job->stretched->name, job->shape.per_pod, mend.data);
+                     job->shape.total, job->accelerator, job->stretched->name, job->shape.per_pod, fix.data);
 }
 
 static bool read_split(struct replicated_job *job, json_t *policy, struct error *err)

@@ -59,7 +59,7 @@ struct hyperjob {
 
 /* Fills in, in place, the task names, restart policies and accelerator limits that templates may omit. */
 void hyperjob_default(json_t *object);
-/* NULL, with the field and the mend in err, if the spec cannot be run as written. */
+/* NULL, with the field and the fix in err, if the spec cannot be run as written. */
 struct hyperjob *hyperjob_read(const json_t *object, struct error *err);
 void hyperjob_free(struct hyperjob *hyperjob);
 

@@ -6,9 +6,9 @@
 #define REASON_FAILED "HyperJobFailed"
 #define REASON_NOT_NEEDED "NotNeeded"
 
-struct tally status_tally(const struct layout *layout, const json_t *progress)
+struct part_counts status_tally(const struct layout *layout, const json_t *progress)
 {
-    struct tally tally = {0};
+    struct part_counts tally = {0};
     for (size_t i = 0; i < layout->count; i++) {
         enum job_outcome outcome = progress_outcome(json_object_get(progress, layout->parts[i].name));
         tally.completed += outcome == JOB_SUCCEEDED;
@@ -30,7 +30,7 @@ enum job_outcome status_judge(const struct layout *layout, const json_t *progres
     if (status_suffices(layout, progress)) {
         return under_way ? JOB_UNFINISHED : JOB_SUCCEEDED;
     }
-    struct tally tally = status_tally(layout, progress);
+    struct part_counts tally = status_tally(layout, progress);
     bool failed = layout->hyperjob->min_available ? layout->count - tally.failed < layout_minimum(layout)
                                                   : tally.completed + tally.failed == layout->count;
     return failed || tally.broke_group ? JOB_FAILED : JOB_UNFINISHED;
@@ -59,7 +59,7 @@ bool status_cut_short(const json_t *status, const char *part)
     return !state || jx_is(state, "reason", REASON_FAILED) || jx_is(state, "reason", REASON_NOT_NEEDED);
 }
 
-static json_t *shown_progress(const json_t *progress, enum job_outcome outcome, struct tally tally,
+static json_t *shown_progress(const json_t *progress, enum job_outcome outcome, struct part_counts tally,
                               int64_t wall_ms)
 {
     if (outcome == JOB_UNFINISHED || progress_outcome(progress) != JOB_UNFINISHED) {
@@ -87,7 +87,7 @@ static void show_part(json_t *entry, const json_t *stored, const char *name, jso
     progress_add(entry, shown);
 }
 
-static void conclude(json_t *status, const struct layout *layout, struct tally tally,
+static void conclude(json_t *status, const struct layout *layout, struct part_counts tally,
                      enum job_outcome outcome, int64_t wall_ms)
 {
     AUTO_BUFFER message = {0};
@@ -119,7 +119,7 @@ json_t *status_make(const struct layout *layout, const json_t *progress, enum jo
     json_int_t parts = 0;
     json_int_t running_pods = 0;
     bool running = false;
-    struct tally tally = status_tally(layout, progress);
+    struct part_counts tally = status_tally(layout, progress);
     for (size_t i = 0; i < layout->count; i++) {
         const struct part *part = &layout->parts[i];
         json_auto_t *shown = shown_progress(json_object_get(progress, part->name), outcome, tally, wall_ms);

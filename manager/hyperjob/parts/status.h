@@ -4,12 +4,12 @@
 
 #include "manager/hyperjob/parts/progress.h"
 
-struct tally {
+struct part_counts {
     size_t completed;
     size_t failed;
     const struct part *broke_group; /* The first failed part that its group cannot do without; or NULL. */
 };
-struct tally status_tally(const struct layout *layout, const json_t *progress);
+struct part_counts status_tally(const struct layout *layout, const json_t *progress);
 /* Whether minAvailable parts have completed, so that no further part is to start. */
 bool status_suffices(const struct layout *layout, const json_t *progress);
 /* `under_way`: some unfinished part is on a worker. */

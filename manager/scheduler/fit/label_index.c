@@ -3,7 +3,7 @@
 /* The rows that have one value: listed, or as a set once that is the smaller. */
 struct value_rows {
     ARRAY(uint32_t) listed;
-    rack_bits *set;
+    bucket_bits *set;
 };
 
 struct numbered_row {
@@ -15,7 +15,7 @@ struct numbered_row {
 struct label_rows {
     struct map by_value;
     ARRAY(struct numbered_row) numbers;
-    rack_bits all[];
+    bucket_bits all[];
 };
 
 static void value_rows_free(void *pointer)
@@ -43,12 +43,13 @@ void label_index_clear(struct label_index *index)
     index->names = NULL;
 }
 
-static void add_value_rows(const struct worker *worker, const struct value_rows *of_value, rack_bits *rows)
+static void add_value_rows(const struct worker_model *worker, const struct value_rows *of_value,
+                           bucket_bits *rows)
 {
     if (!of_value) {
         return;
     }
-    for (uint32_t i = 0; of_value->set && i < worker->racks.count; i++) {
+    for (uint32_t i = 0; of_value->set && i < worker->buckets.count; i++) {
         rows[i] |= of_value->set[i];
     }
     ARRAY_EACH (of_value->listed, position) {
@@ -56,10 +57,10 @@ static void add_value_rows(const struct worker *worker, const struct value_rows 
     }
 }
 
-static void note_row(const struct worker *worker, struct value_rows *of_value, uint32_t position)
+static void note_row(const struct worker_model *worker, struct value_rows *of_value, uint32_t position)
 {
-    if (!of_value->set && of_value->listed.count >= worker->racks.count) {
-        rack_bits *set = xcalloc(worker->racks.count, sizeof(*set));
+    if (!of_value->set && of_value->listed.count >= worker->buckets.count) {
+        bucket_bits *set = xcalloc(worker->buckets.count, sizeof(*set));
         add_value_rows(worker, of_value, set);
         free(of_value->listed.at);
         *of_value = (struct value_rows){.set = set};
@@ -71,9 +72,9 @@ static void note_row(const struct worker *worker, struct value_rows *of_value, u
     }
 }
 
-static struct label_rows *index_key(struct scheduler *s, const struct worker *worker, const char *key)
+static struct label_rows *index_key(struct scheduler *s, const struct worker_model *worker, const char *key)
 {
-    struct label_rows *of_key = xcalloc(1, sizeof(*of_key) + worker->racks.count * sizeof(rack_bits));
+    struct label_rows *of_key = xcalloc(1, sizeof(*of_key) + worker->buckets.count * sizeof(bucket_bits));
     bool by_pool = key && !text_is(key, HOSTNAME_LABEL);
     struct value_rows *of_value = NULL;
     const char *value = NULL;
@@ -110,7 +111,7 @@ static struct label_rows *index_key(struct scheduler *s, const struct worker *wo
 }
 
 /* NULL if no node of the fleet has the key: those that tenants make up take neither time nor memory. */
-static const struct label_rows *rows_of_key(struct scheduler *s, struct worker *worker, const char *key)
+static const struct label_rows *rows_of_key(struct scheduler *s, struct worker_model *worker, const char *key)
 {
     struct label_index *index = &worker->labels;
     if (!key) {
@@ -125,14 +126,15 @@ static const struct label_rows *rows_of_key(struct scheduler *s, struct worker *
     return of_key;
 }
 
-void label_index_add(struct scheduler *s, struct worker *worker, const char *key)
+void label_index_add(struct scheduler *s, struct worker_model *worker, const char *key)
 {
     (void)rows_of_key(s, worker, key);
 }
 
 /* Adds the rows that have what the requirement names, whether it asks for that or against it. */
-static void add_named_rows(struct scheduler *s, const struct worker *worker, const struct label_rows *of_key,
-                           const struct requirement *requirement, rack_bits *rows)
+static void add_named_rows(struct scheduler *s, const struct worker_model *worker,
+                           const struct label_rows *of_key, const struct requirement *requirement,
+                           bucket_bits *rows)
 {
     enum selector_operator op = requirement->op;
     int64_t bound = 0;
@@ -142,7 +144,7 @@ static void add_named_rows(struct scheduler *s, const struct worker *worker, con
             s->work += 5;
         }
     } else if (op == SELECT_EXISTS || op == SELECT_ABSENT) {
-        memcpy(rows, of_key->all, worker->racks.count * sizeof(*rows));
+        memcpy(rows, of_key->all, worker->buckets.count * sizeof(*rows));
     } else if (op != SELECT_NOTHING && text_to_int(requirement->first, &bound)) {
         ARRAY_EACH (of_key->numbers, row) {
             if (op == SELECT_GREATER ? row->number > bound : row->number < bound) {
@@ -153,31 +155,32 @@ static void add_named_rows(struct scheduler *s, const struct worker *worker, con
     }
 }
 
-static void narrow(const struct worker *worker, rack_bits *rows, const rack_bits *named, bool against)
+static void narrow(const struct worker_model *worker, bucket_bits *rows, const bucket_bits *named,
+                   bool against)
 {
-    for (uint32_t i = 0; i < worker->racks.count; i++) {
+    for (uint32_t i = 0; i < worker->buckets.count; i++) {
         rows[i] &= against ? ~named[i] : named[i];
     }
 }
 
-void rows_require(struct scheduler *s, struct worker *worker, const struct requirement *requirement,
-                  rack_bits *rows)
+void rows_require(struct scheduler *s, struct worker_model *worker, const struct requirement *requirement,
+                  bucket_bits *rows)
 {
     const struct label_rows *of_key = rows_of_key(s, worker, requirement->key);
-    AUTO_FREE rack_bits *named = xcalloc(worker->racks.count, sizeof(*named));
+    AUTO_FREE bucket_bits *named = xcalloc(worker->buckets.count, sizeof(*named));
     if (of_key) {
         add_named_rows(s, worker, of_key, requirement, named);
     }
     narrow(worker, rows, named, requirement->op == SELECT_NOT_IN || requirement->op == SELECT_ABSENT);
-    s->work += 10 + worker->racks.count / 8;
+    s->work += 10 + worker->buckets.count / 8;
 }
 
-void rows_require_value(struct scheduler *s, struct worker *worker, const char *key, const char *value,
-                        rack_bits *rows)
+void rows_require_value(struct scheduler *s, struct worker_model *worker, const char *key, const char *value,
+                        bucket_bits *rows)
 {
     const struct label_rows *of_key = rows_of_key(s, worker, key);
-    AUTO_FREE rack_bits *named = xcalloc(worker->racks.count, sizeof(*named));
+    AUTO_FREE bucket_bits *named = xcalloc(worker->buckets.count, sizeof(*named));
     add_value_rows(worker, of_key ? map_get(&of_key->by_value, value) : NULL, named);
     narrow(worker, rows, named, false);
-    s->work += 10 + worker->racks.count / 8;
+    s->work += 10 + worker->buckets.count / 8;
 }

@@ -4,14 +4,14 @@
 
 #include "manager/scheduler/model/affinity.h"
 
-#define RACK_SIZE 32
+#define BUCKET_SIZE 32
 
 struct label_rows;
 struct scheduler;
-struct worker;
+struct worker_model;
 
-/* A set of a worker's rows is an array of these: one for each rack, with a bit for each of its nodes. */
-typedef uint32_t rack_bits;
+/* A set of a worker's rows is an array of these: one for each bucket, with a bit for each of its nodes. */
+typedef uint32_t bucket_bits;
 
 /* A zeroed index is empty. */
 struct label_index {
@@ -21,21 +21,21 @@ struct label_index {
 
 void label_index_clear(struct label_index *index);
 /* Indexes a key now, or with NULL the nodes' names. */
-void label_index_add(struct scheduler *s, struct worker *worker, const char *key);
+void label_index_add(struct scheduler *s, struct worker_model *worker, const char *key);
 
 /* These leave in `rows` those that meet the requirement, and those whose label has this value. A NULL key
  * stands for the node's name. */
-void rows_require(struct scheduler *s, struct worker *worker, const struct requirement *requirement,
-                  rack_bits *rows);
-void rows_require_value(struct scheduler *s, struct worker *worker, const char *key, const char *value,
-                        rack_bits *rows);
+void rows_require(struct scheduler *s, struct worker_model *worker, const struct requirement *requirement,
+                  bucket_bits *rows);
+void rows_require_value(struct scheduler *s, struct worker_model *worker, const char *key, const char *value,
+                        bucket_bits *rows);
 
-static inline bool rows_have(const rack_bits *rows, uint32_t position)
+static inline bool rows_have(const bucket_bits *rows, uint32_t position)
 {
-    return rows[position / RACK_SIZE] >> position % RACK_SIZE & 1;
+    return rows[position / BUCKET_SIZE] >> position % BUCKET_SIZE & 1;
 }
 
-static inline void rows_add(rack_bits *rows, uint32_t position)
+static inline void rows_add(bucket_bits *rows, uint32_t position)
 {
-    rows[position / RACK_SIZE] |= (rack_bits)1 << position % RACK_SIZE;
+    rows[position / BUCKET_SIZE] |= (bucket_bits)1 << position % BUCKET_SIZE;
 }

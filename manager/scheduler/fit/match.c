@@ -57,16 +57,16 @@ static bool labels_allow(const json_t *labels, const struct admitted_pod *pod)
             return false;
         }
     }
-    bool holds = !pod->affinity;
-    for (const char *code = holds ? "" : pod->affinity->code; *code && !holds;) {
-        holds = true;
+    bool times_held = !pod->affinity;
+    for (const char *code = times_held ? "" : pod->affinity->code; *code && !times_held;) {
+        times_held = true;
         for (struct requirement requirement; affinity_read(&code, &requirement);) {
             const char *value =
                 requirement.key ? json_string_value(json_object_get(labels, requirement.key)) : NULL;
-            holds = holds && (!value || requirement_accepts(&requirement, value));
+            times_held = times_held && (!value || requirement_accepts(&requirement, value));
         }
     }
-    return holds;
+    return times_held;
 }
 
 enum flavor_match match_flavor(struct scheduler *s, const struct pod_set *set, const struct flavor *flavor,

@@ -19,7 +19,7 @@ void scheduler_set_worker(struct scheduler *s, const char *name, const struct sc
 {
     static const struct sched_worker absent;
     const struct sched_worker *now = worker ? worker : &absent;
-    struct worker *kept = worker_ref_named(s, name);
+    struct worker_model *kept = worker_ref_named(s, name);
     bool changed = kept->known != (worker != NULL) || kept->nodes_unknown != now->nodes_unknown;
     if (kept->nodes_unknown != now->nodes_unknown) {
         promises_evacuate(s, kept, NULL);
@@ -44,13 +44,13 @@ void scheduler_set_worker(struct scheduler *s, const char *name, const struct sc
     kept->known = worker != NULL;
     kept->nodes_unknown = now->nodes_unknown;
     if (changed) {
-        s->fleet_edition = s->room_edition = kept->edition = next_serial(s);
+        s->fleet_generation = s->room_generation = kept->generation = next_serial(s);
         wakeups_post(s, EVENT_FLEET);
     }
     worker_unref(s, kept);
 }
 
-static void add_columns(struct scheduler *s, struct worker *worker, const json_t *amounts)
+static void add_columns(struct scheduler *s, struct worker_model *worker, const json_t *amounts)
 {
     uint32_t before = worker->columns.count;
     JX_EACH_KEY (amounts, name, value) {
@@ -81,7 +81,7 @@ static int64_t amount_in(const json_t *amounts, const struct column *column)
     return LESSER(GREATER(amount, 0), MAX_NODE_AMOUNT);
 }
 
-static void set_level(struct scheduler *s, struct worker *worker, struct node *node, int column,
+static void set_level(struct scheduler *s, struct worker_model *worker, struct node *node, int column,
                       int64_t allocatable, int64_t available)
 {
     struct level *level = &node->levels[column];
@@ -103,7 +103,7 @@ static void set_level(struct scheduler *s, struct worker *worker, struct node *n
 }
 
 /* Returns what is free to a pod that may preempt all that are preemptible. */
-static const json_t *set_tiers(struct scheduler *s, struct worker *worker, struct node *node,
+static const json_t *set_tiers(struct scheduler *s, struct worker_model *worker, struct node *node,
                                const json_t *available, const json_t *preemptible)
 {
     json_auto_t *tiers = json_array_size(preemptible) ? json_pack("[{so}]", "free", jx_ref(available)) : NULL;
@@ -121,7 +121,8 @@ static const json_t *set_tiers(struct scheduler *s, struct worker *worker, struc
     return tiers ? jx_get(json_array_get(preemptible, json_array_size(preemptible) - 1), "free") : available;
 }
 
-static void set_amounts(struct scheduler *s, struct worker *worker, struct node *node, const json_t *given)
+static void set_amounts(struct scheduler *s, struct worker_model *worker, struct node *node,
+                        const json_t *given)
 {
     const json_t *allocatable = json_object_get(given, "allocatable");
     const json_t *available = json_object_get(given, "free");
@@ -167,7 +168,7 @@ static bool set_labels_and_taints(struct scheduler *s, struct node *node, const 
     return changed;
 }
 
-static void count_in_totals(struct worker *worker, const struct node *node, int sign)
+static void count_in_totals(struct worker_model *worker, const struct node *node, int sign)
 {
     sign *= node->schedulable;
     worker->schedulable_count += sign;
@@ -177,7 +178,7 @@ static void count_in_totals(struct worker *worker, const struct node *node, int 
     }
 }
 
-static void remove_node(struct scheduler *s, struct worker *worker, struct node *node)
+static void remove_node(struct scheduler *s, struct worker_model *worker, struct node *node)
 {
     count_in_totals(worker, node, -1);
     worker_spoil_layout(s, worker);
@@ -192,7 +193,7 @@ static void remove_node(struct scheduler *s, struct worker *worker, struct node 
     free(node);
 }
 
-static void evacuate_if_seated(struct scheduler *s, struct worker *worker, const struct node *node)
+static void evacuate_if_seated(struct scheduler *s, struct worker_model *worker, const struct node *node)
 {
     int slots = worker_column(worker, s->pods);
     if (slots >= 0 && node->levels[slots].room != node->levels[slots].free) {
@@ -202,7 +203,7 @@ static void evacuate_if_seated(struct scheduler *s, struct worker *worker, const
 
 void scheduler_set_node(struct scheduler *s, const char *worker_name, const char *name, const json_t *node)
 {
-    struct worker *worker = worker_ref_named(s, worker_name);
+    struct worker_model *worker = worker_ref_named(s, worker_name);
     struct node *kept = map_get(&worker->nodes, name);
     if (node && !kept) {
         kept = NEW(struct node);
@@ -234,7 +235,7 @@ void scheduler_set_node(struct scheduler *s, const char *worker_name, const char
 
 void scheduler_clear_nodes(struct scheduler *s, const char *worker_name)
 {
-    struct worker *worker = worker_ref_named(s, worker_name);
+    struct worker_model *worker = worker_ref_named(s, worker_name);
     promises_evacuate(s, worker, NULL);
     MAP_EACH (&worker->nodes, at) {
         remove_node(s, worker, at.value);
@@ -247,7 +248,7 @@ void scheduler_clear_nodes(struct scheduler *s, const char *worker_name)
 void workers_forget_all(struct scheduler *s)
 {
     MAP_EACH (&s->workers, at) {
-        struct worker *worker = worker_ref_named(s, at.key);
+        struct worker_model *worker = worker_ref_named(s, at.key);
         scheduler_clear_nodes(s, at.key);
         scheduler_clear_rules(s, at.key);
         scheduler_set_worker(s, at.key, NULL);

@@ -5,28 +5,31 @@
 #define TAINTS_NAMED 3
 
 /* Returns whether the worker is barred. */
-static bool note_if_barred(const struct trial *trial, const struct shape *shape, const struct worker *worker)
+static bool note_if_barred(const struct trial *trial, const struct shape *shape,
+                           const struct worker_model *worker)
 {
-    struct account *why = trial->why;
+    struct explanation *why = trial->why;
     const char *name = worker->name;
     enum worker_match match = match_worker(trial->s, shape, worker);
     uint64_t kind = worker->name_hash + match;
     if (match == WORKER_UNKNOWN) {
-        account_note_worker(why, name, kind, "is not registered");
+        explanation_note_worker(why, name, kind, "is not registered");
     } else if (match == WORKER_UNAVAILABLE) {
-        account_note_worker(why, name, kind + hash_of_text(worker->unavailable), "%s", worker->unavailable);
+        explanation_note_worker(why, name, kind + hash_of_text(worker->unavailable), "%s",
+                                worker->unavailable);
     } else if (match == WORKER_AVOIDED) {
         const char *reason = json_string_value(json_object_get(jx_get(shape->rules->json, "avoid"), name));
-        account_note_worker(why, name, kind, "%s", text_or(reason, "is avoided for now"));
+        explanation_note_worker(why, name, kind, "%s", text_or(reason, "is avoided for now"));
     } else if (match == WORKER_UNABLE) {
-        account_note_worker(why, name, kind, "lacks %s", needs_unmet(&shape->needs, worker->abilities)->what);
+        explanation_note_worker(why, name, kind, "lacks %s",
+                                needs_unmet(&shape->needs, worker->abilities)->what);
     } else if (match == WORKER_REFUSING) {
         AUTO_BUFFER text = {0};
         match_refusal(trial->s, shape, worker, &text);
-        account_note_worker(why, name, kind + hash_of_text(text.data), "%s", buffer_text(&text));
+        explanation_note_worker(why, name, kind + hash_of_text(text.data), "%s", buffer_text(&text));
     } else if (match != WORKER_UNPINNED && !trial_span_allows(trial, worker)) {
-        account_note_worker(why, name, kind - 1, "would be one worker more than maxDomains (%d) allows",
-                            trial->lane->group->max_workers);
+        explanation_note_worker(why, name, kind - 1, "would be one worker more than maxDomains (%d) allows",
+                                trial->lane->group->max_workers);
         return true;
     }
     return match > WORKER_DISFAVOURED;
@@ -43,20 +46,20 @@ static void note_list_faults(const struct trial *trial, const struct shape *shap
             listed = listed || text_is((*worker)->name, name);
         }
         if (!listed) {
-            account_note_worker(trial->why, name, hash_of_text(name),
-                                "is not among the workers of ClusterQueue %s", queue);
+            explanation_note_worker(trial->why, name, hash_of_text(name),
+                                    "is not among the workers of ClusterQueue %s", queue);
         }
     }
     if (!trial->queue->workers.count) {
-        account_note(trial->why, 0, "ClusterQueue %s has no workers", queue);
+        explanation_note(trial->why, 0, "ClusterQueue %s has no workers", queue);
     } else if (pins && !json_array_size(pins)) {
-        account_note(trial->why, 0, "no worker is named or nominated for the job");
+        explanation_note(trial->why, 0, "no worker is named or nominated for the job");
     }
     trial->why->awaits |= EVENT_FLEET;
     trial->why->lacks_worker = true;
 }
 
-void place_account_barred(const struct trial *trial, const struct shape *shape)
+void place_explain_barred(const struct trial *trial, const struct shape *shape)
 {
     note_list_faults(trial, shape);
     ARRAY_EACH (trial->queue->workers, worker) {
@@ -64,11 +67,11 @@ void place_account_barred(const struct trial *trial, const struct shape *shape)
     }
 }
 
-static void describe_set(struct buffer *text, const struct grant *grant, uint32_t set)
+static void describe_set(struct buffer *text, const struct assignment *assignment, uint32_t set)
 {
     const struct symbol *last = NULL;
-    buffer_printf(text, "pod set %s", grant->shape->sets[set].name);
-    ARRAY_EACH (grant->charges, charge) {
+    buffer_printf(text, "pod set %s", assignment->shape->sets[set].name);
+    ARRAY_EACH (assignment->charges, charge) {
         if (charge->set == (int32_t)set && charge->flavor != last) {
             buffer_printf(text, last ? " and %s" : " in flavor %s", charge->flavor->text);
             last = charge->flavor;
@@ -76,17 +79,19 @@ static void describe_set(struct buffer *text, const struct grant *grant, uint32_
     }
 }
 
-static int64_t most_on_one_node(struct scheduler *s, const struct grant *grant, uint32_t set,
-                                struct worker *worker, const struct symbol *resource, enum room_view view)
+static int64_t most_on_one_node(struct scheduler *s, const struct assignment *assignment, uint32_t set,
+                                struct worker_model *worker, const struct symbol *resource,
+                                enum room_view view)
 {
     int column = worker_column(worker, resource);
-    const struct admitted_pod *pod = admitted_on(s, grant->shape, set, worker);
-    const rack_bits *suitable = suitable_rows(s, grant, set, pod, worker);
+    const struct admitted_pod *pod = admitted_on(s, assignment->shape, set, worker);
+    const bucket_bits *suitable = suitable_rows(s, assignment, set, pod, worker);
     int64_t most = -1;
-    ARRAY_EACH (worker->racks, rack) {
+    ARRAY_EACH (worker->buckets, bucket) {
         int64_t bound =
-            column < 0 ? 0 : (view == ROOM_NOW ? rack->most_room : rack->most_allocatable)[column];
-        for (uint32_t row = rack->first; row < rack->first + rack->count && bound > most; row++, s->work++) {
+            column < 0 ? 0 : (view == ROOM_NOW ? bucket->most_room : bucket->most_allocatable)[column];
+        for (uint32_t row = bucket->first; row < bucket->first + bucket->count && bound > most;
+             row++, s->work++) {
             if (!rows_have(suitable, row)) {
                 continue;
             }
@@ -111,12 +116,12 @@ static bool any_node_lists(const struct scheduler *s, const struct symbol *resou
     return false;
 }
 
-static void describe_amounts(struct buffer *text, struct scheduler *s, const struct grant *grant,
-                             uint32_t set, struct worker *worker, enum room_view view)
+static void describe_amounts(struct buffer *text, struct scheduler *s, const struct assignment *assignment,
+                             uint32_t set, struct worker_model *worker, enum room_view view)
 {
     AUTO_BUFFER needs = {0};
     AUTO_BUFFER has = {0};
-    const struct requests *requests = &admitted_on(s, grant->shape, set, worker)->of_node;
+    const struct requests *requests = &admitted_on(s, assignment->shape, set, worker)->of_node;
     const char *unlisted = NULL;
     ARRAY_EACH (*requests, request) {
         const char *name = request->resource->text;
@@ -126,7 +131,7 @@ static void describe_amounts(struct buffer *text, struct scheduler *s, const str
         if (request->resource->extended && !any_node_lists(s, request->resource)) {
             unlisted = name;
         }
-        int64_t most = most_on_one_node(s, grant, set, worker, request->resource, view);
+        int64_t most = most_on_one_node(s, assignment, set, worker, request->resource, view);
         if (request->resource != s->pods || most < 1 || requests->count == 1) {
             buffer_join(&needs, ", ", "%s %s", resource_format(name, request->amount).text, name);
             buffer_join(&has, ", ", "%s %s", resource_format(name, most).text, name);
@@ -149,15 +154,15 @@ static void add_taint(json_t *taints, const json_t *taint)
     }
 }
 
-/* Whether some node is in both sets and, unless `appetite` is NULL, holds such a pod. */
-static bool any_in_both(const struct worker *worker, const rack_bits *a, const rack_bits *b,
-                        const struct appetite *appetite, enum room_view view)
+/* Whether some node is in both sets and, unless `pod_need` is NULL, holds such a pod. */
+static bool any_in_both(const struct worker_model *worker, const bucket_bits *a, const bucket_bits *b,
+                        const struct pod_need *pod_need, enum room_view view)
 {
-    for (uint32_t rack = 0; rack < worker->racks.count; rack++) {
-        for (rack_bits left = a[rack] & b[rack]; left; left &= left - 1) {
-            const struct node *node = worker->rows.at[rack * RACK_SIZE + (uint32_t)__builtin_ctz(left)];
-            if (!appetite || (view == ROOM_NOW ? appetite_room(appetite, node, 1)
-                                               : appetite_pods(appetite, node->levels,
+    for (uint32_t bucket = 0; bucket < worker->buckets.count; bucket++) {
+        for (bucket_bits left = a[bucket] & b[bucket]; left; left &= left - 1) {
+            const struct node *node = worker->rows.at[bucket * BUCKET_SIZE + (uint32_t)__builtin_ctz(left)];
+            if (!pod_need || (view == ROOM_NOW ? pod_need_room(pod_need, node, 1)
+                                               : pod_need_pods(pod_need, node->levels,
                                                                offsetof(struct level, allocatable), 1))) {
                 return true;
             }
@@ -168,21 +173,21 @@ static bool any_in_both(const struct worker *worker, const rack_bits *a, const r
 
 /* Names the taints that alone keep a pod off a node, or with `any_size` off one that may be too small as
  * well. */
-static void describe_taints(struct buffer *text, struct scheduler *s, const struct grant *grant, uint32_t set,
-                            struct worker *worker, enum room_view view, bool any_size)
+static void describe_taints(struct buffer *text, struct scheduler *s, const struct assignment *assignment,
+                            uint32_t set, struct worker_model *worker, enum room_view view, bool any_size)
 {
-    struct appetite appetite;
-    bool sizable = appetite_of(s, grant->shape, set, worker, &appetite);
-    AUTO_FREE rack_bits *selected = selected_rows(s, grant, set, appetite.pod, worker);
+    struct pod_need pod_need;
+    bool sizable = pod_need_of(s, assignment->shape, set, worker, &pod_need);
+    AUTO_FREE bucket_bits *selected = selected_rows(s, assignment, set, pod_need.pod, worker);
     json_auto_t *taints = json_array();
     for (uint32_t i = 0;
          (any_size || sizable) && i < worker->tainted.count && json_array_size(taints) < TAINTS_NAMED; i++) {
         const struct tainted_rows *group = &worker->tainted.at[i];
-        const json_t *taint = untolerated_taint(s, grant, set, appetite.pod, group->taints);
-        if (taint && any_in_both(worker, selected, group->rows, any_size ? NULL : &appetite, view)) {
+        const json_t *taint = untolerated_taint(s, assignment, set, pod_need.pod, group->taints);
+        if (taint && any_in_both(worker, selected, group->rows, any_size ? NULL : &pod_need, view)) {
             add_taint(taints, taint);
         }
-        s->work += worker->racks.count;
+        s->work += worker->buckets.count;
     }
     JX_EACH (taints, taint) {
         buffer_printf(text, JX_INDEX(taint) ? " or %s" : ", and its pods do not tolerate the taint %s",
@@ -191,80 +196,83 @@ static void describe_taints(struct buffer *text, struct scheduler *s, const stru
 }
 
 /* The first pod set of which too few pods fit, and how many do; set_count if there is none. */
-static uint32_t first_short_set(struct scheduler *s, struct grant *grant, struct worker *worker,
-                                enum room_view view, int32_t *fit)
+static uint32_t first_short_set(struct scheduler *s, struct assignment *assignment,
+                                struct worker_model *worker, enum room_view view, int32_t *fit)
 {
     uint32_t set = 0;
-    for (; set < grant->shape->set_count; set++) {
-        *fit = seating_count(s, grant, set, worker, view);
-        if (*fit < grant_unbound(grant, set)) {
+    for (; set < assignment->shape->set_count; set++) {
+        *fit = seating_count(s, assignment, set, worker, view);
+        if (*fit < assignment_unbound(assignment, set)) {
             break;
         }
     }
     return set;
 }
 
-static bool matches_no_node(struct scheduler *s, const struct grant *grant, uint32_t set,
-                            struct worker *worker)
+static bool matches_no_node(struct scheduler *s, const struct assignment *assignment, uint32_t set,
+                            struct worker_model *worker)
 {
-    return most_on_one_node(s, grant, set, worker, s->pods, ROOM_EMPTY) < 0;
+    return most_on_one_node(s, assignment, set, worker, s->pods, ROOM_EMPTY) < 0;
 }
 
 /* A part of the cause, so that a job is told when another taint stands in its way. */
-static uint64_t hash_of_taints(struct scheduler *s, struct grant *grant, struct worker *worker)
+static uint64_t hash_of_taints(struct scheduler *s, struct assignment *assignment,
+                               struct worker_model *worker)
 {
     AUTO_BUFFER text = {0};
     int32_t fit = 0;
-    uint32_t set = first_short_set(s, grant, worker, ROOM_EMPTY, &fit);
-    if (set < grant->shape->set_count) {
-        describe_taints(&text, s, grant, set, worker, ROOM_EMPTY, matches_no_node(s, grant, set, worker));
+    uint32_t set = first_short_set(s, assignment, worker, ROOM_EMPTY, &fit);
+    if (set < assignment->shape->set_count) {
+        describe_taints(&text, s, assignment, set, worker, ROOM_EMPTY,
+                        matches_no_node(s, assignment, set, worker));
     }
     return hash_of_text(text.data);
 }
 
-static void describe_lack(struct buffer *text, struct scheduler *s, struct grant *grant,
-                          struct worker *worker, enum room_view view)
+static void describe_lack(struct buffer *text, struct scheduler *s, struct assignment *assignment,
+                          struct worker_model *worker, enum room_view view)
 {
     int32_t fit = 0;
-    uint32_t set = first_short_set(s, grant, worker, view, &fit);
-    if (set < grant->shape->set_count) {
-        bool no_node = matches_no_node(s, grant, set, worker);
+    uint32_t set = first_short_set(s, assignment, worker, view, &fit);
+    if (set < assignment->shape->set_count) {
+        bool no_node = matches_no_node(s, assignment, set, worker);
         buffer_printf(text, no_node            ? "has no schedulable node that matches "
                             : view == ROOM_NOW ? "has no room for "
                                                : "is too small for ");
-        describe_set(text, grant, set);
+        describe_set(text, assignment, set);
         if (!no_node) {
-            buffer_printf(text, ": %d of %d pods fit", fit, grant_unbound(grant, set));
-            describe_amounts(text, s, grant, set, worker, view);
+            buffer_printf(text, ": %d of %d pods fit", fit, assignment_unbound(assignment, set));
+            describe_amounts(text, s, assignment, set, worker, view);
         }
-        const char *node = jx_str(grant->shape->sets[set].usual.filter->json, "node");
+        const char *node = jx_str(assignment->shape->sets[set].usual.filter->json, "node");
         if (node) {
             buffer_printf(text, ", whose nodeName is %s", node);
         }
-        describe_taints(text, s, grant, set, worker, view, no_node);
+        describe_taints(text, s, assignment, set, worker, view, no_node);
         return;
     }
-    buffer_printf(text, seating_spoken_for(s, grant, worker)
+    buffer_printf(text, seating_spoken_for(s, assignment, worker)
                             ? "has promised its free room to pods that are not yet scheduled"
                             : "has room for each pod set, but not for all of them together");
 }
 
-static void describe_worker(struct buffer *text, struct scheduler *s, struct grant *grant,
-                            struct worker *worker, enum room_view view)
+static void describe_worker(struct buffer *text, struct scheduler *s, struct assignment *assignment,
+                            struct worker_model *worker, enum room_view view)
 {
-    if (seating_test(s, grant, worker) != FITS_NOT) {
+    if (seating_test(s, assignment, worker) != FITS_NOT) {
         buffer_printf(text, "has room");
         return;
     }
-    describe_lack(text, s, grant, worker, view);
-    const struct symbol *beyond = worker->elastic ? seating_beyond_elastic(s, grant, worker, view) : NULL;
+    describe_lack(text, s, assignment, worker, view);
+    const struct symbol *beyond =
+        worker->elastic ? seating_beyond_elastic(s, assignment, worker, view) : NULL;
     if (beyond) {
         int64_t limit = json_integer_value(json_object_get(worker->elastic, beyond->text));
         buffer_printf(text, ", and it cannot grow beyond %s %s", resource_format(beyond->text, limit).text,
                       beyond->text);
     }
     bool held = false;
-    for (const struct grant *other = worker->grants; s->claimants.count && other && !held;
+    for (const struct assignment *other = worker->assignments; s->holders.count && other && !held;
          other = other->next) {
         held = other->held;
     }
@@ -273,51 +281,52 @@ static void describe_worker(struct buffer *text, struct scheduler *s, struct gra
     }
 }
 
-static void note_each_worker(const struct trial *trial, struct grant *grant)
+static void note_each_worker(const struct trial *trial, struct assignment *assignment)
 {
-    struct account *why = trial->why;
+    struct explanation *why = trial->why;
     ARRAY_EACH (trial->queue->workers, each) {
-        struct worker *worker = *each;
-        if (note_if_barred(trial, grant->shape, worker)) {
+        struct worker_model *worker = *each;
+        if (note_if_barred(trial, assignment->shape, worker)) {
             continue;
         }
-        bool busy = seating_conceivable(trial->s, grant, worker);
+        bool busy = seating_conceivable(trial->s, assignment, worker);
         AUTO_BUFFER text = {0};
-        if (account_describes(why, worker->name)) {
-            describe_worker(&text, trial->s, grant, worker, busy ? ROOM_NOW : ROOM_EMPTY);
+        if (explanation_describes(why, worker->name)) {
+            describe_worker(&text, trial->s, assignment, worker, busy ? ROOM_NOW : ROOM_EMPTY);
         }
-        account_note_worker(why, worker->name,
-                            worker->name_hash + 16 + (busy ? 1 : hash_of_taints(trial->s, grant, worker)),
-                            "%s", text.data ? text.data : "");
+        explanation_note_worker(why, worker->name,
+                                worker->name_hash + 16 +
+                                    (busy ? 1 : hash_of_taints(trial->s, assignment, worker)),
+                                "%s", text.data ? text.data : "");
         why->lacks_room |= busy;
     }
 }
 
 /* Without amounts, what is said of the workers stays the same for as long as they do. */
-static void recall_each_worker(const struct trial *trial, struct grant *grant)
+static void recall_each_worker(const struct trial *trial, struct assignment *assignment)
 {
     struct scheduler *s = trial->s;
-    uint64_t question = place_question(trial->queue, grant);
+    uint64_t question = place_question(trial->queue, assignment);
     union memo_answer known;
-    if (!memo_recall(&s->memo, question, 1, s->fleet_edition, &known)) {
-        struct account fresh = {0};
+    if (!memo_recall(&s->memo, question, 1, s->fleet_generation, &known)) {
+        struct explanation fresh = {0};
         struct trial asking = trial_of(s, trial->lane, &fresh);
-        note_each_worker(&asking, grant);
+        note_each_worker(&asking, assignment);
         known = (union memo_answer){.lacks_room = fresh.lacks_room, .cause = fresh.cause};
-        memo_keep(&s->memo, question, 1, s->fleet_edition, known);
+        memo_keep(&s->memo, question, 1, s->fleet_generation, known);
     }
     trial->why->lacks_room |= known.lacks_room;
     trial->why->cause += trial->why->closed ? 0 : known.cause;
 }
 
-void place_account(const struct trial *trial, struct grant *grant)
+void place_explain(const struct trial *trial, struct assignment *assignment)
 {
-    struct account *why = trial->why;
-    note_list_faults(trial, grant->shape);
-    if (account_in_words(why) || trial->span) {
-        note_each_worker(trial, grant);
+    struct explanation *why = trial->why;
+    note_list_faults(trial, assignment->shape);
+    if (explanation_in_words(why) || trial->span) {
+        note_each_worker(trial, assignment);
     } else {
-        recall_each_worker(trial, grant);
+        recall_each_worker(trial, assignment);
     }
     why->awaits |= why->lacks_room ? EVENT_ROOM : 0;
     /* How many more combinations of flavors get this far depends on amounts. */

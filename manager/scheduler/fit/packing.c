@@ -18,19 +18,20 @@ static int64_t pods_above(const struct seats *capacities, int32_t level)
 }
 
 /* Seats each pod on the node that has room for the most, as kube-scheduler does by default. */
-static bool spread_set(struct scheduler *s, struct grant *grant, uint32_t set)
+static bool spread_set(struct scheduler *s, struct assignment *assignment, uint32_t set)
 {
-    struct worker *worker = grant->worker;
-    int32_t wanted = grant_unbound(grant, set);
-    struct appetite appetite;
+    struct worker_model *worker = assignment->worker;
+    int32_t wanted = assignment_unbound(assignment, set);
+    struct pod_need pod_need;
     struct seats capacities = {0};
-    uint32_t rows = wanted && appetite_of(s, grant->shape, set, worker, &appetite) ? worker->rows.count : 0;
-    const rack_bits *suitable = rows ? suitable_rows(s, grant, set, appetite.pod, worker) : NULL;
+    uint32_t rows =
+        wanted && pod_need_of(s, assignment->shape, set, worker, &pod_need) ? worker->rows.count : 0;
+    const bucket_bits *suitable = rows ? suitable_rows(s, assignment, set, pod_need.pod, worker) : NULL;
     int32_t level = 0;
     for (uint32_t i = 0; i < rows; i++) {
         struct node *node = worker->rows.at[i];
-        int32_t pods = rows_have(suitable, i) ? appetite_room(&appetite, node, INT32_MAX) : 0;
-        s->work += 2 + appetite.count / 2;
+        int32_t pods = rows_have(suitable, i) ? pod_need_room(&pod_need, node, INT32_MAX) : 0;
+        s->work += 2 + pod_need.count / 2;
         if (pods) {
             ARRAY_ADD(capacities, (struct seat){node, set, pods});
             level = GREATER(level, pods);
@@ -51,7 +52,7 @@ static bool spread_set(struct scheduler *s, struct grant *grant, uint32_t set)
         int32_t pods = GREATER(capacity->pods - level, 0) + one_more;
         left -= one_more;
         if (pods) {
-            seating_take(s, grant, &appetite, (struct seat){capacity->node, set, pods});
+            seating_take(s, assignment, &pod_need, (struct seat){capacity->node, set, pods});
         }
     }
     free(capacities.at);
@@ -73,27 +74,27 @@ static uint32_t *sets_by_size(const struct shape *shape)
 }
 
 /* What was found to fit must be found again when it is seated, so seating has a larger share than testing. */
-static bool may_try_again(const struct scheduler *s, const struct grant *grant)
+static bool may_try_again(const struct scheduler *s, const struct assignment *assignment)
 {
-    return grant->worker->probing ? !step_has_packed_enough(s) : s->misfit_work < 2 * LONG_STEP_WORK;
+    return assignment->worker->probing ? !step_has_packed_enough(s) : s->misfit_work < 2 * LONG_STEP_WORK;
 }
 
 /* The largest pods go first. A set that then finds no room goes first in the next try. Seats all or none. */
-static bool seat_in_some_order(struct scheduler *s, struct grant *grant,
-                               bool (*seat_set)(struct scheduler *, struct grant *, uint32_t))
+static bool seat_in_some_order(struct scheduler *s, struct assignment *assignment,
+                               bool (*seat_set)(struct scheduler *, struct assignment *, uint32_t))
 {
-    uint32_t count = grant->shape->set_count;
-    AUTO_FREE uint32_t *order = sets_by_size(grant->shape);
-    for (uint32_t tries = 0; tries < count && (!tries || may_try_again(s, grant)); tries++) {
+    uint32_t count = assignment->shape->set_count;
+    AUTO_FREE uint32_t *order = sets_by_size(assignment->shape);
+    for (uint32_t tries = 0; tries < count && (!tries || may_try_again(s, assignment)); tries++) {
         uint64_t began = s->work;
         uint32_t done = 0;
-        while (done < count && seat_set(s, grant, order[done])) {
+        while (done < count && seat_set(s, assignment, order[done])) {
             done++;
         }
         if (done == count) {
             return true;
         }
-        seating_vacate(s, grant);
+        seating_vacate(s, assignment);
         s->misfit_work += s->work - began;
         if (!done) {
             break;
@@ -105,23 +106,23 @@ static bool seat_in_some_order(struct scheduler *s, struct grant *grant,
 
 /* Packing keeps whole nodes free, but the worker's scheduler spreads, which fits some jobs that packing does
  * not. */
-bool seating_fill_together(struct scheduler *s, struct grant *grant)
+bool seating_fill_together(struct scheduler *s, struct assignment *assignment)
 {
-    return seat_in_some_order(s, grant, seating_fill_set) ||
-           (may_try_again(s, grant) && seat_in_some_order(s, grant, spread_set));
+    return seat_in_some_order(s, assignment, seating_fill_set) ||
+           (may_try_again(s, assignment) && seat_in_some_order(s, assignment, spread_set));
 }
 
-bool seating_fill(struct scheduler *s, struct grant *grant)
+bool seating_fill(struct scheduler *s, struct assignment *assignment)
 {
-    if (grant->worker->nodes_unknown ||
-        (grant->shape->set_count > 1 && !grant->seats.count && seating_fill_together(s, grant))) {
+    if (assignment->worker->nodes_unknown || (assignment->shape->set_count > 1 && !assignment->seats.count &&
+                                              seating_fill_together(s, assignment))) {
         return true;
     }
     bool all = true;
-    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        all &= seating_fill_set(s, grant, set);
+    for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
+        all &= seating_fill_set(s, assignment, set);
     }
-    grant->worker->crowded |= !all;
+    assignment->worker->crowded |= !all;
     return all;
 }
 
@@ -138,44 +139,44 @@ static int by_readiness(const void *left, const void *right)
                                         : COMPARE(a->node->position, b->node->position);
 }
 
-static bool seat_nearest(struct scheduler *s, struct grant *grant, uint32_t set)
+static bool seat_nearest(struct scheduler *s, struct assignment *assignment, uint32_t set)
 {
-    struct appetite appetite;
+    struct pod_need pod_need;
     ARRAY(struct vacancy) vacancies = {0};
-    int32_t wanted = grant_unbound(grant, set);
-    if (!appetite_of(s, grant->shape, set, grant->worker, &appetite)) {
+    int32_t wanted = assignment_unbound(assignment, set);
+    if (!pod_need_of(s, assignment->shape, set, assignment->worker, &pod_need)) {
         return !wanted;
     }
-    const rack_bits *suitable = suitable_rows(s, grant, set, appetite.pod, grant->worker);
-    ARRAY_EACH (grant->worker->rows, row) {
-        if (rows_have(suitable, (*row)->position) && appetite_room(&appetite, *row, 1)) {
+    const bucket_bits *suitable = suitable_rows(s, assignment, set, pod_need.pod, assignment->worker);
+    ARRAY_EACH (assignment->worker->rows, row) {
+        if (rows_have(suitable, (*row)->position) && pod_need_room(&pod_need, *row, 1)) {
             struct vacancy vacancy = {*row, INT32_MAX};
-            for (uint32_t i = 0; i < appetite.count; i++) {
-                double part = (double)(*row)->levels[appetite.columns[i]].free / (double)appetite.amounts[i];
+            for (uint32_t i = 0; i < pod_need.count; i++) {
+                double part = (double)(*row)->levels[pod_need.columns[i]].free / (double)pod_need.amounts[i];
                 vacancy.readiness = LESSER(vacancy.readiness, part);
             }
             ARRAY_ADD(vacancies, vacancy);
         }
     }
-    s->work += 20 * (uint64_t)grant->worker->rows.count;
+    s->work += 20 * (uint64_t)assignment->worker->rows.count;
     ARRAY_SORT(vacancies, by_readiness);
     for (uint32_t i = 0; i < vacancies.count && wanted; i++) {
         struct node *node = vacancies.at[i].node;
-        int32_t pods = appetite_room(&appetite, node, wanted);
-        seating_take(s, grant, &appetite, (struct seat){node, set, pods});
+        int32_t pods = pod_need_room(&pod_need, node, wanted);
+        seating_take(s, assignment, &pod_need, (struct seat){node, set, pods});
         wanted -= pods;
     }
     free(vacancies.at);
     return !wanted;
 }
 
-void seating_move_nearest(struct scheduler *s, struct grant *grant)
+void seating_move_nearest(struct scheduler *s, struct assignment *assignment)
 {
-    seating_vacate(s, grant);
-    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        if (!seat_nearest(s, grant, set)) {
-            seating_vacate(s, grant);
-            seating_fill(s, grant);
+    seating_vacate(s, assignment);
+    for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
+        if (!seat_nearest(s, assignment, set)) {
+            seating_vacate(s, assignment);
+            seating_fill(s, assignment);
             return;
         }
     }

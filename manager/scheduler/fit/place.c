@@ -1,7 +1,7 @@
 /* Chooses a worker by the queue's policy. */
 #include "manager/scheduler/trial.h"
 
-static bool in_scope(const struct trial *trial, const struct shape *shape, const struct worker *worker)
+static bool in_scope(const struct trial *trial, const struct shape *shape, const struct worker_model *worker)
 {
     return (!trial->only || worker == trial->only) &&
            (!trial->only_marked || worker->mark == trial->only_marked) && trial_span_allows(trial, worker) &&
@@ -9,7 +9,7 @@ static bool in_scope(const struct trial *trial, const struct shape *shape, const
             admitted_price(trial->s, shape, worker) == admitted_price(trial->s, shape, trial->priced_as));
 }
 
-bool place_allowed(const struct trial *trial, const struct shape *shape, const struct worker *worker)
+bool place_allowed(const struct trial *trial, const struct shape *shape, const struct worker_model *worker)
 {
     return in_scope(trial, shape, worker) && match_worker(trial->s, shape, worker) <= WORKER_DISFAVOURED;
 }
@@ -36,9 +36,9 @@ static bool better(struct merit a, struct merit b)
     return a.room != b.room ? a.room < b.room : a.jobs < b.jobs;
 }
 
-/* If it is not disfavoured. `column` is a guess at that of the main resource, and is mended. */
+/* If it is not disfavoured. `column` is a guess at that of the main resource, and is fixed. */
 static struct merit merit_of(const struct trial *trial, const struct shape *shape,
-                             const struct worker *worker, enum placement_policy policy, int *column)
+                             const struct worker_model *worker, enum placement_policy policy, int *column)
 {
     struct merit merit = {trial->thrifty && !trial_spans(trial, worker) ? TIER_OUTSIDE_SPAN : 0};
     if (policy != PLACEMENT_ORDERED) {
@@ -48,55 +48,57 @@ static struct merit merit_of(const struct trial *trial, const struct shape *shap
             *column = worker_column(worker, shape->main_resource);
         }
         merit.room = *column < 0 || worker->nodes_unknown ? 0 : worker->columns.at[*column].room * sign;
-        merit.jobs = -worker->grant_count * sign;
+        merit.jobs = -worker->assignment_count * sign;
     }
     return merit;
 }
 
 /* How many workers at the start of the queue's list are full or barred. The memo has how many were and when,
  * so a fleet that fills up is not searched from its start each time. */
-static uint32_t workers_ruled_out(const struct trial *trial, struct grant *grant)
+static uint32_t workers_ruled_out(const struct trial *trial, struct assignment *assignment)
 {
     struct scheduler *s = trial->s;
     const struct queue *queue = trial->queue;
-    uint64_t question = place_question(queue, grant);
+    uint64_t question = place_question(queue, assignment);
     union memo_answer known = {.ruled_out = 0, .as_of = 0};
     (void)memo_recall(&s->memo, question, 0, 0, &known);
     uint64_t when = known.as_of;
-    uint32_t count = when == s->room_edition ? known.ruled_out : 0;
+    uint32_t count = when == s->room_generation ? known.ruled_out : 0;
     for (; count < queue->workers.count; count++) {
-        struct worker *worker = queue->workers.at[count];
-        bool as_before = count < known.ruled_out && worker->edition <= when && worker->room_edition <= when;
-        if (!as_before && match_worker(s, grant->shape, worker) <= WORKER_DISFAVOURED &&
-            !seating_ruled_out(s, grant, worker)) {
+        struct worker_model *worker = queue->workers.at[count];
+        bool as_before =
+            count < known.ruled_out && worker->generation <= when && worker->room_generation <= when;
+        if (!as_before && match_worker(s, assignment->shape, worker) <= WORKER_DISFAVOURED &&
+            !seating_ruled_out(s, assignment, worker)) {
             break;
         }
     }
-    memo_keep(&s->memo, question, 0, 0, (union memo_answer){.ruled_out = count, .as_of = s->room_edition});
+    memo_keep(&s->memo, question, 0, 0, (union memo_answer){.ruled_out = count, .as_of = s->room_generation});
     return count;
 }
 
 /* The best of the workers from `first` on; with `untested`, as if all had room. */
-static struct worker *best_worker(const struct trial *trial, struct grant *grant,
-                                  enum placement_policy policy, uint32_t first, bool untested)
+static struct worker_model *best_worker(const struct trial *trial, struct assignment *assignment,
+                                        enum placement_policy policy, uint32_t first, bool untested)
 {
     struct merit best = {TIER_NONE};
-    struct worker *chosen = NULL;
+    struct worker_model *chosen = NULL;
     int column = -1;
     for (uint32_t i = first; i < trial->queue->workers.count && (best.tier || policy != PLACEMENT_ORDERED);
          i++) {
-        struct worker *worker = trial->queue->workers.at[i];
-        struct merit merit = merit_of(trial, grant->shape, worker, policy, &column);
+        struct worker_model *worker = trial->queue->workers.at[i];
+        struct merit merit = merit_of(trial, assignment->shape, worker, policy, &column);
         trial->s->work++;
         if (!better(merit, best)) {
             continue;
         }
-        enum worker_match match = match_worker(trial->s, grant->shape, worker);
+        enum worker_match match = match_worker(trial->s, assignment->shape, worker);
         merit.tier |= match == WORKER_DISFAVOURED ? TIER_DISFAVOURED : 0;
-        if (match > WORKER_DISFAVOURED || !in_scope(trial, grant->shape, worker) || !better(merit, best)) {
+        if (match > WORKER_DISFAVOURED || !in_scope(trial, assignment->shape, worker) ||
+            !better(merit, best)) {
             continue;
         }
-        enum room_fit fit = untested ? FITS_ON_NODES : seating_test(trial->s, grant, worker);
+        enum room_fit fit = untested ? FITS_ON_NODES : seating_test(trial->s, assignment, worker);
         merit.tier |= fit == FITS_ON_TRUST && policy != PLACEMENT_ORDERED ? TIER_ON_TRUST : 0;
         if (fit != FITS_NOT && better(merit, best)) {
             best = merit;
@@ -106,28 +108,28 @@ static struct worker *best_worker(const struct trial *trial, struct grant *grant
     return chosen;
 }
 
-static struct worker *worker_for(const struct trial *trial, struct grant *grant)
+static struct worker_model *worker_for(const struct trial *trial, struct assignment *assignment)
 {
     if (trial->only) {
-        bool fits = place_allowed(trial, grant->shape, trial->only) &&
-                    seating_test(trial->s, grant, trial->only) != FITS_NOT;
+        bool fits = place_allowed(trial, assignment->shape, trial->only) &&
+                    seating_test(trial->s, assignment, trial->only) != FITS_NOT;
         return fits ? trial->only : NULL;
     }
     enum placement_policy policy = trial->thrifty ? PLACEMENT_SPREAD : trial->queue->policy;
-    uint32_t first = workers_ruled_out(trial, grant);
+    uint32_t first = workers_ruled_out(trial, assignment);
     /* The emptiest worker nearly always has room, which spares looking at any other's nodes. */
-    struct worker *emptiest =
-        policy == PLACEMENT_SPREAD ? best_worker(trial, grant, policy, first, true) : NULL;
-    if (emptiest && seating_test(trial->s, grant, emptiest) == FITS_ON_NODES) {
+    struct worker_model *emptiest =
+        policy == PLACEMENT_SPREAD ? best_worker(trial, assignment, policy, first, true) : NULL;
+    if (emptiest && seating_test(trial->s, assignment, emptiest) == FITS_ON_NODES) {
         return emptiest;
     }
-    return best_worker(trial, grant, policy, first, false);
+    return best_worker(trial, assignment, policy, first, false);
 }
 
-bool place_choose(const struct trial *trial, struct grant *grant)
+bool place_choose(const struct trial *trial, struct assignment *assignment)
 {
-    grant->worker = worker_for(trial, grant);
-    return grant->worker != NULL;
+    assignment->worker = worker_for(trial, assignment);
+    return assignment->worker != NULL;
 }
 
 json_t *scheduler_other_workers(struct scheduler *s, const struct sched_job *job)
@@ -140,15 +142,15 @@ json_t *scheduler_other_workers(struct scheduler *s, const struct sched_job *job
     step_begin(s);
     promises_settle(s, UINT64_MAX);
     struct shape *shape = shape_intern(s, job);
-    struct grant *grant = grant_read(s, shape, queue, job->placement);
+    struct assignment *assignment = assignment_read(s, shape, queue, job->placement);
     ARRAY_EACH (queue->workers, worker) {
         if (!text_is((*worker)->name, job->placement->worker) &&
             match_worker(s, shape, *worker) <= WORKER_DISFAVOURED &&
-            seating_test(s, grant, *worker) != FITS_NOT) {
+            seating_test(s, assignment, *worker) != FITS_NOT) {
             json_array_append_new(names, jx_text((*worker)->name));
         }
     }
-    grant_free(s, grant);
+    assignment_free(s, assignment);
     shape_unref(s, shape);
     return names;
 }

@@ -2,37 +2,38 @@
  * This keeps the forecast in step with the reports, and works out where bound pods are. */
 #include "manager/scheduler/state.h"
 
-typedef ARRAY(struct grant *) grant_array;
+typedef ARRAY(struct assignment *) assignment_array;
 
 static int by_seniority(const void *left, const void *right)
 {
-    const struct holding *a = (*(struct grant *const *)left)->holding;
-    const struct holding *b = (*(struct grant *const *)right)->holding;
+    const struct reservation *a = (*(struct assignment *const *)left)->reservation;
+    const struct reservation *b = (*(struct assignment *const *)right)->reservation;
     return a->reserved_ms != b->reserved_ms ? COMPARE(a->reserved_ms, b->reserved_ms)
                                             : job_compare_ids(a->job, b->job);
 }
 
-/* The given grants on the worker that pass the test, oldest first. */
-static grant_array grants_where(struct scheduler *s, const struct worker *worker,
-                                bool (*test)(struct scheduler *, const struct grant *))
+/* The given assignments on the worker that reconcile the test, oldest first. */
+static assignment_array assignments_where(struct scheduler *s, const struct worker_model *worker,
+                                          bool (*test)(struct scheduler *, const struct assignment *))
 {
-    grant_array found = {0};
-    for (struct grant *grant = worker->grants; grant; grant = grant->next, s->work++) {
-        if (grant->holding && test(s, grant)) {
-            ARRAY_ADD(found, grant);
+    assignment_array found = {0};
+    for (struct assignment *assignment = worker->assignments; assignment;
+         assignment = assignment->next, s->work++) {
+        if (assignment->reservation && test(s, assignment)) {
+            ARRAY_ADD(found, assignment);
         }
     }
     ARRAY_SORT(found, by_seniority);
     return found;
 }
 
-static bool is_overdrawn(struct scheduler *s, const struct grant *grant)
+static bool is_overdrawn(struct scheduler *s, const struct assignment *assignment)
 {
-    ARRAY_EACH (grant->seats, seat) {
-        const struct admitted_pod *pod = admitted_on(s, grant->shape, seat->set, grant->worker);
-        for (int i = 0; i < (int)grant->worker->columns.count; i++) {
+    ARRAY_EACH (assignment->seats, seat) {
+        const struct admitted_pod *pod = admitted_on(s, assignment->shape, seat->set, assignment->worker);
+        for (int i = 0; i < (int)assignment->worker->columns.count; i++) {
             const struct level *level = &seat->node->levels[i];
-            if (level->promised > level->free - node_withheld(grant->worker, seat->node, i, pod)) {
+            if (level->promised > level->free - node_withheld(assignment->worker, seat->node, i, pod)) {
                 return true;
             }
         }
@@ -40,45 +41,45 @@ static bool is_overdrawn(struct scheduler *s, const struct grant *grant)
     return false;
 }
 
-static bool lacks_seats(UNUSED struct scheduler *s, const struct grant *grant)
+static bool lacks_seats(UNUSED struct scheduler *s, const struct assignment *assignment)
 {
-    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        if (grant->sets[set].seated < grant_unbound(grant, set)) {
+    for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
+        if (assignment->sets[set].seated < assignment_unbound(assignment, set)) {
             return true;
         }
     }
     return false;
 }
 
-static void vacate_overdrawn(struct scheduler *s, struct worker *worker)
+static void vacate_overdrawn(struct scheduler *s, struct worker_model *worker)
 {
-    grant_array grants = grants_where(s, worker, is_overdrawn);
-    while (grants.count--) {
-        if (is_overdrawn(s, grants.at[grants.count])) {
-            seating_vacate(s, grants.at[grants.count]);
+    assignment_array assignments = assignments_where(s, worker, is_overdrawn);
+    while (assignments.count--) {
+        if (is_overdrawn(s, assignments.at[assignments.count])) {
+            seating_vacate(s, assignments.at[assignments.count]);
             worker->crowded = worker->grew = true;
         }
     }
-    free(grants.at);
+    free(assignments.at);
 }
 
-static void seat_the_unseated(struct scheduler *s, struct worker *worker)
+static void seat_the_unseated(struct scheduler *s, struct worker_model *worker)
 {
-    grant_array grants = grants_where(s, worker, lacks_seats);
+    assignment_array assignments = assignments_where(s, worker, lacks_seats);
     worker->crowded = false;
-    ARRAY_EACH (grants, grant) {
-        seating_fill(s, *grant);
+    ARRAY_EACH (assignments, assignment) {
+        seating_fill(s, *assignment);
     }
-    free(grants.at);
+    free(assignments.at);
 }
 
-static bool has_unbound(struct scheduler *s, const struct grant *grant)
+static bool has_unbound(struct scheduler *s, const struct assignment *assignment)
 {
-    return grant->seats.count || lacks_seats(s, grant);
+    return assignment->seats.count || lacks_seats(s, assignment);
 }
 
 struct party {
-    struct grant *grant;
+    struct assignment *assignment;
     uint32_t set;
     uint32_t seniority;
 };
@@ -87,41 +88,41 @@ static int by_pod_size(const void *left, const void *right)
 {
     const struct party *a = left;
     const struct party *b = right;
-    int order = pod_size_compare(&b->grant->shape->sets[b->set], &a->grant->shape->sets[a->set]);
+    int order = pod_size_compare(&b->assignment->shape->sets[b->set], &a->assignment->shape->sets[a->set]);
     return order ? order : COMPARE(a->seniority, b->seniority);
 }
 
 /* Small pods that were seated first may have broken up the nodes that large ones need. */
-static void seat_all_anew(struct scheduler *s, struct worker *worker)
+static void seat_all_anew(struct scheduler *s, struct worker_model *worker)
 {
-    grant_array grants = grants_where(s, worker, has_unbound);
+    assignment_array assignments = assignments_where(s, worker, has_unbound);
     ARRAY(struct party) parties = {0};
-    ARRAY_EACH (grants, grant) {
-        seating_vacate(s, *grant);
-        for (uint32_t set = 0; set < (*grant)->shape->set_count; set++) {
-            ARRAY_ADD(parties, (struct party){*grant, set, parties.count});
+    ARRAY_EACH (assignments, assignment) {
+        seating_vacate(s, *assignment);
+        for (uint32_t set = 0; set < (*assignment)->shape->set_count; set++) {
+            ARRAY_ADD(parties, (struct party){*assignment, set, parties.count});
         }
     }
     ARRAY_SORT(parties, by_pod_size);
     worker->crowded = false;
     worker->grew = true;
     ARRAY_EACH (parties, party) {
-        worker->crowded |= !seating_fill_set(s, party->grant, party->set);
+        worker->crowded |= !seating_fill_set(s, party->assignment, party->set);
     }
     free(parties.at);
-    free(grants.at);
+    free(assignments.at);
 }
 
-static void weigh_held(struct scheduler *s, const struct worker *worker, int sign)
+static void weigh_held(struct scheduler *s, const struct worker_model *worker, int sign)
 {
-    for (struct grant *grant = worker->grants; grant; grant = grant->next) {
-        if (grant->held) {
-            seating_weigh(s, grant, sign);
+    for (struct assignment *assignment = worker->assignments; assignment; assignment = assignment->next) {
+        if (assignment->held) {
+            seating_weigh(s, assignment, sign);
         }
     }
 }
 
-static void settle(struct scheduler *s, struct worker *worker)
+static void settle(struct scheduler *s, struct worker_model *worker)
 {
     /* What pods without a seat leave to others depends on the whole worker, not on the nodes that grew. */
     if (worker->crowded && !worker->elastic && worker->grew) {
@@ -155,29 +156,29 @@ static void settle(struct scheduler *s, struct worker *worker)
 bool promises_settle(struct scheduler *s, uint64_t work_limit)
 {
     while (s->unsettled.count && s->work < work_limit) {
-        struct worker *worker = s->unsettled.at[--s->unsettled.count];
+        struct worker_model *worker = s->unsettled.at[--s->unsettled.count];
         settle(s, worker);
         worker_unref(s, worker);
     }
     return !s->unsettled.count;
 }
 
-static void unseat(struct scheduler *s, struct grant *grant)
+static void unseat(struct scheduler *s, struct assignment *assignment)
 {
-    seating_vacate(s, grant);
-    grant->worker->crowded = true;
-    worker_unsettle(s, grant->worker, true);
+    seating_vacate(s, assignment);
+    assignment->worker->crowded = true;
+    worker_unsettle(s, assignment->worker, true);
 }
 
-void promises_evacuate(struct scheduler *s, struct worker *worker, const struct node *node)
+void promises_evacuate(struct scheduler *s, struct worker_model *worker, const struct node *node)
 {
-    for (struct grant *grant = worker->grants; grant; grant = grant->next) {
+    for (struct assignment *assignment = worker->assignments; assignment; assignment = assignment->next) {
         bool there = !node;
-        ARRAY_EACH (grant->seats, seat) {
+        ARRAY_EACH (assignment->seats, seat) {
             there |= seat->node == node;
         }
         if (there) {
-            unseat(s, grant);
+            unseat(s, assignment);
         }
     }
 }
@@ -185,96 +186,98 @@ void promises_evacuate(struct scheduler *s, struct worker *worker, const struct 
 void promises_flavor_changed(struct scheduler *s, const struct symbol *flavor)
 {
     MAP_EACH (&s->workers, at) {
-        struct worker *worker = at.value;
+        struct worker_model *worker = at.value;
         worker->located = false;
-        for (struct grant *grant = worker->grants; grant; grant = grant->next) {
+        for (struct assignment *assignment = worker->assignments; assignment; assignment = assignment->next) {
             bool uses = false;
-            ARRAY_EACH (grant->charges, charge) {
+            ARRAY_EACH (assignment->charges, charge) {
                 uses |= charge->flavor == flavor;
             }
             if (uses) {
-                grant_identify_filters(grant);
-                unseat(s, grant);
+                assignment_identify_filters(assignment);
+                unseat(s, assignment);
             }
         }
     }
 }
 
 /* What is in use on each node and not yet put down to any job, in `room`, by row and column. */
-struct census {
+struct bound_estimate {
     struct scheduler *s;
-    struct worker *worker;
+    struct worker_model *worker;
     struct level *unexplained;
-    uint64_t edition;
+    uint64_t generation;
 };
 
-static struct level *unexplained_on(const struct census *census, const struct node *node)
+static struct level *unexplained_on(const struct bound_estimate *estimate, const struct node *node)
 {
-    return census->unexplained + (size_t)node->position * census->worker->columns.count;
+    return estimate->unexplained + (size_t)node->position * estimate->worker->columns.count;
 }
 
-static void add_stand(const struct census *census, struct holding *holding, const struct appetite *appetite,
-                      struct seat stand)
+static void add_bound_pods(const struct bound_estimate *estimate, struct reservation *reservation,
+                           const struct pod_need *pod_need, struct seat bound_seat)
 {
-    ARRAY_ADD(holding->stands, stand);
-    for (uint32_t i = 0; i < appetite->count; i++) {
-        unexplained_on(census, stand.node)[appetite->columns[i]].room -= appetite->amounts[i] * stand.pods;
+    ARRAY_ADD(reservation->bound_pods, bound_seat);
+    for (uint32_t i = 0; i < pod_need->count; i++) {
+        unexplained_on(estimate, bound_seat.node)[pod_need->columns[i]].room -=
+            pod_need->amounts[i] * bound_seat.pods;
     }
 }
 
-static void stand_as_reported(const struct census *census, struct holding *holding)
+static void locate_as_reported(const struct bound_estimate *estimate, struct reservation *reservation)
 {
-    const struct shape *shape = holding->grant->shape;
-    json_auto_t *bindings = jx_parse(holding->bindings, strlen(holding->bindings), NULL);
-    census->s->work += 100;
+    const struct shape *shape = reservation->assignment->shape;
+    json_auto_t *bindings = jx_parse(reservation->bindings, strlen(reservation->bindings), NULL);
+    estimate->s->work += 100;
     for (uint32_t set = 0; set < shape->set_count; set++) {
-        struct appetite appetite;
-        if (!appetite_of(census->s, shape, set, census->worker, &appetite)) {
+        struct pod_need pod_need;
+        if (!pod_need_of(estimate->s, shape, set, estimate->worker, &pod_need)) {
             continue;
         }
         JX_EACH_KEY (json_object_get(bindings, shape->sets[set].name), name, count) {
-            struct node *node = map_get(&census->worker->nodes, name);
+            struct node *node = map_get(&estimate->worker->nodes, name);
             int32_t pods = (int32_t)LESSER(GREATER(json_integer_value(count), 0), INT32_MAX);
             if (node && node->laid_out && pods) {
-                pods = appetite_pods(&appetite, node->levels, offsetof(struct level, allocatable), pods);
-                add_stand(census, holding, &appetite, (struct seat){node, set, pods});
+                pods = pod_need_pods(&pod_need, node->levels, offsetof(struct level, allocatable), pods);
+                add_bound_pods(estimate, reservation, &pod_need, (struct seat){node, set, pods});
             }
         }
     }
 }
 
 /* On the first suitable nodes with that much in use. The memo has where the last such pod was put. */
-static void stand_by_estimate(const struct census *census, struct grant *grant, uint32_t set)
+static void locate_by_estimate(const struct bound_estimate *estimate, struct assignment *assignment,
+                               uint32_t set)
 {
-    struct scheduler *s = census->s;
-    struct worker *worker = census->worker;
-    int32_t wanted = LESSER(grant->sets[set].bound, grant_pods(grant, set));
-    uint64_t question = hash_mix(pod_set_question(grant->shape, set), grant->sets[set].filter_id);
+    struct scheduler *s = estimate->s;
+    struct worker_model *worker = estimate->worker;
+    int32_t wanted = LESSER(assignment->sets[set].bound, assignment_pods(assignment, set));
+    uint64_t question = hash_mix(pod_set_question(assignment->shape, set), assignment->sets[set].filter_id);
     union memo_answer row = {.next_row = 0};
-    struct appetite appetite;
-    if (!wanted || !appetite_of(s, grant->shape, set, worker, &appetite)) {
+    struct pod_need pod_need;
+    if (!wanted || !pod_need_of(s, assignment->shape, set, worker, &pod_need)) {
         return;
     }
-    const rack_bits *suitable = suitable_rows(s, grant, set, appetite.pod, worker);
-    (void)memo_recall(&s->memo, question, worker->number, census->edition, &row);
+    const bucket_bits *suitable = suitable_rows(s, assignment, set, pod_need.pod, worker);
+    (void)memo_recall(&s->memo, question, worker->number, estimate->generation, &row);
     for (; wanted && row.next_row < (int32_t)worker->rows.count; row.next_row += wanted > 0, s->work++) {
         struct node *node = worker->rows.at[row.next_row];
         int32_t pods =
-            appetite_pods(&appetite, unexplained_on(census, node), offsetof(struct level, room), wanted);
+            pod_need_pods(&pod_need, unexplained_on(estimate, node), offsetof(struct level, room), wanted);
         if (pods && rows_have(suitable, node->position)) {
-            add_stand(census, grant->holding, &appetite, (struct seat){node, set, pods});
+            add_bound_pods(estimate, assignment->reservation, &pod_need, (struct seat){node, set, pods});
             wanted -= pods;
         }
     }
-    memo_keep(&s->memo, question, worker->number, census->edition, row);
+    memo_keep(&s->memo, question, worker->number, estimate->generation, row);
 }
 
-static bool lacks_bindings(UNUSED struct scheduler *s, const struct grant *grant)
+static bool lacks_bindings(UNUSED struct scheduler *s, const struct assignment *assignment)
 {
-    return !grant->holding->bindings;
+    return !assignment->reservation->bindings;
 }
 
-void promises_locate(struct scheduler *s, struct worker *worker)
+void promises_locate(struct scheduler *s, struct worker_model *worker)
 {
     if (worker->located) {
         return;
@@ -282,25 +285,25 @@ void promises_locate(struct scheduler *s, struct worker *worker)
     worker->located = true;
     AUTO_FREE struct level *unexplained =
         xcalloc((size_t)worker->rows.count * worker->columns.count, sizeof(*unexplained));
-    struct census census = {s, worker, unexplained, next_serial(s)};
+    struct bound_estimate estimate = {s, worker, unexplained, next_serial(s)};
     ARRAY_EACH (worker->rows, row) {
         for (uint32_t i = 0; i < worker->columns.count; i++, s->work++) {
-            unexplained_on(&census, *row)[i].room = (*row)->levels[i].allocatable - (*row)->levels[i].free;
+            unexplained_on(&estimate, *row)[i].room = (*row)->levels[i].allocatable - (*row)->levels[i].free;
         }
     }
-    for (struct grant *grant = worker->grants; grant; grant = grant->next) {
-        if (grant->holding) {
-            grant->holding->stands.count = 0;
+    for (struct assignment *assignment = worker->assignments; assignment; assignment = assignment->next) {
+        if (assignment->reservation) {
+            assignment->reservation->bound_pods.count = 0;
         }
-        if (grant->holding && grant->holding->bindings) {
-            stand_as_reported(&census, grant->holding);
-        }
-    }
-    grant_array grants = grants_where(s, worker, lacks_bindings);
-    ARRAY_EACH (grants, grant) {
-        for (uint32_t set = 0; set < (*grant)->shape->set_count; set++) {
-            stand_by_estimate(&census, *grant, set);
+        if (assignment->reservation && assignment->reservation->bindings) {
+            locate_as_reported(&estimate, assignment->reservation);
         }
     }
-    free(grants.at);
+    assignment_array assignments = assignments_where(s, worker, lacks_bindings);
+    ARRAY_EACH (assignments, assignment) {
+        for (uint32_t set = 0; set < (*assignment)->shape->set_count; set++) {
+            locate_by_estimate(&estimate, *assignment, set);
+        }
+    }
+    free(assignments.at);
 }

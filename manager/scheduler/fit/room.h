@@ -18,9 +18,9 @@ struct level {
 };
 
 struct node {
-    struct level *levels;  /* By the worker's columns. */
-    uint64_t room_edition; /* When its room last grew. */
-    uint32_t rack;         /* While it is laid out. */
+    struct level *levels;     /* By the worker's columns. */
+    uint64_t room_generation; /* When its room last grew. */
+    uint32_t bucket;          /* While it is laid out. */
     bool laid_out;
     bool schedulable;
     bool cordoned; /* Not schedulable, but open to pods that tolerate that. */
@@ -35,11 +35,11 @@ struct node {
     json_t *tiers;
 };
 
-/* RACK_SIZE neighbouring rows, or those that are left, which a search can pass over together. */
-struct rack {
+/* BUCKET_SIZE neighbouring rows, or those that are left, which a search can pass over together. */
+struct bucket {
     uint32_t first;
     uint32_t count;
-    uint64_t room_edition;
+    uint64_t room_generation;
     int64_t *most_room; /* By column. No node has more, but none need have as much. */
     int64_t *most_allocatable;
 };
@@ -47,7 +47,7 @@ struct rack {
 /* The rows that have the same taints. */
 struct tainted_rows {
     const struct document *taints; /* Their pools'. */
-    rack_bits *rows;
+    bucket_bits *rows;
 };
 
 struct column {
@@ -58,14 +58,14 @@ struct column {
 };
 
 /* It exists while it is known, has nodes or rules, or something refers to it. */
-struct worker {
+struct worker_model {
     /* Each of these is a new serial when its subject changes, which outdates what the memo has. */
-    uint64_t edition;        /* The fields from `known` to `namespace_rules`. */
-    uint64_t layout_edition; /* Nodes, labels, taints and allocatable amounts. */
-    uint64_t room_edition;   /* Room, but only when it grows. */
+    uint64_t generation;        /* The fields from `known` to `namespace_rules`. */
+    uint64_t layout_generation; /* Nodes, labels, taints and allocatable amounts. */
+    uint64_t room_generation;   /* Room, but only when it grows. */
     uint64_t number;
     ARRAY(struct column) columns; /* These two are here, in one cache line, for comparing workers. */
-    int64_t grant_count;
+    int64_t assignment_count;
     bool known;
     bool nodes_unknown;
     char *unavailable;
@@ -79,22 +79,22 @@ struct worker {
     size_t refs;
     struct map nodes;
     ARRAY(struct node *) rows; /* The schedulable and cordoned nodes, in the order they are filled. */
-    ARRAY(struct rack) racks;
-    int64_t *rack_amounts;
+    ARRAY(struct bucket) buckets;
+    int64_t *bucket_amounts;
     ARRAY(struct tainted_rows) tainted;
     struct label_index labels;
     struct kept_rows *kept_rows;
 
-    struct grant *grants;
+    struct assignment *assignments;
     struct tally promised; /* To all pods not yet bound, seated or not. */
     struct lane *holder;   /* The starving lane that room is held for. */
 
     bool unsettled;    /* It is listed for promises_settle(), because of one of the next four. */
-    bool layout_stale; /* Its rows and racks are empty. */
+    bool layout_stale; /* Its rows and buckets are empty. */
     bool overdrawn;    /* Some node has less free than is promised. */
     bool crowded;      /* Some pods have no seat. */
     bool grew;
-    bool located; /* Its holdings' stands are current. */
+    bool located; /* Its reservations' bound_pods are current. */
     bool probing; /* Seats are being tried and given back, which the memo must not see. */
     uint64_t mark;
 
@@ -106,62 +106,63 @@ struct worker {
     } totals[MAX_COLUMNS];
 };
 
-struct worker *worker_ref_named(struct scheduler *s, const char *name);
-void worker_unref(struct scheduler *s, struct worker *worker);
+struct worker_model *worker_ref_named(struct scheduler *s, const char *name);
+void worker_unref(struct scheduler *s, struct worker_model *worker);
 /* -1 if none of its nodes has the resource. */
-int worker_column(const struct worker *worker, const struct symbol *resource);
+int worker_column(const struct worker_model *worker, const struct symbol *resource);
 /* Whether it has nodes with the resource, can grow some, or has nodes that are not known. */
-bool worker_may_have(const struct worker *worker, const struct symbol *resource);
+bool worker_may_have(const struct worker_model *worker, const struct symbol *resource);
 bool workers_may_have(struct scheduler *s, const struct symbol *resource);
 /* For a change in one worker that bears on whether the others suit a job. */
 void workers_outdate_all(struct scheduler *s);
-void worker_spoil_layout(struct scheduler *s, struct worker *worker);
-void worker_lay_out(struct scheduler *s, struct worker *worker);
-void worker_note_growth(struct scheduler *s, struct worker *worker, struct node *node);
-void worker_add_room(struct scheduler *s, struct worker *worker, struct node *node, int column,
+void worker_spoil_layout(struct scheduler *s, struct worker_model *worker);
+void worker_lay_out(struct scheduler *s, struct worker_model *worker);
+void worker_note_growth(struct scheduler *s, struct worker_model *worker, struct node *node);
+void worker_add_room(struct scheduler *s, struct worker_model *worker, struct node *node, int column,
                      int64_t amount);
 /* Lists it for promises_settle(). */
-void worker_unsettle(struct scheduler *s, struct worker *worker, bool grew);
+void worker_unsettle(struct scheduler *s, struct worker_model *worker, bool grew);
 void workers_forget_all(struct scheduler *s);
 
-/* Which rows suit a set's pod, once it has the labels and tolerations of the grant's flavors. */
+/* Which rows suit a set's pod, once it has the labels and tolerations of the assignment's flavors. */
 
 /* These two are borrowed until the next set is worked out. */
-const rack_bits *affinity_rows(struct scheduler *s, struct worker *worker, const struct affinity *affinity);
-const rack_bits *suitable_rows(struct scheduler *s, const struct grant *grant, uint32_t set,
-                               const struct admitted_pod *pod, struct worker *worker);
+const bucket_bits *affinity_rows(struct scheduler *s, struct worker_model *worker,
+                                 const struct affinity *affinity);
+const bucket_bits *suitable_rows(struct scheduler *s, const struct assignment *assignment, uint32_t set,
+                                 const struct admitted_pod *pod, struct worker_model *worker);
 /* A new set, by names and labels alone. */
-rack_bits *selected_rows(struct scheduler *s, const struct grant *grant, uint32_t set,
-                         const struct admitted_pod *pod, struct worker *worker);
+bucket_bits *selected_rows(struct scheduler *s, const struct assignment *assignment, uint32_t set,
+                           const struct admitted_pod *pod, struct worker_model *worker);
 /* The first of a pool's taints that keeps the pod off, or NULL. */
-const json_t *untolerated_taint(struct scheduler *s, const struct grant *grant, uint32_t set,
+const json_t *untolerated_taint(struct scheduler *s, const struct assignment *assignment, uint32_t set,
                                 const struct admitted_pod *pod, const struct document *taints);
-bool affinity_rows_are_kept(const struct worker *worker, const struct affinity *affinity);
-void suitable_group_by_taints(struct worker *worker);
+bool affinity_rows_are_kept(const struct worker_model *worker, const struct affinity *affinity);
+void suitable_group_by_taints(struct worker_model *worker);
 /* Before the worker's rows change. */
-void suitable_forget(struct worker *worker);
+void suitable_forget(struct worker_model *worker);
 
 /* What one pod takes, by a worker's columns. */
-struct appetite {
+struct pod_need {
     uint32_t count;
     uint8_t columns[MAX_COLUMNS];
     int64_t amounts[MAX_COLUMNS];
     const struct admitted_pod *pod;
-    const struct worker *worker;
+    const struct worker_model *worker;
 };
 /* False if the worker lacks one of the resources altogether. */
-bool appetite_of(struct scheduler *s, const struct shape *shape, uint32_t set, const struct worker *worker,
-                 struct appetite *appetite);
+bool pod_need_of(struct scheduler *s, const struct shape *shape, uint32_t set,
+                 const struct worker_model *worker, struct pod_need *pod_need);
 /* How many pods the amount at this offset in each level holds, up to `limit`. */
-int32_t appetite_pods(const struct appetite *appetite, const struct level *levels, size_t offset,
+int32_t pod_need_pods(const struct pod_need *pod_need, const struct level *levels, size_t offset,
                       int32_t limit);
 /* The same for the node's room, as far as this pod can have it. */
-int32_t appetite_room(const struct appetite *appetite, const struct node *node, int32_t limit);
+int32_t pod_need_room(const struct pod_need *pod_need, const struct node *node, int32_t limit);
 /* How much of what counts as free on the node is taken by Pods that this one may not preempt. */
-int64_t node_withheld(const struct worker *worker, const struct node *node, int column,
+int64_t node_withheld(const struct worker_model *worker, const struct node *node, int column,
                       const struct admitted_pod *pod);
 
-/* The searches below need the worker laid out. They are about a grant's unbound pods. */
+/* The searches below need the worker laid out. They are about an assignment's unbound pods. */
 
 enum room_view {
     ROOM_NOW,
@@ -174,57 +175,59 @@ enum room_fit {
     FITS_NOT,
 };
 
-enum room_fit seating_test(struct scheduler *s, struct grant *grant, struct worker *worker);
+enum room_fit seating_test(struct scheduler *s, struct assignment *assignment, struct worker_model *worker);
 /* Whether each set fits on nodes when taken alone. */
-bool seating_each_set_fits(struct scheduler *s, struct grant *grant, struct worker *worker,
+bool seating_each_set_fits(struct scheduler *s, struct assignment *assignment, struct worker_model *worker,
                            enum room_view view);
 /* Whether the room that it would take is promised to pods that have no seat. */
-bool seating_spoken_for(struct scheduler *s, const struct grant *grant, const struct worker *worker);
+bool seating_spoken_for(struct scheduler *s, const struct assignment *assignment,
+                        const struct worker_model *worker);
 /* Whether each set might fit there if nothing else ran. */
-bool seating_conceivable(struct scheduler *s, struct grant *grant, struct worker *worker);
+bool seating_conceivable(struct scheduler *s, struct assignment *assignment, struct worker_model *worker);
 /* Exactly how many pods of one set fit on nodes, up to all. */
-int32_t seating_count(struct scheduler *s, struct grant *grant, uint32_t set, struct worker *worker,
-                      enum room_view view);
-/* Whether a node whose room grew after that edition has room for one such pod, whatever its labels. */
+int32_t seating_count(struct scheduler *s, struct assignment *assignment, uint32_t set,
+                      struct worker_model *worker, enum room_view view);
+/* Whether a node whose room grew after that generation has room for one such pod, whatever its labels. */
 bool seating_any_new(struct scheduler *s, const struct shape *shape, uint32_t set,
-                     const struct worker *worker, uint64_t since);
-/* Whether it is certain not to fit until the worker's edition or room_edition changes. */
-bool seating_ruled_out(struct scheduler *s, struct grant *grant, struct worker *worker);
-/* The first resource in which the worker cannot grow enough for the grant, or NULL. */
-const struct symbol *seating_beyond_elastic(struct scheduler *s, const struct grant *grant,
-                                            const struct worker *worker, enum room_view view);
+                     const struct worker_model *worker, uint64_t since);
+/* Whether it is certain not to fit until the worker's generation or room_generation changes. */
+bool seating_ruled_out(struct scheduler *s, struct assignment *assignment, struct worker_model *worker);
+/* The first resource in which the worker cannot grow enough for the assignment, or NULL. */
+const struct symbol *seating_beyond_elastic(struct scheduler *s, const struct assignment *assignment,
+                                            const struct worker_model *worker, enum room_view view);
 
 /* Promises the pods on the worker, without seats yet. */
-void seating_enter(struct scheduler *s, struct grant *grant, struct worker *worker);
+void seating_enter(struct scheduler *s, struct assignment *assignment, struct worker_model *worker);
 /* Seats all the pods that have none, or else as many as fit. Returns whether all have seats. */
-bool seating_fill(struct scheduler *s, struct grant *grant);
-bool seating_fill_set(struct scheduler *s, struct grant *grant, uint32_t set);
-/* For a grant without seats: seats all its pods or none. */
-bool seating_fill_together(struct scheduler *s, struct grant *grant);
-void seating_take(struct scheduler *s, struct grant *grant, const struct appetite *appetite,
+bool seating_fill(struct scheduler *s, struct assignment *assignment);
+bool seating_fill_set(struct scheduler *s, struct assignment *assignment, uint32_t set);
+/* For an assignment without seats: seats all its pods or none. */
+bool seating_fill_together(struct scheduler *s, struct assignment *assignment);
+void seating_take(struct scheduler *s, struct assignment *assignment, const struct pod_need *pod_need,
                   struct seat seat);
 /* Moves the seats to the nodes that have least to lose before the pods could start. */
-void seating_move_nearest(struct scheduler *s, struct grant *grant);
-void seating_vacate(struct scheduler *s, struct grant *grant);
-/* Vacates its seats and undoes seating_enter(). Does nothing unless the grant is placed. */
-void seating_leave(struct scheduler *s, struct grant *grant);
-/* With -1, makes a placed grant's promise count for nothing until it is called with 1. */
-void seating_weigh(struct scheduler *s, struct grant *grant, int sign);
+void seating_move_nearest(struct scheduler *s, struct assignment *assignment);
+void seating_vacate(struct scheduler *s, struct assignment *assignment);
+/* Vacates its seats and undoes seating_enter(). Does nothing unless the assignment is placed. */
+void seating_leave(struct scheduler *s, struct assignment *assignment);
+/* With -1, makes a placed assignment's promise count for nothing until it is called with 1. */
+void seating_weigh(struct scheduler *s, struct assignment *assignment, int sign);
 enum seat_use {
     SEATS_HELD,
     SEATS_PROMISED,
     SEATS_BOUND,
 };
 /* Takes room for seats, or with -1 gives it. */
-void seats_weigh(struct scheduler *s, const struct grant *grant, const struct seats *seats, int sign,
-                 enum seat_use use);
+void seats_weigh(struct scheduler *s, const struct assignment *assignment, const struct seats *seats,
+                 int sign, enum seat_use use);
 
 /* Keeping promises true as nodes change. */
 
 /* Settles listed workers, within the work allowed. Returns whether none is left. */
 bool promises_settle(struct scheduler *s, uint64_t work_limit);
-/* Vacates the grants with a seat on this node, or on any if it is NULL. They are seated again on settling. */
-void promises_evacuate(struct scheduler *s, struct worker *worker, const struct node *node);
+/* Vacates the assignments with a seat on this node, or on any if it is NULL. They are seated again on
+ * settling. */
+void promises_evacuate(struct scheduler *s, struct worker_model *worker, const struct node *node);
 void promises_flavor_changed(struct scheduler *s, const struct symbol *flavor);
-/* Gives each holding on the worker its stands. */
-void promises_locate(struct scheduler *s, struct worker *worker);
+/* Gives each reservation on the worker its bound_pods. */
+void promises_locate(struct scheduler *s, struct worker_model *worker);

@@ -3,30 +3,31 @@
 
 /* What a job's pods take may change with the rules, so its promise is withdrawn before and made anew after.
  */
-static void weigh_grants(struct scheduler *s, struct worker *worker, const struct tenant *only, int sign)
+static void weigh_assignments(struct scheduler *s, struct worker_model *worker, const struct tenant *only,
+                              int sign)
 {
-    for (struct grant *grant = worker->grants; grant; grant = grant->next) {
-        if (!only || grant->shape->tenant == only) {
-            seating_vacate(s, grant);
-            seating_weigh(s, grant, sign);
+    for (struct assignment *assignment = worker->assignments; assignment; assignment = assignment->next) {
+        if (!only || assignment->shape->tenant == only) {
+            seating_vacate(s, assignment);
+            seating_weigh(s, assignment, sign);
             worker->crowded = true;
         }
     }
 }
 
-static void set_classes(struct scheduler *s, struct worker *worker, struct document *classes)
+static void set_classes(struct scheduler *s, struct worker_model *worker, struct document *classes)
 {
-    weigh_grants(s, worker, NULL, -1);
+    weigh_assignments(s, worker, NULL, -1);
     worker->classes = classes;
-    weigh_grants(s, worker, NULL, 1);
+    weigh_assignments(s, worker, NULL, 1);
     workers_outdate_all(s);
 }
 
-static void set_namespace_rules(struct scheduler *s, struct worker *worker, const char *name,
+static void set_namespace_rules(struct scheduler *s, struct worker_model *worker, const char *name,
                                 struct document *rules)
 {
     struct tenant *tenant = tenant_ref_named(s, name);
-    weigh_grants(s, worker, tenant, -1);
+    weigh_assignments(s, worker, tenant, -1);
     if (map_remove(&worker->namespace_rules, tenant->name)) {
         tenant->ruled_by--;
         tenant->refs--;
@@ -36,15 +37,15 @@ static void set_namespace_rules(struct scheduler *s, struct worker *worker, cons
         tenant->ruled_by++;
         tenant->refs++;
     }
-    weigh_grants(s, worker, tenant, 1);
+    weigh_assignments(s, worker, tenant, 1);
     tenant_unref(s, tenant);
-    s->fleet_edition = s->room_edition = worker->edition = next_serial(s);
+    s->fleet_generation = s->room_generation = worker->generation = next_serial(s);
 }
 
 void scheduler_set_rules(struct scheduler *s, const char *worker_name, const char *namespace,
                          const json_t *rules)
 {
-    struct worker *worker = worker_ref_named(s, worker_name);
+    struct worker_model *worker = worker_ref_named(s, worker_name);
     struct document *old = namespace ? map_get(&worker->namespace_rules, namespace) : worker->classes;
     struct document *new = rules ? document_intern(&s->documents, rules) : NULL;
     if (new != old) {
@@ -61,7 +62,7 @@ void scheduler_set_rules(struct scheduler *s, const char *worker_name, const cha
 
 void scheduler_clear_rules(struct scheduler *s, const char *worker_name)
 {
-    struct worker *worker = worker_ref_named(s, worker_name);
+    struct worker_model *worker = worker_ref_named(s, worker_name);
     scheduler_set_rules(s, worker->name, NULL, NULL);
     MAP_EACH (&worker->namespace_rules, at) {
         scheduler_set_rules(s, worker->name, at.key, NULL);

@@ -7,10 +7,10 @@
 struct kept_rows {
     UT_hash_handle hh;
     uint64_t question;
-    rack_bits rows[];
+    bucket_bits rows[];
 };
 
-static void forget_kept(struct worker *worker)
+static void forget_kept(struct worker_model *worker)
 {
     struct kept_rows *kept = worker->kept_rows;
     HASH_CLEAR(hh, worker->kept_rows);
@@ -20,7 +20,7 @@ static void forget_kept(struct worker *worker)
     }
 }
 
-void suitable_forget(struct worker *worker)
+void suitable_forget(struct worker_model *worker)
 {
     forget_kept(worker);
     label_index_clear(&worker->labels);
@@ -31,29 +31,29 @@ void suitable_forget(struct worker *worker)
     memset(&worker->tainted, 0, sizeof(worker->tainted));
 }
 
-static const rack_bits *recall(const struct worker *worker, uint64_t question)
+static const bucket_bits *recall(const struct worker_model *worker, uint64_t question)
 {
     const struct kept_rows *kept = NULL;
     HASH_FIND(hh, worker->kept_rows, &question, sizeof(question), kept);
     return kept ? kept->rows : NULL;
 }
 
-static const rack_bits *keep(struct worker *worker, uint64_t question, const rack_bits *rows)
+static const bucket_bits *keep(struct worker_model *worker, uint64_t question, const bucket_bits *rows)
 {
     if (HASH_COUNT(worker->kept_rows) == MAX_KEPT_SETS) {
         forget_kept(worker);
     }
-    struct kept_rows *kept = xcalloc(1, sizeof(*kept) + worker->racks.count * sizeof(*rows));
+    struct kept_rows *kept = xcalloc(1, sizeof(*kept) + worker->buckets.count * sizeof(*rows));
     kept->question = question;
-    memcpy(kept->rows, rows, worker->racks.count * sizeof(*rows));
+    memcpy(kept->rows, rows, worker->buckets.count * sizeof(*rows));
     HASH_ADD(hh, worker->kept_rows, question, sizeof(question), kept);
     return kept->rows;
 }
 
-static void add_all(const struct worker *worker, rack_bits *rows)
+static void add_all(const struct worker_model *worker, bucket_bits *rows)
 {
-    for (uint32_t i = 0; i < worker->racks.count; i++) {
-        rows[i] = (rack_bits)-1 >> (RACK_SIZE - worker->racks.at[i].count);
+    for (uint32_t i = 0; i < worker->buckets.count; i++) {
+        rows[i] = (bucket_bits)-1 >> (BUCKET_SIZE - worker->buckets.at[i].count);
     }
 }
 
@@ -62,20 +62,21 @@ static uint64_t affinity_question(const struct affinity *affinity)
     return hash_mix('a', affinity->id << 8);
 }
 
-bool affinity_rows_are_kept(const struct worker *worker, const struct affinity *affinity)
+bool affinity_rows_are_kept(const struct worker_model *worker, const struct affinity *affinity)
 {
     return recall(worker, affinity_question(affinity)) != NULL;
 }
 
-const rack_bits *affinity_rows(struct scheduler *s, struct worker *worker, const struct affinity *affinity)
+const bucket_bits *affinity_rows(struct scheduler *s, struct worker_model *worker,
+                                 const struct affinity *affinity)
 {
     uint64_t question = affinity_question(affinity);
-    const rack_bits *known = recall(worker, question);
+    const bucket_bits *known = recall(worker, question);
     if (known) {
         return known;
     }
-    AUTO_FREE rack_bits *any = xcalloc(worker->racks.count, sizeof(*any));
-    AUTO_FREE rack_bits *term = xcalloc(worker->racks.count, sizeof(*term));
+    AUTO_FREE bucket_bits *any = xcalloc(worker->buckets.count, sizeof(*any));
+    AUTO_FREE bucket_bits *term = xcalloc(worker->buckets.count, sizeof(*term));
     for (const char *code = affinity->code; *code;) {
         /* As in Kubernetes, an empty term matches no node. */
         bool empty = true;
@@ -83,26 +84,27 @@ const rack_bits *affinity_rows(struct scheduler *s, struct worker *worker, const
         for (struct requirement requirement; affinity_read(&code, &requirement); empty = false) {
             rows_require(s, worker, &requirement, term);
         }
-        for (uint32_t i = 0; !empty && i < worker->racks.count; i++) {
+        for (uint32_t i = 0; !empty && i < worker->buckets.count; i++) {
             any[i] |= term[i];
         }
     }
     return keep(worker, question, any);
 }
 
-static void require_labels(struct scheduler *s, struct worker *worker, const json_t *labels, rack_bits *rows)
+static void require_labels(struct scheduler *s, struct worker_model *worker, const json_t *labels,
+                           bucket_bits *rows)
 {
     JX_EACH_KEY (labels, key, value) {
         rows_require_value(s, worker, key, json_string_value(value), rows);
     }
 }
 
-rack_bits *selected_rows(struct scheduler *s, const struct grant *grant, uint32_t set,
-                         const struct admitted_pod *pod, struct worker *worker)
+bucket_bits *selected_rows(struct scheduler *s, const struct assignment *assignment, uint32_t set,
+                           const struct admitted_pod *pod, struct worker_model *worker)
 {
-    rack_bits *rows = xcalloc(worker->racks.count, sizeof(*rows));
+    bucket_bits *rows = xcalloc(worker->buckets.count, sizeof(*rows));
     if (pod->affinity) {
-        memcpy(rows, affinity_rows(s, worker, pod->affinity), worker->racks.count * sizeof(*rows));
+        memcpy(rows, affinity_rows(s, worker, pod->affinity), worker->buckets.count * sizeof(*rows));
     } else {
         add_all(worker, rows);
     }
@@ -111,28 +113,28 @@ rack_bits *selected_rows(struct scheduler *s, const struct grant *grant, uint32_
         rows_require_value(s, worker, NULL, node, rows);
     }
     require_labels(s, worker, jx_get(pod->filter->json, "selector"), rows);
-    if (grant->sets[set].scope) {
-        require_labels(s, worker, grant->sets[set].scope->json, rows);
+    if (assignment->sets[set].scope) {
+        require_labels(s, worker, assignment->sets[set].scope->json, rows);
     }
     const struct flavor *flavors[MAX_SET_FLAVORS];
-    for (size_t i = grant_flavors(grant, set, flavors); i-- > 0;) {
+    for (size_t i = assignment_flavors(assignment, set, flavors); i-- > 0;) {
         require_labels(s, worker, jx_get(flavors[i]->spec, "nodeLabels"), rows);
     }
     return rows;
 }
 
-void suitable_group_by_taints(struct worker *worker)
+void suitable_group_by_taints(struct worker_model *worker)
 {
     struct map groups = {0};
     const struct document *taints = NULL;
-    rack_bits *rows = NULL;
+    bucket_bits *rows = NULL;
     for (uint32_t i = 0; i < worker->rows.count; i++) {
         if (i == 0 || worker->rows.at[i]->pool->taints != taints) {
             taints = worker->rows.at[i]->pool->taints;
             rows = map_get(&groups, taints->text);
         }
         if (!rows && json_object_size(taints->json)) {
-            rows = xcalloc(worker->racks.count, sizeof(*rows));
+            rows = xcalloc(worker->buckets.count, sizeof(*rows));
             map_put(&groups, taints->text, rows);
             ARRAY_ADD(worker->tainted, (struct tainted_rows){taints, rows});
         }
@@ -143,20 +145,20 @@ void suitable_group_by_taints(struct worker *worker)
     map_clear(&groups, NULL);
 }
 
-static uint64_t question_of(const struct grant *grant, uint32_t set, const struct admitted_pod *pod)
+static uint64_t question_of(const struct assignment *assignment, uint32_t set, const struct admitted_pod *pod)
 {
-    return grant->sets[set].filter_id + 4099 * pod->filter->hash;
+    return assignment->sets[set].filter_id + 4099 * pod->filter->hash;
 }
 
-const json_t *untolerated_taint(struct scheduler *s, const struct grant *grant, uint32_t set,
+const json_t *untolerated_taint(struct scheduler *s, const struct assignment *assignment, uint32_t set,
                                 const struct admitted_pod *pod, const struct document *taints)
 {
     const json_t *all = jx_get(taints->json, "taints");
-    uint64_t question = question_of(grant, set, pod);
+    uint64_t question = question_of(assignment, set, pod);
     union memo_answer first;
     if (!memo_recall(&s->memo, question, taints->id, taints->id, &first)) {
         const struct flavor *flavors[MAX_SET_FLAVORS];
-        size_t count = grant_flavors(grant, set, flavors);
+        size_t count = assignment_flavors(assignment, set, flavors);
         first = (union memo_answer){.first_taint = match_taints(all, pod, flavors, count)};
         memo_keep(&s->memo, question, taints->id, taints->id, first);
         s->work +=
@@ -165,22 +167,23 @@ const json_t *untolerated_taint(struct scheduler *s, const struct grant *grant, 
     return json_array_get(all, first.first_taint);
 }
 
-const rack_bits *suitable_rows(struct scheduler *s, const struct grant *grant, uint32_t set,
-                               const struct admitted_pod *pod, struct worker *worker)
+const bucket_bits *suitable_rows(struct scheduler *s, const struct assignment *assignment, uint32_t set,
+                                 const struct admitted_pod *pod, struct worker_model *worker)
 {
-    uint64_t question = question_of(grant, set, pod);
-    const rack_bits *known = recall(worker, question);
+    uint64_t question = question_of(assignment, set, pod);
+    const bucket_bits *known = recall(worker, question);
     s->work += 3;
     if (known) {
         return known;
     }
-    AUTO_FREE rack_bits *rows = selected_rows(s, grant, set, pod, worker);
+    AUTO_FREE bucket_bits *rows = selected_rows(s, assignment, set, pod, worker);
     ARRAY_EACH (worker->tainted, group) {
-        uint32_t racks = untolerated_taint(s, grant, set, pod, group->taints) ? worker->racks.count : 0;
-        for (uint32_t i = 0; i < racks; i++) {
+        uint32_t buckets =
+            untolerated_taint(s, assignment, set, pod, group->taints) ? worker->buckets.count : 0;
+        for (uint32_t i = 0; i < buckets; i++) {
             rows[i] &= ~group->rows[i];
         }
-        s->work += 3 + racks / 16;
+        s->work += 3 + buckets / 16;
     }
     s->work += 30;
     return keep(worker, question, rows);

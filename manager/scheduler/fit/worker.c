@@ -3,24 +3,24 @@
 
 #define MEMO_ENTRIES_PER_WORKER 1024
 
-struct worker *worker_ref_named(struct scheduler *s, const char *name)
+struct worker_model *worker_ref_named(struct scheduler *s, const char *name)
 {
-    struct worker *worker = map_get(&s->workers, name);
+    struct worker_model *worker = map_get(&s->workers, name);
     if (!worker) {
-        worker = NEW(struct worker);
+        worker = NEW(struct worker_model);
         worker->name = map_put(&s->workers, name, worker);
         worker->name_hash = hash_of_text(name);
         worker->number = map_size(&s->workers);
-        worker->edition = next_serial(s);
-        worker->layout_edition = next_serial(s);
-        s->fleet_edition = s->room_edition = worker->room_edition = next_serial(s);
+        worker->generation = next_serial(s);
+        worker->layout_generation = next_serial(s);
+        s->fleet_generation = s->room_generation = worker->room_generation = next_serial(s);
         memo_reserve(&s->memo, map_size(&s->workers) * MEMO_ENTRIES_PER_WORKER);
     }
     worker->refs++;
     return worker;
 }
 
-void worker_unref(struct scheduler *s, struct worker *worker)
+void worker_unref(struct scheduler *s, struct worker_model *worker)
 {
     if (--worker->refs || worker->known || map_size(&worker->nodes) || worker->classes ||
         map_size(&worker->namespace_rules)) {
@@ -31,12 +31,12 @@ void worker_unref(struct scheduler *s, struct worker *worker)
     suitable_forget(worker);
     free(worker->columns.at);
     free(worker->rows.at);
-    free(worker->racks.at);
-    free(worker->rack_amounts);
+    free(worker->buckets.at);
+    free(worker->bucket_amounts);
     free(worker);
 }
 
-void worker_unsettle(struct scheduler *s, struct worker *worker, bool grew)
+void worker_unsettle(struct scheduler *s, struct worker_model *worker, bool grew)
 {
     worker->grew |= grew;
     if (!worker->unsettled) {
@@ -47,7 +47,7 @@ void worker_unsettle(struct scheduler *s, struct worker *worker, bool grew)
     announce(s);
 }
 
-int worker_column(const struct worker *worker, const struct symbol *resource)
+int worker_column(const struct worker_model *worker, const struct symbol *resource)
 {
     for (uint32_t i = 0; i < worker->columns.count; i++) {
         if (worker->columns.at[i].resource == resource) {
@@ -57,7 +57,7 @@ int worker_column(const struct worker *worker, const struct symbol *resource)
     return -1;
 }
 
-bool worker_may_have(const struct worker *worker, const struct symbol *resource)
+bool worker_may_have(const struct worker_model *worker, const struct symbol *resource)
 {
     return worker_column(worker, resource) >= 0 || json_object_get(worker->elastic, resource->text) ||
            worker->nodes_unknown || (worker->unavailable && !worker->columns.count);
@@ -67,11 +67,11 @@ bool workers_may_have(struct scheduler *s, const struct symbol *resource)
 {
     uint64_t question = hash_mix('r', resource->hash);
     union memo_answer any = {false};
-    if (!memo_recall(&s->memo, question, 0, s->fleet_edition, &any)) {
+    if (!memo_recall(&s->memo, question, 0, s->fleet_generation, &any)) {
         MAP_EACH (&s->workers, at) {
             any.yes = any.yes || worker_may_have(at.value, resource);
         }
-        memo_keep(&s->memo, question, 0, s->fleet_edition, any);
+        memo_keep(&s->memo, question, 0, s->fleet_generation, any);
     }
     return any.yes;
 }
@@ -79,31 +79,33 @@ bool workers_may_have(struct scheduler *s, const struct symbol *resource)
 void workers_outdate_all(struct scheduler *s)
 {
     MAP_EACH (&s->workers, at) {
-        s->fleet_edition = s->room_edition = ((struct worker *)at.value)->edition = next_serial(s);
+        s->fleet_generation = s->room_generation = ((struct worker_model *)at.value)->generation =
+            next_serial(s);
     }
     wakeups_post(s, EVENT_FLEET);
 }
 
-void worker_spoil_layout(struct scheduler *s, struct worker *worker)
+void worker_spoil_layout(struct scheduler *s, struct worker_model *worker)
 {
     ARRAY_EACH (worker->rows, row) {
         (*row)->laid_out = false;
     }
     suitable_forget(worker);
     worker->rows.count = 0;
-    worker->racks.count = 0;
+    worker->buckets.count = 0;
     worker->layout_stale = true;
     worker->located = false;
     worker_unsettle(s, worker, true);
 }
 
-void worker_note_growth(struct scheduler *s, struct worker *worker, struct node *node)
+void worker_note_growth(struct scheduler *s, struct worker_model *worker, struct node *node)
 {
-    struct rack *rack = &worker->racks.at[node->rack];
-    s->room_edition = worker->room_edition = rack->room_edition = node->room_edition = next_serial(s);
+    struct bucket *bucket = &worker->buckets.at[node->bucket];
+    s->room_generation = worker->room_generation = bucket->room_generation = node->room_generation =
+        next_serial(s);
 }
 
-void worker_add_room(struct scheduler *s, struct worker *worker, struct node *node, int column,
+void worker_add_room(struct scheduler *s, struct worker_model *worker, struct node *node, int column,
                      int64_t amount)
 {
     struct level *level = &node->levels[column];
@@ -114,8 +116,8 @@ void worker_add_room(struct scheduler *s, struct worker *worker, struct node *no
     worker->columns.at[column].room += node->schedulable ? amount : 0;
     worker->columns.at[column].spare += GREATER(level->room, 0) - GREATER(level->room - amount, 0);
     if (amount > 0) {
-        struct rack *rack = &worker->racks.at[node->rack];
-        rack->most_room[column] = GREATER(rack->most_room[column], level->room);
+        struct bucket *bucket = &worker->buckets.at[node->bucket];
+        bucket->most_room[column] = GREATER(bucket->most_room[column], level->room);
         if (!worker->probing) {
             worker_note_growth(s, worker, node);
         }

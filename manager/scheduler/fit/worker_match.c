@@ -1,7 +1,7 @@
 /* Whether a worker suits a job, whatever its room: pins, needs and its rules of admission. */
 #include "manager/scheduler/state.h"
 
-bool match_refusal(struct scheduler *s, const struct shape *shape, const struct worker *worker,
+bool match_refusal(struct scheduler *s, const struct shape *shape, const struct worker_model *worker,
                    struct buffer *why)
 {
     for (uint32_t set = 0; set < shape->set_count; set++) {
@@ -27,7 +27,7 @@ bool match_refusal(struct scheduler *s, const struct shape *shape, const struct 
 }
 
 static enum worker_match judge_worker(struct scheduler *s, const struct shape *shape,
-                                      const struct worker *worker)
+                                      const struct worker_model *worker)
 {
     const json_t *rules = shape->rules->json;
     const json_t *pins = jx_get(rules, "clusters");
@@ -53,15 +53,16 @@ static enum worker_match judge_worker(struct scheduler *s, const struct shape *s
     return jx_has(jx_get(rules, "disfavour"), worker->name) ? WORKER_DISFAVOURED : WORKER_SUITS;
 }
 
-enum worker_match match_worker(struct scheduler *s, const struct shape *shape, const struct worker *worker)
+enum worker_match match_worker(struct scheduler *s, const struct shape *shape,
+                               const struct worker_model *worker)
 {
     uint64_t question =
         hash_mix('w', shape->rules->id << 8) + shape->admission_id + tenant_question(shape->tenant);
     union memo_answer answer;
     s->work++;
-    if (!memo_recall(&s->memo, question, worker->number, worker->edition, &answer)) {
+    if (!memo_recall(&s->memo, question, worker->number, worker->generation, &answer)) {
         answer = (union memo_answer){.match = judge_worker(s, shape, worker)};
-        memo_keep(&s->memo, question, worker->number, worker->edition, answer);
+        memo_keep(&s->memo, question, worker->number, worker->generation, answer);
         s->work += 20;
     }
     return (enum worker_match)answer.match;

@@ -257,7 +257,7 @@ static struct variant admit(struct scheduler *s, const struct pod_set *set, cons
 }
 
 static const struct variant *variant_on(struct scheduler *s, const struct shape *shape, uint32_t set,
-                                        const struct worker *worker)
+                                        const struct worker_model *worker)
 {
     static const struct variant usual;
     struct template *template = shape->sets[set].template;
@@ -286,20 +286,20 @@ static const struct variant *variant_on(struct scheduler *s, const struct shape 
 }
 
 const struct admitted_pod *admitted_on(struct scheduler *s, const struct shape *shape, uint32_t set,
-                                       const struct worker *worker)
+                                       const struct worker_model *worker)
 {
     const struct admitted_pod *own = variant_on(s, shape, set, worker)->pod;
     return own ? own : &shape->sets[set].usual;
 }
 
 const struct requests *admitted_quota(struct scheduler *s, const struct shape *shape, uint32_t set,
-                                      const struct worker *worker)
+                                      const struct worker_model *worker)
 {
     const struct variant *variant = worker ? variant_on(s, shape, set, worker) : NULL;
     return variant && variant->of_quota.count ? &variant->of_quota : &shape->sets[set].of_quota;
 }
 
-uint64_t admitted_price(struct scheduler *s, const struct shape *shape, const struct worker *worker)
+uint64_t admitted_price(struct scheduler *s, const struct shape *shape, const struct worker_model *worker)
 {
     uint64_t price = 0;
     for (uint32_t set = 0; set < shape->set_count; set++) {
@@ -315,18 +315,18 @@ static bool all_lack_classes(struct scheduler *s, const struct shape *shape, uin
 {
     uint64_t question = hash_mix('c', pod_set_question(shape, set));
     union memo_answer all = {true};
-    if (!memo_recall(&s->memo, question, 0, s->fleet_edition, &all)) {
+    if (!memo_recall(&s->memo, question, 0, s->fleet_generation, &all)) {
         MAP_EACH (&s->workers, at) {
-            const struct worker *worker = at.value;
+            const struct worker_model *worker = at.value;
             all.yes = all.yes && (!worker->known || variant_on(s, shape, set, worker)->lacks_class);
         }
-        memo_keep(&s->memo, question, 0, s->fleet_edition, all);
+        memo_keep(&s->memo, question, 0, s->fleet_generation, all);
     }
     return all.yes;
 }
 
 const char *admitted_refusal(struct scheduler *s, const struct shape *shape, uint32_t set,
-                             const struct worker *worker)
+                             const struct worker_model *worker)
 {
     const struct variant *variant = variant_on(s, shape, set, worker);
     /* A class that only the manager has may be one that the workers' webhooks replace. There is no better

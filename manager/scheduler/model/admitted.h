@@ -7,7 +7,7 @@
 #include "manager/scheduler/scheduler.h"
 
 struct shape;
-struct worker;
+struct worker_model;
 
 struct request {
     const struct symbol *resource;
@@ -88,12 +88,12 @@ void template_free(struct scheduler *s, struct template *template);
 
 /* Borrowed from the shape. The usual Pod if the worker's rules are unknown, or if it would refuse its own. */
 const struct admitted_pod *admitted_on(struct scheduler *s, const struct shape *shape, uint32_t set,
-                                       const struct worker *worker);
+                                       const struct worker_model *worker);
 /* Why the worker would refuse the set's pods, or NULL. */
 const char *admitted_refusal(struct scheduler *s, const struct shape *shape, uint32_t set,
-                             const struct worker *worker);
+                             const struct worker_model *worker);
 /* The quota that one pod takes there: the set's own, or more. With no worker, the set's own. */
 const struct requests *admitted_quota(struct scheduler *s, const struct shape *shape, uint32_t set,
-                                      const struct worker *worker);
+                                      const struct worker_model *worker);
 /* Equal for workers on which the shape takes the same quota; 0 where that is its own. */
-uint64_t admitted_price(struct scheduler *s, const struct shape *shape, const struct worker *worker);
+uint64_t admitted_price(struct scheduler *s, const struct shape *shape, const struct worker_model *worker);

@@ -44,7 +44,7 @@ void wakeups_victims_changed(struct scheduler *s, struct queue *queue)
     post_to_tree(s, queue, EVENT_VICTIMS);
 }
 
-void wakeups_room_grew(struct scheduler *s, struct worker *worker)
+void wakeups_room_grew(struct scheduler *s, struct worker_model *worker)
 {
     s->wakeups.everywhere |= EVENT_ROOM;
     ARRAY_EACH (s->wakeups.grown, listed) {

@@ -17,12 +17,12 @@ static void add_once(json_t *notes, json_t *note)
     }
 }
 
-void account_note(struct account *why, uint64_t subject, const char *format, ...)
+void explanation_note(struct explanation *why, uint64_t subject, const char *format, ...)
 {
     if (why && !why->closed) {
         why->cause += hash_mix(hash_of_text(format), subject);
     }
-    if (account_in_words(why)) {
+    if (explanation_in_words(why)) {
         va_list args;
         va_start(args, format);
         add_once(why->quota, words(format, args));
@@ -30,19 +30,20 @@ void account_note(struct account *why, uint64_t subject, const char *format, ...
     }
 }
 
-bool account_describes(const struct account *why, const char *worker)
+bool explanation_describes(const struct explanation *why, const char *worker)
 {
-    return account_in_words(why) && (json_object_size(why->workers) < why->most_workers ||
-                                     json_is_array(json_object_get(why->workers, worker)));
+    return explanation_in_words(why) && (json_object_size(why->workers) < why->most_workers ||
+                                         json_is_array(json_object_get(why->workers, worker)));
 }
 
-void account_note_worker(struct account *why, const char *worker, uint64_t kind, const char *format, ...)
+void explanation_note_worker(struct explanation *why, const char *worker, uint64_t kind, const char *format,
+                             ...)
 {
     if (why && !why->closed) {
         why->cause += hash_mix(0, kind);
     }
-    if (!account_describes(why, worker)) {
-        if (account_in_words(why) && !json_object_get(why->workers, worker)) {
+    if (!explanation_describes(why, worker)) {
+        if (explanation_in_words(why) && !json_object_get(why->workers, worker)) {
             json_object_set_new(why->workers, worker, json_null());
         }
     } else {
@@ -56,14 +57,14 @@ void account_note_worker(struct account *why, const char *worker, uint64_t kind,
     }
 }
 
-void account_reset(struct account *why)
+void explanation_reset(struct explanation *why)
 {
     if (why) {
         json_array_clear(why->quota);
         json_object_clear(why->workers);
-        *why = (struct account){.awaits = why->awaits,
-                                .quota = why->quota,
-                                .workers = why->workers,
-                                .most_workers = why->most_workers};
+        *why = (struct explanation){.awaits = why->awaits,
+                                    .quota = why->quota,
+                                    .workers = why->workers,
+                                    .most_workers = why->most_workers};
     }
 }

@@ -25,7 +25,7 @@ bool job_goes_before(const struct job *a, const struct job *b)
     return (order ? order : job_compare_ids(a, b)) < 0;
 }
 
-char *source_key(const char *namespace, const char *local_queue, const char *cluster_queue)
+char *local_queue_key(const char *namespace, const char *local_queue, const char *cluster_queue)
 {
     return xasprintf("%s/%s/%s", text_or(namespace, ""), text_or(local_queue, ""),
                      text_or(cluster_queue, ""));

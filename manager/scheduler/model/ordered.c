@@ -3,20 +3,20 @@
 #include "manager/scheduler/model/values.h"
 
 /* The address shapes the tree, and never the order. */
-static uint64_t weight(const struct link *link)
+static uint64_t weight(const struct ordered_link *link)
 {
     return hash_mix(0, (uintptr_t)link);
 }
 
-static struct link *parent_of(const struct link *link)
+static struct ordered_link *parent_of(const struct ordered_link *link)
 {
     return link->parent == link ? NULL : link->parent;
 }
 
 /* Puts `heir`, which may be NULL, where `link` hangs. */
-static void replace(struct ordered *set, const struct link *link, struct link *heir)
+static void replace(struct ordered *set, const struct ordered_link *link, struct ordered_link *heir)
 {
-    struct link *parent = parent_of(link);
+    struct ordered_link *parent = parent_of(link);
     if (parent) {
         parent->child[parent->child[1] == link] = heir;
     } else {
@@ -27,11 +27,11 @@ static void replace(struct ordered *set, const struct link *link, struct link *h
     }
 }
 
-static void rotate_up(struct ordered *set, struct link *link)
+static void rotate_up(struct ordered *set, struct ordered_link *link)
 {
-    struct link *parent = link->parent;
+    struct ordered_link *parent = link->parent;
     bool side = parent->child[1] == link;
-    struct link *inner = link->child[!side];
+    struct ordered_link *inner = link->child[!side];
     replace(set, parent, link);
     parent->child[side] = inner;
     if (inner) {
@@ -41,11 +41,11 @@ static void rotate_up(struct ordered *set, struct link *link)
     parent->parent = link;
 }
 
-void ordered_add(struct ordered *set, struct link *link, link_before_fn *before)
+void ordered_add(struct ordered *set, struct ordered_link *link, link_before_fn *before)
 {
-    *link = (struct link){.parent = link};
-    struct link **slot = &set->root;
-    /* Jobs are admitted in order, so each new holding is the lowest so far. */
+    *link = (struct ordered_link){.parent = link};
+    struct ordered_link **slot = &set->root;
+    /* Jobs are admitted in order, so each new reservation is the lowest so far. */
     if (set->first && before(link, set->first)) {
         link->parent = set->first;
         slot = &set->first->child[0];
@@ -63,7 +63,7 @@ void ordered_add(struct ordered *set, struct link *link, link_before_fn *before)
     }
 }
 
-void ordered_remove(struct ordered *set, struct link *link)
+void ordered_remove(struct ordered *set, struct ordered_link *link)
 {
     if (!link->parent) {
         return;
@@ -75,10 +75,10 @@ void ordered_remove(struct ordered *set, struct link *link)
         rotate_up(set, link->child[weight(link->child[1]) > weight(link->child[0])]);
     }
     replace(set, link, link->child[0] ? link->child[0] : link->child[1]);
-    *link = (struct link){0};
+    *link = (struct ordered_link){0};
 }
 
-static struct link *leftmost(struct link *link)
+static struct ordered_link *leftmost(struct ordered_link *link)
 {
     while (link && link->child[0]) {
         link = link->child[0];
@@ -86,7 +86,7 @@ static struct link *leftmost(struct link *link)
     return link;
 }
 
-struct link *ordered_next(const struct link *link)
+struct ordered_link *ordered_next(const struct ordered_link *link)
 {
     if (link->child[1]) {
         return leftmost(link->child[1]);

@@ -5,29 +5,29 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-struct link {
-    struct link *parent; /* The root is its own. */
-    struct link *child[2];
+struct ordered_link {
+    struct ordered_link *parent; /* The root is its own. */
+    struct ordered_link *child[2];
 };
 
 struct ordered {
-    struct link *root;
-    struct link *first;
+    struct ordered_link *root;
+    struct ordered_link *first;
 };
 
-typedef bool link_before_fn(const struct link *a, const struct link *b);
+typedef bool link_before_fn(const struct ordered_link *a, const struct ordered_link *b);
 
-void ordered_add(struct ordered *set, struct link *link, link_before_fn *before);
+void ordered_add(struct ordered *set, struct ordered_link *link, link_before_fn *before);
 /* Does nothing if the link is in no set. */
-void ordered_remove(struct ordered *set, struct link *link);
-struct link *ordered_next(const struct link *link);
+void ordered_remove(struct ordered *set, struct ordered_link *link);
+struct ordered_link *ordered_next(const struct ordered_link *link);
 
-static inline struct link *ordered_first(const struct ordered *set)
+static inline struct ordered_link *ordered_first(const struct ordered *set)
 {
     return set->first;
 }
 
-static inline void *link_owner(const struct link *link, size_t offset)
+static inline void *link_owner(const struct ordered_link *link, size_t offset)
 {
     return link ? (char *)link - offset : NULL;
 }

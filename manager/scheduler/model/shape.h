@@ -5,7 +5,7 @@
 #include "manager/scheduler/model/admitted.h"
 
 struct flavor;
-struct worker;
+struct worker_model;
 
 struct pod_set {
     char *name;
@@ -78,7 +78,8 @@ enum worker_match {
     WORKER_UNABLE,
     WORKER_REFUSING,
 };
-enum worker_match match_worker(struct scheduler *s, const struct shape *shape, const struct worker *worker);
+enum worker_match match_worker(struct scheduler *s, const struct shape *shape,
+                               const struct worker_model *worker);
 /* Whether the worker is no place for the shape's pods, whatever its room; if so, adds the reason to `why`. */
-bool match_refusal(struct scheduler *s, const struct shape *shape, const struct worker *worker,
+bool match_refusal(struct scheduler *s, const struct shape *shape, const struct worker_model *worker,
                    struct buffer *why);

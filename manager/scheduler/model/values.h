@@ -105,8 +105,8 @@ bool tally_equals(const struct tally *a, const struct tally *b);
 void tally_clear(struct tally *tally);
 
 /* Answers that are dear to work out, in a table of fixed size that forgets. An answer is about a question,
- * which is a hash, and a subject; it is good for one edition of that subject. No two subjects share an
- * edition. */
+ * which is a hash, and a subject; it is good for one generation of that subject. No two subjects share a
+ * generation. */
 union memo_answer {
     bool yes;
     int match; /* A flavor_match or a worker_match. */
@@ -122,7 +122,7 @@ union memo_answer {
     };
     struct {
         uint32_t ruled_out; /* How many of a queue's first workers. */
-        uint64_t as_of;     /* A room_edition. */
+        uint64_t as_of;     /* A room_generation. */
     };
 };
 struct memo_entry {
@@ -136,25 +136,25 @@ struct memo {
 /* Makes it at least this large, forgetting all if it grows. */
 void memo_reserve(struct memo *memo, size_t size);
 
-static inline uint64_t memo_tag(uint64_t question, uint64_t edition)
+static inline uint64_t memo_tag(uint64_t question, uint64_t generation)
 {
-    return question + edition * 0x9e3779b97f4a7c15U;
+    return question + generation * 0x9e3779b97f4a7c15U;
 }
 
-static inline bool memo_recall(const struct memo *memo, uint64_t question, uint64_t subject, uint64_t edition,
-                               union memo_answer *answer)
+static inline bool memo_recall(const struct memo *memo, uint64_t question, uint64_t subject,
+                               uint64_t generation, union memo_answer *answer)
 {
     const struct memo_entry *entry = &memo->entries[(question + subject) & (memo->size - 1)];
-    if (entry->tag != memo_tag(question, edition)) {
+    if (entry->tag != memo_tag(question, generation)) {
         return false;
     }
     *answer = entry->answer;
     return true;
 }
 
-static inline void memo_keep(struct memo *memo, uint64_t question, uint64_t subject, uint64_t edition,
+static inline void memo_keep(struct memo *memo, uint64_t question, uint64_t subject, uint64_t generation,
                              union memo_answer answer)
 {
     memo->entries[(question + subject) & (memo->size - 1)] =
-        (struct memo_entry){memo_tag(question, edition), answer};
+        (struct memo_entry){memo_tag(question, generation), answer};
 }

@@ -5,10 +5,10 @@
  * back. Thousands of jobs are not told of that unless it lasts. */
 #define WAVER_MS 5000
 
-static uint32_t cause_of(const struct lane *lane, const struct account *why)
+static uint32_t cause_of(const struct lane *lane, const struct explanation *why)
 {
     enum cause_kind kind = CAUSE_INADMISSIBLE;
-    if (lane->claim.kind == CLAIM_FREED) {
+    if (lane->hold.kind == HOLD_FREED) {
         kind = CAUSE_PREEMPTING;
     } else if (why->lacks_room) {
         kind = CAUSE_ROOM;
@@ -20,7 +20,7 @@ static uint32_t cause_of(const struct lane *lane, const struct account *why)
     return why->cause ? ((uint32_t)why->cause & ~CAUSE_KIND_MASK) | CAUSE_MARKER | kind : 0;
 }
 
-void waits_record(struct scheduler *s, struct lane *lane, const struct account *why)
+void waits_record(struct scheduler *s, struct lane *lane, const struct explanation *why)
 {
     uint32_t cause = cause_of(lane, why);
     bool shortage = why->lacks_quota || why->lacks_room;

@@ -11,67 +11,67 @@ void lanes_remove_from(struct lane **lanes, uint32_t *count, const struct lane *
     }
 }
 
-void claim_drop(struct scheduler *s, struct lane *lane, bool wake)
+void hold_drop(struct scheduler *s, struct lane *lane, bool wake)
 {
-    if (lane->claim.kind == CLAIM_NONE) {
+    if (lane->hold.kind == HOLD_NONE) {
         return;
     }
-    ARRAY_EACH (lane->claim.grants, grant) {
-        struct worker *worker = (*grant)->placed ? (*grant)->worker : NULL;
+    ARRAY_EACH (lane->hold.assignments, assignment) {
+        struct worker_model *worker = (*assignment)->placed ? (*assignment)->worker : NULL;
         if (worker && worker->holder == lane) {
             worker->holder = NULL;
         }
         if (wake && worker) {
             worker_unsettle(s, worker, true);
         }
-        if (wake && (*grant)->charged) {
-            wakeups_quota_freed(s, (*grant)->queue);
+        if (wake && (*assignment)->charged) {
+            wakeups_quota_freed(s, (*assignment)->queue);
         }
-        grant_free(s, *grant);
+        assignment_free(s, *assignment);
     }
-    free(lane->claim.grants.at);
-    lane->claim = (struct claim){0};
-    lanes_remove_from(s->claimants.at, &s->claimants.count, lane);
+    free(lane->hold.assignments.at);
+    lane->hold = (struct hold){0};
+    lanes_remove_from(s->holders.at, &s->holders.count, lane);
 }
 
-void claim_add(struct scheduler *s, struct lane *lane, enum claim_kind kind, struct grant *grant)
+void hold_add(struct scheduler *s, struct lane *lane, enum hold_kind kind, struct assignment *assignment)
 {
-    if (lane->claim.kind == CLAIM_NONE) {
-        ARRAY_ADD(s->claimants, lane);
+    if (lane->hold.kind == HOLD_NONE) {
+        ARRAY_ADD(s->holders, lane);
     }
-    lane->claim.kind = kind;
-    ARRAY_ADD(lane->claim.grants, grant);
-    seating_weigh(s, grant, -1);
-    grant->held = true;
-    seating_weigh(s, grant, 1);
+    lane->hold.kind = kind;
+    ARRAY_ADD(lane->hold.assignments, assignment);
+    seating_weigh(s, assignment, -1);
+    assignment->held = true;
+    seating_weigh(s, assignment, 1);
 }
 
-static void weigh_claim(struct scheduler *s, const struct lane *claimant, bool quota, bool room, int sign)
+static void weigh_hold(struct scheduler *s, const struct lane *holder, bool quota, bool room, int sign)
 {
-    ARRAY_EACH (claimant->claim.grants, grant) {
-        if (quota && claimant->claim.kind == CLAIM_FREED && !claimant->placing) {
-            grant_set_charged(s, *grant, sign > 0);
+    ARRAY_EACH (holder->hold.assignments, assignment) {
+        if (quota && holder->hold.kind == HOLD_FREED && !holder->placing) {
+            assignment_set_charged(s, *assignment, sign > 0);
         }
         if (room) {
-            seating_weigh(s, *grant, sign);
+            seating_weigh(s, *assignment, sign);
         }
     }
 }
 
 static bool reserve_binds(const struct lane *other, const struct lane *lane, int level)
 {
-    const struct queue *queue = lane->source->queue;
-    if (other->source->queue == queue || other->source->queue->branch.root != queue->branch.root) {
+    const struct queue *queue = lane->local_queue->queue;
+    if (other->local_queue->queue == queue || other->local_queue->queue->branch.root != queue->branch.root) {
         return false;
     }
-    return other->reserve_level != level ? other->reserve_level < level
-                                         : job_goes_before(other->head, lane->head);
+    return other->quota_hold_level != level ? other->quota_hold_level < level
+                                            : job_goes_before(other->head, lane->head);
 }
 
 static void weigh_reserve(struct scheduler *s, const struct lane *lane, int sign)
 {
-    struct queue *queue = lane->source->queue;
-    ARRAY_EACH (lane->reserve, entry) {
+    struct queue *queue = lane->local_queue->queue;
+    ARRAY_EACH (lane->quota_hold, entry) {
         /* The queue may have changed since the lane's last turn. */
         if (branch_cell(&queue->branch, entry->flavor, entry->resource)) {
             queue_charge(s, queue, entry->flavor, entry->resource, entry->amount * sign);
@@ -79,29 +79,29 @@ static void weigh_reserve(struct scheduler *s, const struct lane *lane, int sign
     }
 }
 
-void reserves_outdate(struct scheduler *s, struct queue *queue)
+void quota_holds_outdate(struct scheduler *s, struct queue *queue)
 {
-    ARRAY_EACH (s->reserving, lane) {
-        if ((*lane)->source->queue->branch.root == queue->branch.root) {
+    ARRAY_EACH (s->quota_holders, lane) {
+        if ((*lane)->local_queue->queue->branch.root == queue->branch.root) {
             wakeups_quota_freed(s, queue);
         }
     }
 }
 
-void claims_weigh_for(struct scheduler *s, struct lane *lane, int level, int sign)
+void holds_weigh_for(struct scheduler *s, struct lane *lane, int level, int sign)
 {
-    bool preempted = lane->claim.kind == CLAIM_FREED;
-    ARRAY_EACH (s->claimants, each) {
+    bool preempted = lane->hold.kind == HOLD_FREED;
+    ARRAY_EACH (s->holders, each) {
         const struct lane *other = *each;
         bool later = other == lane || job_goes_before(lane->head, other->head);
-        /* Until its victims have gone, a claim's quota counts twice. Preemptors take it in turn as it comes.
+        /* Until its victims have gone, a hold's quota counts twice. Preemptors take it in turn as it comes.
          */
         bool quota = preempted && later;
-        bool room = other == lane || (other->claim.kind == CLAIM_STARVED && later);
-        weigh_claim(s, other, quota, room, sign);
+        bool room = other == lane || (other->hold.kind == HOLD_STARVED && later);
+        weigh_hold(s, other, quota, room, sign);
         s->work++;
     }
-    ARRAY_EACH (s->reserving, other) {
+    ARRAY_EACH (s->quota_holders, other) {
         if (!preempted && reserve_binds(*other, lane, level)) {
             weigh_reserve(s, *other, -sign);
         }

@@ -3,38 +3,38 @@
 
 #include "manager/scheduler/state.h"
 
-static struct source *source_ref(struct scheduler *s, const struct sched_job *given)
+static struct local_queue *local_queue_ref(struct scheduler *s, const struct sched_job *given)
 {
     const char *queue =
         given->placement ? given->placement->cluster_queue : text_or(given->cluster_queue, "");
-    AUTO_FREE char *key = source_key(given->namespace, given->local_queue, queue);
-    struct source *source = map_get(&s->sources, key);
-    if (!source) {
-        source = NEW(struct source);
-        *source = (struct source){
-            .key = map_put(&s->sources, key, source),
+    AUTO_FREE char *key = local_queue_key(given->namespace, given->local_queue, queue);
+    struct local_queue *local_queue = map_get(&s->local_queues, key);
+    if (!local_queue) {
+        local_queue = NEW(struct local_queue);
+        *local_queue = (struct local_queue){
+            .key = map_put(&s->local_queues, key, local_queue),
             .id = next_serial(s),
             .namespace = xstrdup(text_or(given->namespace, "")),
-            .local_queue = xstrdup(text_or(given->local_queue, "")),
+            .name = xstrdup(text_or(given->local_queue, "")),
             .queue = queue_ref_named(s, queue),
         };
     }
-    source->refs++;
-    return source;
+    local_queue->refs++;
+    return local_queue;
 }
 
-static void source_unref(struct scheduler *s, struct source *source)
+static void local_queue_unref(struct scheduler *s, struct local_queue *local_queue)
 {
-    if (!source || --source->refs) {
+    if (!local_queue || --local_queue->refs) {
         return;
     }
-    map_remove(&s->sources, source->key);
-    queue_unref(s, source->queue);
-    tally_clear(&source->ledger.reserved);
-    tally_clear(&source->ledger.in_use);
-    free(source->namespace);
-    free(source->local_queue);
-    free(source);
+    map_remove(&s->local_queues, local_queue->key);
+    queue_unref(s, local_queue->queue);
+    tally_clear(&local_queue->ledger.reserved);
+    tally_clear(&local_queue->ledger.in_use);
+    free(local_queue->namespace);
+    free(local_queue->name);
+    free(local_queue);
 }
 
 static struct group *group_named(struct scheduler *s, const char *name)
@@ -112,17 +112,17 @@ static struct job *job_new(struct scheduler *s, const struct sched_job *given)
     return job;
 }
 
-static bool is_on(const struct holding *holding, const char *worker)
+static bool is_on(const struct reservation *reservation, const char *worker)
 {
-    return text_is(holding->grant->placed ? holding->grant->worker->name : NULL, worker);
+    return text_is(reservation->assignment->placed ? reservation->assignment->worker->name : NULL, worker);
 }
 
 /* What was said of a job, in the scheduler's own terms. Each part is owned. */
 struct update {
     const struct sched_job *given;
-    struct source *source;
+    struct local_queue *local_queue;
     struct shape *shape;
-    struct grant *grant;
+    struct assignment *assignment;
     const char *worker;
     bool wants_worker;
 };
@@ -130,129 +130,132 @@ struct update {
 static bool same_place_in_line(const struct job *job, const struct update *update)
 {
     const struct sched_job *given = update->given;
-    return job->source == update->source && job->shape == update->shape && job->priority == given->priority &&
-           job->queued_ms == given->queued_wall_ms && job->blocked == given->blocked &&
-           text_is(job->uid, text_or(given->uid, "")) &&
+    return job->local_queue == update->local_queue && job->shape == update->shape &&
+           job->priority == given->priority && job->queued_ms == given->queued_wall_ms &&
+           job->blocked == given->blocked && text_is(job->uid, text_or(given->uid, "")) &&
            text_is(job->group ? job->group->name : NULL, given->group);
 }
 
-static bool same_grant(const struct holding *holding, const struct update *update)
+static bool same_assignment(const struct reservation *reservation, const struct update *update)
 {
-    if (!holding || !update->grant) {
-        return !holding && !update->grant;
+    if (!reservation || !update->assignment) {
+        return !reservation && !update->assignment;
     }
-    return grant_same_admission(holding->grant, update->grant) && is_on(holding, update->worker);
+    return assignment_same_admission(reservation->assignment, update->assignment) &&
+           is_on(reservation, update->worker);
 }
 
-static bool same_standing(const struct holding *holding, const struct update *update)
+static bool same_standing(const struct reservation *reservation, const struct update *update)
 {
     const struct sched_job *given = update->given;
-    return !holding ||
-           (holding->admitted == given->admitted && holding->evicted == given->evicted &&
-            holding->unstoppable == given->unstoppable && holding->wants_worker == update->wants_worker &&
-            holding->reserved_ms == given->reserved_wall_ms);
+    return !reservation ||
+           (reservation->admitted == given->admitted && reservation->evicted == given->evicted &&
+            reservation->unstoppable == given->unstoppable &&
+            reservation->wants_worker == update->wants_worker &&
+            reservation->reserved_ms == given->reserved_wall_ms);
 }
 
-static void replace_grant(struct scheduler *s, struct job *job, struct update *update)
+static void replace_assignment(struct scheduler *s, struct job *job, struct update *update)
 {
-    if (job->holding && update->worker && is_on(job->holding, update->worker)) {
-        holding_bequeath_pods(s, job->holding);
+    if (job->reservation && update->worker && is_on(job->reservation, update->worker)) {
+        reservation_bequeath_pods(s, job->reservation);
     }
-    if (job->holding) {
-        holding_end(s, job->holding);
+    if (job->reservation) {
+        reservation_end(s, job->reservation);
     }
-    struct grant *grant = update->grant;
-    if (!grant) {
+    struct assignment *assignment = update->assignment;
+    if (!assignment) {
         return;
     }
-    update->grant = NULL;
-    holding_begin(s, job, grant);
-    grant_set_charged(s, grant, true);
+    update->assignment = NULL;
+    reservation_begin(s, job, assignment);
+    assignment_set_charged(s, assignment, true);
     if (update->worker) {
-        struct worker *worker = worker_ref_named(s, update->worker);
-        seating_enter(s, grant, worker);
+        struct worker_model *worker = worker_ref_named(s, update->worker);
+        seating_enter(s, assignment, worker);
         worker->crowded = true;
         worker_unsettle(s, worker, false);
         worker_unref(s, worker);
-        holding_adopt_pods(s, job->holding);
+        reservation_adopt_pods(s, job->reservation);
     }
 }
 
 /* Whether the update changes who may preempt the job, or what that would free. */
 static bool changes_as_victim(const struct job *job, const struct update *update)
 {
-    const struct holding *holding = job->holding;
-    return update->grant &&
-           (!holding || !same_place_in_line(job, update) || !same_grant(holding, update) ||
-            holding->evicted != update->given->evicted || holding->unstoppable != update->given->unstoppable);
+    const struct reservation *reservation = job->reservation;
+    return update->assignment &&
+           (!reservation || !same_place_in_line(job, update) || !same_assignment(reservation, update) ||
+            reservation->evicted != update->given->evicted ||
+            reservation->unstoppable != update->given->unstoppable);
 }
 
 /* Leaves the job's former source and shape in the update, to be released with it. */
 static void apply(struct scheduler *s, struct job *job, struct update *update)
 {
     const struct sched_job *given = update->given;
-    struct source *old_source = job->source;
+    struct local_queue *old_local_queue = job->local_queue;
     struct shape *old_shape = job->shape;
     if (changes_as_victim(job, update)) {
-        wakeups_victims_changed(s, update->source->queue);
+        wakeups_victims_changed(s, update->local_queue->queue);
     }
-    if (old_source) {
+    if (old_local_queue) {
         lane_leave(s, job);
         job_enrol(s, job, -1);
     }
-    if (!same_grant(job->holding, update)) {
-        replace_grant(s, job, update);
+    if (!same_assignment(job->reservation, update)) {
+        replace_assignment(s, job, update);
     }
-    job->source = update->source;
+    job->local_queue = update->local_queue;
     job->shape = update->shape;
     job->priority = given->priority;
     job->queued_ms = given->queued_wall_ms;
     job->blocked = given->blocked;
-    job->claimed = given->claimed && (job->claimed || !s->started);
+    job->awaited_victims = given->awaited_victims && (job->awaited_victims || !s->started);
     if (text_replace(&job->uid, text_or(given->uid, "")) || job->blocked) {
         job->told = 0;
     }
-    if (job->holding && job->holding->evicted && !given->evicted) {
+    if (job->reservation && job->reservation->evicted && !given->evicted) {
         /* A preemptor may have been counting on it. */
-        ARRAY_EACH (s->claimants, claimant) {
-            lane_wake(s, *claimant);
+        ARRAY_EACH (s->holders, holder) {
+            lane_wake(s, *holder);
         }
     }
-    if (job->holding) {
-        job->holding->reserved_ms = given->reserved_wall_ms;
-        job->holding->admitted = given->admitted;
-        job->holding->evicted = given->evicted;
-        job->holding->unstoppable = given->unstoppable;
-        job->holding->wants_worker = update->wants_worker;
+    if (job->reservation) {
+        job->reservation->reserved_ms = given->reserved_wall_ms;
+        job->reservation->admitted = given->admitted;
+        job->reservation->evicted = given->evicted;
+        job->reservation->unstoppable = given->unstoppable;
+        job->reservation->wants_worker = update->wants_worker;
     }
     job_enrol(s, job, 1);
     set_group(s, job, group_named(s, given->group));
-    if (!job->holding || job->holding->wants_worker) {
+    if (!job->reservation || job->reservation->wants_worker) {
         lane_join(s, job, false);
     }
-    update->source = old_source;
+    update->local_queue = old_local_queue;
     update->shape = old_shape;
     announce(s);
 }
 
 void scheduler_put(struct scheduler *s, const struct sched_job *job)
 {
-    struct update update = {job, source_ref(s, job), shape_intern(s, job)};
+    struct update update = {job, local_queue_ref(s, job), shape_intern(s, job)};
     if (job->placement) {
-        update.grant = grant_read(s, update.shape, update.source->queue, job->placement);
+        update.assignment = assignment_read(s, update.shape, update.local_queue->queue, job->placement);
         update.worker = job->placement->worker;
         update.wants_worker = job->wants_worker && !update.worker && !job->evicted;
     }
     struct job *known = map_get(job->is_growth ? &s->growths : &s->jobs, job->key);
     if (!known) {
         apply(s, job_new(s, job), &update);
-    } else if (!same_place_in_line(known, &update) || !same_grant(known->holding, &update) ||
-               !same_standing(known->holding, &update)) {
+    } else if (!same_place_in_line(known, &update) || !same_assignment(known->reservation, &update) ||
+               !same_standing(known->reservation, &update)) {
         apply(s, known, &update);
     }
-    grant_free(s, update.grant);
+    assignment_free(s, update.assignment);
     shape_unref(s, update.shape);
-    source_unref(s, update.source);
+    local_queue_unref(s, update.local_queue);
 }
 
 static void unlist(struct scheduler *s, struct job *job)
@@ -273,12 +276,12 @@ void job_forget(struct scheduler *s, struct job *job)
 {
     lane_leave(s, job);
     job_enrol(s, job, -1);
-    if (job->holding) {
-        holding_end(s, job->holding);
+    if (job->reservation) {
+        reservation_end(s, job->reservation);
     }
     set_group(s, job, NULL);
     shape_unref(s, job->shape);
-    source_unref(s, job->source);
+    local_queue_unref(s, job->local_queue);
     unlist(s, job);
     free(job->uid);
     free(job);
@@ -328,32 +331,33 @@ void scheduler_name_piece(struct scheduler *s, const struct job_id *piece, const
         job->share = JOB_WHOLE;
         job->piece = 0;
         job_enrol(s, job, 1);
-        holding_adopt_pods(s, job->holding);
+        reservation_adopt_pods(s, job->reservation);
     }
     announce(s);
 }
 
-void job_take_grant(struct scheduler *s, struct job *job, struct grant *grant)
+void job_take_assignment(struct scheduler *s, struct job *job, struct assignment *assignment)
 {
     lane_leave(s, job);
     job_enrol(s, job, -1);
-    if (job->holding) {
-        grant_free(s, job->holding->grant);
-        job->holding->grant = grant;
-        job->holding->wants_worker = false;
-        grant->holding = job->holding;
+    if (job->reservation) {
+        assignment_free(s, job->reservation->assignment);
+        job->reservation->assignment = assignment;
+        job->reservation->wants_worker = false;
+        assignment->reservation = job->reservation;
         job->told = 0;
     } else {
-        holding_begin(s, job, grant);
+        reservation_begin(s, job, assignment);
     }
-    grant_set_charged(s, grant, true);
+    assignment_set_charged(s, assignment, true);
     job_enrol(s, job, 1);
     if (job->share == JOB_WHOLE) {
         json_object_del(s->early_pods, job->key);
     }
 }
 
-struct job *job_cut_piece(struct scheduler *s, const struct job *whole, int piece, struct grant *grant)
+struct job *job_cut_piece(struct scheduler *s, const struct job *whole, int piece,
+                          struct assignment *assignment)
 {
     struct job *job = NEW(struct job);
     *job = (struct job){.key = xstrdup(whole->key), .share = JOB_PIECE, .piece = piece};
@@ -361,11 +365,11 @@ struct job *job_cut_piece(struct scheduler *s, const struct job *whole, int piec
     job->queued_ms = whole->queued_ms;
     job->priority = whole->priority;
     job->uid = xstrdup(whole->uid);
-    job->source = whole->source;
-    job->source->refs++;
+    job->local_queue = whole->local_queue;
+    job->local_queue->refs++;
     job->shape = whole->shape;
     job->shape->refs++;
-    holding_begin(s, job, grant);
+    reservation_begin(s, job, assignment);
     job_enrol(s, job, 1);
     set_group(s, job, whole->group);
     return job;

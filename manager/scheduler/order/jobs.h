@@ -5,12 +5,12 @@
 #include "manager/scheduler/quota/quota.h"
 
 /* A LocalQueue, as the jobs that name it show it. */
-struct source {
+struct local_queue {
     const char *key;
     uint64_t id;
     size_t refs;
     char *namespace;
-    char *local_queue;
+    char *name;
     struct queue *queue;
     struct ledger ledger;
 };
@@ -27,11 +27,11 @@ struct group {
     ARRAY(struct job *) members; /* In no order. */
 };
 
-struct holding {
+struct reservation {
     struct job *job;
-    struct grant *grant;
-    struct link in_queue;
-    struct link in_leaving;
+    struct assignment *assignment;
+    struct ordered_link in_queue;
+    struct ordered_link in_leaving;
     int64_t reserved_ms;
     bool admitted;
     bool evicted;
@@ -39,12 +39,12 @@ struct holding {
     bool wants_worker;
     bool quota_lifted;
     bool room_lifted;
-    char *bindings;      /* As JSON text, which is smaller; NULL if not known. */
-    struct seats stands; /* Where its bound pods are, while its worker is located. */
+    char *bindings;          /* As JSON text, which is smaller; NULL if not known. */
+    struct seats bound_pods; /* Where its bound pods are, while its worker is located. */
 };
 
 struct job {
-    struct link in_lane;
+    struct ordered_link in_lane;
     int64_t queued_ms;
     int32_t priority;
     uint32_t told; /* The cause it was last given for waiting, or 0. */
@@ -52,13 +52,13 @@ struct job {
     const char *key; /* Its map's, but a piece owns it. */
     enum job_share share;
     int piece;
-    struct source *source;
+    struct local_queue *local_queue;
     struct shape *shape;
     struct group *group;
-    struct lane *lane;       /* While it waits for quota or for a worker. */
-    struct holding *holding; /* While it holds quota. */
+    struct lane *lane;               /* While it waits for quota or for a worker. */
+    struct reservation *reservation; /* While it holds quota. */
     bool blocked;
-    bool claimed; /* Under an earlier scheduler, until this one has tried it. */
+    bool awaited_victims; /* Under an earlier scheduler, until this one has tried it. */
 };
 
 /* With a new key. */
@@ -67,26 +67,28 @@ struct job_id job_id_of(const struct job *job);
 int job_compare_ids(const struct job *a, const struct job *b);
 /* Higher priority, then older. */
 bool job_goes_before(const struct job *a, const struct job *b);
-/* Makes a waiting job hold a grant that is in force, or gives a holding the worker that it wanted. */
-void job_take_grant(struct scheduler *s, struct job *job, struct grant *grant);
-/* A new job like `whole`, that holds the grant. */
-struct job *job_cut_piece(struct scheduler *s, const struct job *whole, int piece, struct grant *grant);
+/* Makes a waiting job hold an assignment that is in force, or gives a reservation the worker that it wanted.
+ */
+void job_take_assignment(struct scheduler *s, struct job *job, struct assignment *assignment);
+/* A new job like `whole`, that holds the assignment. */
+struct job *job_cut_piece(struct scheduler *s, const struct job *whole, int piece,
+                          struct assignment *assignment);
 void job_forget(struct scheduler *s, struct job *job);
 /* A new string. */
-char *source_key(const char *namespace, const char *local_queue, const char *cluster_queue);
+char *local_queue_key(const char *namespace, const char *local_queue, const char *cluster_queue);
 
-/* The grant is in force already. */
-void holding_begin(struct scheduler *s, struct job *job, struct grant *grant);
+/* The assignment is in force already. */
+void reservation_begin(struct scheduler *s, struct job *job, struct assignment *assignment);
 /* Gives back its quota and room, and wakes those who wait for them. */
-void holding_end(struct scheduler *s, struct holding *holding);
-/* Enters the job in its ledgers and its holding in the queue's order, or with -1 takes them out. Whatever
+void reservation_end(struct scheduler *s, struct reservation *reservation);
+/* Enters the job in its ledgers and its reservation in the queue's order, or with -1 takes them out. Whatever
  * those depend on changes only in between. */
 void job_enrol(struct scheduler *s, struct job *job, int sign);
 /* Takes over what was said of the job's pods before it had this worker. */
-void holding_adopt_pods(struct scheduler *s, struct holding *holding);
-/* Sets aside what is known of the job's pods, for a holding that is about to replace this one. */
-void holding_bequeath_pods(struct scheduler *s, const struct holding *holding);
+void reservation_adopt_pods(struct scheduler *s, struct reservation *reservation);
+/* Sets aside what is known of the job's pods, for a reservation that is about to replace this one. */
+void reservation_bequeath_pods(struct scheduler *s, const struct reservation *reservation);
 /* Pretends that the job has left, or with `lifted` false that it is back. Both must be done within one step.
  */
-void holding_lift_quota(struct scheduler *s, struct holding *holding, bool lifted);
-void holding_lift_room(struct scheduler *s, struct holding *holding, bool lifted);
+void reservation_lift_quota(struct scheduler *s, struct reservation *reservation, bool lifted);
+void reservation_lift_room(struct scheduler *s, struct reservation *reservation, bool lifted);

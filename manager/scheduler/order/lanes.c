@@ -1,20 +1,20 @@
 #include "manager/scheduler/state.h"
 
-void round_enlist(struct scheduler *s, struct queue *queue)
+void cycle_enlist(struct scheduler *s, struct queue *queue)
 {
     if (!queue->ready && queue->line.root) {
         queue->ready = true;
         queue->refs++;
-        ARRAY_ADD(s->round.next, queue);
+        ARRAY_ADD(s->cycle.next, queue);
     }
 }
 
-static bool job_before(const struct link *a, const struct link *b)
+static bool job_before(const struct ordered_link *a, const struct ordered_link *b)
 {
     return job_goes_before(CONTAINER_OF(a, struct job, in_lane), CONTAINER_OF(b, struct job, in_lane));
 }
 
-static bool before_in_line(const struct link *left, const struct link *right)
+static bool before_in_line(const struct ordered_link *left, const struct ordered_link *right)
 {
     const struct lane *a = CONTAINER_OF(left, struct lane, in_line);
     const struct lane *b = CONTAINER_OF(right, struct lane, in_line);
@@ -24,13 +24,13 @@ static bool before_in_line(const struct link *left, const struct link *right)
     return a->queued_ms != b->queued_ms ? a->queued_ms < b->queued_ms : job_goes_before(a->head, b->head);
 }
 
-static bool told_before(const struct link *a, const struct link *b)
+static bool told_before(const struct ordered_link *a, const struct ordered_link *b)
 {
     return job_goes_before(CONTAINER_OF(a, struct lane, in_telling)->head,
                            CONTAINER_OF(b, struct lane, in_telling)->head);
 }
 
-static bool due_before(const struct link *a, const struct link *b)
+static bool due_before(const struct ordered_link *a, const struct ordered_link *b)
 {
     return CONTAINER_OF(a, struct lane, in_timers)->due_ms < CONTAINER_OF(b, struct lane, in_timers)->due_ms;
 }
@@ -45,10 +45,10 @@ __attribute__((nonnull)) static struct ordered *home_of(struct scheduler *s, con
     if (!lane->head || lane->blocked || (lane->parked && !lane->blocks)) {
         return NULL;
     }
-    return !lane->parked && (lane->placing || lane->inherited || lane->head->claimed ||
-                             lane->claim.kind == CLAIM_FREED)
+    return !lane->parked && (lane->placing || lane->inherited || lane->head->awaited_victims ||
+                             lane->hold.kind == HOLD_FREED)
                ? &s->urgent
-               : &lane->source->queue->line;
+               : &lane->local_queue->queue->line;
 }
 
 /* Must follow any change of its head or state. */
@@ -64,7 +64,7 @@ static void refile(struct scheduler *s, struct lane *lane)
         lane->queued_ms = lane->head->queued_ms;
         ordered_add(lane->home, &lane->in_line, before_in_line);
     }
-    round_enlist(s, lane->source->queue);
+    cycle_enlist(s, lane->local_queue->queue);
     s->work += 10;
 }
 
@@ -79,7 +79,7 @@ void lane_wake(struct scheduler *s, struct lane *lane)
 {
     ordered_remove(&s->timers, &lane->in_timers);
     if (lane->parked) {
-        DL_DELETE2(lane->source->queue->parked, lane, prev_parked, next_parked);
+        DL_DELETE2(lane->local_queue->queue->parked, lane, prev_parked, next_parked);
     }
     lane->parked = false;
     refile(s, lane);
@@ -88,7 +88,7 @@ void lane_wake(struct scheduler *s, struct lane *lane)
 void lane_park(struct scheduler *s, struct lane *lane, unsigned awaits, bool blocks)
 {
     if (!lane->parked) {
-        DL_APPEND2(lane->source->queue->parked, lane, prev_parked, next_parked);
+        DL_APPEND2(lane->local_queue->queue->parked, lane, prev_parked, next_parked);
     }
     lane->parked = true;
     lane->blocks = blocks;
@@ -105,41 +105,41 @@ void lane_wake_at(struct scheduler *s, struct lane *lane, int64_t wall_ms)
     }
 }
 
-void lane_set_reserve(struct scheduler *s, struct lane *lane, struct tally reserve, int level)
+void lane_set_quota_hold(struct scheduler *s, struct lane *lane, struct tally quota_hold, int level)
 {
-    if (reserve.count && !lane->reserve.count) {
-        ARRAY_ADD(s->reserving, lane);
-    } else if (!reserve.count && lane->reserve.count) {
-        lanes_remove_from(s->reserving.at, &s->reserving.count, lane);
+    if (quota_hold.count && !lane->quota_hold.count) {
+        ARRAY_ADD(s->quota_holders, lane);
+    } else if (!quota_hold.count && lane->quota_hold.count) {
+        lanes_remove_from(s->quota_holders.at, &s->quota_holders.count, lane);
     }
-    ARRAY_EACH (lane->reserve, entry) {
-        if (level > lane->reserve_level ||
-            tally_get(&reserve, entry->flavor, entry->resource) < entry->amount) {
-            wakeups_quota_freed(s, lane->source->queue);
+    ARRAY_EACH (lane->quota_hold, entry) {
+        if (level > lane->quota_hold_level ||
+            tally_get(&quota_hold, entry->flavor, entry->resource) < entry->amount) {
+            wakeups_quota_freed(s, lane->local_queue->queue);
         }
     }
-    tally_clear(&lane->reserve);
-    lane->reserve = reserve;
-    lane->reserve_level = level;
+    tally_clear(&lane->quota_hold);
+    lane->quota_hold = quota_hold;
+    lane->quota_hold_level = level;
 }
 
 static char *key_for(struct scheduler *s, const struct job *job, bool alone)
 {
     /* A job that wants a worker is tied to its flavors, so no other stands for it. */
-    bool shares = !alone && !job->holding;
+    bool shares = !alone && !job->reservation;
     uint64_t subject = job->group ? job->group->id : shares ? job->shape->id : next_serial(s);
-    return xasprintf("%llx %llx %d%d", (unsigned long long)job->source->id, (unsigned long long)subject,
-                     job->blocked, job->holding != NULL);
+    return xasprintf("%llx %llx %d%d", (unsigned long long)job->local_queue->id, (unsigned long long)subject,
+                     job->blocked, job->reservation != NULL);
 }
 
 /* What was held or timed for the former head, or for a group as it was, no longer applies. */
 static void start_afresh(struct scheduler *s, struct lane *lane)
 {
-    claim_drop(s, lane, true);
-    lane_set_reserve(s, lane, (struct tally){0}, 0);
+    hold_drop(s, lane, true);
+    lane_set_quota_hold(s, lane, (struct tally){0}, 0);
     lane->short_since_ms = lane->next_hold_ms = 0;
-    lane->holds = 0;
-    lane->prepared_edition = 0;
+    lane->times_held = 0;
+    lane->prepared_generation = 0;
     tally_clear(&lane->demand);
     lane->inherited = !s->started && s->starvation_ms > 0;
     lane->head = ORDERED_FIRST(&lane->jobs, struct job, in_lane);
@@ -149,14 +149,14 @@ static void start_afresh(struct scheduler *s, struct lane *lane)
 void lane_join(struct scheduler *s, struct job *job, bool alone)
 {
     AUTO_FREE char *key = key_for(s, job, alone);
-    struct queue *queue = job->source->queue;
+    struct queue *queue = job->local_queue->queue;
     struct lane *lane = map_get(&s->lanes, key);
     if (!lane) {
         lane = NEW(struct lane);
-        *lane = (struct lane){.source = job->source,
+        *lane = (struct lane){.local_queue = job->local_queue,
                               .group = job->group,
                               .blocked = job->blocked,
-                              .placing = job->holding != NULL,
+                              .placing = job->reservation != NULL,
                               .key = map_put(&s->lanes, key, lane),
                               .id = next_serial(s)};
         DL_APPEND(queue->lanes, lane);
@@ -191,7 +191,7 @@ void lane_leave(struct scheduler *s, struct job *job)
         start_afresh(s, lane);
     }
     if (!lane->count) {
-        DL_DELETE(lane->source->queue->lanes, lane);
+        DL_DELETE(lane->local_queue->queue->lanes, lane);
         map_remove(&s->lanes, lane->key);
         free(lane);
     }
@@ -199,8 +199,8 @@ void lane_leave(struct scheduler *s, struct job *job)
 
 static bool has_started(const struct lane *lane, const struct job *member)
 {
-    const struct holding *holding = member->holding;
-    return holding && !holding->evicted && (!lane->placing || holding->grant->placed);
+    const struct reservation *reservation = member->reservation;
+    return reservation && !reservation->evicted && (!lane->placing || reservation->assignment->placed);
 }
 
 int64_t members_lacking(const struct lane *lane, int64_t extra_pieces)

@@ -26,29 +26,29 @@ enum cause_kind {
 #define CAUSE_KIND_MASK 7U
 #define CAUSE_MARKER 8U
 
-enum claim_kind {
-    CLAIM_NONE,
-    CLAIM_FREED,   /* Quota and room, while its victims stop. */
-    CLAIM_STARVED, /* Room alone, as it comes free. */
+enum hold_kind {
+    HOLD_NONE,
+    HOLD_FREED,   /* Quota and room, while its victims stop. */
+    HOLD_STARVED, /* Room alone, as it comes free. */
 };
 
 /* What is held for a lane's head. */
-struct claim {
-    enum claim_kind kind;
-    ARRAY(struct grant *) grants;
+struct hold {
+    enum hold_kind kind;
+    ARRAY(struct assignment *) assignments;
     int64_t review_ms; /* It is not planned again before this. */
     int64_t lapses_ms; /* When it is given up, now that its victims no longer cover it; or 0. */
 };
 
 struct lane {
-    struct link in_line; /* In `home`. */
+    struct ordered_link in_line; /* In `home`. */
     int64_t queued_ms; /* These two are those of its head, which a search of the line then need not visit. */
     int32_t priority;
     struct ordered *home;
     struct ordered jobs;
     struct job *head;
     size_t count;
-    struct source *source;
+    struct local_queue *local_queue;
     struct group *group;
     bool blocked; /* Its jobs are not considered. */
     bool placing; /* Its jobs hold quota, and want a worker. */
@@ -63,25 +63,25 @@ struct lane {
     struct lane *next;
     struct lane *prev_parked;
     struct lane *next_parked;
-    struct link in_timers;
+    struct ordered_link in_timers;
     int64_t due_ms;
 
-    struct job *to_prepare;    /* Where prepare_lane() goes on; NULL once it is through. */
-    uint64_t prepared_edition; /* The fleet_edition that it began with. */
-    struct tally demand;       /* A group's, if its last turn was paused before the search for victims. */
+    struct job *to_prepare;       /* Where prepare_lane() goes on; NULL once it is through. */
+    uint64_t prepared_generation; /* The fleet_generation that it began with. */
+    struct tally demand;          /* A group's, if its last turn was paused before the search for victims. */
 
-    struct claim claim;
+    struct hold hold;
     int64_t short_since_ms; /* When its head first had quota but no room; or 0. */
     int64_t next_hold_ms;
-    uint32_t holds;       /* How often room has been planned for its head. */
-    struct tally reserve; /* Quota that later heads of other queues leave for a blocking head. */
-    int reserve_level;
+    uint32_t times_held;     /* How often room has been planned for its head. */
+    struct tally quota_hold; /* Quota that later heads of other queues leave for a blocking head. */
+    int quota_hold_level;
 
     uint32_t cause;          /* What its jobs are told; 0 if nothing. */
     bool shortage;           /* That cause is one that jobs ending can lift. */
     bool behind;             /* Its jobs are told that others block them. */
     int64_t wavers_since_ms; /* Since when another shortage has been the cause; or 0. */
-    struct link in_telling;
+    struct ordered_link in_telling;
     struct job *to_tell; /* Those before it have been told. */
     size_t untold;       /* At most this many have not. */
 
@@ -93,12 +93,12 @@ struct lane {
 struct wakeups {
     unsigned everywhere;
     ARRAY(struct queue *) trees; /* Queues with events for all under their root. */
-    ARRAY(struct worker *) grown;
+    ARRAY(struct worker_model *) grown;
     ARRAY(struct queue *) waking;
     uint64_t sweep;
     uint64_t surveyed; /* The sweep in which the jobs on grown workers were looked at. */
     bool any_leaving;
-    uint64_t heard; /* The room_edition up to which lanes have heard of growth. */
+    uint64_t heard; /* The room_generation up to which lanes have heard of growth. */
 };
 
 /* With `alone`, into a lane of its own. */
@@ -113,8 +113,8 @@ void lane_wake_at(struct scheduler *s, struct lane *lane, int64_t wall_ms);
 void lane_list_for_telling(struct scheduler *s, struct lane *lane);
 /* Has all its jobs told anew why they wait. */
 void lane_tell_all(struct lane *lane);
-/* Replaces its reserve, taking over the tally. */
-void lane_set_reserve(struct scheduler *s, struct lane *lane, struct tally reserve, int level);
+/* Replaces its quota hold, taking over the tally. */
+void lane_set_quota_hold(struct scheduler *s, struct lane *lane, struct tally quota_hold, int level);
 void lanes_remove_from(struct lane **lanes, uint32_t *count, const struct lane *lane);
 /* How many more members must start at once; 0 or less once the others may follow singly. */
 int64_t members_lacking(const struct lane *lane, int64_t extra_pieces);
@@ -128,16 +128,17 @@ void wakeups_post_quietly(struct scheduler *s, struct queue *queue, unsigned eve
 void wakeups_quota_freed(struct scheduler *s, struct queue *queue);
 /* For a change in what the queue's jobs hold, or in how they rank. */
 void wakeups_victims_changed(struct scheduler *s, struct queue *queue);
-void wakeups_room_grew(struct scheduler *s, struct worker *worker);
+void wakeups_room_grew(struct scheduler *s, struct worker_model *worker);
 /* Wakes the lanes that events and timers concern, within the work allowed. Returns whether it is done. */
 bool wakeups_deliver(struct scheduler *s, uint64_t work_limit);
 void wakeups_clear(struct scheduler *s);
 
 /* With `wake`, those who wait hear of what this frees. */
-void claim_drop(struct scheduler *s, struct lane *lane, bool wake);
-/* Adds a grant that is in force to the lane's claim. */
-void claim_add(struct scheduler *s, struct lane *lane, enum claim_kind kind, struct grant *grant);
-/* When a queue uses more, reserves in its tree may shrink, or bind other lanes than they did. */
-void reserves_outdate(struct scheduler *s, struct queue *queue);
-/* With -1, sets aside the claims that do not bind this lane and adds the reserves that do; 1 undoes that. */
-void claims_weigh_for(struct scheduler *s, struct lane *lane, int level, int sign);
+void hold_drop(struct scheduler *s, struct lane *lane, bool wake);
+/* Adds an assignment that is in force to the lane's hold. */
+void hold_add(struct scheduler *s, struct lane *lane, enum hold_kind kind, struct assignment *assignment);
+/* When a queue uses more, quota holds in its tree may shrink, or bind other lanes than they did. */
+void quota_holds_outdate(struct scheduler *s, struct queue *queue);
+/* With -1, sets aside the holds that do not bind this lane and adds the quota holds that do; 1 undoes that.
+ */
+void holds_weigh_for(struct scheduler *s, struct lane *lane, int level, int sign);

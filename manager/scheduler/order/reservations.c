@@ -3,79 +3,79 @@
 
 #include "manager/scheduler/state.h"
 
-static bool lower_before(const struct link *left, const struct link *right)
+static bool lower_before(const struct ordered_link *left, const struct ordered_link *right)
 {
-    return job_goes_before(CONTAINER_OF(right, struct holding, in_queue)->job,
-                           CONTAINER_OF(left, struct holding, in_queue)->job);
+    return job_goes_before(CONTAINER_OF(right, struct reservation, in_queue)->job,
+                           CONTAINER_OF(left, struct reservation, in_queue)->job);
 }
 
-static bool leaves_before(const struct link *left, const struct link *right)
+static bool leaves_before(const struct ordered_link *left, const struct ordered_link *right)
 {
-    return job_goes_before(CONTAINER_OF(left, struct holding, in_leaving)->job,
-                           CONTAINER_OF(right, struct holding, in_leaving)->job);
+    return job_goes_before(CONTAINER_OF(left, struct reservation, in_leaving)->job,
+                           CONTAINER_OF(right, struct reservation, in_leaving)->job);
 }
 
-static void enter_in_ledger(struct ledger *ledger, const struct holding *holding, int sign)
+static void enter_in_ledger(struct ledger *ledger, const struct reservation *reservation, int sign)
 {
-    if (!holding) {
+    if (!reservation) {
         ledger->pending += sign;
         return;
     }
-    ledger->reserving += sign;
-    grant_tally(holding->grant, &ledger->reserved, sign);
-    if (holding->admitted) {
+    ledger->quota_holders += sign;
+    assignment_tally(reservation->assignment, &ledger->reserved, sign);
+    if (reservation->admitted) {
         ledger->admitted += sign;
-        grant_tally(holding->grant, &ledger->in_use, sign);
+        assignment_tally(reservation->assignment, &ledger->in_use, sign);
     }
 }
 
 void job_enrol(struct scheduler *s, struct job *job, int sign)
 {
-    struct holding *holding = job->holding;
-    struct queue *queue = job->source->queue;
-    enter_in_ledger(&queue->ledger, holding, sign);
-    enter_in_ledger(&job->source->ledger, holding, sign);
+    struct reservation *reservation = job->reservation;
+    struct queue *queue = job->local_queue->queue;
+    enter_in_ledger(&queue->ledger, reservation, sign);
+    enter_in_ledger(&job->local_queue->ledger, reservation, sign);
     queue->revision = next_serial(s);
-    if (holding && sign < 0) {
-        ordered_remove(&queue->holdings, &holding->in_queue);
-        ordered_remove(&s->leaving, &holding->in_leaving);
-    } else if (holding && holding->evicted) {
-        ordered_add(&s->leaving, &holding->in_leaving, leaves_before);
-    } else if (holding) {
-        ordered_add(&queue->holdings, &holding->in_queue, lower_before);
+    if (reservation && sign < 0) {
+        ordered_remove(&queue->reservations, &reservation->in_queue);
+        ordered_remove(&s->leaving, &reservation->in_leaving);
+    } else if (reservation && reservation->evicted) {
+        ordered_add(&s->leaving, &reservation->in_leaving, leaves_before);
+    } else if (reservation) {
+        ordered_add(&queue->reservations, &reservation->in_queue, lower_before);
     }
 }
 
-void holding_begin(struct scheduler *s, struct job *job, struct grant *grant)
+void reservation_begin(struct scheduler *s, struct job *job, struct assignment *assignment)
 {
-    assert(!job->holding && !grant->holding);
-    job->holding = NEW(struct holding);
-    *job->holding = (struct holding){.job = job, .grant = grant, .reserved_ms = s->wall_ms};
-    grant->holding = job->holding;
+    assert(!job->reservation && !assignment->reservation);
+    job->reservation = NEW(struct reservation);
+    *job->reservation = (struct reservation){.job = job, .assignment = assignment, .reserved_ms = s->wall_ms};
+    assignment->reservation = job->reservation;
     job->told = 0;
 }
 
-void holding_end(struct scheduler *s, struct holding *holding)
+void reservation_end(struct scheduler *s, struct reservation *reservation)
 {
-    struct grant *grant = holding->grant;
+    struct assignment *assignment = reservation->assignment;
     /* A trial puts back within its step all that it lifts. */
-    assert(!holding->quota_lifted && !holding->room_lifted);
-    wakeups_quota_freed(s, grant->queue);
-    if (grant->placed) {
-        grant->worker->located = false;
-        worker_unsettle(s, grant->worker, true);
+    assert(!reservation->quota_lifted && !reservation->room_lifted);
+    wakeups_quota_freed(s, assignment->queue);
+    if (assignment->placed) {
+        assignment->worker->located = false;
+        worker_unsettle(s, assignment->worker, true);
     }
-    grant_free(s, grant);
-    holding->job->holding = NULL;
-    free(holding->bindings);
-    free(holding->stands.at);
-    free(holding);
+    assignment_free(s, assignment);
+    reservation->job->reservation = NULL;
+    free(reservation->bindings);
+    free(reservation->bound_pods.at);
+    free(reservation);
 }
 
-static struct holding *placed_holding(const struct scheduler *s, const char *key)
+static struct reservation *placed_reservation(const struct scheduler *s, const char *key)
 {
     const struct job *job = map_get(&s->jobs, key);
-    return job && job->holding && job->holding->grant->placed ? job->holding : NULL;
+    return job && job->reservation && job->reservation->assignment->placed ? job->reservation : NULL;
 }
 
 static void keep_for_later(struct scheduler *s, const char *key, const char *field, const json_t *value)
@@ -96,83 +96,84 @@ static int32_t bound_in(const json_t *bound, const struct pod_set *set)
 
 void scheduler_set_bound(struct scheduler *s, const char *key, const json_t *bound)
 {
-    struct holding *holding = placed_holding(s, key);
-    if (!holding) {
+    struct reservation *reservation = placed_reservation(s, key);
+    if (!reservation) {
         keep_for_later(s, key, "bound", json_object_size(bound) ? bound : NULL);
         return;
     }
-    struct grant *grant = holding->grant;
+    struct assignment *assignment = reservation->assignment;
     bool changed = false;
-    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        changed |= grant->sets[set].bound != bound_in(bound, &grant->shape->sets[set]);
+    for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
+        changed |= assignment->sets[set].bound != bound_in(bound, &assignment->shape->sets[set]);
     }
     if (!changed) {
         return;
     }
-    seating_vacate(s, grant);
-    seating_weigh(s, grant, -1);
-    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        grant->sets[set].bound = bound_in(bound, &grant->shape->sets[set]);
-        grant->worker->crowded |= grant_unbound(grant, set) > 0;
+    seating_vacate(s, assignment);
+    seating_weigh(s, assignment, -1);
+    for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
+        assignment->sets[set].bound = bound_in(bound, &assignment->shape->sets[set]);
+        assignment->worker->crowded |= assignment_unbound(assignment, set) > 0;
     }
-    seating_weigh(s, grant, 1);
-    grant->worker->located = false;
-    worker_unsettle(s, grant->worker, true);
+    seating_weigh(s, assignment, 1);
+    assignment->worker->located = false;
+    worker_unsettle(s, assignment->worker, true);
 }
 
 void scheduler_set_bindings(struct scheduler *s, const char *key, const json_t *bindings)
 {
-    struct holding *holding = placed_holding(s, key);
-    if (!holding) {
+    struct reservation *reservation = placed_reservation(s, key);
+    if (!reservation) {
         keep_for_later(s, key, "bindings", bindings);
         return;
     }
     AUTO_FREE char *text = json_is_object(bindings) ? jx_dump(bindings) : NULL;
-    if (text_replace(&holding->bindings, text)) {
-        holding->grant->worker->located = false;
-        worker_unsettle(s, holding->grant->worker, true);
+    if (text_replace(&reservation->bindings, text)) {
+        reservation->assignment->worker->located = false;
+        worker_unsettle(s, reservation->assignment->worker, true);
     }
 }
 
-void holding_adopt_pods(struct scheduler *s, struct holding *holding)
+void reservation_adopt_pods(struct scheduler *s, struct reservation *reservation)
 {
-    const char *key = holding->job->key;
+    const char *key = reservation->job->key;
     const json_t *kept = json_object_get(s->early_pods, key);
-    if (kept && holding->grant->placed) {
+    if (kept && reservation->assignment->placed) {
         scheduler_set_bound(s, key, jx_get(kept, "bound"));
         scheduler_set_bindings(s, key, jx_get(kept, "bindings"));
         json_object_del(s->early_pods, key);
     }
 }
 
-void holding_bequeath_pods(struct scheduler *s, const struct holding *holding)
+void reservation_bequeath_pods(struct scheduler *s, const struct reservation *reservation)
 {
-    const struct grant *grant = holding->grant;
+    const struct assignment *assignment = reservation->assignment;
     json_auto_t *bound = json_object();
     json_auto_t *bindings =
-        holding->bindings ? jx_parse(holding->bindings, strlen(holding->bindings), NULL) : NULL;
-    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        json_object_set_new(bound, grant->shape->sets[set].name, json_integer(grant->sets[set].bound));
+        reservation->bindings ? jx_parse(reservation->bindings, strlen(reservation->bindings), NULL) : NULL;
+    for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
+        json_object_set_new(bound, assignment->shape->sets[set].name,
+                            json_integer(assignment->sets[set].bound));
     }
-    keep_for_later(s, holding->job->key, "bound", bound);
-    keep_for_later(s, holding->job->key, "bindings", bindings);
+    keep_for_later(s, reservation->job->key, "bound", bound);
+    keep_for_later(s, reservation->job->key, "bindings", bindings);
 }
 
-void holding_lift_quota(struct scheduler *s, struct holding *holding, bool lifted)
+void reservation_lift_quota(struct scheduler *s, struct reservation *reservation, bool lifted)
 {
-    holding->quota_lifted = lifted;
-    grant_set_charged(s, holding->grant, !lifted);
+    reservation->quota_lifted = lifted;
+    assignment_set_charged(s, reservation->assignment, !lifted);
 }
 
-void holding_lift_room(struct scheduler *s, struct holding *holding, bool lifted)
+void reservation_lift_room(struct scheduler *s, struct reservation *reservation, bool lifted)
 {
-    struct grant *grant = holding->grant;
-    if (!grant->placed || holding->room_lifted == lifted) {
+    struct assignment *assignment = reservation->assignment;
+    if (!assignment->placed || reservation->room_lifted == lifted) {
         return;
     }
     int sign = lifted ? -1 : 1;
-    promises_locate(s, grant->worker);
-    holding->room_lifted = lifted;
-    seating_weigh(s, grant, sign);
-    seats_weigh(s, grant, &holding->stands, sign, SEATS_BOUND);
+    promises_locate(s, assignment->worker);
+    reservation->room_lifted = lifted;
+    seating_weigh(s, assignment, sign);
+    seats_weigh(s, assignment, &reservation->bound_pods, sign, SEATS_BOUND);
 }

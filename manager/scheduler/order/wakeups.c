@@ -67,22 +67,23 @@ static void survey_grown(struct scheduler *s)
     wakeups->surveyed = wakeups->sweep;
     wakeups->any_leaving = false;
     ARRAY_EACH (wakeups->grown, worker) {
-        for (const struct grant *grant = (*worker)->grants; grant; grant = grant->next, s->work += 5) {
-            struct branch *branch = &grant->queue->branch;
-            if (!grant->holding) {
+        for (const struct assignment *assignment = (*worker)->assignments; assignment;
+             assignment = assignment->next, s->work += 5) {
+            struct branch *branch = &assignment->queue->branch;
+            if (!assignment->reservation) {
                 continue;
             }
-            wakeups->any_leaving |= grant->holding->evicted;
-            note_priority(branch, wakeups->sweep, grant->holding->job->priority);
+            wakeups->any_leaving |= assignment->reservation->evicted;
+            note_priority(branch, wakeups->sweep, assignment->reservation->job->priority);
             if (branch_borrows(branch, NULL)) {
-                note_priority(branch->root, wakeups->sweep, grant->holding->job->priority);
+                note_priority(branch->root, wakeups->sweep, assignment->reservation->job->priority);
             }
         }
     }
 }
 
-static bool has_prey(const struct branch *branch, uint64_t sweep, enum preemption_policy policy,
-                     int32_t priority)
+static bool has_victims(const struct branch *branch, uint64_t sweep, enum preemption_policy policy,
+                        int32_t priority)
 {
     return policy != PREEMPT_NEVER && branch->lowest_sweep == sweep &&
            (policy == PREEMPT_ANY ||
@@ -92,7 +93,7 @@ static bool has_prey(const struct branch *branch, uint64_t sweep, enum preemptio
 /* New room that is too little may be enough together with that of victims beside it. */
 static bool may_add_to_new_room(struct scheduler *s, const struct lane *lane)
 {
-    const struct queue *queue = lane->source->queue;
+    const struct queue *queue = lane->local_queue->queue;
     const struct wakeups *wakeups = &s->wakeups;
     if (!queue_may_preempt(queue)) {
         return false;
@@ -101,8 +102,8 @@ static bool may_add_to_new_room(struct scheduler *s, const struct lane *lane)
         survey_grown(s);
     }
     return wakeups->any_leaving ||
-           has_prey(&queue->branch, wakeups->sweep, queue->rules.within, lane->head->priority) ||
-           has_prey(queue->branch.root, wakeups->sweep, queue->rules.reclaim, lane->head->priority);
+           has_victims(&queue->branch, wakeups->sweep, queue->rules.within, lane->head->priority) ||
+           has_victims(queue->branch.root, wakeups->sweep, queue->rules.reclaim, lane->head->priority);
 }
 
 static bool concerns(struct scheduler *s, const struct lane *lane, unsigned events)
@@ -118,7 +119,7 @@ static bool concerns(struct scheduler *s, const struct lane *lane, unsigned even
             return true;
         }
     }
-    return lane->group || lane->claim.kind == CLAIM_FREED || fits_new_room(s, lane->head->shape) ||
+    return lane->group || lane->hold.kind == HOLD_FREED || fits_new_room(s, lane->head->shape) ||
            may_add_to_new_room(s, lane);
 }
 
@@ -128,7 +129,7 @@ static void forget_grown(struct scheduler *s)
         worker_unref(s, *worker);
     }
     s->wakeups.grown.count = 0;
-    s->wakeups.heard = s->room_edition;
+    s->wakeups.heard = s->room_generation;
 }
 
 bool wakeups_deliver(struct scheduler *s, uint64_t work_limit)

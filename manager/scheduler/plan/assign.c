@@ -23,7 +23,7 @@ struct option {
 
 struct search {
     struct trial *trial;
-    struct grant *grant;
+    struct assignment *assignment;
     const int32_t *counts;
     enum reach reach;
     struct victims *victims;
@@ -34,7 +34,7 @@ struct search {
 
 static const struct requests *quota_of(const struct search *search, uint32_t set)
 {
-    return admitted_quota(search->trial->s, search->grant->shape, set, search->trial->priced_as);
+    return admitted_quota(search->trial->s, search->assignment->shape, set, search->trial->priced_as);
 }
 
 static int64_t set_amount(const struct request *request, int32_t count)
@@ -42,50 +42,51 @@ static int64_t set_amount(const struct request *request, int32_t count)
     return saturating_mul(request->amount, count);
 }
 
-static wide charged_so_far(const struct grant *grant, const struct symbol *flavor,
+static wide charged_so_far(const struct assignment *assignment, const struct symbol *flavor,
                            const struct symbol *resource)
 {
     wide amount = 0;
-    ARRAY_EACH (grant->charges, charge) {
+    ARRAY_EACH (assignment->charges, charge) {
         amount += charge->flavor == flavor && charge->resource == resource ? charge->amount : 0;
     }
     return amount;
 }
 
-static void note_shortage(struct account *why, const struct cell *cell, wide amount, bool for_ever)
+static void note_shortage(struct explanation *why, const struct cell *cell, wide amount, bool for_ever)
 {
     const char *resource = cell->resource->text;
     struct quantity_text needs = {""};
     struct quantity_text has = {""};
-    if (account_in_words(why)) {
+    if (explanation_in_words(why)) {
         needs = resource_format(resource, wide_clamp(amount));
         has = resource_format(resource, wide_clamp(for_ever ? cell_most(cell) : cell_available(cell)));
     }
     if (for_ever) {
-        account_note(why, cell->flavor->hash + cell->resource->hash,
-                     "insufficient quota for %s in flavor %s: needs %s, and the queue can have at most %s",
-                     resource, cell->flavor->text, needs.text, has.text);
+        explanation_note(
+            why, cell->flavor->hash + cell->resource->hash,
+            "insufficient quota for %s in flavor %s: needs %s, and the queue can have at most %s", resource,
+            cell->flavor->text, needs.text, has.text);
     } else {
-        account_note(why, cell->flavor->hash,
-                     "insufficient unused quota for %s in flavor %s: needs %s, %s available", resource,
-                     cell->flavor->text, needs.text, has.text);
+        explanation_note(why, cell->flavor->hash,
+                         "insufficient unused quota for %s in flavor %s: needs %s, %s available", resource,
+                         cell->flavor->text, needs.text, has.text);
     }
 }
 
 /* Whether there are victims for this much quota, and of whom. */
 static void simulate(const struct search *search, const struct tally *demand, struct option *option)
 {
-    struct hunt hunt = {.trial = search->trial, .demand = demand};
-    hunt_gather(&hunt);
-    if (hunt_run(&hunt)) {
+    struct victim_search eviction = {.trial = search->trial, .demand = demand};
+    victim_search_gather(&eviction);
+    if (victim_search_run(&eviction)) {
         option->mode = MODE_RECLAIM;
-        option->level = hunt.level;
-        ARRAY_EACH (hunt.victims, victim) {
+        option->level = eviction.level;
+        ARRAY_EACH (eviction.victims, victim) {
             option->mode =
-                victim->holding->grant->queue == search->trial->queue ? MODE_PREEMPT : option->mode;
+                victim->reservation->assignment->queue == search->trial->queue ? MODE_PREEMPT : option->mode;
         }
     }
-    hunt_end(&hunt);
+    victim_search_end(&eviction);
 }
 
 static void weigh_quota(const struct search *search, uint32_t set, const struct resource_group *group,
@@ -101,8 +102,8 @@ static void weigh_quota(const struct search *search, uint32_t set, const struct 
             continue;
         }
         const struct cell *cell = branch_cell(&trial->queue->branch, option->flavor, request->resource);
-        wide amount = set_amount(request, search->grant->sets[set].count) +
-                      charged_so_far(search->grant, option->flavor, request->resource);
+        wide amount = set_amount(request, search->assignment->sets[set].count) +
+                      charged_so_far(search->assignment, option->flavor, request->resource);
         int level = cell_borrow_level(cell, amount);
         option->level = GREATER(option->level, level);
         if (search->reach != REACH_FREE) {
@@ -148,23 +149,23 @@ static bool flavor_suits(const struct trial *trial, const struct pod_set *set,
                          const struct resource_group *group, const struct symbol *name)
 {
     if (tied_to_another(set, group, name)) {
-        account_note(trial->why, name->hash, "flavor %s is not the one that pod set %s runs in", name->text,
-                     set->name);
+        explanation_note(trial->why, name->hash, "flavor %s is not the one that pod set %s runs in",
+                         name->text, set->name);
         return false;
     }
     const struct flavor *flavor = name->flavor;
     if (!flavor) {
-        account_note(trial->why, name->hash, "flavor %s does not exist", name->text);
+        explanation_note(trial->why, name->hash, "flavor %s does not exist", name->text);
         return false;
     }
     enum flavor_match match = match_flavor(trial->s, set, flavor, trial->queue->dispatches);
     if (match == FLAVOR_TAINTED) {
-        account_note(trial->why, name->hash, "flavor %s has a taint that pod set %s does not tolerate",
-                     name->text, set->name);
+        explanation_note(trial->why, name->hash, "flavor %s has a taint that pod set %s does not tolerate",
+                         name->text, set->name);
     } else if (match == FLAVOR_MISLABELLED) {
-        account_note(trial->why, name->hash,
-                     "flavor %s does not match the node selector or affinity of pod set %s", name->text,
-                     set->name);
+        explanation_note(trial->why, name->hash,
+                         "flavor %s does not match the node selector or affinity of pod set %s", name->text,
+                         set->name);
     }
     return match == FLAVOR_SUITS;
 }
@@ -201,10 +202,11 @@ static bool group_is_asked(const struct resource_group *group, const struct requ
     return false;
 }
 
-static bool conceivable_somewhere(const struct trial *trial, struct grant *grant)
+static bool conceivable_somewhere(const struct trial *trial, struct assignment *assignment)
 {
     ARRAY_EACH (trial->queue->workers, worker) {
-        if (place_allowed(trial, grant->shape, *worker) && seating_conceivable(trial->s, grant, *worker)) {
+        if (place_allowed(trial, assignment->shape, *worker) &&
+            seating_conceivable(trial->s, assignment, *worker)) {
             return true;
         }
     }
@@ -215,7 +217,7 @@ static bool conceivable_somewhere(const struct trial *trial, struct grant *grant
 static bool probe(struct search *search, bool whole)
 {
     struct trial *trial = search->trial;
-    struct grant *grant = search->grant;
+    struct assignment *assignment = search->assignment;
     bool needs_room = trial_needs_room(trial);
     bool needs_victims = search->worst != MODE_FIT && !trial->ignores_quota;
     bool may_evict = needs_victims || search->reach == REACH_ANY;
@@ -223,15 +225,15 @@ static bool probe(struct search *search, bool whole)
         return true;
     }
     search->probes++;
-    grant_identify_filters(grant);
-    if ((!needs_victims && place_choose(trial, grant)) ||
-        (may_evict &&
-         (whole ? preempt_for(trial, grant, search->victims) : conceivable_somewhere(trial, grant)))) {
+    assignment_identify_filters(assignment);
+    if ((!needs_victims && place_choose(trial, assignment)) ||
+        (may_evict && (whole ? preempt_for(trial, assignment, search->victims)
+                             : conceivable_somewhere(trial, assignment)))) {
         return true;
     }
     search->lacked_room = true;
     if (needs_room && trial->why) {
-        place_account(trial, grant);
+        place_explain(trial, assignment);
     }
     return false;
 }
@@ -241,22 +243,22 @@ static bool choose_for_group(struct search *search, uint32_t set, uint32_t group
 
 static bool try_option(struct search *search, uint32_t set, uint32_t group_index, const struct option *option)
 {
-    struct grant *grant = search->grant;
-    uint32_t kept = grant->charges.count;
+    struct assignment *assignment = search->assignment;
+    uint32_t kept = assignment->charges.count;
     enum mode worst = search->worst;
     const struct requests *requests = quota_of(search, set);
     ARRAY_EACH (*requests, request) {
         if (resource_group_covers(&search->trial->queue->groups.at[group_index], request->resource)) {
-            ARRAY_ADD(grant->charges,
+            ARRAY_ADD(assignment->charges,
                       (struct charge){option->flavor, request->resource,
-                                      set_amount(request, grant->sets[set].count), (int32_t)set});
+                                      set_amount(request, assignment->sets[set].count), (int32_t)set});
         }
     }
     search->worst = GREATER(worst, option->mode);
     if (choose_for_group(search, set, group_index + 1)) {
         return true;
     }
-    grant->charges.count = kept;
+    assignment->charges.count = kept;
     search->worst = worst;
     return false;
 }
@@ -273,7 +275,7 @@ static bool may_try(const struct search *search, bool *tried)
 static bool choose_for_group(struct search *search, uint32_t set, uint32_t group_index)
 {
     const struct queue *queue = search->trial->queue;
-    const struct shape *shape = search->grant->shape;
+    const struct shape *shape = search->assignment->shape;
     while (group_index < queue->groups.count &&
            !group_is_asked(&queue->groups.at[group_index], quota_of(search, set))) {
         group_index++;
@@ -311,30 +313,30 @@ static bool choose_for_group(struct search *search, uint32_t set, uint32_t group
 
 static int32_t count_of(const struct search *search, uint32_t set)
 {
-    return search->counts ? search->counts[set] : search->grant->shape->sets[set].count;
+    return search->counts ? search->counts[set] : search->assignment->shape->sets[set].count;
 }
 
 static bool choose_for_set(struct search *search, uint32_t set)
 {
-    struct grant *grant = search->grant;
-    while (set < grant->shape->set_count && count_of(search, set) < 0) {
+    struct assignment *assignment = search->assignment;
+    while (set < assignment->shape->set_count && count_of(search, set) < 0) {
         set++;
     }
-    if (set == grant->shape->set_count) {
+    if (set == assignment->shape->set_count) {
         return probe(search, true);
     }
-    grant->sets[set].count = count_of(search, set);
+    assignment->sets[set].count = count_of(search, set);
     if (choose_for_group(search, set, 0)) {
         return true;
     }
-    grant->sets[set].count = -1;
+    assignment->sets[set].count = -1;
     return false;
 }
 
 static bool all_covered(const struct search *search)
 {
     const struct trial *trial = search->trial;
-    const struct shape *shape = search->grant->shape;
+    const struct shape *shape = search->assignment->shape;
     for (uint32_t set = 0; set < shape->set_count; set++) {
         ARRAY_EACH (shape->sets[set].of_quota, request) {
             bool covered =
@@ -343,9 +345,9 @@ static bool all_covered(const struct search *search)
                 covered = covered || resource_group_covers(group, request->resource);
             }
             if (!covered) {
-                account_note(trial->why, request->resource->hash,
-                             "ClusterQueue %s has no quota for %s, which pod set %s requests",
-                             trial->queue->branch.name, request->resource->text, shape->sets[set].name);
+                explanation_note(trial->why, request->resource->hash,
+                                 "ClusterQueue %s has no quota for %s, which pod set %s requests",
+                                 trial->queue->branch.name, request->resource->text, shape->sets[set].name);
                 return false;
             }
         }
@@ -353,67 +355,68 @@ static bool all_covered(const struct search *search)
     return true;
 }
 
-static bool quota_is_available(const struct trial *trial, const struct grant *grant)
+static bool quota_is_available(const struct trial *trial, const struct assignment *assignment)
 {
-    ARRAY_EACH (grant->charges, charge) {
+    ARRAY_EACH (assignment->charges, charge) {
         const struct cell *cell = branch_cell(&trial->queue->branch, charge->flavor, charge->resource);
-        if (!cell || charged_so_far(grant, charge->flavor, charge->resource) > cell_available(cell)) {
+        if (!cell || charged_so_far(assignment, charge->flavor, charge->resource) > cell_available(cell)) {
             return false;
         }
     }
     return true;
 }
 
-static bool keep_flavors(struct search *search, const struct grant *given)
+static bool keep_flavors(struct search *search, const struct assignment *given)
 {
-    struct grant *grant = search->grant;
+    struct assignment *assignment = search->assignment;
     ARRAY_EACH (given->charges, charge) {
-        ARRAY_ADD(grant->charges, *charge);
+        ARRAY_ADD(assignment->charges, *charge);
     }
-    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        grant->sets[set].count = given->sets[set].count;
-        document_unref(&search->trial->s->documents, grant->sets[set].scope);
-        grant->sets[set].scope = document_ref(given->sets[set].scope);
+    for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
+        assignment->sets[set].count = given->sets[set].count;
+        document_unref(&search->trial->s->documents, assignment->sets[set].scope);
+        assignment->sets[set].scope = document_ref(given->sets[set].scope);
     }
-    return (given->holding || quota_is_available(search->trial, grant)) && probe(search, true);
+    return (given->reservation || quota_is_available(search->trial, assignment)) && probe(search, true);
 }
 
 static struct search run_search(struct trial *trial, const struct job *job, const int32_t *counts,
                                 enum reach reach, struct victims *victims)
 {
-    struct search search = {trial, grant_new(job->shape, trial->queue), counts, reach, victims};
-    const struct grant *given = job->holding ? job->holding->grant : trial->flavors_of;
+    struct search search = {trial, assignment_new(job->shape, trial->queue), counts, reach, victims};
+    const struct assignment *given = job->reservation ? job->reservation->assignment : trial->flavors_of;
     trial->s->work += 30;
     if (!(given ? keep_flavors(&search, given) : all_covered(&search) && choose_for_set(&search, 0))) {
-        grant_free(trial->s, search.grant);
-        search.grant = NULL;
+        assignment_free(trial->s, search.assignment);
+        search.assignment = NULL;
     }
     return search;
 }
 
-static struct grant *search_priced_as(struct trial *trial, const struct worker *worker, const struct job *job,
-                                      const int32_t *counts, enum reach reach, struct victims *victims)
+static struct assignment *search_priced_as(struct trial *trial, const struct worker_model *worker,
+                                           const struct job *job, const int32_t *counts, enum reach reach,
+                                           struct victims *victims)
 {
     if (victims) {
         victims->count = 0;
     }
     trial->priced_as = worker;
-    struct grant *grant = run_search(trial, job, counts, reach, victims).grant;
+    struct assignment *assignment = run_search(trial, job, counts, reach, victims).assignment;
     trial->priced_as = NULL;
-    return grant;
+    return assignment;
 }
 
 /* The chosen worker's admission makes the pods ask for more, and they are charged for that. If it is too
  * much, workers of each other price get their turn. */
-static struct grant *search_each_price(struct trial *trial, const struct worker *chosen,
-                                       const struct job *job, const int32_t *counts, enum reach reach,
-                                       struct victims *victims)
+static struct assignment *search_each_price(struct trial *trial, const struct worker_model *chosen,
+                                            const struct job *job, const int32_t *counts, enum reach reach,
+                                            struct victims *victims)
 {
-    struct grant *grant = search_priced_as(trial, chosen, job, counts, reach, victims);
+    struct assignment *assignment = search_priced_as(trial, chosen, job, counts, reach, victims);
     ARRAY(uint64_t) tried = {0};
     ARRAY_ADD(tried, admitted_price(trial->s, job->shape, chosen));
-    for (uint32_t i = 0; !grant && i < trial->queue->workers.count; i++) {
-        const struct worker *worker = trial->queue->workers.at[i];
+    for (uint32_t i = 0; !assignment && i < trial->queue->workers.count; i++) {
+        const struct worker_model *worker = trial->queue->workers.at[i];
         uint64_t price = admitted_price(trial->s, job->shape, worker);
         bool untried = place_allowed(trial, job->shape, worker);
         ARRAY_EACH (tried, each) {
@@ -421,26 +424,26 @@ static struct grant *search_each_price(struct trial *trial, const struct worker 
         }
         if (untried) {
             ARRAY_ADD(tried, price);
-            grant = search_priced_as(trial, worker, job, counts, reach, victims);
+            assignment = search_priced_as(trial, worker, job, counts, reach, victims);
         }
     }
     free(tried.at);
-    if (!grant && trial->why) {
+    if (!assignment && trial->why) {
         trial->why->awaits |= EVENT_FLEET;
     }
-    return grant;
+    return assignment;
 }
 
-struct grant *assign_flavors(struct trial *trial, const struct job *job, const int32_t *counts,
-                             enum reach reach, struct victims *victims)
+struct assignment *assign_flavors(struct trial *trial, const struct job *job, const int32_t *counts,
+                                  enum reach reach, struct victims *victims)
 {
-    struct grant *grant = run_search(trial, job, counts, reach, victims).grant;
-    const struct worker *chosen = grant ? grant->worker : NULL;
-    bool charges_settled = job->holding || trial->flavors_of || trial->ignores_quota;
+    struct assignment *assignment = run_search(trial, job, counts, reach, victims).assignment;
+    const struct worker_model *chosen = assignment ? assignment->worker : NULL;
+    bool charges_settled = job->reservation || trial->flavors_of || trial->ignores_quota;
     if (!chosen || charges_settled || !admitted_price(trial->s, job->shape, chosen)) {
-        return grant;
+        return assignment;
     }
-    grant_free(trial->s, grant);
+    assignment_free(trial->s, assignment);
     return search_each_price(trial, chosen, job, counts, reach, victims);
 }
 
@@ -455,10 +458,10 @@ int assign_estimate(struct scheduler *s, struct lane *lane, struct tally *demand
     for (const struct job *job = lane->head; job && (job == lane->head || wanted > 0);
          job = lane->group ? ORDERED_NEXT(job, struct job, in_lane) : NULL, wanted--) {
         struct search search = run_search(&trial, job, NULL, REACH_FREE, NULL);
-        worst = GREATER(worst, search.grant ? search.worst : MODE_NO_FIT);
-        if (search.grant) {
-            grant_tally(search.grant, sum, 1);
-            grant_free(s, search.grant);
+        worst = GREATER(worst, search.assignment ? search.worst : MODE_NO_FIT);
+        if (search.assignment) {
+            assignment_tally(search.assignment, sum, 1);
+            assignment_free(s, search.assignment);
         }
     }
     if (contested) {

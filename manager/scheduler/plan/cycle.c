@@ -1,49 +1,49 @@
 #include "manager/scheduler/trial.h"
 
-bool round_running(const struct scheduler *s)
+bool cycle_running(const struct scheduler *s)
 {
-    return s->round.contenders.count > 0;
+    return s->cycle.contenders.count > 0;
 }
 
-bool round_start(struct scheduler *s)
+bool cycle_start(struct scheduler *s)
 {
-    struct round *round = &s->round;
-    ARRAY_EACH (round->next, queue) {
+    struct cycle *cycle = &s->cycle;
+    ARRAY_EACH (cycle->next, queue) {
         (*queue)->ready = false;
-        ARRAY_ADD(round->contenders, (struct contender){*queue});
+        ARRAY_ADD(cycle->contenders, (struct contender){*queue});
     }
-    round->next.count = 0;
-    return round_running(s);
+    cycle->next.count = 0;
+    return cycle_running(s);
 }
 
 static void finish(struct scheduler *s)
 {
-    struct round *round = &s->round;
-    ARRAY_EACH (round->contenders, contender) {
+    struct cycle *cycle = &s->cycle;
+    ARRAY_EACH (cycle->contenders, contender) {
         tally_clear(&contender->demand);
         queue_unref(s, contender->queue);
     }
-    round->contenders.count = round->nominated = round->turns = 0;
+    cycle->contenders.count = cycle->nominated = cycle->turns = 0;
 }
 
-void round_refresh_forest(struct scheduler *s)
+void cycle_refresh_forest(struct scheduler *s)
 {
     if (!s->forest_stale) {
         return;
     }
-    ARRAY_EACH (s->round.contenders, contender) {
-        round_enlist(s, contender->queue);
+    ARRAY_EACH (s->cycle.contenders, contender) {
+        cycle_enlist(s, contender->queue);
     }
     finish(s);
     forest_rebuild(s);
 }
 
-void round_clear(struct scheduler *s)
+void cycle_clear(struct scheduler *s)
 {
-    round_start(s);
+    cycle_start(s);
     finish(s);
-    free(s->round.next.at);
-    free(s->round.contenders.at);
+    free(s->cycle.next.at);
+    free(s->cycle.contenders.at);
 }
 
 static void nominate(struct scheduler *s, struct contender *contender)
@@ -75,10 +75,10 @@ static int by_turn(const void *left, const void *right)
     return a->level != b->level ? COMPARE(a->level, b->level) : by_age(a, b);
 }
 
-/* Fair sharing: a tournament from the queues up, in which each branch stands as it would if its champion ran.
+/* Fair sharing: a tournament from the queues up, in which each branch stands as it would if its winner ran.
  */
 
-static bool beats(const struct standing *a, const struct standing *b)
+static bool beats(const struct contender_rank *a, const struct contender_rank *b)
 {
     if (a->borrows != b->borrows) {
         return b->borrows;
@@ -89,53 +89,53 @@ static bool beats(const struct standing *a, const struct standing *b)
     if (a->priority != b->priority) {
         return a->priority > b->priority;
     }
-    return a->queued_ms != b->queued_ms ? a->queued_ms < b->queued_ms : by_age(a->champion, b->champion) < 0;
+    return a->queued_ms != b->queued_ms ? a->queued_ms < b->queued_ms : by_age(a->winner, b->winner) < 0;
 }
 
-static void crown(struct scheduler *s, struct branch *branch)
+static void pick_winner(struct scheduler *s, struct branch *branch)
 {
     if (!branch->queue) {
-        const struct standing *best = NULL;
-        ARRAY_EACH (branch->standings, child) {
-            best = child->champion && (!best || beats(child, best)) ? child : best;
+        const struct contender_rank *best = NULL;
+        ARRAY_EACH (branch->ranks, child) {
+            best = child->winner && (!best || beats(child, best)) ? child : best;
         }
-        branch->champion = best ? best->champion : NULL;
-        s->work += branch->standings.count;
+        branch->winner = best ? best->winner : NULL;
+        s->work += branch->ranks.count;
     }
     if (!branch->parent) {
         return;
     }
-    struct contender *champion = branch->champion;
-    struct standing *standing = &branch->parent->standings.at[branch->place];
-    standing->champion = champion;
-    if (champion) {
-        queue_charge_all(s, champion->queue, &champion->demand, 1);
-        *standing = (struct standing){champion, branch_share(branch), champion->queued_ms, champion->priority,
-                                      branch_borrows(branch, &champion->demand)};
-        queue_charge_all(s, champion->queue, &champion->demand, -1);
+    struct contender *winner = branch->winner;
+    struct contender_rank *rank = &branch->parent->ranks.at[branch->place];
+    rank->winner = winner;
+    if (winner) {
+        queue_charge_all(s, winner->queue, &winner->demand, 1);
+        *rank = (struct contender_rank){winner, branch_share(branch), winner->queued_ms, winner->priority,
+                                        branch_borrows(branch, &winner->demand)};
+        queue_charge_all(s, winner->queue, &winner->demand, -1);
         s->work += 50;
     }
 }
 
-static void crown_all(struct scheduler *s, struct branch *branch)
+static void pick_winners(struct scheduler *s, struct branch *branch)
 {
-    branch->standings.count = 0;
+    branch->ranks.count = 0;
     for (struct branch *child = branch->child; child; child = child->sibling) {
-        child->place = branch->standings.count;
-        ARRAY_ADD(branch->standings, (struct standing){0});
-        crown_all(s, child);
+        child->place = branch->ranks.count;
+        ARRAY_ADD(branch->ranks, (struct contender_rank){0});
+        pick_winners(s, child);
     }
-    crown(s, branch);
+    pick_winner(s, branch);
 }
 
 static void open_tournaments(struct scheduler *s)
 {
-    ARRAY_EACH (s->round.contenders, contender) {
-        contender->queue->branch.champion = contender;
+    ARRAY_EACH (s->cycle.contenders, contender) {
+        contender->queue->branch.winner = contender;
     }
-    ARRAY_EACH (s->round.contenders, contender) {
-        if (!contender->queue->branch.root->champion) {
-            crown_all(s, contender->queue->branch.root);
+    ARRAY_EACH (s->cycle.contenders, contender) {
+        if (!contender->queue->branch.root->winner) {
+            pick_winners(s, contender->queue->branch.root);
         }
     }
 }
@@ -147,7 +147,7 @@ static void mark_behind(struct scheduler *s, struct queue *queue)
     struct lane *next = ORDERED_NEXT(first, struct lane, in_line);
     for (struct lane *lane = next; lane; lane = next) {
         next = ORDERED_NEXT(lane, struct lane, in_line);
-        struct account why = {0};
+        struct explanation why = {0};
         struct trial trial = trial_of(s, lane, &why);
         if (!lane->parked && !decide_may_try(&trial)) {
             /* It has a reason of its own, for which this sets it aside. */
@@ -167,7 +167,7 @@ static struct decision *take_turn(struct scheduler *s, struct contender *contend
 {
     /* The order of contenders then says only which tree is next. */
     if (s->fair_sharing) {
-        contender = contender->queue->branch.root->champion;
+        contender = contender->queue->branch.root->winner;
     }
     struct queue *queue = contender->queue;
     struct lane *lane = queue_first_lane(queue);
@@ -177,31 +177,31 @@ static struct decision *take_turn(struct scheduler *s, struct contender *contend
     } else if (lane) {
         decision = decide_lane(s, lane, contender->level);
     }
-    queue->branch.champion = NULL;
+    queue->branch.winner = NULL;
     for (struct branch *above = &queue->branch; s->fair_sharing && above; above = above->parent) {
-        crown(s, above);
+        pick_winner(s, above);
     }
     return decision;
 }
 
-struct decision *round_step(struct scheduler *s)
+struct decision *cycle_step(struct scheduler *s)
 {
-    struct round *round = &s->round;
-    if (round->nominated < round->contenders.count) {
-        if (!prepare_lane(s, queue_first_lane(round->contenders.at[round->nominated].queue))) {
+    struct cycle *cycle = &s->cycle;
+    if (cycle->nominated < cycle->contenders.count) {
+        if (!prepare_lane(s, queue_first_lane(cycle->contenders.at[cycle->nominated].queue))) {
             return NULL;
         }
-        nominate(s, &round->contenders.at[round->nominated++]);
-        if (round->nominated == round->contenders.count) {
-            ARRAY_SORT(round->contenders, by_turn);
+        nominate(s, &cycle->contenders.at[cycle->nominated++]);
+        if (cycle->nominated == cycle->contenders.count) {
+            ARRAY_SORT(cycle->contenders, by_turn);
             if (s->fair_sharing) {
                 open_tournaments(s);
             }
         }
         return NULL;
     }
-    struct decision *decision = take_turn(s, &round->contenders.at[round->turns++]);
-    if (round->turns == round->contenders.count) {
+    struct decision *decision = take_turn(s, &cycle->contenders.at[cycle->turns++]);
+    if (cycle->turns == cycle->contenders.count) {
         finish(s);
     }
     return decision;

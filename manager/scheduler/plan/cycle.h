@@ -1,4 +1,4 @@
-/* A round gives the first waiting job of each queue one turn, as a cycle does in Kueue. */
+/* A cycle gives the first waiting job of each queue one turn, as a cycle does in Kueue. */
 #pragma once
 
 #include "manager/scheduler/quota/quota.h"
@@ -11,22 +11,22 @@ struct contender {
     struct tally demand; /* Under fair sharing. */
 };
 
-struct round {
+struct cycle {
     ARRAY(struct queue *) next; /* Referenced. */
     ARRAY(struct contender) contenders;
     uint32_t nominated;
     uint32_t turns;
 };
 
-/* Lists the queue for the next round, if it has a line. */
-void round_enlist(struct scheduler *s, struct queue *queue);
-/* Whether a round is under way. */
-bool round_running(const struct scheduler *s);
+/* Lists the queue for the next cycle, if it has a line. */
+void cycle_enlist(struct scheduler *s, struct queue *queue);
+/* Whether a cycle is under way. */
+bool cycle_running(const struct scheduler *s);
 /* False if no queue is listed. */
-bool round_start(struct scheduler *s);
-/* Does a small part of the round; returns a decision if that made one. */
-struct decision *round_step(struct scheduler *s);
-/* Rebuilds the forest if its terms have changed. That ends the round early, and lists its queues for the
+bool cycle_start(struct scheduler *s);
+/* Does a small part of the cycle; returns a decision if that made one. */
+struct decision *cycle_step(struct scheduler *s);
+/* Rebuilds the forest if its terms have changed. That ends the cycle early, and lists its queues for the
  * next. */
-void round_refresh_forest(struct scheduler *s);
-void round_clear(struct scheduler *s);
+void cycle_refresh_forest(struct scheduler *s);
+void cycle_clear(struct scheduler *s);

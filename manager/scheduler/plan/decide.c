@@ -4,23 +4,23 @@
 
 /* How often a preemptor's victims are checked to be still enough. */
 #define REVIEW_MS 1000
-/* How long it then keeps its claim, since the room that victims free may be reported after they have gone. */
+/* How long it then keeps its hold, since the room that victims free may be reported after they have gone. */
 #define PATIENCE_MS 10000
 #define ANY_SHORTAGE (EVENT_QUOTA | EVENT_ROOM | EVENT_FLEET)
 
-static void admit_part(struct scheduler *s, const struct part *part, bool keeps_worker,
+static void admit_part(struct scheduler *s, const struct plan_part *part, bool keeps_worker,
                        struct decision *decision)
 {
     struct job *job = part->job;
     if (!keeps_worker) {
-        seating_leave(s, part->grant);
+        seating_leave(s, part->assignment);
     }
     if (part->piece < 0) {
-        job_take_grant(s, job, part->grant);
+        job_take_assignment(s, job, part->assignment);
     } else {
-        job = job_cut_piece(s, job, part->piece, part->grant);
+        job = job_cut_piece(s, job, part->piece, part->assignment);
     }
-    decision_add_job(decision, job_id_of(job), grant_placement(part->grant));
+    decision_add_job(decision, job_id_of(job), assignment_placement(part->assignment));
 }
 
 static bool queue_or_cohort_borrows(const struct queue *queue)
@@ -58,15 +58,15 @@ static struct decision *admit(const struct trial *trial, struct plan *plan)
 
 static void evict(struct scheduler *s, struct job *job, const char *reason, struct decision *decision)
 {
-    if (!job->holding || job->holding->evicted) {
+    if (!job->reservation || job->reservation->evicted) {
         return;
     }
     lane_leave(s, job);
     job_enrol(s, job, -1);
-    job->holding->evicted = true;
-    job->holding->wants_worker = false;
+    job->reservation->evicted = true;
+    job->reservation->wants_worker = false;
     job_enrol(s, job, 1);
-    wakeups_victims_changed(s, job->source->queue);
+    wakeups_victims_changed(s, job->local_queue->queue);
     decision_add_victim(decision, job_id_of(job), reason);
 }
 
@@ -81,9 +81,9 @@ static struct decision *evict_all(struct scheduler *s, const struct job *preempt
     struct decision *decision = decision_new(DECISION_PREEMPT);
     decision->subject = job_id_of(preemptor);
     ARRAY_EACH (*victims, victim) {
-        struct group *group = victim->holding->job->group;
+        struct group *group = victim->reservation->job->group;
         if (!group) {
-            evict(s, victim->holding->job, victim->reason, decision);
+            evict(s, victim->reservation->job, victim->reason, decision);
             continue;
         }
         ARRAY_SORT(group->members, by_key);
@@ -94,54 +94,54 @@ static struct decision *evict_all(struct scheduler *s, const struct job *preempt
     return decision;
 }
 
-static void park(struct scheduler *s, struct lane *lane, const struct account *why, bool may_block)
+static void park(struct scheduler *s, struct lane *lane, const struct explanation *why, bool may_block)
 {
-    lane_park(s, lane, why->awaits, may_block && lane->source->queue->rules.strict && !lane->placing);
+    lane_park(s, lane, why->awaits, may_block && lane->local_queue->queue->rules.strict && !lane->placing);
     waits_record(s, lane, why);
 }
 
 static void park_preemptor(struct scheduler *s, struct lane *lane)
 {
-    park(s, lane, &(struct account){.awaits = ANY_SHORTAGE, .cause = 1}, true);
+    park(s, lane, &(struct explanation){.awaits = ANY_SHORTAGE, .cause = 1}, true);
 }
 
-static bool same_workers(const struct claim *claim, const struct plan *plan)
+static bool same_workers(const struct hold *hold, const struct plan *plan)
 {
-    bool same = claim->kind == CLAIM_FREED && claim->grants.count == plan->parts.count;
+    bool same = hold->kind == HOLD_FREED && hold->assignments.count == plan->parts.count;
     for (uint32_t i = 0; same && i < plan->parts.count; i++) {
-        same = claim->grants.at[i]->worker == plan->parts.at[i].grant->worker &&
-               grant_same_admission(claim->grants.at[i], plan->parts.at[i].grant);
+        same = hold->assignments.at[i]->worker == plan->parts.at[i].assignment->worker &&
+               assignment_same_admission(hold->assignments.at[i], plan->parts.at[i].assignment);
     }
     return same;
 }
 
 /* Holds the plan for the lane's head, which leaves its lane so that the jobs behind it get their own turns.
  */
-static struct decision *claim(const struct trial *trial, struct plan *plan)
+static struct decision *hold_freed(const struct trial *trial, struct plan *plan)
 {
     struct scheduler *s = trial->s;
     struct job *job = trial->lane->head;
-    bool renewed = trial->lane->claim.kind == CLAIM_FREED;
-    claim_drop(s, trial->lane, !same_workers(&trial->lane->claim, plan));
+    bool renewed = trial->lane->hold.kind == HOLD_FREED;
+    hold_drop(s, trial->lane, !same_workers(&trial->lane->hold, plan));
     if (!renewed && !job->group) {
         lane_leave(s, job);
         lane_join(s, job, true);
     }
     ARRAY_EACH (plan->parts, part) {
-        claim_add(s, job->lane, CLAIM_FREED, part->grant);
+        hold_add(s, job->lane, HOLD_FREED, part->assignment);
     }
     plan->parts.count = 0;
-    job->lane->claim.review_ms = s->wall_ms + REVIEW_MS;
+    job->lane->hold.review_ms = s->wall_ms + REVIEW_MS;
     struct decision *decision = plan->victims.count ? evict_all(s, job, &plan->victims) : NULL;
     park_preemptor(s, job->lane);
     return decision;
 }
 
-/* Whether the job could have evicted one of those that are leaving, and so may claim what they free. */
+/* Whether the job could have evicted one of those that are leaving, and so may hold what they free. */
 static bool has_leaving_victim(const struct trial *trial)
 {
-    ORDERED_EACH (&trial->s->leaving, struct holding, in_leaving, holding) {
-        if (hunt_may_evict(trial->lane->head, holding->job)) {
+    ORDERED_EACH (&trial->s->leaving, struct reservation, in_leaving, reservation) {
+        if (victim_search_may_evict(trial->lane->head, reservation->job)) {
             return true;
         }
     }
@@ -180,7 +180,7 @@ static enum outcome try_counts(struct trial *trial, const int32_t *counts, struc
         return OUTCOME_FITS;
     }
     if (preempts && preempt_plan(trial, counts, REACH_ANY, plan) &&
-        (plan->victims.count || trial->lane->head->claimed || has_leaving_victim(trial))) {
+        (plan->victims.count || trial->lane->head->awaited_victims || has_leaving_victim(trial))) {
         return OUTCOME_PREEMPTS;
     }
     plan_discard(trial, plan);
@@ -222,24 +222,24 @@ static enum outcome try_in_part(const struct trial *whole, struct plan *plan)
 }
 
 /* A preemptor starts as soon as it fits. It evicts again only once its victims have long been too few. */
-static enum outcome try_preemptor(struct trial *trial, struct plan *plan, bool *keeps_claim)
+static enum outcome try_preemptor(struct trial *trial, struct plan *plan, bool *keeps_hold)
 {
     struct scheduler *s = trial->s;
     struct lane *lane = trial->lane;
-    struct claim *held = &lane->claim;
-    const struct grant *claimed = held->grants.at[0];
-    AUTO_FREE int32_t *counts = lane->group ? NULL : xcalloc(claimed->shape->set_count, sizeof(*counts));
-    for (uint32_t i = 0; counts && i < claimed->shape->set_count; i++) {
-        counts[i] = claimed->sets[i].count;
+    struct hold *held = &lane->hold;
+    const struct assignment *planned = held->assignments.at[0];
+    AUTO_FREE int32_t *counts = lane->group ? NULL : xcalloc(planned->shape->set_count, sizeof(*counts));
+    for (uint32_t i = 0; counts && i < planned->shape->set_count; i++) {
+        counts[i] = planned->sets[i].count;
     }
     /* It passed over flavors that it fits in, and must not go back to them now that it has evicted. */
-    trial->flavors_of = preempts_eagerly(trial) ? claimed : NULL;
+    trial->flavors_of = preempts_eagerly(trial) ? planned : NULL;
     bool fits = plan_lane(trial, counts, plan);
     trial->flavors_of = NULL;
     if (fits) {
         return OUTCOME_FITS;
     }
-    *keeps_claim = true;
+    *keeps_hold = true;
     if (s->wall_ms < held->review_ms) {
         return OUTCOME_NONE;
     }
@@ -249,16 +249,16 @@ static enum outcome try_preemptor(struct trial *trial, struct plan *plan, bool *
     plan_discard(trial, plan);
     held->lapses_ms = held->lapses_ms ? held->lapses_ms : s->wall_ms + PATIENCE_MS;
     held->review_ms = LESSER(s->wall_ms + REVIEW_MS, held->lapses_ms);
-    *keeps_claim = s->wall_ms < held->lapses_ms;
+    *keeps_hold = s->wall_ms < held->lapses_ms;
     return OUTCOME_NONE;
 }
 
 /* A StrictFIFO head that has no victims keeps later heads in its cohort from borrowing what it waits for. */
-static void update_reserve(const struct trial *trial)
+static void update_quota_hold(const struct trial *trial)
 {
     struct queue *queue = trial->queue;
     struct tally demand = {0};
-    struct tally reserve = {0};
+    struct tally quota_hold = {0};
     bool contested = false;
     int level = 0;
     if (trial->lane->blocks && queue->branch.parent && queue->rules.reclaim != PREEMPT_ANY) {
@@ -270,23 +270,23 @@ static void update_reserve(const struct trial *trial)
         wide cap = level && cell->borrowing_limit == NO_LIMIT
                        ? entry->amount
                        : cell->nominal - cell->used + (level ? cell->borrowing_limit : 0);
-        tally_add(&reserve, entry->flavor, entry->resource, GREATER(LESSER(entry->amount, cap), 0));
+        tally_add(&quota_hold, entry->flavor, entry->resource, GREATER(LESSER(entry->amount, cap), 0));
     }
     tally_clear(&demand);
-    lane_set_reserve(trial->s, trial->lane, reserve, level);
+    lane_set_quota_hold(trial->s, trial->lane, quota_hold, level);
 }
 
-static void keep_waiting(struct trial *trial, bool keeps_claim)
+static void keep_waiting(struct trial *trial, bool keeps_hold)
 {
     struct scheduler *s = trial->s;
     struct lane *lane = trial->lane;
-    if (keeps_claim) {
+    if (keeps_hold) {
         park_preemptor(s, lane);
-        lane_wake_at(s, lane, lane->claim.lapses_ms ? lane->claim.lapses_ms : lane->claim.review_ms);
+        lane_wake_at(s, lane, lane->hold.lapses_ms ? lane->hold.lapses_ms : lane->hold.review_ms);
         return;
     }
-    if (lane->claim.kind == CLAIM_FREED) {
-        claim_drop(s, lane, true);
+    if (lane->hold.kind == HOLD_FREED) {
+        hold_drop(s, lane, true);
         lane_wake(s, lane);
         return;
     }
@@ -296,48 +296,48 @@ static void keep_waiting(struct trial *trial, bool keeps_claim)
     /* Which member of a group fails first, and for what, is a matter of order. */
     trial->why->awaits |= lane->group ? ANY_SHORTAGE : 0;
     park(s, lane, trial->why, required);
-    update_reserve(trial);
+    update_quota_hold(trial);
     starving_review(trial, required && trial->why->lacks_room);
 }
 
 struct decision *decide_lane(struct scheduler *s, struct lane *lane, int level)
 {
-    struct account why = {0};
+    struct explanation why = {0};
     struct trial trial = trial_of(s, lane, &why);
     s->work += 50;
     if (!decide_may_try(&trial)) {
-        claim_drop(s, lane, true);
-        lane_set_reserve(s, lane, (struct tally){0}, 0);
+        hold_drop(s, lane, true);
+        lane_set_quota_hold(s, lane, (struct tally){0}, 0);
         park(s, lane, &why, false);
         return NULL;
     }
     struct plan plan = {0};
-    bool keeps_claim = false;
-    bool preemptor = lane->claim.kind == CLAIM_FREED;
+    bool keeps_hold = false;
+    bool preemptor = lane->hold.kind == HOLD_FREED;
     trial.may_pause = !preemptor;
-    claims_weigh_for(s, lane, level, -1);
+    holds_weigh_for(s, lane, level, -1);
     enum outcome outcome =
-        preemptor ? try_preemptor(&trial, &plan, &keeps_claim) : try_counts(&trial, NULL, &plan);
+        preemptor ? try_preemptor(&trial, &plan, &keeps_hold) : try_counts(&trial, NULL, &plan);
     if (outcome == OUTCOME_NONE && !preemptor) {
         outcome = try_in_part(&trial, &plan);
     }
-    claims_weigh_for(s, lane, level, 1);
+    holds_weigh_for(s, lane, level, 1);
     if (trial.paused) {
-        round_enlist(s, trial.queue);
+        cycle_enlist(s, trial.queue);
         return NULL;
     }
     tally_clear(&lane->demand);
-    lane->head->claimed = false;
+    lane->head->awaited_victims = false;
     struct decision *decision = NULL;
     if (outcome != OUTCOME_NONE && !preemptor) {
-        reserves_outdate(s, trial.queue);
+        quota_holds_outdate(s, trial.queue);
     }
     if (outcome == OUTCOME_FITS) {
         decision = admit(&trial, &plan);
     } else if (outcome == OUTCOME_PREEMPTS) {
-        decision = claim(&trial, &plan);
+        decision = hold_freed(&trial, &plan);
     } else {
-        keep_waiting(&trial, keeps_claim);
+        keep_waiting(&trial, keeps_hold);
     }
     plan_discard(&trial, &plan);
     return decision;

@@ -8,7 +8,7 @@ static bool namespace_is_selected(const struct trial *trial)
     if (!json_object_size(selector)) {
         return json_is_object(selector);
     }
-    const json_t *labels = map_get(&trial->s->namespaces, trial->lane->source->namespace);
+    const json_t *labels = map_get(&trial->s->namespaces, trial->lane->local_queue->namespace);
     return labels && selector_matches(selector, labels);
 }
 
@@ -21,20 +21,21 @@ bool decide_may_try(const struct trial *trial)
         return false;
     }
     if (!queue->known) {
-        account_note(trial->why, 0, "ClusterQueue %s does not exist", name);
+        explanation_note(trial->why, 0, "ClusterQueue %s does not exist", name);
     } else if (queue->inactive) {
-        account_note(trial->why, hash_of_text(queue->inactive), "ClusterQueue %s is inactive: %s", name,
-                     queue->inactive);
+        explanation_note(trial->why, hash_of_text(queue->inactive), "ClusterQueue %s is inactive: %s", name,
+                         queue->inactive);
     } else if (queue->branch.cyclic) {
-        account_note(trial->why, 0, "ClusterQueue %s is inactive: its cohorts form a cycle", name);
+        explanation_note(trial->why, 0, "ClusterQueue %s is inactive: its cohorts form a cycle", name);
     } else if (lane->placing && !queue->dispatches) {
-        account_note(trial->why, 0, "ClusterQueue %s has no workers", name);
+        explanation_note(trial->why, 0, "ClusterQueue %s has no workers", name);
     } else if (!lane->placing && !namespace_is_selected(trial)) {
-        account_note(trial->why, 0, "namespace %s does not match the namespaceSelector of ClusterQueue %s",
-                     lane->source->namespace, name);
+        explanation_note(trial->why, 0,
+                         "namespace %s does not match the namespaceSelector of ClusterQueue %s",
+                         lane->local_queue->namespace, name);
         trial->why->awaits |= EVENT_NAMESPACE;
     } else if (lane->group && members_lacking(lane, 0) > (int64_t)lane->count) {
-        account_note(trial->why, 0, "waits for other parts that must start with it");
+        explanation_note(trial->why, 0, "waits for other parts that must start with it");
     } else {
         return true;
     }

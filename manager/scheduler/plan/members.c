@@ -6,7 +6,7 @@
 #define MAX_PLACEMENTS_IN_LONG_STEP 128
 #define MAX_REORDERINGS 3
 
-static void span_note(struct span *span, const char *worker)
+static void span_note(struct worker_span *span, const char *worker)
 {
     if (worker && !map_get(&span->used, worker)) {
         map_put(&span->used, worker, (void *)1); /* NOLINT(performance-no-int-to-ptr) */
@@ -14,16 +14,16 @@ static void span_note(struct span *span, const char *worker)
     }
 }
 
-static struct span span_of(const struct group *group)
+static struct worker_span span_of(const struct group *group)
 {
-    struct span span = {.allowance = group->max_workers};
+    struct worker_span span = {.allowance = group->max_workers};
     JX_EACH (group->used_workers, name) {
         span_note(&span, json_string_value(name));
     }
     ARRAY_EACH (group->members, member) {
-        const struct holding *holding = (*member)->holding;
-        if (holding && !holding->evicted && holding->grant->placed) {
-            span_note(&span, holding->grant->worker->name);
+        const struct reservation *reservation = (*member)->reservation;
+        if (reservation && !reservation->evicted && reservation->assignment->placed) {
+            span_note(&span, reservation->assignment->worker->name);
         }
     }
     return span;
@@ -78,7 +78,7 @@ static bool plan_member(struct trial *trial, struct job *job, struct plan *plan)
     return job->shape->split_resource ? pieces_plan(trial, job, plan) : plan_job(trial, job, NULL, plan);
 }
 
-/* Leaves in the account why the first member that failed did. */
+/* Leaves in the explanation why the first member that failed did. */
 static bool try_arrangement(struct arrangement *arrangement, struct plan *plan)
 {
     struct trial *trial = &arrangement->trial;
@@ -93,7 +93,7 @@ static bool try_arrangement(struct arrangement *arrangement, struct plan *plan)
             continue;
         }
         arrangement->placements++;
-        account_reset(trial->why);
+        explanation_reset(trial->why);
         if (plan_member(trial, job, plan)) {
             planned++;
             lacking =
@@ -188,7 +188,7 @@ bool members_plan(struct trial *trial, struct plan *plan, bool barely)
 {
     const struct lane *lane = trial->lane;
     struct arrangement arrangement = {.trial = *trial, .barely = barely};
-    struct span span = {0};
+    struct worker_span span = {0};
     if (lane->group->max_workers > 0) {
         span = span_of(lane->group);
         arrangement.trial.span = &span;

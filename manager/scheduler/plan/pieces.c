@@ -3,8 +3,8 @@
 #include "manager/scheduler/trial.h"
 
 /* How many pods of the stretching set one worker holds, beside the other sets. */
-struct offer {
-    struct worker *worker;
+struct piece_offer {
+    struct worker_model *worker;
     int32_t most;
     int32_t most_as_first; /* With the sets that exist once, too. */
     bool disfavoured;
@@ -23,8 +23,8 @@ struct cut {
     wide once;        /* and those in the first alone. */
     bool has_once;
     int32_t *counts;
-    ARRAY(struct offer) offers;
-    ARRAY(struct offer) chosen; /* The first piece first. */
+    ARRAY(struct piece_offer) offers;
+    ARRAY(struct piece_offer) chosen; /* The first piece first. */
 };
 
 static bool measure(struct cut *cut)
@@ -60,8 +60,8 @@ static int32_t pods_in(const struct cut *cut, uint32_t pieces)
     return total == cut->job->shape->split_total && (uint32_t)pods >= pieces ? pods : 0;
 }
 
-static struct grant *propose(const struct cut *cut, struct trial trial, struct worker *worker, int32_t pods,
-                             bool first)
+static struct assignment *propose(const struct cut *cut, struct trial trial, struct worker_model *worker,
+                                  int32_t pods, bool first)
 {
     const struct shape *shape = cut->job->shape;
     for (uint32_t i = 0; i < shape->set_count; i++) {
@@ -72,7 +72,7 @@ static struct grant *propose(const struct cut *cut, struct trial trial, struct w
     return assign_flavors(&trial, cut->job, cut->counts, REACH_FREE, NULL);
 }
 
-static int32_t most_pods_on(const struct cut *cut, struct worker *worker, bool first, bool within_quota)
+static int32_t most_pods_on(const struct cut *cut, struct worker_model *worker, bool first, bool within_quota)
 {
     struct trial trial = *cut->trial;
     trial.why = NULL;
@@ -82,15 +82,15 @@ static int32_t most_pods_on(const struct cut *cut, struct worker *worker, bool f
     /* Most workers hold all or nothing, so the two ends go first. */
     for (int step = 0; fits < limit; step++) {
         int32_t pods = step == 0 ? 1 : step == 1 ? limit : limit - (limit - fits) / 2;
-        struct grant *grant = propose(cut, trial, worker, pods, first);
-        fits = grant ? pods : fits;
-        limit = grant ? limit : pods - 1;
-        grant_free(trial.s, grant);
+        struct assignment *assignment = propose(cut, trial, worker, pods, first);
+        fits = assignment ? pods : fits;
+        limit = assignment ? limit : pods - 1;
+        assignment_free(trial.s, assignment);
     }
     return fits;
 }
 
-static void size_offer(const struct cut *cut, struct offer *offer, bool within_quota)
+static void size_offer(const struct cut *cut, struct piece_offer *offer, bool within_quota)
 {
     offer->most = most_pods_on(cut, offer->worker, false, within_quota);
     offer->most_as_first =
@@ -103,13 +103,13 @@ static void collect_offers(struct cut *cut)
     const struct shape *shape = cut->job->shape;
     enum placement_policy policy = trial->queue->policy;
     for (uint32_t i = 0; i < trial->queue->workers.count; i++) {
-        struct worker *worker = trial->queue->workers.at[i];
+        struct worker_model *worker = trial->queue->workers.at[i];
         if (!place_allowed(trial, shape, worker)) {
             continue;
         }
         int column = worker_column(worker, shape->split_resource);
         int64_t room = column < 0 ? 0 : wide_clamp(worker->columns.at[column].room);
-        struct offer offer = {
+        struct piece_offer offer = {
             .worker = worker,
             .disfavoured = match_worker(trial->s, shape, worker) == WORKER_DISFAVOURED,
             .in_span = trial_spans(trial, worker),
@@ -125,8 +125,8 @@ static void collect_offers(struct cut *cut)
 
 static int by_pods_then_policy(const void *left, const void *right)
 {
-    const struct offer *a = left;
-    const struct offer *b = right;
+    const struct piece_offer *a = left;
+    const struct piece_offer *b = right;
     int order = COMPARE(b->pods, a->pods);
     order = order ? order : COMPARE(b->in_span, a->in_span);
     order = order ? order : COMPARE(a->preference, b->preference);
@@ -143,20 +143,20 @@ static void sort_offers(struct cut *cut, int32_t size, bool any_worker)
 }
 
 /* Chooses `first`, unless it is NULL, and then the largest others. Returns the pods they hold. */
-static int64_t choose_with(struct cut *cut, const struct offer *first, uint32_t pieces)
+static int64_t choose_with(struct cut *cut, const struct piece_offer *first, uint32_t pieces)
 {
     int64_t allowance = cut->trial->span ? cut->trial->span->allowance : INT64_MAX;
     int64_t sum = 0;
     cut->chosen.count = 0;
     if (first) {
-        struct offer host = *first;
+        struct piece_offer host = *first;
         host.pods = LESSER(host.pods, host.most_as_first);
         sum = host.pods;
         allowance -= !host.in_span;
         ARRAY_ADD(cut->chosen, host);
     }
     for (uint32_t i = 0; i < cut->offers.count && cut->chosen.count < pieces; i++) {
-        const struct offer *offer = &cut->offers.at[i];
+        const struct piece_offer *offer = &cut->offers.at[i];
         if (offer != first && offer->pods && (offer->in_span || allowance > 0)) {
             allowance -= !offer->in_span;
             sum += offer->pods;
@@ -239,13 +239,13 @@ static bool add_chosen(const struct cut *cut, struct plan *plan)
 {
     uint32_t kept = plan->parts.count;
     for (uint32_t i = 0; i < cut->chosen.count; i++) {
-        struct grant *grant =
+        struct assignment *assignment =
             propose(cut, *cut->trial, cut->chosen.at[i].worker, cut->chosen.at[i].pods, i == 0);
-        if (!grant) {
+        if (!assignment) {
             plan_truncate(cut->trial, plan, kept);
             return false;
         }
-        plan_add(cut->trial, plan, (struct part){cut->job, grant, (int)i});
+        plan_add(cut->trial, plan, (struct plan_part){cut->job, assignment, (int)i});
     }
     return true;
 }
@@ -260,50 +260,52 @@ static void shrink_offers_to_quota(struct cut *cut)
     sort_offers(cut, INT32_MAX, true);
     ARRAY_EACH (cut->offers, offer) {
         size_offer(cut, offer, true);
-        struct grant *grant = offer->most ? propose(cut, quiet, offer->worker, offer->most, false) : NULL;
-        if (grant) {
-            plan_add(&quiet, &taken, (struct part){cut->job, grant});
+        struct assignment *assignment =
+            offer->most ? propose(cut, quiet, offer->worker, offer->most, false) : NULL;
+        if (assignment) {
+            plan_add(&quiet, &taken, (struct plan_part){cut->job, assignment});
         }
     }
     plan_discard(&quiet, &taken);
 }
 
-static void account_for_room(struct cut *cut)
+static void explain_lack_of_room(struct cut *cut)
 {
     const struct trial *trial = cut->trial;
     const struct shape *shape = cut->job->shape;
     const char *resource = shape->split_resource->text;
-    struct account *why = trial->why;
+    struct explanation *why = trial->why;
     AUTO_BUFFER bound = {0};
     wide room = 0;
-    place_account_barred(trial, shape);
+    place_explain_barred(trial, shape);
     ARRAY_EACH (cut->offers, offer) {
         wide amount = offer->most ? cut->per_piece + cut->per_pod * offer->most : 0;
         room += amount;
-        account_note_worker(why, offer->worker->name, offer->worker->name_hash, "has room for %s %s",
-                            resource_format(resource, wide_clamp(amount)).text, resource);
+        explanation_note_worker(why, offer->worker->name, offer->worker->name_hash, "has room for %s %s",
+                                resource_format(resource, wide_clamp(amount)).text, resource);
     }
     if (trial->span) {
         buffer_printf(&bound, " within maxDomains (%d)", trial->lane->group->max_workers);
     }
-    account_note(why, 0, "%s %s cannot be split in whole pods%s over workers that have room for %s in all",
-                 resource_format(resource, shape->split_total).text, resource, buffer_text(&bound),
-                 resource_format(resource, wide_clamp(room)).text);
+    explanation_note(why, 0,
+                     "%s %s cannot be split in whole pods%s over workers that have room for %s in all",
+                     resource_format(resource, shape->split_total).text, resource, buffer_text(&bound),
+                     resource_format(resource, wide_clamp(room)).text);
     why->lacks_room = true;
     why->awaits |= EVENT_ROOM;
 }
 
 /* A piece that fails for quota would also fail on the other workers, which is not worth saying. */
-static void account_for_quota(struct cut *cut)
+static void explain_lack_of_quota(struct cut *cut)
 {
     struct trial by_quota = *cut->trial;
     by_quota.ignores_room = true;
-    struct grant *whole = propose(cut, by_quota, NULL, most_pods_in(cut, 1), true);
+    struct assignment *whole = propose(cut, by_quota, NULL, most_pods_in(cut, 1), true);
     if (whole) {
-        account_note(by_quota.why, 0,
-                     "insufficient unused quota in the flavors that the workers have room in");
+        explanation_note(by_quota.why, 0,
+                         "insufficient unused quota in the flavors that the workers have room in");
     }
-    grant_free(by_quota.s, whole);
+    assignment_free(by_quota.s, whole);
     by_quota.why->lacks_quota = true;
     by_quota.why->awaits |= EVENT_QUOTA | EVENT_ROOM | EVENT_FLEET;
 }
@@ -311,15 +313,15 @@ static void account_for_quota(struct cut *cut)
 static bool cut_over_workers(struct cut *cut, struct plan *plan)
 {
     struct trial *trial = cut->trial;
-    struct account *why = trial->why;
+    struct explanation *why = trial->why;
     struct trial by_flavor = *trial;
     by_flavor.ignores_room = by_flavor.ignores_quota = true;
-    struct grant *any = propose(cut, by_flavor, NULL, 1, true);
-    grant_free(trial->s, any);
+    struct assignment *any = propose(cut, by_flavor, NULL, 1, true);
+    assignment_free(trial->s, any);
     if (!any) {
         return false;
     }
-    account_reset(why);
+    explanation_reset(why);
     collect_offers(cut);
     trial->why = NULL;
     bool has_room = divide_over_fewest(cut);
@@ -330,9 +332,9 @@ static bool cut_over_workers(struct cut *cut, struct plan *plan)
     }
     trial->why = why;
     if (why && !found && has_room) {
-        account_for_quota(cut);
+        explain_lack_of_quota(cut);
     } else if (why && !found) {
-        account_for_room(cut);
+        explain_lack_of_room(cut);
     }
     return found;
 }
@@ -344,16 +346,16 @@ bool pieces_plan(struct trial *trial, struct job *job, struct plan *plan)
     const char *resource = job->shape->split_resource->text;
     bool found = false;
     if (!measure(&cut)) {
-        account_note(trial->why, 0, "no pod set that stretches requests %s", resource);
+        explanation_note(trial->why, 0, "no pod set that stretches requests %s", resource);
     } else if (trial_needs_room(trial)) {
         found = cut_over_workers(&cut, plan);
     } else if (pods_in(&cut, 1)) {
-        ARRAY_ADD(cut.chosen, (struct offer){.pods = pods_in(&cut, 1)});
+        ARRAY_ADD(cut.chosen, (struct piece_offer){.pods = pods_in(&cut, 1)});
         found = add_chosen(&cut, plan);
     } else {
-        account_note(trial->why, 0,
-                     "whole pods cannot make %s %s in the one part that a queue without workers runs",
-                     resource_format(resource, job->shape->split_total).text, resource);
+        explanation_note(trial->why, 0,
+                         "whole pods cannot make %s %s in the one part that a queue without workers runs",
+                         resource_format(resource, job->shape->split_total).text, resource);
     }
     free(cut.offers.at);
     free(cut.chosen.at);

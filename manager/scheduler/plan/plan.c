@@ -1,21 +1,21 @@
 #include "manager/scheduler/trial.h"
 
-static void span_count(struct span *span, const struct worker *worker, int change)
+static void span_count(struct worker_span *span, const struct worker_model *worker, int change)
 {
     intptr_t parts = (intptr_t)map_get(&span->used, worker->name);
     span->allowance += (parts + change == 0) - (parts == 0);
     map_put(&span->used, worker->name, (void *)(parts + change)); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-void plan_add(const struct trial *trial, struct plan *plan, struct part part)
+void plan_add(const struct trial *trial, struct plan *plan, struct plan_part part)
 {
-    struct grant *grant = part.grant;
-    grant_set_charged(trial->s, grant, !part.job->holding);
-    if (grant->worker) {
-        seating_enter(trial->s, grant, grant->worker);
-        seating_fill(trial->s, grant);
+    struct assignment *assignment = part.assignment;
+    assignment_set_charged(trial->s, assignment, !part.job->reservation);
+    if (assignment->worker) {
+        seating_enter(trial->s, assignment, assignment->worker);
+        seating_fill(trial->s, assignment);
         if (trial->span) {
-            span_count(trial->span, grant->worker, 1);
+            span_count(trial->span, assignment->worker, 1);
         }
     }
     ARRAY_ADD(plan->parts, part);
@@ -24,11 +24,11 @@ void plan_add(const struct trial *trial, struct plan *plan, struct part part)
 void plan_truncate(const struct trial *trial, struct plan *plan, uint32_t keep)
 {
     while (plan->parts.count > keep) {
-        struct grant *grant = plan->parts.at[--plan->parts.count].grant;
-        if (trial->span && grant->placed) {
-            span_count(trial->span, grant->worker, -1);
+        struct assignment *assignment = plan->parts.at[--plan->parts.count].assignment;
+        if (trial->span && assignment->placed) {
+            span_count(trial->span, assignment->worker, -1);
         }
-        grant_free(trial->s, grant);
+        assignment_free(trial->s, assignment);
     }
 }
 
@@ -42,9 +42,9 @@ void plan_discard(const struct trial *trial, struct plan *plan)
 
 bool plan_job(struct trial *trial, struct job *job, const int32_t *counts, struct plan *plan)
 {
-    struct grant *grant = assign_flavors(trial, job, counts, REACH_FREE, NULL);
-    if (grant) {
-        plan_add(trial, plan, (struct part){job, grant, -1});
+    struct assignment *assignment = assign_flavors(trial, job, counts, REACH_FREE, NULL);
+    if (assignment) {
+        plan_add(trial, plan, (struct plan_part){job, assignment, -1});
     }
-    return grant != NULL;
+    return assignment != NULL;
 }

@@ -4,13 +4,13 @@
 static bool plan_for_job(struct trial *trial, const int32_t *counts, enum reach reach, struct plan *plan)
 {
     struct job *job = trial->lane->head;
-    struct grant *grant = assign_flavors(trial, job, counts, reach, &plan->victims);
-    if (grant) {
+    struct assignment *assignment = assign_flavors(trial, job, counts, reach, &plan->victims);
+    if (assignment) {
         victims_lift(trial->s, &plan->victims, true);
-        plan_add(trial, plan, (struct part){job, grant, -1});
+        plan_add(trial, plan, (struct plan_part){job, assignment, -1});
         victims_lift(trial->s, &plan->victims, false);
     }
-    return grant != NULL;
+    return assignment != NULL;
 }
 
 struct group_site {
@@ -32,8 +32,8 @@ static bool group_seat(void *arg, struct tally *quota)
     struct group_site *site = arg;
     bool fits = members_plan(site->trial, &site->seated, true);
     ARRAY_EACH (site->seated.parts, part) {
-        grant_set_charged(site->trial->s, part->grant, false);
-        grant_tally(part->grant, quota, 1);
+        assignment_set_charged(site->trial->s, part->assignment, false);
+        assignment_tally(part->assignment, quota, 1);
     }
     return fits;
 }
@@ -51,20 +51,20 @@ static bool group_demand(struct trial *trial, struct tally *demand)
     ARRAY_EACH (trial->queue->terms.listed, cell) {
         tally_add(&every_pair, cell->flavor, cell->resource, INT64_MAX);
     }
-    struct hunt all = {.trial = trial, .demand = &every_pair, .has_room = group_fits};
-    hunt_gather(&all);
+    struct victim_search all = {.trial = trial, .demand = &every_pair, .has_room = group_fits};
+    victim_search_gather(&all);
     ARRAY_EACH (all.candidates, candidate) {
-        ARRAY_ADD(all.victims, (struct victim){candidate->holding});
+        ARRAY_ADD(all.victims, (struct victim){candidate->reservation});
     }
     struct plan plan = {0};
     victims_lift(trial->s, &all.victims, true);
     bool fits = all.victims.count && members_plan(trial, &plan, true);
     ARRAY_EACH (plan.parts, part) {
-        grant_tally(part->grant, demand, 1);
+        assignment_tally(part->assignment, demand, 1);
     }
     plan_discard(trial, &plan);
     victims_lift(trial->s, &all.victims, false);
-    hunt_end(&all);
+    victim_search_end(&all);
     tally_clear(&every_pair);
     return fits;
 }
@@ -83,25 +83,25 @@ static bool entitled_to(const struct trial *trial, const struct tally *demand)
 
 static bool find_group_victims(struct trial *trial, const struct tally *demand, struct plan *plan)
 {
-    struct hunt hunt = {.trial = trial,
-                        .demand = demand,
-                        .has_room = group_fits,
-                        .seat = group_seat,
-                        .unseat = group_unseat,
-                        .arg = &(struct group_site){trial},
-                        .skips_quota = true,
-                        .leaves_lifted = true};
+    struct victim_search search = {.trial = trial,
+                                   .demand = demand,
+                                   .has_room = group_fits,
+                                   .seat = group_seat,
+                                   .unseat = group_unseat,
+                                   .arg = &(struct group_site){trial},
+                                   .skips_quota = true,
+                                   .leaves_lifted = true};
     bool found = entitled_to(trial, demand);
     if (found) {
-        hunt_gather(&hunt);
-        found = hunt_run(&hunt);
+        victim_search_gather(&search);
+        found = victim_search_run(&search);
     }
     if (found) {
-        victims_copy(&plan->victims, &hunt.victims);
+        victims_copy(&plan->victims, &search.victims);
         found = members_plan(trial, plan, true);
         victims_lift(trial->s, &plan->victims, false);
     }
-    hunt_end(&hunt);
+    victim_search_end(&search);
     return found;
 }
 
@@ -133,9 +133,9 @@ static bool plan_for_group(struct trial *trial, struct plan *plan)
 
 static void lift_leaving(struct scheduler *s, bool lifted)
 {
-    ORDERED_EACH (&s->leaving, struct holding, in_leaving, holding) {
-        holding_lift_quota(s, holding, lifted);
-        holding_lift_room(s, holding, lifted);
+    ORDERED_EACH (&s->leaving, struct reservation, in_leaving, reservation) {
+        reservation_lift_quota(s, reservation, lifted);
+        reservation_lift_room(s, reservation, lifted);
     }
 }
 

@@ -14,7 +14,7 @@ static bool has_time(const struct scheduler *s)
     return s->work - s->step_began < WORK_PER_STEP;
 }
 
-static bool prepare_pod(struct scheduler *s, const struct admitted_pod *pod, struct worker *worker)
+static bool prepare_pod(struct scheduler *s, const struct admitted_pod *pod, struct worker_model *worker)
 {
     JX_EACH_KEY (jx_get(pod->filter->json, "selector"), key, value) {
         label_index_add(s, worker, key);
@@ -50,7 +50,7 @@ static bool prepare_shape(struct scheduler *s, const struct lane *lane, const st
         if (!lane->group && shape->set_count <= FEW_SETS && !selects_at_length(pod)) {
             continue;
         }
-        ARRAY_EACH (lane->source->queue->workers, worker) {
+        ARRAY_EACH (lane->local_queue->queue->workers, worker) {
             (void)admitted_on(s, shape, set, *worker);
             if (!has_time(s) || !prepare_pod(s, pod, *worker)) {
                 return false;
@@ -63,11 +63,11 @@ static bool prepare_shape(struct scheduler *s, const struct lane *lane, const st
 /* A group's search for victims lifts the jobs of every worker. */
 static bool prepare_victims(struct scheduler *s, const struct lane *lane)
 {
-    if (!lane->group || !queue_may_preempt(lane->source->queue)) {
+    if (!lane->group || !queue_may_preempt(lane->local_queue->queue)) {
         return true;
     }
     uint64_t began = s->work;
-    ARRAY_EACH (lane->source->queue->workers, worker) {
+    ARRAY_EACH (lane->local_queue->queue->workers, worker) {
         promises_locate(s, *worker);
     }
     return s->work - began < WORK_PER_STEP;
@@ -78,8 +78,8 @@ bool prepare_lane(struct scheduler *s, struct lane *lane)
     if (!lane || lane->parked) {
         return true;
     }
-    if (lane->prepared_edition != s->fleet_edition) {
-        lane->prepared_edition = s->fleet_edition;
+    if (lane->prepared_generation != s->fleet_generation) {
+        lane->prepared_generation = s->fleet_generation;
         lane->to_prepare = lane->head;
     }
     for (const struct shape *last = NULL; lane->to_prepare;) {

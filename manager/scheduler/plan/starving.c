@@ -2,24 +2,24 @@
  * Each further period of waiting holds room for it once more, in case a job in its way never ends. */
 #include "manager/scheduler/trial.h"
 
-/* Workers on which holding is found useless before the rest are left for the next period. */
+/* Workers on which reservation is found useless before the rest are left for the next period. */
 #define MAX_FAILURES 4
 #define MAX_HOLDS 16
 
 /* A worker holds room for one lane: the first in order. */
-static bool may_hold_on(const struct trial *trial, const struct worker *worker)
+static bool may_hold_on(const struct trial *trial, const struct worker_model *worker)
 {
     const struct lane *holder = worker->holder;
     return !holder || holder == trial->lane || job_goes_before(trial->lane->head, holder->head);
 }
 
-/* Other tenants' pods may never end, so only room that this manager's jobs will free is worth holding. */
-static void lift_jobs(struct scheduler *s, const struct worker *worker, const struct group *except,
+/* Other tenants' pods may never end, so only room that this manager's jobs will free is worth reservation. */
+static void lift_jobs(struct scheduler *s, const struct worker_model *worker, const struct group *except,
                       bool lifted)
 {
-    for (struct grant *grant = worker->grants; grant; grant = grant->next) {
-        if (grant->holding && (!except || grant->holding->job->group != except)) {
-            holding_lift_room(s, grant->holding, lifted);
+    for (struct assignment *assignment = worker->assignments; assignment; assignment = assignment->next) {
+        if (assignment->reservation && (!except || assignment->reservation->job->group != except)) {
+            reservation_lift_room(s, assignment->reservation, lifted);
         }
     }
 }
@@ -41,9 +41,9 @@ static uint32_t hold_on_marked(struct trial *trial, uint32_t times)
     for (struct plan plan = {0}; done < times; done++) {
         bool found = trial->lane->group ? members_plan(trial, &plan, true) : plan_lane(trial, NULL, &plan);
         ARRAY_EACH (plan.parts, part) {
-            grant_set_charged(trial->s, part->grant, false);
-            seating_move_nearest(trial->s, part->grant);
-            claim_add(trial->s, trial->lane, CLAIM_STARVED, part->grant);
+            assignment_set_charged(trial->s, part->assignment, false);
+            seating_move_nearest(trial->s, part->assignment);
+            hold_add(trial->s, trial->lane, HOLD_STARVED, part->assignment);
         }
         plan.parts.count = 0;
         plan_discard(trial, &plan);
@@ -56,7 +56,7 @@ static uint32_t hold_on_marked(struct trial *trial, uint32_t times)
 }
 
 struct prospect {
-    struct worker *worker;
+    struct worker_model *worker;
     wide room;
     uint32_t listed;
 };
@@ -68,18 +68,18 @@ static int by_room(const void *left, const void *right)
     return a->room != b->room ? COMPARE(b->room, a->room) : COMPARE(a->listed, b->listed);
 }
 
-static bool could_ever_hold(const struct trial *trial, struct worker *worker)
+static bool could_ever_hold(const struct trial *trial, struct worker_model *worker)
 {
     struct trial by_quota = *trial;
     by_quota.ignores_room = true;
-    struct grant *grant = assign_flavors(&by_quota, trial->lane->head, NULL, REACH_FREE, NULL);
-    if (grant) {
+    struct assignment *assignment = assign_flavors(&by_quota, trial->lane->head, NULL, REACH_FREE, NULL);
+    if (assignment) {
         /* Any flavor might be the one, so only sizes and the job's own selectors count here. */
-        grant->charges.count = 0;
-        grant_identify_filters(grant);
+        assignment->charges.count = 0;
+        assignment_identify_filters(assignment);
     }
-    bool could = grant && seating_conceivable(trial->s, grant, worker);
-    grant_free(trial->s, grant);
+    bool could = assignment && seating_conceivable(trial->s, assignment, worker);
+    assignment_free(trial->s, assignment);
     return could;
 }
 
@@ -89,7 +89,7 @@ static void hold_for_job(struct trial *trial, uint32_t times)
     ARRAY(struct prospect) prospects = {0};
     ARRAY_EACH (trial->queue->workers, worker) {
         int column = worker_column(*worker, shape->main_resource);
-        if (may_hold_on(trial, *worker) && place_allowed(trial, shape, *worker) && (*worker)->grants) {
+        if (may_hold_on(trial, *worker) && place_allowed(trial, shape, *worker) && (*worker)->assignments) {
             ARRAY_ADD(prospects,
                       (struct prospect){*worker, column < 0 ? 0 : (*worker)->columns.at[column].room,
                                         prospects.count});
@@ -97,8 +97,9 @@ static void hold_for_job(struct trial *trial, uint32_t times)
     }
     ARRAY_SORT(prospects, by_room);
     uint32_t failures = 0;
-    for (uint32_t i = 0; i < prospects.count && times && failures < MAX_FAILURES * trial->lane->holds; i++) {
-        struct worker *worker = prospects.at[i].worker;
+    for (uint32_t i = 0; i < prospects.count && times && failures < MAX_FAILURES * trial->lane->times_held;
+         i++) {
+        struct worker_model *worker = prospects.at[i].worker;
         worker->mark = trial->only_marked = next_serial(trial->s);
         uint32_t done = hold_on_marked(trial, times);
         times -= done;
@@ -120,32 +121,32 @@ static void replan(struct trial *trial)
 {
     struct scheduler *s = trial->s;
     struct lane *lane = trial->lane;
-    claim_drop(s, lane, true);
-    lane->holds++;
-    claims_weigh_for(s, lane, 0, -1);
+    hold_drop(s, lane, true);
+    lane->times_held++;
+    holds_weigh_for(s, lane, 0, -1);
     if (lane->group) {
-        hold_for_group(trial, LESSER(lane->holds, MAX_HOLDS));
+        hold_for_group(trial, LESSER(lane->times_held, MAX_HOLDS));
     } else {
-        hold_for_job(trial, LESSER(lane->holds, MAX_HOLDS));
+        hold_for_job(trial, LESSER(lane->times_held, MAX_HOLDS));
     }
-    /* Restoring weighs the lane's own claim, which was not there to be set aside. */
-    ARRAY_EACH (lane->claim.grants, grant) {
-        seating_weigh(s, *grant, -1);
+    /* Restoring weighs the lane's own hold, which was not there to be set aside. */
+    ARRAY_EACH (lane->hold.assignments, assignment) {
+        seating_weigh(s, *assignment, -1);
     }
-    claims_weigh_for(s, lane, 0, 1);
-    ARRAY_EACH (lane->claim.grants, grant) {
-        struct lane *displaced = (*grant)->worker->holder;
+    holds_weigh_for(s, lane, 0, 1);
+    ARRAY_EACH (lane->hold.assignments, assignment) {
+        struct lane *displaced = (*assignment)->worker->holder;
         if (displaced && displaced != lane) {
-            claim_drop(s, displaced, true);
+            hold_drop(s, displaced, true);
         }
-        (*grant)->worker->holder = lane;
+        (*assignment)->worker->holder = lane;
     }
 }
 
 static bool lacks_only_room(struct scheduler *s, struct lane *lane)
 {
-    const struct queue *queue = lane->source->queue;
-    struct account why = {0};
+    const struct queue *queue = lane->local_queue->queue;
+    struct explanation why = {0};
     struct trial trial = trial_of(s, lane, &why);
     struct plan plan = {0};
     bool behind = queue->rules.strict && !lane->placing && queue_first_lane(queue);
@@ -153,10 +154,10 @@ static bool lacks_only_room(struct scheduler *s, struct lane *lane)
         (lane->group && members_lacking(lane, 0) <= 0)) {
         return false;
     }
-    claims_weigh_for(s, lane, 0, -1);
+    holds_weigh_for(s, lane, 0, -1);
     bool fits = plan_lane(&trial, NULL, &plan);
     plan_discard(&trial, &plan);
-    claims_weigh_for(s, lane, 0, 1);
+    holds_weigh_for(s, lane, 0, 1);
     return !fits && why.lacks_room;
 }
 
@@ -170,7 +171,7 @@ void starving_recover(struct scheduler *s, struct lane *lane)
         lane->next_hold_ms = lane->short_since_ms + (periods + 1) * s->starvation_ms;
         if (periods) {
             struct trial quiet = trial_of(s, lane, NULL);
-            lane->holds = (uint32_t)LESSER(periods, MAX_HOLDS) - 1;
+            lane->times_held = (uint32_t)LESSER(periods, MAX_HOLDS) - 1;
             replan(&quiet);
         }
     }
@@ -183,10 +184,10 @@ void starving_review(struct trial *trial, bool lacks_room)
     struct scheduler *s = trial->s;
     struct lane *lane = trial->lane;
     if (!lacks_room || s->starvation_ms <= 0) {
-        if (lane->claim.kind == CLAIM_STARVED) {
-            claim_drop(s, lane, true);
+        if (lane->hold.kind == HOLD_STARVED) {
+            hold_drop(s, lane, true);
             lane->next_hold_ms = s->wall_ms + 1;
-            lane->holds--;
+            lane->times_held--;
         }
         return;
     }

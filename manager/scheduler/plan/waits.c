@@ -7,8 +7,8 @@
 static bool is_behind(const struct job *job)
 {
     const struct lane *lane = job->lane;
-    const struct queue *queue = lane->source->queue;
-    if (lane->home != &queue->line || lane->claim.kind == CLAIM_FREED) {
+    const struct queue *queue = lane->local_queue->queue;
+    if (lane->home != &queue->line || lane->hold.kind == HOLD_FREED) {
         return false;
     }
     const struct lane *first = queue_first_lane(queue);
@@ -20,17 +20,17 @@ static void look_at_workers(const struct trial *trial)
 {
     struct trial quiet = trial_of(trial->s, trial->lane, NULL);
     quiet.ignores_quota = quiet.ignores_room = true;
-    struct grant *grant = assign_flavors(&quiet, trial->lane->head, NULL, REACH_FREE, NULL);
-    if (grant && !grant->shape->split_resource) {
-        grant_identify_filters(grant);
-        place_account(trial, grant);
+    struct assignment *assignment = assign_flavors(&quiet, trial->lane->head, NULL, REACH_FREE, NULL);
+    if (assignment && !assignment->shape->split_resource) {
+        assignment_identify_filters(assignment);
+        place_explain(trial, assignment);
     } else {
-        place_account_barred(trial, trial->lane->head->shape);
+        place_explain_barred(trial, trial->lane->head->shape);
     }
-    grant_free(trial->s, grant);
+    assignment_free(trial->s, assignment);
 }
 
-static void account_for(struct scheduler *s, const struct job *job, struct account *why)
+static void explain_job(struct scheduler *s, const struct job *job, struct explanation *why)
 {
     struct lane *lane = job->lane;
     struct trial trial = trial_of(s, lane, why);
@@ -39,25 +39,25 @@ static void account_for(struct scheduler *s, const struct job *job, struct accou
         return;
     }
     if (is_behind(job)) {
-        account_note(why, 0, "waits behind an earlier job in ClusterQueue %s, which is StrictFIFO",
-                     trial.queue->branch.name);
+        explanation_note(why, 0, "waits behind an earlier job in ClusterQueue %s, which is StrictFIFO",
+                         trial.queue->branch.name);
         return;
     }
-    if (lane->claim.kind == CLAIM_FREED) {
-        account_note(why, 0, "waits for preempted jobs to stop; what they free is held for it");
+    if (lane->hold.kind == HOLD_FREED) {
+        explanation_note(why, 0, "waits for preempted jobs to stop; what they free is held for it");
         return;
     }
-    int level = s->reserving.count ? assign_estimate(s, lane, NULL, NULL) : 0;
-    claims_weigh_for(s, lane, level, -1);
+    int level = s->quota_holders.count ? assign_estimate(s, lane, NULL, NULL) : 0;
+    holds_weigh_for(s, lane, level, -1);
     bool fits = plan_lane(&trial, NULL, &plan);
     if (fits) {
-        account_reset(why);
-        account_note(why, 0, "waits for its turn");
+        explanation_reset(why);
+        explanation_note(why, 0, "waits for its turn");
     } else if (trial.queue->dispatches && !why->lacks_worker) {
         look_at_workers(&trial);
     }
     plan_discard(&trial, &plan);
-    claims_weigh_for(s, lane, level, 1);
+    holds_weigh_for(s, lane, level, 1);
     int64_t lacking = lane->group && !fits ? members_lacking(lane, 0) : 0;
     if (lacking > 1) {
         json_array_insert_new(
@@ -70,14 +70,14 @@ static void account_for(struct scheduler *s, const struct job *job, struct accou
 static json_t *explain(struct scheduler *s, const struct job *job, size_t most_workers)
 {
     json_auto_t *workers = json_object();
-    struct account why = {.quota = json_array(), .workers = workers, .most_workers = most_workers};
+    struct explanation why = {.quota = json_array(), .workers = workers, .most_workers = most_workers};
     if (!job->lane || job->blocked) {
-        account_note(&why, 0, job->lane ? "is not being considered" : "holds quota");
+        explanation_note(&why, 0, job->lane ? "is not being considered" : "holds quota");
     } else {
-        account_for(s, job, &why);
+        explain_job(s, job, &why);
     }
     if (!json_array_size(why.quota) && !json_object_size(workers)) {
-        account_note(&why, 0, "waits for the other parts of its group to be known");
+        explanation_note(&why, 0, "waits for the other parts of its group to be known");
     }
     AUTO_BUFFER message = {0};
     JX_EACH (why.quota, note) {
@@ -117,7 +117,7 @@ json_t *scheduler_explain(struct scheduler *s, const char *key, int64_t wall_ms)
     }
     s->wall_ms = wall_ms;
     step_begin(s);
-    round_refresh_forest(s);
+    cycle_refresh_forest(s);
     promises_settle(s, UINT64_MAX);
     return explain(s, job, SIZE_MAX);
 }
@@ -135,7 +135,7 @@ static struct decision *wait_decision(struct scheduler *s, const struct job *job
     struct decision *decision = decision_new(DECISION_WAIT);
     decision->subject = job_id_of(job);
     decision->message = xstrdup(json_string_value(s->message));
-    decision->awaits_victims = job->lane->claim.kind == CLAIM_FREED;
+    decision->awaits_victims = job->lane->hold.kind == HOLD_FREED;
     return decision;
 }
 

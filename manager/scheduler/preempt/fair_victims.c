@@ -7,7 +7,7 @@ typedef ARRAY(struct candidate *) candidate_list;
 static void deal(const candidate_list *list)
 {
     for (uint32_t i = list->count; i-- > 0;) {
-        struct branch *branch = &list->at[i]->holding->grant->queue->branch;
+        struct branch *branch = &list->at[i]->reservation->assignment->queue->branch;
         list->at[i]->next = branch->candidate;
         branch->candidate = list->at[i];
         for (; branch; branch = branch->parent) {
@@ -19,7 +19,7 @@ static void deal(const candidate_list *list)
 static void collect(const candidate_list *list)
 {
     ARRAY_EACH (*list, candidate) {
-        for (struct branch *branch = &(*candidate)->holding->grant->queue->branch; branch;
+        for (struct branch *branch = &(*candidate)->reservation->assignment->queue->branch; branch;
              branch = branch->parent) {
             branch->candidates = 0;
             branch->candidate = NULL;
@@ -49,7 +49,7 @@ static bool wins_tie(const struct branch *a, const struct branch *b)
 }
 
 /* The queue with candidates that is reached by always following the highest share. */
-static struct branch *greediest(const struct hunt *hunt, struct branch *branch)
+static struct branch *greediest(const struct victim_search *search, struct branch *branch)
 {
     if (branch->queue) {
         return branch->candidates ? branch : NULL;
@@ -57,68 +57,69 @@ static struct branch *greediest(const struct hunt *hunt, struct branch *branch)
     const struct branch *best = NULL;
     struct branch *best_queue = NULL;
     double best_share = 0;
-    for (struct branch *child = branch->child; child; child = child->sibling, hunt->trial->s->work++) {
+    for (struct branch *child = branch->child; child; child = child->sibling, search->trial->s->work++) {
         if (!child->candidates ||
-            !(branch_borrows(child, NULL) || branch_is_under(&hunt->trial->queue->branch, child))) {
+            !(branch_borrows(child, NULL) || branch_is_under(&search->trial->queue->branch, child))) {
             continue;
         }
         double share = branch_share(child);
         bool ahead = !best || share > best_share || (share == best_share && wins_tie(child, best));
-        struct branch *queue = ahead ? greediest(hunt, child) : NULL;
+        struct branch *queue = ahead ? greediest(search, child) : NULL;
         if (queue) {
             best = child;
             best_queue = queue;
             best_share = share;
         }
-        hunt->trial->s->work += 20;
+        search->trial->s->work += 20;
     }
     return best_queue;
 }
 
-static bool evens_out(const struct hunt *hunt, const struct candidate *candidate, enum fair_rule rule)
+static bool evens_out(const struct victim_search *search, const struct candidate *candidate,
+                      enum fair_rule rule)
 {
-    const struct branch *ours = &hunt->trial->queue->branch;
-    const struct branch *theirs = &candidate->holding->grant->queue->branch;
+    const struct branch *ours = &search->trial->queue->branch;
+    const struct branch *theirs = &candidate->reservation->assignment->queue->branch;
     double our_share = branch_share(branch_side(ours, theirs));
     if (rule == FAIR_INITIAL_SHARE) {
         return our_share < branch_share(branch_side(theirs, ours));
     }
-    victim_lift(hunt->trial->s, candidate->holding, false, true);
+    victim_lift(search->trial->s, candidate->reservation, false, true);
     double their_share = branch_share(branch_side(theirs, ours));
-    victim_lift(hunt->trial->s, candidate->holding, false, false);
+    victim_lift(search->trial->s, candidate->reservation, false, false);
     return our_share <= their_share;
 }
 
 /* Why the candidate may be evicted, or NULL. The demand counts as used. */
-static const char *reason_to_evict(const struct hunt *hunt, const struct candidate *candidate,
+static const char *reason_to_evict(const struct victim_search *search, const struct candidate *candidate,
                                    enum fair_rule rule)
 {
     if (candidate->class == CLASS_OWN) {
         return "InClusterQueue";
     }
-    if (!branch_borrows(&hunt->trial->queue->branch, &hunt->contested)) {
+    if (!branch_borrows(&search->trial->queue->branch, &search->contested)) {
         return "InCohortReclamation";
     }
-    return evens_out(hunt, candidate, rule) ? "InCohortFairSharing" : NULL;
+    return evens_out(search, candidate, rule) ? "InCohortFairSharing" : NULL;
 }
 
 /* Returns whether there are enough victims. Those that the rule protects go to `passed`; without it, each
  * queue is asked once. */
-static bool take_by_rule(struct hunt *hunt, const candidate_list *list, enum fair_rule rule,
+static bool take_by_rule(struct victim_search *search, const candidate_list *list, enum fair_rule rule,
                          candidate_list *passed)
 {
     bool enough = false;
     deal(list);
     for (bool more = true; more && !enough;) {
-        hunt_add_demand(hunt, 1);
-        struct branch *queue = greediest(hunt, hunt->trial->queue->branch.root);
+        victim_search_add_demand(search, 1);
+        struct branch *queue = greediest(search, search->trial->queue->branch.root);
         struct candidate *candidate = NULL;
         const char *reason = NULL;
         while (queue && !reason && (candidate = draw(queue))) {
-            if (candidate->holding->quota_lifted) {
+            if (candidate->reservation->quota_lifted) {
                 continue;
             }
-            reason = reason_to_evict(hunt, candidate, rule);
+            reason = reason_to_evict(search, candidate, rule);
             if (!passed) {
                 break;
             }
@@ -128,26 +129,26 @@ static bool take_by_rule(struct hunt *hunt, const candidate_list *list, enum fai
         }
         while (queue && !passed && draw(queue)) {
         }
-        hunt_add_demand(hunt, -1);
+        victim_search_add_demand(search, -1);
         more = queue != NULL;
-        enough = reason && hunt_take(hunt, candidate, reason, true);
+        enough = reason && victim_search_take(search, candidate, reason, true);
     }
     collect(list);
     return enough;
 }
 
-void hunt_take_fairly(struct hunt *hunt)
+void victim_search_take_fairly(struct victim_search *search)
 {
-    const enum fair_rule *rules = hunt->trial->s->fair_rules;
+    const enum fair_rule *rules = search->trial->s->fair_rules;
     candidate_list all = {0};
     candidate_list passed = {0};
-    ARRAY_EACH (hunt->candidates, candidate) {
-        if (hunt_in_scope(hunt, candidate)) {
+    ARRAY_EACH (search->candidates, candidate) {
+        if (victim_search_in_scope(search, candidate)) {
             ARRAY_ADD(all, candidate);
         }
     }
-    if (!take_by_rule(hunt, &all, rules[0], &passed) && rules[1] != FAIR_NONE) {
-        take_by_rule(hunt, &passed, rules[1], NULL);
+    if (!take_by_rule(search, &all, rules[0], &passed) && rules[1] != FAIR_NONE) {
+        take_by_rule(search, &passed, rules[1], NULL);
     }
     free(all.at);
     free(passed.at);

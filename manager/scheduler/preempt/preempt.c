@@ -6,44 +6,45 @@
 
 struct site {
     struct scheduler *s;
-    struct grant *grant;
-    struct worker *worker;
+    struct assignment *assignment;
+    struct worker_model *worker;
     bool room_elsewhere;
 };
 
 static bool site_has_room(void *arg)
 {
     const struct site *site = arg;
-    return site->room_elsewhere || seating_test(site->s, site->grant, site->worker) != FITS_NOT;
+    return site->room_elsewhere || seating_test(site->s, site->assignment, site->worker) != FITS_NOT;
 }
 
 static bool site_seat(void *arg, UNUSED struct tally *quota)
 {
     const struct site *site = arg;
-    seating_enter(site->s, site->grant, site->worker);
-    return !site->room_elsewhere && !site->worker->nodes_unknown && seating_fill(site->s, site->grant);
+    seating_enter(site->s, site->assignment, site->worker);
+    return !site->room_elsewhere && !site->worker->nodes_unknown && seating_fill(site->s, site->assignment);
 }
 
 static void site_unseat(void *arg)
 {
     const struct site *site = arg;
-    seating_leave(site->s, site->grant);
+    seating_leave(site->s, site->assignment);
 }
 
 /* Sets the proposal's worker to one that has room once the victims have gone. */
-static bool place_after(const struct trial *trial, struct grant *grant, const struct victims *victims)
+static bool place_after(const struct trial *trial, struct assignment *assignment,
+                        const struct victims *victims)
 {
     victims_lift(trial->s, victims, true);
-    bool placed = place_choose(trial, grant);
+    bool placed = place_choose(trial, assignment);
     victims_lift(trial->s, victims, false);
     return placed;
 }
 
 static bool on_one_worker(const struct victims *victims)
 {
-    const struct worker *first = NULL;
+    const struct worker_model *first = NULL;
     ARRAY_EACH (*victims, victim) {
-        const struct worker *worker = victim->holding->grant->worker;
+        const struct worker_model *worker = victim->reservation->assignment->worker;
         if (first && worker && worker != first) {
             return false;
         }
@@ -60,13 +61,13 @@ struct harm {
     uint32_t listed;
 };
 
-static struct harm harm_of(const struct hunt *hunt, const struct site *site)
+static struct harm harm_of(const struct victim_search *search, const struct site *site)
 {
-    const struct queue *queue = hunt->trial->queue;
-    struct harm harm = {match_worker(site->s, site->grant->shape, site->worker) == WORKER_DISFAVOURED,
+    const struct queue *queue = search->trial->queue;
+    struct harm harm = {match_worker(site->s, site->assignment->shape, site->worker) == WORKER_DISFAVOURED,
                         INT32_MIN};
-    ARRAY_EACH (hunt->victims, victim) {
-        const struct job *job = victim->holding->job;
+    ARRAY_EACH (search->victims, victim) {
+        const struct job *job = victim->reservation->job;
         harm.top_priority = GREATER(harm.top_priority, job->priority);
         harm.jobs += job->group ? job->group->members.count : 1;
     }
@@ -85,56 +86,57 @@ static bool less_harm(struct harm a, struct harm b)
 }
 
 /* Tries the workers in the order of their first candidates. */
-static bool best_worker_victims(struct hunt *hunt, struct site *site, struct victims *victims)
+static bool best_worker_victims(struct victim_search *search, struct site *site, struct victims *victims)
 {
-    const struct trial *trial = hunt->trial;
+    const struct trial *trial = search->trial;
     uint64_t untried = next_serial(trial->s);
     ARRAY_EACH (trial->queue->workers, worker) {
-        if (place_allowed(trial, site->grant->shape, *worker)) {
+        if (place_allowed(trial, site->assignment->shape, *worker)) {
             (*worker)->mark = untried;
         }
     }
     struct harm least = {0};
     int offers = 0;
-    for (uint32_t i = 0; i < hunt->candidates.count && offers < (step_is_long(trial->s) ? 1 : MAX_OFFERS);
+    for (uint32_t i = 0; i < search->candidates.count && offers < (step_is_long(trial->s) ? 1 : MAX_OFFERS);
          i++) {
-        struct worker *worker = hunt->candidates.at[i].holding->grant->worker;
+        struct worker_model *worker = search->candidates.at[i].reservation->assignment->worker;
         if (!worker || worker->mark != untried) {
             continue;
         }
         worker->mark = 0;
-        hunt->worker = site->worker = worker;
-        if ((!site->room_elsewhere && !seating_conceivable(trial->s, site->grant, worker)) ||
-            !hunt_run(hunt)) {
+        search->worker = site->worker = worker;
+        if ((!site->room_elsewhere && !seating_conceivable(trial->s, site->assignment, worker)) ||
+            !victim_search_run(search)) {
             continue;
         }
-        struct harm harm = harm_of(hunt, site);
+        struct harm harm = harm_of(search, site);
         if (!offers++ || less_harm(harm, least)) {
             least = harm;
-            victims_copy(victims, &hunt->victims);
+            victims_copy(victims, &search->victims);
         }
     }
     return offers > 0;
 }
 
-static bool victims_with_room(const struct trial *trial, struct grant *grant, const struct tally *demand,
-                              const struct victims *for_quota, struct victims *victims)
+static bool victims_with_room(const struct trial *trial, struct assignment *assignment,
+                              const struct tally *demand, const struct victims *for_quota,
+                              struct victims *victims)
 {
-    if (for_quota->count && on_one_worker(for_quota) && place_after(trial, grant, for_quota)) {
+    if (for_quota->count && on_one_worker(for_quota) && place_after(trial, assignment, for_quota)) {
         victims_copy(victims, for_quota);
         return true;
     }
-    struct site site = {trial->s, grant, NULL, for_quota->count && place_choose(trial, grant)};
-    struct hunt hunt = {.trial = trial,
-                        .demand = demand,
-                        .has_room = site_has_room,
-                        .seat = site_seat,
-                        .unseat = site_unseat,
-                        .arg = &site};
-    hunt_gather(&hunt);
-    bool found = hunt.candidates.count && best_worker_victims(&hunt, &site, victims);
-    hunt_end(&hunt);
-    return found && place_after(trial, grant, victims);
+    struct site site = {trial->s, assignment, NULL, for_quota->count && place_choose(trial, assignment)};
+    struct victim_search search = {.trial = trial,
+                                   .demand = demand,
+                                   .has_room = site_has_room,
+                                   .seat = site_seat,
+                                   .unseat = site_unseat,
+                                   .arg = &site};
+    victim_search_gather(&search);
+    bool found = search.candidates.count && best_worker_victims(&search, &site, victims);
+    victim_search_end(&search);
+    return found && place_after(trial, assignment, victims);
 }
 
 static bool quota_is_short(const struct trial *trial, const struct tally *demand)
@@ -148,23 +150,23 @@ static bool quota_is_short(const struct trial *trial, const struct tally *demand
     return false;
 }
 
-bool preempt_for(const struct trial *trial, struct grant *grant, struct victims *victims)
+bool preempt_for(const struct trial *trial, struct assignment *assignment, struct victims *victims)
 {
     struct tally demand = {0};
-    grant_tally(grant, &demand, 1);
-    struct hunt for_quota = {.trial = trial, .demand = &demand};
+    assignment_tally(assignment, &demand, 1);
+    struct victim_search for_quota = {.trial = trial, .demand = &demand};
     bool found = true;
     if (quota_is_short(trial, &demand)) {
-        hunt_gather(&for_quota);
-        found = hunt_run(&for_quota);
+        victim_search_gather(&for_quota);
+        found = victim_search_run(&for_quota);
     }
     if (found && trial_needs_room(trial)) {
-        found = victims_with_room(trial, grant, &demand, &for_quota.victims, victims);
+        found = victims_with_room(trial, assignment, &demand, &for_quota.victims, victims);
     } else if (found) {
         victims_copy(victims, &for_quota.victims);
     }
     victims->count = found ? victims->count : 0;
-    hunt_end(&for_quota);
+    victim_search_end(&for_quota);
     tally_clear(&demand);
     return found;
 }

@@ -2,43 +2,43 @@
 #include "manager/scheduler/trial.h"
 
 /* A job that only wants a worker has its demand counted already. */
-wide hunt_still_needed(const struct hunt *hunt, const struct tally_entry *entry)
+wide victim_search_still_needed(const struct victim_search *search, const struct tally_entry *entry)
 {
-    return hunt->trial->lane->placing ? 0 : entry->amount;
+    return search->trial->lane->placing ? 0 : entry->amount;
 }
 
-void hunt_add_demand(const struct hunt *hunt, int sign)
+void victim_search_add_demand(const struct victim_search *search, int sign)
 {
-    if (!hunt->trial->lane->placing) {
-        queue_charge_all(hunt->trial->s, hunt->trial->queue, hunt->demand, sign);
+    if (!search->trial->lane->placing) {
+        queue_charge_all(search->trial->s, search->trial->queue, search->demand, sign);
     }
 }
 
-void hunt_end(struct hunt *hunt)
+void victim_search_end(struct victim_search *search)
 {
-    tally_clear(&hunt->contested);
-    free(hunt->candidates.at);
-    free(hunt->victims.at);
+    tally_clear(&search->contested);
+    free(search->candidates.at);
+    free(search->victims.at);
 }
 
-static void lift_one(struct scheduler *s, struct holding *holding, bool with_room, bool lifted)
+static void lift_one(struct scheduler *s, struct reservation *reservation, bool with_room, bool lifted)
 {
-    holding_lift_quota(s, holding, lifted);
+    reservation_lift_quota(s, reservation, lifted);
     if (with_room) {
-        holding_lift_room(s, holding, lifted);
+        reservation_lift_room(s, reservation, lifted);
     }
 }
 
-void victim_lift(struct scheduler *s, struct holding *holding, bool with_room, bool lifted)
+void victim_lift(struct scheduler *s, struct reservation *reservation, bool with_room, bool lifted)
 {
-    const struct group *group = holding->job->group;
+    const struct group *group = reservation->job->group;
     if (!group) {
-        lift_one(s, holding, with_room, lifted);
+        lift_one(s, reservation, with_room, lifted);
         return;
     }
     ARRAY_EACH (group->members, member) {
-        if ((*member)->holding && !(*member)->holding->evicted) {
-            lift_one(s, (*member)->holding, with_room, lifted);
+        if ((*member)->reservation && !(*member)->reservation->evicted) {
+            lift_one(s, (*member)->reservation, with_room, lifted);
         }
     }
 }
@@ -46,21 +46,21 @@ void victim_lift(struct scheduler *s, struct holding *holding, bool with_room, b
 void victims_lift(struct scheduler *s, const struct victims *victims, bool lifted)
 {
     ARRAY_EACH (*victims, victim) {
-        victim_lift(s, victim->holding, true, lifted);
+        victim_lift(s, victim->reservation, true, lifted);
     }
 }
 
-void hunt_lift(const struct hunt *hunt, struct holding *holding, bool lifted)
+void victim_search_lift(const struct victim_search *search, struct reservation *reservation, bool lifted)
 {
-    victim_lift(hunt->trial->s, holding, hunt->has_room != NULL, lifted);
+    victim_lift(search->trial->s, reservation, search->has_room != NULL, lifted);
 }
 
-bool hunt_quota_fits(const struct hunt *hunt, bool may_borrow)
+bool victim_search_quota_fits(const struct victim_search *search, bool may_borrow)
 {
-    ARRAY_EACH (*hunt->demand, entry) {
-        const struct cell *cell = branch_cell(&hunt->trial->queue->branch, entry->flavor, entry->resource);
-        wide amount = hunt_still_needed(hunt, entry);
-        if (cell && ((!hunt->skips_quota && amount > cell_available(cell)) ||
+    ARRAY_EACH (*search->demand, entry) {
+        const struct cell *cell = branch_cell(&search->trial->queue->branch, entry->flavor, entry->resource);
+        wide amount = victim_search_still_needed(search, entry);
+        if (cell && ((!search->skips_quota && amount > cell_available(cell)) ||
                      (!may_borrow && cell->used + amount > cell->quota))) {
             return false;
         }
@@ -68,22 +68,23 @@ bool hunt_quota_fits(const struct hunt *hunt, bool may_borrow)
     return true;
 }
 
-bool hunt_take(struct hunt *hunt, const struct candidate *candidate, const char *reason, bool may_borrow)
+bool victim_search_take(struct victim_search *search, const struct candidate *candidate, const char *reason,
+                        bool may_borrow)
 {
-    hunt_lift(hunt, candidate->holding, true);
-    ARRAY_ADD(hunt->victims, (struct victim){candidate->holding, reason});
-    if (!hunt_quota_fits(hunt, may_borrow) || hunt->victims.count < hunt->next_check) {
+    victim_search_lift(search, candidate->reservation, true);
+    ARRAY_ADD(search->victims, (struct victim){candidate->reservation, reason});
+    if (!victim_search_quota_fits(search, may_borrow) || search->victims.count < search->next_check) {
         return false;
     }
     /* Looking for room is dear, so a long search looks less often. Victims too many are spared afterwards. */
-    hunt->next_check =
-        hunt->victims.count + 1 + hunt->victims.count / (step_is_long(hunt->trial->s) ? 1 : 16);
-    return !hunt->has_room || hunt->has_room(hunt->arg);
+    search->next_check =
+        search->victims.count + 1 + search->victims.count / (step_is_long(search->trial->s) ? 1 : 16);
+    return !search->has_room || search->has_room(search->arg);
 }
 
-bool hunt_in_scope(const struct hunt *hunt, const struct candidate *candidate)
+bool victim_search_in_scope(const struct victim_search *search, const struct candidate *candidate)
 {
-    return !hunt->worker || candidate->holding->grant->worker == hunt->worker;
+    return !search->worker || candidate->reservation->assignment->worker == search->worker;
 }
 
 void victims_copy(struct victims *to, const struct victims *from)

@@ -3,7 +3,7 @@
 
 #include "manager/scheduler/model/shape.h"
 
-struct holding;
+struct reservation;
 struct queue;
 
 /* Quota of one resource for a whole pod set. */
@@ -27,7 +27,7 @@ struct seats {
     uint32_t capacity;
 };
 
-struct granted_set {
+struct assigned_set {
     int32_t count; /* As admitted; -1 if the admission leaves the set out. */
     int32_t bound;
     int32_t seated;
@@ -35,63 +35,65 @@ struct granted_set {
     uint64_t filter_id;     /* Of its filter together with its flavors and scope. */
 };
 
-struct grant {
+struct assignment {
     struct shape *shape; /* Borrowed from the job. */
-    struct queue *queue; /* Kept alive by the holding, or by the job's source. */
+    struct queue *queue; /* Kept alive by the reservation, or by the job's LocalQueue. */
     ARRAY(struct charge) charges;
     bool charged;
 
-    struct worker *worker; /* Where it is placed, or for a proposal where it would be. */
+    struct worker_model *worker; /* Where it is placed, or for a proposal where it would be. */
     bool placed;
-    bool held;               /* Its seats are kept from others, and no pods are on their way to them. */
-    struct holding *holding; /* NULL until it is given. */
-    struct seats seats;      /* For pods not yet bound. */
-    struct grant *prev;      /* Among those placed on its worker. */
-    struct grant *next;
-    struct granted_set sets[];
+    bool held; /* Its seats are kept from others, and no pods are on their way to them. */
+    struct reservation *reservation; /* NULL until it is given. */
+    struct seats seats;              /* For pods not yet bound. */
+    struct assignment *prev;         /* Among those placed on its worker. */
+    struct assignment *next;
+    struct assigned_set sets[];
 };
 
 /* With every set left out, and in the scope that its shape has. */
-struct grant *grant_new(struct shape *shape, struct queue *queue);
-struct grant *grant_read(struct scheduler *s, struct shape *shape, struct queue *queue,
-                         const struct placement *placement);
+struct assignment *assignment_new(struct shape *shape, struct queue *queue);
+struct assignment *assignment_read(struct scheduler *s, struct shape *shape, struct queue *queue,
+                                   const struct placement *placement);
 /* Gives back its quota and room, and wakes nobody. Accepts NULL. */
-void grant_free(struct scheduler *s, struct grant *grant);
+void assignment_free(struct scheduler *s, struct assignment *assignment);
 /* A new placement. */
-struct placement *grant_placement(const struct grant *grant);
-bool grant_same_admission(const struct grant *a, const struct grant *b);
+struct placement *assignment_placement(const struct assignment *assignment);
+bool assignment_same_admission(const struct assignment *a, const struct assignment *b);
 
 /* The pods of a set that count: those admitted, less the reclaimable. */
-static inline int32_t grant_pods(const struct grant *grant, uint32_t set)
+static inline int32_t assignment_pods(const struct assignment *assignment, uint32_t set)
 {
-    return GREATER(LESSER(grant->sets[set].count, grant->shape->sets[set].count), 0);
+    return GREATER(LESSER(assignment->sets[set].count, assignment->shape->sets[set].count), 0);
 }
 
-static inline int32_t grant_unbound(const struct grant *grant, uint32_t set)
+static inline int32_t assignment_unbound(const struct assignment *assignment, uint32_t set)
 {
-    return GREATER(grant_pods(grant, set) - grant->sets[set].bound, 0);
+    return GREATER(assignment_pods(assignment, set) - assignment->sets[set].bound, 0);
 }
 
 /* What its unbound pods ask of a worker's nodes, for the memo. */
-static inline uint64_t grant_question(const struct grant *grant)
+static inline uint64_t assignment_question(const struct assignment *assignment)
 {
     uint64_t question = 0;
-    for (uint32_t set = 0; set < grant->shape->set_count; set++) {
-        question = hash_mix(question + pod_set_question(grant->shape, set) + grant->sets[set].filter_id,
-                            (uint64_t)grant_unbound(grant, set));
+    for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
+        question =
+            hash_mix(question + pod_set_question(assignment->shape, set) + assignment->sets[set].filter_id,
+                     (uint64_t)assignment_unbound(assignment, set));
     }
     return question;
 }
 
 /* Adds what its unbound pods ask of this worker's nodes, times `sign`, to a tally without flavors. */
-void grant_tally_unbound(struct scheduler *s, const struct grant *grant, const struct worker *worker,
-                         struct tally *tally, int sign);
+void assignment_tally_unbound(struct scheduler *s, const struct assignment *assignment,
+                              const struct worker_model *worker, struct tally *tally, int sign);
 /* Adds the quota it takes, times `sign`, to a tally. */
-void grant_tally(const struct grant *grant, struct tally *tally, int sign);
+void assignment_tally(const struct assignment *assignment, struct tally *tally, int sign);
 /* Makes it count in its queue's usage, or not. */
-void grant_set_charged(struct scheduler *s, struct grant *grant, bool charged);
+void assignment_set_charged(struct scheduler *s, struct assignment *assignment, bool charged);
 /* The known flavors of one set, each once. Returns how many. */
 #define MAX_SET_FLAVORS 16
-size_t grant_flavors(const struct grant *grant, uint32_t set, const struct flavor *flavors[MAX_SET_FLAVORS]);
+size_t assignment_flavors(const struct assignment *assignment, uint32_t set,
+                          const struct flavor *flavors[MAX_SET_FLAVORS]);
 /* Must follow any change of its flavors or scopes, before nodes are looked at. */
-void grant_identify_filters(struct grant *grant);
+void assignment_identify_filters(struct assignment *assignment);

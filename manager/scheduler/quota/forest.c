@@ -4,7 +4,7 @@
 static void cohort_free(void *branch)
 {
     free(((struct branch *)branch)->cells.at);
-    free(((struct branch *)branch)->standings.at);
+    free(((struct branch *)branch)->ranks.at);
     free(branch);
 }
 

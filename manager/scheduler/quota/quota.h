@@ -10,7 +10,7 @@
 struct candidate;
 struct contender;
 struct lane;
-struct worker;
+struct worker_model;
 
 struct flavor {
     json_t *spec;
@@ -39,10 +39,10 @@ struct terms {
     ARRAY(struct cell) listed;
 };
 
-/* How a branch would stand under fair sharing if its champion ran. Siblings' lie side by side, as each turn
+/* How a branch would stand under fair sharing if its winner ran. Siblings' lie side by side, as each turn
  * compares them all. */
-struct standing {
-    struct contender *champion; /* NULL if it has none. */
+struct contender_rank {
+    struct contender *winner; /* NULL if it has none. */
     double share;
     int64_t queued_ms;
     int32_t priority;
@@ -68,9 +68,9 @@ struct branch {
     uint64_t lowest_sweep;
     int32_t lowest_priority;
 
-    /* Scratch for a round of fair sharing: who goes first from here, and how each child stands. */
-    struct contender *champion;
-    ARRAY(struct standing) standings;
+    /* Scratch for a cycle of fair sharing: who goes first from here, and how each child stands. */
+    struct contender *winner;
+    ARRAY(struct contender_rank) ranks;
     uint32_t place; /* Among its parent's standings. */
     /* Scratch for a search for victims: how many candidates are left below, and a queue's first. */
     uint32_t candidates;
@@ -103,7 +103,7 @@ struct queue_rules {
 /* What the jobs of a ClusterQueue or LocalQueue come to. */
 struct ledger {
     int64_t pending;
-    int64_t reserving;
+    int64_t quota_holders;
     int64_t admitted;
     struct tally reserved;
     struct tally in_use;
@@ -122,18 +122,18 @@ struct queue {
     bool dispatches;
     bool places_later;
     enum placement_policy policy;
-    ARRAY(struct worker *) workers;
+    ARRAY(struct worker_model *) workers;
     uint64_t workers_id; /* The same for queues with the same list. */
 
     struct tally charged; /* Reservations, and what is held for preemptors. */
     struct ledger ledger;
     uint64_t revision;
-    struct ordered holdings; /* Lowest priority first. */
+    struct ordered reservations; /* Lowest priority first. */
 
     struct lane *lanes;   /* A list of all. */
     struct lane *parked;  /* A list of those that wait for an event. */
     struct ordered line;  /* Lanes that are to be tried, and those that block them. */
-    bool ready;           /* It is listed for the next round. */
+    bool ready;           /* It is listed for the next cycle. */
     unsigned tree_events; /* Not yet posted to the queues under its root. */
     unsigned waking;      /* The events that its lanes are yet to hear of. */
 };

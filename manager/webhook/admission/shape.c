@@ -9,8 +9,8 @@ enum {
     MAX_WARNINGS = 16
 };
 
-static bool check_object(const struct shape *rule, const json_t *value, const char *path, json_t *warnings,
-                         struct error *err)
+static bool check_object(const struct field_shape *rule, const json_t *value, const char *path,
+                         json_t *warnings, struct error *err)
 {
     if (!json_is_object(value)) {
         return REFUSE("%s: must be an object", path);
@@ -18,7 +18,7 @@ static bool check_object(const struct shape *rule, const json_t *value, const ch
     return !rule->fields || shape_check(rule->fields, value, NULL, path, warnings, err);
 }
 
-static bool check_list(const struct shape *rule, const json_t *list, const char *path, json_t *warnings,
+static bool check_list(const struct field_shape *rule, const json_t *list, const char *path, json_t *warnings,
                        struct error *err)
 {
     if (!json_is_array(list) || (int64_t)json_array_size(list) < rule->min ||
@@ -40,7 +40,8 @@ static bool check_list(const struct shape *rule, const json_t *list, const char 
     return true;
 }
 
-static bool check_text(const struct shape *rule, const json_t *value, const char *path, struct error *err)
+static bool check_text(const struct field_shape *rule, const json_t *value, const char *path,
+                       struct error *err)
 {
     if (!json_is_string(value)) {
         return REFUSE("%s: must be a string", path);
@@ -50,8 +51,8 @@ static bool check_text(const struct shape *rule, const json_t *value, const char
            REFUSE("%s: must be one of %s", path, rule->choices);
 }
 
-static bool check_value(const struct shape *rule, const json_t *value, const char *path, json_t *warnings,
-                        struct error *err)
+static bool check_value(const struct field_shape *rule, const json_t *value, const char *path,
+                        json_t *warnings, struct error *err)
 {
     int64_t number = jx_int(value, "", INT64_MIN);
     switch (rule->type) {
@@ -71,7 +72,7 @@ static bool check_value(const struct shape *rule, const json_t *value, const cha
     }
 }
 
-static bool is_known(const struct shape *shape, const char *field)
+static bool is_known(const struct field_shape *shape, const char *field)
 {
     while (shape->field && !text_is(shape->field, field)) {
         shape++;
@@ -79,10 +80,10 @@ static bool is_known(const struct shape *shape, const char *field)
     return shape->field != NULL;
 }
 
-bool shape_check(const struct shape *shape, const json_t *object, const json_t *old, const char *path,
+bool shape_check(const struct field_shape *shape, const json_t *object, const json_t *old, const char *path,
                  json_t *warnings, struct error *err)
 {
-    for (const struct shape *rule = shape; rule->field; rule++) {
+    for (const struct field_shape *rule = shape; rule->field; rule++) {
         const json_t *value = jx_get(object, rule->field);
         bool absent = !value || json_is_null(value);
         if ((absent && !rule->required) || (old && jx_same_at(old, object, rule->field))) {

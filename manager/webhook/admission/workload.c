@@ -9,7 +9,7 @@
 
 #define WHILE_RESERVED "while the Workload holds quota; set spec.active to false first"
 
-static const struct shape pod_set_shape[] = {
+static const struct field_shape pod_set_shape[] = {
     {"name", SHAPE_TEXT, .required = true},
     {"template", SHAPE_OBJECT, .required = true},
     {"count", SHAPE_NUMBER},
@@ -18,14 +18,14 @@ static const struct shape pod_set_shape[] = {
     {0},
 };
 
-static const struct shape class_shape[] = {
+static const struct field_shape class_shape[] = {
     {"group", SHAPE_TEXT, .required = true, .choices = KUEUE_GROUP ", scheduling.k8s.io"},
     {"kind", SHAPE_TEXT, .required = true, .choices = "WorkloadPriorityClass, PriorityClass"},
     {"name", SHAPE_TEXT, .required = true},
     {0},
 };
 
-static const struct shape spec_shape[] = {
+static const struct field_shape spec_shape[] = {
     {"podSets", SHAPE_LIST, .required = true, .min = 1, .max = 18, .fields = pod_set_shape, .unique = "name"},
     {"queueName", SHAPE_TEXT},
     {"priority", SHAPE_NUMBER, .min = INT32_MIN},

@@ -1,5 +1,5 @@
 /* Workloads as others than the manager write them. Their CRD checks next to nothing, so all of it is done
- * here. Only what a write changes is checked, so that no stored Workload is beyond mending. */
+ * here. Only what a write changes is checked, so that no stored Workload is beyond fixing. */
 #pragma once
 
 #include "manager/webhook/admission/admission.h"

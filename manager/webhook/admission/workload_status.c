@@ -9,7 +9,7 @@
 #include "manager/queues/validity.h"
 #include "manager/webhook/admission/shape.h"
 
-static const struct shape condition_shape[] = {
+static const struct field_shape condition_shape[] = {
     {"type", SHAPE_TEXT, .required = true},
     {"status", SHAPE_TEXT, .required = true, .choices = "True, False, Unknown"},
     {"reason", SHAPE_TEXT, .required = true},
@@ -19,13 +19,13 @@ static const struct shape condition_shape[] = {
     {0},
 };
 
-static const struct shape update_shape[] = {
+static const struct field_shape update_shape[] = {
     {"name", SHAPE_TEXT, .required = true}, {"labels", SHAPE_OBJECT},
     {"annotations", SHAPE_OBJECT},          {"nodeSelector", SHAPE_OBJECT},
     {"tolerations", SHAPE_LIST, .max = 8},  {0},
 };
 
-static const struct shape check_shape[] = {
+static const struct field_shape check_shape[] = {
     {"name", SHAPE_TEXT, .required = true},
     {"state", SHAPE_TEXT, .required = true, .choices = "Pending, Ready, Retry, Rejected"},
     {"message", SHAPE_TEXT},
@@ -36,15 +36,15 @@ static const struct shape check_shape[] = {
     {0},
 };
 
-static const struct shape reclaimable_shape[] = {
+static const struct field_shape reclaimable_shape[] = {
     {"name", SHAPE_TEXT, .required = true},
     {"count", SHAPE_NUMBER, .required = true},
     {0},
 };
 
-static const struct shape requeue_shape[] = {{"count", SHAPE_NUMBER}, {"requeueAt", SHAPE_TIME}, {0}};
+static const struct field_shape requeue_shape[] = {{"count", SHAPE_NUMBER}, {"requeueAt", SHAPE_TIME}, {0}};
 
-static const struct shape status_shape[] = {
+static const struct field_shape status_shape[] = {
     {"conditions", SHAPE_LIST, .max = 16, .fields = condition_shape, .unique = "type"},
     {"admissionChecks", SHAPE_LIST, .max = 64, .fields = check_shape, .unique = "name"},
     {"nominatedClusterNames", SHAPE_NAMES, .max = 256},

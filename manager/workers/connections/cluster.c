@@ -141,7 +141,7 @@ static void claim_identity(struct cluster *cluster)
                 same_cluster(&cluster->link, other->identity, other->link.address)) {
                 fault_set(&cluster->duplicate, "DuplicateCluster",
                           "this is the cluster that is already registered as %s: delete one of the two "
-                          "MultiKueueClusters, or mend this one's kubeconfig",
+                          "MultiKueueClusters, or fix this one's kubeconfig",
                           other->name);
                 set_identity(cluster, NULL);
                 return;

@@ -62,8 +62,7 @@ static void say_agent(const struct draft *draft)
         say(draft, CONDITION_AGENT, false, "NoAdvertiseURL",
             "agents would not know where to report: give the manager --advertise-url");
     } else if (!cluster_agent_namespace(cluster)) {
-        say(draft, CONDITION_AGENT, false, "BadAnnotation",
-            "mend the annotation " ANNOTATION_AGENT_NAMESPACE);
+        say(draft, CONDITION_AGENT, false, "BadAnnotation", "fix the annotation " ANNOTATION_AGENT_NAMESPACE);
     } else if (cluster->delivery && delivery_checked(cluster->delivery)) {
         AUTO_FREE char *message =
             xasprintf("no agent reports, so the manager observes the worker itself: to have one, run "

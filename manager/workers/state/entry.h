@@ -4,7 +4,7 @@
 #include "common/base/listeners.h"
 #include "manager/workers/state/feed.h"
 
-struct offer {
+struct lease_offer {
     char *session;
     int64_t made_ms;
 };
@@ -19,7 +19,7 @@ struct stream {
     bool whole; /* Its snapshot is complete, and its last report was not stale. */
 };
 
-struct entry {
+struct roster_entry {
     struct worker worker;
     struct roster *roster;
     char *link_fault;
@@ -43,7 +43,7 @@ struct entry {
     struct timer *timer;
 
     struct stream stream;
-    struct offer offers[2];          /* By source. */
+    struct lease_offer offers[2];    /* By source. */
     int64_t current_until_ms;        /* When the last report that was not stale stops counting. */
     int64_t agent_until_ms;          /* The same for the agent's. */
     int64_t outdated_agent_until_ms; /* And for those of an agent below REPORT_LEVEL, believed or not. */
@@ -71,24 +71,24 @@ struct roster {
     struct timer *settle_timer;
 };
 
-static inline struct entry *entry_of(const struct worker *worker)
+static inline struct roster_entry *entry_of(const struct worker *worker)
 {
-    return worker ? CONTAINER_OF(worker, struct entry, worker) : NULL;
+    return worker ? CONTAINER_OF(worker, struct roster_entry, worker) : NULL;
 }
 
 /* Works out the worker's derived fields, then tells the scheduler and the listeners what changed: the worker,
  * and the attempts named by the array, which may be NULL. */
-void entry_publish(struct entry *entry, const json_t *attempts);
+void entry_publish(struct roster_entry *entry, const json_t *attempts);
 
 /* records.c. Each `changed` is an array that gains the names of attempts. */
 /* Whether the worker stays within its limits with this report. */
-bool records_fit(const struct entry *entry, const json_t *report, size_t length, struct error *err);
-void records_begin_snapshot(struct entry *entry);
-void records_apply(struct entry *entry, const json_t *report, json_t *changed);
+bool records_fit(const struct roster_entry *entry, const json_t *report, size_t length, struct error *err);
+void records_begin_snapshot(struct roster_entry *entry);
+void records_apply(struct roster_entry *entry, const json_t *report, json_t *changed);
 /* Drops the attempts that the snapshot did not name. */
-void records_end_snapshot(struct entry *entry, json_t *changed);
+void records_end_snapshot(struct roster_entry *entry, json_t *changed);
 
 /* settings.c. Reads the maintenance state and the elastic amounts, and notes what is malformed. */
-void entry_read_settings(struct entry *entry);
+void entry_read_settings(struct roster_entry *entry);
 /* stream.c */
-void entry_end_stream(struct entry *entry);
+void entry_end_stream(struct roster_entry *entry);

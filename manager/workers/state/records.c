@@ -9,13 +9,13 @@ enum {
     RULES_OVERHEAD_BYTES = 1024, /* Bounds the number of namespaces, however little is said of each. */
 };
 
-struct record {
+struct packed_record {
     unsigned snapshot; /* The last one that named it. */
     size_t length;
     char text[];
 };
 
-bool records_fit(const struct entry *entry, const json_t *report, size_t length, struct error *err)
+bool records_fit(const struct roster_entry *entry, const json_t *report, size_t length, struct error *err)
 {
     if (map_size(&entry->nodes) + json_object_size(jx_get(report, "nodes")) > ROSTER_MAX_NODES ||
         map_size(&entry->worker.attempts) + json_object_size(jx_get(report, "attempts")) >
@@ -32,7 +32,7 @@ struct node_size {
     size_t free;
 };
 
-static void forget_node(struct entry *entry, const char *name)
+static void forget_node(struct roster_entry *entry, const char *name)
 {
     struct node_size *size = map_remove(&entry->nodes, name);
     if (size) {
@@ -54,7 +54,7 @@ static size_t weight_of(const json_t *value)
     return weight;
 }
 
-static void apply_node(struct entry *entry, const char *name, const json_t *node)
+static void apply_node(struct roster_entry *entry, const char *name, const json_t *node)
 {
     if (json_is_null(node)) {
         forget_node(entry, name);
@@ -78,7 +78,7 @@ static void apply_node(struct entry *entry, const char *name, const json_t *node
     scheduler_set_node(entry->roster->scheduler, entry->worker.name, name, node);
 }
 
-static void apply_rules(struct entry *entry, const char *scope, const json_t *rules)
+static void apply_rules(struct roster_entry *entry, const char *scope, const json_t *rules)
 {
     bool removed = json_is_null(rules);
     size_t weight = removed ? 0 : weight_of(rules) + strlen(scope) + RULES_OVERHEAD_BYTES;
@@ -93,7 +93,7 @@ static void apply_rules(struct entry *entry, const char *scope, const json_t *ru
                         text_is(scope, RULES_OF_CLUSTER) ? NULL : scope, removed ? NULL : rules);
 }
 
-static void forget_rules(struct entry *entry)
+static void forget_rules(struct roster_entry *entry)
 {
     JX_EACH_KEY (entry->rules, scope, weight) {
         entry->bytes -= (size_t)json_integer_value(weight);
@@ -123,14 +123,15 @@ static bool keep_newer_objects(json_t *objects, const json_t *known)
     return behind;
 }
 
-static bool has_stayed_behind(const struct entry *entry, const char *name)
+static bool has_stayed_behind(const struct roster_entry *entry, const char *name)
 {
     int64_t now_ms = clock_now_ms(entry->roster->clock);
     return now_ms - jx_int(json_object_get(entry->behind, name), "sinceMs", now_ms) >= CATCH_UP_MS;
 }
 
 /* Keeps what was reported aside, for as long as newer objects stand in for it. */
-static void hold_back_older(struct entry *entry, const char *name, json_t *attempt, const json_t *known)
+static void hold_back_older(struct roster_entry *entry, const char *name, json_t *attempt,
+                            const json_t *known)
 {
     json_auto_t *objects = json_copy(jx_get(attempt, "objects"));
     if (has_stayed_behind(entry, name) || !keep_newer_objects(objects, known)) {
@@ -144,9 +145,9 @@ static void hold_back_older(struct entry *entry, const char *name, json_t *attem
     json_object_set(attempt, "objects", objects);
 }
 
-static void drop_attempt(struct entry *entry, const char *name, json_t *changed)
+static void drop_attempt(struct roster_entry *entry, const char *name, json_t *changed)
 {
-    struct record *record = map_get(&entry->worker.attempts, name);
+    struct packed_record *record = map_get(&entry->worker.attempts, name);
     if (record) {
         json_array_append_new(changed, jx_text(name));
         entry->bytes -= record->length;
@@ -158,9 +159,9 @@ static void drop_attempt(struct entry *entry, const char *name, json_t *changed)
     }
 }
 
-static void put_attempt(struct entry *entry, const char *name, json_t *attempt, json_t *changed)
+static void put_attempt(struct roster_entry *entry, const char *name, json_t *attempt, json_t *changed)
 {
-    struct record *old = map_get(&entry->worker.attempts, name);
+    struct packed_record *old = map_get(&entry->worker.attempts, name);
     if (old) {
         json_auto_t *known = jx_parse(old->text, old->length, NULL);
         hold_back_older(entry, name, attempt, known);
@@ -172,8 +173,8 @@ static void put_attempt(struct entry *entry, const char *name, json_t *attempt, 
     }
     AUTO_FREE char *text = jx_dump(attempt);
     size_t length = strlen(text);
-    struct record *record = xmalloc(sizeof(*record) + length + 1);
-    *record = (struct record){.snapshot = entry->snapshot, .length = length};
+    struct packed_record *record = xmalloc(sizeof(*record) + length + 1);
+    *record = (struct packed_record){.snapshot = entry->snapshot, .length = length};
     memcpy(record->text, text, length + 1);
     map_put(&entry->worker.attempts, name, record);
     entry->roster->inherited += !old && attempt_is_inherited(name);
@@ -185,7 +186,7 @@ static void put_attempt(struct entry *entry, const char *name, json_t *attempt, 
     }
 }
 
-void records_apply(struct entry *entry, const json_t *report, json_t *changed)
+void records_apply(struct roster_entry *entry, const json_t *report, json_t *changed)
 {
     json_object_clear(entry->recent);
     JX_EACH_KEY (jx_get(report, "rules"), scope, rules) {
@@ -209,7 +210,7 @@ void records_apply(struct entry *entry, const json_t *report, json_t *changed)
     }
 }
 
-void records_begin_snapshot(struct entry *entry)
+void records_begin_snapshot(struct roster_entry *entry)
 {
     entry->snapshot++;
     forget_rules(entry);
@@ -221,10 +222,10 @@ void records_begin_snapshot(struct entry *entry)
     }
 }
 
-void records_end_snapshot(struct entry *entry, json_t *changed)
+void records_end_snapshot(struct roster_entry *entry, json_t *changed)
 {
     MAP_EACH (&entry->worker.attempts, at) {
-        if (((struct record *)at.value)->snapshot != entry->snapshot) {
+        if (((struct packed_record *)at.value)->snapshot != entry->snapshot) {
             drop_attempt(entry, at.key, changed);
         }
     }
@@ -232,7 +233,7 @@ void records_end_snapshot(struct entry *entry, json_t *changed)
 
 void roster_release(struct roster *roster, const char *worker, const char *attempt)
 {
-    struct entry *entry = entry_of(roster_find(roster, worker));
+    struct roster_entry *entry = entry_of(roster_find(roster, worker));
     if (entry && map_get(&entry->worker.attempts, attempt)) {
         json_object_set_new(entry->released, attempt, json_true());
     }
@@ -250,7 +251,7 @@ size_t worker_node_count(const struct worker *worker)
 
 const struct copy_report *worker_report(const struct worker *worker, const char *attempt)
 {
-    const struct record *record = worker ? map_get(&worker->attempts, attempt) : NULL;
+    const struct packed_record *record = worker ? map_get(&worker->attempts, attempt) : NULL;
     if (!record) {
         return copy_report_read(NULL);
     }

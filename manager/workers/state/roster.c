@@ -55,7 +55,7 @@ static void settle_if_all_known(struct roster *roster)
         return;
     }
     MAP_EACH (&roster->workers, at) {
-        const struct entry *entry = entry_of(at.value);
+        const struct roster_entry *entry = entry_of(at.value);
         if (!entry->link_fault && !(entry->ever_fresh && entry->worker.reachable)) {
             return;
         }
@@ -63,7 +63,7 @@ static void settle_if_all_known(struct roster *roster)
     settle(roster);
 }
 
-static char *why_unavailable(const struct entry *entry)
+static char *why_unavailable(const struct roster_entry *entry)
 {
     const struct worker *worker = &entry->worker;
     if (worker->removed) {
@@ -85,7 +85,7 @@ static char *why_unavailable(const struct entry *entry)
     return NULL;
 }
 
-static void derive_health(struct entry *entry, int64_t now_ms)
+static void derive_health(struct roster_entry *entry, int64_t now_ms)
 {
     struct worker *worker = &entry->worker;
     bool outdated = now_ms >= entry->agent_until_ms && now_ms < entry->outdated_agent_until_ms;
@@ -108,7 +108,7 @@ static void derive_health(struct entry *entry, int64_t now_ms)
     }
 }
 
-static void inform_scheduler(struct entry *entry)
+static void inform_scheduler(struct roster_entry *entry)
 {
     struct worker *worker = &entry->worker;
     json_auto_t *observed = json_copy(entry->observed);
@@ -148,7 +148,7 @@ static bool has_copies_to_stop(const struct worker *worker)
     return false;
 }
 
-static bool may_leave(const struct entry *entry, int64_t now_ms)
+static bool may_leave(const struct roster_entry *entry, int64_t now_ms)
 {
     const struct worker *worker = &entry->worker;
     bool held = map_get(&entry->roster->holds, worker->name) != NULL;
@@ -158,7 +158,7 @@ static bool may_leave(const struct entry *entry, int64_t now_ms)
     return worker->removed && (has_lingered || !worker->api || (!held && !has_copies_to_stop(worker)));
 }
 
-static void arm_timer(struct entry *entry, int64_t now_ms)
+static void arm_timer(struct roster_entry *entry, int64_t now_ms)
 {
     const int64_t deadlines_ms[] = {entry->current_until_ms, entry->agent_until_ms,
                                     entry->outdated_agent_until_ms,
@@ -174,7 +174,7 @@ static void arm_timer(struct entry *entry, int64_t now_ms)
     }
 }
 
-void entry_publish(struct entry *entry, const json_t *attempts)
+void entry_publish(struct roster_entry *entry, const json_t *attempts)
 {
     struct roster *roster = entry->roster;
     int64_t now_ms = clock_now_ms(roster->clock);
@@ -189,7 +189,7 @@ void entry_publish(struct entry *entry, const json_t *attempts)
     settle_if_all_known(roster);
 }
 
-static void drop_reports(struct entry *entry, json_t *changed)
+static void drop_reports(struct roster_entry *entry, json_t *changed)
 {
     entry_end_stream(entry);
     for (size_t i = 0; i < COUNT_OF(entry->offers); i++) {
@@ -199,7 +199,7 @@ static void drop_reports(struct entry *entry, json_t *changed)
     records_end_snapshot(entry, changed);
 }
 
-static void entry_free(struct entry *entry, json_t *changed)
+static void entry_free(struct roster_entry *entry, json_t *changed)
 {
     drop_reports(entry, changed);
     scheduler_set_worker(entry->roster->scheduler, entry->worker.name, NULL);
@@ -226,7 +226,7 @@ static void entry_free(struct entry *entry, json_t *changed)
 
 static void on_deadline(void *arg)
 {
-    struct entry *entry = arg;
+    struct roster_entry *entry = arg;
     struct roster *roster = entry->roster;
     if (!may_leave(entry, clock_now_ms(roster->clock))) {
         entry_publish(entry, NULL);
@@ -240,10 +240,10 @@ static void on_deadline(void *arg)
     settle_if_all_known(roster);
 }
 
-static struct entry *entry_new(struct roster *roster, const char *name)
+static struct roster_entry *entry_new(struct roster *roster, const char *name)
 {
-    struct entry *entry = NEW(struct entry);
-    *entry = (struct entry){
+    struct roster_entry *entry = NEW(struct roster_entry);
+    *entry = (struct roster_entry){
         .roster = roster,
         .observed = json_array(),
         .blind = json_object(),
@@ -262,7 +262,7 @@ static struct entry *entry_new(struct roster *roster, const char *name)
 
 void roster_put(struct roster *roster, const char *name, const struct worker_link *link)
 {
-    struct entry *entry = entry_of(roster_find(roster, name));
+    struct roster_entry *entry = entry_of(roster_find(roster, name));
     entry = entry ? entry : entry_new(roster, name);
     struct worker *worker = &entry->worker;
     entry->dirty |= text_replace(&entry->link_fault, link->reachable ? NULL : link->fault);
@@ -295,7 +295,7 @@ void roster_put(struct roster *roster, const char *name, const struct worker_lin
 
 void roster_forget_reports(struct roster *roster, const char *name)
 {
-    struct entry *entry = entry_of(roster_find(roster, name));
+    struct roster_entry *entry = entry_of(roster_find(roster, name));
     if (entry) {
         json_auto_t *changed = json_array();
         drop_reports(entry, changed);
@@ -402,7 +402,7 @@ void roster_hold(struct roster *roster, const char *worker, int change)
     }
     *count += change;
     if (*count <= 0) {
-        struct entry *entry = entry_of(roster_find(roster, worker));
+        struct roster_entry *entry = entry_of(roster_find(roster, worker));
         free(map_remove(&roster->holds, worker));
         if (entry && entry->worker.removed) {
             arm_timer(entry, clock_now_ms(roster->clock));

@@ -5,7 +5,7 @@
 #include "common/kinds/gang.h"
 #include "manager/workers/state/entry.h"
 
-static const char *setting(const struct entry *entry, const char *key)
+static const char *setting(const struct roster_entry *entry, const char *key)
 {
     return text_or(json_string_value(json_object_get(entry->settings, key)), NULL);
 }
@@ -46,7 +46,7 @@ static void check_gang_schedulers(const char *list, struct buffer *faults)
         AUTO_FREE char *name = xstrndup(json_string_value(item), strcspn(json_string_value(item), "="));
         if (!gang_schedulers_find(name)) {
             buffer_join(faults, "; ",
-                        ANNOTATION_GANG_SCHEDULERS " names \"%.64s\", which is unknown: mend it, or declare "
+                        ANNOTATION_GANG_SCHEDULERS " names \"%.64s\", which is unknown: fix it, or declare "
                                                    "that scheduler in the manager's configuration",
                         name);
         }
@@ -67,7 +67,7 @@ static void check_operator_gangs(const char *list, struct buffer *faults)
     }
 }
 
-void entry_read_settings(struct entry *entry)
+void entry_read_settings(struct roster_entry *entry)
 {
     AUTO_BUFFER faults = {0};
     entry->worker.maintenance = read_maintenance(setting(entry, ANNOTATION_STATE), &faults);

@@ -11,14 +11,14 @@ enum {
     MAX_RELEASES = 1000, /* In one reply. */
 };
 
-void entry_end_stream(struct entry *entry)
+void entry_end_stream(struct roster_entry *entry)
 {
     free(entry->stream.session);
     free(entry->stream.reporter);
     entry->stream = (struct stream){0};
 }
 
-static bool in_stream(const struct entry *entry, enum report_source source, const json_t *report)
+static bool in_stream(const struct roster_entry *entry, enum report_source source, const json_t *report)
 {
     return entry->stream.session && entry->stream.source == source &&
            jx_is(report, "session", entry->stream.session) &&
@@ -32,7 +32,7 @@ static bool is_outdated(const json_t *report)
 
 /* Of two agents, as during an upgrade, the one that started later reports. The other stands by. An outdated
  * one reports only while nothing better does. */
-static bool must_stand_by(const struct entry *entry, enum report_source source, const json_t *report)
+static bool must_stand_by(const struct roster_entry *entry, enum report_source source, const json_t *report)
 {
     if (is_outdated(report)) {
         return entry->stream.session && clock_now_ms(entry->roster->clock) < entry->current_until_ms &&
@@ -44,10 +44,10 @@ static bool must_stand_by(const struct entry *entry, enum report_source source, 
     return source == REPORT_BY_MANAGER || (entry->stream.session && !jx_true(report, "starting"));
 }
 
-static const char *offer_session(struct entry *entry, enum report_source source)
+static const char *offer_session(struct roster_entry *entry, enum report_source source)
 {
     const struct clock *clock = entry->roster->clock;
-    struct offer *offer = &entry->offers[source];
+    struct lease_offer *offer = &entry->offers[source];
     if (!offer->session || clock_now_ms(clock) - offer->made_ms > OFFER_RENEWED_MS) {
         free(offer->session);
         offer->session = xasprintf("%08x%08x", clock_random(clock), clock_random(clock));
@@ -56,14 +56,14 @@ static const char *offer_session(struct entry *entry, enum report_source source)
     return offer->session;
 }
 
-static bool takes_offer(const struct entry *entry, enum report_source source, const json_t *report)
+static bool takes_offer(const struct roster_entry *entry, enum report_source source, const json_t *report)
 {
-    const struct offer *offer = &entry->offers[source];
+    const struct lease_offer *offer = &entry->offers[source];
     return offer->session && jx_is(report, "session", offer->session) && jx_int(report, "number", 0) == 1 &&
            !jx_get(report, "stale") && clock_now_ms(entry->roster->clock) - offer->made_ms <= OFFER_VALID_MS;
 }
 
-static void begin_stream(struct entry *entry, enum report_source source, const json_t *report)
+static void begin_stream(struct roster_entry *entry, enum report_source source, const json_t *report)
 {
     entry_end_stream(entry);
     entry->stream = (struct stream){.session = xstrdup(jx_str(report, "session")),
@@ -90,7 +90,7 @@ static bool is_of_interest(const struct roster *roster, const char *ability)
     return false;
 }
 
-static void take_outlook(struct entry *entry, const json_t *report)
+static void take_outlook(struct roster_entry *entry, const json_t *report)
 {
     json_array_clear(entry->observed);
     JX_EACH (jx_get(report, "abilities"), item) {
@@ -117,7 +117,7 @@ static void take_outlook(struct entry *entry, const json_t *report)
     entry->dirty = true;
 }
 
-static void apply(struct entry *entry, const json_t *report, json_t *changed)
+static void apply(struct roster_entry *entry, const json_t *report, json_t *changed)
 {
     int64_t now_ms = clock_now_ms(entry->roster->clock);
     entry->stream.number++;
@@ -142,7 +142,7 @@ static void apply(struct entry *entry, const json_t *report, json_t *changed)
 }
 
 /* Returns the session that the reporter should go on with, or NULL if it should stand by. */
-static const char *follow(struct entry *entry, enum report_source source, const json_t *report,
+static const char *follow(struct roster_entry *entry, enum report_source source, const json_t *report,
                           json_t *changed)
 {
     int64_t number = jx_int(report, "number", 0);
@@ -165,7 +165,7 @@ static const char *follow(struct entry *entry, enum report_source source, const 
     return must_stand_by(entry, source, report) ? NULL : offer_session(entry, source);
 }
 
-static json_t *refuse(struct entry *entry, enum report_source source, const struct error *why,
+static json_t *refuse(struct roster_entry *entry, enum report_source source, const struct error *why,
                       struct error *err)
 {
     if (entry->stream.source == source) {
@@ -179,7 +179,7 @@ static json_t *refuse(struct entry *entry, enum report_source source, const stru
 }
 
 /* Repeated until the attempt is gone from the reports, since a reply may be lost. */
-static void add_releases(const struct entry *entry, json_t *reply)
+static void add_releases(const struct roster_entry *entry, json_t *reply)
 {
     JX_EACH_KEY (entry->released, attempt, yes) {
         if (json_array_size(jx_get(reply, "released")) == MAX_RELEASES) {
@@ -192,7 +192,7 @@ static void add_releases(const struct entry *entry, json_t *reply)
 json_t *roster_report(struct roster *roster, const char *name, enum report_source source, const char *text,
                       size_t length, struct error *err)
 {
-    struct entry *entry = entry_of(roster_find(roster, name));
+    struct roster_entry *entry = entry_of(roster_find(roster, name));
     if (!entry || (entry->worker.removed && source == REPORT_BY_AGENT)) {
         error_set(err, ERROR_FORBIDDEN, "cluster %s is not registered with this manager", name);
         return NULL;

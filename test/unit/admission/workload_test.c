@@ -55,7 +55,7 @@ static const struct workload_case {
     {"removing a mark", "metadata: {annotations: {davit.dev/started: a}}", "metadata: {annotations: null}",
      "only Davit writes"},
     {"moving a waiting one", "{}", "spec: {queueName: other, podSets: [" POD_SET("count: 9") "]}"},
-    {"mending an invalid one", "spec: {podSets: []}", "spec: {active: false}"},
+    {"fixing an invalid one", "spec: {podSets: []}", "spec: {active: false}"},
     {"resizing a reserved one", ADMITTED, "spec: {podSets: [" POD_SET("count: 9") "]}",
      "spec.podSets: cannot change"},
     {"moving a reserved one", ADMITTED, "spec: {queueName: other}", "spec.queueName: cannot change"},

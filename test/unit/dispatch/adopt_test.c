@@ -128,12 +128,12 @@ static void check_case(void **state)
                                .object = c->unknown_kind || c->deleted ? NULL : jx_get(given, "job"),
                                .delegated = !c->local,
                                .stopped = c->restored};
-    struct life_view life = {.workload = jx_get(given, "workload"),
-                             .owner = &owner,
-                             .worker = &(struct worker){.name = "a", .silent_since_ms = 1},
-                             .settings = &settings,
-                             .route.dispatch_check = "mk",
-                             .now_ms = 2 * timeout_ms};
+    struct workload_view life = {.workload = jx_get(given, "workload"),
+                                 .owner = &owner,
+                                 .worker = &(struct worker){.name = "a", .silent_since_ms = 1},
+                                 .settings = &settings,
+                                 .route.dispatch_check = "mk",
+                                 .now_ms = 2 * timeout_ms};
     struct worker unseen = {.name = "b",
                             .fresh = c->blind,
                             .silent_since_ms = c->silent_for_ms ? life.now_ms - c->silent_for_ms : 0};

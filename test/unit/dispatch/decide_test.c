@@ -11,7 +11,7 @@
     "{type: " CONDITION_ADOPTED ", status: 'True', lastTransitionTime: '1970-01-01T" time ":00Z'}"
 
 /* The Workload was admitted on worker w at time 0 of both clocks. */
-static const struct life_case {
+static const struct decide_case {
     const char *name;
     const char *condition;
     const char *policy;
@@ -24,19 +24,29 @@ static const struct life_case {
     bool unregistered; /* Noticed at 20 minutes. */
     bool may_return;
     bool owner_gone;
-    enum life_action want;
+    enum workload_action want;
     const char *want_eviction;
     bool want_released;
     bool moves_lost_jobs;
 } cases[] = {
-    {"runs its copy", READY, "Move", MINUTES(60), {.reachable = true, .fresh = true}, .want = LIFE_RUN_COPY},
-    {"waits out a short outage", READY, "Move", MINUTES(15), {.silent_since_ms = 1}, .want = LIFE_RUN_COPY},
+    {"runs its copy",
+     READY,
+     "Move",
+     MINUTES(60),
+     {.reachable = true, .fresh = true},
+     .want = WORKLOAD_RUN_COPY},
+    {"waits out a short outage",
+     READY,
+     "Move",
+     MINUTES(15),
+     {.silent_since_ms = 1},
+     .want = WORKLOAD_RUN_COPY},
     {"evicts at the timeout",
      READY,
      "Move",
      MINUTES(15) + 1,
      {.silent_since_ms = 1},
-     .want = LIFE_WRITE_STATUS,
+     .want = WORKLOAD_WRITE_STATUS,
      .want_eviction = "WorkerLost"},
     {"an unsent copy leaves an unreachable worker",
      NULL,
@@ -44,7 +54,7 @@ static const struct life_case {
      1,
      {.silent_since_ms = 1},
      .unsent = true,
-     .want = LIFE_WRITE_STATUS,
+     .want = WORKLOAD_WRITE_STATUS,
      .want_eviction = "WorkerUnreachable",
      .want_released = true},
     {"but not one that is yet to be tried",
@@ -53,97 +63,97 @@ static const struct life_case {
      1,
      {.silent_since_ms = 1, .untried = true},
      .unsent = true,
-     .want = LIFE_RUN_COPY},
+     .want = WORKLOAD_RUN_COPY},
     {"by default a job that may have started stays",
      READY,
      NULL,
      MINUTES(9999),
      {.silent_since_ms = 1},
-     .want = LIFE_RUN_COPY},
+     .want = WORKLOAD_RUN_COPY},
     {"unless the timeout was set",
      READY,
      NULL,
      MINUTES(16),
      {.silent_since_ms = 1},
      .moves_lost_jobs = true,
-     .want = LIFE_WRITE_STATUS,
+     .want = WORKLOAD_WRITE_STATUS,
      .want_eviction = "WorkerLost"},
     {"a worker that is declared dead gives up any job",
      EVICTED,
      "Wait",
      MINUTES(1),
      {.silent_since_ms = 1, .declared_dead = true},
-     .want = LIFE_WRITE_STATUS,
+     .want = WORKLOAD_WRITE_STATUS,
      .want_released = true},
     {"but not before it has been tried",
      EVICTED,
      NULL,
      MINUTES(1),
      {.silent_since_ms = 1, .declared_dead = true, .untried = true},
-     .want = LIFE_STOP_COPY},
+     .want = WORKLOAD_STOP_COPY},
     {"nor while it answers",
      EVICTED,
      NULL,
      MINUTES(1),
      {.reachable = true, .declared_dead = true},
-     .want = LIFE_STOP_COPY},
+     .want = WORKLOAD_STOP_COPY},
     {"a deleted job waits for a worker that is yet to be tried",
      READY,
      NULL,
      1,
      {.silent_since_ms = 1, .untried = true},
      .owner_gone = true,
-     .want = LIFE_STOP_COPY},
-    {"Wait never moves", READY, "Wait", MINUTES(9999), {.silent_since_ms = 1}, .want = LIFE_RUN_COPY},
+     .want = WORKLOAD_STOP_COPY},
+    {"Wait never moves", READY, "Wait", MINUTES(9999), {.silent_since_ms = 1}, .want = WORKLOAD_RUN_COPY},
     {"a misspelt policy never moves",
      READY,
      "fence",
      MINUTES(9999),
      {.silent_since_ms = 1},
-     .want = LIFE_RUN_COPY},
+     .want = WORKLOAD_RUN_COPY},
     {"keeps the placement until the copy is gone",
      EVICTED,
      "Move",
      1,
      {.reachable = true},
-     .want = LIFE_STOP_COPY},
+     .want = WORKLOAD_STOP_COPY},
     {"releases once it is gone",
      EVICTED,
      "Move",
      1,
      {.reachable = true},
      COPY_GONE,
-     .want = LIFE_WRITE_STATUS,
+     .want = WORKLOAD_WRITE_STATUS,
      .want_released = true},
     {"an eviction waits for a silent worker",
      EVICTED,
      "Move",
      MINUTES(14),
      {.silent_since_ms = 1},
-     .want = LIFE_STOP_COPY},
+     .want = WORKLOAD_STOP_COPY},
     {"Move gives up a lost copy",
      EVICTED,
      "Move",
      MINUTES(16),
      {.silent_since_ms = 1},
-     .want = LIFE_WRITE_STATUS,
+     .want = WORKLOAD_WRITE_STATUS,
      .want_released = true},
     {"Fence waits out lease and grace",
      EVICTED,
      "Fence",
      MINUTES(20) + 30000,
      {.silent_since_ms = 1, .lease_ends_ms = MINUTES(20)},
-     .want = LIFE_STOP_COPY},
+     .want = WORKLOAD_STOP_COPY},
     {"Fence moves after them",
      EVICTED,
      "Fence",
      MINUTES(21),
      {.silent_since_ms = 1, .lease_ends_ms = MINUTES(20)},
-     .want = LIFE_WRITE_STATUS,
+     .want = WORKLOAD_WRITE_STATUS,
      .want_released = true},
     {"Fence waits for a removed worker's lease too", EVICTED, "Fence", MINUTES(22), .unregistered = true,
-     .want = LIFE_STOP_COPY},
-    {"and then moves", EVICTED, "Fence", MINUTES(23), .unregistered = true, .want = LIFE_WRITE_STATUS,
+     .want = WORKLOAD_STOP_COPY},
+    {"and then moves", EVICTED, "Fence", MINUTES(23), .unregistered = true, .want = WORKLOAD_WRITE_STATUS,
      .want_released = true},
     {"a part that may return waits for its worker",
      READY,
@@ -152,60 +162,60 @@ static const struct life_case {
      {.silent_since_ms = 1},
      .owner_gone = true,
      .may_return = true,
-     .want = LIFE_STOP_COPY},
+     .want = WORKLOAD_STOP_COPY},
     {"a copy with a result is not stopped",
      EVICTED,
      "Move",
      1,
      {.reachable = true},
      .has_result = true,
-     .want = LIFE_NOTHING},
+     .want = WORKLOAD_NOTHING},
     {"the start deadline withdraws",
      NULL,
      "Move",
      MINUTES(11),
      {.reachable = true, .fresh = true},
-     .want = LIFE_WRITE_STATUS,
+     .want = WORKLOAD_WRITE_STATUS,
      .want_eviction = "StartDeadline"},
-    {"but not on a stale report", NULL, "Move", MINUTES(60), {.reachable = true}, .want = LIFE_RUN_COPY},
+    {"but not on a stale report", NULL, "Move", MINUTES(60), {.reachable = true}, .want = WORKLOAD_RUN_COPY},
     {"nor a copy that waits for its worker's quota",
      NULL,
      "Move",
      MINUTES(60),
      {.reachable = true, .fresh = true},
      .suspended = true,
-     .want = LIFE_RUN_COPY},
+     .want = WORKLOAD_RUN_COPY},
     {"the deadline counts from the end of that wait",
      "{type: PodsReady, status: 'False', reason: WaitForStart, lastTransitionTime: '1970-01-01T00:55:00Z'}",
      "Move",
      MINUTES(60),
      {.reachable = true, .fresh = true},
-     .want = LIFE_RUN_COPY},
+     .want = WORKLOAD_RUN_COPY},
     {"and for an adopted copy from its adoption",
      ADOPTED_AT("00:55"),
      "Move",
      MINUTES(60),
      {.reachable = true, .fresh = true},
-     .want = LIFE_RUN_COPY},
+     .want = WORKLOAD_RUN_COPY},
     {"an adopted copy is not fenced, so its job stays",
      ADOPTED_AT("00:00"),
      "Fence",
      MINUTES(9999),
      {.silent_since_ms = 1},
-     .want = LIFE_RUN_COPY},
+     .want = WORKLOAD_RUN_COPY},
     {"an adopted job keeps its Workload until it is restored",
      EVICTED ", " ADOPTED_AT("00:00"),
      "Move",
      1,
      {.reachable = true},
      COPY_GONE,
-     .want = LIFE_NOTHING},
+     .want = WORKLOAD_NOTHING},
     {"a drain evicts",
      READY,
      "Wait",
      1,
      {.reachable = true, .maintenance = WORKER_DRAINING},
-     .want = LIFE_WRITE_STATUS,
+     .want = WORKLOAD_WRITE_STATUS,
      .want_eviction = "WorkerDraining"},
     {"a deleted job's copy is stopped first",
      READY,
@@ -213,33 +223,33 @@ static const struct life_case {
      1,
      {.reachable = true},
      .owner_gone = true,
-     .want = LIFE_STOP_COPY},
+     .want = WORKLOAD_STOP_COPY},
     {"a deleted job stays charged through a short silence",
      READY,
      "Wait",
      9000,
      {.silent_since_ms = 1},
      .owner_gone = true,
-     .want = LIFE_STOP_COPY},
+     .want = WORKLOAD_STOP_COPY},
     {"and while its worker's agent reports",
      READY,
      "Wait",
      MINUTES(1),
      {.has_agent = true},
      .owner_gone = true,
-     .want = LIFE_STOP_COPY},
+     .want = WORKLOAD_STOP_COPY},
     {"a deleted job does not wait for a worker that stays silent",
      READY,
      "Wait",
      MINUTES(1),
      {.silent_since_ms = 1},
      .owner_gone = true,
-     .want = LIFE_DROP_FINALIZER},
+     .want = WORKLOAD_DROP_FINALIZER},
 };
 
 static void check_case(void **state)
 {
-    const struct life_case *c = *state;
+    const struct decide_case *c = *state;
     AUTO_FREE char *text =
         xasprintf("{metadata: {uid: u, finalizers: [%s]}, spec: {podSets: [{}]}, status: {clusterName: w, "
                   "admission: {clusterQueue: q}, conditions: [{type: Admitted, status: 'True', "
@@ -263,19 +273,20 @@ static void check_case(void **state)
     struct owner_view owner = {.presence = c->owner_gone ? OWNER_GONE : OWNER_PRESENT,
                                .object = c->owner_gone && !c->may_return ? NULL : job,
                                .delegated = true};
-    struct life_step step = life_decide(&(struct life_view){.workload = workload,
-                                                            .owner = &owner,
-                                                            .settings = &settings,
-                                                            .now_ms = c->at_ms,
-                                                            .wall_ms = c->at_ms,
-                                                            .worker = c->unregistered ? NULL : &worker,
-                                                            .absent_since_ms = MINUTES(20),
-                                                            .report = copy_report_read(NULL),
-                                                            .stall = worker.fresh ? &stall : NULL,
-                                                            .copy = c->copy,
-                                                            .copy_impossible = c->unsent,
-                                                            .copy_suspended = c->suspended,
-                                                            .copy_has_result = c->has_result});
+    struct workload_step step =
+        workload_decide(&(struct workload_view){.workload = workload,
+                                                .owner = &owner,
+                                                .settings = &settings,
+                                                .now_ms = c->at_ms,
+                                                .wall_ms = c->at_ms,
+                                                .worker = c->unregistered ? NULL : &worker,
+                                                .absent_since_ms = MINUTES(20),
+                                                .report = copy_report_read(NULL),
+                                                .stall = worker.fresh ? &stall : NULL,
+                                                .copy = c->copy,
+                                                .copy_impossible = c->unsent,
+                                                .copy_suspended = c->suspended,
+                                                .copy_has_result = c->has_result});
     json_auto_t *status = step.status;
     assert_int_equal(step.action, c->want);
     if (c->want_eviction) {
@@ -291,14 +302,14 @@ static void a_result_keeps_its_copy_while_a_create_may_land(UNUSED void **state)
 {
     json_auto_t *workload = from_yaml("status: {clusterName: w, admission: {clusterQueue: q}}");
     struct owner_view owner = {.presence = OWNER_PRESENT, .outcome = JOB_SUCCEEDED};
-    struct life_view view = {
+    struct workload_view view = {
         .workload = workload, .owner = &owner, .now_ms = 4000, .create_in_doubt_until_ms = 10000};
-    struct life_step step = life_decide(&view);
-    assert_int_equal(step.action, LIFE_NOTHING);
+    struct workload_step step = workload_decide(&view);
+    assert_int_equal(step.action, WORKLOAD_NOTHING);
     assert_int_equal(step.standing, STANDING_OUT);
     assert_int_equal(step.wake_in_ms, 6000);
     view.now_ms = 10000;
-    json_auto_t *status = life_decide(&view).status;
+    json_auto_t *status = workload_decide(&view).status;
     assert_true(condition_true(status, "Finished"));
 }
 
@@ -313,15 +324,15 @@ static void a_wait_on_the_worker_is_no_run_time(UNUSED void **state)
     settings_init(&settings);
     struct worker worker = {.name = "w", .fresh = true, .reachable = true};
     struct owner_view owner = {.presence = OWNER_PRESENT, .object = nothing, .delegated = true};
-    struct life_view view = {.workload = workload,
-                             .owner = &owner,
-                             .settings = &settings,
-                             .worker = &worker,
-                             .report = &(struct copy_report){.record = nothing},
-                             .now_ms = MINUTES(9),
-                             .wall_ms = MINUTES(9),
-                             .copy_suspended = true};
-    assert_int_equal(life_decide(&view).action, LIFE_RUN_COPY);
+    struct workload_view view = {.workload = workload,
+                                 .owner = &owner,
+                                 .settings = &settings,
+                                 .worker = &worker,
+                                 .report = &(struct copy_report){.record = nothing},
+                                 .now_ms = MINUTES(9),
+                                 .wall_ms = MINUTES(9),
+                                 .copy_suspended = true};
+    assert_int_equal(workload_decide(&view).action, WORKLOAD_RUN_COPY);
 
     json_auto_t *moved = jx_clone(jx_get(workload, "status"));
     status_evict(moved, "WorkerBusy", "", MINUTES(9));
@@ -329,10 +340,10 @@ static void a_wait_on_the_worker_is_no_run_time(UNUSED void **state)
     assert_null(jx_get(moved, "accumulatedPastExecutionTimeSeconds"));
 
     view.copy_suspended = false;
-    jx_set(workload, "status", life_decide(&view).status);
-    assert_int_equal(life_decide(&view).wake_in_ms, MINUTES(1));
+    jx_set(workload, "status", workload_decide(&view).status);
+    assert_int_equal(workload_decide(&view).wake_in_ms, MINUTES(1));
     view.wall_ms = MINUTES(10);
-    json_auto_t *status = life_decide(&view).status;
+    json_auto_t *status = workload_decide(&view).status;
     assert_true(condition_true(status, "DeactivationTarget"));
 }
 

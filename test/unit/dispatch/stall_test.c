@@ -141,13 +141,13 @@ static void check_case(void **state)
     settings_init(&settings);
     settings.pods_ready.timeout_set = c->timeout_set;
     struct stall stall = {0};
-    struct life_view view = {.workload = workload,
-                             .owner = &(struct owner_view){.presence = OWNER_PRESENT, .delegated = true},
-                             .settings = &settings,
-                             .route.workers = workers,
-                             .worker = &(struct worker){.name = "w", .fresh = true, .reachable = true},
-                             .stall = &stall,
-                             .stalled_here_before = c->stalled_here_before};
+    struct workload_view view = {.workload = workload,
+                                 .owner = &(struct owner_view){.presence = OWNER_PRESENT, .delegated = true},
+                                 .settings = &settings,
+                                 .route.workers = workers,
+                                 .worker = &(struct worker){.name = "w", .fresh = true, .reachable = true},
+                                 .stall = &stall,
+                                 .stalled_here_before = c->stalled_here_before};
     status_admit(jx_get(workload, "status"), "w", &view.route, 0);
     size_t next = 0;
     json_auto_t *record = json_object();
@@ -168,10 +168,10 @@ static void check_case(void **state)
                                                    .granted = 2,
                                                    .needed = c->needs_none ? 0 : 2,
                                                    .wall_ms = view.wall_ms});
-        struct life_step step = life_decide(&view);
+        struct workload_step step = workload_decide(&view);
         int64_t report_ms = (c->reports[next].pods ? c->reports[next].from_s : DAY_S) * 1000;
         if (c->repeats_s) {
-            life_due(&step, c->repeats_s * 1000 - view.wall_ms % (c->repeats_s * 1000));
+            step_is_due(&step, c->repeats_s * 1000 - view.wall_ms % (c->repeats_s * 1000));
         }
         if (step.status) {
             jx_set(workload, "status", step.status);

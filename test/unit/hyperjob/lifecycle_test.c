@@ -52,21 +52,21 @@ static void scene_end(struct scene *scene)
 /* Stores the next record, checks that nothing more follows from it, and returns the gate. */
 static struct gate advance(struct scene *scene)
 {
-    struct course_view view = {.layout = &scene->layout,
-                               .settings = &scene->settings,
-                               .record = scene->record,
-                               .workloads = scene->workloads,
-                               .observed = scene->observed,
-                               .created = scene->created,
-                               .silent = scene->silent,
-                               .failures_wait = scene->failures_wait,
-                               .wall_ms = scene->wall_ms};
-    json_t *next = course_advance(&view);
+    struct lifecycle_view view = {.layout = &scene->layout,
+                                  .settings = &scene->settings,
+                                  .record = scene->record,
+                                  .workloads = scene->workloads,
+                                  .observed = scene->observed,
+                                  .created = scene->created,
+                                  .silent = scene->silent,
+                                  .failures_wait = scene->failures_wait,
+                                  .wall_ms = scene->wall_ms};
+    json_t *next = lifecycle_advance(&view);
     json_decref(scene->record);
     view.record = scene->record = next;
-    json_auto_t *again = course_advance(&view);
+    json_auto_t *again = lifecycle_advance(&view);
     assert_true(json_equal(again, next));
-    return course_gate(&view, again);
+    return lifecycle_gate(&view, again);
 }
 
 static void evict(struct scene *scene, const char *part, const char *reason)
@@ -148,7 +148,7 @@ static void the_gate_opens_when_all_have_left_and_the_backoff_is_over(UNUSED voi
         release(&scene, scene.layout.parts[i].name);
     }
     assert_false(advance(&scene).closed);
-    assert_false(course_under_way(scene.record));
+    assert_false(lifecycle_under_way(scene.record));
     assert_int_equal(jx_int(scene.record, "backoff.count", 0), 1);
 }
 
@@ -173,7 +173,7 @@ static void a_placement_is_not_spent_on_a_new_workload(UNUSED void **state)
     AUTO_SCENE scene = {0};
     scene_begin(&scene, TWO_OF_THREE);
     jx_set(scene.workloads, "h-r-1.metadata.uid", jx_text("new"));
-    assert_null(course_placement(scene.record, "h-r-1", jx_get(scene.workloads, "h-r-1")));
+    assert_null(lifecycle_placement(scene.record, "h-r-1", jx_get(scene.workloads, "h-r-1")));
     advance(&scene);
     assert_null(jx_get(scene.record, "placements.h-r-1"));
 }
@@ -270,7 +270,7 @@ static void a_failure_beside_an_evicted_or_silent_member_is_none(UNUSED void **s
         assert_null(jx_get(scene.record, "results"));
         assert_true(jx_true(scene.record, "placements.h-r-2.withdraw"));
         assert_false(
-            course_takes_failure(scene.record, &scene.layout.parts[0], jx_get(scene.workloads, "h-r-0")));
+            lifecycle_takes_failure(scene.record, &scene.layout.parts[0], jx_get(scene.workloads, "h-r-0")));
     }
 }
 

@@ -3,7 +3,7 @@
 
 #include "manager/workload/pod_counts.h"
 
-static const struct holding_case {
+static const struct pod_counts_case {
     const char *name;
     struct {
         int asked;
@@ -39,7 +39,7 @@ static const struct holding_case {
 
 static void check_case(void **state)
 {
-    const struct holding_case *c = *state;
+    const struct pod_counts_case *c = *state;
     AUTO_FREE char *text = xasprintf(
         "{spec: {podSets: [{name: main, count: %d, minCount: %d}]}, done: [{name: main, count: %d}],"
         " pods: {terminating: %d, sets: {main: %d}},"
@@ -51,18 +51,18 @@ static void check_case(void **state)
     json_t *status = jx_get(workload, "status");
     const json_t *pod_set = jx_get(workload, "spec.podSets.0");
     AUTO_REPORT *report = copy_report_read(json_incref(workload));
-    struct holding holding = holding_of(workload, pod_set, jx_get(workload, "done"), &report->pods);
-    struct resize resize = holding_resize(&holding);
+    struct pod_counts pod_counts = pod_counts_of(workload, pod_set, jx_get(workload, "done"), &report->pods);
+    struct resize resize = pod_counts_resize(&pod_counts);
     assert_memory_equal(&resize, &c->want, sizeof(resize));
 
-    holding_settle(&holding, status);
-    assert_int_equal(holding_of(workload, pod_set, NULL, &report->pods).charged, c->want_settled);
+    pod_counts_settle(&pod_counts, status);
+    assert_int_equal(pod_counts_of(workload, pod_set, NULL, &report->pods).charged, c->want_settled);
 
     jx_set(jx_get(status, "admission.podSetAssignments.0"), "count", json_integer(resize.granted));
-    holding_store(&holding, &resize, status);
-    holding = holding_of(workload, pod_set, jx_get(workload, "done"), &report->pods);
-    assert_int_equal(holding.charged, c->want.charged);
-    assert_false(holding_settle(&holding, status));
+    pod_counts_store(&pod_counts, &resize, status);
+    pod_counts = pod_counts_of(workload, pod_set, jx_get(workload, "done"), &report->pods);
+    assert_int_equal(pod_counts.charged, c->want.charged);
+    assert_false(pod_counts_settle(&pod_counts, status));
 }
 
 int main(void)
