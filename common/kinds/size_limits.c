@@ -27,7 +27,7 @@ enum measure {
     MEASURES,
 };
 
-static const struct limit {
+static const struct size_limit {
     size_t most;
     const char *what;
     size_t leeway; /* For an object that is stored past the limit, so that it can still be annotated. */
@@ -208,7 +208,7 @@ bool size_limits_check(const json_t *object, const json_t *old, struct error *er
     __attribute__((cleanup(extent_clear))) struct extent before = {0};
     measure_object(&now, object);
     for (size_t i = 0; i < MEASURES; i++) {
-        const struct limit *limit = &limits[i];
+        const struct size_limit *limit = &limits[i];
         if (now.of[i] <= limit->most) {
             continue;
         }

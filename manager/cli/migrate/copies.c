@@ -27,7 +27,7 @@ struct handing {
     const json_t *workload;
 };
 
-struct observation {
+struct found_copy {
     json_t *workload;
     json_t *job;
     json_t *copy;
@@ -36,7 +36,7 @@ struct observation {
     struct handback_step step;
 };
 
-static void observation_clear(struct observation *seen)
+static void observation_clear(struct found_copy *seen)
 {
     json_decref(seen->workload);
     json_decref(seen->job);
@@ -45,7 +45,7 @@ static void observation_clear(struct observation *seen)
     json_decref(seen->own);
     json_decref(seen->step.body);
 }
-#define AUTO_OBSERVATION __attribute__((cleanup(observation_clear))) struct observation
+#define AUTO_OBSERVATION __attribute__((cleanup(observation_clear))) struct found_copy
 
 static const char *given_for(const json_t *pairs, const char *name)
 {
@@ -119,7 +119,7 @@ static bool fetch_original(const struct handing *handing, const struct job_kind 
     return *job || err->code == ERROR_NOT_FOUND;
 }
 
-static bool look(const struct handing *handing, struct observation *seen, struct error *err)
+static bool look(const struct handing *handing, struct found_copy *seen, struct error *err)
 {
     const json_t *workload = seen->workload =
         remote_refresh(handing->migration->manager, handing->workload, err);
@@ -160,7 +160,7 @@ static bool may(struct handing *handing, const char *verb, const char *api_versi
                      question, handing->name);
 }
 
-static bool check_rights(struct handing *handing, const struct observation *seen, struct error *err)
+static bool check_rights(struct handing *handing, const struct found_copy *seen, struct error *err)
 {
     const struct job_kind *kind = kueues_kind(handing, handing->workload);
     const char *namespace = object_namespace(handing->workload);
@@ -205,7 +205,7 @@ static void check_job(struct handing *handing)
     }
 }
 
-static bool perform(struct handing *handing, const struct observation *seen, struct error *err)
+static bool perform(struct handing *handing, const struct found_copy *seen, struct error *err)
 {
     static const char patch[] = "?fieldManager=" MIGRATE_FIELD_MANAGER;
     const struct {
