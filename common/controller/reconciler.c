@@ -35,7 +35,7 @@ struct reconciler {
     void *arg;
     struct map items;
     struct item *queue;
-    struct item *current; /* Whose pass is running. */
+    struct item *current; /* Whose reconcile is running. */
     struct timer *turn;
 };
 

@@ -18,8 +18,8 @@ void reconciler_free(struct reconciler *reconciler);
 
 /* Asks for a reconcile soon, even during a backoff. */
 void reconciler_touch(struct reconciler *reconciler, const char *key);
-/* Asks for a reconcile after a delay, unless one is due earlier. Any pass clears it, so each reconcile asks
- * anew. */
+/* Asks for a reconcile after a delay, unless one is due earlier. Any reconcile clears it, so each reconcile
+ * asks anew. */
 void reconciler_touch_after(struct reconciler *reconciler, const char *key, int64_t delay_ms);
 /* From within the key's reconcile. */
 void reconciler_call(struct reconciler *reconciler, const char *key, struct kube_api *api,

@@ -9,26 +9,26 @@ enum {
     COUNT_SLOWEST_MS = 3200,
 };
 
-static void recount(struct followed_kind *ledger, const char *key, struct queue_record *record)
+static void recount(struct followed_kind *followed, const char *key, struct queue_record *record)
 {
     record->recount = true;
-    reconciler_touch(ledger->writing, key);
+    reconciler_touch(followed->writing, key);
 }
 
 /* Returns whether any counter may have changed. */
-static bool recount_queues(struct followed_kind *ledger)
+static bool recount_queues(struct followed_kind *followed)
 {
     bool any = false;
-    const char *path = ledger->kind == CATALOG_CLUSTER_QUEUE ? "metadata.name" : "spec.clusterQueue";
-    MAP_EACH (&ledger->records, at) {
+    const char *path = followed->kind == CATALOG_CLUSTER_QUEUE ? "metadata.name" : "spec.clusterQueue";
+    MAP_EACH (&followed->records, at) {
         struct queue_record *record = at.value;
-        uint64_t revision = scheduler_queue_revision(ledger->queues->with.scheduler,
+        uint64_t revision = scheduler_queue_revision(followed->queues->with.scheduler,
                                                      text_or(jx_str(record->object, path), ""));
         if (revision != record->revision || record->suspect) {
             any |= revision != record->revision;
             record->revision = revision;
             record->suspect = false;
-            recount(ledger, at.key, record);
+            recount(followed, at.key, record);
         }
     }
     return any;
@@ -37,10 +37,10 @@ static bool recount_queues(struct followed_kind *ledger)
 void counters_on_timer(void *arg)
 {
     struct queues *queues = arg;
-    bool busy = recount_queues(&queues->ledgers[CATALOG_CLUSTER_QUEUE]);
-    busy |= recount_queues(&queues->ledgers[CATALOG_LOCAL_QUEUE]);
+    bool busy = recount_queues(&queues->followed_kinds[CATALOG_CLUSTER_QUEUE]);
+    busy |= recount_queues(&queues->followed_kinds[CATALOG_LOCAL_QUEUE]);
     if (busy && queues->with.settings->fair_sharing) {
-        struct followed_kind *cohorts = &queues->ledgers[CATALOG_COHORT];
+        struct followed_kind *cohorts = &queues->followed_kinds[CATALOG_COHORT];
         MAP_EACH (&cohorts->records, at) {
             recount(cohorts, at.key, at.value);
         }
@@ -66,9 +66,9 @@ void queues_workloads_loaded(struct queues *queues)
         return;
     }
     queues->workloads_loaded = true;
-    for (size_t i = 0; i < LEDGERS; i++) {
-        MAP_EACH (&queues->ledgers[i].records, at) {
-            recount(&queues->ledgers[i], at.key, at.value);
+    for (size_t i = 0; i < FOLLOWED_KINDS; i++) {
+        MAP_EACH (&queues->followed_kinds[i].records, at) {
+            recount(&queues->followed_kinds[i], at.key, at.value);
         }
     }
     queues_usage_changed(queues);

@@ -52,29 +52,29 @@ static void feed_cluster_queue(const struct queues *queues, struct queue_record 
 
 static void rejudge_local_queues(struct queues *queues, const char *cluster_queue)
 {
-    struct followed_kind *ledger = &queues->ledgers[CATALOG_LOCAL_QUEUE];
-    MAP_EACH (&ledger->records, at) {
+    struct followed_kind *followed = &queues->followed_kinds[CATALOG_LOCAL_QUEUE];
+    MAP_EACH (&followed->records, at) {
         if (jx_is(((struct queue_record *)at.value)->object, "spec.clusterQueue", cluster_queue)) {
-            reconciler_touch(ledger->judging, at.key);
+            reconciler_touch(followed->judging, at.key);
         }
     }
 }
 
-static struct verdict verdict_of(const struct followed_kind *ledger, const json_t *object)
+static struct verdict verdict_of(const struct followed_kind *followed, const json_t *object)
 {
-    const struct queues *queues = ledger->queues;
-    if (ledger->kind == CATALOG_CLUSTER_QUEUE) {
+    const struct queues *queues = followed->queues;
+    if (followed->kind == CATALOG_CLUSTER_QUEUE) {
         return verdict_of_cluster_queue(queues->with.catalog, object);
     }
-    if (ledger->kind == CATALOG_LOCAL_QUEUE) {
-        const struct queue_record *feeds =
-            map_get(&queues->ledgers[CATALOG_CLUSTER_QUEUE].records, jx_str(object, "spec.clusterQueue"));
+    if (followed->kind == CATALOG_LOCAL_QUEUE) {
+        const struct queue_record *feeds = map_get(&queues->followed_kinds[CATALOG_CLUSTER_QUEUE].records,
+                                                   jx_str(object, "spec.clusterQueue"));
         return verdict_of_local_queue(object, feeds ? &feeds->verdict : NULL);
     }
-    if (ledger->kind == CATALOG_COHORT) {
+    if (followed->kind == CATALOG_COHORT) {
         return verdict_of_cohort(queues->with.catalog, object);
     }
-    if (ledger->kind == CATALOG_CHECK && jx_is(object, "spec.controllerName", MANAGED_BY)) {
+    if (followed->kind == CATALOG_CHECK && jx_is(object, "spec.controllerName", MANAGED_BY)) {
         return verdict_of_check(queues->with.catalog, object);
     }
     return (struct verdict){0};
@@ -82,34 +82,34 @@ static struct verdict verdict_of(const struct followed_kind *ledger, const json_
 
 static void judge(void *arg, const char *key)
 {
-    struct followed_kind *ledger = arg;
-    struct queue_record *record = map_get(&ledger->records, key);
+    struct followed_kind *followed = arg;
+    struct queue_record *record = map_get(&followed->records, key);
     if (!record) {
         return;
     }
     AUTO_VERDICT before = record->verdict;
-    record->verdict = verdict_of(ledger, record->object);
-    if (ledger->kind == CATALOG_CLUSTER_QUEUE) {
-        feed_cluster_queue(ledger->queues, record);
+    record->verdict = verdict_of(followed, record->object);
+    if (followed->kind == CATALOG_CLUSTER_QUEUE) {
+        feed_cluster_queue(followed->queues, record);
         if (!text_is(before.message, record->verdict.message)) {
-            rejudge_local_queues(ledger->queues, key);
+            rejudge_local_queues(followed->queues, key);
         }
     }
-    reconciler_touch(ledger->writing, key);
+    reconciler_touch(followed->writing, key);
 }
 
-static void rejudge_all(struct followed_kind *ledger)
+static void rejudge_all(struct followed_kind *followed)
 {
-    MAP_EACH (&ledger->records, at) {
-        reconciler_touch(ledger->judging, at.key);
+    MAP_EACH (&followed->records, at) {
+        reconciler_touch(followed->judging, at.key);
     }
 }
 
-static void rewrite_deleting(struct followed_kind *ledger)
+static void rewrite_deleting(struct followed_kind *followed)
 {
-    MAP_EACH (&ledger->records, at) {
+    MAP_EACH (&followed->records, at) {
         if (object_deleting(((struct queue_record *)at.value)->object)) {
-            reconciler_touch(ledger->writing, at.key);
+            reconciler_touch(followed->writing, at.key);
         }
     }
 }
@@ -118,12 +118,12 @@ static void rejudge_dependents(struct queues *queues, enum catalog_kind kind, co
 {
     if (kind == CATALOG_CLUSTER_QUEUE) {
         rejudge_local_queues(queues, key);
-        rewrite_deleting(&queues->ledgers[CATALOG_FLAVOR]);
-        rewrite_deleting(&queues->ledgers[CATALOG_CHECK]);
+        rewrite_deleting(&queues->followed_kinds[CATALOG_FLAVOR]);
+        rewrite_deleting(&queues->followed_kinds[CATALOG_CHECK]);
     } else if (kind != CATALOG_LOCAL_QUEUE) {
-        rejudge_all(&queues->ledgers[CATALOG_CHECK]);
-        rejudge_all(&queues->ledgers[CATALOG_COHORT]);
-        rejudge_all(&queues->ledgers[CATALOG_CLUSTER_QUEUE]);
+        rejudge_all(&queues->followed_kinds[CATALOG_CHECK]);
+        rejudge_all(&queues->followed_kinds[CATALOG_COHORT]);
+        rejudge_all(&queues->followed_kinds[CATALOG_CLUSTER_QUEUE]);
     }
 }
 
@@ -139,37 +139,37 @@ static bool matters(enum catalog_kind kind, const json_t *before, const json_t *
 }
 
 /* Returns whether other objects may be affected. */
-static bool follow(struct followed_kind *ledger, const char *key, const json_t *object)
+static bool follow(struct followed_kind *followed, const char *key, const json_t *object)
 {
-    struct queue_record *record = map_get(&ledger->records, key);
-    bool changed = matters(ledger->kind, record ? record->object : NULL, object);
+    struct queue_record *record = map_get(&followed->records, key);
+    bool changed = matters(followed->kind, record ? record->object : NULL, object);
     if (!object) {
-        record_free(map_remove(&ledger->records, key));
+        record_free(map_remove(&followed->records, key));
     } else {
         if (!record) {
             record = NEW(struct queue_record);
-            map_put(&ledger->records, key, record);
+            map_put(&followed->records, key, record);
         }
         json_decref(record->object);
         record->object = jx_ref(object);
         record->suspect = true;
         record->recount |= changed;
-        reconciler_touch(ledger->writing, key);
+        reconciler_touch(followed->writing, key);
     }
     if (!changed) {
         return false;
     }
-    struct scheduler *scheduler = ledger->queues->with.scheduler;
-    if (ledger->kind == CATALOG_FLAVOR) {
+    struct scheduler *scheduler = followed->queues->with.scheduler;
+    if (followed->kind == CATALOG_FLAVOR) {
         scheduler_set_flavor(scheduler, key, object);
-    } else if (ledger->kind == CATALOG_COHORT) {
+    } else if (followed->kind == CATALOG_COHORT) {
         scheduler_set_cohort(scheduler, key, object);
-    } else if (ledger->kind == CATALOG_CLUSTER_QUEUE && !object) {
+    } else if (followed->kind == CATALOG_CLUSTER_QUEUE && !object) {
         scheduler_set_queue(scheduler, key, NULL, NULL);
-    } else if (ledger->kind == CATALOG_CLUSTER_QUEUE) {
+    } else if (followed->kind == CATALOG_CLUSTER_QUEUE) {
         json_decrefp(&record->wiring);
     }
-    judge(ledger, key);
+    judge(followed, key);
     return true;
 }
 
@@ -187,12 +187,12 @@ static void load(struct queues *queues)
     JX_EACH (namespaces, namespace) {
         feed_namespace(queues, object_name(namespace), namespace);
     }
-    for (size_t i = 0; i < LEDGERS; i++) {
-        struct followed_kind *ledger = &queues->ledgers[i];
-        json_auto_t *objects = catalog_list(queues->with.catalog, ledger->kind, NULL);
+    for (size_t i = 0; i < FOLLOWED_KINDS; i++) {
+        struct followed_kind *followed = &queues->followed_kinds[i];
+        json_auto_t *objects = catalog_list(queues->with.catalog, followed->kind, NULL);
         JX_EACH (objects, object) {
             AUTO_FREE char *key = object_key(object);
-            follow(ledger, key, object);
+            follow(followed, key, object);
         }
     }
     queues->synced = true;
@@ -210,7 +210,7 @@ static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
     const json_t *object = catalog_get(queues->with.catalog, kind, NULL, key);
     if (key && kind == CATALOG_NAMESPACE) {
         feed_namespace(queues, key, object);
-    } else if (key && (size_t)kind < LEDGERS && follow(&queues->ledgers[kind], key, object)) {
+    } else if (key && (size_t)kind < FOLLOWED_KINDS && follow(&queues->followed_kinds[kind], key, object)) {
         rejudge_dependents(queues, kind, key);
     }
 }
@@ -225,12 +225,12 @@ struct queues *queues_new(const struct queues_spec *spec)
     struct queues *queues = NEW(struct queues);
     queues->with = *spec;
     queues->count_timer = timer_new(spec->clock, counters_on_timer, queues);
-    for (size_t i = 0; i < LEDGERS; i++) {
-        struct followed_kind *ledger = &queues->ledgers[i];
-        *ledger = (struct followed_kind){.queues = queues,
-                                         .kind = (enum catalog_kind)i,
-                                         .judging = reconciler_new(spec->clock, judge, ledger),
-                                         .writing = reconciler_new(spec->clock, record_write, ledger)};
+    for (size_t i = 0; i < FOLLOWED_KINDS; i++) {
+        struct followed_kind *followed = &queues->followed_kinds[i];
+        *followed = (struct followed_kind){.queues = queues,
+                                           .kind = (enum catalog_kind)i,
+                                           .judging = reconciler_new(spec->clock, judge, followed),
+                                           .writing = reconciler_new(spec->clock, record_write, followed)};
     }
     catalog_listen(spec->catalog, on_catalog, queues);
     on_catalog(queues, CATALOG_FLAVOR, NULL);
@@ -244,10 +244,10 @@ void queues_free(struct queues *queues)
     }
     catalog_unlisten(queues->with.catalog, queues);
     timer_free(queues->count_timer);
-    for (size_t i = 0; i < LEDGERS; i++) {
-        reconciler_free(queues->ledgers[i].judging);
-        reconciler_free(queues->ledgers[i].writing);
-        map_clear(&queues->ledgers[i].records, record_free);
+    for (size_t i = 0; i < FOLLOWED_KINDS; i++) {
+        reconciler_free(queues->followed_kinds[i].judging);
+        reconciler_free(queues->followed_kinds[i].writing);
+        map_clear(&queues->followed_kinds[i].records, record_free);
     }
     free(queues);
 }

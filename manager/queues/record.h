@@ -28,12 +28,12 @@ struct queue_record {
 };
 
 enum {
-    LEDGERS = CATALOG_CLUSTER + 1 /* The catalog's first kinds. */
+    FOLLOWED_KINDS = CATALOG_CLUSTER + 1 /* The catalog's first kinds. */
 };
 
 struct queues {
     struct queues_spec with;
-    struct followed_kind ledgers[LEDGERS];
+    struct followed_kind followed_kinds[FOLLOWED_KINDS];
     bool synced;
     bool workloads_loaded;
     struct timer *count_timer;

@@ -2,7 +2,7 @@
 #include "common/base/quantity.h"
 #include "manager/scheduler/state.h"
 
-/* The API's validation refuses what is unparsable or negative; here it assignments nothing. */
+/* The API's validation refuses what is unparsable or negative; here it grants nothing. */
 static int64_t amount_at(const json_t *object, const char *path, enum quantity_scale scale, int64_t absent)
 {
     const json_t *value = jx_get(object, path);

@@ -1,4 +1,4 @@
-/* Reconciles a request on to another server and its answer back, as fast as the caller reads it. */
+/* Passes a request on to another server and its answer back, as fast as the caller reads it. */
 #pragma once
 
 #include "common/net/http_client.h"

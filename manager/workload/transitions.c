@@ -5,7 +5,8 @@
 #include "common/base/quantity.h"
 #include "common/base/timestamp.h"
 
-#define REASON_AWAITS_WORKER_QUOTA "WaitForWorkerQuota"
+/* True while the copy waits for its worker's own quota. */
+#define CONDITION_WAITS_ON_WORKER "davit.dev/WaitingOnWorker"
 
 static void set_check(json_t *check, const char *state, const char *message, int64_t wall_ms)
 {
@@ -91,6 +92,7 @@ void status_admit(json_t *status, const char *worker, const struct route *route,
         set_check(check, "Ready", message, wall_ms);
     }
     condition_remove(status, CONDITION_ADOPTED);
+    condition_remove(status, CONDITION_WAITS_ON_WORKER);
     jx_set(status, "clusterName", jx_text(worker));
     jx_set(status, "nominatedClusterNames", NULL);
     condition_set(status, "Admitted", true, "Admitted", "", wall_ms);
@@ -130,28 +132,29 @@ static void count_eviction(json_t *status, const char *reason)
 
 void status_begin_worker_wait(json_t *status, int64_t wall_ms)
 {
-    condition_set(status, "PodsReady", false, REASON_AWAITS_WORKER_QUOTA,
+    condition_set(status, CONDITION_WAITS_ON_WORKER, true, "WorkerQuota", "v1", wall_ms);
+    condition_set(status, "PodsReady", false, "WaitForStart",
                   "Its copy is waiting for the worker's own quota", wall_ms);
 }
 
 bool status_waits_on_worker(const json_t *status)
 {
     const json_t *ready = condition_find(status, "PodsReady");
-    /* Version 1 stored the wait under the usual reason, with these words. */
+    /* 09ac257 stored the wait only in these words. */
     bool in_version_1 = jx_is(ready, "reason", "WaitForStart") &&
                         jx_is(ready, "message", "Its copy is waiting for the worker's own quota");
-    return jx_is(ready, "reason", REASON_AWAITS_WORKER_QUOTA) || in_version_1;
+    return condition_true(status, CONDITION_WAITS_ON_WORKER) || in_version_1;
 }
 
 bool status_awaits_start(const json_t *status)
 {
     const json_t *ready = condition_find(status, "PodsReady");
-    return !ready || jx_is(ready, "reason", "WaitForStart") ||
-           jx_is(ready, "reason", REASON_AWAITS_WORKER_QUOTA);
+    return !ready || jx_is(ready, "reason", "WaitForStart");
 }
 
 void status_end_worker_wait(json_t *status, int64_t wall_ms)
 {
+    condition_remove(status, CONDITION_WAITS_ON_WORKER);
     condition_remove(status, "PodsReady");
     condition_set(status, "PodsReady", false, "WaitForStart", "", wall_ms);
     jx_set(condition_find(status, "Admitted"), "lastTransitionTime", json_string(timestamp(wall_ms).text));
@@ -181,6 +184,7 @@ void status_release(json_t *status, int64_t wall_ms)
     jx_set(status, "admission", NULL);
     jx_set(status, "clusterName", NULL);
     condition_remove(status, CONDITION_ADOPTED);
+    condition_remove(status, CONDITION_WAITS_ON_WORKER);
     jx_set(condition_find(status, CONDITION_RECLAIMED), "status", json_string("False"));
     status_wait(status, "Pending", message, wall_ms);
     condition_set(status, "Admitted", false, "NoReservation", "", wall_ms);

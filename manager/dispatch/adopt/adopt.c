@@ -112,10 +112,10 @@ static bool is_over(const struct owner_view *owner)
 
 bool adopt_must_remember(const struct adopt_view *view)
 {
-    const struct worker *worker = view->life->worker;
-    bool hidden = workload_adopted(view->life->workload) && worker && !worker->removed &&
+    const struct worker *worker = view->base->worker;
+    bool hidden = workload_adopted(view->base->workload) && worker && !worker->removed &&
                   !(worker->fresh && worker->reachable);
-    return is_over(view->life->owner) && (hidden || view->unseen);
+    return is_over(view->base->owner) && (hidden || view->unseen);
 }
 
 /* MultiKueue counts an eviction as it begins, and Davit at its release. */
@@ -186,7 +186,7 @@ static const char *best_holder(const struct adopt_view *view)
     for (size_t i = 0; i < view->found.count; i++) {
         const char *worker = view->found.at[i].worker;
         const struct copy_report *report = view->found.at[i].report;
-        int value = worth(view->life, report);
+        int value = worth(view->base, report);
         if (value > most) {
             best = worker;
             most = value;
@@ -197,11 +197,11 @@ static const char *best_holder(const struct adopt_view *view)
 
 static bool waits_for_origin(const struct adopt_view *view, struct adopt_step *step)
 {
-    const char *origin = view->life->settings->multikueue_origin;
+    const char *origin = view->base->settings->multikueue_origin;
     for (size_t i = 0; i < view->found.count; i++) {
         const char *worker = view->found.at[i].worker;
         const struct copy_report *report = view->found.at[i].report;
-        const char *other = copy_foreign_origin(report, view->life->settings);
+        const char *other = copy_foreign_origin(report, view->base->settings);
         if (other) {
             (void)snprintf(step->why, sizeof(step->why),
                            "MultiKueue's copy on worker %s has the origin \"%s\", not \"%s\", and is left "
@@ -215,18 +215,18 @@ static bool waits_for_origin(const struct adopt_view *view, struct adopt_step *s
 
 static bool waits_for_worker(const struct adopt_view *view, struct adopt_step *step)
 {
-    const struct workload_view *life = view->life;
+    const struct workload_view *base = view->base;
     const struct worker *worker = view->unseen;
     if (!worker) {
         return false;
     }
     int64_t lost_at_ms = lost_worker(&(struct lost_question){.worker = worker,
-                                                             .job = life->owner->object,
-                                                             .local_queue = life->route.local_queue,
-                                                             .settings = life->settings})
+                                                             .job = base->owner->object,
+                                                             .local_queue = base->route.local_queue,
+                                                             .settings = base->settings})
                              .at_ms;
     bool may_move = lost_at_ms < INT64_MAX;
-    if (life->now_ms >= lost_at_ms) {
+    if (base->now_ms >= lost_at_ms) {
         return false;
     }
     AUTO_FREE char *silent =
@@ -244,28 +244,28 @@ static bool waits_for_worker(const struct adopt_view *view, struct adopt_step *s
 /* Returns whether the Workload must be left as it is for now. */
 static bool decide_search(const struct adopt_view *view, json_t *status, struct adopt_step *step)
 {
-    const struct workload_view *life = view->life;
+    const struct workload_view *base = view->base;
     const char *holder = best_holder(view);
     /* MultiKueue nominates during an eviction too, so the pods may be on a worker that has yet to report. */
-    if (holder && condition_true(status, "Evicted") && !is_over(life->owner) &&
-        worth(life, leftovers_on(&view->found, holder)) < 4 && waits_for_worker(view, step)) {
+    if (holder && condition_true(status, "Evicted") && !is_over(base->owner) &&
+        worth(base, leftovers_on(&view->found, holder)) < 4 && waits_for_worker(view, step)) {
         return true;
     }
     if (holder) {
-        take_copy(life, status, holder);
-    } else if (view->unseen && is_over(life->owner)) {
+        take_copy(base, status, holder);
+    } else if (view->unseen && is_over(base->owner)) {
         /* Its quota goes, and its status still says where to look. */
         return false;
     } else if (waits_for_worker(view, step)) {
         return true;
     } else if (condition_true(status, "Evicted")) {
-        if (life->owner->presence == OWNER_PRESENT && life->owner->outcome == JOB_UNFINISHED &&
-            condition_true(status, "Admitted") && !life->owner->stopped) {
+        if (base->owner->presence == OWNER_PRESENT && base->owner->outcome == JOB_UNFINISHED &&
+            condition_true(status, "Admitted") && !base->owner->stopped) {
             return true;
         }
         uncount_eviction(status);
-        status_release(status, life->wall_ms);
-    } else if (!life->settings->external_dispatcher) {
+        status_release(status, base->wall_ms);
+    } else if (!base->settings->external_dispatcher) {
         /* It keeps its quota, and Davit chooses its worker. */
         jx_set(status, "nominatedClusterNames", NULL);
     }
@@ -274,13 +274,13 @@ static bool decide_search(const struct adopt_view *view, json_t *status, struct 
 
 static bool decide(const struct adopt_view *view, json_t *status, struct adopt_step *step)
 {
-    const struct workload_view *life = view->life;
-    const char *cluster = workload_cluster(life->workload);
-    if (condition_true(status, "Finished") || life->decision_in_doubt) {
+    const struct workload_view *base = view->base;
+    const char *cluster = workload_cluster(base->workload);
+    if (condition_true(status, "Finished") || base->decision_in_doubt) {
         return false;
     }
-    if (life->owner->presence == OWNER_NONE) {
-        if (adopt_leaves_alone(life)) {
+    if (base->owner->presence == OWNER_NONE) {
+        if (adopt_leaves_alone(base)) {
             (void)snprintf(
                 step->why, sizeof(step->why),
                 "MultiKueue dispatched it, and Davit does not run its kind. It keeps its quota until "
@@ -288,25 +288,25 @@ static bool decide(const struct adopt_view *view, json_t *status, struct adopt_s
         }
         return *step->why;
     }
-    if (life->owner->presence == OWNER_PRESENT && life->owner->outcome == JOB_UNFINISHED &&
-        adopt_is_evident(life) && waits_for_origin(view, step)) {
+    if (base->owner->presence == OWNER_PRESENT && base->owner->outcome == JOB_UNFINISHED &&
+        adopt_is_evident(base) && waits_for_origin(view, step)) {
         return true;
     }
-    if (cluster && !workload_adopted(life->workload)) {
+    if (cluster && !workload_adopted(base->workload)) {
         /* After a way back to MultiKueue, a placement that Davit made has a copy with MultiKueue's marks. */
-        if (placed_by_multikueue(life) ||
-            (!view->placed_by_davit && worth(life, leftovers_on(&view->found, cluster)) > 1)) {
-            take_copy(life, status, cluster);
+        if (placed_by_multikueue(base) ||
+            (!view->placed_by_davit && worth(base, leftovers_on(&view->found, cluster)) > 1)) {
+            take_copy(base, status, cluster);
         }
         return false;
     }
-    bool has_copy = is_unplaced(life) && status_checks_ready(status, &life->route) && best_holder(view);
-    return (has_copy || adopt_must_search(life)) && decide_search(view, status, step);
+    bool has_copy = is_unplaced(base) && status_checks_ready(status, &base->route) && best_holder(view);
+    return (has_copy || adopt_must_search(base)) && decide_search(view, status, step);
 }
 
 struct adopt_step adopt_decide(const struct adopt_view *view)
 {
-    const json_t *stored = jx_get(view->life->workload, "status");
+    const json_t *stored = jx_get(view->base->workload, "status");
     json_auto_t *status = jx_clone(stored);
     struct adopt_step step = {0};
     if (status && decide(view, status, &step)) {
@@ -314,12 +314,12 @@ struct adopt_step adopt_decide(const struct adopt_view *view)
         if (*step.why && view->workers_had_time) {
             /* A placement is adopted before its worker's report can show another origin. */
             condition_set(status, CONDITION_ADOPTED, condition_true(status, CONDITION_ADOPTED), "Waiting",
-                          step.why, view->life->wall_ms);
+                          step.why, view->base->wall_ms);
         }
     } else if (jx_is(condition_find(status, CONDITION_ADOPTED), "reason", "Waiting") &&
-               !view->life->decision_in_doubt) {
-        if (workload_adopted(view->life->workload)) {
-            mark_adopted(view->life, status, workload_cluster(view->life->workload));
+               !view->base->decision_in_doubt) {
+        if (workload_adopted(view->base->workload)) {
+            mark_adopted(view->base, status, workload_cluster(view->base->workload));
         } else {
             condition_remove(status, CONDITION_ADOPTED);
         }

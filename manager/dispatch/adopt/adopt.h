@@ -19,7 +19,7 @@ const struct copy_report *leftovers_on(const struct leftovers *found, const char
 void leftovers_clear(struct leftovers *found);
 
 struct adopt_view {
-    const struct workload_view *life;
+    const struct workload_view *base;
     struct leftovers found;
     /* Of the workers that may hold a copy and do not show it, the one to wait for longest; or NULL. */
     const struct worker *unseen;

@@ -96,7 +96,7 @@ bool adopt_first(const struct reconcile *reconcile, struct workload_step *step)
             return false;
         }
         *step = blocked_step(
-            decide(reconcile, &(struct adopt_view){.life = &reconcile->view, .workers_had_time = true})
+            decide(reconcile, &(struct adopt_view){.base = &reconcile->view, .workers_had_time = true})
                 .status);
         return true;
     }
@@ -112,7 +112,7 @@ bool adopt_first(const struct reconcile *reconcile, struct workload_step *step)
     }
     struct adopt_step adoption =
         decide(reconcile, &(struct adopt_view){
-                              .life = &reconcile->view,
+                              .base = &reconcile->view,
                               .found = found,
                               .unseen = find_unseen(reconcile),
                               .placed_by_davit = placed_by_us || has_own_copy(reconcile, &found),
@@ -168,7 +168,7 @@ void adopt_last(const struct reconcile *reconcile, struct workload_step *step)
     if (!may_have_any || !reconcile->tracked->owner) {
         return;
     }
-    struct adopt_view view = {.life = &reconcile->view, .unseen = find_unseen(reconcile)};
+    struct adopt_view view = {.base = &reconcile->view, .unseen = find_unseen(reconcile)};
     if (!reconcile->dispatch->running || adopt_must_remember(&view) || inherited_elsewhere(reconcile, true)) {
         step->action = WORKLOAD_NOTHING;
         step_is_due(step, reconcile->dispatch->running ? POLL_MS : STARTUP_POLL_MS);

@@ -1,5 +1,5 @@
 /* An API server drops a pod's field in silence while its feature gate is off, and even strict validation lets
- * that reconcile. So pods that have such a field are first tried on the worker, in a Job that is not stored.
+ * that pass. So pods that have such a field are first tried on the worker, in a Job that is not stored.
  */
 #include "common/kinds/trial_job.h"
 #include "manager/dispatch/copy/calls.h"

@@ -12,7 +12,7 @@ static int by_seniority(const void *left, const void *right)
                                             : job_compare_ids(a->job, b->job);
 }
 
-/* The given assignments on the worker that reconcile the test, oldest first. */
+/* The given assignments on the worker that pass the test, oldest first. */
 static assignment_array assignments_where(struct scheduler *s, const struct worker_model *worker,
                                           bool (*test)(struct scheduler *, const struct assignment *))
 {

@@ -1,4 +1,4 @@
-/* A cycle gives the first waiting job of each queue one turn, as a cycle does in Kueue. */
+/* A cycle gives the first waiting job of each queue one turn, as in Kueue. */
 #pragma once
 
 #include "manager/scheduler/quota/quota.h"

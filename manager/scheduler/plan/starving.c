@@ -2,7 +2,7 @@
  * Each further period of waiting holds room for it once more, in case a job in its way never ends. */
 #include "manager/scheduler/trial.h"
 
-/* Workers on which reservation is found useless before the rest are left for the next period. */
+/* Workers on which a hold is found useless before the rest are left for the next period. */
 #define MAX_FAILURES 4
 #define MAX_HOLDS 16
 
@@ -13,7 +13,7 @@ static bool may_hold_on(const struct trial *trial, const struct worker_model *wo
     return !holder || holder == trial->lane || job_goes_before(trial->lane->head, holder->head);
 }
 
-/* Other tenants' pods may never end, so only room that this manager's jobs will free is worth reservation. */
+/* Other tenants' pods may never end, so only room that this manager's jobs will free is worth holding. */
 static void lift_jobs(struct scheduler *s, const struct worker_model *worker, const struct group *except,
                       bool lifted)
 {

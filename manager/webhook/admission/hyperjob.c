@@ -4,7 +4,6 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
-#include "common/kinds/abilities.h"
 #include "common/kinds/requests.h"
 #include "manager/catalog/ownership.h"
 #include "manager/hyperjob/parts/bulk.h"
@@ -173,9 +172,8 @@ static json_t *trial_copies(const void *arg, const struct copy_options *options)
         json_auto_t *copy =
             part->index == 0 ? form_copy(layout, part, &(struct part_site){.worker = ""}, NULL, options, NULL)
                              : NULL;
-        if (part->index == 0 && !copy && !jx_has(options->abilities, ABILITY_VOLCANO_JOBS)) {
-            json_decref(objects);
-            return NULL;
+        if (part->index == 0 && !copy) {
+            json_array_append_new(objects, json_null());
         }
         json_array_extend(objects, copy);
     }

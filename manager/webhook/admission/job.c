@@ -285,8 +285,11 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
                          "spec: with this change the job would run outside the namespace's default queue; "
                          "submit it anew");
     }
+    /* An empty label names no queue. It is refused when it is set, but does not bar later updates. */
+    bool sets_label = object_label(job, LABEL_QUEUE) &&
+                      !text_is(object_label(job, LABEL_QUEUE), object_label(admission->old, LABEL_QUEUE));
     if (!managed || bare_copy ||
-        (!old && !object_label(job, LABEL_QUEUE) && !job_asks_for_queue(admission->settings, kind, job))) {
+        (!old && !sets_label && !job_asks_for_queue(admission->settings, kind, job))) {
         admit_outsider(admission, kind);
         return true;
     }

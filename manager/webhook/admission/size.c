@@ -97,7 +97,12 @@ bool size_check_copies(const struct admission *admission, bool vary, size_copy_f
                                               .abilities = abilities,
                                               .lookup = catalog_lookup(admission->catalog)});
         size_t all_bytes = 0;
+        bool whole = objects != NULL;
         JX_EACH (objects, copy) {
+            if (json_is_null(copy)) {
+                whole = false;
+                continue;
+            }
             size_t bytes = object_bytes(copy, NULL);
             if (!check_templates(jx_get(copy, "spec"), err) ||
                 !check_limit("the job's copy", bytes, STATUS_BYTES, OBJECT_MAX, err)) {
@@ -106,7 +111,7 @@ bool size_check_copies(const struct admission *admission, bool vary, size_copy_f
             all_bytes += bytes;
         }
         /* Another form would fit even if it were all of these in one object. */
-        if (objects && all_bytes + STATUS_BYTES <= OBJECT_MAX) {
+        if (whole && all_bytes + STATUS_BYTES <= OBJECT_MAX) {
             break;
         }
     }

@@ -14,7 +14,7 @@ struct size_reserve {
 bool size_check(const json_t *object, struct size_reserve reserve, const json_t *old,
                 struct size_reserve old_reserve, struct error *err);
 
-/* Builds the objects for a worker, as copy_build() does. */
+/* Builds the objects for a worker, as copy_build() does. A null stands for a part that it cannot take. */
 typedef json_t *size_copy_fn(const void *arg, const struct copy_options *options);
 /* Checks the copies that any worker might get. Unless they `vary` with its schedulers, one stands for all. */
 bool size_check_copies(const struct admission *admission, bool vary, size_copy_fn *build, const void *arg,

@@ -128,7 +128,7 @@ static void check_case(void **state)
                                .object = c->unknown_kind || c->deleted ? NULL : jx_get(given, "job"),
                                .delegated = !c->local,
                                .stopped = c->restored};
-    struct workload_view life = {.workload = jx_get(given, "workload"),
+    struct workload_view base = {.workload = jx_get(given, "workload"),
                                  .owner = &owner,
                                  .worker = &(struct worker){.name = "a", .silent_since_ms = 1},
                                  .settings = &settings,
@@ -136,12 +136,12 @@ static void check_case(void **state)
                                  .now_ms = 2 * timeout_ms};
     struct worker unseen = {.name = "b",
                             .fresh = c->blind,
-                            .silent_since_ms = c->silent_for_ms ? life.now_ms - c->silent_for_ms : 0};
+                            .silent_since_ms = c->silent_for_ms ? base.now_ms - c->silent_for_ms : 0};
     __attribute__((cleanup(leftovers_clear))) struct leftovers found = {0};
     JX_EACH_KEY (jx_get(given, "found"), worker, record) {
         leftovers_add(&found, worker, copy_report_read(json_incref(record)));
     }
-    struct adopt_view view = {.life = &life,
+    struct adopt_view view = {.base = &base,
                               .found = found,
                               .unseen = c->silent_for_ms || c->blind ? &unseen : NULL,
                               .placed_by_davit = c->placed_by_davit};
