@@ -27,10 +27,13 @@
 #define KEY_PREBUILT_WORKLOAD KUEUE_GROUP "/prebuilt-workload-name"
 #define ANNOTATION_GATED_BY KUEUE_GROUP "/admission-gated-by"
 #define ANNOTATION_MIN_PARALLELISM KUEUE_GROUP "/job-min-parallelism"
+#define ANNOTATION_COMPLETIONS_FOLLOW KUEUE_GROUP "/job-completions-equal-parallelism"
 
 /* What users write. */
 #define ANNOTATION_CLUSTERS "davit.dev/clusters"
 #define ANNOTATION_ON_WORKER_LOST "davit.dev/on-worker-lost"
+/* On a job or LocalQueue, with the value "Shared": claims of one name hold the same data on every worker. */
+#define ANNOTATION_VOLUMES "davit.dev/volumes"
 #define ANNOTATION_GANG_SCHEDULER "davit.dev/gang-scheduler"
 #define ANNOTATION_COPY_DEPENDENCIES "davit.dev/copy-dependencies"
 #define ANNOTATION_ONCE_TASKS "davit.dev/once-tasks"
@@ -55,6 +58,10 @@
 
 /* On a copy: the limits that its original had when it was last edited (common/kinds/result.h). */
 #define ANNOTATION_LIMITS "davit.dev/limits"
+
+/* On a copy that is held back until it has been given its job's progress: "v1", or "v1 <queue>" if it is then
+ * to wait in that queue of its worker's. */
+#define ANNOTATION_RESUMING "davit.dev/resuming"
 
 /* On a queue object: what its other API version has no field for. */
 #define ANNOTATION_CONVERSION "davit.dev/conversion"

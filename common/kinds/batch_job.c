@@ -9,8 +9,6 @@
 #include "common/kinds/hooks.h"
 #include "common/kinds/index_set.h"
 
-#define ANNOTATION_COMPLETIONS_FOLLOW KUEUE_GROUP "/job-completions-equal-parallelism"
-
 bool batch_job_count(const json_t *job, const char *base, int64_t *count, struct error *err)
 {
     int64_t completions = jx_int(jx_get(job, base), "completions", INT64_MAX);

@@ -5,6 +5,11 @@
 #include "common/kinds/hooks.h"
 #include "common/kinds/index_set.h"
 
+bool batch_job_is_failing(const json_t *status)
+{
+    return condition_true(status, "FailureTarget") || condition_true(status, "Failed");
+}
+
 static void mirror_indexes(const json_t *job, const json_t *seen, json_t *status)
 {
     if (!jx_is(job, "spec.completionMode", "Indexed")) {
@@ -41,7 +46,8 @@ static void mirror_counters(const json_t *job, const json_t *seen, bool finished
         jx_set(status, "terminating",
                json_integer(counter(seen, "terminating", 0, finished ? 0 : INT32_MAX)));
     }
-    /* A second attempt counts from zero, but these two may never fall, except as indexes are taken away. */
+    /* A copy that could not resume counts from zero, but these two may never fall, except as indexes are
+     * taken away. */
     bool may_shrink = jx_is(job, "spec.completionMode", "Indexed") &&
                       jx_int(job, "spec.completions", 0) == jx_int(job, "spec.parallelism", 1);
     static const char *const totals[] = {"succeeded", "failed"};
@@ -133,6 +139,11 @@ void batch_job_mirror(const json_t *job, json_t *status, int64_t wall_ms)
     json_object_clear(status);
     const char *outcome = condition_true(seen, "Failed") ? "Failed" : "Complete";
     const json_t *final = condition_true(seen, outcome) ? condition_find(seen, outcome) : NULL;
+    /* An edit may yet void that failure, and the next copy must not start with the pods that it stopped. */
+    if (!final && batch_job_is_failing(seen)) {
+        jx_set(seen, "failed", jx_ref(jx_get(job, "status.failed")));
+        jx_set(seen, "failedIndexes", jx_ref(jx_get(job, "status.failedIndexes")));
+    }
     mirror_conditions(job, seen, final, status, wall_ms);
     mirror_times(job, seen, final != NULL, status, wall_ms);
     mirror_counters(job, seen, final != NULL, status);

@@ -1,6 +1,10 @@
 #include "common/kinds/index_set.h"
 
 #include <ctype.h>
+#include <inttypes.h>
+
+#include "common/base/alloc.h"
+#include "common/base/text.h"
 
 /* Walks the intervals of an index set. */
 struct intervals {
@@ -63,4 +67,18 @@ bool index_sets_overlap(const char *one, const char *other)
         more = intervals_next(a.last < b.first ? &a : &b);
     }
     return more;
+}
+
+char *index_set_below(const char *text, int64_t completions)
+{
+    AUTO_BUFFER kept = {0};
+    struct intervals at = {.rest = text, .last = -1};
+    while (intervals_next(&at) && at.first < completions) {
+        int64_t last = at.last < completions ? at.last : completions - 1;
+        buffer_join(&kept, ",", "%" PRId64, at.first);
+        if (last > at.first) {
+            buffer_printf(&kept, "-%" PRId64, last);
+        }
+    }
+    return xstrdup(at.malformed ? "" : buffer_text(&kept));
 }

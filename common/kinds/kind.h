@@ -47,6 +47,9 @@ const char *job_priority_class(const struct job_kind *kind, const json_t *job, c
  * [{"kind": "Secret", "resource": "secrets", "name", "optional": bool}, ...]. */
 json_t *job_dependencies(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
                          struct error *err);
+/* The PersistentVolumeClaims that its pods name and it does not create, as {name: whether a pod may write to
+ * it}; NULL if none. */
+json_t *job_claims(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup);
 /* The kind of the job that made this one, as a JobSet makes Jobs; else NULL. Such a child is never queued. */
 const struct job_kind *job_parent_kind(const json_t *job);
 static inline bool job_is_child(const json_t *job)
@@ -81,7 +84,7 @@ struct job_state {
 /* What `status`, the job's own or its copy's, says of this job. */
 struct job_state job_state(const struct job_kind *kind, const json_t *job, const json_t *status);
 /* A Workload's status.reclaimablePods; NULL if none. Pass the copy's status where there is one: the
- * original's counters include earlier attempts, whose work is done again. */
+ * original's counters may include work that a copy which could not resume does again. */
 json_t *job_reclaimable(const struct job_kind *kind, const json_t *job, const json_t *status,
                         const json_t *pod_sets);
 /* How long after it ends Davit must delete the original; -1 if never, or if another controller does. */

@@ -79,7 +79,9 @@ static char *entry_of(const struct copy_kind *of, const struct job_kind *kind, c
     if (object_deleting(object)) {
         jx_set(entry, "deleting", json_true());
     }
-    if (kind ? kind->suspend_path && job_suspended(kind, object) : jx_true(object, "spec.suspend")) {
+    if (object_annotation(object, ANNOTATION_RESUMING)) {
+        jx_set(entry, "resuming", json_true());
+    } else if (kind ? kind->suspend_path && job_suspended(kind, object) : jx_true(object, "spec.suspend")) {
         jx_set(entry, "suspended", json_true());
     }
     const char *limits = object_annotation(object, ANNOTATION_LIMITS);

@@ -14,6 +14,7 @@ static struct copy_object read_object(const json_t *given)
         .status = jx_get(given, "status"),
         .limits = jx_str(given, "limits"),
         .suspended = jx_true(given, "suspended"),
+        .resuming = jx_true(given, "resuming"),
         .deleting = jx_true(given, "deleting"),
         .gone = jx_true(given, "gone"),
         .origin = jx_str(given, "origin"),
@@ -129,6 +130,16 @@ bool copy_report_suspended(const struct copy_report *report)
 {
     REPORT_EACH (report, object) {
         if (object->suspended) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool copy_report_resuming(const struct copy_report *report)
+{
+    REPORT_EACH (report, object) {
+        if (object->resuming) {
             return true;
         }
     }

@@ -17,6 +17,7 @@ struct copy_object {
     const json_t *status;
     const char *limits; /* Its ANNOTATION_LIMITS. */
     bool suspended;
+    bool resuming; /* Davit holds it back, which does not count as suspended. Its status means nothing yet. */
     bool deleting;
     bool gone; /* It was deleted after it had ended, and is shown until the manager releases it. */
 
@@ -87,5 +88,6 @@ const struct copy_object *copy_report_find(const struct copy_report *report, con
                                            const char *kind);
 bool copy_report_has_uid(const struct copy_report *report, const char *uid);
 bool copy_report_suspended(const struct copy_report *report);
+bool copy_report_resuming(const struct copy_report *report);
 /* Whether it is a job, and its own status says that it has ended. */
 bool copy_object_ended(const struct copy_object *object);

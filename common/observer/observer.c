@@ -68,6 +68,7 @@ static bool has_changes(struct observer *observer)
 {
     return changes_pending(&survey_room(observer->survey)->changes) ||
            changes_pending(rules_changes(survey_rules(observer->survey))) ||
+           changes_pending(claims_changes(survey_claims(observer->survey))) ||
            changes_pending(&survey_attempts(observer->survey)->changes);
 }
 
@@ -94,6 +95,7 @@ static void write_content(struct observer *observer, struct buffer *report)
 {
     if (observer->number == 1) {
         rules_start_snapshot(survey_rules(observer->survey));
+        claims_start_snapshot(survey_claims(observer->survey));
         room_start_snapshot(survey_room(observer->survey));
         attempts_start_snapshot(survey_attempts(observer->survey));
         observer->starting = false;
@@ -110,6 +112,7 @@ static void write_content(struct observer *observer, struct buffer *report)
      * not at all.
      */
     if (rules_write(survey_rules(observer->survey), report) &&
+        claims_write(survey_claims(observer->survey), report) &&
         room_write(survey_room(observer->survey), report) &&
         attempts_write(survey_attempts(observer->survey), report)) {
         observer->catching_up = false;
@@ -150,6 +153,7 @@ static void send_report(void *arg)
         observer->number++;
     } else {
         changes_clear(rules_changes(survey_rules(observer->survey)));
+        changes_clear(claims_changes(survey_claims(observer->survey)));
         changes_clear(&survey_room(observer->survey)->changes);
         changes_clear(&survey_attempts(observer->survey)->changes);
     }

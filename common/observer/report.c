@@ -146,10 +146,10 @@ static bool is_copy(const json_t *copy)
     return has(copy, "apiVersion", is_name) && has(copy, "kind", is_name) && has(copy, "name", is_name) &&
            has(copy, "uid", is_name) && has(copy, "resourceVersion", is_token) &&
            may_have(copy, "created", is_token) && may_have(copy, "suspended", is_flag) &&
-           may_have(copy, "deleting", is_flag) && may_have(copy, "unreadable", is_message) &&
-           may_have(copy, "status", is_status) && may_have(copy, "origin", is_token) &&
-           may_have(copy, "finalizers", is_names) && may_have(copy, "gone", is_flag) &&
-           may_have(copy, "limits", is_name);
+           may_have(copy, "resuming", is_flag) && may_have(copy, "deleting", is_flag) &&
+           may_have(copy, "unreadable", is_message) && may_have(copy, "status", is_status) &&
+           may_have(copy, "origin", is_token) && may_have(copy, "finalizers", is_names) &&
+           may_have(copy, "gone", is_flag) && may_have(copy, "limits", is_name);
 }
 
 static bool is_problem(const json_t *problem)
@@ -199,6 +199,16 @@ static bool is_rules(const json_t *value)
     return is_map_of(value, is_rules_of_scope);
 }
 
+static bool is_claim(const json_t *value)
+{
+    return json_is_null(value) || json_is_true(value);
+}
+
+static bool is_claims(const json_t *value)
+{
+    return is_map_of(value, is_claim);
+}
+
 static bool is_attempts(const json_t *value)
 {
     return is_map_of(value, is_attempt);
@@ -216,6 +226,7 @@ bool report_check(const json_t *report, struct error *err)
         {"stale", is_message},        {"more", is_flag},           {"abilities", is_abilities},
         {"blind", is_blind},          {"inherits", is_flag},       {"nodes", is_nodes},
         {"attempts", is_attempts},    {"rules", is_rules},         {"forbidden", is_abilities},
+        {"claims", is_claims},
     };
     if (jx_int(report, "version", 0) != REPORT_VERSION) {
         return error_set(err, ERROR_INVALID,

@@ -28,10 +28,13 @@
 #define BLIND_EVENTS "v1/events"
 #define BLIND_NAMESPACES "v1/namespaces"
 #define BLIND_LIMIT_RANGES "v1/limitranges"
+#define BLIND_CLAIMS "v1/persistentvolumeclaims"
 #define BLIND_RUNTIME_CLASSES "node.k8s.io/v1/runtimeclasses"
 #define BLIND_PRIORITY_CLASSES "scheduling.k8s.io/v1/priorityclasses"
 #define ABILITY_YUNIKORN "gang:yunikorn"
 
+/* In a report's "claims", whose other keys are "namespace/name": those that are absent do not exist. */
+#define CLAIMS_LISTED "*"
 /* In a report's "rules", whose other keys are namespaces. */
 #define RULES_OF_CLUSTER "*"
 

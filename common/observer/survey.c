@@ -46,6 +46,7 @@ struct survey {
 
     struct room room;
     struct rules *rules;
+    struct claims *claims;
     struct attempts attempts;
     struct operator_groups *operator_groups;
     struct discovery *discovery;
@@ -212,6 +213,7 @@ static void follow_served_kinds(void *arg)
     survey->has_unserved_sources = false;
     follow_kueue_pods(survey);
     rules_follow(survey->rules, survey->discovery);
+    claims_follow(survey->claims, survey->discovery);
     MAP_EACH (&survey->kinds, at) {
         struct kind *kind = at.value;
         const char *api_version = jx_str(kind->interest, "apiVersion");
@@ -298,6 +300,7 @@ struct survey *survey_new(struct kube_api *api, const struct clock *clock, const
         .changed = changed,
         .arg = arg,
         .rules = rules_new(api, clock, changed, arg),
+        .claims = claims_new(api, clock, changed, arg),
         .discovery = discovery_new(api, clock),
         .review = timer_new(clock, on_review, survey),
     };
@@ -323,6 +326,7 @@ void survey_free(struct survey *survey)
     source_free(survey->pods);
     source_free(survey->nodes);
     rules_free(survey->rules);
+    claims_free(survey->claims);
     discovery_free(survey->discovery);
     changes_clear(&survey->room.changes);
     changes_clear(&survey->attempts.changes);
@@ -349,6 +353,11 @@ struct room *survey_room(struct survey *survey)
 struct rules *survey_rules(struct survey *survey)
 {
     return survey->rules;
+}
+
+struct claims *survey_claims(struct survey *survey)
+{
+    return survey->claims;
 }
 
 struct attempts *survey_attempts(struct survey *survey)
@@ -395,6 +404,9 @@ bool survey_current(const struct survey *survey, struct error *why)
     }
     if (!rules_settled(survey->rules)) {
         return error_set(why, ERROR_NO_ANSWER, "LimitRanges, classes and namespaces are being listed");
+    }
+    if (!claims_settled(survey->claims)) {
+        return error_set(why, ERROR_NO_ANSWER, "PersistentVolumeClaims are being listed");
     }
     if (pods_need_restart(survey)) {
         return error_set(why, ERROR_NO_ANSWER, "Pods are being listed");
@@ -444,6 +456,7 @@ json_t *survey_outlook(const struct survey *survey)
         note_blind(blind, BLIND_PODS, survey->pods);
     }
     rules_note_blind(survey->rules, blind);
+    claims_note_blind(survey->claims, blind);
     return json_pack("{so so sO* so*}", "abilities", abilities, "blind", blind, "forbidden",
                      json_array_size(forbidden) ? forbidden : NULL, "inherits",
                      survey->inherits ? json_true() : NULL);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/observer/attempts.h"
+#include "common/observer/claims.h"
 #include "common/observer/room.h"
 #include "common/observer/rules.h"
 
@@ -23,6 +24,7 @@ struct room *survey_room(struct survey *survey);
 /* Call whenever the survey has changed and is current: a group is traced only to a copy that is known. */
 void survey_follow_operator_groups(struct survey *survey);
 struct rules *survey_rules(struct survey *survey);
+struct claims *survey_claims(struct survey *survey);
 struct attempts *survey_attempts(struct survey *survey);
 /* False, with the reason, unless everything that may be read is known and being followed. */
 bool survey_current(const struct survey *survey, struct error *why);

@@ -20,6 +20,10 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
+  # A job goes only where its claims are.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch]
   # What admission adds to a Pod decides where it fits.
   - apiGroups: [""]
     resources: [limitranges]

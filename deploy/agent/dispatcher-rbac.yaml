@@ -22,6 +22,10 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, create, update, patch, delete]
+  # To give a copy the work that its job had finished before an eviction.
+  - apiGroups: [batch]
+    resources: [jobs/status]
+    verbs: [patch]
   - apiGroups: [batch.volcano.sh]
     resources: [jobs]
     verbs: [get, list, watch, create, update, patch, delete]
@@ -66,6 +70,10 @@ rules:
   # A job that fails because its namespace is being deleted is not at fault.
   - apiGroups: [""]
     resources: [namespaces]
+    verbs: [list, watch]
+  # A job goes only where its claims are.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
     verbs: [list, watch]
   # What admission adds to a Pod decides where it fits.
   - apiGroups: [""]

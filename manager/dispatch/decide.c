@@ -1,5 +1,6 @@
 #include "manager/dispatch/decide.h"
 
+#include "manager/dispatch/volumes.h"
 #include "manager/workload/pod_counts.h"
 #include "manager/workload/transitions.h"
 
@@ -108,6 +109,7 @@ static void decide_unadmitted(const struct workload_view *view, json_t *status, 
 {
     status_sync_checks(status, &view->route, view->wall_ms);
     const char *message = NULL;
+    AUTO_FREE char *explained = view->wait_message ? volumes_explain(view, view->wait_message) : NULL;
     if (!status_checks_ready(status, &view->route)) {
         message = "Waiting for its admission checks to be Ready";
     } else if (!view->owner->delegated) {
@@ -119,7 +121,7 @@ static void decide_unadmitted(const struct workload_view *view, json_t *status, 
         store_decision(view, status, step);
     } else {
         step->standing = STANDING_WANTS_WORKER;
-        message = view->wait_message;
+        message = explained;
     }
     if (message) {
         step->haste = HASTE_SOON;
@@ -165,6 +167,7 @@ static void decide_running(const struct workload_view *view, json_t *status, str
 
 static void decide_reserved(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
+    volumes_note_worker(view, status);
     if (condition_true(status, "Evicted")) {
         if (vacated(view, step)) {
             status_release(status, view->wall_ms);

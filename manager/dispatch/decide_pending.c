@@ -1,6 +1,7 @@
 /* A Workload that holds nothing: whether it may be queued, and what it says while it waits. */
 #include "common/base/timestamp.h"
 #include "manager/dispatch/decide.h"
+#include "manager/dispatch/volumes.h"
 #include "manager/queues/ignored.h"
 #include "manager/workload/transitions.h"
 
@@ -101,6 +102,19 @@ static void name_ignored_fields(const struct workload_view *view, json_t *status
     }
 }
 
+/* A job that will resume queues only for the pods that its remaining work can use. */
+static bool follow_progress(const struct workload_view *view, json_t *status)
+{
+    const json_t *stored = jx_get(status, "reclaimablePods");
+    const json_t *reclaimable = view->owner->reclaimable;
+    if (!view->owner->delegated || view->owner->outdated || stored == reclaimable ||
+        json_equal(stored, reclaimable)) {
+        return false;
+    }
+    jx_set(status, "reclaimablePods", jx_clone(reclaimable));
+    return true;
+}
+
 void decide_pending(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     step->standing = STANDING_BLOCKED;
@@ -114,7 +128,7 @@ void decide_pending(const struct workload_view *view, json_t *status, struct wor
         step->standing = STANDING_OUT;
         jx_set(status, "requeueState", NULL);
         decide_retention(view, status, step);
-    } else if (decide_rejection(view, status)) {
+    } else if (decide_rejection(view, status) || follow_progress(view, status)) {
         return;
     }
     AUTO_BUFFER why = {0};
@@ -132,7 +146,8 @@ void decide_pending(const struct workload_view *view, json_t *status, struct wor
             status_wait(status, "Waiting",
                         "Waiting for the pods of admitted jobs to be ready (blockAdmission)", view->wall_ms);
         } else if (view->wait_message) {
-            status_wait(status, view->awaits_victims ? REASON_AWAITS_VICTIMS : "Pending", view->wait_message,
+            AUTO_FREE char *message = volumes_explain(view, view->wait_message);
+            status_wait(status, view->awaits_victims ? REASON_AWAITS_VICTIMS : "Pending", message,
                         view->wall_ms);
         }
         status_requeue(status, view->wall_ms);

@@ -7,6 +7,7 @@
 #include "common/kinds/size_limits.h"
 #include "manager/dispatch/adopt/adopt.h"
 #include "manager/dispatch/internal.h"
+#include "manager/dispatch/volumes.h"
 
 static int32_t count_at(const json_t *object, const char *path, int64_t fallback)
 {
@@ -158,6 +159,8 @@ static json_t *allowed_workers(const struct reconcile *reconcile)
 {
     json_auto_t *pinned = jx_split(object_annotation(reconcile->owner->object, ANNOTATION_CLUSTERS));
     json_t *allowed = restrict_to(restrict_to(NULL, pinned), reconcile->owner->clusters);
+    json_auto_t *with_data = json_pack("[s*]", volumes_worker(&reconcile->view));
+    allowed = restrict_to(allowed, with_data);
     return restrict_to(allowed, jx_get(reconcile->workload, "status.nominatedClusterNames"));
 }
 
@@ -187,6 +190,7 @@ static void feed_unplaced(const struct reconcile *reconcile, struct sched_job jo
             reconcile_again(reconcile, left_ms);
         }
     }
+    volumes_avoid(&reconcile->view, roster_workers(reconcile->dispatch->env.roster), avoid);
     job.clusters = clusters;
     job.needs = &needs;
     job.avoid = json_object_size(avoid) ? avoid : NULL;
@@ -201,6 +205,9 @@ json_t *demand_other_workers(const struct reconcile *reconcile, const struct dem
     struct sched_job job = demand_job(reconcile, demand);
     job.clusters = clusters;
     job.needs = &needs;
+    json_auto_t *avoid = json_object();
+    volumes_avoid(&reconcile->view, roster_workers(reconcile->dispatch->env.roster), avoid);
+    job.avoid = json_object_size(avoid) ? avoid : NULL;
     AUTO_PLACEMENT *placement = workload_placement(reconcile->workload);
     job.placement = placement;
     return scheduler_other_workers(reconcile->dispatch->env.scheduler, &job);

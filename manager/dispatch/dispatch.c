@@ -72,9 +72,18 @@ static void touch_with_owner(struct dispatch *dispatch, const struct tracked *tr
     }
 }
 
+static void on_claims(void *arg)
+{
+    struct dispatch *dispatch = arg;
+    MAP_EACH (&dispatch->seeking_claims, at) {
+        dispatch_touch(dispatch, at.key);
+    }
+}
+
 static void on_worker(void *arg, const char *worker)
 {
     struct dispatch *dispatch = arg;
+    on_claims(dispatch);
     MAP_EACH (&dispatch->by_attempt, at) {
         const struct tracked *tracked = at.value;
         if (!tracked->finished && text_is(tracked->cluster, worker)) {
@@ -106,8 +115,8 @@ static void on_attempt(void *arg, const char *worker, const char *attempt)
     }
 }
 
-static const struct roster_listener roster_listener = {.worker_changed = on_worker,
-                                                       .attempt_changed = on_attempt};
+static const struct roster_listener roster_listener = {
+    .worker_changed = on_worker, .attempt_changed = on_attempt, .claims_changed = on_claims};
 
 /* Queues' counters are written all the time, and must not wake every Workload. */
 static bool differs_beyond_status(struct dispatch *dispatch, enum catalog_kind kind, const char *key)
@@ -119,8 +128,9 @@ static bool differs_beyond_status(struct dispatch *dispatch, enum catalog_kind k
         return true;
     }
     char *version =
-        xasprintf("%s %lld %s", object_uid(object), (long long)jx_int(object, "metadata.generation", 0),
-                  text_or(object_annotation(object, ANNOTATION_ON_WORKER_LOST), ""));
+        xasprintf("%s %lld %s %s", object_uid(object), (long long)jx_int(object, "metadata.generation", 0),
+                  text_or(object_annotation(object, ANNOTATION_ON_WORKER_LOST), ""),
+                  text_or(object_annotation(object, ANNOTATION_VOLUMES), ""));
     map_put(&dispatch->catalog_versions, name, version);
     return !text_is(known, version);
 }

@@ -82,7 +82,8 @@ struct run {
     struct pending_write write;
 
     struct copy_state copy;
-    json_t *objects; /* Those that had to be created, until all are. */
+    json_t *objects;   /* Those that had to be created, until all are. */
+    json_t *held_copy; /* While it resumes: as last seen. */
     struct copy_listing listing;
     struct stall stall;
     struct worker_wait worker_wait;
@@ -111,7 +112,8 @@ struct tracked {
     struct finished_count *tally;
     json_t *
         setbacks; /* Worker to {"count", "atMs", "untilMs", "why", "stalled"?: the first attempt that did}. */
-    char *moves_to; /* The worker for whose sake its waiting copy was withdrawn, or NULL. */
+    json_t *cannot_resume_on; /* Names of workers, or NULL. */
+    char *moves_to;           /* The worker for whose sake its waiting copy was withdrawn, or NULL. */
     char *wait_message;
     bool awaits_victims;  /* That is what the message says. */
     char *adoption_waits; /* Why it cannot be taken over from MultiKueue yet, or NULL. */
@@ -141,7 +143,8 @@ struct dispatch {
     struct map tracked;    /* By key. */
     struct map by_attempt; /* Those with a placement. */
     struct map by_last_attempt;
-    struct map owners; /* By "<apiVersion> <kind>". */
+    struct map seeking_claims; /* By key: those that name claims and have no worker. */
+    struct map owners;         /* By "<apiVersion> <kind>". */
     struct map catalog_versions;
     struct map tallies;
     struct sweep *sweep;
@@ -182,6 +185,7 @@ void run_find(struct dispatch *dispatch, struct tracked *tracked, const char *re
 void tracked_set_back(struct dispatch *dispatch, struct tracked *tracked, int64_t first_ms, const char *why);
 void tracked_set_unready(struct dispatch *dispatch, struct tracked *tracked, bool unready);
 void tracked_set_seeking(struct dispatch *dispatch, struct tracked *tracked, bool seeking);
+void tracked_set_seeks_claims(struct dispatch *dispatch, struct tracked *tracked, bool seeks);
 void dispatch_touch_all(struct dispatch *dispatch, const char *key_prefix);
 
 /* Whether the worker shows the result of the attempt that the Workload last left. */

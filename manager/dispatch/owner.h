@@ -30,12 +30,14 @@ struct owner_view {
     bool outdated;
     struct error obstacle; /* Why it cannot be queued, if it has a code. */
     struct needs needs;    /* Only asked while it has no worker, or may move. */
+    json_t *claims;        /* As job_claims() gives them. */
     json_t *clusters;      /* NULL, or names that restrict it besides the `clusters` annotation. */
 
     bool started; /* It is stored that this attempt's copy was wholly created. */
     bool stopped; /* Not delegated, or started by Kueue: suspended, without pods, and restored. */
     bool pods_ready;
-    json_t *reclaimable;
+    json_t *reclaimable; /* While it waits, too. */
+    json_t *progress;    /* The status that its next copy resumes from, or NULL. */
 
     enum job_outcome outcome; /* Only once the result is stored on the manager: the copy may go after that. */
     bool cut_short;           /* The outcome is not the copy's own, so the copy must be stopped first. */
@@ -76,6 +78,9 @@ struct owner_ops {
     /* Whether the objects of the Workload's copy show a result. Dispatch does not evict or delete such a copy
      * before the owner has stored that. */
     bool (*has_result)(struct owner *owner, const json_t *workload, const struct copy_report *report);
+    /* Optional. Asked of an evicted copy, which is the only object in its report. */
+    struct work_at_stake (*at_stake)(struct owner *owner, const json_t *workload,
+                                     const struct copy_report *report);
     /* One of its Workloads, or a copy, has changed. The key is the owner's "namespace/name". */
     void (*wake)(struct owner *owner, const char *key);
     /* Optional. Every cache has been listed, so it may act. */

@@ -34,6 +34,8 @@ void owner_view_clear(struct owner_view *view)
     needs_clear(&view->needs);
     json_decref(view->clusters);
     json_decref(view->reclaimable);
+    json_decref(view->progress);
+    json_decref(view->claims);
     json_decref(view->group);
     json_decref(view->once_sets);
     placement_free(view->placement);
@@ -49,6 +51,10 @@ static void describe_owner(const struct tracked *tracked, const json_t *workload
                              : OWNER_NONE;
     } else if (tracked->owner) {
         tracked->owner->ops->describe(tracked->owner, workload, report, view);
+        /* It may have to do all its work again. */
+        if (tracked->cannot_resume_on && !workload_reserved(workload)) {
+            json_decrefp(&view->reclaimable);
+        }
     } else {
         view->presence = OWNER_NONE;
     }
@@ -254,6 +260,7 @@ void reconcile_workload(void *arg, const char *key)
         !launch_allowed(&reconcile, NULL, &owner.obstacle)) {
         error_wrap(&owner.obstacle, "It may not run");
     }
+    tracked_set_seeks_claims(dispatch, tracked, owner.claims && !tracked->cluster);
     gather(&reconcile, report);
     waiting_observe(&reconcile);
     supervise_observe(&reconcile);

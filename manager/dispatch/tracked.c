@@ -37,6 +37,7 @@ void run_end(struct dispatch *dispatch, struct tracked *tracked)
     copy_listing_clear(&run->listing);
     placement_free(run->write.decision);
     json_decref(run->objects);
+    json_decref(run->held_copy);
     json_decref(run->edits.queue);
     json_decref(run->edits.due);
     json_decref(run->edits.grows_from);
@@ -86,6 +87,15 @@ void tracked_set_back(struct dispatch *dispatch, struct tracked *tracked, int64_
     json_object_update_new(json_object_get(tracked->setbacks, tracked->cluster),
                            json_pack("{sI sI sI so}", "count", (json_int_t)count, "atMs", now_ms, "untilMs",
                                      now_ms + wait_ms, "why", jx_text(why)));
+}
+
+void tracked_set_seeks_claims(struct dispatch *dispatch, struct tracked *tracked, bool seeks)
+{
+    if (seeks) {
+        map_put(&dispatch->seeking_claims, tracked->key, tracked);
+    } else {
+        map_remove(&dispatch->seeking_claims, tracked->key);
+    }
 }
 
 void tracked_set_unready(struct dispatch *dispatch, struct tracked *tracked, bool unready)
@@ -186,7 +196,9 @@ void tracked_free(struct dispatch *dispatch, struct tracked *tracked)
     dependencies_release(dispatch->dependency_users, tracked->key);
     run_end(dispatch, tracked);
     tracked_set_seeking(dispatch, tracked, false);
+    tracked_set_seeks_claims(dispatch, tracked, false);
     json_decref(tracked->setbacks);
+    json_decref(tracked->cannot_resume_on);
     json_decref(tracked->inspected);
     free(tracked->owner_key);
     free(tracked->cluster);

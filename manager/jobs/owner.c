@@ -184,7 +184,11 @@ static void describe(struct owner *owner, const json_t *workload, const struct c
     } else if (view->delegated && (!workload_cluster(workload) || (copy && copy->suspended))) {
         job_needs(kind, job, catalog_lookup(source->env->catalog), &view->needs, &view->obstacle);
     }
-    if (workload_reserved(workload)) {
+    view->claims = view->delegated ? job_claims(kind, job, catalog_lookup(source->env->catalog)) : NULL;
+    view->progress = view->delegated ? jx_ref(jx_get(job, "status")) : NULL;
+    if (view->delegated && !workload_reserved(workload)) {
+        view->reclaimable = resume_reclaimable(kind, job, jx_get(workload, "spec.podSets"));
+    } else if (workload_reserved(workload)) {
         describe_progress(source, workload, report, view);
         if (link->refusal && text_is(link->refused_attempt, workload_attempt(workload).text)) {
             describe_refusal(source, workload, link->refusal, state.has_pods, view);
@@ -208,6 +212,15 @@ static bool has_result(struct owner *owner, const json_t *workload, const struct
     const struct copy_object *copy = job_copy_in(kind, report);
     json_auto_t *job = copy && json_object_size(copy->status) ? job_of(source_of(owner), workload) : NULL;
     return job && job_copy_ended(kind, job, copy);
+}
+
+static struct work_at_stake at_stake(struct owner *owner, const json_t *workload,
+                                     const struct copy_report *report)
+{
+    const struct job_kind *kind = source_of(owner)->kind;
+    const struct copy_object *copy = job_copy_in(kind, report);
+    json_auto_t *job = copy ? job_of(source_of(owner), workload) : NULL;
+    return job ? resume_at_stake(kind, job, copy->status, copy->suspended) : (struct work_at_stake){0};
 }
 
 static void wake(struct owner *owner, const char *key)
@@ -261,6 +274,7 @@ const struct owner_ops job_owner_ops = {
     .describe = describe,
     .build = build,
     .has_result = has_result,
+    .at_stake = at_stake,
     .wake = wake,
     .start = start,
     .loaded = loaded,

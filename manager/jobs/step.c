@@ -22,7 +22,8 @@ struct start_mark job_start_mark(const json_t *job)
 
 const struct copy_object *job_copy_in(const struct job_kind *kind, const struct copy_report *report)
 {
-    return copy_report_find(report, kind->api_version, kind->name);
+    const struct copy_object *copy = copy_report_find(report, kind->api_version, kind->name);
+    return copy && !copy->resuming ? copy : NULL;
 }
 
 const char *job_copy_outdated(const struct job_kind *kind, const json_t *job, const struct copy_object *copy)
@@ -150,6 +151,11 @@ static void wind_down(const struct job_view *view, struct job_step *step)
         if (is_leaving(view->workload) && !job_state(kind, view->job, jx_get(view->job, "status")).has_pods) {
             restore(view, step);
         }
+        return;
+    }
+    /* Dispatch deletes the copy only after this. */
+    if (view->copy && !view->copy->deleting &&
+        write_status(view, resume_keep(kind, view->job, view->copy->status), step)) {
         return;
     }
     if (job_owes_restoring(view->workload)) {

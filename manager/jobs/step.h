@@ -19,7 +19,7 @@ struct start_mark {
     char cluster[256];
 };
 struct start_mark job_start_mark(const json_t *job);
-/* The copy among a report's objects, or NULL. */
+/* The copy among a report's objects; NULL if there is none, or while it is held back. */
 const struct copy_object *job_copy_in(const struct job_kind *kind, const struct copy_report *report);
 /* Whether it has a result that stands for the job as it is now. */
 bool job_copy_ended(const struct job_kind *kind, const json_t *job, const struct copy_object *copy);

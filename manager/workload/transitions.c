@@ -91,6 +91,10 @@ void status_admit(json_t *status, const char *worker, const struct route *route,
         AUTO_FREE char *message = xasprintf("Placed on \"%s\"", worker);
         set_check(check, "Ready", message, wall_ms);
     }
+    if (worker) {
+        /* From now on they are counted from its admission, which has left them out. */
+        jx_set(status, "reclaimablePods", NULL);
+    }
     condition_remove(status, CONDITION_ADOPTED);
     condition_remove(status, CONDITION_WAITS_ON_WORKER);
     jx_set(status, "clusterName", jx_text(worker));
@@ -178,7 +182,7 @@ void status_release(json_t *status, int64_t wall_ms)
                     text_is(reason, "Suspended") ||
                     timestamp_parse(jx_str(status, "requeueState.requeueAt")) > wall_ms;
     if (jx_get(status, "clusterName")) {
-        /* The next copy starts from the beginning. */
+        /* They were counted from its admission. */
         jx_set(status, "reclaimablePods", NULL);
     }
     jx_set(status, "admission", NULL);

@@ -43,6 +43,10 @@ def test_a_clean_stop_hands_over_and_the_follower_serves_all(world):
     world.davit.start()
     world.davit.start_agent(world.bare)
     world.davit.wait_agent(world.bare)
+    # The API server may still hold a connection to the other replica.
+    world.davit.front.others.cut()
+    world.davit.front.others.heal()
+    eventually(lambda: world.manager.submit(world.job_manifest(), dry_run=True), "the webhook to answer")
     job = world.job()
     assert job["spec"]["managedBy"] == MANAGED_BY
     assert world.davit.metric("davit_admission_reviews_total", first)

@@ -156,7 +156,10 @@ static void check_result(const json_t *job)
 void check_pod_shed(const json_t *copy, const json_t *pod)
 {
     count("pods shed");
-    if (!job_history(object_label(copy, LABEL_JOB_UID))->shrunk) {
+    const json_t *workload = claimant(&attempt_history(object_label(copy, LABEL_ATTEMPT))->worker->server,
+                                      object_label(copy, LABEL_ATTEMPT));
+    bool evicted = jx_true(copy, "spec.suspend") && !workload_may_run(workload);
+    if (!evicted && !job_history(object_label(copy, LABEL_JOB_UID))->shrunk) {
         violated("I10: Pod %s is stopped, though nobody shrank its job", object_name(pod));
     }
 }

@@ -1,6 +1,7 @@
-/* A worker's Job controller, after Kubernetes' pkg/controller/job. It leaves out suspension, deadlines,
+/* A worker's Job controller, after Kubernetes' pkg/controller/job. It leaves out deadlines,
  * success policies, the rules of a podFailurePolicy, and any backoffLimitPerIndex but 0. */
 #include "common/base/timestamp.h"
+#include "common/kinds/index_set.h"
 #include "test/sim/sim.h"
 
 #define TRACKING "batch.kubernetes.io/job-tracking"
@@ -65,7 +66,7 @@ static json_t *reference_to(const json_t *job)
                      "uid", object_uid(job), "controller", true);
 }
 
-static uint32_t index_bit(const json_t *pod)
+uint32_t index_bit(const json_t *pod)
 {
     int64_t index = 0;
     return text_to_int(text_or(object_annotation(pod, INDEX), ""), &index) ? UINT32_C(1) << index : 0;
@@ -100,6 +101,15 @@ static json_t *index_text(uint32_t set)
     return json_string(buffer_text(&text));
 }
 
+uint32_t index_bits(const char *text)
+{
+    uint32_t set = 0;
+    for (int index = 0; index < 31; index++) {
+        set |= (uint32_t)(index_set_size(text, index + 1) - index_set_size(text, index)) << index;
+    }
+    return set;
+}
+
 static bool replaces_only_failed(const json_t *job)
 {
     return jx_is(job, "spec.podReplacementPolicy", "Failed") || jx_get(job, "spec.podFailurePolicy");
@@ -117,6 +127,7 @@ static void count_pod(struct sync *sync, const json_t *pod, bool succeeded)
     if (out_of_range(sync, pod)) {
         return;
     }
+
     if (succeeded) {
         memory->completed |= index_bit(pod);
         memory->failures_in_a_row = 0;
@@ -229,6 +240,9 @@ static void manage_pods(struct sync *sync)
     } else if (sync->succeeded) {
         wanted = active;
     }
+    if (jx_true(sync->job, "spec.suspend")) {
+        wanted = 0;
+    }
     if (shed_pods(sync, wanted)) {
         return;
     }
@@ -290,6 +304,10 @@ static void conclude(const struct sync *sync)
 {
     int64_t wall_ms = clock_wall_ms(&sim_clock);
     const json_t *failure = condition_find(sync->status, "FailureTarget");
+    /* The API server refuses a finished Job that has no startTime. */
+    if (!jx_get(sync->status, "startTime")) {
+        return;
+    }
     if (failure && !sync->terminating) {
         condition_set(sync->status, "Failed", true, jx_str(failure, "reason"), "", wall_ms);
     } else if (condition_true(sync->status, "SuccessCriteriaMet") && !sync->terminating) {
@@ -306,7 +324,12 @@ static void write_status(const struct sync *sync)
     JX_EACH (sync->active, pod) {
         ready += pod_runs(pod);
     }
-    if (!jx_get(status, "startTime")) {
+    bool suspended = jx_true(sync->job, "spec.suspend");
+    if (suspended || condition_find(status, "Suspended")) {
+        condition_set(status, "Suspended", suspended, suspended ? "JobSuspended" : "JobResumed", "",
+                      clock_wall_ms(&sim_clock));
+    }
+    if (!suspended && !jx_get(status, "startTime")) {
         jx_set(status, "startTime", json_string(timestamp(clock_wall_ms(&sim_clock)).text));
     }
     set_counter(sync, "active", (int64_t)json_array_size(sync->active));
@@ -336,8 +359,7 @@ static void sync_job(void *arg, json_t *owner)
 {
     struct memory *memory = memory_of(arg, jx_str(owner, "uid"));
     json_auto_t *job = jx_ref(server_get(arg, JOBS, jx_str(owner, "name")));
-    if (!jx_is(job, "metadata.uid", jx_str(owner, "uid")) || job_has_ended(job) ||
-        jx_true(job, "spec.suspend")) {
+    if (!jx_is(job, "metadata.uid", jx_str(owner, "uid")) || job_has_ended(job)) {
         return;
     }
     json_auto_t *status = jx_get(job, "status") ? jx_clone(jx_get(job, "status")) : json_object();
@@ -354,6 +376,8 @@ static void sync_job(void *arg, json_t *owner)
                         .active = active,
                         .counted = counted};
     memory->sync_due = false;
+    memory->completed = index_bits(jx_str(status, "completedIndexes"));
+    memory->failed = index_bits(jx_str(status, "failedIndexes"));
     sort_pods(&sync);
     decide(&sync);
     write_status(&sync);

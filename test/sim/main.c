@@ -29,6 +29,7 @@ static void on_change(const struct change *change)
     history_notice(change);
     check_change(change);
     check_harm(change);
+    check_finished_work(change);
     check_charges(change);
     check_rest(change);
     faults_notice(change);

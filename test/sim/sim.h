@@ -191,6 +191,9 @@ void agent_kill(struct sim_worker *worker);
 /* job_controller.c */
 void job_controller_notice(const struct change *change);
 bool job_has_ended(const json_t *job);
+/* Sets of indexes are bit masks. */
+uint32_t index_bit(const json_t *pod);
+uint32_t index_bits(const char *text);
 /* Takes off the finalizer by which the Job controller counts it. */
 void pod_untrack(struct server *server, const json_t *pod);
 
@@ -244,10 +247,12 @@ struct job_history {
     bool suspended;     /* These three by its user, at any time. */
     bool shrunk;
     bool limits_edited;
-    bool part_stopped;  /* One of its Workloads has been evicted, deactivated or deleted. */
-    int64_t routine_ms; /* When one of them was last written with the lower priority. */
-    int64_t completed;  /* The most completions that a copy has reached. */
-    bool failed;        /* A copy has failed under the limit that the original then had. */
+    bool part_stopped;     /* One of its Workloads has been evicted, deactivated or deleted. */
+    int64_t routine_ms;    /* When one of them was last written with the lower priority. */
+    int64_t completed;     /* The most completions that a copy has reached. */
+    uint32_t kept_indexes; /* These two: what its evicted copies had finished. */
+    int64_t kept_successes;
+    bool failed; /* A copy has failed under the limit that the original then had. */
 };
 void history_notice(const struct change *change);
 struct attempt_history *attempt_history(const char *attempt);
@@ -278,6 +283,9 @@ const char *unsettled(void);
 /* harm.c */
 void check_harm(const struct change *change);
 void check_pod_shed(const json_t *copy, const json_t *pod);
+
+/* finished_work.c */
+void check_finished_work(const struct change *change);
 
 /* charges.c */
 void check_charges(const struct change *change);

@@ -26,6 +26,7 @@ void copy_enter(struct dispatch *dispatch, struct tracked *tracked, const struct
         return;
     }
     json_decrefp(&run->objects);
+    json_decrefp(&run->held_copy);
     if (now == COPY_GONE) {
         reconciler_touch(dispatch->reconciler, tracked->key);
     }
@@ -62,6 +63,8 @@ enum copy_action copy_take_answer(struct dispatch *dispatch, const char *key, st
     copy_enter(dispatch, tracked, &step.state);
     if (step.notice == NOTICE_REFUSED) {
         copy_refuse(dispatch, tracked, cause);
+    } else if (step.notice == NOTICE_CANNOT_RESUME) {
+        copy_cannot_resume(dispatch, tracked, cause);
     }
     if (step.action == COPY_DO_BACK_OFF) {
         reconciler_back_off(dispatch->reconciler, key);

@@ -30,6 +30,19 @@ static bool is_served(const struct worker *worker, const struct job_kind *kind)
     return !worker || !worker->fresh || jx_has(worker->abilities, ability);
 }
 
+static json_t *as_reported(const struct job_kind *kind, const json_t *job)
+{
+    json_t *entry = json_pack("{ss ss ss ss}", "apiVersion", kind->api_version, "kind", kind->name, "name",
+                              object_name(job), "uid", object_uid(job));
+    jx_set(entry, "resourceVersion", jx_ref(jx_get(job, "metadata.resourceVersion")));
+    jx_set(entry, "status", jx_ref(jx_get(job, "status")));
+    jx_set(entry, "limits", jx_text(object_annotation(job, ANNOTATION_LIMITS)));
+    jx_set(entry, "deleting", json_boolean(object_deleting(job)));
+    jx_set(entry, "suspended", json_boolean(kind->suspend_path && job_suspended(kind, job)));
+    jx_set(entry, "resuming", json_boolean(object_annotation(job, ANNOTATION_RESUMING)));
+    return entry;
+}
+
 static bool on_listed(void *arg, const char *key, const struct kube_reply *reply)
 {
     struct dispatch *dispatch = arg;
@@ -51,13 +64,7 @@ static bool on_listed(void *arg, const char *key, const struct kube_reply *reply
     json_auto_t *workload = cache_get(dispatch->workloads, key);
     JX_EACH (jx_get(list, "items"), item) {
         if (copy_has_listed_job(workload, item)) {
-            json_array_append_new(listing->found,
-                                  json_pack("{ss ss ss ss ss? sb sO* ss*}", "apiVersion", kind->api_version,
-                                            "kind", kind->name, "name", object_name(item), "uid",
-                                            object_uid(item), "resourceVersion",
-                                            jx_str(item, "metadata.resourceVersion"), "deleting",
-                                            object_deleting(item), "status", jx_get(item, "status"), "limits",
-                                            object_annotation(item, ANNOTATION_LIMITS)));
+            json_array_append_new(listing->found, as_reported(kind, item));
         }
     }
     listing->next_kind++;

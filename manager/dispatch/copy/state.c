@@ -5,6 +5,7 @@ enum {
     MAX_CREATE_FAILURES = 5,
     MAX_NAME_WAITS = 10,   /* About 15 s of backoff. */
     REPORT_LAG_MS = 10000, /* How long a report may take to show a copy before the worker is asked. */
+    SETTLE_MS = 30000,     /* Beyond its pods' grace period. A worker's Job controller may be down. */
     STARTUP_POLL_MS = 200,
     POLL_MS = 500,
     SLOW_POLL_MS = 5000,
@@ -125,6 +126,22 @@ static void on_name(struct copy_step *step, const struct copy_event *event)
     }
 }
 
+static void on_resume(struct copy_step *step, const struct copy_event *event)
+{
+    struct copy_state *state = &step->state;
+    if (event->error == ERROR_NOT_FOUND || (event->error == ERROR_NONE && !event->held_back)) {
+        state->resume = RESUME_NONE;
+    } else if (event->error == ERROR_NONE) {
+        state->resume = state->resume == RESUME_READ ? RESUME_SEED : RESUME_RELEASE;
+    } else if (event->error == ERROR_FORBIDDEN || event->error == ERROR_INVALID) {
+        step->notice = NOTICE_CANNOT_RESUME;
+    } else {
+        /* Each write names the version that was read, so one that lands late can do no harm. */
+        state->resume = RESUME_READ;
+        step->action = event->error == ERROR_CONFLICT ? COPY_DO_NOTHING : COPY_DO_BACK_OFF;
+    }
+}
+
 static void confirm(struct copy_state *state, int64_t now_ms)
 {
     state->confirmed_ms = now_ms;
@@ -175,6 +192,9 @@ static void watch(struct copy_step *step, const struct copy_view *view, int64_t 
     }
     state->excused_until_ms = 0;
     state->jobs = copy_report_jobs(view->report);
+    if (copy_report_resuming(view->report)) {
+        return;
+    }
     step->action = COPY_DO_TEND;
     /* A worker's own Kueue suspends a copy while it waits for that worker's quota, and again to evict it. */
     bool suspended = copy_report_suspended(view->report);
@@ -192,8 +212,8 @@ static void run(struct copy_step *step, const struct copy_view *view, int64_t no
     state->phase = copy_progress(state);
     if (state->phase < COPY_RUNNING && view->stored_as_created && !view->placed_by_us) {
         state->phase = COPY_RUNNING;
-    } else if (state->phase == COPY_CREATING && !state->objects_left) {
-        state->phase = COPY_RUNNING;
+    } else if ((state->phase == COPY_CREATING && !state->objects_left) || state->phase == COPY_RESUMING) {
+        state->phase = state->resume ? COPY_RESUMING : COPY_RUNNING;
         confirm(state, now_ms);
     }
     if (state->phase == COPY_PLANNED) {
@@ -202,6 +222,8 @@ static void run(struct copy_step *step, const struct copy_view *view, int64_t no
         watch(step, view, now_ms);
     } else if (state->phase == COPY_GONE) {
         step->notice = NOTICE_REMOVED_UNSEEN;
+    } else if (view->worker->reachable && state->phase == COPY_RESUMING) {
+        step->action = COPY_DO_RESUME;
     } else if (view->worker->reachable) {
         step->action = state->phase == COPY_IN_DOUBT ? COPY_DO_READ_NAME : COPY_DO_CREATE;
     }
@@ -270,6 +292,37 @@ static bool all_are_being_deleted(const struct copy_report *report)
     return true;
 }
 
+/* Deletes it once its finished work is safe, or has been waited for long enough. */
+static void wind_down(struct copy_step *step, const struct copy_event *event, int64_t now_ms)
+{
+    struct copy_state *state = &step->state;
+    const struct copy_view *view = event->view;
+    const struct pod_summary *pods = &view->report->pods;
+    if (!state->patient_until_ms) {
+        state->patient_until_ms = now_ms + view->grace_ms + SETTLE_MS;
+    }
+    bool patient = now_ms < state->patient_until_ms;
+    bool never_had_pods = view->worker->fresh && !json_object_size(view->worker->blind) && !pods->live &&
+                          !pods->ended && !pods->progress;
+    if (patient && event->work.runs && !never_had_pods && !view->under_kueue && !state->suspension_refused) {
+        step->action = COPY_DO_SUSPEND;
+    } else if (patient && ((event->work.unsettled && !never_had_pods) || event->work.unstored)) {
+        step->notice = pods->live ? NOTICE_AWAITS_PODS : NOTICE_NONE;
+        step->wake_in_ms = pods->live ? SLOW_POLL_MS : POLL_MS;
+    } else {
+        step->action = COPY_DO_DELETE;
+    }
+}
+
+static void on_suspend(struct copy_step *step, const struct copy_event *event)
+{
+    if (event->error == ERROR_FORBIDDEN || event->error == ERROR_INVALID) {
+        step->state.suspension_refused = true;
+    } else if (event->error != ERROR_NONE && event->error != ERROR_NOT_FOUND) {
+        step->action = COPY_DO_BACK_OFF;
+    }
+}
+
 static void on_listed(struct copy_step *step, const struct copy_event *event, int64_t now_ms)
 {
     if (step->state.phase == COPY_RUNNING) {
@@ -280,7 +333,7 @@ static void on_listed(struct copy_step *step, const struct copy_event *event, in
         /* It ended as it was evicted. Its report is on the way, and the job need not run again. */
         step->wake_in_ms = SLOW_POLL_MS;
     } else if (!all_are_being_deleted(event->listed)) {
-        step->action = COPY_DO_DELETE;
+        wind_down(step, event, now_ms);
     } else if (event->listed->object_count) {
         step->notice = NOTICE_AWAITS_FINALIZER;
         step->wake_in_ms = POLL_MS;
@@ -313,6 +366,10 @@ static bool is_expected(const struct copy_state *state, enum copy_event_kind kin
         return state->phase == COPY_IN_DOUBT;
     case COPY_WAS_LISTED:
         return state->phase == COPY_RUNNING || state->phase == COPY_STOPPING;
+    case COPY_RESUME_ANSWERED:
+        return state->phase == COPY_RESUMING;
+    case COPY_SUSPEND_ANSWERED:
+        return state->phase == COPY_STOPPING;
     case COPY_PODS_ANSWERED:
         return state->phase == COPY_DELETED;
     default:
@@ -338,6 +395,7 @@ struct copy_step copy_advance(struct copy_state state, const struct copy_event *
         step.state.objects_left = event->objects;
         step.state.jobs = event->jobs;
         step.state.failures = 0;
+        step.state.resume = event->held_back ? RESUME_READ : RESUME_NONE;
         run(&step, event->view, now_ms);
         break;
     case COPY_WAS_LISTED:
@@ -351,6 +409,12 @@ struct copy_step copy_advance(struct copy_state state, const struct copy_event *
         break;
     case COPY_NAME_ANSWERED:
         on_name(&step, event);
+        break;
+    case COPY_RESUME_ANSWERED:
+        on_resume(&step, event);
+        break;
+    case COPY_SUSPEND_ANSWERED:
+        on_suspend(&step, event);
         break;
     case COPY_PODS_ANSWERED:
         on_pods(&step, event);

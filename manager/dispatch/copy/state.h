@@ -1,6 +1,6 @@
 /* A copy's life on its worker, as one pure function from a state and an event to the next state and a step.
  *
- *     planned ──► creating ──► running ──► stopping ──► deleted ──► gone
+ *     planned ──► creating ──► (resuming) ──► running ──► stopping ──► deleted ──► gone
  *                  │    ▲
  *                  ▼    │        It can be stopped in any earlier phase, too.
  *                 in doubt
@@ -9,22 +9,33 @@
  * worker. Times are monotonic. */
 #pragma once
 
+#include "common/kinds/resume.h"
 #include "manager/workers/state/roster.h"
 
 enum copy_phase {
     COPY_PLANNED,  /* Not known to be there, and not yet built. */
     COPY_CREATING, /* Its objects are being sent, one by one. */
     COPY_IN_DOUBT, /* The next is to be read first: its create found one there, or got no answer. */
+    COPY_RESUMING, /* It is held back, and is being given its job's progress. */
     COPY_RUNNING,  /* It was wholly created. */
     COPY_STOPPING, /* Its objects are being deleted. */
     COPY_DELETED,  /* They are gone, but its pods may not be. */
     COPY_GONE,     /* Absent, without live pods, and not about to appear. */
 };
 
+/* The next call that a resuming copy needs. */
+enum resume_stage {
+    RESUME_NONE,
+    RESUME_READ,
+    RESUME_SEED,
+    RESUME_RELEASE,
+};
+
 /* It starts zeroed. */
 struct copy_state {
     enum copy_phase phase;
     enum copy_phase stopped_in;
+    enum resume_stage resume;
     size_t objects_left;       /* To create. */
     size_t jobs;               /* How many of its objects are jobs; 0 while that is unknown. */
     unsigned failures;         /* Of the present dry run or create. */
@@ -32,7 +43,10 @@ struct copy_state {
     int64_t confirmed_ms;      /* When the worker's API server last showed it; 0 if never. */
     int64_t excused_until_ms;  /* Reports may lack it until then. */
 
+    int64_t patient_until_ms; /* Once it is to stop: its finished work is waited for until then. */
+
     /* What has ever been so. */
+    bool suspension_refused;
     bool passed_dry_run;
     bool may_exist;
     bool has_run;
@@ -43,6 +57,8 @@ struct copy_view {
     const struct worker *worker; /* NULL if it is not registered. */
     const struct copy_report *report;
     int64_t watched_since_ms;
+    int64_t grace_ms;      /* The longest that its pods may take to stop. */
+    bool under_kueue;      /* Its worker's Kueue would undo a suspension. */
     bool workers_had_time; /* To report to this leader. */
     bool placed_by_us;     /* So every create that there has been is known. */
     bool stored_as_created;
@@ -66,6 +82,8 @@ enum copy_event_kind {
     COPY_DRY_RUN_ANSWERED,
     COPY_CREATE_ANSWERED,
     COPY_NAME_ANSWERED,
+    COPY_RESUME_ANSWERED,
+    COPY_SUSPEND_ANSWERED,
     COPY_PODS_ANSWERED,
 };
 
@@ -83,9 +101,11 @@ struct copy_event {
 
     size_t objects; /* Built, and still to create. */
     size_t jobs;    /* Built. */
+    bool held_back; /* Built, reported or answered so. */
 
     const struct copy_report *listed;
     bool result_is_due; /* What was listed has a result, which the job has yet to take. */
+    struct work_at_stake work;
 
     enum error_code error;
     int http_status; /* 0 without a response. */
@@ -103,8 +123,10 @@ enum copy_action {
     COPY_DO_CREATE,
     COPY_DO_READ_NAME,
     COPY_DO_EXPIRE_NAMESAKE,
+    COPY_DO_RESUME,
     COPY_DO_LIST,
     COPY_DO_TEND, /* It is there: edits, resizing and the like may go on. */
+    COPY_DO_SUSPEND,
     COPY_DO_DELETE,
     COPY_DO_LIST_PODS,
 };
@@ -114,6 +136,7 @@ enum copy_notice {
     /* The attempt is to be evicted. */
     NOTICE_REFUSED,
     NOTICE_FORBIDDEN,
+    NOTICE_CANNOT_RESUME,
     NOTICE_REMOVED,
     NOTICE_REMOVED_UNSEEN, /* While no leader looked. */
     NOTICE_SUSPENDED,

@@ -19,6 +19,8 @@ static struct copy_context look(const struct reconcile *reconcile)
         .worker = reconcile->view.worker,
         .report = reconcile->view.report,
         .watched_since_ms = run->watched_since_ms,
+        .grace_ms = termination_grace_ms(reconcile->workload),
+        .under_kueue = reconcile->view.worker && worker_runs_kueue(reconcile->view.worker),
         .workers_had_time = reconcile->dispatch->running,
         .placed_by_us = run->placed_by_us,
         .stored_as_created = reconcile->owner->started,
@@ -101,7 +103,8 @@ static void heed(const struct copy_context *copy, enum copy_notice notice)
         say_stopping(reconcile, "its pods are still there");
         break;
     case NOTICE_NONE:
-    case NOTICE_REFUSED: /* Only an answer brings it. */
+    case NOTICE_REFUSED: /* Only answers bring these two. */
+    case NOTICE_CANNOT_RESUME:
         break;
     }
 }
@@ -112,7 +115,8 @@ static enum copy_action advance(const struct copy_context *copy, struct copy_eve
     struct run *run = reconcile->tracked->run;
     event.view = &copy->view;
     struct copy_step step = copy_advance(run->copy, &event, reconcile->view.now_ms);
-    bool was_sending = event.kind == COPY_WAS_BUILT || run->copy.phase == COPY_CREATING;
+    bool was_sending =
+        event.kind == COPY_WAS_BUILT || run->copy.phase == COPY_CREATING || run->copy.phase == COPY_RESUMING;
     if (was_sending && step.state.phase == COPY_RUNNING && !step.state.objects_left) {
         count_copy_created(reconcile->workload, reconcile->view.now_ms - run->watched_since_ms);
     }
@@ -152,11 +156,13 @@ static enum copy_action build(const struct copy_context *copy)
         return COPY_DO_NOTHING;
     }
     size_t jobs = 0;
+    bool held_back = false;
     run->objects = json_array();
     JX_EACH (plan, object) {
         const struct job_kind *kind = kinds_find(jx_str(object, "apiVersion"), jx_str(object, "kind"));
         if (kind) {
             result_stamp(kind, object);
+            held_back |= copy_hold_back(reconcile, object);
             jobs++;
         }
         if (!is_reported(reconcile->view.report, object)) {
@@ -166,8 +172,8 @@ static enum copy_action build(const struct copy_context *copy)
     if (run->placed_by_us) {
         edits_begin(reconcile, plan);
     }
-    return advance(
-        copy, (struct copy_event){COPY_WAS_BUILT, .objects = json_array_size(run->objects), .jobs = jobs});
+    return advance(copy, (struct copy_event){COPY_WAS_BUILT, .objects = json_array_size(run->objects),
+                                             .jobs = jobs, .held_back = held_back});
 }
 
 static enum copy_action list(const struct copy_context *copy)
@@ -180,11 +186,16 @@ static enum copy_action list(const struct copy_context *copy)
     }
     bool wants_result =
         reconcile->owner->presence == OWNER_PRESENT && reconcile->owner->outcome == JOB_UNFINISHED;
-    enum copy_action action = advance(
-        copy, (struct copy_event){COPY_WAS_LISTED, .listed = listed,
-                                  .result_is_due = wants_result && owner->ops->has_result(
-                                                                       owner, reconcile->workload, listed)});
-    if (action == COPY_DO_DELETE) {
+    struct copy_event event = {COPY_WAS_LISTED, .listed = listed};
+    event.result_is_due = wants_result && owner->ops->has_result(owner, reconcile->workload, listed);
+    if (wants_result && owner->ops->at_stake) {
+        event.work = owner->ops->at_stake(owner, reconcile->workload, listed);
+        event.work.unstored &= !reconcile->owner->result_refused;
+    }
+    enum copy_action action = advance(copy, event);
+    if (action == COPY_DO_SUSPEND) {
+        copy_send_suspend(reconcile, copy_report_find(listed, NULL, NULL));
+    } else if (action == COPY_DO_DELETE) {
         copy_send_delete(reconcile, listed, wants_result);
     }
     return action;
@@ -202,6 +213,8 @@ static enum copy_action take_steps(const struct copy_context *copy, enum copy_ev
         copy_send_create(copy->reconcile);
     } else if (action == COPY_DO_READ_NAME) {
         copy_send_read_name(copy->reconcile);
+    } else if (action == COPY_DO_RESUME) {
+        copy_send_resume(copy->reconcile);
     } else if (action == COPY_DO_LIST_PODS) {
         copy_send_list_pods(copy->reconcile);
     }

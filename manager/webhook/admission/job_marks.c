@@ -24,6 +24,11 @@ static bool is_restart_policy(const char *value)
     return text_is(value, "Together") || text_is(value, "Alone");
 }
 
+static bool is_shared(const char *value)
+{
+    return text_is(value, "Shared");
+}
+
 static bool is_list_of(const char *value, bool (*valid)(const char *))
 {
     json_auto_t *items = jx_split(value);
@@ -60,6 +65,7 @@ static const struct mark {
     {ANNOTATION_GATED_BY, false, false, is_gate_list, "names such as example.com/gate, with commas between"},
     {ANNOTATION_CLUSTERS, false, true, is_name_list, "names of MultiKueueClusters, with commas between"},
     {ANNOTATION_ON_WORKER_LOST, false, true, is_lost_policy, "Move, Wait or Fence"},
+    {ANNOTATION_VOLUMES, false, true, is_shared, "Shared"},
     {ANNOTATION_COPY_DEPENDENCIES, false, true, is_boolean, "\"true\" or \"false\""},
     {ANNOTATION_GANG_SCHEDULER, false, true},
     {ANNOTATION_ONCE_TASKS},

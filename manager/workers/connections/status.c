@@ -89,6 +89,9 @@ static const char *cost_of_blindness(const char *what)
         return "Namespaces cannot be read, so a job may fail when its namespace is deleted there, and "
                "their node selectors are not counted";
     }
+    if (text_is(what, BLIND_CLAIMS)) {
+        return "PersistentVolumeClaims cannot be read, so a job may be sent here without its claims";
+    }
     if (text_is(what, BLIND_LIMIT_RANGES) || text_is(what, BLIND_RUNTIME_CLASSES) ||
         text_is(what, BLIND_PRIORITY_CLASSES)) {
         return "Rules for new Pods cannot be read, so the manager's LimitRanges and classes stand in";

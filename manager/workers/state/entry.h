@@ -48,8 +48,10 @@ struct roster_entry {
     int64_t agent_until_ms;          /* The same for the agent's. */
     int64_t outdated_agent_until_ms; /* And for those of an agent below REPORT_LEVEL, believed or not. */
 
-    struct map nodes; /* Name to the size of its description. */
-    json_t *rules;    /* The same for each key of "rules"; NULL if there is none. */
+    struct map nodes;    /* Name to the size of its description. */
+    struct map claims;   /* The keys of "claims". */
+    bool claims_changed; /* Since listeners were told. */
+    json_t *rules;       /* The same for each key of "rules"; NULL if there is none. */
     size_t bytes;
     json_t *recent;    /* The last report's attempts, which listeners are about to ask for. */
     unsigned snapshot; /* Counts them. */

@@ -5,7 +5,8 @@
 
 enum {
     MAX_RECENT = 64,
-    CATCH_UP_MS = 15000,         /* An observer that stays behind for longer shows a restored store. */
+    CATCH_UP_MS = 15000, /* An observer that stays behind for longer shows a restored store. */
+    CLAIM_OVERHEAD_BYTES = 96,
     RULES_OVERHEAD_BYTES = 1024, /* Bounds the number of namespaces, however little is said of each. */
 };
 
@@ -91,6 +92,21 @@ static void apply_rules(struct roster_entry *entry, const char *scope, const jso
     }
     scheduler_set_rules(entry->roster->scheduler, entry->worker.name,
                         text_is(scope, RULES_OF_CLUSTER) ? NULL : scope, removed ? NULL : rules);
+}
+
+static void apply_claim(struct roster_entry *entry, const char *key, bool present)
+{
+    if (present == (map_get(&entry->claims, key) != NULL)) {
+        return;
+    }
+    entry->claims_changed = true;
+    if (present) {
+        entry->bytes += strlen(key) + CLAIM_OVERHEAD_BYTES;
+        map_put(&entry->claims, key, entry);
+    } else {
+        entry->bytes -= strlen(key) + CLAIM_OVERHEAD_BYTES;
+        map_remove(&entry->claims, key);
+    }
 }
 
 static void forget_rules(struct roster_entry *entry)
@@ -192,6 +208,9 @@ void records_apply(struct roster_entry *entry, const json_t *report, json_t *cha
     JX_EACH_KEY (jx_get(report, "rules"), scope, rules) {
         apply_rules(entry, scope, rules);
     }
+    JX_EACH_KEY (jx_get(report, "claims"), key, present) {
+        apply_claim(entry, key, json_is_true(present));
+    }
     JX_EACH_KEY (jx_get(report, "nodes"), name, node) {
         apply_node(entry, name, node);
     }
@@ -214,6 +233,9 @@ void records_begin_snapshot(struct roster_entry *entry)
 {
     entry->snapshot++;
     forget_rules(entry);
+    MAP_EACH (&entry->claims, at) {
+        apply_claim(entry, at.key, false);
+    }
     if (map_size(&entry->nodes) > 0) {
         scheduler_clear_nodes(entry->roster->scheduler, entry->worker.name);
     }
@@ -242,6 +264,13 @@ void roster_release(struct roster *roster, const char *worker, const char *attem
 bool roster_has_inherited(const struct roster *roster)
 {
     return roster->inherited > 0;
+}
+
+bool worker_lacks_claim(const struct worker *worker, const char *namespace, const char *name)
+{
+    const struct map *claims = &entry_of(worker)->claims;
+    AUTO_FREE char *key = xasprintf("%s/%s", namespace, name);
+    return map_get(claims, CLAIMS_LISTED) && !map_get(claims, key);
 }
 
 size_t worker_node_count(const struct worker *worker)

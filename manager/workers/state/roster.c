@@ -19,6 +19,16 @@ static void tell_worker(struct roster *roster, const char *worker)
     }
 }
 
+static void tell_claims(struct roster *roster)
+{
+    LISTENERS_EACH (&roster->listeners, each) {
+        const struct roster_listener *listener = each->callbacks;
+        if (listener->claims_changed) {
+            listener->claims_changed(each->arg);
+        }
+    }
+}
+
 static void tell_attempts(struct roster *roster, const char *worker, const json_t *attempts)
 {
     JX_EACH (attempts, attempt) {
@@ -184,6 +194,10 @@ void entry_publish(struct roster_entry *entry, const json_t *attempts)
         entry->dirty = false;
         inform_scheduler(entry);
         tell_worker(roster, entry->worker.name);
+    }
+    if (entry->claims_changed) {
+        entry->claims_changed = false;
+        tell_claims(roster);
     }
     tell_attempts(roster, entry->worker.name, attempts);
     settle_if_all_known(roster);

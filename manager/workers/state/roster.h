@@ -55,6 +55,8 @@ struct roster_listener {
     void (*worker_changed)(void *arg, const char *worker);
     /* Called once the report that changed or removed the record is wholly applied. */
     void (*attempt_changed)(void *arg, const char *worker, const char *attempt);
+    /* Optional. Some worker has gained or lost a claim. */
+    void (*claims_changed)(void *arg);
     /* Optional. roster_synced() or roster_settled() has turned true. */
     void (*settled)(void *arg);
 };
@@ -63,6 +65,9 @@ struct roster *roster_new(const struct clock *clock, struct scheduler *scheduler
 void roster_free(struct roster *roster);
 void roster_listen(struct roster *roster, const struct roster_listener *listener, void *arg);
 void roster_unlisten(struct roster *roster, void *arg);
+
+/* Of PersistentVolumeClaims. False if its observer cannot tell. */
+bool worker_lacks_claim(const struct worker *worker, const char *namespace, const char *name);
 
 /* Whether the registered clusters have been listed. Before that, an unknown worker may well exist. */
 bool roster_synced(const struct roster *roster);

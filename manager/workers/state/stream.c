@@ -110,7 +110,7 @@ static void take_outlook(struct roster_entry *entry, const json_t *report)
             json_object_set(entry->blind, what, why);
         } else if (text_is(what, BLIND_EVENTS) || text_is(what, BLIND_NAMESPACES) ||
                    text_is(what, BLIND_LIMIT_RANGES) || text_is(what, BLIND_RUNTIME_CLASSES) ||
-                   text_is(what, BLIND_PRIORITY_CLASSES)) {
+                   text_is(what, BLIND_PRIORITY_CLASSES) || text_is(what, BLIND_CLAIMS)) {
             json_object_set(entry->unread, what, why);
         }
     }

@@ -1,0 +1,88 @@
+#include "manager/dispatch/volumes.h"
+
+#include <string.h>
+
+/* Its message is "v1 <worker>". It outlasts the placement. */
+#define CONDITION_WROTE_CLAIMS "davit.dev/WroteClaims"
+#define VERSION_1 "v1 "
+
+static const char *writable_claim(const struct workload_view *view)
+{
+    JX_EACH_KEY (view->owner->claims, name, writable) {
+        if (json_is_true(writable)) {
+            return name;
+        }
+    }
+    return NULL;
+}
+
+/* kube-scheduler binds a Pod only where its claims are, so a copy that merely waited ties the job to nothing.
+ */
+static bool has_had_a_node(const struct workload_view *view, const json_t *status)
+{
+    JX_EACH_KEY (view->report->pods.bound, set, count) {
+        if (json_integer_value(count) > 0) {
+            return true;
+        }
+    }
+    return condition_true(status, "PodsReady");
+}
+
+void volumes_note_worker(const struct workload_view *view, json_t *status)
+{
+    const char *worker = workload_cluster(view->workload);
+    if (worker && writable_claim(view) && has_had_a_node(view, status)) {
+        AUTO_FREE char *stored = xasprintf(VERSION_1 "%s", worker);
+        condition_set(status, CONDITION_WROTE_CLAIMS, true, "RanWithClaim", stored, view->wall_ms);
+    }
+}
+
+const char *volumes_worker(const struct workload_view *view)
+{
+    const char *stored =
+        jx_str(condition_find(jx_get(view->workload, "status"), CONDITION_WROTE_CLAIMS), "message");
+    bool shared = text_is(object_annotation(view->owner->object, ANNOTATION_VOLUMES), "Shared") ||
+                  text_is(object_annotation(view->route.local_queue, ANNOTATION_VOLUMES), "Shared");
+    return text_starts(stored, VERSION_1) && writable_claim(view) && !shared ? stored + strlen(VERSION_1)
+                                                                             : NULL;
+}
+
+char *volumes_explain(const struct workload_view *view, const char *wait_message)
+{
+    const char *worker = volumes_worker(view);
+    if (!worker) {
+        return xstrdup(wait_message);
+    }
+    return xasprintf(
+        "%s. It runs only on worker %s, where it may have written to the claim %s. To let it go on "
+        "elsewhere, copy that data there and annotate the job with " ANNOTATION_VOLUMES "=Shared",
+        wait_message, worker, writable_claim(view));
+}
+
+static json_t *obstacle_on(const struct workload_view *view, const struct worker *worker)
+{
+    /* Or it could be chosen between its report and the job's next reconcile. */
+    if (!worker->fresh) {
+        return json_string("has yet to report its claims");
+    }
+    const char *namespace = object_namespace(view->workload);
+    JX_EACH_KEY (view->owner->claims, name, writable) {
+        if (worker_lacks_claim(worker, namespace, name)) {
+            return jx_textf("lacks the PersistentVolumeClaim %s/%.253s", namespace, name);
+        }
+    }
+    return NULL;
+}
+
+void volumes_avoid(const struct workload_view *view, const struct map *workers, json_t *avoid)
+{
+    if (!view->owner->claims) {
+        return;
+    }
+    MAP_EACH (workers, at) {
+        json_t *obstacle = obstacle_on(view, at.value);
+        if (obstacle) {
+            json_object_set_new(avoid, at.key, obstacle);
+        }
+    }
+}

@@ -1,0 +1,13 @@
+/* Where a job's PersistentVolumeClaims let it run. Pure. */
+#pragma once
+
+#include "manager/dispatch/decide.h"
+
+/* Stores that a job which may write to a claim has had a Pod on its present worker. */
+void volumes_note_worker(const struct workload_view *view, json_t *status);
+/* The one worker that has what the job wrote, borrowed; NULL if it may run on any. */
+const char *volumes_worker(const struct workload_view *view);
+/* A new message: the scheduler's reason for a wait, and how to free a job that is tied to a worker. */
+char *volumes_explain(const struct workload_view *view, const char *wait_message);
+/* Adds to `avoid` each of these workers that may lack one of its claims, with the reason. */
+void volumes_avoid(const struct workload_view *view, const struct map *workers, json_t *avoid);

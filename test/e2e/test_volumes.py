@@ -1,0 +1,71 @@
+"""Jobs go where their PersistentVolumeClaims are, and return to what they wrote."""
+
+import pytest
+
+from harness import kinds
+
+STATE = "davit.dev/state"
+SHARED = {"davit.dev/volumes": "Shared"}
+
+
+@pytest.fixture
+def add_claim(world):
+    """Binds a claim "data" by hand, since the fleet runs no volume controllers."""
+    volumes = []
+
+    def add(cluster):
+        name = world.name("volume")
+        size = {"storage": "1Gi"}
+        volume = cluster.create(kinds.VOLUME.new(name, spec={
+            "accessModes": ["ReadWriteMany"], "capacity": size, "nfs": {"server": "localhost", "path": "/"}}))
+        claim = kinds.CLAIM.new("data", world.ns, spec={
+            "accessModes": ["ReadWriteMany"], "resources": {"requests": size}, "volumeName": name})
+        claim["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
+        for obj in (volume, cluster.create(claim)):
+            cluster.patch(obj, {"metadata": {"finalizers": None}})
+        volumes.append((cluster, volume))
+
+    yield add
+    for cluster, volume in volumes:
+        cluster.delete(volume)
+
+
+def job_with_claim(world, read_only=False):
+    claim = {"claimName": "data", "readOnly": read_only}
+    return world.job(pod={"volumes": [{"name": "data", "persistentVolumeClaim": claim}]})
+
+
+def set_state(world, worker, state):
+    world.manager.annotate(world.davit.cluster_object(worker), {STATE: state})
+
+
+def test_a_job_waits_for_its_claim_and_goes_straight_to_it(world, add_claim):
+    world.queue()
+    job = job_with_claim(world)
+    world.wait_pending(job, f"lacks the PersistentVolumeClaim {world.ns}/data")
+    add_claim(world.worker2)
+    world.wait_running(job, on=world.worker2)
+    assert world.ledger.runs(job) == ["worker2"]
+
+
+def test_a_job_returns_to_what_it_wrote_until_that_is_shared(world, add_claim):
+    world.queue()
+    add_claim(world.worker1)
+    add_claim(world.worker2)
+    writer, reader = job_with_claim(world), job_with_claim(world, read_only=True)
+    world.wait_running(writer, on=world.worker1)
+    world.wait_running(reader, on=world.worker1)
+
+    set_state(world, world.worker1, "Draining")
+    world.wait_running(reader, on=world.worker2)
+    world.wait_pending(writer, "davit.dev/volumes=Shared")
+    world.davit.stop()
+    world.davit.start()
+    set_state(world, world.worker1, None)
+    world.wait_running(writer, on=world.worker1)
+
+    set_state(world, world.worker1, "Draining")
+    world.wait_pending(writer, "runs only on worker worker1")
+    world.manager.annotate(writer, SHARED)
+    world.wait_running(writer, on=world.worker2)
+    assert world.ledger.runs(writer) == ["worker1", "worker1", "worker2"]
