@@ -61,6 +61,16 @@ int pod_size_compare(const struct pod_set *a, const struct pod_set *b)
                                         : COMPARE(a->main.amount, b->main.amount);
 }
 
+static wide main_amount_of(const struct shape *shape)
+{
+    wide size = 0;
+    for (uint32_t set = 0; set < shape->set_count; set++) {
+        size +=
+            (wide)requests_of(&shape->sets[set].usual.of_node, shape->main_resource) * shape->sets[set].count;
+    }
+    return size;
+}
+
 static const struct symbol *main_resource_of(const struct scheduler *s, const struct shape *shape)
 {
     const struct pod_set *largest = NULL;
@@ -141,6 +151,9 @@ struct shape *shape_intern(struct scheduler *s, const struct sched_job *job)
     shape->refs = 1;
     needs_extend(&shape->needs, job->needs);
     shape->main_resource = main_resource_of(s, shape);
+    shape->main_amount = main_amount_of(shape);
+    const json_t *pins = jx_get(shape->rules->json, "clusters");
+    shape->pin_count = pins ? json_array_size(pins) : SIZE_MAX;
     shape->admission_id = admission_id_of(shape);
     return shape;
 }

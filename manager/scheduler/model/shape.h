@@ -33,6 +33,8 @@ struct shape {
     const struct symbol *split_resource;
     int64_t split_total;
     const struct symbol *main_resource; /* The one by which workers are compared. */
+    wide main_amount;                   /* Of that, for all its pods. */
+    size_t pin_count;                   /* How many workers it is pinned to; SIZE_MAX if it is not. */
     uint64_t sweep;                     /* The wake-up sweep that sweep_fits is for. */
     bool sweep_fits;
     uint32_t set_count;

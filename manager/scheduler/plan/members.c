@@ -29,22 +29,6 @@ static struct worker_span span_of(const struct group *group)
     return span;
 }
 
-static wide size_of(const struct shape *shape)
-{
-    wide size = 0;
-    for (uint32_t set = 0; set < shape->set_count; set++) {
-        size +=
-            (wide)requests_of(&shape->sets[set].usual.of_node, shape->main_resource) * shape->sets[set].count;
-    }
-    return size;
-}
-
-static size_t choices_of(const struct shape *shape)
-{
-    const json_t *pins = jx_get(shape->rules->json, "clusters");
-    return pins ? json_array_size(pins) : SIZE_MAX;
-}
-
 /* The hardest to place go first: the pinned, then those that need devices, then the large. Those that split
  * adapt to what is left. */
 static int by_difficulty(const void *left, const void *right)
@@ -56,9 +40,9 @@ static int by_difficulty(const void *left, const void *right)
     int order = 0;
     if (a != b) {
         order = COMPARE(a->split_resource != NULL, b->split_resource != NULL);
-        order = order ? order : COMPARE(choices_of(a), choices_of(b));
+        order = order ? order : COMPARE(a->pin_count, b->pin_count);
         order = order ? order : COMPARE(b->main_resource->extended, a->main_resource->extended);
-        order = order ? order : COMPARE(size_of(b), size_of(a));
+        order = order ? order : COMPARE(b->main_amount, a->main_amount);
     }
     /* Shorter first, so that part 2 precedes part 10. */
     order = order ? order : COMPARE(strlen(first->key), strlen(second->key));
