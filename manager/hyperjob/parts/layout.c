@@ -30,8 +30,6 @@ static void add_part(struct layout *layout, struct part part)
     const char *name = layout->hyperjob->name;
     part.name = part.uncut ? xasprintf("%s-%s", name, part.job->name)
                            : xasprintf("%s-%s-%d", name, part.job->name, part.index);
-    const struct part *last = part.index > 1 ? &layout->parts[layout->count - 1] : NULL;
-    part.hash = last && last->stretched_pods == part.stretched_pods ? xstrdup(last->hash) : part_hash(&part);
     layout->parts[layout->count++] = part;
 }
 
@@ -65,7 +63,7 @@ static enum tie tie_of(const struct layout *layout, const struct part *part)
     return layout_minimum(layout) < layout->count && !torch_is_static(plugins) ? TIE_ELASTIC : TIE_RIGID;
 }
 
-struct layout layout_make(const struct hyperjob *hyperjob, const json_t *splits)
+struct layout layout_without_hashes(const struct hyperjob *hyperjob, const json_t *splits)
 {
     size_t most = 1;
     for (size_t i = 0; i < hyperjob->job_count; i++) {
@@ -77,6 +75,16 @@ struct layout layout_make(const struct hyperjob *hyperjob, const json_t *splits)
     }
     for (size_t i = 0; i < layout.count; i++) {
         layout.parts[i].tie = tie_of(&layout, &layout.parts[i]);
+    }
+    return layout;
+}
+
+struct layout layout_make(const struct hyperjob *hyperjob, const json_t *splits)
+{
+    struct layout layout = layout_without_hashes(hyperjob, splits);
+    for (struct part *part = layout.parts; part < layout.parts + layout.count; part++) {
+        bool like_last = part->index > 1 && part[-1].stretched_pods == part->stretched_pods;
+        part->hash = like_last ? xstrdup(part[-1].hash) : part_hash(part);
     }
     return layout;
 }

@@ -36,6 +36,8 @@ struct layout {
 /* splits: {replicatedJob: [pods of the stretched task, part by part]}, or NULL. One that does not add up to
  * the spec's total is left out. */
 struct layout layout_make(const struct hyperjob *hyperjob, const json_t *splits);
+/* The same with NULL for each hash, which costs more than all the rest. */
+struct layout layout_without_hashes(const struct hyperjob *hyperjob, const json_t *splits);
 void layout_clear(struct layout *layout);
 #define AUTO_LAYOUT __attribute__((cleanup(layout_clear))) struct layout
 

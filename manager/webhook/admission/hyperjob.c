@@ -157,7 +157,7 @@ static struct size_reserve reserve_for(const struct hyperjob *hyperjob, const st
     JX_EACH (route->workers, worker) {
         names.worker = MAX(names.worker, json_string_length(worker));
     }
-    AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+    AUTO_LAYOUT layout = layout_without_hashes(hyperjob, NULL);
     reserve.annotation_bytes = record_bytes(&layout, names);
     reserve.status_bytes = reserve.annotation_bytes; /* It shows each part's result too. */
     return reserve;
@@ -220,7 +220,7 @@ static bool check_request(struct admission *admission, const json_t *old, struct
         !check_for_volcano(hyperjob, before, err)) {
         return false;
     }
-    AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+    AUTO_LAYOUT layout = layout_without_hashes(hyperjob, NULL);
     json_auto_t *dependencies = form_dependencies(hyperjob);
     if (!check_needs(admission, &layout, &route, err) ||
         !admit_dependencies(admission, old, dependencies, err)) {
