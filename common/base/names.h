@@ -88,6 +88,8 @@
 /* Written by the webhook: what the job's manifest last said, as "v1 suspend=true" or "v1 suspend=false". */
 #define ANNOTATION_MANIFEST "davit.dev/manifest"
 
+/* A condition of a placed Workload, with the message "v1": its further pods wait for their victims. */
+#define CONDITION_GROWING "davit.dev/Growing"
 /* A condition of a placed Workload: its copy bears MultiKueue's marks, and is found by those. */
 #define CONDITION_ADOPTED "davit.dev/Adopted"
 /* True while its placement is one that was found again after a restore. Its message is "v1 <attempt>". */

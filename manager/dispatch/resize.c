@@ -6,6 +6,7 @@
 #include "common/base/quantity.h"
 #include "manager/dispatch/internal.h"
 #include "manager/workload/pod_counts.h"
+#include "manager/workload/transitions.h"
 
 void resize_end(struct dispatch *dispatch, struct tracked *tracked)
 {
@@ -22,7 +23,7 @@ void resize_end(struct dispatch *dispatch, struct tracked *tracked)
 static int64_t charge_per_pod(const struct pod_set_placement *set, const char *resource)
 {
     const struct flavor_usage *usage = placement_usage(set, resource);
-    return usage && set->count > 0 ? usage->amount / set->count : 0;
+    return set && usage && set->count > 0 ? usage->amount / set->count : 0;
 }
 
 static void set_count(json_t *status, const struct pod_set_placement *growth,
@@ -95,6 +96,7 @@ static void ask_for_more(const struct reconcile *reconcile, const struct demand 
     json_auto_t *here = json_pack("[s]", reconcile->tracked->cluster);
     struct sched_job job = demand_job(reconcile, &(struct demand){.pod_sets = more, .count = count});
     job.is_growth = true;
+    job.awaited_victims = workload_is(reconcile->workload, CONDITION_GROWING);
     job.clusters = here;
     reconcile->tracked->run->growth.queued = true;
     scheduler_put(reconcile->dispatch->env.scheduler, &job);
@@ -139,6 +141,21 @@ bool resize_repay(const struct reconcile *reconcile, const struct demand *demand
     return false;
 }
 
+/* Or a new leader would give what the victims free to an older job. */
+static void store_hold(const struct reconcile *reconcile, bool awaits_victims)
+{
+    if (awaits_victims == workload_is(reconcile->workload, CONDITION_GROWING)) {
+        return;
+    }
+    json_auto_t *status = jx_clone(jx_get(reconcile->workload, "status"));
+    if (awaits_victims) {
+        condition_set(status, CONDITION_GROWING, true, REASON_AWAITS_VICTIMS, "v1", reconcile->view.wall_ms);
+    } else {
+        condition_remove(status, CONDITION_GROWING);
+    }
+    write_status(reconcile, status, KUBE_NORMAL);
+}
+
 void resize_admission(const struct reconcile *reconcile, const struct demand *demand)
 {
     struct run *run = reconcile->tracked->run;
@@ -171,6 +188,7 @@ void resize_admission(const struct reconcile *reconcile, const struct demand *de
         write_status(reconcile, status, KUBE_NORMAL);
     } else if (!wants_more) {
         resize_end(reconcile->dispatch, reconcile->tracked);
+        store_hold(reconcile, false);
     } else {
         placement_replace(&run->growth.placement, NULL);
         run->growth.generation = jx_int(reconcile->workload, "metadata.generation", 0);
@@ -178,6 +196,7 @@ void resize_admission(const struct reconcile *reconcile, const struct demand *de
         if (run->growth.wait_message) {
             events_waiting(reconcile->dispatch->env.events, reconcile->owner->object, "Growing",
                            "Its further pods wait: %s", run->growth.wait_message);
+            store_hold(reconcile, reconcile->tracked->awaits_victims);
         }
     }
 }

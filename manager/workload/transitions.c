@@ -187,6 +187,7 @@ void status_release(json_t *status, int64_t wall_ms)
     }
     jx_set(status, "admission", NULL);
     jx_set(status, "clusterName", NULL);
+    condition_remove(status, CONDITION_GROWING);
     condition_remove(status, CONDITION_ADOPTED);
     condition_remove(status, CONDITION_WAITS_ON_WORKER);
     jx_set(condition_find(status, CONDITION_RECLAIMED), "status", json_string("False"));

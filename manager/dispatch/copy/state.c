@@ -298,7 +298,8 @@ static void wind_down(struct copy_step *step, const struct copy_event *event, in
     struct copy_state *state = &step->state;
     const struct copy_view *view = event->view;
     const struct pod_summary *pods = &view->report->pods;
-    if (!state->patient_until_ms) {
+    /* Deleting the copy would not hurry pods that are all stopping already. */
+    if (!state->patient_until_ms || (pods->live && pods->terminating == pods->live)) {
         state->patient_until_ms = now_ms + view->grace_ms + SETTLE_MS;
     }
     bool patient = now_ms < state->patient_until_ms;

@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "manager/scheduler/state.h"
 
 void cycle_enlist(struct scheduler *s, struct queue *queue)
@@ -54,6 +56,7 @@ __attribute__((nonnull)) static struct ordered *home_of(struct scheduler *s, con
 /* Must follow any change of its head or state. */
 static void refile(struct scheduler *s, struct lane *lane)
 {
+    assert(lane->local_queue->queue);
     if (lane->home) {
         ordered_remove(lane->home, &lane->in_line);
     }
