@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/base/names.h"
 #include "common/base/object.h"
@@ -200,6 +201,10 @@ static bool start_copy(const struct job_kind *kind, const struct copy_member *me
         }
         if (!role_apply_info(kind, part->copy, role, json_object_get(options->infos, role->name), err)) {
             return false;
+        }
+        const json_t *needed = options->resumes ? json_object_get(options->needed, role->name) : NULL;
+        if (needed) {
+            role->gang_count = MIN(role->gang_count, json_integer_value(needed));
         }
         json_t *template = jx_get(part->copy, role->path);
         tolerate_devices(template, jx_get(role->template, "spec"));

@@ -123,11 +123,13 @@ struct copy_options {
     const char *job_uid;
     const char *attempt;
     bool repeated; /* The job has had an earlier attempt. */
+    bool resumes;  /* It starts from earlier attempts' work, so no gang may count on more than `needed`. */
     bool fence;
     bool keep_queue_label; /* For a worker that runs Kueue. Otherwise the copy names no queue. */
     const json_t *infos;
-    const json_t *needed; /* For a running copy: by pod set, the most pods that its remaining work can use. */
-    const json_t *abilities;       /* The worker's: an array of strings. */
+    const json_t *needed;    /* For a copy that runs or resumes: by pod set, the most pods that its remaining
+                                work can use. */
+    const json_t *abilities; /* The worker's: an array of strings. */
     const json_t *worker_settings; /* The annotations of its MultiKueueCluster. */
     const struct kind_lookup *lookup;
 };

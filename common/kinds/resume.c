@@ -9,6 +9,8 @@
 #include "common/kinds/hooks.h"
 #include "common/kinds/index_set.h"
 
+#define ABSENT_QUEUE "davit-resuming"
+
 static bool completions_follow(const json_t *job)
 {
     return text_is(object_annotation(job, ANNOTATION_COMPLETIONS_FOLLOW), "true");
@@ -112,11 +114,12 @@ struct work_at_stake resume_at_stake(const struct job_kind *kind, const json_t *
 
 void resume_hold_back(json_t *copy)
 {
-    /* A worker's Kueue would start it, so it gets its queue only with its release. */
+    /* A worker's Kueue would start it from its own queue or the default one, but not from one that is absent.
+     */
     const char *queue = object_label(copy, LABEL_QUEUE);
     AUTO_FREE char *mark = queue ? xasprintf("v1 %s", queue) : xstrdup("v1");
     object_set_annotation(copy, ANNOTATION_RESUMING, mark);
-    object_set_label(copy, LABEL_QUEUE, NULL);
+    object_set_label(copy, LABEL_QUEUE, queue ? ABSENT_QUEUE : NULL);
     job_set_suspended(&batch_job_kind, copy, true);
 }
 

@@ -37,7 +37,7 @@ struct owner_view {
     bool stopped; /* Not delegated, or started by Kueue: suspended, without pods, and restored. */
     bool pods_ready;
     json_t *reclaimable; /* While it waits, too. */
-    json_t *progress;    /* The status that its next copy resumes from, or NULL. */
+    json_t *progress;    /* What its next copy resumes from, as resume_progress() gives it. */
 
     enum job_outcome outcome; /* Only once the result is stored on the manager: the copy may go after that. */
     bool cut_short;           /* The outcome is not the copy's own, so the copy must be stopped first. */

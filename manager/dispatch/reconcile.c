@@ -1,6 +1,7 @@
 /* One reconcile over a Workload: gathers the view, asks workload_decide(), tells the scheduler, and takes the
  * step. */
 #include "manager/dispatch/internal.h"
+#include "manager/dispatch/volumes.h"
 
 enum {
     SOON_MS = 100,
@@ -51,10 +52,6 @@ static void describe_owner(const struct tracked *tracked, const json_t *workload
                              : OWNER_NONE;
     } else if (tracked->owner) {
         tracked->owner->ops->describe(tracked->owner, workload, report, view);
-        /* It may have to do all its work again. */
-        if (tracked->cannot_resume_on && !workload_reserved(workload)) {
-            json_decrefp(&view->reclaimable);
-        }
     } else {
         view->presence = OWNER_NONE;
     }
@@ -140,6 +137,21 @@ static void gather(struct reconcile *reconcile, const struct copy_report *report
         view->copy_has_result = report->record && reconcile->owner->presence == OWNER_PRESENT &&
                                 tracked->owner->ops->has_result(tracked->owner, workload, report);
         view->pods_linger = linger_observe(reconcile);
+    }
+}
+
+/* Forgets the job's finished work where its next copy will have to do that again. */
+static void review_progress(const struct reconcile *reconcile, struct owner_view *owner)
+{
+    const struct tracked *tracked = reconcile->tracked;
+    bool is_lost =
+        volumes_are_untraced(&reconcile->view) || jx_has(tracked->cannot_resume_on, tracked->cluster);
+    bool may_be_lost = is_lost || (tracked->cannot_resume_on && !tracked->cluster);
+    if (owner->progress && may_be_lost && !copy_report_jobs(reconcile->view.report)) {
+        json_decrefp(&owner->reclaimable);
+    }
+    if (is_lost) {
+        json_decrefp(&owner->progress);
     }
 }
 
@@ -262,6 +274,7 @@ void reconcile_workload(void *arg, const char *key)
     }
     tracked_set_seeks_claims(dispatch, tracked, owner.claims && !tracked->cluster);
     gather(&reconcile, report);
+    review_progress(&reconcile, &owner);
     waiting_observe(&reconcile);
     supervise_observe(&reconcile);
     dependencies_follow(dispatch->dependency_users, &reconcile);

@@ -66,6 +66,10 @@ void supervise_observe(struct reconcile *reconcile)
         view.granted += MIN(pod_counts.asked, pod_counts.granted);
         view.needed += MIN(pod_counts.needed, pod_counts.granted);
     }
+    /* A resumed copy's status looks ready with the work of earlier attempts alone. */
+    if (view.pods_show && reconcile->owner->progress && workload_evictions(reconcile->workload)) {
+        view.ready_by_status = false;
+    }
     stall_observe(&tracked->run->stall, &view);
     reconcile->view.stall = &tracked->run->stall;
     const char *stalled =

@@ -37,14 +37,23 @@ void volumes_note_worker(const struct workload_view *view, json_t *status)
     }
 }
 
+static bool follows_its_data(const struct workload_view *view)
+{
+    return writable_claim(view) &&
+           !text_is(object_annotation(view->owner->object, ANNOTATION_VOLUMES), "Shared") &&
+           !text_is(object_annotation(view->route.local_queue, ANNOTATION_VOLUMES), "Shared");
+}
+
 const char *volumes_worker(const struct workload_view *view)
 {
     const char *stored =
         jx_str(condition_find(jx_get(view->workload, "status"), CONDITION_WROTE_CLAIMS), "message");
-    bool shared = text_is(object_annotation(view->owner->object, ANNOTATION_VOLUMES), "Shared") ||
-                  text_is(object_annotation(view->route.local_queue, ANNOTATION_VOLUMES), "Shared");
-    return text_starts(stored, VERSION_1) && writable_claim(view) && !shared ? stored + strlen(VERSION_1)
-                                                                             : NULL;
+    return text_starts(stored, VERSION_1) && follows_its_data(view) ? stored + strlen(VERSION_1) : NULL;
+}
+
+bool volumes_are_untraced(const struct workload_view *view)
+{
+    return follows_its_data(view) && !volumes_worker(view);
 }
 
 char *volumes_explain(const struct workload_view *view, const char *wait_message)

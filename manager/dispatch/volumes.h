@@ -7,6 +7,8 @@
 void volumes_note_worker(const struct workload_view *view, json_t *status);
 /* The one worker that has what the job wrote, borrowed; NULL if it may run on any. */
 const char *volumes_worker(const struct workload_view *view);
+/* Whether it may have written to a claim on a worker that is not known, as when its Workload was replaced. */
+bool volumes_are_untraced(const struct workload_view *view);
 /* A new message: the scheduler's reason for a wait, and how to free a job that is tied to a worker. */
 char *volumes_explain(const struct workload_view *view, const char *wait_message);
 /* Adds to `avoid` each of these workers that may lack one of its claims, with the reason. */

@@ -116,6 +116,8 @@ static void describe_progress(const struct job_source *source, const json_t *wor
     if (status && (view->delegated || !suspended)) {
         view->pods_ready = state.pods_ready;
         view->reclaimable = job_reclaimable(kind, due, status, jx_get(workload, "spec.podSets"));
+    } else if (view->progress) {
+        view->reclaimable = job_reclaimable(kind, due, view->progress, jx_get(workload, "spec.podSets"));
     }
     if (suspended && (view->delegated ? job_owes_restoring(workload) : !state.has_pods)) {
         struct job_step step = job_decide(&(struct job_view){.kind = kind,
@@ -185,7 +187,7 @@ static void describe(struct owner *owner, const json_t *workload, const struct c
         job_needs(kind, job, catalog_lookup(source->env->catalog), &view->needs, &view->obstacle);
     }
     view->claims = view->delegated ? job_claims(kind, job, catalog_lookup(source->env->catalog)) : NULL;
-    view->progress = view->delegated ? jx_ref(jx_get(job, "status")) : NULL;
+    view->progress = view->delegated ? resume_progress(kind, job, jx_get(job, "status")) : NULL;
     if (view->delegated && !workload_reserved(workload)) {
         view->reclaimable = resume_reclaimable(kind, job, jx_get(workload, "spec.podSets"));
     } else if (workload_reserved(workload)) {

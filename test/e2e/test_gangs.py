@@ -80,6 +80,23 @@ def test_every_kind_gets_a_pod_group_that_goes_with_it(world, queue, scheduler, 
                "what Davit wrote to go")
 
 
+def test_a_resumed_gang_counts_only_the_pods_that_are_left(world, queue):
+    job = world.job(queue, pods=5, annotations={GANG: "volcano"})
+    first = world.wait_copy(job).obj
+    world.bare.set_status(first, {"succeeded": 3})
+    eventually(lambda: world.manager.refresh(job)["status"].get("succeeded") == 3)
+    world.bare.delete(first)
+
+    def regrown():
+        status = world.workload(job)["status"]
+        return status["schedulingStats"] and status["reclaimablePods"][0]["count"] == 3 and status["clusterName"]
+
+    eventually(regrown, "the next attempt to hold quota for two pods of five")
+    world.manager.patch(job, {"spec": {"backoffLimit": 7}})
+    eventually(lambda: world.wait_copy(job).obj["spec"]["backoffLimit"] == 7, "an edit to arrive")
+    eventually(lambda: [group["spec"]["minMember"] for group in written(world, VOLCANO_GROUP, job)] == [2])
+
+
 def test_every_kind_gets_task_groups(world, queue):
     for job in one_of_each(world, queue, "yunikorn"):
         copy = copy_on(world.bare, job)

@@ -75,6 +75,7 @@ def test_a_preempted_job_queues_only_for_what_is_left(world):
     status = world.finish(job)["status"]
     assert (status["succeeded"], status.get("failed")) == (3, None)
     assert len(world.ledger.pods(job)) == 4
+    assert world.ledger.copies(job)[1].first["spec"]["parallelism"] == 3
     assert evictions(world, job) == {"Preempted": 1}
 
 
@@ -89,6 +90,34 @@ def test_a_suspended_job_keeps_its_indexes_through_an_edit(world):
     live_pods(world, job, 3)
     assert world.finish(job)["status"]["completedIndexes"] == "0-4"
     assert indexes_started(world, job, 1) == [2, 3, 4]
+
+
+def suspend_and_resume(world, job):
+    edit(world, job, suspend=True)
+    world.wait_gone(job)
+    edit(world, job, suspend=False)
+
+
+@pytest.mark.slow
+def test_indexes_that_depend_on_the_admission_all_run_again(world):
+    world.queue([world.worker1])
+    job = sweep(world, annotations={"kueue.x-k8s.io/job-min-parallelism": "2",
+                                    "kueue.x-k8s.io/job-completions-equal-parallelism": "true"})
+    end_indexes(world, job, 4, 0, 1)
+    suspend_and_resume(world, job)
+    live_pods(world, job, 4)
+
+
+@pytest.mark.slow
+def test_a_resumed_job_whose_pods_are_refused_moves_on(world):
+    world.queue()
+    job = sweep(world, parallelism=1)
+    end_indexes(world, job, 1, 0)
+    eventually(lambda: world.manager.refresh(job)["status"].get("succeeded") == 1)
+    world.resource_quota(world.worker1, {"requests.memory": "1Gi"})
+    suspend_and_resume(world, job)
+    world.wait_copy(job, on=world.worker2, timeout=60)
+    assert eventually(lambda: indexes_started(world, job, 2)) == [1]
 
 
 def test_a_work_queue_is_not_taken_for_finished(world):
@@ -109,9 +138,7 @@ def test_a_worker_without_the_rights_starts_from_the_beginning(world, forbidden)
     job = sweep(world)
     end_indexes(world, job, 4, 0)
     eventually(lambda: world.manager.refresh(job)["status"].get("succeeded") == 1)
-    edit(world, job, suspend=True)
-    world.wait_gone(job)
-    edit(world, job, suspend=False)
+    suspend_and_resume(world, job)
     live_pods(world, job, 4)
     world.wait_event(job, message="patch jobs and jobs/status")
     assert world.finish(job)["status"]["succeeded"] == 4

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import kinds
+from harness import eventually, kinds
 
 STATE = "davit.dev/state"
 SHARED = {"davit.dev/volumes": "Shared"}
@@ -30,9 +30,9 @@ def add_claim(world):
         cluster.delete(volume)
 
 
-def job_with_claim(world, read_only=False):
+def job_with_claim(world, read_only=False, **options):
     claim = {"claimName": "data", "readOnly": read_only}
-    return world.job(pod={"volumes": [{"name": "data", "persistentVolumeClaim": claim}]})
+    return world.job(pod={"volumes": [{"name": "data", "persistentVolumeClaim": claim}]}, **options)
 
 
 def set_state(world, worker, state):
@@ -69,3 +69,15 @@ def test_a_job_returns_to_what_it_wrote_until_that_is_shared(world, add_claim):
     world.manager.annotate(writer, SHARED)
     world.wait_running(writer, on=world.worker2)
     assert world.ledger.runs(writer) == ["worker1", "worker1", "worker2"]
+
+
+@pytest.mark.slow
+def test_a_job_whose_data_cannot_be_traced_does_its_work_again(world, add_claim):
+    world.queue([world.worker1])
+    add_claim(world.worker1)
+    job = job_with_claim(world, pods=2)
+    world.wait_running(job, pods=2)
+    world.end_pods(world.pods(job)[:1])
+    eventually(lambda: world.manager.refresh(job)["status"].get("succeeded") == 1)
+    world.manager.delete(world.workload(job))
+    eventually(lambda: len(world.ledger.pods(job)) == 4, "both pods to run again")

@@ -67,6 +67,19 @@ bool launch_allowed(const struct reconcile *reconcile, const json_t *edit, struc
                                            reconcile->owner->object, catalog_lookup(env->catalog), err);
 }
 
+/* A job that was admitted for its remaining work keeps its own parallelism, since that work bounds its pods.
+ * To raise it later would have a worker's Kueue stop the copy. */
+static void keep_counts(const struct reconcile *reconcile, const json_t *needed, json_t *infos)
+{
+    JX_EACH (jx_get(reconcile->workload, "spec.podSets"), pod_set) {
+        const char *name = workload_set_name(pod_set);
+        if (!jx_get(pod_set, "minCount") && json_integer_value(json_object_get(needed, name)) <=
+                                                workload_granted(reconcile->workload, pod_set)) {
+            json_object_del(json_object_get(infos, name), "count");
+        }
+    }
+}
+
 json_t *launch_plan(const struct reconcile *reconcile, struct error *err)
 {
     const struct dispatch_env *env = &reconcile->dispatch->env;
@@ -83,17 +96,21 @@ json_t *launch_plan(const struct reconcile *reconcile, struct error *err)
     if (cut_at_dot) {
         *cut_at_dot = '-';
     }
-    json_auto_t *needed =
-        reconcile->tracked->run && copy_progress(&reconcile->tracked->run->copy) == COPY_RUNNING
-            ? pods_needed(reconcile)
-            : NULL;
+    bool runs = reconcile->tracked->run && copy_progress(&reconcile->tracked->run->copy) == COPY_RUNNING;
+    bool repeated = workload_evictions(reconcile->workload) > 0;
+    bool resumes = reconcile->owner->progress && (repeated || !runs);
+    json_auto_t *needed = runs || resumes ? pods_needed(reconcile) : NULL;
+    if (resumes && !runs) {
+        keep_counts(reconcile, needed, infos);
+    }
     struct copy_options options = {
         .name = name,
         .origin = env->settings->origin,
         /* A reclaimed copy keeps the marks that it was made with. */
         .job_uid = text_or(reconcile->view.report->job_uid, object_uid(job)),
         .attempt = reconcile->tracked->attempt,
-        .repeated = workload_evictions(reconcile->workload) > 0,
+        .repeated = repeated,
+        .resumes = resumes,
         .fence = lost_policy(job, reconcile->view.route.local_queue) == LOST_FENCE,
         .keep_queue_label = runs_kueue,
         .infos = infos,

@@ -1,11 +1,6 @@
 /* The requests that carry a Job's finished work from an evicted copy to the next. */
 #include "manager/dispatch/copy/calls.h"
 
-static bool may_resume_there(const struct tracked *tracked)
-{
-    return !jx_has(tracked->cannot_resume_on, tracked->cluster);
-}
-
 static json_t *progress_for(const struct reconcile *reconcile, const json_t *copy)
 {
     const struct job_kind *kind = kinds_find(jx_str(copy, "apiVersion"), jx_str(copy, "kind"));
@@ -14,7 +9,7 @@ static json_t *progress_for(const struct reconcile *reconcile, const json_t *cop
 
 bool copy_hold_back(const struct reconcile *reconcile, json_t *job)
 {
-    json_auto_t *progress = may_resume_there(reconcile->tracked) ? progress_for(reconcile, job) : NULL;
+    json_auto_t *progress = progress_for(reconcile, job);
     /* An earlier leader's copy must be released whatever is left to give it. */
     if (!progress && !copy_report_resuming(reconcile->view.report)) {
         return false;

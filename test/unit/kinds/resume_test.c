@@ -89,7 +89,7 @@ static void a_copy_gets_its_workers_queue_only_with_its_release(UNUSED void **st
     json_auto_t *copy =
         from_yaml("{metadata: {labels: {kueue.x-k8s.io/queue-name: q, a: b}}, spec: {suspend: false}}");
     resume_hold_back(copy);
-    assert_json(jx_get(copy, "metadata.labels"), "{a: b}");
+    assert_json(jx_get(copy, "metadata.labels"), "{a: b, kueue.x-k8s.io/queue-name: davit-resuming}");
     assert_true(jx_true(copy, "spec.suspend"));
     json_auto_t *release = resume_release(copy);
     assert_json(
