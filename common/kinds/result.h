@@ -14,7 +14,7 @@ const char *result_doubt(const struct job_kind *kind, const json_t *job, const j
 bool copy_edit_step(const struct job_kind *kind, const json_t *copy, json_t *edited);
 /* The completions that a copy was given; INT64_MAX if that is not known. */
 int64_t result_completions(const char *limits);
-/* The job as a copy with fewer completions must have it on the way to its present spec, and the `pods` of
+/* The job as a copy with other completions must have it on the way to its present spec, and the `pods` of
  * that. NULL if the copy can go there at once, or if the job has yet to be `granted` the pods that it wants.
  */
 json_t *job_growth_step(const struct job_kind *kind, const json_t *job, int64_t granted, int64_t *pods);

@@ -55,7 +55,8 @@ static json_t *as_due(const struct job_source *source, const json_t *job, const 
     AUTO_REPORT *report = dispatch_report(source->dispatch, step ? workload : NULL);
     const struct copy_object *copy = job_copy_in(source->kind, report);
     /* Until its worker has reported, what is stored stands. */
-    bool behind = copy ? result_completions(copy->limits) < due : jx_int(pod_set, "count", 1) == due;
+    int64_t given = copy ? result_completions(copy->limits) : INT64_MAX;
+    bool behind = copy ? given != INT64_MAX && given != due : jx_int(pod_set, "count", 1) == due;
     return jx_ref(step && behind ? step : job);
 }
 
@@ -115,7 +116,11 @@ static void describe_progress(const struct job_source *source, const json_t *wor
     json_auto_t *due = as_due(source, job, workload);
     if (status && (view->delegated || !suspended)) {
         view->pods_ready = state.pods_ready;
-        view->reclaimable = job_reclaimable(kind, due, status, jx_get(workload, "spec.podSets"));
+        /* Until a shrink has reached it, it has more work left than the job. */
+        int64_t given = copy ? result_completions(copy->limits) : INT64_MAX;
+        if (given == INT64_MAX || given <= jx_int(job, "spec.completions", INT64_MAX)) {
+            view->reclaimable = job_reclaimable(kind, due, status, jx_get(workload, "spec.podSets"));
+        }
     } else if (view->progress) {
         view->reclaimable = job_reclaimable(kind, due, view->progress, jx_get(workload, "spec.podSets"));
     }

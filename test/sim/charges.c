@@ -90,7 +90,9 @@ void check_charges(const struct change *change)
 {
     if (text_is(change->resource, WORKLOADS)) {
         note_abandoned(change->before, change->after);
-        if (gpus_reserved(change->after) > gpus_reserved(change->before)) {
+        /* A copy that is found running is charged whether or not that fits. */
+        bool found = workload_is(change->after, CONDITION_RECLAIMED) && !workload_reserved(change->before);
+        if (!found && gpus_reserved(change->after) > gpus_reserved(change->before)) {
             check_reserved();
         }
         check_live_pods();

@@ -84,6 +84,20 @@ static bool lost_a_sibling(const struct eviction *eviction)
     return jx_is(object_controller(eviction->workload), "kind", "HyperJob") && eviction->job->part_stopped;
 }
 
+/* Its failure may be the loss of its peer, so the group restarts instead of failing. */
+static bool sibling_failed_in_a_silence(const struct eviction *eviction)
+{
+    const json_t *owner = object_controller(eviction->workload);
+    bool silent = false;
+    JX_EACH_KEY (server_objects(&world.manager, WORKLOADS), name, part) {
+        const struct sim_worker *worker = worker_named(workload_cluster(part));
+        silent |= worker && json_equal(object_controller(part), owner) &&
+                  (worker->silent_since_ms || lately(worker->silent_until_ms));
+    }
+    return silent && eviction->job->failed &&
+           object_annotation(original(jx_str(owner, "uid")), ANNOTATION_RESTART);
+}
+
 static const struct {
     const char *reason;
     bool (*is_true)(const struct eviction *eviction);
@@ -105,6 +119,7 @@ static const struct {
     {"DeactivatedDueToRequeuingLimitExceeded", stalled},
     {"BelowMinAvailable", lost_a_sibling},
     {"PartEvicted", lost_a_sibling},
+    {"PartEvicted", sibling_failed_in_a_silence},
 };
 
 static void check_eviction(const json_t *before, const json_t *after)
