@@ -4,6 +4,7 @@
 
 void cycle_enlist(struct scheduler *s, struct queue *queue)
 {
+    assert(queue);
     if (!queue->ready && queue->line.root) {
         queue->ready = true;
         queue->refs++;
@@ -56,7 +57,6 @@ __attribute__((nonnull)) static struct ordered *home_of(struct scheduler *s, con
 /* Must follow any change of its head or state. */
 static void refile(struct scheduler *s, struct lane *lane)
 {
-    assert(lane->local_queue->queue);
     if (lane->home) {
         ordered_remove(lane->home, &lane->in_line);
     }
