@@ -34,6 +34,10 @@
 #define ANNOTATION_ON_WORKER_LOST "davit.dev/on-worker-lost"
 /* On a job or LocalQueue, with the value "Shared": claims of one name hold the same data on every worker. */
 #define ANNOTATION_VOLUMES "davit.dev/volumes"
+/* On an Indexed Job, with the value "indexes": it may run on several workers at once. */
+#define ANNOTATION_SPLIT "davit.dev/split"
+/* On a ClusterQueue: for how long after their admission its jobs are not preempted. */
+#define ANNOTATION_MIN_RUN_TIME "davit.dev/min-run-time"
 #define ANNOTATION_GANG_SCHEDULER "davit.dev/gang-scheduler"
 #define ANNOTATION_COPY_DEPENDENCIES "davit.dev/copy-dependencies"
 #define ANNOTATION_ONCE_TASKS "davit.dev/once-tasks"
@@ -50,6 +54,8 @@
 #define LABEL_JOB_UID "davit.dev/job-uid"
 #define LABEL_ATTEMPT "davit.dev/attempt" /* <Workload UID>-<its evictions so far> */
 #define LABEL_POD_SET "davit.dev/pod-set"
+/* In each container of a copy: which attempt it is, from 1. */
+#define ENV_ATTEMPT "DAVIT_ATTEMPT"
 /* On copies: the version of these marks. */
 #define LABEL_FORMAT "davit.dev/format"
 #define FORMAT_VERSION "1"
@@ -79,6 +85,12 @@
  */
 #define ANNOTATION_PARTS "davit.dev/parts"
 #define ANNOTATION_PART "davit.dev/part"
+/* On a split Job: its record (manager/jobs/split/record.h). On one of its Workloads: "v1 <number>". */
+#define ANNOTATION_BATCHES "davit.dev/batches"
+#define ANNOTATION_SLOT "davit.dev/slot"
+/* A condition of a split Job's copy. Its message has the indexes that the copy is to run: "v1
+ * <first>-<last>". */
+#define CONDITION_BATCH "davit.dev/Batch"
 
 /* On an original job that Davit has started, and removed when Davit stops it: "v1 <attempt> <cluster>". */
 #define ANNOTATION_STARTED "davit.dev/started"
@@ -94,6 +106,9 @@
 #define CONDITION_ADOPTED "davit.dev/Adopted"
 /* True while its placement is one that was found again after a restore. Its message is "v1 <attempt>". */
 #define CONDITION_RECLAIMED "davit.dev/Reclaimed"
+/* A condition of a Workload that outlasts its placement: where it may have written to a claim, as "v1
+ * <worker>". */
+#define CONDITION_WROTE_CLAIMS "davit.dev/WroteClaims"
 #define GATE_RUNS_ON_WORKER "davit.dev/runs-on-worker"
 /* Of QuotaReserved. A new leader goes on holding for such a Workload what its victims freed. */
 #define REASON_AWAITS_VICTIMS "WaitingForPreemptedWorkloads"
@@ -104,4 +119,5 @@
 #define CONDITION_ABILITIES "davit.dev/Abilities"
 #define CONDITION_IDENTITY "davit.dev/Identity"
 #define CONDITION_VISIBLE "davit.dev/Visible"
+#define CONDITION_NODES "davit.dev/NodesHealthy"
 #define CONDITION_SETTINGS "davit.dev/SettingsValid"

@@ -35,6 +35,8 @@ static void gather_volumes(const json_t *pod_spec, json_t *named)
         bool read_only = jx_true(volume, "persistentVolumeClaim.readOnly") ||
                          json_is_false(json_object_get(mounts, jx_str(volume, "name")));
         note(named, jx_str(volume, "persistentVolumeClaim.claimName"), !read_only);
+        /* A Volcano Job's. */
+        note(named, jx_str(volume, "volumeClaimName"), true);
     }
 }
 
@@ -69,5 +71,40 @@ json_t *job_claims(const struct job_kind *kind, const json_t *job, const struct 
     JX_EACH (made, name) {
         json_object_del(named, json_string_value(name));
     }
+    json_auto_t *by_operator = job_made_claims(kind, job);
+    JX_EACH_KEY (by_operator, name, goes) {
+        note(named, name, true);
+    }
     return json_object_size(named) ? json_incref(named) : NULL;
+}
+
+json_t *claims_in(const json_t *value)
+{
+    json_auto_t *named = json_object();
+    gather(value, named, NULL);
+    return json_object_size(named) ? json_incref(named) : NULL;
+}
+
+json_t *job_made_claims(const struct job_kind *kind, const json_t *job)
+{
+    return kind->hooks->made_claims ? kind->hooks->made_claims(job) : NULL;
+}
+
+json_t *job_mounts(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup)
+{
+    AUTO_ROLES roles = {0};
+    json_auto_t *mounts = json_object();
+    job_roles(kind, job, lookup, &roles, NULL);
+    ROLES_EACH (&roles, role) {
+        json_t *claims = claims_in(role->template);
+        if (claims) {
+            json_object_set_new(mounts, role->name, claims);
+        }
+    }
+    return json_object_size(mounts) ? json_incref(mounts) : NULL;
+}
+
+bool kind_makes_claims(const struct job_kind *kind)
+{
+    return kind->hooks->made_claims != NULL;
 }

@@ -6,6 +6,7 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "common/kinds/additions.h"
 #include "common/kinds/hooks.h"
 #include "common/kinds/requests.h"
 
@@ -138,51 +139,6 @@ static json_t *bare_copy(const struct job_kind *kind, const json_t *job, const s
     return copy;
 }
 
-static bool tolerates_all_of(const json_t *tolerations, const char *key)
-{
-    JX_EACH (tolerations, toleration) {
-        if (jx_is(toleration, "operator", "Exists") &&
-            text_is(text_or(jx_str(toleration, "key"), key), key) &&
-            text_is(text_or(jx_str(toleration, "effect"), "NoSchedule"), "NoSchedule")) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* As the admission plugin ExtendedResourceToleration does. Whether a worker has that cannot be seen, and the
- * job was placed on the assumption that such taints are no obstacle. */
-static void tolerate_devices(json_t *template, const json_t *pod_spec)
-{
-    json_auto_t *requests = pod_requests(pod_spec, NULL);
-    JX_EACH_KEY (requests, resource, amount) {
-        if (resource_is_extended(resource) && json_integer_value(amount) > 0 &&
-            !tolerates_all_of(jx_get(template, "spec.tolerations"), resource)) {
-            json_array_append_new(
-                jx_array(template, "spec.tolerations"),
-                json_pack("{ss ss ss}", "key", resource, "operator", "Exists", "effect", "NoSchedule"));
-        }
-    }
-}
-
-void copy_keep_additions(json_t *edited, const json_t *copy)
-{
-    JX_EACH (edited, item) {
-        copy_keep_additions(item, json_array_get(copy, JX_INDEX(item)));
-    }
-    JX_EACH_KEY (edited, key, value) {
-        copy_keep_additions(value, json_object_get(copy, key));
-    }
-    if (jx_get(edited, "spec.containers") && jx_get(copy, "spec.containers")) {
-        json_auto_t *tolerant = jx_clone(copy);
-        tolerate_devices(tolerant, jx_get(copy, "spec"));
-        if (jx_same_at(tolerant, edited, "spec.tolerations")) {
-            jx_set(edited, "spec.tolerations", jx_clone(jx_get(copy, "spec.tolerations")));
-        }
-        gang_keep_membership(edited, copy);
-    }
-}
-
 /* Fills `part` with the copy, its infos and marks applied, and its roles. */
 static bool start_copy(const struct job_kind *kind, const struct copy_member *member,
                        const struct copy_options *options, struct gang_part *part, struct error *err)
@@ -207,7 +163,7 @@ static bool start_copy(const struct job_kind *kind, const struct copy_member *me
             role->gang_count = MIN(role->gang_count, json_integer_value(needed));
         }
         json_t *template = jx_get(part->copy, role->path);
-        tolerate_devices(template, jx_get(role->template, "spec"));
+        additions_apply(template, role->template, options);
         mark_attempt(template, options);
         object_set_label(template, LABEL_POD_SET, role->name);
     }

@@ -12,9 +12,6 @@ struct copy_member {
  * whether a gang is wanted, or the pods' schedulerName does. min_members is 0 for all pods. */
 json_t *copy_build_group(const struct job_kind *kind, const struct copy_member *members, size_t count,
                          int64_t min_members, const struct copy_options *options, struct error *err);
-/* Keeps an edit from changing what Davit added to the running copy's templates: the tolerations of devices,
- * and the gang. An operator may restart pods for any change of a template. */
-void copy_keep_additions(json_t *edited, const json_t *copy);
 /* Labels any further object as belonging to this attempt. */
 void copy_mark(json_t *object, const struct copy_options *options);
 /* For a copy with the job's whole spec, as MultiKueue makes: whether its worker may delete it when it ends,

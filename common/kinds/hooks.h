@@ -49,6 +49,15 @@ struct kind_hooks {
      * or INT64_MAX if that is not known. */
     bool (*other_work)(const json_t *job, const json_t *status, int64_t completions);
 
+    /* As job_made_claims(). */
+    json_t *(*made_claims)(const json_t *job);
+    /* For a kind whose next copy is built without its finished work: the fields of a status that show such
+     * work, or NULL; putting those into the original's status; and editing the job so that it does not do
+     * that work again. */
+    json_t *(*progress)(const json_t *job, const json_t *status);
+    void (*keep_progress)(json_t *status, const json_t *progress);
+    void (*skip_progress)(json_t *job, const json_t *progress);
+
     /* Reads the framework's own way of asking for a gang. */
     void (*gang_wish)(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
                       struct gang_wish *wish);

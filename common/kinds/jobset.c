@@ -1,5 +1,6 @@
 #include "common/base/quantity.h"
 #include "common/kinds/hooks.h"
+#include "common/kinds/jobset_resume.h"
 
 static bool starts_late(const json_t *spec, const json_t *child, size_t index)
 {
@@ -108,6 +109,11 @@ static const struct kind_hooks hooks = {
     .roles = list_roles,
     .state = read_state,
     .reclaimable = reclaimable,
+    .made_claims = jobset_made_claims,
+    .progress = jobset_progress,
+    .keep_progress = jobset_keep_progress,
+    .skip_progress = jobset_skip_progress,
+    .finish_copy = jobset_finish_copy,
     .stop = stop,
 };
 

@@ -47,9 +47,18 @@ const char *job_priority_class(const struct job_kind *kind, const json_t *job, c
  * [{"kind": "Secret", "resource": "secrets", "name", "optional": bool}, ...]. */
 json_t *job_dependencies(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
                          struct error *err);
-/* The PersistentVolumeClaims that its pods name and it does not create, as {name: whether a pod may write to
- * it}; NULL if none. */
+/* The PersistentVolumeClaims that its pods name and that outlast a suspension, as {name: whether a pod may
+ * write to it}; NULL if none. */
 json_t *job_claims(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup);
+/* The same for any value that holds pod templates. */
+json_t *claims_in(const json_t *value);
+/* Those that its operator makes and keeps while it is suspended, as {name: whether it goes with the job};
+ * NULL if none. job_claims() has them too. */
+json_t *job_made_claims(const struct job_kind *kind, const json_t *job);
+bool kind_makes_claims(const struct job_kind *kind);
+/* For each pod set that names claims, claims_in() its template; NULL if none does. */
+json_t *job_mounts(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup);
+
 /* The kind of the job that made this one, as a JobSet makes Jobs; else NULL. Such a child is never queued. */
 const struct job_kind *job_parent_kind(const json_t *job);
 static inline bool job_is_child(const json_t *job)
@@ -124,6 +133,9 @@ struct copy_options {
     const char *attempt;
     bool repeated; /* The job has had an earlier attempt. */
     bool resumes;  /* It starts from earlier attempts' work, so no gang may count on more than `needed`. */
+    int64_t attempt_number;      /* From 1. With 0, containers are not told. */
+    const json_t *avoided_nodes; /* Names that its pods are to keep off; may be NULL. */
+    const json_t *kept_claims; /* The names of those of job_made_claims() that an earlier copy left there. */
     bool fence;
     bool keep_queue_label; /* For a worker that runs Kueue. Otherwise the copy names no queue. */
     const json_t *infos;

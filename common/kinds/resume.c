@@ -16,6 +16,28 @@ static bool completions_follow(const json_t *job)
     return text_is(object_annotation(job, ANNOTATION_COMPLETIONS_FOLLOW), "true");
 }
 
+bool resume_is_by_status(const struct job_kind *kind)
+{
+    return kind == &batch_job_kind;
+}
+
+json_t *resume_skip(const struct job_kind *kind, const json_t *job, const json_t *kept_claims)
+{
+    json_auto_t *progress =
+        kind->hooks->skip_progress ? resume_progress(kind, job, jx_get(job, "status")) : NULL;
+    json_auto_t *claims = job_made_claims(kind, job);
+    JX_EACH_KEY (claims, name, goes) {
+        if (!jx_has(kept_claims, name)) {
+            return jx_ref(job);
+        }
+    }
+    json_t *rest = progress ? jx_clone(job) : jx_ref(job);
+    if (progress) {
+        kind->hooks->skip_progress(rest, progress);
+    }
+    return rest;
+}
+
 static bool resumes(const struct job_kind *kind, const json_t *job)
 {
     /* Such a job divides its work by the pods that it is granted, so each attempt's indexes are other work.
@@ -38,6 +60,9 @@ static void set_count(json_t *status, const char *key, int64_t count)
 
 json_t *resume_progress(const struct job_kind *kind, const json_t *job, const json_t *status)
 {
+    if (kind->hooks->progress) {
+        return kind->hooks->progress(job, status);
+    }
     if (!resumes(kind, job) || !status) {
         return NULL;
     }
@@ -55,6 +80,7 @@ json_t *resume_progress(const struct job_kind *kind, const json_t *job, const js
         set_count(progress, "succeeded", jx_int(status, "succeeded", 0));
     }
     set_count(progress, "failed", jx_int(status, "failed", 0));
+    jx_set(progress, "conditions", json_pack("[O]", condition_find(status, CONDITION_BATCH)));
     return json_object_size(progress) ? json_incref(progress) : NULL;
 }
 
@@ -63,6 +89,10 @@ json_t *resume_keep(const struct job_kind *kind, const json_t *job, const json_t
     const json_t *stored = jx_get(job, "status");
     json_t *status = json_is_object(stored) ? jx_clone(stored) : json_object();
     json_auto_t *progress = resume_progress(kind, job, copy_status);
+    if (kind->hooks->keep_progress) {
+        kind->hooks->keep_progress(status, progress);
+        return status;
+    }
     if (batch_job_is_failing(copy_status)) {
         json_object_del(progress, "failed");
         json_object_del(progress, "failedIndexes");
@@ -82,7 +112,8 @@ json_t *resume_keep(const struct job_kind *kind, const json_t *job, const json_t
 json_t *resume_reclaimable(const struct job_kind *kind, const json_t *job, const json_t *pod_sets)
 {
     /* To these, fewer pods mean a partial admission or other completions. */
-    if (completions_follow(job) || object_annotation(job, ANNOTATION_MIN_PARALLELISM)) {
+    if (!resume_is_by_status(kind) || completions_follow(job) ||
+        object_annotation(job, ANNOTATION_MIN_PARALLELISM)) {
         return NULL;
     }
     json_auto_t *progress = resume_progress(kind, job, jx_get(job, "status"));
@@ -100,10 +131,11 @@ static bool is_settled(const json_t *status)
 struct work_at_stake resume_at_stake(const struct job_kind *kind, const json_t *job,
                                      const json_t *copy_status, bool copy_suspended)
 {
-    if (!resumes(kind, job)) {
+    if (!resumes(kind, job) && !kind->hooks->progress) {
         return (struct work_at_stake){0};
     }
-    bool open = job_state(kind, job, copy_status).outcome == JOB_UNFINISHED && !is_work_queue(job);
+    bool open = resume_is_by_status(kind) && job_state(kind, job, copy_status).outcome == JOB_UNFINISHED &&
+                !is_work_queue(job);
     json_auto_t *kept = resume_keep(kind, job, copy_status);
     return (struct work_at_stake){
         .runs = open && !copy_suspended,

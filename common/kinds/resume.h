@@ -1,12 +1,18 @@
-/* Carries a batch Job's finished work from one copy to the next. That work is stored nowhere but in the
- * original's own status. Other kinds have none to carry. Pure.
+/* Carries a job's finished work from one copy to the next. That work is stored nowhere but in the original's
+ * own status. Pure.
  *
- * A copy that is evicted is suspended first: its controller then counts the pods that had ended, and none of
- * those that it stops. The next copy is created held back, is given that status, and is then released. */
+ * A batch Job's copy that is evicted is suspended first: its controller then counts the pods that had ended,
+ * and none of those that it stops. The next copy is created held back, is given that status, and is then
+ * released. A JobSet's next copy is built without its finished stages. Other kinds carry nothing. */
 #pragma once
 
 #include "common/kinds/kind.h"
 
+/* Whether its copy is given the finished work as its status. */
+bool resume_is_by_status(const struct job_kind *kind);
+/* For the other kinds: a new reference to the job without that work. It is all there unless the claims that
+ * the job made are among `kept_claims`. */
+json_t *resume_skip(const struct job_kind *kind, const json_t *job, const json_t *kept_claims);
 /* The fields of `status` that a copy with this job's spec must start from, as a new object; NULL if none. */
 json_t *resume_progress(const struct job_kind *kind, const json_t *job, const json_t *status);
 /* The original's status with the progress of a copy that is being stopped, as a new object. */

@@ -1,5 +1,6 @@
 /* Davit changes a TrainJob's pods through one entry of spec.runtimePatches, which it keeps last. */
 #include "common/base/object.h"
+#include "common/kinds/additions.h"
 #include "common/kinds/copy.h"
 #include "common/kinds/hooks.h"
 #include "common/kinds/train_runtime.h"
@@ -106,6 +107,10 @@ static void finish_copy(json_t *copy, const struct copy_options *options, json_t
             differs = true;
         }
         jx_set(change, path, NULL);
+    }
+    /* Nor may it give the trainer a variable. */
+    if (options->attempt_number) {
+        additions_tell_attempt(jx_object(copy, "spec.trainer"), options);
     }
     if (!differs) {
         return;

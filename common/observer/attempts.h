@@ -59,6 +59,8 @@ struct member *attempts_put_pod(struct attempts *attempts, struct member *old, c
 /* Accepts NULL. */
 void attempts_drop_pod(struct attempts *attempts, struct member *member);
 bool pod_is_live(const json_t *pod);
+/* How often its containers have crashed. */
+int64_t pod_restarts(const json_t *pod);
 
 void attempts_start_snapshot(struct attempts *attempts);
 /* As changes_write(). */

@@ -10,8 +10,11 @@ struct claims {
     void (*changed)(void *arg);
     void *arg;
     struct source *source; /* NULL until they are served. */
-    struct map present;    /* Keys of a report's "claims". */
+    struct source *volumes;
+    struct map bound;   /* A claim's key to its struct volume, if only some nodes can mount that. */
+    struct map present; /* Keys of a report's "claims". */
     struct changes changes;
+    bool volumes_tried;
 };
 
 static void set_present(struct claims *claims, const char *key, bool present)
@@ -41,17 +44,61 @@ static void *put_claim(void *arg, void *old, const json_t *claim, UNUSED const s
     return key;
 }
 
-static const struct error *refusal_of(const struct claims *claims)
+struct volume {
+    char *claim;
+    char *entry; /* The claim's JSON in a report. */
+};
+
+static void drop_volume(void *arg, void *record)
 {
-    const struct error *fault = claims->source ? source_fault(claims->source) : NULL;
+    struct claims *claims = arg;
+    struct volume *volume = record;
+    if (map_get(&claims->bound, volume->claim) == volume) {
+        map_remove(&claims->bound, volume->claim);
+        changes_note(&claims->changes, volume->claim);
+    }
+    free(volume->claim);
+    free(volume->entry);
+    free(volume);
+}
+
+static void *put_volume(void *arg, void *old, const json_t *object, const struct error *unreadable)
+{
+    struct claims *claims = arg;
+    if (old && unreadable) {
+        return old;
+    }
+    if (old) {
+        drop_volume(claims, old);
+    }
+    json_auto_t *entry =
+        json_pack("{sO}", "nodes", jx_get(object, "spec.nodeAffinity.required.nodeSelectorTerms"));
+    if (!jx_get(entry, "nodes.0") || !jx_is(object, "status.phase", "Bound") ||
+        !jx_str(object, "spec.claimRef.name")) {
+        return NULL;
+    }
+    struct volume *volume = NEW(struct volume);
+    volume->claim = xasprintf("%s/%s", text_or(jx_str(object, "spec.claimRef.namespace"), ""),
+                              jx_str(object, "spec.claimRef.name"));
+    volume->entry = jx_dump(entry);
+    map_put(&claims->bound, volume->claim, volume);
+    changes_note(&claims->changes, volume->claim);
+    return volume;
+}
+
+static const struct error *refusal_of(const struct source *source)
+{
+    const struct error *fault = source ? source_fault(source) : NULL;
     return fault && fault->code == ERROR_FORBIDDEN ? fault : NULL;
 }
 
 static void on_source(void *arg)
 {
     struct claims *claims = arg;
-    if (source_current(claims->source) || refusal_of(claims)) {
-        set_present(claims, CLAIMS_LISTED, !refusal_of(claims));
+    claims->volumes_tried |=
+        claims->volumes && (source_current(claims->volumes) || source_fault(claims->volumes));
+    if (source_current(claims->source) || refusal_of(claims->source)) {
+        set_present(claims, CLAIMS_LISTED, !refusal_of(claims->source));
     }
     claims->changed(claims->arg);
 }
@@ -66,6 +113,7 @@ struct claims *claims_new(struct kube_api *api, const struct clock *clock, void 
 
 void claims_free(struct claims *claims)
 {
+    source_free(claims->volumes);
     source_free(claims->source);
     map_clear(&claims->present, NULL);
     changes_clear(&claims->changes);
@@ -80,17 +128,27 @@ void claims_follow(struct claims *claims, const struct discovery *discovery)
         claims->source = source_new(claims->api, claims->clock,
                                     &(struct source_spec){watch, &hooks, claims, on_source, claims});
     }
+    static const struct source_hooks volume_hooks = {put_volume, drop_volume};
+    if (claims->source && !claims->volumes && discovery_serves(discovery, "v1", "persistentvolumes")) {
+        claims->volumes = source_new(
+            claims->api, claims->clock,
+            &(struct source_spec){{"/api/v1/persistentvolumes"}, &volume_hooks, claims, on_source, claims});
+    }
 }
 
 bool claims_settled(const struct claims *claims)
 {
-    return !claims->source || map_get(&claims->present, CLAIMS_LISTED) || source_fault(claims->source);
+    return (!claims->source || map_get(&claims->present, CLAIMS_LISTED) || source_fault(claims->source)) &&
+           (!claims->volumes || claims->volumes_tried);
 }
 
 void claims_note_blind(const struct claims *claims, json_t *blind)
 {
-    if (refusal_of(claims)) {
-        json_object_set_new(blind, BLIND_CLAIMS, jx_text(refusal_of(claims)->message));
+    if (refusal_of(claims->source)) {
+        json_object_set_new(blind, BLIND_CLAIMS, jx_text(refusal_of(claims->source)->message));
+    }
+    if (refusal_of(claims->volumes)) {
+        json_object_set_new(blind, BLIND_VOLUMES, jx_text(refusal_of(claims->volumes)->message));
     }
 }
 
@@ -108,7 +166,8 @@ void claims_start_snapshot(struct claims *claims)
 static void write_claim(void *arg, const char *key, struct buffer *report)
 {
     const struct claims *claims = arg;
-    buffer_printf(report, "%s", map_get(&claims->present, key) ? "true" : "null");
+    const struct volume *volume = map_get(&claims->bound, key);
+    buffer_printf(report, "%s", !map_get(&claims->present, key) ? "null" : volume ? volume->entry : "true");
 }
 
 bool claims_write(struct claims *claims, struct buffer *report)

@@ -1,4 +1,5 @@
-/* The names of a cluster's PersistentVolumeClaims, for a report's "claims". */
+/* The names of a cluster's PersistentVolumeClaims, and the nodes that can mount them, for a report's
+ * "claims". */
 #pragma once
 
 #include "common/controller/discovery.h"

@@ -1,5 +1,6 @@
 /* An attempt's Pods: which run, which cannot and why, and whether they get anywhere. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/base/containers.h"
 #include "common/base/names.h"
@@ -27,6 +28,7 @@ struct member {
     char *name;   /* The same, or while it has a problem. */
     char *reason; /* These two are NULL unless it has a problem. */
     char *message;
+    int64_t created_ms;
     int64_t restarts;
     enum pod_state state;
     bool was_ready;
@@ -133,7 +135,7 @@ static enum pod_state state_of(const json_t *pod)
     return condition_true(status, "Ready") ? POD_READY : state_of_containers(status);
 }
 
-static int64_t restarts_of(const json_t *pod)
+int64_t pod_restarts(const json_t *pod)
 {
     int64_t restarts = 0;
     for (size_t i = 0; i < COUNT_OF(container_lists); i++) {
@@ -177,7 +179,7 @@ static bool take_state(struct member *member, const json_t *pod)
 {
     struct observed_attempt *attempt = member->attempt;
     enum pod_state state = state_of(pod);
-    int64_t restarts = restarts_of(pod);
+    int64_t restarts = pod_restarts(pod);
     bool changed = state != member->state || restarts > member->restarts;
     if (restarts > member->restarts) {
         attempt->failures += restarts - member->restarts;
@@ -199,8 +201,8 @@ static struct member *member_new(struct observed_attempt *attempt, const json_t 
     member->attempt = attempt;
     member->namespace = xstrdup(object_namespace(pod));
     attempt->hidden &= !object_label(pod, LABEL_MULTIKUEUE_POD);
-    int64_t created_ms = timestamp_parse(jx_str(pod, "metadata.creationTimestamp"));
-    attempt->newest_pod_ms = created_ms > attempt->newest_pod_ms ? created_ms : attempt->newest_pod_ms;
+    member->created_ms = MAX(0, timestamp_parse(jx_str(pod, "metadata.creationTimestamp")));
+    attempt->newest_pod_ms = MAX(member->created_ms, attempt->newest_pod_ms);
     DL_APPEND(attempt->members, member);
     return member;
 }
@@ -324,6 +326,7 @@ json_t *members_summary(const struct observed_attempt *attempt, const char *name
     int unstopped[POD_STATES] = {0};
     int live = 0;
     int unbound = 0;
+    int64_t created_s = 0;
     for (const struct member *member = attempt->members; member; member = member->next) {
         if (!text_is(member->namespace, namespace)) {
             continue;
@@ -340,6 +343,7 @@ json_t *members_summary(const struct observed_attempt *attempt, const char *name
             continue;
         }
         live++;
+        created_s += member->created_ms / 1000;
         count(sets, member->set);
         if (!member->node) {
             unbound++;
@@ -351,11 +355,12 @@ json_t *members_summary(const struct observed_attempt *attempt, const char *name
         count(json_object_get(nodes, member->set), member->node);
     }
     add_warnings(problems, attempt, live, unbound);
-    return json_pack("{si so so si so so so* so* so* so* so* so* so* so*}", "live", live, "bound", bound,
+    return json_pack("{si so so si so so so* so* so* so* so* so* so* so* so*}", "live", live, "bound", bound,
                      "nodes", nodes, "unbound", unbound, "problems", problems, "sets", sets, "ready",
                      unless_zero(in[POD_READY]), "blocked", unless_zero(in[POD_BLOCKED]), "terminating",
                      unless_zero(in[POD_TERMINATING]), "ended",
                      unless_zero(in[POD_SUCCEEDED] + in[POD_FAILED]), "succeeded",
                      unless_zero(unstopped[POD_SUCCEEDED]), "failed", unless_zero(unstopped[POD_FAILED]),
-                     "progress", unless_zero(attempt->progress), "failures", unless_zero(attempt->failures));
+                     "progress", unless_zero(attempt->progress), "failures", unless_zero(attempt->failures),
+                     "meanCreatedMs", unless_zero(live && in[POD_SUCCEEDED] ? created_s / live * 1000 : 0));
 }

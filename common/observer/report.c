@@ -173,7 +173,7 @@ static bool is_pods(const json_t *pods)
            may_have(pods, "terminating", is_count) && may_have(pods, "ended", is_count) &&
            may_have(pods, "progress", is_amount) && may_have(pods, "failures", is_amount) &&
            may_have(pods, "sets", is_counts) && may_have(pods, "succeeded", is_count) &&
-           may_have(pods, "failed", is_count);
+           may_have(pods, "failed", is_count) && may_have(pods, "meanCreatedMs", is_amount);
 }
 
 static bool is_attempt(const json_t *attempt)
@@ -201,12 +201,24 @@ static bool is_rules(const json_t *value)
 
 static bool is_claim(const json_t *value)
 {
-    return json_is_null(value) || json_is_true(value);
+    return json_is_null(value) || json_is_true(value) ||
+           (is_status(value) && json_is_array(json_object_get(value, "nodes")));
 }
 
 static bool is_claims(const json_t *value)
 {
     return is_map_of(value, is_claim);
+}
+
+static bool is_failing_node(const json_t *node)
+{
+    return has(node, "jobs", is_count) && has(node, "namespaces", is_count) &&
+           may_have(node, "avoidedUntilMs", is_amount);
+}
+
+static bool is_failing_nodes(const json_t *value)
+{
+    return json_object_size(value) <= REPORT_MAX_FAILING_NODES && is_map_of(value, is_failing_node);
 }
 
 static bool is_attempts(const json_t *value)
@@ -221,12 +233,23 @@ bool report_check(const json_t *report, struct error *err)
         shape_fn *is_right;
         bool required;
     } fields[] = {
-        {"reporter", is_token, true}, {"number", is_amount, true}, {"level", is_count},
-        {"session", is_token},        {"interests", is_token},     {"starting", is_flag},
-        {"stale", is_message},        {"more", is_flag},           {"abilities", is_abilities},
-        {"blind", is_blind},          {"inherits", is_flag},       {"nodes", is_nodes},
-        {"attempts", is_attempts},    {"rules", is_rules},         {"forbidden", is_abilities},
+        {"reporter", is_token, true},
+        {"number", is_amount, true},
+        {"level", is_count},
+        {"session", is_token},
+        {"interests", is_token},
+        {"starting", is_flag},
+        {"stale", is_message},
+        {"more", is_flag},
+        {"abilities", is_abilities},
+        {"blind", is_blind},
+        {"inherits", is_flag},
+        {"nodes", is_nodes},
+        {"attempts", is_attempts},
+        {"rules", is_rules},
+        {"forbidden", is_abilities},
         {"claims", is_claims},
+        {"failingNodes", is_failing_nodes},
     };
     if (jx_int(report, "version", 0) != REPORT_VERSION) {
         return error_set(err, ERROR_INVALID,

@@ -29,6 +29,7 @@
 #define BLIND_NAMESPACES "v1/namespaces"
 #define BLIND_LIMIT_RANGES "v1/limitranges"
 #define BLIND_CLAIMS "v1/persistentvolumeclaims"
+#define BLIND_VOLUMES "v1/persistentvolumes"
 #define BLIND_RUNTIME_CLASSES "node.k8s.io/v1/runtimeclasses"
 #define BLIND_PRIORITY_CLASSES "scheduling.k8s.io/v1/priorityclasses"
 #define ABILITY_YUNIKORN "gang:yunikorn"
@@ -47,6 +48,7 @@ enum {
     /* A report takes no more records once it is this long: parsed, it needs ten times as much. */
     REPORT_PAGE_BYTES = 64 << 10,
     REPORT_MAX_BYTES = 8 << 20,
+    REPORT_MAX_FAILING_NODES = 32,
     REPORT_MAX_TIERS = 16, /* Priorities in a node's "preemptible". */
     REPORT_MAX_DEPTH = 64, /* Of a copy's status. */
 };

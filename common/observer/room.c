@@ -21,9 +21,13 @@ struct pod_usage {
 
 struct observed_node {
     const char *name;
-    char *facts; /* Its members of a report, but for its room. NULL while only Pods name the node. */
+    char *facts; /* Its members of a report, but for its room and the flags below. NULL while only Pods name
+                    the node. */
     struct shared_amounts *allocatable;
     struct pod_usage *claims;
+    bool ready;
+    bool cordoned;
+    bool avoided;
     bool facts_sent;
 };
 
@@ -91,11 +95,8 @@ static char *facts_of(const json_t *object, json_t *allocatable)
                                                 jx_str(taint, "value"), "effect", jx_str(taint, "effect")));
     }
     const json_t *labels = jx_get(object, "metadata.labels");
-    bool ready = condition_true(jx_get(object, "status"), "Ready");
-    bool cordoned = jx_true(object, "spec.unschedulable");
-    json_auto_t *facts = json_pack("{sososbsO}", "labels", labels ? jx_ref(labels) : json_object(), "taints",
-                                   taints, "schedulable", ready && !cordoned, "allocatable", allocatable);
-    jx_set(facts, "cordoned", ready && cordoned ? json_true() : NULL);
+    json_auto_t *facts = json_pack("{sososO}", "labels", labels ? jx_ref(labels) : json_object(), "taints",
+                                   taints, "allocatable", allocatable);
     AUTO_BUFFER members = {0};
     write_members(&members, facts);
     return xstrdup(buffer_text(&members));
@@ -110,7 +111,11 @@ static void *put_node(void *arg, void *old, const json_t *object, const struct e
     struct observed_node *node = node_ensure(room, object_name(object));
     json_auto_t *allocatable = allocatable_of(object);
     AUTO_FREE char *facts = facts_of(object, allocatable);
-    if (text_replace(&node->facts, facts)) {
+    bool ready = condition_true(jx_get(object, "status"), "Ready");
+    bool cordoned = jx_true(object, "spec.unschedulable");
+    if (text_replace(&node->facts, facts) || ready != node->ready || cordoned != node->cordoned) {
+        node->ready = ready;
+        node->cordoned = cordoned;
         shape_release(room, node->allocatable);
         node->allocatable = shape_take(room, allocatable);
         node->facts_sent = false;
@@ -131,6 +136,16 @@ static void drop_node(void *arg, void *record)
 }
 
 const struct source_hooks room_node_hooks = {put_node, drop_node};
+
+void room_avoid(struct room *room, const char *name, bool avoided)
+{
+    struct observed_node *node = map_get(&room->nodes, name);
+    if (node && node->avoided != avoided) {
+        node->avoided = avoided;
+        node->facts_sent = false;
+        node_changed(room, node);
+    }
+}
 
 struct pod_usage *room_claim(struct room *room, const char *node, const json_t *requests, int64_t priority)
 {
@@ -208,6 +223,11 @@ static void write_node(void *arg, const char *name, struct buffer *report)
         return;
     }
     json_auto_t *left = room_of(node);
+    if (!node->facts_sent) {
+        bool usable = node->ready && !node->avoided;
+        jx_set(left, "schedulable", json_boolean(usable && !node->cordoned));
+        jx_set(left, "cordoned", usable && node->cordoned ? json_true() : NULL);
+    }
     buffer_printf(report, "{%s%s", node->facts_sent ? "" : node->facts, node->facts_sent ? "" : ",");
     write_members(report, left);
     buffer_printf(report, "}");

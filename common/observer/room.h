@@ -13,6 +13,9 @@ struct room {
 /* For a source of Nodes, with the room as its argument. */
 extern const struct source_hooks room_node_hooks;
 
+/* An avoided node is reported as not schedulable. */
+void room_avoid(struct room *room, const char *name, bool avoided);
+
 /* What one Pod takes. The node need not be known yet. With a negative priority it is preemptible. */
 struct pod_usage;
 struct pod_usage *room_claim(struct room *room, const char *node, const json_t *requests, int64_t priority);

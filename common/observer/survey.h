@@ -28,5 +28,5 @@ struct claims *survey_claims(struct survey *survey);
 struct attempts *survey_attempts(struct survey *survey);
 /* False, with the reason, unless everything that may be read is known and being followed. */
 bool survey_current(const struct survey *survey, struct error *why);
-/* A new reference to a report's {"abilities", "blind", "forbidden"?, "inherits"?}. */
+/* A new reference to a report's {"abilities", "blind", "forbidden"?, "inherits"?, "failingNodes"?}. */
 json_t *survey_outlook(const struct survey *survey);

@@ -20,9 +20,9 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
-  # A job goes only where its claims are.
+  # A job goes only where its claims are, and can be mounted.
   - apiGroups: [""]
-    resources: [persistentvolumeclaims]
+    resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]
   # What admission adds to a Pod decides where it fits.
   - apiGroups: [""]

@@ -71,10 +71,14 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
-  # A job goes only where its claims are.
+  # A job goes only where its claims are, and can be mounted.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  # To keep the claims that a JobSet made from being collected with an evicted copy.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [list, watch]
+    verbs: [patch]
   # What admission adds to a Pod decides where it fits.
   - apiGroups: [""]
     resources: [limitranges]

@@ -230,6 +230,10 @@ static void check_reach(struct doctor *doctor, const json_t *queue, const char *
         const char *message = text_or(jx_str(worker, "message"), "");
         AUTO_FREE char *create =
             xasprintf("on %s: kubectl create namespace %s", name, object_namespace(queue));
+        JX_EACH (jx_get(worker, "lacks"), lack) {
+            doctor_find(doctor, "warn", "run join again, or apply deploy/agent there", "%s: on %s, %s", what,
+                        name, text_or(json_string_value(lack), ""));
+        }
         if (jx_is(worker, "result", "Accepted")) {
             doctor_find(doctor, "ok", NULL, "%s: %s would take a Job", what, name);
         } else if (jx_is(worker, "result", "NoNamespace")) {

@@ -231,7 +231,7 @@ static bool run_logs(const struct cli *cli, struct error *err)
 static const struct flag flags[] = {
     {"follow", NULL, "Keep reading, from new pods too, until the job ends", 'f', .on = &options.each.follow},
     {"container", "NAME", "Only containers of this name", 'c', .text = &options.container},
-    {"part", "NAME", "Only this part of a HyperJob", .text = &options.part},
+    {"part", "NAME", "Only this part of a HyperJob, or this worker of a split Job", .text = &options.part},
     {"pod", "NAME", "Only this pod", .text = &options.pod},
     {"previous", NULL, "The run before the last restart of each container", 'p',
      .on = &options.each.previous},

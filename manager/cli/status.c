@@ -78,6 +78,13 @@ static void print_status(const struct cli *cli, const json_t *job)
     table_state(&table, jx_str(job, "state"));
     table_end_row(&table);
     add_field(&table, "Message", jx_str(job, "message"));
+    if (jx_get(job, "indexes")) {
+        table_cell(&table, "Indexes:");
+        table_cell(&table, "%" PRId64 " succeeded, %" PRId64 " failed, of %" PRId64,
+                   jx_int(job, "indexes.succeeded", 0), jx_int(job, "indexes.failed", 0),
+                   jx_int(job, "indexes.total", 0));
+        table_end_row(&table);
+    }
     add_field(&table, "Queue", queue);
     add_field(&table, "Priority", priority);
     add_field(&table, "Requests", requests);

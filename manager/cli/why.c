@@ -20,6 +20,13 @@ static void print_workers(const json_t *workers)
     table_print(&table);
 }
 
+static void print_failing_nodes(const char *worker, const json_t *holder)
+{
+    JX_EACH (jx_get(holder, "failingNodes"), sentence) {
+        print_line("On worker %s: %s", text_or(worker, ""), text_or(json_string_value(sentence), ""));
+    }
+}
+
 static void print_obstacles(const json_t *job, const json_t *why)
 {
     AUTO_FREE char *queue = job_describe_queue(job);
@@ -35,6 +42,9 @@ static void print_obstacles(const json_t *job, const json_t *why)
     if (jx_get(why, "workers.0")) {
         print_blank();
         print_workers(jx_get(why, "workers"));
+    }
+    JX_EACH (jx_get(why, "workers"), worker) {
+        print_failing_nodes(jx_str(worker, "name"), worker);
     }
 }
 
@@ -70,7 +80,10 @@ static void print_why(UNUSED const struct cli *cli, const json_t *job)
     }
     JX_EACH (jx_get(job, "parts"), part) {
         const char *name = jx_str(part, "name");
-        AUTO_FREE char *subject = name ? xasprintf("Part %s", name) : xstrdup(title);
+        AUTO_FREE char *subject = !name ? xstrdup(title)
+                                  : !jx_get(job, "indexes")
+                                      ? xasprintf("Part %s", name)
+                                      : xstrdup(jx_str(part, "worker") ? "A share" : "The rest");
         if (name) {
             print_blank();
         }
@@ -83,6 +96,7 @@ static void print_why(UNUSED const struct cli *cli, const json_t *job)
             explained = jx_get(part, "why");
             print_obstacles(job, explained);
         }
+        print_failing_nodes(jx_str(part, "worker"), part);
         if (jx_get(part, "problems.0")) {
             print_problems(jx_get(part, "problems"));
         }

@@ -8,6 +8,7 @@
 #include "manager/dispatch/adopt/adopt.h"
 #include "manager/dispatch/internal.h"
 #include "manager/dispatch/volumes.h"
+#include <sys/param.h>
 
 static int32_t count_at(const json_t *object, const char *path, int64_t fallback)
 {
@@ -95,6 +96,8 @@ void demand_count(const struct reconcile *reconcile, struct demand *demand)
             .cannot_preempt_with = reconcile->owner->group ? ABILITY_VOLCANO_JOBS : NULL,
             .stretches = text_is(reconcile->owner->stretching_set, name),
             .once = jx_has(reconcile->owner->once_sets, name),
+            .mountable_on =
+                hold(demand, volumes_node_terms(&reconcile->view, roster_workers(env->roster), name)),
         };
         admit_on_manager(reconcile, demand, pod_set, limit_ranges, set);
     }
@@ -195,6 +198,10 @@ static void feed_unplaced(const struct reconcile *reconcile, struct sched_job jo
     job.needs = &needs;
     job.avoid = json_object_size(avoid) ? avoid : NULL;
     job.disfavour = json_array_size(disfavour) ? disfavour : NULL;
+    /* It has the job's images, and whatever the job cached. A group is placed as a whole, and slots wherever
+     * they fit. */
+    job.prefer = job.group || reconcile->owner->is_slot ? NULL : reconcile->tracked->last_worker;
+    job.may_split = reconcile->owner->may_split;
     scheduler_put(reconcile->dispatch->env.scheduler, &job);
 }
 
@@ -254,6 +261,14 @@ static bool is_over_unrecorded(const struct reconcile *reconcile)
     return reconcile->tracked->run->write.refused && stopped && leaves;
 }
 
+/* Where finished pods stay finished, only the work of those that run would be lost. */
+static int64_t at_risk_since_ms(const struct reconcile *reconcile, int64_t reserved_ms)
+{
+    const struct pod_summary *pods = &reconcile->view.report->pods;
+    return reconcile->owner->keeps_finished_pods && pods->succeeded ? MAX(reserved_ms, pods->mean_created_ms)
+                                                                    : reserved_ms;
+}
+
 void demand_feed(const struct reconcile *reconcile, const struct demand *demand, enum standing standing)
 {
     struct scheduler *scheduler = reconcile->dispatch->env.scheduler;
@@ -273,6 +288,7 @@ void demand_feed(const struct reconcile *reconcile, const struct demand *demand,
     if (stored) {
         job.placement = stored;
         job.reserved_wall_ms = condition_since_ms(status, "QuotaReserved");
+        job.at_risk_since_wall_ms = at_risk_since_ms(reconcile, job.reserved_wall_ms);
         job.admitted = condition_true(status, "Admitted");
         /* A preemptor must not count on quota that comes back only with the worker. */
         bool stranded =

@@ -68,7 +68,7 @@ static void touch_with_owner(struct dispatch *dispatch, const struct tracked *tr
 {
     dispatch_touch(dispatch, tracked->key);
     if (tracked->owner) {
-        tracked->owner->ops->wake(tracked->owner, tracked->owner_key);
+        tracked->owner->ops->wake(tracked->owner, tracked->owner_key, tracked->key);
     }
 }
 

@@ -43,6 +43,12 @@ struct cache *dispatch_workloads(const struct dispatch *dispatch);
 const char *dispatch_job_key(const struct dispatch *dispatch, const char *key);
 /* A new reference to the Workload's job as its controller knows it, or NULL. */
 json_t *dispatch_job(const struct dispatch *dispatch, const json_t *workload);
+/* For a Workload of a split Job, a new object of all that Job's slots, by worker or under "" if they have
+ * none:
+ * {"workload": the key of one that can stand for them, "slots": how many are unfinished, "live",
+ * "unscheduled": their pods, "ended"?: indexes}. NULL for any other. */
+json_t *dispatch_slots_by_worker(const struct dispatch *dispatch, const char *key);
+bool dispatch_is_slot(const struct dispatch *dispatch, const char *key);
 /* A new object: how many unfinished Workloads are placed on each worker. */
 json_t *dispatch_placements(const struct dispatch *dispatch);
 /* The same for those that wait for a silent worker, and will not move by themselves. */

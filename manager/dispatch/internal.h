@@ -82,8 +82,8 @@ struct run {
     struct pending_write write;
 
     struct copy_state copy;
-    json_t *objects;   /* Those that had to be created, until all are. */
-    json_t *held_copy; /* While it resumes: as last seen. */
+    json_t *objects;     /* Those that had to be created, until all are. */
+    json_t *held_copies; /* While it resumes: its jobs that have yet to be released, as last seen. */
     struct copy_listing listing;
     struct stall stall;
     struct worker_wait worker_wait;
@@ -113,6 +113,10 @@ struct tracked {
     json_t *
         setbacks; /* Worker to {"count", "atMs", "untilMs", "why", "stalled"?: the first attempt that did}. */
     json_t *cannot_resume_on; /* Names of workers, or NULL. */
+    char *last_worker;        /* Where it last had pods, or NULL. */
+    char *claims_owner;       /* What the claims that its operator made were last given to: a UID, or "" for
+                                 nothing. */
+    json_t *claims_to_give;   /* Those that have yet to be; NULL until they are listed. */
     char *moves_to;           /* The worker for whose sake its waiting copy was withdrawn, or NULL. */
     char *wait_message;
     bool awaits_victims;  /* That is what the message says. */
@@ -125,6 +129,7 @@ struct tracked {
     int64_t fed_generation;
     bool holds; /* It has quota reserved. */
     bool finished;
+    bool is_slot;
     bool fed;       /* The scheduler has been told of it. */
     bool explained; /* This leader has heard why it waits. */
     bool unready;   /* It counts for blockAdmission. */
@@ -290,6 +295,12 @@ void supervise_observe(struct reconcile *reconcile);
 /* copy/linger.c: the pods that a finished job leaves running. */
 bool linger_observe(const struct reconcile *reconcile);
 void linger_stop(const struct reconcile *reconcile);
+
+/* copy/made_claims.c */
+/* A new array: those of the job's that an earlier copy left on its present worker. */
+json_t *made_claims_kept(const struct reconcile *reconcile);
+/* Returns whether it made a call. */
+bool made_claims_tend(const struct reconcile *reconcile);
 
 /* copy/stand_aside.c. Returns whether it made a call. */
 bool stand_aside(const struct reconcile *reconcile);

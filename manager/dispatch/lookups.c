@@ -87,3 +87,31 @@ bool dispatch_keeps_unclaimed(const struct dispatch *dispatch, const char *worke
 {
     return unclaimed_keep_ms(dispatch->unclaimed, worker, attempt) > 0;
 }
+
+json_t *dispatch_unclaimed_of(const struct dispatch *dispatch, const char *job_uid)
+{
+    json_t *records = json_array();
+    MAP_EACH (unclaimed_copies(dispatch->unclaimed), at) {
+        const struct unclaimed_copy *copy = at.value;
+        if (text_is(copy->job_uid, job_uid)) {
+            AUTO_REPORT *report =
+                worker_report(roster_find(dispatch->env.roster, copy->worker), copy->attempt);
+            json_array_append(records, report->record);
+        }
+    }
+    return records;
+}
+
+json_t *dispatch_slots_by_worker(const struct dispatch *dispatch, const char *key)
+{
+    const struct tracked *tracked = map_get(&dispatch->tracked, key);
+    struct owner *owner = tracked ? tracked->owner : NULL;
+    return owner && owner->ops->slots_by_worker ? owner->ops->slots_by_worker(owner, tracked->owner_key)
+                                                : NULL;
+}
+
+bool dispatch_is_slot(const struct dispatch *dispatch, const char *key)
+{
+    const struct tracked *tracked = map_get(&dispatch->tracked, key);
+    return tracked && tracked->is_slot;
+}

@@ -30,14 +30,22 @@ struct owner_view {
     bool outdated;
     struct error obstacle; /* Why it cannot be queued, if it has a code. */
     struct needs needs;    /* Only asked while it has no worker, or may move. */
-    json_t *claims;        /* As job_claims() gives them. */
+    json_t *claims;        /* As job_claims() gives them; */
+    json_t *made_claims;   /* job_made_claims(); */
+    json_t *mounts;        /* and job_mounts(). */
     json_t *clusters;      /* NULL, or names that restrict it besides the `clusters` annotation. */
 
     bool started; /* It is stored that this attempt's copy was wholly created. */
     bool stopped; /* Not delegated, or started by Kueue: suspended, without pods, and restored. */
     bool pods_ready;
     json_t *reclaimable; /* While it waits, too. */
-    json_t *progress;    /* What its next copy resumes from, as resume_progress() gives it. */
+    /* What its next copy resumes from: as resume_progress() gives it, or {"jobs": {name: the same}} for
+     * several. */
+    json_t *progress;
+    bool keeps_finished_pods; /* An eviction loses only the work of those that run. */
+    bool is_slot;    /* Of a split Job. Without `progress`, its copy would run the others' indexes too. */
+    bool winding_up; /* Its copy is now built so as to stop, which is carried to it as an edit. */
+    bool may_split;  /* As job_may_split(). */
 
     enum job_outcome outcome; /* Only once the result is stored on the manager: the copy may go after that. */
     bool cut_short;           /* The outcome is not the copy's own, so the copy must be stopped first. */
@@ -78,11 +86,13 @@ struct owner_ops {
     /* Whether the objects of the Workload's copy show a result. Dispatch does not evict or delete such a copy
      * before the owner has stored that. */
     bool (*has_result)(struct owner *owner, const json_t *workload, const struct copy_report *report);
-    /* Optional. Asked of an evicted copy, which is the only object in its report. */
+    /* Optional. Asked of an evicted copy, as it was just listed. */
     struct work_at_stake (*at_stake)(struct owner *owner, const json_t *workload,
                                      const struct copy_report *report);
     /* One of its Workloads, or a copy, has changed. The key is the owner's "namespace/name". */
-    void (*wake)(struct owner *owner, const char *key);
+    void (*wake)(struct owner *owner, const char *key, const char *workload_key);
+    /* Optional. As dispatch_slots_by_worker(). */
+    json_t *(*slots_by_worker)(struct owner *owner, const char *key);
     /* Optional. Every cache has been listed, so it may act. */
     void (*start)(struct owner *owner);
     /* Whether it has told the scheduler all it must before anything is admitted. */
@@ -124,6 +134,8 @@ enum copy_phase dispatch_progress(const struct dispatch *dispatch, const json_t 
 const struct copy_report *dispatch_report(const struct dispatch *dispatch, const json_t *workload);
 /* Whether a copy that no Workload claims, as after a restore, is kept: any of such a name, or this one. */
 bool dispatch_may_reclaim(const struct dispatch *dispatch, const char *namespace, const char *name_prefix);
+/* A new array with the `record` of a report of each that was made for this job. */
+json_t *dispatch_unclaimed_of(const struct dispatch *dispatch, const char *job_uid);
 bool dispatch_keeps_unclaimed(const struct dispatch *dispatch, const char *worker, const char *attempt);
 /* How much longer to hold back a write that a later one may make needless; more under load. The wait starts
  * now if *since_ms is 0. */

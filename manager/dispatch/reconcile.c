@@ -37,6 +37,8 @@ void owner_view_clear(struct owner_view *view)
     json_decref(view->reclaimable);
     json_decref(view->progress);
     json_decref(view->claims);
+    json_decref(view->made_claims);
+    json_decref(view->mounts);
     json_decref(view->group);
     json_decref(view->once_sets);
     placement_free(view->placement);
@@ -144,6 +146,9 @@ static void gather(struct reconcile *reconcile, const struct copy_report *report
 static void review_progress(const struct reconcile *reconcile, struct owner_view *owner)
 {
     const struct tracked *tracked = reconcile->tracked;
+    if (owner->is_slot) {
+        return;
+    }
     bool is_lost =
         volumes_are_untraced(&reconcile->view) || jx_has(tracked->cannot_resume_on, tracked->cluster);
     bool may_be_lost = is_lost || (tracked->cannot_resume_on && !tracked->cluster);
@@ -227,6 +232,9 @@ static void take_step(const struct reconcile *reconcile, const struct workload_s
                        step->delay);
     }
     bool due = write_is_due(reconcile, step);
+    if (step->action != WORKLOAD_WRITE_STATUS && made_claims_tend(reconcile)) {
+        return;
+    }
     if (step->action == WORKLOAD_STOP_COPY) {
         stop_copy(reconcile);
     } else if (step->action == WORKLOAD_STOP_PODS) {

@@ -52,6 +52,9 @@ void supervise_observe(struct reconcile *reconcile)
         !copy_report_jobs(reconcile->view.report)) {
         return;
     }
+    if (pods->live > pods->unbound) {
+        text_replace(&tracked->last_worker, tracked->cluster);
+    }
     struct stall_view view = {
         .pods = pods,
         .pods_show = worker && copy_traits(reconcile->workload)->has_marks &&

@@ -37,7 +37,7 @@ void run_end(struct dispatch *dispatch, struct tracked *tracked)
     copy_listing_clear(&run->listing);
     placement_free(run->write.decision);
     json_decref(run->objects);
-    json_decref(run->held_copy);
+    json_decref(run->held_copies);
     json_decref(run->edits.queue);
     json_decref(run->edits.due);
     json_decref(run->edits.grows_from);
@@ -205,6 +205,9 @@ void tracked_free(struct dispatch *dispatch, struct tracked *tracked)
     free(tracked->attempt);
     free(tracked->last_attempt);
     free(tracked->moves_to);
+    free(tracked->last_worker);
+    free(tracked->claims_owner);
+    json_decref(tracked->claims_to_give);
     free(tracked->wait_message);
     free(tracked->adoption_waits);
     map_remove(&dispatch->tracked, tracked->key);
@@ -225,6 +228,7 @@ void tracked_update(struct dispatch *dispatch, const char *key, const json_t *wo
     const char *cluster = workload_cluster(workload);
     struct attempt attempt = workload_attempt(workload);
     tracked->holds = workload_reserved(workload);
+    tracked->is_slot = workload_is_slot(workload);
     tracked->leftovers_may_go = false;
     tally_finished(&dispatch->tallies, &tracked->tally, workload);
     set_owner(dispatch, tracked, workload);
@@ -232,7 +236,7 @@ void tracked_update(struct dispatch *dispatch, const char *key, const json_t *wo
                   workload_is(workload, "Finished"));
     set_last_attempt(dispatch, tracked, workload);
     if (tracked->owner) {
-        tracked->owner->ops->wake(tracked->owner, tracked->owner_key);
+        tracked->owner->ops->wake(tracked->owner, tracked->owner_key, tracked->key);
     }
     if (workload) {
         dispatch_touch(dispatch, key);

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-/* Its message is "v1 <worker>". It outlasts the placement. */
-#define CONDITION_WROTE_CLAIMS "davit.dev/WroteClaims"
 #define VERSION_1 "v1 "
 
 static const char *writable_claim(const struct workload_view *view)
@@ -44,11 +42,16 @@ static bool follows_its_data(const struct workload_view *view)
            !text_is(object_annotation(view->route.local_queue, ANNOTATION_VOLUMES), "Shared");
 }
 
-const char *volumes_worker(const struct workload_view *view)
+const char *volumes_written_on(const json_t *workload)
 {
     const char *stored =
-        jx_str(condition_find(jx_get(view->workload, "status"), CONDITION_WROTE_CLAIMS), "message");
-    return text_starts(stored, VERSION_1) && follows_its_data(view) ? stored + strlen(VERSION_1) : NULL;
+        jx_str(condition_find(jx_get(workload, "status"), CONDITION_WROTE_CLAIMS), "message");
+    return text_starts(stored, VERSION_1) ? stored + strlen(VERSION_1) : NULL;
+}
+
+const char *volumes_worker(const struct workload_view *view)
+{
+    return follows_its_data(view) ? volumes_written_on(view->workload) : NULL;
 }
 
 bool volumes_are_untraced(const struct workload_view *view)
@@ -76,7 +79,7 @@ static json_t *obstacle_on(const struct workload_view *view, const struct worker
     }
     const char *namespace = object_namespace(view->workload);
     JX_EACH_KEY (view->owner->claims, name, writable) {
-        if (worker_lacks_claim(worker, namespace, name)) {
+        if (worker_lacks_claim(worker, namespace, name) && !json_object_get(view->owner->made_claims, name)) {
             return jx_textf("lacks the PersistentVolumeClaim %s/%.253s", namespace, name);
         }
     }
@@ -94,4 +97,24 @@ void volumes_avoid(const struct workload_view *view, const struct map *workers, 
             json_object_set_new(avoid, at.key, obstacle);
         }
     }
+}
+
+json_t *volumes_node_terms(const struct workload_view *view, const struct map *workers, const char *pod_set)
+{
+    const json_t *claims = json_object_get(view->owner->mounts, pod_set);
+    if (!claims) {
+        return NULL;
+    }
+    json_auto_t *by_worker = json_object();
+    MAP_EACH (workers, at) {
+        json_auto_t *all = json_array();
+        JX_EACH_KEY (claims, name, writable) {
+            json_array_append(
+                all, jx_get(worker_claim(at.value, object_namespace(view->workload), name), "nodes"));
+        }
+        if (json_array_size(all)) {
+            json_object_set(by_worker, at.key, all);
+        }
+    }
+    return json_object_size(by_worker) ? json_incref(by_worker) : NULL;
 }

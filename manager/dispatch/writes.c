@@ -66,9 +66,12 @@ static void announce(struct dispatch *dispatch, const char *key, const json_t *w
                  said(status, "Evicted", "message"));
     }
     if (news & NEWS_ADMITTED) {
-        events_normal(events, subject, "Admitted", "Workload %s was admitted by ClusterQueue %s%s%s",
-                      object_name(workload), text_or(placement_queue_in(status), ""),
-                      cluster ? " and placed on " : "", text_or(cluster, ""));
+        /* The many slots of a split Job share one Event for each worker. */
+        bool is_slot = workload_is_slot(workload);
+        events_normal(events, subject, "Admitted", "%s%s was admitted by ClusterQueue %s%s%s",
+                      is_slot ? "A slot" : "Workload ", is_slot ? "" : object_name(workload),
+                      text_or(placement_queue_in(status), ""), cluster ? " and placed on " : "",
+                      text_or(cluster, ""));
         log_debug("admitted", "workload", key, "cluster", cluster);
     }
     if (news & (NEWS_WAITS | NEWS_UNSATISFIED)) {

@@ -71,6 +71,7 @@ static void store_result(const struct lifecycle_view *view, json_t *record, cons
     const char *worker = workload_cluster(json_object_get(view->workloads, part));
     json_object_set_new(jx_object(record, "results"), part, progress_result(progress, view->wall_ms));
     json_object_set_new(jx_object(record, "placements"), part, json_pack("{ss*}", "worker", worker));
+    json_object_del(jx_get(record, "finished"), part);
 }
 
 static bool is_member(const struct lifecycle_view *view, const char *name)

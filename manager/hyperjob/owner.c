@@ -3,6 +3,7 @@
 
 #include "common/base/timestamp.h"
 #include "manager/hyperjob/entry.h"
+#include "manager/hyperjob/parts/finished.h"
 #include "manager/hyperjob/parts/forms.h"
 #include "manager/hyperjob/parts/record.h"
 #include "manager/hyperjob/parts/status.h"
@@ -96,6 +97,24 @@ static void describe_placement(const struct hyperjob_entry *entry, const json_t 
     }
 }
 
+static void describe_claims(const struct part *part, struct owner_view *view)
+{
+    json_auto_t *of_job = json_pack("{sO*}", "volumes", jx_get(part->job->template, "volumes"));
+    json_auto_t *mounts = json_object();
+    json_auto_t *mounting = json_array();
+    for (const struct task *task = part->job->tasks; task < part->job->tasks + part->job->task_count;
+         task++) {
+        json_auto_t *both = json_pack("[OO]", of_job, task->source);
+        bool has_volumes = json_object_size(of_job) || jx_get(task->source, "template.spec.volumes");
+        if (has_volumes && part_task_pods(part, task) &&
+            json_object_set_new(mounts, task->name, claims_in(both)) == 0) {
+            json_array_append(mounting, both);
+        }
+    }
+    view->claims = claims_in(mounting);
+    view->mounts = json_incref(mounts);
+}
+
 static void describe_part(const struct hyperjob_entry *entry, const struct part *part, const json_t *workload,
                           const struct copy_report *report, struct owner_view *view)
 {
@@ -105,6 +124,11 @@ static void describe_part(const struct hyperjob_entry *entry, const struct part 
         return;
     }
     view->templates = jx_ref(part->job->template);
+    describe_claims(part, view);
+    view->progress = finished_progress(part, finished_stored(entry->record, part));
+    /* A group is admitted for all its pods. What the finished ones do not need is given back once it runs. */
+    view->reclaimable =
+        workload_cluster(workload) ? finished_reclaimable(finished_stored(entry->record, part)) : NULL;
     view->group = jx_text(entry->key);
     view->group_begun = record_started(entry->record);
     view->result_refused = entry->record_refused;
@@ -180,7 +204,15 @@ static bool has_result(struct owner *owner, const json_t *workload, const struct
            (outcome == JOB_FAILED && lifecycle_takes_failure(entry->record, part, workload));
 }
 
-static void wake(struct owner *owner, const char *key)
+static struct work_at_stake at_stake(struct owner *owner, const json_t *workload,
+                                     const struct copy_report *report)
+{
+    const struct hyperjob_entry *entry = entry_of(owner, workload);
+    const struct part *part = part_of(entry, workload);
+    return part ? finished_at_stake(entry->record, part, report) : (struct work_at_stake){0};
+}
+
+static void wake(struct owner *owner, const char *key, UNUSED const char *workload_key)
 {
     reconciler_touch(controller(owner)->reconciler, key);
 }
@@ -226,6 +258,7 @@ const struct owner_ops hyperjob_owner_ops = {
     .describe = describe,
     .build = build,
     .has_result = has_result,
+    .at_stake = at_stake,
     .wake = wake,
     .loaded = loaded,
     .admit_group = admit_group,

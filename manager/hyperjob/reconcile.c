@@ -1,6 +1,8 @@
 /* One reconcile over a HyperJob, which makes at most one write: its record first, then a Workload, then its
  * status. */
+#include "common/kinds/size_limits.h"
 #include "manager/hyperjob/entry.h"
+#include "manager/hyperjob/parts/finished.h"
 #include "manager/hyperjob/parts/record.h"
 #include "manager/hyperjob/parts/status.h"
 
@@ -8,6 +10,7 @@ enum {
     COUNTS_INTERVAL_MS = 200, /* Pods start one by one; a write for each would swamp the API server. */
     RESPLIT_AFTER_MS = 30000,
     REFUSED_MS = 10000,
+    MAX_ANNOTATION_BYTES = 250 << 10,
 };
 
 /* Says so on the HyperJob when the API server refuses a write for a reason that a retry will not fix. */
@@ -104,9 +107,13 @@ static void wake_after(const struct hyperjob_entry *entry, int64_t delay_ms)
 static void reconsider_splits(struct hyperjob_entry *entry, json_t *record)
 {
     int64_t now_ms = clock_now_ms(entry->hyperjobs->env.clock);
-    /* New Workloads would forget the execution time that is used up. */
-    if (!json_object_size(jx_get(record, "splits")) || record_started(record) || entry->gate.closed ||
-        entry->commit.members || object_label(entry->object, LABEL_MAX_EXEC_TIME)) {
+    bool has_data = false;
+    JX_EACH_KEY (entry->workloads, part, workload) {
+        has_data |= workload_is(workload, CONDITION_WROTE_CLAIMS);
+    }
+    /* New Workloads would forget where the data is, and the execution time that is used up. */
+    if (!json_object_size(jx_get(record, "splits")) || record_started(record) || has_data ||
+        entry->gate.closed || entry->commit.members || object_label(entry->object, LABEL_MAX_EXEC_TIME)) {
         entry->idle_since_ms = 0;
         return;
     }
@@ -115,6 +122,36 @@ static void reconsider_splits(struct hyperjob_entry *entry, json_t *record)
         json_object_del(record, "splits");
     } else {
         wake_after(entry, entry->idle_since_ms + RESPLIT_AFTER_MS - now_ms);
+    }
+}
+
+/* How much the record may take for finished pods, and still have room for every placement and result. */
+static size_t room_for_finished(const struct hyperjob_entry *entry)
+{
+    json_auto_t *others = json_copy(jx_get(entry->object, "metadata.annotations"));
+    json_object_del(others, ANNOTATION_PARTS);
+    size_t taken =
+        size_in_bytes(others) + record_bytes(&entry->layout, (struct record_names){253, 253, 16, 63});
+    return taken < MAX_ANNOTATION_BYTES ? MAX_ANNOTATION_BYTES - taken : 0;
+}
+
+/* Only for an evicted part, so that no other costs a write. */
+static void keep_finished_pods(const struct hyperjob_entry *entry, json_t *record)
+{
+    size_t room = SIZE_MAX;
+    for (const struct part *part = entry->layout.parts; part < entry->layout.parts + entry->layout.count;
+         part++) {
+        const json_t *workload = json_object_get(entry->workloads, part->name);
+        if (!workload_cluster(workload) || workload_may_run(workload) ||
+            json_object_get(jx_get(record, "results"), part->name)) {
+            continue;
+        }
+        AUTO_REPORT *report = dispatch_report(entry->hyperjobs->dispatch, workload);
+        json_auto_t *finished = finished_with(record, part, report);
+        if (finished && !json_equal(finished, finished_stored(record, part))) {
+            room = room == SIZE_MAX ? room_for_finished(entry) : room;
+            finished_store(record, part, finished, room);
+        }
     }
 }
 
@@ -129,6 +166,7 @@ static bool keep_record(struct hyperjob_entry *entry, const struct observation *
     view.silent = observation->silent;
     view.failures_wait = observation->failures_wait_ms > 0;
     json_auto_t *next = lifecycle_advance(&view);
+    keep_finished_pods(entry, next);
     reconsider_splits(entry, next);
     if (json_equal(next, entry->record)) {
         return false;

@@ -5,6 +5,8 @@
 #include "common/base/log.h"
 #include "manager/catalog/ownership.h"
 #include "manager/jobs/source.h"
+#include "manager/jobs/split/entry.h"
+#include "manager/jobs/split/split.h"
 
 struct jobs {
     struct dispatch_env env;
@@ -28,6 +30,10 @@ static void on_job(void *arg, const char *key, const json_t *job)
     AUTO_FREE char *workload_key = job ? job_workload_key(source->kind, job) : NULL;
     if (link && !text_is(link->workload_key, workload_key)) {
         dispatch_touch(source->dispatch, link->workload_key);
+        split_recheck(source, key);
+        if (source->started && map_get(&source->splits, key)) {
+            reconciler_touch(source->reconciler, key);
+        }
         link_free(map_remove(&source->links, key));
         link = NULL;
     }
@@ -149,6 +155,7 @@ void jobs_free(struct jobs *jobs)
         cache_free(jobs->sources[i].cache);
         reconciler_free(jobs->sources[i].reconciler);
         map_clear(&jobs->sources[i].links, link_free);
+        map_clear(&jobs->sources[i].splits, split_entry_free);
     }
     free(jobs->sources);
     free(jobs);

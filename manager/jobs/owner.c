@@ -2,8 +2,10 @@
 #include <stdio.h>
 
 #include "common/kinds/result.h"
+#include "common/kinds/split.h"
 #include "manager/catalog/ownership.h"
 #include "manager/jobs/source.h"
+#include "manager/jobs/split/split.h"
 
 static struct job_source *source_of(struct owner *owner)
 {
@@ -121,7 +123,7 @@ static void describe_progress(const struct job_source *source, const json_t *wor
         if (given == INT64_MAX || given <= jx_int(job, "spec.completions", INT64_MAX)) {
             view->reclaimable = job_reclaimable(kind, due, status, jx_get(workload, "spec.podSets"));
         }
-    } else if (view->progress) {
+    } else if (view->progress && resume_is_by_status(kind)) {
         view->reclaimable = job_reclaimable(kind, due, view->progress, jx_get(workload, "spec.podSets"));
     }
     if (suspended && (view->delegated ? job_owes_restoring(workload) : !state.has_pods)) {
@@ -152,7 +154,7 @@ static void describe_refusal(const struct job_source *source, const json_t *work
 static void describe(struct owner *owner, const json_t *workload, const struct copy_report *report,
                      struct owner_view *view)
 {
-    const struct job_source *source = source_of(owner);
+    struct job_source *source = source_of(owner);
     const struct job_kind *kind = source->kind;
     if (source->cache && !cache_synced(source->cache)) {
         return;
@@ -161,7 +163,13 @@ static void describe(struct owner *owner, const json_t *workload, const struct c
     AUTO_FREE char *job_key = owner_key_of(workload);
     const struct job_link *link = job ? map_get(&source->links, job_key) : NULL;
     AUTO_FREE char *key = object_key(workload);
-    if (!link || !text_is(link->workload_key, key)) {
+    if (link && workload_is_slot(workload)) {
+        view->object = json_incref(job);
+        split_describe(source, link, workload, report, view);
+        return;
+    }
+    if (!link || !text_is(link->workload_key, key) ||
+        (!workload_is(workload, "Finished") && split_takes(source, link, job))) {
         view->presence = OWNER_GONE;
         return;
     }
@@ -175,6 +183,7 @@ static void describe(struct owner *owner, const json_t *workload, const struct c
         (void)snprintf(view->message, sizeof(view->message), "%s", state.message);
         return;
     }
+    view->may_split = job_may_split(kind, job);
     view->held = mark.present && job_suspended(kind, job);
     view->started = copy_traits(workload)->comes_with_placement ||
                     (mark.present && text_is(mark.attempt, workload_attempt(workload).text));
@@ -192,7 +201,12 @@ static void describe(struct owner *owner, const json_t *workload, const struct c
         job_needs(kind, job, catalog_lookup(source->env->catalog), &view->needs, &view->obstacle);
     }
     view->claims = view->delegated ? job_claims(kind, job, catalog_lookup(source->env->catalog)) : NULL;
+    if (view->claims) {
+        view->made_claims = job_made_claims(kind, job);
+        view->mounts = job_mounts(kind, job, catalog_lookup(source->env->catalog));
+    }
     view->progress = view->delegated ? resume_progress(kind, job, jx_get(job, "status")) : NULL;
+    view->keeps_finished_pods = view->progress && resume_is_by_status(kind);
     if (view->delegated && !workload_reserved(workload)) {
         view->reclaimable = resume_reclaimable(kind, job, jx_get(workload, "spec.podSets"));
     } else if (workload_reserved(workload)) {
@@ -207,10 +221,17 @@ static json_t *build(struct owner *owner, const json_t *workload, const struct c
                      UNUSED const char *name_suffix, struct error *err)
 {
     json_auto_t *job = job_of(source_of(owner), workload);
+    if (workload_is_slot(workload)) {
+        return split_build(source_of(owner), job, workload, options, err);
+    }
     json_auto_t *due = as_due(source_of(owner), job, workload);
     const json_t *pod_set = jx_get(workload, "spec.podSets.0");
     bool granted = workload_granted(workload, pod_set) >= jx_int(due, "spec.parallelism", 0);
-    return copy_build(source_of(owner)->kind, granted ? due : job, options, err);
+    const struct job_kind *kind = source_of(owner)->kind;
+    json_auto_t *rest = options->resumes && options->repeated
+                            ? resume_skip(kind, granted ? due : job, options->kept_claims)
+                            : jx_ref(granted ? due : job);
+    return copy_build(kind, rest, options, err);
 }
 
 static bool has_result(struct owner *owner, const json_t *workload, const struct copy_report *report)
@@ -218,7 +239,8 @@ static bool has_result(struct owner *owner, const json_t *workload, const struct
     const struct job_kind *kind = source_of(owner)->kind;
     const struct copy_object *copy = job_copy_in(kind, report);
     json_auto_t *job = copy && json_object_size(copy->status) ? job_of(source_of(owner), workload) : NULL;
-    return job && job_copy_ended(kind, job, copy);
+    return job && (workload_is_slot(workload) ? split_has_result(job, workload, report)
+                                              : job_copy_ended(kind, job, copy));
 }
 
 static struct work_at_stake at_stake(struct owner *owner, const json_t *workload,
@@ -227,15 +249,25 @@ static struct work_at_stake at_stake(struct owner *owner, const json_t *workload
     const struct job_kind *kind = source_of(owner)->kind;
     const struct copy_object *copy = job_copy_in(kind, report);
     json_auto_t *job = copy ? job_of(source_of(owner), workload) : NULL;
+    if (job && workload_is_slot(workload)) {
+        return split_at_stake(source_of(owner), job, workload, report);
+    }
     return job ? resume_at_stake(kind, job, copy->status, copy->suspended) : (struct work_at_stake){0};
 }
 
-static void wake(struct owner *owner, const char *key)
+static void wake(struct owner *owner, const char *key, const char *workload_key)
 {
     struct job_source *source = source_of(owner);
-    if (source->started && map_get(&source->links, key)) {
+    const struct job_link *link = map_get(&source->links, key);
+    bool is_whole = link && text_is(link->workload_key, workload_key);
+    if ((is_whole || !split_wake(source, key, workload_key)) && source->started && link) {
         reconciler_touch(source->reconciler, key);
     }
+}
+
+static json_t *slots_by_worker(struct owner *owner, const char *key)
+{
+    return split_by_worker(source_of(owner), key);
 }
 
 /* A kind that cannot be listed holds up only its own jobs. */
@@ -256,7 +288,7 @@ static bool absorb(struct owner *owner, json_t *object)
 
 void job_source_touch(struct job_source *source, const char *key, const struct job_link *link)
 {
-    source->owner.ops->wake(&source->owner, key);
+    wake(&source->owner, key, link->workload_key);
     dispatch_touch(source->dispatch, link->workload_key);
 }
 
@@ -265,6 +297,7 @@ void job_source_touch_all(struct job_source *source, const char *key_prefix)
     MAP_EACH (&source->links, at) {
         if (text_starts(at.key, key_prefix)) {
             ((struct job_link *)at.value)->checked = 0;
+            split_recheck(source, at.key);
             job_source_touch(source, at.key, at.value);
         }
     }
@@ -283,6 +316,7 @@ const struct owner_ops job_owner_ops = {
     .has_result = has_result,
     .at_stake = at_stake,
     .wake = wake,
+    .slots_by_worker = slots_by_worker,
     .start = start,
     .loaded = loaded,
     .absorb = absorb,

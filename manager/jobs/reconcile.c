@@ -2,6 +2,7 @@
  */
 #include "manager/dispatch/lost_worker.h"
 #include "manager/jobs/source.h"
+#include "manager/jobs/split/split.h"
 
 enum {
     RECHECK_MS = 2000
@@ -181,6 +182,13 @@ void reconcile_job(void *arg, const char *key)
     struct job_source *source = arg;
     struct job_link *link = map_get(&source->links, key);
     json_auto_t *job = link ? job_source_get(source, key) : NULL;
+    if (job && split_takes(source, link, job)) {
+        split_reconcile(source, key, link, job);
+        return;
+    }
+    if (!source->cache || cache_synced(source->cache)) {
+        split_forget(source, key);
+    }
     if (!job) {
         return;
     }

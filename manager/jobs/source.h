@@ -25,6 +25,7 @@ struct job_source {
     struct cache *cache; /* NULL while the kind is not served. */
     struct reconciler *reconciler;
     struct map links;
+    struct map splits; /* Of split/entry.h. */
     bool listed;
     bool started;
 };

@@ -5,8 +5,11 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/base/quantity.h"
+#include "common/base/timestamp.h"
 #include "manager/queues/quota_check.h"
 #include "manager/queues/refuse.h"
+
+#define MAX_MIN_RUN_MS (INT64_C(366) * 24 * 3600 * 1000)
 
 static bool check_name(const json_t *object, const char *path, struct error *err)
 {
@@ -135,6 +138,14 @@ static bool check_cluster_queue(const json_t *queue, struct error *err)
     /* Taken as it stands, it would run on the manager the jobs that are meant for workers. */
     if (jx_get(queue, "spec.cohort") || jx_get(queue, "spec.admissionChecks")) {
         return REFUSE("spec: was written as v1beta1, and is not converted yet");
+    }
+    const char *min_run_time = object_annotation(queue, ANNOTATION_MIN_RUN_TIME);
+    int64_t min_run_ms = 0;
+    if (min_run_time &&
+        (!duration_parse(min_run_time, &min_run_ms) || min_run_ms < 0 || min_run_ms > MAX_MIN_RUN_MS)) {
+        return REFUSE("annotation " ANNOTATION_MIN_RUN_TIME
+                      ": \"%.80s\" is not a duration such as 30m, of a year at most",
+                      min_run_time);
     }
     const json_t *selector = jx_get(queue, "spec.namespaceSelector");
     if (selector && !selector_check(selector, err)) {

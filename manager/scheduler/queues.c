@@ -1,5 +1,8 @@
 /* Reads Kueue's flavors, cohorts and queues. */
+#include "common/base/names.h"
+#include "common/base/object.h"
 #include "common/base/quantity.h"
+#include "common/base/timestamp.h"
 #include "manager/scheduler/state.h"
 
 /* The API's validation refuses what is unparsable or negative; here it grants nothing. */
@@ -252,6 +255,12 @@ void scheduler_set_queue(struct scheduler *s, const char *name, const json_t *cl
         queue->refs += (size_t)known - (size_t)queue->known;
         queue->known = known;
         terms_changed(s);
+    }
+    int64_t min_run_ms = 0;
+    duration_parse(text_or(object_annotation(cluster_queue, ANNOTATION_MIN_RUN_TIME), "0s"), &min_run_ms);
+    if (min_run_ms != queue->rules.min_run_ms) {
+        queue->rules.min_run_ms = min_run_ms;
+        wakeups_victims_changed(s, queue);
     }
     queue_unref(s, queue);
 }

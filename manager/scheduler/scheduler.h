@@ -104,8 +104,11 @@ struct sched_pod_set {
     const struct pod_set_placement *runs_in; /* For growth: it may get only the flavors and nodes of this. */
     const json_t *without_room;              /* Names of resources that take none. */
     const json_t *optional;                  /* Names of resources that take none if no worker has them. */
-    bool class_missing;                      /* The manager lacks a class that the template names. */
-    bool cannot_preempt;                     /* Its scheduler does not preempt by priority. */
+    /* NULL, or by worker: for each of its volumes that not every node can mount, the node selector terms of
+     * those that can. */
+    const json_t *mountable_on;
+    bool class_missing;              /* The manager lacks a class that the template names. */
+    bool cannot_preempt;             /* Its scheduler does not preempt by priority. */
     const char *cannot_preempt_with; /* NULL, or an ability: on workers that have it, the same holds. */
     bool stretches;                  /* In a job that splits: `count` is the most it can have in total. */
     bool once; /* In a job that splits: only in piece 0. Other sets are in every piece. */
@@ -130,7 +133,9 @@ struct sched_job {
         avoid; /* Workers not to use for now, each with the reason to show: {"a": "refused the copy: ..."}. */
     const json_t *disfavour; /* Names of workers to use only if no other has room. */
 
-    const char *group; /* NULL, or the group it belongs to. */
+    const char *prefer; /* NULL, or the worker to use if that has room. */
+    bool may_split;     /* If no worker is large enough, it is told that its indexes could run on several. */
+    const char *group;  /* NULL, or the group it belongs to. */
     /* Set for a waiting member of a group that is cut into pieces, one per worker, over the fewest workers.
      * All pieces' pod sets together ask exactly split_total of split_resource. */
     const char *split_resource;
@@ -139,6 +144,7 @@ struct sched_job {
     /* For a job that holds quota. */
     const struct placement *placement;
     int64_t reserved_wall_ms;
+    int64_t at_risk_since_wall_ms; /* If later: when the work began that an eviction would lose. */
     bool admitted;
     bool evicted;
     bool awaited_victims; /* It was last told that it waits for its victims. Counts only before the scheduler

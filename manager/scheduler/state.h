@@ -70,6 +70,10 @@ struct scheduler {
     ARRAY(struct lane *) quota_holders; /* Lanes that have a quota hold. */
     struct wakeups wakeups;
     struct cycle cycle;
+    /* Of the jobs that this trial has passed over for their minimum run time: when the first has had it; or
+     * 0. */
+    int64_t protection_ends_ms;
+
     uint64_t message_lane; /* The id of the lane that `message` explains. */
     json_t *message;
 };

@@ -10,8 +10,10 @@ struct explanation {
     bool lacks_quota;
     bool lacks_room; /* Quota would do, and some worker would if it were less busy. */
     bool lacks_worker;
-    bool closed;    /* Later notes no longer count toward the cause. */
-    uint64_t cause; /* A sum over the kinds of obstacle, without amounts. */
+    bool fits_in_part; /* In words only: it may be split, and a worker that is too small could hold some of
+                          its pods. */
+    bool closed;       /* Later notes no longer count toward the cause. */
+    uint64_t cause;    /* A sum over the kinds of obstacle, without amounts. */
     /* In words, unless these are NULL. */
     json_t *quota;
     json_t *workers;
@@ -22,6 +24,8 @@ struct explanation {
 void explanation_note(struct explanation *why, uint64_t subject, const char *format, ...) PRINTF_LIKE(3);
 void explanation_note_worker(struct explanation *why, const char *worker, uint64_t kind, const char *format,
                              ...) PRINTF_LIKE(4);
+/* Says that the job could preempt, once its victims have had their minimum run time. */
+void explanation_note_protection(struct explanation *why, int64_t until_ms);
 /* Whether words about this worker are wanted. */
 bool explanation_describes(const struct explanation *why, const char *worker);
 /* Forgets all but the events awaited. */
@@ -74,6 +78,7 @@ struct trial {
     struct explanation *why; /* May be NULL. */
     bool ignores_quota;
     bool ignores_room;
+    bool ignores_min_run_time;
     const struct assignment *flavors_of; /* Use these flavors and counts only. */
     struct worker_model *only;           /* Use this worker only. */
     /* If set, quota is counted as there, and only workers of the same price are used. */
@@ -164,7 +169,8 @@ enum candidate_class {
 struct candidate {
     struct reservation *reservation;
     enum candidate_class class;
-    struct candidate *next; /* In its queue, under fair sharing. */
+    int64_t protected_until_ms; /* 0 unless that is being ignored. */
+    struct candidate *next;     /* In its queue, under fair sharing. */
 };
 
 /* A search for the jobs to evict, by Kueue's rules. */
@@ -196,6 +202,8 @@ bool victim_search_run(struct victim_search *search);
 void victim_search_end(struct victim_search *search);
 /* Whether the queue's policies let this job evict that one, whoever borrows. */
 bool victim_search_may_evict(const struct job *job, const struct job *victim);
+/* Until when its queue's minimum run time protects a job, or its group; 0 if that does not now. */
+int64_t victim_protected_until_ms(const struct scheduler *s, const struct job *victim);
 /* Lifts a job and, if it is in a group, all the members that are not leaving anyway. */
 void victim_lift(struct scheduler *s, struct reservation *reservation, bool with_room, bool lifted);
 void victims_lift(struct scheduler *s, const struct victims *victims, bool lifted);

@@ -37,11 +37,14 @@ void job_access_check(struct view_request *request, const json_t *workloads,
                      jx_str(job, "kind"));
         return;
     }
+    json_auto_t *view = json_object();
     JX_EACH (workloads, workload) {
         json_auto_t *part = summary_part(workload, NULL);
         jx_set(part, "object", jx_ref(workload));
-        json_array_append(jx_array(request->state, "parts"), part);
+        json_array_append(jx_array(view, "parts"), part);
     }
+    json_decref(split_show_parts(request->readapi, workloads, view));
+    jx_set(request->state, "parts", jx_ref(jx_get(view, "parts")));
     json_auto_t *review = json_pack(
         "{ss ss s{sO* sO* sO* s{ss ss% ss ss ss}}}", "apiVersion", "authorization.k8s.io/v1", "kind",
         "SubjectAccessReview", "spec", "user", jx_get(request->user, "username"), "groups",

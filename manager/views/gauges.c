@@ -41,6 +41,8 @@ GAUGE(stranded, "davit_worker_stranded_workloads",
       "Workloads that wait for a silent worker, and will not move by themselves.", "cluster");
 GAUGE(unclaimed, "davit_worker_unclaimed_copies", "Running copies whose jobs the manager does not have.",
       "cluster");
+GAUGE(failing, "davit_worker_failing_node",
+      "For a node that fails the pods of unrelated jobs: how many jobs.", "cluster", "node", "avoided");
 GAUGE(allocatable, "davit_worker_allocatable", "What the worker's schedulable nodes have.", "cluster",
       "resource");
 GAUGE(room, "davit_worker_free", "What of that is neither in use nor promised.", "cluster", "resource");
@@ -134,6 +136,10 @@ static void collect_worker(const struct dispatch_env *env, const char *name, con
     json_auto_t *brief = worker_brief(env, name);
     metric_set(&state, LABELS(name, jx_str(brief, "state")), 1);
     metric_set(&placed, LABELS(name), (double)json_integer_value(json_object_get(placements, name)));
+    JX_EACH_KEY (roster_find(env->roster, name)->failing_nodes, node, found) {
+        metric_set(&failing, LABELS(name, node, jx_get(found, "avoidedUntilMs") ? "true" : "false"),
+                   (double)jx_int(found, "jobs", 0));
+    }
     JX_EACH_KEY (jx_get(brief, "total"), resource, total) {
         set_quantity(&allocatable, LABELS(name, resource), total);
         set_quantity(&room, LABELS(name, resource), json_object_get(jx_get(brief, "free"), resource));

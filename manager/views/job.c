@@ -17,12 +17,13 @@ static json_t *job_workloads(const struct readapi *readapi, const char *namespac
     const char *dot = strchr(view_name, '.');
     AUTO_FREE char *wanted = xasprintf("%s/%s", namespace, dot ? dot + 1 : "");
     struct cache *cache = dispatch_workloads(readapi->dispatch);
-    json_auto_t *namesakes = json_array();
+    json_auto_t *keys = json_array();
     MAP_EACH (cache_keys(cache), at) {
         if (text_is(dispatch_job_key(readapi->dispatch, at.key), wanted)) {
-            json_array_append_new(namesakes, cache_get(cache, at.key));
+            json_array_append_new(keys, json_string(at.key));
         }
     }
+    json_auto_t *namesakes = workloads_to_show(readapi, keys);
     json_auto_t *jobs = summary_group(namesakes);
     return json_incref(json_object_get(jobs, view_name));
 }
@@ -72,6 +73,7 @@ static json_t *part_view(const struct readapi *readapi, const json_t *workload, 
     const struct worker *worker = cluster ? roster_find(readapi->env.roster, cluster) : NULL;
     const char *adoption = dispatch_adoption_waits(readapi->dispatch, workload);
     const char *silence = dispatch_silence(readapi->dispatch, workload);
+    jx_set(part, "failingNodes", worker && worker->failing_nodes ? worker_failing_nodes(worker) : NULL);
     if (adoption) {
         jx_set(part, "message", jx_text(adoption));
     } else if (jx_is(part, "state", "Pending") && !workload_reserved(workload)) {
@@ -139,7 +141,11 @@ json_t *job_view(const struct readapi *readapi, const json_t *workloads, json_t 
     for (size_t i = 0; i < count; i++) {
         json_array_append_new(jx_array(view, "parts"), parts[i]);
     }
+    json_auto_t *split = split_show_parts(readapi, workloads, view);
     summary_add_up(view);
+    if (split) {
+        split_show_whole(split, view);
+    }
     if (jx_is(job, "kind", HYPERJOB_KIND) &&
         (jx_find(jx_get(view, "parts"), "state", "Failed") || workload_is(first, "Finished"))) {
         add_hyperjob_outcome(readapi, first, view);

@@ -47,14 +47,14 @@ static json_t *plan(const struct view_request *request)
 /* Adds the jobs of one line of the plan, and moves past it. Returns how many Workloads it named. */
 static size_t add_line(struct view_request *request, const char **line, struct buffer *out)
 {
-    json_auto_t *workloads = json_array();
-    size_t count = 0;
-    for (; **line != '\n'; count++) {
-        AUTO_FREE char *key = xstrndup(*line, strcspn(*line, " "));
-        json_array_append_new(workloads, cache_get(dispatch_workloads(request->readapi->dispatch), key));
-        *line += strlen(key) + 1;
+    json_auto_t *keys = json_array();
+    while (**line != '\n') {
+        size_t length = strcspn(*line, " ");
+        json_array_append_new(keys, json_stringn(*line, length));
+        *line += length + 1;
     }
     ++*line;
+    json_auto_t *workloads = workloads_to_show(request->readapi, keys);
     json_auto_t *jobs = summary_group(workloads);
     JX_EACH_KEY (jobs, name, members) {
         json_auto_t *view = job_view(request->readapi, members, jx_object(request->state, "positions"));
@@ -62,7 +62,7 @@ static size_t add_line(struct view_request *request, const char **line, struct b
         buffer_printf(out, "%s%s", jx_true(request->state, "begun") ? "," : "", text);
         jx_set(request->state, "begun", json_true());
     }
-    return count;
+    return json_array_size(keys);
 }
 
 static void write_more(void *arg)

@@ -84,7 +84,7 @@ static void refuse_pod(struct view_request *request)
 static bool is_of_job(const struct view_request *request, const json_t *pod)
 {
     JX_EACH (jx_get(request->state, "parts"), part) {
-        if (copy_has_pod(jx_get(part, "object"), request->readapi->env.settings, pod)) {
+        if (shown_pods_have(jx_get(part, "object"), request->readapi->env.settings, pod)) {
             return true;
         }
     }

@@ -4,6 +4,7 @@
 #include "common/base/timestamp.h"
 #include "manager/dispatch/copy/identity.h"
 #include "manager/views/views.h"
+#include "manager/workload/workload.h"
 
 static void list_next(struct view_request *request);
 
@@ -41,6 +42,9 @@ static json_t *absence(const struct view_request *request, const json_t *part)
 {
     const struct settings *settings = request->readapi->env.settings;
     bool succeeded = jx_is(part, "state", "Succeeded");
+    if (workload_is_slot(jx_get(part, "object")) && !jx_str(part, "worker")) {
+        return jx_text("further indexes have yet to start");
+    }
     if (jx_is(part, "state", "Pending") || jx_is(part, "state", "Held")) {
         return jx_text("it has not started");
     }
@@ -78,7 +82,7 @@ static void on_page(void *arg, const struct kube_reply *reply)
     struct error err = reply->err ? *reply->err : (struct error){0};
     json_auto_t *page = reply->err ? NULL : jx_parse(reply->body, reply->length, &err);
     JX_EACH (jx_get(page, "items"), pod) {
-        if (copy_has_pod(jx_get(part, "object"), request->readapi->env.settings, pod)) {
+        if (shown_pods_have(jx_get(part, "object"), request->readapi->env.settings, pod)) {
             json_array_append_new(jx_array(part, "found"), pod_view(pod));
         }
     }
@@ -102,7 +106,7 @@ static void list_next(struct view_request *request)
             finish_part(request, name ? &err : NULL);
             continue;
         }
-        AUTO_FREE char *query = copy_pods_query(jx_get(part, "object"), request->readapi->env.settings);
+        AUTO_FREE char *query = shown_pods_query(jx_get(part, "object"), request->readapi->env.settings);
         AUTO_FREE char *token = text_url_escape(text_or(jx_str(part, "continue"), ""));
         AUTO_FREE char *pods = kube_path("v1", "pods", request->namespace, NULL);
         AUTO_FREE char *path = xasprintf("%s?limit=100&%s&continue=%s", pods, query, token);

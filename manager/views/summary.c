@@ -4,6 +4,7 @@
 #include "common/base/timestamp.h"
 #include "common/kinds/requests.h"
 #include "manager/workload/transitions.h"
+#include <string.h>
 
 json_t *summary_job_of(const json_t *workload)
 {
@@ -112,7 +113,10 @@ json_t *summary_part(const json_t *workload, const struct copy_report *report)
                   message, "requests", requests_of(workload));
     if (workload_evictions(workload)) {
         jx_set(part, "evictions", json_integer(workload_evictions(workload)));
-        jx_set(part, "lastEviction", jx_text(said(workload, "Evicted", "message")));
+        /* As in Kueue, the message gains this once the Workload has quota again. */
+        const char *why = said(workload, "Evicted", "message");
+        jx_set(part, "lastEviction",
+               jx_text(text_starts(why, "Previously: ") ? why + strlen("Previously: ") : why));
     }
     if (report && report->record) {
         add_pods(part, report);

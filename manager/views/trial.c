@@ -29,6 +29,63 @@ const char *trial_result(const struct kube_reply *reply)
     return reply->err->code == ERROR_NOT_FOUND ? "NoNamespace" : "Refused";
 }
 
+/* Rights that only an eviction needs. Each is tried on an object that does not exist. */
+static const struct {
+    const char *api_version;
+    const char *resource;
+    const char *ability; /* Without which it does not matter. */
+    const char *cost;
+} rights[] = {
+    {"batch/v1", "jobs/status", "batch/v1/jobs",
+     "evicted Jobs start from the beginning there, and split Jobs cannot use it"},
+    {"v1", "persistentvolumeclaims", "jobset.x-k8s.io/v1alpha2/jobsets",
+     "an evicted JobSet loses the claims that it made"},
+};
+
+static void try_right(struct view_request *request);
+
+static json_t *last_result(const struct view_request *request)
+{
+    const json_t *results = jx_get(request->state, "results");
+    return json_array_get(results, json_array_size(results) - 1);
+}
+
+static void on_right(void *arg, const struct kube_reply *reply)
+{
+    struct view_request *request = arg;
+    request->call = NULL;
+    size_t tried = (size_t)jx_int(request->state, "right", 1) - 1;
+    if (reply->err && reply->err->code == ERROR_FORBIDDEN) {
+        json_array_append_new(
+            jx_array(last_result(request), "lacks"),
+            jx_textf("Davit may not patch %s, so %s", rights[tried].resource, rights[tried].cost));
+    }
+    try_right(request);
+}
+
+static void try_right(struct view_request *request)
+{
+    const struct worker *worker = worker_usable(request, jx_str(last_result(request), "name"), NULL);
+    size_t next = (size_t)jx_int(request->state, "right", 0);
+    while (worker && next < COUNT_OF(rights) && !jx_has(worker->abilities, rights[next].ability)) {
+        next++;
+    }
+    if (!worker || next == COUNT_OF(rights) || !jx_is(last_result(request), "result", "Accepted")) {
+        jx_set(request->state, "right", NULL);
+        try_next(request);
+        return;
+    }
+    jx_set(request->state, "right", json_integer((json_int_t)next + 1));
+    AUTO_FREE char *object =
+        kube_path(rights[next].api_version, rights[next].resource, request->namespace, "davit-trial");
+    AUTO_FREE char *path = xasprintf("%s?dryRun=All", object);
+    json_auto_t *nothing = json_object();
+    request->call = kube_call(
+        worker->api,
+        &(struct kube_request){.method = "PATCH", .path = path, .body = nothing, .priority = KUBE_LAZY},
+        on_right, request);
+}
+
 static void on_answer(void *arg, const struct kube_reply *reply)
 {
     struct view_request *request = arg;
@@ -38,7 +95,7 @@ static void on_answer(void *arg, const struct kube_reply *reply)
         error_wrap(&err, "worker %s", json_string_value(current_worker(request)));
     }
     note(request, trial_result(reply), reply->err ? err.message : NULL);
-    try_next(request);
+    try_right(request);
 }
 
 static void try_next(struct view_request *request)

@@ -20,6 +20,13 @@ json_t *job_workloads_or_fail(struct view_request *request);
 /* The JobView of one job's Workloads. `positions` is an object that remembers queues' order between calls. */
 json_t *job_view(const struct readapi *readapi, const json_t *workloads, json_t *positions);
 
+/* split.c: a split Job is shown with one part for each worker, and one for the slots that wait. */
+/* The Workloads with these keys, all of jobs of one name. Of a split Job's, only one for each part. */
+json_t *workloads_to_show(const struct readapi *readapi, const json_t *keys);
+/* Makes the parts of such Workloads stand for all slots. Returns the Job, or NULL if it is not split. */
+json_t *split_show_parts(const struct readapi *readapi, const json_t *workloads, json_t *view);
+void split_show_whole(const json_t *job, json_t *view);
+
 /* Calls `allowed` if the request's user may get the job that these Workloads belong to; else fails it.
  * state.parts then holds summary_part() of each, with the Workload itself as "object". */
 void job_access_check(struct view_request *request, const json_t *workloads,

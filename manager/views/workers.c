@@ -48,6 +48,7 @@ json_t *worker_brief(const struct dispatch_env *env, const char *name)
         return brief;
     }
     jx_set(brief, "reason", jx_text(worker->unavailable));
+    jx_set(brief, "failingNodes", worker->failing_nodes ? worker_failing_nodes(worker) : NULL);
     json_auto_t *room = scheduler_worker_room(env->scheduler, name);
     if (worker->reported_ms && room) {
         jx_set(brief, "nodes", json_integer(jx_int(room, "nodes", 0)));

@@ -219,3 +219,8 @@ json_t *workload_infos(const json_t *workload, const struct catalog *catalog, bo
     /* Whoever applies them must not come to share a flavor's values. */
     return jx_clone(infos);
 }
+
+bool workload_is_slot(const json_t *workload)
+{
+    return object_annotation(workload, ANNOTATION_SLOT) != NULL;
+}

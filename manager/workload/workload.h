@@ -20,6 +20,8 @@ json_t *finalizers_without_ours(const json_t *finalizers);
 
 bool workload_is(const json_t *workload, const char *condition);
 bool workload_reserved(const json_t *workload);
+/* Whether it is one of the many of a split Job. */
+bool workload_is_slot(const json_t *workload);
 /* The ClusterQueue in which it holds quota, or NULL. */
 const char *workload_cluster_queue(const json_t *workload);
 /* A new placement; NULL unless it holds quota. */

@@ -26,12 +26,12 @@ void copy_enter(struct dispatch *dispatch, struct tracked *tracked, const struct
         return;
     }
     json_decrefp(&run->objects);
-    json_decrefp(&run->held_copy);
+    json_decrefp(&run->held_copies);
     if (now == COPY_GONE) {
         reconciler_touch(dispatch->reconciler, tracked->key);
     }
     if (tracked->owner) {
-        tracked->owner->ops->wake(tracked->owner, tracked->owner_key);
+        tracked->owner->ops->wake(tracked->owner, tracked->owner_key, tracked->key);
     }
 }
 

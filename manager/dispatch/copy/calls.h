@@ -12,7 +12,7 @@ void copy_send_list_pods(const struct reconcile *reconcile);
 /* Holds back a built job if there is progress to give it. Returns whether it did. */
 bool copy_hold_back(const struct reconcile *reconcile, json_t *job);
 void copy_send_resume(const struct reconcile *reconcile);
-void copy_send_suspend(const struct reconcile *reconcile, const struct copy_object *copy);
+void copy_send_suspend(const struct reconcile *reconcile, const struct copy_report *listed);
 /* Has the attempt evicted. The next prefers another worker, and on this one starts from the beginning. */
 void copy_cannot_resume(struct dispatch *dispatch, struct tracked *tracked, const char *cause);
 

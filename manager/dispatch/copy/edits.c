@@ -1,4 +1,5 @@
 /* Carries the allowed edits of an original to its running copy. */
+#include "common/kinds/additions.h"
 #include "common/kinds/copy.h"
 #include "common/kinds/result.h"
 #include "manager/dispatch/internal.h"
@@ -21,6 +22,7 @@ static uint64_t basis_of(const struct reconcile *reconcile)
     JX_EACH (jx_get(reconcile->workload, "spec.podSets"), pod_set) {
         buffer_printf(&basis, " %lld", (long long)workload_granted(reconcile->workload, pod_set));
     }
+    buffer_printf(&basis, " %d", reconcile->owner->winding_up);
     if (copy_report_find(reconcile->view.report, NULL, "PodGroup") && reconcile->owner->reclaimable) {
         AUTO_FREE char *done = jx_dump(reconcile->owner->reclaimable);
         buffer_printf(&basis, " %s", done);

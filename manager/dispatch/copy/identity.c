@@ -105,3 +105,23 @@ const struct copy_report *copy_report_on(const struct worker *worker, const json
     }
     return copy_report_read(both);
 }
+
+char *shown_pods_query(const json_t *workload, const struct settings *settings)
+{
+    if (!workload_is_slot(workload)) {
+        return copy_pods_query(workload, settings);
+    }
+    AUTO_FREE char *selector = xasprintf(LABEL_ORIGIN "=%s," LABEL_JOB_UID "=%s", settings->origin,
+                                         text_or(jx_str(object_controller(workload), "uid"), "none"));
+    AUTO_FREE char *escaped = text_url_escape(selector);
+    return xasprintf("labelSelector=%s", escaped);
+}
+
+bool shown_pods_have(const json_t *workload, const struct settings *settings, const json_t *pod)
+{
+    if (!workload_is_slot(workload)) {
+        return copy_has_pod(workload, settings, pod);
+    }
+    return text_is(object_label(pod, LABEL_ORIGIN), settings->origin) && object_label(pod, LABEL_JOB_UID) &&
+           jx_is(object_controller(workload), "uid", object_label(pod, LABEL_JOB_UID));
+}

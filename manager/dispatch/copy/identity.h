@@ -33,3 +33,7 @@ const struct copy_report *copy_report_on(const struct worker *worker, const json
                                          const struct settings *settings);
 /* The origin of MultiKueue's objects in a report if that is another manager's; else NULL. */
 const char *copy_foreign_origin(const struct copy_report *report, const struct settings *settings);
+
+/* As copy_pods_query() and copy_has_pod(), but a slot stands for all those of its Job. */
+char *shown_pods_query(const json_t *workload, const struct settings *settings);
+bool shown_pods_have(const json_t *workload, const struct settings *settings, const json_t *pod);

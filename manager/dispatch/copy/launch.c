@@ -103,6 +103,8 @@ json_t *launch_plan(const struct reconcile *reconcile, struct error *err)
     if (resumes && !runs) {
         keep_counts(reconcile, needed, infos);
     }
+    json_auto_t *avoided_nodes = worker_avoided_nodes(worker);
+    json_auto_t *kept_claims = made_claims_kept(reconcile);
     struct copy_options options = {
         .name = name,
         .origin = env->settings->origin,
@@ -111,6 +113,9 @@ json_t *launch_plan(const struct reconcile *reconcile, struct error *err)
         .attempt = reconcile->tracked->attempt,
         .repeated = repeated,
         .resumes = resumes,
+        .attempt_number = workload_evictions(reconcile->workload) + 1,
+        .avoided_nodes = avoided_nodes,
+        .kept_claims = kept_claims,
         .fence = lost_policy(job, reconcile->view.route.local_queue) == LOST_FENCE,
         .keep_queue_label = runs_kueue,
         .infos = infos,

@@ -1,10 +1,14 @@
 /* The requests that carry a Job's finished work from an evicted copy to the next. */
 #include "manager/dispatch/copy/calls.h"
+#include <assert.h>
 
 static json_t *progress_for(const struct reconcile *reconcile, const json_t *copy)
 {
     const struct job_kind *kind = kinds_find(jx_str(copy, "apiVersion"), jx_str(copy, "kind"));
-    return resume_progress(kind, copy, reconcile->owner->progress);
+    const json_t *progress = reconcile->owner->progress;
+    progress =
+        jx_get(progress, "jobs") ? json_object_get(jx_get(progress, "jobs"), object_name(copy)) : progress;
+    return resume_is_by_status(kind) ? resume_progress(kind, copy, progress) : NULL;
 }
 
 bool copy_hold_back(const struct reconcile *reconcile, json_t *job)
@@ -15,8 +19,7 @@ bool copy_hold_back(const struct reconcile *reconcile, json_t *job)
         return false;
     }
     resume_hold_back(job);
-    json_decref(reconcile->tracked->run->held_copy);
-    reconcile->tracked->run->held_copy = json_incref(job);
+    json_array_append(reconcile->tracked->run->held_copies, job);
     return true;
 }
 
@@ -41,8 +44,12 @@ static bool on_resume_answer(void *arg, const char *key, const struct kube_reply
     struct copy_event event = {COPY_RESUME_ANSWERED};
     if (tracked && tracked->run && copy_is_marked(copy, dispatch->env.settings, tracked->run->attempt.text)) {
         event.held_back = object_annotation(copy, ANNOTATION_RESUMING) != NULL;
-        json_decref(tracked->run->held_copy);
-        tracked->run->held_copy = json_incref(copy);
+        json_array_set(tracked->run->held_copies, 0, copy);
+    }
+    bool is_done = reply->err ? reply->err->code == ERROR_NOT_FOUND : !event.held_back;
+    if (is_done && tracked && tracked->run && json_array_size(tracked->run->held_copies) > 1) {
+        json_array_remove(tracked->run->held_copies, 0);
+        event.has_next = true;
     }
     return copy_take_answer(dispatch, key, event, reply, reply->err ? reply->err->message : "") !=
            COPY_DO_BACK_OFF;
@@ -57,7 +64,7 @@ static json_t *seed_of(const struct reconcile *reconcile, const json_t *copy)
 
 void copy_send_resume(const struct reconcile *reconcile)
 {
-    const json_t *copy = reconcile->tracked->run->held_copy;
+    const json_t *copy = json_array_get(reconcile->tracked->run->held_copies, 0);
     enum resume_stage stage = reconcile->tracked->run->copy.resume;
     AUTO_FREE char *job = copy_path(copy, object_namespace(reconcile->workload), object_name(copy));
     AUTO_FREE char *path = xasprintf("%s%s", job, stage == RESUME_SEED ? "/status" : "");
@@ -76,8 +83,16 @@ static bool on_suspended(void *arg, const char *key, const struct kube_reply *re
            COPY_DO_BACK_OFF;
 }
 
-void copy_send_suspend(const struct reconcile *reconcile, const struct copy_object *copy)
+void copy_send_suspend(const struct reconcile *reconcile, const struct copy_report *listed)
 {
+    const struct copy_object *copy = NULL;
+    REPORT_EACH (listed, object) {
+        copy =
+            !copy && object->job_kind && !object->suspended && !object->resuming && !copy_object_ended(object)
+                ? object
+                : copy;
+    }
+    assert(copy);
     /* With its UID, a patch that lands late cannot reach the next attempt's copy. */
     json_auto_t *patch = json_pack("{s{ss}}", "metadata", "uid", copy->uid);
     job_set_suspended(copy->job_kind, patch, true);

@@ -130,7 +130,7 @@ static void on_resume(struct copy_step *step, const struct copy_event *event)
 {
     struct copy_state *state = &step->state;
     if (event->error == ERROR_NOT_FOUND || (event->error == ERROR_NONE && !event->held_back)) {
-        state->resume = RESUME_NONE;
+        state->resume = event->has_next ? RESUME_READ : RESUME_NONE;
     } else if (event->error == ERROR_NONE) {
         state->resume = state->resume == RESUME_READ ? RESUME_SEED : RESUME_RELEASE;
     } else if (event->error == ERROR_FORBIDDEN || event->error == ERROR_INVALID) {

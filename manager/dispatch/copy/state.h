@@ -102,6 +102,7 @@ struct copy_event {
     size_t objects; /* Built, and still to create. */
     size_t jobs;    /* Built. */
     bool held_back; /* Built, reported or answered so. */
+    bool has_next;  /* Another of its jobs is held back, after the one that was answered for. */
 
     const struct copy_report *listed;
     bool result_is_due; /* What was listed has a result, which the job has yet to take. */

@@ -158,6 +158,7 @@ static enum copy_action build(const struct copy_context *copy)
     size_t jobs = 0;
     bool held_back = false;
     run->objects = json_array();
+    run->held_copies = json_array();
     JX_EACH (plan, object) {
         const struct job_kind *kind = kinds_find(jx_str(object, "apiVersion"), jx_str(object, "kind"));
         if (kind) {
@@ -194,7 +195,7 @@ static enum copy_action list(const struct copy_context *copy)
     }
     enum copy_action action = advance(copy, event);
     if (action == COPY_DO_SUSPEND) {
-        copy_send_suspend(reconcile, copy_report_find(listed, NULL, NULL));
+        copy_send_suspend(reconcile, listed);
     } else if (action == COPY_DO_DELETE) {
         copy_send_delete(reconcile, listed, wants_result);
     }

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "common/base/quantity.h"
+#include "common/kinds/additions.h"
 #include "common/kinds/requests.h"
 #include "manager/workload/transitions.h"
 
@@ -40,7 +41,8 @@ static bool same_value(struct comparison how, const json_t *wanted, const json_t
 /* Everything that is asked for must be there. What else is there may be a default, unless it never is one. */
 static bool same_work(struct comparison how, const json_t *wanted, const json_t *found)
 {
-    static const char *const placing[] = {"labels", "tolerations", "suspend", "parallelism", NULL};
+    static const char *const placing[] = {"labels",  "tolerations", "affinity",
+                                          "suspend", "parallelism", NULL};
     static const char *const never_defaults[] = {"command", "args",           "env",        "envFrom",
                                                  "value",   "workingDir",     "volumes",    "volumeMounts",
                                                  "subPath", "initContainers", "entrypoint", "runtimeEnvYAML",
@@ -70,7 +72,11 @@ enum likeness_of_work reclaim_compare(const json_t *plan, const json_t *found, c
     JX_EACH (plan, wanted) {
         const json_t *copy = jx_find(found, "metadata.name", object_name(wanted));
         if (copy && jx_same_at(wanted, copy, "kind") && jx_same_at(wanted, copy, "apiVersion")) {
-            if (!same_work((struct comparison){job_uid}, jx_get(wanted, "spec"), jx_get(copy, "spec"))) {
+            json_auto_t *specs =
+                json_pack("[o? o?]", jx_clone(jx_get(wanted, "spec")), jx_clone(jx_get(copy, "spec")));
+            additions_forget_attempt(specs);
+            if (!same_work((struct comparison){job_uid}, json_array_get(specs, 0),
+                           json_array_get(specs, 1))) {
                 return WORK_DIFFERS;
             }
             likeness = WORK_SAME;

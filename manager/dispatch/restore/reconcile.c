@@ -149,7 +149,8 @@ static bool may_be_namesake(const struct reconcile *reconcile, const struct uncl
         return false;
     }
     if (!reconcile->owner->group) {
-        return same_job || text_is(copy->name, name);
+        /* A split Job counts in such copies by itself. */
+        return !reconcile->owner->is_slot && (same_job || text_is(copy->name, name));
     }
     const char *rest = text_starts(copy->name, name) ? copy->name + strlen(name) : "?";
     return reconcile->owner->split_resource ? *rest == '-' && isdigit((unsigned char)rest[1])

@@ -135,7 +135,8 @@ json_t *form_copy(const struct layout *layout, const struct part *part, const st
 {
     struct copy_options named = *options;
     named.name = part->name;
-    bool has_volcano = jx_has(options->abilities, ABILITY_VOLCANO_JOBS) ||
+    /* Only a batch Job can be told which of its pods have finished. */
+    bool has_volcano = (jx_has(options->abilities, ABILITY_VOLCANO_JOBS) && !options->resumes) ||
                        (existing && copy_report_find(existing, VOLCANO_JOB_API, NULL));
     if (has_volcano && !(existing && copy_report_find(existing, "batch/v1", NULL))) {
         json_auto_t *job = volcano_job(layout, part, site);

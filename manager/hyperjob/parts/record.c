@@ -118,7 +118,8 @@ json_t *record_read(const json_t *object, struct error *err)
 
 bool record_started(const json_t *record)
 {
-    return json_object_size(jx_get(record, "placements")) || json_object_size(jx_get(record, "results"));
+    return json_object_size(jx_get(record, "placements")) || json_object_size(jx_get(record, "results")) ||
+           json_object_size(jx_get(record, "finished"));
 }
 
 /* Adds the task's resources to `all`. */

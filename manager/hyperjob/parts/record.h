@@ -4,7 +4,8 @@
  * {"version": 1, "uid": the HyperJob's,
  *  "splits":     {replicatedJob: [pods of the stretched task, ...]},
  *  "placements": {part: as manager/hyperjob/lifecycle.h describes},
- *  "results":    {part: as progress_result() gives it}}
+ *  "results":    {part: as progress_result() gives it},
+ *  "finished"?:  {part: {"hash": of its template, "tasks": as finished.h describes}}}
  *
  * While it holds admissions it is stored as version 2, which spells each resource and flavor once:
  *
@@ -20,7 +21,7 @@
 json_t *record_read(const json_t *object, struct error *err);
 /* A new string, for the annotation. */
 char *record_text(const json_t *record);
-/* Whether any part has been given a worker, or has ended. */
+/* Whether any part has a worker, has finished some of its work, or has ended. */
 bool record_started(const json_t *record);
 
 /* The lengths of the longest names that a placement may hold. */

@@ -248,6 +248,10 @@ static void describe_lack(struct buffer *text, struct scheduler *s, struct assig
         if (node) {
             buffer_printf(text, ", whose nodeName is %s", node);
         }
+        const struct document *mountable_on = assignment->shape->sets[set].mountable_on;
+        if (mountable_on && json_object_get(mountable_on->json, worker->name)) {
+            buffer_printf(text, ", counting only the nodes that can mount its volumes");
+        }
         describe_taints(text, s, assignment, set, worker, view, no_node);
         return;
     }
@@ -299,6 +303,9 @@ static void note_each_worker(const struct trial *trial, struct assignment *assig
                                     (busy ? 1 : hash_of_taints(trial->s, assignment, worker)),
                                 "%s", text.data ? text.data : "");
         why->lacks_room |= busy;
+        if (!busy && explanation_in_words(why) && jx_true(assignment->shape->rules->json, "maySplit")) {
+            why->fits_in_part |= seating_count(trial->s, assignment, 0, worker, ROOM_EMPTY) > 0;
+        }
     }
 }
 

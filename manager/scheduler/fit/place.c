@@ -22,10 +22,11 @@ struct merit {
 };
 
 enum {
-    TIER_ON_TRUST = 1,
-    TIER_OUTSIDE_SPAN = 2,
-    TIER_DISFAVOURED = 4,
-    TIER_NONE = 8,
+    TIER_NOT_PREFERRED = 1,
+    TIER_ON_TRUST = 2,
+    TIER_OUTSIDE_SPAN = 4,
+    TIER_DISFAVOURED = 8,
+    TIER_NONE = 16,
 };
 
 static bool better(struct merit a, struct merit b)
@@ -41,6 +42,7 @@ static struct merit merit_of(const struct trial *trial, const struct shape *shap
                              const struct worker_model *worker, enum placement_policy policy, int *column)
 {
     struct merit merit = {trial->thrifty && !trial_spans(trial, worker) ? TIER_OUTSIDE_SPAN : 0};
+    merit.tier |= shape->preferred && !text_is(shape->preferred, worker->name) ? TIER_NOT_PREFERRED : 0;
     if (policy != PLACEMENT_ORDERED) {
         int sign = policy == PLACEMENT_PACK ? 1 : -1;
         if ((uint32_t)*column >= worker->columns.count ||

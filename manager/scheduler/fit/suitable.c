@@ -99,6 +99,19 @@ static void require_labels(struct scheduler *s, struct worker_model *worker, con
     }
 }
 
+static void require_volumes(struct scheduler *s, struct worker_model *worker,
+                            const struct document *mountable_on, bucket_bits *rows)
+{
+    JX_EACH (mountable_on ? json_object_get(mountable_on->json, worker->name) : NULL, terms) {
+        struct affinity *affinity = affinity_intern(&s->affinities, &s->documents, terms);
+        const bucket_bits *allowed = affinity ? affinity_rows(s, worker, affinity) : NULL;
+        for (uint32_t i = 0; allowed && i < worker->buckets.count; i++) {
+            rows[i] &= allowed[i];
+        }
+        affinity_unref(&s->affinities, affinity);
+    }
+}
+
 bucket_bits *selected_rows(struct scheduler *s, const struct assignment *assignment, uint32_t set,
                            const struct admitted_pod *pod, struct worker_model *worker)
 {
@@ -113,6 +126,7 @@ bucket_bits *selected_rows(struct scheduler *s, const struct assignment *assignm
         rows_require_value(s, worker, NULL, node, rows);
     }
     require_labels(s, worker, jx_get(pod->filter->json, "selector"), rows);
+    require_volumes(s, worker, assignment->shape->sets[set].mountable_on, rows);
     if (assignment->sets[set].scope) {
         require_labels(s, worker, assignment->sets[set].scope->json, rows);
     }

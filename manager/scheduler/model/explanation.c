@@ -1,3 +1,5 @@
+#include "common/base/names.h"
+#include "common/base/timestamp.h"
 #include "manager/scheduler/trial.h"
 
 static json_t *words(const char *format, va_list args) __attribute__((format(printf, 1, 0)));
@@ -67,4 +69,12 @@ void explanation_reset(struct explanation *why)
                                     .workers = why->workers,
                                     .most_workers = why->most_workers};
     }
+}
+
+void explanation_note_protection(struct explanation *why, int64_t until_ms)
+{
+    why->closed = false;
+    explanation_note(why, (uint64_t)until_ms / 1000,
+                     "the jobs that it would preempt are protected until %s by " ANNOTATION_MIN_RUN_TIME,
+                     timestamp(until_ms + 999).text);
 }

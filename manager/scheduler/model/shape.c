@@ -12,6 +12,8 @@ static struct document *rules_from(struct scheduler *s, const struct sched_job *
     }
     document_field(rules, "avoid", job->avoid);
     document_field(rules, "disfavour", job->disfavour);
+    jx_set(rules, "prefer", jx_text(job->prefer));
+    jx_set(rules, "maySplit", job->may_split ? json_true() : NULL);
     if (json_is_array(job->clusters)) {
         json_object_set_new(rules, "clusters", jx_ref(job->clusters));
     }
@@ -38,9 +40,11 @@ static struct pod_set set_from(struct scheduler *s, const struct sched_pod_set *
             affinity_intern(&s->affinities, &s->documents, jx_get(given->pod_spec, REQUIRED_NODE_TERMS))),
         .template = template_from(given),
         .scope = given->runs_in ? scope_intern(s, &given->runs_in->scope) : NULL,
+        .mountable_on = given->mountable_on ? document_intern(&s->documents, given->mountable_on) : NULL,
         .of_quota = requests_from(s, given->quota_requests ? given->quota_requests : given->requests, true),
     };
     set.id = admitted_hash(&set.usual) + (set.scope ? set.scope->id : 0);
+    set.id = set.mountable_on ? hash_mix(set.id, set.mountable_on->id) : set.id;
     if (set.template) {
         set.id = hash_mix(set.id + set.template->manager_has_classes, hash_of_text(set.template->text));
     }
@@ -119,6 +123,7 @@ static void shape_free(struct scheduler *s, struct shape *shape)
         admitted_clear(s, &set->usual);
         template_free(s, set->template);
         document_unref(&s->documents, set->scope);
+        document_unref(&s->documents, set->mountable_on);
     }
     document_unref(&s->documents, shape->rules);
     symbol_unref(&s->symbols, shape->split_resource);
@@ -153,6 +158,7 @@ struct shape *shape_intern(struct scheduler *s, const struct sched_job *job)
     shape->main_resource = main_resource_of(s, shape);
     shape->main_amount = main_amount_of(shape);
     const json_t *pins = jx_get(shape->rules->json, "clusters");
+    shape->preferred = jx_str(shape->rules->json, "prefer");
     shape->pin_count = pins ? json_array_size(pins) : SIZE_MAX;
     shape->admission_id = admission_id_of(shape);
     return shape;

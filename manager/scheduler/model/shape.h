@@ -16,10 +16,11 @@ struct pod_set {
     struct admitted_pod usual; /* By the manager's own rules. */
     struct template *template;
     struct requests of_quota;
-    struct document *scope; /* The only nodes that it may be given; NULL for any. */
-    struct request main;    /* A device if it asks for one, else CPU, else whatever it does ask for. */
-    int main_rank;          /* Higher in that order. */
-    uint64_t id;            /* Of `usual` and the template. */
+    struct document *scope;        /* The only nodes that it may be given; NULL for any. */
+    struct document *mountable_on; /* May be NULL. */
+    struct request main;           /* A device if it asks for one, else CPU, else whatever it does ask for. */
+    int main_rank;                 /* Higher in that order. */
+    uint64_t id;                   /* Of `usual` and the template. */
 };
 
 struct shape {
@@ -27,7 +28,8 @@ struct shape {
     uint64_t id;
     size_t refs;
     struct needs needs;
-    struct document *rules; /* {"needs": as text, "clusters", "avoid", "disfavour"} */
+    struct document *rules; /* {"needs": as text, "clusters", "avoid", "disfavour", "prefer", "maySplit"} */
+    const char *preferred;  /* In those. */
     struct tenant *tenant;
     uint64_t admission_id; /* Of all that may make a worker refuse its pods. */
     const struct symbol *split_resource;

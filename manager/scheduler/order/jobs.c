@@ -248,10 +248,14 @@ void scheduler_put(struct scheduler *s, const struct sched_job *job)
     }
     struct job *known = map_get(job->is_growth ? &s->growths : &s->jobs, job->key);
     if (!known) {
-        apply(s, job_new(s, job), &update);
+        known = job_new(s, job);
+        apply(s, known, &update);
     } else if (!same_place_in_line(known, &update) || !same_assignment(known->reservation, &update) ||
                !same_standing(known->reservation, &update)) {
         apply(s, known, &update);
+    }
+    if (known->reservation) {
+        known->reservation->at_risk_since_ms = job->at_risk_since_wall_ms;
     }
     assignment_free(s, update.assignment);
     shape_unref(s, update.shape);

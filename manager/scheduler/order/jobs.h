@@ -33,6 +33,8 @@ struct reservation {
     struct ordered_link in_queue;
     struct ordered_link in_leaving;
     int64_t reserved_ms;
+    int64_t at_risk_since_ms; /* Unless that is earlier. It only orders victims, so it changes without waking
+                                 anyone. */
     bool admitted;
     bool evicted;
     bool unstoppable;
@@ -60,6 +62,12 @@ struct job {
     bool blocked;
     bool awaited_victims; /* Under an earlier scheduler, until this one has tried it. */
 };
+
+/* When the work began that evicting the job would lose. */
+static inline int64_t reservation_at_risk_since_ms(const struct reservation *reservation)
+{
+    return GREATER(reservation->reserved_ms, reservation->at_risk_since_ms);
+}
 
 /* With a new key. */
 struct job_id job_id_of(const struct job *job);

@@ -276,6 +276,23 @@ static void update_quota_hold(const struct trial *trial)
     lane_set_quota_hold(trial->s, trial->lane, quota_hold, level);
 }
 
+/* When the lane could preempt if only its victims had had their minimum run time; 0 if that would not help.
+ */
+static int64_t victims_due_ms(const struct trial *waiting)
+{
+    struct trial trial = trial_of(waiting->s, waiting->lane, NULL);
+    struct plan plan = {0};
+    int64_t due_ms = 0;
+    trial.ignores_min_run_time = true;
+    if (preempt_plan(&trial, NULL, REACH_ANY, &plan)) {
+        ARRAY_EACH (plan.victims, victim) {
+            due_ms = GREATER(due_ms, victim_protected_until_ms(trial.s, victim->reservation->job));
+        }
+    }
+    plan_discard(&trial, &plan);
+    return due_ms;
+}
+
 static void keep_waiting(struct trial *trial, bool keeps_hold)
 {
     struct scheduler *s = trial->s;
@@ -295,7 +312,13 @@ static void keep_waiting(struct trial *trial, bool keeps_hold)
         queue_may_preempt(trial->queue) && trial->why->awaits ? ANY_SHORTAGE | EVENT_VICTIMS : 0;
     /* Which member of a group fails first, and for what, is a matter of order. */
     trial->why->awaits |= lane->group ? ANY_SHORTAGE : 0;
+    if (lane->victims_due_ms) {
+        explanation_note_protection(trial->why, lane->victims_due_ms);
+    }
     park(s, lane, trial->why, required);
+    if (s->protection_ends_ms) {
+        lane_wake_at(s, lane, s->protection_ends_ms);
+    }
     update_quota_hold(trial);
     starving_review(trial, required && trial->why->lacks_room);
 }
@@ -315,12 +338,15 @@ struct decision *decide_lane(struct scheduler *s, struct lane *lane, int level)
     bool keeps_hold = false;
     bool preemptor = lane->hold.kind == HOLD_FREED;
     trial.may_pause = !preemptor;
+    s->protection_ends_ms = 0;
     holds_weigh_for(s, lane, level, -1);
     enum outcome outcome =
         preemptor ? try_preemptor(&trial, &plan, &keeps_hold) : try_counts(&trial, NULL, &plan);
     if (outcome == OUTCOME_NONE && !preemptor) {
         outcome = try_in_part(&trial, &plan);
     }
+    bool awaits_time = outcome == OUTCOME_NONE && !preemptor && !trial.paused && s->protection_ends_ms;
+    lane->victims_due_ms = awaits_time ? victims_due_ms(&trial) : 0;
     holds_weigh_for(s, lane, level, 1);
     if (trial.paused) {
         cycle_enlist(s, trial.queue);

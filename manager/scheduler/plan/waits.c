@@ -1,4 +1,5 @@
 /* Tells each waiting job why it waits, once per cause. */
+#include "common/base/names.h"
 #include "manager/scheduler/trial.h"
 
 #define WORKERS_IN_MESSAGE 10
@@ -58,6 +59,9 @@ static void explain_job(struct scheduler *s, const struct job *job, struct expla
     }
     plan_discard(&trial, &plan);
     holds_weigh_for(s, lane, level, 1);
+    if (!fits && lane->victims_due_ms) {
+        explanation_note_protection(why, lane->victims_due_ms);
+    }
     int64_t lacking = lane->group && !fits ? members_lacking(lane, 0) : 0;
     if (lacking > 1) {
         json_array_insert_new(
@@ -104,6 +108,11 @@ static json_t *explain(struct scheduler *s, const struct job *job, size_t most_w
     }
     if (json_object_size(workers) > WORKERS_IN_MESSAGE) {
         buffer_printf(&message, "; and %zu more workers", json_object_size(workers) - WORKERS_IN_MESSAGE);
+    }
+    if (why.fits_in_part && !why.lacks_room) {
+        buffer_printf(&message,
+                      "; to run its indexes on several workers, annotate the Job with " ANNOTATION_SPLIT
+                      "=indexes");
     }
     return json_pack("{sososo}", "message", jx_text(buffer_text(&message)), "quota", why.quota, "workers",
                      by_worker);

@@ -19,6 +19,30 @@ bool victim_search_may_evict(const struct job *job, const struct job *victim)
            policy_allows(other == queue ? queue->rules.within : queue->rules.reclaim, job, victim);
 }
 
+int64_t victim_protected_until_ms(const struct scheduler *s, const struct job *victim)
+{
+    int64_t min_run_ms = victim->local_queue->queue->rules.min_run_ms;
+    int64_t since_ms = victim->reservation->reserved_ms;
+    /* A group began with its first member. One that joins later must not renew the protection. */
+    for (uint32_t i = 0; min_run_ms && victim->group && i < victim->group->members.count; i++) {
+        const struct reservation *member = victim->group->members.at[i]->reservation;
+        since_ms = member ? LESSER(since_ms, member->reserved_ms) : since_ms;
+    }
+    return min_run_ms > 0 && since_ms + min_run_ms > s->wall_ms ? since_ms + min_run_ms : 0;
+}
+
+static void add_candidate(struct victim_search *search, struct reservation *reservation,
+                          enum candidate_class class)
+{
+    struct scheduler *s = search->trial->s;
+    int64_t until_ms = victim_protected_until_ms(s, reservation->job);
+    if (until_ms && !search->trial->ignores_min_run_time) {
+        s->protection_ends_ms = s->protection_ends_ms ? LESSER(s->protection_ends_ms, until_ms) : until_ms;
+    } else {
+        ARRAY_ADD(search->candidates, (struct candidate){reservation, class, until_ms});
+    }
+}
+
 static bool uses_any(const struct assignment *assignment, const struct tally *pairs)
 {
     ARRAY_EACH (assignment->charges, charge) {
@@ -44,8 +68,7 @@ static void gather_queue(struct victim_search *search, const struct queue *queue
                          victim->priority < job->priority && victim->priority <= rules->victim_priority_limit;
         if (victim_search_may_evict(job, victim) &&
             (any_pair || uses_any(reservation->assignment, &search->contested))) {
-            ARRAY_ADD(search->candidates,
-                      (struct candidate){reservation, outranked ? CLASS_OUTRANKED : class});
+            add_candidate(search, reservation, outranked ? CLASS_OUTRANKED : class);
         }
         search->trial->s->work += 20;
     }
@@ -90,9 +113,12 @@ static int by_victim_order(const void *left, const void *right)
     const struct candidate *b = right;
     const struct job *first = a->reservation->job;
     const struct job *second = b->reservation->job;
-    int order = COMPARE(tiers[a->class], tiers[b->class]);
+    int order = COMPARE(a->protected_until_ms, b->protected_until_ms);
+    order = order ? order : COMPARE(tiers[a->class], tiers[b->class]);
     order = order ? order : COMPARE(first->priority, second->priority);
-    order = order ? order : COMPARE(b->reservation->reserved_ms, a->reservation->reserved_ms);
+    order = order ? order
+                  : COMPARE(reservation_at_risk_since_ms(b->reservation),
+                            reservation_at_risk_since_ms(a->reservation));
     order = order ? order : strcmp(first->uid, second->uid);
     return order ? order : job_compare_ids(first, second);
 }

@@ -56,20 +56,44 @@ static bool on_one_worker(const struct victims *victims)
 /* Lower is better. */
 struct harm {
     bool disfavoured;
+    int64_t protected_until_ms;
     int32_t top_priority;
+    wide lost_work;
     uint32_t jobs;
     uint32_t listed;
 };
+
+/* In whole minutes of the resource that the preemptor mainly asks for, so that mere seconds decide nothing.
+ */
+static wide work_at_risk(const struct scheduler *s, const struct reservation *reservation,
+                         const struct symbol *resource)
+{
+    const struct assignment *assignment = reservation ? reservation->assignment : NULL;
+    wide amount = 0;
+    for (uint32_t set = 0; assignment && set < assignment->shape->set_count; set++) {
+        amount += (wide)requests_of(&assignment->shape->sets[set].usual.of_node, resource) *
+                  assignment->sets[set].count;
+    }
+    return amount
+               ? amount * LESSER(GREATER(s->wall_ms - reservation_at_risk_since_ms(reservation), 0) / 60000,
+                                 INT32_MAX >> 8)
+               : 0;
+}
 
 static struct harm harm_of(const struct victim_search *search, const struct site *site)
 {
     const struct queue *queue = search->trial->queue;
     struct harm harm = {match_worker(site->s, site->assignment->shape, site->worker) == WORKER_DISFAVOURED,
-                        INT32_MIN};
+                        .top_priority = INT32_MIN};
     ARRAY_EACH (search->victims, victim) {
         const struct job *job = victim->reservation->job;
         harm.top_priority = GREATER(harm.top_priority, job->priority);
-        harm.jobs += job->group ? job->group->members.count : 1;
+        harm.protected_until_ms = GREATER(harm.protected_until_ms, victim_protected_until_ms(site->s, job));
+        for (uint32_t i = 0; i < (job->group ? job->group->members.count : 1); i++, harm.jobs++) {
+            const struct job *member = job->group ? job->group->members.at[i] : job;
+            harm.lost_work +=
+                work_at_risk(site->s, member->reservation, site->assignment->shape->main_resource);
+        }
     }
     while (queue->workers.at[harm.listed] != site->worker) {
         harm.listed++;
@@ -80,7 +104,9 @@ static struct harm harm_of(const struct victim_search *search, const struct site
 static bool less_harm(struct harm a, struct harm b)
 {
     int order = COMPARE(a.disfavoured, b.disfavoured);
+    order = order ? order : COMPARE(a.protected_until_ms, b.protected_until_ms);
     order = order ? order : COMPARE(a.top_priority, b.top_priority);
+    order = order ? order : COMPARE(a.lost_work, b.lost_work);
     order = order ? order : COMPARE(a.jobs, b.jobs);
     return (order ? order : COMPARE(a.listed, b.listed)) < 0;
 }

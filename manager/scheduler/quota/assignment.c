@@ -158,6 +158,8 @@ void assignment_identify_filters(struct assignment *assignment)
         const struct flavor *flavors[MAX_SET_FLAVORS];
         set->filter_id = hash_mix('n', assignment->shape->sets[i].usual.filter->id << 8);
         set->filter_id += set->scope ? hash_mix('s', set->scope->id << 8) : 0;
+        const struct document *mountable_on = assignment->shape->sets[i].mountable_on;
+        set->filter_id += mountable_on ? hash_mix('m', mountable_on->id << 8) : 0;
         for (size_t n = assignment_flavors(assignment, i, flavors); n-- > 0;) {
             set->filter_id += hash_mix('l', flavors[n]->id << 8);
         }

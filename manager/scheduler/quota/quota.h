@@ -98,6 +98,7 @@ struct queue_rules {
     enum preemption_policy reclaim;
     bool preempts_while_borrowing;
     int64_t victim_priority_limit;
+    int64_t min_run_ms;
 };
 
 /* What the jobs of a ClusterQueue or LocalQueue come to. */

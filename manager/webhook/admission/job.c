@@ -7,6 +7,7 @@
 #include "common/base/object.h"
 #include "common/kinds/copy.h"
 #include "common/kinds/review.h"
+#include "common/kinds/split.h"
 #include "manager/catalog/ownership.h"
 #include "manager/webhook/admission/managed_fields.h"
 #include "manager/webhook/admission/size.h"
@@ -249,6 +250,12 @@ static bool check_size_limits(const struct admission *admission, const struct jo
     return starts || job_check_size(kind, admission->object, old, catalog_lookup(admission->catalog), err);
 }
 
+static struct size_reserve reserve_for(const struct job_kind *kind, const json_t *job)
+{
+    return job_is_split(kind, job) ? (struct size_reserve){ANNOTATION_BATCHES, SPLIT_RECORD_BYTES}
+                                   : (struct size_reserve){ANNOTATION_STARTED};
+}
+
 bool admit_job(struct admission *admission, const struct job_kind *kind, struct error *err)
 {
     json_t *job = admission->object;
@@ -305,6 +312,6 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
     } else if (!admit_job_update(admission, kind, &route, err)) {
         return false;
     }
-    struct size_reserve reserve = {.key = ANNOTATION_STARTED};
-    return admit_spec(admission, kind, old, &route, err) && size_check(job, reserve, old, reserve, err);
+    return admit_split(admission, kind, old, &route, err) && admit_spec(admission, kind, old, &route, err) &&
+           size_check(job, reserve_for(kind, job), old, reserve_for(kind, old), err);
 }

@@ -25,6 +25,9 @@ bool admit_dependencies(struct admission *admission, const json_t *old, const js
                         struct error *err);
 /* Warns of each of job_needs() that none of the queue's workers meets. */
 void admit_needs(struct admission *admission, const struct route *route, const struct needs *needs);
+/* The rules of ANNOTATION_SPLIT. */
+bool admit_split(struct admission *admission, const struct job_kind *kind, const json_t *old,
+                 const struct route *route, struct error *err);
 /* The rules for changing a job that is queued, or is being put in a queue. */
 bool admit_job_update(struct admission *admission, const struct job_kind *kind, const struct route *route,
                       struct error *err);

@@ -1,6 +1,7 @@
 /* The labels and annotations by which users steer a job. */
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "common/kinds/split.h"
 #include "manager/webhook/admission/job.h"
 
 static bool is_positive(const char *value)
@@ -27,6 +28,11 @@ static bool is_restart_policy(const char *value)
 static bool is_shared(const char *value)
 {
     return text_is(value, "Shared");
+}
+
+static bool is_split(const char *value)
+{
+    return text_is(value, SPLIT_INDEXES);
 }
 
 static bool is_list_of(const char *value, bool (*valid)(const char *))
@@ -66,6 +72,8 @@ static const struct mark {
     {ANNOTATION_CLUSTERS, false, true, is_name_list, "names of MultiKueueClusters, with commas between"},
     {ANNOTATION_ON_WORKER_LOST, false, true, is_lost_policy, "Move, Wait or Fence"},
     {ANNOTATION_VOLUMES, false, true, is_shared, "Shared"},
+    {ANNOTATION_SPLIT, false, true, is_split, SPLIT_INDEXES},
+    {ANNOTATION_BATCHES},
     {ANNOTATION_COPY_DEPENDENCIES, false, true, is_boolean, "\"true\" or \"false\""},
     {ANNOTATION_GANG_SCHEDULER, false, true},
     {ANNOTATION_ONCE_TASKS},

@@ -92,11 +92,29 @@ static const char *cost_of_blindness(const char *what)
     if (text_is(what, BLIND_CLAIMS)) {
         return "PersistentVolumeClaims cannot be read, so a job may be sent here without its claims";
     }
+    if (text_is(what, BLIND_VOLUMES)) {
+        return "Volumes cannot be read, so every node is taken to be able to mount them";
+    }
     if (text_is(what, BLIND_LIMIT_RANGES) || text_is(what, BLIND_RUNTIME_CLASSES) ||
         text_is(what, BLIND_PRIORITY_CLASSES)) {
         return "Rules for new Pods cannot be read, so the manager's LimitRanges and classes stand in";
     }
     return "A job kind cannot be read, so it is not sent here";
+}
+
+static void say_failing_nodes(const struct draft *draft)
+{
+    AUTO_BUFFER message = {0};
+    json_auto_t *sentences = worker_failing_nodes(draft->worker);
+    JX_EACH (sentences, sentence) {
+        buffer_join(&message, ". ", "%s", json_string_value(sentence));
+    }
+    if (!message.length) {
+        condition_remove(draft->status, CONDITION_NODES);
+        return;
+    }
+    buffer_printf(&message, ". Check it, and cordon it on the worker if it is faulty");
+    say(draft, CONDITION_NODES, false, "PodsFailing", message.data);
 }
 
 static void say_observations(const struct draft *draft)
@@ -106,6 +124,8 @@ static void say_observations(const struct draft *draft)
         buffer_join(&abilities, ",", "%s", json_string_value(ability));
     }
     say(draft, CONDITION_ABILITIES, true, "Observed", buffer_text(&abilities));
+
+    say_failing_nodes(draft);
 
     AUTO_BUFFER blind = {0};
     json_auto_t *unreadable = jx_clone(draft->worker->blind);

@@ -35,6 +35,7 @@ struct roster_entry {
     json_t *blind;
     json_t *forbidden;
     json_t *unread;
+    json_t *failing_nodes;
     json_t *released; /* Attempt to true, for as long as it is reported. */
     json_t *behind;   /* Attempt to {"sinceMs", "reported"}, while that is older than its record. */
     bool dirty;       /* Something that listeners or the scheduler read has changed since they were told. */
@@ -49,7 +50,7 @@ struct roster_entry {
     int64_t outdated_agent_until_ms; /* And for those of an agent below REPORT_LEVEL, believed or not. */
 
     struct map nodes;    /* Name to the size of its description. */
-    struct map claims;   /* The keys of "claims". */
+    struct map claims;   /* As in "claims". */
     bool claims_changed; /* Since listeners were told. */
     json_t *rules;       /* The same for each key of "rules"; NULL if there is none. */
     size_t bytes;

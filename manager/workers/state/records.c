@@ -1,5 +1,7 @@
 #include <string.h>
 
+#include "common/base/timestamp.h"
+#include "common/observer/failing_nodes.h"
 #include "common/observer/report.h"
 #include "manager/workers/state/entry.h"
 
@@ -94,17 +96,20 @@ static void apply_rules(struct roster_entry *entry, const char *scope, const jso
                         text_is(scope, RULES_OF_CLUSTER) ? NULL : scope, removed ? NULL : rules);
 }
 
-static void apply_claim(struct roster_entry *entry, const char *key, bool present)
+static void apply_claim(struct roster_entry *entry, const char *key, const json_t *claim)
 {
-    if (present == (map_get(&entry->claims, key) != NULL)) {
+    json_t *known = map_get(&entry->claims, key);
+    claim = json_is_null(claim) ? NULL : claim;
+    if (known == claim || json_equal(known, claim)) {
         return;
     }
     entry->claims_changed = true;
-    if (present) {
-        entry->bytes += strlen(key) + CLAIM_OVERHEAD_BYTES;
-        map_put(&entry->claims, key, entry);
+    entry->bytes -= known ? strlen(key) + CLAIM_OVERHEAD_BYTES + weight_of(known) : 0;
+    json_decref(known);
+    if (claim) {
+        entry->bytes += strlen(key) + CLAIM_OVERHEAD_BYTES + weight_of(claim);
+        map_put(&entry->claims, key, jx_ref(claim));
     } else {
-        entry->bytes -= strlen(key) + CLAIM_OVERHEAD_BYTES;
         map_remove(&entry->claims, key);
     }
 }
@@ -208,8 +213,8 @@ void records_apply(struct roster_entry *entry, const json_t *report, json_t *cha
     JX_EACH_KEY (jx_get(report, "rules"), scope, rules) {
         apply_rules(entry, scope, rules);
     }
-    JX_EACH_KEY (jx_get(report, "claims"), key, present) {
-        apply_claim(entry, key, json_is_true(present));
+    JX_EACH_KEY (jx_get(report, "claims"), key, claim) {
+        apply_claim(entry, key, claim);
     }
     JX_EACH_KEY (jx_get(report, "nodes"), name, node) {
         apply_node(entry, name, node);
@@ -234,7 +239,7 @@ void records_begin_snapshot(struct roster_entry *entry)
     entry->snapshot++;
     forget_rules(entry);
     MAP_EACH (&entry->claims, at) {
-        apply_claim(entry, at.key, false);
+        apply_claim(entry, at.key, NULL);
     }
     if (map_size(&entry->nodes) > 0) {
         scheduler_clear_nodes(entry->roster->scheduler, entry->worker.name);
@@ -266,11 +271,43 @@ bool roster_has_inherited(const struct roster *roster)
     return roster->inherited > 0;
 }
 
+const json_t *worker_claim(const struct worker *worker, const char *namespace, const char *name)
+{
+    AUTO_FREE char *key = xasprintf("%s/%s", namespace, name);
+    return map_get(&entry_of(worker)->claims, key);
+}
+
 bool worker_lacks_claim(const struct worker *worker, const char *namespace, const char *name)
 {
-    const struct map *claims = &entry_of(worker)->claims;
-    AUTO_FREE char *key = xasprintf("%s/%s", namespace, name);
-    return map_get(claims, CLAIMS_LISTED) && !map_get(claims, key);
+    return map_get(&entry_of(worker)->claims, CLAIMS_LISTED) && !worker_claim(worker, namespace, name);
+}
+
+json_t *worker_avoided_nodes(const struct worker *worker)
+{
+    json_t *names = json_array();
+    JX_EACH_KEY (worker->failing_nodes, name, node) {
+        if (jx_get(node, "avoidedUntilMs")) {
+            json_array_append_new(names, jx_text(name));
+        }
+    }
+    return names;
+}
+
+json_t *worker_failing_nodes(const struct worker *worker)
+{
+    json_t *sentences = json_array();
+    JX_EACH_KEY (worker->failing_nodes, name, node) {
+        int64_t until_ms = jx_int(node, "avoidedUntilMs", 0);
+        const char *fate = until_ms ? "New jobs keep off it until "
+                           : jx_int(node, "namespaces", 0) < FAILING_NAMESPACES
+                               ? "It stays in use, since they are all of one namespace"
+                               : "It stays in use, since the worker cannot spare it";
+        json_array_append_new(sentences,
+                              jx_textf("The pods of %d jobs failed on node %.253s and on no other. %s%s",
+                                       (int)jx_int(node, "jobs", 0), name, fate,
+                                       until_ms ? timestamp(until_ms).text : ""));
+    }
+    return sentences;
 }
 
 size_t worker_node_count(const struct worker *worker)

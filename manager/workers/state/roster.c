@@ -232,6 +232,7 @@ static void entry_free(struct roster_entry *entry, json_t *changed)
     json_decref(entry->blind);
     json_decref(entry->forbidden);
     json_decref(entry->unread);
+    json_decref(entry->failing_nodes);
     json_decref(entry->released);
     json_decref(entry->behind);
     json_decref(entry->recent);

@@ -42,10 +42,11 @@ struct worker {
     /* What its observer cannot read, with the reason: "v1/nodes", "v1/pods" or a kind's ability. Copies of
      * such a kind may be missing from its records, or out of date. Never NULL. */
     const json_t *blind;
-    const json_t *forbidden; /* The kinds among those that it has no right to read; may be NULL. */
-    const json_t *unread;    /* The same for what no record depends on, such as Events. */
-    const char *unavailable; /* Why it takes no new jobs, such as "is cordoned"; NULL if it does. */
-    struct map attempts;     /* Attempt to an opaque record, for MAP_EACH. */
+    const json_t *forbidden;     /* The kinds among those that it has no right to read; may be NULL. */
+    const json_t *unread;        /* The same for what no record depends on, such as Events. */
+    const json_t *failing_nodes; /* A report's "failingNodes"; may be NULL. */
+    const char *unavailable;     /* Why it takes no new jobs, such as "is cordoned"; NULL if it does. */
+    struct map attempts;         /* Attempt to an opaque record, for MAP_EACH. */
     /* The Secret whose kubeconfig it is known to accept, as "namespace/name@resourceVersion"; else NULL. */
     const char *accepted_secret;
 };
@@ -68,6 +69,12 @@ void roster_unlisten(struct roster *roster, void *arg);
 
 /* Of PersistentVolumeClaims. False if its observer cannot tell. */
 bool worker_lacks_claim(const struct worker *worker, const char *namespace, const char *name);
+/* One that it has, as its entry in a report's "claims"; else NULL. */
+const json_t *worker_claim(const struct worker *worker, const char *namespace, const char *name);
+/* A new array: those of its failing nodes that new pods are to keep off. */
+json_t *worker_avoided_nodes(const struct worker *worker);
+/* A new array with what to tell users of each of its failing nodes. */
+json_t *worker_failing_nodes(const struct worker *worker);
 
 /* Whether the registered clusters have been listed. Before that, an unknown worker may well exist. */
 bool roster_synced(const struct roster *roster);

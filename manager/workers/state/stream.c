@@ -102,6 +102,8 @@ static void take_outlook(struct roster_entry *entry, const json_t *report)
     }
     json_decref(entry->blind);
     entry->blind = json_object();
+    json_decref(entry->failing_nodes);
+    entry->worker.failing_nodes = entry->failing_nodes = jx_ref(jx_get(report, "failingNodes"));
     json_object_clear(entry->unread);
     json_array_clear(entry->forbidden);
     json_array_extend(entry->forbidden, jx_get(report, "forbidden"));
@@ -110,7 +112,8 @@ static void take_outlook(struct roster_entry *entry, const json_t *report)
             json_object_set(entry->blind, what, why);
         } else if (text_is(what, BLIND_EVENTS) || text_is(what, BLIND_NAMESPACES) ||
                    text_is(what, BLIND_LIMIT_RANGES) || text_is(what, BLIND_RUNTIME_CLASSES) ||
-                   text_is(what, BLIND_PRIORITY_CLASSES) || text_is(what, BLIND_CLAIMS)) {
+                   text_is(what, BLIND_PRIORITY_CLASSES) || text_is(what, BLIND_CLAIMS) ||
+                   text_is(what, BLIND_VOLUMES)) {
             json_object_set(entry->unread, what, why);
         }
     }

@@ -1,5 +1,6 @@
 #include "test/unit/kinds/samples.h"
 
+#include "common/kinds/additions.h"
 #include "common/kinds/copy.h"
 #include "common/kinds/review.h"
 

@@ -1,0 +1,14 @@
+/* What Davit adds to the pod templates of a copy, beside its marks and its gang. */
+#pragma once
+
+#include "common/kinds/kind.h"
+
+/* `pod` is the template as the operator makes it, which may say more than the one that is edited. */
+void additions_apply(json_t *template, const json_t *pod, const struct copy_options *options);
+/* Gives ENV_ATTEMPT to anything that has a container's "env". */
+void additions_tell_attempt(json_t *container, const struct copy_options *options);
+/* Keeps an edit from changing what was added to the running copy's templates, the gang included. An operator
+ * may restart pods for any change of a template. */
+void copy_keep_additions(json_t *edited, const json_t *copy);
+/* Takes ENV_ATTEMPT out, wherever it is. */
+void additions_forget_attempt(json_t *value);
