@@ -61,6 +61,13 @@ static void forgive(struct failing_nodes *nodes, const char *node)
     }
 }
 
+void failing_nodes_forget(struct failing_nodes *nodes, const char *node)
+{
+    forgive(nodes, node);
+    json_object_del(nodes->healthy, node);
+    json_object_del(nodes->found, node);
+}
+
 bool failing_nodes_see(struct failing_nodes *nodes, struct pod_health *health, const json_t *pod,
                        int64_t wall_ms)
 {

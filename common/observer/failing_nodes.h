@@ -30,6 +30,8 @@ struct pod_health {
 /* Takes in one of Davit's Pods. Returns whether `found` may have to change, by failing_nodes_judge(). */
 bool failing_nodes_see(struct failing_nodes *nodes, struct pod_health *health, const json_t *pod,
                        int64_t wall_ms);
+/* For a node that is gone. Another may take its name. */
+void failing_nodes_forget(struct failing_nodes *nodes, const char *node);
 /* Brings `found` up to date. Returns when time alone next changes it, or 0. */
 int64_t failing_nodes_judge(struct failing_nodes *nodes, size_t node_count, int64_t wall_ms);
 void failing_nodes_clear(struct failing_nodes *nodes);

@@ -130,6 +130,8 @@ static void drop_node(void *arg, void *record)
     struct observed_node *node = record;
     changes_note(&room->changes, node->name);
     text_replace(&node->facts, NULL);
+    node->avoided = false;
+    failing_nodes_forget(&room->failing, node->name);
     shape_release(room, node->allocatable);
     node->allocatable = NULL;
     node_changed(room, node);

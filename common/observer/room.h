@@ -2,12 +2,14 @@
 #pragma once
 
 #include "common/observer/changes.h"
+#include "common/observer/failing_nodes.h"
 #include "common/observer/source.h"
 
 struct room {
     struct map nodes;
     struct map shapes; /* Distinct requests, which the many Pods of one template share. */
     struct changes changes;
+    struct failing_nodes failing;
 };
 
 /* For a source of Nodes, with the room as its argument. */

@@ -66,8 +66,8 @@ struct survey {
     bool has_unserved_sources;
     bool all_pods; /* Other people's Pods matter only for the room they take. */
     struct timer *review;
-    struct failing_nodes failing;
-    struct timer *judgement; /* Of those. */
+    struct timer *judgement; /* Of the failing nodes: after a Pod's news, */
+    struct timer *acquittal; /* and when one has served its time. */
     struct error outage;
     int64_t reachable_since_ms;
 };
@@ -101,17 +101,17 @@ static void judge_nodes(void *arg)
 {
     struct survey *survey = arg;
     int64_t wall_ms = clock_wall_ms(survey->clock);
-    json_auto_t *before = jx_ref(survey->failing.found);
-    int64_t next_ms = failing_nodes_judge(&survey->failing, source_size(survey->nodes), wall_ms);
+    json_auto_t *before = jx_ref(survey->room.failing.found);
+    int64_t next_ms = failing_nodes_judge(&survey->room.failing, source_size(survey->nodes), wall_ms);
     json_auto_t *names = json_object();
     json_object_update(names, before);
-    json_object_update(names, survey->failing.found);
+    json_object_update(names, survey->room.failing.found);
     JX_EACH_KEY (names, name, node) {
         room_avoid(&survey->room, name,
-                   jx_get(json_object_get(survey->failing.found, name), "avoidedUntilMs") != NULL);
+                   jx_get(json_object_get(survey->room.failing.found, name), "avoidedUntilMs") != NULL);
     }
     if (next_ms) {
-        timer_start(survey->judgement, next_ms - wall_ms);
+        timer_start(survey->acquittal, next_ms - wall_ms);
     }
     survey->changed(survey->arg);
 }
@@ -126,7 +126,8 @@ static void *put_pod(void *arg, void *old, const json_t *object, const struct er
     bool ours = text_is(object_label(object, LABEL_ORIGIN), survey->origin);
     pod->member = attempts_put_pod(&survey->attempts, pod->member, object, !ours);
     update_claim(survey, pod, object);
-    if (ours && failing_nodes_see(&survey->failing, &pod->health, object, clock_wall_ms(survey->clock))) {
+    if (ours &&
+        failing_nodes_see(&survey->room.failing, &pod->health, object, clock_wall_ms(survey->clock))) {
         timer_ensure(survey->judgement, JUDGEMENT_DELAY_MS);
     }
     if (!pod->claim && !pod->member) {
@@ -334,6 +335,7 @@ struct survey *survey_new(struct kube_api *api, const struct clock *clock, const
         .discovery = discovery_new(api, clock),
         .review = timer_new(clock, on_review, survey),
         .judgement = timer_new(clock, judge_nodes, survey),
+        .acquittal = timer_new(clock, judge_nodes, survey),
     };
     survey->operator_groups = operator_groups_new(api, &survey->attempts, origin, changed, arg);
     discovery_listen(survey->discovery, follow_served_kinds, survey);
@@ -363,7 +365,8 @@ void survey_free(struct survey *survey)
     changes_clear(&survey->attempts.changes);
     timer_free(survey->review);
     timer_free(survey->judgement);
-    failing_nodes_clear(&survey->failing);
+    timer_free(survey->acquittal);
+    failing_nodes_clear(&survey->room.failing);
     free(survey->origin);
     free(survey->origin_selector);
     free(survey);
@@ -490,9 +493,9 @@ json_t *survey_outlook(const struct survey *survey)
     }
     rules_note_blind(survey->rules, blind);
     claims_note_blind(survey->claims, blind);
-    return json_pack("{so* so so sO* so*}", "failingNodes",
-                     json_object_size(survey->failing.found) ? json_copy(survey->failing.found) : NULL,
-                     "abilities", abilities, "blind", blind, "forbidden",
-                     json_array_size(forbidden) ? forbidden : NULL, "inherits",
-                     survey->inherits ? json_true() : NULL);
+    return json_pack(
+        "{so* so so sO* so*}", "failingNodes",
+        json_object_size(survey->room.failing.found) ? json_copy(survey->room.failing.found) : NULL,
+        "abilities", abilities, "blind", blind, "forbidden", json_array_size(forbidden) ? forbidden : NULL,
+        "inherits", survey->inherits ? json_true() : NULL);
 }

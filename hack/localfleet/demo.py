@@ -133,6 +133,19 @@ def run_hyper_job(fleet: Fleet) -> None:
     wait_until_idle(fleet)
 
 
+def run_sweep(fleet: Fleet) -> None:
+    say("A sweep of 12 indexes, with 8 GPUs each. One annotation lets it use both workers")
+    template = objects.pod_template(Script(seconds=2, log="$(POD) tried its setting on $(CLUSTER)\n"), gpu=8)
+    submit(fleet, "sweep", objects.job("sweep", "default", QUEUE, template, annotations={"davit.dev/split": "indexes"},
+                                       completionMode="Indexed", completions=12, parallelism=12))
+    kubectl(fleet.manager, "wait", "--for=condition=Complete", "--timeout=120s", "job/sweep")
+    plugin(fleet, "status", "job/sweep")
+    plugin(fleet, "logs", "job/sweep")
+    kubectl(fleet.manager, "delete", "job/sweep")
+    eventually(lambda: not any(each["metadata"]["name"].startswith("job-sweep")
+                               for each in fleet.manager.list(kinds.WORKLOAD)), "its Workloads to go", timeout=60)
+
+
 def explain_kept(fleet: Fleet) -> None:
     say("The fleet stays up. Its kubeconfigs, logs and the manifests above are in one folder")
     programs = shlex.quote(f"{BIN}:{kubernetes_tool('kubectl').parent}")
@@ -154,6 +167,7 @@ def main(keep: bool) -> None:
             start_davit(fleet)
             run_jobs(fleet)
             run_hyper_job(fleet)
+            run_sweep(fleet)
         except (AssertionError, FleetError):
             for log in sorted(fleet.directory.glob("davit-*.log")):
                 print(f"\n{log.name} ends:\n{fleet.workspace.process(log.stem).tail()}", file=sys.stderr)

@@ -261,6 +261,7 @@ void scheduler_set_queue(struct scheduler *s, const char *name, const json_t *cl
     if (min_run_ms != queue->rules.min_run_ms) {
         queue->rules.min_run_ms = min_run_ms;
         wakeups_victims_changed(s, queue);
+        announce(s);
     }
     queue_unref(s, queue);
 }

@@ -22,13 +22,14 @@ from .fleet import fleet
 from .floor import floor
 from .flow import burst, steady
 from .scheduler import scheduler
+from .split import split
 from .worst import worst
 
 SCENARIOS: dict[str, Callable[..., Figures]] = {
     "floor": floor, "steady": steady, "burst": burst, "backlog": backlog, "scheduler": scheduler, "agent": agent,
-    "fleet": fleet, "worst": worst}
+    "fleet": fleet, "worst": worst, "split": split}
 EVERYTHING = ["floor", "burst", "steady", "burst:jobs=500,workers=5", "backlog", "scheduler", "agent", "fleet",
-              "worst"]
+              "worst", "split"]
 
 
 @dataclass(frozen=True)

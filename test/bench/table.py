@@ -20,6 +20,7 @@ TARGETS: dict[str, dict[str, tuple[str, float]]] = {
     "agent": {"agent_peak_mb": ("at most", 40)},
     "fleet": {"manager_peak_mb": ("under", 300), "webhook_p99_ms": ("under", 25),
               "snapshots_webhook_p99_ms": ("under", 25)},
+    "split": {"times_one_cluster": ("at most", 1.2)},
     "worst": {"scheduler_call_ms": ("at most", 50), "longest_turn_ms": ("at most", 50),
               "most_times_size": ("at most", 10)},
 }

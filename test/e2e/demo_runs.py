@@ -20,6 +20,8 @@ def assert_main_job_done(transcript):
         assert len(re.findall(rf"^train-\S+ +{worker}-node\d +Running", transcript, re.MULTILINE)) == 2
         assert len(re.findall(rf"^llm-\S+ +{worker}-node\d +Running", transcript, re.MULTILINE)) == 3
         assert transcript.count(f" is training on {worker}") == 3
+        assert f" tried its setting on {worker}" in transcript
+    assert transcript.count(" tried its setting on ") == 12
     assert len(re.findall(r"^train-[ab] +Complete +2/2", transcript, re.MULTILINE)) == 2
     assert "hyperjob.training.volcano.sh/llm condition met" in transcript
 

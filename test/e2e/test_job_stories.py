@@ -3,32 +3,24 @@
 import collections
 import concurrent.futures
 import contextlib
-import os
 
 import pytest
 
 from job_stories.generate import story
 from job_stories.history import History
 from job_stories.model import COUNTED, FAILS_INDEX, FAILS_JOB, IGNORED, PLAIN_FAILURE
+from job_stories.seeds import seeds
 from job_stories.trial import Trial
 
 TIMEOUT_SECONDS = 20
 DEFAULT_SEEDS = AT_ONCE = 48
 
 
-def seeds():
-    given = os.environ.get("DAVIT_JOB_SEEDS", str(DEFAULT_SEEDS))
-    count, _, first = given.partition(",")
-    if not (count.isdecimal() and int(count) and (first or "1").isdecimal()):
-        pytest.fail(f"DAVIT_JOB_SEEDS must be COUNT or COUNT,FIRST, not {given!r}", pytrace=False)
-    return range(int(first or 1), int(first or 1) + int(count))
-
-
 @pytest.mark.slow
 @pytest.mark.davit(f"--start-deadline={TIMEOUT_SECONDS}s",
                    config={"waitForPodsReady": {"timeout": f"{TIMEOUT_SECONDS}s"}})
 def test_a_job_ends_through_davit_as_it_does_on_the_worker(world):
-    stories, worker = [story(seed) for seed in seeds()], world.worker1
+    stories, worker = [story(seed) for seed in seeds(DEFAULT_SEEDS)], world.worker1
     world.nodes(worker, {"cpu": 10000, "pods": 10000})
     queue = world.queue([worker], quota={"cpu": 10000})
     failed, kinds_of_fault = [], collections.Counter()

@@ -1,10 +1,14 @@
 """An evicted Job keeps its finished work, as the real Job controller counts it."""
 
+from datetime import datetime, timedelta
+
 import pytest
 
 from harness import Script, condition, eventually
+from harness.hyperjobs import hyperjob, replicated, task
+from localfleet.client import ApiError
 from localfleet.simulated_pod import FOREVER, completion_index, has_ended
-from queueing import edit, evictions, priority
+from queueing import cluster_queue, edit, evictions, priority
 
 STATE = "davit.dev/state"
 # A trainer that saves a checkpoint when it is told to stop, and then exits as if it had finished.
@@ -169,3 +173,50 @@ def test_a_crash_after_each_write_on_the_worker_loses_and_repeats_nothing(world)
     status = world.finish(job)["status"]
     assert (status["completedIndexes"], status["succeeded"], status.get("failed")) == ("0-5", 6, None)
     assert len(world.ledger.runs(job)) == 6
+
+
+def attempts_told(world, job):
+    return [entry.first["spec"]["containers"][0]["env"][0] for entry in world.ledger.pods(job)]
+
+
+def test_a_job_prefers_its_last_worker_and_its_containers_know_their_attempt(world):
+    world.queue()
+    cordon = world.davit.cluster_object(world.worker1)
+    world.manager.annotate(cordon, {STATE: "Cordoned"})
+    eventually(lambda: world.davit.metric("davit_worker_state", cluster="worker1", state="Cordoned"))
+    job = world.job()
+    world.wait_running(job, on=world.worker2)
+    world.wait_condition(world.workload(job), "PodsReady")
+    world.manager.annotate(cordon, {STATE: None})
+    suspend_and_resume(world, job)
+    world.wait_running(job, on=world.worker2)
+    assert attempts_told(world, job) == [{"name": "DAVIT_ATTEMPT", "value": number} for number in ("1", "2")]
+
+
+def test_a_part_of_a_hyperjob_runs_only_the_other_pods_of_its_tasks(world):
+    tasks = [task(pods=3, gpu=0, name="many"), task(pods=1, gpu=0, name="one")]
+    job = world.manager.create(hyperjob(world, world.queue(), replicated(*tasks)))
+    world.end_pods([pod for pod in live_pods(world, job, 4) if completion_index(pod.obj) == 0])
+    live_pods(world, job, 2)
+    drain(world, world.worker1)
+    world.wait_running(job, pods=2, on=world.worker2)
+    world.end_pods(live_pods(world, job, 2))
+    world.wait_condition(job, "Completed")
+    assert indexes_started(world, job, 1) == [1, 2]
+
+
+def test_a_job_is_not_preempted_before_its_minimum_run_time(world):
+    queue = world.queue([world.worker1], quota={"cpu": 1}, preemption={"withinClusterQueue": "LowerPriority"})
+    world.manager.annotate(cluster_queue(world, queue), {"davit.dev/min-run-time": "1h"})
+    young = world.job(cpu=1)
+    world.wait_running(young)
+    urgent = world.job(cpu=1, labels=priority(world, 100))
+    since = datetime.fromisoformat(world.wait_condition(world.workload(young), "QuotaReserved")["lastTransitionTime"])
+    world.wait_pending(urgent, f"protected until {since + timedelta(hours=1):%Y-%m-%dT%H:%M:%SZ}")
+
+    world.manager.annotate(cluster_queue(world, queue), {"davit.dev/min-run-time": "4s"})
+    world.wait_running(urgent)
+    preempted = world.wait_condition(world.workload(young), "Evicted")["lastTransitionTime"]
+    assert datetime.fromisoformat(preempted) - since >= timedelta(seconds=4)
+    with pytest.raises(ApiError, match="is not a duration such as 30m"):
+        world.manager.annotate(cluster_queue(world, queue), {"davit.dev/min-run-time": "soon"})

@@ -30,7 +30,9 @@ static bool is_over(const json_t *workload)
     json_auto_t *as_copy =
         json_pack("{s{ss s{ss}}}", "metadata", "name", object_name(workload) + strlen("hyperjob-"), "labels",
                   LABEL_JOB_UID, object_uid(job));
-    return !job || has_result(as_copy) || object_deleting(workload);
+    bool slot_is_over = is_split(job) && (attempt_history(workload_attempt(workload).text)->decided ||
+                                          condition_true(jx_get(job, "status"), "FailureTarget"));
+    return !job || has_result(as_copy) || slot_is_over || object_deleting(workload);
 }
 
 static void check_reserved(void)
@@ -52,6 +54,19 @@ static bool outlasts_its_failed_part(const json_t *workload)
            jx_is(condition_find(jx_get(workload, "status"), "Finished"), "reason", "Failed");
 }
 
+/* When completions fall, the Job controller replaces a Pod whose index is gone while that one still stops.
+ * Such an overlap cannot be charged in advance. */
+static int64_t pods_being_replaced(struct server *server, const char *attempt)
+{
+    int64_t replaced = 0;
+    JX_EACH_KEY (server_objects(server, PODS), name, pod) {
+        const json_t *copy = server_get(server, JOBS, jx_str(object_controller(pod), "name"));
+        replaced += text_is(object_label(pod, LABEL_ATTEMPT), attempt) && pod_lives(pod) &&
+                    object_deleting(pod) && index_bit(pod) >> jx_int(copy, "spec.completions", 31);
+    }
+    return replaced;
+}
+
 static void check_live_pods(void)
 {
     int64_t used = 0;
@@ -64,11 +79,12 @@ static void check_live_pods(void)
             continue;
         }
         int64_t charged = pods_charged(claimant(&history->worker->server, at.key));
-        if (history->live_pods > charged) {
+        int64_t excused = history->overlaps ? pods_being_replaced(&history->worker->server, at.key) : 0;
+        if (history->live_pods - excused > charged) {
             violated("I6: attempt %s has %d live Pods on %s, and is charged for %lld", at.key,
                      history->live_pods, history->worker->server.name, (long long)charged);
         }
-        used += history->live_pods * history->pod_gpus;
+        used += (history->live_pods - excused) * history->pod_gpus;
     }
     if (used > QUOTA_GPUS) {
         violated("I6: live Pods use %lld GPUs under a quota of %d", (long long)used, QUOTA_GPUS);

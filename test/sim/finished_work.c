@@ -41,7 +41,8 @@ void check_finished_work(const struct change *change)
 {
     const json_t *object = change->after ? change->after : change->before;
     const json_t *job = original(text_or(object_label(object, LABEL_JOB_UID), ""));
-    if (change->server == &world.manager || !jx_is(job, "kind", "Job") || !jx_get(job, "spec.completions")) {
+    if (change->server == &world.manager || !jx_is(job, "kind", "Job") || !jx_get(job, "spec.completions") ||
+        is_split(job)) {
         return;
     }
     struct job_history *history = job_history(object_uid(job));

@@ -61,7 +61,9 @@ static bool was_removed(const struct eviction *eviction)
 static bool was_removed_unseen(const struct eviction *eviction)
 {
     const json_t *job = original(jx_str(object_controller(eviction->workload), "uid"));
-    return eviction->attempt->removed && !object_annotation(job, ANNOTATION_STARTED);
+    bool stored = is_split(job) ? workload_is(eviction->workload, "PodsReady")
+                                : object_annotation(job, ANNOTATION_STARTED) != NULL;
+    return eviction->attempt->removed && !stored;
 }
 
 static bool never_existed(const struct eviction *eviction)
@@ -77,6 +79,11 @@ static bool stalled(const struct eviction *eviction)
 static bool ended_under_other_limits(const struct eviction *eviction)
 {
     return eviction->attempt->decided && eviction->job->limits_edited;
+}
+
+static bool was_shrunk(const struct eviction *eviction)
+{
+    return eviction->job->shrunk;
 }
 
 static bool lost_a_sibling(const struct eviction *eviction)
@@ -112,6 +119,7 @@ static const struct {
     {"WorkerUnreachable", never_existed},
     {"CopyRefused", never_existed},
     {"CopyLost", was_removed},
+    {"ScaledDown", was_shrunk},
     {"CopyOutdated", ended_under_other_limits},
     {"StartDeadline", stalled},
     {"StartDeadline", was_removed_unseen},
@@ -184,7 +192,7 @@ void check_harm(const struct change *change)
     if (text_is(change->resource, WORKLOADS)) {
         check_workload(change);
     } else if (change->server == &world.manager && text_is(change->resource, JOBS) &&
-               job_has_ended(change->after) && !job_has_ended(change->before)) {
+               job_has_ended(change->after) && !job_has_ended(change->before) && !is_split(change->after)) {
         check_result(change->after);
     }
 }

@@ -40,6 +40,9 @@ bool has_result(const json_t *copy)
 {
     const json_t *job = original(object_label(copy, LABEL_JOB_UID));
     json_auto_t *record = jx_is(job, "kind", "HyperJob") ? record_read(job, NULL) : NULL;
+    if (is_split(job) && split_has_result_of(job, copy)) {
+        return true;
+    }
     JX_EACH_KEY (jx_get(record, "results"), part, result) {
         if (text_starts(object_name(copy), part)) {
             return true;
@@ -143,6 +146,8 @@ static void notice_copy(const struct change *change, const json_t *copy)
     const char *uid = text_or(object_label(copy, LABEL_JOB_UID), "");
     struct job_history *job = job_history(uid);
     history->created = true;
+    history->overlaps |= change->after && jx_int(change->after, "spec.completions", 0) <
+                                              jx_int(change->before, "spec.completions", 0);
     history->removed |= !change->after && change->actor != BY_MANAGER;
     if (gains(change, "SuccessCriteriaMet")) {
         history->decided = true;
@@ -201,7 +206,9 @@ static void notice_workload(const struct change *change)
     if (workload_cluster(after) && !attempt_history(workload_attempt(after).text)->worker) {
         struct attempt_history *history = attempt_history(workload_attempt(after).text);
         history->worker = worker_named(workload_cluster(after));
-        history->stuck_since_ms = now();
+        /* The write may have been long on its way. */
+        int64_t age_ms = clock_wall_ms(&sim_clock) - condition_since_ms(jx_get(after, "status"), "Admitted");
+        history->stuck_since_ms = MAX(1, now() - age_ms);
     }
 }
 

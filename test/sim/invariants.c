@@ -44,8 +44,9 @@ static void check_created(const struct change *change)
                  change->server->name);
     }
     const json_t *job = original(object_label(copy, LABEL_JOB_UID));
-    /* A HyperJob that fails frees its other parts, whose creates may be on their way. */
-    bool overtaken = jx_is(job, "kind", "HyperJob") && job_has_ended(job);
+    /* A HyperJob or a split Job that fails frees its other Workloads, whose creates may be on their way. */
+    bool overtaken = (jx_is(job, "kind", "HyperJob") && job_has_ended(job)) ||
+                     (is_split(job) && condition_true(jx_get(job, "status"), "FailureTarget"));
     if (has_result(copy) && !overtaken) {
         violated("I4: %s is run again after its result was stored", object_name(copy));
     }

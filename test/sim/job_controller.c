@@ -1,5 +1,5 @@
-/* A worker's Job controller, after Kubernetes' pkg/controller/job. It leaves out deadlines,
- * success policies, the rules of a podFailurePolicy, and any backoffLimitPerIndex but 0. */
+/* A worker's Job controller, after Kubernetes' pkg/controller/job. It takes any deadline to have passed, and
+ * leaves out success policies, the rules of a podFailurePolicy, and any backoffLimitPerIndex but 0. */
 #include "common/base/timestamp.h"
 #include "common/kinds/index_set.h"
 #include "test/sim/sim.h"
@@ -261,6 +261,9 @@ static const char *why_failed(const struct sync *sync)
     const struct memory *memory = sync->memory;
     int64_t limit = jx_int(sync->job, "spec.backoffLimit",
                            limits_per_index(sync->job) ? INT32_MAX : DEFAULT_BACKOFF_LIMIT);
+    if (jx_get(sync->job, "spec.activeDeadlineSeconds")) {
+        return "DeadlineExceeded";
+    }
     return sync->failed > limit ? "BackoffLimitExceeded"
            : memory->failed && (memory->completed | memory->failed) == all_indexes(sync) ? "FailedIndexes"
                                                                                          : NULL;

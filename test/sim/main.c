@@ -30,6 +30,7 @@ static void on_change(const struct change *change)
     check_change(change);
     check_harm(change);
     check_finished_work(change);
+    check_split(change);
     check_charges(change);
     check_rest(change);
     faults_notice(change);

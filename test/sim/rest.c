@@ -99,8 +99,12 @@ static json_t *updated(const json_t *stored, const struct rest_target *target, c
     }
     json_t *status = jx_clone(jx_get(target->status ? object : stored, "status"));
     if (target->status) {
-        json_decref(object);
+        json_auto_t *sent = object;
         object = jx_clone(stored);
+        /* Unlike a custom resource's, a Job's status takes annotations along. */
+        if (text_is(target->resource, JOBS)) {
+            jx_set(object, "metadata.annotations", jx_ref(jx_get(sent, "metadata.annotations")));
+        }
     }
     jx_set(object, "status", status);
     return object;

@@ -61,14 +61,19 @@ static bool awaits_its_copy(const json_t *workload)
 static bool timers_run(void)
 {
     bool running = false;
+    int preemptors = 0;
     JX_EACH_KEY (server_objects(&world.manager, WORKLOADS), name, workload) {
+        /* Until their victims stop, which of two holds what is free already depends on which came first. */
+        preemptors += workload_is(workload, CONDITION_GROWING) ||
+                      jx_is(condition_find(jx_get(workload, "status"), "QuotaReserved"), "reason",
+                            REASON_AWAITS_VICTIMS);
         running |= avoids_a_worker(workload) || awaits_its_copy(workload);
     }
     MAP_EACH (&world.attempts, at) {
         const struct attempt_history *history = at.value;
         running |= history->live_pods && history->stuck_since_ms;
     }
-    return running;
+    return running || preemptors > 1;
 }
 
 static bool is_quiet(void)

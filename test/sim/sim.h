@@ -236,6 +236,7 @@ struct attempt_history {
     bool decided;       /* Its Job controller has settled on an outcome. */
     bool abandoned;     /* It was rightly given up while its worker was out of reach. */
     bool declared_dead; /* And that at an operator's word. */
+    bool overlaps;      /* Its completions have fallen, so a Pod may live beside the one that replaces it. */
     int live_pods;
     int64_t pod_gpus;
     int64_t
@@ -252,6 +253,8 @@ struct job_history {
     int64_t completed;     /* The most completions that a copy has reached. */
     uint32_t kept_indexes; /* These two: what its evicted copies had finished. */
     int64_t kept_successes;
+    uint32_t succeeded_indexes; /* These two: of a split Job, as its Pods really ended. */
+    int64_t failed_pods;
     bool failed; /* A copy has failed under the limit that the original then had. */
 };
 void history_notice(const struct change *change);
@@ -286,6 +289,13 @@ void check_pod_shed(const json_t *copy, const json_t *pod);
 
 /* finished_work.c */
 void check_finished_work(const struct change *change);
+
+/* split.c */
+
+bool is_split(const json_t *job);
+/* Whether the Job has stored its outcome, or all that this copy has to tell. */
+bool split_has_result_of(const json_t *job, const json_t *copy);
+void check_split(const struct change *change);
 
 /* charges.c */
 void check_charges(const struct change *change);

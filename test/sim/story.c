@@ -77,7 +77,11 @@ void story_begin(void)
     int64_t spread_ms = chance(50) ? 1000 : STORY_MS / 2;
     for (int i = 0, jobs = (int)between(3, 6); i < jobs; i++) {
         later(between(1, spread_ms), user_submits, NULL,
-              jx_textf("%s%d", i > 1 && chance(25) ? "hyper" : "job", i));
+              jx_textf("%s%d",
+                       i > 1 && chance(25)    ? "hyper"
+                       : i != 1 && chance(20) ? "split"
+                                              : "job",
+                       i));
     }
     int64_t worker_faults = chance(60) ? between(1, 5) : 0;
     world.disturbed = worker_faults > 0 || world.plot == PLOT_WRECK;

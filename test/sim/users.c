@@ -72,6 +72,17 @@ static json_t *job_spec(const json_t *job, bool too_large)
     return spec;
 }
 
+static void split(json_t *job)
+{
+    object_set_annotation(job, ANNOTATION_SPLIT, "indexes");
+    object_set_label(job, LABEL_MAX_EXEC_TIME, NULL);
+    jx_set(job, "spec.completionMode", json_string("Indexed"));
+    jx_set(job, "spec.completions", json_integer(between(2, 14)));
+    jx_set(job, "spec.parallelism", json_integer(between(1, 5)));
+    script(jx_get(job, "spec.template"), POD_RUN_MS,
+           chance(25) ? between(0, 100) : between(1000, LONGEST_RUN_MS / 3));
+}
+
 void user_submits(UNUSED void *arg, json_t *named)
 {
     static const char *const policies[] = {"Move", "Wait", "Fence", NULL, NULL};
@@ -83,6 +94,9 @@ void user_submits(UNUSED void *arg, json_t *named)
     object_set_label(job, LABEL_PRIORITY_CLASS, priorities[between(0, COUNT_OF(priorities) - 1)]);
     object_set_label(job, LABEL_MAX_EXEC_TIME, world.plot != PLOT_REST && chance(4) ? "15" : NULL);
     jx_set(job, "spec", hyper ? hyperjob_spec(job) : job_spec(job, text_is(name, TOO_LARGE)));
+    if (text_starts(name, "split")) {
+        split(job);
+    }
     json_object_set_new(world.submitted, name, json_string(hyper ? HYPERJOBS : JOBS));
     if (hyper) {
         object_set_annotation(job, ANNOTATION_RESTART, text_hash(name) % 2 ? "Together" : NULL);
@@ -174,7 +188,7 @@ static void edit(const char *name, int priority_percent)
     } else if (chance(20)) {
         count("edits: parallelism to 0");
         patch_for_a_while(JOBS, name, yaml("spec: {parallelism: 0}"), yaml("spec: {parallelism: %d}", size));
-    } else if (jx_is(job, "spec.completionMode", "Indexed") && chance(60)) {
+    } else if (jx_is(job, "spec.completionMode", "Indexed") && !is_split(job) && chance(60)) {
         count("edits: completions");
         server_patch(&world.manager, JOBS, name,
                      yaml("spec: {parallelism: %d, completions: %d}", size, size));

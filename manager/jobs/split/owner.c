@@ -8,6 +8,7 @@
 #include "common/base/timestamp.h"
 #include "manager/jobs/split/entry.h"
 #include "manager/jobs/split/split.h"
+#include "manager/workload/transitions.h"
 #include "manager/workload/workload.h"
 
 bool split_takes(const struct job_source *source, const struct job_link *link, const json_t *job)
@@ -74,6 +75,7 @@ static void describe_placed(const struct job_source *source, const struct split_
     const struct batch *batch = batch_of(known, workload);
     AUTO_SLOT_COPY copy = slot_copy_read(job, report);
     view->outdated = !batch;
+    view->started = batch && !status_awaits_start(jx_get(workload, "status"));
     view->pods_ready = copy.ready > 0;
     view->result_refused = entry->refusal != NULL;
     if (batch) {

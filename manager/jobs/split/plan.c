@@ -220,7 +220,8 @@ struct census {
     int64_t idle;
     int64_t waiting;
     int64_t finished;
-    int64_t backlog; /* Indexes in batches that have not started, and can be taken away. */
+    int64_t backlog;      /* Indexes in batches that have not started, and can be taken away. */
+    int64_t out_of_reach; /* Those that cannot, for now. */
     bool told_to_wait;
     struct slot *last_running;
     struct slot *last_idle;
@@ -230,8 +231,7 @@ struct census {
 
 static int64_t backlog_of(const struct slot *slot)
 {
-    if (slot->phase != SLOT_PLACED || !slot->may_shorten || !slot_holds(slot, &slot->batch) ||
-        slot->copy.ended) {
+    if (slot->phase != SLOT_PLACED || !slot_holds(slot, &slot->batch) || slot->copy.ended) {
         return 0;
     }
     struct index_range indexes = slot->batch.indexes;
@@ -243,7 +243,7 @@ static struct census take_census(const struct split_view *view)
     struct census census = {0};
     for (size_t i = 0; i < view->slot_count; i++) {
         struct slot *slot = view->slots[i];
-        census.backlog += backlog_of(slot);
+        *(slot->may_shorten ? &census.backlog : &census.out_of_reach) += backlog_of(slot);
         if (is_busy(slot, &slot->batch)) {
             census.busy++;
             census.running += slot->phase == SLOT_PLACED && !slot->shed;
@@ -271,7 +271,7 @@ static struct split_step shorten(const struct split_view *view)
     for (size_t i = 0; i < view->slot_count; i++) {
         struct slot *slot = view->slots[i];
         int64_t backlog = backlog_of(slot);
-        if (backlog <= most || !slot_copy_runs(&slot->copy, &slot->batch)) {
+        if (backlog <= most || !slot->may_shorten || !slot_copy_runs(&slot->copy, &slot->batch)) {
             continue;
         }
         int64_t quiet_in_ms = slot->changed_ms + SPLIT_QUIET_MS - view->now_ms;
@@ -316,8 +316,12 @@ struct split_step split_decide(const struct split_view *view)
     }
     /* While it is held, one is enough to say so. */
     int64_t wanted = MIN(useful - census.idle, is_held(view->job) ? 1 : SPLIT_MAX_WAITING);
-    if (census.waiting != wanted) {
-        return (struct split_step){census.waiting < wanted ? SPLIT_ADD : SPLIT_REMOVE, census.last_waiting};
+    if (census.waiting < wanted) {
+        return (struct split_step){SPLIT_ADD};
+    }
+    /* A worker that is out of reach for a moment costs no slot its place in the queue. */
+    if (census.waiting > MAX(0, MIN(width - census.busy - census.idle, wanted + census.out_of_reach))) {
+        return (struct split_step){SPLIT_REMOVE, census.last_waiting};
     }
     return census.finished > SPLIT_MAX_FINISHED ? (struct split_step){SPLIT_REMOVE, census.first_finished}
                                                 : step;
