@@ -118,9 +118,12 @@ static void take_in_slot(struct draft *draft, const struct slot *slot, struct ba
 {
     const struct slot_copy *copy = &slot->copy;
     count_copy(&draft->tally, copy);
-    draft->tally.has_copies |= is_busy(slot, &slot->batch);
+    bool is_moot = slot->phase == SLOT_ORPHANED && split_outcome(draft->view->job, NULL) != JOB_UNFINISHED;
+    draft->tally.has_copies |= is_busy(slot, &slot->batch) && !is_moot;
     if (!slot_holds(slot, &slot->batch)) {
-        /* Its indexes are free whether or not that is stored. */
+        /* Were its Workload to go first, a new leader could not tell that the batch is over. */
+        draft->record_changed |= *slot->batch.attempt.text != '\0';
+        draft->urgent |= *slot->batch.attempt.text && slot->phase != SLOT_FINISHED;
         return;
     }
     *batch = slot->batch;
