@@ -99,6 +99,23 @@ void additions_forget_attempt(json_t *value)
     }
 }
 
+/* A copy from an earlier release has none, and one that was found again after a restore has another. */
+static void keep_attempt(json_t *edited, const json_t *copy)
+{
+    const json_t *told = jx_get(copy, "spec.containers.0.env.0");
+    if (!jx_is(told, "name", ENV_ATTEMPT)) {
+        additions_forget_attempt(edited);
+        return;
+    }
+    for (size_t i = 0; i < COUNT_OF(container_lists); i++) {
+        JX_EACH (jx_get(edited, container_lists[i]), container) {
+            if (jx_is(container, "env.0.name", ENV_ATTEMPT)) {
+                json_array_set_new(jx_get(container, "env"), 0, jx_clone(told));
+            }
+        }
+    }
+}
+
 void copy_keep_additions(json_t *edited, const json_t *copy)
 {
     JX_EACH (edited, item) {
@@ -113,11 +130,14 @@ void copy_keep_additions(json_t *edited, const json_t *copy)
         if (jx_same_at(tolerant, edited, "spec.tolerations")) {
             jx_set(edited, "spec.tolerations", jx_clone(jx_get(copy, "spec.tolerations")));
         }
-        if (!jx_is(copy, "spec.containers.0.env.0.name", ENV_ATTEMPT)) {
-            additions_forget_attempt(edited);
-        }
+        keep_attempt(edited, copy);
         /* The job's own cannot change while it runs. */
-        jx_set(edited, "spec.affinity", jx_clone(jx_get(copy, "spec.affinity")));
+        jx_set(edited, "spec.affinity.nodeAffinity", jx_clone(jx_get(copy, "spec.affinity.nodeAffinity")));
+        if (!json_object_size(jx_get(edited, "spec.affinity"))) {
+            jx_set(edited, "spec.affinity",
+                   jx_clone(json_object_size(jx_get(copy, "spec.affinity")) ? NULL
+                                                                            : jx_get(copy, "spec.affinity")));
+        }
         gang_keep_membership(edited, copy);
     }
 }

@@ -97,6 +97,8 @@ json_t *job_mounts(const struct job_kind *kind, const json_t *job, const struct 
     job_roles(kind, job, lookup, &roles, NULL);
     ROLES_EACH (&roles, role) {
         json_t *claims = claims_in(role->template);
+        claims =
+            kind->hooks->add_made_mounts ? kind->hooks->add_made_mounts(job, role->template, claims) : claims;
         if (claims) {
             json_object_set_new(mounts, role->name, claims);
         }

@@ -51,6 +51,8 @@ struct kind_hooks {
 
     /* As job_made_claims(). */
     json_t *(*made_claims)(const json_t *job);
+    /* Adds those that a template mounts to `claims`, which it steals and which may be NULL. */
+    json_t *(*add_made_mounts)(const json_t *job, const json_t *template, json_t *claims);
     /* For a kind whose next copy is built without its finished work: the fields of a status that show such
      * work, or NULL; putting those into the original's status; and editing the job so that it does not do
      * that work again. */

@@ -110,6 +110,7 @@ static const struct kind_hooks hooks = {
     .state = read_state,
     .reclaimable = reclaimable,
     .made_claims = jobset_made_claims,
+    .add_made_mounts = jobset_add_made_mounts,
     .progress = jobset_progress,
     .keep_progress = jobset_keep_progress,
     .skip_progress = jobset_skip_progress,

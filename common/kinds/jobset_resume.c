@@ -65,6 +65,7 @@ void jobset_skip_progress(json_t *job, const json_t *progress)
         json_t *spec = jx_get(jx_find(jx_get(job, "spec.replicatedJobs"), "name", jx_str(finished, "name")),
                               "template.spec");
         jx_set(spec, "completions", json_integer(0));
+        jx_set(spec, "parallelism", json_integer(0));
         jx_set(spec, "successPolicy", NULL);
         jx_set(spec, "maxFailedIndexes", NULL);
     }
@@ -81,6 +82,20 @@ static bool is_mounted(const json_t *pod_spec, const char *volume)
         }
     }
     return false;
+}
+
+json_t *jobset_add_made_mounts(const json_t *job, const json_t *template, json_t *claims)
+{
+    JX_EACH (jx_get(job, "spec.volumeClaimPolicies"), policy) {
+        JX_EACH (jx_get(policy, "templates"), claim) {
+            if (is_mounted(jx_get(template, "spec"), object_name(claim))) {
+                AUTO_FREE char *name = claim_name(job, claim);
+                claims = claims ? claims : json_object();
+                json_object_set_new(claims, name, json_true());
+            }
+        }
+    }
+    return claims;
 }
 
 /* Its webhook refuses a template whose claim exists, so that claim is named as any other would be. */

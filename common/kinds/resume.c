@@ -21,15 +21,13 @@ bool resume_is_by_status(const struct job_kind *kind)
     return kind == &batch_job_kind;
 }
 
-json_t *resume_skip(const struct job_kind *kind, const json_t *job, const json_t *kept_claims)
+json_t *resume_skip(const struct job_kind *kind, const json_t *job, const struct copy_options *options)
 {
     json_auto_t *progress =
         kind->hooks->skip_progress ? resume_progress(kind, job, jx_get(job, "status")) : NULL;
     json_auto_t *claims = job_made_claims(kind, job);
-    JX_EACH_KEY (claims, name, goes) {
-        if (!jx_has(kept_claims, name)) {
-            return jx_ref(job);
-        }
+    if (json_object_size(claims) > json_array_size(options->kept_claims)) {
+        return jx_ref(job);
     }
     json_t *rest = progress ? jx_clone(job) : jx_ref(job);
     if (progress) {

@@ -11,8 +11,8 @@
 /* Whether its copy is given the finished work as its status. */
 bool resume_is_by_status(const struct job_kind *kind);
 /* For the other kinds: a new reference to the job without that work. It is all there unless the claims that
- * the job made are among `kept_claims`. */
-json_t *resume_skip(const struct job_kind *kind, const json_t *job, const json_t *kept_claims);
+ * the job made have been kept. */
+json_t *resume_skip(const struct job_kind *kind, const json_t *job, const struct copy_options *options);
 /* The fields of `status` that a copy with this job's spec must start from, as a new object; NULL if none. */
 json_t *resume_progress(const struct job_kind *kind, const json_t *job, const json_t *status);
 /* The original's status with the progress of a copy that is being stopped, as a new object. */

@@ -1,52 +1,63 @@
 #include "common/observer/claims.h"
 
+#include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/observer/report.h"
 #include "common/observer/source.h"
+#include <string.h>
 
 struct claims {
     struct kube_api *api;
     const struct clock *clock;
+    const char *origin;
     void (*changed)(void *arg);
     void *arg;
     struct source *source; /* NULL until they are served. */
     struct source *volumes;
     struct map bound;   /* A claim's key to its struct volume, if only some nodes can mount that. */
-    struct map present; /* Keys of a report's "claims". */
+    struct map present; /* A report's "claims", but for their nodes. */
     struct changes changes;
     bool volumes_tried;
 };
 
-static void set_present(struct claims *claims, const char *key, bool present)
+/* Steals `claim`, which is NULL if it is absent. */
+static void set_claim(struct claims *claims, const char *key, json_t *claim)
 {
-    if (present == (map_get(&claims->present, key) != NULL)) {
-        return;
+    json_auto_t *known = map_remove(&claims->present, key);
+    if (claim) {
+        map_put(&claims->present, key, claim);
     }
-    changes_note(&claims->changes, key);
-    if (present) {
-        map_put(&claims->present, key, claims);
-    } else {
-        map_remove(&claims->present, key);
+    if (known != claim && !json_equal(known, claim)) {
+        changes_note(&claims->changes, key);
     }
 }
 
 static void drop_claim(void *arg, void *key)
 {
-    set_present(arg, key, false);
+    set_claim(arg, key, NULL);
     free(key);
+}
+
+static json_t *entry_of(const struct claims *claims, const json_t *claim)
+{
+    if (!text_is(object_label(claim, LABEL_ORIGIN), claims->origin) || !object_label(claim, LABEL_JOB_UID)) {
+        return json_true();
+    }
+    return json_pack("{ss ss ss*}", "jobUID", object_label(claim, LABEL_JOB_UID), "uid", object_uid(claim),
+                     "owner", jx_str(claim, "metadata.ownerReferences.0.uid"));
 }
 
 static void *put_claim(void *arg, void *old, const json_t *claim, UNUSED const struct error *unreadable)
 {
     char *key = old ? old : object_key(claim);
     /* kube-scheduler binds no Pod to one that is being deleted. */
-    set_present(arg, key, !object_deleting(claim));
+    set_claim(arg, key, object_deleting(claim) ? NULL : entry_of(arg, claim));
     return key;
 }
 
 struct volume {
     char *claim;
-    char *entry; /* The claim's JSON in a report. */
+    char *terms; /* As JSON. */
 };
 
 static void drop_volume(void *arg, void *record)
@@ -58,7 +69,7 @@ static void drop_volume(void *arg, void *record)
         changes_note(&claims->changes, volume->claim);
     }
     free(volume->claim);
-    free(volume->entry);
+    free(volume->terms);
     free(volume);
 }
 
@@ -71,16 +82,15 @@ static void *put_volume(void *arg, void *old, const json_t *object, const struct
     if (old) {
         drop_volume(claims, old);
     }
-    json_auto_t *entry =
-        json_pack("{sO}", "nodes", jx_get(object, "spec.nodeAffinity.required.nodeSelectorTerms"));
-    if (!jx_get(entry, "nodes.0") || !jx_is(object, "status.phase", "Bound") ||
+    const json_t *terms = jx_get(object, "spec.nodeAffinity.required.nodeSelectorTerms");
+    if (!json_array_size(terms) || !jx_is(object, "status.phase", "Bound") ||
         !jx_str(object, "spec.claimRef.name")) {
         return NULL;
     }
     struct volume *volume = NEW(struct volume);
     volume->claim = xasprintf("%s/%s", text_or(jx_str(object, "spec.claimRef.namespace"), ""),
                               jx_str(object, "spec.claimRef.name"));
-    volume->entry = jx_dump(entry);
+    volume->terms = jx_dump(terms);
     map_put(&claims->bound, volume->claim, volume);
     changes_note(&claims->changes, volume->claim);
     return volume;
@@ -98,16 +108,16 @@ static void on_source(void *arg)
     claims->volumes_tried |=
         claims->volumes && (source_current(claims->volumes) || source_fault(claims->volumes));
     if (source_current(claims->source) || refusal_of(claims->source)) {
-        set_present(claims, CLAIMS_LISTED, !refusal_of(claims->source));
+        set_claim(claims, CLAIMS_LISTED, refusal_of(claims->source) ? NULL : json_true());
     }
     claims->changed(claims->arg);
 }
 
-struct claims *claims_new(struct kube_api *api, const struct clock *clock, void (*changed)(void *arg),
-                          void *arg)
+struct claims *claims_new(struct kube_api *api, const struct clock *clock, const char *origin,
+                          void (*changed)(void *arg), void *arg)
 {
     struct claims *claims = NEW(struct claims);
-    *claims = (struct claims){.api = api, .clock = clock, .changed = changed, .arg = arg};
+    *claims = (struct claims){.api = api, .clock = clock, .origin = origin, .changed = changed, .arg = arg};
     return claims;
 }
 
@@ -167,7 +177,15 @@ static void write_claim(void *arg, const char *key, struct buffer *report)
 {
     const struct claims *claims = arg;
     const struct volume *volume = map_get(&claims->bound, key);
-    buffer_printf(report, "%s", !map_get(&claims->present, key) ? "null" : volume ? volume->entry : "true");
+    json_auto_t *entry = jx_ref(map_get(&claims->present, key));
+    if (entry && volume) {
+        json_t *more = json_pack("{so}", "nodes", jx_parse(volume->terms, strlen(volume->terms), NULL));
+        json_object_update_new(more, json_is_object(entry) ? json_incref(entry) : json_object());
+        json_decref(entry);
+        entry = more;
+    }
+    AUTO_FREE char *text = jx_dump(entry);
+    buffer_printf(report, "%s", text);
 }
 
 bool claims_write(struct claims *claims, struct buffer *report)

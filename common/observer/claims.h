@@ -7,9 +7,9 @@
 
 struct claims;
 
-/* `changed` is called whenever a report may have something new to say. */
-struct claims *claims_new(struct kube_api *api, const struct clock *clock, void (*changed)(void *arg),
-                          void *arg);
+/* It borrows `origin`. `changed` is called whenever a report may have something new to say. */
+struct claims *claims_new(struct kube_api *api, const struct clock *clock, const char *origin,
+                          void (*changed)(void *arg), void *arg);
 void claims_free(struct claims *claims);
 /* Starts to watch, if they are served. */
 void claims_follow(struct claims *claims, const struct discovery *discovery);

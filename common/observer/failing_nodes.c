@@ -10,7 +10,7 @@
 /* The oldest are forgotten first. */
 enum {
     MAX_FAILURES = 1024,
-    MAX_HEALTHY = 64
+    MAX_HEALTHY = 1024
 };
 
 static void remember(json_t **all, const char *key, json_t *value, size_t most)
@@ -92,10 +92,14 @@ bool failing_nodes_see(struct failing_nodes *nodes, struct pod_health *health, c
     } else {
         remember(&nodes->healthy, node, json_true(), MAX_HEALTHY);
     }
+    json_t *cleared = succeeds ? json_object_get(nodes->found, node) : NULL;
     if (succeeds) {
         forgive(nodes, node);
     }
-    return json_object_size(nodes->failures) >= FAILING_JOBS;
+    if (cleared) {
+        jx_set(cleared, "untilMs", NULL);
+    }
+    return cleared || json_object_size(nodes->failures) >= FAILING_JOBS;
 }
 
 /* A new object: by node, {namespace: how many jobs}. */
@@ -120,46 +124,56 @@ static json_t *recent_failures(struct failing_nodes *nodes, int64_t wall_ms)
     return by_node;
 }
 
-static bool has_healthy_neighbour(const struct failing_nodes *nodes, const json_t *failures)
+static bool has_healthy_peer(const struct failing_nodes *nodes, const json_t *peers, const json_t *failures)
 {
     JX_EACH_KEY (nodes->healthy, node, yes) {
-        if (!json_object_get(failures, node)) {
+        if (json_object_get(peers, node) && !json_object_get(failures, node)) {
             return true;
         }
     }
     return false;
 }
 
-int64_t failing_nodes_judge(struct failing_nodes *nodes, size_t node_count, int64_t wall_ms)
+static bool can_spare(const struct failing_nodes *nodes, const json_t *peers)
+{
+    size_t avoided = 0;
+    JX_EACH_KEY (nodes->found, name, node) {
+        avoided += jx_get(node, "avoidedUntilMs") && json_object_get(peers, name);
+    }
+    size_t count = json_object_size(peers);
+    return count >= FAILING_NODES_FOR_ONE && avoided < MAX(1, count / FAILING_NODES_PER_AVOIDED);
+}
+
+int64_t failing_nodes_judge(struct failing_nodes *nodes, node_peers_fn *peers_of, const void *arg,
+                            int64_t wall_ms)
 {
     json_auto_t *before = nodes->found;
     nodes->found = json_object();
-    size_t spare = node_count < FAILING_NODES_FOR_ONE ? 0 : MAX(1, node_count / FAILING_NODES_PER_AVOIDED);
     JX_EACH_KEY (before, name, node) {
-        bool avoided = jx_get(node, "avoidedUntilMs") != NULL;
-        if (jx_int(node, "untilMs", 0) > wall_ms && (!avoided || spare)) {
+        if (jx_int(node, "untilMs", 0) > wall_ms) {
             json_object_set(nodes->found, name, node);
-            spare -= avoided;
         }
     }
     json_auto_t *failures = recent_failures(nodes, wall_ms);
-    JX_EACH_KEY (has_healthy_neighbour(nodes, failures) ? failures : NULL, name, by_namespace) {
+    JX_EACH_KEY (failures, name, by_namespace) {
         json_int_t jobs = 0;
         JX_EACH_KEY (by_namespace, namespace, count) {
             jobs += json_integer_value(count);
         }
         const json_t *known = json_object_get(nodes->found, name);
-        if (jobs < FAILING_JOBS || jx_get(known, "avoidedUntilMs") ||
-            (!known && json_object_size(nodes->found) == REPORT_MAX_FAILING_NODES)) {
+        bool is_news = jobs >= FAILING_JOBS &&
+                       (known ? !jx_get(known, "avoidedUntilMs") && jobs != jx_int(known, "jobs", 0)
+                              : json_object_size(nodes->found) < REPORT_MAX_FAILING_NODES);
+        json_auto_t *peers = is_news ? peers_of(arg, name) : NULL;
+        if (!peers || !has_healthy_peer(nodes, peers, failures)) {
             continue;
         }
-        bool avoids = json_object_size(by_namespace) >= FAILING_NAMESPACES && spare;
-        json_int_t until_ms = known && !avoids ? jx_int(known, "untilMs", 0) : wall_ms + FAILING_FOR_MS;
+        bool avoids = json_object_size(by_namespace) >= FAILING_NAMESPACES && can_spare(nodes, peers);
+        json_int_t until_ms = wall_ms + FAILING_FOR_MS;
         json_object_set_new(nodes->found, name,
                             json_pack("{sI sI sI so*}", "jobs", jobs, "namespaces",
                                       (json_int_t)json_object_size(by_namespace), "untilMs", until_ms,
                                       "avoidedUntilMs", avoids ? json_integer(until_ms) : NULL));
-        spare -= avoids;
     }
     int64_t next_ms = 0;
     JX_EACH_KEY (nodes->found, name, node) {

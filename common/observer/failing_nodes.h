@@ -9,8 +9,8 @@ enum {
     FAILING_WINDOW_MS = 10 * 60000, /* within this time. */
     FAILING_NAMESPACES = 2,         /* With fewer, the node is only named. */
     FAILING_FOR_MS = 30 * 60000,
-    FAILING_NODES_PER_AVOIDED = 10, /* The share of a worker that may be avoided, */
-    FAILING_NODES_FOR_ONE = 4,      /* and the smallest that can spare one. */
+    FAILING_NODES_PER_AVOIDED = 10, /* The share of its peers that may be avoided, */
+    FAILING_NODES_FOR_ONE = 4,      /* and the fewest that can spare one. */
 };
 
 struct failing_nodes {
@@ -32,6 +32,10 @@ bool failing_nodes_see(struct failing_nodes *nodes, struct pod_health *health, c
                        int64_t wall_ms);
 /* For a node that is gone. Another may take its name. */
 void failing_nodes_forget(struct failing_nodes *nodes, const char *node);
+/* A new object whose keys are a node's peers: those with the same sorts of devices, itself included. Only
+ * they can show that the jobs are not to blame, and only they can stand in for it. */
+typedef json_t *node_peers_fn(const void *arg, const char *node);
 /* Brings `found` up to date. Returns when time alone next changes it, or 0. */
-int64_t failing_nodes_judge(struct failing_nodes *nodes, size_t node_count, int64_t wall_ms);
+int64_t failing_nodes_judge(struct failing_nodes *nodes, node_peers_fn *peers_of, const void *arg,
+                            int64_t wall_ms);
 void failing_nodes_clear(struct failing_nodes *nodes);

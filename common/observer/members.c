@@ -29,7 +29,8 @@ struct member {
     char *reason; /* These two are NULL unless it has a problem. */
     char *message;
     int64_t created_ms;
-    int64_t restarts;
+    int64_t restarts;         /* With a first back-off counted as one. */
+    int64_t counted_restarts; /* As the Job controller counts them. */
     enum pod_state state;
     bool was_ready;
     bool stopped; /* It ended only as it was deleted. */
@@ -135,17 +136,22 @@ static enum pod_state state_of(const json_t *pod)
     return condition_true(status, "Ready") ? POD_READY : state_of_containers(status);
 }
 
-int64_t pod_restarts(const json_t *pod)
+static int64_t restarts_of(const json_t *pod, bool with_back_off)
 {
     int64_t restarts = 0;
     for (size_t i = 0; i < COUNT_OF(container_lists); i++) {
         JX_EACH (jx_get(pod, container_lists[i]), container) {
             /* A container waits out its first back-off with a count of 0. */
             restarts += (uint16_t)jx_int(container, "restartCount", 0) +
-                        jx_is(container, "state.waiting.reason", "CrashLoopBackOff");
+                        (with_back_off && jx_is(container, "state.waiting.reason", "CrashLoopBackOff"));
         }
     }
     return restarts;
+}
+
+int64_t pod_restarts(const json_t *pod)
+{
+    return restarts_of(pod, true);
 }
 
 static bool replace_cut(char **owned, const char *text, size_t max_bytes)
@@ -180,7 +186,10 @@ static bool take_state(struct member *member, const json_t *pod)
     struct observed_attempt *attempt = member->attempt;
     enum pod_state state = state_of(pod);
     int64_t restarts = pod_restarts(pod);
-    bool changed = state != member->state || restarts > member->restarts;
+    int64_t counted = restarts_of(pod, false);
+    bool changed =
+        state != member->state || restarts > member->restarts || counted != member->counted_restarts;
+    member->counted_restarts = counted;
     if (restarts > member->restarts) {
         attempt->failures += restarts - member->restarts;
         member->restarts = restarts;
@@ -327,6 +336,7 @@ json_t *members_summary(const struct observed_attempt *attempt, const char *name
     int live = 0;
     int unbound = 0;
     int64_t created_s = 0;
+    int64_t restarts = 0;
     for (const struct member *member = attempt->members; member; member = member->next) {
         if (!text_is(member->namespace, namespace)) {
             continue;
@@ -343,6 +353,7 @@ json_t *members_summary(const struct observed_attempt *attempt, const char *name
             continue;
         }
         live++;
+        restarts += member->state == POD_TERMINATING ? 0 : member->counted_restarts;
         created_s += member->created_ms / 1000;
         count(sets, member->set);
         if (!member->node) {
@@ -355,12 +366,12 @@ json_t *members_summary(const struct observed_attempt *attempt, const char *name
         count(json_object_get(nodes, member->set), member->node);
     }
     add_warnings(problems, attempt, live, unbound);
-    return json_pack("{si so so si so so so* so* so* so* so* so* so* so* so*}", "live", live, "bound", bound,
-                     "nodes", nodes, "unbound", unbound, "problems", problems, "sets", sets, "ready",
-                     unless_zero(in[POD_READY]), "blocked", unless_zero(in[POD_BLOCKED]), "terminating",
-                     unless_zero(in[POD_TERMINATING]), "ended",
-                     unless_zero(in[POD_SUCCEEDED] + in[POD_FAILED]), "succeeded",
-                     unless_zero(unstopped[POD_SUCCEEDED]), "failed", unless_zero(unstopped[POD_FAILED]),
-                     "progress", unless_zero(attempt->progress), "failures", unless_zero(attempt->failures),
-                     "meanCreatedMs", unless_zero(live && in[POD_SUCCEEDED] ? created_s / live * 1000 : 0));
+    return json_pack(
+        "{si so so si so so so* so* so* so* so* so* so* so* so* so*}", "live", live, "bound", bound, "nodes",
+        nodes, "unbound", unbound, "problems", problems, "sets", sets, "ready", unless_zero(in[POD_READY]),
+        "blocked", unless_zero(in[POD_BLOCKED]), "terminating", unless_zero(in[POD_TERMINATING]), "ended",
+        unless_zero(in[POD_SUCCEEDED] + in[POD_FAILED]), "succeeded", unless_zero(unstopped[POD_SUCCEEDED]),
+        "failed", unless_zero(unstopped[POD_FAILED]), "progress", unless_zero(attempt->progress), "failures",
+        unless_zero(attempt->failures), "restarts", unless_zero(MIN(restarts, INT32_MAX)), "meanCreatedMs",
+        unless_zero(live && in[POD_SUCCEEDED] ? created_s / live * 1000 : 0));
 }

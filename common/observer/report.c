@@ -173,7 +173,8 @@ static bool is_pods(const json_t *pods)
            may_have(pods, "terminating", is_count) && may_have(pods, "ended", is_count) &&
            may_have(pods, "progress", is_amount) && may_have(pods, "failures", is_amount) &&
            may_have(pods, "sets", is_counts) && may_have(pods, "succeeded", is_count) &&
-           may_have(pods, "failed", is_count) && may_have(pods, "meanCreatedMs", is_amount);
+           may_have(pods, "failed", is_count) && may_have(pods, "meanCreatedMs", is_amount) &&
+           may_have(pods, "restarts", is_count);
 }
 
 static bool is_attempt(const json_t *attempt)
@@ -202,7 +203,8 @@ static bool is_rules(const json_t *value)
 static bool is_claim(const json_t *value)
 {
     return json_is_null(value) || json_is_true(value) ||
-           (is_status(value) && json_is_array(json_object_get(value, "nodes")));
+           (is_status(value) && may_have(value, "jobUID", is_token) && may_have(value, "uid", is_token) &&
+            may_have(value, "owner", is_name));
 }
 
 static bool is_claims(const json_t *value)

@@ -3,6 +3,7 @@
 #include "common/base/containers.h"
 #include "common/base/object.h"
 #include "common/base/quantity.h"
+#include "common/kinds/requests.h"
 #include "common/observer/report.h"
 
 struct shared_amounts {
@@ -138,6 +139,32 @@ static void drop_node(void *arg, void *record)
 }
 
 const struct source_hooks room_node_hooks = {put_node, drop_node};
+
+static bool has_devices_of(const struct observed_node *node, const struct observed_node *other)
+{
+    JX_EACH_KEY (node->allocatable == other->allocatable ? NULL : other->allocatable->requests, resource,
+                 amount) {
+        if (resource_is_extended(resource) && !json_object_get(node->allocatable->requests, resource)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+json_t *room_peers_of(const void *arg, const char *name)
+{
+    const struct room *room = arg;
+    const struct observed_node *node = map_get(&room->nodes, name);
+    json_t *peers = json_object();
+    MAP_EACH (&room->nodes, at) {
+        const struct observed_node *other = at.value;
+        if (node && node->facts && other->facts && has_devices_of(node, other) &&
+            has_devices_of(other, node)) {
+            json_object_set_new(peers, at.key, json_true());
+        }
+    }
+    return peers;
+}
 
 void room_avoid(struct room *room, const char *name, bool avoided)
 {

@@ -15,6 +15,8 @@ struct room {
 /* For a source of Nodes, with the room as its argument. */
 extern const struct source_hooks room_node_hooks;
 
+/* A node_peers_fn, whose argument is the room. */
+json_t *room_peers_of(const void *arg, const char *name);
 /* An avoided node is reported as not schedulable. */
 void room_avoid(struct room *room, const char *name, bool avoided);
 

@@ -102,7 +102,7 @@ static void judge_nodes(void *arg)
     struct survey *survey = arg;
     int64_t wall_ms = clock_wall_ms(survey->clock);
     json_auto_t *before = jx_ref(survey->room.failing.found);
-    int64_t next_ms = failing_nodes_judge(&survey->room.failing, source_size(survey->nodes), wall_ms);
+    int64_t next_ms = failing_nodes_judge(&survey->room.failing, room_peers_of, &survey->room, wall_ms);
     json_auto_t *names = json_object();
     json_object_update(names, before);
     json_object_update(names, survey->room.failing.found);
@@ -331,12 +331,12 @@ struct survey *survey_new(struct kube_api *api, const struct clock *clock, const
         .changed = changed,
         .arg = arg,
         .rules = rules_new(api, clock, changed, arg),
-        .claims = claims_new(api, clock, changed, arg),
         .discovery = discovery_new(api, clock),
         .review = timer_new(clock, on_review, survey),
         .judgement = timer_new(clock, judge_nodes, survey),
         .acquittal = timer_new(clock, judge_nodes, survey),
     };
+    survey->claims = claims_new(api, clock, survey->origin, changed, arg);
     survey->operator_groups = operator_groups_new(api, &survey->attempts, origin, changed, arg);
     discovery_listen(survey->discovery, follow_served_kinds, survey);
     survey->nodes =
@@ -495,7 +495,7 @@ json_t *survey_outlook(const struct survey *survey)
     claims_note_blind(survey->claims, blind);
     return json_pack(
         "{so* so so sO* so*}", "failingNodes",
-        json_object_size(survey->room.failing.found) ? json_copy(survey->room.failing.found) : NULL,
+        json_object_size(survey->room.failing.found) ? jx_clone(survey->room.failing.found) : NULL,
         "abilities", abilities, "blind", blind, "forbidden", json_array_size(forbidden) ? forbidden : NULL,
         "inherits", survey->inherits ? json_true() : NULL);
 }

@@ -17,7 +17,7 @@ from .tools import kubernetes_tool
 from .waiting import eventually
 
 CONTROLLERS = ("job,cronjob,ttl-after-finished,garbagecollector,namespace,clusterrole-aggregation,serviceaccount,"
-               "serviceaccount-token,root-ca-cert-publisher,resourcequota")
+               "serviceaccount-token,root-ca-cert-publisher,resourcequota,pvc-protection,pv-protection")
 GPU = "nvidia.com/gpu"
 # Fewer garbage collections leave more of a small machine to the programs under test.
 GO_ENV = {"GOGC": "200"}

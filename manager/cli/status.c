@@ -85,6 +85,11 @@ static void print_status(const struct cli *cli, const json_t *job)
                    jx_int(job, "indexes.total", 0));
         table_end_row(&table);
     }
+    if (jx_int(job, "indexes.failedPods", 0)) {
+        table_cell(&table, "Failed pods:");
+        table_cell(&table, "%" PRId64, jx_int(job, "indexes.failedPods", 0));
+        table_end_row(&table);
+    }
     add_field(&table, "Queue", queue);
     add_field(&table, "Priority", priority);
     add_field(&table, "Requests", requests);

@@ -85,7 +85,8 @@ static void decide_retention(const struct workload_view *view, const json_t *sta
                              struct workload_step *step)
 {
     int64_t retain_ms = view->settings->retain_deactivated_ms;
-    if (retain_ms >= 0 &&
+    /* A slot does not speak for its Job, whose other slots may be running. */
+    if (retain_ms >= 0 && !view->owner->is_slot &&
         text_starts(jx_str(condition_find(status, "Evicted"), "reason"), "DeactivatedDueTo") &&
         step_is_due(step, condition_since_ms(status, "Evicted") + retain_ms - view->wall_ms)) {
         step->action = view->owner->presence == OWNER_PRESENT ? WORKLOAD_DELETE_OWNER : WORKLOAD_DELETE;

@@ -137,6 +137,7 @@ struct sched_job demand_job(const struct reconcile *reconcile, const struct dema
         .cluster_queue = text_or(queue, ""),
         .priority = (int32_t)jx_int(workload, "spec.priority", 0),
         .queued_wall_ms = queued_wall_ms(workload, reconcile->owner, reconcile->view.settings),
+        .family = reconcile->owner->is_slot ? object_uid(reconcile->owner->object) : NULL,
         .pod_sets = demand->pod_sets,
         .pod_set_count = demand->count,
     };
@@ -294,7 +295,7 @@ void demand_feed(const struct reconcile *reconcile, const struct demand *demand,
         bool stranded =
             reconcile->view.worker && worker_is_silent(&reconcile->view, &(struct workload_step){0});
         job.evicted = !stranded && (condition_true(status, "Evicted") || reconcile->view.finding ||
-                                    object_deleting(reconcile->workload));
+                                    object_deleting(reconcile->workload) || reconcile->owner->about_to_leave);
         job.unstoppable = stranded || adopt_leaves_alone(&reconcile->view);
         job.wants_worker = standing == STANDING_WANTS_WORKER;
     } else if (standing == STANDING_DECIDED) {

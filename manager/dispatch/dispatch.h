@@ -46,7 +46,8 @@ json_t *dispatch_job(const struct dispatch *dispatch, const json_t *workload);
 /* For a Workload of a split Job, a new object of all that Job's slots, by worker or under "" if they have
  * none:
  * {"workload": the key of one that can stand for them, "slots": how many are unfinished, "live",
- * "unscheduled": their pods, "ended"?: indexes}. NULL for any other. */
+ * "unscheduled": their pods, "ended"?: indexes}. A worker without slots has only the last. NULL for any other
+ * Workload. */
 json_t *dispatch_slots_by_worker(const struct dispatch *dispatch, const char *key);
 bool dispatch_is_slot(const struct dispatch *dispatch, const char *key);
 /* A new object: how many unfinished Workloads are placed on each worker. */

@@ -114,9 +114,7 @@ struct tracked {
         setbacks; /* Worker to {"count", "atMs", "untilMs", "why", "stalled"?: the first attempt that did}. */
     json_t *cannot_resume_on; /* Names of workers, or NULL. */
     char *last_worker;        /* Where it last had pods, or NULL. */
-    char *claims_owner;       /* What the claims that its operator made were last given to: a UID, or "" for
-                                 nothing. */
-    json_t *claims_to_give;   /* Those that have yet to be; NULL until they are listed. */
+    json_t *claims_given;     /* "<claim's UID> <owner's UID>" of each such write that was sent; or NULL. */
     char *moves_to;           /* The worker for whose sake its waiting copy was withdrawn, or NULL. */
     char *wait_message;
     bool awaits_victims;  /* That is what the message says. */
@@ -148,7 +146,7 @@ struct dispatch {
     struct map tracked;    /* By key. */
     struct map by_attempt; /* Those with a placement. */
     struct map by_last_attempt;
-    struct map seeking_claims; /* By key: those that name claims and have no worker. */
+    struct map seeking_claims; /* By key: those that make claims, or name some and have no worker. */
     struct map owners;         /* By "<apiVersion> <kind>". */
     struct map catalog_versions;
     struct map tallies;
@@ -298,8 +296,10 @@ void linger_stop(const struct reconcile *reconcile);
 
 /* copy/made_claims.c */
 /* A new array: those of the job's that an earlier copy left on its present worker. */
-json_t *made_claims_kept(const struct reconcile *reconcile);
-/* Returns whether it made a call. */
+json_t *made_claims_kept(const struct reconcile *reconcile, const char *copy_name);
+/* Forgets those that have gone, which tie the job to no worker. */
+void made_claims_review(const struct reconcile *reconcile, struct owner_view *owner);
+/* Returns whether the Workload's next step must wait. */
 bool made_claims_tend(const struct reconcile *reconcile);
 
 /* copy/stand_aside.c. Returns whether it made a call. */

@@ -24,6 +24,7 @@ struct owner_view {
     /* With OWNER_GONE, set only if the same work may be asked for again: the copy must then be known gone. */
     json_t *object;    /* Gets the Events. Its davit.dev/ annotations apply. */
     json_t *templates; /* What its pods are made from, where `object` has been relieved of that. */
+    bool job_remains;  /* With OWNER_GONE: only this Workload is not wanted. */
     bool delegated;    /* Runs on a worker, not on the manager. */
     bool held;         /* Suspended by its user. */
     /* The Workload is about to be rewritten or replaced, so it is neither admitted nor started. */
@@ -43,9 +44,10 @@ struct owner_view {
      * several. */
     json_t *progress;
     bool keeps_finished_pods; /* An eviction loses only the work of those that run. */
-    bool is_slot;    /* Of a split Job. Without `progress`, its copy would run the others' indexes too. */
-    bool winding_up; /* Its copy is now built so as to stop, which is carried to it as an edit. */
-    bool may_split;  /* As job_may_split(). */
+    bool is_slot;        /* Of a split Job. Without `progress`, its copy would run the others' indexes too. */
+    bool about_to_leave; /* Nobody need be preempted for what it holds. */
+    bool winding_up;     /* Its copy is now built so as to stop, which is carried to it as an edit. */
+    bool may_split;      /* As job_may_split(). */
 
     enum job_outcome outcome; /* Only once the result is stored on the manager: the copy may go after that. */
     bool cut_short;           /* The outcome is not the copy's own, so the copy must be stopped first. */

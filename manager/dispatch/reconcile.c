@@ -280,8 +280,9 @@ void reconcile_workload(void *arg, const char *key)
         !launch_allowed(&reconcile, NULL, &owner.obstacle)) {
         error_wrap(&owner.obstacle, "It may not run");
     }
-    tracked_set_seeks_claims(dispatch, tracked, owner.claims && !tracked->cluster);
+    tracked_set_seeks_claims(dispatch, tracked, owner.made_claims || (owner.claims && !tracked->cluster));
     gather(&reconcile, report);
+    made_claims_review(&reconcile, &owner);
     review_progress(&reconcile, &owner);
     waiting_observe(&reconcile);
     supervise_observe(&reconcile);

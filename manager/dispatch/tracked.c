@@ -206,8 +206,7 @@ void tracked_free(struct dispatch *dispatch, struct tracked *tracked)
     free(tracked->last_attempt);
     free(tracked->moves_to);
     free(tracked->last_worker);
-    free(tracked->claims_owner);
-    json_decref(tracked->claims_to_give);
+    json_decref(tracked->claims_given);
     free(tracked->wait_message);
     free(tracked->adoption_waits);
     map_remove(&dispatch->tracked, tracked->key);

@@ -35,11 +35,15 @@ void volumes_note_worker(const struct workload_view *view, json_t *status)
     }
 }
 
+bool volumes_are_shared(const struct workload_view *view)
+{
+    return text_is(object_annotation(view->owner->object, ANNOTATION_VOLUMES), "Shared") ||
+           text_is(object_annotation(view->route.local_queue, ANNOTATION_VOLUMES), "Shared");
+}
+
 static bool follows_its_data(const struct workload_view *view)
 {
-    return writable_claim(view) &&
-           !text_is(object_annotation(view->owner->object, ANNOTATION_VOLUMES), "Shared") &&
-           !text_is(object_annotation(view->route.local_queue, ANNOTATION_VOLUMES), "Shared");
+    return writable_claim(view) && !volumes_are_shared(view);
 }
 
 const char *volumes_written_on(const json_t *workload)
@@ -65,10 +69,10 @@ char *volumes_explain(const struct workload_view *view, const char *wait_message
     if (!worker) {
         return xstrdup(wait_message);
     }
-    return xasprintf(
-        "%s. It runs only on worker %s, where it may have written to the claim %s. To let it go on "
-        "elsewhere, copy that data there and annotate the job with " ANNOTATION_VOLUMES "=Shared",
-        wait_message, worker, writable_claim(view));
+    return xasprintf("%s" VOLUMES_TIE "%s, where it may have written to the claim %s. To let it go on "
+                     "elsewhere, copy that data there and annotate the job with " ANNOTATION_VOLUMES
+                     "=Shared",
+                     wait_message, worker, writable_claim(view));
 }
 
 static json_t *obstacle_on(const struct workload_view *view, const struct worker *worker)

@@ -3,10 +3,14 @@
 
 #include "manager/dispatch/decide.h"
 
+/* How what volumes_explain() adds begins. */
+#define VOLUMES_TIE ". It runs only on worker "
+
 /* Stores that a job which may write to a claim has had a Pod on its present worker. */
 void volumes_note_worker(const struct workload_view *view, json_t *status);
 /* The last worker for which that was stored, borrowed; or NULL. */
 const char *volumes_written_on(const json_t *workload);
+bool volumes_are_shared(const struct workload_view *view);
 /* The one worker that has what the job wrote, borrowed; NULL if it may run on any. */
 const char *volumes_worker(const struct workload_view *view);
 /* Whether it may have written to a claim on a worker that is not known, as when its Workload was replaced. */

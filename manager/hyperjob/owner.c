@@ -127,8 +127,9 @@ static void describe_part(const struct hyperjob_entry *entry, const struct part 
     describe_claims(part, view);
     view->progress = finished_progress(part, finished_stored(entry->record, part));
     /* A group is admitted for all its pods. What the finished ones do not need is given back once it runs. */
-    view->reclaimable =
-        workload_cluster(workload) ? finished_reclaimable(finished_stored(entry->record, part)) : NULL;
+    json_auto_t *finished =
+        view->progress && workload_cluster(workload) ? finished_with(entry->record, part, report) : NULL;
+    view->reclaimable = finished_reclaimable(finished);
     view->group = jx_text(entry->key);
     view->group_begun = record_started(entry->record);
     view->result_refused = entry->record_refused;

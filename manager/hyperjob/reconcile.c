@@ -148,7 +148,7 @@ static void keep_finished_pods(const struct hyperjob_entry *entry, json_t *recor
         }
         AUTO_REPORT *report = dispatch_report(entry->hyperjobs->dispatch, workload);
         json_auto_t *finished = finished_with(record, part, report);
-        if (finished && !json_equal(finished, finished_stored(record, part))) {
+        if (finished_differs(record, part, finished)) {
             room = room == SIZE_MAX ? room_for_finished(entry) : room;
             finished_store(record, part, finished, room);
         }

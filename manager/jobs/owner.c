@@ -171,6 +171,7 @@ static void describe(struct owner *owner, const json_t *workload, const struct c
     if (!link || !text_is(link->workload_key, key) ||
         (!workload_is(workload, "Finished") && split_takes(source, link, job))) {
         view->presence = OWNER_GONE;
+        view->job_remains = link != NULL;
         return;
     }
     struct job_state state = job_state(kind, job, jx_get(job, "status"));
@@ -229,7 +230,7 @@ static json_t *build(struct owner *owner, const json_t *workload, const struct c
     bool granted = workload_granted(workload, pod_set) >= jx_int(due, "spec.parallelism", 0);
     const struct job_kind *kind = source_of(owner)->kind;
     json_auto_t *rest = options->resumes && options->repeated
-                            ? resume_skip(kind, granted ? due : job, options->kept_claims)
+                            ? resume_skip(kind, granted ? due : job, options)
                             : jx_ref(granted ? due : job);
     return copy_build(kind, rest, options, err);
 }

@@ -118,6 +118,7 @@ struct sched_job {
     const char *key;
     bool is_growth; /* It asks for further pods of the job with this key. */
     const char *uid;
+    const char *family; /* NULL, or a name that jobs share which never preempt each other. */
     const char *namespace;
     const char *local_queue;
     const char *cluster_queue;

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "manager/dispatch/owner.h"
+#include "manager/dispatch/volumes.h"
 #include "manager/hyperjob/parts/status.h"
 #include "manager/views/summary.h"
 #include "manager/views/views.h"
@@ -162,7 +163,10 @@ static void explain(const struct dispatch_env *env, const json_t *workload, json
     bool in_line = (text_is(reason, "Pending") || text_is(reason, REASON_AWAITS_VICTIMS)) &&
                    !jx_get(workload, "status.requeueState.requeueAt");
     if (in_line && explanation) {
-        jx_set(part, "message", jx_ref(jx_get(explanation, "message")));
+        const char *stored = jx_str(condition_find(jx_get(workload, "status"), "QuotaReserved"), "message");
+        const char *tie = stored ? strstr(stored, VOLUMES_TIE) : NULL;
+        jx_set(part, "message",
+               jx_textf("%s%s", text_or(jx_str(explanation, "message"), ""), text_or(tie, "")));
     }
     jx_set(part, "why.quota",
            jx_get(explanation, "quota") ? jx_ref(jx_get(explanation, "quota")) : json_array());

@@ -25,7 +25,9 @@ json_t *workloads_to_show(const struct readapi *readapi, const json_t *keys)
         }
     }
     JX_EACH_KEY (by_worker, worker, slots) {
-        json_array_append_new(workloads, cache_get(cache, jx_str(slots, "workload")));
+        if (jx_str(slots, "workload")) {
+            json_array_append_new(workloads, cache_get(cache, jx_str(slots, "workload")));
+        }
     }
     return workloads;
 }
@@ -52,7 +54,8 @@ static void stand_for_slots(json_t *part, const json_t *slots, const json_t *job
         return;
     }
     jx_set(part, "pods",
-           json_pack("{sO sO}", "live", jx_get(slots, "live"), "unscheduled", jx_get(slots, "unscheduled")));
+           json_pack("{sI sI}", "live", (json_int_t)jx_int(slots, "live", 0), "unscheduled",
+                     (json_int_t)jx_int(slots, "unscheduled", 0)));
     jx_set(part, "endedIndexes", json_integer(jx_int(slots, "ended", 0)));
     bool is_over = jx_is(part, "state", "Succeeded") || jx_is(part, "state", "Failed") || final_state(job);
     if (is_over) {
@@ -76,6 +79,11 @@ json_t *split_show_parts(const struct readapi *readapi, const json_t *workloads,
     }
     json_auto_t *parts = jx_ref(jx_get(view, "parts"));
     jx_set(view, "parts", json_array());
+    JX_EACH_KEY (jx_get(view, "job") ? by_worker : NULL, worker, slots) {
+        if (!jx_get(slots, "workload")) {
+            json_array_append_new(parts, json_pack("{ss ss}", "worker", worker, "state", "Succeeded"));
+        }
+    }
     JX_EACH (parts, part) {
         const json_t *slots = json_object_get(by_worker, text_or(jx_str(part, "worker"), ""));
         if (slots && (jx_str(part, "worker") || jx_int(slots, "slots", 0) || json_array_size(parts) == 1)) {
@@ -98,9 +106,9 @@ void split_show_whole(const json_t *job, json_t *view)
 {
     int64_t completions = jx_int(job, "spec.completions", 0);
     jx_set(view, "indexes",
-           json_pack("{sI sI sI}", "total", (json_int_t)completions, "succeeded",
-                     (json_int_t)jx_int(job, "status.succeeded", 0), "failed",
-                     (json_int_t)index_set_size(jx_str(job, "status.failedIndexes"), completions)));
+           json_pack("{sI sI sI sI}", "failedPods", (json_int_t)jx_int(job, "status.failed", 0), "total",
+                     (json_int_t)completions, "succeeded", (json_int_t)jx_int(job, "status.succeeded", 0),
+                     "failed", (json_int_t)index_set_size(jx_str(job, "status.failedIndexes"), completions)));
     const json_t *parts = jx_get(view, "parts");
     const char *state = final_state(job);
     if (state) {

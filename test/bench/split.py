@@ -46,7 +46,7 @@ def time_job(home: Cluster, hosts: list[Cluster], job: Json) -> float:
     return seconds
 
 
-def split(indexes: int = 2000, seconds: int = 5) -> Figures:
+def split(indexes: int = 2000, seconds: int = 2) -> Figures:
     def sweep(queue: str, annotations: dict[str, str]) -> Json:
         return objects.job("sweep", NAMESPACE, queue, objects.pod_template(Script(seconds=seconds), cpu=1),
                            annotations=annotations, completionMode="Indexed", completions=indexes, parallelism=PODS)

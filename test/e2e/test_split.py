@@ -153,13 +153,46 @@ def test_lowering_its_parallelism_sheds_pods_and_its_quota_bounds_it(world):
     edit(world, job, parallelism=1)
     running(world, job, 1)
     eventually(lambda: len(world.workloads(job)) == 1, "the other slots to go")
+    edit(world, job, parallelism=0)
+    world.wait_gone(job)
+    eventually(lambda: "Its parallelism is 0" in json.dumps(world.workloads(job)))
+    edit(world, job, parallelism=2)
+    running(world, job, 2)
     world.manager.delete(job)
     world.wait_gone(job)
+
+
+def test_between_batches_it_keeps_its_place_its_start_time_and_its_priority(world):
+    fleet(world, 1, 1)
+    urgent = priority(world, 100)
+    job = split(world, 10, parallelism=2, script=QUICK, labels=urgent)
+    started = eventually(lambda: status(world, job)["active"] and status(world, job)["startTime"])
+    lesser = world.job(cpu=1)
+    world.manager.delete(world.manager.get(kinds.WORKLOAD_PRIORITY_CLASS, *urgent.values()))
+    assert ended(world, job)["startTime"] == started
+    world.wait_running(lesser)
+    [pod] = world.ledger.pods(lesser)
+    assert sum(entry.began > pod.began for entry in world.ledger.pods(job)) <= 1
+
+
+@pytest.mark.slow
+def test_it_never_preempts_itself_and_goes_on_without_a_deactivated_slot(world):
+    fleet(world, 1, 1, preemption={"withinClusterQueue": "LowerPriority"})
+    job = split(world, 4, labels=priority(world, 1))
+    before = {pod.obj["metadata"]["uid"] for pod in running(world, job, 2)}
+    world.davit.restart()
+    world.manager.patch(job, {"metadata": {"labels": priority(world, 100)}})
+    eventually(lambda: {each["spec"]["priority"] for each in world.workloads(job)} == {100})
+    assert {pod.obj["metadata"]["uid"] for pod in running(world, job, 2)} == before
+
+    edit(world, next(each for each in world.workloads(job) if each["status"].get("clusterName")), active=False)
+    assert world.finish(job)["status"]["completedIndexes"] == "0-3"
 
 
 FAILS = QUICK.when(index=1, exit_code=1).when(index=4, exit_code=1)
 ONE_ENDS = ENDLESS.when(index=0, seconds=1)
 FAIL_ON_7 = {"rules": [{"action": "FailJob", "onExitCodes": {"operator": "In", "values": [7]}}]}
+ON_FAILURE = {"restartPolicy": "OnFailure"}
 PER_INDEX = {"backoffLimit": None, "backoffLimitPerIndex": 0}
 
 
@@ -171,9 +204,12 @@ PER_INDEX = {"backoffLimit": None, "backoffLimitPerIndex": 0}
     pytest.param(ONE_ENDS.when(index=0, exit_code=7), {"backoffLimit": 6, "podFailurePolicy": FAIL_ON_7}, "Failed",
                  "PodFailurePolicy", {"failed": 1}, marks=pytest.mark.slow),
     pytest.param(ENDLESS, {"activeDeadlineSeconds": 3}, "Failed", "DeadlineExceeded", {}, marks=pytest.mark.slow),
+    pytest.param(ENDLESS.when(restart=0, seconds=0, exit_code=1), {"backoffLimit": 3, "pod": ON_FAILURE}, "Failed",
+                 "BackoffLimitExceeded", {}, marks=pytest.mark.slow),
     (ONE_ENDS, {"successPolicy": {"rules": [{"succeededIndexes": "0"}]}}, "Complete", "SuccessPolicy",
      {"completedIndexes": "0"}),
-], ids=["failed indexes", "too many of them", "backoff limit", "pod failure policy", "deadline", "success policy"])
+], ids=["failed indexes", "too many of them", "backoff limit", "pod failure policy", "deadline", "restarts",
+        "success policy"])
 def test_policies_hold_over_the_whole_job(world, script, spec, how, reason, expected):
     fleet(world, 3, 3)
     job = split(world, 6, script=script, **spec)

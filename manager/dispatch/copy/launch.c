@@ -104,7 +104,7 @@ json_t *launch_plan(const struct reconcile *reconcile, struct error *err)
         keep_counts(reconcile, needed, infos);
     }
     json_auto_t *avoided_nodes = worker_avoided_nodes(worker);
-    json_auto_t *kept_claims = made_claims_kept(reconcile);
+    json_auto_t *kept_claims = made_claims_kept(reconcile, name);
     struct copy_options options = {
         .name = name,
         .origin = env->settings->origin,

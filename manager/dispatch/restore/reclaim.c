@@ -38,6 +38,12 @@ static bool same_value(struct comparison how, const json_t *wanted, const json_t
             quantity_from_json(found, QUANTITY_MILLI, &given) && asked == given);
 }
 
+/* Of a JobSet that has resumed. */
+static bool is_finished_stage(const json_t *found)
+{
+    return jx_int(found, "completions", -1) == 0 && jx_int(found, "parallelism", -1) == 0;
+}
+
 /* Everything that is asked for must be there. What else is there may be a default, unless it never is one. */
 static bool same_work(struct comparison how, const json_t *wanted, const json_t *found)
 {
@@ -58,7 +64,7 @@ static bool same_work(struct comparison how, const json_t *wanted, const json_t 
         struct comparison inner = {how.job_uid,
                                    how.of_amounts || text_is(key, "resources") || text_is(key, "emptyDir")};
         same = same && (is_one_of(key, placing) || text_starts(key, "yunikorn.apache.org/") ||
-                        same_work(inner, value, json_object_get(found, key)));
+                        is_finished_stage(found) || same_work(inner, value, json_object_get(found, key)));
     }
     JX_EACH_KEY (found, key, value) {
         same = same && (json_object_get(wanted, key) || is_empty(value) || !is_one_of(key, never_defaults));

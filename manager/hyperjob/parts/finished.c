@@ -31,9 +31,9 @@ json_t *finished_with(const json_t *record, const struct part *part, const struc
         const struct copy_object *job = job_of(part, task, report);
         struct index_range all = {0, part_task_pods(part, task)};
         AUTO_INDEXES completed = {0};
-        indexes_add_text(&completed,
-                         json_string_value(json_object_get(finished_stored(record, part), task->name)), all);
-        indexes_add_text(&completed, job ? jx_str(job->status, "completedIndexes") : NULL, all);
+        /* A copy shows what it was given too. One that was given nothing does all again. */
+        const char *stored = json_string_value(json_object_get(finished_stored(record, part), task->name));
+        indexes_add_text(&completed, job ? jx_str(job->status, "completedIndexes") : stored, all);
         indexes_sort(&completed);
         if (completed.count) {
             AUTO_FREE char *text = indexes_text(&completed);
@@ -43,11 +43,17 @@ json_t *finished_with(const json_t *record, const struct part *part, const struc
     return json_object_size(finished) ? json_incref(finished) : NULL;
 }
 
+bool finished_differs(const json_t *record, const struct part *part, const json_t *finished)
+{
+    return finished != finished_stored(record, part) && !json_equal(finished, finished_stored(record, part));
+}
+
 void finished_store(json_t *record, const struct part *part, const json_t *finished, size_t room)
 {
     json_auto_t *all = jx_get(record, "finished") ? json_copy(jx_get(record, "finished")) : json_object();
+    json_object_del(all, part->name);
     json_object_set_new(all, part->name, json_pack("{ss sO}", "hash", part->hash, "tasks", finished));
-    if (size_in_bytes(all) <= room) {
+    if (!finished || size_in_bytes(all) <= room) {
         json_object_set(record, "finished", all);
     }
 }
@@ -56,8 +62,7 @@ struct work_at_stake finished_at_stake(const json_t *record, const struct part *
                                        const struct copy_report *report)
 {
     json_auto_t *finished = finished_with(record, part, report);
-    struct work_at_stake work = {.unstored =
-                                     finished && !json_equal(finished, finished_stored(record, part))};
+    struct work_at_stake work = {.unstored = finished_differs(record, part, finished)};
     for (const struct task *task = part->job->tasks; task < part->job->tasks + part->job->task_count;
          task++) {
         const struct copy_object *job = job_of(part, task, report);

@@ -10,8 +10,9 @@
 
 /* What the record has for the part as it is now. Borrowed. */
 const json_t *finished_stored(const json_t *record, const struct part *part);
-/* That, and what a copy shows. */
+/* The same as a copy shows it. */
 json_t *finished_with(const json_t *record, const struct part *part, const struct copy_report *report);
+bool finished_differs(const json_t *record, const struct part *part, const json_t *finished);
 /* Stores it, unless the record's "finished" would then take more than `room` bytes. */
 void finished_store(json_t *record, const struct part *part, const json_t *finished, size_t room);
 struct work_at_stake finished_at_stake(const json_t *record, const struct part *part,

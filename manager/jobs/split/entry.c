@@ -147,7 +147,7 @@ static enum slot_phase phase_of(const json_t *workload)
     if (workload_cluster(workload) || object_deleting(workload)) {
         return workload_may_run(workload) ? SLOT_PLACED : SLOT_LEAVING;
     }
-    return SLOT_WAITING;
+    return workload_active(workload) ? SLOT_WAITING : SLOT_DEACTIVATED;
 }
 
 static void read_copy(const struct job_source *source, struct slot_entry *known, const json_t *job,
@@ -172,6 +172,7 @@ static void read_copy(const struct job_source *source, struct slot_entry *known,
     slot_copy_clear(&before);
     slot->live = report->pods.live;
     slot->unbound = report->pods.unbound;
+    slot->restarts = report->pods.restarts;
     slot->has_problem = report->pods.problem_count > 0;
     const struct worker *worker = slot->worker ? roster_find(source->env->roster, slot->worker) : NULL;
     slot->may_shorten = worker && worker->fresh && worker->reachable && !known->refuses_to_shorten;
@@ -183,7 +184,7 @@ static void read_slot(const struct job_source *source, const struct split_entry 
     struct slot *slot = &known->slot;
     struct attempt_tag attempt = attempt_tag(workload ? workload_attempt(workload).text : "");
     if (!text_is(attempt.text, slot->attempt.text)) {
-        slot->shed = known->refuses_to_shorten = false;
+        slot->shed = slot->relieved = known->refuses_to_shorten = false;
         slot_copy_clear(&slot->copy);
     }
     slot->attempt = attempt;

@@ -33,8 +33,9 @@ struct split_entry {
     uint64_t said; /* A hash of what its slots were last told of it. */
     int64_t last_number;
     int64_t written_ms;
-    char *asked;   /* The key of the slot that the call under way is about. */
-    char *refusal; /* Why the API server refused the last write to the Job, or NULL. */
+    bool workload_unwritten; /* The last write of one failed. */
+    char *asked;             /* The key of the slot that the call under way is about. */
+    char *refusal;           /* Why the API server refused the last write to the Job, or NULL. */
 };
 
 struct split_entry *split_entry_ensure(struct job_source *source, const char *key);

@@ -84,6 +84,9 @@ static void describe_placed(const struct job_source *source, const struct split_
     }
     if (split_outcome(job, NULL) != JOB_UNFINISHED) {
         describe_ending(source, &copy, workload, view);
+    } else if (copy.ended && !(known && known->slot.relieved)) {
+        /* Or a lesser job would take its place before the next slot has queued. */
+        view->about_to_leave = true;
     } else if (copy.ended && !copy.failure && split_has_stored(&entry->stored, &copy, batch)) {
         view->outcome = copy.failed_indexes.count ? JOB_FAILED : JOB_SUCCEEDED;
         (void)snprintf(view->message, sizeof(view->message), "Indexes %" PRId64 " to %" PRId64 " have ended",
@@ -128,6 +131,13 @@ void split_describe(struct job_source *source, const struct job_link *link, cons
         const struct slot_entry *known = slot_of(entry, workload);
         if (!known || known->agreement != job_agreement(job, workload)) {
             fit = job_fit(source->kind, one, workload, source->env->catalog);
+        }
+        /* As a running job does, one that has started keeps its priority when the class is deleted. */
+        if (fit.fault.code == ERROR_NOT_FOUND && job_start_mark(job).present) {
+            fit = (struct job_fit){FIT_AGREES};
+        }
+        if (!jx_int(job, "spec.parallelism", 1)) {
+            error_set(&fit.fault, ERROR_INVALID, "Its parallelism is 0");
         }
         view->outdated = fit.verdict != FIT_AGREES;
         view->obstacle = fit.fault;
@@ -185,7 +195,10 @@ static int64_t rank_of(const struct slot *slot)
     if (slot->phase == SLOT_PLACED) {
         return slot->copy.ended ? 2 : slot->has_problem ? 6 : slot->copy.ready ? 5 : 4;
     }
-    return slot->phase == SLOT_FINISHED ? 1 : slot->told_to_wait ? 4 : 3;
+    return slot->phase == SLOT_FINISHED      ? 1
+           : slot->phase == SLOT_DEACTIVATED ? 2
+           : slot->told_to_wait              ? 4
+                                             : 3;
 }
 
 json_t *split_by_worker(const struct job_source *source, const char *key)
@@ -213,11 +226,14 @@ json_t *split_by_worker(const struct job_source *source, const char *key)
         add_to(part, "live", slot->live);
         add_to(part, "unscheduled", slot->unbound);
     }
-    JX_EACH (jx_get(entry->record, "workers"), worker) {
-        json_t *part = json_object_get(parts, jx_str(worker, "0"));
-        if (part) {
-            jx_set(part, "ended", jx_ref(jx_get(worker, "1")));
-        }
+    if (!json_object_size(parts)) {
+        return NULL;
     }
-    return json_object_size(parts) ? json_incref(parts) : NULL;
+    JX_EACH (jx_get(entry->record, "workers"), worker) {
+        if (!json_object_get(parts, jx_str(worker, "0")) && jx_int(worker, "1", 0)) {
+            json_object_set_new(parts, jx_str(worker, "0"), json_object());
+        }
+        json_object_set(json_object_get(parts, jx_str(worker, "0")), "ended", jx_get(worker, "1"));
+    }
+    return json_incref(parts);
 }

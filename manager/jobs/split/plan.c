@@ -118,6 +118,7 @@ static void take_in_slot(struct draft *draft, const struct slot *slot, struct ba
 {
     const struct slot_copy *copy = &slot->copy;
     count_copy(&draft->tally, copy);
+    draft->tally.restarts += slot->phase == SLOT_PLACED ? slot->restarts : 0;
     bool is_moot = slot->phase == SLOT_ORPHANED && split_outcome(draft->view->job, NULL) != JOB_UNFINISHED;
     draft->tally.has_copies |= is_busy(slot, &slot->batch) && !is_moot;
     if (!slot_holds(slot, &slot->batch)) {
@@ -222,10 +223,13 @@ struct census {
     int64_t running; /* Busy, and not about to be evicted. */
     int64_t idle;
     int64_t waiting;
+    int64_t deactivated;
     int64_t finished;
     int64_t backlog;      /* Indexes in batches that have not started, and can be taken away. */
     int64_t out_of_reach; /* Those that cannot, for now. */
     bool told_to_wait;
+    bool some_placed;
+    int64_t changed_ms;
     struct slot *last_running;
     struct slot *last_idle;
     struct slot *last_waiting;
@@ -247,7 +251,12 @@ static struct census take_census(const struct split_view *view)
     for (size_t i = 0; i < view->slot_count; i++) {
         struct slot *slot = view->slots[i];
         *(slot->may_shorten ? &census.backlog : &census.out_of_reach) += backlog_of(slot);
-        if (is_busy(slot, &slot->batch)) {
+        census.some_placed |= has_placement(slot);
+        census.changed_ms = MAX(census.changed_ms, slot->changed_ms);
+        if (slot->phase == SLOT_DEACTIVATED) {
+            census.deactivated++;
+            census.told_to_wait = true;
+        } else if (is_busy(slot, &slot->batch)) {
             census.busy++;
             census.running += slot->phase == SLOT_PLACED && !slot->shed;
             census.last_running = slot->phase == SLOT_PLACED && !slot->shed ? slot : census.last_running;
@@ -289,43 +298,56 @@ static struct split_step shorten(const struct split_view *view)
     return step;
 }
 
+/* Keeps as many slots in the queue as could be given work. */
+static struct split_step fill_queue(const struct split_view *view, const struct census *census,
+                                    int64_t unstarted)
+{
+    /* A deactivated slot keeps its share of the parallelism, so that a Job of one pod is held by it. */
+    int64_t spare = width_of(view->job) - census->busy - census->idle - census->deactivated;
+    int64_t wanted = MIN(MIN(spare, unstarted - census->idle), SPLIT_MAX_WAITING);
+    /* A worker that is out of reach for a moment costs no slot its place. */
+    int64_t most = MAX(0, MIN(spare, wanted + census->out_of_reach));
+    if (is_held(view->job) || !width_of(view->job)) {
+        /* One is enough to say so. */
+        wanted = most = MIN(unstarted, !census->deactivated && (spare > 0 || !census->some_placed));
+    }
+    if (census->waiting < wanted && census->deactivated < SPLIT_MAX_DEACTIVATED) {
+        return (struct split_step){SPLIT_ADD};
+    }
+    if (census->waiting > most || census->finished > SPLIT_MAX_FINISHED) {
+        return (struct split_step){SPLIT_REMOVE,
+                                   census->waiting > most ? census->last_waiting : census->first_finished};
+    }
+    return (struct split_step){0};
+}
+
 struct split_step split_decide(const struct split_view *view)
 {
     struct census census = take_census(view);
     bool suspended = jx_true(view->job, "spec.suspend");
+    int64_t width = width_of(view->job);
     if (split_outcome(view->job, NULL) != JOB_UNFINISHED) {
         return (struct split_step){0};
     }
     if (census.running && suspended && !is_held(view->job)) {
         return (struct split_step){SPLIT_START};
     }
-    /* As for any job that waits: its deadline stops, and it can be edited. */
-    if (!census.busy && !census.idle && census.told_to_wait && !suspended) {
-        return (struct split_step){SPLIT_SUSPEND};
-    }
-    int64_t width = width_of(view->job);
     if (census.running > width) {
         return (struct split_step){SPLIT_SHED, census.last_running};
     }
     AUTO_INDEXES pool = free_indexes(view, &view->stored->done, NULL);
     int64_t unstarted = indexes_count(&pool, ALL_INDEXES) + census.backlog;
-    int64_t useful = MAX(0, MIN(width - census.busy, unstarted));
-    if (census.idle > useful) {
+    if (census.idle > MAX(0, MIN(width - census.busy, unstarted))) {
         return (struct split_step){SPLIT_REMOVE, census.last_idle};
     }
-    struct split_step step = census.idle && !pool.count ? shorten(view) : (struct split_step){0};
-    if (step.action != SPLIT_NOTHING) {
-        return step;
+    struct split_step step = fill_queue(view, &census, unstarted);
+    if (step.action == SPLIT_NOTHING && census.idle && !pool.count) {
+        return shorten(view);
     }
-    /* While it is held, one is enough to say so. */
-    int64_t wanted = MIN(useful - census.idle, is_held(view->job) ? 1 : SPLIT_MAX_WAITING);
-    if (census.waiting < wanted) {
-        return (struct split_step){SPLIT_ADD};
+    /* As for any job that waits: its deadline stops, and it can be edited. */
+    if (step.action == SPLIT_NOTHING && !census.some_placed && census.told_to_wait && !suspended) {
+        step.wake_in_ms = MAX(0, census.changed_ms + SPLIT_PAUSE_MS - view->now_ms);
+        step.action = step.wake_in_ms ? SPLIT_NOTHING : SPLIT_SUSPEND;
     }
-    /* A worker that is out of reach for a moment costs no slot its place in the queue. */
-    if (census.waiting > MAX(0, MIN(width - census.busy - census.idle, wanted + census.out_of_reach))) {
-        return (struct split_step){SPLIT_REMOVE, census.last_waiting};
-    }
-    return census.finished > SPLIT_MAX_FINISHED ? (struct split_step){SPLIT_REMOVE, census.first_finished}
-                                                : step;
+    return step;
 }

@@ -5,11 +5,13 @@
 #include "manager/jobs/split/tally.h"
 
 enum {
-    SPLIT_MAX_WAITING = 64,   /* Slots in the queue. Each that is admitted is followed by another. */
-    SPLIT_MAX_FINISHED = 500, /* Slots that are kept for their logs. */
+    SPLIT_MAX_WAITING = 64,    /* Slots in the queue. Each that is admitted is followed by another. */
+    SPLIT_MAX_DEACTIVATED = 8, /* With so many, none is added: the next would fare no better. */
+    SPLIT_MAX_FINISHED = 500,  /* Slots that are kept for their logs. */
     /* A Job controller acts a second after a pod has ended. After this long, it has nothing left to act on.
      */
     SPLIT_QUIET_MS = 1500,
+    SPLIT_PAUSE_MS = 5000, /* Without a placed slot for this long, the Job is suspended. */
 };
 
 struct split_view {

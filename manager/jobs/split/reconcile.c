@@ -98,6 +98,7 @@ static bool on_workload_written(void *arg, const char *key, const struct kube_re
     if (jx_is(workload, "kind", "Workload")) {
         cache_absorb(dispatch_workloads(source->dispatch), workload);
     }
+    split_entry_ensure(source, key)->workload_unwritten = reply->err != NULL;
     warn_if_refused(source, key, reply, "Its Workload cannot be written");
     /* A deleted one stays in the cache until the watch has told of it. */
     return !reply->err && !jx_is(workload, "kind", "Workload") &&
@@ -167,13 +168,28 @@ static void wake_after(const struct reconcile *reconcile, int64_t delay_ms)
     reconciler_touch_after(reconcile->source->reconciler, reconcile->key, MAX(delay_ms, 0));
 }
 
+/* A new Workload like the newest slot's, or NULL. */
+static json_t *like_last_slot(const struct reconcile *reconcile)
+{
+    const char *key = NULL;
+    MAP_EACH (&reconcile->entry->slots, at) {
+        key = ((const struct slot_entry *)at.value)->slot.phase > SLOT_ORPHANED ? at.key : key;
+    }
+    json_auto_t *last = key ? cache_get(dispatch_workloads(reconcile->source->dispatch), key) : NULL;
+    json_auto_t *spec = jx_clone(jx_get(last, "spec"));
+    json_object_del(spec, "active");
+    return spec ? workload_new(reconcile->job, "", spec) : NULL;
+}
+
 static bool add_slot(const struct reconcile *reconcile)
 {
     const struct job_source *source = reconcile->source;
     json_auto_t *one = split_one_pod(reconcile->job);
     __attribute__((cleanup(job_fit_clear))) struct job_fit fit =
         job_fit(source->kind, one, NULL, source->env->catalog);
-    if (fit.verdict != FIT_CREATE) {
+    /* Its priority class may have been deleted. */
+    fit.change = fit.verdict == FIT_FAULT && !fit.change ? like_last_slot(reconcile) : fit.change;
+    if (!fit.change) {
         events_warning(source->env->events, reconcile->job, "CannotQueue", "%s", fit.fault.message);
         wake_after(reconcile, POLL_MS);
         return false;
@@ -305,6 +321,17 @@ static void follow_clock(const struct reconcile *reconcile, const struct split_v
     }
 }
 
+static void relieve_ended(const struct reconcile *reconcile)
+{
+    MAP_EACH (&reconcile->entry->slots, at) {
+        struct slot *slot = &((struct slot_entry *)at.value)->slot;
+        if (slot->copy.ended && !slot->relieved) {
+            slot->relieved = true;
+            dispatch_touch(reconcile->source->dispatch, at.key);
+        }
+    }
+}
+
 static void advance(const struct reconcile *reconcile, const struct split_view *view)
 {
     follow_clock(reconcile, view);
@@ -316,7 +343,11 @@ static void advance(const struct reconcile *reconcile, const struct split_view *
         return;
     }
     struct split_step step = split_decide(view);
-    if (take_step(reconcile, &step) || fix_workloads(reconcile)) {
+    bool called = take_step(reconcile, &step);
+    if (step.action != SPLIT_ADD || !called || reconcile->entry->workload_unwritten) {
+        relieve_ended(reconcile);
+    }
+    if (called || fix_workloads(reconcile)) {
         return;
     }
     if (step.wake_in_ms) {

@@ -46,6 +46,7 @@ enum slot_phase {
     SLOT_ABSENT,   /* Its Workload is gone. */
     SLOT_ORPHANED, /* So is this one's, but its copy may still run. */
     SLOT_WAITING,
+    SLOT_DEACTIVATED,
     SLOT_PLACED,
     SLOT_LEAVING,
     SLOT_FINISHED,
@@ -60,9 +61,11 @@ struct slot {
     struct slot_copy copy;
     int64_t live; /* Pods. */
     int64_t unbound;
+    int64_t restarts;
     bool has_problem;
     bool told_to_wait;
     bool may_shorten;   /* Its worker can be reached, and has not refused that. */
+    bool relieved;      /* Its copy has ended, and any slot that is to follow it is in the queue. */
     bool shed;          /* It is to be evicted, since the Job has more than its parallelism. */
     int64_t changed_ms; /* When its copy or its pods last did. */
 };

@@ -80,9 +80,11 @@ static json_t *failure_of(const json_t *job, const struct split_tally *tally, in
         return verdict("FailureTarget", jx_str(tally->failure, "reason"),
                        jx_ref(jx_get(tally->failure, "message")));
     }
-    if (tally->failed > jx_int(job, "spec.backoffLimit", INT64_MAX)) {
+    int64_t limit = jx_int(job, "spec.backoffLimit", INT64_MAX);
+    if (tally->failed > limit ||
+        (jx_is(job, "spec.template.spec.restartPolicy", "OnFailure") && tally->restarts >= MAX(limit, 1))) {
         return verdict("FailureTarget", "BackoffLimitExceeded",
-                       jx_text("More pods failed than backoffLimit allows"));
+                       jx_text("Its pods failed more often than backoffLimit allows"));
     }
     if (deadline_ms && wall_ms >= deadline_ms) {
         return verdict("FailureTarget", "DeadlineExceeded",

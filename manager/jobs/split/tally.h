@@ -8,6 +8,7 @@ struct split_tally {
     struct indexes failed_indexes;
     struct indexes done; /* Both. */
     int64_t failed;      /* Pods. */
+    int64_t restarts;    /* Of the containers of live pods. */
     int64_t active;
     int64_t ready;
     int64_t terminating;

@@ -73,7 +73,6 @@ void explanation_reset(struct explanation *why)
 
 void explanation_note_protection(struct explanation *why, int64_t until_ms)
 {
-    why->closed = false;
     explanation_note(why, (uint64_t)until_ms / 1000,
                      "the jobs that it would preempt are protected until %s by " ANNOTATION_MIN_RUN_TIME,
                      timestamp(until_ms + 999).text);

@@ -88,6 +88,16 @@ void quota_holds_outdate(struct scheduler *s, struct queue *queue)
     }
 }
 
+/* A hold that awaits its victims' minimum run time may last long. It binds only those who would be its next
+ * victims. */
+static bool may_be_protected_from(const struct lane *holder, const struct lane *lane, int level)
+{
+    const struct queue *theirs = holder->local_queue->queue;
+    const struct queue *own = lane->local_queue->queue;
+    return own == theirs ||
+           (level > 0 && own->branch.root == theirs->branch.root && theirs->rules.reclaim != PREEMPT_NEVER);
+}
+
 void holds_weigh_for(struct scheduler *s, struct lane *lane, int level, int sign)
 {
     bool preempted = lane->hold.kind == HOLD_FREED;
@@ -98,7 +108,8 @@ void holds_weigh_for(struct scheduler *s, struct lane *lane, int level, int sign
          */
         bool quota = preempted && later;
         bool room = other == lane || (other->hold.kind == HOLD_STARVED && later);
-        weigh_hold(s, other, quota, room, sign);
+        bool yields = other->victims_due_ms && (later || !may_be_protected_from(other, lane, level));
+        weigh_hold(s, other, quota || yields, room || yields, sign);
         s->work++;
     }
     ARRAY_EACH (s->quota_holders, other) {

@@ -254,6 +254,7 @@ void scheduler_put(struct scheduler *s, const struct sched_job *job)
                !same_standing(known->reservation, &update)) {
         apply(s, known, &update);
     }
+    known->family = job->family ? hash_of_text(job->family) | 1 : 0;
     if (known->reservation) {
         known->reservation->at_risk_since_ms = job->at_risk_since_wall_ms;
     }

@@ -51,6 +51,7 @@ struct job {
     int32_t priority;
     uint32_t told; /* The cause it was last given for waiting, or 0. */
     char *uid;
+    uint64_t family; /* A hash; 0 for none. */
     const char *key; /* Its map's, but a piece owns it. */
     enum job_share share;
     int piece;

@@ -71,8 +71,8 @@ struct lane {
     struct tally demand;          /* A group's, if its last turn was paused before the search for victims. */
 
     struct hold hold;
-    int64_t
-        victims_due_ms; /* When those whom its head would preempt have had their minimum run time; or 0. */
+    int64_t victims_due_ms; /* With HOLD_FREED, unless 0: nobody is evicted until its victims have had their
+                               minimum run time. */
     int64_t short_since_ms; /* When its head first had quota but no room; or 0. */
     int64_t next_hold_ms;
     uint32_t times_held;     /* How often room has been planned for its head. */

@@ -102,7 +102,15 @@ static void park(struct scheduler *s, struct lane *lane, const struct explanatio
 
 static void park_preemptor(struct scheduler *s, struct lane *lane)
 {
-    park(s, lane, &(struct explanation){.awaits = ANY_SHORTAGE, .cause = 1}, true);
+    struct explanation why = {.awaits = ANY_SHORTAGE, .cause = 1};
+    if (lane->victims_due_ms) {
+        why.awaits |= EVENT_VICTIMS;
+        explanation_note_protection(&why, lane->victims_due_ms);
+    }
+    park(s, lane, &why, true);
+    if (lane->victims_due_ms) {
+        lane_wake_at(s, lane, s->protection_ends_ms);
+    }
 }
 
 static bool same_workers(const struct hold *hold, const struct plan *plan)
@@ -117,7 +125,7 @@ static bool same_workers(const struct hold *hold, const struct plan *plan)
 
 /* Holds the plan for the lane's head, which leaves its lane so that the jobs behind it get their own turns.
  */
-static struct decision *hold_freed(const struct trial *trial, struct plan *plan)
+static struct decision *hold_freed(const struct trial *trial, struct plan *plan, int64_t victims_due_ms)
 {
     struct scheduler *s = trial->s;
     struct job *job = trial->lane->head;
@@ -132,6 +140,7 @@ static struct decision *hold_freed(const struct trial *trial, struct plan *plan)
     }
     plan->parts.count = 0;
     job->lane->hold.review_ms = s->wall_ms + REVIEW_MS;
+    job->lane->victims_due_ms = victims_due_ms;
     struct decision *decision = plan->victims.count ? evict_all(s, job, &plan->victims) : NULL;
     park_preemptor(s, job->lane);
     return decision;
@@ -276,20 +285,22 @@ static void update_quota_hold(const struct trial *trial)
     lane_set_quota_hold(trial->s, trial->lane, quota_hold, level);
 }
 
-/* When the lane could preempt if only its victims had had their minimum run time; 0 if that would not help.
- */
-static int64_t victims_due_ms(const struct trial *waiting)
+/* Plans as if no job had a minimum run time, and returns when the victims will have had it; 0 if that is no
+ * help. */
+static int64_t plan_past_protection(const struct trial *waiting, struct plan *plan)
 {
     struct trial trial = trial_of(waiting->s, waiting->lane, NULL);
-    struct plan plan = {0};
     int64_t due_ms = 0;
     trial.ignores_min_run_time = true;
-    if (preempt_plan(&trial, NULL, REACH_ANY, &plan)) {
-        ARRAY_EACH (plan.victims, victim) {
+    if (preempt_plan(&trial, NULL, REACH_ANY, plan)) {
+        ARRAY_EACH (plan->victims, victim) {
             due_ms = GREATER(due_ms, victim_protected_until_ms(trial.s, victim->reservation->job));
         }
     }
-    plan_discard(&trial, &plan);
+    plan->victims.count = 0;
+    if (!due_ms) {
+        plan_discard(&trial, plan);
+    }
     return due_ms;
 }
 
@@ -312,9 +323,6 @@ static void keep_waiting(struct trial *trial, bool keeps_hold)
         queue_may_preempt(trial->queue) && trial->why->awaits ? ANY_SHORTAGE | EVENT_VICTIMS : 0;
     /* Which member of a group fails first, and for what, is a matter of order. */
     trial->why->awaits |= lane->group ? ANY_SHORTAGE : 0;
-    if (lane->victims_due_ms) {
-        explanation_note_protection(trial->why, lane->victims_due_ms);
-    }
     park(s, lane, trial->why, required);
     if (s->protection_ends_ms) {
         lane_wake_at(s, lane, s->protection_ends_ms);
@@ -336,7 +344,7 @@ struct decision *decide_lane(struct scheduler *s, struct lane *lane, int level)
     }
     struct plan plan = {0};
     bool keeps_hold = false;
-    bool preemptor = lane->hold.kind == HOLD_FREED;
+    bool preemptor = lane->hold.kind == HOLD_FREED && !lane->victims_due_ms;
     trial.may_pause = !preemptor;
     s->protection_ends_ms = 0;
     holds_weigh_for(s, lane, level, -1);
@@ -346,13 +354,16 @@ struct decision *decide_lane(struct scheduler *s, struct lane *lane, int level)
         outcome = try_in_part(&trial, &plan);
     }
     bool awaits_time = outcome == OUTCOME_NONE && !preemptor && !trial.paused && s->protection_ends_ms;
-    lane->victims_due_ms = awaits_time ? victims_due_ms(&trial) : 0;
+    /* What it needs is held meanwhile, or jobs that start later would be protected in their turn. */
+    int64_t victims_due_ms = awaits_time ? plan_past_protection(&trial, &plan) : 0;
+    outcome = victims_due_ms ? OUTCOME_PREEMPTS : outcome;
     holds_weigh_for(s, lane, level, 1);
     if (trial.paused) {
         cycle_enlist(s, trial.queue);
         return NULL;
     }
     tally_clear(&lane->demand);
+    lane->victims_due_ms = 0;
     lane->head->awaited_victims = false;
     struct decision *decision = NULL;
     if (outcome != OUTCOME_NONE && !preemptor) {
@@ -361,7 +372,7 @@ struct decision *decide_lane(struct scheduler *s, struct lane *lane, int level)
     if (outcome == OUTCOME_FITS) {
         decision = admit(&trial, &plan);
     } else if (outcome == OUTCOME_PREEMPTS) {
-        decision = hold_freed(&trial, &plan);
+        decision = hold_freed(&trial, &plan, victims_due_ms);
     } else {
         keep_waiting(&trial, keeps_hold);
     }

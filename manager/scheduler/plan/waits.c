@@ -44,6 +44,10 @@ static void explain_job(struct scheduler *s, const struct job *job, struct expla
                          trial.queue->branch.name);
         return;
     }
+    if (lane->hold.kind == HOLD_FREED && lane->victims_due_ms) {
+        explanation_note_protection(why, lane->victims_due_ms);
+        return;
+    }
     if (lane->hold.kind == HOLD_FREED) {
         explanation_note(why, 0, "waits for preempted jobs to stop; what they free is held for it");
         return;
@@ -59,9 +63,6 @@ static void explain_job(struct scheduler *s, const struct job *job, struct expla
     }
     plan_discard(&trial, &plan);
     holds_weigh_for(s, lane, level, 1);
-    if (!fits && lane->victims_due_ms) {
-        explanation_note_protection(why, lane->victims_due_ms);
-    }
     int64_t lacking = lane->group && !fits ? members_lacking(lane, 0) : 0;
     if (lacking > 1) {
         json_array_insert_new(
@@ -144,7 +145,7 @@ static struct decision *wait_decision(struct scheduler *s, const struct job *job
     struct decision *decision = decision_new(DECISION_WAIT);
     decision->subject = job_id_of(job);
     decision->message = xstrdup(json_string_value(s->message));
-    decision->awaits_victims = job->lane->hold.kind == HOLD_FREED;
+    decision->awaits_victims = job->lane->hold.kind == HOLD_FREED && !job->lane->victims_due_ms;
     return decision;
 }
 

@@ -15,7 +15,7 @@ bool victim_search_may_evict(const struct job *job, const struct job *victim)
     const struct queue *other = victim->local_queue->queue;
     return other->branch.root == queue->branch.root && victim != job &&
            !(victim->reservation && victim->reservation->unstoppable) &&
-           (!job->group || victim->group != job->group) &&
+           (!job->group || victim->group != job->group) && (!job->family || victim->family != job->family) &&
            policy_allows(other == queue ? queue->rules.within : queue->rules.reclaim, job, victim);
 }
 

@@ -51,6 +51,7 @@ struct roster_entry {
 
     struct map nodes;    /* Name to the size of its description. */
     struct map claims;   /* As in "claims". */
+    json_t *made_claims; /* Those with a "jobUID", by that and their key. */
     bool claims_changed; /* Since listeners were told. */
     json_t *rules;       /* The same for each key of "rules"; NULL if there is none. */
     size_t bytes;

@@ -105,7 +105,16 @@ static void apply_claim(struct roster_entry *entry, const char *key, const json_
     }
     entry->claims_changed = true;
     entry->bytes -= known ? strlen(key) + CLAIM_OVERHEAD_BYTES + weight_of(known) : 0;
+    json_t *made = json_object_get(entry->made_claims, jx_str(known, "jobUID"));
+    if (json_object_del(made, key) == 0 && !json_object_size(made)) {
+        json_object_del(entry->made_claims, jx_str(known, "jobUID"));
+    }
     json_decref(known);
+    const char *job_uid = jx_str(claim, "jobUID");
+    if (job_uid && !json_object_get(entry->made_claims, job_uid)) {
+        json_object_set_new(entry->made_claims, job_uid, json_object());
+    }
+    json_object_set(json_object_get(entry->made_claims, job_uid), key, (json_t *)claim);
     if (claim) {
         entry->bytes += strlen(key) + CLAIM_OVERHEAD_BYTES + weight_of(claim);
         map_put(&entry->claims, key, jx_ref(claim));
@@ -275,6 +284,11 @@ const json_t *worker_claim(const struct worker *worker, const char *namespace, c
 {
     AUTO_FREE char *key = xasprintf("%s/%s", namespace, name);
     return map_get(&entry_of(worker)->claims, key);
+}
+
+const json_t *worker_made_claims(const struct worker *worker, const char *job_uid)
+{
+    return json_object_get(entry_of(worker)->made_claims, job_uid);
 }
 
 bool worker_lacks_claim(const struct worker *worker, const char *namespace, const char *name)

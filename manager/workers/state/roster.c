@@ -233,6 +233,7 @@ static void entry_free(struct roster_entry *entry, json_t *changed)
     json_decref(entry->forbidden);
     json_decref(entry->unread);
     json_decref(entry->failing_nodes);
+    json_decref(entry->made_claims);
     json_decref(entry->released);
     json_decref(entry->behind);
     json_decref(entry->recent);
@@ -264,6 +265,7 @@ static struct roster_entry *entry_new(struct roster *roster, const char *name)
         .blind = json_object(),
         .forbidden = json_array(),
         .unread = json_object(),
+        .made_claims = json_object(),
         .released = json_object(),
         .behind = json_object(),
         .recent = json_object(),

@@ -71,6 +71,8 @@ void roster_unlisten(struct roster *roster, void *arg);
 bool worker_lacks_claim(const struct worker *worker, const char *namespace, const char *name);
 /* One that it has, as its entry in a report's "claims"; else NULL. */
 const json_t *worker_claim(const struct worker *worker, const char *namespace, const char *name);
+/* Those that a copy of this job made and that are to go with it, by key; or NULL. */
+const json_t *worker_made_claims(const struct worker *worker, const char *job_uid);
 /* A new array: those of its failing nodes that new pods are to keep off. */
 json_t *worker_avoided_nodes(const struct worker *worker);
 /* A new array with what to tell users of each of its failing nodes. */

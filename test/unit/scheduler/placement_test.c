@@ -130,6 +130,13 @@ static const struct script workers[] = {
                     "lacks the X API; worker B abilities: [y]; expect j@B"},
     {"avoid", TWINS "job j gpu: 8, avoid: {A: refused it}; job k gpu: 8, avoid: {A: refused it}; expect j@B; "
                     "says k worker A refused it; edit k avoid: null; expect k@A"},
+    {"a preferred worker is used while it has room",
+     TWINS "job j gpu: 8, prefer: B; job k gpu: 8, prefer: B; expect j@B k@A"},
+    {"unless it is disfavoured", TWINS "job j gpu: 8, prefer: A, disfavour: [A]; expect j@B"},
+    {"a volume confines pods on its own worker only", TWINS
+     "job j gpu: 1, mountableOn: {A: [[{matchExpressions: [{key: zone, operator: Exists}]}]]}; expect j@B"},
+    {"a job that is too wide is told that it could be split",
+     TWINS "job j gpu: 8, pods: 2, maySplit: true; expect -; says j davit.dev/split=indexes"},
     {"disfavour", TWINS "job j gpu: 8, disfavour: [A]; job k gpu: 8, disfavour: [A]; expect j@B k@A"},
     {"unknown nodes are room",
      "worker A nodes: 1, gpu: 1; worker B unknown: true;" QUEUE "job j gpu: 8, pods: 100; expect j@B"},

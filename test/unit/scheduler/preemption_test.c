@@ -215,8 +215,43 @@ static const struct script on_changes[] = {
      "j!b1"},
 };
 
+#define PROTECTS "queue q " LOWER ", minRunTime: 10m, quota: {f: {cpu: 2}};"
+#define TWO_WORKERS                                                                                          \
+    "worker A nodes: 1, gpu: 8; worker B nodes: 1, gpu: 8; queue q workers: [A, B], " LOWER                  \
+    ", quota: {f: {gpu: 99}};"
+
+static const struct script for_least_loss[] = {
+    {"a job is protected until its minimum run time is up",
+     PROTECTS "job a cpu: 2; expect a; job j cpu: 1, priority: 1; expect -; says j protected until;"
+              "advance 599000; expect -; advance 1000; expect j!a"},
+    {"an older job goes in its place", PROTECTS
+     "job a cpu: 1; expect a; advance 600000; job b cpu: 1; expect b; job j cpu: 1, priority: 1; expect j!a"},
+    {"nobody goes until all that are needed may",
+     PROTECTS "job a cpu: 1; expect a; advance 300000; job b cpu: 1; expect b; job j cpu: 2, priority: 1;"
+              "expect -; advance 300000; expect -; advance 300000; expect j!b,a"},
+    {"a job whose pods have just started loses less than a younger one",
+     "queue q " LOWER
+     ", quota: {f: {cpu: 2}}; job a cpu: 1; expect a; advance 600000; job b cpu: 1; expect b;"
+     "advance 600000; edit a newPods: true; job j cpu: 1, priority: 1; expect j!a"},
+    {"two young jobs lose less than one that is old", TWO_WORKERS
+     "job a gpu: 8; expect a@A; bind a; advance 3600000; job b gpu: 4; job c gpu: 4; expect b@B c@B;"
+     "bind b; bind c; advance 60000; job j gpu: 8, priority: 1; expect j!c,b"},
+    {"later jobs cannot keep it waiting",
+     PROTECTS "job a cpu: 1; expect a; job j cpu: 2, priority: 1; expect -; job b cpu: 1; expect -; says j "
+              "protected until; advance 600000; expect j!a; finish a; expect j"},
+    {"it starts if its victim ends first",
+     PROTECTS "job a cpu: 2; expect a; job j cpu: 2, priority: 1; expect -; finish a; expect j"},
+    {"nor is another queue from its own quota",
+     "queue q cohortName: c, " LOWER
+     ", minRunTime: 10m, quota: {f: {cpu: 2}}; queue b cohortName: c, quota: {f: {cpu: 2}};"
+     "job b1 queue: b, cpu: 1; job a cpu: 2; expect b1 a; job j cpu: 2, priority: 1; expect -; job b2 queue: "
+     "b, cpu: 1; expect b2"},
+    {"a more urgent job is not kept from what is free", PROTECTS
+     "job a cpu: 1; expect a; job j cpu: 2, priority: 1; expect -; job k cpu: 1, priority: 2; expect k"},
+};
+
 int main(void)
 {
     return RUN_CASES(for_quota, run_script) + RUN_CASES(for_room, run_script) +
-           RUN_CASES(on_changes, run_script);
+           RUN_CASES(on_changes, run_script) + RUN_CASES(for_least_loss, run_script);
 }

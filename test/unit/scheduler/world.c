@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "common/base/names.h"
+#include "common/base/object.h"
 #include "common/base/quantity.h"
 
 #define MAX_SETS 18
@@ -82,6 +84,7 @@ static void set_queue(struct world *world, const char *name, const json_t *field
                   : jx_is(fields, "policy", "Spread") ? PLACEMENT_SPREAD
                                                       : PLACEMENT_ORDERED,
     };
+    object_set_annotation(queue, ANNOTATION_MIN_RUN_TIME, jx_str(fields, "minRunTime"));
     scheduler_set_queue(world->scheduler, name, queue, &wiring);
 }
 
@@ -174,6 +177,7 @@ static void put(const struct world *world, const char *key)
             .without_room = jx_get(set, "withoutRoom"),
             .class_missing = jx_true(set, "classMissing"),
             .cannot_preempt_with = jx_str(set, "cannotPreemptWith"),
+            .mountable_on = jx_get(set, "mountableOn"),
             .cannot_preempt = jx_true(set, "cannotPreempt"),
             .requests = json_array_get(requests, JX_INDEX(set)),
             .runs_in = tie(&ties[JX_INDEX(set)], set),
@@ -203,6 +207,9 @@ static void put(const struct world *world, const char *key)
                                         .clusters = jx_get(job, "pins"),
                                         .avoid = jx_get(job, "avoid"),
                                         .disfavour = jx_get(job, "disfavour"),
+                                        .prefer = jx_str(job, "prefer"),
+                                        .may_split = jx_true(job, "maySplit"),
+                                        .at_risk_since_wall_ms = jx_true(job, "newPods") ? world->wall_ms : 0,
                                         .group = jx_str(job, "group"),
                                         .split_resource = jx_get(job, "split") ? GPU : NULL,
                                         .split_total = jx_int(job, "split", 0),

@@ -3,8 +3,9 @@
  *
  *   options    fair, strategies, starvation             first, and with no name
  *   flavor F   its spec
- *   cohort C   quota, and its spec                       quota: {F: {cpu: 4 or [nominal, borrowing,
- * lending]}} queue Q    quota or groups, workers, policy, later, inactive, and its spec ns N       its labels
+ *   cohort C   quota, and its spec                       quota: {F: {cpu: 4 or [nominal, borrow, lend]}}
+ *   queue Q    quota or groups, workers, policy, later, inactive, minRunTime, and its spec
+ *   ns N       its labels
  *   worker W   nodes, amounts, unknown, unavailable, abilities, elastic; makes nodes W0, W1, ...
  *   node N     worker, amounts, slots, used, labels, taints, schedulable, cordoned, and tenants: amounts with
  *              a negative priority, lowest first
@@ -12,7 +13,8 @@
  *   group G    members, min, max, used
  *   job J      queue, ns, priority, at, pins, needs, avoid, disfavour, blocked, group, split, and one pod set
  *              or `sets`: name, amounts, pods, min, reclaimable, spec, flavors, scope, stretches, once,
- *              optional, withoutRoom, classMissing, cannotPreempt, cannotPreemptWith
+ *              optional, withoutRoom, classMissing, cannotPreempt, cannotPreemptWith, mountableOn;
+ *              also prefer, maySplit, and newPods: its running pods have just started
  *   edit J     the same; changes those fields and puts the job again
  *   drop KIND NAME
  *   bind J     nodes?, quietly?                          binds its pods; quietly does not say where
