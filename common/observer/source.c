@@ -5,7 +5,7 @@
 #include "common/base/containers.h"
 #include "common/base/object.h"
 
-struct slot {
+struct source_slot {
     UT_hash_handle hh;
     void *record;
     unsigned listing; /* The last list that showed it. */
@@ -16,20 +16,20 @@ struct source {
     struct source_spec spec;
     const struct clock *clock;
     struct kube_watch *watch;
-    struct slot *slots;
+    struct source_slot *slots;
     unsigned listing;
     bool listed;
     struct error fault;
     int64_t failing_since_ms;
 };
 
-static void forget(struct source *source, struct slot *slot)
+static void forget(struct source *source, struct source_slot *slot)
 {
     HASH_DEL(source->slots, slot);
     free(slot);
 }
 
-static void drop(struct source *source, struct slot *slot)
+static void drop(struct source *source, struct source_slot *slot)
 {
     source->spec.hooks->drop(source->spec.hooks_arg, slot->record);
     forget(source, slot);
@@ -39,7 +39,7 @@ static void apply(struct source *source, const struct kube_event *event)
 {
     AUTO_FREE char *key = object_key(event->object);
     size_t length = strlen(key);
-    struct slot *slot = NULL;
+    struct source_slot *slot = NULL;
     HASH_FIND(hh, source->slots, key, length, slot);
     if (event->type == KUBE_DELETE) {
         if (slot) {
@@ -66,8 +66,8 @@ static void apply(struct source *source, const struct kube_event *event)
 
 static void drop_unlisted(struct source *source)
 {
-    struct slot *slot = NULL;
-    struct slot *next = NULL;
+    struct source_slot *slot = NULL;
+    struct source_slot *next = NULL;
     HASH_ITER (hh, source->slots, slot, next) {
         if (slot->listing != source->listing) {
             drop(source, slot);

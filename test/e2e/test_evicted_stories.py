@@ -24,7 +24,8 @@ class Twin:
     def pods(self, world):
         if self.home is world.manager:
             return [(pod.cluster, pod.obj) for pod in world.pods(self.job)]
-        return [(self.home, pod) for pod in self.home.list(kinds.POD, world.ns, f"job-name={self.job['metadata']['name']}")]
+        own = f"job-name={self.job['metadata']['name']}"
+        return [(self.home, pod) for pod in self.home.list(kinds.POD, world.ns, own)]
 
     def live(self, world):
         return sorted(((cluster, pod) for cluster, pod in self.pods(world) if not has_ended(pod)),

@@ -118,9 +118,11 @@ bool made_claims_tend(const struct reconcile *reconcile)
     MAP_EACH (roster_workers(reconcile->dispatch->env.roster), at) {
         const struct worker *worker = at.value;
         const char *owner = worker->reachable && worker->fresh ? due_owner(reconcile, worker, copy) : NULL;
-        JX_EACH_KEY (owner ? worker_made_claims(worker, text_or(report->job_uid, job_uid_of(reconcile)))
-                           : NULL,
-                     key, claim) {
+        if (!owner) {
+            continue;
+        }
+        JX_EACH_KEY (worker_made_claims(worker, text_or(report->job_uid, job_uid_of(reconcile))), key,
+                     claim) {
             /* Reports lag, and a refusal must not hold the job up. */
             AUTO_FREE char *order = xasprintf("%s %s", text_or(jx_str(claim, "uid"), ""), owner);
             if (text_starts(key, namespace) && !text_is(text_or(jx_str(claim, "owner"), ""), owner) &&

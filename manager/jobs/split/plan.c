@@ -84,7 +84,7 @@ static struct indexes free_indexes(const struct split_view *view, const struct i
 }
 
 /* The Job as it is being worked out. */
-struct draft {
+struct split_draft {
     const struct split_view *view;
     struct split_tally tally;
     struct batch *batches;
@@ -114,7 +114,7 @@ static void count_copy(struct split_tally *tally, const struct slot_copy *copy)
     tally->failure = tally->failure ? tally->failure : copy->failure;
 }
 
-static void take_in_slot(struct draft *draft, const struct slot *slot, struct batch *batch)
+static void take_in_slot(struct split_draft *draft, const struct slot *slot, struct batch *batch)
 {
     const struct slot_copy *copy = &slot->copy;
     count_copy(&draft->tally, copy);
@@ -148,7 +148,7 @@ static void take_in_slot(struct draft *draft, const struct slot *slot, struct ba
 
 /* Batches get smaller as the work runs out, so that slots end together and few batches need to be shortened.
  */
-static void give_batches(struct draft *draft)
+static void give_batches(struct split_draft *draft)
 {
     const struct split_view *view = draft->view;
     int64_t width = width_of(view->job);
@@ -186,7 +186,7 @@ struct split_write split_advance(const struct split_view *view)
 {
     AUTO_FREE struct batch *batches = xcalloc(view->slot_count + 1, sizeof(*batches));
     json_auto_t *workers = jx_clone(view->workers);
-    struct draft draft = {view, {.failed = view->stored->failed}, batches, workers};
+    struct split_draft draft = {view, {.failed = view->stored->failed}, batches, workers};
     indexes_add_all(&draft.tally.completed, &view->stored->completed);
     indexes_add_all(&draft.tally.failed_indexes, &view->stored->failed_indexes);
     for (size_t i = 0; i < view->slot_count; i++) {

@@ -17,7 +17,7 @@ enum {
     CHECKS_PER_TURN = 32,
 };
 
-struct reconcile {
+struct split_reconcile {
     struct job_source *source;
     const char *key;
     const struct job_link *link;
@@ -125,7 +125,7 @@ static bool on_shortened(void *arg, const char *key, const struct kube_reply *re
     return reply->err && reply->err->code == ERROR_CONFLICT;
 }
 
-static void patch_job(const struct reconcile *reconcile, const char *resource, json_t *patch,
+static void patch_job(const struct split_reconcile *reconcile, const char *resource, json_t *patch,
                       reconcile_reply_fn *on_reply)
 {
     const json_t *job = reconcile->job;
@@ -136,7 +136,7 @@ static void patch_job(const struct reconcile *reconcile, const char *resource, j
 }
 
 /* A Job's status takes annotations along, which makes the two one write. */
-static void store(const struct reconcile *reconcile, const struct split_write *write)
+static void store(const struct split_reconcile *reconcile, const struct split_write *write)
 {
     json_auto_t *patch =
         json_pack("{so}", "status", jx_merge_diff(jx_get(reconcile->job, "status"), write->status));
@@ -147,14 +147,14 @@ static void store(const struct reconcile *reconcile, const struct split_write *w
     patch_job(reconcile, "jobs/status", patch, on_status_written);
 }
 
-static void set_started(const struct reconcile *reconcile, bool started)
+static void set_started(const struct split_reconcile *reconcile, bool started)
 {
     json_auto_t *patch = json_pack("{s{s{ss?}} s{sb}}", "metadata", "annotations", ANNOTATION_STARTED,
                                    started ? "v1 " SPLIT_ATTEMPT : NULL, "spec", "suspend", !started);
     patch_job(reconcile, "jobs", patch, on_job_written);
 }
 
-static void call_workloads(const struct reconcile *reconcile, const char *method, const char *name,
+static void call_workloads(const struct split_reconcile *reconcile, const char *method, const char *name,
                            const json_t *body)
 {
     AUTO_FREE char *path = kube_path(KUEUE_API, "workloads", object_namespace(reconcile->job), name);
@@ -163,13 +163,13 @@ static void call_workloads(const struct reconcile *reconcile, const char *method
                     on_workload_written);
 }
 
-static void wake_after(const struct reconcile *reconcile, int64_t delay_ms)
+static void wake_after(const struct split_reconcile *reconcile, int64_t delay_ms)
 {
     reconciler_touch_after(reconcile->source->reconciler, reconcile->key, MAX(delay_ms, 0));
 }
 
 /* A new Workload like the newest slot's, or NULL. */
-static json_t *like_last_slot(const struct reconcile *reconcile)
+static json_t *like_last_slot(const struct split_reconcile *reconcile)
 {
     const char *key = NULL;
     MAP_EACH (&reconcile->entry->slots, at) {
@@ -181,7 +181,7 @@ static json_t *like_last_slot(const struct reconcile *reconcile)
     return spec ? workload_new(reconcile->job, "", spec) : NULL;
 }
 
-static bool add_slot(const struct reconcile *reconcile)
+static bool add_slot(const struct split_reconcile *reconcile)
 {
     const struct job_source *source = reconcile->source;
     json_auto_t *one = split_one_pod(reconcile->job);
@@ -205,7 +205,7 @@ static bool add_slot(const struct reconcile *reconcile)
 }
 
 /* Only in the state that it was judged in: it may have been admitted since. */
-static void remove_slot(const struct reconcile *reconcile, const json_t *workload)
+static void remove_slot(const struct split_reconcile *reconcile, const json_t *workload)
 {
     json_auto_t *options = kube_delete_options(object_uid(workload));
     jx_set(options, "preconditions.resourceVersion", jx_ref(jx_get(workload, "metadata.resourceVersion")));
@@ -213,7 +213,7 @@ static void remove_slot(const struct reconcile *reconcile, const json_t *workloa
 }
 
 /* With the version that was judged, since the copy may have moved on to the indexes that it is to give up. */
-static bool shorten(const struct reconcile *reconcile, struct slot_entry *known, const json_t *workload,
+static bool shorten(const struct split_reconcile *reconcile, struct slot_entry *known, const json_t *workload,
                     int64_t end)
 {
     const struct job_source *source = reconcile->source;
@@ -236,7 +236,7 @@ static bool shorten(const struct reconcile *reconcile, struct slot_entry *known,
 }
 
 /* Returns whether it made a call. */
-static bool take_step(const struct reconcile *reconcile, const struct split_step *step)
+static bool take_step(const struct split_reconcile *reconcile, const struct split_step *step)
 {
     struct slot_entry *known = step->slot ? CONTAINER_OF(step->slot, struct slot_entry, slot) : NULL;
     json_auto_t *workload =
@@ -265,7 +265,7 @@ static bool take_step(const struct reconcile *reconcile, const struct split_step
 }
 
 /* Carries the Job's edits to its Workloads. Returns whether it made a call. */
-static bool fix_workloads(const struct reconcile *reconcile)
+static bool fix_workloads(const struct split_reconcile *reconcile)
 {
     const struct job_source *source = reconcile->source;
     json_auto_t *one = split_one_pod(reconcile->job);
@@ -298,7 +298,7 @@ static bool fix_workloads(const struct reconcile *reconcile)
     return false;
 }
 
-static void follow_clock(const struct reconcile *reconcile, const struct split_view *view)
+static void follow_clock(const struct split_reconcile *reconcile, const struct split_view *view)
 {
     int64_t since_ms = 0;
     bool ends = split_outcome(view->job, &since_ms) != JOB_UNFINISHED;
@@ -321,7 +321,7 @@ static void follow_clock(const struct reconcile *reconcile, const struct split_v
     }
 }
 
-static void relieve_ended(const struct reconcile *reconcile)
+static void relieve_ended(const struct split_reconcile *reconcile)
 {
     MAP_EACH (&reconcile->entry->slots, at) {
         struct slot *slot = &((struct slot_entry *)at.value)->slot;
@@ -332,7 +332,7 @@ static void relieve_ended(const struct reconcile *reconcile)
     }
 }
 
-static void advance(const struct reconcile *reconcile, const struct split_view *view)
+static void advance(const struct split_reconcile *reconcile, const struct split_view *view)
 {
     follow_clock(reconcile, view);
     __attribute__((cleanup(split_write_clear))) struct split_write write = split_advance(view);
@@ -362,7 +362,7 @@ void split_reconcile(struct job_source *source, const char *key, const struct jo
                      const json_t *job)
 {
     struct split_entry *entry = split_entry_ensure(source, key);
-    struct reconcile reconcile = {source, key, link, job, entry};
+    struct split_reconcile reconcile = {source, key, link, job, entry};
     split_entry_load(source, entry, link, job);
     if (!entry->record) {
         events_warning(source->env->events, job, "CannotQueue", "%s", entry->fault.message);

@@ -41,7 +41,8 @@ def suspend(world, job):
                "its copy to go", 90)
 
 
-@pytest.mark.parametrize("when_deleted, ending", [("Retain", "completes"), ("Delete", "completes"), ("Delete", "waits")])
+@pytest.mark.parametrize("when_deleted, ending",
+                         [("Retain", "completes"), ("Delete", "completes"), ("Delete", "waits")])
 def test_it_resumes_with_its_claim_and_without_its_finished_stage(world, operators, volumes, when_deleted, ending):
     operators.need("jobset")
     worker = world.worker1
