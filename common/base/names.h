@@ -54,7 +54,8 @@
 #define LABEL_JOB_UID "davit.dev/job-uid"
 #define LABEL_ATTEMPT "davit.dev/attempt" /* <Workload UID>-<its evictions so far> */
 #define LABEL_POD_SET "davit.dev/pod-set"
-/* In each container of a copy: which attempt it is, from 1. */
+/* On each pod of a copy, and in its containers: which attempt it is, from 1. */
+#define ANNOTATION_ATTEMPT_NUMBER "davit.dev/attempt-number"
 #define ENV_ATTEMPT "DAVIT_ATTEMPT"
 /* On copies: the version of these marks. */
 #define LABEL_FORMAT "davit.dev/format"

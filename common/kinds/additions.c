@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "common/base/names.h"
+#include "common/base/object.h"
 #include "common/base/quantity.h"
 #include "common/kinds/gang.h"
 #include "common/kinds/pod_admission.h"
@@ -45,7 +46,9 @@ static void tolerate_devices(json_t *template, const json_t *pod_spec)
 /* It comes first, so that other variables can refer to it. */
 void additions_tell_attempt(json_t *container, const struct copy_options *options)
 {
-    if (options->attempt_number && !jx_find(jx_get(container, "env"), "name", ENV_ATTEMPT)) {
+    /* A worker's Kueue could not take the copy over if its containers were not the original's. */
+    if (options->attempt_number && !options->keep_queue_label &&
+        !jx_find(jx_get(container, "env"), "name", ENV_ATTEMPT)) {
         json_array_insert_new(jx_array(container, "env"), 0,
                               json_pack("{ss so}", "name", ENV_ATTEMPT, "value",
                                         jx_textf("%" PRId64, options->attempt_number)));
@@ -77,6 +80,10 @@ void additions_apply(json_t *template, const json_t *pod, const struct copy_opti
 {
     tolerate_devices(template, jx_get(pod, "spec"));
     avoid_nodes(template, jx_get(pod, "spec"), options->avoided_nodes);
+    if (options->attempt_number) {
+        AUTO_FREE char *number = xasprintf("%" PRId64, options->attempt_number);
+        object_set_annotation(template, ANNOTATION_ATTEMPT_NUMBER, number);
+    }
     for (size_t i = 0; i < COUNT_OF(container_lists); i++) {
         JX_EACH (jx_get(template, container_lists[i]), container) {
             additions_tell_attempt(container, options);
@@ -84,10 +91,17 @@ void additions_apply(json_t *template, const json_t *pod, const struct copy_opti
     }
 }
 
+/* Not one that the job itself takes from the annotation. */
+static bool is_told(const json_t *variable)
+{
+    return jx_is(variable, "name", ENV_ATTEMPT) && jx_get(variable, "value");
+}
+
 void additions_forget_attempt(json_t *value)
 {
     json_t *env = json_object_get(value, "env");
-    if (jx_is(env, "0.name", ENV_ATTEMPT)) {
+    json_object_del(json_object_get(value, "annotations"), ANNOTATION_ATTEMPT_NUMBER);
+    if (is_told(json_array_get(env, 0))) {
         json_array_remove(env, 0);
         jx_set(value, "env", json_array_size(env) ? json_incref(env) : NULL);
     }
@@ -102,15 +116,18 @@ void additions_forget_attempt(json_t *value)
 /* A copy from an earlier release has none, and one that was found again after a restore has another. */
 static void keep_attempt(json_t *edited, const json_t *copy)
 {
-    const json_t *told = jx_get(copy, "spec.containers.0.env.0");
-    if (!jx_is(told, "name", ENV_ATTEMPT)) {
-        additions_forget_attempt(edited);
-        return;
+    additions_forget_attempt(edited);
+    const char *number = object_annotation(copy, ANNOTATION_ATTEMPT_NUMBER);
+    object_set_annotation(edited, ANNOTATION_ATTEMPT_NUMBER, number);
+    if (!jx_get(copy, "metadata.annotations") && !json_object_size(jx_get(edited, "metadata.annotations"))) {
+        jx_set(edited, "metadata.annotations", NULL);
     }
     for (size_t i = 0; i < COUNT_OF(container_lists); i++) {
         JX_EACH (jx_get(edited, container_lists[i]), container) {
-            if (jx_is(container, "env.0.name", ENV_ATTEMPT)) {
-                json_array_set_new(jx_get(container, "env"), 0, jx_clone(told));
+            const json_t *running =
+                jx_find(jx_get(copy, container_lists[i]), "name", jx_str(container, "name"));
+            if (is_told(jx_get(running, "env.0"))) {
+                json_array_insert_new(jx_array(container, "env"), 0, jx_clone(jx_get(running, "env.0")));
             }
         }
     }

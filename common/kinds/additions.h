@@ -10,5 +10,5 @@ void additions_tell_attempt(json_t *container, const struct copy_options *option
 /* Keeps an edit from changing what was added to the running copy's templates, the gang included. An operator
  * may restart pods for any change of a template. */
 void copy_keep_additions(json_t *edited, const json_t *copy);
-/* Takes ENV_ATTEMPT out, wherever it is. */
+/* Takes the attempt's number out, wherever it is. */
 void additions_forget_attempt(json_t *value);

@@ -42,6 +42,25 @@ static void an_edit_adds_nothing_to_a_copy_that_an_earlier_release_made(UNUSED v
     json_auto_t *edited = with_additions(running, 1);
     copy_keep_additions(edited, copy);
     assert_json(jx_get(edited, "spec"), "{containers: [{name: main}]}");
+    assert_null(jx_get(edited, "metadata.annotations"));
+}
+
+static void an_edit_keeps_the_number_that_a_copy_has(UNUSED void **state)
+{
+    json_auto_t *copy = with_additions("spec: {containers: [{name: main}]}", 3);
+    json_auto_t *edited = with_additions("spec: {containers: [{name: main}]}", 1);
+    copy_keep_additions(edited, copy);
+    assert_true(json_equal(edited, copy));
+}
+
+static void under_a_workers_kueue_containers_stay_as_they_are(UNUSED void **state)
+{
+    json_auto_t *template = from_yaml("spec: {containers: [{name: main}]}");
+    additions_apply(template, template,
+                    &(struct copy_options){.attempt_number = 2, .keep_queue_label = true});
+    assert_json(
+        template,
+        "{metadata: {annotations: {davit.dev/attempt-number: '2'}}, spec: {containers: [{name: main}]}}");
 }
 
 #define STAGE(name)                                                                                          \
@@ -75,6 +94,8 @@ int main(void)
         cmocka_unit_test(each_term_of_a_pods_own_keeps_off_avoided_nodes),
         cmocka_unit_test(a_containers_own_variable_wins),
         cmocka_unit_test(an_edit_adds_nothing_to_a_copy_that_an_earlier_release_made),
+        cmocka_unit_test(an_edit_keeps_the_number_that_a_copy_has),
+        cmocka_unit_test(under_a_workers_kueue_containers_stay_as_they_are),
         cmocka_unit_test(a_jobset_skips_whole_stages_only_where_its_claims_are),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
