@@ -29,7 +29,8 @@ static struct handback_step act(enum handback_action action, json_t *body)
 bool handback_concerns(const json_t *workload)
 {
     return !workload_is(workload, "Finished") &&
-           (workload_cluster(workload) || jx_is(object_controller(workload), "apiVersion", HYPERJOB_API));
+           (workload_cluster(workload) || workload_is_slot(workload) ||
+            jx_is(object_controller(workload), "apiVersion", HYPERJOB_API));
 }
 
 /* Kueue fills in requests from limits and defaults, so they are compared apart. */
@@ -230,6 +231,11 @@ struct handback_step handback_decide(const struct handback_view *view)
     const char *job_uid = jx_str(object_controller(view->workload), "uid");
     if (!view->kind) {
         return say(HANDBACK_REFUSE, "Kueue does not manage this kind");
+    }
+    if (workload_is_slot(view->workload)) {
+        return say(
+            HANDBACK_REFUSE,
+            "it is split over workers, and Kueue would run all its indexes again; let it end, or delete it");
     }
     if (!workload_may_run(view->workload)) {
         return say(HANDBACK_REFUSE, "it is being stopped; let Davit finish that");
