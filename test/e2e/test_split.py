@@ -202,7 +202,7 @@ PER_INDEX = {"backoffLimit": None, "backoffLimitPerIndex": 0}
                  "MaxFailedIndexesExceeded", {"failedIndexes": "1,4"}, marks=pytest.mark.slow),
     pytest.param(FAILS, {"backoffLimit": 1}, "Failed", "BackoffLimitExceeded", {"failed": 2}, marks=pytest.mark.slow),
     pytest.param(ONE_ENDS.when(index=0, exit_code=7), {"backoffLimit": 6, "podFailurePolicy": FAIL_ON_7}, "Failed",
-                 "PodFailurePolicy", {"failed": 1}, marks=pytest.mark.slow),
+                 "PodFailurePolicy", {"failed": 1, "completedIndexes": None}, marks=pytest.mark.slow),
     pytest.param(ENDLESS, {"activeDeadlineSeconds": 3}, "Failed", "DeadlineExceeded", {}, marks=pytest.mark.slow),
     pytest.param(ENDLESS.when(restart=0, seconds=0, exit_code=1), {"backoffLimit": 3, "pod": ON_FAILURE}, "Failed",
                  "BackoffLimitExceeded", {}, marks=pytest.mark.slow),

@@ -36,8 +36,11 @@ struct slot_copy slot_copy_read(const json_t *job, const struct copy_report *rep
     bool stopped = batch_job_is_failing(jx_get(job, "status")) ||
                    condition_true(jx_get(job, "status"), "SuccessCriteriaMet");
     copy.ended = stopped ? copy_object_ended(object) : job_copy_ended(kind, job, object);
-    indexes_add_text(&copy.completed, jx_str(status, "completedIndexes"), copy.batch);
-    indexes_sort(&copy.completed);
+    /* The Job controller counts a pod that exits with 0 when that deadline stops it, half done. */
+    if (!stopped || !batch_job_is_failing(status)) {
+        indexes_add_text(&copy.completed, jx_str(status, "completedIndexes"), copy.batch);
+        indexes_sort(&copy.completed);
+    }
     /* Pods that die with their copy are no failures of the Job's, and an edit may yet void a failure. */
     if (!stopped && !object->deleting && (copy.ended || !batch_job_is_failing(status))) {
         indexes_add_text(&copy.failed_indexes, jx_str(status, "failedIndexes"), copy.batch);

@@ -115,11 +115,30 @@ static void check_policy(void **state)
     assert_false(condition_true(status, "Complete"));
 }
 
+static void a_pod_that_is_stopped_as_the_job_ends_completes_no_index(UNUSED void **state)
+{
+    json_auto_t *job =
+        from_yaml("{spec: {completions: 6}, status: {conditions: [{type: FailureTarget, status: 'True'}]}}");
+    AUTO_INDEXES done = {0};
+    indexes_add_text(&done, "3", ALL_INDEXES);
+    json_auto_t *status = split_seed(job, (struct index_range){3, 5}, &done, 0, 0);
+    struct copy_object object = {.api_version = "batch/v1", .kind = "Job", .status = status};
+    struct copy_report report = {.objects = &object, .object_count = 1};
+    AUTO_SLOT_COPY running = slot_copy_read(job, &report);
+    assert_int_equal(indexes_count(&running.completed, ALL_INDEXES), 1);
+
+    json_array_append_new(jx_get(status, "conditions"),
+                          from_yaml("{type: FailureTarget, status: 'True', reason: DeadlineExceeded}"));
+    AUTO_SLOT_COPY stopped = slot_copy_read(job, &report);
+    assert_int_equal(indexes_count(&stopped.completed, ALL_INDEXES), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_copy_is_told_that_all_other_indexes_are_completed),
         cmocka_unit_test(the_widest_record_fits_its_annotation_and_reads_back),
+        cmocka_unit_test(a_pod_that_is_stopped_as_the_job_ends_completes_no_index),
         cmocka_unit_test(a_hundred_thousand_indexes_that_end_by_turns_fit_in_the_status),
     };
     return RUN_CASES(cuts, check_cut) + RUN_CASES(policies, check_policy) +
