@@ -62,6 +62,9 @@ def test_the_pods_that_a_failed_job_leaves_are_stopped_under_quota_and_keep_thei
     world.wait_condition(world.workload(job), "Finished", reason="Failed")
     assert [pod.obj["status"]["phase"] for pod in world.pods(job)] == ["Failed"] * 2
     assert "last words of the master" in logs(world, job) and "last words of the worker" in logs(world, job)
+    # The garbage collector can take a minute to learn of their owner's new kind.
+    for pod in world.pods(job):
+        world.worker1.delete(pod.obj)
 
 
 def test_a_result_that_is_deleted_while_the_manager_is_down_still_counts(world):

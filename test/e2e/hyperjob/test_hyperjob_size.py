@@ -26,6 +26,7 @@ def test_the_most_tasks_start_with_six_resources_each(world):
 
 
 def test_hyperjobs_run_together_although_their_parsed_specs_are_not_all_kept(world):
+    wait_volcano(world, [world.bare], present=False)
     queue = world.queue([world.bare])
     worker = task(gpu=1)
     worker["template"]["spec"]["containers"][0]["args"] = ["x"] * 11000
