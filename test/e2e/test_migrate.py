@@ -7,6 +7,7 @@ import hashlib
 import pytest
 
 from harness import ApiError, Kind, condition, eventually, kinds
+from harness.frameworks import wait_served
 from harness.leftovers import ADOPTED, Leftovers, workload_crd
 from localfleet.installation import own_crds
 from localfleet.processes import free_port
@@ -221,6 +222,7 @@ def test_a_worker_whose_account_is_too_narrow_for_multikueue_is_named(world, tmp
 def test_a_running_copy_is_handed_back_or_named(world, tmp_path):
     worker = world.bare
     world.crds.install(worker, *(crd for crd in own_crds() if crd["spec"]["names"]["kind"] == "Workload"))
+    wait_served(world.davit, worker, kinds.WORKLOAD)
     grant_on_workloads(world, worker)
     local = world.job(world.queue([]))
     world.wait_condition(world.workload(local), "Admitted")
@@ -349,8 +351,11 @@ def test_objects_that_are_stored_as_v1beta1_are_stored_anew(world):
         digest = hashlib.sha256(f"kueue.x-k8s.io/{version}/ClusterQueue".encode()).digest()
         return base64.b64encode(digest[:8]).decode()
 
-    eventually(lambda: manager.answers(Kind("kueue.x-k8s.io/v1beta1", "ClusterQueue").path()))
+    eventually(lambda: manager.refresh(crd)["spec"]["conversion"]["strategy"] == "Webhook")
     store_as("v1beta1")
+    # For some seconds the API server goes on with the watches from before a CRD's change, which may not convert.
+    world.davit.restart()
+    eventually(lambda: manager.answers(Kind("kueue.x-k8s.io/v1beta1", "ClusterQueue").path()))
     queue = world.queue([world.bare], cohortName="old")
     world.wait_condition(kinds.CLUSTER_QUEUE.new(queue), "Active")
     store_as("v1beta2")
