@@ -221,6 +221,7 @@ def test_a_worker_whose_account_is_too_narrow_for_multikueue_is_named(world, tmp
 
 def test_a_running_copy_is_handed_back_or_named(world, tmp_path):
     worker = world.bare
+    wait_served(world.davit, worker, kinds.WORKLOAD, served=False)
     world.crds.install(worker, *(crd for crd in own_crds() if crd["spec"]["names"]["kind"] == "Workload"))
     wait_served(world.davit, worker, kinds.WORKLOAD)
     grant_on_workloads(world, worker)
