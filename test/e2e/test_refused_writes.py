@@ -53,8 +53,9 @@ def test_a_release_that_cannot_be_stored_frees_the_quota(world):
 ])
 def test_a_hyperjob_whose_admission_cannot_be_stored_holds_no_quota(world, method, path, auto):
     queue = world.queue([world.bare], quota={GPU: 16})
+    # With the quotes, since the unsplit part's Workload ends in a digest that may begin with 0.
     refusal = world.davit.proxy_manager().on(
-        method, path, where=lambda request: method != "POST" or b"hj-train-0" in request.body).answer(413, POLICY)
+        method, path, where=lambda request: method != "POST" or b'"hj-train-0"' in request.body).answer(413, POLICY)
     job = Submitted(world, hyperjob(world, queue, replicated(auto=auto, replicas=2)))
     refusal.wait()
     world.finish(world.job(gpu=8, pods=2))
