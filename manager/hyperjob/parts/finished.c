@@ -29,15 +29,12 @@ json_t *finished_with(const json_t *record, const struct part *part, const struc
     for (const struct task *task = part->job->tasks; task < part->job->tasks + part->job->task_count;
          task++) {
         const struct copy_object *job = job_of(part, task, report);
-        struct index_range all = {0, part_task_pods(part, task)};
-        AUTO_INDEXES completed = {0};
         /* A copy shows what it was given too. One that was given nothing does all again. */
         const char *stored = json_string_value(json_object_get(finished_stored(record, part), task->name));
-        indexes_add_text(&completed, job ? jx_str(job->status, "completedIndexes") : stored, all);
-        indexes_sort(&completed);
-        if (completed.count) {
-            AUTO_FREE char *text = indexes_text(&completed);
-            json_object_set_new(finished, task->name, json_string(text));
+        AUTO_FREE char *completed = index_set_below(job ? jx_str(job->status, "completedIndexes") : stored,
+                                                    part_task_pods(part, task));
+        if (text_or(completed, NULL)) {
+            json_object_set_new(finished, task->name, json_string(completed));
         }
     }
     return json_object_size(finished) ? json_incref(finished) : NULL;
