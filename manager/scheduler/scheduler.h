@@ -53,12 +53,18 @@ struct queue_wiring {
 };
 
 void scheduler_set_flavor(struct scheduler *scheduler, const char *name, const json_t *flavor);
+void scheduler_set_topology(struct scheduler *scheduler, const char *name, const json_t *topology);
 void scheduler_set_cohort(struct scheduler *scheduler, const char *name, const json_t *cohort);
 void scheduler_set_queue(struct scheduler *scheduler, const char *name, const json_t *cluster_queue,
                          const struct queue_wiring *wiring);
 void scheduler_set_namespace(struct scheduler *scheduler, const char *name, const json_t *labels);
 
 /* Room. */
+
+/* The worker that stands for the manager's own nodes. A queue that does not dispatch uses it for pod sets
+ * whose flavor has a topology, and no placement names it. What its nodes have free is not less the pods of
+ * such sets, which count by their topology assignments for as long as their jobs hold quota. */
+#define OWN_CLUSTER "/"
 
 struct sched_worker {
     const char *unavailable; /* Why it takes no new jobs, such as "is cordoned"; NULL if it does. */
@@ -102,6 +108,7 @@ struct sched_pod_set {
     const json_t *quota_requests;    /* Amounts that one pod takes of quota; NULL if the same. */
     struct quota_converter to_quota; /* For a worker's own requests; zeroed if they count as they are. */
     const struct pod_set_placement *runs_in; /* For growth: it may get only the flavors and nodes of this. */
+    const json_t *topology_request;          /* As in a Workload; may be NULL. */
     const json_t *without_room;              /* Names of resources that take none. */
     const json_t *optional;                  /* Names of resources that take none if no worker has them. */
     /* NULL, or by worker: for each of its volumes that not every node can mount, the node selector terms of
@@ -168,6 +175,22 @@ void scheduler_set_bound(struct scheduler *scheduler, const char *key, const jso
 /* Where its live pods are, {"main": {"node-1": 2}}, which tells what room evicting it frees. Without this, or
  * with NULL, that is estimated from what is in use on each node. */
 void scheduler_set_bindings(struct scheduler *scheduler, const char *key, const json_t *bindings);
+
+/* The nodes that a placed job's unbound pods should prefer, as a new {"main": [{"name", "hostname"?}, ...]}.
+ * A set is left out if they may as well go anywhere, or if it has a topology assignment. */
+json_t *scheduler_preferred_nodes(struct scheduler *scheduler, const char *key);
+
+enum domains_verdict {
+    DOMAINS_HOLD,     /* Each can take the pods that it lacks. */
+    DOMAINS_REPLACED, /* Some could not, and others within the job's required domains stand in their place. */
+    DOMAINS_LOST,     /* Some cannot, and no others can. */
+};
+
+/* For a placed job that has pods without a node. A domain fails if none of its nodes is ready, or if they
+ * cannot take the pods that are not bound there. Unless all hold, `why` names the first that failed. A
+ * replacement is in force, as a decision is, and `replaced` gets the job's new placement. */
+enum domains_verdict scheduler_review_domains(struct scheduler *scheduler, const char *key,
+                                              struct placement **replaced, struct buffer *why);
 
 /* Jobs that queue, borrow, preempt and are preempted as one. Members of an unknown group wait unexplained. */
 struct sched_group {

@@ -36,6 +36,7 @@ struct placement *placement_copy(const struct placement *placement)
         const struct pod_set_placement *from = &placement->sets[i];
         struct pod_set_placement *to = placement_add_set(copy, from->name, from->count);
         to->scope.labels = json_incref(from->scope.labels);
+        to->topology = topology_assignment_copy(&from->topology);
         for (size_t n = 0; n < from->usage_count; n++) {
             placement_add_usage(to, from->usage[n].resource, from->usage[n].flavor, from->usage[n].amount);
         }
@@ -55,6 +56,7 @@ void placement_free(struct placement *placement)
             free(set->usage[n].flavor);
         }
         json_decref(set->scope.labels);
+        topology_assignment_clear(&set->topology);
         free(set->usage);
         free(set->name);
     }
@@ -109,6 +111,7 @@ static void read_assignment(struct placement *placement, const json_t *assignmen
         json_is_integer(given) ? (int32_t)MIN(MAX(json_integer_value(given), 0), INT32_MAX) : COUNT_AS_ASKED;
     struct pod_set_placement *set =
         placement_add_set(placement, text_or(jx_str(assignment, "name"), "main"), count);
+    set->topology = topology_assignment_read(jx_get(assignment, "topologyAssignment"));
     JX_EACH_KEY (jx_get(assignment, "flavors"), resource, flavor) {
         int64_t amount = 0;
         (void)quantity_from_json(json_object_get(jx_get(assignment, "resourceUsage"), resource),
@@ -148,6 +151,7 @@ static void write_assignment(json_t *assignment, const struct pod_set_placement 
     jx_set(assignment, "count", set->count == COUNT_AS_ASKED ? NULL : json_integer(set->count));
     jx_set(assignment, "flavors", flavors);
     jx_set(assignment, "resourceUsage", usage);
+    jx_set(assignment, "topologyAssignment", topology_assignment_write(&set->topology));
 }
 
 json_t *placement_to_admission(const struct placement *placement)

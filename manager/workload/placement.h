@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/base/jx.h"
+#include "manager/workload/topology_assignment.h"
 
 /* Quota of one resource, for a whole pod set. */
 struct flavor_usage {
@@ -26,6 +27,7 @@ struct pod_set_placement {
     struct flavor_usage *usage;
     size_t usage_count;
     struct node_scope scope;
+    struct topology_assignment topology;
 };
 
 struct placement {
