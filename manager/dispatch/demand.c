@@ -90,6 +90,7 @@ void demand_count(const struct reconcile *reconcile, struct demand *demand)
             .min_count = count_at(pod_set, "minCount", 0),
             .reclaimable = count_at(
                 jx_find(jx_get(reconcile->workload, "status.reclaimablePods"), "name", name), "count", 0),
+            .topology_request = jx_get(pod_set, "topologyRequest"),
             /* A gang's scheduler goes by its own queues, and need not preempt for a Pod's priority. */
             .cannot_preempt = needs_gang_scheduler(&reconcile->owner->needs),
             /* A HyperJob's part runs under Volcano wherever there is one. */
