@@ -28,6 +28,10 @@
 #define ANNOTATION_GATED_BY KUEUE_GROUP "/admission-gated-by"
 #define ANNOTATION_MIN_PARALLELISM KUEUE_GROUP "/job-min-parallelism"
 #define ANNOTATION_COMPLETIONS_FOLLOW KUEUE_GROUP "/job-completions-equal-parallelism"
+/* On a pod, until it has been given its topology domain. */
+#define GATE_TOPOLOGY KUEUE_GROUP "/topology"
+/* On a pod template: the index of the set's first pod, where that is not 0. */
+#define ANNOTATION_POD_INDEX_OFFSET KUEUE_GROUP "/pod-index-offset"
 
 /* What users write. */
 #define ANNOTATION_CLUSTERS "davit.dev/clusters"
