@@ -4,6 +4,8 @@
 #include "common/base/object.h"
 #include "common/kinds/hooks.h"
 
+#define RANK_NOTE "workload.codeflare.dev.appwrapper/tas-"
+
 enum {
     POD_SETS_MAX = 8
 };
@@ -11,6 +13,19 @@ enum {
 static const struct job_kind *wrapped_kind(const json_t *component)
 {
     return kinds_find(jx_str(component, "template.apiVersion"), jx_str(component, "template.kind"));
+}
+
+/* What the AppWrapper's own webhook, or its author, says of a pod set. */
+static struct pod_ranks declared_ranks(const json_t *set)
+{
+    const json_t *notes = jx_get(set, "annotations");
+    struct pod_ranks ranks = {json_string_value(json_object_get(notes, RANK_NOTE "pod-index-label"))};
+    if (text_to_int(json_string_value(json_object_get(notes, RANK_NOTE "sub-group-count")),
+                    &ranks.sub_group_count) &&
+        ranks.sub_group_count > 0 && ranks.sub_group_count <= ROLE_COUNT_MAX) {
+        ranks.sub_group_label = json_string_value(json_object_get(notes, RANK_NOTE "sub-group-index-label"));
+    }
+    return ranks;
 }
 
 /* Each function below lists a component's roles, with paths that start at the wrapped object. */
@@ -29,6 +44,7 @@ static bool declared_roles(const json_t *component, struct roles *roles, struct 
             !roles_add(roles, name, inner + (*inner == '.'), jx_get(component, path), count, err)) {
             return false;
         }
+        roles->items[roles->count - 1].ranks = declared_ranks(set);
     }
     return true;
 }
@@ -49,7 +65,12 @@ static bool component_roles(const json_t *component, struct roles *roles, struct
     }
     if (jx_is(object, "apiVersion", "apps/v1") &&
         (jx_is(object, "kind", "Deployment") || jx_is(object, "kind", "StatefulSet"))) {
-        return roles_add_at(roles, "0", object, "spec", "template", "replicas", 1, err) != NULL;
+        struct role *role = roles_add_at(roles, "0", object, "spec", "template", "replicas", 1, err);
+        if (role && jx_is(object, "kind", "StatefulSet")) {
+            role->ranks =
+                (struct pod_ranks){"apps.kubernetes.io/pod-index", jx_int(object, "spec.ordinals.start", 0)};
+        }
+        return role != NULL;
     }
     return declared_roles(component, roles, err);
 }
@@ -71,6 +92,7 @@ static bool list_roles(UNUSED const struct job_kind *kind, const json_t *job,
                 return false;
             }
             role->gang_count = found->gang_count;
+            role->ranks = found->ranks;
             role->late = found->late;
         }
     }

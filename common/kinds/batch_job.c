@@ -8,6 +8,7 @@
 #include "common/kinds/copy.h"
 #include "common/kinds/hooks.h"
 #include "common/kinds/index_set.h"
+#include "common/kinds/topology_request.h"
 
 bool batch_job_count(const json_t *job, const char *base, int64_t *count, struct error *err)
 {
@@ -34,6 +35,7 @@ static bool list_roles(UNUSED const struct job_kind *kind, const json_t *job,
         return false;
     }
     role->count_path = xstrdup("spec.parallelism");
+    role->ranks.index_label = LABEL_COMPLETION_INDEX;
     const char *least = object_annotation(job, ANNOTATION_MIN_PARALLELISM);
     int64_t parallelism = jx_int(job, "spec.parallelism", 1);
     if (least &&

@@ -10,6 +10,7 @@ static bool add_role(const json_t *job, const json_t *set, const char *name, con
                                      jx_str(set, "countPath"), jx_int(set, "defaultCount", 1), err);
     if (role) {
         role->late = jx_true(set, "late");
+        role->ranks.index_label = jx_str(set, "podIndexLabel");
     }
     return role != NULL;
 }
@@ -125,15 +126,11 @@ static bool check(const json_t *description, struct error *err)
         {0},
     };
     static const struct description_field set_fields[] = {
-        {"name", JSON_STRING},
-        {"eachPath", JSON_STRING},
-        {"namePath", JSON_STRING},
-        {"templatePath", JSON_STRING, true},
-        {"countPath", JSON_STRING},
-        {"defaultCount", JSON_INTEGER},
-        {"optional", JSON_TRUE},
-        {"late", JSON_TRUE},
-        {0},
+        {"name", JSON_STRING},          {"eachPath", JSON_STRING},
+        {"namePath", JSON_STRING},      {"templatePath", JSON_STRING, true},
+        {"countPath", JSON_STRING},     {"defaultCount", JSON_INTEGER},
+        {"optional", JSON_TRUE},        {"late", JSON_TRUE},
+        {"podIndexLabel", JSON_STRING}, {0},
     };
     if (!description_check(description, fields, err)) {
         return false;
@@ -149,6 +146,10 @@ static bool check(const json_t *description, struct error *err)
         if (!description_check(set, set_fields, err) ||
             !count_read(set, "", "defaultCount", 1, &count, err)) {
             return error_wrap(err, "podSets[%zu]", JX_INDEX(set));
+        }
+        if (jx_get(set, "podIndexLabel") && !text_is_qualified_name(jx_str(set, "podIndexLabel"))) {
+            return error_set(err, ERROR_INVALID, "podSets[%zu]: podIndexLabel: must be a label's key",
+                             JX_INDEX(set));
         }
     }
     JX_EACH (jx_get(description, "editablePaths"), path) {

@@ -1,6 +1,7 @@
 #include "common/base/quantity.h"
 #include "common/kinds/hooks.h"
 #include "common/kinds/jobset_resume.h"
+#include "common/kinds/topology_request.h"
 
 static bool starts_late(const json_t *spec, const json_t *child, size_t index)
 {
@@ -26,6 +27,9 @@ bool jobset_roles_at(const json_t *job, const char *base, struct roles *roles, s
         if (!role) {
             return false;
         }
+        role->ranks = (struct pod_ranks){.index_label = LABEL_COMPLETION_INDEX,
+                                         .sub_group_label = "jobset.sigs.k8s.io/job-index",
+                                         .sub_group_count = replicas};
         role->late = starts_late(spec, child, JX_INDEX(child));
     }
     return roles->count || field_error(err, base, "replicatedJobs", "at least one is required");

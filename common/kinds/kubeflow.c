@@ -56,6 +56,11 @@ static bool add_role(const struct job_kind *kind, const json_t *job, const char 
         }
         role->count = most > role->count ? most : role->count;
     }
+    if (role) {
+        /* An MPI launcher that is also a worker takes index 0. */
+        role->ranks = (struct pod_ranks){"training.kubeflow.org/replica-index",
+                                         is_worker && jx_true(job, "spec.runLauncherAsWorker")};
+    }
     if (role && strcasecmp(key, "Launcher") == 0) {
         role->late = jx_is(job, "spec.launcherCreationPolicy", "WaitForWorkersReady");
     }

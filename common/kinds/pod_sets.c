@@ -3,6 +3,7 @@
 #include "common/base/object.h"
 #include "common/kinds/copy.h"
 #include "common/kinds/hooks.h"
+#include "common/kinds/topology_request.h"
 
 /* The API server adds these to a batch Job's template. */
 static const char *const generated_labels[] = {"controller-uid", "batch.kubernetes.io/controller-uid",
@@ -129,10 +130,11 @@ json_t *job_pod_sets(const struct job_kind *kind, const json_t *job, const struc
     }
     json_t *sets = json_array();
     ROLES_EACH (&roles, role) {
-        json_array_append_new(sets, json_pack("{ss sI so* so}", "name", role->name, "count",
+        json_array_append_new(sets, json_pack("{ss sI so* so so*}", "name", role->name, "count",
                                               (json_int_t)role->count, "minCount",
                                               role->min_count ? json_integer(role->min_count) : NULL,
-                                              "template", template_slim(role->template)));
+                                              "template", template_slim(role->template), "topologyRequest",
+                                              topology_request_of(role->template, &role->ranks)));
     }
     return sets;
 }

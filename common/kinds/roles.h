@@ -9,6 +9,14 @@ enum {
     ROLE_COUNT_MAX = 1000000, /* Far above any cluster, and far below overflow. */
 };
 
+/* How a role's Pods show their ranks. The strings are static, or borrowed from the job. */
+struct pod_ranks {
+    const char *index_label; /* NULL if they are not numbered. */
+    int64_t first_index;
+    const char *sub_group_label; /* NULL, or the label that numbers equal groups, each indexed anew. */
+    int64_t sub_group_count;
+};
+
 struct role {
     char *name;         /* Of its pod set. */
     char *path;         /* Where in the job its pod template is edited. */
@@ -19,7 +27,8 @@ struct role {
     int64_t count_unit; /* How many pods each one at count_path stands for. */
     int64_t min_count;  /* 0 unless it may be admitted in part. */
     int64_t gang_count; /* How many pods it starts with. */
-    bool late;          /* Its pods are created only once others run. */
+    struct pod_ranks ranks;
+    bool late; /* Its pods are created only once others run. */
 };
 
 /* A zeroed list is empty. */

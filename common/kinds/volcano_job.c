@@ -12,6 +12,7 @@ static bool list_roles(UNUSED const struct job_kind *kind, const json_t *job,
         if (!role) {
             return false;
         }
+        role->ranks.index_label = "volcano.sh/task-index";
         role->late = json_array_size(jx_get(task, "dependsOn.name")) > 0;
     }
     return roles->count || field_error(err, "spec.tasks", "", "at least one task is required");

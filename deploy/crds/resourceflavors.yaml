@@ -54,7 +54,7 @@ spec:
                     value: {type: string}
                     effect: {type: string}
                     tolerationSeconds: {type: integer, format: int64}
-              topologyName: {type: string, description: Stored without effect.}
+              topologyName: {type: string, description: The Topology by whose levels pods are placed on these nodes.}
   - name: v1beta1
     served: true
     storage: false

@@ -12,7 +12,7 @@ rules:
   # Queues. They are written only for their finalizer and status.
   - apiGroups: [kueue.x-k8s.io]
     resources: [admissionchecks, clusterqueues, cohorts, localqueues, multikueueclusters, multikueueconfigs,
-                resourceflavors, workloadpriorityclasses]
+                resourceflavors, topologies, workloadpriorityclasses]
     verbs: [get, list, watch, update, patch]
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
@@ -95,7 +95,7 @@ rules:
     resourceNames: [admissionchecks.kueue.x-k8s.io, clusterqueues.kueue.x-k8s.io, cohorts.kueue.x-k8s.io,
                     localqueues.kueue.x-k8s.io, multikueueclusters.kueue.x-k8s.io,
                     multikueueconfigs.kueue.x-k8s.io, resourceflavors.kueue.x-k8s.io,
-                    workloadpriorityclasses.kueue.x-k8s.io, workloads.kueue.x-k8s.io]
+                    topologies.kueue.x-k8s.io, workloadpriorityclasses.kueue.x-k8s.io, workloads.kueue.x-k8s.io]
     verbs: [update, patch]
   # It registers itself. Limited by name, create allows a server-side apply but no POST. Some clusters, such as
   # OpenShift, let only those who may delete an object give it an owner.

@@ -80,6 +80,7 @@ LOCAL_QUEUE = Kind(KUEUE, "LocalQueue")
 MULTIKUEUE_CLUSTER = Kind(KUEUE, "MultiKueueCluster")
 MULTIKUEUE_CONFIG = Kind(KUEUE, "MultiKueueConfig")
 RESOURCE_FLAVOR = Kind(KUEUE, "ResourceFlavor")
+TOPOLOGY = Kind(KUEUE, "Topology")
 WORKLOAD = Kind(KUEUE, "Workload")
 WORKLOAD_PRIORITY_CLASS = Kind(KUEUE, "WorkloadPriorityClass")
 

@@ -11,6 +11,7 @@
 #define TRAINER_API "trainer.kubeflow.org/v1alpha1"
 
 static const struct catalog_resource resources[CATALOG_KINDS] = {
+    [CATALOG_TOPOLOGY] = {KUEUE_API, "Topology", "topologies"},
     [CATALOG_FLAVOR] = {KUEUE_API, "ResourceFlavor", "resourceflavors"},
     [CATALOG_COHORT] = {KUEUE_API, "Cohort", "cohorts"},
     [CATALOG_CLUSTER_QUEUE] = {KUEUE_API, "ClusterQueue", "clusterqueues"},
@@ -179,12 +180,25 @@ void catalog_unlisten(struct catalog *catalog, void *arg)
     listeners_remove(&catalog->listeners, arg);
 }
 
+/* The last kinds serve one kind of job each, so a broken CRD among them holds up only that. Topologies are
+ * done without only for want of the right: a passing fault must not scatter jobs that need one rack. */
+static bool is_excused(enum catalog_kind kind, const struct error *fault)
+{
+    return fault &&
+           (kind >= CATALOG_TRAINING_RUNTIME || (kind == CATALOG_TOPOLOGY && fault->code == ERROR_FORBIDDEN));
+}
+
+bool catalog_reads(const struct catalog *catalog, enum catalog_kind kind)
+{
+    const struct cache *cache = catalog ? catalog->shelves[kind].cache : NULL;
+    return cache && cache_synced(cache);
+}
+
 bool catalog_synced(const struct catalog *catalog)
 {
     for (enum catalog_kind kind = 0; kind < CATALOG_KINDS; kind++) {
         const struct cache *cache = catalog->shelves[kind].cache;
-        /* These serve one kind of job each, so a broken CRD among them holds up only that. */
-        bool excused = cache && kind >= CATALOG_TRAINING_RUNTIME && cache_fault(cache);
+        bool excused = cache && is_excused(kind, cache_fault(cache));
         if (cache
                 ? !cache_synced(cache) && !excused
                 : discovery_serves(catalog->discovery, resources[kind].api_version, resources[kind].plural)) {

@@ -7,6 +7,7 @@
 #include "manager/settings/settings.h"
 
 enum catalog_kind {
+    CATALOG_TOPOLOGY,
     CATALOG_FLAVOR,
     CATALOG_COHORT,
     CATALOG_CLUSTER_QUEUE,
@@ -43,6 +44,9 @@ void catalog_free(struct catalog *catalog);
 void catalog_listen(struct catalog *catalog, catalog_changed_fn *changed, void *arg);
 void catalog_unlisten(struct catalog *catalog, void *arg);
 bool catalog_synced(const struct catalog *catalog);
+/* Whether the kind is served and has been listed. An older installation may lack Topologies, or the right to
+ * them. */
+bool catalog_reads(const struct catalog *catalog, enum catalog_kind kind);
 
 /* Borrowed until control returns to the loop; NULL if absent. The namespace may be NULL, and the name
  * may then be a key. A NULL catalog is empty. */

@@ -297,11 +297,13 @@ static bool run_doctor(const struct cli *cli, struct error *err)
         bool manager_answers = check_read_api(&doctor);
         check_rivals(&doctor);
         doctor_check_registrations(&doctor);
+        doctor_check_topology(&doctor);
         check_workers(&doctor);
         check_queues(&doctor, manager_answers);
     }
     table_print(&doctor.table);
     free(doctor.namespace);
+    free(doctor.account);
     free(doctor.see_manager);
     return !doctor.failures || error_set(err, ERROR_INVALID, "%zu of the checks failed", doctor.failures);
 }

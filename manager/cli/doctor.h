@@ -4,11 +4,14 @@
 #include "manager/cli/command.h"
 #include "manager/cli/print.h"
 
+#define APPLY_ROLES "upgrade the chart, or apply deploy/manager/rbac.yaml"
+
 struct doctor {
     const struct cli *cli;
     struct table table;
     size_t failures;
     char *namespace;   /* The manager's. */
+    char *account;     /* Its ServiceAccount. */
     char *see_manager; /* The fix for a manager that does not answer. */
 };
 
@@ -20,7 +23,12 @@ void doctor_find_error(struct doctor *doctor, const char *what, const struct err
 /* A new reference, with its managedFields; or NULL. */
 json_t *doctor_get(const struct doctor *doctor, const char *path, struct error *err);
 
-/* The manager's Deployment and account. Sets `see_manager`. */
+/* The manager's Deployment and account. Sets `account` and `see_manager`. */
 void doctor_check_deployment(struct doctor *doctor);
+/* Whether the manager's account is known to lack this right in the whole cluster. */
+bool doctor_manager_may_not(const struct doctor *doctor, const char *verb, const char *group,
+                            const char *resource);
+/* The Topology CRD, and the rights that topology needs. */
+void doctor_check_topology(struct doctor *doctor);
 /* The webhooks, the APIService and the CRDs' conversion, and whoever else writes them. */
 void doctor_check_registrations(struct doctor *doctor);

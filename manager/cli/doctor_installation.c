@@ -5,8 +5,6 @@
 #include "manager/cli/doctor.h"
 #include "manager/webhook/webhook_config.h"
 
-#define APPLY_ROLES "upgrade the chart, or apply deploy/manager/rbac.yaml"
-
 static void check_pods_are_made(struct doctor *doctor, const json_t *deployment)
 {
     const json_t *failure = condition_find(jx_get(deployment, "status"), "ReplicaFailure");
@@ -20,21 +18,19 @@ static void check_pods_are_made(struct doctor *doctor, const json_t *deployment)
     }
 }
 
-static void check_token_reviews(struct doctor *doctor, const char *account)
+bool doctor_manager_may_not(const struct doctor *doctor, const char *verb, const char *group,
+                            const char *resource)
 {
     struct remote *manager = doctor->cli->manager;
-    json_auto_t *known = remote_get(manager, "v1", "serviceaccounts", doctor->namespace, account, NULL);
+    json_auto_t *known =
+        remote_get(manager, "v1", "serviceaccounts", doctor->namespace, doctor->account, NULL);
     json_auto_t *review =
         json_pack("{s{so s{ss ss ss}}}", "spec", "user",
-                  jx_textf("system:serviceaccount:%s:%s", doctor->namespace, account), "resourceAttributes",
-                  "verb", "create", "group", "authentication.k8s.io", "resource", "tokenreviews");
+                  jx_textf("system:serviceaccount:%s:%s", doctor->namespace, doctor->account),
+                  "resourceAttributes", "verb", verb, "group", group, "resource", resource);
     struct kube_request request = {"POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review};
     json_auto_t *answer = known ? remote_call(manager, &request, NULL) : NULL;
-    if (answer && !jx_true(answer, "status.allowed")) {
-        doctor_find(
-            doctor, "warn", APPLY_ROLES,
-            "manager: its account may not create TokenReviews, so it cannot check who reads /metrics");
-    }
+    return answer && !jx_true(answer, "status.allowed");
 }
 
 void doctor_check_deployment(struct doctor *doctor)
@@ -56,7 +52,12 @@ void doctor_check_deployment(struct doctor *doctor)
                       doctor->namespace);
     }
     check_pods_are_made(doctor, deployment);
-    check_token_reviews(doctor, text_or(jx_str(pod, "serviceAccountName"), MANAGER_SERVER_NAME));
+    doctor->account = xstrdup(text_or(jx_str(pod, "serviceAccountName"), MANAGER_SERVER_NAME));
+    if (doctor_manager_may_not(doctor, "create", "authentication.k8s.io", "tokenreviews")) {
+        doctor_find(
+            doctor, "warn", APPLY_ROLES,
+            "manager: its account may not create TokenReviews, so it cannot check who reads /metrics");
+    }
 }
 
 /* The manager's writes take the field back, so another owner has written it since. */

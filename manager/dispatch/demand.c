@@ -5,6 +5,7 @@
 #include "common/kinds/pod_admission.h"
 #include "common/kinds/requests.h"
 #include "common/kinds/size_limits.h"
+#include "manager/catalog/topologies.h"
 #include "manager/dispatch/adopt/adopt.h"
 #include "manager/dispatch/internal.h"
 #include "manager/dispatch/volumes.h"
@@ -90,7 +91,8 @@ void demand_count(const struct reconcile *reconcile, struct demand *demand)
             .min_count = count_at(pod_set, "minCount", 0),
             .reclaimable = count_at(
                 jx_find(jx_get(reconcile->workload, "status.reclaimablePods"), "name", name), "count", 0),
-            .topology_request = jx_get(pod_set, "topologyRequest"),
+            .topology_request = queue_topology_request(env->catalog, reconcile->view.route.cluster_queue,
+                                                       jx_get(pod_set, "topologyRequest")),
             /* A gang's scheduler goes by its own queues, and need not preempt for a Pod's priority. */
             .cannot_preempt = needs_gang_scheduler(&reconcile->owner->needs),
             /* A HyperJob's part runs under Volcano wherever there is one. */

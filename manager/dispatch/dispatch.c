@@ -138,7 +138,8 @@ static bool differs_beyond_status(struct dispatch *dispatch, enum catalog_kind k
 static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
 {
     struct dispatch *dispatch = arg;
-    bool is_queue = kind == CATALOG_LOCAL_QUEUE || kind == CATALOG_CLUSTER_QUEUE || kind == CATALOG_CHECK;
+    bool is_queue = kind == CATALOG_LOCAL_QUEUE || kind == CATALOG_CLUSTER_QUEUE || kind == CATALOG_CHECK ||
+                    kind == CATALOG_FLAVOR || kind == CATALOG_TOPOLOGY;
     if (key && (is_queue ? differs_beyond_status(dispatch, kind, key)
                          : kind == CATALOG_LIMIT_RANGE || kind == CATALOG_RUNTIME_CLASS ||
                                kind == CATALOG_POD_PRIORITY)) {
@@ -194,6 +195,8 @@ static void advance_startup(void *arg)
         note_catalog(dispatch, CATALOG_LOCAL_QUEUE);
         note_catalog(dispatch, CATALOG_CLUSTER_QUEUE);
         note_catalog(dispatch, CATALOG_CHECK);
+        note_catalog(dispatch, CATALOG_FLAVOR);
+        note_catalog(dispatch, CATALOG_TOPOLOGY);
         dispatch_touch_all(dispatch, "");
         MAP_EACH (&dispatch->owners, at) {
             struct owner *owner = at.value;

@@ -1,5 +1,8 @@
 /* Whether a job's Workload still describes it, and what would fix that. */
+#include "common/kinds/hooks.h"
 #include "common/kinds/requests.h"
+#include "common/kinds/topology_request.h"
+#include "manager/catalog/topologies.h"
 #include "manager/dispatch/owner.h"
 #include "manager/jobs/step.h"
 
@@ -44,7 +47,9 @@ static enum likeness compare_set(const json_t *wanted, const json_t *stored, con
             return SAME_COUNTS;
         }
     }
-    return SAME_NODES;
+    return topology_requests_agree(jx_get(wanted, "topologyRequest"), jx_get(stored, "topologyRequest"))
+               ? SAME_NODES
+               : SAME_COUNTS;
 }
 
 static enum likeness compare_sets(const json_t *wanted, const json_t *workload)
@@ -157,6 +162,46 @@ static struct job_fit set_aside(const struct job_kind *kind, const json_t *job, 
     return fit;
 }
 
+static const json_t *queue_of(const json_t *job, const struct catalog *catalog)
+{
+    return catalog_route(catalog, object_namespace(job), text_or(object_label(job, LABEL_QUEUE), ""))
+        .cluster_queue;
+}
+
+/* Earlier releases ignored the topology annotations, and wrote no request for them. Such a Workload gets none
+ * while it holds quota, nor while its queue has no topology, where a request would keep it out for ever. */
+static void keep_ignoring_topology(json_t *pod_sets, const json_t *job, const json_t *workload,
+                                   const struct catalog *catalog)
+{
+    JX_EACH (pod_sets, set) {
+        const json_t *stored = jx_find(jx_get(workload, "spec.podSets"), "name", workload_set_name(set));
+        const json_t *request = jx_get(set, "topologyRequest");
+        if (!request || topology_request_asks(jx_get(stored, "topologyRequest"))) {
+            continue;
+        }
+        json_auto_t *ignored = topology_request_of(jx_get(stored, "template"), NULL);
+        if (topology_requests_agree(request, ignored) &&
+            (workload_reserved(workload) ||
+             queue_topology_use(catalog, queue_of(job, catalog)) != TOPOLOGY_USED)) {
+            json_object_del(set, "topologyRequest");
+        }
+    }
+}
+
+/* For a job that the webhook did not judge, as it was stored earlier or before its runtime. Invalid
+ * annotations give no request, so its pods would be placed without regard to them. */
+static bool check_topology(const struct job_kind *kind, const json_t *job, const json_t *pod_sets,
+                           const struct catalog *catalog, struct error *err)
+{
+    bool invalid = false;
+    JX_EACH (pod_sets, set) {
+        invalid |= topology_annotation_in(jx_get(set, "template")) && !jx_get(set, "topologyRequest");
+    }
+    AUTO_ROLES roles = {0};
+    return !invalid || queue_topology_use(catalog, queue_of(job, catalog)) != TOPOLOGY_USED ||
+           (job_roles(kind, job, catalog_lookup(catalog), &roles, err) && roles_check_topology(&roles, err));
+}
+
 struct job_fit job_fit(const struct job_kind *kind, const json_t *job, const json_t *workload,
                        const struct catalog *catalog)
 {
@@ -168,6 +213,10 @@ struct job_fit job_fit(const struct job_kind *kind, const json_t *job, const jso
         return set_aside(kind, job, workload, fit);
     }
     json_auto_t *pod_sets = job_pod_sets(kind, job, catalog_lookup(catalog), &fit.fault);
+    if (!workload_reserved(workload) && !check_topology(kind, job, pod_sets, catalog, &fit.fault)) {
+        return fit;
+    }
+    keep_ignoring_topology(pod_sets, job, workload, catalog);
     json_auto_t *spec =
         pod_sets ? workload_spec(catalog, job, pod_sets, job_priority_class(kind, job, pod_sets), &fit.fault)
                  : NULL;

@@ -105,7 +105,8 @@ static void follow_discovery(void *arg)
 static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
 {
     struct jobs *jobs = arg;
-    bool affects_all = kind == CATALOG_WORKLOAD_PRIORITY || kind == CATALOG_POD_PRIORITY ||
+    bool affects_all = kind == CATALOG_TOPOLOGY || kind == CATALOG_FLAVOR ||
+                       kind == CATALOG_WORKLOAD_PRIORITY || kind == CATALOG_POD_PRIORITY ||
                        kind == CATALOG_TRAINING_RUNTIME || kind == CATALOG_CLUSTER_TRAINING_RUNTIME;
     if (!key || (!affects_all && kind != CATALOG_NAMESPACE)) {
         return;

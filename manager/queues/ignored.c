@@ -1,15 +1,8 @@
 #include "manager/queues/ignored.h"
 
 #include "common/base/object.h"
+#include "manager/catalog/topologies.h"
 #include "manager/queues/quota_check.h"
-
-static bool asks_for_topology(const json_t *pod_set)
-{
-    const json_t *request = jx_get(pod_set, "topologyRequest");
-    return jx_get(request, "required") || jx_get(request, "preferred") ||
-           jx_get(request, "podSetSliceRequiredTopology") ||
-           jx_get(request, "podsetSliceRequiredTopologyConstraints");
-}
 
 json_t *queue_object_unimplemented(const json_t *object)
 {
@@ -18,7 +11,6 @@ json_t *queue_object_unimplemented(const json_t *object)
         const char *path;
         const char *harmless; /* The value that asks for what Davit does anyway. */
     } fields[] = {
-        {"ResourceFlavor", "spec.topologyName"},
         {"ClusterQueue", "spec.admissionScope.admissionMode", "\"NoAdmissionFairSharing\""},
         {"ClusterQueue", "spec.concurrentAdmissionPolicy"},
         {"LocalQueue", "spec.fairSharing.weight", "1"},
@@ -31,11 +23,6 @@ json_t *queue_object_unimplemented(const json_t *object)
         AUTO_FREE char *spelled = value ? jx_dump(value) : NULL;
         if (value && !text_is(spelled, fields[i].harmless) && !jx_is(value, "", fields[i].harmless)) {
             json_array_append_new(found, json_string(fields[i].path));
-        }
-    }
-    JX_EACH (jx_get(object, "spec.podSets"), pod_set) {
-        if (asks_for_topology(pod_set)) {
-            json_array_append_new(found, jx_textf("spec.podSets[%zu].topologyRequest", JX_INDEX(pod_set)));
         }
     }
     return found;
@@ -57,9 +44,19 @@ char *ignored_fields_message(const struct catalog *catalog, const json_t *object
     AUTO_BUFFER list = {0};
     list_ignored(&list, object, false);
     list_ignored(&list, catalog_fleet_of(catalog, object), true);
-    json_auto_t *flavors = quota_flavors(object);
-    JX_EACH (flavors, name) {
-        list_ignored(&list, catalog_get(catalog, CATALOG_FLAVOR, NULL, json_string_value(name)), true);
+    struct buffer message = {0};
+    if (list.length) {
+        buffer_printf(&message, "Davit does not implement %s", buffer_text(&list));
     }
-    return list.length ? xasprintf("Davit does not implement %s", buffer_text(&list)) : NULL;
+    json_auto_t *flavors = catalog_reads(catalog, CATALOG_TOPOLOGY) ? NULL : quota_flavors(object);
+    JX_EACH (flavors, name) {
+        if (jx_get(catalog_get(catalog, CATALOG_FLAVOR, NULL, json_string_value(name)),
+                   "spec.topologyName")) {
+            buffer_join(&message, "; ",
+                        "spec.topologyName of ResourceFlavor %s has no effect, as " TOPOLOGIES_UNREADABLE,
+                        json_string_value(name));
+            break;
+        }
+    }
+    return message.data;
 }

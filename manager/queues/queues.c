@@ -4,6 +4,7 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "manager/queues/record.h"
+#include "manager/queues/validity.h"
 
 static void record_free(void *pointer)
 {
@@ -116,6 +117,9 @@ static void rewrite_deleting(struct followed_kind *followed)
 
 static void rejudge_dependents(struct queues *queues, enum catalog_kind kind, const char *key)
 {
+    if (kind == CATALOG_FLAVOR) {
+        rewrite_deleting(&queues->followed_kinds[CATALOG_TOPOLOGY]);
+    }
     if (kind == CATALOG_CLUSTER_QUEUE) {
         rejudge_local_queues(queues, key);
         rewrite_deleting(&queues->followed_kinds[CATALOG_FLAVOR]);
@@ -136,6 +140,28 @@ static bool matters(enum catalog_kind kind, const json_t *before, const json_t *
            object_deleting(before) != object_deleting(after) ||
            (status_is_input && condition_true(jx_get(before, "status"), "Active") !=
                                    condition_true(jx_get(after, "status"), "Active"));
+}
+
+static void feed_flavor(const struct queues *queues, const char *name, const json_t *flavor)
+{
+    json_auto_t *usable = jx_clone(flavor);
+    if (usable && !queues->reads_topologies) {
+        jx_set(usable, "spec.topologyName", NULL);
+    }
+    scheduler_set_flavor(queues->with.scheduler, name, usable);
+}
+
+/* The CRD or the right may come, or go, while the manager runs. */
+static void follow_topology_access(struct queues *queues)
+{
+    bool reads = catalog_reads(queues->with.catalog, CATALOG_TOPOLOGY);
+    if (reads != queues->reads_topologies) {
+        queues->reads_topologies = reads;
+        MAP_EACH (&queues->followed_kinds[CATALOG_FLAVOR].records, at) {
+            feed_flavor(queues, at.key, ((struct queue_record *)at.value)->object);
+        }
+        rejudge_dependents(queues, CATALOG_TOPOLOGY, NULL);
+    }
 }
 
 /* Returns whether other objects may be affected. */
@@ -161,7 +187,7 @@ static bool follow(struct followed_kind *followed, const char *key, const json_t
     }
     struct scheduler *scheduler = followed->queues->with.scheduler;
     if (followed->kind == CATALOG_FLAVOR) {
-        scheduler_set_flavor(scheduler, key, object);
+        feed_flavor(followed->queues, key, object);
     } else if (followed->kind == CATALOG_COHORT) {
         scheduler_set_cohort(scheduler, key, object);
     } else if (followed->kind == CATALOG_CLUSTER_QUEUE && !object) {
@@ -201,6 +227,7 @@ static void load(struct queues *queues)
 static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
 {
     struct queues *queues = arg;
+    follow_topology_access(queues);
     if (!queues->synced) {
         if (catalog_synced(queues->with.catalog)) {
             load(queues);

@@ -1,6 +1,6 @@
-/* The leader's controller of queue objects. It keeps the scheduler told of flavors, cohorts, ClusterQueues
- * and namespaces, and writes those objects' conditions, counters and finalizers. Jobs are not its concern:
- * whoever puts one in the scheduler blocks it if its LocalQueue is stopped. */
+/* The leader's controller of queue objects. It keeps the scheduler told of Topologies, flavors, cohorts,
+ * ClusterQueues and namespaces, and writes those objects' conditions, counters and finalizers. Jobs are not
+ * its concern: whoever puts one in the scheduler blocks it if its LocalQueue is stopped. */
 #pragma once
 
 #include "common/base/clock.h"

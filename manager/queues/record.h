@@ -35,6 +35,7 @@ struct queues {
     struct queues_spec with;
     struct followed_kind followed_kinds[FOLLOWED_KINDS];
     bool synced;
+    bool reads_topologies; /* As the scheduler's flavors reflect it. */
     bool workloads_loaded;
     struct timer *count_timer;
     bool count_hurried;

@@ -21,9 +21,22 @@ static bool named_by_a_queue(const struct followed_kind *followed, const char *n
     return false;
 }
 
+static bool named_by_a_flavor(const struct queues *queues, const char *topology)
+{
+    MAP_EACH (&queues->followed_kinds[CATALOG_FLAVOR].records, at) {
+        if (jx_is(((const struct queue_record *)at.value)->object, "spec.topologyName", topology)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool in_use(const struct followed_kind *followed, const json_t *object)
 {
     const struct queues *queues = followed->queues;
+    if (followed->kind == CATALOG_TOPOLOGY) {
+        return named_by_a_flavor(queues, object_name(object));
+    }
     if (followed->kind != CATALOG_CLUSTER_QUEUE) {
         return named_by_a_queue(followed, object_name(object));
     }
@@ -34,8 +47,8 @@ static bool in_use(const struct followed_kind *followed, const json_t *object)
 /* The finalizers it should have; NULL if it has them. */
 static json_t *next_finalizers(const struct followed_kind *followed, const json_t *object)
 {
-    if (followed->kind != CATALOG_FLAVOR && followed->kind != CATALOG_CHECK &&
-        followed->kind != CATALOG_CLUSTER_QUEUE) {
+    if (followed->kind != CATALOG_TOPOLOGY && followed->kind != CATALOG_FLAVOR &&
+        followed->kind != CATALOG_CHECK && followed->kind != CATALOG_CLUSTER_QUEUE) {
         return NULL;
     }
     const json_t *stored = jx_get(object, "metadata.finalizers");

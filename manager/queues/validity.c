@@ -6,8 +6,10 @@
 #include "common/base/object.h"
 #include "common/base/quantity.h"
 #include "common/base/timestamp.h"
+#include "manager/catalog/topologies.h"
 #include "manager/queues/quota_check.h"
 #include "manager/queues/refuse.h"
+#include "manager/workload/topology_assignment.h"
 
 #define MAX_MIN_RUN_MS (INT64_C(366) * 24 * 3600 * 1000)
 
@@ -76,6 +78,36 @@ bool toleration_check(const json_t *toleration, struct error *err)
     }
     return !jx_get(toleration, "tolerationSeconds") || text_is(effect, "NoExecute") ||
            REFUSE("tolerationSeconds needs the effect NoExecute");
+}
+
+static bool check_topology(const json_t *topology, struct error *err)
+{
+    const json_t *levels = jx_get(topology, "spec.levels");
+    if (!json_array_size(levels) || json_array_size(levels) > MAX_TOPOLOGY_LEVELS) {
+        return REFUSE("spec.levels: must have 1 to %d entries", MAX_TOPOLOGY_LEVELS);
+    }
+    JX_EACH (levels, level) {
+        const char *label = text_or(jx_str(level, "nodeLabel"), "");
+        if (!text_is_qualified_name(label) || jx_find(levels, "nodeLabel", label) != level) {
+            return REFUSE("spec.levels[%zu].nodeLabel: \"%.320s\" is repeated, or not a valid label key",
+                          JX_INDEX(level), label);
+        }
+        if (text_is(label, HOSTNAME_LEVEL) && JX_INDEX(level) + 1 < json_array_size(levels)) {
+            return REFUSE("spec.levels[%zu].nodeLabel: " HOSTNAME_LEVEL " can only be the last level",
+                          JX_INDEX(level));
+        }
+    }
+    return true;
+}
+
+bool flavor_check_topology(const json_t *flavor, struct error *err)
+{
+    const char *name = jx_str(flavor, "spec.topologyName");
+    if (name && !text_is_dns_subdomain(name)) {
+        return REFUSE("spec.topologyName: \"%.260s\" is not a valid object name", name);
+    }
+    return !name || json_object_size(jx_get(flavor, "spec.nodeLabels")) ||
+           REFUSE("spec.nodeLabels: needs at least one label along with spec.topologyName");
 }
 
 static bool check_flavor(const json_t *flavor, struct error *err)
@@ -226,13 +258,10 @@ bool queue_object_check(const json_t *object, struct error *err)
         const char *kind;
         bool (*check)(const json_t *object, struct error *err);
     } checks[] = {
-        {"ClusterQueue", check_cluster_queue},
-        {"ResourceFlavor", check_flavor},
-        {"Cohort", check_cohort},
-        {"LocalQueue", check_local_queue},
-        {"AdmissionCheck", check_check},
-        {"MultiKueueConfig", check_fleet},
-        {"MultiKueueCluster", check_cluster},
+        {"ClusterQueue", check_cluster_queue}, {"ResourceFlavor", check_flavor},
+        {"Topology", check_topology},          {"Cohort", check_cohort},
+        {"LocalQueue", check_local_queue},     {"AdmissionCheck", check_check},
+        {"MultiKueueConfig", check_fleet},     {"MultiKueueCluster", check_cluster},
     };
     for (size_t i = 0; i < COUNT_OF(checks); i++) {
         if (jx_is(object, "kind", checks[i].kind)) {

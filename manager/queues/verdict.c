@@ -112,6 +112,23 @@ struct verdict verdict_of_cohort(const struct catalog *catalog, const json_t *co
     return unless_objected(verdict, "Ready", "Its queues can lend and borrow");
 }
 
+static void judge_topology(const struct catalog *catalog, const json_t *flavor, struct verdict *verdict)
+{
+    const char *name = jx_str(flavor, "spec.topologyName");
+    if (!name || !catalog_reads(catalog, CATALOG_TOPOLOGY)) {
+        return;
+    }
+    const json_t *topology = catalog_get(catalog, CATALOG_TOPOLOGY, NULL, name);
+    struct error err = {0};
+    if (!topology) {
+        object_to(verdict, "TopologyNotFound",
+                  "Topology %.253s, which ResourceFlavor %s names, does not exist; create it", name,
+                  object_name(flavor));
+    } else if (!queue_object_check(topology, &err)) {
+        object_to(verdict, "InvalidTopology", "Topology %s is invalid: %s", name, err.message);
+    }
+}
+
 static void judge_flavors(const struct catalog *catalog, const json_t *flavors, struct verdict *verdict)
 {
     AUTO_BUFFER missing = {0};
@@ -123,6 +140,8 @@ static void judge_flavors(const struct catalog *catalog, const json_t *flavors, 
         } else if (flavor && !verdict->reason && !queue_object_check(flavor, &err)) {
             object_to(verdict, "InvalidFlavor", "ResourceFlavor %s is invalid: %s", object_name(flavor),
                       err.message);
+        } else if (!verdict->reason) {
+            judge_topology(catalog, flavor, verdict);
         }
     }
     if (missing.length) {

@@ -332,7 +332,7 @@ json_t *webhook_config_validating(const struct settings *settings, const struct 
     json_auto_t *rules = json_array();
     add_rule(rules, KUEUE_API,
              "admissionchecks,clusterqueues,cohorts,localqueues,multikueueclusters,multikueueconfigs,"
-             "resourceflavors,workloadpriorityclasses");
+             "resourceflavors,topologies,workloadpriorityclasses");
     /* An invalid queue object is made inactive, so an operator can go on working while no manager is up. */
     fail_open(add_webhook(webhooks, settings, target, "queues", REVIEW_VALIDATION, rules));
 

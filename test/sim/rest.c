@@ -77,7 +77,7 @@ static json_t *discovery(const struct server *server, const char *path)
         json_array_append_new(
             groups, group(KUEUE_GROUP, "v1beta2",
                           "workloads,resourceflavors,cohorts,clusterqueues,localqueues,admissionchecks,"
-                          "multikueueconfigs,multikueueclusters,workloadpriorityclasses"));
+                          "multikueueconfigs,multikueueclusters,topologies,workloadpriorityclasses"));
     }
     return json_pack("{ss so}", "kind", "APIGroupDiscoveryList", "items", groups);
 }

@@ -13,9 +13,8 @@ enum {
 };
 
 static const char *const kueue_resources[] = {
-    "admissionchecks", "clusterqueues",      "cohorts",
-    "localqueues",     "multikueueclusters", "multikueueconfigs",
-    "resourceflavors", "workloads",          "workloadpriorityclasses"};
+    "admissionchecks",   "clusterqueues",   "cohorts",    "localqueues", "multikueueclusters",
+    "multikueueconfigs", "resourceflavors", "topologies", "workloads",   "workloadpriorityclasses"};
 
 bool list_into(json_t *all, struct remote *remote, const char *api_version, const char *resource,
                const char *selector, struct error *err)

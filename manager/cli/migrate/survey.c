@@ -8,7 +8,6 @@
 #include "manager/queues/ignored.h"
 #include "manager/workload/workload.h"
 
-#define NO_TOPOLOGY "topology-aware scheduling is absent: pods would be placed without regard to it"
 #define NO_FAIR_ADMISSION "admission fair sharing is absent: jobs would be ordered by priority and age"
 
 struct kueue_survey {
@@ -61,9 +60,7 @@ static void survey_fields(struct kueue_survey *survey, const json_t *object)
     json_auto_t *paths = queue_object_unimplemented(object);
     JX_EACH (paths, item) {
         const char *path = json_string_value(item);
-        if (strstr(path, "topology")) {
-            find(survey, true, object, NO_TOPOLOGY);
-        } else if (strstr(path, "admissionScope") || strstr(path, "fairSharing")) {
+        if (strstr(path, "admissionScope") || strstr(path, "fairSharing")) {
             find(survey, true, object, NO_FAIR_ADMISSION);
         } else {
             find(survey, true, object, "%s would have no effect", path);
@@ -94,11 +91,6 @@ static void survey_workload(struct kueue_survey *survey, const json_t *workload)
             find(survey, true, workload,
                  "dynamic resource allocation is absent: claimed devices would count for neither quota nor "
                  "room");
-        }
-    }
-    JX_EACH (jx_get(workload, "status.admission.podSetAssignments"), assignment) {
-        if (jx_get(assignment, "topologyAssignment") || jx_get(assignment, "delayedTopologyRequest")) {
-            find(survey, true, workload, NO_TOPOLOGY);
         }
     }
 }
@@ -140,6 +132,22 @@ static void survey_cluster(struct kueue_survey *survey, const json_t *cluster)
     }
 }
 
+/* MultiKueue lets a flavor name a Topology that only the workers have. Davit chooses domains itself. */
+static void survey_flavor(struct kueue_survey *survey, const json_t *flavor)
+{
+    const char *name = jx_str(flavor, "spec.topologyName");
+    bool found = !name;
+    JX_EACH (name ? survey->objects : NULL, object) {
+        found |= jx_is(object, "kind", "Topology") && text_is(object_name(object), name);
+    }
+    if (!found) {
+        find(survey, true, flavor,
+             "Topology %s is not on the manager cluster, so these flavors' queues would be inactive: copy it "
+             "from a worker",
+             name);
+    }
+}
+
 static void survey_crd(struct kueue_survey *survey, const json_t *crd)
 {
     if (!jx_true(jx_find(jx_get(crd, "spec.versions"), "name", "v1beta2"), "storage")) {
@@ -163,6 +171,8 @@ static void survey_object(struct kueue_survey *survey, const json_t *object)
         survey_fields(survey, object);
         if (text_is(kind, "Workload")) {
             survey_workload(survey, object);
+        } else if (text_is(kind, "ResourceFlavor")) {
+            survey_flavor(survey, object);
         } else if (text_is(kind, "MultiKueueCluster")) {
             survey_cluster(survey, object);
         } else if (jx_is(object, "spec.controllerName", KUEUE_GROUP "/provisioning-request")) {

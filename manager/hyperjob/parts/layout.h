@@ -1,6 +1,7 @@
 /* The parts of a HyperJob: what follows from its spec and from the automatic splits stored so far. */
 #pragma once
 
+#include "common/kinds/roles.h"
 #include "manager/hyperjob/parts/spec.h"
 
 #define LABEL_HYPERJOB "volcano.sh/hyperjob-name"
@@ -55,5 +56,7 @@ json_t *part_template(const struct part *part);
 json_t *part_outline(const struct part *part);
 /* A Workload's spec.podSets, one per task with pods. */
 json_t *part_pod_sets(const struct part *part);
+/* Adds the same as roles, with only their names, paths, templates and counts. */
+void part_roles(const struct part *part, struct roles *roles);
 /* The workers that clusterNames and the clusters annotation both allow; NULL if neither restricts. */
 json_t *part_clusters(const struct layout *layout, const struct part *part);

@@ -6,6 +6,7 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/kinds/copy.h"
+#include "common/kinds/topology_request.h"
 #include "manager/hyperjob/parts/template.h"
 
 static bool has_task(const struct part *part, const struct task *task)
@@ -124,11 +125,28 @@ json_t *part_pod_sets(const struct part *part)
         if (part_task_pods(part, task) > 0) {
             json_t *template = template_slim(jx_get(task->source, "template"));
             template_hand_down(part->job->template, template, "priorityClassName");
-            json_array_append_new(pod_sets, json_pack("{ss si so}", "name", task->name, "count",
-                                                      part_task_pods(part, task), "template", template));
+            /* Which label gives a pod's rank depends on the form, and so on the worker. */
+            json_array_append_new(pod_sets,
+                                  json_pack("{ss si so so*}", "name", task->name, "count",
+                                            part_task_pods(part, task), "template", template,
+                                            "topologyRequest", topology_request_of(template, NULL)));
         }
     }
     return pod_sets;
+}
+
+void part_roles(const struct part *part, struct roles *roles)
+{
+    for (size_t i = 0; i < part->job->task_count && roles->count < ROLES_MAX; i++) {
+        const struct task *task = &part->job->tasks[i];
+        if (part_task_pods(part, task) > 0) {
+            roles->items[roles->count++] =
+                (struct role){.name = xstrdup(task->name),
+                              .path = xasprintf("templateSpec.tasks.%zu.template", i),
+                              .template = jx_ref(jx_get(task->source, "template")),
+                              .count = part_task_pods(part, task)};
+        }
+    }
 }
 
 json_t *part_clusters(const struct layout *layout, const struct part *part)

@@ -1,26 +1,17 @@
 /* Warnings about what an object asks for and Davit does not do. */
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "common/kinds/topology_request.h"
 #include "manager/webhook/admission/job.h"
-
-static void warn_of_topology(struct admission *admission, const json_t *holder)
-{
-    JX_EACH_KEY (jx_get(holder, "metadata.annotations"), key, ignored) {
-        if (text_starts(key, KUEUE_GROUP "/podset-")) {
-            admission_warn(admission,
-                           "%.100s has no effect: Davit does not implement topology-aware scheduling, and "
-                           "places the pods without regard to it",
-                           key);
-            return;
-        }
-    }
-}
 
 void admission_warn_of_templates(struct admission *admission, const json_t *templates)
 {
-    warn_of_topology(admission, admission->object);
+    const char *misplaced = topology_annotation_in(admission->object);
+    if (misplaced) {
+        admission_warn(admission, "%s has no effect here: it belongs in a pod template's metadata",
+                       misplaced);
+    }
     JX_EACH (templates, template) {
-        warn_of_topology(admission, template);
         if (json_array_size(jx_get(template, "spec.resourceClaims"))) {
             admission_warn(admission,
                            "resourceClaims are not counted: Davit does not implement dynamic resource "

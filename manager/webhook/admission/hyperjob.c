@@ -141,6 +141,29 @@ static bool check_needs(struct admission *admission, const struct layout *layout
     return true;
 }
 
+/* The first part has every task. The second, which stands for the rest, lacks those that run once. */
+static bool check_topology(struct admission *admission, const struct layout *layout,
+                           const struct hyperjob *before, const struct route *route, struct error *err)
+{
+    AUTO_LAYOUT old_layout = before ? layout_without_hashes(before, NULL) : (struct layout){0};
+    for (const struct part *part = layout->parts; part < layout->parts + layout->count; part++) {
+        if (part->index > 1) {
+            continue;
+        }
+        const struct part *old = layout_find(&old_layout, part->name);
+        AUTO_ROLES roles = {0};
+        AUTO_ROLES old_roles = {0};
+        part_roles(part, &roles);
+        if (old) {
+            part_roles(old, &old_roles);
+        }
+        if (!admit_topology(admission, &roles, &old_roles, route, err)) {
+            return error_wrap(err, "spec.replicatedJobs[%td]", part->job - layout->hyperjob->jobs);
+        }
+    }
+    return true;
+}
+
 static struct size_reserve reserve_for(const struct hyperjob *hyperjob, const struct route *route)
 {
     struct size_reserve reserve = {.key = ANNOTATION_PARTS};
@@ -223,6 +246,7 @@ static bool check_request(struct admission *admission, const json_t *old, struct
     AUTO_LAYOUT layout = layout_without_hashes(hyperjob, NULL);
     json_auto_t *dependencies = form_dependencies(hyperjob);
     if (!check_needs(admission, &layout, &route, err) ||
+        !check_topology(admission, &layout, before, &route, err) ||
         !admit_dependencies(admission, old, dependencies, err)) {
         return false;
     }

@@ -6,8 +6,10 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/kinds/copy.h"
+#include "common/kinds/hooks.h"
 #include "common/kinds/review.h"
 #include "common/kinds/split.h"
+#include "common/kinds/topology_request.h"
 #include "manager/catalog/ownership.h"
 #include "manager/webhook/admission/managed_fields.h"
 #include "manager/webhook/admission/size.h"
@@ -184,7 +186,8 @@ static bool same_request(const json_t *old, const json_t *job, const struct job_
 {
 
     static const char *const read[] = {ANNOTATION_GANG_SCHEDULER, ANNOTATION_MIN_PARALLELISM,
-                                       ANNOTATION_COPY_DEPENDENCIES, ANNOTATION_DEPENDENCIES};
+                                       ANNOTATION_COPY_DEPENDENCIES, ANNOTATION_DEPENDENCIES,
+                                       ANNOTATION_SPLIT};
     bool same = old && same_but_for_suspend(old, job, kind) && jx_same_at(old, job, "metadata.labels");
     for (size_t i = 0; i < COUNT_OF(read); i++) {
         same &= text_is(object_annotation(old, read[i]), object_annotation(job, read[i]));
@@ -201,6 +204,32 @@ static json_t *trial_copy(const void *arg, const struct copy_options *options)
 {
     const struct submission *submission = arg;
     return copy_build(submission->kind, submission->job, options, NULL);
+}
+
+/* Each pod of a split Job is placed by itself. */
+static void placed_roles(const struct admission *admission, const struct job_kind *kind, const json_t *job,
+                         struct roles *roles)
+{
+    json_auto_t *placed = job && job_is_split(kind, job) ? split_one_pod(job) : jx_ref(job);
+    if (placed && !job_roles(kind, placed, catalog_lookup(admission->catalog), roles, NULL)) {
+        roles_clear(roles);
+    }
+}
+
+static bool admit_job_topology(struct admission *admission, const struct job_kind *kind, const json_t *old,
+                               const struct route *route, struct error *err)
+{
+    AUTO_ROLES roles = {0};
+    AUTO_ROLES old_roles = {0};
+    placed_roles(admission, kind, admission->object, &roles);
+    placed_roles(admission, kind, old, &old_roles);
+    const char *key = topology_annotation_in(roles.items[0].template);
+    if (roles.count && key && job_is_split(kind, admission->object)) {
+        admission_warn(admission,
+                       "%s applies to each pod by itself, so the pods of this split Job share no domain",
+                       key);
+    }
+    return admit_topology(admission, &roles, &old_roles, route, err);
 }
 
 static bool admit_spec(struct admission *admission, const struct job_kind *kind, const json_t *old,
@@ -237,7 +266,8 @@ static bool admit_spec(struct admission *admission, const struct job_kind *kind,
         return false;
     }
     admit_needs(admission, route, &needs);
-    return admit_dependencies(admission, old, dependencies, err);
+    return admit_job_topology(admission, kind, old, route, err) &&
+           admit_dependencies(admission, old, dependencies, err);
 }
 
 /* What Davit adds to a job's pods as it starts them is not the tenant's. guard_marks() sees to who does that.

@@ -2,6 +2,7 @@
  * stored object if that was queued too, else NULL. */
 #pragma once
 
+#include "common/kinds/roles.h"
 #include "manager/webhook/admission/admission.h"
 
 bool admission_has_default_queue(const struct admission *admission);
@@ -25,6 +26,9 @@ bool admit_dependencies(struct admission *admission, const json_t *old, const js
                         struct error *err);
 /* Warns of each of job_needs() that none of the queue's workers meets. */
 void admit_needs(struct admission *admission, const struct route *route, const struct needs *needs);
+/* The rules of the topology annotations. `old_roles` are those of the stored object, or empty. */
+bool admit_topology(struct admission *admission, const struct roles *roles, const struct roles *old_roles,
+                    const struct route *route, struct error *err);
 /* The rules of ANNOTATION_SPLIT. */
 bool admit_split(struct admission *admission, const struct job_kind *kind, const json_t *old,
                  const struct route *route, struct error *err);

@@ -3,6 +3,7 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/kinds/requests.h"
+#include "common/kinds/topology_request.h"
 #include "manager/webhook/admission/job.h"
 
 /* By value, since an operator's own update respells quantities. */
@@ -17,7 +18,7 @@ static bool same_nodes(const json_t *before, const json_t *after)
 {
     static const char *const paths[] = {"template.spec.nodeSelector", "template.spec.affinity.nodeAffinity",
                                         "template.spec.tolerations", "template.spec.runtimeClassName"};
-    bool same = true;
+    bool same = topology_requests_agree(jx_get(before, "topologyRequest"), jx_get(after, "topologyRequest"));
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         same &= jx_same_at(before, after, paths[i]);
     }

@@ -2,9 +2,34 @@
 #include "manager/webhook/admission/admission.h"
 
 #include "common/base/object.h"
+#include "manager/catalog/topologies.h"
 #include "manager/queues/ignored.h"
 #include "manager/queues/validity.h"
 #include "manager/webhook/admission/workload.h"
+
+static bool ends_in_hostname(const json_t *topology)
+{
+    const json_t *levels = jx_get(topology, "spec.levels");
+    return jx_is(json_array_get(levels, json_array_size(levels) - 1), "nodeLabel", HOSTNAME_LEVEL);
+}
+
+/* The assignments of running jobs must keep their meaning. Those by host name do under any levels. */
+static bool check_topology_change(const struct admission *admission, struct error *err)
+{
+    const json_t *old = admission->old;
+    const json_t *object = admission->object;
+    /* A name that leads nowhere, as one from before Davit had Topologies, may be put right. */
+    if (catalog_get(admission->catalog, CATALOG_TOPOLOGY, NULL, jx_str(old, "spec.topologyName")) &&
+        !jx_same_at(old, object, "spec.topologyName")) {
+        return error_set(err, ERROR_INVALID,
+                         "spec.topologyName: cannot change; create another ResourceFlavor");
+    }
+    return !jx_is(old, "kind", "Topology") || jx_same_at(old, object, "spec.levels") ||
+           (ends_in_hostname(old) && ends_in_hostname(object)) || !queue_object_check(old, NULL) ||
+           error_set(err, ERROR_INVALID,
+                     "spec.levels: can change only if the last is " HOSTNAME_LEVEL
+                     " before and after; create another Topology");
+}
 
 static bool check_immutable(const struct admission *admission, struct error *err)
 {
@@ -19,7 +44,7 @@ static bool check_immutable(const struct admission *admission, struct error *err
                              fields[i].kind);
         }
     }
-    return true;
+    return check_topology_change(admission, err);
 }
 
 /* Only a warning, because the Cohorts of one file are rearranged one write at a time. */
@@ -45,6 +70,10 @@ static void warn(struct admission *admission)
         admission_warn(admission, "%s: Davit does not implement this, so it has no effect",
                        json_string_value(field));
     }
+    if (jx_get(admission->object, "spec.topologyName") &&
+        !catalog_reads(admission->catalog, CATALOG_TOPOLOGY)) {
+        admission_warn(admission, "spec.topologyName: has no effect, as " TOPOLOGIES_UNREADABLE);
+    }
     if (jx_is(admission->object, "kind", "Cohort")) {
         warn_of_cycle(admission);
     }
@@ -67,7 +96,9 @@ bool admit_queue_object(struct admission *admission, struct error *err)
                                         jx_same_at(old, admission->object, "metadata.annotations"))) {
         /* An invalid object that is already stored must still be able to lose its finalizer. */
         return true;
-    } else if (!check_immutable(admission, err) || !queue_object_check(admission->object, err)) {
+    } else if (!check_immutable(admission, err) || !queue_object_check(admission->object, err) ||
+               (catalog_reads(admission->catalog, CATALOG_TOPOLOGY) &&
+                !flavor_check_topology(admission->object, err))) {
         return false;
     }
     if (!admission->is_status) {

@@ -9,12 +9,33 @@
 
 #define WHILE_RESERVED "while the Workload holds quota; set spec.active to false first"
 
+static const struct field_shape layer_shape[] = {
+    {"topology", SHAPE_TEXT, .required = true},
+    {"size", SHAPE_NUMBER, .required = true, .min = 1},
+    {0},
+};
+
+static const struct field_shape topology_shape[] = {
+    {"required", SHAPE_TEXT},
+    {"preferred", SHAPE_TEXT},
+    {"unconstrained", SHAPE_FLAG},
+    {"podIndexLabel", SHAPE_TEXT},
+    {"subGroupIndexLabel", SHAPE_TEXT},
+    {"subGroupCount", SHAPE_NUMBER},
+    {"podSetGroupName", SHAPE_TEXT},
+    {"podSetSliceRequiredTopology", SHAPE_TEXT},
+    {"podSetSliceSize", SHAPE_NUMBER, .min = 1},
+    {"podsetSliceRequiredTopologyConstraints", SHAPE_LIST, .max = 3, .fields = layer_shape,
+     .unique = "topology"},
+    {0},
+};
+
 static const struct field_shape pod_set_shape[] = {
     {"name", SHAPE_TEXT, .required = true},
     {"template", SHAPE_OBJECT, .required = true},
     {"count", SHAPE_NUMBER},
     {"minCount", SHAPE_NUMBER, .min = 1},
-    {"topologyRequest", SHAPE_OBJECT},
+    {"topologyRequest", SHAPE_OBJECT, .fields = topology_shape},
     {0},
 };
 

@@ -85,6 +85,7 @@ static bool check_not_forged(const json_t *old, const json_t *status, bool our_j
     } guarded[] = {
         {"clusterName", false, ONLY_DAVIT},
         {"schedulingStats", false, ONLY_DAVIT},
+        {"unhealthyNodes", false, ON_RELEASE},
         {"admission", false, ON_RELEASE},
         {"accumulatedPastExecutionTimeSeconds", false, ON_RELEASE},
         {"reclaimablePods", false, ITS_CONTROLLER},

@@ -53,6 +53,7 @@ static bool converted_by_another(const json_t *crd, const char *ours)
 static void add_conversion(json_t *patch, const json_t *crd, const json_t *client_config, const char *address)
 {
     bool versions_alike = jx_is(crd, "spec.names.kind", "ResourceFlavor") ||
+                          jx_is(crd, "spec.names.kind", "Topology") ||
                           jx_is(crd, "spec.names.kind", "WorkloadPriorityClass");
     json_auto_t *conversion = conversion_settings(client_config);
     if (versions_alike || json_equal(conversion, jx_get(crd, "spec.conversion"))) {

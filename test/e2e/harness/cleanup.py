@@ -21,7 +21,7 @@ OBSTACLES = (Kind(POLICIES, "ValidatingAdmissionPolicyBinding"), Kind(POLICIES, 
              kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS)
 SURROUNDINGS = (kinds.PRIORITY_CLASS, kinds.RUNTIME_CLASS, kinds.CLUSTER_ROLE_BINDING, kinds.CLUSTER_ROLE)
 QUEUE_KINDS = (kinds.LOCAL_QUEUE, kinds.CLUSTER_QUEUE, kinds.COHORT, kinds.ADMISSION_CHECK, kinds.MULTIKUEUE_CONFIG,
-               kinds.RESOURCE_FLAVOR, kinds.WORKLOAD_PRIORITY_CLASS, kinds.MULTIKUEUE_CLUSTER)
+               kinds.RESOURCE_FLAVOR, kinds.TOPOLOGY, kinds.WORKLOAD_PRIORITY_CLASS, kinds.MULTIKUEUE_CLUSTER)
 POD_GROUPS = (Kind("scheduling.volcano.sh/v1beta1", "PodGroup"), Kind("scheduling.x-k8s.io/v1alpha1", "PodGroup"))
 Found = list[tuple[Cluster, Json]]
 

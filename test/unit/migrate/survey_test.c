@@ -24,10 +24,13 @@ static const struct row {
     {"a group of Pods", OWNED("{apiVersion: v1, kind: Pod}", ""), "the Pod integration", true},
     {"a Deployment with a queue", "{apiVersion: apps/v1, kind: Deployment, metadata: {name: x}}",
      "the Deployment integration", true},
-    {"a flavor with a topology", OBJECT("ResourceFlavor", "spec: {topologyName: t}"), "topology-aware", true},
+    {"a Topology that only workers have", OBJECT("ResourceFlavor", "spec: {topologyName: t}"),
+     "Topology t is not on the manager", true},
+    {"a flavor with its Topology",
+     OBJECT("ResourceFlavor", "spec: {topologyName: t}") ", {apiVersion: " KUEUE_API
+                                                         ", kind: Topology, metadata: {name: t}}"},
     {"a placed topology",
-     OBJECT("Workload", "status: {admission: {podSetAssignments: [{topologyAssignment: {}}]}}"),
-     "topology-aware", true},
+     OBJECT("Workload", "status: {admission: {podSetAssignments: [{topologyAssignment: {}}]}}")},
     {"an elastic job",
      "{apiVersion: " KUEUE_API
      ", kind: Workload, metadata: {annotations: {kueue.x-k8s.io/elastic-job: 'true'}}}",

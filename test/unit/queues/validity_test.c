@@ -9,6 +9,7 @@
 #define QUEUE(spec) "{kind: ClusterQueue, spec: {" spec "}}"
 #define COHORT(spec) "{kind: Cohort, spec: {" spec "}}"
 #define RESOURCE_FLAVOR(spec) "{kind: ResourceFlavor, spec: {" spec "}}"
+#define TOPOLOGY(levels) "{kind: Topology, spec: {levels: [" levels "]}}"
 #define CLUSTER(annotations)                                                                                 \
     "{kind: MultiKueueCluster, metadata: {annotations: {" annotations                                        \
     "}}, spec: {clusterSource: {kubeConfig: {location: s}}}}"
@@ -20,6 +21,12 @@ static const struct validity_case {
     const char *error; /* NULL if it is valid. */
 } cases[] = {
     {"an empty queue", QUEUE("")},
+    {"racks of hosts", TOPOLOGY("{nodeLabel: a.io/rack}, {nodeLabel: kubernetes.io/hostname}")},
+    {"no levels", TOPOLOGY(""), "spec.levels: must have 1 to 16"},
+    {"a level twice", TOPOLOGY("{nodeLabel: rack}, {nodeLabel: rack}"), "spec.levels[1].nodeLabel"},
+    {"a level that is no label", TOPOLOGY("{nodeLabel: 'a b'}"), "spec.levels[0].nodeLabel"},
+    {"hosts above racks", TOPOLOGY("{nodeLabel: kubernetes.io/hostname}, {nodeLabel: rack}"),
+     "spec.levels[0].nodeLabel: kubernetes.io/hostname can only be the last"},
     {"limits in a cohort",
      QUEUE("cohortName: c, " CPU("nominalQuota: 4, borrowingLimit: 500m, lendingLimit: 4"))},
     {"negative quota", QUEUE(CPU("nominalQuota: -1")), QUOTA_PATH "nominalQuota: -1 is not"},
@@ -114,7 +121,7 @@ static const struct unimplemented_case {
     const char *object;
     const char *fields;
 } unimplemented_cases[] = {
-    {"topology", RESOURCE_FLAVOR("topologyName: t"), "[spec.topologyName]"},
+    {"a topology is implemented", RESOURCE_FLAVOR("topologyName: t"), "[]"},
     {"usage-based sharing",
      QUEUE("admissionScope: {admissionMode: UsageBasedAdmissionFairSharing}, concurrentAdmissionPolicy: {}"),
      "[spec.admissionScope.admissionMode, spec.concurrentAdmissionPolicy]"},
@@ -123,10 +130,6 @@ static const struct unimplemented_case {
     {"the default local weight", "{kind: LocalQueue, spec: {fairSharing: {weight: '1'}}}", "[]"},
     {"automated quota", "{kind: MultiKueueConfig, spec: {quotaManagement: Automated}}",
      "[spec.quotaManagement]"},
-    {"a topology request",
-     "{kind: Workload, spec: {podSets: [{topologyRequest: {podIndexLabel: i}}, {topologyRequest: {required: "
-     "r}}]}}",
-     "['spec.podSets[1].topologyRequest']"},
 };
 
 static void check_unimplemented(void **state)
