@@ -61,6 +61,8 @@
 /* On each pod of a copy, and in its containers: which attempt it is, from 1. */
 #define ANNOTATION_ATTEMPT_NUMBER "davit.dev/attempt-number"
 #define ENV_ATTEMPT "DAVIT_ATTEMPT"
+/* On a pod, with the value "v1": its node affinity allows only the domains that its job was first given. */
+#define ANNOTATION_CONFINED "davit.dev/confined"
 /* On copies: the version of these marks. */
 #define LABEL_FORMAT "davit.dev/format"
 #define FORMAT_VERSION "1"

@@ -164,8 +164,13 @@ static bool start_copy(const struct job_kind *kind, const struct copy_member *me
         }
         json_t *template = jx_get(part->copy, role->path);
         additions_apply(template, role->template, options);
+        additions_steer(template, role->template, role->name, options);
         mark_attempt(template, options);
         object_set_label(template, LABEL_POD_SET, role->name);
+    }
+    /* The domains are settled, and a worker's Kueue without that topology would never admit the copy. */
+    if (options->keep_queue_label && json_object_size(options->domains)) {
+        additions_forget_topology(part->copy);
     }
     /* The count is settled; a worker's own queue must not lower it again. */
     object_set_annotation(part->copy, ANNOTATION_MIN_PARALLELISM, NULL);

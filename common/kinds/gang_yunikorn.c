@@ -1,11 +1,20 @@
 /* YuniKorn has no group object: every pod carries the whole description of its gang. */
+#include <string.h>
+
+#include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/base/quantity.h"
+#include "common/kinds/additions.h"
 #include "common/kinds/copy.h"
 #include "common/kinds/hooks.h"
 #include "common/kinds/requests.h"
 
 #define POLICY_PARAMETERS "yunikorn.apache.org/schedulingPolicyParameters"
+
+/* Every pod carries the groups in an annotation, and those may take 256 KiB together. */
+enum {
+    MAX_DOMAINS_BYTES = 8192
+};
 
 /* The first value that the user gave, on a job or on a pod template, as a new string. */
 static char *users_own(const struct gang *gang, const char *(*read)(const json_t *, const char *),
@@ -22,7 +31,7 @@ static char *users_own(const struct gang *gang, const char *(*read)(const json_t
 }
 
 /* NULL for a group without pods or resources, which would make YuniKorn disregard all the others. */
-static json_t *task_group(const struct role *role, const json_t *edited)
+static json_t *task_group(const struct role *role, const json_t *edited, const json_t *domains)
 {
     json_auto_t *requests = pod_requests(jx_get(role->template, "spec"), NULL);
     if (!role->gang_count || !json_object_size(requests)) {
@@ -40,6 +49,10 @@ static json_t *task_group(const struct role *role, const json_t *edited)
         jx_set(group, field, jx_clone(jx_get(jx_get(role->template, "spec"), field)));
         jx_merge(group, added);
     }
+    AUTO_FREE char *spelled = jx_dump(domains);
+    if (domains && !object_annotation(edited, ANNOTATION_CONFINED) && strlen(spelled) <= MAX_DOMAINS_BYTES) {
+        additions_confine(group, domains);
+    }
     return group;
 }
 
@@ -48,7 +61,8 @@ static json_t *derived_groups(const struct gang *gang)
     json_t *groups = json_array();
     for (size_t i = 0; i < gang->part_count; i++) {
         ROLES_EACH (&gang->parts[i].roles, role) {
-            json_array_append_new(groups, task_group(role, jx_get(gang->parts[i].copy, role->path)));
+            json_array_append_new(groups, task_group(role, jx_get(gang->parts[i].copy, role->path),
+                                                     json_object_get(gang->options->domains, role->name)));
         }
     }
     return groups;

@@ -133,8 +133,11 @@ struct copy_options {
     const char *attempt;
     bool repeated; /* The job has had an earlier attempt. */
     bool resumes;  /* It starts from earlier attempts' work, so no gang may count on more than `needed`. */
-    int64_t attempt_number;      /* From 1. With 0, containers are not told. */
-    const json_t *avoided_nodes; /* Names that its pods are to keep off; may be NULL. */
+    int64_t attempt_number;        /* From 1. With 0, containers are not told. */
+    const json_t *avoided_nodes;   /* Names that its pods are to keep off; may be NULL. */
+    const json_t *preferred_nodes; /* By pod set, [{"name", "hostname"?}, ...]; may be NULL. */
+    /* For each pod set with a topology assignment, {level: [the values that it uses]}; may be NULL. */
+    const json_t *domains;
     const json_t *kept_claims; /* The names of those of job_made_claims() that an earlier copy left there. */
     bool fence;
     bool keep_queue_label; /* For a worker that runs Kueue. Otherwise the copy names no queue. */

@@ -81,6 +81,7 @@ enum likeness_of_work reclaim_compare(const json_t *plan, const json_t *found, c
             json_auto_t *specs =
                 json_pack("[o? o?]", jx_clone(jx_get(wanted, "spec")), jx_clone(jx_get(copy, "spec")));
             additions_forget_attempt(specs);
+            additions_forget_topology(specs);
             if (!same_work((struct comparison){job_uid}, json_array_get(specs, 0),
                            json_array_get(specs, 1))) {
                 return WORK_DIFFERS;

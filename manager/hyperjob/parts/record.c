@@ -10,6 +10,7 @@
 enum {
     RECORD_VERSION = 1,
     PACKED_VERSION = 2,
+    TOPOLOGY_VERSION = 3, /* An older Davit would start such parts without their domains. */
     /* What each piece takes besides the names in it. */
     FRAME_BYTES = 1024, /* With a withdrawal's and a backoff's message. */
     PLACEMENT_BYTES = 160,
@@ -41,17 +42,24 @@ char *record_text(const json_t *record)
     json_auto_t *stored = jx_clone(record);
     json_auto_t *positions = json_object();
     json_auto_t *charges = json_array();
+    bool has_topology = false;
     JX_EACH_KEY (jx_get(record, "placements"), part, placement) {
         const json_t *admission = jx_get(placement, "admission");
         if (!admission) {
             continue;
         }
         json_t *packed = json_pack("[O?]", jx_get(admission, "clusterQueue"));
+        json_t *kept = json_object_get(jx_get(stored, "placements"), part);
         JX_EACH (jx_get(admission, "podSetAssignments"), assignment) {
             json_array_append_new(packed, pack_assignment(assignment, charges, positions));
+            json_t *topology = jx_get(assignment, "topologyAssignment");
+            if (topology) {
+                json_object_set(jx_object(kept, "topology"), jx_str(assignment, "name"), topology);
+                has_topology = true;
+            }
         }
-        jx_set(json_object_get(jx_get(stored, "placements"), part), "admission", packed);
-        jx_set(stored, "version", json_integer(PACKED_VERSION));
+        jx_set(kept, "admission", packed);
+        jx_set(stored, "version", json_integer(has_topology ? TOPOLOGY_VERSION : PACKED_VERSION));
         json_object_set(stored, "charges", charges);
     }
     return jx_dump(stored);
@@ -73,7 +81,7 @@ static json_t *unpack_assignment(const json_t *packed, const json_t *charges)
     return json_incref(assignment);
 }
 
-/* Turns version 2 into version 1, in place. False if it is damaged. */
+/* Turns version 2 or 3 into version 1, in place. False if it is damaged. */
 static bool unpack(json_t *record)
 {
     JX_EACH_KEY (jx_get(record, "placements"), part, placement) {
@@ -88,7 +96,10 @@ static bool unpack(json_t *record)
             if (json_array_append_new(jx_get(admission, "podSetAssignments"), assignment) != 0) {
                 return false;
             }
+            jx_set(assignment, "topologyAssignment",
+                   jx_ref(json_object_get(jx_get(placement, "topology"), jx_str(assignment, "name"))));
         }
+        json_object_del(placement, "topology");
         if (!admission) {
             return false;
         }
@@ -103,7 +114,8 @@ json_t *record_read(const json_t *object, struct error *err)
     const char *text = object_annotation(object, ANNOTATION_PARTS);
     json_auto_t *record = text ? jx_parse(text, strlen(text), NULL) : NULL;
     int64_t version = jx_int(record, "version", 0);
-    if (text && version != RECORD_VERSION && !(version == PACKED_VERSION && unpack(record))) {
+    bool packed = version == PACKED_VERSION || version == TOPOLOGY_VERSION;
+    if (text && version != RECORD_VERSION && !(packed && unpack(record))) {
         error_set(err, ERROR_INVALID,
                   "the annotation " ANNOTATION_PARTS
                   " is damaged or was written by a newer Davit; restore it, "

@@ -11,6 +11,10 @@
  *
  *  "charges":   [[resource, flavor], ...]
  *  "admission": [ClusterQueue, [pod set, count, position in "charges", usage, position, usage, ...], ...]
+ *
+ * If one has a topology assignment it is version 3, where a placement may also have:
+ *
+ *  "topology": {pod set: its topologyAssignment}
  */
 #pragma once
 

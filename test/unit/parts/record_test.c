@@ -77,6 +77,17 @@ static void both_versions_say_the_same(UNUSED void **state)
     assert_string_equal(text, PACKED("[\"q\",[\"w\",2,0,\"4\"]]"));
 }
 
+static void a_topology_assignment_survives_as_version_3(UNUSED void **state)
+{
+    json_auto_t *record = read_back(SPELLED_OUT, NULL);
+    jx_set(record, "placements.h-r-0.admission.podSetAssignments.0.topologyAssignment",
+           from_yaml("{levels: [rack], slices: [{domainCount: 1}]}"));
+    AUTO_FREE char *text = record_text(record);
+    assert_contains(text, "\"version\":3");
+    json_auto_t *back = read_back(text, NULL);
+    assert_true(json_equal(back, record));
+}
+
 static void a_damaged_admission_makes_the_record_unreadable(UNUSED void **state)
 {
     static const char *const damaged[] = {PACKED("{}"), PACKED("[\"q\",7]"),
@@ -118,6 +129,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_most_parts_with_two_tasks_and_six_resources_fit_in_an_annotation),
         cmocka_unit_test(both_versions_say_the_same),
+        cmocka_unit_test(a_topology_assignment_survives_as_version_3),
         cmocka_unit_test(a_damaged_admission_makes_the_record_unreadable),
         cmocka_unit_test(a_template_counts_once_for_each_part),
     };
