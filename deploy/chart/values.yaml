@@ -21,6 +21,8 @@ manager:
   serviceAnnotations: {}
   # The body of a configuration file, in Kueue's Configuration format.
   config: {}
+  # For a topology in queues without workers: the manager may watch Nodes, and change and delete any Pod.
+  localTopology: false
   metrics:
     # Whether /metrics needs the token of someone who is bound to ClusterRole davit-metrics-reader.
     auth: true

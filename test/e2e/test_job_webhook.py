@@ -129,11 +129,11 @@ def test_a_cron_jobs_job_runs_on_a_worker(world):
 def test_what_davit_does_not_implement_draws_a_warning(world):
     queue = world.queue([world.bare])
     task_template = pod_template(resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "one"}])
-    task_template["metadata"]["annotations"][f"{KUEUE}podset-required-topology"] = "example.com/rack"
+    task_template["metadata"]["annotations"][f"{KUEUE}podset-preferred-topology"] = "example.com/rack"
     for manifest in (objects.job("asks", world.ns, queue, task_template),
                      hyperjob(world, queue, replicated({"name": "worker", "replicas": 1, "template": task_template}))):
-        topology, claims = world.manager.submit(manifest, dry_run=True).warnings
-        assert "podset-required-topology has no effect" in topology and "resourceClaims are not counted" in claims
+        claims, topology = sorted(world.manager.submit(manifest, dry_run=True).warnings, reverse=True)
+        assert "podset-preferred-topology has no effect" in topology and "resourceClaims are not counted" in claims
 
 
 @pytest.mark.slow

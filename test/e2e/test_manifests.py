@@ -56,7 +56,7 @@ def test_every_value_reaches_objects_that_the_api_server_takes(helm, fleet):
         "image": {"repository": "localhost/other", "tag": "v7", "pullSecrets": [{"name": "pull"}]},
         "copyDependencies": True,
         "manager": {"enabled": True, "replicas": 3, "advertiseURL": "https://davit.example:443", "args": ["--extra"],
-                    "service": {"type": "NodePort"}, "serviceAnnotations": {"a": "b"},
+                    "service": {"type": "NodePort"}, "serviceAnnotations": {"a": "b"}, "localTopology": True,
                     "config": {"fairSharing": {}}, "resources": {"limits": {"memory": "2Gi"}}},
         "agent": {"enabled": True, "pod": {"nodeSelector": {"pool": "system"}}}}, namespace="default")
     fleet.workers[2].kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", stdin=rendered.stdout)
@@ -74,7 +74,8 @@ def test_every_value_reaches_objects_that_the_api_server_takes(helm, fleet):
     assert (service["spec"]["type"], service["metadata"]["annotations"]) == ("NodePort", {"a": "b"})
     assert agent["template"]["spec"]["nodeSelector"] == {"pool": "system"}
     assert agent["template"]["spec"]["imagePullSecrets"] == [{"name": "pull"}]
-    for role in ("davit-manager-copy-dependencies", "davit-dispatcher-copy-dependencies"):
+    for role in ("davit-manager-copy-dependencies", "davit-dispatcher-copy-dependencies",
+                 "davit-manager-local-topology"):
         assert found["ClusterRoleBinding", f"{role}-default"]["roleRef"]["name"] == f"{role}-default"
 
 

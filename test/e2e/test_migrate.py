@@ -131,7 +131,7 @@ def test_kueues_wiring_is_replaced_and_comes_back_as_it_was(world):
     before = wiring(world)
 
     report = refusal(world, "--apply")
-    assert "FAIL  topology-aware scheduling" in report and f"ResourceFlavor {flavor}" in report
+    assert "FAIL  Topology racks is not on the manager" in report and f"ResourceFlavor {flavor}" in report
     assert f"Kueue's manager still holds Lease {KUEUE_LEASE}, as kueue-0" in report
     assert "nothing to revert" in succeed(world, "--revert")
     assert "not both" in refusal(world, "--apply", "--revert")

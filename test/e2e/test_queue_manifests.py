@@ -74,7 +74,7 @@ def test_upstreams_shared_quota_sample_is_bound_by_its_credits(world):
 
 def test_every_queue_object_of_upstreams_samples_is_accepted(world):
     for obj in manifests.load(upstream("samples/kueue")):
-        if obj["apiVersion"] == kinds.KUEUE and obj["kind"] != "Topology":
+        if obj["apiVersion"] == kinds.KUEUE:
             path = Kind.of(obj).path(obj["metadata"].get("namespace")) + "?dryRun=All&fieldValidation=Strict"
             reply = world.manager.send("POST", path, obj)
             # Upstream's own webhook refuses this one too: its onFlavors names a flavor that it has no quota for.

@@ -181,16 +181,13 @@ def test_a_cohort_cycle_stops_the_queues_below_it(world):
 
 
 def test_unimplemented_fields_are_kept_warned_of_and_named(world):
-    flavor = world.name("flavor")
-    reply = world.manager.submit(kinds.RESOURCE_FLAVOR.new(flavor, spec={"topologyName": "racks"}))
-    assert reply.warnings == ["spec.topologyName: Davit does not implement this, so it has no effect"]
     scope = {"admissionMode": "UsageBasedAdmissionFairSharing"}
-    queue = cluster_queue(world, world.queue([world.bare], flavors={flavor: {"cpu": 1}}, admissionScope=scope))
+    queue = cluster_queue(world, world.queue([world.bare], admissionScope=scope))
     assert queue["spec"]["admissionScope"] == scope and queue["spec"]["queueingStrategy"] == "BestEffortFIFO"
-    world.wait_condition(queue, "FieldsIgnored", message="spec.admissionScope.admissionMode, "
-                         f"spec.topologyName of ResourceFlavor {flavor}")
+    assert world.manager.submit({**queue, "metadata": {"name": "other"}}, dry_run=True).warnings == [
+        "spec.admissionScope.admissionMode: Davit does not implement this, so it has no effect"]
+    world.wait_condition(queue, "FieldsIgnored", message="spec.admissionScope.admissionMode")
     edit(world, queue, admissionScope=None)
-    edit(world, reply.json, topologyName=None)
     eventually(lambda: not condition(world.manager.refresh(queue), "FieldsIgnored"))
 
 
@@ -201,6 +198,8 @@ def test_a_tenant_can_neither_edit_a_reservation_nor_forge_one(world):
                          "verbs": ["*"]}).client
     eventually(lambda: tenant.answers(kinds.path_of(running)))
     admission = running["status"]["admission"]
+    moved = {**admission["podSetAssignments"][0], "topologyAssignment": {"levels": ["rack"], "slices": [
+        {"domainCount": 1, "podCounts": {"universal": 1}, "valuesPerLevel": [{"universal": "r1"}]}]}}
     smaller = [{**running["spec"]["podSets"][0], "count": 0}]
     passed = [{"name": name, "state": "Ready", "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}]
     for workload, change, subresource, field in [
@@ -208,6 +207,8 @@ def test_a_tenant_can_neither_edit_a_reservation_nor_forge_one(world):
             (running, {"spec": {"queueName": "other"}}, "", "spec.queueName"),
             (running, {"metadata": {"annotations": {"davit.dev/started": "x"}}}, "", "davit.dev/started"),
             (running, {"status": {"admission": {"podSetAssignments": []}}}, "status", "status.admission"),
+            (running, {"status": {"admission": {"podSetAssignments": [moved]}}}, "status", "status.admission"),
+            (running, {"status": {"unhealthyNodes": [{"name": "a"}]}}, "status", "status.unhealthyNodes"),
             (running, {"status": {"clusterName": "worker1"}}, "status", "status.clusterName"),
             (running, {"status": {"reclaimablePods": [{"name": "main", "count": 1}]}}, "status", "reclaimablePods"),
             (waiting, {"status": {"admission": admission}}, "status", "status.admission"),
@@ -224,9 +225,9 @@ def test_another_controllers_workload_is_defaulted_admitted_and_finished(world):
     assert first["spec"]["active"] and (first["spec"]["podSets"][0]["name"], first["spec"]["podSets"][0]["count"]) == \
         ("main", 1)
     world.wait_condition(first, "Admitted")
-    spec["podSets"][0]["topologyRequest"] = {"required": "rack"}
+    spec["preemptionGates"] = [{"name": "later"}]
     second = world.manager.create(kinds.WORKLOAD.new("second", world.ns, spec=spec))
-    world.wait_condition(second, "FieldsIgnored", message="spec.podSets[0].topologyRequest")
+    world.wait_condition(second, "FieldsIgnored", message="spec.preemptionGates")
     world.wait_condition(second, "QuotaReserved", "False")
     finished = {"type": "Finished", "status": "True", "reason": "Succeeded", "message": "",
                 "lastTransitionTime": "2026-01-01T00:00:00Z"}

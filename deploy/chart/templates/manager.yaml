@@ -26,6 +26,9 @@
 {{- $args = append $args "--copy-dependencies=true" }}
 {{- include "davit.objects" (list $ "manager/extras/copy-dependencies.yaml") }}
 {{- end }}
+{{- if $values.localTopology }}
+{{- include "davit.objects" (list $ "manager/extras/local-topology.yaml") }}
+{{- end }}
 {{- if not (dig "metrics" "auth" true $values) }}{{ $args = append $args "--metrics-auth=false" }}{{ end }}
 {{- if dig "metrics" "serviceMonitor" "enabled" false $values }}
 {{- include "davit.objects" (list $ "monitoring/service-monitor.yaml") }}

@@ -2,6 +2,7 @@
 
 #include "common/controller/kube_api.h"
 #include "common/kinds/requests.h"
+#include "common/kinds/review.h"
 #include "manager/cli/migrate/containers.h"
 #include "manager/cli/migrate/marks.h"
 #include "manager/jobs/step.h"
@@ -145,6 +146,21 @@ static const char *fatal_edit(const struct handback_view *view)
     return NULL;
 }
 
+/* The worker's Kueue finds the pods to ungate by the Workload that their template names, and a running job's
+ * template cannot be made to name the twin. */
+static bool pods_are_gated(const struct handback_view *view)
+{
+    json_auto_t *templates = job_templates(view->kind, view->copy, NULL);
+    bool gated = false;
+    JX_EACH (templates, template) {
+        gated |= jx_find(jx_get(template, "spec.schedulingGates"), "name", GATE_TOPOLOGY) != NULL;
+    }
+    JX_EACH (jx_get(view->own, "status.admission.podSetAssignments"), assignment) {
+        gated |= jx_get(assignment, "topologyAssignment") != NULL;
+    }
+    return gated;
+}
+
 static struct handback_step move_to_twin(const struct handback_view *view)
 {
     if (!view->own) {
@@ -157,6 +173,11 @@ static struct handback_step move_to_twin(const struct handback_view *view)
     }
     if (workload_is(view->own, "Evicted")) {
         return say(HANDBACK_REFUSE, "its worker is evicting it");
+    }
+    if (pods_are_gated(view)) {
+        return say(
+            HANDBACK_REFUSE,
+            "it is placed by topology, and Kueue would never ungate a pod that replaces one of its own");
     }
     const char *edit = fatal_edit(view);
     if (edit) {

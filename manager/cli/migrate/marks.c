@@ -96,6 +96,20 @@ static void lift_holds(json_t *status)
     }
 }
 
+/* Under MultiKueue only the worker's Kueue has domains. The manager's would look for their nodes in its own
+ * cluster, and evict the job for want of them. */
+static void leave_domains_to_worker(json_t *status)
+{
+    JX_EACH (jx_get(status, "clusterName") ? jx_get(status, "admission.podSetAssignments") : NULL,
+             assignment) {
+        if (jx_get(assignment, "topologyAssignment")) {
+            jx_set(assignment, "topologyAssignment", NULL);
+            jx_set(assignment, "delayedTopologyRequest", json_string("Ready"));
+            jx_set(status, "unhealthyNodes", NULL);
+        }
+    }
+}
+
 json_t *marks_status_patch(const json_t *object)
 {
     json_auto_t *wanted = jx_clone(object);
@@ -107,6 +121,7 @@ json_t *marks_status_patch(const json_t *object)
     }
     if (jx_is(object, "kind", "Workload") && !condition_true(jx_get(object, "status"), "Finished")) {
         lift_holds(jx_get(wanted, "status"));
+        leave_domains_to_worker(jx_get(wanted, "status"));
     }
     return object_guarded_patch(object, wanted);
 }

@@ -86,6 +86,13 @@ static void survey_workload(struct kueue_survey *survey, const json_t *workload)
         find(survey, true, workload,
              "elastic jobs by workload slices are absent: these could not be resized");
     }
+    JX_EACH (jx_get(workload, "status.admission.podSetAssignments"), assignment) {
+        if (jx_get(assignment, "topologyAssignment") && !workload_cluster(workload)) {
+            find(survey, false, workload,
+                 "topology on the manager cluster's own nodes needs the rights in "
+                 "deploy/manager/extras/local-topology.yaml");
+        }
+    }
     JX_EACH (jx_get(workload, "spec.podSets"), pod_set) {
         if (json_array_size(jx_get(pod_set, "template.spec.resourceClaims"))) {
             find(survey, true, workload,

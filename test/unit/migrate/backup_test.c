@@ -134,6 +134,18 @@ static void no_hold_is_left_that_kueue_would_never_lift(UNUSED void **state)
     }
 }
 
+static void only_a_job_on_the_manager_keeps_its_domains(UNUSED void **state)
+{
+    json_auto_t *workload =
+        from_yaml("{kind: Workload, metadata: {resourceVersion: '1'}, status: {admission: "
+                  "{podSetAssignments: [{name: main, topologyAssignment: {levels: [rack]}}]}}}");
+    assert_null(marks_status_patch(workload));
+    jx_set(workload, "status.clusterName", json_string("east"));
+    apply(workload, marks_status_patch(workload));
+    assert_json(jx_get(workload, "status.admission.podSetAssignments"),
+                "[{name: main, delayedTopologyRequest: Ready}]");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -143,6 +155,7 @@ int main(void)
         cmocka_unit_test(only_a_sound_backup_is_read),
         cmocka_unit_test(an_exemption_leaves_no_trace),
         cmocka_unit_test(kueue_gets_the_status_fields_that_davit_held),
+        cmocka_unit_test(only_a_job_on_the_manager_keeps_its_domains),
         cmocka_unit_test(no_hold_is_left_that_kueue_would_never_lift)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -29,8 +29,12 @@ static const struct row {
     {"a flavor with its Topology",
      OBJECT("ResourceFlavor", "spec: {topologyName: t}") ", {apiVersion: " KUEUE_API
                                                          ", kind: Topology, metadata: {name: t}}"},
-    {"a placed topology",
-     OBJECT("Workload", "status: {admission: {podSetAssignments: [{topologyAssignment: {}}]}}")},
+    {"a topology that the worker has assigned",
+     OBJECT("Workload",
+            "status: {clusterName: a, admission: {podSetAssignments: [{delayedTopologyRequest: Ready}]}}")},
+    {"a topology on the manager's own nodes",
+     OBJECT("Workload", "status: {admission: {podSetAssignments: [{topologyAssignment: {}}]}}"),
+     "local-topology.yaml", false},
     {"an elastic job",
      "{apiVersion: " KUEUE_API
      ", kind: Workload, metadata: {annotations: {kueue.x-k8s.io/elastic-job: 'true'}}}",
