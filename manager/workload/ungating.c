@@ -172,8 +172,8 @@ static int64_t rank_of(const json_t *pod_set, const json_t *pod)
         /* A further index would be taken for one of the next group's. */
         rank = rank < size && group < groups ? group * size + rank : NO_RANK;
     }
-    int64_t first = offset ? index_in(offset) : 0;
-    return rank < NO_RANK && rank >= first ? rank - first : NO_RANK;
+    int64_t first = offset ? index_in(offset) : jx_int(request, "podIndexOffset", 0);
+    return rank < NO_RANK && first >= 0 && rank >= first ? rank - first : NO_RANK;
 }
 
 static int by_rank(const void *a, const void *b)
@@ -271,6 +271,15 @@ void ungating_add_set(struct ungating *ungating, const json_t *pod_set,
     send_greedily(ungating, &places, gated, count);
 }
 
+int64_t ungating_places(const struct topology_assignment *assignment)
+{
+    int64_t places = 0;
+    for (size_t i = 0; i < assignment->count; i++) {
+        places += assignment->domains[i].pods;
+    }
+    return places;
+}
+
 void ungating_trim(struct topology_assignment *assignment, const json_t *pods, int64_t most)
 {
     AUTO_PLACES places = places_of(assignment);
@@ -281,10 +290,7 @@ void ungating_trim(struct topology_assignment *assignment, const json_t *pods, i
             domain->free--;
         }
     }
-    int64_t surplus = -most;
-    for (size_t i = 0; i < assignment->count; i++) {
-        surplus += assignment->domains[i].pods;
-    }
+    int64_t surplus = ungating_places(assignment) - most;
     for (size_t i = assignment->count; i-- > 0 && surplus > 0;) {
         int64_t taken = MAX(0, MIN(MIN(surplus, places.in_order[i]->free), assignment->domains[i].pods));
         assignment->domains[i].pods -= (int32_t)taken;

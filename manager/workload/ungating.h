@@ -20,8 +20,9 @@ void ungating_clear(struct ungating *ungating);
 #define AUTO_UNGATING __attribute__((cleanup(ungating_clear))) struct ungating
 
 /* `pod_set` is a Workload's, and `pods` is an array of all that set's Pods. A Pod's rank comes from the
- * labels that the set's topologyRequest names, less ANNOTATION_POD_INDEX_OFFSET of the Pod or else of the
- * set's template. One without a rank, or whose rank's domain is full, takes the first free place. */
+ * labels that the set's topologyRequest names, to which job_rank_labels() may have been added. It is less
+ * ANNOTATION_POD_INDEX_OFFSET of the Pod or of the set's template, or else less their podIndexOffset. A Pod
+ * without a rank, or whose rank's domain is full, takes the first free place. */
 void ungating_add_set(struct ungating *ungating, const json_t *pod_set,
                       const struct topology_assignment *assignment, const json_t *pods, int64_t wall_ms);
 
@@ -29,5 +30,7 @@ bool pod_awaits_domain(const json_t *pod);
 /* A new Pod with only what this file reads, and its owners and finalizers. */
 json_t *ungating_slim_pod(const json_t *pod);
 
+/* How many pods its domains take together. */
+int64_t ungating_places(const struct topology_assignment *assignment);
 /* Takes places away, the last first, until `most` are left or all that are left have one of these Pods. */
 void ungating_trim(struct topology_assignment *assignment, const json_t *pods, int64_t most);

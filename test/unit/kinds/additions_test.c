@@ -63,6 +63,94 @@ static void under_a_workers_kueue_containers_stay_as_they_are(UNUSED void **stat
         "{metadata: {annotations: {davit.dev/attempt-number: '2'}}, spec: {containers: [{name: main}]}}");
 }
 
+#define PREFERRED "preferredDuringSchedulingIgnoredDuringExecution"
+#define PREFERS_A                                                                                            \
+    PREFERRED ": [{weight: 100, preference: {matchExpressions: "                                             \
+              "[{key: kubernetes.io/hostname, operator: In, values: [host-a]}]}}]"
+#define REQUIRES(terms) "requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: " terms "}"
+#define NODE_A "[{name: a, hostname: host-a}]"
+#define IN_RACK "{key: rack, operator: In, values: [one]}"
+#define GATE "{name: kueue.x-k8s.io/topology}"
+
+/* The template starts empty, as a TrainJob's does, so all that the pod must keep has to be carried over. */
+static const struct steering_case {
+    const char *name;
+    const char *pod_spec;
+    const char *nodes; /* Or NULL for a set with a topology assignment. */
+    bool under_kueue;
+    const char *want;
+} steering[] = {
+    {"pods prefer their nodes, each named once", "{}",
+     "[{name: a, hostname: host-a}, {name: a, hostname: host-a}]", false,
+     "{spec: {affinity: {nodeAffinity: {" PREFERS_A "}}}}"},
+    {"a node without a hostname label is preferred by its name", "{}", "[{name: a}]", false,
+     "{spec: {affinity: {nodeAffinity: {" PREFERRED ": [{weight: 100, preference: {matchFields: "
+     "[{key: metadata.name, operator: In, values: [a]}]}}]}}}}"},
+    {"what the pod requires stays", "{affinity: {nodeAffinity: {" REQUIRES("[{}]") "}}}", NODE_A, false,
+     "{spec: {affinity: {nodeAffinity: {" REQUIRES("[{}]") ", " PREFERS_A "}}}}"},
+    {"its own preference for nodes is left alone", "{affinity: {nodeAffinity: {" PREFERRED ": [{}]}}}",
+     NODE_A, false, "{}"},
+    {"and that for pods", "{affinity: {podAffinity: {" PREFERRED ": [{}]}}}", NODE_A, false, "{}"},
+    {"and that against pods", "{affinity: {podAntiAffinity: {" PREFERRED ": [{}]}}}", NODE_A, false, "{}"},
+    {"and its spread", "{topologySpreadConstraints: [{}]}", NODE_A, false, "{}"},
+    {"a pod that names its node gets no preference", "{nodeName: b}", NODE_A, false, "{}"},
+    {"nor a gate", "{nodeName: b}", NULL, false, "{}"},
+    {"the topology gate joins the pod's own", "{schedulingGates: [{name: theirs}]}", NULL, false,
+     "{spec: {schedulingGates: [{name: theirs}, " GATE "]}}"},
+    {"a worker's Kueue is held to the same domains",
+     "{affinity: {nodeAffinity: {" REQUIRES("[{matchExpressions: [{key: a}]}]") "}}}", NULL, true,
+     "{metadata: {annotations: {davit.dev/confined: v1}}, spec: {schedulingGates: [" GATE "],"
+     " affinity: {nodeAffinity: {" REQUIRES("[{matchExpressions: [{key: a}, " IN_RACK "]}]") "}}}}"},
+};
+
+static json_t *steered(json_t *template, const json_t *pod, json_t *nodes, bool under_kueue)
+{
+    json_auto_t *preferred = json_pack("{so*}", "main", nodes);
+    json_auto_t *domains = nodes ? NULL : from_yaml("{main: {rack: [one]}}");
+    additions_steer(template, pod, "main",
+                    &(struct copy_options){
+                        .preferred_nodes = preferred, .domains = domains, .keep_queue_label = under_kueue});
+    return template;
+}
+
+static void check_steering(void **state)
+{
+    const struct steering_case *c = *state;
+    json_auto_t *pod = json_pack("{so}", "spec", from_yaml(c->pod_spec));
+    json_auto_t *template =
+        steered(json_object(), pod, c->nodes ? from_yaml(c->nodes) : NULL, c->under_kueue);
+    assert_json(template, c->want);
+    assert_json(jx_get(pod, "spec"), c->pod_spec);
+}
+
+static void a_preference_names_a_bounded_number_of_nodes(UNUSED void **state)
+{
+    json_t *nodes = json_array();
+    for (int i = 0; i < 1000; i++) {
+        json_array_append_new(nodes, json_pack("{so so*}", "name", jx_textf("n%d", i), "hostname",
+                                               i % 2 ? jx_textf("h%d", i) : NULL));
+    }
+    json_auto_t *template = steered(json_object(), NULL, nodes, false);
+    const json_t *terms = jx_get(template, "spec.affinity.nodeAffinity." PREFERRED);
+    assert_int_equal(json_array_size(terms), 1 + 16);
+    assert_int_equal(json_array_size(jx_get(terms, "0.preference.matchExpressions.0.values")), 128);
+}
+
+static void an_edit_changes_neither_a_preference_nor_a_gate(UNUSED void **state)
+{
+    json_auto_t *plain = from_yaml("{metadata: {}, spec: {containers: [{name: main}]}}");
+    json_auto_t *forms = json_pack("[O o o o]", plain, steered(jx_clone(plain), plain, NULL, false),
+                                   steered(jx_clone(plain), plain, from_yaml(NODE_A), false),
+                                   steered(jx_clone(plain), plain, from_yaml("[{name: b}]"), false));
+    JX_EACH (forms, copy) {
+        JX_EACH (forms, built) {
+            json_auto_t *edited = jx_clone(built);
+            copy_keep_additions(edited, copy);
+            assert_true(json_equal(edited, copy));
+        }
+    }
+}
+
 #define STAGE(name)                                                                                          \
     "{name: " name                                                                                           \
     ", replicas: 2, template: {spec: {template: {spec: {containers: [{volumeMounts: [{name: v}]}]}}}}}"
@@ -96,7 +184,9 @@ int main(void)
         cmocka_unit_test(an_edit_adds_nothing_to_a_copy_that_an_earlier_release_made),
         cmocka_unit_test(an_edit_keeps_the_number_that_a_copy_has),
         cmocka_unit_test(under_a_workers_kueue_containers_stay_as_they_are),
+        cmocka_unit_test(a_preference_names_a_bounded_number_of_nodes),
+        cmocka_unit_test(an_edit_changes_neither_a_preference_nor_a_gate),
         cmocka_unit_test(a_jobset_skips_whole_stages_only_where_its_claims_are),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, NULL, NULL) + RUN_CASES(steering, check_steering);
 }

@@ -78,6 +78,8 @@ static const struct ungating_case {
      "{topologyRequest: {podIndexLabel: index}, template: {metadata: {annotations: "
      "{kueue.x-k8s.io/pod-index-offset: '1'}}}}",
      "[[a, 1], [b, 1]]", "{q: {index: '1'}}", "{q: a}"},
+    {"or its kind's", "{topologyRequest: {podIndexLabel: index, podIndexOffset: 1}}", "[[a, 1], [b, 1]]",
+     "{q: {index: '1'}}", "{q: a}"},
     {"Pods without ranks fill the domains in order", UNRANKED, "[[a, 2], [b, 2]]",
      "{r: {}, q: {}, p: {in: a}}", "{q: a, r: b}"},
     {"an index that is no number is no rank", INDEXED, "[[a, 1], [b, 1], [c, 1]]",
