@@ -99,10 +99,59 @@ void scheduler_set_flavor(struct scheduler *s, const char *name, const json_t *f
     if (flavor) {
         struct flavor *made = NEW(struct flavor);
         *made = (struct flavor){jx_clone(spec), next_serial(s)};
+        made->topology_name = text_or(jx_str(made->spec, "topologyName"), NULL);
+        made->topology = map_get(&s->topologies, made->topology_name);
         map_put(&s->flavors, name, made);
         symbol->flavor = made;
     }
     promises_flavor_changed(s, symbol);
+    wakeups_post(s, EVENT_ANYTHING);
+}
+
+static void topology_free(void *topology)
+{
+    if (topology) {
+        json_decref(((struct topology *)topology)->levels);
+        free(topology);
+    }
+}
+
+/* The API's validation refuses one without levels, or with too many; here it counts as absent. */
+static struct topology *topology_read(const json_t *object)
+{
+    json_auto_t *levels = json_array();
+    JX_EACH (jx_get(object, "spec.levels"), level) {
+        json_array_append_new(levels, jx_text(text_or(jx_str(level, "nodeLabel"), "")));
+    }
+    if (!json_array_size(levels) || json_array_size(levels) > MAX_TOPOLOGY_LEVELS) {
+        return NULL;
+    }
+    struct topology *topology = NEW(struct topology);
+    *topology = topology_of(jx_ref(levels));
+    return topology;
+}
+
+void scheduler_set_topology(struct scheduler *s, const char *name, const json_t *topology)
+{
+    struct topology *known = map_get(&s->topologies, name);
+    struct topology *made = topology_read(topology);
+    if (known ? made && made->id == known->id : !made) {
+        topology_free(made);
+        return;
+    }
+    map_remove(&s->topologies, name);
+    if (made) {
+        map_put(&s->topologies, name, made);
+    }
+    MAP_EACH (&s->flavors, at) {
+        struct flavor *flavor = at.value;
+        if (text_is(flavor->topology_name, name)) {
+            flavor->topology = made;
+            promises_flavor_changed(s, symbol_of(&s->symbols, at.key));
+        }
+    }
+    topology_free(known);
+    s->fleet_generation = next_serial(s);
     wakeups_post(s, EVENT_ANYTHING);
 }
 
@@ -224,14 +273,16 @@ static bool set_workers(struct scheduler *s, struct queue *queue, const json_t *
     return changed;
 }
 
-static bool set_wiring(struct scheduler *s, struct queue *queue, const struct queue_wiring *wiring)
+static bool set_wiring(struct scheduler *s, struct queue *queue, const struct queue_wiring *wiring, bool known)
 {
-    bool changed = queue->dispatches != wiring->dispatches || queue->places_later != wiring->places_later ||
+    json_auto_t *own = json_pack("[s]", OWN_CLUSTER);
+    bool places_later = wiring->places_later && wiring->dispatches;
+    bool changed = queue->dispatches != wiring->dispatches || queue->places_later != places_later ||
                    queue->policy != wiring->policy;
     changed |= text_replace(&queue->inactive, wiring->inactive);
-    changed |= set_workers(s, queue, wiring->workers);
+    changed |= set_workers(s, queue, known && !wiring->dispatches ? own : wiring->workers);
     queue->dispatches = wiring->dispatches;
-    queue->places_later = wiring->places_later;
+    queue->places_later = places_later;
     queue->policy = wiring->policy;
     return changed;
 }
@@ -243,7 +294,7 @@ void scheduler_set_queue(struct scheduler *s, const char *name, const json_t *cl
     struct queue *queue = queue_ref_named(s, name);
     const json_t *spec = jx_get(cluster_queue, "spec");
     bool known = cluster_queue != NULL;
-    if (set_wiring(s, queue, known && wiring ? wiring : &unwired)) {
+    if (set_wiring(s, queue, known && wiring ? wiring : &unwired, known)) {
         wakeups_post_to(s, queue, EVENT_ANYTHING);
     }
     if (known != queue->known || !same_json(queue->terms.spec, spec)) {
@@ -279,5 +330,6 @@ void quota_forget_all(struct scheduler *s)
     forest_free_cohorts(s);
     map_clear(&s->cohort_terms, terms_free);
     map_clear(&s->flavors, flavor_free);
+    map_clear(&s->topologies, topology_free);
     map_clear(&s->namespaces, labels_free);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/containers.h"
+#include "manager/scheduler/fit/domains.h"
 #include "manager/scheduler/fit/room.h"
 #include "manager/scheduler/model/shape.h"
 #include "manager/scheduler/order/jobs.h"
@@ -42,6 +43,7 @@ struct scheduler {
     struct memo memo;
 
     struct map flavors;
+    struct map topologies;
     struct map cohort_terms;
     struct map cohorts; /* Name to branch; made anew with the forest. */
     struct map queues;

@@ -95,9 +95,10 @@ static inline struct trial trial_of(struct scheduler *s, struct lane *lane, stru
     return (struct trial){.s = s, .lane = lane, .queue = lane->local_queue->queue, .why = why};
 }
 
-static inline bool trial_needs_room(const struct trial *trial)
+/* The proposal may be NULL, which counts as one without a topology. */
+static inline bool trial_needs_room(const struct trial *trial, const struct assignment *assignment)
 {
-    return trial->queue->dispatches && !trial->ignores_room;
+    return (trial->queue->dispatches || (assignment && assignment->has_topology)) && !trial->ignores_room;
 }
 
 /* Flavors. */

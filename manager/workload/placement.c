@@ -35,7 +35,6 @@ struct placement *placement_copy(const struct placement *placement)
     for (size_t i = 0; i < placement->set_count; i++) {
         const struct pod_set_placement *from = &placement->sets[i];
         struct pod_set_placement *to = placement_add_set(copy, from->name, from->count);
-        to->scope.labels = json_incref(from->scope.labels);
         to->topology = topology_assignment_copy(&from->topology);
         for (size_t n = 0; n < from->usage_count; n++) {
             placement_add_usage(to, from->usage[n].resource, from->usage[n].flavor, from->usage[n].amount);
@@ -55,7 +54,6 @@ void placement_free(struct placement *placement)
             free(set->usage[n].resource);
             free(set->usage[n].flavor);
         }
-        json_decref(set->scope.labels);
         topology_assignment_clear(&set->topology);
         free(set->usage);
         free(set->name);

@@ -12,11 +12,6 @@ struct flavor_usage {
     int64_t amount;
 };
 
-/* Some of a worker's nodes. A zeroed scope is all of them, which is the only one that can be stored yet. */
-struct node_scope {
-    json_t *labels; /* Those that a node must have. */
-};
-
 enum {
     COUNT_AS_ASKED = -1
 };
@@ -26,7 +21,6 @@ struct pod_set_placement {
     int32_t count; /* Or COUNT_AS_ASKED. */
     struct flavor_usage *usage;
     size_t usage_count;
-    struct node_scope scope;
     struct topology_assignment topology;
 };
 

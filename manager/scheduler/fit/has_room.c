@@ -64,7 +64,7 @@ static bool may_grow_for(struct scheduler *s, const struct assignment *assignmen
             return false;
         }
     }
-    return worker->elastic && !seating_beyond_elastic(s, assignment, worker, view);
+    return worker->elastic && !domains_matter(assignment) && !seating_beyond_elastic(s, assignment, worker, view);
 }
 
 /* What is promised to running jobs' pods that no node can take at present. */
@@ -76,7 +76,8 @@ static wide stranded_amount(struct scheduler *s, const struct worker_model *work
         for (uint32_t set = 0;
              other->reservation && !other->reservation->room_lifted && set < other->shape->set_count; set++) {
             int32_t pods = assignment_unbound(other, set) - other->sets[set].seated;
-            if (pods > 0) {
+            /* A pinned pod has no use for room elsewhere, and is the first to get any in its domain. */
+            if (pods > 0 && !set_is_pinned(other, set)) {
                 amount +=
                     (wide)requests_of(&admitted_on(s, other->shape, set, worker)->of_node, resource) * pods;
             }
@@ -107,7 +108,7 @@ bool seating_spoken_for(struct scheduler *s, const struct assignment *assignment
 enum room_fit seating_test(struct scheduler *s, struct assignment *assignment, struct worker_model *worker)
 {
     if (worker->nodes_unknown) {
-        return FITS_ON_TRUST;
+        return domains_matter(assignment) ? FITS_NOT : FITS_ON_TRUST;
     }
     if (!seating_spoken_for(s, assignment, worker) && fits_on_nodes(s, assignment, worker)) {
         return FITS_ON_NODES;
@@ -136,6 +137,8 @@ static bool each_set_fits_empty(struct scheduler *s, struct assignment *assignme
 
 bool seating_conceivable(struct scheduler *s, struct assignment *assignment, struct worker_model *worker)
 {
-    return worker->nodes_unknown || each_set_fits_empty(s, assignment, worker) ||
-           may_grow_for(s, assignment, worker, ROOM_EMPTY);
+    if (worker->nodes_unknown) {
+        return !domains_matter(assignment);
+    }
+    return each_set_fits_empty(s, assignment, worker) || may_grow_for(s, assignment, worker, ROOM_EMPTY);
 }

@@ -13,7 +13,7 @@ static bool note_if_barred(const struct trial *trial, const struct shape *shape,
     enum worker_match match = match_worker(trial->s, shape, worker);
     uint64_t kind = worker->name_hash + match;
     if (match == WORKER_UNKNOWN) {
-        explanation_note_worker(why, name, kind, "is not registered");
+        explanation_note_worker(why, name, kind, worker->own ? "has nodes that are not known yet" : "is not registered");
     } else if (match == WORKER_UNAVAILABLE) {
         explanation_note_worker(why, name, kind + hash_of_text(worker->unavailable), "%s",
                                 worker->unavailable);
@@ -37,7 +37,7 @@ static bool note_if_barred(const struct trial *trial, const struct shape *shape,
 
 static void note_list_faults(const struct trial *trial, const struct shape *shape)
 {
-    const json_t *pins = jx_get(shape->rules->json, "clusters");
+    const json_t *pins = trial->queue->dispatches ? jx_get(shape->rules->json, "clusters") : NULL;
     const char *queue = trial->queue->branch.name;
     JX_EACH (pins, pin) {
         const char *name = text_or(json_string_value(pin), "");
@@ -202,7 +202,8 @@ static uint32_t first_short_set(struct scheduler *s, struct assignment *assignme
     uint32_t set = 0;
     for (; set < assignment->shape->set_count; set++) {
         *fit = seating_count(s, assignment, set, worker, view);
-        if (*fit < assignment_unbound(assignment, set)) {
+        if (*fit < assignment_unbound(assignment, set) ||
+            (set_chooses_domains(assignment, set) && !domains_set_fits(s, assignment, set, worker, view))) {
             break;
         }
     }
@@ -241,7 +242,12 @@ static void describe_lack(struct buffer *text, struct scheduler *s, struct assig
                                                : "is too small for ");
         describe_set(text, assignment, set);
         if (!no_node) {
-            buffer_printf(text, ": %d of %d pods fit", fit, assignment_unbound(assignment, set));
+            buffer_printf(text, ": ");
+            if (set_chooses_domains(assignment, set)) {
+                domains_describe_lack(text, s, assignment, set, worker, view);
+            } else {
+                buffer_printf(text, "%d of %d pods fit", fit, assignment_unbound(assignment, set));
+            }
             describe_amounts(text, s, assignment, set, worker, view);
         }
         const char *node = jx_str(assignment->shape->sets[set].usual.filter->json, "node");
@@ -267,10 +273,16 @@ static void describe_worker(struct buffer *text, struct scheduler *s, struct ass
         buffer_printf(text, "has room");
         return;
     }
+    if (worker->nodes_unknown) {
+        buffer_printf(text, "has nodes that may not be read, so no topology domain can be chosen");
+        return;
+    }
     describe_lack(text, s, assignment, worker, view);
     const struct symbol *beyond =
         worker->elastic ? seating_beyond_elastic(s, assignment, worker, view) : NULL;
-    if (beyond) {
+    if (worker->elastic && domains_matter(assignment)) {
+        buffer_printf(text, ", and nodes that it may grow do not count for a topology request");
+    } else if (beyond) {
         int64_t limit = json_integer_value(json_object_get(worker->elastic, beyond->text));
         buffer_printf(text, ", and it cannot grow beyond %s %s", resource_format(beyond->text, limit).text,
                       beyond->text);

@@ -20,6 +20,9 @@ static int64_t pods_above(const struct seats *capacities, int32_t level)
 /* Seats each pod on the node that has room for the most, as kube-scheduler does by default. */
 static bool spread_set(struct scheduler *s, struct assignment *assignment, uint32_t set)
 {
+    if (set_has_domains(assignment, set)) {
+        return seating_fill_set(s, assignment, set);
+    }
     struct worker_model *worker = assignment->worker;
     int32_t wanted = assignment_unbound(assignment, set);
     struct pod_need pod_need;
@@ -172,6 +175,9 @@ static bool seat_nearest(struct scheduler *s, struct assignment *assignment, uin
 
 void seating_move_nearest(struct scheduler *s, struct assignment *assignment)
 {
+    if (assignment->has_topology) {
+        return;
+    }
     seating_vacate(s, assignment);
     for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
         if (!seat_nearest(s, assignment, set)) {

@@ -14,9 +14,10 @@ bool place_allowed(const struct trial *trial, const struct shape *shape, const s
     return in_scope(trial, shape, worker) && match_worker(trial->s, shape, worker) <= WORKER_DISFAVOURED;
 }
 
-/* Lower is better, field by field; the queue's list breaks ties. */
+/* Lower is better; the queue's list breaks ties. */
 struct merit {
     int tier;
+    struct tightness tightness;
     wide room;
     int64_t jobs;
 };
@@ -31,8 +32,15 @@ enum {
 
 static bool better(struct merit a, struct merit b)
 {
+    /* A job goes back to its last worker only if its pods are as close together there. */
+    if ((a.tier ^ b.tier) <= TIER_NOT_PREFERRED && a.tightness.widened != b.tightness.widened) {
+        return a.tightness.widened < b.tightness.widened;
+    }
     if (a.tier != b.tier) {
         return a.tier < b.tier;
+    }
+    if (a.tightness.spare != b.tightness.spare) {
+        return a.tightness.spare < b.tightness.spare;
     }
     return a.room != b.room ? a.room < b.room : a.jobs < b.jobs;
 }
@@ -86,7 +94,8 @@ static struct worker_model *best_worker(const struct trial *trial, struct assign
     struct merit best = {TIER_NONE};
     struct worker_model *chosen = NULL;
     int column = -1;
-    for (uint32_t i = first; i < trial->queue->workers.count && (best.tier || policy != PLACEMENT_ORDERED);
+    bool by_domains = assignment->has_topology && !trial->thrifty;
+    for (uint32_t i = first; i < trial->queue->workers.count && (policy != PLACEMENT_ORDERED || better((struct merit){0}, best));
          i++) {
         struct worker_model *worker = trial->queue->workers.at[i];
         struct merit merit = merit_of(trial, assignment->shape, worker, policy, &column);
@@ -97,6 +106,7 @@ static struct worker_model *best_worker(const struct trial *trial, struct assign
         enum worker_match match = match_worker(trial->s, assignment->shape, worker);
         merit.tier |= match == WORKER_DISFAVOURED ? TIER_DISFAVOURED : 0;
         if (match > WORKER_DISFAVOURED || !in_scope(trial, assignment->shape, worker) ||
+            (by_domains && !domains_tightness(trial->s, assignment, worker, &merit.tightness)) ||
             !better(merit, best)) {
             continue;
         }

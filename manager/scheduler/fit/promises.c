@@ -67,8 +67,13 @@ static void seat_the_unseated(struct scheduler *s, struct worker_model *worker)
 {
     assignment_array assignments = assignments_where(s, worker, lacks_seats);
     worker->crowded = false;
-    ARRAY_EACH (assignments, assignment) {
-        seating_fill(s, *assignment);
+    /* Pinned pods have no other nodes to go to. */
+    for (int pinned = 1; pinned >= 0; pinned--) {
+        ARRAY_EACH (assignments, assignment) {
+            if (assignment_has_domains(*assignment) == pinned) {
+                seating_fill(s, *assignment);
+            }
+        }
     }
     free(assignments.at);
 }
@@ -88,7 +93,8 @@ static int by_pod_size(const void *left, const void *right)
 {
     const struct party *a = left;
     const struct party *b = right;
-    int order = pod_size_compare(&b->assignment->shape->sets[b->set], &a->assignment->shape->sets[a->set]);
+    int order = COMPARE(set_is_pinned(b->assignment, b->set), set_is_pinned(a->assignment, a->set));
+    order = order ? order : pod_size_compare(&b->assignment->shape->sets[b->set], &a->assignment->shape->sets[a->set]);
     return order ? order : COMPARE(a->seniority, b->seniority);
 }
 
@@ -113,7 +119,7 @@ static void seat_all_anew(struct scheduler *s, struct worker_model *worker)
     free(assignments.at);
 }
 
-static void weigh_held(struct scheduler *s, const struct worker_model *worker, int sign)
+void promises_weigh_held(struct scheduler *s, const struct worker_model *worker, int sign)
 {
     for (struct assignment *assignment = worker->assignments; assignment; assignment = assignment->next) {
         if (assignment->held) {
@@ -140,12 +146,12 @@ static void settle(struct scheduler *s, struct worker_model *worker)
     }
     /* Pods that are on their way will take held room if there is no other. */
     if (worker->crowded && worker->rows.count) {
-        weigh_held(s, worker, -1);
+        promises_weigh_held(s, worker, -1);
         seat_the_unseated(s, worker);
         if (worker->crowded) {
             seat_all_anew(s, worker);
         }
-        weigh_held(s, worker, 1);
+        promises_weigh_held(s, worker, 1);
     }
     if (worker->grew) {
         wakeups_room_grew(s, worker);
@@ -258,7 +264,9 @@ static void locate_by_estimate(const struct bound_estimate *estimate, struct ass
     if (!wanted || !pod_need_of(s, assignment->shape, set, worker, &pod_need)) {
         return;
     }
-    const bucket_bits *suitable = suitable_rows(s, assignment, set, pod_need.pod, worker);
+    AUTO_FREE bucket_bits *pinned = set_is_pinned(assignment, set) ? domains_pinned_rows(s, assignment, set) : NULL;
+    const bucket_bits *suitable = pinned ? pinned : suitable_rows(s, assignment, set, pod_need.pod, worker);
+    question += pinned ? next_serial(s) : 0;
     (void)memo_recall(&s->memo, question, worker->number, estimate->generation, &row);
     for (; wanted && row.next_row < (int32_t)worker->rows.count; row.next_row += wanted > 0, s->work++) {
         struct node *node = worker->rows.at[row.next_row];
@@ -279,7 +287,8 @@ static bool lacks_bindings(UNUSED struct scheduler *s, const struct assignment *
 
 void promises_locate(struct scheduler *s, struct worker_model *worker)
 {
-    if (worker->located) {
+    /* The pods on the manager's own nodes keep their seats. */
+    if (worker->located || worker->own) {
         return;
     }
     worker->located = true;

@@ -63,10 +63,13 @@ struct worker_model {
     uint64_t generation;        /* The fields from `known` to `namespace_rules`. */
     uint64_t layout_generation; /* Nodes, labels, taints and allocatable amounts. */
     uint64_t room_generation;   /* Room, but only when it grows. */
+    uint64_t domains_generation; /* Room in any way, and only while it has `trees`. */
     uint64_t number;
+    struct domain_tree *trees;
     ARRAY(struct column) columns; /* These two are here, in one cache line, for comparing workers. */
     int64_t assignment_count;
     bool known;
+    bool own; /* It is OWN_CLUSTER. */
     bool nodes_unknown;
     char *unavailable;
     json_t *abilities;
@@ -228,6 +231,8 @@ bool promises_settle(struct scheduler *s, uint64_t work_limit);
 /* Vacates the assignments with a seat on this node, or on any if it is NULL. They are seated again on
  * settling. */
 void promises_evacuate(struct scheduler *s, struct worker_model *worker, const struct node *node);
+/* With -1, sets aside all room that is held on the worker, until it is called with 1. */
+void promises_weigh_held(struct scheduler *s, const struct worker_model *worker, int sign);
 void promises_flavor_changed(struct scheduler *s, const struct symbol *flavor);
 /* Gives each reservation on the worker its bound_pods. */
 void promises_locate(struct scheduler *s, struct worker_model *worker);

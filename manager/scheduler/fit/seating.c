@@ -195,7 +195,9 @@ bool seating_each_set_fits(struct scheduler *s, struct assignment *assignment, s
 {
     for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
         int32_t wanted = assignment_unbound(assignment, set);
-        if (scan_worker(s, &(struct scan){assignment, set, worker, view, SCAN_TEST}, wanted) < wanted) {
+        if (set_chooses_domains(assignment, set)
+                ? !domains_set_fits(s, assignment, set, worker, view)
+                : scan_worker(s, &(struct scan){assignment, set, worker, view, SCAN_TEST}, wanted) < wanted) {
             return false;
         }
     }
@@ -204,6 +206,9 @@ bool seating_each_set_fits(struct scheduler *s, struct assignment *assignment, s
 
 bool seating_fill_set(struct scheduler *s, struct assignment *assignment, uint32_t set)
 {
+    if (set_has_domains(assignment, set)) {
+        return assignment->reservation ? domains_seat_pinned(s, assignment, set) : domains_choose(s, assignment, set);
+    }
     int32_t wanted = assignment_unbound(assignment, set) - assignment->sets[set].seated;
     return scan_worker(s, &(struct scan){assignment, set, assignment->worker, ROOM_NOW, SCAN_TAKE}, wanted) ==
            wanted;
@@ -252,7 +257,7 @@ void assignment_free(struct scheduler *s, struct assignment *assignment)
         assignment_set_charged(s, assignment, false);
         seating_leave(s, assignment);
         for (uint32_t i = 0; i < assignment->shape->set_count; i++) {
-            document_unref(&s->documents, assignment->sets[i].scope);
+            topology_assignment_clear(&assignment->sets[i].domains);
         }
         free(assignment->charges.at);
         free(assignment->seats.at);

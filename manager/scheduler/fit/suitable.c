@@ -23,6 +23,7 @@ static void forget_kept(struct worker_model *worker)
 void suitable_forget(struct worker_model *worker)
 {
     forget_kept(worker);
+    domain_trees_forget(worker);
     label_index_clear(&worker->labels);
     ARRAY_EACH (worker->tainted, group) {
         free(group->rows);
@@ -127,9 +128,6 @@ bucket_bits *selected_rows(struct scheduler *s, const struct assignment *assignm
     }
     require_labels(s, worker, jx_get(pod->filter->json, "selector"), rows);
     require_volumes(s, worker, assignment->shape->sets[set].mountable_on, rows);
-    if (assignment->sets[set].scope) {
-        require_labels(s, worker, assignment->sets[set].scope->json, rows);
-    }
     const struct flavor *flavors[MAX_SET_FLAVORS];
     for (size_t i = assignment_flavors(assignment, set, flavors); i-- > 0;) {
         require_labels(s, worker, jx_get(flavors[i]->spec, "nodeLabels"), rows);

@@ -10,6 +10,7 @@ struct worker_model *worker_ref_named(struct scheduler *s, const char *name)
         worker = NEW(struct worker_model);
         worker->name = map_put(&s->workers, name, worker);
         worker->name_hash = hash_of_text(name);
+        worker->own = text_is(name, OWN_CLUSTER);
         worker->number = map_size(&s->workers);
         worker->generation = next_serial(s);
         worker->layout_generation = next_serial(s);
@@ -69,7 +70,8 @@ bool workers_may_have(struct scheduler *s, const struct symbol *resource)
     union memo_answer any = {false};
     if (!memo_recall(&s->memo, question, 0, s->fleet_generation, &any)) {
         MAP_EACH (&s->workers, at) {
-            any.yes = any.yes || worker_may_have(at.value, resource);
+            const struct worker_model *worker = at.value;
+            any.yes = any.yes || (!worker->own && worker_may_have(worker, resource));
         }
         memo_keep(&s->memo, question, 0, s->fleet_generation, any);
     }
@@ -103,6 +105,9 @@ void worker_note_growth(struct scheduler *s, struct worker_model *worker, struct
     struct bucket *bucket = &worker->buckets.at[node->bucket];
     s->room_generation = worker->room_generation = bucket->room_generation = node->room_generation =
         next_serial(s);
+    if (worker->trees) {
+        domain_trees_note_change(s, worker, node);
+    }
 }
 
 void worker_add_room(struct scheduler *s, struct worker_model *worker, struct node *node, int column,
@@ -112,6 +117,9 @@ void worker_add_room(struct scheduler *s, struct worker_model *worker, struct no
     level->room += amount;
     if (!node->laid_out) {
         return;
+    }
+    if (worker->trees) {
+        domain_trees_note_change(s, worker, node);
     }
     worker->columns.at[column].room += node->schedulable ? amount : 0;
     worker->columns.at[column].spare += GREATER(level->room, 0) - GREATER(level->room - amount, 0);

@@ -29,6 +29,9 @@ bool match_refusal(struct scheduler *s, const struct shape *shape, const struct 
 static enum worker_match judge_worker(struct scheduler *s, const struct shape *shape,
                                       const struct worker_model *worker)
 {
+    if (worker->own) {
+        return worker->known ? WORKER_SUITS : WORKER_UNKNOWN;
+    }
     const json_t *rules = shape->rules->json;
     const json_t *pins = jx_get(rules, "clusters");
     if (pins && !jx_has(pins, worker->name)) {

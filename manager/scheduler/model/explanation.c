@@ -44,7 +44,13 @@ void explanation_note_worker(struct explanation *why, const char *worker, uint64
     if (why && !why->closed) {
         why->cause += hash_mix(0, kind);
     }
-    if (!explanation_describes(why, worker)) {
+    if (text_is(worker, OWN_CLUSTER) && explanation_in_words(why)) {
+        va_list args;
+        va_start(args, format);
+        AUTO_FREE char *text = xvasprintf(format, args);
+        va_end(args);
+        add_once(why->quota, jx_textf("the cluster %s", text));
+    } else if (!explanation_describes(why, worker)) {
         if (explanation_in_words(why) && !json_object_get(why->workers, worker)) {
             json_object_set_new(why->workers, worker, json_null());
         }

@@ -20,11 +20,6 @@ static struct document *rules_from(struct scheduler *s, const struct sched_job *
     return document_intern(&s->documents, rules);
 }
 
-struct document *scope_intern(struct scheduler *s, const struct node_scope *scope)
-{
-    return json_object_size(scope->labels) ? document_intern(&s->documents, scope->labels) : NULL;
-}
-
 static struct pod_set set_from(struct scheduler *s, const struct sched_pod_set *given)
 {
     int32_t count = GREATER(given->count, 0);
@@ -39,11 +34,12 @@ static struct pod_set set_from(struct scheduler *s, const struct sched_pod_set *
             s, given,
             affinity_intern(&s->affinities, &s->documents, jx_get(given->pod_spec, REQUIRED_NODE_TERMS))),
         .template = template_from(given),
-        .scope = given->runs_in ? scope_intern(s, &given->runs_in->scope) : NULL,
+        .topology = topology_request_from(given),
+.partner = NO_PARTNER,
         .mountable_on = given->mountable_on ? document_intern(&s->documents, given->mountable_on) : NULL,
         .of_quota = requests_from(s, given->quota_requests ? given->quota_requests : given->requests, true),
     };
-    set.id = admitted_hash(&set.usual) + (set.scope ? set.scope->id : 0);
+    set.id = admitted_hash(&set.usual);
     set.id = set.mountable_on ? hash_mix(set.id, set.mountable_on->id) : set.id;
     if (set.template) {
         set.id = hash_mix(set.id + set.template->manager_has_classes, hash_of_text(set.template->text));
@@ -93,6 +89,19 @@ static uint64_t admission_id_of(const struct shape *shape)
     return id;
 }
 
+static void relate_topology_requests(struct shape *shape)
+{
+    for (uint32_t i = 0; i < shape->set_count; i++) {
+        struct pod_set *set = &shape->sets[i];
+        shape->asks_topology |= topology_is_asked(&set->topology);
+        for (uint32_t other = 0; set->topology.group && other < shape->set_count; other++) {
+            if (other != i && text_is(shape->sets[other].topology.group, set->topology.group)) {
+                set->partner = set->partner == NO_PARTNER ? (int32_t)other : TOO_MANY_PARTNERS;
+            }
+        }
+    }
+}
+
 static void describe_requests(struct buffer *key, const struct requests *requests)
 {
     ARRAY_EACH (*requests, request) {
@@ -109,6 +118,9 @@ static char *key_of(const struct shape *shape)
     for (const struct pod_set *set = shape->sets; set < shape->sets + shape->set_count; set++) {
         buffer_printf(&key, "%s %d %d %d%d %llx %s", set->name, set->count, set->min_count, set->stretches,
                       set->once, (unsigned long long)set->id, set->template ? set->template->text : "");
+        if (set->topology.id) {
+            buffer_printf(&key, " %llx", (unsigned long long)set->topology.id);
+        }
         describe_requests(&key, &set->usual.of_node);
         describe_requests(&key, &set->of_quota);
     }
@@ -122,7 +134,7 @@ static void shape_free(struct scheduler *s, struct shape *shape)
         requests_clear(s, &set->of_quota);
         admitted_clear(s, &set->usual);
         template_free(s, set->template);
-        document_unref(&s->documents, set->scope);
+        topology_request_clear(&set->topology);
         document_unref(&s->documents, set->mountable_on);
     }
     document_unref(&s->documents, shape->rules);
@@ -161,6 +173,7 @@ struct shape *shape_intern(struct scheduler *s, const struct sched_job *job)
     shape->preferred = jx_str(shape->rules->json, "prefer");
     shape->pin_count = pins ? json_array_size(pins) : SIZE_MAX;
     shape->admission_id = admission_id_of(shape);
+    relate_topology_requests(shape);
     return shape;
 }
 

@@ -3,9 +3,15 @@
 #pragma once
 
 #include "manager/scheduler/model/admitted.h"
+#include "manager/scheduler/model/topology.h"
 
 struct flavor;
 struct worker_model;
+
+enum {
+    NO_PARTNER = -1,
+    TOO_MANY_PARTNERS = -2,
+};
 
 struct pod_set {
     char *name;
@@ -16,7 +22,8 @@ struct pod_set {
     struct admitted_pod usual; /* By the manager's own rules. */
     struct template *template;
     struct requests of_quota;
-    struct document *scope;        /* The only nodes that it may be given; NULL for any. */
+    struct topology_request topology;
+    int32_t partner; /* The other set of its topology request's group. */
     struct document *mountable_on; /* May be NULL. */
     struct request main;           /* A device if it asks for one, else CPU, else whatever it does ask for. */
     int main_rank;                 /* Higher in that order. */
@@ -39,14 +46,13 @@ struct shape {
     size_t pin_count;                   /* How many workers it is pinned to; SIZE_MAX if it is not. */
     uint64_t sweep;                     /* The wake-up sweep that sweep_fits is for. */
     bool sweep_fits;
+    bool asks_topology;
     uint32_t set_count;
     struct pod_set sets[];
 };
 
 struct shape *shape_intern(struct scheduler *s, const struct sched_job *job);
 void shape_unref(struct scheduler *s, struct shape *shape);
-/* A new reference to its labels; NULL for all nodes. */
-struct document *scope_intern(struct scheduler *s, const struct node_scope *scope);
 /* The index of a pod set, or -1. */
 int32_t shape_set_named(const struct shape *shape, const char *name);
 /* Which pod is the harder to place, by its main request. */

@@ -117,6 +117,10 @@ union memo_answer {
         int32_t most_pods;
     };
     struct {
+        int32_t widened; /* As in a tightness. */
+        int32_t spare;
+    };
+    struct {
         bool lacks_room;
         uint64_t cause;
     };

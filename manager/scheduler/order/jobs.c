@@ -245,6 +245,10 @@ void scheduler_put(struct scheduler *s, const struct sched_job *job)
         update.assignment = assignment_read(s, update.shape, update.local_queue->queue, job->placement);
         update.worker = job->placement->worker;
         update.wants_worker = job->wants_worker && !update.worker && !job->evicted;
+        if (!update.worker && !job->wants_worker && assignment_has_domains(update.assignment)) {
+            update.worker = OWN_CLUSTER;
+            assignment_need_only_domains(update.assignment);
+        }
     }
     struct job *known = map_get(job->is_growth ? &s->growths : &s->jobs, job->key);
     if (!known) {

@@ -103,7 +103,7 @@ void scheduler_set_bound(struct scheduler *s, const char *key, const json_t *bou
     }
     struct assignment *assignment = reservation->assignment;
     bool changed = false;
-    for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
+    for (uint32_t set = 0; !assignment->worker->own && set < assignment->shape->set_count; set++) {
         changed |= assignment->sets[set].bound != bound_in(bound, &assignment->shape->sets[set]);
     }
     if (!changed) {
@@ -129,6 +129,11 @@ void scheduler_set_bindings(struct scheduler *s, const char *key, const json_t *
     }
     AUTO_FREE char *text = json_is_object(bindings) ? jx_dump(bindings) : NULL;
     if (text_replace(&reservation->bindings, text)) {
+        /* Other domains may lack pods now. */
+        if (reservation->assignment->seats.count && assignment_has_domains(reservation->assignment)) {
+            seating_vacate(s, reservation->assignment);
+            reservation->assignment->worker->crowded = true;
+        }
         reservation->assignment->worker->located = false;
         worker_unsettle(s, reservation->assignment->worker, true);
     }

@@ -1,7 +1,7 @@
 /* Chooses flavors as Kueue does, one pod set and resource group after another. Unlike Kueue it goes back for
  * the next flavor when no worker has room for the choice. It never goes back over quota alone. */
 #include "common/base/quantity.h"
-#include "manager/scheduler/trial.h"
+#include "manager/scheduler/plan/topology_flavors.h"
 
 /* Combinations of flavors looked at for room; only many pod sets with many flavors come near it. */
 #define MAX_PROBES 512
@@ -167,7 +167,7 @@ static bool flavor_suits(const struct trial *trial, const struct pod_set *set,
                          "flavor %s does not match the node selector or affinity of pod set %s", name->text,
                          set->name);
     }
-    return match == FLAVOR_SUITS;
+    return match == FLAVOR_SUITS && topology_flavor_suits(trial, set, group, name);
 }
 
 static bool stops_search(const struct queue_rules *rules, const struct option *option)
@@ -218,14 +218,24 @@ static bool probe(struct search *search, bool whole)
 {
     struct trial *trial = search->trial;
     struct assignment *assignment = search->assignment;
-    bool needs_room = trial_needs_room(trial);
+    assignment_identify_filters(assignment);
+    if ((assignment->has_topology || assignment->shape->asks_topology) && !topology_flavors_agree(trial, assignment)) {
+        search->probes++;
+        search->lacked_room = true;
+        return false;
+    }
+    for (uint32_t set = 0; !trial->queue->dispatches && set < assignment->shape->set_count; set++) {
+        assignment->sets[set].needs_no_room = !assignment->sets[set].topology;
+    }
+    bool needs_room = trial_needs_room(trial, assignment);
     bool needs_victims = search->worst != MODE_FIT && !trial->ignores_quota;
+    /* An earlier choice of flavors may have had one. */
+    assignment->worker = NULL;
     bool may_evict = needs_victims || search->reach == REACH_ANY;
     if (!needs_room && !(needs_victims && whole)) {
         return true;
     }
     search->probes++;
-    assignment_identify_filters(assignment);
     if ((!needs_victims && place_choose(trial, assignment)) ||
         (may_evict && (whole ? preempt_for(trial, assignment, search->victims)
                              : conceivable_somewhere(trial, assignment)))) {
@@ -374,8 +384,6 @@ static bool keep_flavors(struct search *search, const struct assignment *given)
     }
     for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
         assignment->sets[set].count = given->sets[set].count;
-        document_unref(&search->trial->s->documents, assignment->sets[set].scope);
-        assignment->sets[set].scope = document_ref(given->sets[set].scope);
     }
     return (given->reservation || quota_is_available(search->trial, assignment)) && probe(search, true);
 }

@@ -347,7 +347,7 @@ bool pieces_plan(struct trial *trial, struct job *job, struct plan *plan)
     bool found = false;
     if (!measure(&cut)) {
         explanation_note(trial->why, 0, "no pod set that stretches requests %s", resource);
-    } else if (trial_needs_room(trial)) {
+    } else if (trial_needs_room(trial, NULL)) {
         found = cut_over_workers(&cut, plan);
     } else if (pods_in(&cut, 1)) {
         ARRAY_ADD(cut.chosen, (struct piece_offer){.pods = pods_in(&cut, 1)});

@@ -1,7 +1,7 @@
 /* Works out beforehand, over several steps, what a lane's turn would otherwise have to do in one: the Pod
  * that each worker makes of a group's members, and the nodes that long selectors pick. All of it is kept, and
  * counts as work only the first time. */
-#include "manager/scheduler/trial.h"
+#include "manager/scheduler/plan/topology_flavors.h"
 
 #define WORK_PER_STEP 100000
 /* Shorter ones are looked up when they are needed, which spares the workers that are never tried. */
@@ -77,6 +77,9 @@ bool prepare_lane(struct scheduler *s, struct lane *lane)
 {
     if (!lane || lane->parked) {
         return true;
+    }
+    if (!topology_prepare(s, lane->local_queue->queue, has_time)) {
+        return false;
     }
     if (lane->prepared_generation != s->fleet_generation) {
         lane->prepared_generation = s->fleet_generation;

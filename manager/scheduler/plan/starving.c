@@ -41,6 +41,11 @@ static uint32_t hold_on_marked(struct trial *trial, uint32_t times)
     for (struct plan plan = {0}; done < times; done++) {
         bool found = trial->lane->group ? members_plan(trial, &plan, true) : plan_lane(trial, NULL, &plan);
         ARRAY_EACH (plan.parts, part) {
+            /* In a queue without workers, a member without a topology needs no room. */
+            if (!part->assignment->placed) {
+                assignment_free(trial->s, part->assignment);
+                continue;
+            }
             assignment_set_charged(trial->s, part->assignment, false);
             seating_move_nearest(trial->s, part->assignment);
             hold_add(trial->s, trial->lane, HOLD_STARVED, part->assignment);

@@ -186,7 +186,7 @@ bool preempt_for(const struct trial *trial, struct assignment *assignment, struc
         victim_search_gather(&for_quota);
         found = victim_search_run(&for_quota);
     }
-    if (found && trial_needs_room(trial)) {
+    if (found && trial_needs_room(trial, assignment)) {
         found = victims_with_room(trial, assignment, &demand, &for_quota.victims, victims);
     } else if (found) {
         victims_copy(victims, &for_quota.victims);

@@ -8,7 +8,6 @@ struct assignment *assignment_new(struct shape *shape, struct queue *queue)
     assignment->queue = queue;
     for (uint32_t i = 0; i < shape->set_count; i++) {
         assignment->sets[i].count = -1;
-        assignment->sets[i].scope = document_ref(shape->sets[i].scope);
     }
     return assignment;
 }
@@ -20,8 +19,8 @@ static void read_set(struct scheduler *s, struct assignment *assignment,
     if (set >= 0) {
         assignment->sets[set].count =
             given->count == COUNT_AS_ASKED ? assignment->shape->sets[set].count : given->count;
-        document_unref(&s->documents, assignment->sets[set].scope);
-        assignment->sets[set].scope = scope_intern(s, &given->scope);
+        topology_assignment_clear(&assignment->sets[set].domains);
+        assignment->sets[set].domains = topology_assignment_copy(&given->topology);
     }
     for (size_t i = 0; i < given->usage_count; i++) {
         const struct flavor_usage *usage = &given->usage[i];
@@ -44,8 +43,8 @@ struct assignment *assignment_read(struct scheduler *s, struct shape *shape, str
 
 struct placement *assignment_placement(const struct assignment *assignment)
 {
-    struct placement *placement =
-        placement_new(assignment->queue->branch.name, assignment->placed ? assignment->worker->name : NULL);
+    const char *worker = assignment->placed && !assignment->worker->own ? assignment->worker->name : NULL;
+    struct placement *placement = placement_new(assignment->queue->branch.name, worker);
     for (uint32_t i = 0; i < assignment->shape->set_count; i++) {
         const struct assigned_set *assigned = &assignment->sets[i];
         if (assigned->count < 0) {
@@ -53,7 +52,7 @@ struct placement *assignment_placement(const struct assignment *assignment)
         }
         struct pod_set_placement *set =
             placement_add_set(placement, assignment->shape->sets[i].name, assigned->count);
-        set->scope.labels = assigned->scope ? jx_ref(assigned->scope->json) : NULL;
+        set->topology = topology_assignment_copy(&assigned->domains);
         ARRAY_EACH (assignment->charges, charge) {
             if (charge->set == (int32_t)i) {
                 placement_add_usage(set, charge->resource->text, charge->flavor->text, charge->amount);
@@ -80,7 +79,7 @@ bool assignment_same_admission(const struct assignment *a, const struct assignme
         return false;
     }
     for (uint32_t i = 0; i < a->shape->set_count; i++) {
-        if (a->sets[i].count != b->sets[i].count || a->sets[i].scope != b->sets[i].scope) {
+        if (a->sets[i].count != b->sets[i].count || !topology_assignment_equals(&a->sets[i].domains, &b->sets[i].domains)) {
             return false;
         }
     }
@@ -90,6 +89,23 @@ bool assignment_same_admission(const struct assignment *a, const struct assignme
         }
     }
     return true;
+}
+
+bool assignment_has_domains(const struct assignment *assignment)
+{
+    for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
+        if (assignment->sets[set].domains.count) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void assignment_need_only_domains(struct assignment *assignment)
+{
+    for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
+        assignment->sets[set].needs_no_room = !assignment->sets[set].domains.count;
+    }
 }
 
 static wide amount_in_force(const struct assignment *assignment, const struct charge *charge)
@@ -151,17 +167,37 @@ size_t assignment_flavors(const struct assignment *assignment, uint32_t set,
     return count;
 }
 
+/* A set without a flavor of its own, such as a leader that requests nothing, has that of its group. */
+static void identify_topologies(struct assignment *assignment)
+{
+    assignment->has_topology = false;
+    for (uint32_t i = 0; i < assignment->shape->set_count; i++) {
+        const struct pod_set *asked = &assignment->shape->sets[i];
+        struct assigned_set *set = &assignment->sets[i];
+        if (!set->topology && asked->partner >= 0) {
+            set->topology = assignment->sets[asked->partner].topology;
+        }
+        if (!assignment_pods(assignment, i) || asked->topology.mode == TOPOLOGY_EXEMPT) {
+            set->topology = NULL;
+        }
+        set->topology_id = set->topology ? hash_mix(set->topology->id, asked->topology.id) : 0;
+        assignment->has_topology |= set->topology != NULL;
+    }
+}
+
 void assignment_identify_filters(struct assignment *assignment)
 {
     for (uint32_t i = 0; i < assignment->shape->set_count; i++) {
         struct assigned_set *set = &assignment->sets[i];
         const struct flavor *flavors[MAX_SET_FLAVORS];
         set->filter_id = hash_mix('n', assignment->shape->sets[i].usual.filter->id << 8);
-        set->filter_id += set->scope ? hash_mix('s', set->scope->id << 8) : 0;
+        set->topology = NULL;
         const struct document *mountable_on = assignment->shape->sets[i].mountable_on;
         set->filter_id += mountable_on ? hash_mix('m', mountable_on->id << 8) : 0;
         for (size_t n = assignment_flavors(assignment, i, flavors); n-- > 0;) {
             set->filter_id += hash_mix('l', flavors[n]->id << 8);
+            set->topology = flavors[n]->topology ? flavors[n]->topology : set->topology;
         }
     }
+    identify_topologies(assignment);
 }

@@ -31,8 +31,11 @@ struct assigned_set {
     int32_t count; /* As admitted; -1 if the admission leaves the set out. */
     int32_t bound;
     int32_t seated;
-    struct document *scope; /* The labels of the nodes that it may use; NULL for all. */
-    uint64_t filter_id;     /* Of its filter together with its flavors and scope. */
+    bool needs_no_room; /* On OWN_CLUSTER, for lack of a topology. */
+    uint64_t filter_id;     /* Of its filter together with its flavors. */
+    const struct topology *topology; /* Its flavor's, or NULL. Kept up only while it is placed. */
+    uint64_t topology_id; /* Of that together with its request; or 0. */
+    struct topology_assignment domains; /* Absent until it is given. */
 };
 
 struct assignment {
@@ -40,6 +43,7 @@ struct assignment {
     struct queue *queue; /* Kept alive by the reservation, or by the job's LocalQueue. */
     ARRAY(struct charge) charges;
     bool charged;
+    bool has_topology; /* Some set has. */
 
     struct worker_model *worker; /* Where it is placed, or for a proposal where it would be. */
     bool placed;
@@ -51,7 +55,7 @@ struct assignment {
     struct assigned_set sets[];
 };
 
-/* With every set left out, and in the scope that its shape has. */
+/* With every set left out. */
 struct assignment *assignment_new(struct shape *shape, struct queue *queue);
 struct assignment *assignment_read(struct scheduler *s, struct shape *shape, struct queue *queue,
                                    const struct placement *placement);
@@ -60,6 +64,10 @@ void assignment_free(struct scheduler *s, struct assignment *assignment);
 /* A new placement. */
 struct placement *assignment_placement(const struct assignment *assignment);
 bool assignment_same_admission(const struct assignment *a, const struct assignment *b);
+/* Whether some set has a topology assignment. */
+bool assignment_has_domains(const struct assignment *assignment);
+/* For OWN_CLUSTER, before it is placed: only the sets with a topology assignment take room. */
+void assignment_need_only_domains(struct assignment *assignment);
 
 /* The pods of a set that count: those admitted, less the reclaimable. */
 static inline int32_t assignment_pods(const struct assignment *assignment, uint32_t set)
@@ -69,7 +77,14 @@ static inline int32_t assignment_pods(const struct assignment *assignment, uint3
 
 static inline int32_t assignment_unbound(const struct assignment *assignment, uint32_t set)
 {
-    return GREATER(assignment_pods(assignment, set) - assignment->sets[set].bound, 0);
+    const struct assigned_set *assigned = &assignment->sets[set];
+    return assigned->needs_no_room ? 0 : GREATER(assignment_pods(assignment, set) - assigned->bound, 0);
+}
+
+/* What one pod of a set asks of a node, for the memo. */
+static inline uint64_t seat_question(const struct assignment *assignment, uint32_t set)
+{
+    return pod_set_question(assignment->shape, set) + assignment->sets[set].filter_id;
 }
 
 /* What its unbound pods ask of a worker's nodes, for the memo. */
@@ -78,7 +93,7 @@ static inline uint64_t assignment_question(const struct assignment *assignment)
     uint64_t question = 0;
     for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
         question =
-            hash_mix(question + pod_set_question(assignment->shape, set) + assignment->sets[set].filter_id,
+            hash_mix(question + seat_question(assignment, set) + assignment->sets[set].topology_id,
                      (uint64_t)assignment_unbound(assignment, set));
     }
     return question;
@@ -95,5 +110,5 @@ void assignment_set_charged(struct scheduler *s, struct assignment *assignment, 
 #define MAX_SET_FLAVORS 16
 size_t assignment_flavors(const struct assignment *assignment, uint32_t set,
                           const struct flavor *flavors[MAX_SET_FLAVORS]);
-/* Must follow any change of its flavors or scopes, before nodes are looked at. */
+/* Must follow any change of its flavors or counts, before nodes are looked at. */
 void assignment_identify_filters(struct assignment *assignment);

@@ -14,7 +14,9 @@ struct worker_model;
 
 struct flavor {
     json_t *spec;
-    uint64_t id; /* Changes with the spec. */
+    uint64_t id;                     /* Changes with the spec. */
+    const char *topology_name;       /* Inside spec; NULL if it has none. */
+    const struct topology *topology; /* NULL unless that exists. */
 };
 
 /* One flavor and resource in one queue or cohort. */
@@ -123,8 +125,9 @@ struct queue {
     bool dispatches;
     bool places_later;
     enum placement_policy policy;
-    ARRAY(struct worker_model *) workers;
+    ARRAY(struct worker_model *) workers; /* OWN_CLUSTER if it does not dispatch. */
     uint64_t workers_id; /* The same for queues with the same list. */
+    uint64_t trees_generation; /* The fleet_generation at which they last had all their domain trees. */
 
     struct tally charged; /* Reservations, and what is held for preemptors. */
     struct ledger ledger;
@@ -143,7 +146,7 @@ struct queue *queue_ref_named(struct scheduler *s, const char *name);
 void queue_unref(struct scheduler *s, struct queue *queue);
 bool resource_group_covers(const struct resource_group *group, const struct symbol *resource);
 bool queue_may_preempt(const struct queue *queue);
-/* Frees flavors, cohorts, queues and namespaces, once no job is left. */
+/* Frees flavors, topologies, cohorts, queues and namespaces, once no job is left. */
 void quota_forget_all(struct scheduler *s);
 
 /* Makes the branches anew. */

@@ -10,11 +10,6 @@
     "{nodeSelectorTerms: " terms "}}}};"
 #define TAINTED "taints: [{key: k, value: v, effect: NoSchedule}]"
 
-#define RACKS                                                                                                \
-    "worker A; queue q workers: [A], quota: {f: {gpu: 99}}; node one1 worker: A, gpu: 8, labels: {rack: "    \
-    "one};"                                                                                                  \
-    "node two1 worker: A, gpu: 8, labels: {rack: two}; node two2 worker: A, gpu: 8, labels: {rack: two};"
-
 static const struct script nodes[] = {
     {"fragmented room does not count", "worker A nodes: 8, gpu: 1; worker B nodes: 1, gpu: 8;" QUEUE
                                        "job j gpu: 8; job k gpu: 1, pods: 8; expect j@B k@A"},
@@ -120,12 +115,6 @@ static const struct script workers[] = {
            "cordoned; worker A; expect k@A"},
     {"nor does one that was removed", TWINS "job j gpu: 8; expect j@A; drop worker A; finish j; job k gpu: "
                                             "8; job l gpu: 8; expect k@B; says l worker A is not registered"},
-    {"the search keeps to a scope of nodes, and no answer for one scope serves another",
-     RACKS "job j gpu: 8, pods: 2, scope: {rack: one}; job k gpu: 8, pods: 2, scope: {rack: two}; expect k@A;"
-           "job l gpu: 8, scope: {rack: two}; job m gpu: 8; expect m@A"},
-    {"pods are seated again within their scope",
-     RACKS "job j gpu: 8, scope: {rack: two}; expect j@A; restart; drop node two1;"
-           "job k gpu: 8, scope: {rack: two}; job l gpu: 8, scope: {rack: one}; expect l@A"},
     {"needs", TWINS "job j cpu: 1, needs: [{anyOf: [x, y], what: the X API}]; expect -; says j worker B "
                     "lacks the X API; worker B abilities: [y]; expect j@B"},
     {"avoid", TWINS "job j gpu: 8, avoid: {A: refused it}; job k gpu: 8, avoid: {A: refused it}; expect j@B; "

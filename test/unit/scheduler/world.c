@@ -140,15 +140,19 @@ static void set_worker(struct world *world, const char *name, const json_t *fiel
     }
 }
 
-/* A waiting set that may have only these flavors, or nodes. */
-static const struct pod_set_placement *tie(struct placement **placement, const json_t *set)
+/* A waiting set that may have only these flavors, or that adds to the pods of another job. */
+static const struct pod_set_placement *tie(const struct world *world, struct placement **placement, const json_t *set)
 {
+    const json_t *grown = json_object_get(world->jobs, text_or(jx_str(set, "grows"), ""));
+    if (!jx_get(set, "flavors")) {
+        *placement = placement_from_admission(jx_get(grown, "admission"), NULL);
+        return placement_set(*placement, set_name(set));
+    }
     *placement = placement_new("", NULL);
     struct pod_set_placement *tied = placement_add_set(*placement, set_name(set), 0);
     JX_EACH_KEY (jx_get(set, "flavors"), resource, flavor) {
         placement_add_usage(tied, resource, json_string_value(flavor), 0);
     }
-    tied->scope.labels = jx_ref(jx_get(set, "scope"));
     return tied;
 }
 
@@ -162,10 +166,6 @@ static void put(const struct world *world, const char *key)
     struct placement *ties[MAX_SETS] = {0};
     JX_EACH (given, set) {
         json_array_append_new(requests, world_amounts(set));
-        struct pod_set_placement *placed = placement_set(placement, set_name(set));
-        if (placed) {
-            placed->scope.labels = jx_ref(jx_get(set, "scope"));
-        }
         sets[JX_INDEX(set)] = (struct sched_pod_set){
             .name = set_name(set),
             .count = (int32_t)jx_int(set, "pods", 1),
@@ -180,7 +180,8 @@ static void put(const struct world *world, const char *key)
             .mountable_on = jx_get(set, "mountableOn"),
             .cannot_preempt = jx_true(set, "cannotPreempt"),
             .requests = json_array_get(requests, JX_INDEX(set)),
-            .runs_in = tie(&ties[JX_INDEX(set)], set),
+            .runs_in = tie(world, &ties[JX_INDEX(set)], set),
+.topology_request = jx_get(set, "topology"),
             .stretches = jx_true(set, "stretches"),
             .once = jx_true(set, "once"),
         };
@@ -256,10 +257,26 @@ static bool take_room(const struct world *world, const char *node, const json_t 
     return true;
 }
 
-static void bind_pod(const struct world *world, json_t *job, const json_t *set, const json_t *choice)
+static bool is_in_domain_of(const json_t *node, const struct topology_assignment *domains, int64_t rank)
 {
+    const struct assigned_domain *domain = domains->domains;
+    while (domains->count && (rank -= domain->pods) >= 0) {
+        domain++;
+    }
+    bool inside = true;
+    JX_EACH (domains->levels, level) {
+        inside = inside && json_equal(json_object_get(jx_get(node, "labels"), json_string_value(level)),
+                                      json_array_get(domain->values, JX_INDEX(level)));
+    }
+    return inside;
+}
+
+static void bind_pod(const struct world *world, json_t *job, const json_t *set, int64_t rank, const json_t *choice)
+{
+    AUTO_PLACEMENT *placement = placement_from_admission(jx_get(job, "admission"), NULL);
     JX_EACH_KEY (world->nodes, name, node) {
         if (jx_is(node, "worker", jx_str(job, "worker")) && (!choice || jx_has(choice, name)) &&
+            is_in_domain_of(node, &placement_set(placement, set_name(set))->topology, rank) &&
             take_room(world, name, set, 1)) {
             json_t *nodes = jx_object(jx_object(job, "bindings"), set_name(set));
             jx_set(nodes, name, json_integer(jx_int(nodes, name, 0) + 1));
@@ -277,7 +294,7 @@ static void bind_job(const struct world *world, const char *key, const json_t *f
         JX_EACH (sets, set) {
             for (int64_t i = 0;
                  jx_is(assignment, "name", set_name(set)) && i < jx_int(assignment, "count", 0); i++) {
-                bind_pod(world, job, set, jx_get(fields, "nodes"));
+                bind_pod(world, job, set, i, jx_get(fields, "nodes"));
             }
         }
     }
@@ -469,6 +486,12 @@ static bool set_up(struct world *world, const char *verb, const char *name, cons
     json_auto_t *object = fields ? object_with_quota(fields) : NULL;
     if (text_is(verb, "flavor")) {
         scheduler_set_flavor(scheduler, name, object);
+    } else if (text_is(verb, "topology")) {
+        json_auto_t *topology = fields ? json_object() : NULL;
+        JX_EACH (jx_get(fields, "levels"), level) {
+            json_array_append_new(jx_array(topology, "spec.levels"), json_pack("{sO}", "nodeLabel", level));
+        }
+        scheduler_set_topology(scheduler, name, topology);
     } else if (text_is(verb, "cohort")) {
         scheduler_set_cohort(scheduler, name, object);
     } else if (text_is(verb, "queue")) {
@@ -525,6 +548,44 @@ static void run_with_fields(struct world *world, const char *line, const char *v
     }
 }
 
+static void check_domains(const struct world *world, const char *key, const char *wanted)
+{
+    AUTO_PLACEMENT *placement = placement_from_admission(jx_get(json_object_get(world->jobs, key), "admission"), NULL);
+    AUTO_BUFFER text = {0};
+    assert_non_null(placement);
+    for (const struct pod_set_placement *set = placement->sets; set < placement->sets + placement->set_count; set++) {
+        buffer_join(&text, " | ", "%s", set->topology.count ? "" : "-");
+        for (size_t i = 0; i < set->topology.count; i++) {
+            JX_EACH (set->topology.domains[i].values, value) {
+                buffer_printf(&text, "%s%s", JX_INDEX(value) ? "/" : i ? " " : "", json_string_value(value));
+            }
+            buffer_printf(&text, "*%d", set->topology.domains[i].pods);
+        }
+    }
+    assert_string_equal(buffer_text(&text), wanted);
+}
+
+enum domains_verdict world_review(struct world *world, const char *key, struct buffer *why)
+{
+    AUTO_PLACEMENT *replaced = NULL;
+    enum domains_verdict verdict = scheduler_review_domains(world->scheduler, key, &replaced, why);
+    if (verdict == DOMAINS_REPLACED) {
+        jx_set(json_object_get(world->jobs, key), "admission", placement_to_admission(replaced));
+        put(world, key);
+    }
+    return verdict;
+}
+
+static void check_review(struct world *world, const char *key, const char *wanted)
+{
+    static const char *const verdicts[] = {
+        [DOMAINS_HOLD] = "hold", [DOMAINS_REPLACED] = "replaced: ", [DOMAINS_LOST] = "lost: "};
+    AUTO_BUFFER why = {0};
+    enum domains_verdict verdict = world_review(world, key, &why);
+    AUTO_FREE char *text = xasprintf("%s%s", verdicts[verdict], buffer_text(&why));
+    assert_contains(text, wanted);
+}
+
 static const char *take_word(const char *text, char word[static 64])
 {
     size_t length = strcspn(text, " ");
@@ -542,6 +603,10 @@ static void run_line(struct world *world, const char *line)
         expect(world, after_verb);
     } else if (text_is(verb, "says")) {
         assert_contains(json_string_value(json_object_get(world->said, name)), rest);
+    } else if (text_is(verb, "domains")) {
+        check_domains(world, name, rest);
+    } else if (text_is(verb, "review")) {
+        check_review(world, name, rest);
     } else if (text_is(verb, "reason")) {
         assert_string_equal(jx_str(json_object_get(world->jobs, name), "reason"), rest);
     } else if (text_is(verb, "waits")) {

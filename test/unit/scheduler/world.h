@@ -3,6 +3,7 @@
  *
  *   options    fair, strategies, starvation             first, and with no name
  *   flavor F   its spec
+ *   topology T levels: node labels
  *   cohort C   quota, and its spec                       quota: {F: {cpu: 4 or [nominal, borrow, lend]}}
  *   queue Q    quota or groups, workers, policy, later, inactive, minRunTime, and its spec
  *   ns N       its labels
@@ -12,8 +13,9 @@
  *   rules W    ns, and that namespace's rules; or without it runtimeClasses and priorityClasses
  *   group G    members, min, max, used
  *   job J      queue, ns, priority, at, pins, needs, avoid, disfavour, blocked, group, split, and one pod set
- *              or `sets`: name, amounts, pods, min, reclaimable, spec, flavors, scope, stretches, once,
+ *              or `sets`: name, amounts, pods, min, reclaimable, spec, flavors, topology, stretches, once,
  *              optional, withoutRoom, classMissing, cannotPreempt, cannotPreemptWith, mountableOn;
+ *              grows: the job whose pods it adds to;
  *              also prefer, maySplit, and newPods: its running pods have just started
  *   edit J     the same; changes those fields and puts the job again
  *   drop KIND NAME
@@ -25,6 +27,8 @@
  *   expect TRACE     all decisions but waits: `J` or `J@W`, then `:F` if the flavor is not "f", then `*N`
  *                    for a piece or part; `+` joins a group; `J!V,V` preempts; `-` is nothing
  *   says J TEXT      the last message given to J contains the text
+ *   domains J TEXT   its topology assignments: `b1/r1*2 b1/r2*1`, with ` | ` between sets and `-` for none
+ *   review J TEXT    reviews its domains; "hold", "replaced: WHY" or "lost: WHY" contains the text
  *   reason J REASON  why J was last preempted
  *   waits N          how many waits were given since the last such line
  */
@@ -55,6 +59,8 @@ void world_do(struct world *world, const char *format, ...) PRINTF_LIKE(2);
 json_t *world_next(struct scheduler *scheduler, int64_t wall_ms);
 /* Takes one decision and carries it out; NULL if there is none. A new reference. */
 json_t *world_step(struct world *world);
+/* Reviews a job's domains, and stores any replacement. */
+enum domains_verdict world_review(struct world *world, const char *key, struct buffer *why);
 /* What one pod of a set takes, `pods` aside. A new reference. */
 json_t *world_amounts(const json_t *fields);
 /* A job's pod sets, as a new array. */
