@@ -186,7 +186,9 @@ static bool follow(struct followed_kind *followed, const char *key, const json_t
         return false;
     }
     struct scheduler *scheduler = followed->queues->with.scheduler;
-    if (followed->kind == CATALOG_FLAVOR) {
+    if (followed->kind == CATALOG_TOPOLOGY) {
+        scheduler_set_topology(scheduler, key, queue_object_check(object, NULL) ? object : NULL);
+    } else if (followed->kind == CATALOG_FLAVOR) {
         feed_flavor(followed->queues, key, object);
     } else if (followed->kind == CATALOG_COHORT) {
         scheduler_set_cohort(scheduler, key, object);
