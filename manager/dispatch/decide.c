@@ -99,6 +99,9 @@ static void store_decision(const struct workload_view *view, json_t *status, str
     step->standing = STANDING_DECIDED;
     if (!workload_reserved(view->workload)) {
         status_reserve(status, view->decision, &view->route, view->wall_ms);
+    } else if (worker && status_checks_ready(status, &view->route)) {
+        /* It got its quota earlier, and its domains only with its worker. */
+        placement_store_domains(status, view->decision);
     }
     if (status_checks_ready(status, &view->route) && (worker || !view->route.dispatch_check)) {
         status_admit(status, worker, &view->route, view->wall_ms);

@@ -177,6 +177,17 @@ void placement_store_set(json_t *status, const struct pod_set_placement *set)
     }
 }
 
+void placement_store_domains(json_t *status, const struct placement *placement)
+{
+    for (const struct pod_set_placement *set = placement->sets; set < placement->sets + placement->set_count;
+         set++) {
+        json_t *assignment = assignment_in(status, set->name);
+        if (assignment) {
+            jx_set(assignment, "topologyAssignment", topology_assignment_write(&set->topology));
+        }
+    }
+}
+
 const char *placement_queue_in(const json_t *status)
 {
     return jx_str(status, "admission.clusterQueue");

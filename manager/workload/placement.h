@@ -63,6 +63,8 @@ struct placement *placement_from_status(const json_t *status);
 json_t *placement_to_admission(const struct placement *placement);
 /* Rewrites one set that the status has, and leaves alone the fields that Davit does not know. */
 void placement_store_set(json_t *status, const struct pod_set_placement *set);
+/* Rewrites only the topology assignments. */
+void placement_store_domains(json_t *status, const struct placement *placement);
 
 /* Single fields, read in place. */
 const char *placement_queue_in(const json_t *status);

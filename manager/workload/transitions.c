@@ -95,6 +95,12 @@ void status_admit(json_t *status, const char *worker, const struct route *route,
         /* From now on they are counted from its admission, which has left them out. */
         jx_set(status, "reclaimablePods", NULL);
     }
+    /* MultiKueue leaves this until a worker is chosen, and takes no such Workload for admitted. */
+    JX_EACH (jx_get(status, "admission.podSetAssignments"), assignment) {
+        if (jx_is(assignment, "delayedTopologyRequest", "Pending")) {
+            jx_set(assignment, "delayedTopologyRequest", json_string("Ready"));
+        }
+    }
     condition_remove(status, CONDITION_ADOPTED);
     condition_remove(status, CONDITION_WAITS_ON_WORKER);
     jx_set(status, "clusterName", jx_text(worker));
@@ -186,6 +192,7 @@ void status_release(json_t *status, int64_t wall_ms)
         jx_set(status, "reclaimablePods", NULL);
     }
     jx_set(status, "admission", NULL);
+    jx_set(status, "unhealthyNodes", NULL); /* Kueue's note on the domains that go with it. */
     jx_set(status, "clusterName", NULL);
     condition_remove(status, CONDITION_GROWING);
     condition_remove(status, CONDITION_ADOPTED);
