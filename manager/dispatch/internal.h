@@ -90,6 +90,7 @@ struct run {
     struct linger linger;
     struct edits edits;
     struct growth growth;
+    struct ungater *ungater; /* NULL until its topology assignment calls for one. */
     json_t *overdrawn; /* By set: what it was granted, while it is charged for more because pods overlap. */
     json_t *groups_deleted; /* UIDs, which reports may still show. */
     char *refusal;          /* The last words of the worker's about the copy itself. */
@@ -309,6 +310,16 @@ bool stand_aside(const struct reconcile *reconcile);
 bool edits_carry(const struct reconcile *reconcile);
 /* Notes that the copy is being created from this plan. */
 void edits_begin(const struct reconcile *reconcile, const json_t *plan);
+
+/* topology/reconcile.c */
+/* Gives waiting Pods their domains. Returns whether it made a call. */
+bool ungater_tend(const struct reconcile *reconcile);
+/* Whether a reported problem is only the short wait for that. */
+bool ungater_explains(const struct reconcile *reconcile, const struct pod_problem *problem);
+/* The copy's live Pods, as ungating.h takes them. NULL while they are being read, perhaps with this
+ * reconcile's call. */
+const json_t *ungater_pods_by_set(const struct reconcile *reconcile);
+void ungater_end(struct run *run);
 
 /* resize.c */
 /* A new demand, with the counts that hold quota in place of those asked for. */

@@ -172,6 +172,7 @@ static void tidy(const struct reconcile *reconcile, const struct workload_step *
             run_end(reconcile->dispatch, tracked);
         } else if (!workload_may_run(reconcile->workload) || step->standing == STANDING_OUT) {
             resize_end(reconcile->dispatch, tracked);
+            ungater_end(run);
         }
     }
     if (tracked->run) {
@@ -209,7 +210,7 @@ static bool write_is_due(const struct reconcile *reconcile, const struct workloa
 static void tend_copy(const struct reconcile *reconcile, const struct demand *demand)
 {
     const struct copy_traits *traits = copy_traits(reconcile->workload);
-    if (stand_aside(reconcile) || waiting_move(reconcile, demand)) {
+    if (stand_aside(reconcile) || waiting_move(reconcile, demand) || ungater_tend(reconcile)) {
         return;
     }
     if (!traits->has_marks) {

@@ -7,6 +7,7 @@
 #include "manager/dispatch/internal.h"
 #include "manager/workload/pod_counts.h"
 #include "manager/workload/transitions.h"
+#include "manager/workload/ungating.h"
 
 void resize_end(struct dispatch *dispatch, struct tracked *tracked)
 {
@@ -49,6 +50,32 @@ static void set_count(json_t *status, const struct pod_set_placement *growth,
     }
     set->count = (int32_t)count;
     placement_store_set(status, set);
+}
+
+/* Keeps `kept` of the set's places in topology domains, and adds those of its growth. False while it is not
+ * known which have pods. */
+static bool set_domains(const struct reconcile *reconcile, json_t *status, const char *name, int64_t kept,
+                        const struct pod_set_placement *growth)
+{
+    AUTO_PLACEMENT *placement = placement_from_status(status);
+    struct pod_set_placement *set = placement_set(placement, name);
+    if (!set || !set->topology.levels) {
+        return true;
+    }
+    if (ungating_places(&set->topology) > kept) {
+        const json_t *pods = ungater_pods_by_set(reconcile);
+        if (!pods) {
+            return false;
+        }
+        ungating_trim(&set->topology, json_object_get(pods, name), kept);
+    }
+    bool grows = growth && json_equal(growth->topology.levels, set->topology.levels);
+    for (size_t i = 0; grows && i < growth->topology.count; i++) {
+        const struct assigned_domain *domain = &growth->topology.domains[i];
+        topology_assignment_add(&set->topology, json_incref(domain->values), domain->pods);
+    }
+    placement_store_set(status, set);
+    return true;
 }
 
 static struct pod_counts pod_counts_at(const struct reconcile *reconcile, size_t index)
@@ -180,6 +207,9 @@ void resize_admission(const struct reconcile *reconcile, const struct demand *de
         if (resize.wanted ? growth && growth->count >= resize.wanted
                           : resize.granted != pod_counts.granted || resize.charged != pod_counts.charged) {
             status = status ? status : jx_clone(jx_get(reconcile->workload, "status"));
+            if (!set_domains(reconcile, status, pod_set->name, resize.charged - resize.wanted, growth)) {
+                return;
+            }
             set_count(status, growth, pod_set, resize.granted);
             pod_counts_store(&pod_counts, &resize, status);
         }

@@ -18,7 +18,8 @@ void tell_of_pods(const struct reconcile *reconcile)
         bool of_gang = kind ? text_is(kind, "PodGroup") : problem->waits;
         int64_t wait_ms =
             of_gang ? stall->since_ms[TROUBLE_UNSCHEDULED] + STALL_SETTLE_MS - reconcile->view.wall_ms : 0;
-        if (kind && (stall->trouble == TROUBLE_NONE || reconcile->view.copy_has_result)) {
+        if (kind ? stall->trouble == TROUBLE_NONE || reconcile->view.copy_has_result
+                 : ungater_explains(reconcile, problem)) {
             continue;
         }
         if (wait_ms > 0) {

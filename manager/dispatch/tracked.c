@@ -34,6 +34,7 @@ void run_end(struct dispatch *dispatch, struct tracked *tracked)
         return;
     }
     resize_end(dispatch, tracked);
+    ungater_end(run);
     copy_listing_clear(&run->listing);
     placement_free(run->write.decision);
     json_decref(run->objects);

@@ -80,6 +80,45 @@ static void keep_counts(const struct reconcile *reconcile, const json_t *needed,
     }
 }
 
+/* NULL if there is no assignment. */
+static json_t *values_by_level(const struct topology_assignment *assignment)
+{
+    json_t *by_level = assignment->levels ? json_object() : NULL;
+    JX_EACH (assignment->levels, level) {
+        json_auto_t *seen = json_object();
+        json_t *values = json_array();
+        for (size_t i = 0; i < assignment->count; i++) {
+            json_t *value = json_array_get(assignment->domains[i].values, JX_INDEX(level));
+            if (!json_object_get(seen, json_string_value(value))) {
+                json_object_set(seen, json_string_value(value), value);
+                json_array_append(values, value);
+            }
+        }
+        json_object_set_new(by_level, json_string_value(level), values);
+    }
+    return by_level;
+}
+
+static json_t *domains_by_set(const json_t *workload)
+{
+    json_t *by_set = json_object();
+    AUTO_PLACEMENT *placement = workload_placement(workload);
+    for (size_t i = 0; placement && i < placement->set_count; i++) {
+        json_object_set_new(by_set, placement->sets[i].name, values_by_level(&placement->sets[i].topology));
+    }
+    return by_set;
+}
+
+/* A job that has had trouble on this worker goes without, in case the preference was the cause: a policy
+ * there may forbid it. */
+static json_t *preferred_nodes(const struct reconcile *reconcile)
+{
+    const struct tracked *tracked = reconcile->tracked;
+    return tracked->cluster && !json_object_get(tracked->setbacks, tracked->cluster)
+               ? scheduler_preferred_nodes(reconcile->dispatch->env.scheduler, tracked->key)
+               : NULL;
+}
+
 json_t *launch_plan(const struct reconcile *reconcile, struct error *err)
 {
     const struct dispatch_env *env = &reconcile->dispatch->env;
@@ -105,6 +144,8 @@ json_t *launch_plan(const struct reconcile *reconcile, struct error *err)
     }
     json_auto_t *avoided_nodes = worker_avoided_nodes(worker);
     json_auto_t *kept_claims = made_claims_kept(reconcile, name);
+    json_auto_t *preferred = runs ? NULL : preferred_nodes(reconcile);
+    json_auto_t *domains = domains_by_set(reconcile->workload);
     struct copy_options options = {
         .name = name,
         .origin = env->settings->origin,
@@ -115,6 +156,8 @@ json_t *launch_plan(const struct reconcile *reconcile, struct error *err)
         .resumes = resumes,
         .attempt_number = workload_evictions(reconcile->workload) + 1,
         .avoided_nodes = avoided_nodes,
+        .preferred_nodes = preferred,
+        .domains = domains,
         .kept_claims = kept_claims,
         .fence = lost_policy(job, reconcile->view.route.local_queue) == LOST_FENCE,
         .keep_queue_label = runs_kueue,
