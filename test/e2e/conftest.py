@@ -106,5 +106,5 @@ def pytest_runtest_makereport(item):
         item.stash[FAILED] = True
         for davit in item.stash.get(DAVITS, []):
             for program in davit.programs.values():
-                if lines := program.output().splitlines()[-LOG_LINES_SHOWN:]:
+                if program.log.exists() and (lines := program.output().splitlines()[-LOG_LINES_SHOWN:]):
                     report.sections.append((f"{program.name} in {davit.namespace}", "\n".join(lines)))
