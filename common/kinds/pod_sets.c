@@ -220,6 +220,22 @@ static void add_entries(json_t *template, const char *path, const json_t *entrie
     }
 }
 
+/* Adds or removes one scheduling gate, and leaves the others. */
+static void set_gate(json_t *template, const char *name, bool gated)
+{
+    const json_t *stored = jx_get(template, "spec.schedulingGates");
+    if (gated == (jx_find(stored, "name", name) != NULL)) {
+        return;
+    }
+    json_auto_t *gates = gated ? json_pack("[{ss}]", "name", name) : json_array();
+    JX_EACH (stored, gate) {
+        if (!jx_is(gate, "name", name)) {
+            json_array_append(gates, gate);
+        }
+    }
+    jx_set(template, "spec.schedulingGates", json_array_size(gates) ? json_incref(gates) : NULL);
+}
+
 bool role_apply_info(const struct job_kind *kind, json_t *job, struct role *role, const json_t *info,
                      struct error *err)
 {
@@ -241,6 +257,8 @@ bool role_apply_info(const struct job_kind *kind, json_t *job, struct role *role
             json_array_append_new(jx_array(template, "spec.tolerations"), jx_clone(toleration));
         }
     }
+    /* Off too: a job whose Workload was deleted by force has not been restored. */
+    set_gate(template, GATE_TOPOLOGY, jx_find(jx_get(info, "schedulingGates"), "name", GATE_TOPOLOGY));
     int64_t granted = jx_int(info, "count", role->count);
     set_count(kind, job, role, granted < role->count ? granted : role->count);
     return true;
@@ -274,6 +292,7 @@ static void restore_template(json_t *template, const json_t *remembered)
     for (size_t i = 0; i < COUNT_OF(info_paths); i++) {
         copy_field(template, remembered, info_paths[i]);
     }
+    set_gate(template, GATE_TOPOLOGY, false);
     for (size_t i = 0; i < COUNT_OF(generated_labels); i++) {
         object_set_label(template, generated_labels[i],
                          json_string_value(json_object_get(labels, generated_labels[i])));
@@ -308,13 +327,6 @@ void job_set_gated(const struct job_kind *kind, json_t *job, bool gated)
         return;
     }
     ROLES_EACH (&roles, role) {
-        json_t *template = jx_get(job, role->path);
-        json_auto_t *gates = gated ? json_pack("[{ss}]", "name", GATE_RUNS_ON_WORKER) : json_array();
-        JX_EACH (jx_get(template, "spec.schedulingGates"), gate) {
-            if (!jx_is(gate, "name", GATE_RUNS_ON_WORKER)) {
-                json_array_append(gates, gate);
-            }
-        }
-        jx_set(template, "spec.schedulingGates", json_array_size(gates) ? json_incref(gates) : NULL);
+        set_gate(jx_get(job, role->path), GATE_RUNS_ON_WORKER, gated);
     }
 }

@@ -1,1 +1,1 @@
-davit_library(davit_dispatch davit_controller davit_kinds davit_queues davit_roster davit_scheduler)
+davit_library(davit_dispatch davit_controller davit_kinds davit_own_cluster davit_queues davit_roster davit_scheduler)

@@ -42,7 +42,14 @@ void dispatch_touch_owned(struct dispatch *dispatch, const struct owner *owner)
 
 static void on_workload(void *arg, const char *key, const json_t *workload)
 {
-    tracked_update(arg, key, workload);
+    struct dispatch *dispatch = arg;
+    own_cluster_set_workload(dispatch->own_cluster, key, workload);
+    tracked_update(dispatch, key, workload);
+}
+
+static void on_own_pods(void *arg, const char *key)
+{
+    dispatch_touch(arg, key);
 }
 
 static void on_unreadable_workload(void *arg, const json_t *stub, const struct error *err)
@@ -238,6 +245,8 @@ struct dispatch *dispatch_new(const struct dispatch_env *env)
         cache_new(env->api, &(struct cache_spec){.watch.path = "/apis/" KUEUE_API "/workloads"});
     dispatch->sweep = sweep_new(dispatch);
     dispatch->unclaimed = unclaimed_new(dispatch);
+    dispatch->own_cluster = own_cluster_new(&(struct own_cluster_spec){
+        env->api, env->clock, env->catalog, env->scheduler, on_own_pods, dispatch});
     dispatch->dependency_users = dependency_users_new(dispatch);
     cache_listen(dispatch->workloads, &workload_listener, dispatch);
     roster_listen(env->roster, &roster_listener, dispatch);
@@ -258,6 +267,7 @@ void dispatch_free(struct dispatch *dispatch)
     MAP_EACH (&dispatch->tracked, at) {
         tracked_free(dispatch, at.value);
     }
+    own_cluster_free(dispatch->own_cluster);
     sweep_free(dispatch->sweep);
     unclaimed_free(dispatch->unclaimed);
     dependency_users_free(dispatch->dependency_users);

@@ -5,6 +5,7 @@
 #include "manager/dispatch/counters.h"
 #include "manager/dispatch/decide.h"
 #include "manager/dispatch/dependencies/users.h"
+#include "manager/own_cluster/own_cluster.h"
 
 /* A listing of one attempt's objects, read from the worker itself. */
 struct copy_listing {
@@ -153,6 +154,7 @@ struct dispatch {
     struct map tallies;
     struct sweep *sweep;
     struct unclaimed *unclaimed;
+    struct own_cluster *own_cluster;
     struct dependency_users *dependency_users;
     struct timer *startup;
     struct timer *pump;

@@ -245,6 +245,10 @@ static void take_step(const struct reconcile *reconcile, const struct workload_s
         if (run_copy(reconcile)) {
             tend_copy(reconcile, demand);
         }
+    } else if (step->action == WORKLOAD_NOTHING && reconcile->tracked->run &&
+               workload_may_run(reconcile->workload) &&
+               own_cluster_has(reconcile->dispatch->own_cluster, reconcile->tracked->key)) {
+        ungater_tend(reconcile);
     } else if (due) {
         write_step(reconcile, step);
     }

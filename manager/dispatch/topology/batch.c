@@ -48,14 +48,33 @@ void ungater_cancel(struct ungater *ungater)
     json_decrefp(&ungater->writes);
 }
 
+static struct kube_api *api_of(const struct ungater *ungater)
+{
+    if (!ungater->tracked->cluster) {
+        return ungater->dispatch->env.api;
+    }
+    const struct worker *worker = roster_find(ungater->dispatch->env.roster, ungater->tracked->cluster);
+    return worker ? worker->api : NULL;
+}
+
+static void note_version(struct ungater *ungater, const struct kube_reply *reply)
+{
+    json_auto_t *pod = kube_reply_object(reply);
+    const char *version = jx_str(pod, "metadata.resourceVersion");
+    if (kube_version_compare(version, ungater->last_written) > 0) {
+        text_replace(&ungater->last_written, version);
+        ungater->last_written_ms = clock_now_ms(ungater->dispatch->env.clock);
+    }
+}
+
 static kube_reply_fn on_written;
 
 static void send_next(struct ungater_lane *lane)
 {
     struct ungater *ungater = lane->ungater;
-    const struct worker *worker = roster_find(ungater->dispatch->env.roster, ungater->tracked->cluster);
+    struct kube_api *api = api_of(ungater);
     size_t left = json_array_size(ungater->writes);
-    if (!left || !worker || !worker->api) {
+    if (!left || !api) {
         return;
     }
     lane->write = json_incref(json_array_get(ungater->writes, left - 1));
@@ -63,7 +82,7 @@ static void send_next(struct ungater_lane *lane)
     struct kube_request request = {.method = jx_str(lane->write, "method"),
                                    .path = jx_str(lane->write, "path"),
                                    .body = jx_get(lane->write, "body")};
-    lane->call = kube_call(worker->api, &request, on_written, lane);
+    lane->call = kube_call(api, &request, on_written, lane);
 }
 
 static void on_written(void *arg, const struct kube_reply *reply)
@@ -75,6 +94,9 @@ static void on_written(void *arg, const struct kube_reply *reply)
     if (!reply->err) {
         ungater->waiting_since_ms = clock_now_ms(ungater->dispatch->env.clock);
         json_array_append(ungater->writes, jx_get(write, "then"));
+        if (!ungater->tracked->cluster && jx_is(write, "method", "PATCH")) {
+            note_version(ungater, reply);
+        }
     } else if (reply->err->code != ERROR_CONFLICT && reply->err->code != ERROR_NOT_FOUND) {
         ungater_note_failure(ungater, reply->err);
         json_array_clear(ungater->writes);

@@ -1,4 +1,6 @@
 /* Lists a copy's live Pods, page by page, and keeps the little that ungating reads. */
+#include <sys/param.h>
+
 #include "common/kinds/additions.h"
 #include "common/kinds/gang.h"
 #include "manager/dispatch/topology/ungater.h"
@@ -85,6 +87,26 @@ static void ask_for_page(const struct ungater *ungater, const struct reconcile *
                    &(struct kube_request){.method = "GET", .path = path}, on_page);
 }
 
+/* A watch serves as a listing once it shows the last patch. It never does if that Pod went before a new list.
+ */
+static bool take_own_pods(struct ungater *ungater, const struct reconcile *reconcile)
+{
+    const struct own_cluster *own = reconcile->dispatch->own_cluster;
+    int64_t due_ms = ungater->paused_until_ms;
+    if (!own_cluster_has_seen(own, ungater->last_written)) {
+        due_ms = MAX(due_ms, ungater->last_written_ms + KUBE_TIMEOUT_MS);
+    }
+    if (reconcile->view.now_ms < due_ms) {
+        reconcile_again(reconcile, MIN(due_ms - reconcile->view.now_ms, PAUSE_MS));
+        return false;
+    }
+    ungater_forget_pods(ungater);
+    ungater->pods =
+        (struct ungater_pods){.by_set = own_cluster_pods(own, reconcile->tracked->key), .used = true};
+    ungater_pause(ungater, PAUSE_MS);
+    return true;
+}
+
 bool ungater_list(struct ungater *ungater, const struct reconcile *reconcile, bool *called)
 {
     struct ungater_pods *pods = &ungater->pods;
@@ -93,6 +115,9 @@ bool ungater_list(struct ungater *ungater, const struct reconcile *reconcile, bo
     *called = false;
     if (ungater_is_sending(ungater)) {
         return false;
+    }
+    if (!reconcile->tracked->cluster) {
+        return take_own_pods(ungater, reconcile);
     }
     /* Each is used once however the report has changed, or Pods that keep coming would keep all waiting. */
     if (pods->used && (pods->basis != basis || now_ms >= pods->began_ms + MAX_AGE_MS)) {

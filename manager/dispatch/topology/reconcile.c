@@ -38,6 +38,7 @@ void ungater_end(struct run *run)
         json_decref(ungater->replacement);
         free(ungater->replacement_cause);
         free(ungater->refusal);
+        free(ungater->last_written);
         free(ungater);
         run->ungater = NULL;
     }
@@ -45,7 +46,31 @@ void ungater_end(struct run *run)
 
 static bool cannot_see_pods(const struct reconcile *reconcile)
 {
-    return json_object_get(reconcile->view.worker->blind, BLIND_PODS) != NULL;
+    return reconcile->view.worker && json_object_get(reconcile->view.worker->blind, BLIND_PODS) != NULL;
+}
+
+/* "worker east", as a new string. */
+static char *site_of(const struct reconcile *reconcile)
+{
+    const char *worker = reconcile->tracked->cluster;
+    return worker ? xasprintf("worker %s", worker) : xstrdup("the manager cluster");
+}
+
+/* What gets the Events. A Workload on the manager may be another controller's. */
+static const json_t *subject_of(const struct reconcile *reconcile)
+{
+    return reconcile->owner->object ? reconcile->owner->object : reconcile->workload;
+}
+
+/* Where the Pods are unknown, none is taken to wait. They are announced once they are known. */
+static bool own_pods_wait(const struct reconcile *reconcile)
+{
+    struct own_cluster *own = reconcile->dispatch->own_cluster;
+    if (own_cluster_is_forbidden(own)) {
+        events_warning(reconcile->dispatch->env.events, subject_of(reconcile), "UngatingRefused",
+                       "Its further pods will wait: the cluster %s", own_cluster_obstacle(own));
+    }
+    return !own_cluster_obstacle(own) && own_cluster_feed_bindings(own, reconcile->tracked->key);
 }
 
 /* A Pod that its scheduler has only yet to look at has no problem. */
@@ -77,9 +102,11 @@ bool ungater_explains(const struct reconcile *reconcile, const struct pod_proble
 
 static void evict(const struct reconcile *reconcile, const char *reason, const char *why)
 {
-    tracked_set_back(reconcile->dispatch, reconcile->tracked, 0, "lost one of its topology domains");
-    run_find(reconcile->dispatch, reconcile->tracked, reason, "It cannot continue on worker %s: %s",
-             reconcile->tracked->cluster, why);
+    if (reconcile->tracked->cluster) {
+        tracked_set_back(reconcile->dispatch, reconcile->tracked, 0, "lost one of its topology domains");
+    }
+    AUTO_FREE char *site = site_of(reconcile);
+    run_find(reconcile->dispatch, reconcile->tracked, reason, "It cannot continue on %s: %s", site, why);
 }
 
 /* A job that runs in waves, as on a cordoned node, first finishes what it has begun. */
@@ -124,9 +151,9 @@ static json_t *store_domains(const struct reconcile *reconcile, const struct pla
 static void announce_replacement(struct ungater *ungater, const struct reconcile *reconcile)
 {
     if (json_equal(ungater->replacement, jx_get(reconcile->workload, "status.admission"))) {
-        events_warning(reconcile->dispatch->env.events, reconcile->owner->object, "NodeReplaced",
-                       "Some of its pods were given other nodes on worker %s: %s",
-                       reconcile->tracked->cluster, ungater->replacement_cause);
+        AUTO_FREE char *site = site_of(reconcile);
+        events_warning(reconcile->dispatch->env.events, subject_of(reconcile), "NodeReplaced",
+                       "Some of its pods were given other nodes on %s: %s", site, ungater->replacement_cause);
         json_decrefp(&ungater->replacement);
     }
 }
@@ -160,13 +187,13 @@ static enum domains_verdict review(struct ungater *ungater, const struct reconci
 
 static void heed_refusal(struct ungater *ungater, const struct reconcile *reconcile)
 {
-    AUTO_FREE char *cause =
-        xasprintf("to place pods by topology, its kubeconfig must be able to list, patch and delete Pods: %s",
-                  ungater->refusal);
+    AUTO_FREE char *cause = xasprintf(
+        "to place pods by topology, Davit must be able to list, patch and delete Pods: %s", ungater->refusal);
     text_replace(&ungater->refusal, NULL);
-    if (json_object_size(reconcile->view.report->pods.bound)) {
-        events_warning(reconcile->dispatch->env.events, reconcile->owner->object, "UngatingRefused",
-                       "Its further pods wait on worker %s: %s", reconcile->tracked->cluster, cause);
+    if (!reconcile->tracked->cluster || json_object_size(reconcile->view.report->pods.bound)) {
+        AUTO_FREE char *site = site_of(reconcile);
+        events_warning(reconcile->dispatch->env.events, subject_of(reconcile), "UngatingRefused",
+                       "Its further pods wait on %s: %s", site, cause);
     } else {
         copy_refuse(reconcile->dispatch, reconcile->tracked, cause);
     }
@@ -176,6 +203,9 @@ static void heed_refusal(struct ungater *ungater, const struct reconcile *reconc
 static json_t *rank_labels(const struct reconcile *reconcile)
 {
     const struct owner *owner = reconcile->tracked->owner;
+    if (!reconcile->owner->object) {
+        return NULL;
+    }
     const struct job_kind *kind = kinds_find(owner->api_version, owner->kind);
     if (kind) {
         return job_rank_labels(kind, reconcile->owner->object,
@@ -232,8 +262,9 @@ static bool land_pods(struct ungater *ungater, const struct reconcile *reconcile
 bool ungater_tend(const struct reconcile *reconcile)
 {
     struct run *run = reconcile->tracked->run;
-    bool may_wait = pods_may_wait(reconcile);
-    if ((!may_wait && !run->ungater) || run->finding || !reconcile->view.worker->reachable) {
+    const struct worker *worker = reconcile->view.worker;
+    bool may_wait = worker ? pods_may_wait(reconcile) : own_pods_wait(reconcile);
+    if ((!may_wait && !run->ungater) || run->finding || (worker && !worker->reachable)) {
         return false;
     }
     struct ungater *ungater = ungater_of(reconcile);

@@ -1,6 +1,8 @@
 /* Sends a copy's Pods to the domains of its topology assignment. Reports tell when some wait; the Pods
  * themselves are read from the worker, because only that is sure to show every earlier write.
  *
+ * A job that runs on the manager is tended alike, with the Pods that manager/own_cluster watches.
+ *
  * pods.c lists them, decide.c decides, reconcile.c acts, and batch.c writes. Listing and writing never
  * overlap. */
 #pragma once
@@ -38,7 +40,9 @@ struct ungater {
     json_t *writes; /* Yet to be sent, the next last: {"method", "path", "body", "then"?: another}. */
     struct ungater_lane lanes[UNGATER_LANES];
     int64_t paused_until_ms; /* No listing begins before this. */
-    char *refusal;           /* The worker's words, if it refused the last listing or write. */
+    char *last_written;      /* The newest resourceVersion that a patch has given a Pod, or NULL. */
+    int64_t last_written_ms;
+    char *refusal; /* The worker's words, if it refused the last listing or write. */
 
     int64_t waiting_since_ms; /* Since when Pods have waited with none written to; 0 if none waits. */
     int64_t lost_since_ms;    /* Since when a domain has been past replacing; 0 if none is. */

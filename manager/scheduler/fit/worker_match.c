@@ -30,7 +30,7 @@ static enum worker_match judge_worker(struct scheduler *s, const struct shape *s
                                       const struct worker_model *worker)
 {
     if (worker->own) {
-        return worker->known ? WORKER_SUITS : WORKER_UNKNOWN;
+        return !worker->known ? WORKER_UNKNOWN : worker->unavailable ? WORKER_UNAVAILABLE : WORKER_SUITS;
     }
     const json_t *rules = shape->rules->json;
     const json_t *pins = jx_get(rules, "clusters");

@@ -1,0 +1,1 @@
+davit_library(davit_own_cluster davit_observer davit_scheduler davit_workload)
