@@ -1,1 +1,1 @@
-davit_library(davit_scheduler davit_workload)
+davit_library(davit_scheduler davit_workload m)

@@ -10,6 +10,7 @@
  *            the lane is parked until an event that could help it.
  *   seat     Room on one node, promised to pods that the worker's scheduler has yet to bind.
  *   hold     Quota or room kept for a waiting job, so that later jobs cannot take it bit by bit.
+ *   forecast The jobs that a starving job's hold waits for, and when they will have ended.
  *   trial    One try at admitting a lane. It changes the real state, and undoes what it does not keep.
  *   lift     To take a job's quota or room away during a trial, as if it had been evicted.
  *   piece    The share of an automatically split job that goes to one worker.
@@ -26,7 +27,7 @@ struct scheduler;
 struct scheduler_options {
     bool fair_sharing;
     const json_t *preemption_strategies; /* Names; NULL for both. */
-    int64_t starvation_ms; /* How long a job lacks room before room is held for it; 0 for never. */
+    int64_t starvation_ms; /* How long a job lacks room or quota before they are held for it; 0 for never. */
 };
 
 struct scheduler *scheduler_new(const struct scheduler_options *options);
@@ -131,6 +132,8 @@ struct sched_job {
     const char *cluster_queue;
     int32_t priority;
     int64_t queued_wall_ms;
+    int64_t
+        time_limit_ms; /* How long it can keep its quota and room once it has them; 0 if there is no limit. */
     const struct sched_pod_set *pod_sets;
     size_t pod_set_count;
     bool blocked; /* Counted as pending, but not considered, and never explained. */
@@ -152,6 +155,7 @@ struct sched_job {
     /* For a job that holds quota. */
     const struct placement *placement;
     int64_t reserved_wall_ms;
+    int64_t ends_by_wall_ms; /* When it has left at the latest. With 0, that follows from time_limit_ms. */
     int64_t at_risk_since_wall_ms; /* If later: when the work began that an eviction would lose. */
     bool admitted;
     bool evicted;
@@ -228,3 +232,6 @@ json_t *scheduler_other_workers(struct scheduler *scheduler, const struct sched_
 /* Why a job waits, with the amounts of this moment: {"message", "quota": [text, ...], "workers": {name:
  * text}}. */
 json_t *scheduler_explain(struct scheduler *scheduler, const char *key, int64_t wall_ms);
+/* For a job that has a hold because it starves: {"byMs"} or {"unknown": why}, with "waitsFor": the keys of
+ * the jobs that must end first. Otherwise NULL. */
+json_t *scheduler_start(struct scheduler *scheduler, const char *key, int64_t wall_ms);

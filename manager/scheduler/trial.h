@@ -187,8 +187,9 @@ struct victim_search {
     void *arg;
     bool skips_quota;   /* has_room() sees to quota, or it does not matter. */
     bool leaves_lifted; /* The victims that are found stay lifted, for the caller to put back. */
-    /* Unless NULL, victims come from this worker only. */
+    /* Unless NULL, the victims for room come from this worker. Those for quota may be anywhere. */
     const struct worker_model *worker;
+    bool seeks_room_only; /* It is taking the former. */
 
     struct tally contested;
     ARRAY(struct candidate) candidates; /* In the order they are taken. */
@@ -236,8 +237,9 @@ bool prepare_lane(struct scheduler *s, struct lane *lane);
 bool decide_may_try(const struct trial *trial);
 /* Tries the lane, and parks it unless that admits its head. Returns any decision. */
 struct decision *decide_lane(struct scheduler *s, struct lane *lane, int level);
-/* Holds room for a lane that has lacked it too long. */
-void starving_review(struct trial *trial, bool lacks_room);
+/* After a failed turn: holds quota and room for a lane that has lacked them too long. `why` is NULL for one
+ * that may have no hold. */
+void starving_review(struct scheduler *s, struct lane *lane, int level, const struct explanation *why);
 /* Holds again what an earlier scheduler may have held for an inherited lane, before any job can take it. */
 void starving_recover(struct scheduler *s, struct lane *lane);
 

@@ -21,15 +21,17 @@ from .backlog import backlog
 from .fleet import fleet
 from .floor import floor
 from .flow import burst, steady
+from .replay import replay
 from .scheduler import scheduler
 from .split import split
+from .trace import TraceError
 from .worst import worst
 
 SCENARIOS: dict[str, Callable[..., Figures]] = {
     "floor": floor, "steady": steady, "burst": burst, "backlog": backlog, "scheduler": scheduler, "agent": agent,
-    "fleet": fleet, "worst": worst, "split": split}
+    "fleet": fleet, "worst": worst, "split": split, "replay": replay}
 EVERYTHING = ["floor", "burst", "steady", "burst:jobs=500,workers=5", "backlog", "scheduler", "agent", "fleet",
-              "worst", "split"]
+              "worst", "split", "replay"]
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (AssertionError, ApiError, FleetError, ToolError) as error:
+    except (AssertionError, ApiError, FleetError, ToolError, TraceError) as error:
         sys.exit(f"bench: {error}")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -1,4 +1,5 @@
 /* Workers and nodes as they are reported. */
+#include "manager/scheduler/fit/stays.h"
 #include "manager/scheduler/state.h"
 
 /* A petabyte: sums over a node's pods stay far from overflow. */
@@ -187,6 +188,7 @@ static void remove_node(struct scheduler *s, struct worker_model *worker, struct
     }
     map_remove(&worker->nodes, node->name);
     pool_unref(&s->pools, &s->documents, node->pool);
+    stays_forget(node);
     json_decref(node->tiers);
     free(node->hostname);
     free(node->levels);

@@ -94,7 +94,9 @@ static int by_pod_size(const void *left, const void *right)
     const struct party *a = left;
     const struct party *b = right;
     int order = COMPARE(set_is_pinned(b->assignment, b->set), set_is_pinned(a->assignment, a->set));
-    order = order ? order : pod_size_compare(&b->assignment->shape->sets[b->set], &a->assignment->shape->sets[a->set]);
+    order = order
+                ? order
+                : pod_size_compare(&b->assignment->shape->sets[b->set], &a->assignment->shape->sets[a->set]);
     return order ? order : COMPARE(a->seniority, b->seniority);
 }
 
@@ -220,32 +222,33 @@ static struct level *unexplained_on(const struct bound_estimate *estimate, const
     return estimate->unexplained + (size_t)node->position * estimate->worker->columns.count;
 }
 
-static void add_bound_pods(const struct bound_estimate *estimate, struct reservation *reservation,
-                           const struct pod_need *pod_need, struct seat bound_seat)
+static void explain_use(const struct bound_estimate *estimate, const struct pod_need *pod_need,
+                        struct seat seat)
 {
-    ARRAY_ADD(reservation->bound_pods, bound_seat);
     for (uint32_t i = 0; i < pod_need->count; i++) {
-        unexplained_on(estimate, bound_seat.node)[pod_need->columns[i]].room -=
-            pod_need->amounts[i] * bound_seat.pods;
+        unexplained_on(estimate, seat.node)[pod_need->columns[i]].room -= pod_need->amounts[i] * seat.pods;
     }
 }
 
-static void locate_as_reported(const struct bound_estimate *estimate, struct reservation *reservation)
+static void locate_as_reported(struct scheduler *s, struct worker_model *worker,
+                               struct reservation *reservation)
 {
     const struct shape *shape = reservation->assignment->shape;
     json_auto_t *bindings = jx_parse(reservation->bindings, strlen(reservation->bindings), NULL);
-    estimate->s->work += 100;
+    s->work += 100;
+    reservation->bound_pods.count = 0;
+    reservation->located_generation = worker->layout_generation;
     for (uint32_t set = 0; set < shape->set_count; set++) {
         struct pod_need pod_need;
-        if (!pod_need_of(estimate->s, shape, set, estimate->worker, &pod_need)) {
+        if (!pod_need_of(s, shape, set, worker, &pod_need)) {
             continue;
         }
         JX_EACH_KEY (json_object_get(bindings, shape->sets[set].name), name, count) {
-            struct node *node = map_get(&estimate->worker->nodes, name);
+            struct node *node = map_get(&worker->nodes, name);
             int32_t pods = (int32_t)LESSER(GREATER(json_integer_value(count), 0), INT32_MAX);
             if (node && node->laid_out && pods) {
                 pods = pod_need_pods(&pod_need, node->levels, offsetof(struct level, allocatable), pods);
-                add_bound_pods(estimate, reservation, &pod_need, (struct seat){node, set, pods});
+                ARRAY_ADD(reservation->bound_pods, (struct seat){node, set, pods});
             }
         }
     }
@@ -264,7 +267,8 @@ static void locate_by_estimate(const struct bound_estimate *estimate, struct ass
     if (!wanted || !pod_need_of(s, assignment->shape, set, worker, &pod_need)) {
         return;
     }
-    AUTO_FREE bucket_bits *pinned = set_is_pinned(assignment, set) ? domains_pinned_rows(s, assignment, set) : NULL;
+    AUTO_FREE bucket_bits *pinned =
+        set_is_pinned(assignment, set) ? domains_pinned_rows(s, assignment, set) : NULL;
     const bucket_bits *suitable = pinned ? pinned : suitable_rows(s, assignment, set, pod_need.pod, worker);
     question += pinned ? next_serial(s) : 0;
     (void)memo_recall(&s->memo, question, worker->number, estimate->generation, &row);
@@ -273,7 +277,8 @@ static void locate_by_estimate(const struct bound_estimate *estimate, struct ass
         int32_t pods =
             pod_need_pods(&pod_need, unexplained_on(estimate, node), offsetof(struct level, room), wanted);
         if (pods && rows_have(suitable, node->position)) {
-            add_bound_pods(estimate, assignment->reservation, &pod_need, (struct seat){node, set, pods});
+            ARRAY_ADD(assignment->reservation->bound_pods, (struct seat){node, set, pods});
+            explain_use(estimate, &pod_need, (struct seat){node, set, pods});
             wanted -= pods;
         }
     }
@@ -285,13 +290,8 @@ static bool lacks_bindings(UNUSED struct scheduler *s, const struct assignment *
     return !assignment->reservation->bindings;
 }
 
-void promises_locate(struct scheduler *s, struct worker_model *worker)
+static void estimate_the_rest(struct scheduler *s, struct worker_model *worker)
 {
-    /* The pods on the manager's own nodes keep their seats. */
-    if (worker->located || worker->own) {
-        return;
-    }
-    worker->located = true;
     AUTO_FREE struct level *unexplained =
         xcalloc((size_t)worker->rows.count * worker->columns.count, sizeof(*unexplained));
     struct bound_estimate estimate = {s, worker, unexplained, next_serial(s)};
@@ -300,12 +300,12 @@ void promises_locate(struct scheduler *s, struct worker_model *worker)
             unexplained_on(&estimate, *row)[i].room = (*row)->levels[i].allocatable - (*row)->levels[i].free;
         }
     }
-    for (struct assignment *assignment = worker->assignments; assignment; assignment = assignment->next) {
-        if (assignment->reservation) {
-            assignment->reservation->bound_pods.count = 0;
-        }
-        if (assignment->reservation && assignment->reservation->bindings) {
-            locate_as_reported(&estimate, assignment->reservation);
+    for (const struct assignment *other = worker->assignments; other; other = other->next) {
+        for (uint32_t i = 0; other->reservation && i < other->reservation->bound_pods.count;
+             i++, s->work += 3) {
+            struct pod_need pod_need;
+            pod_need_of(s, other->shape, other->reservation->bound_pods.at[i].set, worker, &pod_need);
+            explain_use(&estimate, &pod_need, other->reservation->bound_pods.at[i]);
         }
     }
     assignment_array assignments = assignments_where(s, worker, lacks_bindings);
@@ -315,4 +315,26 @@ void promises_locate(struct scheduler *s, struct worker_model *worker)
         }
     }
     free(assignments.at);
+}
+
+void promises_locate(struct scheduler *s, struct worker_model *worker)
+{
+    if (worker->located) {
+        return;
+    }
+    worker->located = true;
+    bool all_reported = true;
+    for (struct assignment *other = worker->assignments; other; other = other->next, s->work++) {
+        struct reservation *reservation = other->reservation;
+        if (reservation && !reservation->bindings) {
+            reservation->bound_pods.count = 0;
+            all_reported = false;
+        } else if (reservation &&
+                   (worker->layout_stale || reservation->located_generation != worker->layout_generation)) {
+            locate_as_reported(s, worker, reservation);
+        }
+    }
+    if (!all_reported) {
+        estimate_the_rest(s, worker);
+    }
 }

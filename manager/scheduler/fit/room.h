@@ -9,6 +9,8 @@
 #define MAX_COLUMNS 128
 #define WITHOUT_ROOM_HINT " (if it needs no node, list it in davit.resourcesWithoutRoom)"
 
+struct stay;
+
 /* One resource of one node. */
 struct level {
     int64_t room; /* Free, less what is promised or held; it may be negative. */
@@ -27,6 +29,9 @@ struct node {
     bool free_known;
     uint32_t position; /* In the worker's rows. */
     uint32_t kinds;    /* How many resources it has. */
+    uint64_t mark;     /* Scratch, with `slot`. */
+    uint32_t slot;
+    ARRAY(struct stay *) stays;
     const char *name;
     char *hostname;
     struct pool *pool;
@@ -60,9 +65,10 @@ struct column {
 /* It exists while it is known, has nodes or rules, or something refers to it. */
 struct worker_model {
     /* Each of these is a new serial when its subject changes, which outdates what the memo has. */
-    uint64_t generation;        /* The fields from `known` to `namespace_rules`. */
-    uint64_t layout_generation; /* Nodes, labels, taints and allocatable amounts. */
-    uint64_t room_generation;   /* Room, but only when it grows. */
+    uint64_t generation;         /* The fields from `known` to `namespace_rules`. */
+    uint64_t layout_generation;  /* Nodes, labels, taints and allocatable amounts. */
+    uint64_t room_generation;    /* Room, but only when it grows. */
+    uint64_t jobs_revision;      /* Its jobs, where their pods are, and when they end. */
     uint64_t domains_generation; /* Room in any way, and only while it has `trees`. */
     uint64_t number;
     struct domain_tree *trees;
@@ -165,6 +171,17 @@ int32_t pod_need_room(const struct pod_need *pod_need, const struct node *node, 
 int64_t node_withheld(const struct worker_model *worker, const struct node *node, int column,
                       const struct admitted_pod *pod);
 
+/* By a bucket's `most_room` or `most_allocatable`. */
+static inline bool bucket_may_hold(const struct pod_need *pod_need, const int64_t *most)
+{
+    for (uint32_t i = 0; i < pod_need->count; i++) {
+        if (most[pod_need->columns[i]] < pod_need->amounts[i]) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* The searches below need the worker laid out. They are about an assignment's unbound pods. */
 
 enum room_view {
@@ -208,9 +225,13 @@ bool seating_fill_set(struct scheduler *s, struct assignment *assignment, uint32
 bool seating_fill_together(struct scheduler *s, struct assignment *assignment);
 void seating_take(struct scheduler *s, struct assignment *assignment, const struct pod_need *pod_need,
                   struct seat seat);
-/* Moves the seats to the nodes that have least to lose before the pods could start. */
-void seating_move_nearest(struct scheduler *s, struct assignment *assignment);
 void seating_vacate(struct scheduler *s, struct assignment *assignment);
+void seating_vacate_set(struct scheduler *s, struct assignment *assignment, uint32_t set);
+/* Whether any nodes with room will do for the set's pods, wherever the others are. */
+bool seating_is_free(const struct assignment *assignment, uint32_t set);
+/* Gives a placed assignment those of another's seats that it has pods for, even on held nodes. */
+void seating_inherit(struct scheduler *s, struct assignment *assignment, const struct shape *shape,
+                     const struct seats *seats);
 /* Vacates its seats and undoes seating_enter(). Does nothing unless the assignment is placed. */
 void seating_leave(struct scheduler *s, struct assignment *assignment);
 /* With -1, makes a placed assignment's promise count for nothing until it is called with 1. */

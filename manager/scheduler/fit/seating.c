@@ -3,16 +3,6 @@
 
 #include "manager/scheduler/state.h"
 
-static bool bucket_may_hold(const struct pod_need *pod_need, const int64_t *most)
-{
-    for (uint32_t i = 0; i < pod_need->count; i++) {
-        if (most[pod_need->columns[i]] < pod_need->amounts[i]) {
-            return false;
-        }
-    }
-    return true;
-}
-
 static void tighten(const struct worker_model *worker, struct bucket *bucket, const struct pod_need *pod_need)
 {
     for (uint32_t i = 0; i < pod_need->count; i++) {
@@ -67,6 +57,46 @@ void seating_vacate(struct scheduler *s, struct assignment *assignment)
     assignment->seats.count = 0;
     for (uint32_t i = 0; i < assignment->shape->set_count; i++) {
         assignment->sets[i].seated = 0;
+    }
+}
+
+void seating_vacate_set(struct scheduler *s, struct assignment *assignment, uint32_t set)
+{
+    struct pod_need pod_need;
+    uint32_t kept = 0;
+    pod_need_of(s, assignment->shape, set, assignment->worker, &pod_need);
+    ARRAY_EACH (assignment->seats, seat) {
+        if (seat->set == set) {
+            weigh_seat(s, assignment, &pod_need, *seat, -1, use_of(assignment));
+        } else {
+            assignment->seats.at[kept++] = *seat;
+        }
+    }
+    assignment->seats.count = kept;
+    assignment->sets[set].seated = 0;
+}
+
+bool seating_is_free(const struct assignment *assignment, uint32_t set)
+{
+    return !set_has_domains(assignment, set);
+}
+
+void seating_inherit(struct scheduler *s, struct assignment *assignment, const struct shape *shape,
+                     const struct seats *seats)
+{
+    ARRAY_EACH (*seats, seat) {
+        int32_t found = shape_set_named(assignment->shape, shape->sets[seat->set].name);
+        uint32_t set = (uint32_t)found;
+        struct pod_need pod_need;
+        if (found < 0 || assignment->shape->sets[set].id != shape->sets[seat->set].id ||
+            set_has_domains(assignment, set) ||
+            !pod_need_of(s, assignment->shape, set, assignment->worker, &pod_need)) {
+            continue;
+        }
+        int32_t pods = LESSER(seat->pods, assignment_unbound(assignment, set) - assignment->sets[set].seated);
+        if (pods > 0) {
+            seating_take(s, assignment, &pod_need, (struct seat){seat->node, set, pods});
+        }
     }
 }
 
@@ -207,7 +237,8 @@ bool seating_each_set_fits(struct scheduler *s, struct assignment *assignment, s
 bool seating_fill_set(struct scheduler *s, struct assignment *assignment, uint32_t set)
 {
     if (set_has_domains(assignment, set)) {
-        return assignment->reservation ? domains_seat_pinned(s, assignment, set) : domains_choose(s, assignment, set);
+        return assignment->reservation ? domains_seat_pinned(s, assignment, set)
+                                       : domains_choose(s, assignment, set);
     }
     int32_t wanted = assignment_unbound(assignment, set) - assignment->sets[set].seated;
     return scan_worker(s, &(struct scan){assignment, set, assignment->worker, ROOM_NOW, SCAN_TAKE}, wanted) ==

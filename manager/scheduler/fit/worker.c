@@ -40,6 +40,7 @@ void worker_unref(struct scheduler *s, struct worker_model *worker)
 void worker_unsettle(struct scheduler *s, struct worker_model *worker, bool grew)
 {
     worker->grew |= grew;
+    worker->jobs_revision = next_serial(s);
     if (!worker->unsettled) {
         worker->unsettled = true;
         worker->refs++;

@@ -1,6 +1,10 @@
 /* Quota and room that are kept for a waiting job, and whom they are kept from. */
 #include "manager/scheduler/state.h"
 
+/* While nobody knows when a starving job can start, jobs this short may use its hold. That is the most they
+ * can delay it, since its start is known once only they are in its way. */
+#define SHORT_JOB_MS 600000
+
 void lanes_remove_from(struct lane **lanes, uint32_t *count, const struct lane *lane)
 {
     for (uint32_t i = 0; i < *count; i++) {
@@ -24,11 +28,13 @@ void hold_drop(struct scheduler *s, struct lane *lane, bool wake)
         if (wake && worker) {
             worker_unsettle(s, worker, true);
         }
-        if (wake && (*assignment)->charged) {
+        if (wake && ((*assignment)->charged || lane->hold.kind == HOLD_STARVED)) {
             wakeups_quota_freed(s, (*assignment)->queue);
         }
         assignment_free(s, *assignment);
     }
+    lane->local_queue->queue->branch.root->revision = next_serial(s);
+    forecast_clear(&lane->hold.forecast);
     free(lane->hold.assignments.at);
     lane->hold = (struct hold){0};
     lanes_remove_from(s->holders.at, &s->holders.count, lane);
@@ -40,19 +46,20 @@ void hold_add(struct scheduler *s, struct lane *lane, enum hold_kind kind, struc
         ARRAY_ADD(s->holders, lane);
     }
     lane->hold.kind = kind;
+    lane->local_queue->queue->branch.root->revision = next_serial(s);
     ARRAY_ADD(lane->hold.assignments, assignment);
     seating_weigh(s, assignment, -1);
     assignment->held = true;
     seating_weigh(s, assignment, 1);
 }
 
-static void weigh_hold(struct scheduler *s, const struct lane *holder, bool quota, bool room, int sign)
+static void weigh_hold(struct scheduler *s, const struct lane *holder, int sign)
 {
     ARRAY_EACH (holder->hold.assignments, assignment) {
-        if (quota && holder->hold.kind == HOLD_FREED && !holder->placing) {
+        if (holder->hold.quota_set_aside && !holder->placing) {
             assignment_set_charged(s, *assignment, sign > 0);
         }
-        if (room) {
+        if (holder->hold.room_set_aside) {
             seating_weigh(s, *assignment, sign);
         }
     }
@@ -68,14 +75,13 @@ static bool reserve_binds(const struct lane *other, const struct lane *lane, int
                                             : job_goes_before(other->head, lane->head);
 }
 
-static void weigh_reserve(struct scheduler *s, const struct lane *lane, int sign)
+static void weigh_reserves(struct scheduler *s, const struct lane *lane, int level, int sign)
 {
-    struct queue *queue = lane->local_queue->queue;
-    ARRAY_EACH (lane->quota_hold, entry) {
-        /* The queue may have changed since the lane's last turn. */
-        if (branch_cell(&queue->branch, entry->flavor, entry->resource)) {
-            queue_charge(s, queue, entry->flavor, entry->resource, entry->amount * sign);
+    ARRAY_EACH (s->quota_holders, other) {
+        if (lane->hold.kind != HOLD_FREED && reserve_binds(*other, lane, level)) {
+            queue_charge_listed(s, (*other)->local_queue->queue, &(*other)->quota_hold, sign);
         }
+        s->work++;
     }
 }
 
@@ -98,24 +104,142 @@ static bool may_be_protected_from(const struct lane *holder, const struct lane *
            (level > 0 && own->branch.root == theirs->branch.root && theirs->rules.reclaim != PREEMPT_NEVER);
 }
 
-void holds_weigh_for(struct scheduler *s, struct lane *lane, int level, int sign)
+bool hold_outranks(const struct lane *holder, const struct lane *lane, bool borrows)
 {
-    bool preempted = lane->hold.kind == HOLD_FREED;
-    ARRAY_EACH (s->holders, each) {
-        const struct lane *other = *each;
-        bool later = other == lane || job_goes_before(lane->head, other->head);
-        /* Until its victims have gone, a hold's quota counts twice. Preemptors take it in turn as it comes.
-         */
-        bool quota = preempted && later;
-        bool room = other == lane || (other->hold.kind == HOLD_STARVED && later);
-        bool yields = other->victims_due_ms && (later || !may_be_protected_from(other, lane, level));
-        weigh_hold(s, other, quota || yields, room || yields, sign);
-        s->work++;
+    if (holder->local_queue->queue != lane->local_queue->queue &&
+        holder->hold.forecast.beyond_quota != borrows) {
+        return borrows;
     }
-    ARRAY_EACH (s->quota_holders, other) {
-        if (!preempted && reserve_binds(*other, lane, level)) {
-            weigh_reserve(s, *other, -sign);
+    return holder != lane && job_goes_before(holder->head, lane->head);
+}
+
+/* A group lasts as long as its longest member. 0 if there is no limit. */
+static int64_t lane_time_limit_ms(const struct lane *lane)
+{
+    int64_t longest_ms = lane->head->time_limit_ms;
+    for (const struct job *job = lane->head; lane->group && job && longest_ms;
+         job = ORDERED_NEXT(job, struct job, in_lane)) {
+        longest_ms = job->time_limit_ms ? GREATER(longest_ms, job->time_limit_ms) : 0;
+    }
+    return longest_ms;
+}
+
+bool hold_lets_backfill(struct scheduler *s, struct lane *holder, const struct lane *lane)
+{
+    int64_t limit_ms = lane_time_limit_ms(lane);
+    if (!limit_ms) {
+        return false;
+    }
+    forecast_all(s, holder);
+    return forecast_is_in_time(&holder->hold.forecast, s->wall_ms + limit_ms) ||
+           (forecast_doubt(&holder->hold.forecast) == DOUBT_NO_LIMIT && limit_ms <= SHORT_JOB_MS);
+}
+
+static bool share_a_tree(const struct queue *a, const struct queue *b)
+{
+    return a->branch.root == b->branch.root;
+}
+
+void holds_note_job(struct scheduler *s, const struct reservation *reservation)
+{
+    const struct assignment *assignment = reservation->assignment;
+    if (assignment->placed && assignment->worker->holder) {
+        worker_unsettle(s, assignment->worker, true);
+    }
+    ARRAY_EACH (s->holders, holder) {
+        if ((*holder)->hold.kind == HOLD_STARVED &&
+            share_a_tree((*holder)->local_queue->queue, assignment->queue)) {
+            wakeups_quota_freed(s, assignment->queue);
         }
-        s->work++;
+    }
+}
+
+static void judge_freed(struct lane *holder, const struct lane *lane, int level)
+{
+    bool later = holder == lane || job_goes_before(lane->head, holder->head);
+    bool yields = holder->victims_due_ms && (later || !may_be_protected_from(holder, lane, level));
+    /* Until its victims have gone, a hold's quota counts twice. Preemptors take it in turn as it comes. */
+    holder->hold.quota_set_aside = yields || (lane->hold.kind == HOLD_FREED && later);
+    holder->hold.room_set_aside = yields || holder == lane;
+}
+
+static void judge_starved(struct scheduler *s, struct lane *holder, const struct lane *lane, int level,
+                          bool may_backfill)
+{
+    const struct queue *theirs = holder->local_queue->queue;
+    const struct queue *own = lane->local_queue->queue;
+    /* Within its own quota, a queue takes none that another could wait for. */
+    bool competes =
+        lane->hold.kind != HOLD_FREED && (own == theirs || (level > 0 && share_a_tree(own, theirs)));
+    if (!competes && !holder->hold.seats) {
+        return;
+    }
+    forecast_room(s, holder);
+    bool binds =
+        hold_outranks(holder, lane, level > 0) && !(may_backfill && hold_lets_backfill(s, holder, lane));
+    holder->hold.room_set_aside = !binds;
+    holder->hold.withholds = binds && competes;
+}
+
+/* As it will be when the holders start: the jobs on their nodes have ended, and they have their quota. */
+static void look_ahead(struct scheduler *s, int sign)
+{
+    ARRAY_EACH (s->holders, holder) {
+        if ((*holder)->hold.withholds) {
+            forecast_charge(s, *holder, sign);
+            ARRAY_EACH ((*holder)->hold.forecast.room.jobs, reservation) {
+                reservation_lift_quota(s, *reservation, sign > 0);
+            }
+        }
+    }
+}
+
+/* The queue may use only what is available both now and then. */
+static void withhold_quota(struct scheduler *s, struct queue *queue)
+{
+    ARRAY_EACH (queue->branch.cells, cell) {
+        cell->withheld = cell_headroom(cell);
+    }
+    look_ahead(s, 1);
+    ARRAY_EACH (queue->branch.cells, cell) {
+        wide lost = cell->withheld - cell_headroom(cell);
+        cell->withheld = GREATER(lost, 0);
+    }
+    look_ahead(s, -1);
+}
+
+void holds_set_aside(struct scheduler *s, struct lane *lane, int level, bool may_backfill)
+{
+    bool withholds = false;
+    ARRAY_EACH (s->holders, holder) {
+        if ((*holder)->hold.kind == HOLD_FREED) {
+            judge_freed(*holder, lane, level);
+        } else {
+            judge_starved(s, *holder, lane, level, may_backfill);
+        }
+        withholds |= (*holder)->hold.withholds;
+        s->work += 2;
+    }
+    ARRAY_EACH (s->holders, holder) {
+        weigh_hold(s, *holder, -1);
+    }
+    weigh_reserves(s, lane, level, 1);
+    if (withholds) {
+        withhold_quota(s, lane->local_queue->queue);
+    }
+}
+
+void holds_restore(struct scheduler *s, struct lane *lane, int level)
+{
+    bool withheld = false;
+    ARRAY_EACH (s->holders, holder) {
+        struct hold *hold = &(*holder)->hold;
+        weigh_hold(s, *holder, 1);
+        withheld |= hold->withholds;
+        hold->quota_set_aside = hold->room_set_aside = hold->withholds = false;
+    }
+    weigh_reserves(s, lane, level, -1);
+    for (uint32_t i = 0; withheld && i < lane->local_queue->queue->branch.cells.count; i++) {
+        lane->local_queue->queue->branch.cells.at[i].withheld = 0;
     }
 }

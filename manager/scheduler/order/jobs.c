@@ -132,7 +132,8 @@ static bool same_place_in_line(const struct job *job, const struct update *updat
     const struct sched_job *given = update->given;
     return job->local_queue == update->local_queue && job->shape == update->shape &&
            job->priority == given->priority && job->queued_ms == given->queued_wall_ms &&
-           job->blocked == given->blocked && text_is(job->uid, text_or(given->uid, "")) &&
+           job->time_limit_ms == given->time_limit_ms && job->blocked == given->blocked &&
+           text_is(job->uid, text_or(given->uid, "")) &&
            text_is(job->group ? job->group->name : NULL, given->group);
 }
 
@@ -145,6 +146,12 @@ static bool same_assignment(const struct reservation *reservation, const struct 
            is_on(reservation, update->worker);
 }
 
+static int64_t ends_by_ms(const struct sched_job *given)
+{
+    return given->ends_by_wall_ms || !given->time_limit_ms ? given->ends_by_wall_ms
+                                                           : given->reserved_wall_ms + given->time_limit_ms;
+}
+
 static bool same_standing(const struct reservation *reservation, const struct update *update)
 {
     const struct sched_job *given = update->given;
@@ -152,19 +159,26 @@ static bool same_standing(const struct reservation *reservation, const struct up
            (reservation->admitted == given->admitted && reservation->evicted == given->evicted &&
             reservation->unstoppable == given->unstoppable &&
             reservation->wants_worker == update->wants_worker &&
+            reservation->ends_by_ms == ends_by_ms(given) &&
             reservation->reserved_ms == given->reserved_wall_ms);
 }
 
 static void replace_assignment(struct scheduler *s, struct job *job, struct update *update)
 {
+    /* Its copy prefers the nodes that it has seats on, so it keeps them. */
+    struct seats seats = {0};
     if (job->reservation && update->worker && is_on(job->reservation, update->worker)) {
         reservation_bequeath_pods(s, job->reservation);
+        ARRAY_EACH (job->reservation->assignment->seats, seat) {
+            ARRAY_ADD(seats, *seat);
+        }
     }
     if (job->reservation) {
         reservation_end(s, job->reservation);
     }
     struct assignment *assignment = update->assignment;
     if (!assignment) {
+        free(seats.at);
         return;
     }
     update->assignment = NULL;
@@ -177,7 +191,9 @@ static void replace_assignment(struct scheduler *s, struct job *job, struct upda
         worker_unsettle(s, worker, false);
         worker_unref(s, worker);
         reservation_adopt_pods(s, job->reservation);
+        seating_inherit(s, assignment, job->shape, &seats);
     }
+    free(seats.at);
 }
 
 /* Whether the update changes who may preempt the job, or what that would free. */
@@ -210,6 +226,7 @@ static void apply(struct scheduler *s, struct job *job, struct update *update)
     job->shape = update->shape;
     job->priority = given->priority;
     job->queued_ms = given->queued_wall_ms;
+    job->time_limit_ms = given->time_limit_ms;
     job->blocked = given->blocked;
     job->awaited_victims = given->awaited_victims && (job->awaited_victims || !s->started);
     if (text_replace(&job->uid, text_or(given->uid, "")) || job->blocked) {
@@ -227,6 +244,9 @@ static void apply(struct scheduler *s, struct job *job, struct update *update)
         job->reservation->evicted = given->evicted;
         job->reservation->unstoppable = given->unstoppable;
         job->reservation->wants_worker = update->wants_worker;
+        job->reservation->ends_by_ms = ends_by_ms(given);
+        reservation_note_stay(s, job->reservation);
+        holds_note_job(s, job->reservation);
     }
     job_enrol(s, job, 1);
     set_group(s, job, group_named(s, given->group));
@@ -353,13 +373,16 @@ void job_take_assignment(struct scheduler *s, struct job *job, struct assignment
         assignment_free(s, job->reservation->assignment);
         job->reservation->assignment = assignment;
         job->reservation->wants_worker = false;
+        job->reservation->ends_by_ms = job->time_limit_ms ? s->wall_ms + job->time_limit_ms : 0;
         assignment->reservation = job->reservation;
         job->told = 0;
     } else {
         reservation_begin(s, job, assignment);
     }
     assignment_set_charged(s, assignment, true);
+    reservation_note_stay(s, job->reservation);
     job_enrol(s, job, 1);
+    holds_note_job(s, job->reservation);
     if (job->share == JOB_WHOLE) {
         json_object_del(s->early_pods, job->key);
     }
@@ -372,6 +395,7 @@ struct job *job_cut_piece(struct scheduler *s, const struct job *whole, int piec
     *job = (struct job){.key = xstrdup(whole->key), .share = JOB_PIECE, .piece = piece};
     ARRAY_ADD(s->pieces, job);
     job->queued_ms = whole->queued_ms;
+    job->time_limit_ms = whole->time_limit_ms;
     job->priority = whole->priority;
     job->uid = xstrdup(whole->uid);
     job->local_queue = whole->local_queue;
@@ -379,7 +403,9 @@ struct job *job_cut_piece(struct scheduler *s, const struct job *whole, int piec
     job->shape = whole->shape;
     job->shape->refs++;
     reservation_begin(s, job, assignment);
+    reservation_note_stay(s, job->reservation);
     job_enrol(s, job, 1);
+    holds_note_job(s, job->reservation);
     set_group(s, job, whole->group);
     return job;
 }

@@ -4,6 +4,8 @@
 #include "manager/scheduler/quota/assignment.h"
 #include "manager/scheduler/quota/quota.h"
 
+struct stay;
+
 /* A LocalQueue, as the jobs that name it show it. */
 struct local_queue {
     const char *key;
@@ -33,6 +35,9 @@ struct reservation {
     struct ordered_link in_queue;
     struct ordered_link in_leaving;
     int64_t reserved_ms;
+    int64_t ends_by_ms; /* 0 if it has no time limit. */
+    struct stay *stay;
+    uint64_t mark;
     int64_t at_risk_since_ms; /* Unless that is earlier. It only orders victims, so it changes without waking
                                  anyone. */
     bool admitted;
@@ -41,13 +46,15 @@ struct reservation {
     bool wants_worker;
     bool quota_lifted;
     bool room_lifted;
-    char *bindings;          /* As JSON text, which is smaller; NULL if not known. */
-    struct seats bound_pods; /* Where its bound pods are, while its worker is located. */
+    char *bindings;              /* As JSON text, which is smaller; NULL if not known. */
+    struct seats bound_pods;     /* Where its bound pods are, while its worker is located. */
+    uint64_t located_generation; /* The worker's layout in which `bindings` gave those; or 0. */
 };
 
 struct job {
     struct ordered_link in_lane;
     int64_t queued_ms;
+    int64_t time_limit_ms;
     int32_t priority;
     uint32_t told; /* The cause it was last given for waiting, or 0. */
     char *uid;
@@ -93,6 +100,8 @@ void reservation_end(struct scheduler *s, struct reservation *reservation);
 /* Enters the job in its ledgers and its reservation in the queue's order, or with -1 takes them out. Whatever
  * those depend on changes only in between. */
 void job_enrol(struct scheduler *s, struct job *job, int sign);
+/* Must follow any change of its seats, its bindings or its end. */
+void reservation_note_stay(struct scheduler *s, struct reservation *reservation);
 /* Takes over what was said of the job's pods before it had this worker. */
 void reservation_adopt_pods(struct scheduler *s, struct reservation *reservation);
 /* Sets aside what is known of the job's pods, for a reservation that is about to replace this one. */

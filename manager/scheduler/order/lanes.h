@@ -1,9 +1,9 @@
-/* A lane is the waiting jobs of one LocalQueue that ask for the same, in order; or the waiting members of one
- * group. Its head has the best chance of them all, so only the head is tried. A lane that fails is parked
- * until something happens that could help it. */
+/* A lane is the waiting jobs of one LocalQueue that ask for the same, for about as long, in order; or the
+ * waiting members of one group. Its head has the best chance of them all, so only the head is tried. A lane
+ * that fails is parked until something happens that could help it. */
 #pragma once
 
-#include "manager/scheduler/order/jobs.h"
+#include "manager/scheduler/order/forecast.h"
 
 enum wake_event {
     EVENT_QUOTA = 1,     /* Quota came back somewhere under the queue's root. */
@@ -29,7 +29,7 @@ enum cause_kind {
 enum hold_kind {
     HOLD_NONE,
     HOLD_FREED,   /* Quota and room, while its victims stop. */
-    HOLD_STARVED, /* Room alone, as it comes free. */
+    HOLD_STARVED, /* Quota and room, as they come free. */
 };
 
 /* What is held for a lane's head. */
@@ -38,6 +38,17 @@ struct hold {
     ARRAY(struct assignment *) assignments;
     int64_t review_ms; /* It is not planned again before this. */
     int64_t lapses_ms; /* When it is given up, now that its victims no longer cover it; or 0. */
+    /* Of the lane that is being tried: */
+    bool quota_set_aside;
+    bool room_set_aside;
+    bool withholds;
+
+    /* With HOLD_STARVED. */
+    uint32_t needed;             /* How many of the assignments it takes to start. The rest are spares. */
+    bool quota_only;             /* Other jobs hold the workers that it could use. */
+    uint32_t seats;              /* How many it had when it was planned, */
+    uint64_t planned_generation; /* and the last serial then. */
+    struct forecast forecast;
 };
 
 struct lane {
@@ -73,7 +84,7 @@ struct lane {
     struct hold hold;
     int64_t victims_due_ms; /* With HOLD_FREED, unless 0: nobody is evicted until its victims have had their
                                minimum run time. */
-    int64_t short_since_ms; /* When its head first had quota but no room; or 0. */
+    int64_t short_since_ms; /* When its head first lacked quota or room; or 0. */
     int64_t next_hold_ms;
     uint32_t times_held;     /* How often room has been planned for its head. */
     struct tally quota_hold; /* Quota that later heads of other queues leave for a blocking head. */
@@ -141,6 +152,13 @@ void hold_drop(struct scheduler *s, struct lane *lane, bool wake);
 void hold_add(struct scheduler *s, struct lane *lane, enum hold_kind kind, struct assignment *assignment);
 /* When a queue uses more, quota holds in its tree may shrink, or bind other lanes than they did. */
 void quota_holds_outdate(struct scheduler *s, struct queue *queue);
-/* With -1, sets aside the holds that do not bind this lane and adds the quota holds that do; 1 undoes that.
- */
-void holds_weigh_for(struct scheduler *s, struct lane *lane, int level, int sign);
+/* Whether a starving job's hold binds another lane, which would borrow or not. */
+bool hold_outranks(const struct lane *holder, const struct lane *lane, bool borrows);
+/* Whether the lane's jobs end soon enough to use what that hold has gathered. No trial may be under way. */
+bool hold_lets_backfill(struct scheduler *s, struct lane *holder, const struct lane *lane);
+/* For a job that has begun, or whose end has moved: others may now fit in before a hold is due. */
+void holds_note_job(struct scheduler *s, const struct reservation *reservation);
+/* For a trial of this lane: sets aside the holds that do not bind it, and withholds the quota of those that
+ * do. holds_restore() follows within the step. */
+void holds_set_aside(struct scheduler *s, struct lane *lane, int level, bool may_backfill);
+void holds_restore(struct scheduler *s, struct lane *lane, int level);

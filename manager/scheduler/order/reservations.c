@@ -1,6 +1,7 @@
 /* Jobs that hold quota. */
 #include <assert.h>
 
+#include "manager/scheduler/fit/stays.h"
 #include "manager/scheduler/state.h"
 
 static bool lower_before(const struct ordered_link *left, const struct ordered_link *right)
@@ -36,6 +37,9 @@ void job_enrol(struct scheduler *s, struct job *job, int sign)
     enter_in_ledger(&queue->ledger, reservation, sign);
     enter_in_ledger(&job->local_queue->ledger, reservation, sign);
     queue->revision = next_serial(s);
+    if (reservation) {
+        queue->branch.root->revision = queue->revision;
+    }
     if (reservation && sign < 0) {
         ordered_remove(&queue->reservations, &reservation->in_queue);
         ordered_remove(&s->leaving, &reservation->in_leaving);
@@ -50,9 +54,41 @@ void reservation_begin(struct scheduler *s, struct job *job, struct assignment *
 {
     assert(!job->reservation && !assignment->reservation);
     job->reservation = NEW(struct reservation);
-    *job->reservation = (struct reservation){.job = job, .assignment = assignment, .reserved_ms = s->wall_ms};
+    *job->reservation =
+        (struct reservation){.job = job,
+                             .assignment = assignment,
+                             .reserved_ms = s->wall_ms,
+                             .ends_by_ms = job->time_limit_ms ? s->wall_ms + job->time_limit_ms : 0};
     assignment->reservation = job->reservation;
     job->told = 0;
+}
+
+void reservation_note_stay(struct scheduler *s, struct reservation *reservation)
+{
+    const struct assignment *assignment = reservation->assignment;
+    stay_end(reservation->stay);
+    reservation->stay = NULL;
+    if (!assignment->placed) {
+        return;
+    }
+    assignment->worker->jobs_revision = next_serial(s);
+    if (!reservation->ends_by_ms) {
+        return;
+    }
+    reservation->stay = stay_begin(reservation->ends_by_ms);
+    ARRAY_EACH (assignment->seats, seat) {
+        stay_add_node(reservation->stay, seat->node);
+    }
+    json_auto_t *bindings =
+        reservation->bindings ? jx_parse(reservation->bindings, strlen(reservation->bindings), NULL) : NULL;
+    JX_EACH_KEY (bindings, set, nodes) {
+        JX_EACH_KEY (nodes, name, pods) {
+            struct node *node = map_get(&assignment->worker->nodes, name);
+            if (node) {
+                stay_add_node(reservation->stay, node);
+            }
+        }
+    }
 }
 
 void reservation_end(struct scheduler *s, struct reservation *reservation)
@@ -67,6 +103,7 @@ void reservation_end(struct scheduler *s, struct reservation *reservation)
     }
     assignment_free(s, assignment);
     reservation->job->reservation = NULL;
+    stay_end(reservation->stay);
     free(reservation->bindings);
     free(reservation->bound_pods.at);
     free(reservation);
@@ -129,6 +166,8 @@ void scheduler_set_bindings(struct scheduler *s, const char *key, const json_t *
     }
     AUTO_FREE char *text = json_is_object(bindings) ? jx_dump(bindings) : NULL;
     if (text_replace(&reservation->bindings, text)) {
+        reservation->located_generation = 0;
+        reservation_note_stay(s, reservation);
         /* Other domains may lack pods now. */
         if (reservation->assignment->seats.count && assignment_has_domains(reservation->assignment)) {
             seating_vacate(s, reservation->assignment);

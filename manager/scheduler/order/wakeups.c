@@ -112,10 +112,11 @@ static bool concerns(struct scheduler *s, const struct lane *lane, unsigned even
     if (events != EVENT_ROOM) {
         return events != 0;
     }
-    /* What is held for a later job is not room, yet counts for this one. */
+    /* What is held is not room, yet counts for a lane that the hold does not bind. */
     ARRAY_EACH (s->wakeups.grown, worker) {
-        const struct lane *holder = (*worker)->holder;
-        if (holder && !job_goes_before(holder->head, lane->head)) {
+        struct lane *holder = (*worker)->holder;
+        if (holder && (!hold_outranks(holder, lane, false) || !hold_outranks(holder, lane, true) ||
+                       hold_lets_backfill(s, holder, lane))) {
             return true;
         }
     }

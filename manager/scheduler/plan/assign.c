@@ -68,8 +68,10 @@ static void note_shortage(struct explanation *why, const struct cell *cell, wide
             cell->flavor->text, needs.text, has.text);
     } else {
         explanation_note(why, cell->flavor->hash,
-                         "insufficient unused quota for %s in flavor %s: needs %s, %s available", resource,
-                         cell->flavor->text, needs.text, has.text);
+                         "insufficient unused quota for %s in flavor %s: needs %s, %s available%s", resource,
+                         cell->flavor->text, needs.text, has.text,
+                         cell->withheld && cell_headroom(cell) > 0 ? ", with the rest held for a waiting job"
+                                                                   : "");
     }
 }
 
@@ -219,7 +221,8 @@ static bool probe(struct search *search, bool whole)
     struct trial *trial = search->trial;
     struct assignment *assignment = search->assignment;
     assignment_identify_filters(assignment);
-    if ((assignment->has_topology || assignment->shape->asks_topology) && !topology_flavors_agree(trial, assignment)) {
+    if ((assignment->has_topology || assignment->shape->asks_topology) &&
+        !topology_flavors_agree(trial, assignment)) {
         search->probes++;
         search->lacked_room = true;
         return false;

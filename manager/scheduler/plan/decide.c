@@ -1,5 +1,6 @@
 /* One turn of one lane: admit it, preempt for it, or park it. */
 #include "common/base/object.h"
+#include "manager/scheduler/fit/best_fit.h"
 #include "manager/scheduler/trial.h"
 
 /* How often a preemptor's victims are checked to be still enough. */
@@ -22,6 +23,21 @@ static void admit_part(struct scheduler *s, const struct plan_part *part, bool k
         job = job_cut_piece(s, job, part->piece, part->assignment);
     }
     decision_add_job(decision, job_id_of(job), assignment_placement(part->assignment));
+}
+
+static void tighten(const struct trial *trial, const struct plan *plan)
+{
+    ARRAY_EACH (plan->parts, part) {
+        struct assignment *assignment = part->assignment;
+        int64_t limit_ms = part->job->time_limit_ms;
+        if (!assignment->placed || step_is_long(trial->s)) {
+            continue;
+        }
+        /* No search has seen the worker with a lone set's seats taken, so to the memo they never were. */
+        assignment->worker->probing = plan->parts.count == 1 && assignment->shape->set_count == 1;
+        best_fit_tighten(trial->s, assignment, limit_ms ? trial->s->wall_ms + limit_ms : 0, trial->lane);
+        assignment->worker->probing = false;
+    }
 }
 
 static bool queue_or_cohort_borrows(const struct queue *queue)
@@ -305,7 +321,7 @@ static int64_t plan_past_protection(const struct trial *waiting, struct plan *pl
     return due_ms;
 }
 
-static void keep_waiting(struct trial *trial, bool keeps_hold)
+static void keep_waiting(struct trial *trial, int level, bool keeps_hold)
 {
     struct scheduler *s = trial->s;
     struct lane *lane = trial->lane;
@@ -324,12 +340,14 @@ static void keep_waiting(struct trial *trial, bool keeps_hold)
         queue_may_preempt(trial->queue) && trial->why->awaits ? ANY_SHORTAGE | EVENT_VICTIMS : 0;
     /* Which member of a group fails first, and for what, is a matter of order. */
     trial->why->awaits |= lane->group ? ANY_SHORTAGE : 0;
+    /* Once it would not borrow, fewer holds bind it. */
+    trial->why->awaits |= level > 0 && trial->why->awaits && s->holders.count ? EVENT_QUOTA : 0;
     park(s, lane, trial->why, required);
     if (s->protection_ends_ms) {
         lane_wake_at(s, lane, s->protection_ends_ms);
     }
     update_quota_hold(trial);
-    starving_review(trial, required && trial->why->lacks_room);
+    starving_review(s, lane, level, required ? trial->why : NULL);
 }
 
 struct decision *decide_lane(struct scheduler *s, struct lane *lane, int level)
@@ -348,7 +366,7 @@ struct decision *decide_lane(struct scheduler *s, struct lane *lane, int level)
     bool preemptor = lane->hold.kind == HOLD_FREED && !lane->victims_due_ms;
     trial.may_pause = !preemptor;
     s->protection_ends_ms = 0;
-    holds_weigh_for(s, lane, level, -1);
+    holds_set_aside(s, lane, level, true);
     enum outcome outcome =
         preemptor ? try_preemptor(&trial, &plan, &keeps_hold) : try_counts(&trial, NULL, &plan);
     if (outcome == OUTCOME_NONE && !preemptor) {
@@ -358,7 +376,10 @@ struct decision *decide_lane(struct scheduler *s, struct lane *lane, int level)
     /* What it needs is held meanwhile, or jobs that start later would be protected in their turn. */
     int64_t victims_due_ms = awaits_time ? plan_past_protection(&trial, &plan) : 0;
     outcome = victims_due_ms ? OUTCOME_PREEMPTS : outcome;
-    holds_weigh_for(s, lane, level, 1);
+    if (outcome == OUTCOME_FITS && (lane->placing || !trial.queue->places_later)) {
+        tighten(&trial, &plan);
+    }
+    holds_restore(s, lane, level);
     if (trial.paused) {
         cycle_enlist(s, trial.queue);
         return NULL;
@@ -375,7 +396,7 @@ struct decision *decide_lane(struct scheduler *s, struct lane *lane, int level)
     } else if (outcome == OUTCOME_PREEMPTS) {
         decision = hold_freed(&trial, &plan, victims_due_ms);
     } else {
-        keep_waiting(&trial, keeps_hold);
+        keep_waiting(&trial, level, keeps_hold);
     }
     plan_discard(&trial, &plan);
     return decision;

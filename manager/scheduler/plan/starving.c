@@ -1,194 +1,132 @@
-/* Holds room for a job that has quota but has long lacked room, so that later jobs cannot take it bit by bit.
- * Each further period of waiting holds room for it once more, in case a job in its way never ends. */
-#include "manager/scheduler/trial.h"
+/* When a job that has long lacked quota or room gets a hold, and when that is planned anew. */
+#include "manager/scheduler/plan/hold_plan.h"
 
-/* Workers on which a hold is found useless before the rest are left for the next period. */
-#define MAX_FAILURES 4
-#define MAX_HOLDS 16
+/* Between periods, planning takes at most a fiftieth of the time. */
+#define WORK_PER_MS_OF_REST 2000
 
-/* A worker holds room for one lane: the first in order. */
-static bool may_hold_on(const struct trial *trial, const struct worker_model *worker)
+/* One more for each doubling of the periods that it has been held for. */
+static uint32_t placements_to_hold(const struct lane *lane)
 {
-    const struct lane *holder = worker->holder;
-    return !holder || holder == trial->lane || job_goes_before(trial->lane->head, holder->head);
+    return 32 - (uint32_t)__builtin_clz(GREATER(lane->times_held, 1));
 }
 
-/* Other tenants' pods may never end, so only room that this manager's jobs will free is worth holding. */
-static void lift_jobs(struct scheduler *s, const struct worker_model *worker, const struct group *except,
-                      bool lifted)
+static void replan(struct scheduler *s, struct lane *lane, int level, bool lacks_room, bool stays)
 {
-    for (struct assignment *assignment = worker->assignments; assignment; assignment = assignment->next) {
-        if (assignment->reservation && (!except || assignment->reservation->job->group != except)) {
-            reservation_lift_room(s, assignment->reservation, lifted);
+    uint64_t began = s->work;
+    hold_plan(s, lane,
+              (struct hold_wish){level, !lacks_room, lacks_room ? placements_to_hold(lane) : 1, stays});
+    if (lane->hold.kind == HOLD_STARVED) {
+        lane->hold.review_ms = s->wall_ms + (int64_t)((s->work - began) / WORK_PER_MS_OF_REST);
+        lane->awaits |= EVENT_QUOTA | EVENT_ROOM | EVENT_FLEET;
+    }
+}
+
+/* While quota is short, only the first job of a queue gets a hold. The others would wait for it anyway. */
+static bool is_starving(const struct scheduler *s, const struct lane *lane, const struct explanation *why)
+{
+    if (s->starvation_ms <= 0 || why->lacks_room || !why->lacks_quota) {
+        return s->starvation_ms > 0 && why->lacks_room;
+    }
+    ARRAY_EACH (s->holders, other) {
+        if ((*other)->hold.kind == HOLD_STARVED && (*other)->local_queue->queue == lane->local_queue->queue &&
+            job_goes_before((*other)->head, lane->head)) {
+            return false;
         }
     }
+    return true;
 }
 
-static void lift_marked(const struct trial *trial, bool lifted)
-{
-    ARRAY_EACH (trial->queue->workers, worker) {
-        if ((*worker)->mark == trial->only_marked) {
-            lift_jobs(trial->s, *worker, trial->lane->group, lifted);
-        }
-    }
-}
-
-/* Holds room for the lane on the marked workers, up to this many times. Returns how many. */
-static uint32_t hold_on_marked(struct trial *trial, uint32_t times)
-{
-    uint32_t done = 0;
-    lift_marked(trial, true);
-    for (struct plan plan = {0}; done < times; done++) {
-        bool found = trial->lane->group ? members_plan(trial, &plan, true) : plan_lane(trial, NULL, &plan);
-        ARRAY_EACH (plan.parts, part) {
-            /* In a queue without workers, a member without a topology needs no room. */
-            if (!part->assignment->placed) {
-                assignment_free(trial->s, part->assignment);
-                continue;
-            }
-            assignment_set_charged(trial->s, part->assignment, false);
-            seating_move_nearest(trial->s, part->assignment);
-            hold_add(trial->s, trial->lane, HOLD_STARVED, part->assignment);
-        }
-        plan.parts.count = 0;
-        plan_discard(trial, &plan);
-        if (!found) {
-            break;
-        }
-    }
-    lift_marked(trial, false);
-    return done;
-}
-
-struct prospect {
-    struct worker_model *worker;
-    wide room;
-    uint32_t listed;
-};
-
-static int by_room(const void *left, const void *right)
-{
-    const struct prospect *a = left;
-    const struct prospect *b = right;
-    return a->room != b->room ? COMPARE(b->room, a->room) : COMPARE(a->listed, b->listed);
-}
-
-static bool could_ever_hold(const struct trial *trial, struct worker_model *worker)
-{
-    struct trial by_quota = *trial;
-    by_quota.ignores_room = true;
-    struct assignment *assignment = assign_flavors(&by_quota, trial->lane->head, NULL, REACH_FREE, NULL);
-    if (assignment) {
-        /* Any flavor might be the one, so only sizes and the job's own selectors count here. */
-        assignment->charges.count = 0;
-        assignment_identify_filters(assignment);
-    }
-    bool could = assignment && seating_conceivable(trial->s, assignment, worker);
-    assignment_free(trial->s, assignment);
-    return could;
-}
-
-static void hold_for_job(struct trial *trial, uint32_t times)
-{
-    const struct shape *shape = trial->lane->head->shape;
-    ARRAY(struct prospect) prospects = {0};
-    ARRAY_EACH (trial->queue->workers, worker) {
-        int column = worker_column(*worker, shape->main_resource);
-        if (may_hold_on(trial, *worker) && place_allowed(trial, shape, *worker) && (*worker)->assignments) {
-            ARRAY_ADD(prospects,
-                      (struct prospect){*worker, column < 0 ? 0 : (*worker)->columns.at[column].room,
-                                        prospects.count});
-        }
-    }
-    ARRAY_SORT(prospects, by_room);
-    uint32_t failures = 0;
-    for (uint32_t i = 0; i < prospects.count && times && failures < MAX_FAILURES * trial->lane->times_held;
-         i++) {
-        struct worker_model *worker = prospects.at[i].worker;
-        worker->mark = trial->only_marked = next_serial(trial->s);
-        uint32_t done = hold_on_marked(trial, times);
-        times -= done;
-        failures += !done && could_ever_hold(trial, worker);
-    }
-    free(prospects.at);
-}
-
-static void hold_for_group(struct trial *trial, uint32_t times)
-{
-    trial->only_marked = next_serial(trial->s);
-    ARRAY_EACH (trial->queue->workers, worker) {
-        (*worker)->mark = may_hold_on(trial, *worker) ? trial->only_marked : 0;
-    }
-    hold_on_marked(trial, times);
-}
-
-static void replan(struct trial *trial)
-{
-    struct scheduler *s = trial->s;
-    struct lane *lane = trial->lane;
-    hold_drop(s, lane, true);
-    lane->times_held++;
-    holds_weigh_for(s, lane, 0, -1);
-    if (lane->group) {
-        hold_for_group(trial, LESSER(lane->times_held, MAX_HOLDS));
-    } else {
-        hold_for_job(trial, LESSER(lane->times_held, MAX_HOLDS));
-    }
-    /* Restoring weighs the lane's own hold, which was not there to be set aside. */
-    ARRAY_EACH (lane->hold.assignments, assignment) {
-        seating_weigh(s, *assignment, -1);
-    }
-    holds_weigh_for(s, lane, 0, 1);
-    ARRAY_EACH (lane->hold.assignments, assignment) {
-        struct lane *displaced = (*assignment)->worker->holder;
-        if (displaced && displaced != lane) {
-            hold_drop(s, displaced, true);
-        }
-        (*assignment)->worker->holder = lane;
-    }
-}
-
-static bool lacks_only_room(struct scheduler *s, struct lane *lane)
+static bool would_starve(struct scheduler *s, struct lane *lane, int *level, struct explanation *why)
 {
     const struct queue *queue = lane->local_queue->queue;
-    struct explanation why = {0};
-    struct trial trial = trial_of(s, lane, &why);
+    struct trial trial = trial_of(s, lane, why);
     struct plan plan = {0};
     bool behind = queue->rules.strict && !lane->placing && queue_first_lane(queue);
-    if (behind || !queue->dispatches || !decide_may_try(&trial) ||
-        (lane->group && members_lacking(lane, 0) <= 0)) {
+    if (behind || !decide_may_try(&trial) || (lane->group && members_lacking(lane, 0) <= 0)) {
         return false;
     }
-    holds_weigh_for(s, lane, 0, -1);
+    *level = queue->branch.parent && !lane->placing ? assign_estimate(s, lane, NULL, NULL) : 0;
+    holds_set_aside(s, lane, *level, true);
     bool fits = plan_lane(&trial, NULL, &plan);
     plan_discard(&trial, &plan);
-    holds_weigh_for(s, lane, 0, 1);
-    return !fits && why.lacks_room;
+    holds_restore(s, lane, *level);
+    return !fits && is_starving(s, lane, why);
 }
 
-/* Since when it has lacked room is stored nowhere. Taking that for its whole wait may hold room early, but
- * never gives away what was held. */
+/* Since when it has starved is stored nowhere. Taking that for its whole wait may hold early, but never gives
+ * away what was held. */
 void starving_recover(struct scheduler *s, struct lane *lane)
 {
-    if (lacks_only_room(s, lane)) {
+    struct explanation why = {0};
+    int level = 0;
+    if (would_starve(s, lane, &level, &why)) {
         lane->short_since_ms = LESSER(GREATER(lane->head->queued_ms, 1), s->wall_ms);
         int64_t periods = (s->wall_ms - lane->short_since_ms) / s->starvation_ms;
         lane->next_hold_ms = lane->short_since_ms + (periods + 1) * s->starvation_ms;
         if (periods) {
-            struct trial quiet = trial_of(s, lane, NULL);
-            lane->times_held = (uint32_t)LESSER(periods, MAX_HOLDS) - 1;
-            replan(&quiet);
+            lane->times_held = (uint32_t)LESSER(periods, INT32_MAX);
+            replan(s, lane, level, why.lacks_room, false);
         }
     }
     lane->inherited = false;
     lane_wake(s, lane);
 }
 
-void starving_review(struct trial *trial, bool lacks_room)
+/* Whether a node or worker that it holds is no longer of use. */
+static bool is_broken(struct scheduler *s, const struct lane *lane)
 {
-    struct scheduler *s = trial->s;
-    struct lane *lane = trial->lane;
-    if (!lacks_room || s->starvation_ms <= 0) {
+    uint32_t seats = 0;
+    ARRAY_EACH (lane->hold.assignments, each) {
+        const struct assignment *assignment = *each;
+        if (assignment->placed &&
+            match_worker(s, assignment->shape, assignment->worker) > WORKER_DISFAVOURED) {
+            return true;
+        }
+        seats += assignment->seats.count;
+    }
+    return seats != lane->hold.seats;
+}
+
+/* Whether one of its largest pods fits on a node that has come free beside the held ones. */
+static bool could_gather_more(struct scheduler *s, const struct lane *lane)
+{
+    for (uint32_t i = 0; lane->hold.forecast.room.jobs.count && i < lane->hold.needed; i++) {
+        const struct assignment *assignment = lane->hold.assignments.at[i];
+        const struct shape *shape = assignment->shape;
+        /* Trials make room look new, so the worker must really have changed. */
+        bool changed =
+            assignment->placed && assignment->worker->jobs_revision > lane->hold.planned_generation;
+        for (uint32_t set = 0; changed && set < shape->set_count; set++) {
+            if (shape->sets[set].main.resource == shape->main_resource &&
+                seating_any_new(s, shape, set, assignment->worker, lane->hold.planned_generation)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static void review_hold(struct scheduler *s, struct lane *lane, int level, bool lacks_room)
+{
+    lane->awaits |= EVENT_QUOTA | EVENT_ROOM | EVENT_FLEET;
+    bool broken = is_broken(s, lane);
+    if (!broken && !could_gather_more(s, lane)) {
+        return;
+    }
+    if (s->wall_ms < lane->hold.review_ms) {
+        lane_wake_at(s, lane, lane->hold.review_ms);
+    } else {
+        replan(s, lane, level, lacks_room, !broken);
+    }
+}
+
+void starving_review(struct scheduler *s, struct lane *lane, int level, const struct explanation *why)
+{
+    if (why && (why->lacks_room || why->lacks_quota) && s->starvation_ms > 0 && !lane->short_since_ms) {
+        lane->short_since_ms = GREATER(s->wall_ms, 1);
+        lane->next_hold_ms = s->wall_ms + s->starvation_ms;
+    }
+    if (!why || !is_starving(s, lane, why)) {
         if (lane->hold.kind == HOLD_STARVED) {
             hold_drop(s, lane, true);
             lane->next_hold_ms = s->wall_ms + 1;
@@ -196,14 +134,12 @@ void starving_review(struct trial *trial, bool lacks_room)
         }
         return;
     }
-    if (!lane->short_since_ms) {
-        lane->short_since_ms = GREATER(s->wall_ms, 1);
-        lane->next_hold_ms = s->wall_ms + s->starvation_ms;
-    }
     if (s->wall_ms >= lane->next_hold_ms) {
-        struct trial quiet = trial_of(s, lane, NULL);
-        replan(&quiet);
+        lane->times_held++;
+        replan(s, lane, level, why->lacks_room, false);
         lane->next_hold_ms = s->wall_ms + s->starvation_ms;
+    } else if (lane->hold.kind == HOLD_STARVED) {
+        review_hold(s, lane, level, why->lacks_room);
     }
     lane_wake_at(s, lane, lane->next_hold_ms);
 }

@@ -52,8 +52,10 @@ static void explain_job(struct scheduler *s, const struct job *job, struct expla
         explanation_note(why, 0, "waits for preempted jobs to stop; what they free is held for it");
         return;
     }
-    int level = s->quota_holders.count ? assign_estimate(s, lane, NULL, NULL) : 0;
-    holds_weigh_for(s, lane, level, -1);
+    int level = (s->quota_holders.count || s->holders.count) && !lane->placing
+                    ? assign_estimate(s, lane, NULL, NULL)
+                    : 0;
+    holds_set_aside(s, lane, level, true);
     bool fits = plan_lane(&trial, NULL, &plan);
     if (fits) {
         explanation_reset(why);
@@ -62,7 +64,7 @@ static void explain_job(struct scheduler *s, const struct job *job, struct expla
         look_at_workers(&trial);
     }
     plan_discard(&trial, &plan);
-    holds_weigh_for(s, lane, level, 1);
+    holds_restore(s, lane, level);
     int64_t lacking = lane->group && !fits ? members_lacking(lane, 0) : 0;
     if (lacking > 1) {
         json_array_insert_new(

@@ -8,20 +8,19 @@ struct site {
     struct scheduler *s;
     struct assignment *assignment;
     struct worker_model *worker;
-    bool room_elsewhere;
 };
 
 static bool site_has_room(void *arg)
 {
     const struct site *site = arg;
-    return site->room_elsewhere || seating_test(site->s, site->assignment, site->worker) != FITS_NOT;
+    return seating_test(site->s, site->assignment, site->worker) != FITS_NOT;
 }
 
 static bool site_seat(void *arg, UNUSED struct tally *quota)
 {
     const struct site *site = arg;
     seating_enter(site->s, site->assignment, site->worker);
-    return !site->room_elsewhere && !site->worker->nodes_unknown && seating_fill(site->s, site->assignment);
+    return !site->worker->nodes_unknown && seating_fill(site->s, site->assignment);
 }
 
 static void site_unseat(void *arg)
@@ -38,19 +37,6 @@ static bool place_after(const struct trial *trial, struct assignment *assignment
     bool placed = place_choose(trial, assignment);
     victims_lift(trial->s, victims, false);
     return placed;
-}
-
-static bool on_one_worker(const struct victims *victims)
-{
-    const struct worker_model *first = NULL;
-    ARRAY_EACH (*victims, victim) {
-        const struct worker_model *worker = victim->reservation->assignment->worker;
-        if (first && worker && worker != first) {
-            return false;
-        }
-        first = worker ? worker : first;
-    }
-    return true;
 }
 
 /* Lower is better. */
@@ -131,8 +117,7 @@ static bool best_worker_victims(struct victim_search *search, struct site *site,
         }
         worker->mark = 0;
         search->worker = site->worker = worker;
-        if ((!site->room_elsewhere && !seating_conceivable(trial->s, site->assignment, worker)) ||
-            !victim_search_run(search)) {
+        if (!seating_conceivable(trial->s, site->assignment, worker) || !victim_search_run(search)) {
             continue;
         }
         struct harm harm = harm_of(search, site);
@@ -148,11 +133,11 @@ static bool victims_with_room(const struct trial *trial, struct assignment *assi
                               const struct tally *demand, const struct victims *for_quota,
                               struct victims *victims)
 {
-    if (for_quota->count && on_one_worker(for_quota) && place_after(trial, assignment, for_quota)) {
+    if (for_quota->count && place_after(trial, assignment, for_quota)) {
         victims_copy(victims, for_quota);
         return true;
     }
-    struct site site = {trial->s, assignment, NULL, for_quota->count && place_choose(trial, assignment)};
+    struct site site = {trial->s, assignment};
     struct victim_search search = {.trial = trial,
                                    .demand = demand,
                                    .has_room = site_has_room,

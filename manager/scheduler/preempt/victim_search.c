@@ -129,16 +129,30 @@ static void spare_the_needless(struct victim_search *search, bool may_borrow)
     }
 }
 
-static bool search_once(struct victim_search *search, bool may_borrow)
+static bool take_enough(struct victim_search *search, bool may_borrow)
 {
-    search->victims.count = search->next_check = 0;
-    bool found = false;
+    search->next_check = 0;
     if (search->trial->s->fair_sharing) {
         victim_search_take_fairly(search);
-    } else {
-        found = take_in_order(search, may_borrow);
+    } else if (take_in_order(search, may_borrow)) {
+        return true;
     }
-    found = found || fits(search, may_borrow);
+    return fits(search, may_borrow);
+}
+
+/* Room comes first, since a queue whose jobs elsewhere were taken for quota may borrow no more. */
+static bool take_room_then_quota(struct victim_search *search, bool may_borrow)
+{
+    search->seeks_room_only = true;
+    bool has_room = fits(search, may_borrow) || take_enough(search, may_borrow);
+    search->seeks_room_only = false;
+    return has_room && (victim_search_quota_fits(search, may_borrow) || take_enough(search, may_borrow));
+}
+
+static bool search_once(struct victim_search *search, bool may_borrow)
+{
+    search->victims.count = 0;
+    bool found = search->worker ? take_room_then_quota(search, may_borrow) : take_enough(search, may_borrow);
     if (found) {
         spare_the_needless(search, may_borrow);
         search->level = demand_level(search->trial->queue, search->demand);
@@ -157,9 +171,8 @@ bool victim_search_run(struct victim_search *search)
     bool at_nominal = false;
     search->trial->s->work += search->candidates.count;
     ARRAY_EACH (search->candidates, candidate) {
-        bool in_scope = victim_search_in_scope(search, candidate);
-        others |= in_scope && candidate->class != CLASS_OWN;
-        entitled |= in_scope && candidate->class == CLASS_ENTITLED;
+        others |= candidate->class != CLASS_OWN;
+        entitled |= candidate->class == CLASS_ENTITLED;
     }
     ARRAY_EACH (search->contested, pair) {
         const struct cell *cell = branch_cell(&queue->branch, pair->flavor, pair->resource);

@@ -57,6 +57,9 @@ void victim_search_lift(const struct victim_search *search, struct reservation *
 
 bool victim_search_quota_fits(const struct victim_search *search, bool may_borrow)
 {
+    if (search->seeks_room_only) {
+        return true;
+    }
     ARRAY_EACH (*search->demand, entry) {
         const struct cell *cell = branch_cell(&search->trial->queue->branch, entry->flavor, entry->resource);
         wide amount = victim_search_still_needed(search, entry);
@@ -84,7 +87,7 @@ bool victim_search_take(struct victim_search *search, const struct candidate *ca
 
 bool victim_search_in_scope(const struct victim_search *search, const struct candidate *candidate)
 {
-    return !search->worker || candidate->reservation->assignment->worker == search->worker;
+    return !search->seeks_room_only || candidate->reservation->assignment->worker == search->worker;
 }
 
 void victims_copy(struct victims *to, const struct victims *from)

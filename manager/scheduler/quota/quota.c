@@ -64,12 +64,21 @@ void queue_charge_all(struct scheduler *s, struct queue *queue, const struct tal
     }
 }
 
-static wide available_or_debt(const struct cell *cell)
+void queue_charge_listed(struct scheduler *s, struct queue *queue, const struct tally *amounts, int sign)
+{
+    ARRAY_EACH (*amounts, entry) {
+        if (branch_cell(&queue->branch, entry->flavor, entry->resource)) {
+            queue_charge(s, queue, entry->flavor, entry->resource, entry->amount * sign);
+        }
+    }
+}
+
+wide cell_headroom(const struct cell *cell)
 {
     if (!cell->parent) {
         return cell->quota - cell->used;
     }
-    wide above = available_or_debt(cell->parent);
+    wide above = cell_headroom(cell->parent);
     if (cell->borrowing_limit != NO_LIMIT) {
         above = LESSER(above, cell->quota - cell->kept - used_of_parent(cell) + cell->borrowing_limit);
     }
@@ -78,7 +87,7 @@ static wide available_or_debt(const struct cell *cell)
 
 wide cell_available(const struct cell *cell)
 {
-    wide available = available_or_debt(cell);
+    wide available = cell_headroom(cell) - cell->withheld;
     return GREATER(available, 0);
 }
 

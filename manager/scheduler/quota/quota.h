@@ -31,6 +31,7 @@ struct cell {
     wide quota; /* Its own, and what those below it lend. */
     wide kept;  /* The part of that which it does not lend. */
     wide used;
+    wide withheld; /* From the lane that is being tried, for starving jobs. */
 };
 
 /* What a ClusterQueue or Cohort says of quota. */
@@ -63,7 +64,8 @@ struct branch {
     int height;
     bool cyclic; /* Its line of parents never ends, so it stands alone and admits nothing. */
     ARRAY(struct cell) cells;
-    uint64_t sweep; /* The last wake-up sweep that went through this root. */
+    uint64_t sweep;    /* The last wake-up sweep that went through this root. */
+    uint64_t revision; /* Of what is reserved and held under this root. */
     unsigned sweep_events;
     /* Scratch for a sweep: the lowest priority on a worker that grew, of a queue's jobs or a root's
      * borrowers'. */
@@ -126,7 +128,7 @@ struct queue {
     bool places_later;
     enum placement_policy policy;
     ARRAY(struct worker_model *) workers; /* OWN_CLUSTER if it does not dispatch. */
-    uint64_t workers_id; /* The same for queues with the same list. */
+    uint64_t workers_id;                  /* The same for queues with the same list. */
     uint64_t trees_generation; /* The fleet_generation at which they last had all their domain trees. */
 
     struct tally charged; /* Reservations, and what is held for preemptors. */
@@ -163,7 +165,12 @@ const struct branch *branch_side(const struct branch *branch, const struct branc
 void queue_charge(struct scheduler *s, struct queue *queue, const struct symbol *flavor,
                   const struct symbol *resource, wide amount);
 void queue_charge_all(struct scheduler *s, struct queue *queue, const struct tally *amounts, int sign);
+/* The same for what is only held, where the queue may have changed since: pairs that it lacks are left out.
+ */
+void queue_charge_listed(struct scheduler *s, struct queue *queue, const struct tally *amounts, int sign);
 wide cell_available(const struct cell *cell);
+/* The same with nothing withheld. It is negative if more is used than may be. */
+wide cell_headroom(const struct cell *cell);
 /* What would be available if nothing were used. */
 wide cell_most(const struct cell *cell);
 /* 0 within the queue's own quota, else the height of the lowest cohort that holds the amount. */

@@ -175,9 +175,6 @@ static const struct script starvation[] = {
     {"nothing is held where another tenant is in the way",
      "worker A; node A0 worker: A, gpu: 8, used: {gpu: 1}; queue q workers: [A], " AMPLE ";"
      "job s1 gpu: 1; job big gpu: 8; expect s1@A; advance 300000; expect -; job s2 gpu: 4; expect s2@A"},
-    {"nothing is held for a job that lacks quota",
-     "worker A nodes: 1, gpu: 8; queue q workers: [A], quota: {f: {gpu: 8}};"
-     "job s1 gpu: 4; job big gpu: 8; expect s1@A; advance 900000; expect -; job s2 gpu: 4; expect s2@A"},
 };
 
 int main(void)

@@ -180,10 +180,24 @@ static const struct script for_room[] = {
                      "queue q workers: [A, B, C], " LOWER
                      ", quota: {f: {gpu: 16}}; job j gpu: 4, priority: 1, pins: [C]; expect j!b2; finish "
                      "b2; expect j@C"},
-    {"nobody is evicted if no one worker's victims free enough",
+    {"room comes from one worker, and the rest of the quota from another",
      BOTH_FULL("16") "node A1 worker: A, gpu: 4;"
-                     "job j gpu: 4, pods: 3, priority: 1; expect -; finish b2; expect j!a2,a1; finish a1 a2; "
-                     "expect j@A"},
+                     "job j gpu: 4, pods: 3, priority: 1; expect j!a2,a1,b2; finish a1 a2 b2; expect j@A"},
+    {"nobody is evicted if no one worker's victims free enough room",
+     BOTH_FULL("16") "job j gpu: 4, pods: 3, priority: 1; expect -"},
+    {"an owner gets its quota back from borrowers on several workers",
+     "worker A nodes: 2, gpu: 8; worker B nodes: 2, gpu: 8; worker C nodes: 4, gpu: 8;"
+     "queue q workers: [A, B, C], cohortName: c, quota: {f: {gpu: 32}}, preemption: {reclaimWithinCohort: "
+     "Any};"
+     "queue r workers: [A, B], cohortName: c, quota: {f: {gpu: 0}};"
+     "job a queue: r, gpu: 8, pods: 2; job b queue: r, gpu: 8, pods: 2; expect a@A b@B; bind a; bind b;"
+     "job j gpu: 8, pods: 4; expect j!b,a; finish a b; expect j@C"},
+    {"room is taken from a borrower before quota, which would end its borrowing",
+     "worker A nodes: 1, gpu: 8; worker B nodes: 1, gpu: 8;"
+     "queue q workers: [A], cohortName: c, quota: {f: {gpu: 8}}, preemption: {reclaimWithinCohort: Any};"
+     "queue r workers: [A, B], cohortName: c, quota: {f: {gpu: 8}};"
+     "job a queue: r, gpu: 8; job b queue: r, gpu: 8; expect a@A b@B; bind a; bind b;"
+     "job j gpu: 8; expect j!a; finish a; expect j@A"},
     {"another queue within its quota keeps its room",
      "worker A nodes: 1, gpu: 8; queue b cohortName: c, workers: [A], quota: {f: {gpu: 8}};"
      "queue q cohortName: c, workers: [A], " RECLAIMS
