@@ -9,7 +9,7 @@ from localfleet.cluster import FleetError
 from . import BIN, Figures
 
 VARIANTS = {"pack": "--policy=Pack", "spread": "--policy=Spread", "fair_sharing": "--fair-sharing",
-            "preemption": "--preemption"}
+            "preemption": "--preemption", "topology": "--topology"}
 SMALL_RUNS = 5  # A tenth of the size is over too soon for one run to be steady.
 
 

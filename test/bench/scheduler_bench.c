@@ -10,6 +10,10 @@
 #define GIB ((json_int_t)1 << 30)
 #define QUEUES_PER_COHORT 20
 #define TURNOVER 200
+#define NODES_PER_RACK 32
+#define RACKS_PER_BLOCK 8
+
+static const char *const levels[] = {"example.com/block", "example.com/rack", "kubernetes.io/hostname"};
 
 /* Of every ten nodes, `share` are of this kind. */
 static const struct node_kind {
@@ -32,6 +36,7 @@ struct bench {
     const char *policy;
     bool fair_sharing;
     bool preemption;
+    bool topology;
     uint64_t random;
     json_t *running; /* Keys, as they were admitted. */
     int64_t waits;
@@ -87,6 +92,11 @@ static void add_node(struct bench *bench, const char *worker, int64_t number)
         json_array_append_new(jx_get(node, "taints"),
                               json_pack("{ssss}", "key", GPU, "effect", "NoSchedule"));
     }
+    if (bench->topology) {
+        int64_t rack = number / NODES_PER_RACK;
+        json_object_set_new(jx_get(node, "labels"), levels[0], jx_textf("block-%lld", (long long)rack / RACKS_PER_BLOCK));
+        json_object_set_new(jx_get(node, "labels"), levels[1], jx_textf("rack-%lld", (long long)rack % RACKS_PER_BLOCK));
+    }
     scheduler_set_node(bench->scheduler, worker, name, node);
 }
 
@@ -123,6 +133,15 @@ static json_t *queue_object(const struct bench *bench, int64_t number)
                      "resourceGroups", "coveredResources", "cpu", "memory", GPU, "flavors", flavors);
 }
 
+static void add_topology(struct bench *bench)
+{
+    json_auto_t *topology = json_object();
+    for (size_t i = 0; i < COUNT_OF(levels); i++) {
+        json_array_append_new(jx_array(topology, "spec.levels"), json_pack("{ss}", "nodeLabel", levels[i]));
+    }
+    scheduler_set_topology(bench->scheduler, "racks", topology);
+}
+
 static void add_queues(struct bench *bench, const json_t *workers)
 {
     struct queue_wiring wiring = {.dispatches = true, .workers = workers};
@@ -134,6 +153,7 @@ static void add_queues(struct bench *bench, const json_t *workers)
         if (kind->gpus) {
             jx_set(flavor, "spec.nodeTaints", json_pack("[{ssss}]", "key", GPU, "effect", "NoSchedule"));
         }
+        jx_set(flavor, "spec.topologyName", jx_text(bench->topology ? "racks" : NULL));
         scheduler_set_flavor(bench->scheduler, kind->name, flavor);
     }
     for (int64_t q = 0; q < bench->queues; q++) {
@@ -169,6 +189,19 @@ static void put_job(struct bench *bench, int64_t number, int64_t queue, int32_t 
                                                         .needs = &needs});
 }
 
+/* Of every five, two require a rack, one prefers one, one requires a block with two pods to a rack, and one is
+ * unconstrained. A launcher goes with the pods that ask for a rack. */
+static json_t *random_topology_request(struct bench *bench)
+{
+    int kind = roll(bench, 5);
+    if (kind < 3) {
+        return json_pack("{ssss}", kind ? "required" : "preferred", levels[1], "podSetGroupName", "all");
+    }
+    return kind == 3 ? json_pack("{sssssi}", "required", levels[0], "podSetSliceRequiredTopology", levels[1],
+                                 "podSetSliceSize", 2)
+                     : NULL;
+}
+
 /* A third use GPUs, and of those a quarter have a launcher too. A tenth want one zone. */
 static void add_mixed_job(struct bench *bench, int64_t number)
 {
@@ -184,6 +217,9 @@ static void add_mixed_job(struct bench *bench, int64_t number)
     struct sched_pod_set sets[] = {
         {.name = "main", .count = 1 << roll(bench, 3), .requests = requests, .pod_spec = spec},
         {.name = "launcher", .count = 1, .requests = small}};
+    json_auto_t *request = bench->topology ? random_topology_request(bench) : NULL;
+    sets[0].topology_request = request;
+    sets[1].topology_request = jx_get(request, "podSetGroupName") ? request : NULL;
     int queue = roll(bench, (int)bench->queues);
     int priority = roll(bench, 3);
     put_job(bench, number, queue, priority, sets, gpus && !roll(bench, 4) ? 2 : 1);
@@ -216,6 +252,9 @@ static void measure_burst(struct bench *bench, json_t *figures)
 {
     double start = cpu_seconds();
     json_auto_t *workers = add_workers(bench);
+    if (bench->topology) {
+        add_topology(bench);
+    }
     add_queues(bench, workers);
     for (int64_t i = 0; i < bench->jobs; i++) {
         add_mixed_job(bench, i);
@@ -269,6 +308,7 @@ int main(int argc, char **argv)
         {"fair-sharing", NULL, "Turn fair sharing on.", .on = &bench.fair_sharing},
         {"preemption", NULL, "Let jobs preempt lower priorities; victims end at once.",
          .on = &bench.preemption},
+        {"topology", NULL, "Give every flavor a Topology of three levels, and most jobs a request.", .on = &bench.topology},
     };
     struct command_line line = {"scheduler_bench", NULL, "Measures the scheduler alone.", flags,
                                 COUNT_OF(flags)};
