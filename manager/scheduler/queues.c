@@ -151,7 +151,6 @@ void scheduler_set_topology(struct scheduler *s, const char *name, const json_t 
         }
     }
     topology_free(known);
-    s->fleet_generation = next_serial(s);
     wakeups_post(s, EVENT_ANYTHING);
 }
 
@@ -273,7 +272,8 @@ static bool set_workers(struct scheduler *s, struct queue *queue, const json_t *
     return changed;
 }
 
-static bool set_wiring(struct scheduler *s, struct queue *queue, const struct queue_wiring *wiring, bool known)
+static bool set_wiring(struct scheduler *s, struct queue *queue, const struct queue_wiring *wiring,
+                       bool known)
 {
     json_auto_t *own = json_pack("[s]", OWN_CLUSTER);
     bool places_later = wiring->places_later && wiring->dispatches;

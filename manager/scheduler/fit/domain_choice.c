@@ -1,5 +1,6 @@
 /* Chooses domains from the top down. Required and preferred pods take as few as they can: the roomiest, and
- * for the rest the tightest. Unconstrained pods fill the fullest first, which leaves whole domains to those. */
+ * for the rest the tightest. Unconstrained pods fill the fullest first, which leaves whole domains to those.
+ */
 #include <assert.h>
 
 #include "manager/scheduler/fit/domain_room.h"
@@ -52,7 +53,8 @@ uint32_t domain_tightest(struct scheduler *s, const struct domain_need *need, co
         return NO_DOMAIN;
     }
     uint32_t best = tightest_at(&choice, need->depth);
-    for (uint32_t depth = need->depth; best == NO_DOMAIN && need->mode == TOPOLOGY_PREFERRED && depth-- > 0;) {
+    for (uint32_t depth = need->depth;
+         best == NO_DOMAIN && need->mode == TOPOLOGY_PREFERRED && depth-- > 0;) {
         best = tightest_at(&choice, depth);
     }
     return best == NO_DOMAIN && need->mode == TOPOLOGY_UNCONSTRAINED ? need->within : best;
@@ -91,7 +93,8 @@ static void add_candidates(const struct choice *choice, struct domain_range rang
 }
 
 /* Of the candidates from `first` on that hold this many pods, the first with least to spare. */
-static uint32_t best_fit(const struct allotments *candidates, uint32_t first, const int32_t *usable, int32_t pods)
+static uint32_t best_fit(const struct allotments *candidates, uint32_t first, const int32_t *usable,
+                         int32_t pods)
 {
     uint32_t best = first;
     for (uint32_t i = first + 1; i < candidates->count; i++) {
@@ -152,8 +155,8 @@ static void share_out(const struct choice *choice, struct allotments *candidates
     candidates->count = 0;
 }
 
-/* Down to the slices' level, the children of all chosen domains compete, which may leave some of those unused.
- * Below it, each domain must keep its share. */
+/* Down to the slices' level, the children of all chosen domains compete, which may leave some of those
+ * unused. Below it, each domain must keep its share. */
 static struct allotments descend(const struct choice *choice, const struct allotments *parents,
                                  struct allotment whole, uint32_t depth)
 {
@@ -238,6 +241,8 @@ bool domain_need_seat(struct scheduler *s, const struct domain_need *need)
     if (top == NO_DOMAIN) {
         return false;
     }
+    AUTO_FREE struct domain_room *below = domain_room_below(s, need, top);
+    choice.room = below ? below : choice.room;
     struct allotments leaves = choose_leaves(&choice, top);
     ARRAY_EACH (leaves, leaf) {
         if (leaf->leads) {

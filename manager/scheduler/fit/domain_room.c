@@ -1,8 +1,7 @@
 #include "manager/scheduler/fit/domain_room.h"
 
-/* Counts kept for one tree: about a megabyte, but enough for a job of many pod sets. */
-#define MAX_KEPT_CELLS (1 << 18)
-#define MIN_KEPT_ROOMS 32
+/* Of the counts kept for one tree. */
+#define MAX_KEPT_BYTES (1 << 20)
 
 struct domain_need domain_need_of(struct scheduler *s, struct assignment *assignment, uint32_t set,
                                   struct worker_model *worker, const struct topology *topology)
@@ -62,37 +61,39 @@ int32_t pod_fit_on(const struct pod_fit *fit, const struct node *node)
                : pod_need_pods(&fit->need, node->levels, offsetof(struct level, allocatable), INT32_MAX);
 }
 
+struct party_fit {
+    struct pod_fit pod;
+    struct pod_fit leader;
+    bucket_bits *leader_rows; /* A copy, since only one set's rows can be borrowed at a time; or NULL. */
+};
+
 struct counting {
     struct scheduler *s;
     const struct domain_need *need;
-    struct domain_room *room;
-    struct pod_fit pod;
-    struct pod_fit leader;
-    bucket_bits *leader_rows; /* A copy, since only one set's rows can be borrowed at a time. */
+    const struct party_fit *pods;
+    const struct domain_room *room;
+    const struct domain_room *scratch; /* NULL if the room keeps leaves. */
 };
 
-static void counting_begin(struct counting *counting, struct scheduler *s, const struct domain_need *need)
+static void party_fit_of(struct scheduler *s, const struct domain_need *need, struct party_fit *fit)
 {
-    counting->s = s;
-    counting->need = need;
-    counting->leader_rows = NULL;
+    fit->leader_rows = NULL;
     if (need->leader != NO_LEADER) {
-        pod_fit_of(s, need, (uint32_t)need->leader, &counting->leader);
-        counting->leader_rows = xcalloc(need->worker->buckets.count, sizeof(bucket_bits));
-        if (counting->leader.suitable) {
-            memcpy(counting->leader_rows, counting->leader.suitable,
-                   need->worker->buckets.count * sizeof(bucket_bits));
+        pod_fit_of(s, need, (uint32_t)need->leader, &fit->leader);
+        fit->leader_rows = xcalloc(need->worker->buckets.count, sizeof(bucket_bits));
+        if (fit->leader.suitable) {
+            memcpy(fit->leader_rows, fit->leader.suitable, need->worker->buckets.count * sizeof(bucket_bits));
         }
-        counting->leader.suitable = counting->leader_rows;
+        fit->leader.suitable = fit->leader_rows;
     }
-    pod_fit_of(s, need, need->set, &counting->pod);
+    pod_fit_of(s, need, need->set, &fit->pod);
 }
 
 /* How many fewer pods the node holds with the leader on it; -1 if that does not fit. */
 static int32_t leader_cost(const struct counting *counting, const struct node *node)
 {
-    const struct pod_need *leader = &counting->leader.need;
-    if (!pod_fit_on(&counting->leader, node)) {
+    const struct pod_need *leader = &counting->pods->leader.need;
+    if (!pod_fit_on(&counting->pods->leader, node)) {
         return -1;
     }
     struct level levels[MAX_COLUMNS];
@@ -103,7 +104,7 @@ static int32_t leader_cost(const struct counting *counting, const struct node *n
         levels[leader->columns[i]].allocatable -= counting->need->view == ROOM_EMPTY ? leader->amounts[i] : 0;
     }
     counting->s->work += 6;
-    return pod_fit_on(&counting->pod, node) - pod_fit_on(&counting->pod, &with_leader);
+    return pod_fit_on(&counting->pods->pod, node) - pod_fit_on(&counting->pods->pod, &with_leader);
 }
 
 static struct node *cheapest_for_leader(const struct counting *counting, uint32_t leaf, int32_t *least)
@@ -122,11 +123,11 @@ static struct node *cheapest_for_leader(const struct counting *counting, uint32_
 
 struct node *domain_leader_node(struct scheduler *s, const struct domain_need *need, uint32_t leaf)
 {
-    struct counting counting;
+    struct party_fit pods;
     int32_t cost = 0;
-    counting_begin(&counting, s, need);
-    struct node *node = cheapest_for_leader(&counting, leaf, &cost);
-    free(counting.leader_rows);
+    party_fit_of(s, need, &pods);
+    struct node *node = cheapest_for_leader(&(struct counting){s, need, &pods}, leaf, &cost);
+    free(pods.leader_rows);
     return node;
 }
 
@@ -145,16 +146,23 @@ static void store(const struct counting *counting, const struct domain_counts *c
     counts->usable[domain] = size > 1 && usable > 0 ? usable - usable % size : usable;
 }
 
-static void count_leaf(const struct counting *counting, uint32_t leaf)
+static int64_t pods_in_leaves(const struct counting *counting, uint32_t first, uint32_t last)
 {
     const struct domain_tree *tree = counting->need->tree;
+    const struct pod_fit *fit = &counting->pods->pod;
     int64_t pods = 0;
-    for (uint32_t i = tree->domains[leaf].first; i < tree->domains[leaf].end; i++) {
-        pods += pod_fit_on(&counting->pod, tree->nodes[i]);
-        counting->s->work += 3;
+    for (uint32_t i = tree->domains[first].first; fit->suitable && i < tree->domains[last].end; i++) {
+        pods += rows_have(fit->suitable, tree->rows[i]) ? pod_fit_on(fit, tree->nodes[i]) : 0;
     }
+    counting->s->work += 3 * (uint64_t)(tree->domains[last].end - tree->domains[first].first);
+    return pods;
+}
+
+static void count_leaf(const struct counting *counting, uint32_t leaf)
+{
+    int64_t pods = pods_in_leaves(counting, leaf, leaf);
     store(counting, &counting->room->alone, leaf, (struct domain_sum){pods, pods});
-    if (counting->leader_rows) {
+    if (counting->pods->leader_rows) {
         int32_t cost = 0;
         pods = cheapest_for_leader(counting, leaf, &cost) ? pods - cost : -1;
         store(counting, &counting->room->led, leaf, (struct domain_sum){pods, pods});
@@ -177,6 +185,28 @@ static void count_led(const struct counting *counting, uint32_t at, struct domai
     store(counting, &room->led, at, most);
 }
 
+static void count_domain(const struct counting *counting, uint32_t at);
+
+/* For a room that keeps no leaves. */
+static void count_from_scratch(const struct counting *counting, uint32_t at)
+{
+    const struct domain_room *room = counting->room;
+    const struct domain_room *scratch = counting->scratch;
+    const struct domain_tree *tree = counting->need->tree;
+    const struct domain *domain = &tree->domains[at];
+    if (!counting->pods->leader_rows && counting->need->slice_sizes[tree->depth] <= 1 &&
+        domain->first < domain->end) {
+        int64_t pods = pods_in_leaves(counting, domain->first, domain->end - 1);
+        store(counting, &room->alone, at, (struct domain_sum){pods, pods});
+        return;
+    }
+    count_domain(&(struct counting){counting->s, counting->need, counting->pods, scratch}, at);
+    room->alone.pods[at] = scratch->alone.pods[at];
+    room->alone.usable[at] = scratch->alone.usable[at];
+    room->led.pods[at] = scratch->led.pods[at];
+    room->led.usable[at] = scratch->led.usable[at];
+}
+
 static void count_domain(const struct counting *counting, uint32_t at)
 {
     const struct domain_tree *tree = counting->need->tree;
@@ -184,6 +214,10 @@ static void count_domain(const struct counting *counting, uint32_t at)
     const struct domain_room *room = counting->room;
     if (domain->depth == tree->depth) {
         count_leaf(counting, at);
+        return;
+    }
+    if (counting->scratch && domain->depth + 1 == tree->depth) {
+        count_from_scratch(counting, at);
         return;
     }
     struct domain_sum sum = {0};
@@ -196,7 +230,7 @@ static void count_domain(const struct counting *counting, uint32_t at)
     }
     counting->s->work += 1 + (domain->end - domain->first) / 4;
     store(counting, &room->alone, at, sum);
-    if (counting->leader_rows) {
+    if (counting->pods->leader_rows) {
         count_led(counting, at, sum);
     }
 }
@@ -211,9 +245,16 @@ static uint64_t slices_question(const struct domain_need *need)
     return question;
 }
 
+/* Most domains are leaves, and most searches look at those of one domain only. */
+static bool keeps_leaves(const struct domain_need *need)
+{
+    return GREATER(need->depth, need->tree->domains[need->within].depth) == need->tree->depth;
+}
+
 static uint64_t room_question(const struct domain_need *need)
 {
-    uint64_t question = hash_mix(slices_question(need) + need->view, seat_question(need->assignment, need->set));
+    uint64_t question = hash_mix(slices_question(need), (uint64_t)keeps_leaves(need) << 1 | need->view);
+    question = hash_mix(question, seat_question(need->assignment, need->set));
     return need->leader == NO_LEADER
                ? question
                : hash_mix(question, seat_question(need->assignment, (uint32_t)need->leader));
@@ -223,6 +264,7 @@ static void forget_oldest(struct domain_tree *tree)
 {
     struct domain_room *oldest = tree->rooms;
     HASH_DEL(tree->rooms, oldest);
+    tree->room_bytes -= oldest->bytes;
     free(oldest);
 }
 
@@ -233,38 +275,66 @@ void domain_rooms_forget(struct domain_tree *tree)
     }
 }
 
-static struct domain_room *room_new(const struct domain_need *need, uint64_t question)
+/* Its cells hold nothing until they are counted. Counts that cannot differ share theirs. */
+static struct domain_room *room_new(const struct domain_need *need, bool with_leaves)
 {
-    struct domain_tree *tree = need->tree;
-    size_t domains = tree->starts[tree->depth + 1];
-    if (HASH_COUNT(tree->rooms) >= GREATER(MAX_KEPT_CELLS / domains, MIN_KEPT_ROOMS)) {
-        forget_oldest(tree);
-    }
-    /* Counts that cannot differ share their cells. */
+    size_t domains = need->tree->starts[need->tree->depth + with_leaves];
     size_t to_usable = slices_question(need) ? domains : 0;
     size_t to_led = need->leader == NO_LEADER ? 0 : domains + to_usable;
-    struct domain_room *room = xcalloc(1, sizeof(*room) + (to_led + to_usable + domains) * sizeof(int32_t));
+    size_t bytes = sizeof(struct domain_room) + (to_led + to_usable + domains) * sizeof(int32_t);
+    struct domain_room *room = xmalloc(bytes);
+    *room = (struct domain_room){.bytes = bytes,
+                                 .alone = {room->cells, room->cells + to_usable},
+                                 .led = {room->cells + to_led, room->cells + to_led + to_usable}};
+    return room;
+}
+
+static struct domain_room *kept_room(const struct domain_need *need)
+{
+    struct domain_tree *tree = need->tree;
+    uint64_t question = room_question(need);
+    struct domain_room *room = NULL;
+    HASH_FIND(hh, tree->rooms, &question, sizeof(question), room);
+    if (room) {
+        return room;
+    }
+    while (tree->room_bytes > MAX_KEPT_BYTES) {
+        forget_oldest(tree);
+    }
+    room = room_new(need, keeps_leaves(need));
     room->question = question;
-    room->alone = (struct domain_counts){room->cells, room->cells + to_usable};
-    room->led = (struct domain_counts){room->cells + to_led, room->cells + to_led + to_usable};
+    tree->room_bytes += room->bytes;
     HASH_ADD(hh, tree->rooms, question, sizeof(question), room);
     return room;
 }
 
+static void count_room(struct scheduler *s, const struct domain_need *need, const struct domain_room *room,
+                       bool with_leaves, uint32_t top)
+{
+    struct party_fit pods;
+    party_fit_of(s, need, &pods);
+    AUTO_FREE struct domain_room *scratch = with_leaves ? NULL : room_new(need, true);
+    count_domain(&(struct counting){s, need, &pods, room, scratch}, top);
+    free(pods.leader_rows);
+}
+
 const struct domain_room *domain_room_for(struct scheduler *s, const struct domain_need *need)
 {
-    uint64_t question = room_question(need);
-    struct domain_room *room = NULL;
-    HASH_FIND(hh, need->tree->rooms, &question, sizeof(question), room);
-    room = room ? room : room_new(need, question);
+    struct domain_room *room = kept_room(need);
     s->work += 10;
     if (!room->as_of || (need->view == ROOM_NOW && need->tree->changed[ROOT_DOMAIN] >= room->as_of)) {
-        struct counting counting;
-        counting_begin(&counting, s, need);
-        counting.room = room;
-        count_domain(&counting, ROOT_DOMAIN);
-        free(counting.leader_rows);
+        count_room(s, need, room, keeps_leaves(need), ROOT_DOMAIN);
         room->as_of = next_serial(s);
     }
+    return room;
+}
+
+struct domain_room *domain_room_below(struct scheduler *s, const struct domain_need *need, uint32_t top)
+{
+    if (keeps_leaves(need)) {
+        return NULL;
+    }
+    struct domain_room *room = room_new(need, true);
+    count_room(s, need, room, true, top);
     return room;
 }

@@ -39,14 +39,18 @@ struct domain_counts {
 struct domain_room {
     UT_hash_handle hh;
     uint64_t question;
+    size_t bytes;
     uint64_t as_of; /* A serial. */
     struct domain_counts alone;
     struct domain_counts led; /* The same as `alone` if there is no leader. */
     int32_t cells[];
 };
 
-/* Counts again only the domains that have changed. Borrowed until the next call. */
+/* Has at least the domains down to the need's depth. Counts again only those that have changed. Borrowed
+ * until the next call. */
 const struct domain_room *domain_room_for(struct scheduler *s, const struct domain_need *need);
+/* New counts of all within one domain, to be freed; NULL if domain_room_for() has those. */
+struct domain_room *domain_room_below(struct scheduler *s, const struct domain_need *need, uint32_t top);
 void domain_rooms_forget(struct domain_tree *tree);
 
 /* One set's pod on one worker. */

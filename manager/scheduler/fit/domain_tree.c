@@ -29,8 +29,9 @@ static bool read_path(const struct domain_tree *tree, struct node_path *path, ui
 {
     for (uint32_t i = 0; i < tree->depth; i++) {
         const char *key = json_string_value(json_array_get(tree->topology.levels, i));
-        path->values[i] = text_is(key, HOSTNAME_LABEL) ? path->node->hostname
-                                                       : pool_label(path->node->pool, text_or(key, ""), &places[i]);
+        path->values[i] = text_is(key, HOSTNAME_LABEL)
+                              ? path->node->hostname
+                              : pool_label(path->node->pool, text_or(key, ""), &places[i]);
         if (!path->values[i]) {
             return false;
         }
@@ -71,6 +72,7 @@ static void link_domains(struct domain_tree *tree, const struct node_path *paths
         uint32_t leaf = next[tree->depth] - 1;
         tree->domains[leaf].end = i + 1;
         tree->nodes[i] = paths[i].node;
+        tree->rows[i] = paths[i].node->position;
         tree->leaf_of[paths[i].node->position] = leaf;
     }
 }
@@ -97,6 +99,7 @@ static struct domain_tree *tree_new(const struct worker_model *worker, const str
     tree->values = xcalloc(total, sizeof(*tree->values));
     tree->changed = xcalloc(total, sizeof(*tree->changed));
     tree->nodes = xcalloc(count, sizeof(struct node *));
+    tree->rows = xcalloc(count, sizeof(*tree->rows));
     link_domains(tree, paths, count);
     return tree;
 }
@@ -128,6 +131,7 @@ void domain_trees_forget(struct worker_model *worker)
         free(tree->values);
         free(tree->changed);
         free(tree->nodes);
+        free(tree->rows);
         free(tree->leaf_of);
     }
 }

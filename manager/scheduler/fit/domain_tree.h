@@ -1,6 +1,6 @@
 /* A worker's nodes, arranged by the levels of one topology. A domain is a whole path of label values, and a
- * node that lacks one of the labels is in none. A tree is made when it is first asked for, and lasts until the
- * worker's layout changes. */
+ * node that lacks one of the labels is in none. A tree is made when it is first asked for, and lasts until
+ * the worker's layout changes. */
 #pragma once
 
 #include "manager/scheduler/model/topology.h"
@@ -23,14 +23,16 @@ struct domain {
 struct domain_tree {
     struct domain_tree *next; /* Of the same worker. */
     struct topology topology;
-    uint32_t depth;                            /* That of its leaves. */
-    uint32_t starts[MAX_TOPOLOGY_LEVELS + 2];  /* By depth, its first domain; then how many there are. */
+    uint32_t depth;                           /* That of its leaves. */
+    uint32_t starts[MAX_TOPOLOGY_LEVELS + 2]; /* By depth, its first domain; then how many there are. */
     struct domain *domains;
-    const char **values;       /* By domain: the value of its own level's label. */
-    uint64_t *changed;         /* By domain: the serial at which the room of one of its nodes last changed. */
-    struct node **nodes;       /* By leaf. */
-    uint32_t *leaf_of;         /* By row; NO_DOMAIN for a node that lacks a label. */
+    const char **values; /* By domain: the value of its own level's label. */
+    uint64_t *changed;   /* By domain: the serial at which the room of one of its nodes last changed. */
+    struct node **nodes; /* By leaf. */
+    uint32_t *rows;      /* Their positions, so that a search need not visit those that do not suit it. */
+    uint32_t *leaf_of;   /* By row; NO_DOMAIN for a node that lacks a label. */
     struct domain_room *rooms; /* A table of those that have been counted. */
+    size_t room_bytes;
 };
 
 /* Some domains of one depth. */

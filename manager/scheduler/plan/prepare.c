@@ -1,6 +1,6 @@
 /* Works out beforehand, over several steps, what a lane's turn would otherwise have to do in one: the Pod
- * that each worker makes of a group's members, and the nodes that long selectors pick. All of it is kept, and
- * counts as work only the first time. */
+ * that each worker makes of a group's members, the nodes that long selectors pick, and what each topology
+ * domain holds. All of it is kept, and counts as work only the first time. */
 #include "manager/scheduler/plan/topology_flavors.h"
 
 #define WORK_PER_STEP 100000
@@ -43,8 +43,59 @@ static bool selects_at_length(const struct admitted_pod *pod)
            json_object_size(jx_get(pod->filter->json, "selector")) > LONG_SELECTOR_KEYS;
 }
 
-static bool prepare_shape(struct scheduler *s, const struct lane *lane, const struct shape *shape)
+/* The memo has the next worker to look at. */
+static bool prepare_workers(struct scheduler *s, struct assignment *assignment)
 {
+    const struct queue *queue = assignment->queue;
+    uint64_t question = hash_mix('p', place_question(queue, assignment));
+    union memo_answer next = {.next_row = 0};
+    (void)memo_recall(&s->memo, question, 0, s->fleet_generation, &next);
+    while (next.next_row < (int32_t)queue->workers.count && has_time(s)) {
+        seating_each_set_fits(s, assignment, queue->workers.at[next.next_row++], ROOM_NOW);
+    }
+    memo_keep(&s->memo, question, 0, s->fleet_generation, next);
+    return next.next_row == (int32_t)queue->workers.count;
+}
+
+/* As if all its sets had this flavor. */
+static bool prepare_domains_in(struct scheduler *s, struct lane *lane, struct shape *shape,
+                               const struct resource_group *group, const struct symbol *flavor)
+{
+    struct trial trial = trial_of(s, lane, NULL);
+    struct assignment *assignment = assignment_new(shape, trial.queue);
+    for (uint32_t set = 0; set < shape->set_count; set++) {
+        if (match_flavor(s, &shape->sets[set], flavor->flavor, trial.queue->dispatches) == FLAVOR_SUITS &&
+            topology_flavor_suits(&trial, &shape->sets[set], group, flavor)) {
+            assignment->sets[set].count = shape->sets[set].count;
+            ARRAY_ADD(assignment->charges, (struct charge){flavor, s->pods, 0, (int32_t)set});
+        }
+    }
+    assignment_identify_filters(assignment);
+    bool done = !assignment->has_topology || !topology_flavors_agree(&trial, assignment) ||
+                prepare_workers(s, assignment);
+    assignment_free(s, assignment);
+    return done;
+}
+
+/* The tightest domain is sought on every worker, so all their nodes are counted. */
+static bool prepare_domains(struct scheduler *s, struct lane *lane, struct shape *shape)
+{
+    ARRAY_EACH (lane->local_queue->queue->groups, group) {
+        ARRAY_EACH (group->flavors, name) {
+            if ((*name)->flavor && (*name)->flavor->topology &&
+                !prepare_domains_in(s, lane, shape, group, *name)) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+static bool prepare_shape(struct scheduler *s, struct lane *lane, struct shape *shape)
+{
+    if (shape->asks_topology && !prepare_domains(s, lane, shape)) {
+        return false;
+    }
     for (uint32_t set = 0; set < shape->set_count; set++) {
         const struct admitted_pod *pod = &shape->sets[set].usual;
         if (!lane->group && shape->set_count <= FEW_SETS && !selects_at_length(pod)) {
@@ -77,9 +128,6 @@ bool prepare_lane(struct scheduler *s, struct lane *lane)
 {
     if (!lane || lane->parked) {
         return true;
-    }
-    if (!topology_prepare(s, lane->local_queue->queue, has_time)) {
-        return false;
     }
     if (lane->prepared_generation != s->fleet_generation) {
         lane->prepared_generation = s->fleet_generation;

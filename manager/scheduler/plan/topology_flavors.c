@@ -14,7 +14,8 @@ static bool has_only_topologies(const struct queue *queue)
 }
 
 /* A flavor of resources that only quota knows says nothing about nodes. */
-static bool covers_room(const struct scheduler *s, const struct resource_group *group, const struct pod_set *set)
+static bool covers_room(const struct scheduler *s, const struct resource_group *group,
+                        const struct pod_set *set)
 {
     ARRAY_EACH (set->usual.of_node, request) {
         if (request->resource != s->pods && resource_group_covers(group, request->resource)) {
@@ -29,8 +30,8 @@ static bool topology_suits(const struct trial *trial, const struct pod_set *set,
     const struct flavor *flavor = name->flavor;
     AUTO_BUFFER fault = {0};
     if (!flavor->topology) {
-        explanation_note(trial->why, name->hash, "flavor %s names Topology %s, which does not exist", name->text,
-                         flavor->topology_name);
+        explanation_note(trial->why, name->hash, "flavor %s names Topology %s, which does not exist",
+                         name->text, flavor->topology_name);
         return false;
     }
     if (!topology_request_suits(&set->topology, flavor->topology, &fault)) {
@@ -60,8 +61,8 @@ bool topology_flavor_suits(const struct trial *trial, const struct pod_set *set,
     }
     if (!asked && !has_only_topologies(trial->queue)) {
         explanation_note(trial->why, name->hash,
-                         "flavor %s is only for pod sets that ask for a topology, which %s does not", name->text,
-                         set->name);
+                         "flavor %s is only for pod sets that ask for a topology, which %s does not",
+                         name->text, set->name);
         return false;
     }
     return topology_suits(trial, set, name);
@@ -79,11 +80,13 @@ static bool set_flavors_agree(const struct trial *trial, const struct assignment
         }
         last = charge->flavor;
         /* A job that only wants a worker got its flavors earlier. */
-        if (trial->lane->placing && topology_is_asked(&asked->topology) && !topology_suits(trial, asked, last)) {
+        if (trial->lane->placing && topology_is_asked(&asked->topology) &&
+            !topology_suits(trial, asked, last)) {
             return false;
         }
         if (topology && flavor->topology && flavor->topology->id != topology->id) {
-            explanation_note(trial->why, set, "the flavors of pod set %s have different topologies", asked->name);
+            explanation_note(trial->why, set, "the flavors of pod set %s have different topologies",
+                             asked->name);
             return false;
         }
     }
@@ -108,7 +111,8 @@ static bool group_agrees(const struct trial *trial, const struct assignment *ass
         fault = "has pod sets whose flavors have different topologies";
     }
     if (fault) {
-        explanation_note(trial->why, hash_of_text(fault), "podSetGroupName %s %s", sets[set].topology.group, fault);
+        explanation_note(trial->why, hash_of_text(fault), "podSetGroupName %s %s", sets[set].topology.group,
+                         fault);
     }
     return !fault;
 }
@@ -121,7 +125,8 @@ bool topology_flavors_agree(const struct trial *trial, const struct assignment *
         if (!assignment_pods(assignment, set) || (!has_topology && !topology_is_asked(&asked->topology))) {
             continue;
         }
-        if (!set_flavors_agree(trial, assignment, set) || (has_topology && !group_agrees(trial, assignment, set))) {
+        if (!set_flavors_agree(trial, assignment, set) ||
+            (has_topology && !group_agrees(trial, assignment, set))) {
             return false;
         }
         bool awaits_partner = asked->partner > (int32_t)set && assignment->sets[asked->partner].count < 0 &&
@@ -133,25 +138,5 @@ bool topology_flavors_agree(const struct trial *trial, const struct assignment *
             return false;
         }
     }
-    return true;
-}
-
-bool topology_prepare(struct scheduler *s, struct queue *queue, bool (*has_time)(const struct scheduler *))
-{
-    if (queue->trees_generation == s->fleet_generation || !map_size(&s->topologies)) {
-        return true;
-    }
-    ARRAY_EACH (queue->groups, group) {
-        ARRAY_EACH (group->flavors, name) {
-            const struct topology *topology = (*name)->flavor ? (*name)->flavor->topology : NULL;
-            for (uint32_t i = 0; topology && i < queue->workers.count; i++) {
-                domain_tree_of(s, queue->workers.at[i], topology);
-                if (!has_time(s)) {
-                    return false;
-                }
-            }
-        }
-    }
-    queue->trees_generation = s->fleet_generation;
     return true;
 }

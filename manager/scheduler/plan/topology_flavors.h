@@ -7,9 +7,6 @@
 /* For a flavor that exists. */
 bool topology_flavor_suits(const struct trial *trial, const struct pod_set *set,
                            const struct resource_group *group, const struct symbol *name);
-/* Whether each set that has been given flavors, and each group, has one topology that suits it. Domains may be
- * looked for only if so. */
+/* Whether each set that has been given flavors, and each group, has one topology that suits it. Domains may
+ * be looked for only if so. */
 bool topology_flavors_agree(const struct trial *trial, const struct assignment *assignment);
-
-/* Makes the domain trees of the queue's workers while there is time. Returns whether all are made. */
-bool topology_prepare(struct scheduler *s, struct queue *queue, bool (*has_time)(const struct scheduler *));

@@ -129,7 +129,6 @@ struct queue {
     enum placement_policy policy;
     ARRAY(struct worker_model *) workers; /* OWN_CLUSTER if it does not dispatch. */
     uint64_t workers_id;                  /* The same for queues with the same list. */
-    uint64_t trees_generation; /* The fleet_generation at which they last had all their domain trees. */
 
     struct tally charged; /* Reservations, and what is held for preemptors. */
     struct ledger ledger;
