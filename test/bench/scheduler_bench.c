@@ -94,8 +94,10 @@ static void add_node(struct bench *bench, const char *worker, int64_t number)
     }
     if (bench->topology) {
         int64_t rack = number / NODES_PER_RACK;
-        json_object_set_new(jx_get(node, "labels"), levels[0], jx_textf("block-%lld", (long long)rack / RACKS_PER_BLOCK));
-        json_object_set_new(jx_get(node, "labels"), levels[1], jx_textf("rack-%lld", (long long)rack % RACKS_PER_BLOCK));
+        json_object_set_new(jx_get(node, "labels"), levels[0],
+                            jx_textf("block-%lld", (long long)rack / RACKS_PER_BLOCK));
+        json_object_set_new(jx_get(node, "labels"), levels[1],
+                            jx_textf("rack-%lld", (long long)rack % RACKS_PER_BLOCK));
     }
     scheduler_set_node(bench->scheduler, worker, name, node);
 }
@@ -189,8 +191,8 @@ static void put_job(struct bench *bench, int64_t number, int64_t queue, int32_t 
                                                         .needs = &needs});
 }
 
-/* Of every five, two require a rack, one prefers one, one requires a block with two pods to a rack, and one is
- * unconstrained. A launcher goes with the pods that ask for a rack. */
+/* Of every five, two require a rack, one prefers one, one requires a block with two pods to a rack, and one
+ * is unconstrained. A launcher goes with the pods that ask for a rack. */
 static json_t *random_topology_request(struct bench *bench)
 {
     int kind = roll(bench, 5);
@@ -308,7 +310,8 @@ int main(int argc, char **argv)
         {"fair-sharing", NULL, "Turn fair sharing on.", .on = &bench.fair_sharing},
         {"preemption", NULL, "Let jobs preempt lower priorities; victims end at once.",
          .on = &bench.preemption},
-        {"topology", NULL, "Give every flavor a Topology of three levels, and most jobs a request.", .on = &bench.topology},
+        {"topology", NULL, "Give every flavor a Topology of three levels, and most jobs a request.",
+         .on = &bench.topology},
     };
     struct command_line line = {"scheduler_bench", NULL, "Measures the scheduler alone.", flags,
                                 COUNT_OF(flags)};

@@ -4,8 +4,9 @@
 struct domain_need domain_need_pinned(struct scheduler *s, struct assignment *assignment, uint32_t set)
 {
     struct topology stored = topology_of(assignment->sets[set].domains.levels);
-    return (struct domain_need){assignment, assignment->worker, domain_tree_of(s, assignment->worker, &stored),
-                                ROOM_NOW,   set,                NO_LEADER};
+    return (struct domain_need){
+        assignment, assignment->worker, domain_tree_of(s, assignment->worker, &stored), ROOM_NOW,
+        set,        NO_LEADER};
 }
 
 static int32_t *by_domain(const struct domain_tree *tree)
@@ -29,9 +30,30 @@ int32_t *domains_bound(struct scheduler *s, const struct domain_need *need)
     return bound;
 }
 
-/* The manager's own nodes do not report these pods, which may be running: they count even where they would not
- * fit now. */
-static int32_t seat_regardless(struct scheduler *s, const struct domain_need *need, uint32_t leaf, int32_t pods)
+void domains_count_strays(struct scheduler *s, const struct domain_need *need, const struct rank_runs *runs,
+                          const int32_t *bound)
+{
+    struct assignment *assignment = need->assignment;
+    struct assigned_set *set = &assignment->sets[need->set];
+    AUTO_FREE int32_t *counted = by_domain(need->tree);
+    int64_t inside = assignment->reservation->bindings ? 0 : INT32_MAX;
+    ARRAY_EACH (*runs, run) {
+        if (run->leaf != NO_DOMAIN) {
+            int32_t pods = LESSER(run->pods, bound[run->leaf] - counted[run->leaf]);
+            counted[run->leaf] += pods;
+            inside += pods;
+        }
+    }
+    assignment_tally_unbound(s, assignment, need->worker, &need->worker->promised, -1);
+    set->bound_inside = (int32_t)LESSER(inside, INT32_MAX);
+    set->strays_counted = true;
+    assignment_tally_unbound(s, assignment, need->worker, &need->worker->promised, 1);
+}
+
+/* The manager's own nodes do not report these pods, which may be running: they count even where they would
+ * not fit now. */
+static int32_t seat_regardless(struct scheduler *s, const struct domain_need *need, uint32_t leaf,
+                               int32_t pods)
 {
     struct pod_fit fit;
     pod_fit_of(s, need, need->set, &fit);
@@ -45,19 +67,17 @@ static int32_t seat_regardless(struct scheduler *s, const struct domain_need *ne
 
 bool domains_seat_pinned(struct scheduler *s, struct assignment *assignment, uint32_t set)
 {
-    int32_t wanted = assignment_unbound(assignment, set) - assignment->sets[set].seated;
-    if (wanted <= 0) {
-        return true;
-    }
     struct domain_need need = domain_need_pinned(s, assignment, set);
+    struct rank_runs runs = rank_runs_of(s, &need, &assignment->sets[set].domains);
     AUTO_FREE int32_t *present = need.worker->own ? by_domain(need.tree) : domains_bound(s, &need);
+    domains_count_strays(s, &need, &runs, present);
+    int32_t wanted = GREATER(assignment_unbound(assignment, set) - assignment->sets[set].seated, 0);
     ARRAY_EACH (assignment->seats, seat) {
         uint32_t leaf = need.tree->leaf_of[seat->node->position];
         if (seat->set == set && leaf != NO_DOMAIN) {
             present[leaf] += LESSER(seat->pods, INT32_MAX - present[leaf]);
         }
     }
-    struct rank_runs runs = rank_runs_of(s, &need, &assignment->sets[set].domains);
     ARRAY_EACH (runs, run) {
         if (run->leaf == NO_DOMAIN) {
             continue;
@@ -81,7 +101,8 @@ bucket_bits *domains_pinned_rows(struct scheduler *s, struct assignment *assignm
     struct rank_runs runs = rank_runs_of(s, &need, &assignment->sets[set].domains);
     bucket_bits *rows = xcalloc(need.worker->buckets.count, sizeof(*rows));
     ARRAY_EACH (runs, run) {
-        const struct domain *leaf = run->leaf == NO_DOMAIN ? &(struct domain){0} : &need.tree->domains[run->leaf];
+        const struct domain *leaf =
+            run->leaf == NO_DOMAIN ? &(struct domain){0} : &need.tree->domains[run->leaf];
         for (uint32_t i = leaf->first; i < leaf->end; i++, s->work++) {
             rows_add(rows, need.tree->nodes[i]->position);
         }

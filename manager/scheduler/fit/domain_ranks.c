@@ -126,8 +126,12 @@ static bool fill_vacancy(struct filling *filling)
 bool rank_runs_fill(struct scheduler *s, const struct domain_need *need, uint32_t anchor,
                     struct rank_runs *runs)
 {
-    struct filling filling = {s, need, &need->assignment->shape->sets[need->set].topology, anchor,
-                              .next = runs->at, .last = runs->at + runs->count - 1};
+    struct filling filling = {s,
+                              need,
+                              &need->assignment->shape->sets[need->set].topology,
+                              anchor,
+                              .next = runs->at,
+                              .last = runs->at + runs->count - 1};
     bool filled = true;
     while (filled && filling.next <= filling.last) {
         if (!filling.next->vacant) {
@@ -135,7 +139,8 @@ bool rank_runs_fill(struct scheduler *s, const struct domain_need *need, uint32_
             filling.rank += filling.next++->pods;
             continue;
         }
-        for (filling.end = filling.rank; filling.next <= filling.last && filling.next->vacant; filling.next++) {
+        for (filling.end = filling.rank; filling.next <= filling.last && filling.next->vacant;
+             filling.next++) {
             filling.end += filling.next->pods;
         }
         filled = fill_vacancy(&filling);

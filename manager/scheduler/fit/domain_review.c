@@ -12,12 +12,13 @@ struct review {
 static void note_failure(struct review *review, uint32_t set, const json_t *values, const char *fault)
 {
     const json_t *levels = review->assignment->sets[set].domains.levels;
-    const char *lowest = text_or(json_string_value(json_array_get(levels, json_array_size(levels) - 1)), "domain");
+    const char *lowest =
+        text_or(json_string_value(json_array_get(levels, json_array_size(levels) - 1)), "domain");
     if (review->failed) {
         return;
     }
     review->failed = true;
-    buffer_printf(review->why, "%s ", text_is(lowest, HOSTNAME_LABEL) ? "node" : level_noun(lowest));
+    buffer_printf(review->why, "%s ", level_noun(lowest));
     JX_EACH (values, value) {
         buffer_printf(review->why, "%s%s", JX_INDEX(value) ? "/" : "", text_or(json_string_value(value), ""));
     }
@@ -33,6 +34,7 @@ static void examine_set(struct review *review, uint32_t set)
     struct rank_runs runs = rank_runs_of(review->s, &need, &assignment->sets[set].domains);
     AUTO_FREE int32_t *bound = domains_bound(review->s, &need);
     AUTO_FREE int32_t *unseated = xcalloc(runs.count, sizeof(*unseated));
+    domains_count_strays(review->s, &need, &runs, bound);
     int32_t wanted = assignment_unbound(assignment, set);
     for (uint32_t i = 0; i < runs.count; i++) {
         const struct rank_run *run = &runs.at[i];
@@ -83,13 +85,12 @@ static const struct topology *topology_in_force(const struct assignment *assignm
     if (!topology || !topology_request_suits(&assignment->shape->sets[set].topology, topology, &unsaid)) {
         return NULL;
     }
-    struct topology stored = topology_of(assigned->domains.levels);
-    bool by_host = topology_ends_in_host(topology) && topology_depth_of(&stored, HOSTNAME_LABEL) == 1;
-    return by_host || stored.id == topology->id ? topology : NULL;
+    return topology_continues(topology, &assigned->domains) ? topology : NULL;
 }
 
 /* A set's runs as they stand, with their leaves in the need's tree. */
-static struct rank_runs runs_in_tree(const struct review *review, uint32_t set, const struct domain_need *need)
+static struct rank_runs runs_in_tree(const struct review *review, uint32_t set,
+                                     const struct domain_need *need)
 {
     const struct domain_tree *named = domain_need_pinned(review->s, review->assignment, set).tree;
     struct rank_runs runs = {0};
@@ -117,11 +118,12 @@ static uint32_t anchor_of(const struct review *review, const struct topology_ass
     return anchor;
 }
 
-static struct topology_assignment stored_form(const struct domain_tree *tree, const struct rank_runs *runs)
+static struct topology_assignment stored_form(const struct domain_tree *tree, const json_t *levels,
+                                              const struct rank_runs *runs)
 {
-    struct topology_assignment domains = {.levels = domain_tree_stored_levels(tree)};
+    struct topology_assignment domains = {.levels = jx_ref(levels)};
     ARRAY_EACH (*runs, run) {
-        json_auto_t *values = run->values ? jx_ref(run->values) : domain_stored_values(tree, run->leaf);
+        json_auto_t *values = run->values ? jx_ref(run->values) : domain_values(tree, run->leaf, levels);
         if (domains.count && json_equal(domains.domains[domains.count - 1].values, values)) {
             domains.domains[domains.count - 1].pods += run->pods;
         } else {
@@ -140,12 +142,12 @@ static bool replace_in_set(const struct review *review, uint32_t set, struct top
     if (!topology && (request->mode == TOPOLOGY_REQUIRED || request->slices.count)) {
         return false;
     }
-    struct domain_need need = domain_need_of(review->s, assignment, set, assignment->worker,
-                                             topology ? topology : &stored);
+    struct domain_need need =
+        domain_need_of(review->s, assignment, set, assignment->worker, topology ? topology : &stored);
     struct rank_runs runs = runs_in_tree(review, set, &need);
     bool filled = rank_runs_fill(review->s, &need, anchor_of(review, replaced, &need, &runs), &runs);
     if (filled) {
-        replaced[set] = stored_form(need.tree, &runs);
+        replaced[set] = stored_form(need.tree, stored.levels, &runs);
     }
     free(runs.at);
     return filled;
@@ -167,7 +169,8 @@ static bool replace_in_sets(const struct review *review, struct topology_assignm
 }
 
 /* Changes the job's domains if all that failed can be replaced, and leaves it without seats. */
-static enum domains_verdict review_once(struct scheduler *s, struct assignment *assignment, struct buffer *why)
+static enum domains_verdict review_once(struct scheduler *s, struct assignment *assignment,
+                                        struct buffer *why)
 {
     uint32_t count = assignment->shape->set_count;
     AUTO_FREE struct rank_runs *runs = xcalloc(count, sizeof(*runs));
@@ -191,23 +194,13 @@ static enum domains_verdict review_once(struct scheduler *s, struct assignment *
     return !review.failed ? DOMAINS_HOLD : mended ? DOMAINS_REPLACED : DOMAINS_LOST;
 }
 
-/* Room that is held for a waiting job gives way to pods that have nowhere else to go. */
-static enum domains_verdict review_beside_holds(struct scheduler *s, struct assignment *assignment,
-                                                struct buffer *why)
-{
-    promises_weigh_held(s, assignment->worker, -1);
-    enum domains_verdict verdict = review_once(s, assignment, why);
-    promises_weigh_held(s, assignment->worker, 1);
-    return verdict;
-}
-
 static bool nodes_are_known(const struct worker_model *worker)
 {
     return worker->known && !worker->nodes_unknown && (!worker->unavailable || map_size(&worker->nodes));
 }
 
-enum domains_verdict scheduler_review_domains(struct scheduler *s, const char *key, struct placement **replaced,
-                                              struct buffer *why)
+enum domains_verdict scheduler_review_domains(struct scheduler *s, const char *key,
+                                              struct placement **replaced, struct buffer *why)
 {
     const struct job *job = map_get(&s->jobs, key);
     struct assignment *assignment = job && job->reservation ? job->reservation->assignment : NULL;
@@ -219,7 +212,10 @@ enum domains_verdict scheduler_review_domains(struct scheduler *s, const char *k
     promises_settle(s, UINT64_MAX);
     struct worker_model *worker = assignment->worker;
     seating_vacate(s, assignment);
-    enum domains_verdict verdict = review_beside_holds(s, assignment, why);
+    /* Room that is held for a waiting job gives way to one that has started. */
+    promises_weigh_held(s, worker, -1);
+    enum domains_verdict verdict = review_once(s, assignment, why);
+    promises_weigh_held(s, worker, 1);
     worker->crowded = true;
     worker->located = false;
     worker_unsettle(s, worker, verdict == DOMAINS_REPLACED);

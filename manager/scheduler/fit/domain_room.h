@@ -100,5 +100,8 @@ bool rank_runs_fill(struct scheduler *s, const struct domain_need *need, uint32_
 /* For a set that holds a topology assignment: by leaf of the need's tree, how many of its pods are bound
  * there, as a new array. */
 int32_t *domains_bound(struct scheduler *s, const struct domain_need *need);
+/* Sets its `bound_inside`, from its runs and what domains_bound() gave. */
+void domains_count_strays(struct scheduler *s, const struct domain_need *need, const struct rank_runs *runs,
+                          const int32_t *bound);
 /* The need of such a set, in a tree of the assignment's own levels. */
 struct domain_need domain_need_pinned(struct scheduler *s, struct assignment *assignment, uint32_t set);

@@ -185,20 +185,11 @@ struct domain_range domains_below(const struct domain_tree *tree, uint32_t domai
     return range;
 }
 
-static uint32_t first_stored_depth(const struct domain_tree *tree)
-{
-    return topology_ends_in_host(&tree->topology) ? tree->depth : 1;
-}
-
-json_t *domain_tree_stored_levels(const struct domain_tree *tree)
-{
-    return first_stored_depth(tree) == 1 ? jx_ref(tree->topology.levels) : json_pack("[s]", HOSTNAME_LABEL);
-}
-
-json_t *domain_stored_values(const struct domain_tree *tree, uint32_t leaf)
+json_t *domain_values(const struct domain_tree *tree, uint32_t leaf, const json_t *levels)
 {
     json_t *values = json_array();
-    for (uint32_t depth = first_stored_depth(tree); depth <= tree->depth; depth++) {
+    uint32_t count = (uint32_t)LESSER(json_array_size(levels), tree->depth);
+    for (uint32_t depth = tree->depth - count + 1; depth <= tree->depth; depth++) {
         json_array_append_new(values, jx_text(tree->values[domain_above(tree, leaf, depth)]));
     }
     return values;

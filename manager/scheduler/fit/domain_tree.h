@@ -55,6 +55,5 @@ uint32_t domain_named(const struct domain_tree *tree, const json_t *values);
 uint32_t domain_above(const struct domain_tree *tree, uint32_t domain, uint32_t depth);
 /* The domains of this depth within the given one, or that one itself if it is as deep. */
 struct domain_range domains_below(const struct domain_tree *tree, uint32_t domain, uint32_t depth);
-/* The levels that a topology assignment names, and a leaf's values for them. New references. */
-json_t *domain_tree_stored_levels(const struct domain_tree *tree);
-json_t *domain_stored_values(const struct domain_tree *tree, uint32_t leaf);
+/* A leaf's values for these levels, which are the tree's lowest. A new reference. */
+json_t *domain_values(const struct domain_tree *tree, uint32_t leaf, const json_t *levels);

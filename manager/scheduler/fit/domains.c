@@ -5,7 +5,8 @@
 bool domains_matter(const struct assignment *assignment)
 {
     for (uint32_t set = 0; assignment->has_topology && set < assignment->shape->set_count; set++) {
-        if (set_chooses_domains(assignment, set) && topology_constrains(&assignment->shape->sets[set].topology)) {
+        if (set_chooses_domains(assignment, set) &&
+            topology_constrains(&assignment->shape->sets[set].topology)) {
             return true;
         }
     }
@@ -29,6 +30,11 @@ static struct party_sets party_of(const struct assignment *assignment, uint32_t 
     return assignment_pods(assignment, second) > assignment_pods(assignment, first)
                ? (struct party_sets){second, (int32_t)first}
                : (struct party_sets){first, (int32_t)second};
+}
+
+bool domains_set_leads(const struct assignment *assignment, uint32_t set)
+{
+    return set_chooses_domains(assignment, set) && party_of(assignment, set).main != set;
 }
 
 static struct domain_need need_of(struct scheduler *s, struct assignment *assignment, struct party_sets party,
@@ -180,7 +186,8 @@ static void pin_set(struct scheduler *s, struct assignment *assignment, uint32_t
     const struct domain_tree *tree = domain_tree_of(s, assignment->worker, assignment->sets[set].topology);
     struct topology_assignment *domains = &assignment->sets[set].domains;
     uint32_t last = NO_DOMAIN;
-    domains->levels = domain_tree_stored_levels(tree);
+    domains->levels = topology_ends_in_host(&tree->topology) ? json_pack("[s]", HOSTNAME_LABEL)
+                                                             : jx_ref(tree->topology.levels);
     ARRAY_EACH (assignment->seats, seat) {
         if (seat->set != set) {
             continue;
@@ -189,7 +196,7 @@ static void pin_set(struct scheduler *s, struct assignment *assignment, uint32_t
         if (leaf == last) {
             domains->domains[domains->count - 1].pods += seat->pods;
         } else {
-            topology_assignment_add(domains, domain_stored_values(tree, leaf), seat->pods);
+            topology_assignment_add(domains, domain_values(tree, leaf, domains->levels), seat->pods);
         }
         last = leaf;
         s->work += 20;
@@ -233,12 +240,13 @@ static void describe_best(struct buffer *text, const struct domain_need *need, i
         return;
     }
     buffer_printf(text, "%s %s has %s of %s %s", request->beside.count ? "its" : "the best",
-                  level_noun(request->level), resource_format(resource, saturating_mul(main->amount, pods)).text,
+                  level_noun(request->level),
+                  resource_format(resource, saturating_mul(main->amount, pods)).text,
                   resource_format(resource, saturating_mul(main->amount, wanted)).text, resource);
 }
 
-void domains_describe_lack(struct buffer *text, struct scheduler *s, struct assignment *assignment, uint32_t set,
-                           struct worker_model *worker, enum room_view view)
+void domains_describe_lack(struct buffer *text, struct scheduler *s, struct assignment *assignment,
+                           uint32_t set, struct worker_model *worker, enum room_view view)
 {
     struct domain_need need = need_of(s, assignment, party_of(assignment, set), worker, view);
     const struct domain_tree *tree = need.tree;
@@ -253,18 +261,20 @@ void domains_describe_lack(struct buffer *text, struct scheduler *s, struct assi
         buffer_printf(text, "none of the nodes that its pods run on is ready");
         return;
     }
-    int32_t most = most_in_one(&need, domain_room_for(s, &need), need.mode == TOPOLOGY_REQUIRED ? need.depth : 0);
+    int32_t most =
+        most_in_one(&need, domain_room_for(s, &need), need.mode == TOPOLOGY_REQUIRED ? need.depth : 0);
     const char *leader = need.leader == NO_LEADER ? NULL : assignment->shape->sets[need.leader].name;
     if (most < 0) {
-        buffer_printf(text, "no node in a domain holds the pod of pod set %s", leader);
+        buffer_printf(text, "no domain has room for pod set %s, which goes with it", leader);
         return;
     }
     describe_best(text, &need, most);
     ARRAY_EACH (request_of(&need)->slices, layer) {
-        buffer_printf(text, " %s %d pods to a %s", layer == request_of(&need)->slices.at ? "in slices of" : "and",
-                      layer->size, level_noun(layer->level));
+        buffer_printf(text, " %s %d pods to a %s",
+                      layer == request_of(&need)->slices.at ? "in slices of" : "and", layer->size,
+                      level_noun(layer->level));
     }
     if (leader) {
-        buffer_printf(text, " for pod set %s beside pod set %s", assignment->shape->sets[need.set].name, leader);
+        buffer_printf(text, " beside pod set %s", leader);
     }
 }

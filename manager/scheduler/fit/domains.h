@@ -1,6 +1,6 @@
 /* Topology-aware seating. A proposal's set whose flavor has a topology chooses its domains as it is seated.
- * Once the job is given the assignment the set is pinned: its domains are fixed, whatever becomes of the flavor
- * and the Topology. */
+ * Once the job is given the assignment the set is pinned: its domains are fixed, whatever becomes of the
+ * flavor and the Topology. */
 #pragma once
 
 #include "manager/scheduler/fit/domain_tree.h"
@@ -29,6 +29,8 @@ struct tightness {
 
 /* Whether a proposal has a set for which it matters which domains it gets. */
 bool domains_matter(const struct assignment *assignment);
+/* Whether it is the single pod of a group, whose domain is chosen with the other set's. */
+bool domains_set_leads(const struct assignment *assignment, uint32_t set);
 /* Whether a set that chooses domains fits when taken alone, or with the other set of its group. */
 bool domains_set_fits(struct scheduler *s, struct assignment *assignment, uint32_t set,
                       struct worker_model *worker, enum room_view view);
@@ -46,5 +48,5 @@ bool domains_seat_pinned(struct scheduler *s, struct assignment *assignment, uin
 bucket_bits *domains_pinned_rows(struct scheduler *s, struct assignment *assignment, uint32_t set);
 
 /* Says what the best domain lacks, for a set that domains_set_fits() refuses. */
-void domains_describe_lack(struct buffer *text, struct scheduler *s, struct assignment *assignment, uint32_t set,
-                           struct worker_model *worker, enum room_view view);
+void domains_describe_lack(struct buffer *text, struct scheduler *s, struct assignment *assignment,
+                           uint32_t set, struct worker_model *worker, enum room_view view);

@@ -13,7 +13,8 @@ static bool note_if_barred(const struct trial *trial, const struct shape *shape,
     enum worker_match match = match_worker(trial->s, shape, worker);
     uint64_t kind = worker->name_hash + match;
     if (match == WORKER_UNKNOWN) {
-        explanation_note_worker(why, name, kind, worker->own ? "has nodes that are not known yet" : "is not registered");
+        explanation_note_worker(why, name, kind,
+                                worker->own ? "has nodes that are not known yet" : "is not registered");
     } else if (match == WORKER_UNAVAILABLE) {
         explanation_note_worker(why, name, kind + hash_of_text(worker->unavailable), "%s",
                                 worker->unavailable);
@@ -203,7 +204,8 @@ static uint32_t first_short_set(struct scheduler *s, struct assignment *assignme
     for (; set < assignment->shape->set_count; set++) {
         *fit = seating_count(s, assignment, set, worker, view);
         if (*fit < assignment_unbound(assignment, set) ||
-            (set_chooses_domains(assignment, set) && !domains_set_fits(s, assignment, set, worker, view))) {
+            (set_chooses_domains(assignment, set) && !domains_set_leads(assignment, set) &&
+             !domains_set_fits(s, assignment, set, worker, view))) {
             break;
         }
     }

@@ -44,7 +44,8 @@ static bool is_overdrawn(struct scheduler *s, const struct assignment *assignmen
 static bool lacks_seats(UNUSED struct scheduler *s, const struct assignment *assignment)
 {
     for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
-        if (assignment->sets[set].seated < assignment_unbound(assignment, set)) {
+        if (assignment->sets[set].seated < assignment_unbound(assignment, set) ||
+            (set_is_pinned(assignment, set) && !assignment->sets[set].strays_counted)) {
             return true;
         }
     }

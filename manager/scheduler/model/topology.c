@@ -31,10 +31,17 @@ bool topology_ends_in_host(const struct topology *topology)
     return text_is(json_string_value(lowest), HOSTNAME_LABEL);
 }
 
+bool topology_continues(const struct topology *topology, const struct topology_assignment *domains)
+{
+    struct topology stored = topology_of(domains->levels);
+    return stored.id == topology->id || (topology_ends_in_host(topology) && topology_ends_in_host(&stored) &&
+                                         json_array_size(stored.levels) == 1);
+}
+
 const char *level_noun(const char *level)
 {
     const char *slash = strrchr(level, '/');
-    return slash ? slash + 1 : level;
+    return text_is(level, HOSTNAME_LABEL) ? "node" : slash ? slash + 1 : level;
 }
 
 static void add_slices(struct topology_request *request, const char *level, int64_t size)
@@ -64,7 +71,8 @@ static void read_fields(struct topology_request *request, const json_t *fields)
 
 static uint64_t id_of(const struct topology_request *request)
 {
-    uint64_t id = hash_mix(hash_mix(request->mode, hash_of_text(request->level)), hash_of_text(request->group));
+    uint64_t id =
+        hash_mix(hash_mix(request->mode, hash_of_text(request->level)), hash_of_text(request->group));
     ARRAY_EACH (request->slices, layer) {
         id = hash_mix(id + hash_of_text(layer->level), (uint64_t)layer->size);
     }
@@ -127,7 +135,8 @@ bool topology_request_suits(const struct topology_request *request, const struct
             return false;
         }
         const char *above = outer ? outer->level : request->level;
-        if (topology_depth_of(topology, layer->level) < topology_depth_of(topology, above) + (outer != NULL)) {
+        if (topology_depth_of(topology, layer->level) <
+            topology_depth_of(topology, above) + (outer != NULL)) {
             buffer_printf(why, "the slices' level %s is not below %s", layer->level, above);
             return false;
         }

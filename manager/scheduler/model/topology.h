@@ -15,7 +15,9 @@ struct topology topology_of(const json_t *levels);
 /* 0 if it has no such level. */
 uint32_t topology_depth_of(const struct topology *topology, const char *level);
 bool topology_ends_in_host(const struct topology *topology);
-/* What messages call a level: "rack" for example.com/rack. */
+/* Whether its domains can be added to those of a topology assignment. */
+bool topology_continues(const struct topology *topology, const struct topology_assignment *domains);
+/* What messages call a level: "rack" for example.com/rack, and "node" for the host name. */
 const char *level_noun(const char *level);
 
 enum topology_mode {

@@ -40,6 +40,12 @@ static bool topology_suits(const struct trial *trial, const struct pod_set *set,
                          flavor->topology_name, name->text, set->name, fault.data);
         return false;
     }
+    if (set->topology.beside.count && !topology_continues(flavor->topology, &set->topology.beside)) {
+        explanation_note(trial->why, name->hash,
+                         "the levels of Topology %s have changed since pod set %s was placed",
+                         flavor->topology_name, set->name);
+        return false;
+    }
     return true;
 }
 

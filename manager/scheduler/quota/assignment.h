@@ -30,11 +30,15 @@ struct seats {
 struct assigned_set {
     int32_t count; /* As admitted; -1 if the admission leaves the set out. */
     int32_t bound;
+    /* Once `strays_counted`: how many of those are in its domains. The others, such as those on a node that
+     * was replaced, are yet to be made up for. */
+    int32_t bound_inside;
+    bool strays_counted;
     int32_t seated;
-    bool needs_no_room; /* On OWN_CLUSTER, for lack of a topology. */
-    uint64_t filter_id;     /* Of its filter together with its flavors. */
-    const struct topology *topology; /* Its flavor's, or NULL. Kept up only while it is placed. */
-    uint64_t topology_id; /* Of that together with its request; or 0. */
+    bool needs_no_room;                 /* On OWN_CLUSTER, for lack of a topology. */
+    uint64_t filter_id;                 /* Of its filter together with its flavors. */
+    const struct topology *topology;    /* Its flavor's, or NULL. Kept up only while it is placed. */
+    uint64_t topology_id;               /* Of that together with its request; or 0. */
     struct topology_assignment domains; /* Absent until it is given. */
 };
 
@@ -78,7 +82,9 @@ static inline int32_t assignment_pods(const struct assignment *assignment, uint3
 static inline int32_t assignment_unbound(const struct assignment *assignment, uint32_t set)
 {
     const struct assigned_set *assigned = &assignment->sets[set];
-    return assigned->needs_no_room ? 0 : GREATER(assignment_pods(assignment, set) - assigned->bound, 0);
+    int32_t bound =
+        assigned->strays_counted ? LESSER(assigned->bound, assigned->bound_inside) : assigned->bound;
+    return assigned->needs_no_room ? 0 : GREATER(assignment_pods(assignment, set) - bound, 0);
 }
 
 /* What one pod of a set asks of a node, for the memo. */
@@ -92,9 +98,8 @@ static inline uint64_t assignment_question(const struct assignment *assignment)
 {
     uint64_t question = 0;
     for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
-        question =
-            hash_mix(question + seat_question(assignment, set) + assignment->sets[set].topology_id,
-                     (uint64_t)assignment_unbound(assignment, set));
+        question = hash_mix(question + seat_question(assignment, set) + assignment->sets[set].topology_id,
+                            (uint64_t)assignment_unbound(assignment, set));
     }
     return question;
 }

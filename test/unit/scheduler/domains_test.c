@@ -9,8 +9,9 @@
 /* Both blocks have a rack r1. */
 #define NODES(worker)                                                                                        \
     NODE("a1", worker, "b1", "r1")                                                                           \
-    NODE("a2", worker, "b1", "r1") NODE("a3", worker, "b1", "r1") NODE("b1", worker, "b1", "r2")             \
-        NODE("b2", worker, "b1", "r2") NODE("c1", worker, "b2", "r1")
+    NODE("a2", worker, "b1", "r1")                                                                           \
+    NODE("a3", worker, "b1", "r1")                                                                           \
+    NODE("b1", worker, "b1", "r2") NODE("b2", worker, "b1", "r2") NODE("c1", worker, "b2", "r1")
 #define FLEET_WITH(spec) LEVELS "worker A; worker B; queue q workers: [A, B], " QUOTA spec ";" NODES("A")
 #define FLEET FLEET_WITH("")
 #define PREEMPTS ", preemption: {withinClusterQueue: LowerPriority}"
@@ -138,7 +139,9 @@ static const struct script running[] = {
      "bind j nodes: [a2];" DOWN("a1", "b1",
                                 "r1") "review j replaced: node a1 of pod set main is not ready;"
                                       "domains j a3*1 a2*1; job k gpu: 8, pods: 2; expect -; review j hold"},
-    {"so is one that another tenant has filled",
+    {"a replacement's room is promised while the old pod still counts as bound", FLEET IN_BIG_RACK
+     "bind j; drop node a1; review j replaced; job k gpu: 8, pods: 2; expect -; restart; expect -"},
+    {"a node is replaced if another tenant has filled it",
      FLEET IN_BIG_RACK NODE_WITH("a2", "A", "b1", "r1",
                                  "gpu: 8, used: {gpu: 1}") "review j replaced: node a2 of pod set main "
                                                            "cannot take the pods; domains j a1*1 a3*1"},

@@ -1,7 +1,5 @@
-/* Seeded histories, judged by arithmetic of their own. SEEDS=n runs more; SEED=n prints one's steps. */
-#include "test/unit/scheduler/world.h"
-
-#include <stdio.h>
+/* Seeded histories, judged by arithmetic of their own. */
+#include "test/unit/scheduler/seeded.h"
 
 #define QUEUES 4
 #define WORKERS 3
@@ -27,35 +25,8 @@ struct history {
     json_t *groups; /* Name to {"members", "max"}. */
 };
 
-static int roll(struct history *h, int below)
-{
-    h->random = h->random * 6364136223846793005U + 1442695040888963407U;
-    return (int)((h->random >> 33) % (unsigned)below);
-}
-
-#define PICK(h, ...) ((const char *[]){__VA_ARGS__})[roll(h, COUNT_OF(((const char *[]){__VA_ARGS__})))]
-#define REQUIRE(h, condition)                                                                                \
-    do {                                                                                                     \
-        if (!(condition)) {                                                                                  \
-            fail_msg("seed %u: %s", (h)->seed, #condition);                                                  \
-        }                                                                                                    \
-    } while (0)
-
-static void PRINTF_LIKE(2) act(struct history *h, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    AUTO_FREE char *step = xvasprintf(format, args);
-    va_end(args);
-    if (getenv("SEED")) {
-        printf("%s;\n", step);
-    }
-    world_do(&h->world, "%s", step);
-}
-
 static void begin(struct history *h, unsigned seed)
 {
-    (void)setvbuf(stdout, NULL, _IOLBF, 0);
     *h = (struct history){.random = seed, .seed = seed, .groups = json_object()};
     world_start(&h->world);
     roll(h, 1);
@@ -332,17 +303,6 @@ static void check_nothing_leaked(struct history *h)
         act(h,
             "worker %c; job whole queue: room, gpu: 8, pods: %d, pins: [%c]; expect whole@%c; finish whole",
             'A' + w, h->nodes[w], 'A' + w, 'A' + w);
-    }
-}
-
-static void for_each_seed(unsigned usual, void (*check)(unsigned seed))
-{
-    const char *only = getenv("SEED");
-    const char *many = getenv("SEEDS");
-    unsigned first = only ? (unsigned)strtoul(only, NULL, 10) : 1;
-    unsigned last = only ? first : many ? (unsigned)strtoul(many, NULL, 10) : usual;
-    for (unsigned seed = first; seed <= last; seed++) {
-        check(seed);
     }
 }
 

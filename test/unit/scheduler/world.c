@@ -141,7 +141,8 @@ static void set_worker(struct world *world, const char *name, const json_t *fiel
 }
 
 /* A waiting set that may have only these flavors, or that adds to the pods of another job. */
-static const struct pod_set_placement *tie(const struct world *world, struct placement **placement, const json_t *set)
+static const struct pod_set_placement *tie(const struct world *world, struct placement **placement,
+                                           const json_t *set)
 {
     const json_t *grown = json_object_get(world->jobs, text_or(jx_str(set, "grows"), ""));
     if (!jx_get(set, "flavors")) {
@@ -181,7 +182,7 @@ static void put(const struct world *world, const char *key)
             .cannot_preempt = jx_true(set, "cannotPreempt"),
             .requests = json_array_get(requests, JX_INDEX(set)),
             .runs_in = tie(world, &ties[JX_INDEX(set)], set),
-.topology_request = jx_get(set, "topology"),
+            .topology_request = jx_get(set, "topology"),
             .stretches = jx_true(set, "stretches"),
             .once = jx_true(set, "once"),
         };
@@ -271,7 +272,8 @@ static bool is_in_domain_of(const json_t *node, const struct topology_assignment
     return inside;
 }
 
-static void bind_pod(const struct world *world, json_t *job, const json_t *set, int64_t rank, const json_t *choice)
+static void bind_pod(const struct world *world, json_t *job, const json_t *set, int64_t rank,
+                     const json_t *choice)
 {
     AUTO_PLACEMENT *placement = placement_from_admission(jx_get(job, "admission"), NULL);
     JX_EACH_KEY (world->nodes, name, node) {
@@ -550,10 +552,12 @@ static void run_with_fields(struct world *world, const char *line, const char *v
 
 static void check_domains(const struct world *world, const char *key, const char *wanted)
 {
-    AUTO_PLACEMENT *placement = placement_from_admission(jx_get(json_object_get(world->jobs, key), "admission"), NULL);
+    AUTO_PLACEMENT *placement =
+        placement_from_admission(jx_get(json_object_get(world->jobs, key), "admission"), NULL);
     AUTO_BUFFER text = {0};
     assert_non_null(placement);
-    for (const struct pod_set_placement *set = placement->sets; set < placement->sets + placement->set_count; set++) {
+    for (const struct pod_set_placement *set = placement->sets; set < placement->sets + placement->set_count;
+         set++) {
         buffer_join(&text, " | ", "%s", set->topology.count ? "" : "-");
         for (size_t i = 0; i < set->topology.count; i++) {
             JX_EACH (set->topology.domains[i].values, value) {
