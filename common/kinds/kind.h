@@ -98,6 +98,8 @@ json_t *job_reclaimable(const struct job_kind *kind, const json_t *job, const js
                         const json_t *pod_sets);
 /* How long after it ends Davit must delete the original; -1 if never, or if another controller does. */
 int64_t job_ttl_ms(const struct job_kind *kind, const json_t *job);
+/* Its activeDeadlineSeconds, wherever the kind has that; 0 if it has none. */
+int64_t job_deadline_s(const struct job_kind *kind, const json_t *job);
 /* Whether the pods of this set may have work left although the job has ended. */
 bool job_pods_run_on(const struct job_kind *kind, const json_t *job, const char *pod_set);
 bool job_suspended(const struct job_kind *kind, const json_t *job);

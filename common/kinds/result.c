@@ -41,6 +41,12 @@ static int64_t limit_in_spec(const struct job_kind *kind, const json_t *job, enu
     return INT64_MAX;
 }
 
+int64_t job_deadline_s(const struct job_kind *kind, const json_t *job)
+{
+    int64_t seconds = limit_in_spec(kind, job, LIMIT_DEADLINE);
+    return seconds == INT64_MAX || seconds < 0 ? 0 : seconds;
+}
+
 static int64_t limit_in_stamp(const char *stamp, enum limit limit)
 {
     const char *at = text_starts(stamp, "v1 ") ? strstr(stamp, limits_known[limit].key) : NULL;

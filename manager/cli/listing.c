@@ -34,8 +34,14 @@ static void print_table(const struct cli *cli, const struct listing *listing, co
 {
     bool wide = text_is(cli->output, "wide");
     bool all = listing->namespaced && !cli->namespace;
-    AUTO_FREE char *headings =
-        xasprintf("%s,%s,%s", all ? "NAMESPACE" : "", listing->headings, wide ? listing->wide_headings : "");
+    bool rare = false;
+    JX_EACH (!wide && listing->rare_cell ? items : NULL, item) {
+        rare = rare || listing->rare_cell(item);
+    }
+    AUTO_FREE char *headings = xasprintf("%s,%s,%s", all ? "NAMESPACE" : "", listing->headings,
+                                         wide   ? listing->wide_headings
+                                         : rare ? listing->rare_heading
+                                                : "");
     struct table table = {0};
     table_head(&table, headings);
     JX_EACH (items, item) {
@@ -43,6 +49,9 @@ static void print_table(const struct cli *cli, const struct listing *listing, co
             table_text(&table, object_namespace(item));
         }
         listing->row(cli, &table, item, wide);
+        if (rare) {
+            table_text(&table, listing->rare_cell(item));
+        }
         table_end_row(&table);
     }
     table_print(&table);

@@ -16,6 +16,9 @@ struct listing {
     /* Adds the cells of one item, without the namespace. */
     void (*row)(const struct cli *cli, struct table *table, const json_t *item, bool wide);
     bool (*keep)(const json_t *item); /* Optional. */
+    /* Optional: a last column, which a table that is not wide has only if this gives text for some item. */
+    const char *rare_heading;
+    const char *(*rare_cell)(const json_t *item);
 };
 /* Shows the item that the first argument names, or all. */
 bool listing_run(const struct cli *cli, const struct listing *listing, struct error *err);

@@ -131,15 +131,29 @@ static void job_row(const struct cli *cli, struct table *table, const json_t *jo
         AUTO_FREE char *requests = format_resources(jx_get(job, "requests"));
         table_number(table, job, "priority");
         table_text(table, requests);
-        table_text(table, jx_str(job, "message"));
+        AUTO_FREE char *message = jx_get(job, "start")
+                                      ? xasprintf("%s %s", text_or(jx_str(job, "start.message"), ""),
+                                                  text_or(jx_str(job, "message"), ""))
+                                      : NULL;
+        table_text(table, text_or(message, jx_str(job, "message")));
     }
+}
+
+static const char *starts_by(const json_t *job)
+{
+    return jx_get(job, "start") ? text_or(jx_str(job, "start.by"), "unknown") : NULL;
 }
 
 static bool run_jobs(const struct cli *cli, struct error *err)
 {
-    static const struct listing listing = {
-        "jobviews", true,         "NAME,QUEUE,STATE,POSITION,WORKER,AGE", "PRIORITY,REQUESTS,MESSAGE",
-        job_row,    job_is_wanted};
+    static const struct listing listing = {"jobviews",
+                                           true,
+                                           "NAME,QUEUE,STATE,POSITION,WORKER,AGE",
+                                           "PRIORITY,REQUESTS,MESSAGE",
+                                           job_row,
+                                           job_is_wanted,
+                                           "STARTS-BY",
+                                           starts_by};
     AUTO_FREE char *wanted = text_lower(text_or(only.state, ""));
     json_auto_t *states = jx_split(wanted);
     json_auto_t *known = jx_split("pending,held,starting,running,stopping,succeeded,failed");

@@ -75,6 +75,7 @@ static void print_why(UNUSED const struct cli *cli, const json_t *job)
 {
     AUTO_FREE char *title = job_title(job);
     const json_t *explained = NULL;
+    const json_t *start = NULL;
     if (jx_str(job, "parts.0.name")) {
         print_headline(title, job);
     }
@@ -88,6 +89,10 @@ static void print_why(UNUSED const struct cli *cli, const json_t *job)
             print_blank();
         }
         print_headline(subject, part);
+        if (jx_get(part, "start") && !json_equal(jx_get(part, "start"), start)) {
+            start = jx_get(part, "start");
+            print_line("%s", text_or(jx_str(start, "message"), ""));
+        }
         if (jx_get(part, "evictions")) {
             print_line("Evictions so far: %" PRId64 ". %s", jx_int(part, "evictions", 0),
                        text_or(jx_str(part, "lastEviction"), ""));

@@ -9,6 +9,8 @@
 #include "manager/dispatch/adopt/adopt.h"
 #include "manager/dispatch/internal.h"
 #include "manager/dispatch/volumes.h"
+#include "manager/workload/time_limit.h"
+#include "manager/workload/transitions.h"
 #include <sys/param.h>
 
 static int32_t count_at(const json_t *object, const char *path, int64_t fallback)
@@ -99,6 +101,7 @@ void demand_count(const struct reconcile *reconcile, struct demand *demand)
             .cannot_preempt_with = reconcile->owner->group ? ABILITY_VOLCANO_JOBS : NULL,
             .stretches = text_is(reconcile->owner->stretching_set, name),
             .once = jx_has(reconcile->owner->once_sets, name),
+            .neighbours = json_object_get(reconcile->owner->neighbours, name),
             .mountable_on =
                 hold(demand, volumes_node_terms(&reconcile->view, roster_workers(env->roster), name)),
         };
@@ -127,6 +130,16 @@ static int64_t queued_wall_ms(const json_t *workload, const struct owner_view *o
                                   : timestamp_parse(jx_str(workload, "metadata.creationTimestamp"));
 }
 
+/* Its clock does not run while it has quota and yet may not start. */
+static int64_t time_limit_ms(const struct reconcile *reconcile)
+{
+    const json_t *workload = reconcile->workload;
+    bool stands_still = workload_reserved(workload) &&
+                        (!workload_is(workload, "Admitted") || reconcile->view.copy_suspended ||
+                         status_waits_on_worker(jx_get(workload, "status")));
+    return stands_still ? 0 : workload_time_limit_ms(workload, reconcile->owner->deadline_s);
+}
+
 struct sched_job demand_job(const struct reconcile *reconcile, const struct demand *demand)
 {
     const json_t *workload = reconcile->workload;
@@ -140,6 +153,7 @@ struct sched_job demand_job(const struct reconcile *reconcile, const struct dema
         .cluster_queue = text_or(queue, ""),
         .priority = (int32_t)jx_int(workload, "spec.priority", 0),
         .queued_wall_ms = queued_wall_ms(workload, reconcile->owner, reconcile->view.settings),
+        .time_limit_ms = time_limit_ms(reconcile),
         .family = reconcile->owner->is_slot ? object_uid(reconcile->owner->object) : NULL,
         .pod_sets = demand->pod_sets,
         .pod_set_count = demand->count,
@@ -294,6 +308,8 @@ void demand_feed(const struct reconcile *reconcile, const struct demand *demand,
         job.reserved_wall_ms = condition_since_ms(status, "QuotaReserved");
         job.at_risk_since_wall_ms = at_risk_since_ms(reconcile, job.reserved_wall_ms);
         job.admitted = condition_true(status, "Admitted");
+        job.ends_by_wall_ms =
+            job.time_limit_ms ? condition_since_ms(status, "Admitted") + job.time_limit_ms : 0;
         /* A preemptor must not count on quota that comes back only with the worker. */
         bool stranded =
             reconcile->view.worker && worker_is_silent(&reconcile->view, &(struct workload_step){0});

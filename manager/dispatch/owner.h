@@ -34,6 +34,8 @@ struct owner_view {
     json_t *claims;        /* As job_claims() gives them; */
     json_t *made_claims;   /* job_made_claims(); */
     json_t *mounts;        /* and job_mounts(). */
+    json_t *neighbours;    /* As job_neighbours() gives them. */
+    int64_t deadline_s;    /* As job_deadline_s(). */
     json_t *clusters;      /* NULL, or names that restrict it besides the `clusters` annotation. */
 
     bool started; /* It is stored that this attempt's copy was wholly created. */

@@ -39,6 +39,7 @@ void owner_view_clear(struct owner_view *view)
     json_decref(view->claims);
     json_decref(view->made_claims);
     json_decref(view->mounts);
+    json_decref(view->neighbours);
     json_decref(view->group);
     json_decref(view->once_sets);
     placement_free(view->placement);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "common/base/timestamp.h"
+#include "common/kinds/neighbours.h"
 #include "manager/hyperjob/entry.h"
 #include "manager/hyperjob/parts/finished.h"
 #include "manager/hyperjob/parts/forms.h"
@@ -115,6 +116,16 @@ static void describe_claims(const struct part *part, struct owner_view *view)
     view->mounts = json_incref(mounts);
 }
 
+static json_t *part_neighbours(const struct part *part, const char *namespace)
+{
+    json_auto_t *templates = json_object();
+    for (const struct task *task = part->job->tasks; task < part->job->tasks + part->job->task_count;
+         task++) {
+        json_object_set(templates, task->name, jx_get(task->source, "template"));
+    }
+    return neighbours_of(templates, namespace);
+}
+
 static void describe_part(const struct hyperjob_entry *entry, const struct part *part, const json_t *workload,
                           const struct copy_report *report, struct owner_view *view)
 {
@@ -125,6 +136,7 @@ static void describe_part(const struct hyperjob_entry *entry, const struct part 
     }
     view->templates = jx_ref(part->job->template);
     describe_claims(part, view);
+    view->neighbours = part_neighbours(part, object_namespace(workload));
     view->progress = finished_progress(part, finished_stored(entry->record, part));
     /* A group is admitted for all its pods. What the finished ones do not need is given back once it runs. */
     json_auto_t *finished =

@@ -1,6 +1,7 @@
 /* Answers dispatch's questions about ordinary jobs. */
 #include <stdio.h>
 
+#include "common/kinds/neighbours.h"
 #include "common/kinds/result.h"
 #include "common/kinds/split.h"
 #include "manager/catalog/ownership.h"
@@ -185,6 +186,8 @@ static void describe(struct owner *owner, const json_t *workload, const struct c
         return;
     }
     view->may_split = job_may_split(kind, job);
+    view->deadline_s = job_deadline_s(kind, job);
+    view->neighbours = job_neighbours(kind, job, catalog_lookup(source->env->catalog));
     view->held = mark.present && job_suspended(kind, job);
     view->started = copy_traits(workload)->comes_with_placement ||
                     (mark.present && text_is(mark.attempt, workload_attempt(workload).text));

@@ -109,6 +109,7 @@ struct sched_pod_set {
     const json_t *quota_requests;    /* Amounts that one pod takes of quota; NULL if the same. */
     struct quota_converter to_quota; /* For a worker's own requests; zeroed if they count as they are. */
     const struct pod_set_placement *runs_in; /* For growth: it may get only the flavors and nodes of this. */
+    const json_t *neighbours;                /* Its entry in job_neighbours(); may be NULL. */
     const json_t *topology_request;          /* As in a Workload; may be NULL. */
     const json_t *without_room;              /* Names of resources that take none. */
     const json_t *optional;                  /* Names of resources that take none if no worker has them. */

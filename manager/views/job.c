@@ -79,6 +79,7 @@ static json_t *part_view(const struct readapi *readapi, const json_t *workload, 
         jx_set(part, "message", jx_text(adoption));
     } else if (jx_is(part, "state", "Pending") && !workload_reserved(workload)) {
         jx_set(part, "position", position_of(readapi, workload, positions));
+        jx_set(part, "start", start_view(readapi, workload));
     } else if (silence) {
         jx_set(part, "message", jx_text(silence));
     } else if (worker && !worker->fresh && !workload_is(workload, "Finished")) {

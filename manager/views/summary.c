@@ -152,6 +152,9 @@ void summary_add_up(json_t *view)
         if (jx_int(part, "position", INT64_MAX) < jx_int(view, "position", INT64_MAX)) {
             jx_set(view, "position", jx_ref(jx_get(part, "position")));
         }
+        if (!jx_get(view, "start")) {
+            jx_set(view, "start", jx_ref(jx_get(part, "start")));
+        }
         bool tells = ended ? jx_is(part, "state", state) : !jx_is(part, "state", "Succeeded");
         if (tells && !jx_get(view, "message")) {
             jx_set(view, "message", jx_ref(jx_get(part, "message")));

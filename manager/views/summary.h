@@ -15,5 +15,5 @@ json_t *summary_group(const json_t *workloads);
 
 /* One Workload as a part of a JobView. `report` is of its placement, or NULL. */
 json_t *summary_part(const json_t *workload, const struct copy_report *report);
-/* Sets a view's state, message, position, workers and requests from its parts. */
+/* Sets a view's state, message, position, start, workers and requests from its parts. */
 void summary_add_up(json_t *view);

@@ -17,6 +17,8 @@ json_t *quota_taken(const json_t *flavors, const char *flavor, const char *resou
 
 /* The Workloads of the job that the request names. NULL, having failed the request, if there are none. */
 json_t *job_workloads_or_fail(struct view_request *request);
+/* A new "start" of a waiting part; NULL unless it has a hold. */
+json_t *start_view(const struct readapi *readapi, const json_t *workload);
 /* The JobView of one job's Workloads. `positions` is an object that remembers queues' order between calls. */
 json_t *job_view(const struct readapi *readapi, const json_t *workloads, json_t *positions);
 

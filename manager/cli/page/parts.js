@@ -77,11 +77,12 @@ export function queueCard(queue) {
 export function jobRow(job, chosen) {
   const link = element('a', '', jobTitle(job));
   link.href = `#${jobKey(job)}`;
+  const message = [job.start?.message, job.message].filter(Boolean).join(' ');
   const cells = [link, job.metadata.namespace, job.queue, stateOf(job.state, job.position ? ` #${job.position}` : ''),
                  amount(job.requests, 'gpu') || '', job.workers.join(', '),
-                 age((Date.now() - Date.parse(job.metadata.creationTimestamp)) / 1000), job.message];
+                 age((Date.now() - Date.parse(job.metadata.creationTimestamp)) / 1000), message];
   const row = element('tr', chosen ? 'chosen' : '', ...cells.map(cell => element('td', '', cell)));
-  row.lastChild.title = job.message ?? '';
+  row.lastChild.title = message;
   return row;
 }
 
@@ -104,7 +105,8 @@ export function jobDetail(job) {
   const why = job.parts.find(part => part.why)?.why;
   const obstacles = (why?.workers ?? []).map(worker => element('div', 'card', title(worker.name, worker.state),
     roomOf(worker), paragraph('quiet', reportOf(worker)), paragraph('', worker.reason)));
-  return [paragraph('', job.message), ...(why?.quota ?? []).map(lack => paragraph('problem', lack)),
+  return [paragraph('', job.start?.message), paragraph('', job.message),
+          ...(why?.quota ?? []).map(lack => paragraph('problem', lack)),
           element('div', 'cards', ...placed, ...obstacles)].filter(Boolean);
 }
 

@@ -119,6 +119,7 @@ void split_describe(struct job_source *source, const struct job_link *link, cons
     view->held = job_start_mark(job).present && job_suspended(source->kind, job);
     view->created_wall_ms = timestamp_parse(jx_str(job, "metadata.creationTimestamp"));
     view->keeps_finished_pods = true;
+    view->deadline_s = job_deadline_s(source->kind, job);
     view->claims = job_claims(source->kind, job, NULL);
     view->mounts = view->claims ? job_mounts(source->kind, job, NULL) : NULL;
     if (workload_cluster(workload)) {

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "manager/scheduler/fit/domains.h"
+#include "manager/scheduler/fit/neighbours.h"
 #include "manager/scheduler/fit/stays.h"
 #include "manager/scheduler/state.h"
 
@@ -136,7 +137,8 @@ static void reseat_set(struct fitting *fitting, uint32_t set)
     struct worker_model *worker = assignment->worker;
     int32_t pods = assignment->sets[set].seated;
     fitting->column = worker_column(worker, assignment->shape->sets[set].main.resource);
-    if (!pods || fitting->column < 0 || !seating_is_free(assignment, set) ||
+    if (!pods || fitting->column < 0 || set_has_domains(assignment, set) ||
+        neighbours_bind(assignment, set) ||
         !pod_need_of(s, assignment->shape, set, worker, &fitting->pod_need)) {
         return;
     }

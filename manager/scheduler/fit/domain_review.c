@@ -1,7 +1,7 @@
 /* Finds the domains of a placed job that cannot take their pods, and others to stand in their place. */
 #include "manager/scheduler/fit/domain_room.h"
 
-struct review {
+struct domain_review {
     struct scheduler *s;
     struct assignment *assignment;
     struct buffer *why;
@@ -9,7 +9,7 @@ struct review {
     struct rank_runs *runs; /* By set, in the tree of its topology assignment's own levels. */
 };
 
-static void note_failure(struct review *review, uint32_t set, const json_t *values, const char *fault)
+static void note_failure(struct domain_review *review, uint32_t set, const json_t *values, const char *fault)
 {
     const json_t *levels = review->assignment->sets[set].domains.levels;
     const char *lowest =
@@ -27,7 +27,7 @@ static void note_failure(struct review *review, uint32_t set, const json_t *valu
 
 /* Seats what each domain lacks, and makes vacant the ranks for which that fails. Once pods have finished, the
  * domains lack more than will come, and it is enough that those find room. */
-static void examine_set(struct review *review, uint32_t set)
+static void examine_set(struct domain_review *review, uint32_t set)
 {
     struct assignment *assignment = review->assignment;
     struct domain_need need = domain_need_pinned(review->s, assignment, set);
@@ -89,7 +89,7 @@ static const struct topology *topology_in_force(const struct assignment *assignm
 }
 
 /* A set's runs as they stand, with their leaves in the need's tree. */
-static struct rank_runs runs_in_tree(const struct review *review, uint32_t set,
+static struct rank_runs runs_in_tree(const struct domain_review *review, uint32_t set,
                                      const struct domain_need *need)
 {
     const struct domain_tree *named = domain_need_pinned(review->s, review->assignment, set).tree;
@@ -104,7 +104,7 @@ static struct rank_runs runs_in_tree(const struct review *review, uint32_t set,
     return runs;
 }
 
-static uint32_t anchor_of(const struct review *review, const struct topology_assignment *replaced,
+static uint32_t anchor_of(const struct domain_review *review, const struct topology_assignment *replaced,
                           const struct domain_need *need, const struct rank_runs *runs)
 {
     int32_t partner = review->assignment->shape->sets[need->set].partner;
@@ -133,7 +133,8 @@ static struct topology_assignment stored_form(const struct domain_tree *tree, co
     return domains;
 }
 
-static bool replace_in_set(const struct review *review, uint32_t set, struct topology_assignment *replaced)
+static bool replace_in_set(const struct domain_review *review, uint32_t set,
+                           struct topology_assignment *replaced)
 {
     struct assignment *assignment = review->assignment;
     const struct topology_request *request = &assignment->shape->sets[set].topology;
@@ -154,7 +155,7 @@ static bool replace_in_set(const struct review *review, uint32_t set, struct top
 }
 
 /* Those with more pods go first, so that a leader follows its workers. */
-static bool replace_in_sets(const struct review *review, struct topology_assignment *replaced)
+static bool replace_in_sets(const struct domain_review *review, struct topology_assignment *replaced)
 {
     const struct assignment *assignment = review->assignment;
     for (int singles = 0; singles <= 1; singles++) {
@@ -175,7 +176,7 @@ static enum domains_verdict review_once(struct scheduler *s, struct assignment *
     uint32_t count = assignment->shape->set_count;
     AUTO_FREE struct rank_runs *runs = xcalloc(count, sizeof(*runs));
     AUTO_FREE struct topology_assignment *replaced = xcalloc(count, sizeof(*replaced));
-    struct review review = {s, assignment, why, false, runs};
+    struct domain_review review = {s, assignment, why, false, runs};
     for (uint32_t set = 0; set < count; set++) {
         if (set_is_pinned(assignment, set)) {
             examine_set(&review, set);

@@ -1,5 +1,6 @@
 /* Says of each worker why a job is not going there. */
 #include "common/base/quantity.h"
+#include "manager/scheduler/fit/neighbours.h"
 #include "manager/scheduler/trial.h"
 
 #define TAINTS_NAMED 3
@@ -259,6 +260,9 @@ static void describe_lack(struct buffer *text, struct scheduler *s, struct assig
         const struct document *mountable_on = assignment->shape->sets[set].mountable_on;
         if (mountable_on && json_object_get(mountable_on->json, worker->name)) {
             buffer_printf(text, ", counting only the nodes that can mount its volumes");
+        }
+        if (!no_node && (assignment->shape->sets[set].one_per_node || neighbours_bind(assignment, set))) {
+            buffer_printf(text, ", counting its pods' own affinity, anti-affinity and host ports");
         }
         describe_taints(text, s, assignment, set, worker, view, no_node);
         return;

@@ -1,4 +1,5 @@
 /* Seats several pod sets beside each other. */
+#include "manager/scheduler/fit/neighbours.h"
 #include "manager/scheduler/state.h"
 
 static void move_to_front(uint32_t *order, uint32_t from, uint32_t front)
@@ -20,7 +21,7 @@ static int64_t pods_above(const struct seats *capacities, int32_t level)
 /* Seats each pod on the node that has room for the most, as kube-scheduler does by default. */
 static bool spread_set(struct scheduler *s, struct assignment *assignment, uint32_t set)
 {
-    if (set_has_domains(assignment, set)) {
+    if (set_has_domains(assignment, set) || neighbours_bind(assignment, set)) {
         return seating_fill_set(s, assignment, set);
     }
     struct worker_model *worker = assignment->worker;

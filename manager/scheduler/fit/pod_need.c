@@ -7,6 +7,7 @@ bool pod_need_of(struct scheduler *s, const struct shape *shape, uint32_t set,
     pod_need->count = 0;
     pod_need->pod = admitted_on(s, shape, set, worker);
     pod_need->worker = worker;
+    pod_need->most_per_node = shape->sets[set].one_per_node ? 1 : INT32_MAX;
     bool whole = true;
     ARRAY_EACH (pod_need->pod->of_node, request) {
         int column = worker_column(worker, request->resource);
@@ -33,6 +34,7 @@ int32_t pod_need_pods(const struct pod_need *pod_need, const struct level *level
             return 0;
         }
     }
+    limit = LESSER(limit, pod_need->most_per_node);
     for (uint32_t i = 0; i < pod_need->count && limit > 1; i++) {
         int64_t pods = amount_of(&levels[pod_need->columns[i]], offset) / pod_need->amounts[i];
         limit = (int32_t)LESSER(pods, limit);

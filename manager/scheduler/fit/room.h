@@ -156,6 +156,7 @@ struct pod_need {
     uint32_t count;
     uint8_t columns[MAX_COLUMNS];
     int64_t amounts[MAX_COLUMNS];
+    int32_t most_per_node;
     const struct admitted_pod *pod;
     const struct worker_model *worker;
 };
@@ -227,8 +228,6 @@ void seating_take(struct scheduler *s, struct assignment *assignment, const stru
                   struct seat seat);
 void seating_vacate(struct scheduler *s, struct assignment *assignment);
 void seating_vacate_set(struct scheduler *s, struct assignment *assignment, uint32_t set);
-/* Whether any nodes with room will do for the set's pods, wherever the others are. */
-bool seating_is_free(const struct assignment *assignment, uint32_t set);
 /* Gives a placed assignment those of another's seats that it has pods for, even on held nodes. */
 void seating_inherit(struct scheduler *s, struct assignment *assignment, const struct shape *shape,
                      const struct seats *seats);

@@ -1,6 +1,5 @@
 /* Fits pods on a worker's nodes: first fit, over buckets that are passed over when they cannot help. */
-#include <assert.h>
-
+#include "manager/scheduler/fit/neighbours.h"
 #include "manager/scheduler/state.h"
 
 static void tighten(const struct worker_model *worker, struct bucket *bucket, const struct pod_need *pod_need)
@@ -11,92 +10,6 @@ static void tighten(const struct worker_model *worker, struct bucket *bucket, co
             most = GREATER(most, worker->rows.at[row]->levels[pod_need->columns[i]].room);
         }
         bucket->most_room[pod_need->columns[i]] = most;
-    }
-}
-
-static enum seat_use use_of(const struct assignment *assignment)
-{
-    return assignment->held ? SEATS_HELD : SEATS_PROMISED;
-}
-
-static void weigh_seat(struct scheduler *s, const struct assignment *assignment,
-                       const struct pod_need *pod_need, struct seat seat, int sign, enum seat_use use)
-{
-    for (uint32_t i = 0; i < pod_need->count; i++) {
-        int64_t amount = pod_need->amounts[i] * seat.pods * sign;
-        seat.node->levels[pod_need->columns[i]].promised += use == SEATS_PROMISED ? amount : 0;
-        assignment->worker->columns.at[pod_need->columns[i]].in_use += use == SEATS_BOUND ? amount : 0;
-        worker_add_room(s, assignment->worker, seat.node, pod_need->columns[i], -amount);
-    }
-    s->work += 1 + pod_need->count / 2;
-}
-
-void seats_weigh(struct scheduler *s, const struct assignment *assignment, const struct seats *seats,
-                 int sign, enum seat_use use)
-{
-    struct pod_need pod_need;
-    for (uint32_t i = 0; i < seats->count; i++) {
-        if (i == 0 || seats->at[i].set != seats->at[i - 1].set) {
-            pod_need_of(s, assignment->shape, seats->at[i].set, assignment->worker, &pod_need);
-        }
-        weigh_seat(s, assignment, &pod_need, seats->at[i], sign, use);
-    }
-}
-
-void seating_take(struct scheduler *s, struct assignment *assignment, const struct pod_need *pod_need,
-                  struct seat seat)
-{
-    ARRAY_ADD(assignment->seats, seat);
-    assignment->sets[seat.set].seated += seat.pods;
-    weigh_seat(s, assignment, pod_need, seat, 1, use_of(assignment));
-}
-
-void seating_vacate(struct scheduler *s, struct assignment *assignment)
-{
-    seats_weigh(s, assignment, &assignment->seats, -1, use_of(assignment));
-    assignment->seats.count = 0;
-    for (uint32_t i = 0; i < assignment->shape->set_count; i++) {
-        assignment->sets[i].seated = 0;
-    }
-}
-
-void seating_vacate_set(struct scheduler *s, struct assignment *assignment, uint32_t set)
-{
-    struct pod_need pod_need;
-    uint32_t kept = 0;
-    pod_need_of(s, assignment->shape, set, assignment->worker, &pod_need);
-    ARRAY_EACH (assignment->seats, seat) {
-        if (seat->set == set) {
-            weigh_seat(s, assignment, &pod_need, *seat, -1, use_of(assignment));
-        } else {
-            assignment->seats.at[kept++] = *seat;
-        }
-    }
-    assignment->seats.count = kept;
-    assignment->sets[set].seated = 0;
-}
-
-bool seating_is_free(const struct assignment *assignment, uint32_t set)
-{
-    return !set_has_domains(assignment, set);
-}
-
-void seating_inherit(struct scheduler *s, struct assignment *assignment, const struct shape *shape,
-                     const struct seats *seats)
-{
-    ARRAY_EACH (*seats, seat) {
-        int32_t found = shape_set_named(assignment->shape, shape->sets[seat->set].name);
-        uint32_t set = (uint32_t)found;
-        struct pod_need pod_need;
-        if (found < 0 || assignment->shape->sets[set].id != shape->sets[seat->set].id ||
-            set_has_domains(assignment, set) ||
-            !pod_need_of(s, assignment->shape, set, assignment->worker, &pod_need)) {
-            continue;
-        }
-        int32_t pods = LESSER(seat->pods, assignment_unbound(assignment, set) - assignment->sets[set].seated);
-        if (pods > 0) {
-            seating_take(s, assignment, &pod_need, (struct seat){seat->node, set, pods});
-        }
     }
 }
 
@@ -194,6 +107,9 @@ static int32_t scan_worker(struct scheduler *s, const struct scan *scan, int32_t
 int32_t seating_count(struct scheduler *s, struct assignment *assignment, uint32_t set,
                       struct worker_model *worker, enum room_view view)
 {
+    if (neighbours_bind(assignment, set)) {
+        return neighbours_count(s, assignment, set, worker, view);
+    }
     return scan_worker(s, &(struct scan){assignment, set, worker, view, SCAN_COUNT},
                        assignment_unbound(assignment, set));
 }
@@ -230,6 +146,9 @@ bool seating_each_set_fits(struct scheduler *s, struct assignment *assignment, s
                 : scan_worker(s, &(struct scan){assignment, set, worker, view, SCAN_TEST}, wanted) < wanted) {
             return false;
         }
+        if (neighbours_bind(assignment, set) && neighbours_count(s, assignment, set, worker, view) < wanted) {
+            return false;
+        }
     }
     return true;
 }
@@ -241,57 +160,14 @@ bool seating_fill_set(struct scheduler *s, struct assignment *assignment, uint32
                                        : domains_choose(s, assignment, set);
     }
     int32_t wanted = assignment_unbound(assignment, set) - assignment->sets[set].seated;
+    if (wanted && neighbours_bind(assignment, set)) {
+        bool found = neighbours_fill(s, assignment);
+        /* A job that has been given the worker is counted somewhere. */
+        if (found || !assignment->reservation) {
+            return found;
+        }
+        wanted = assignment_unbound(assignment, set);
+    }
     return scan_worker(s, &(struct scan){assignment, set, assignment->worker, ROOM_NOW, SCAN_TAKE}, wanted) ==
            wanted;
-}
-
-void seating_enter(struct scheduler *s, struct assignment *assignment, struct worker_model *worker)
-{
-    assert(!assignment->placed);
-    assignment->worker = worker;
-    assignment->placed = true;
-    worker->refs++;
-    worker->assignment_count++;
-    DL_APPEND(worker->assignments, assignment);
-    assignment_tally_unbound(s, assignment, worker, &worker->promised, 1);
-}
-
-void seating_weigh(struct scheduler *s, struct assignment *assignment, int sign)
-{
-    if (assignment->placed) {
-        assignment_tally_unbound(s, assignment, assignment->worker, &assignment->worker->promised, sign);
-        seats_weigh(s, assignment, &assignment->seats, sign, use_of(assignment));
-    }
-}
-
-void seating_leave(struct scheduler *s, struct assignment *assignment)
-{
-    if (!assignment->placed) {
-        return;
-    }
-    struct worker_model *worker = assignment->worker;
-    if (worker->crowded && assignment->reservation) {
-        worker_unsettle(s, worker, true);
-    }
-    seating_vacate(s, assignment);
-    assignment_tally_unbound(s, assignment, worker, &worker->promised, -1);
-    DL_DELETE(worker->assignments, assignment);
-    worker->assignment_count--;
-    assignment->placed = false;
-    assignment->worker = NULL;
-    worker_unref(s, worker);
-}
-
-void assignment_free(struct scheduler *s, struct assignment *assignment)
-{
-    if (assignment) {
-        assignment_set_charged(s, assignment, false);
-        seating_leave(s, assignment);
-        for (uint32_t i = 0; i < assignment->shape->set_count; i++) {
-            topology_assignment_clear(&assignment->sets[i].domains);
-        }
-        free(assignment->charges.at);
-        free(assignment->seats.at);
-        free(assignment);
-    }
 }

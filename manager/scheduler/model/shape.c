@@ -35,11 +35,18 @@ static struct pod_set set_from(struct scheduler *s, const struct sched_pod_set *
             affinity_intern(&s->affinities, &s->documents, jx_get(given->pod_spec, REQUIRED_NODE_TERMS))),
         .template = template_from(given),
         .topology = topology_request_from(given),
-.partner = NO_PARTNER,
+        .partner = NO_PARTNER,
         .mountable_on = given->mountable_on ? document_intern(&s->documents, given->mountable_on) : NULL,
         .of_quota = requests_from(s, given->quota_requests ? given->quota_requests : given->requests, true),
     };
     set.id = admitted_hash(&set.usual);
+    set.one_per_node = jx_true(given->neighbours, "onePerNode");
+    if (jx_get(given->neighbours, "apart") || jx_get(given->neighbours, "with")) {
+        set.neighbours = document_intern(&s->documents, given->neighbours);
+    }
+    set.id += set.neighbours     ? hash_mix('b', set.neighbours->id << 8)
+              : set.one_per_node ? hash_mix('o', 0)
+                                 : 0;
     set.id = set.mountable_on ? hash_mix(set.id, set.mountable_on->id) : set.id;
     if (set.template) {
         set.id = hash_mix(set.id + set.template->manager_has_classes, hash_of_text(set.template->text));
@@ -136,6 +143,7 @@ static void shape_free(struct scheduler *s, struct shape *shape)
         template_free(s, set->template);
         topology_request_clear(&set->topology);
         document_unref(&s->documents, set->mountable_on);
+        document_unref(&s->documents, set->neighbours);
     }
     document_unref(&s->documents, shape->rules);
     symbol_unref(&s->symbols, shape->split_resource);
@@ -173,6 +181,9 @@ struct shape *shape_intern(struct scheduler *s, const struct sched_job *job)
     shape->preferred = jx_str(shape->rules->json, "prefer");
     shape->pin_count = pins ? json_array_size(pins) : SIZE_MAX;
     shape->admission_id = admission_id_of(shape);
+    for (uint32_t set = 0; set < shape->set_count && shape->set_count <= MAX_NEIGHBOURING_SETS; set++) {
+        shape->has_neighbours |= shape->sets[set].neighbours != NULL;
+    }
     relate_topology_requests(shape);
     return shape;
 }

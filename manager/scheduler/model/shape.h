@@ -13,6 +13,8 @@ enum {
     TOO_MANY_PARTNERS = -2,
 };
 
+#define MAX_NEIGHBOURING_SETS 32
+
 struct pod_set {
     char *name;
     int32_t count;     /* Less the reclaimable. */
@@ -23,11 +25,13 @@ struct pod_set {
     struct template *template;
     struct requests of_quota;
     struct topology_request topology;
-    int32_t partner; /* The other set of its topology request's group. */
+    int32_t partner;               /* The other set of its topology request's group. */
     struct document *mountable_on; /* May be NULL. */
-    struct request main;           /* A device if it asks for one, else CPU, else whatever it does ask for. */
-    int main_rank;                 /* Higher in that order. */
-    uint64_t id;                   /* Of `usual` and the template. */
+    struct document *neighbours;   /* NULL, or its "apart" and "with" rules. */
+    bool one_per_node;
+    struct request main; /* A device if it asks for one, else CPU, else whatever it does ask for. */
+    int main_rank;       /* Higher in that order. */
+    uint64_t id;         /* Of `usual` and the template. */
 };
 
 struct shape {
@@ -44,7 +48,8 @@ struct shape {
     const struct symbol *main_resource; /* The one by which workers are compared. */
     wide main_amount;                   /* Of that, for all its pods. */
     size_t pin_count;                   /* How many workers it is pinned to; SIZE_MAX if it is not. */
-    uint64_t sweep;                     /* The wake-up sweep that sweep_fits is for. */
+    bool has_neighbours; /* Some set has such rules, and there are at most MAX_NEIGHBOURING_SETS. */
+    uint64_t sweep;      /* The wake-up sweep that sweep_fits is for. */
     bool sweep_fits;
     bool asks_topology;
     uint32_t set_count;
