@@ -1,4 +1,5 @@
 /* By when a starving job starts, and what it waits for. */
+#include "common/base/object.h"
 #include "common/base/timestamp.h"
 #include "manager/views/summary.h"
 #include "manager/views/views.h"
