@@ -181,13 +181,17 @@ bool domains_choose(struct scheduler *s, struct assignment *assignment, uint32_t
     return false;
 }
 
+static json_t *stored_levels(const struct topology *topology)
+{
+    return topology_ends_in_host(topology) ? json_pack("[s]", HOSTNAME_LABEL) : jx_ref(topology->levels);
+}
+
 static void pin_set(struct scheduler *s, struct assignment *assignment, uint32_t set)
 {
     const struct domain_tree *tree = domain_tree_of(s, assignment->worker, assignment->sets[set].topology);
     struct topology_assignment *domains = &assignment->sets[set].domains;
     uint32_t last = NO_DOMAIN;
-    domains->levels = topology_ends_in_host(&tree->topology) ? json_pack("[s]", HOSTNAME_LABEL)
-                                                             : jx_ref(tree->topology.levels);
+    domains->levels = stored_levels(&tree->topology);
     ARRAY_EACH (assignment->seats, seat) {
         if (seat->set != set) {
             continue;
@@ -203,8 +207,20 @@ static void pin_set(struct scheduler *s, struct assignment *assignment, uint32_t
     }
 }
 
+/* Levels without domains have its template gated, so that it can grow into some. */
+static void pin_idle_sets(struct assignment *assignment)
+{
+    for (uint32_t set = 0; assignment->placed && set < assignment->shape->set_count; set++) {
+        struct assigned_set *assigned = &assignment->sets[set];
+        if (assigned->idle_topology && !assigned->domains.levels && !assignment->worker->nodes_unknown) {
+            assigned->domains.levels = stored_levels(assigned->idle_topology);
+        }
+    }
+}
+
 void domains_pin(struct scheduler *s, struct assignment *assignment)
 {
+    pin_idle_sets(assignment);
     for (uint32_t set = 0; assignment->has_topology && set < assignment->shape->set_count; set++) {
         if (!assignment->placed || !set_chooses_domains(assignment, set)) {
             continue;

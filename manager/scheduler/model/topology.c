@@ -86,7 +86,7 @@ static uint64_t id_of(const struct topology_request *request)
 struct topology_request topology_request_from(const struct sched_pod_set *given)
 {
     struct topology_request request = {0};
-    if (given->runs_in && !given->runs_in->topology.count) {
+    if (given->runs_in && !given->runs_in->topology.levels) {
         request.mode = TOPOLOGY_EXEMPT;
     } else if (given->runs_in || given->topology_request) {
         request.fields = jx_clone(given->topology_request);
@@ -94,7 +94,7 @@ struct topology_request topology_request_from(const struct sched_pod_set *given)
     } else {
         return request;
     }
-    if (given->runs_in && given->runs_in->topology.count) {
+    if (given->runs_in && given->runs_in->topology.levels) {
         request.beside = topology_assignment_copy(&given->runs_in->topology);
         request.mode = GREATER(request.mode, TOPOLOGY_UNCONSTRAINED);
         request.group = NULL;

@@ -79,7 +79,8 @@ bool assignment_same_admission(const struct assignment *a, const struct assignme
         return false;
     }
     for (uint32_t i = 0; i < a->shape->set_count; i++) {
-        if (a->sets[i].count != b->sets[i].count || !topology_assignment_equals(&a->sets[i].domains, &b->sets[i].domains)) {
+        if (a->sets[i].count != b->sets[i].count ||
+            !topology_assignment_equals(&a->sets[i].domains, &b->sets[i].domains)) {
             return false;
         }
     }
@@ -177,6 +178,7 @@ static void identify_topologies(struct assignment *assignment)
         if (!set->topology && asked->partner >= 0) {
             set->topology = assignment->sets[asked->partner].topology;
         }
+        set->idle_topology = assignment_pods(assignment, i) ? NULL : set->topology;
         if (!assignment_pods(assignment, i) || asked->topology.mode == TOPOLOGY_EXEMPT) {
             set->topology = NULL;
         }

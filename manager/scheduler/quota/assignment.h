@@ -35,11 +35,12 @@ struct assigned_set {
     int32_t bound_inside;
     bool strays_counted;
     int32_t seated;
-    bool needs_no_room;                 /* On OWN_CLUSTER, for lack of a topology. */
-    uint64_t filter_id;                 /* Of its filter together with its flavors. */
-    const struct topology *topology;    /* Its flavor's, or NULL. Kept up only while it is placed. */
-    uint64_t topology_id;               /* Of that together with its request; or 0. */
-    struct topology_assignment domains; /* Absent until it is given. */
+    bool needs_no_room;                   /* On OWN_CLUSTER, for lack of a topology. */
+    uint64_t filter_id;                   /* Of its filter together with its flavors. */
+    const struct topology *topology;      /* Its flavor's, or NULL. Kept up only while it is placed. */
+    const struct topology *idle_topology; /* In place of that, while it has no pods. */
+    uint64_t topology_id;                 /* Of that together with its request; or 0. */
+    struct topology_assignment domains;   /* Absent until it is given. */
 };
 
 struct assignment {
