@@ -52,6 +52,20 @@ const json_t *queue_topology_request(const struct catalog *catalog, const json_t
                : request;
 }
 
+void queue_excuse_requests(const struct catalog *catalog, json_t *workload)
+{
+    JX_EACH (jx_get(workload, "spec.podSets"), pod_set) {
+        if (!jx_get(pod_set, "topologyRequest")) {
+            continue;
+        }
+        struct route route =
+            catalog_route(catalog, object_namespace(workload), jx_str(workload, "spec.queueName"));
+        if (queue_topology_use(catalog, route.cluster_queue) == TOPOLOGY_UNUSED) {
+            json_object_del(pod_set, "topologyRequest");
+        }
+    }
+}
+
 /* The first of `asked` that the Topology lacks, or has above the one before; NULL if it has all. */
 static const json_t *first_unmet(const json_t *topology, const json_t *asked)
 {

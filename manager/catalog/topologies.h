@@ -23,6 +23,9 @@ enum topology_use queue_topology_use(const struct catalog *catalog, const json_t
  * keep a job out of a queue without any topology. */
 const json_t *queue_topology_request(const struct catalog *catalog, const json_t *cluster_queue,
                                      const json_t *request);
+/* For a further Workload of a job that may have begun while its annotations were ignored: takes the requests
+ * out if its queue has no topology, where they would stop the job halfway. */
+void queue_excuse_requests(const struct catalog *catalog, json_t *workload);
 /* Whether the queue can meet what each role asks for. True while that cannot be told. Errors name the
  * annotation. */
 bool queue_check_levels(const struct catalog *catalog, const json_t *cluster_queue, const struct roles *roles,

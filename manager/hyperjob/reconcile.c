@@ -1,6 +1,7 @@
 /* One reconcile over a HyperJob, which makes at most one write: its record first, then a Workload, then its
  * status. */
 #include "common/kinds/size_limits.h"
+#include "manager/catalog/topologies.h"
 #include "manager/hyperjob/entry.h"
 #include "manager/hyperjob/parts/finished.h"
 #include "manager/hyperjob/parts/record.h"
@@ -185,6 +186,9 @@ static void create_workload(const struct hyperjob_entry *entry, const struct par
     AUTO_FREE char *name = entry_workload_name(entry, part->name);
     json_auto_t *workload = workload_new(entry->object, name, spec);
     object_set_annotation(workload, ANNOTATION_PART, part->name);
+    if (record_started(entry->record)) {
+        queue_excuse_requests(entry->hyperjobs->env.catalog, workload);
+    }
     part_label(&entry->layout, part, workload);
     object_set_label(workload, LABEL_TEMPLATE_HASH, part->hash);
     AUTO_FREE char *path = kube_path(KUEUE_API, "workloads", object_namespace(entry->object), NULL);

@@ -6,6 +6,7 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "manager/catalog/topologies.h"
 #include "manager/jobs/split/entry.h"
 #include "manager/jobs/split/split.h"
 #include "manager/workload/workload.h"
@@ -198,6 +199,7 @@ static bool add_slot(const struct split_reconcile *reconcile)
     AUTO_FREE char *mark = xasprintf("v1 %" PRId64, reconcile->entry->last_number + 1);
     jx_set(fit.change, "metadata.name", json_string(strchr(key, '/') + 1));
     object_set_annotation(fit.change, ANNOTATION_SLOT, mark);
+    queue_excuse_requests(source->env->catalog, fit.change);
     /* Its number is taken even if someone else's Workload has that name. */
     split_entry_touch(reconcile->entry, key);
     call_workloads(reconcile, "POST", NULL, fit.change);
