@@ -185,7 +185,7 @@ static bool same_but_for_suspend(const json_t *old, const json_t *job, const str
 static bool same_request(const json_t *old, const json_t *job, const struct job_kind *kind)
 {
 
-    static const char *const read[] = {ANNOTATION_GANG_SCHEDULER, ANNOTATION_MIN_PARALLELISM,
+    static const char *const read[] = {ANNOTATION_GANG_SCHEDULER, (ANNOTATION_MIN_PARALLELISM),
                                        ANNOTATION_COPY_DEPENDENCIES, ANNOTATION_DEPENDENCIES,
                                        ANNOTATION_SPLIT};
     bool same = old && same_but_for_suspend(old, job, kind) && jx_same_at(old, job, "metadata.labels");

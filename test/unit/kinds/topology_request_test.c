@@ -118,7 +118,27 @@ static void check_ranks(void **state)
     assert_json(labels, c->labels);
 }
 
+/* A job that runs on the manager is gated from its start until its stop. */
+static void check_gating(void **state)
+{
+    const struct rank_case *c = *state;
+    json_auto_t *job = from_yaml(c->job);
+    json_auto_t *sets = job_pod_sets(kind_of(job), job, NULL, NULL);
+    json_auto_t *infos = json_object();
+    JX_EACH (sets, set) {
+        json_object_set_new(infos, jx_str(set, "name"),
+                            from_yaml("{schedulingGates: [{name: " K "topology}]}"));
+    }
+    assert_true(job_apply_infos(kind_of(job), job, infos, NULL, NULL));
+    AUTO_FREE char *started = jx_dump(job);
+    assert_contains(started, "\"schedulingGates\":[{\"name\":\"" K "topology\"}]");
+    job_restore(kind_of(job), job, sets);
+    AUTO_FREE char *stopped = jx_dump(job);
+    assert_null(strstr(stopped, "schedulingGates"));
+}
+
 int main(void)
 {
-    return RUN_CASES(requests, check_request) + RUN_CASES(ranks, check_ranks);
+    return RUN_CASES(requests, check_request) + RUN_CASES(ranks, check_ranks) +
+           RUN_CASES(ranks, check_gating);
 }
