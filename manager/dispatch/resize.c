@@ -72,7 +72,13 @@ static bool set_domains(const struct reconcile *reconcile, json_t *status, const
     bool grows = growth && json_equal(growth->topology.levels, set->topology.levels);
     for (size_t i = 0; grows && i < growth->topology.count; i++) {
         const struct assigned_domain *domain = &growth->topology.domains[i];
-        topology_assignment_add(&set->topology, json_incref(domain->values), domain->pods);
+        struct assigned_domain *last =
+            set->topology.count ? &set->topology.domains[set->topology.count - 1] : NULL;
+        if (last && json_equal(last->values, domain->values)) {
+            last->pods += domain->pods;
+        } else {
+            topology_assignment_add(&set->topology, json_incref(domain->values), domain->pods);
+        }
     }
     placement_store_set(status, set);
     return true;

@@ -102,14 +102,26 @@ static bool all_equal(const json_t *items)
     return true;
 }
 
+static bool repeats_one_domain(const struct topology_assignment *assignment)
+{
+    for (size_t i = 1; i < assignment->count; i++) {
+        if (!json_equal(assignment->domains[i].values, assignment->domains[0].values)) {
+            return false;
+        }
+    }
+    return assignment->count > 1;
+}
+
+/* Some level must spell out its values, since reading counts the domains by those. */
 static json_t *write_level(const struct topology_assignment *assignment, size_t level)
 {
     json_auto_t *values = json_array();
     for (size_t i = 0; i < assignment->count; i++) {
         json_array_append(values, json_array_get(assignment->domains[i].values, level));
     }
-    return all_equal(values) ? json_pack("{sO}", "universal", json_array_get(values, 0))
-                             : json_pack("{s{sO}}", "individual", "roots", values);
+    return all_equal(values) && !repeats_one_domain(assignment)
+               ? json_pack("{sO}", "universal", json_array_get(values, 0))
+               : json_pack("{s{sO}}", "individual", "roots", values);
 }
 
 static json_t *write_slice(const struct topology_assignment *assignment)

@@ -142,6 +142,8 @@ static const struct trim_case {
     {"even if that leaves too many", "[[a, 2]]", "{p: {in: a}, q: {in: a, goneInS: 5}}", 1, "[[a, 2]]"},
     {"a domain that occurs twice keeps one place for one Pod", "[[a, 1], [b, 1], [a, 1]]", "{p: {in: a}}", 0,
      "[[a, 1]]"},
+    {"what is left may be one domain twice", "[[a, 1], [b, 1], [a, 1]]", "{p: {in: a}, q: {in: a}}", 2,
+     "[[a, 1], [a, 1]]"},
     {"too few are left as they are", "[[a, 1]]", "{}", 3, "[[a, 1]]"},
 };
 
@@ -152,6 +154,9 @@ static void check_trim(void **state)
     struct topology_assignment assignment = racks(c->domains);
     struct topology_assignment want = racks(c->want);
     ungating_trim(&assignment, pods, c->most);
+    json_auto_t *stored = topology_assignment_write(&assignment);
+    topology_assignment_clear(&assignment);
+    assignment = topology_assignment_read(stored);
     assert_true(topology_assignment_equals(&assignment, &want));
     topology_assignment_clear(&assignment);
     topology_assignment_clear(&want);
