@@ -95,7 +95,8 @@ static struct worker_model *best_worker(const struct trial *trial, struct assign
     struct worker_model *chosen = NULL;
     int column = -1;
     bool by_domains = assignment->has_topology && !trial->thrifty;
-    for (uint32_t i = first; i < trial->queue->workers.count && (policy != PLACEMENT_ORDERED || better((struct merit){0}, best));
+    for (uint32_t i = first;
+         i < trial->queue->workers.count && (policy != PLACEMENT_ORDERED || better((struct merit){0}, best));
          i++) {
         struct worker_model *worker = trial->queue->workers.at[i];
         struct merit merit = merit_of(trial, assignment->shape, worker, policy, &column);
@@ -115,6 +116,10 @@ static struct worker_model *best_worker(const struct trial *trial, struct assign
         if (fit != FITS_NOT && better(merit, best)) {
             best = merit;
             chosen = worker;
+        }
+        /* Counting the domains of a vast fleet anew is not worth a tighter fit. */
+        if (by_domains && !best.tier && !best.tightness.widened && step_is_long(trial->s)) {
+            break;
         }
     }
     return chosen;

@@ -320,7 +320,8 @@ static void estimate_the_rest(struct scheduler *s, struct worker_model *worker)
 
 void promises_locate(struct scheduler *s, struct worker_model *worker)
 {
-    if (worker->located) {
+    /* The pods on the manager's own nodes keep their seats. */
+    if (worker->located || worker->own) {
         return;
     }
     worker->located = true;

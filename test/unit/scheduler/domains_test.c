@@ -184,6 +184,11 @@ static const struct script own_cluster[] = {
          "finish j; expect k"},
     {"it preempts for a rack", OWN "job l gpu: 8; expect l; job j priority: 1, gpu: 8, pods: 3, " RACK
                                    "; expect j!l; finish l; expect j"},
+    {"bound pods count once, and are not moved off a cordoned node",
+     OWN "job l gpu: 8, " RACK "; job m gpu: 8, pods: 5, priority: 2; expect m l; bind l; bind m;"
+         "job j priority: 1, gpu: 8, pods: 2; expect -;" NODE_WITH(
+             "a1", "/", "b1", "r1",
+             "gpu: 8, cpu: 8, schedulable: false, cordoned: true") "review m hold; review l hold"},
     {"sets without a topology need no node", OWN "flavor g; queue q quota: {g: {cpu: 999}, f: {cpu: 999}};"
                                                  "job j sets: [{name: x, cpu: 99}, {name: y, cpu: 8, " RACK
                                                  "}]; job k cpu: 99; expect j:g k:g; domains j - | c1*1;"

@@ -182,6 +182,50 @@ static void nor_has_a_group(UNUSED void **state)
     check_victims(s);
 }
 
+/* Its jobs began in no order, so nearly all are taken before one rack is free. */
+static struct scheduler *full_racks(void)
+{
+    struct scheduler *s = scheduler_with_queue();
+    json_auto_t *topology = from_yaml("spec: {levels: [{nodeLabel: rack}, {nodeLabel: " HOSTNAME "}]}");
+    json_auto_t *flavor = from_yaml("spec: {topologyName: t}");
+    scheduler_set_topology(s, "t", topology);
+    scheduler_set_flavor(s, "f", flavor);
+    for (int i = 0; i < 5000; i++) {
+        AUTO_FREE char *name = xasprintf("%d", i * 7919 % 5000);
+        json_auto_t *labels = json_pack("{so ss}", "rack", jx_textf("%d", i / 50), HOSTNAME, name);
+        set_node(s, name, labels, 1, 1);
+    }
+    for (int i = 0; i < 5000; i++) {
+        AUTO_FREE char *key = xasprintf("%d", i);
+        json_auto_t *bindings = json_pack("{s{si}}", "main", key, 1);
+        json_auto_t *bound = json_pack("{si}", "main", 1);
+        AUTO_PLACEMENT *placement = placement_new("q", "w");
+        struct pod_set_placement *set = placement_add_set(placement, "main", 1);
+        placement_add_usage(set, "cpu", "f", 1000);
+        set->topology.levels = json_pack("[s]", HOSTNAME);
+        topology_assignment_add(&set->topology, json_pack("[s]", key), 1);
+        set_node(s, key, NULL, 1, 0);
+        put(s, (struct sched_job){.key = key, .placement = placement, .reserved_wall_ms = i},
+            (struct sched_pod_set){.count = 1}, 1);
+        scheduler_set_bound(s, key, bound);
+        scheduler_set_bindings(s, key, bindings);
+    }
+    assert_null(next_decision(s));
+    return s;
+}
+
+static void one_rack_of_a_hundred_is_freed_in_a_short_step(UNUSED void **state)
+{
+    struct scheduler *s = full_racks();
+    json_auto_t *request = from_yaml("required: rack");
+    put(s, (struct sched_job){.key = "j", .priority = 1},
+        (struct sched_pod_set){.count = 50, .topology_request = request}, 1);
+    json_auto_t *decision = next_decision(s);
+    assert_int_equal(json_array_size(jx_get(decision, "victims")), 50);
+    assert_in_range(s->work, 0, 3 * LONG_STEP_WORK);
+    scheduler_free(s);
+}
+
 static void names_that_jobs_make_up_go_with_them(UNUSED void **state)
 {
     struct scheduler *s = scheduler_with_queue();
@@ -204,6 +248,7 @@ int main(void)
         cmocka_unit_test(affinity_selects_the_nodes_that_a_plain_reading_does),
         cmocka_unit_test(a_job_with_a_thousand_victims_has_no_needless_one),
         cmocka_unit_test(nor_has_a_group),
+        cmocka_unit_test(one_rack_of_a_hundred_is_freed_in_a_short_step),
         cmocka_unit_test(names_that_jobs_make_up_go_with_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

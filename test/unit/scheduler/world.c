@@ -244,6 +244,10 @@ static void report_pods(const struct world *world, const char *key)
 /* Returns whether the node had that much. */
 static bool take_room(const struct world *world, const char *node, const json_t *set, int64_t pods)
 {
+    /* The manager's own nodes do not report the pods of jobs that have domains. */
+    if (jx_is(json_object_get(world->nodes, node), "worker", OWN_CLUSTER)) {
+        return true;
+    }
     json_t *unused = jx_get(json_object_get(world->nodes, node), "free");
     json_auto_t *amounts = world_amounts(set);
     json_object_set_new(amounts, "pods", json_integer(1));
@@ -277,7 +281,8 @@ static void bind_pod(const struct world *world, json_t *job, const json_t *set, 
 {
     AUTO_PLACEMENT *placement = placement_from_admission(jx_get(job, "admission"), NULL);
     JX_EACH_KEY (world->nodes, name, node) {
-        if (jx_is(node, "worker", jx_str(job, "worker")) && (!choice || jx_has(choice, name)) &&
+        if (jx_is(node, "worker", text_or(jx_str(job, "worker"), OWN_CLUSTER)) &&
+            (!choice || jx_has(choice, name)) &&
             is_in_domain_of(node, &placement_set(placement, set_name(set))->topology, rank) &&
             take_room(world, name, set, 1)) {
             json_t *nodes = jx_object(jx_object(job, "bindings"), set_name(set));
