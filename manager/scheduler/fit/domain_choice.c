@@ -208,7 +208,7 @@ int32_t domain_seat_in_leaf(struct scheduler *s, const struct domain_need *need,
     pod_fit_of(s, need, need->set, &fit);
     for (uint32_t i = domain->first; i < domain->end && pods > 0; i++, s->work += 10) {
         struct seat vacancy = {need->tree->nodes[i], need->set, pod_fit_on(&fit, need->tree->nodes[i])};
-        if (vacancy.pods) {
+        if (vacancy.pods && vacancy.node != need->barred) {
             ARRAY_ADD(vacancies, vacancy);
         }
     }
@@ -224,17 +224,16 @@ int32_t domain_seat_in_leaf(struct scheduler *s, const struct domain_need *need,
     return seated;
 }
 
-static void seat_leader(struct scheduler *s, const struct domain_need *need, uint32_t leaf)
+static const struct node *seat_leader(struct scheduler *s, const struct domain_need *need, uint32_t leaf)
 {
     struct seat seat = {domain_leader_node(s, need, leaf), (uint32_t)need->leader, 1};
     struct pod_fit fit;
     pod_fit_of(s, need, seat.set, &fit);
-    if (seat.node) {
-        seating_take(s, need->assignment, &fit.need, seat);
-    }
+    seating_take(s, need->assignment, &fit.need, seat);
+    return seat.node;
 }
 
-bool domain_need_seat(struct scheduler *s, const struct domain_need *need)
+bool domain_need_seat_anywhere(struct scheduler *s, const struct domain_need *need)
 {
     struct choice choice = {s, need, domain_room_for(s, need)};
     uint32_t top = domain_tightest(s, need, choice.room);
@@ -244,15 +243,15 @@ bool domain_need_seat(struct scheduler *s, const struct domain_need *need)
     AUTO_FREE struct domain_room *below = domain_room_below(s, need, top);
     choice.room = below ? below : choice.room;
     struct allotments leaves = choose_leaves(&choice, top);
+    struct domain_need rest = *need;
     ARRAY_EACH (leaves, leaf) {
-        if (leaf->leads) {
-            seat_leader(s, need, leaf->domain);
-        }
+        const struct node *node = leaf->leads ? seat_leader(s, need, leaf->domain) : NULL;
+        rest.barred = node && need->leads_alone ? node : rest.barred;
     }
     /* What pads the last slice is left out. */
     int32_t left = need->pods;
     ARRAY_EACH (leaves, leaf) {
-        left -= domain_seat_in_leaf(s, need, leaf->domain, LESSER(leaf->pods, left));
+        left -= domain_seat_in_leaf(s, &rest, leaf->domain, LESSER(leaf->pods, left));
     }
     free(leaves.at);
     return !left;

@@ -47,13 +47,16 @@ void pod_fit_of(struct scheduler *s, const struct domain_need *need, uint32_t se
 {
     bool possible = pod_need_of(s, need->assignment->shape, set, need->worker, &fit->need);
     fit->suitable = possible ? suitable_rows(s, need->assignment, set, fit->need.pod, need->worker) : NULL;
+    fit->allowed = need->allowed;
     fit->view = need->view;
+    fit->need.most_per_node = need->one_per_node ? 1 : fit->need.most_per_node;
     s->work += 10;
 }
 
 int32_t pod_fit_on(const struct pod_fit *fit, const struct node *node)
 {
-    if (!fit->suitable || !rows_have(fit->suitable, node->position)) {
+    if (!fit->suitable || !rows_have(fit->suitable, node->position) ||
+        (fit->allowed && !rows_have(fit->allowed, node->position))) {
         return 0;
     }
     return fit->view == ROOM_NOW
@@ -95,6 +98,9 @@ static int32_t leader_cost(const struct counting *counting, const struct node *n
     const struct pod_need *leader = &counting->pods->leader.need;
     if (!pod_fit_on(&counting->pods->leader, node)) {
         return -1;
+    }
+    if (counting->need->leads_alone) {
+        return pod_fit_on(&counting->pods->pod, node);
     }
     struct level levels[MAX_COLUMNS];
     struct node with_leader = *node;
@@ -254,7 +260,11 @@ static bool keeps_leaves(const struct domain_need *need)
 static uint64_t room_question(const struct domain_need *need)
 {
     uint64_t question = hash_mix(slices_question(need), (uint64_t)keeps_leaves(need) << 1 | need->view);
-    question = hash_mix(question, seat_question(need->assignment, need->set));
+    question = hash_mix(question + 2 * (uint64_t)need->leads_alone + need->one_per_node,
+                        seat_question(need->assignment, need->set));
+    for (uint32_t i = 0; need->allowed && i < need->worker->buckets.count; i++) {
+        question = hash_mix(question, need->allowed[i]);
+    }
     return need->leader == NO_LEADER
                ? question
                : hash_mix(question, seat_question(need->assignment, (uint32_t)need->leader));

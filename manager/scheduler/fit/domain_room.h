@@ -22,6 +22,11 @@ struct domain_need {
     uint32_t slice_depth;                         /* Of the widest slices; without any, of the leaves. */
     int32_t slice_sizes[MAX_TOPOLOGY_LEVELS + 1]; /* By depth; 0 where there are no slices. */
     uint32_t within;                              /* The domain that they may not leave. */
+    /* By the job's own affinity and anti-affinity: */
+    const bucket_bits *allowed; /* NULL, or the only rows that they may use. */
+    bool one_per_node;
+    bool leads_alone;          /* The leader shares no node with the others. */
+    const struct node *barred; /* Then, once it is seated: its node. */
 };
 
 /* All of a set's unbound pods, without a leader. The topology must suit the set's request. */
@@ -57,6 +62,7 @@ void domain_rooms_forget(struct domain_tree *tree);
 struct pod_fit {
     struct pod_need need;
     const bucket_bits *suitable; /* NULL if it fits nowhere. */
+    const bucket_bits *allowed;
     enum room_view view;
 };
 
@@ -70,6 +76,8 @@ struct node *domain_leader_node(struct scheduler *s, const struct domain_need *n
 uint32_t domain_tightest(struct scheduler *s, const struct domain_need *need, const struct domain_room *room);
 /* Seats all the pods, in the order of their ranks, or none. */
 bool domain_need_seat(struct scheduler *s, const struct domain_need *need);
+/* The same, but heeds only those of the job's own rules that the need has. */
+bool domain_need_seat_anywhere(struct scheduler *s, const struct domain_need *need);
 /* Seats up to this many pods on a leaf's nodes, and returns how many. */
 int32_t domain_seat_in_leaf(struct scheduler *s, const struct domain_need *need, uint32_t leaf, int32_t pods);
 

@@ -84,8 +84,14 @@ static bool seat_growth(struct scheduler *s, struct domain_need *need)
     return seated;
 }
 
-/* Its ranks may go in several parts, so it takes seating them to know. */
-static bool growth_fits(struct scheduler *s, struct domain_need *need)
+static bool seat_need(struct scheduler *s, struct domain_need *need)
+{
+    return request_of(need)->beside.count ? seat_growth(s, need) : domain_need_seat(s, need);
+}
+
+/* Counts cannot tell for growth, whose ranks may go in several parts, nor for pods with rules of their own.
+ */
+static bool fits_when_seated(struct scheduler *s, struct domain_need *need)
 {
     if (need->view == ROOM_EMPTY) {
         return confine_growth(s, need) && domain_room_for(s, need)->alone.pods[need->within] >= need->pods;
@@ -96,7 +102,7 @@ static bool growth_fits(struct scheduler *s, struct domain_need *need)
     uint32_t kept = assignment->seats.count;
     assignment->worker = need->worker;
     need->worker->probing = true;
-    bool fits = seat_growth(s, need);
+    bool fits = seat_need(s, need);
     give_back(s, assignment, kept);
     need->worker->probing = probing;
     assignment->worker = proposed;
@@ -107,8 +113,12 @@ static bool growth_fits(struct scheduler *s, struct domain_need *need)
 
 static union memo_answer measure_anew(struct scheduler *s, struct domain_need *need)
 {
-    if (request_of(need)->beside.count) {
-        return (union memo_answer){.spare = growth_fits(s, need) ? 0 : DOES_NOT_FIT};
+    bool grows = request_of(need)->beside.count > 0;
+    if ((grows || need->assignment->shape->has_neighbours) && !fits_when_seated(s, need)) {
+        return (union memo_answer){.spare = DOES_NOT_FIT};
+    }
+    if (grows) {
+        return (union memo_answer){.spare = 0};
     }
     const struct domain_room *room = domain_room_for(s, need);
     if (need->mode == TOPOLOGY_UNCONSTRAINED) {
@@ -131,6 +141,7 @@ static union memo_answer measure(struct scheduler *s, struct assignment *assignm
     if (party.leader != NO_LEADER) {
         question = hash_mix(question, seat_question(assignment, (uint32_t)party.leader));
     }
+    question += assignment->shape->has_neighbours ? hash_mix(assignment->shape->id << 8, party.main) : 0;
     const uint64_t *generation = view == ROOM_NOW ? &worker->domains_generation : &worker->layout_generation;
     union memo_answer answer;
     s->work += 2;
@@ -174,7 +185,7 @@ bool domains_choose(struct scheduler *s, struct assignment *assignment, uint32_t
     }
     struct domain_need need = need_of(s, assignment, party_of(assignment, set), assignment->worker, ROOM_NOW);
     uint32_t kept = assignment->seats.count;
-    if (request_of(&need)->beside.count ? seat_growth(s, &need) : domain_need_seat(s, &need)) {
+    if (seat_need(s, &need)) {
         return true;
     }
     give_back(s, assignment, kept);
@@ -282,6 +293,10 @@ void domains_describe_lack(struct buffer *text, struct scheduler *s, struct assi
     const char *leader = need.leader == NO_LEADER ? NULL : assignment->shape->sets[need.leader].name;
     if (most < 0) {
         buffer_printf(text, "no domain has room for pod set %s, which goes with it", leader);
+        return;
+    }
+    if (most >= need.padded && assignment->shape->has_neighbours) {
+        buffer_printf(text, "no domain with room suits its pods' own affinity and anti-affinity");
         return;
     }
     describe_best(text, &need, most);

@@ -6,7 +6,7 @@
 /* After this much work in one search, no further domain is tried. */
 #define MAX_WORK (LONG_STEP_WORK / 2)
 
-static const json_t *rules_of(const struct shape *shape, uint32_t set, const char *sort)
+const json_t *neighbours_rules_of(const struct shape *shape, uint32_t set, const char *sort)
 {
     return shape->sets[set].neighbours ? jx_get(shape->sets[set].neighbours->json, sort) : NULL;
 }
@@ -22,13 +22,12 @@ bool neighbours_bind(const struct assignment *assignment, uint32_t set)
         if (assignment->sets[other].bound) {
             return false;
         }
-        named = named || jx_find(rules_of(shape, other, "with"), "set", shape->sets[set].name);
+        named = named || jx_find(neighbours_rules_of(shape, other, "with"), "set", shape->sets[set].name);
     }
     return named && !set_has_domains(assignment, set);
 }
 
-/* NULL if the node is in no domain of this key. */
-static const char *domain_of(const struct node *node, const char *key)
+const char *neighbours_domain_of(const struct node *node, const char *key)
 {
     uint32_t place = 0;
     return text_is(key, HOSTNAME_LABEL) ? node->name : pool_label(node->pool, key, &place);
@@ -66,9 +65,9 @@ static bool has_set(uint64_t sets, int64_t set)
     return set >= 0 && sets >> set & 1;
 }
 
-static bool stays_with_itself(const struct shape *shape, uint32_t set, const char *key)
+bool neighbours_stays_with_itself(const struct shape *shape, uint32_t set, const char *key)
 {
-    JX_EACH (rules_of(shape, set, "with"), rule) {
+    JX_EACH (neighbours_rules_of(shape, set, "with"), rule) {
         if (jx_is(rule, "set", shape->sets[set].name) && jx_is(rule, "key", key)) {
             return true;
         }
@@ -93,11 +92,11 @@ static void find_huddles(struct neighbourhood *hood)
 {
     const struct shape *shape = hood->assignment->shape;
     for (uint32_t set = 0; set < shape->set_count; set++) {
-        JX_EACH (has_set(hood->sets, set) ? rules_of(shape, set, "with") : NULL, rule) {
+        JX_EACH (has_set(hood->sets, set) ? neighbours_rules_of(shape, set, "with") : NULL, rule) {
             int32_t other = shape_set_named(shape, jx_str(rule, "set"));
             const char *key = jx_str(rule, "key");
             if (has_set(hood->sets, other) && (assignment_pods(hood->assignment, (uint32_t)other) == 1 ||
-                                               stays_with_itself(shape, (uint32_t)other, key))) {
+                                               neighbours_stays_with_itself(shape, (uint32_t)other, key))) {
                 add_huddle(hood, (struct huddle){key, UINT64_C(1) << set | UINT64_C(1) << other});
             }
         }
@@ -117,13 +116,14 @@ typedef ARRAY(struct presence) presences;
 static void add_presences(const struct neighbourhood *hood, uint32_t set, const char *sort, presences *all)
 {
     const struct assignment *assignment = hood->assignment;
-    JX_EACH (rules_of(assignment->shape, set, sort), rule) {
+    JX_EACH (neighbours_rules_of(assignment->shape, set, sort), rule) {
         int32_t other = shape_set_named(assignment->shape, jx_str(rule, "set"));
         struct presence presence = {jx_str(rule, "key"), .wanted = text_is(sort, "with"),
                                     .is_own = other == (int32_t)set};
         for (uint32_t i = 0; !hood->counts && i < assignment->seats.count; i++) {
             const struct seat *seat = &assignment->seats.at[i];
-            const char *domain = (int32_t)seat->set == other ? domain_of(seat->node, presence.key) : NULL;
+            const char *domain =
+                (int32_t)seat->set == other ? neighbours_domain_of(seat->node, presence.key) : NULL;
             if (domain) {
                 map_put(&presence.domains, domain, seat->node);
             }
@@ -138,7 +138,7 @@ static void add_presences(const struct neighbourhood *hood, uint32_t set, const 
 static int32_t pods_allowed(const presences *all, const struct node *node, int32_t pods)
 {
     ARRAY_EACH (*all, presence) {
-        const char *domain = domain_of(node, presence->key);
+        const char *domain = neighbours_domain_of(node, presence->key);
         if ((domain && map_get(&presence->domains, domain)) != presence->wanted) {
             return 0;
         }
@@ -174,8 +174,8 @@ static int32_t fill_set(struct neighbourhood *hood, uint32_t set)
             seating_take(hood->s, hood->assignment, &pod_need, (struct seat){node, set, pods});
         }
         ARRAY_EACH (all, presence) {
-            if (pods && presence->is_own && domain_of(node, presence->key)) {
-                map_put(&presence->domains, domain_of(node, presence->key), node);
+            if (pods && presence->is_own && neighbours_domain_of(node, presence->key)) {
+                map_put(&presence->domains, neighbours_domain_of(node, presence->key), node);
             }
         }
     }
@@ -232,7 +232,7 @@ static struct map nodes_by_domain(const struct neighbourhood *hood, uint32_t set
 {
     struct map domains = {0};
     ARRAY_EACH (*hood->nodes[set], node) {
-        const char *domain = domain_of(*node, key);
+        const char *domain = neighbours_domain_of(*node, key);
         struct node_list *list = domain ? map_get(&domains, domain) : NULL;
         if (domain && !list) {
             list = NEW(struct node_list);

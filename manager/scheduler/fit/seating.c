@@ -141,9 +141,9 @@ bool seating_each_set_fits(struct scheduler *s, struct assignment *assignment, s
 {
     for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
         int32_t wanted = assignment_unbound(assignment, set);
-        if (set_chooses_domains(assignment, set)
-                ? !domains_set_fits(s, assignment, set, worker, view)
-                : scan_worker(s, &(struct scan){assignment, set, worker, view, SCAN_TEST}, wanted) < wanted) {
+        /* A full worker is quicker to rule out by its buckets than by its domains. */
+        if (scan_worker(s, &(struct scan){assignment, set, worker, view, SCAN_TEST}, wanted) < wanted ||
+            (set_chooses_domains(assignment, set) && !domains_set_fits(s, assignment, set, worker, view))) {
             return false;
         }
         if (neighbours_bind(assignment, set) && neighbours_count(s, assignment, set, worker, view) < wanted) {

@@ -51,7 +51,9 @@ static bool prepare_workers(struct scheduler *s, struct assignment *assignment)
     union memo_answer next = {.next_row = 0};
     (void)memo_recall(&s->memo, question, 0, s->fleet_generation, &next);
     while (next.next_row < (int32_t)queue->workers.count && has_time(s)) {
-        seating_each_set_fits(s, assignment, queue->workers.at[next.next_row++], ROOM_NOW);
+        struct worker_model *worker = queue->workers.at[next.next_row++];
+        domains_tightness(s, assignment, worker, &(struct tightness){0});
+        seating_each_set_fits(s, assignment, worker, ROOM_NOW);
     }
     memo_keep(&s->memo, question, 0, s->fleet_generation, next);
     return next.next_row == (int32_t)queue->workers.count;

@@ -173,6 +173,40 @@ static const struct script running[] = {
                                                           HOST, "2") "}; expect g@A; domains g b2*1 c1*2"},
 };
 
+#define ALONE "neighbours: {onePerNode: true}, "
+#define RULE(sort, set, key) "neighbours: {" sort ": [{set: " set ", key: " key "}]}"
+
+static const struct script own_rules[] = {
+    {"pods that need a node each get one, also in a replacement and in growth",
+     FLEET "job j gpu: 1, pods: 2, " ALONE NEAR "; expect j@A; domains j b1*1 b2*1; bind j; drop node b1;"
+           "review j replaced; domains j a1*1 b2*1; job g gpu: 1, grows: j, " ALONE NEAR
+           "; expect g@A; domains g a2*1"},
+    {"pods that avoid each other's racks get one each",
+     FLEET "job j gpu: 1, pods: 2, " RULE(
+         "apart", "main", "example.com/rack") ", topology: {required: block};"
+                                              "job k gpu: 1, pods: 2, " RULE(
+                                                  "apart", "main",
+                                                  "example.com/rack") ", " RACK
+                                                                      "; expect j@A; domains j a1*1 b1*1;"
+                                                                      "says k no domain with room suits its "
+                                                                      "pods' own affinity and anti-affinity"},
+    {"pods that attract each other share a block",
+     FLEET "job j gpu: 8, pods: 2, " RULE("with", "main", "block") "; expect j@A; domains j a1*1 a2*1"},
+    {"a set keeps off the nodes of another",
+     FLEET "job j sets: [{name: x, gpu: 2, " RULE("apart", "y", HOST) "}, {name: y, gpu: 1, " RULE(
+         "apart", "x", HOST) "}];"
+                             "expect j@A; domains j a1*1 | a2*1"},
+    {"a leader keeps off those of its workers",
+     FLEET "job j sets: [{name: l, gpu: 1, " RULE(
+         "apart", "w", HOST) ", " GROUP
+                             "}, {name: w, gpu: 1, pods: 2, " RULE("apart", "l",
+                                                                   HOST) ", " GROUP "}];"
+                                                                         "expect j@A; domains j b1*1 | b2*2"},
+    {"a set follows a single pod", FLEET "job o gpu: 7; expect o@A; job j sets: [{name: x, gpu: 2, " RULE(
+                                       "with", "y", HOST) "}, {name: y, gpu: 1}];"
+                                                          "expect j@A; domains j a2*1 | a2*1"},
+};
+
 #define OWN LEVELS "worker /; queue q " QUOTA PREEMPTS ";" NODES("/")
 
 static const struct script own_cluster[] = {
@@ -207,5 +241,5 @@ static const struct script own_cluster[] = {
 int main(void)
 {
     return RUN_CASES(choices, run_script) + RUN_CASES(refusals, run_script) + RUN_CASES(running, run_script) +
-           RUN_CASES(own_cluster, run_script);
+           RUN_CASES(own_rules, run_script) + RUN_CASES(own_cluster, run_script);
 }

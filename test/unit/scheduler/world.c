@@ -182,6 +182,7 @@ static void put(const struct world *world, const char *key)
             .cannot_preempt = jx_true(set, "cannotPreempt"),
             .requests = json_array_get(requests, JX_INDEX(set)),
             .runs_in = tie(world, &ties[JX_INDEX(set)], set),
+            .neighbours = jx_get(set, "neighbours"),
             .topology_request = jx_get(set, "topology"),
             .stretches = jx_true(set, "stretches"),
             .once = jx_true(set, "once"),

@@ -15,7 +15,7 @@
  *   job J      queue, ns, priority, at, pins, needs, avoid, disfavour, blocked, group, split, and one pod set
  *              or `sets`: name, amounts, pods, min, reclaimable, spec, flavors, topology, stretches, once,
  *              optional, withoutRoom, classMissing, cannotPreempt, cannotPreemptWith, mountableOn;
- *              grows: the job whose pods it adds to;
+ *              neighbours, and grows: the job whose pods it adds to;
  *              also prefer, maySplit, and newPods: its running pods have just started
  *   edit J     the same; changes those fields and puts the job again
  *   drop KIND NAME
