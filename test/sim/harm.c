@@ -76,6 +76,11 @@ static bool stalled(const struct eviction *eviction)
     return has_stalled(eviction->attempt);
 }
 
+static bool lost_a_node(const struct eviction *eviction)
+{
+    return lately(eviction->attempt->worker->cordoned_until_ms);
+}
+
 static bool ended_under_other_limits(const struct eviction *eviction)
 {
     return eviction->attempt->decided && eviction->job->limits_edited;
@@ -119,6 +124,7 @@ static const struct {
     {"WorkerUnreachable", never_existed},
     {"CopyRefused", never_existed},
     {"CopyLost", was_removed},
+    {"NodeFailures", lost_a_node},
     {"ScaledDown", was_shrunk},
     {"CopyOutdated", ended_under_other_limits},
     {"StartDeadline", stalled},

@@ -221,6 +221,11 @@ static void create_pod(struct sync *sync)
     jx_merge(pod, fields);
     AUTO_FREE char *index = open ? xasprintf("%d", __builtin_ctz(open)) : NULL;
     object_set_annotation(pod, INDEX, index);
+    object_set_label(pod, INDEX, index);
+    if (pod_is_gated(pod)) {
+        condition_set(jx_get(pod, "status"), "PodScheduled", false, "SchedulingGated", "",
+                      clock_wall_ms(&sim_clock));
+    }
     json_array_append_new(sync->active, jx_ref(server_store(sync->server, PODS, pod)));
 }
 

@@ -32,6 +32,7 @@ static void on_change(const struct change *change)
     check_finished_work(change);
     check_split(change);
     check_charges(change);
+    check_domains(change);
     check_rest(change);
     faults_notice(change);
     users_notice(change);
@@ -41,11 +42,13 @@ static void on_change(const struct change *change)
     }
 }
 
-static void build_world(json_t *counts)
+static void build_world(json_t *counts, bool has_topology)
 {
     static const char *const names[WORKERS] = {"a", "b", "c"};
-    world = (struct world){
-        .manager = {.name = "manager", .changed = on_change}, .submitted = json_object(), .counts = counts};
+    world = (struct world){.manager = {.name = "manager", .changed = on_change},
+                           .submitted = json_object(),
+                           .counts = counts,
+                           .has_topology = has_topology};
     link_init(&world.manager_link, &world.manager, BY_MANAGER);
     for (int i = 0; i < WORKERS; i++) {
         struct sim_worker *worker = &world.workers[i];
@@ -79,7 +82,7 @@ static void clear_world(void)
 static uint64_t run_seed(uint64_t seed, bool print_trace, json_t *counts)
 {
     timeline_begin(seed, print_trace);
-    build_world(counts);
+    build_world(counts, seed % 4 == 0);
     int64_t look_ms = STORY_MS + KUBE_TIMEOUT_MS;
     for (int steps = 0; timeline_step(); steps++) {
         if (steps > MAX_STEPS) {

@@ -108,7 +108,7 @@ static const char *choose_node(struct server *server, const json_t *pod)
     int64_t most_free = pod_gpus(pod) - 1;
     int64_t total_free = 0;
     const char *roomiest = NULL;
-    JX_EACH_KEY (server_objects(server, "v1/nodes"), node, unused) {
+    JX_EACH_KEY (server_objects(server, "v1/nodes"), node, object) {
         int64_t free_gpus = NODE_GPUS;
         bool has_sibling = false;
         JX_EACH_KEY (server_objects(server, PODS), name, other) {
@@ -118,7 +118,8 @@ static const char *choose_node(struct server *server, const json_t *pod)
             }
         }
         total_free += free_gpus;
-        if (free_gpus > most_free && !(has_sibling && object_annotation(pod, POD_ONE_PER_NODE))) {
+        if (free_gpus > most_free && pod_may_use(pod, object) &&
+            !(has_sibling && object_annotation(pod, POD_ONE_PER_NODE))) {
             roomiest = node;
             most_free = free_gpus;
         }
@@ -134,7 +135,7 @@ static const char *choose_node(struct server *server, const json_t *pod)
 static void bind_pod(void *arg, json_t *name)
 {
     const json_t *pod = undeleted(arg, name);
-    if (!pod) {
+    if (!pod || pod_is_gated(pod) || jx_get(pod, "spec.nodeName")) {
         return;
     }
     const char *node = choose_node(arg, pod);
@@ -179,7 +180,8 @@ void pods_notice(const struct change *change)
     const json_t *after = change->after;
     if (text_is(change->resource, JOBS) && !after) {
         later(between(1, 500), collect_pods, change->server, jx_ref(change->before));
-    } else if (text_is(change->resource, PODS) && !change->before) {
+    } else if (text_is(change->resource, PODS) && after &&
+               (!change->before || (pod_is_gated(change->before) && !pod_is_gated(after)))) {
         later(between(1, 300), bind_pod, change->server, json_string(object_name(after)));
     } else if (text_is(change->resource, PODS) && object_deleting(after) &&
                !object_deleting(change->before)) {

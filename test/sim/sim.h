@@ -18,6 +18,7 @@
 #define WORKLOADS KUEUE_API "/workloads"
 #define HYPERJOBS "training.volcano.sh/v1alpha1/hyperjobs"
 #define CLUSTERS KUEUE_API "/multikueueclusters"
+#define HOSTNAME "kubernetes.io/hostname"
 #define TOO_LARGE "too-large"
 #define URGENT "urgent"
 #define ROUTINE "routine"
@@ -146,7 +147,8 @@ struct sim_worker {
     const char *state;            /* Its davit.dev/state; NULL if it has none. */
     int64_t drained_until_ms;
     int64_t dead_until_ms;
-    struct map job_memories; /* Its Job controller's, by UID. */
+    int64_t cordoned_until_ms; /* One of its nodes. */
+    struct map job_memories;   /* Its Job controller's, by UID. */
 
     struct probe *probe; /* These belong to the running manager. */
     struct observer *own_observer;
@@ -160,6 +162,7 @@ enum plot {
 
 struct world {
     enum plot plot;
+    bool has_topology;    /* The flavor has one, so every pod set is assigned its nodes. */
     bool moves_lost_jobs; /* The manager was given a lost-worker timeout. */
     struct server manager;
     struct link manager_link;
@@ -296,6 +299,12 @@ bool is_split(const json_t *job);
 /* Whether the Job has stored its outcome, or all that this copy has to tell. */
 bool split_has_result_of(const json_t *job, const json_t *copy);
 void check_split(const struct change *change);
+
+/* domains.c */
+bool pod_is_gated(const json_t *pod);
+bool pod_may_use(const json_t *pod, const json_t *node);
+void cordon_node(void *arg, json_t *data); /* For later(). */
+void check_domains(const struct change *change);
 
 /* charges.c */
 void check_charges(const struct change *change);

@@ -23,7 +23,11 @@ static void set_up_fleet(void)
     static const char *const placements[] = {"Ordered", "Pack", "Spread"};
     struct server *manager = &world.manager;
     server_put(manager, "v1", "Namespace", "namespaces", NAMESPACE, json_object());
-    server_put(manager, KUEUE_API, "ResourceFlavor", "resourceflavors", "flavor", json_object());
+    server_put(manager, KUEUE_API, "ResourceFlavor", "resourceflavors", "flavor",
+               world.has_topology ? yaml("spec: {topologyName: racks, nodeLabels: {rack: one}}")
+                                  : json_object());
+    server_put(manager, KUEUE_API, "Topology", "topologies", "racks",
+               yaml("spec: {levels: [{nodeLabel: rack}, {nodeLabel: " HOSTNAME "}]}"));
     server_put(manager, KUEUE_API, "WorkloadPriorityClass", "workloadpriorityclasses", URGENT,
                yaml("value: 10"));
     server_put(manager, KUEUE_API, "WorkloadPriorityClass", "workloadpriorityclasses", ROUTINE,
@@ -49,11 +53,11 @@ static void set_up_fleet(void)
                    yaml("status: {conditions: [{type: Active, status: 'True'}]}"));
         server_put(&worker->server, "v1", "Namespace", "namespaces", NAMESPACE, json_object());
         for (int i = 0; i < NODES; i++) {
-            server_put(
-                &worker->server, "v1", "Node", "nodes", i ? "right" : "left",
-                yaml("status: {allocatable: {sim/gpu: %d, pods: 100}, conditions: [{type: Ready, status: "
-                     "'True'}]}",
-                     NODE_GPUS));
+            const char *name = i ? "right" : "left";
+            server_put(&worker->server, "v1", "Node", "nodes", name,
+                       yaml("{metadata: {labels: {rack: one, " HOSTNAME ": %s}}, status: {allocatable: "
+                            "{sim/gpu: %d, pods: 100}, conditions: [{type: Ready, status: 'True'}]}}",
+                            name, NODE_GPUS));
         }
     }
     /* Somebody else's, under a name that one of our jobs wants. */
@@ -88,6 +92,7 @@ void story_begin(void)
     world.crash_percent = chance(50) ? (int)between(1, 12) : 0;
     scatter(worker_faults, break_worker);
     scatter(world.plot == PLOT_WRECK, wreck_worker);
+    scatter(world.has_topology && world.plot != PLOT_REST ? between(0, 6) : 0, cordon_node);
     scatter(between(0, 2), crash_manager);
     scatter(between(0, 6), user_meddles);
     scatter(between(0, 9), user_edits);

@@ -31,6 +31,9 @@ static json_t *pod_template(const json_t *job, int64_t gpus, int64_t waves)
     } else if (world.plot != PLOT_REST && chance(10)) {
         script(template, POD_ONE_PER_NODE, true);
     }
+    if (world.has_topology && chance(50)) {
+        object_set_annotation(template, KUEUE_GROUP "/podset-required-topology", "rack");
+    }
     return template;
 }
 
