@@ -9,8 +9,6 @@
 #include "common/kinds/pod_admission.h"
 #include "common/kinds/requests.h"
 
-#define PREFERRED "preferredDuringSchedulingIgnoredDuringExecution"
-
 enum {
     MAX_AVOIDING_REQUIREMENTS = 1024, /* Each avoided node is named in each term. */
     /* Every pod of the set carries the list. */
@@ -123,8 +121,9 @@ void additions_confine(json_t *spec, const json_t *domains)
 /* Davit's preference, at full weight, would outvote these. */
 static bool has_own_preference(const json_t *pod_spec)
 {
-    static const char *const paths[] = {"affinity.nodeAffinity." PREFERRED, "affinity.podAffinity." PREFERRED,
-                                        "affinity.podAntiAffinity." PREFERRED, "topologySpreadConstraints"};
+    static const char *const paths[] = {PREFERRED_NODE_TERMS, "affinity.podAffinity." PREFERRED_TERMS,
+                                        "affinity.podAntiAffinity." PREFERRED_TERMS,
+                                        "topologySpreadConstraints"};
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         if (json_array_size(jx_get(pod_spec, paths[i]))) {
             return true;
@@ -155,7 +154,7 @@ static void prefer_nodes(json_t *template, const json_t *pod_spec, const json_t 
             json_array_append_new(list, jx_text(value));
         }
     }
-    json_t *terms = jx_array(spec_with_affinity(template, pod_spec), "affinity.nodeAffinity." PREFERRED);
+    json_t *terms = jx_array(spec_with_affinity(template, pod_spec), PREFERRED_NODE_TERMS);
     if (json_array_size(hostnames)) {
         json_array_append_new(terms,
                               preference("matchExpressions", "kubernetes.io/hostname", jx_ref(hostnames)));

@@ -3,6 +3,9 @@
 
 #include "common/kinds/kind.h"
 
+#define PREFERRED_TERMS "preferredDuringSchedulingIgnoredDuringExecution"
+#define PREFERRED_NODE_TERMS "affinity.nodeAffinity." PREFERRED_TERMS
+
 /* `pod` is the template as the operator makes it, which may say more than the one that is edited. */
 void additions_apply(json_t *template, const json_t *pod, const struct copy_options *options);
 /* The same for what steers one pod set's pods to the nodes that Davit chose: a gate if the set has a topology

@@ -30,6 +30,13 @@ static char *users_own(const struct gang *gang, const char *(*read)(const json_t
     return xstrdup(text_or(value, NULL));
 }
 
+static void drop_if_empty(json_t *group, const char *path)
+{
+    if (!json_object_size(jx_get(group, path))) {
+        jx_set(group, path, NULL);
+    }
+}
+
 /* NULL for a group without pods or resources, which would make YuniKorn disregard all the others. */
 static json_t *task_group(const struct role *role, const json_t *edited, const json_t *domains)
 {
@@ -48,6 +55,12 @@ static json_t *task_group(const struct role *role, const json_t *edited, const j
         json_auto_t *added = json_pack("{sO*}", field, jx_get(jx_get(edited, "spec"), field));
         jx_set(group, field, jx_clone(jx_get(jx_get(role->template, "spec"), field)));
         jx_merge(group, added);
+    }
+    /* YuniKorn does not score nodes by affinity, so Davit's preference would only take up space. */
+    if (!json_array_size(jx_get(role->template, "spec." PREFERRED_NODE_TERMS))) {
+        jx_set(group, PREFERRED_NODE_TERMS, NULL);
+        drop_if_empty(group, "affinity.nodeAffinity");
+        drop_if_empty(group, "affinity");
     }
     AUTO_FREE char *spelled = jx_dump(domains);
     if (domains && !object_annotation(edited, ANNOTATION_CONFINED) && strlen(spelled) <= MAX_DOMAINS_BYTES) {

@@ -10,6 +10,7 @@ from harness.frameworks import (COSCHEDULING_GROUP, CRD_SOURCES, FRAMEWORKS, JOB
                                 VOLCANO_GROUP, abilities, child_job, copy_on, crds_of, marked_templates, ray_cluster,
                                 runtime, submit, wait_served)
 from harness.hyperjobs import hyperjob, replicated, task
+from harness.world import AMPLE_QUOTA
 
 GANG = "davit.dev/gang-scheduler"
 YUNIKORN = "yunikorn.apache.org/"
@@ -107,6 +108,20 @@ def test_every_kind_gets_task_groups(world, queue):
             sizes = {group["name"]: group["minMember"] for group in json.loads(annotations[f"{YUNIKORN}task-groups"])}
             assert sizes[annotations[f"{YUNIKORN}task-group-name"]] == counts[name]
             assert template["metadata"]["labels"][f"{YUNIKORN}app-id"].startswith(job["metadata"]["name"] + "-")
+
+
+def test_with_a_topology_every_kinds_pods_are_gated_and_placeholders_keep_to_their_nodes(world, queue):
+    host, topology = "kubernetes.io/hostname", world.name("topology")
+    world.manager.create(kinds.TOPOLOGY.new(topology, spec={"levels": [{"nodeLabel": host}]}))
+    flavor = world.flavor(topologyName=topology, nodeLabels={"kubernetes.io/os": "linux"})
+    pinned = [{"matchExpressions": [{"key": host, "operator": "In", "values": ["node-0"]}]}]
+    for job in one_of_each(world, world.queue([world.bare], flavors={flavor: AMPLE_QUOTA}), "yunikorn"):
+        for template in marked_templates(copy_on(world.bare, job)["spec"]).values():
+            assert template["spec"]["schedulingGates"] == [{"name": "kueue.x-k8s.io/topology"}], job["kind"]
+            assert "affinity" not in template["spec"]
+            for group in json.loads(template["metadata"]["annotations"][f"{YUNIKORN}task-groups"]):
+                assert group["affinity"]["nodeAffinity"] == {
+                    "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": pinned}}
 
 
 def test_a_ray_job_on_yunikorn_has_exactly_its_task_groups(world, queue):
