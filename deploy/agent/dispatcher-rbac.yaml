@@ -89,7 +89,7 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
-  # To stop the Pods that a finished job leaves running.
+  # To give Pods their topology domains, and to stop those that a finished job leaves running.
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch, delete]
