@@ -141,8 +141,11 @@ bool seating_each_set_fits(struct scheduler *s, struct assignment *assignment, s
 {
     for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
         int32_t wanted = assignment_unbound(assignment, set);
-        /* A full worker is quicker to rule out by its buckets than by its domains. */
-        if (scan_worker(s, &(struct scan){assignment, set, worker, view, SCAN_TEST}, wanted) < wanted ||
+        /* Searches for victims keep outdating the counts of full workers, whose buckets rule them out sooner.
+         */
+        bool scans = !set_chooses_domains(assignment, set) || queue_may_preempt(assignment->queue);
+        if ((scans &&
+             scan_worker(s, &(struct scan){assignment, set, worker, view, SCAN_TEST}, wanted) < wanted) ||
             (set_chooses_domains(assignment, set) && !domains_set_fits(s, assignment, set, worker, view))) {
             return false;
         }
