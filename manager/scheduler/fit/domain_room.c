@@ -308,7 +308,7 @@ static struct domain_room *kept_room(const struct domain_need *need)
     if (room) {
         return room;
     }
-    while (tree->room_bytes > MAX_KEPT_BYTES) {
+    while (tree->rooms && tree->room_bytes > MAX_KEPT_BYTES) {
         forget_oldest(tree);
     }
     room = room_new(need, keeps_leaves(need));

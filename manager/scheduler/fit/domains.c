@@ -229,8 +229,9 @@ static void pin_idle_sets(struct assignment *assignment)
     }
 }
 
-void domains_pin(struct scheduler *s, struct assignment *assignment)
+bool domains_pin(struct scheduler *s, struct assignment *assignment)
 {
+    bool all = true;
     pin_idle_sets(assignment);
     for (uint32_t set = 0; assignment->has_topology && set < assignment->shape->set_count; set++) {
         if (!assignment->placed || !set_chooses_domains(assignment, set)) {
@@ -238,12 +239,12 @@ void domains_pin(struct scheduler *s, struct assignment *assignment)
         }
         if (assignment->sets[set].seated) {
             pin_set(s, assignment, set);
-        } else if (!assignment->worker->nodes_unknown) {
-            /* Like any other on trust, it takes what room there is. */
+        } else {
             assignment->sets[set].topology = NULL;
-            seating_fill_set(s, assignment, set);
+            all = false;
         }
     }
+    return all;
 }
 
 static int32_t most_in_one(const struct domain_need *need, const struct domain_room *room, uint32_t depth)

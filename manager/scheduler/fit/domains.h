@@ -39,8 +39,9 @@ bool domains_tightness(struct scheduler *s, struct assignment *assignment, struc
                        struct tightness *tightness);
 /* Seats all the pods of a set that chooses domains, and of its group, or none. */
 bool domains_choose(struct scheduler *s, struct assignment *assignment, uint32_t set);
-/* Turns a proposal's seats into topology assignments. A set that is placed on trust gets none. */
-void domains_pin(struct scheduler *s, struct assignment *assignment);
+/* Turns a proposal's seats into topology assignments. Returns false if a set that is placed on trust gets
+ * none, and is now to be seated like any other. */
+bool domains_pin(struct scheduler *s, struct assignment *assignment);
 
 /* Seats as many of a pinned set's pods as fit in their domains. Returns whether all have seats. */
 bool domains_seat_pinned(struct scheduler *s, struct assignment *assignment, uint32_t set);

@@ -64,7 +64,8 @@ static bool may_grow_for(struct scheduler *s, const struct assignment *assignmen
             return false;
         }
     }
-    return worker->elastic && !domains_matter(assignment) && !seating_beyond_elastic(s, assignment, worker, view);
+    return worker->elastic && !domains_matter(assignment) &&
+           !seating_beyond_elastic(s, assignment, worker, view);
 }
 
 /* What is promised to running jobs' pods that no node can take at present. */

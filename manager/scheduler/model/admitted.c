@@ -318,7 +318,8 @@ static bool all_lack_classes(struct scheduler *s, const struct shape *shape, uin
     if (!memo_recall(&s->memo, question, 0, s->fleet_generation, &all)) {
         MAP_EACH (&s->workers, at) {
             const struct worker_model *worker = at.value;
-            all.yes = all.yes && (!worker->known || worker->own || variant_on(s, shape, set, worker)->lacks_class);
+            all.yes =
+                all.yes && (!worker->known || worker->own || variant_on(s, shape, set, worker)->lacks_class);
         }
         memo_keep(&s->memo, question, 0, s->fleet_generation, all);
     }

@@ -16,7 +16,9 @@ static void admit_part(struct scheduler *s, const struct plan_part *part, bool k
     if (!keeps_worker) {
         seating_leave(s, part->assignment);
     }
-    domains_pin(s, part->assignment);
+    if (!domains_pin(s, part->assignment)) {
+        seating_fill(s, part->assignment);
+    }
     if (part->piece < 0) {
         job_take_assignment(s, job, part->assignment);
     } else {

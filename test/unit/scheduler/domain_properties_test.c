@@ -57,7 +57,7 @@ static void begin(struct history *h, unsigned seed, const char *preemption)
 static void submit(struct history *h, int priority)
 {
     const char *mode = PICK(h, "required: rack", "required: rack", "required: block", "preferred: rack",
-                            "preferred: " HOST, "unconstrained: true");
+                            "preferred: kubernetes.io/hostname", "unconstrained: true");
     int layers = strstr(mode, HOST) ? 0 : roll(h, 4);
     const char *slices = layers == 2   ? "{topology: " HOST ", size: 2}"
                          : layers == 3 ? "{topology: rack, size: 4}, {topology: " HOST ", size: 2}"
