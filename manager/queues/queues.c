@@ -25,7 +25,9 @@ static enum placement_policy fleet_policy(const json_t *fleet)
     if (text_is(name, "Pack")) {
         return PLACEMENT_PACK;
     }
-    return text_is(name, "Spread") ? PLACEMENT_SPREAD : PLACEMENT_ORDERED;
+    return text_is(name, "Spread")    ? PLACEMENT_SPREAD
+           : text_is(name, "Ordered") ? PLACEMENT_ORDERED
+                                      : PLACEMENT_AUTO;
 }
 
 static void feed_cluster_queue(const struct queues *queues, struct queue_record *record)

@@ -224,7 +224,7 @@ static bool check_fleet(const json_t *fleet, struct error *err)
     if (json_object_size(seen) == 0) {
         return REFUSE("spec.clusters: must name a MultiKueueCluster");
     }
-    return check_choice(fleet, ANNOTATION_PLACEMENT, "Ordered, Pack, Spread", err);
+    return check_choice(fleet, ANNOTATION_PLACEMENT, "Auto, Ordered, Pack, Spread", err);
 }
 
 static bool check_elastic(const json_t *cluster, struct error *err)

@@ -38,6 +38,7 @@ void scheduler_on_change(struct scheduler *scheduler, void (*wake)(void *arg), v
 /* Quota: Kueue's objects, whole. */
 
 enum placement_policy {
+    PLACEMENT_AUTO, /* Ordered, but while a job starves for room, where least of that is broken up. */
     PLACEMENT_ORDERED,
     PLACEMENT_PACK,
     PLACEMENT_SPREAD,

@@ -149,7 +149,7 @@ static void add_queues(struct bench *bench, const json_t *workers)
     struct queue_wiring wiring = {.dispatches = true, .workers = workers};
     wiring.policy = text_is(bench->policy, "Pack")     ? PLACEMENT_PACK
                     : text_is(bench->policy, "Spread") ? PLACEMENT_SPREAD
-                                                       : PLACEMENT_ORDERED;
+                                                       : PLACEMENT_AUTO;
     for (const struct node_kind *kind = kinds; kind < kinds + COUNT_OF(kinds); kind++) {
         json_auto_t *flavor = json_pack("{s{s{ss}}}", "spec", "nodeLabels", "kind", kind->name);
         if (kind->gpus) {
@@ -300,13 +300,13 @@ static void run(struct bench *bench)
 
 int main(int argc, char **argv)
 {
-    struct bench bench = {.workers = 100, .nodes = 1000, .queues = 1000, .jobs = 100000, .policy = "Ordered"};
+    struct bench bench = {.workers = 100, .nodes = 1000, .queues = 1000, .jobs = 100000, .policy = "Auto"};
     const struct flag flags[] = {
         {"workers", "N", "Workers.", .number = &bench.workers},
         {"nodes", "N", "Nodes of each worker.", .number = &bench.nodes},
         {"queues", "N", "ClusterQueues, twenty to a cohort.", .number = &bench.queues},
         {"jobs", "N", "Waiting jobs.", .number = &bench.jobs},
-        {"policy", "NAME", "Ordered, Pack or Spread.", .text = &bench.policy},
+        {"policy", "NAME", "Auto, Pack or Spread.", .text = &bench.policy},
         {"fair-sharing", NULL, "Turn fair sharing on.", .on = &bench.fair_sharing},
         {"preemption", NULL, "Let jobs preempt lower priorities; victims end at once.",
          .on = &bench.preemption},

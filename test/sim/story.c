@@ -20,7 +20,7 @@ json_t *yaml(const char *format, ...)
 
 static void set_up_fleet(void)
 {
-    static const char *const placements[] = {"Ordered", "Pack", "Spread"};
+    static const char *const placements[] = {"Auto", "Pack", "Spread"};
     struct server *manager = &world.manager;
     server_put(manager, "v1", "Namespace", "namespaces", NAMESPACE, json_object());
     server_put(manager, KUEUE_API, "ResourceFlavor", "resourceflavors", "flavor",

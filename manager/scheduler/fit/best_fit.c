@@ -20,6 +20,7 @@
 struct fitting {
     struct scheduler *s;
     struct assignment *assignment;
+    struct worker_model *worker;
     double (*cost_of)(const struct fitting *fitting, struct node *node);
     struct pod_need pod_need;
     int column; /* Of the set's main resource. */
@@ -43,6 +44,11 @@ static int by_cost(const void *left, const void *right)
     return order ? order : COMPARE(a->node->position, b->node->position);
 }
 
+static bool is_whole(const struct level *level)
+{
+    return level->room >= GREATER(level->allocatable, 1);
+}
+
 static double cost_of_timing(const struct fitting *fitting, struct node *node)
 {
     int64_t now_ms = fitting->s->wall_ms;
@@ -63,11 +69,12 @@ static double cost_of_packing(const struct fitting *fitting, struct node *node)
 {
     const struct level *level = &node->levels[fitting->column];
     double cost = node->mark == fitting->held_mark ? fitting->held_cost : 0;
-    if (level->room >= level->allocatable) {
+    if (is_whole(level)) {
         /* The smaller ones first. */
-        return cost + COST_OF_WHOLE_NODE - 1 / (double)GREATER(level->allocatable, 1);
+        return cost + COST_OF_WHOLE_NODE - 1 / (double)level->allocatable;
     }
-    return cost + (double)level->room / (double)level->allocatable + cost_of_timing(fitting, node);
+    return cost + (double)level->room / (double)GREATER(level->allocatable, 1) +
+           cost_of_timing(fitting, node);
 }
 
 /* Less, the more of one pod would fit today. */
@@ -101,7 +108,7 @@ static void add_vacancy(struct vacancy *best, uint32_t *count, uint32_t most, st
 static uint32_t list_vacancies(const struct fitting *fitting, uint32_t set, int32_t pods,
                                struct vacancy *found)
 {
-    struct worker_model *worker = fitting->assignment->worker;
+    struct worker_model *worker = fitting->worker;
     const bucket_bits *suitable =
         suitable_rows(fitting->s, fitting->assignment, set, fitting->pod_need.pod, worker);
     uint32_t count = 0;
@@ -164,7 +171,11 @@ void best_fit_tighten(struct scheduler *s, struct assignment *assignment, int64_
                       const struct lane *lane)
 {
     const struct lane *holder = assignment->worker->holder;
-    struct fitting fitting = {s, assignment, cost_of_packing, .ends_by_ms = ends_by_ms,
+    struct fitting fitting = {s,
+                              assignment,
+                              assignment->worker,
+                              cost_of_packing,
+                              .ends_by_ms = ends_by_ms,
                               .held_mark = next_serial(s)};
     if (holder && holder != lane) {
         fitting.held_cost =
@@ -180,5 +191,36 @@ void best_fit_tighten(struct scheduler *s, struct assignment *assignment, int64_
 
 void best_fit_nearest(struct scheduler *s, struct assignment *assignment)
 {
-    reseat(&(struct fitting){s, assignment, cost_of_waiting});
+    reseat(&(struct fitting){s, assignment, assignment->worker, cost_of_waiting});
+}
+
+double best_fit_cost(struct scheduler *s, struct assignment *assignment, struct worker_model *worker,
+                     int64_t ends_by_ms)
+{
+    const struct shape *shape = assignment->shape;
+    struct fitting fitting = {s,
+                              assignment,
+                              worker,
+                              cost_of_packing,
+                              .column = worker_column(worker, shape->main_resource),
+                              .ends_by_ms = ends_by_ms,
+                              .held_mark = next_serial(s)};
+    struct vacancy best;
+    uint32_t set = 0;
+    for (uint32_t other = 1; other < shape->set_count; other++) {
+        set = pod_size_compare(&shape->sets[other], &shape->sets[set]) > 0 ? other : set;
+    }
+    if (fitting.column < 0 || !pod_need_of(s, shape, set, worker, &fitting.pod_need) ||
+        !list_vacancies(&fitting, set, 1, &best)) {
+        return 0;
+    }
+    if (!is_whole(&best.node->levels[fitting.column])) {
+        return best.cost;
+    }
+    uint32_t whole = 0;
+    ARRAY_EACH (worker->rows, row) {
+        whole += is_whole(&(*row)->levels[fitting.column]);
+    }
+    s->work += worker->rows.count;
+    return COST_OF_WHOLE_NODE + whole;
 }

@@ -11,3 +11,7 @@ void best_fit_tighten(struct scheduler *s, struct assignment *assignment, int64_
                       const struct lane *lane);
 /* To the nodes that have least to lose before the pods could start. */
 void best_fit_nearest(struct scheduler *s, struct assignment *assignment);
+/* How much the proposal's largest pod would break up on a worker that it fits: the cost of its best node if
+ * that is in use, and otherwise more, the more whole nodes there are. Lower is better. */
+double best_fit_cost(struct scheduler *s, struct assignment *assignment, struct worker_model *worker,
+                     int64_t ends_by_ms);

@@ -1,5 +1,9 @@
 /* Chooses a worker by the queue's policy. */
+#include "manager/scheduler/fit/best_fit.h"
 #include "manager/scheduler/trial.h"
+
+/* Workers with room that PLACEMENT_AUTO compares. */
+#define MAX_COMPARED 8
 
 static bool in_scope(const struct trial *trial, const struct shape *shape, const struct worker_model *worker)
 {
@@ -125,6 +129,57 @@ static struct worker_model *best_worker(const struct trial *trial, struct assign
     return chosen;
 }
 
+static bool some_job_starves_for_room(const struct trial *trial)
+{
+    for (uint32_t i = 0; trial->s->holders.count && i < trial->queue->workers.count; i++) {
+        const struct lane *holder = trial->queue->workers.at[i]->holder;
+        if (holder && holder->hold.forecast.room.jobs.count) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool suits_on_nodes(const struct trial *trial, struct assignment *assignment,
+                           struct worker_model *worker)
+{
+    return match_worker(trial->s, assignment->shape, worker) == WORKER_SUITS &&
+           in_scope(trial, assignment->shape, worker) &&
+           seating_test(trial->s, assignment, worker) == FITS_ON_NODES;
+}
+
+/* Small jobs go to nodes that are in use, and whole nodes are taken where few are left, so that elsewhere
+ * enough come free together. */
+static struct worker_model *tightest_worker(const struct trial *trial, struct assignment *assignment,
+                                            struct worker_model *earliest, uint32_t first)
+{
+    struct scheduler *s = trial->s;
+    int64_t ends_by_ms = job_ends_by_ms(trial->lane->head, s->wall_ms);
+    struct worker_model *chosen = earliest;
+    double least = best_fit_cost(s, assignment, earliest, ends_by_ms);
+    for (uint32_t i = first, compared = 1; i < trial->queue->workers.count && compared < MAX_COMPARED; i++) {
+        struct worker_model *worker = trial->queue->workers.at[i];
+        if (worker != earliest && suits_on_nodes(trial, assignment, worker)) {
+            double cost = best_fit_cost(s, assignment, worker, ends_by_ms);
+            chosen = cost < least ? worker : chosen;
+            least = LESSER(cost, least);
+            compared++;
+        }
+    }
+    return chosen;
+}
+
+/* Topology and a job's last worker have the say, and a group is tried in too many ways to compare nodes. */
+static struct worker_model *auto_worker(const struct trial *trial, struct assignment *assignment,
+                                        uint32_t first)
+{
+    struct worker_model *earliest = best_worker(trial, assignment, PLACEMENT_ORDERED, first, false);
+    bool tightens = earliest && !assignment->has_topology && !trial->lane->group &&
+                    !text_is(assignment->shape->preferred, earliest->name) &&
+                    some_job_starves_for_room(trial) && suits_on_nodes(trial, assignment, earliest);
+    return tightens ? tightest_worker(trial, assignment, earliest, first) : earliest;
+}
+
 static struct worker_model *worker_for(const struct trial *trial, struct assignment *assignment)
 {
     if (trial->only) {
@@ -134,6 +189,9 @@ static struct worker_model *worker_for(const struct trial *trial, struct assignm
     }
     enum placement_policy policy = trial->thrifty ? PLACEMENT_SPREAD : trial->queue->policy;
     uint32_t first = workers_ruled_out(trial, assignment);
+    if (policy == PLACEMENT_AUTO) {
+        return auto_worker(trial, assignment, first);
+    }
     /* The emptiest worker nearly always has room, which spares looking at any other's nodes. */
     struct worker_model *emptiest =
         policy == PLACEMENT_SPREAD ? best_worker(trial, assignment, policy, first, true) : NULL;

@@ -373,7 +373,7 @@ void job_take_assignment(struct scheduler *s, struct job *job, struct assignment
         assignment_free(s, job->reservation->assignment);
         job->reservation->assignment = assignment;
         job->reservation->wants_worker = false;
-        job->reservation->ends_by_ms = job->time_limit_ms ? s->wall_ms + job->time_limit_ms : 0;
+        job->reservation->ends_by_ms = job_ends_by_ms(job, s->wall_ms);
         assignment->reservation = job->reservation;
         job->told = 0;
     } else {

@@ -77,6 +77,12 @@ static inline int64_t reservation_at_risk_since_ms(const struct reservation *res
     return GREATER(reservation->reserved_ms, reservation->at_risk_since_ms);
 }
 
+/* If it starts now; 0 if it has no time limit. */
+static inline int64_t job_ends_by_ms(const struct job *job, int64_t now_ms)
+{
+    return job->time_limit_ms ? now_ms + job->time_limit_ms : 0;
+}
+
 /* With a new key. */
 struct job_id job_id_of(const struct job *job);
 /* An order that depends only on names. */

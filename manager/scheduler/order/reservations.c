@@ -54,11 +54,10 @@ void reservation_begin(struct scheduler *s, struct job *job, struct assignment *
 {
     assert(!job->reservation && !assignment->reservation);
     job->reservation = NEW(struct reservation);
-    *job->reservation =
-        (struct reservation){.job = job,
-                             .assignment = assignment,
-                             .reserved_ms = s->wall_ms,
-                             .ends_by_ms = job->time_limit_ms ? s->wall_ms + job->time_limit_ms : 0};
+    *job->reservation = (struct reservation){.job = job,
+                                             .assignment = assignment,
+                                             .reserved_ms = s->wall_ms,
+                                             .ends_by_ms = job_ends_by_ms(job, s->wall_ms)};
     assignment->reservation = job->reservation;
     job->told = 0;
 }

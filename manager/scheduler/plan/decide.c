@@ -31,13 +31,12 @@ static void tighten(const struct trial *trial, const struct plan *plan)
 {
     ARRAY_EACH (plan->parts, part) {
         struct assignment *assignment = part->assignment;
-        int64_t limit_ms = part->job->time_limit_ms;
         if (!assignment->placed || step_is_long(trial->s)) {
             continue;
         }
         /* No search has seen the worker with a lone set's seats taken, so to the memo they never were. */
         assignment->worker->probing = plan->parts.count == 1 && assignment->shape->set_count == 1;
-        best_fit_tighten(trial->s, assignment, limit_ms ? trial->s->wall_ms + limit_ms : 0, trial->lane);
+        best_fit_tighten(trial->s, assignment, job_ends_by_ms(part->job, trial->s->wall_ms), trial->lane);
         assignment->worker->probing = false;
     }
 }

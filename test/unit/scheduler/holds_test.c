@@ -39,6 +39,22 @@ static const struct script packing[] = {
          STARVES("gpu: 8") "job j gpu: 1, limit: 7200, priority: 1; expect j@A; prefers j A1"},
 };
 
+#define UNEVEN(policy)                                                                                       \
+    "worker A nodes: 2, gpu: 8; worker B nodes: 1, gpu: 8; worker C nodes: 3, gpu: 8;"                       \
+    "queue q workers: [A, B, C], quota: {f: {gpu: 999}}" policy                                              \
+    "; job b gpu: 4, pins: [B]; job c gpu: 8, pins: [C];"                                                    \
+    "expect b@B c@C; bind b; bind c;"
+
+static const struct script workers[] = {
+    {"the first worker with room is taken while nobody starves", UNEVEN("") "job j gpu: 1; expect j@A"},
+    {"and then the one where no whole node is broken",
+     UNEVEN("") STARVES("gpu: 8, pods: 3") "job j gpu: 1; expect j@B"},
+    {"unless the order is to be kept",
+     UNEVEN(", policy: Ordered") STARVES("gpu: 8, pods: 3") "job j gpu: 1; expect j@A"},
+    {"a whole node is taken where fewest are left",
+     UNEVEN("") "finish b;" STARVES("gpu: 8, pods: 3") "job j gpu: 8; expect j@B"},
+};
+
 #define QUOTA_OF_8(workers) "worker A nodes: 4, gpu: 8; queue q " workers "quota: {f: {gpu: 8}};"
 #define COHORT(q, r)                                                                                         \
     "worker A nodes: 4, gpu: 8; queue q workers: [A], cohortName: c, quota: {f: {gpu: " #q "}};"             \
@@ -173,6 +189,6 @@ static const struct script neighbours[] = {
 
 int main(void)
 {
-    return RUN_CASES(packing, run_script) + RUN_CASES(turns, run_script) + RUN_CASES(backfill, run_script) +
-           RUN_CASES(neighbours, run_script);
+    return RUN_CASES(packing, run_script) + RUN_CASES(workers, run_script) + RUN_CASES(turns, run_script) +
+           RUN_CASES(backfill, run_script) + RUN_CASES(neighbours, run_script);
 }

@@ -80,9 +80,10 @@ static void set_queue(struct world *world, const char *name, const json_t *field
         .dispatches = jx_get(fields, "workers") != NULL,
         .places_later = jx_true(fields, "later"),
         .workers = jx_get(fields, "workers"),
-        .policy = jx_is(fields, "policy", "Pack")     ? PLACEMENT_PACK
-                  : jx_is(fields, "policy", "Spread") ? PLACEMENT_SPREAD
-                                                      : PLACEMENT_ORDERED,
+        .policy = jx_is(fields, "policy", "Pack")      ? PLACEMENT_PACK
+                  : jx_is(fields, "policy", "Spread")  ? PLACEMENT_SPREAD
+                  : jx_is(fields, "policy", "Ordered") ? PLACEMENT_ORDERED
+                                                       : PLACEMENT_AUTO,
     };
     object_set_annotation(queue, ANNOTATION_MIN_RUN_TIME, jx_str(fields, "minRunTime"));
     scheduler_set_queue(world->scheduler, name, queue, &wiring);
@@ -203,6 +204,7 @@ static void put(const struct world *world, const char *key)
                                         .cluster_queue = text_or(jx_str(job, "queue"), "q"),
                                         .priority = (int32_t)jx_int(job, "priority", 0),
                                         .queued_wall_ms = jx_int(job, "at", 0),
+                                        .time_limit_ms = jx_int(job, "limit", 0) * 1000,
                                         .pod_sets = sets,
                                         .pod_set_count = json_array_size(given),
                                         .blocked = jx_true(job, "blocked"),
@@ -603,6 +605,31 @@ static const char *take_word(const char *text, char word[static 64])
     return text + length + strspn(text + length, " ");
 }
 
+static void check_preferred(const struct world *world, const char *key, const char *wanted)
+{
+    json_auto_t *preferred = scheduler_preferred_nodes(world->scheduler, key);
+    AUTO_BUFFER names = {0};
+    JX_EACH (jx_get(preferred, "main"), node) {
+        buffer_join(&names, " ", "%s", jx_str(node, "name"));
+    }
+    assert_string_equal(buffer_text(&names), wanted);
+}
+
+static void check_start(const struct world *world, const char *key, const char *wanted)
+{
+    json_auto_t *start = scheduler_start(world->scheduler, key, world->wall_ms);
+    AUTO_BUFFER text = {0};
+    if (jx_get(start, "byMs")) {
+        buffer_printf(&text, "%lld", (long long)(jx_int(start, "byMs", 0) - world->wall_ms + 500) / 1000);
+    } else if (start) {
+        buffer_printf(&text, "unknown");
+    }
+    JX_EACH (jx_get(start, "waitsFor"), other) {
+        buffer_printf(&text, " %s", json_string_value(other));
+    }
+    assert_string_equal(buffer_text(&text), wanted);
+}
+
 static void run_line(struct world *world, const char *line)
 {
     char verb[64];
@@ -617,6 +644,10 @@ static void run_line(struct world *world, const char *line)
         check_domains(world, name, rest);
     } else if (text_is(verb, "review")) {
         check_review(world, name, rest);
+    } else if (text_is(verb, "prefers")) {
+        check_preferred(world, name, rest);
+    } else if (text_is(verb, "starts")) {
+        check_start(world, name, rest);
     } else if (text_is(verb, "reason")) {
         assert_string_equal(jx_str(json_object_get(world->jobs, name), "reason"), rest);
     } else if (text_is(verb, "waits")) {

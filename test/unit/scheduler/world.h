@@ -16,7 +16,7 @@
  *              or `sets`: name, amounts, pods, min, reclaimable, spec, flavors, topology, stretches, once,
  *              optional, withoutRoom, classMissing, cannotPreempt, cannotPreemptWith, mountableOn;
  *              neighbours, and grows: the job whose pods it adds to;
- *              also prefer, maySplit, and newPods: its running pods have just started
+ *              also limit in seconds, prefer, maySplit, and newPods: its running pods have just started
  *   edit J     the same; changes those fields and puts the job again
  *   drop KIND NAME
  *   bind J     nodes?, quietly?                          binds its pods; quietly does not say where
@@ -29,8 +29,10 @@
  *   says J TEXT      the last message given to J contains the text
  *   domains J TEXT   its topology assignments: `b1/r1*2 b1/r2*1`, with ` | ` between sets and `-` for none
  *   review J TEXT    reviews its domains; "hold", "replaced: WHY" or "lost: WHY" contains the text
- *   reason J REASON  why J was last preempted
- *   waits N          how many waits were given since the last such line
+ *   prefers J NODES  the nodes of its set "main"
+ *   starts J TEXT    in how many seconds, or "unknown", then the jobs that it waits for; nothing without a
+ * hold reason J REASON  why J was last preempted waits N          how many waits were given since the last
+ * such line
  */
 #pragma once
 
