@@ -1,23 +1,6 @@
 /* Places ranks among others that have their domains already, for growth and for replacements. */
 #include "manager/scheduler/fit/domain_room.h"
 
-struct rank_runs rank_runs_of(struct scheduler *s, const struct domain_need *need,
-                              const struct topology_assignment *domains)
-{
-    struct topology stored = topology_of(domains->levels);
-    const struct domain_tree *named = domain_tree_of(s, need->worker, &stored);
-    struct rank_runs runs = {0};
-    for (size_t i = 0; i < domains->count; i++, s->work += 20) {
-        const struct assigned_domain *domain = &domains->domains[i];
-        uint32_t leaf = domain_named(named, domain->values);
-        if (leaf != NO_DOMAIN) {
-            leaf = need->tree->leaf_of[named->nodes[named->domains[leaf].first]->position];
-        }
-        ARRAY_ADD(runs, (struct rank_run){leaf, GREATER(domain->pods, 0), false, domain->values});
-    }
-    return runs;
-}
-
 uint32_t rank_runs_anchor(const struct rank_runs *runs)
 {
     ARRAY_EACH (*runs, run) {

@@ -270,21 +270,6 @@ static uint64_t room_question(const struct domain_need *need)
                : hash_mix(question, seat_question(need->assignment, (uint32_t)need->leader));
 }
 
-static void forget_oldest(struct domain_tree *tree)
-{
-    struct domain_room *oldest = tree->rooms;
-    HASH_DEL(tree->rooms, oldest);
-    tree->room_bytes -= oldest->bytes;
-    free(oldest);
-}
-
-void domain_rooms_forget(struct domain_tree *tree)
-{
-    while (tree->rooms) {
-        forget_oldest(tree);
-    }
-}
-
 /* Its cells hold nothing until they are counted. Counts that cannot differ share theirs. */
 static struct domain_room *room_new(const struct domain_need *need, bool with_leaves)
 {
@@ -309,7 +294,7 @@ static struct domain_room *kept_room(const struct domain_need *need)
         return room;
     }
     while (tree->rooms && tree->room_bytes > MAX_KEPT_BYTES) {
-        forget_oldest(tree);
+        domain_tree_forget_room(tree);
     }
     room = room_new(need, keeps_leaves(need));
     room->question = question;

@@ -56,7 +56,6 @@ struct domain_room {
 const struct domain_room *domain_room_for(struct scheduler *s, const struct domain_need *need);
 /* New counts of all within one domain, to be freed; NULL if domain_room_for() has those. */
 struct domain_room *domain_room_below(struct scheduler *s, const struct domain_need *need, uint32_t top);
-void domain_rooms_forget(struct domain_tree *tree);
 
 /* One set's pod on one worker. */
 struct pod_fit {

@@ -120,12 +120,22 @@ struct domain_tree *domain_tree_of(struct scheduler *s, struct worker_model *wor
     return tree;
 }
 
+void domain_tree_forget_room(struct domain_tree *tree)
+{
+    struct domain_room *oldest = tree->rooms;
+    HASH_DEL(tree->rooms, oldest);
+    tree->room_bytes -= oldest->bytes;
+    free(oldest);
+}
+
 void domain_trees_forget(struct worker_model *worker)
 {
     while (worker->trees) {
         AUTO_FREE struct domain_tree *tree = worker->trees;
         worker->trees = tree->next;
-        domain_rooms_forget(tree);
+        while (tree->rooms) {
+            domain_tree_forget_room(tree);
+        }
         json_decref(tree->topology.levels);
         free(tree->domains);
         free(tree->values);

@@ -44,6 +44,8 @@ struct domain_range {
 /* The worker must be laid out. */
 struct domain_tree *domain_tree_of(struct scheduler *s, struct worker_model *worker,
                                    const struct topology *topology);
+/* Frees the oldest of its `rooms`. */
+void domain_tree_forget_room(struct domain_tree *tree);
 /* Before the worker's rows change. */
 void domain_trees_forget(struct worker_model *worker);
 /* Must follow any change in what pod_need_room() gives for a node that is laid out. */
