@@ -83,6 +83,7 @@ static char *random_job(struct history *h)
     struct buffer text = {0};
     buffer_printf(&text, "gpu: %d", 1 << roll(h, 4));
     buffer_printf(&text, ", pods: %d", 1 + roll(h, 3));
+    buffer_printf(&text, ", limit: %s", PICK(h, "0", "0", "30", "100", "900"));
     buffer_printf(&text, "%s",
                   PICK(h, "", "", "", "", "", ", min: 1", ", pins: [B]", ", disfavour: [A]",
                        ", sets: [{name: x, gpu: 1}, {name: y, gpu: 4, pods: 2}]"));
