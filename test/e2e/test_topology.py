@@ -197,6 +197,7 @@ def test_a_pod_whose_node_another_tenant_took_is_replaced_at_no_cost_in_retries(
     worker.delete(other)
 
 
+@pytest.mark.slow
 def test_a_retry_does_not_go_to_a_node_that_finished_pods_gave_up(world):
     worker = world.worker1
     racks(world, worker, a1=3)
@@ -271,6 +272,7 @@ def test_a_worker_whose_pods_may_not_be_patched_says_so_and_loses_the_job(world)
     landed(world, job, 1, world.worker2)
 
 
+@pytest.mark.slow
 def test_under_a_workers_kueue_each_pod_is_given_a_domain_once(world):
     worker = world.worker1
     world.crds.install(worker, workload_crd())
