@@ -47,7 +47,7 @@ struct hold {
     uint32_t needed;             /* How many of the assignments it takes to start. The rest are spares. */
     bool quota_only;             /* Other jobs hold the workers that it could use. */
     uint32_t seats;              /* How many it had when it was planned, */
-    uint64_t planned_generation; /* and the last serial then. */
+    uint64_t planned_generation; /* and the last serial when it was found to have all that it could gather. */
     struct forecast forecast;
 };
 

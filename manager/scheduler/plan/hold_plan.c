@@ -373,6 +373,8 @@ void hold_plan(struct scheduler *s, struct lane *lane, struct hold_wish wish)
     holds_restore(s, lane, wish.level);
     if (lane->hold.kind == HOLD_STARVED) {
         take_workers(s, lane);
+        /* Later holds may start later now, which leaves longer gaps. */
+        wakeups_quota_freed(s, planner.trial.queue);
         forecast_room(s, lane);
     }
 }

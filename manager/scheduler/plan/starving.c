@@ -111,6 +111,7 @@ static void review_hold(struct scheduler *s, struct lane *lane, int level, bool 
     lane->awaits |= EVENT_QUOTA | EVENT_ROOM | EVENT_FLEET;
     bool broken = is_broken(s, lane);
     if (!broken && !could_gather_more(s, lane)) {
+        lane->hold.planned_generation = s->serial;
         return;
     }
     if (s->wall_ms < lane->hold.review_ms) {

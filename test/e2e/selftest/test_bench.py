@@ -29,3 +29,25 @@ def test_the_simulated_workers_run_jobs_and_survive_a_restart(tmp_path):
     assert scheduler["placed"] == 10
     assert 0 < fleet["snapshots_webhook_p50_ms"] <= fleet["snapshots_webhook_max_ms"]
     assert "manager_peak_mb" in done.stdout
+
+
+def replay(tmp_path, trace, workers="1,2"):
+    (tmp_path / "trace.csv").write_bytes(trace)
+    return subprocess.run([ROOT / "hack/replay", "--trace=trace.csv", f"--workers={workers}", "--schedule=out.csv"],
+                          cwd=tmp_path, env={**os.environ, "DAVIT_BIN": str(BIN)}, capture_output=True, text=True)
+
+
+def test_a_trace_from_a_spreadsheet_is_replayed(tmp_path):
+    done = replay(tmp_path, b'\xef\xbb\xbfgpus,submit,duration,limit\r\n16,3600,10,\r\n"16",0,7200,9000\r\n1,5,1,\r\n,,,\r\n')
+    assert json.loads(done.stdout) == {"mean_wait_h": 0.333, "gpu_weighted_wait_h": 0.485, "longest_wait_h": 1}
+    assert (tmp_path / "out.csv").read_text().splitlines() == [
+        "job,start,worker,nodes", "0,7200,1,0 1", "1,0,1,0 1", "2,5,0,0"]
+
+
+@pytest.mark.parametrize("trace, cause", [
+    (b"submit,duration\n", "there is no column gpus"),
+    (b"submit,duration,gpus\n0,soon,1\n", "line 2: duration is 'soon'"),
+    (b"submit,duration,gpus\n0,1,24\n", "24 GPUs need 3 nodes, and the largest worker has 2")])
+def test_a_wrong_trace_is_explained(tmp_path, trace, cause):
+    done = replay(tmp_path, trace)
+    assert done.returncode == 1 and cause in done.stderr and not (tmp_path / "out.csv").exists()
