@@ -47,7 +47,7 @@ static int read_flags(struct options *options, struct given *given, int argc, ch
         {"start-deadline", "DURATION",
          "How long a copy's pods may go without nodes before the job is requeued",
          .duration_ms = &settings->start_deadline_ms},
-        {"starvation-after", "DURATION", "How long a job waits for room before room is held for it",
+        {"starvation-after", "DURATION", "How long a job waits before quota and room are held for it",
          .duration_ms = &settings->starvation_ms},
         {"fence-lease", "DURATION", "How long a fenced job runs on when its agent cannot reach the manager",
          .duration_ms = &settings->fence_lease_ms},

@@ -50,21 +50,29 @@ def test_an_owner_gets_its_quota_back_from_borrowers_on_two_workers(world):
     assert all(evictions(world, job) for job in guests)
 
 
-def test_a_large_job_gets_its_turn_at_quota_but_blocks_no_team_within_its_own(world):
+def test_a_large_job_gets_its_turn_while_quota_is_short(world):
     world.nodes(world.worker1, NODE, NODE, NODE)
-    ours, theirs = teams(world, [world.worker1], 8, 16)
-    first = world.job(ours, gpu=8)
+    world.queue([world.worker1], quota={GPU: 16})
+    first = world.job(gpu=8)
     world.wait_running(first)
-    large = hold(world, ours, "quota", gpu=8, pods=3)
+    large = hold(world, why="quota", gpu=8, pods=2)
     assert wait_start(world, large)["unknown"] == "a job that it waits for has no time limit"
-    later = hold(world, ours, "held for a waiting job", gpu=8)
-    guaranteed = world.job(theirs, gpu=8)
-    world.wait_running(guaranteed)
-    world.finish(guaranteed)
-    world.davit.restart_manager()
+    later = hold(world, why="held for a waiting job", gpu=8)
+    world.davit.stop()
+    world.davit.start()
+    wait_start(world, large)
     world.finish(first)
-    world.wait_running(large, pods=3)
+    world.wait_running(large, pods=2)
     assert not world.ledger.runs(later)
+
+
+def test_a_borrower_s_hold_blocks_no_team_within_its_quota(world):
+    world.nodes(world.worker1, NODE, NODE)
+    ours, theirs = teams(world, [world.worker1], 8, 48)
+    world.wait_running(world.job(theirs, gpu=8))
+    wait_start(world, hold(world, ours, gpu=8, pods=2))
+    hold(world, ours, "held for a waiting job", gpu=8)
+    world.wait_running(world.job(theirs, gpu=8))
 
 
 def test_short_jobs_fill_the_gap_before_a_start_time(world):
