@@ -144,6 +144,9 @@ struct sched_job {
     const json_t *clusters;    /* Only these workers; NULL for no restriction. */
     const json_t *
         avoid; /* Workers not to use for now, each with the reason to show: {"a": "refused the copy: ..."}. */
+    /* Flavors that a worker is not trusted to grow for now, with the reason to show: {"a": {"spot": "is out
+     * of stock"}}. Room on its present nodes is still used. */
+    const json_t *cannot_grow;
     const json_t *disfavour; /* Names of workers to use only if no other has room. */
 
     const char *prefer; /* NULL, or the worker to use if that has room. */
@@ -185,6 +188,9 @@ void scheduler_set_bindings(struct scheduler *scheduler, const char *key, const 
 /* The nodes that a placed job's unbound pods should prefer, as a new {"main": [{"name", "hostname"?}, ...]}.
  * A set is left out if they may as well go anywhere, or if it has a topology assignment. */
 json_t *scheduler_preferred_nodes(struct scheduler *scheduler, const char *key);
+
+/* Whether a placed job has pods for which its worker has no node yet. */
+bool scheduler_needs_new_nodes(struct scheduler *scheduler, const char *key);
 
 enum domains_verdict {
     DOMAINS_HOLD,     /* Each can take the pods that it lacks. */

@@ -32,3 +32,16 @@ json_t *scheduler_preferred_nodes(struct scheduler *s, const char *key)
     }
     return by_set;
 }
+
+bool scheduler_needs_new_nodes(struct scheduler *s, const char *key)
+{
+    const struct job *job = map_get(&s->jobs, key);
+    const struct assignment *assignment = job && job->reservation ? job->reservation->assignment : NULL;
+    bool lacks_seats = false;
+    step_begin(s);
+    promises_settle(s, UINT64_MAX);
+    for (uint32_t set = 0; assignment && assignment->placed && set < assignment->shape->set_count; set++) {
+        lacks_seats |= assignment->sets[set].seated < assignment_unbound(assignment, set);
+    }
+    return lacks_seats;
+}
