@@ -49,6 +49,8 @@
 #define ANNOTATION_PLACEMENT "davit.dev/placement"
 #define ANNOTATION_STATE "davit.dev/state"
 #define ANNOTATION_ELASTIC "davit.dev/elastic"
+#define ANNOTATION_NODE_POOLS "davit.dev/node-pools"
+#define ANNOTATION_OVERFLOW_AFTER "davit.dev/overflow-after"
 #define ANNOTATION_AGENT_NAMESPACE "davit.dev/agent-namespace"
 #define ANNOTATION_GANG_SCHEDULERS "davit.dev/gang-schedulers"
 #define ANNOTATION_OPERATOR_GANGS "davit.dev/operator-gangs"

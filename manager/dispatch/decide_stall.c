@@ -2,10 +2,15 @@
 #include "common/base/timestamp.h"
 #include "manager/dispatch/decide.h"
 #include "manager/workload/transitions.h"
+#include <sys/param.h>
 
 /* Long enough for a ServiceAccount or a quota that is on its way. */
 enum {
     REFUSAL_PATIENCE_MS = 20000
+};
+/* Long enough for an autoscaler to bring a node in place of one that was lost. */
+enum {
+    REPLACEMENT_PATIENCE_MS = 5 * 60 * 1000
 };
 
 /* Since when its pods have been expected: its admission, its adoption, or the end of its wait on the worker.
@@ -31,7 +36,9 @@ static bool has_lasted(const struct workload_view *view, const json_t *status, e
     if (!status_has_started(status) && since_ms < free_to_start_ms(status)) {
         since_ms = free_to_start_ms(status);
     }
-    int64_t backoff_ms = trouble == TROUBLE_REFUSED ? 0 : stall->backoff_ms;
+    /* A pod that waits for a node has been made already. */
+    bool is_made = trouble == TROUBLE_UNSCHEDULED && stall->lost_node && view->report->pods.unbound;
+    int64_t backoff_ms = trouble == TROUBLE_REFUSED || is_made ? 0 : stall->backoff_ms;
     return stall->trouble >= trouble && timeout_ms > 0 &&
            step_is_due(step, since_ms + backoff_ms - view->wall_ms + timeout_ms);
 }
@@ -88,6 +95,22 @@ static bool evict_unstarted(const struct workload_view *view, json_t *status, co
     return evict_from_worker(view, status, "StartDeadline", message, !only_waits || stall->has_run);
 }
 
+/* That is no fault of the job's, so it moves at once and never backs off. */
+static bool evict_for_lost_node(const struct workload_view *view, json_t *status, const char *cause,
+                                struct workload_step *step)
+{
+    const struct settings *settings = view->settings;
+    int64_t timeout_ms = MIN(MIN(REPLACEMENT_PATIENCE_MS, settings->start_deadline_ms),
+                             settings->pods_ready.recovery_timeout_ms);
+    if (!view->stall->lost_node || !has_lasted(view, status, TROUBLE_UNSCHEDULED, timeout_ms, step)) {
+        return false;
+    }
+    AUTO_FREE char *message =
+        xasprintf("It lost a node on worker %s, and got no other within %s%s",
+                  workload_cluster(view->workload), duration_format(timeout_ms).text, cause);
+    return evict_from_worker(view, status, "NodeFailures", message, false);
+}
+
 bool decide_stall_eviction(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     const struct settings *settings = view->settings;
@@ -101,6 +124,9 @@ bool decide_stall_eviction(const struct workload_view *view, json_t *status, str
     }
     AUTO_FREE char *cause = stall_cause(&view->report->pods);
     if (!started && workload_cluster(view->workload) && evict_unstarted(view, status, cause, step)) {
+        return true;
+    }
+    if (started && evict_for_lost_node(view, status, cause, step)) {
         return true;
     }
     int64_t timeout_ms = started ? settings->pods_ready.recovery_timeout_ms : settings->pods_ready.timeout_ms;

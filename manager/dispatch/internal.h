@@ -87,6 +87,7 @@ struct run {
     json_t *held_copies; /* While it resumes: its jobs that have yet to be released, as last seen. */
     struct copy_listing listing;
     struct stall stall;
+    json_t *used_nodes; /* The names of those that it has had pods on since it last had all its pods. */
     struct worker_wait worker_wait;
     struct linger linger;
     struct edits edits;

@@ -126,6 +126,7 @@ void stall_observe(struct stall *stall, const struct stall_view *view)
         }
     }
     stall->observed = true;
+    stall->lost_node = view->lost_node;
     stall->trouble = trouble;
     stall->progress = progress;
     stall->backoff_ms =

@@ -35,6 +35,7 @@ struct stall {
     bool observed;
     bool by_status;
     bool ready;
+    bool lost_node;       /* As in the view. */
     bool has_run;         /* Moving it would throw work away. */
     bool waits_for_quota; /* It is refused only because the worker's own quota is used up. */
     int64_t ready_in_ms;  /* Above 0: it counts as ready then, if nothing changes. */
@@ -44,6 +45,7 @@ struct stall_view {
     const struct pod_summary *pods;
     bool pods_show; /* Any that it has would be in the report. */
     bool ready_by_status;
+    bool lost_node;  /* One that it had pods on is gone or not ready, and it has lacked pods since. */
     bool started;    /* It is stored that it has been ready. */
     int64_t granted; /* Pods, over all its sets. */
     int64_t needed;  /* How many of those its remaining work can use. */

@@ -7,6 +7,10 @@
 #include "manager/workload/pod_counts.h"
 #include "manager/workload/transitions.h"
 
+enum {
+    NODE_CHECK_MS = 10000
+};
+
 void tell_of_pods(const struct reconcile *reconcile)
 {
     const struct stall *stall = &reconcile->tracked->run->stall;
@@ -33,6 +37,36 @@ void tell_of_pods(const struct reconcile *reconcile)
             sweep_make_room(reconcile->dispatch->sweep, reconcile->tracked, message);
         }
     }
+}
+
+/* A spot node is often drained first, and goes only later. */
+static bool has_lost_a_node(const struct reconcile *reconcile, int64_t needed)
+{
+    struct run *run = reconcile->tracked->run;
+    const struct pod_summary *pods = &reconcile->view.report->pods;
+    if (!run->used_nodes || pods->ready >= needed) {
+        json_decref(run->used_nodes);
+        run->used_nodes = json_object();
+    }
+    JX_EACH_KEY (pods->nodes, set, nodes) {
+        JX_EACH_KEY (nodes, node, count) {
+            json_object_set(run->used_nodes, node, json_true());
+        }
+    }
+    if (!pods->unbound && pods->live) {
+        return false;
+    }
+    JX_EACH_KEY (run->used_nodes, node, used) {
+        if (!scheduler_has_ready_node(reconcile->dispatch->env.scheduler, reconcile->tracked->cluster,
+                                      node)) {
+            return true;
+        }
+    }
+    /* No report about the copy tells of a node that goes. */
+    if (json_object_size(run->used_nodes) && needed) {
+        reconcile_again(reconcile, NODE_CHECK_MS);
+    }
+    return false;
 }
 
 void supervise_observe(struct reconcile *reconcile)
@@ -74,6 +108,8 @@ void supervise_observe(struct reconcile *reconcile)
     if (view.pods_show && reconcile->owner->progress && workload_evictions(reconcile->workload)) {
         view.ready_by_status = false;
     }
+    view.lost_node = view.pods_show && !json_object_get(worker->blind, BLIND_NODES) &&
+                     has_lost_a_node(reconcile, view.needed);
     stall_observe(&tracked->run->stall, &view);
     reconcile->view.stall = &tracked->run->stall;
     const char *stalled =

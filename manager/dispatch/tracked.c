@@ -43,6 +43,7 @@ void run_end(struct dispatch *dispatch, struct tracked *tracked)
     json_decref(run->edits.due);
     json_decref(run->edits.grows_from);
     json_decref(run->linger.pods);
+    json_decref(run->used_nodes);
     json_decref(run->overdrawn);
     json_decref(run->groups_deleted);
     free(run->write.sent_for);

@@ -6,6 +6,7 @@
 #include "common/base/object.h"
 #include "common/base/quantity.h"
 #include "common/base/timestamp.h"
+#include "manager/catalog/autoscaling.h"
 #include "manager/catalog/topologies.h"
 #include "manager/queues/quota_check.h"
 #include "manager/queues/refuse.h"
@@ -230,7 +231,13 @@ static bool check_fleet(const json_t *fleet, struct error *err)
 static bool check_elastic(const json_t *cluster, struct error *err)
 {
     json_auto_t *amounts = amounts_from_pairs(object_annotation(cluster, ANNOTATION_ELASTIC), err);
-    return amounts || error_wrap(err, "annotation " ANNOTATION_ELASTIC);
+    if (!amounts) {
+        return error_wrap(err, "annotation " ANNOTATION_ELASTIC);
+    }
+    json_auto_t *pools = node_pools_read(object_annotation(cluster, ANNOTATION_NODE_POOLS), err);
+    int64_t after_ms = 0;
+    return pools &&
+           overflow_after_read(object_annotation(cluster, ANNOTATION_OVERFLOW_AFTER), &after_ms, err);
 }
 
 static bool check_cluster(const json_t *cluster, struct error *err)

@@ -72,7 +72,9 @@ struct sched_worker {
     const char *unavailable; /* Why it takes no new jobs, such as "is cordoned"; NULL if it does. */
     bool nodes_unknown;      /* Its nodes may not be read, so it counts as having room. */
     const json_t *abilities;
-    const json_t *elastic; /* Amounts it can grow to, or NULL. */
+    const json_t *elastic;     /* Amounts it can grow to, or NULL. */
+    const json_t *node_pools;  /* The nodes that it can grow, as node_pools_read() gives them; or NULL. */
+    int64_t overflow_after_ms; /* It takes only jobs that have waited this long. */
 };
 
 void scheduler_set_worker(struct scheduler *scheduler, const char *name, const struct sched_worker *worker);
@@ -134,6 +136,7 @@ struct sched_job {
     const char *cluster_queue;
     int32_t priority;
     int64_t queued_wall_ms;
+    int64_t waiting_since_wall_ms; /* If later: when it last came back to its queue. */
     int64_t
         time_limit_ms; /* How long it can keep its quota and room once it has them; 0 if there is no limit. */
     const struct sched_pod_set *pod_sets;
@@ -189,6 +192,8 @@ void scheduler_set_bindings(struct scheduler *scheduler, const char *key, const 
  * A set is left out if they may as well go anywhere, or if it has a topology assignment. */
 json_t *scheduler_preferred_nodes(struct scheduler *scheduler, const char *key);
 
+/* Whether the worker has this node, and it is ready. */
+bool scheduler_has_ready_node(const struct scheduler *scheduler, const char *worker, const char *node);
 /* Whether a placed job has pods for which its worker has no node yet. */
 bool scheduler_needs_new_nodes(struct scheduler *scheduler, const char *key);
 

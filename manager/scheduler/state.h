@@ -52,6 +52,8 @@ struct scheduler {
     uint64_t forest_revision;
 
     struct map workers;
+    size_t elastic_count;  /* Of those, how many can grow, */
+    size_t overflow_count; /* and how many make jobs wait. */
     ARRAY(struct worker_model *) unsettled;
     uint64_t fleet_generation; /* The latest generation or layout_generation of any worker. */
     uint64_t room_generation;  /* The latest of those, or of any room_generation. */
@@ -72,6 +74,7 @@ struct scheduler {
     ARRAY(struct lane *) quota_holders; /* Lanes that have a quota hold. */
     struct wakeups wakeups;
     struct cycle cycle;
+    bool buys_nothing; /* This trial counts only on nodes that exist. */
     /* Of the jobs that this trial has passed over for their minimum run time: when the first has had it; or
      * 0. */
     int64_t protection_ends_ms;

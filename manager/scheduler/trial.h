@@ -17,7 +17,8 @@ struct explanation {
     /* In words, unless these are NULL. */
     json_t *quota;
     json_t *workers;
-    size_t most_workers; /* Further ones are only named. */
+    size_t most_workers;      /* Further ones are only named. */
+    const struct job *of_job; /* NULL if the words are for all the jobs of a lane. */
 };
 
 /* Adds to the cause. In words, too, if the explanation wants them. Accepts a NULL explanation. */
@@ -121,6 +122,22 @@ static inline bool trial_spans(const struct trial *trial, const struct worker_mo
 static inline bool trial_span_allows(const struct trial *trial, const struct worker_model *worker)
 {
     return !trial->span || trial->span->allowance > 0 || trial_spans(trial, worker);
+}
+
+/* From when a worker that makes jobs wait takes this one. One that ran there last, or runs there, need not
+ * wait. */
+static inline int64_t job_may_overflow_ms(const struct job *job, const struct worker_model *worker)
+{
+    bool waits = worker->overflow_after_ms && job->share != JOB_GROWTH &&
+                 !text_is(job->shape->preferred, worker->name);
+    /* Stored times are cut to whole seconds, and no wait may end early. */
+    return waits ? job->waiting_since_ms + 1000 + worker->overflow_after_ms : 0;
+}
+
+static inline bool trial_is_early_for(const struct trial *trial, const struct worker_model *worker)
+{
+    const struct job *job = trial->why && trial->why->of_job ? trial->why->of_job : trial->lane->head;
+    return worker->overflow_after_ms && job_may_overflow_ms(job, worker) > trial->s->wall_ms;
 }
 
 /* What a proposal asks of the queue's workers, for the memo. */

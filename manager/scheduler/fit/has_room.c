@@ -1,4 +1,5 @@
 /* Whether a worker has room for a job, on its nodes or on those that it may grow. */
+#include "manager/scheduler/fit/growth.h"
 #include "manager/scheduler/state.h"
 
 static bool fits_on_nodes(struct scheduler *s, struct assignment *assignment, struct worker_model *worker)
@@ -17,55 +18,6 @@ static bool fits_on_nodes(struct scheduler *s, struct assignment *assignment, st
     worker->probing = false;
     assignment->worker = proposed;
     return fits;
-}
-
-static bool is_optional(const struct shape *shape, const struct symbol *resource)
-{
-    for (const struct pod_set *set = shape->sets; set < shape->sets + shape->set_count; set++) {
-        ARRAY_EACH (set->usual.of_node, request) {
-            if (request->resource == resource) {
-                return request->optional;
-            }
-        }
-    }
-    return false;
-}
-
-/* New nodes bring CPU, memory and the like without bound unless one is given, but only the devices named. */
-const struct symbol *seating_beyond_elastic(struct scheduler *s, const struct assignment *assignment,
-                                            const struct worker_model *worker, enum room_view view)
-{
-    struct tally needs = {0};
-    const struct symbol *beyond = NULL;
-    assignment_tally_unbound(s, assignment, worker, &needs, 1);
-    ARRAY_EACH (needs, need) {
-        const json_t *limit = json_object_get(worker->elastic, need->resource->text);
-        int column = worker_column(worker, need->resource);
-        wide taken = tally_get(&worker->promised, NULL, need->resource) +
-                     (column < 0 ? 0 : worker->columns.at[column].in_use);
-        if (limit ? need->amount + (view == ROOM_NOW ? taken : 0) > json_integer_value(limit)
-                  : need->resource->extended &&
-                        (column >= 0 || !is_optional(assignment->shape, need->resource))) {
-            beyond = need->resource;
-            break;
-        }
-    }
-    tally_clear(&needs);
-    return beyond;
-}
-
-static bool may_grow_for(struct scheduler *s, const struct assignment *assignment,
-                         const struct worker_model *worker, enum room_view view)
-{
-    /* No autoscaler makes a node for a Pod that names one. */
-    for (uint32_t set = 0; worker->elastic && set < assignment->shape->set_count; set++) {
-        if (assignment_unbound(assignment, set) &&
-            json_object_get(assignment->shape->sets[set].usual.filter->json, "node")) {
-            return false;
-        }
-    }
-    return worker->elastic && !domains_matter(assignment) &&
-           !seating_beyond_elastic(s, assignment, worker, view);
 }
 
 /* What is promised to running jobs' pods that no node can take at present. */
@@ -109,12 +61,13 @@ bool seating_spoken_for(struct scheduler *s, const struct assignment *assignment
 enum room_fit seating_test(struct scheduler *s, struct assignment *assignment, struct worker_model *worker)
 {
     if (worker->nodes_unknown) {
-        return domains_matter(assignment) ? FITS_NOT : FITS_ON_TRUST;
+        return domains_matter(assignment) || growth_set_back(assignment, worker) ? FITS_NOT : FITS_ON_TRUST;
     }
     if (!seating_spoken_for(s, assignment, worker) && fits_on_nodes(s, assignment, worker)) {
         return FITS_ON_NODES;
     }
-    return may_grow_for(s, assignment, worker, ROOM_NOW) ? FITS_ON_TRUST : FITS_NOT;
+    bool grows = !s->buys_nothing && growth_suffices(s, assignment, worker, ROOM_NOW, NULL);
+    return grows ? FITS_ON_TRUST : FITS_NOT;
 }
 
 bool seating_ruled_out(struct scheduler *s, struct assignment *assignment, struct worker_model *worker)
@@ -139,7 +92,8 @@ static bool each_set_fits_empty(struct scheduler *s, struct assignment *assignme
 bool seating_conceivable(struct scheduler *s, struct assignment *assignment, struct worker_model *worker)
 {
     if (worker->nodes_unknown) {
-        return !domains_matter(assignment);
+        return !domains_matter(assignment) && !growth_set_back(assignment, worker);
     }
-    return each_set_fits_empty(s, assignment, worker) || may_grow_for(s, assignment, worker, ROOM_EMPTY);
+    return each_set_fits_empty(s, assignment, worker) ||
+           growth_suffices(s, assignment, worker, ROOM_EMPTY, NULL);
 }

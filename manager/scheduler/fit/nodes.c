@@ -16,6 +16,37 @@ static bool replace_json(json_t **owned, const json_t *value)
     return true;
 }
 
+/* NULL if it cannot grow. */
+static json_t *bounds_of(const struct sched_worker *worker)
+{
+    json_t *bounds =
+        json_array_size(worker->node_pools) || json_object_size(worker->elastic) ? json_object() : NULL;
+    JX_EACH (worker->node_pools, pool) {
+        JX_EACH_KEY (jx_get(pool, "allocatable"), resource, amount) {
+            json_object_set_new(bounds, resource, json_integer(INT64_MAX));
+        }
+    }
+    json_object_update(bounds, (json_t *)worker->elastic);
+    return bounds;
+}
+
+/* Returns whether they changed. */
+static bool set_growth(struct scheduler *s, struct worker_model *kept, const struct sched_worker *now)
+{
+    json_auto_t *bounds = bounds_of(now);
+    s->elastic_count += (size_t)(bounds != NULL) - (size_t)(kept->elastic != NULL);
+    bool changed = replace_json(&kept->elastic, bounds);
+    return replace_json(&kept->node_pools, json_array_size(now->node_pools) ? now->node_pools : NULL) ||
+           changed;
+}
+
+bool scheduler_has_ready_node(const struct scheduler *s, const char *worker_name, const char *name)
+{
+    const struct worker_model *worker = map_get(&s->workers, worker_name);
+    const struct node *node = worker ? map_get(&worker->nodes, name) : NULL;
+    return node && (node->schedulable || node->cordoned);
+}
+
 void scheduler_set_worker(struct scheduler *s, const char *name, const struct sched_worker *worker)
 {
     static const struct sched_worker absent;
@@ -25,7 +56,7 @@ void scheduler_set_worker(struct scheduler *s, const char *name, const struct sc
     if (kept->nodes_unknown != now->nodes_unknown) {
         promises_evacuate(s, kept, NULL);
     }
-    if (replace_json(&kept->elastic, json_object_size(now->elastic) ? now->elastic : NULL)) {
+    if (set_growth(s, kept, now)) {
         changed = true;
         worker_spoil_layout(s, kept);
     }
@@ -33,6 +64,9 @@ void scheduler_set_worker(struct scheduler *s, const char *name, const struct sc
     if (changed || (!kept->columns.count && !kept->unavailable != !now->unavailable)) {
         workers_outdate_all(s);
     }
+    changed |= kept->overflow_after_ms != now->overflow_after_ms;
+    s->overflow_count += (size_t)(now->overflow_after_ms > 0) - (size_t)(kept->overflow_after_ms > 0);
+    kept->overflow_after_ms = now->overflow_after_ms;
     changed |= text_replace(&kept->unavailable, now->unavailable);
     if (replace_json(&kept->abilities, now->abilities)) {
         changed = true;

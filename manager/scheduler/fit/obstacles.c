@@ -1,5 +1,7 @@
 /* Says of each worker why a job is not going there. */
 #include "common/base/quantity.h"
+#include "common/base/timestamp.h"
+#include "manager/scheduler/fit/growth.h"
 #include "manager/scheduler/fit/neighbours.h"
 #include "manager/scheduler/trial.h"
 
@@ -29,6 +31,14 @@ static bool note_if_barred(const struct trial *trial, const struct shape *shape,
         AUTO_BUFFER text = {0};
         match_refusal(trial->s, shape, worker, &text);
         explanation_note_worker(why, name, kind + hash_of_text(text.data), "%s", buffer_text(&text));
+    } else if (match != WORKER_UNPINNED && trial_is_early_for(trial, worker)) {
+        /* The stored message serves all the jobs of a lane. */
+        int64_t from_ms = why->of_job ? job_may_overflow_ms(why->of_job, worker) : 0;
+        explanation_note_worker(why, name, kind - 2, "takes only jobs that have waited %s%s%s",
+                                duration_format(worker->overflow_after_ms).text,
+                                from_ms ? ", so not this one until " : "",
+                                from_ms ? timestamp(from_ms + 999).text : "");
+        return true;
     } else if (match != WORKER_UNPINNED && !trial_span_allows(trial, worker)) {
         explanation_note_worker(why, name, kind - 1, "would be one worker more than maxDomains (%d) allows",
                                 trial->lane->group->max_workers);
@@ -280,19 +290,13 @@ static void describe_worker(struct buffer *text, struct scheduler *s, struct ass
         return;
     }
     if (worker->nodes_unknown) {
-        buffer_printf(text, "has nodes that may not be read, so no topology domain can be chosen");
+        buffer_printf(text, "%s",
+                      text_or(growth_set_back(assignment, worker),
+                              "has nodes that may not be read, so no topology domain can be chosen"));
         return;
     }
     describe_lack(text, s, assignment, worker, view);
-    const struct symbol *beyond =
-        worker->elastic ? seating_beyond_elastic(s, assignment, worker, view) : NULL;
-    if (worker->elastic && domains_matter(assignment)) {
-        buffer_printf(text, ", and nodes that it may grow do not count for a topology request");
-    } else if (beyond) {
-        int64_t limit = json_integer_value(json_object_get(worker->elastic, beyond->text));
-        buffer_printf(text, ", and it cannot grow beyond %s %s", resource_format(beyond->text, limit).text,
-                      beyond->text);
-    }
+    (void)growth_suffices(s, assignment, worker, view, text);
     bool held = false;
     for (const struct assignment *other = worker->assignments; s->holders.count && other && !held;
          other = other->next) {
@@ -348,7 +352,7 @@ void place_explain(const struct trial *trial, struct assignment *assignment)
 {
     struct explanation *why = trial->why;
     note_list_faults(trial, assignment->shape);
-    if (explanation_in_words(why) || trial->span) {
+    if (explanation_in_words(why) || trial->span || trial->s->overflow_count) {
         note_each_worker(trial, assignment);
     } else {
         recall_each_worker(trial, assignment);

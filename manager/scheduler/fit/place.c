@@ -9,6 +9,7 @@ static bool in_scope(const struct trial *trial, const struct shape *shape, const
 {
     return (!trial->only || worker == trial->only) &&
            (!trial->only_marked || worker->mark == trial->only_marked) && trial_span_allows(trial, worker) &&
+           !trial_is_early_for(trial, worker) &&
            (!trial->priced_as ||
             admitted_price(trial->s, shape, worker) == admitted_price(trial->s, shape, trial->priced_as));
 }
@@ -116,7 +117,9 @@ static struct worker_model *best_worker(const struct trial *trial, struct assign
             continue;
         }
         enum room_fit fit = untested ? FITS_ON_NODES : seating_test(trial->s, assignment, worker);
-        merit.tier |= fit == FITS_ON_TRUST && policy != PLACEMENT_ORDERED ? TIER_ON_TRUST : 0;
+        merit.tier |= fit == FITS_ON_TRUST && (policy != PLACEMENT_ORDERED || !worker->nodes_unknown)
+                          ? TIER_ON_TRUST
+                          : 0;
         if (fit != FITS_NOT && better(merit, best)) {
             best = merit;
             chosen = worker;
@@ -220,6 +223,9 @@ json_t *scheduler_other_workers(struct scheduler *s, const struct sched_job *job
     struct assignment *assignment = assignment_read(s, shape, queue, job->placement);
     ARRAY_EACH (queue->workers, worker) {
         if (!text_is((*worker)->name, job->placement->worker) &&
+            (!(*worker)->overflow_after_ms ||
+             s->wall_ms - GREATER(job->queued_wall_ms, job->waiting_since_wall_ms) >=
+                 (*worker)->overflow_after_ms) &&
             match_worker(s, shape, *worker) <= WORKER_DISFAVOURED &&
             seating_test(s, assignment, *worker) != FITS_NOT) {
             json_array_append_new(names, jx_text((*worker)->name));

@@ -79,7 +79,9 @@ struct worker_model {
     bool nodes_unknown;
     char *unavailable;
     json_t *abilities;
-    json_t *elastic;
+    json_t *elastic; /* With no bound on the devices that only its pools name. */
+    json_t *node_pools;
+    int64_t overflow_after_ms;
     struct document *classes;   /* NULL while its rules are unknown. */
     struct map namespace_rules; /* Name to document. */
 
@@ -213,9 +215,6 @@ bool seating_any_new(struct scheduler *s, const struct shape *shape, uint32_t se
                      const struct worker_model *worker, uint64_t since);
 /* Whether it is certain not to fit until the worker's generation or room_generation changes. */
 bool seating_ruled_out(struct scheduler *s, struct assignment *assignment, struct worker_model *worker);
-/* The first resource in which the worker cannot grow enough for the assignment, or NULL. */
-const struct symbol *seating_beyond_elastic(struct scheduler *s, const struct assignment *assignment,
-                                            const struct worker_model *worker, enum room_view view);
 
 /* Promises the pods on the worker, without seats yet. */
 void seating_enter(struct scheduler *s, struct assignment *assignment, struct worker_model *worker);

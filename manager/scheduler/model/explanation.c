@@ -73,7 +73,8 @@ void explanation_reset(struct explanation *why)
         *why = (struct explanation){.awaits = why->awaits,
                                     .quota = why->quota,
                                     .workers = why->workers,
-                                    .most_workers = why->most_workers};
+                                    .most_workers = why->most_workers,
+                                    .of_job = why->of_job};
     }
 }
 

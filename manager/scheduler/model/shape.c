@@ -12,6 +12,7 @@ static struct document *rules_from(struct scheduler *s, const struct sched_job *
     }
     document_field(rules, "avoid", job->avoid);
     document_field(rules, "disfavour", job->disfavour);
+    document_field(rules, "cannotGrow", job->cannot_grow);
     jx_set(rules, "prefer", jx_text(job->prefer));
     jx_set(rules, "maySplit", job->may_split ? json_true() : NULL);
     if (json_is_array(job->clusters)) {

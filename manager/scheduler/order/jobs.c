@@ -127,13 +127,18 @@ struct update {
     bool wants_worker;
 };
 
+static int64_t waiting_since_ms(const struct sched_job *given)
+{
+    return GREATER(given->queued_wall_ms, given->waiting_since_wall_ms);
+}
+
 static bool same_place_in_line(const struct job *job, const struct update *update)
 {
     const struct sched_job *given = update->given;
     return job->local_queue == update->local_queue && job->shape == update->shape &&
            job->priority == given->priority && job->queued_ms == given->queued_wall_ms &&
-           job->time_limit_ms == given->time_limit_ms && job->blocked == given->blocked &&
-           text_is(job->uid, text_or(given->uid, "")) &&
+           job->time_limit_ms == given->time_limit_ms && job->waiting_since_ms == waiting_since_ms(given) &&
+           job->blocked == given->blocked && text_is(job->uid, text_or(given->uid, "")) &&
            text_is(job->group ? job->group->name : NULL, given->group);
 }
 
@@ -227,6 +232,7 @@ static void apply(struct scheduler *s, struct job *job, struct update *update)
     job->priority = given->priority;
     job->queued_ms = given->queued_wall_ms;
     job->time_limit_ms = given->time_limit_ms;
+    job->waiting_since_ms = waiting_since_ms(given);
     job->blocked = given->blocked;
     job->awaited_victims = given->awaited_victims && (job->awaited_victims || !s->started);
     if (text_replace(&job->uid, text_or(given->uid, "")) || job->blocked) {

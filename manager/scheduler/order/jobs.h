@@ -55,6 +55,7 @@ struct job {
     struct ordered_link in_lane;
     int64_t queued_ms;
     int64_t time_limit_ms;
+    int64_t waiting_since_ms;
     int32_t priority;
     uint32_t told; /* The cause it was last given for waiting, or 0. */
     char *uid;

@@ -130,13 +130,16 @@ static char *key_for(struct scheduler *s, const struct job *job, bool alone)
 {
     /* A job that wants a worker is tied to its flavors, so no other stands for it. */
     bool shares = !alone && !job->reservation;
+    /* Where a worker makes jobs wait, a lane's head must be the one that has waited longest. */
+    shares = shares && (!s->overflow_count || job->waiting_since_ms == job->queued_ms);
+    int32_t priority = s->overflow_count && !job->group ? job->priority : 0;
     uint64_t subject = job->group ? job->group->id : shares ? job->shape->id : next_serial(s);
     /* A short job may fill a gap that its lane's head is too long for. Limits within a factor of two share a
      * lane. */
     int length =
         !job->group && job->time_limit_ms > 0 ? 64 - __builtin_clzll((uint64_t)job->time_limit_ms) : 0;
-    return xasprintf("%llx %llx %d%d %d", (unsigned long long)job->local_queue->id,
-                     (unsigned long long)subject, job->blocked, job->reservation != NULL, length);
+    return xasprintf("%llx %llx %d%d %d %d", (unsigned long long)job->local_queue->id,
+                     (unsigned long long)subject, job->blocked, job->reservation != NULL, length, priority);
 }
 
 /* What was held or timed for the former head, or for a group as it was, no longer applies. */

@@ -322,6 +322,16 @@ static int64_t plan_past_protection(const struct trial *waiting, struct plan *pl
     return due_ms;
 }
 
+static void wake_for_overflow(const struct trial *trial)
+{
+    for (uint32_t i = 0; trial->s->overflow_count && i < trial->queue->workers.count; i++) {
+        int64_t from_ms = job_may_overflow_ms(trial->lane->head, trial->queue->workers.at[i]);
+        if (from_ms > trial->s->wall_ms) {
+            lane_wake_at(trial->s, trial->lane, from_ms);
+        }
+    }
+}
+
 static void keep_waiting(struct trial *trial, int level, bool keeps_hold)
 {
     struct scheduler *s = trial->s;
@@ -347,6 +357,7 @@ static void keep_waiting(struct trial *trial, int level, bool keeps_hold)
     if (s->protection_ends_ms) {
         lane_wake_at(s, lane, s->protection_ends_ms);
     }
+    wake_for_overflow(trial);
     update_quota_hold(trial);
     starving_review(s, lane, level, required ? trial->why : NULL);
 }

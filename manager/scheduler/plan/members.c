@@ -191,8 +191,29 @@ bool members_plan(struct trial *trial, struct plan *plan, bool barely)
     return found;
 }
 
-bool plan_lane(struct trial *trial, const int32_t *counts, struct plan *plan)
+static bool plan_head(struct trial *trial, const int32_t *counts, struct plan *plan)
 {
     return trial->lane->group ? members_plan(trial, plan, false)
                               : plan_job(trial, trial->lane->head, counts, plan);
+}
+
+/* Nodes that exist are used before any is bought, whatever their worker and flavor. */
+static bool plan_without_buying(const struct trial *trial, const int32_t *counts, struct plan *plan)
+{
+    struct scheduler *s = trial->s;
+    bool could_buy = false;
+    for (uint32_t i = 0; s->elastic_count && !trial->only && i < trial->queue->workers.count; i++) {
+        could_buy |= trial->queue->workers.at[i]->elastic != NULL;
+    }
+    struct trial quiet = *trial;
+    quiet.why = NULL;
+    s->buys_nothing = true;
+    bool found = could_buy && plan_head(&quiet, counts, plan);
+    s->buys_nothing = false;
+    return found;
+}
+
+bool plan_lane(struct trial *trial, const int32_t *counts, struct plan *plan)
+{
+    return plan_without_buying(trial, counts, plan) || plan_head(trial, counts, plan);
 }

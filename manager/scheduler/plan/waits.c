@@ -77,7 +77,10 @@ static void explain_job(struct scheduler *s, const struct job *job, struct expla
 static json_t *explain(struct scheduler *s, const struct job *job, size_t most_workers)
 {
     json_auto_t *workers = json_object();
-    struct explanation why = {.quota = json_array(), .workers = workers, .most_workers = most_workers};
+    struct explanation why = {.quota = json_array(),
+                              .workers = workers,
+                              .most_workers = most_workers,
+                              .of_job = most_workers == SIZE_MAX ? job : NULL};
     if (!job->lane || job->blocked) {
         explanation_note(&why, 0, job->lane ? "is not being considered" : "holds quota");
     } else {

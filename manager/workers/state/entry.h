@@ -30,6 +30,8 @@ struct roster_entry {
     char *settings_fault;
     json_t *settings;
     json_t *elastic;
+    json_t *node_pools;
+    int64_t overflow_after_ms;
     json_t *observed; /* Abilities, as reported. */
     json_t *abilities;
     json_t *blind;
@@ -92,7 +94,7 @@ void records_apply(struct roster_entry *entry, const json_t *report, json_t *cha
 /* Drops the attempts that the snapshot did not name. */
 void records_end_snapshot(struct roster_entry *entry, json_t *changed);
 
-/* settings.c. Reads the maintenance state and the elastic amounts, and notes what is malformed. */
+/* settings.c. Reads the maintenance state and how the worker grows, and notes what is malformed. */
 void entry_read_settings(struct roster_entry *entry);
 /* stream.c */
 void entry_end_stream(struct roster_entry *entry);

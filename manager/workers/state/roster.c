@@ -139,6 +139,8 @@ static void inform_scheduler(struct roster_entry *entry)
                              .nodes_unknown = json_object_get(entry->blind, BLIND_NODES) != NULL,
                              .abilities = worker->abilities,
                              .elastic = entry->elastic,
+                             .node_pools = entry->node_pools,
+                             .overflow_after_ms = entry->overflow_after_ms,
                          });
 }
 
@@ -227,6 +229,7 @@ static void entry_free(struct roster_entry *entry, json_t *changed)
     free(entry->settings_fault);
     json_decref(entry->settings);
     json_decref(entry->elastic);
+    json_decref(entry->node_pools);
     json_decref(entry->observed);
     json_decref(entry->abilities);
     json_decref(entry->blind);

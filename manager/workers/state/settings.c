@@ -3,6 +3,7 @@
 #include "common/base/names.h"
 #include "common/base/quantity.h"
 #include "common/kinds/gang.h"
+#include "manager/catalog/autoscaling.h"
 #include "manager/workers/state/entry.h"
 
 static const char *setting(const struct roster_entry *entry, const char *key)
@@ -37,6 +38,21 @@ static json_t *read_elastic(const char *list, struct buffer *faults)
         buffer_join(faults, "; ", ANNOTATION_ELASTIC " is ignored: %s", err.message);
     }
     return json_object_size(amounts) > 0 ? json_incref(amounts) : NULL;
+}
+
+static void read_autoscaling(struct roster_entry *entry, struct buffer *faults)
+{
+    struct error of_pools = {0};
+    struct error of_overflow = {0};
+    json_decref(entry->node_pools);
+    entry->node_pools = node_pools_read(setting(entry, ANNOTATION_NODE_POOLS), &of_pools);
+    if (!entry->node_pools) {
+        buffer_join(faults, "; ", "%s, so it is ignored", of_pools.message);
+    }
+    if (!overflow_after_read(setting(entry, ANNOTATION_OVERFLOW_AFTER), &entry->overflow_after_ms,
+                             &of_overflow)) {
+        buffer_join(faults, "; ", "%s, so it is ignored", of_overflow.message);
+    }
 }
 
 static void check_gang_schedulers(const char *list, struct buffer *faults)
@@ -74,6 +90,7 @@ void entry_read_settings(struct roster_entry *entry)
     entry->worker.declared_dead = text_is(setting(entry, ANNOTATION_STATE), "Dead");
     json_decref(entry->elastic);
     entry->elastic = read_elastic(setting(entry, ANNOTATION_ELASTIC), &faults);
+    read_autoscaling(entry, &faults);
     check_gang_schedulers(setting(entry, ANNOTATION_GANG_SCHEDULERS), &faults);
     check_operator_gangs(setting(entry, ANNOTATION_OPERATOR_GANGS), &faults);
     text_replace(&entry->settings_fault, faults.data);

@@ -31,12 +31,23 @@ static const struct stall_case {
     bool timeout_set;
     bool stalled_here_before;
     bool needs_none;
+    bool lost_node;
 } cases[] = {
     {"runs on when all its pods are ready", {{0, BOTH_READY}}, .want_ready = true},
     {"or all that are due", {{0, PODS("live: 1, ready: 1, progress: 1")}}, .want_ready = true},
     {"or it needs none", {{0, PODS("ended: 2, progress: 2")}}, .needs_none = true, .want_ready = true},
     {"or they are stopping",
      {{0, BOTH_READY}, {9, PODS("live: 2, terminating: 2, progress: 2")}},
+     .want_ready = true},
+    {"a job that has lost a node moves after five minutes, however many pods that cost",
+     {{0, BOTH_READY}, {MINUTE, PODS("live: 2, ready: 1, blocked: 1, unbound: 1, progress: 2, failures: 8")}},
+     "NodeFailures",
+     6 * MINUTE,
+     .lost_node = true,
+     .stalled_here_before = true},
+    {"unless another comes in time",
+     {{0, BOTH_READY}, {MINUTE, ONE_UNSCHEDULED(2)}, {5 * MINUTE, PODS("live: 2, ready: 2, progress: 3")}},
+     .lost_node = true,
      .want_ready = true},
     {"a status that says Running does not hide an unscheduled pod",
      {{0, ONE_UNSCHEDULED(1)}},
@@ -164,6 +175,7 @@ static void check_case(void **state)
         stall_observe(&stall, &(struct stall_view){.pods = &report->pods,
                                                    .pods_show = !c->blind,
                                                    .ready_by_status = c->ready_by_status,
+                                                   .lost_node = c->lost_node,
                                                    .started = status_has_started(jx_get(workload, "status")),
                                                    .granted = 2,
                                                    .needed = c->needs_none ? 0 : 2,

@@ -118,8 +118,8 @@ static const struct script refusals[] = {
            "its Topology"},
     {"only unconstrained pods are placed on trust",
      FLEET "worker A elastic: {gpu: 999}; worker B unknown: true; job j gpu: 8, pods: 7, " NEAR
-           "; job k gpu: 8, pods: 7;"
-           "expect k@A; domains k -; says j nodes that it may grow do not count for a topology request;"
+           "; job k gpu: 8, pods: 7, pins: [A]; job l gpu: 8, pods: 7, pins: [B];"
+           "expect k@A l@B; domains k -; says j nodes that it may grow do not count for a topology request;"
            "says j worker B has nodes that may not be read"},
 };
 

@@ -130,9 +130,14 @@ static void set_node(struct world *world, const char *worker, const char *name, 
 static void set_worker(struct world *world, const char *name, const json_t *fields)
 {
     json_auto_t *elastic = world_amounts(jx_get(fields, "elastic"));
+    json_auto_t *pools = jx_clone(jx_get(fields, "pools"));
+    JX_EACH (pools, pool) {
+        jx_set(pool, "allocatable", world_amounts(pool));
+    }
     scheduler_set_worker(world->scheduler, name,
                          &(struct sched_worker){jx_str(fields, "unavailable"), jx_true(fields, "unknown"),
-                                                jx_get(fields, "abilities"), elastic});
+                                                jx_get(fields, "abilities"), elastic, pools,
+                                                jx_int(fields, "overflowAfter", 0) * 1000});
     for (int64_t i = 0; i < jx_int(fields, "nodes", 0); i++) {
         AUTO_FREE char *node = xasprintf("%s%lld", name, (long long)i);
         if (!json_object_get(world->nodes, node)) {
@@ -211,6 +216,8 @@ static void put(const struct world *world, const char *key)
                                         .needs = &needs,
                                         .clusters = jx_get(job, "pins"),
                                         .avoid = jx_get(job, "avoid"),
+                                        .cannot_grow = jx_get(job, "cannotGrow"),
+                                        .waiting_since_wall_ms = jx_int(job, "requeuedAt", 0),
                                         .disfavour = jx_get(job, "disfavour"),
                                         .prefer = jx_str(job, "prefer"),
                                         .may_split = jx_true(job, "maySplit"),
@@ -644,6 +651,9 @@ static void run_line(struct world *world, const char *line)
         check_domains(world, name, rest);
     } else if (text_is(verb, "review")) {
         check_review(world, name, rest);
+    } else if (text_is(verb, "why")) {
+        json_auto_t *why = scheduler_explain(world->scheduler, name, world->wall_ms);
+        assert_contains(jx_str(why, "message"), rest);
     } else if (text_is(verb, "prefers")) {
         check_preferred(world, name, rest);
     } else if (text_is(verb, "starts")) {

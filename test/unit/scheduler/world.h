@@ -7,7 +7,8 @@
  *   cohort C   quota, and its spec                       quota: {F: {cpu: 4 or [nominal, borrow, lend]}}
  *   queue Q    quota or groups, workers, policy, later, inactive, minRunTime, and its spec
  *   ns N       its labels
- *   worker W   nodes, amounts, unknown, unavailable, abilities, elastic; makes nodes W0, W1, ...
+ *   worker W   nodes, amounts, unknown, unavailable, abilities, elastic, overflowAfter in seconds, and pools,
+ *              each with amounts; makes nodes W0, W1, ...
  *   node N     worker, amounts, slots, used, labels, taints, schedulable, cordoned, and tenants: amounts with
  *              a negative priority, lowest first
  *   rules W    ns, and that namespace's rules; or without it runtimeClasses and priorityClasses
@@ -16,11 +17,10 @@
  *              or `sets`: name, amounts, pods, min, reclaimable, spec, flavors, topology, stretches, once,
  *              optional, withoutRoom, classMissing, cannotPreempt, cannotPreemptWith, mountableOn;
  *              neighbours, and grows: the job whose pods it adds to;
- *              also limit in seconds, prefer, maySplit, and newPods: its running pods have just started
- *   edit J     the same; changes those fields and puts the job again
- *   drop KIND NAME
- *   bind J     nodes?, quietly?                          binds its pods; quietly does not say where
- *   finish J...   requeue J...   advance MS   restart
+ *              also limit in seconds, requeuedAt, cannotGrow, prefer, maySplit, and newPods: its running pods
+ * have just started edit J     the same; changes those fields and puts the job again drop KIND NAME bind J
+ * nodes?, quietly?                          binds its pods; quietly does not say where finish J...   requeue
+ * J...   advance MS   restart
  *
  * and these check:
  *
@@ -29,6 +29,7 @@
  *   says J TEXT      the last message given to J contains the text
  *   domains J TEXT   its topology assignments: `b1/r1*2 b1/r2*1`, with ` | ` between sets and `-` for none
  *   review J TEXT    reviews its domains; "hold", "replaced: WHY" or "lost: WHY" contains the text
+ *   why J TEXT       as `says`, for the explanation of this moment
  *   prefers J NODES  the nodes of its set "main"
  *   starts J TEXT    in how many seconds, or "unknown", then the jobs that it waits for; nothing without a
  * hold reason J REASON  why J was last preempted waits N          how many waits were given since the last
