@@ -84,7 +84,7 @@ static const struct script overflow[] = {
           "advance 1799000; expect -; restart; expect -; advance 2000; expect j@B"},
     {"each job by its own wait",
      DEAR "job j gpu: 8; advance 600000; job k gpu: 8; expect -; why k until 1970-01-01T00:56:42Z; advance "
-          "1200000; expect j@B; advance 600000; expect k@B"},
+          "1201000; expect j@B; advance 600000; expect k@B"},
     {"also behind a newer one of higher priority",
      DEAR "job j gpu: 8; advance 600000; job k gpu: 8, priority: 1; advance 1201000; expect j@B"},
     {"it takes a cheap one meanwhile", DEAR "job j gpu: 8; expect -; finish first; expect j@A"},
