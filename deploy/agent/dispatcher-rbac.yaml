@@ -50,6 +50,13 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [get, list, watch, create, update, patch, delete]
+  # To ask the autoscaler for a job's nodes before its copy is made.
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [list, create, delete]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [list, create, delete]
   # To remove the Workloads that MultiKueue left.
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]

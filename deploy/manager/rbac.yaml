@@ -15,6 +15,16 @@ rules:
                 resourceflavors, topologies, workloadpriorityclasses]
     verbs: [get, list, watch, update, patch]
   - apiGroups: [kueue.x-k8s.io]
+    resources: [provisioningrequestconfigs]
+    verbs: [get, list, watch]
+  # To ask this cluster's autoscaler for the nodes of jobs in queues without workers.
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [list, create, delete]
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [list, create, delete]
+  - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [kueue.x-k8s.io]
@@ -94,7 +104,8 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [admissionchecks.kueue.x-k8s.io, clusterqueues.kueue.x-k8s.io, cohorts.kueue.x-k8s.io,
                     localqueues.kueue.x-k8s.io, multikueueclusters.kueue.x-k8s.io,
-                    multikueueconfigs.kueue.x-k8s.io, resourceflavors.kueue.x-k8s.io,
+                    multikueueconfigs.kueue.x-k8s.io, provisioningrequestconfigs.kueue.x-k8s.io,
+                    resourceflavors.kueue.x-k8s.io,
                     topologies.kueue.x-k8s.io, workloadpriorityclasses.kueue.x-k8s.io, workloads.kueue.x-k8s.io]
     verbs: [update, patch]
   # It registers itself. Limited by name, create allows a server-side apply but no POST. Some clusters, such as

@@ -47,8 +47,8 @@ rules:
     resources: [workerviews]
     verbs: [get, list]
   - apiGroups: [kueue.x-k8s.io]
-    resources: [admissionchecks, clusterqueues, cohorts, multikueueconfigs, resourceflavors, topologies,
-                workloadpriorityclasses]
+    resources: [admissionchecks, clusterqueues, cohorts, multikueueconfigs, provisioningrequestconfigs,
+                resourceflavors, topologies, workloadpriorityclasses]
     verbs: [get, list, watch]
 ---
 # Names the waiting jobs of every namespace. kueuectl asks for this when it lists Workloads.

@@ -17,6 +17,7 @@ static const struct catalog_resource resources[CATALOG_KINDS] = {
     [CATALOG_CLUSTER_QUEUE] = {KUEUE_API, "ClusterQueue", "clusterqueues"},
     [CATALOG_LOCAL_QUEUE] = {KUEUE_API, "LocalQueue", "localqueues"},
     [CATALOG_CHECK] = {KUEUE_API, "AdmissionCheck", "admissionchecks"},
+    [CATALOG_PROVISIONING] = {KUEUE_API, "ProvisioningRequestConfig", "provisioningrequestconfigs"},
     [CATALOG_FLEET] = {KUEUE_API, "MultiKueueConfig", "multikueueconfigs"},
     [CATALOG_CLUSTER] = {KUEUE_API, "MultiKueueCluster", "multikueueclusters"},
     [CATALOG_WORKLOAD_PRIORITY] = {KUEUE_API, "WorkloadPriorityClass", "workloadpriorityclasses"},
@@ -184,8 +185,8 @@ void catalog_unlisten(struct catalog *catalog, void *arg)
  * done without only for want of the right: a passing fault must not scatter jobs that need one rack. */
 static bool is_excused(enum catalog_kind kind, const struct error *fault)
 {
-    return fault &&
-           (kind >= CATALOG_TRAINING_RUNTIME || (kind == CATALOG_TOPOLOGY && fault->code == ERROR_FORBIDDEN));
+    bool is_newer = kind == CATALOG_TOPOLOGY || kind == CATALOG_PROVISIONING;
+    return fault && (kind >= CATALOG_TRAINING_RUNTIME || (is_newer && fault->code == ERROR_FORBIDDEN));
 }
 
 bool catalog_reads(const struct catalog *catalog, enum catalog_kind kind)

@@ -13,8 +13,9 @@ enum catalog_kind {
     CATALOG_CLUSTER_QUEUE,
     CATALOG_LOCAL_QUEUE,
     CATALOG_CHECK,
-    CATALOG_FLEET,   /* MultiKueueConfig */
-    CATALOG_CLUSTER, /* MultiKueueCluster */
+    CATALOG_PROVISIONING, /* ProvisioningRequestConfig */
+    CATALOG_FLEET,        /* MultiKueueConfig */
+    CATALOG_CLUSTER,      /* MultiKueueCluster */
     CATALOG_WORKLOAD_PRIORITY,
     CATALOG_POD_PRIORITY,
     CATALOG_NAMESPACE,
@@ -44,8 +45,8 @@ void catalog_free(struct catalog *catalog);
 void catalog_listen(struct catalog *catalog, catalog_changed_fn *changed, void *arg);
 void catalog_unlisten(struct catalog *catalog, void *arg);
 bool catalog_synced(const struct catalog *catalog);
-/* Whether the kind is served and has been listed. An older installation may lack Topologies, or the right to
- * them. */
+/* Whether the kind is served and has been listed. An older installation may lack Topologies or
+ * ProvisioningRequestConfigs, or the right to them. */
 bool catalog_reads(const struct catalog *catalog, enum catalog_kind kind);
 
 /* Borrowed until control returns to the loop; NULL if absent. The namespace may be NULL, and the name
@@ -60,6 +61,7 @@ const struct kind_lookup *catalog_lookup(const struct catalog *catalog);
 
 /* Where a queue name leads. The pointers are borrowed as by catalog_get(). */
 struct route {
+    const struct catalog *catalog;
     const json_t *local_queue;   /* NULL if missing. */
     const json_t *cluster_queue; /* NULL if missing. */
     const char *dispatch_check;  /* The name of its MultiKueue AdmissionCheck; NULL if it has none. */

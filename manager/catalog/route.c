@@ -15,7 +15,8 @@ const json_t *catalog_fleet_of(const struct catalog *catalog, const json_t *chec
 
 struct route catalog_route_from(const struct catalog *catalog, const char *cluster_queue)
 {
-    struct route route = {.cluster_queue = catalog_get(catalog, CATALOG_CLUSTER_QUEUE, NULL, cluster_queue)};
+    struct route route = {.catalog = catalog,
+                          .cluster_queue = catalog_get(catalog, CATALOG_CLUSTER_QUEUE, NULL, cluster_queue)};
     route.checks_known = route.cluster_queue != NULL;
     JX_EACH (jx_get(route.cluster_queue, "spec.admissionChecksStrategy.admissionChecks"), entry) {
         const json_t *check = catalog_get(catalog, CATALOG_CHECK, NULL, jx_str(entry, "name"));

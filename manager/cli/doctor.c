@@ -298,6 +298,7 @@ static bool run_doctor(const struct cli *cli, struct error *err)
         check_rivals(&doctor);
         doctor_check_registrations(&doctor);
         doctor_check_topology(&doctor);
+        doctor_check_provisioning(&doctor);
         check_workers(&doctor);
         check_queues(&doctor, manager_answers);
     }

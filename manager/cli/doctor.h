@@ -30,5 +30,11 @@ bool doctor_manager_may_not(const struct doctor *doctor, const char *verb, const
                             const char *resource);
 /* The Topology CRD, and the rights that topology needs. */
 void doctor_check_topology(struct doctor *doctor);
+/* A new array of all objects of one of Kueue's resources; or NULL. */
+json_t *doctor_list(const struct doctor *doctor, const char *resource);
+/* True as well while one of its checks is missing. */
+bool doctor_queue_has_workers(const json_t *queue, const json_t *checks);
+/* The CRD, APIs and rights that provisioning checks need. */
+void doctor_check_provisioning(struct doctor *doctor);
 /* The webhooks, the APIService and the CRDs' conversion, and whoever else writes them. */
 void doctor_check_registrations(struct doctor *doctor);

@@ -3,13 +3,13 @@
 
 #define NO_EFFECT "so topologyName and the topology annotations have no effect"
 
-static json_t *list(const struct doctor *doctor, const char *resource)
+json_t *doctor_list(const struct doctor *doctor, const char *resource)
 {
     json_auto_t *all = remote_get(doctor->cli->manager, KUEUE_API, resource, NULL, NULL, NULL);
     return jx_ref(jx_get(all, "items"));
 }
 
-static bool has_workers(const json_t *queue, const json_t *checks)
+bool doctor_queue_has_workers(const json_t *queue, const json_t *checks)
 {
     JX_EACH (jx_get(queue, "spec.admissionChecksStrategy.admissionChecks"), entry) {
         const json_t *check = jx_find(checks, "metadata.name", jx_str(entry, "name"));
@@ -63,11 +63,11 @@ void doctor_check_topology(struct doctor *doctor)
         doctor_find(doctor, "warn", APPLY_ROLES, "manager: its account may not read Topologies, " NO_EFFECT);
         return;
     }
-    json_auto_t *flavors = list(doctor, "resourceflavors");
-    json_auto_t *checks = list(doctor, "admissionchecks");
-    json_auto_t *queues = list(doctor, "clusterqueues");
+    json_auto_t *flavors = doctor_list(doctor, "resourceflavors");
+    json_auto_t *checks = doctor_list(doctor, "admissionchecks");
+    json_auto_t *queues = doctor_list(doctor, "clusterqueues");
     JX_EACH (queues, queue) {
-        if (has_topology(queue, flavors) && !has_workers(queue, checks)) {
+        if (has_topology(queue, flavors) && !doctor_queue_has_workers(queue, checks)) {
             check_local_rights(doctor, queue);
         }
     }

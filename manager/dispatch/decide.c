@@ -105,6 +105,9 @@ static void store_decision(const struct workload_view *view, json_t *status, str
     }
     if (status_checks_ready(status, &view->route) && (worker || !view->route.dispatch_check)) {
         status_admit(status, worker, &view->route, view->wall_ms);
+        if (worker && (awaited_provisioning(&view->route, status) || view->awaits_siblings)) {
+            decide_provisioning_wait(view, status);
+        }
     }
 }
 
@@ -113,8 +116,13 @@ static void decide_unadmitted(const struct workload_view *view, json_t *status, 
     status_sync_checks(status, &view->route, view->wall_ms);
     const char *message = NULL;
     AUTO_FREE char *explained = view->wait_message ? volumes_explain(view, view->wait_message) : NULL;
+    const char *asked =
+        view->route.dispatch_check ? NULL : jx_str(awaited_provisioning(&view->route, status), "message");
+    AUTO_FREE char *for_nodes = text_or(asked, NULL) && !text_is(asked, CHECK_WAS_RESET)
+                                    ? xasprintf("Waiting for nodes: %s", asked)
+                                    : NULL;
     if (!status_checks_ready(status, &view->route)) {
-        message = "Waiting for its admission checks to be Ready";
+        message = text_or(for_nodes, "Waiting for its admission checks to be Ready");
     } else if (!view->owner->delegated) {
         status_admit(status, NULL, &view->route, view->wall_ms);
     } else if (view->settings->external_dispatcher &&
@@ -171,6 +179,9 @@ static void decide_running(const struct workload_view *view, json_t *status, str
 static void decide_reserved(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     volumes_note_worker(view, status);
+    if (!view->copy_has_result) {
+        decide_checks(view, status);
+    }
     if (condition_true(status, "Evicted")) {
         if (vacated(view, step)) {
             status_release(status, view->wall_ms);
@@ -180,6 +191,8 @@ static void decide_reserved(const struct workload_view *view, json_t *status, st
             (!workload_cluster(view->workload) && !workload_is(view->workload, "Admitted"))) {
             status_release(status, view->wall_ms);
         }
+    } else if (status_provisions(status)) {
+        decide_provisioning_wait(view, status);
     } else if (condition_true(status, "Admitted")) {
         decide_running(view, status, step);
     } else {

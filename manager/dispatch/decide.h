@@ -5,6 +5,7 @@
 #include "manager/dispatch/copy/identity.h"
 #include "manager/dispatch/lost_worker.h"
 #include "manager/dispatch/owner.h"
+#include "manager/dispatch/provisioning/answer.h"
 #include "manager/dispatch/stall.h"
 #include "manager/workload/workload.h"
 
@@ -43,7 +44,13 @@ struct workload_view {
     bool copy_waits;           /* And for long enough to say so. */
     const struct stall *stall; /* NULL while nothing current is known of its pods. */
     bool stalled_here_before;
-    bool pods_linger; /* Its job has ended, and some may still run. */
+    struct check_answer *answers; /* Of its provisioning checks. */
+    size_t answer_count;
+    int64_t unreachable_since_ms; /* Its worker, while it waits for nodes. */
+    bool awaits_siblings;         /* Other parts of its job wait for their nodes. */
+    bool nodes_never_came;        /* Its pods lack nodes that its worker was trusted to add, and it has other
+                                     flavors. */
+    bool pods_linger;             /* Its job has ended, and some may still run. */
     const char
         *result_worker; /* It is not placed, and this worker has come back with its last attempt's result. */
 };
@@ -110,4 +117,13 @@ bool worker_is_silent(const struct workload_view *view, struct workload_step *st
 bool worker_is_lost(const struct workload_view *view, struct workload_step *step);
 /* Edits the status if a check has rejected the Workload. */
 bool decide_rejection(const struct workload_view *view, json_t *status);
+/* Puts the answers of its provisioning checks into the status. */
+void decide_checks(const struct workload_view *view, json_t *status);
+/* These two evict it so that another flavor or worker is tried, and count nothing against it. */
+bool decide_unprovisioned_eviction(const struct workload_view *view, json_t *status);
+bool decide_nodeless_eviction(const struct workload_view *view, json_t *status, struct workload_step *step);
+/* The first of its provisioning checks that is not Ready, or NULL. */
+const json_t *awaited_provisioning(const struct route *route, const json_t *status);
+/* Begins, describes or ends a placed Workload's wait for nodes. */
+void decide_provisioning_wait(const struct workload_view *view, json_t *status);
 void decide_pending(const struct workload_view *view, json_t *status, struct workload_step *step);

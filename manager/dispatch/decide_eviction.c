@@ -3,6 +3,10 @@
 #include "manager/dispatch/decide.h"
 #include "manager/workload/transitions.h"
 
+enum {
+    PROVISIONING_OUTAGE_MS = 30000
+};
+
 PRINTF_LIKE(4)
 static bool evict(const struct workload_view *view, json_t *status, const char *reason, const char *format,
                   ...)
@@ -86,6 +90,14 @@ static bool evict_for_time_limit(const struct workload_view *view, json_t *statu
     return deactivate(view, status, "MaximumExecutionTimeExceeded", message);
 }
 
+/* A request may have waited for hours in its autoscaler's line, which a short outage must not cost it. */
+static bool keeps_its_request(const struct workload_view *view, const json_t *status,
+                              struct workload_step *step)
+{
+    return status_provisions(status) &&
+           !step_is_due(step, view->unreachable_since_ms + PROVISIONING_OUTAGE_MS - view->now_ms);
+}
+
 static bool evict_for_worker(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     const char *name = workload_cluster(view->workload);
@@ -100,7 +112,8 @@ static bool evict_for_worker(const struct workload_view *view, json_t *status, s
         return evict(view, status, "WorkerDraining", "Worker %s is being drained", name);
     }
     /* A new leader completes a group's stored admission before it has heard from any worker. */
-    if (view->copy_impossible && !worker->reachable && !worker->untried) {
+    if (view->copy_impossible && !worker->reachable && !worker->untried &&
+        !keeps_its_request(view, status, step)) {
         return evict(view, status, "WorkerUnreachable",
                      "Worker %s became unreachable before the copy was sent", name);
     }
@@ -138,6 +151,7 @@ static bool evict_on_request(const struct workload_view *view, json_t *status)
 bool decide_eviction(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     if (evict_on_request(view, status) || decide_rejection(view, status) || evict_for_retry(view, status) ||
+        decide_unprovisioned_eviction(view, status) ||
         evict_for_stop(view, status, view->route.cluster_queue, "ClusterQueue") ||
         evict_for_stop(view, status, view->route.local_queue, "LocalQueue")) {
         return true;
@@ -150,5 +164,6 @@ bool decide_eviction(const struct workload_view *view, json_t *status, struct wo
     }
     return admitted &&
            (evict_for_time_limit(view, status, step) || (placed && evict_for_worker(view, status, step)) ||
-            decide_stall_eviction(view, status, step));
+            (view->nodes_never_came ? decide_nodeless_eviction(view, status, step)
+                                    : decide_stall_eviction(view, status, step)));
 }

@@ -7,6 +7,7 @@
 #include "common/base/log.h"
 #include "manager/dispatch/copy/sweep.h"
 #include "manager/dispatch/internal.h"
+#include "manager/dispatch/provisioning/sites.h"
 #include "manager/dispatch/restore/unclaimed.h"
 
 enum {
@@ -99,6 +100,7 @@ static void on_worker(void *arg, const char *worker)
     }
     unclaimed_survey(dispatch->unclaimed, worker);
     sweep_touch_worker(dispatch->sweep, worker);
+    sites_notice(dispatch->sites, worker);
 }
 
 static void on_attempt(void *arg, const char *worker, const char *attempt)
@@ -142,11 +144,22 @@ static bool differs_beyond_status(struct dispatch *dispatch, enum catalog_kind k
     return !text_is(known, version);
 }
 
+static void notice_sites(struct dispatch *dispatch)
+{
+    sites_notice(dispatch->sites, OWN_CLUSTER);
+    MAP_EACH (roster_workers(dispatch->env.roster), at) {
+        sites_notice(dispatch->sites, at.key);
+    }
+}
+
 static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
 {
     struct dispatch *dispatch = arg;
     bool is_queue = kind == CATALOG_LOCAL_QUEUE || kind == CATALOG_CLUSTER_QUEUE || kind == CATALOG_CHECK ||
-                    kind == CATALOG_FLAVOR || kind == CATALOG_TOPOLOGY;
+                    kind == CATALOG_FLAVOR || kind == CATALOG_TOPOLOGY || kind == CATALOG_PROVISIONING;
+    if (kind == CATALOG_PROVISIONING || kind == CATALOG_CHECK) {
+        notice_sites(dispatch);
+    }
     if (key && (is_queue ? differs_beyond_status(dispatch, kind, key)
                          : kind == CATALOG_LIMIT_RANGE || kind == CATALOG_RUNTIME_CLASS ||
                                kind == CATALOG_POD_PRIORITY)) {
@@ -204,6 +217,8 @@ static void advance_startup(void *arg)
         note_catalog(dispatch, CATALOG_CHECK);
         note_catalog(dispatch, CATALOG_FLAVOR);
         note_catalog(dispatch, CATALOG_TOPOLOGY);
+        note_catalog(dispatch, CATALOG_PROVISIONING);
+        notice_sites(dispatch);
         dispatch_touch_all(dispatch, "");
         MAP_EACH (&dispatch->owners, at) {
             struct owner *owner = at.value;
@@ -244,6 +259,8 @@ struct dispatch *dispatch_new(const struct dispatch_env *env)
     dispatch->workloads =
         cache_new(env->api, &(struct cache_spec){.watch.path = "/apis/" KUEUE_API "/workloads"});
     dispatch->sweep = sweep_new(dispatch);
+    dispatch->sites = sites_new(dispatch);
+    dispatch->flavor_setbacks = json_object();
     dispatch->unclaimed = unclaimed_new(dispatch);
     dispatch->own_cluster = own_cluster_new(&(struct own_cluster_spec){
         env->api, env->clock, env->catalog, env->scheduler, on_own_pods, dispatch});
@@ -269,6 +286,8 @@ void dispatch_free(struct dispatch *dispatch)
     }
     own_cluster_free(dispatch->own_cluster);
     sweep_free(dispatch->sweep);
+    sites_free(dispatch->sites);
+    json_decref(dispatch->flavor_setbacks);
     unclaimed_free(dispatch->unclaimed);
     dependency_users_free(dispatch->dependency_users);
     cache_free(dispatch->workloads);

@@ -74,6 +74,18 @@ struct growth {
     struct placement *placement;
 };
 
+/* Its requests for nodes. */
+struct provisioning {
+    char *site;      /* Where they are made; NULL if it has no provisioning check. */
+    char *request;   /* The name of the last that it set out to create. */
+    json_t *unsent;  /* That one's objects. */
+    char *refusal;   /* Of one of them. */
+    int64_t seen_ms; /* Since when its request has been known to exist. */
+    int64_t unreachable_since_ms;
+    bool asked;
+    bool sends; /* In this reconcile. */
+};
+
 /* One attempt, from the decision to place it until its release. */
 struct run {
     struct attempt attempt;
@@ -82,6 +94,7 @@ struct run {
     struct finding *finding;
     struct pending_write write;
 
+    struct provisioning provisioning;
     struct copy_state copy;
     json_t *objects;     /* Those that had to be created, until all are. */
     json_t *held_copies; /* While it resumes: its jobs that have yet to be released, as last seen. */
@@ -154,6 +167,8 @@ struct dispatch {
     struct map catalog_versions;
     struct map tallies;
     struct sweep *sweep;
+    struct sites *sites;
+    json_t *flavor_setbacks; /* See provisioning/setbacks.h. */
     struct unclaimed *unclaimed;
     struct own_cluster *own_cluster;
     struct dependency_users *dependency_users;
@@ -233,6 +248,19 @@ json_t *demand_other_workers(const struct reconcile *reconcile, const struct dem
 void waiting_observe(struct reconcile *reconcile);
 /* Withdraws such a copy if that is worth while. Returns whether it made a call. */
 bool waiting_move(const struct reconcile *reconcile, const struct demand *demand);
+
+/* provisioning/reconcile.c */
+/* Adds to the view what its provisioning checks say. It comes after supervise_observe(). */
+void provisioning_observe(struct reconcile *reconcile);
+void provisioning_view_clear(struct workload_view *view);
+/* Creates the next object of a request that is missing. Returns whether that is the reconcile's step. */
+bool provisioning_send(const struct reconcile *reconcile);
+void provisioning_end(struct dispatch *dispatch, struct provisioning *provisioning);
+/* For an eviction with REASON_NOT_PROVISIONED: its worker is not trusted with its flavors for a time. */
+void provisioning_set_back(const struct reconcile *reconcile);
+/* New values for sched_job.cannot_grow, or NULL: for a waiting job, and for a running one's further pods. */
+json_t *provisioning_cannot_grow(const struct reconcile *reconcile);
+json_t *provisioning_pins(const struct reconcile *reconcile, const struct placement *placement);
 
 /* decisions.c */
 void decisions_pump(void *arg);

@@ -65,6 +65,9 @@ struct owner_view {
 
     /* For members of a scheduler group; see struct sched_job. */
     json_t *group;
+    bool needs_siblings;     /* It is of no use to start it without the other members. */
+    bool siblings_unplaced;  /* Some that were admitted with it have yet to be stored so, or have lost their
+                                place. */
     bool group_begun;        /* So its templates can no longer be made smaller. */
     int64_t created_wall_ms; /* Its place in the queue, where that is not the Workload's own age; else 0. */
     const char *split_resource;

@@ -2,6 +2,7 @@
  * step. */
 #include "manager/dispatch/internal.h"
 #include "manager/dispatch/volumes.h"
+#include "manager/workload/transitions.h"
 
 enum {
     SOON_MS = 100,
@@ -188,7 +189,8 @@ static void tidy(const struct reconcile *reconcile, const struct workload_step *
                     reconcile->owner->presence == OWNER_PRESENT &&
                     reconcile->owner->outcome == JOB_UNFINISHED &&
                     !(reconcile->view.stall && reconcile->view.stall->ready) &&
-                    !workload_is(reconcile->workload, "PodsReady");
+                    !workload_is(reconcile->workload, "PodsReady") &&
+                    !status_provisions(jx_get(reconcile->workload, "status"));
     tracked_set_unready(reconcile->dispatch, tracked, starting || step->standing == STANDING_DECIDED);
 }
 
@@ -235,6 +237,10 @@ static void take_step(const struct reconcile *reconcile, const struct workload_s
     }
     bool due = write_is_due(reconcile, step);
     if (step->action != WORKLOAD_WRITE_STATUS && made_claims_tend(reconcile)) {
+        return;
+    }
+    if ((step->action == WORKLOAD_NOTHING || step->action == WORKLOAD_RUN_COPY) &&
+        provisioning_send(reconcile)) {
         return;
     }
     if (step->action == WORKLOAD_STOP_COPY) {
@@ -292,6 +298,7 @@ void reconcile_workload(void *arg, const char *key)
     review_progress(&reconcile, &owner);
     waiting_observe(&reconcile);
     supervise_observe(&reconcile);
+    provisioning_observe(&reconcile);
     dependencies_follow(dispatch->dependency_users, &reconcile);
     __attribute__((cleanup(demand_clear))) struct demand demand = {0};
     if (!tracked->finished &&
@@ -325,4 +332,5 @@ void reconcile_workload(void *arg, const char *key)
         tracked_set_seeking(dispatch, tracked, true);
     }
     json_decref(step.status);
+    provisioning_view_clear(&reconcile.view);
 }

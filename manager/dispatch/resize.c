@@ -131,6 +131,8 @@ static void ask_for_more(const struct reconcile *reconcile, const struct demand 
     job.is_growth = true;
     job.awaited_victims = workload_is(reconcile->workload, CONDITION_GROWING);
     job.clusters = here;
+    json_auto_t *pins = provisioning_pins(reconcile, placement);
+    job.cannot_grow = pins;
     reconcile->tracked->run->growth.queued = true;
     scheduler_put(reconcile->dispatch->env.scheduler, &job);
 }

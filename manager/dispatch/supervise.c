@@ -75,7 +75,7 @@ void supervise_observe(struct reconcile *reconcile)
     const struct worker *worker = reconcile->view.worker;
     const struct pod_summary *pods = &reconcile->view.report->pods;
     if (!tracked->run || reconcile->owner->presence != OWNER_PRESENT ||
-        !workload_may_run(reconcile->workload)) {
+        !workload_may_run(reconcile->workload) || status_provisions(jx_get(reconcile->workload, "status"))) {
         return;
     }
     if (tracked->cluster && (!worker || !worker->fresh ||

@@ -35,6 +35,7 @@ void run_end(struct dispatch *dispatch, struct tracked *tracked)
     }
     resize_end(dispatch, tracked);
     ungater_end(run);
+    provisioning_end(dispatch, &run->provisioning);
     copy_listing_clear(&run->listing);
     placement_free(run->write.decision);
     json_decref(run->objects);

@@ -228,6 +228,9 @@ static void note_status(const struct reconcile *reconcile, const struct workload
     bool evicts = tracked->cluster && !workload_is(reconcile->workload, "Evicted") &&
                   condition_true(step->status, "Evicted");
     const char *reason = evicts ? said(step->status, "Evicted", "reason") : NULL;
+    if (text_is(reason, REASON_NOT_PROVISIONED)) {
+        provisioning_set_back(reconcile);
+    }
     bool refused = text_is(reason, "PodsRefused");
     if (refused || text_is(reason, "StartDeadline") || text_is(reason, "PodsReadyTimeout")) {
         AUTO_FREE char *cause = stall_cause(&reconcile->view.report->pods);

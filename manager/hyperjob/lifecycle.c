@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "common/base/timestamp.h"
+#include "manager/dispatch/provisioning/answer.h"
 #include "manager/hyperjob/parts/status.h"
 #include "manager/workload/transitions.h"
 #include "manager/workload/workload.h"
@@ -190,7 +191,10 @@ static void react(const struct lifecycle_view *view, json_t *record, const struc
         AUTO_FREE char *message =
             xasprintf("Part %s could not run, which leaves too few parts: %s", part->name, why);
         withdraw(view, record, too_few ? SCOPE_ALL : SCOPE_GROUP, "BelowMinAvailable", message);
-        back_off(view, record, message);
+        /* That flavor has its own backoff, and another is tried at once. */
+        if (!text_is(reason, REASON_NOT_PROVISIONED)) {
+            back_off(view, record, message);
+        }
     } else if (part->tie == TIE_RIGID || (part->tie == TIE_ELASTIC && too_few)) {
         AUTO_FREE char *message =
             xasprintf("Part %s was evicted, and its group restarts together: %s", part->name, why);

@@ -9,6 +9,7 @@
 #include "manager/hyperjob/parts/record.h"
 #include "manager/hyperjob/parts/status.h"
 #include "manager/hyperjob/parts/torch.h"
+#include "manager/workload/transitions.h"
 
 enum {
     LIST_PATIENCE_MS = 10000
@@ -126,6 +127,18 @@ static json_t *part_neighbours(const struct part *part, const char *namespace)
     return neighbours_of(templates, namespace);
 }
 
+static bool has_unplaced_parts(const struct hyperjob_entry *entry)
+{
+    JX_EACH_KEY (jx_get(entry->record, "placements"), part, placement) {
+        const json_t *workload = json_object_get(entry->workloads, part);
+        if (!json_object_get(jx_get(entry->record, "results"), part) && !jx_true(placement, "evicted") &&
+            !workload_may_run(workload)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void describe_part(const struct hyperjob_entry *entry, const struct part *part, const json_t *workload,
                           const struct copy_report *report, struct owner_view *view)
 {
@@ -143,6 +156,8 @@ static void describe_part(const struct hyperjob_entry *entry, const struct part 
         view->progress && workload_cluster(workload) ? finished_with(entry->record, part, report) : NULL;
     view->reclaimable = finished_reclaimable(finished);
     view->group = jx_text(entry->key);
+    view->needs_siblings = part->tie == TIE_RIGID || layout_minimum(&entry->layout) >= entry->layout.count;
+    view->siblings_unplaced = status_provisions(jx_get(workload, "status")) && has_unplaced_parts(entry);
     view->group_begun = record_started(entry->record);
     view->result_refused = entry->record_refused;
     view->created_wall_ms = timestamp_parse(jx_str(entry->object, "metadata.creationTimestamp"));

@@ -3,6 +3,7 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "manager/catalog/provisioning.h"
 #include "manager/queues/record.h"
 #include "manager/queues/validity.h"
 
@@ -35,7 +36,9 @@ static void feed_cluster_queue(const struct queues *queues, struct queue_record 
     const struct catalog *catalog = queues->with.catalog;
     const char *name = object_name(record->object);
     struct route route = catalog_route_from(catalog, name);
-    size_t checks = json_array_size(jx_get(record->object, "spec.admissionChecksStrategy.admissionChecks"));
+    /* A provisioning check is answered on the worker, so it does not come before the choice of one. */
+    size_t checks = json_array_size(jx_get(record->object, "spec.admissionChecksStrategy.admissionChecks")) -
+                    queue_provisioning_checks(catalog, record->object);
     struct queue_wiring wiring = {
         .inactive = record->verdict.active ? NULL : record->verdict.message,
         .dispatches = route.dispatch_check != NULL,
@@ -63,6 +66,22 @@ static void rejudge_local_queues(struct queues *queues, const char *cluster_queu
     }
 }
 
+static struct verdict with_forbidding_workers(const struct queues *queues, struct verdict verdict)
+{
+    AUTO_BUFFER workers = {0};
+    JX_EACH_KEY (queues->cannot_provision, name, yes) {
+        buffer_join(&workers, ", ", "%s", name);
+    }
+    if (!verdict.active || !workers.length) {
+        return verdict;
+    }
+    verdict_clear(&verdict);
+    return (struct verdict){
+        true, REASON_LACKS_RIGHTS,
+        xasprintf("Davit may not make ProvisioningRequests on %.2000s, so jobs go there on trust",
+                  workers.data)};
+}
+
 static struct verdict verdict_of(const struct followed_kind *followed, const json_t *object)
 {
     const struct queues *queues = followed->queues;
@@ -79,6 +98,9 @@ static struct verdict verdict_of(const struct followed_kind *followed, const jso
     }
     if (followed->kind == CATALOG_CHECK && jx_is(object, "spec.controllerName", MANAGED_BY)) {
         return verdict_of_check(queues->with.catalog, object);
+    }
+    if (followed->kind == CATALOG_CHECK && jx_is(object, "spec.controllerName", PROVISIONING_CONTROLLER)) {
+        return with_forbidding_workers(queues, verdict_of_check(queues->with.catalog, object));
     }
     return (struct verdict){0};
 }
@@ -239,11 +261,26 @@ static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
         return;
     }
     const json_t *object = catalog_get(queues->with.catalog, kind, NULL, key);
-    if (key && kind == CATALOG_NAMESPACE) {
+    if (!key && kind == CATALOG_PROVISIONING) {
+        rejudge_dependents(queues, kind, NULL);
+    } else if (key && kind == CATALOG_NAMESPACE) {
         feed_namespace(queues, key, object);
     } else if (key && (size_t)kind < FOLLOWED_KINDS && follow(&queues->followed_kinds[kind], key, object)) {
         rejudge_dependents(queues, kind, key);
     }
+}
+
+void queues_set_cannot_provision(struct queues *queues, const char *worker, bool cannot)
+{
+    if (cannot == (json_object_get(queues->cannot_provision, worker) != NULL)) {
+        return;
+    }
+    if (cannot) {
+        json_object_set_new(queues->cannot_provision, worker, json_true());
+    } else {
+        json_object_del(queues->cannot_provision, worker);
+    }
+    rejudge_all(&queues->followed_kinds[CATALOG_CHECK]);
 }
 
 bool queues_synced(const struct queues *queues)
@@ -255,6 +292,7 @@ struct queues *queues_new(const struct queues_spec *spec)
 {
     struct queues *queues = NEW(struct queues);
     queues->with = *spec;
+    queues->cannot_provision = json_object();
     queues->count_timer = timer_new(spec->clock, counters_on_timer, queues);
     for (size_t i = 0; i < FOLLOWED_KINDS; i++) {
         struct followed_kind *followed = &queues->followed_kinds[i];
@@ -280,5 +318,6 @@ void queues_free(struct queues *queues)
         reconciler_free(queues->followed_kinds[i].writing);
         map_clear(&queues->followed_kinds[i].records, record_free);
     }
+    json_decref(queues->cannot_provision);
     free(queues);
 }

@@ -30,3 +30,6 @@ void queues_workloads_loaded(struct queues *queues);
 /* Says that jobs came, went or changed in the scheduler. Cheap enough to call for each. Without it, counters
  * follow within a second or so. */
 void queues_usage_changed(struct queues *queues);
+/* Says whether a worker serves ProvisioningRequests and forbids them to Davit, for provisioning checks to
+ * show. */
+void queues_set_cannot_provision(struct queues *queues, const char *worker, bool cannot);

@@ -35,7 +35,8 @@ struct queues {
     struct queues_spec with;
     struct followed_kind followed_kinds[FOLLOWED_KINDS];
     bool synced;
-    bool reads_topologies; /* As the scheduler's flavors reflect it. */
+    bool reads_topologies;    /* As the scheduler's flavors reflect it. */
+    json_t *cannot_provision; /* Names of workers, as keys. */
     bool workloads_loaded;
     struct timer *count_timer;
     bool count_hurried;

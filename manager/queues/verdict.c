@@ -2,6 +2,7 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "manager/catalog/provisioning.h"
 #include "manager/queues/quota_check.h"
 #include "manager/queues/validity.h"
 
@@ -55,8 +56,30 @@ static struct verdict verdict_of_workers(const struct catalog *catalog, const js
                                       buffer_text(&unusable))};
 }
 
+static struct verdict verdict_of_provisioning(const struct catalog *catalog, const json_t *check)
+{
+    struct verdict verdict = {0};
+    const json_t *reference = jx_get(check, "spec.parameters");
+    if (!jx_is(reference, "apiGroup", KUEUE_GROUP) || !jx_is(reference, "kind", PROVISIONING_CONFIG_KIND)) {
+        object_to(&verdict, "BadParametersRef",
+                  "spec.parameters must have apiGroup " KUEUE_GROUP ", kind " PROVISIONING_CONFIG_KIND
+                  " and a name");
+    } else if (!catalog_reads(catalog, CATALOG_PROVISIONING)) {
+        object_to(&verdict, "BadParametersRef",
+                  "the manager cannot read " PROVISIONING_CONFIG_KIND "s; see kubectl davit doctor");
+    } else if (!provisioning_config_of(catalog, object_name(check))) {
+        object_to(&verdict, "BadParametersRef",
+                  PROVISIONING_CONFIG_KIND " %s does not exist; create it, or change spec.parameters.name",
+                  text_or(jx_str(reference, "name"), "\"\""));
+    }
+    return unless_objected(verdict, "Active", "Can ask for nodes");
+}
+
 struct verdict verdict_of_check(const struct catalog *catalog, const json_t *check)
 {
+    if (jx_is(check, "spec.controllerName", PROVISIONING_CONTROLLER)) {
+        return verdict_of_provisioning(catalog, check);
+    }
     if (!jx_is(check, "spec.controllerName", MANAGED_BY)) {
         bool active = condition_true(jx_get(check, "status"), "Active");
         return (struct verdict){active, "External",

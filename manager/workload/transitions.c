@@ -4,11 +4,12 @@
 
 #include "common/base/quantity.h"
 #include "common/base/timestamp.h"
+#include "manager/catalog/provisioning.h"
 
-/* True while the copy waits for its worker's own quota. */
+/* True while the job waits on its worker: for nodes, or with its copy for that worker's own quota. */
 #define CONDITION_WAITS_ON_WORKER "davit.dev/WaitingOnWorker"
 
-static void set_check(json_t *check, const char *state, const char *message, int64_t wall_ms)
+void status_set_check(json_t *check, const char *state, const char *message, int64_t wall_ms)
 {
     if (!jx_is(check, "state", state)) {
         jx_set(check, "lastTransitionTime", json_string(timestamp(wall_ms).text));
@@ -35,7 +36,7 @@ void status_sync_checks(json_t *status, const struct route *route, int64_t wall_
         json_t *check = json_incref(jx_find(jx_get(status, "admissionChecks"), "name", name));
         if (!check) {
             check = json_pack("{ss}", "name", name);
-            set_check(check, "Pending", "", wall_ms);
+            status_set_check(check, "Pending", "", wall_ms);
         }
         json_array_append_new(checks, check);
     }
@@ -50,7 +51,10 @@ const json_t *status_check_in(const json_t *status, const char *state)
 bool status_checks_ready(const json_t *status, const struct route *route)
 {
     JX_EACH (jx_get(status, "admissionChecks"), check) {
-        if (!jx_is(check, "state", "Ready") && !jx_is(check, "name", route->dispatch_check)) {
+        const char *name = jx_str(check, "name");
+        bool follows_placement = route->dispatch_check && (text_is(name, route->dispatch_check) ||
+                                                           check_provisions(route->catalog, name));
+        if (!jx_is(check, "state", "Ready") && !follows_placement) {
             return false;
         }
     }
@@ -89,7 +93,7 @@ void status_admit(json_t *status, const char *worker, const struct route *route,
     json_t *check = jx_find(jx_get(status, "admissionChecks"), "name", route->dispatch_check);
     if (worker && check) {
         AUTO_FREE char *message = xasprintf("Placed on \"%s\"", worker);
-        set_check(check, "Ready", message, wall_ms);
+        status_set_check(check, "Ready", message, wall_ms);
     }
     if (worker) {
         /* From now on they are counted from its admission, which has left them out. */
@@ -118,7 +122,7 @@ void status_evict(json_t *status, const char *reason, const char *message, int64
             jx_set(check, "retryCount", json_integer((int32_t)jx_int(check, "retryCount", 0) + INT64_C(1)));
         }
         if (!jx_is(check, "state", "Pending")) {
-            set_check(check, "Pending", "Reset by an eviction", wall_ms);
+            status_set_check(check, "Pending", CHECK_WAS_RESET, wall_ms);
         }
         jx_set(check, "requeueAfterSeconds", NULL);
         jx_set(check, "podSetUpdates", NULL);
@@ -145,6 +149,17 @@ void status_begin_worker_wait(json_t *status, int64_t wall_ms)
     condition_set(status, CONDITION_WAITS_ON_WORKER, true, "WorkerQuota", "v1", wall_ms);
     condition_set(status, "PodsReady", false, "WaitForStart",
                   "Its copy is waiting for the worker's own quota", wall_ms);
+}
+
+void status_begin_provisioning(json_t *status, const char *message, int64_t wall_ms)
+{
+    condition_set(status, CONDITION_WAITS_ON_WORKER, true, "Provisioning", "v1", wall_ms);
+    condition_set(status, "PodsReady", false, "WaitForStart", message, wall_ms);
+}
+
+bool status_provisions(const json_t *status)
+{
+    return jx_is(condition_find(status, CONDITION_WAITS_ON_WORKER), "reason", "Provisioning");
 }
 
 bool status_waits_on_worker(const json_t *status)
@@ -236,7 +251,7 @@ void status_reclaim(json_t *status, const char *attempt, int64_t evictions, int6
         count_eviction(status, "LostInRestore");
     }
     JX_EACH (jx_get(status, "admissionChecks"), check) {
-        set_check(check, "Ready", "The job had started before the manager was restored", wall_ms);
+        status_set_check(check, "Ready", "The job had started before the manager was restored", wall_ms);
     }
     jx_set(status, "reclaimablePods", NULL);
 }

@@ -6,11 +6,15 @@
 /* Starts the reason of an eviction that is counted as Deactivated, with the rest as its cause. */
 #define DEACTIVATED_DUE_TO "DeactivatedDueTo"
 
+#define CHECK_WAS_RESET "Reset by an eviction"
+
+/* Edits one entry of status.admissionChecks. */
+void status_set_check(json_t *check, const char *state, const char *message, int64_t wall_ms);
 /* Makes status.admissionChecks list the checks that the queue applies to the flavors held. */
 void status_sync_checks(json_t *status, const struct route *route, int64_t wall_ms);
 /* The first check in this state, or NULL. */
 const json_t *status_check_in(const json_t *status, const char *state);
-/* Whether all checks but the queue's MultiKueue check are Ready. */
+/* Whether all checks are Ready, but those that are answered with or after the choice of a worker. */
 bool status_checks_ready(const json_t *status, const struct route *route);
 
 void status_wait(json_t *status, const char *reason, const char *message, int64_t wall_ms);
@@ -21,6 +25,10 @@ void status_admit(json_t *status, const char *worker, const struct route *route,
 /* A copy's wait for its worker's own quota is no run time. So when it ends the job counts as admitted anew,
  * as under MultiKueue, and its time limit and deadlines count from then. */
 void status_begin_worker_wait(json_t *status, int64_t wall_ms);
+/* The same holds for its wait for nodes, during which it has no copy. */
+void status_begin_provisioning(json_t *status, const char *message, int64_t wall_ms);
+bool status_provisions(const json_t *status);
+/* For either. */
 bool status_waits_on_worker(const json_t *status);
 void status_end_worker_wait(json_t *status, int64_t wall_ms);
 /* Keeps the quota and the placement, which status_release() gives back once the pods are gone. */

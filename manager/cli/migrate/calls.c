@@ -12,9 +12,17 @@ enum {
     RETRY_MS = 250,
 };
 
-static const char *const kueue_resources[] = {
-    "admissionchecks",   "clusterqueues",   "cohorts",    "localqueues", "multikueueclusters",
-    "multikueueconfigs", "resourceflavors", "topologies", "workloads",   "workloadpriorityclasses"};
+static const char *const kueue_resources[] = {"admissionchecks",
+                                              "clusterqueues",
+                                              "cohorts",
+                                              "localqueues",
+                                              "multikueueclusters",
+                                              "multikueueconfigs",
+                                              "provisioningrequestconfigs",
+                                              "resourceflavors",
+                                              "topologies",
+                                              "workloads",
+                                              "workloadpriorityclasses"};
 
 bool list_into(json_t *all, struct remote *remote, const char *api_version, const char *resource,
                const char *selector, struct error *err)

@@ -182,8 +182,6 @@ static void survey_object(struct kueue_survey *survey, const json_t *object)
             survey_flavor(survey, object);
         } else if (text_is(kind, "MultiKueueCluster")) {
             survey_cluster(survey, object);
-        } else if (jx_is(object, "spec.controllerName", KUEUE_GROUP "/provisioning-request")) {
-            find(survey, true, object, "provisioning requests are absent: nothing would answer this check");
         }
     }
 }

@@ -225,7 +225,8 @@ static enum copy_action take_steps(const struct copy_context *copy, enum copy_ev
 bool run_copy(const struct reconcile *reconcile)
 {
     const struct copy_state *state = &reconcile->tracked->run->copy;
-    if (reconcile->owner->presence != OWNER_PRESENT || !reconcile->view.worker) {
+    if (reconcile->owner->presence != OWNER_PRESENT || !reconcile->view.worker ||
+        status_provisions(jx_get(reconcile->workload, "status"))) {
         return false;
     }
     struct copy_context copy = look(reconcile);

@@ -17,9 +17,16 @@ enum {
 };
 
 static const char *const crd_names[] = {
-    "admissionchecks." KUEUE_GROUP, "clusterqueues." KUEUE_GROUP,      "cohorts." KUEUE_GROUP,
-    "localqueues." KUEUE_GROUP,     "multikueueclusters." KUEUE_GROUP, "multikueueconfigs." KUEUE_GROUP,
-    "resourceflavors." KUEUE_GROUP, "topologies." KUEUE_GROUP,         "workloadpriorityclasses." KUEUE_GROUP,
+    "admissionchecks." KUEUE_GROUP,
+    "clusterqueues." KUEUE_GROUP,
+    "cohorts." KUEUE_GROUP,
+    "localqueues." KUEUE_GROUP,
+    "multikueueclusters." KUEUE_GROUP,
+    "multikueueconfigs." KUEUE_GROUP,
+    "provisioningrequestconfigs." KUEUE_GROUP,
+    "resourceflavors." KUEUE_GROUP,
+    "topologies." KUEUE_GROUP,
+    "workloadpriorityclasses." KUEUE_GROUP,
     "workloads." KUEUE_GROUP,
 };
 

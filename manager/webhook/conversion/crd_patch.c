@@ -54,6 +54,7 @@ static void add_conversion(json_t *patch, const json_t *crd, const json_t *clien
 {
     bool versions_alike = jx_is(crd, "spec.names.kind", "ResourceFlavor") ||
                           jx_is(crd, "spec.names.kind", "Topology") ||
+                          jx_is(crd, "spec.names.kind", "ProvisioningRequestConfig") ||
                           jx_is(crd, "spec.names.kind", "WorkloadPriorityClass");
     json_auto_t *conversion = conversion_settings(client_config);
     if (versions_alike || json_equal(conversion, jx_get(crd, "spec.conversion"))) {
