@@ -126,13 +126,25 @@ static void reconsider_splits(struct hyperjob_entry *entry, json_t *record)
     }
 }
 
+static bool has_domains(const struct hyperjob_entry *entry)
+{
+    JX_EACH_KEY (entry->workloads, part, workload) {
+        JX_EACH (jx_get(workload, "status.admission.podSetAssignments"), assignment) {
+            if (jx_get(assignment, "topologyAssignment")) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 /* How much the record may take for finished pods, and still have room for every placement and result. */
 static size_t room_for_finished(const struct hyperjob_entry *entry)
 {
     json_auto_t *others = json_copy(jx_get(entry->object, "metadata.annotations"));
     json_object_del(others, ANNOTATION_PARTS);
-    size_t taken =
-        size_in_bytes(others) + record_bytes(&entry->layout, (struct record_names){253, 253, 16, 63});
+    size_t taken = size_in_bytes(others) +
+                   record_bytes(&entry->layout, (struct record_names){253, 253, 16, 63, has_domains(entry)});
     return taken < MAX_ANNOTATION_BYTES ? MAX_ANNOTATION_BYTES - taken : 0;
 }
 

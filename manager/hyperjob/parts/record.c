@@ -17,6 +17,8 @@ enum {
     ASSIGNMENT_BYTES = 16,
     USAGE_BYTES = 24,
     CHARGE_BYTES = 8,
+    TOPOLOGY_BYTES = 180,
+    DOMAIN_BYTES = 56,  /* With a node's name as long as the clouds make them. */
     RESULT_BYTES = 450, /* With the longest reason and message, and what stays of the placement. */
 };
 
@@ -145,6 +147,19 @@ static size_t assignment_bytes(const struct task *task, json_t *all)
     return ASSIGNMENT_BYTES + strlen(task->name) + USAGE_BYTES * json_object_size(resources);
 }
 
+/* Each pod may get a node of its own. An uncut part's pieces share its stretched task, and repeat the others.
+ */
+static size_t topology_bytes(const struct part *part, size_t pieces)
+{
+    size_t bytes = 0;
+    for (const struct task *task = part->job->tasks; task < part->job->tasks + part->job->task_count;
+         task++) {
+        size_t pods = (size_t)part_task_pods(part, task) * (task == part->job->stretched ? 1 : pieces);
+        bytes += pods ? pieces * (TOPOLOGY_BYTES + strlen(task->name)) + pods * DOMAIN_BYTES : 0;
+    }
+    return bytes;
+}
+
 size_t record_bytes(const struct layout *layout, struct record_names names)
 {
     json_auto_t *resources = json_object();
@@ -160,7 +175,9 @@ size_t record_bytes(const struct layout *layout, struct record_names names)
             }
         }
         size_t times = part->uncut ? (size_t)part->job->most_parts : 1;
-        bytes += times * (strlen(part->name) + names.worker + MAX(of_job, RESULT_BYTES + strlen(part->name)));
+        size_t admitted = times * of_job + (names.has_topology ? topology_bytes(part, times) : 0);
+        bytes += times * (strlen(part->name) + names.worker) +
+                 MAX(admitted, times * (RESULT_BYTES + strlen(part->name)));
         assignments += times * part->job->task_count;
     }
     JX_EACH_KEY (resources, resource, ignored) {

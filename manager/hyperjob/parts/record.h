@@ -34,6 +34,7 @@ struct record_names {
     size_t flavor;
     size_t flavors; /* How many there are. */
     size_t worker;
+    bool has_topology; /* Whether it may hold topology assignments, and so the names of nodes. */
 };
 /* About the most bytes that the record takes: while every part is admitted, or once all have ended. */
 size_t record_bytes(const struct layout *layout, struct record_names names);

@@ -6,6 +6,7 @@
 #include "common/base/object.h"
 #include "common/kinds/requests.h"
 #include "manager/catalog/ownership.h"
+#include "manager/catalog/topologies.h"
 #include "manager/hyperjob/parts/bulk.h"
 #include "manager/hyperjob/parts/edits.h"
 #include "manager/hyperjob/parts/forms.h"
@@ -164,13 +165,16 @@ static bool check_topology(struct admission *admission, const struct layout *lay
     return true;
 }
 
-static struct size_reserve reserve_for(const struct hyperjob *hyperjob, const struct route *route)
+static struct size_reserve reserve_for(const struct catalog *catalog, const struct hyperjob *hyperjob,
+                                       const struct route *route)
 {
     struct size_reserve reserve = {.key = ANNOTATION_PARTS};
     if (!hyperjob) {
         return reserve;
     }
-    struct record_names names = {.cluster_queue = strlen(object_name(route->cluster_queue))};
+    struct record_names names = {.cluster_queue = strlen(object_name(route->cluster_queue)),
+                                 .has_topology =
+                                     queue_topology_use(catalog, route->cluster_queue) == TOPOLOGY_USED};
     JX_EACH (jx_get(route->cluster_queue, "spec.resourceGroups"), group) {
         JX_EACH (jx_get(group, "flavors"), flavor) {
             names.flavor = MAX(names.flavor, json_string_length(jx_get(flavor, "name")));
@@ -251,7 +255,8 @@ static bool check_request(struct admission *admission, const json_t *old, struct
         return false;
     }
     hyperjob_default(object);
-    if (!size_check(object, reserve_for(hyperjob, &route), old, reserve_for(before, &route), err)) {
+    if (!size_check(object, reserve_for(admission->catalog, hyperjob, &route), old,
+                    reserve_for(admission->catalog, before, &route), err)) {
         return false;
     }
     if (before && json_equal(jx_get(before->object, "spec"), jx_get(hyperjob->object, "spec"))) {

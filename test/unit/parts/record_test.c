@@ -9,10 +9,10 @@
 #define RESOURCES                                                                                            \
     "cpu: 96, memory: 900Gi, ephemeral-storage: 500Gi, hugepages-2Mi: 5Gi, " GPU                             \
     ": 8, vpc.amazonaws.com/efa: 32"
-#define WIDE_TASK(name)                                                                                      \
-    "{name: " name                                                                                           \
-    ", replicas: 1, template: {spec: {containers: [{name: c, image: i, resources: {limits: {" RESOURCES      \
-    "}}}]}}}"
+#define WIDE_TASKS(name, replicas)                                                                           \
+    "{name: " name ", replicas: " replicas                                                                   \
+    ", template: {spec: {containers: [{name: c, image: i, resources: {limits: {" RESOURCES "}}}]}}}"
+#define WIDE_TASK(name) WIDE_TASKS(name, "1")
 #define FLAVOR "h100-reserved-us-east-1a"
 
 static json_t *read_back(const char *text, struct error *err)
@@ -55,6 +55,37 @@ static void the_most_parts_with_two_tasks_and_six_resources_fit_in_an_annotation
     assert_in_range(reserved, 1, 200 << 10);
     json_auto_t *back = read_back(text, NULL);
     assert_true(json_equal(back, record));
+}
+
+/* Each of its pods has a node of its own, with a name such as GKE gives. */
+static json_t *spread_assignment(size_t part, int pods)
+{
+    json_t *made = assignment("worker", part);
+    json_t *nodes = json_array();
+    for (int i = 0; i < pods; i++) {
+        json_array_append_new(nodes, jx_textf("gke-research-us-east-h100-pool-%08zx-%04d", part, i));
+    }
+    jx_set(made, "topologyAssignment",
+           json_pack("{s[s] s[{si s[{s{so}}] s{si}}]}", "levels", "kubernetes.io/hostname", "slices",
+                     "domainCount", pods, "valuesPerLevel", "individual", "roots", nodes, "podCounts",
+                     "universal", 1));
+    return made;
+}
+
+static void room_is_kept_for_the_nodes_of_topology_assignments(UNUSED void **state)
+{
+    AUTO_HYPERJOB *hyperjob = sample_read(ONE_JOB("replicas: 32", WIDE_TASKS("worker", "64")), NULL);
+    AUTO_LAYOUT layout = layout_make(hyperjob, NULL);
+    json_auto_t *record = record_read(hyperjob->object, NULL);
+    for (size_t i = 0; i < layout.count; i++) {
+        json_object_set_new(jx_object(record, "placements"), layout.parts[i].name,
+                            json_pack("{s{ss s[o]}}", "admission", "clusterQueue", "research",
+                                      "podSetAssignments", spread_assignment(i, 64)));
+    }
+    AUTO_FREE char *text = record_text(record);
+    size_t reserved =
+        record_bytes(&layout, (struct record_names){8, strlen(FLAVOR), 1, 7, .has_topology = true});
+    assert_in_range(reserved, strlen(text), strlen(text) * 3 / 2);
 }
 
 #define SPELLED_OUT                                                                                          \
@@ -128,6 +159,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_most_parts_with_two_tasks_and_six_resources_fit_in_an_annotation),
+        cmocka_unit_test(room_is_kept_for_the_nodes_of_topology_assignments),
         cmocka_unit_test(both_versions_say_the_same),
         cmocka_unit_test(a_topology_assignment_survives_as_version_3),
         cmocka_unit_test(a_damaged_admission_makes_the_record_unreadable),
