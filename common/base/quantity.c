@@ -102,6 +102,12 @@ enum quantity_scale resource_scale(const char *resource)
     return text_is(resource, "cpu") ? QUANTITY_MILLI : QUANTITY_WHOLE;
 }
 
+bool resource_is_gpu(const char *resource)
+{
+    return text_ends(resource, "/gpu") || text_is(resource, "gpu.intel.com/i915") ||
+           text_is(resource, "gpu.intel.com/xe");
+}
+
 struct quantity_text resource_format(const char *resource, int64_t amount)
 {
     static const char *const binary[] = {"", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"};

@@ -22,6 +22,7 @@ int64_t saturating_mul(int64_t a, int64_t b);
 
 /* An "amount" is millicores for cpu and whole units for every other resource. */
 enum quantity_scale resource_scale(const char *resource);
+bool resource_is_gpu(const char *resource);
 struct quantity_text {
     char text[32];
 };

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/base/quantity.h"
+
 struct time_text format_age(int64_t seconds)
 {
     static const struct {
@@ -21,11 +23,7 @@ struct time_text format_age(int64_t seconds)
 
 bool resource_counts_as(const char *name, const char *resource)
 {
-    if (!text_is(resource, "gpu")) {
-        return text_is(name, resource);
-    }
-    return text_ends(name, "/gpu") || text_is(name, "gpu.intel.com/i915") ||
-           text_is(name, "gpu.intel.com/xe");
+    return text_is(resource, "gpu") ? resource_is_gpu(name) : text_is(name, resource);
 }
 
 int64_t resources_amount(const json_t *resources, const char *resource)

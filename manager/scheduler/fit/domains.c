@@ -270,7 +270,8 @@ static void describe_best(struct buffer *text, const struct domain_need *need, i
     buffer_printf(text, "%s %s has %s of %s %s", request->beside.count ? "its" : "the best",
                   level_noun(request->level),
                   resource_format(resource, saturating_mul(main->amount, pods)).text,
-                  resource_format(resource, saturating_mul(main->amount, wanted)).text, resource);
+                  resource_format(resource, saturating_mul(main->amount, wanted)).text,
+                  resource_is_gpu(resource) ? "GPUs" : resource);
 }
 
 void domains_describe_lack(struct buffer *text, struct scheduler *s, struct assignment *assignment,

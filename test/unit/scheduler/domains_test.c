@@ -24,13 +24,13 @@
 static const struct script choices[] = {
     {"the tightest rack is taken", FLEET "job j gpu: 8, pods: 2, " RACK "; job k gpu: 8, " RACK ";"
                                          "expect j@A k@A; domains j b1*1 b2*1; domains k c1*1"},
-    {"racks of one name in two blocks are two racks", FLEET
-     "job j gpu: 8, pods: 4, " RACK "; expect -;"
-     "says j worker A is too small for pod set main in flavor f: the best rack has 24 of 32 example.com/gpu"},
-    {"a busy rack is waited for", FLEET
-     "job j gpu: 8, pods: 3, " RACK "; job k gpu: 8, pods: 3, " RACK "; expect j@A;"
-     "says k worker A has no room for pod set main in flavor f: the best rack has 16 of 24 example.com/gpu;"
-     "bind j; expect -; finish j; expect k@A; domains k a1*1 a2*1 a3*1"},
+    {"racks of one name in two blocks are two racks",
+     FLEET "job j gpu: 8, pods: 4, " RACK "; expect -;"
+           "says j worker A is too small for pod set main in flavor f: the best rack has 24 of 32 GPUs"},
+    {"a busy rack is waited for",
+     FLEET "job j gpu: 8, pods: 3, " RACK "; job k gpu: 8, pods: 3, " RACK "; expect j@A;"
+           "says k worker A has no room for pod set main in flavor f: the best rack has 16 of 24 GPUs;"
+           "bind j; expect -; finish j; expect k@A; domains k a1*1 a2*1 a3*1"},
     {"the tightest domain outranks the policy, which breaks ties",
      FLEET NODE_WITH("x1", "B", "b1", "r1", "gpu: 4") "job j gpu: 4, " RACK "; expect j@B;" NODE(
          "x2", "B", "b1", "r2") "job k gpu: 8, " RACK "; expect k@A"},
