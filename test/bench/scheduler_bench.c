@@ -12,6 +12,8 @@
 #define TURNOVER 200
 #define NODES_PER_RACK 32
 #define RACKS_PER_BLOCK 8
+#define STARVATION_MS 300000
+#define HOUR_MS 3600000
 
 static const char *const levels[] = {"example.com/block", "example.com/rack", "kubernetes.io/hostname"};
 
@@ -37,6 +39,8 @@ struct bench {
     bool fair_sharing;
     bool preemption;
     bool topology;
+    bool holds;
+    int64_t wall_ms;
     uint64_t random;
     json_t *running; /* Keys, as they were admitted. */
     int64_t waits;
@@ -179,6 +183,7 @@ static void put_job(struct bench *bench, int64_t number, int64_t queue, int32_t 
     AUTO_FREE char *cluster_queue = xasprintf("queue-%lld", (long long)queue);
     AUTO_NEEDS needs = {0};
     need_allow(needs_add(&needs, "the Job API"), "batch/v1/jobs");
+    int64_t limit_ms = bench->holds ? (int64_t)HOUR_MS << roll(bench, 3) : 0;
     scheduler_put(bench->scheduler, &(struct sched_job){.key = key,
                                                         .uid = uid,
                                                         .namespace = team,
@@ -186,6 +191,7 @@ static void put_job(struct bench *bench, int64_t number, int64_t queue, int32_t 
                                                         .cluster_queue = cluster_queue,
                                                         .priority = priority,
                                                         .queued_wall_ms = number,
+                                                        .time_limit_ms = limit_ms,
                                                         .pod_sets = sets,
                                                         .pod_set_count = set_count,
                                                         .needs = &needs});
@@ -233,7 +239,7 @@ static double drain(struct bench *bench)
     double total = 0;
     for (bool more = true; more;) {
         double start = cpu_seconds();
-        AUTO_DECISION *decision = scheduler_next(bench->scheduler, 1);
+        AUTO_DECISION *decision = scheduler_next(bench->scheduler, bench->wall_ms);
         double took = cpu_seconds() - start;
         total += took;
         bench->longest_call_s = took > bench->longest_call_s ? took : bench->longest_call_s;
@@ -283,13 +289,34 @@ static void measure_turnover(struct bench *bench, json_t *figures)
     jx_set(figures, "told_again", json_integer(bench->waits));
 }
 
+/* Each queue gets a job that needs 64 whole nodes, and all that wait then starve together. */
+static void measure_starving(struct bench *bench, json_t *figures)
+{
+    json_auto_t *requests = amounts(8, 8, 8, 1);
+    json_auto_t *spec = json_pack("{s[{ssss}]}", "tolerations", "key", GPU, "operator", "Exists");
+    json_auto_t *request = bench->topology ? json_pack("{ss}", "required", levels[0]) : NULL;
+    struct sched_pod_set set = {
+        .name = "main", .count = 64, .requests = requests, .pod_spec = spec, .topology_request = request};
+    for (int64_t q = 0; q < bench->queues; q++) {
+        put_job(bench, bench->jobs + q, q, 2, &set, 1);
+    }
+    drain(bench);
+    bench->wall_ms += STARVATION_MS;
+    jx_set(figures, "hold_s", json_real(drain(bench)));
+    bench->wall_ms += STARVATION_MS;
+    jx_set(figures, "hold_again_s", json_real(drain(bench)));
+}
+
 static void run(struct bench *bench)
 {
     bench->scheduler = scheduler_new(
-        &(struct scheduler_options){.fair_sharing = bench->fair_sharing, .starvation_ms = 300000});
+        &(struct scheduler_options){.fair_sharing = bench->fair_sharing, .starvation_ms = STARVATION_MS});
     bench->running = json_array();
     json_auto_t *figures = json_object();
     measure_burst(bench, figures);
+    if (bench->holds) {
+        measure_starving(bench, figures);
+    }
     measure_turnover(bench, figures);
     jx_set(figures, "longest_call_ms", json_real(bench->longest_call_s * 1e3));
     (void)json_dumpf(figures, stdout, JSON_REAL_PRECISION(4));
@@ -300,7 +327,8 @@ static void run(struct bench *bench)
 
 int main(int argc, char **argv)
 {
-    struct bench bench = {.workers = 100, .nodes = 1000, .queues = 1000, .jobs = 100000, .policy = "Auto"};
+    struct bench bench = {
+        .workers = 100, .nodes = 1000, .queues = 1000, .jobs = 100000, .policy = "Auto", .wall_ms = 1};
     const struct flag flags[] = {
         {"workers", "N", "Workers.", .number = &bench.workers},
         {"nodes", "N", "Nodes of each worker.", .number = &bench.nodes},
@@ -312,6 +340,7 @@ int main(int argc, char **argv)
          .on = &bench.preemption},
         {"topology", NULL, "Give every flavor a Topology of three levels, and most jobs a request.",
          .on = &bench.topology},
+        {"holds", NULL, "Give jobs time limits, and let those that wait starve.", .on = &bench.holds},
     };
     struct command_line line = {"scheduler_bench", NULL, "Measures the scheduler alone.", flags,
                                 COUNT_OF(flags)};

@@ -53,15 +53,71 @@ void hold_add(struct scheduler *s, struct lane *lane, enum hold_kind kind, struc
     seating_weigh(s, assignment, 1);
 }
 
-static void weigh_hold(struct scheduler *s, const struct lane *holder, int sign)
+static void weigh_quota(struct scheduler *s, const struct lane *holder, int sign)
 {
-    ARRAY_EACH (holder->hold.assignments, assignment) {
-        if (holder->hold.quota_set_aside && !holder->placing) {
-            assignment_set_charged(s, *assignment, sign > 0);
+    for (uint32_t i = 0;
+         holder->hold.quota_set_aside && !holder->placing && i < holder->hold.assignments.count; i++) {
+        assignment_set_charged(s, holder->hold.assignments.at[i], sign > 0);
+    }
+}
+
+/* On one worker, or with NULL on all. Returns how many assignments that changed. */
+static uint32_t set_room_aside(struct scheduler *s, const struct lane *holder,
+                               const struct worker_model *worker, bool aside)
+{
+    uint32_t changed = 0;
+    for (uint32_t i = 0; holder->hold.room_set_aside && i < holder->hold.assignments.count; i++) {
+        struct assignment *assignment = holder->hold.assignments.at[i];
+        if (assignment->set_aside != aside && (!worker || assignment->worker == worker)) {
+            assignment->set_aside = aside;
+            seating_weigh(s, assignment, aside ? -1 : 1);
+            changed++;
         }
-        if (holder->hold.room_set_aside) {
-            seating_weigh(s, *assignment, sign);
+    }
+    return changed;
+}
+
+/* What is held there for a preemptor is room to some lanes, and not to others. */
+static bool is_held_for_preemptor(const struct scheduler *s, const struct worker_model *worker)
+{
+    ARRAY_EACH (s->holders, holder) {
+        const struct hold *hold = &(*holder)->hold;
+        for (uint32_t i = 0; hold->kind == HOLD_FREED && i < hold->assignments.count; i++) {
+            if (hold->assignments.at[i]->worker == worker) {
+                return true;
+            }
         }
+    }
+    return false;
+}
+
+/* The memo has the workers that lack room for the proposal even with what is held there. */
+static void yield_if_useful(struct scheduler *s, struct worker_model *worker, struct assignment *proposal,
+                            uint64_t question)
+{
+    uint64_t revision = GREATER(worker->jobs_revision, worker->generation);
+    union memo_answer useless;
+    if (!memo_recall(&s->memo, question, worker->number, revision, &useless) &&
+        set_room_aside(s, worker->holder, worker, true) && seating_ruled_out(s, proposal, worker) &&
+        !is_held_for_preemptor(s, worker)) {
+        memo_keep(&s->memo, question, worker->number, revision, (union memo_answer){true});
+    }
+}
+
+void holds_yield_room(struct scheduler *s, const struct queue *queue, struct assignment *proposal)
+{
+    if (!s->holders.count) {
+        return;
+    }
+    uint64_t question = proposal ? hash_mix('y', assignment_question(proposal)) : 0;
+    ARRAY_EACH (queue->workers, worker) {
+        const struct lane *holder = (*worker)->holder;
+        if (holder && holder->hold.room_set_aside && proposal) {
+            yield_if_useful(s, *worker, proposal, question);
+        } else if (holder) {
+            set_room_aside(s, holder, *worker, true);
+        }
+        s->work++;
     }
 }
 
@@ -221,7 +277,11 @@ void holds_set_aside(struct scheduler *s, struct lane *lane, int level, bool may
         s->work += 2;
     }
     ARRAY_EACH (s->holders, holder) {
-        weigh_hold(s, *holder, -1);
+        weigh_quota(s, *holder, -1);
+        /* Groups and the planning of holds try too many things for it to pay to put this off. */
+        if ((*holder)->hold.kind == HOLD_FREED || lane->group || !may_backfill) {
+            set_room_aside(s, *holder, NULL, true);
+        }
     }
     weigh_reserves(s, lane, level, 1);
     if (withholds) {
@@ -234,7 +294,8 @@ void holds_restore(struct scheduler *s, struct lane *lane, int level)
     bool withheld = false;
     ARRAY_EACH (s->holders, holder) {
         struct hold *hold = &(*holder)->hold;
-        weigh_hold(s, *holder, 1);
+        weigh_quota(s, *holder, 1);
+        set_room_aside(s, *holder, NULL, false);
         withheld |= hold->withholds;
         hold->quota_set_aside = hold->room_set_aside = hold->withholds = false;
     }

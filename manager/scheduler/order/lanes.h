@@ -161,4 +161,7 @@ void holds_note_job(struct scheduler *s, const struct reservation *reservation);
 /* For a trial of this lane: sets aside the holds that do not bind it, and withholds the quota of those that
  * do. holds_restore() follows within the step. */
 void holds_set_aside(struct scheduler *s, struct lane *lane, int level, bool may_backfill);
+/* Setting aside a hundred starving jobs' seats is dear, so a trial calls this before it looks for room. With
+ * a proposal, for which no job may be lifted, it skips the workers where that is known to be of no use. */
+void holds_yield_room(struct scheduler *s, const struct queue *queue, struct assignment *proposal);
 void holds_restore(struct scheduler *s, struct lane *lane, int level);

@@ -239,6 +239,11 @@ static bool probe(struct search *search, bool whole)
         return true;
     }
     search->probes++;
+    if (!needs_victims) {
+        /* A search for victims has lifted the jobs that are leaving. */
+        bool lifted = search->reach != REACH_FREE && trial->s->leaving.root;
+        holds_yield_room(trial->s, trial->queue, lifted ? NULL : assignment);
+    }
     if ((!needs_victims && place_choose(trial, assignment)) ||
         (may_evict && (whole ? preempt_for(trial, assignment, search->victims)
                              : conceivable_somewhere(trial, assignment)))) {
@@ -397,6 +402,9 @@ static struct search run_search(struct trial *trial, const struct job *job, cons
     struct search search = {trial, assignment_new(job->shape, trial->queue), counts, reach, victims};
     const struct assignment *given = job->reservation ? job->reservation->assignment : trial->flavors_of;
     trial->s->work += 30;
+    if (explanation_in_words(trial->why)) {
+        holds_yield_room(trial->s, trial->queue, NULL);
+    }
     if (!(given ? keep_flavors(&search, given) : all_covered(&search) && choose_for_set(&search, 0))) {
         assignment_free(trial->s, search.assignment);
         search.assignment = NULL;

@@ -10,6 +10,8 @@
 /* Workers that could do are compared up to this many; as many more may turn out useless, for each placement.
  */
 #define MAX_OFFERS 8
+/* A group is planned among workers with about this many jobs, and among more only if those will not do. */
+#define GROUP_LEAVERS 4000
 
 /* A running job, and in how many milliseconds its nodes are expected to be rid of it and of those before it.
  */
@@ -226,6 +228,16 @@ static bool size_offer(struct planner *planner, struct offer *offer)
     return fits;
 }
 
+static struct offer offer_of(const struct trial *trial, struct worker_model *worker, uint32_t listed)
+{
+    const struct shape *shape = trial->lane->head->shape;
+    int column = worker_column(worker, shape->main_resource);
+    return (struct offer){.worker = worker,
+                          .disfavoured = match_worker(trial->s, shape, worker) >= WORKER_DISFAVOURED,
+                          .room = column < 0 ? 0 : worker->columns.at[column].room,
+                          .listed = listed};
+}
+
 static void hold_for_job(struct planner *planner, const struct worker_model *former)
 {
     struct trial *trial = &planner->trial;
@@ -233,15 +245,11 @@ static void hold_for_job(struct planner *planner, const struct worker_model *for
     ARRAY(struct offer) offers = {0};
     ARRAY_EACH (trial->queue->workers, each) {
         struct worker_model *worker = *each;
-        int column = worker_column(worker, shape->main_resource);
         if ((worker == former || !planner->wish.stays) && may_hold_on(planner, worker) &&
             place_allowed(trial, shape, worker)) {
-            ARRAY_ADD(offers, (struct offer){.worker = worker,
-                                             .disfavoured =
-                                                 match_worker(trial->s, shape, worker) == WORKER_DISFAVOURED,
-                                             .is_former = worker == former,
-                                             .room = column < 0 ? 0 : worker->columns.at[column].room,
-                                             .listed = offers.count});
+            struct offer offer = offer_of(trial, worker, offers.count);
+            offer.is_former = worker == former;
+            ARRAY_ADD(offers, offer);
         }
     }
     ARRAY_SORT(offers, by_merit);
@@ -277,15 +285,25 @@ static void hold_for_group(struct planner *planner)
 {
     struct trial *trial = &planner->trial;
     struct leavers leavers = {0};
-    trial->only_marked = next_serial(trial->s);
+    ARRAY(struct offer) offers = {0};
     ARRAY_EACH (trial->queue->workers, worker) {
         if (may_hold_on(planner, *worker)) {
-            (*worker)->mark = trial->only_marked;
-            add_leavers(planner, *worker, &leavers);
+            struct offer offer = offer_of(trial, *worker, offers.count);
+            ARRAY_ADD(offers, offer);
         }
     }
-    ARRAY_SORT(leavers, by_wait);
-    add_placements(planner, &leavers);
+    ARRAY_SORT(offers, by_merit);
+    trial->only_marked = next_serial(trial->s);
+    for (uint32_t next = 0; next < offers.count && trial->lane->hold.kind == HOLD_NONE;) {
+        for (uint32_t enough = GROUP_LEAVERS + 2 * leavers.count;
+             next < offers.count && leavers.count < enough; next++) {
+            offers.at[next].worker->mark = trial->only_marked;
+            add_leavers(planner, offers.at[next].worker, &leavers);
+        }
+        ARRAY_SORT(leavers, by_wait);
+        add_placements(planner, &leavers);
+    }
+    free(offers.at);
     trial->only_marked = 0;
     free(leavers.at);
 }

@@ -33,6 +33,7 @@ static void site_unseat(void *arg)
 static bool place_after(const struct trial *trial, struct assignment *assignment,
                         const struct victims *victims)
 {
+    holds_yield_room(trial->s, trial->queue, NULL);
     victims_lift(trial->s, victims, true);
     bool placed = place_choose(trial, assignment);
     victims_lift(trial->s, victims, false);
@@ -101,6 +102,7 @@ static bool less_harm(struct harm a, struct harm b)
 static bool best_worker_victims(struct victim_search *search, struct site *site, struct victims *victims)
 {
     const struct trial *trial = search->trial;
+    holds_yield_room(trial->s, trial->queue, NULL);
     uint64_t untried = next_serial(trial->s);
     ARRAY_EACH (trial->queue->workers, worker) {
         if (place_allowed(trial, site->assignment->shape, *worker)) {

@@ -52,7 +52,8 @@ struct assignment {
 
     struct worker_model *worker; /* Where it is placed, or for a proposal where it would be. */
     bool placed;
-    bool held; /* Its seats are kept from others, and no pods are on their way to them. */
+    bool held;      /* Its seats are kept from others, and no pods are on their way to them. */
+    bool set_aside; /* It is held, but its seats are room to the lane that is being tried. */
     struct reservation *reservation; /* NULL until it is given. */
     struct seats seats;              /* For pods not yet bound. */
     struct assignment *prev;         /* Among those placed on its worker. */

@@ -226,6 +226,95 @@ static void one_rack_of_a_hundred_is_freed_in_a_short_step(UNUSED void **state)
     scheduler_free(s);
 }
 
+/* Returns the work that it took. */
+static uint64_t decide_all(struct scheduler *s, int64_t wall_ms, uint64_t *longest)
+{
+    uint64_t work = 0;
+    for (bool more = true; more;) {
+        AUTO_DECISION *decision = scheduler_next(s, wall_ms);
+        more = decision != NULL;
+        work += s->work;
+        *longest = GREATER(*longest, s->work);
+    }
+    return work;
+}
+
+/* Each node has one CPU, and the first `busy` of each worker have a job with a time limit. */
+static struct scheduler *busy_fleet(int workers, int nodes, int busy)
+{
+    struct scheduler *s = scheduler_new(&(struct scheduler_options){.starvation_ms = 1000});
+    json_auto_t *names = json_array();
+    json_auto_t *flavor = json_object();
+    json_auto_t *queue = from_yaml("spec: {namespaceSelector: {}, resourceGroups: [{coveredResources: [cpu], "
+                                   "flavors: [{name: f, resources: [{name: cpu, nominalQuota: 1M}]}]}]}");
+    json_auto_t *node = from_yaml("{allocatable: {cpu: 1000, pods: 9}, free: {cpu: 1000, pods: 9}}");
+    for (int w = 0; w < workers; w++) {
+        AUTO_FREE char *worker = xasprintf("w%d", w);
+        json_array_append_new(names, jx_text(worker));
+        scheduler_set_worker(s, worker, &(struct sched_worker){0});
+        for (int i = 0; i < nodes; i++) {
+            AUTO_FREE char *name = xasprintf("%s-%d", worker, i);
+            AUTO_PLACEMENT *placement = placement_new("q", worker);
+            placement_add_usage(placement_add_set(placement, "main", 1), "cpu", "f", 1000);
+            scheduler_set_node(s, worker, name, node);
+            if (i < busy) {
+                put(s,
+                    (struct sched_job){
+                        .key = name, .placement = placement, .time_limit_ms = 3600000 + i * 7919 % 1000},
+                    (struct sched_pod_set){.count = 1}, 1);
+            }
+        }
+    }
+    scheduler_set_flavor(s, "f", flavor);
+    scheduler_set_queue(s, "q", queue, &(struct queue_wiring){.dispatches = true, .workers = names});
+    return s;
+}
+
+static void put_large(struct scheduler *s, int number, int32_t priority, int pods)
+{
+    AUTO_FREE char *key = xasprintf("large-%d", number);
+    put(s, (struct sched_job){.key = key, .local_queue = key, .priority = priority, .queued_wall_ms = number},
+        (struct sched_pod_set){.count = pods}, 1);
+}
+
+static void a_job_that_held_room_cannot_help_does_not_walk_it_each_turn(UNUSED void **state)
+{
+    enum {
+        WORKERS = 10,
+        PODS = 300
+    };
+    struct scheduler *s = busy_fleet(WORKERS, PODS, 1);
+    uint64_t longest = 0;
+    for (int i = 0; i < WORKERS; i++) {
+        put_large(s, i, 0, PODS);
+    }
+    decide_all(s, 1, &longest);
+    decide_all(s, 1001, &longest);
+    assert_int_equal(s->holders.count, WORKERS);
+    put_large(s, WORKERS, 1, PODS);
+    decide_all(s, 1002, &longest);
+    lane_wake(s, ((struct job *)map_get(&s->jobs, "large-10"))->lane);
+    assert_in_range(decide_all(s, 1003, &longest), 1, WORKERS * PODS);
+    scheduler_free(s);
+}
+
+static void a_hold_for_a_group_is_planned_in_a_short_step(UNUSED void **state)
+{
+    struct scheduler *s = busy_fleet(60, 1000, 1000);
+    uint64_t longest = 0;
+    scheduler_set_group(s, "g", &(struct sched_group){.members = 4});
+    for (int i = 0; i < 4; i++) {
+        AUTO_FREE char *key = xasprintf("part-%d", i);
+        put(s, (struct sched_job){.key = key, .group = "g"}, (struct sched_pod_set){.count = 500}, 1);
+    }
+    decide_all(s, 1, &longest);
+    longest = 0;
+    decide_all(s, 1001, &longest);
+    assert_int_equal(s->holders.count, 1);
+    assert_in_range(longest, 1, 2 * LONG_STEP_WORK);
+    scheduler_free(s);
+}
+
 static void names_that_jobs_make_up_go_with_them(UNUSED void **state)
 {
     struct scheduler *s = scheduler_with_queue();
@@ -249,6 +338,8 @@ int main(void)
         cmocka_unit_test(a_job_with_a_thousand_victims_has_no_needless_one),
         cmocka_unit_test(nor_has_a_group),
         cmocka_unit_test(one_rack_of_a_hundred_is_freed_in_a_short_step),
+        cmocka_unit_test(a_job_that_held_room_cannot_help_does_not_walk_it_each_turn),
+        cmocka_unit_test(a_hold_for_a_group_is_planned_in_a_short_step),
         cmocka_unit_test(names_that_jobs_make_up_go_with_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
