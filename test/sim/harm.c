@@ -76,6 +76,11 @@ static bool stalled(const struct eviction *eviction)
     return has_stalled(eviction->attempt);
 }
 
+static bool was_denied_nodes(const struct eviction *eviction)
+{
+    return eviction->attempt->denied_nodes;
+}
+
 static bool lost_a_node(const struct eviction *eviction)
 {
     return lately(eviction->attempt->worker->cordoned_until_ms);
@@ -123,6 +128,7 @@ static const struct {
     {"WorkerLost", was_given_up},
     {"WorkerUnreachable", never_existed},
     {"CopyRefused", never_existed},
+    {"ProvisioningFailed", was_denied_nodes},
     {"CopyLost", was_removed},
     {"NodeFailures", lost_a_node},
     {"ScaledDown", was_shrunk},

@@ -173,6 +173,9 @@ const char *unsettled(void)
             }
         }
     }
+    if (requests_are_left()) {
+        return "a ProvisioningRequest or its PodTemplate is left";
+    }
     const json_t *queue = server_get(&world.manager, KUEUE_API "/clusterqueues", "queue");
     return jx_int(queue, "status.reservingWorkloads", -1) == 0 ? NULL : "quota has not come back (I6)";
 }

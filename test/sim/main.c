@@ -27,6 +27,7 @@ static void on_change(const struct change *change)
 {
     narrate(change);
     history_notice(change);
+    autoscaler_notice(change);
     check_change(change);
     check_harm(change);
     check_finished_work(change);
@@ -42,13 +43,14 @@ static void on_change(const struct change *change)
     }
 }
 
-static void build_world(json_t *counts, bool has_topology)
+static void build_world(json_t *counts, uint64_t seed)
 {
     static const char *const names[WORKERS] = {"a", "b", "c"};
     world = (struct world){.manager = {.name = "manager", .changed = on_change},
                            .submitted = json_object(),
                            .counts = counts,
-                           .has_topology = has_topology};
+                           .has_topology = seed % 4 == 0,
+                           .provisions = seed % 4 == 2};
     link_init(&world.manager_link, &world.manager, BY_MANAGER);
     for (int i = 0; i < WORKERS; i++) {
         struct sim_worker *worker = &world.workers[i];
@@ -82,7 +84,7 @@ static void clear_world(void)
 static uint64_t run_seed(uint64_t seed, bool print_trace, json_t *counts)
 {
     timeline_begin(seed, print_trace);
-    build_world(counts, seed % 4 == 0);
+    build_world(counts, seed);
     int64_t look_ms = STORY_MS + KUBE_TIMEOUT_MS;
     for (int steps = 0; timeline_step(); steps++) {
         if (steps > MAX_STEPS) {

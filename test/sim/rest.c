@@ -70,6 +70,9 @@ static json_t *group(const char *name, const char *version, const char *resource
 
 static json_t *discovery(const struct server *server, const char *path)
 {
+    if (has_autoscaler(server) && text_is(path, "/apis/autoscaling.x-k8s.io/v1")) {
+        return yaml("resources: [{name: provisioningrequests}]");
+    }
     json_t *groups = json_pack("[o]", text_is(path, "/api") ? group("", "v1", "events,namespaces,nodes,pods")
                                                             : group("batch", "v1", "jobs"));
     if (server == &world.manager && text_is(path, "/apis")) {
@@ -77,7 +80,8 @@ static json_t *discovery(const struct server *server, const char *path)
         json_array_append_new(
             groups, group(KUEUE_GROUP, "v1beta2",
                           "workloads,resourceflavors,cohorts,clusterqueues,localqueues,admissionchecks,"
-                          "multikueueconfigs,multikueueclusters,topologies,workloadpriorityclasses"));
+                          "multikueueconfigs,multikueueclusters,provisioningrequestconfigs,topologies,"
+                          "workloadpriorityclasses"));
     }
     return json_pack("{ss so}", "kind", "APIGroupDiscoveryList", "items", groups);
 }

@@ -1,6 +1,6 @@
 /* A restart at rest changes no decision. No Pod ends until Davit has long decided nothing; then the manager
  * or an agent is restarted, and must decide nothing either. */
-#include "manager/workload/workload.h"
+#include "manager/workload/transitions.h"
 #include "test/sim/sim.h"
 
 enum {
@@ -41,7 +41,8 @@ void check_rest(const struct change *change)
 /* A worker that has failed a job is passed over for a time, which a new leader does not know. */
 static bool avoids_a_worker(const json_t *workload)
 {
-    static const char *const reasons[] = {"CopyRefused", "CopyLost", "StartDeadline", "PodsReadyTimeout"};
+    static const char *const reasons[] = {"CopyRefused", "CopyLost", "StartDeadline", "PodsReadyTimeout",
+                                          "ProvisioningFailed"};
     bool failed = false;
     for (size_t i = 0; i < COUNT_OF(reasons); i++) {
         failed =
@@ -67,7 +68,8 @@ static bool timers_run(void)
         preemptors += workload_is(workload, CONDITION_GROWING) ||
                       jx_is(condition_find(jx_get(workload, "status"), "QuotaReserved"), "reason",
                             REASON_AWAITS_VICTIMS);
-        running |= avoids_a_worker(workload) || awaits_its_copy(workload);
+        running |= avoids_a_worker(workload) || awaits_its_copy(workload) ||
+                   status_provisions(jx_get(workload, "status"));
     }
     MAP_EACH (&world.attempts, at) {
         const struct attempt_history *history = at.value;

@@ -18,6 +18,7 @@
 #define WORKLOADS KUEUE_API "/workloads"
 #define HYPERJOBS "training.volcano.sh/v1alpha1/hyperjobs"
 #define CLUSTERS KUEUE_API "/multikueueclusters"
+#define REQUESTS "autoscaling.x-k8s.io/v1/provisioningrequests"
 #define HOSTNAME "kubernetes.io/hostname"
 #define TOO_LARGE "too-large"
 #define URGENT "urgent"
@@ -163,6 +164,7 @@ enum plot {
 struct world {
     enum plot plot;
     bool has_topology;    /* The flavor has one, so every pod set is assigned its nodes. */
+    bool provisions;      /* The queue has a provisioning check, and two workers start without nodes. */
     bool moves_lost_jobs; /* The manager was given a lost-worker timeout. */
     struct server manager;
     struct link manager_link;
@@ -210,6 +212,7 @@ json_t *pods_of(struct server *server, const json_t *job);
 
 /* story.c */
 void story_begin(void);
+void add_nodes(struct server *server);
 json_t *yaml(const char *format, ...) PRINTF_LIKE(1);
 
 /* users.c. The first three are for later(). */
@@ -239,7 +242,9 @@ struct attempt_history {
     bool decided;       /* Its Job controller has settled on an outcome. */
     bool abandoned;     /* It was rightly given up while its worker was out of reach. */
     bool declared_dead; /* And that at an operator's word. */
-    bool overlaps;      /* Its completions have fallen, so a Pod may live beside the one that replaces it. */
+    bool given_nodes;   /* These two by its worker's autoscaler. */
+    bool denied_nodes;
+    bool overlaps; /* Its completions have fallen, so a Pod may live beside the one that replaces it. */
     int live_pods;
     int64_t pod_gpus;
     int64_t
@@ -305,6 +310,11 @@ bool pod_is_gated(const json_t *pod);
 bool pod_may_use(const json_t *pod, const json_t *node);
 void cordon_node(void *arg, json_t *data); /* For later(). */
 void check_domains(const struct change *change);
+
+/* autoscaler.c */
+bool has_autoscaler(const struct server *server);
+void autoscaler_notice(const struct change *change);
+bool requests_are_left(void);
 
 /* charges.c */
 void check_charges(const struct change *change);

@@ -18,6 +18,30 @@ json_t *yaml(const char *format, ...)
     return value;
 }
 
+void add_nodes(struct server *server)
+{
+    for (int i = 0; i < NODES; i++) {
+        const char *name = i ? "right" : "left";
+        server_put(server, "v1", "Node", "nodes", name,
+                   yaml("{metadata: {labels: {rack: one, " HOSTNAME ": %s}}, status: {allocatable: "
+                        "{sim/gpu: %d, pods: 100}, conditions: [{type: Ready, status: 'True'}]}}",
+                        name, NODE_GPUS));
+    }
+}
+
+static void set_up_provisioning(void)
+{
+    server_put(&world.manager, KUEUE_API, "ProvisioningRequestConfig", "provisioningrequestconfigs", "nodes",
+               yaml("spec: {provisioningClassName: atomic, retryStrategy: {backoffBaseSeconds: 3, "
+                    "backoffMaxSeconds: 10}}"));
+    server_put(&world.manager, KUEUE_API, "AdmissionCheck", "admissionchecks", "nodes",
+               yaml("spec: {controllerName: " KUEUE_GROUP
+                    "/provisioning-request, parameters: {apiGroup: " KUEUE_GROUP
+                    ", kind: ProvisioningRequestConfig, name: nodes}}"));
+    server_patch(&world.manager, KUEUE_API "/clusterqueues", "queue",
+                 yaml("spec: {admissionChecksStrategy: {admissionChecks: [{name: fleet}, {name: nodes}]}}"));
+}
+
 static void set_up_fleet(void)
 {
     static const char *const placements[] = {"Auto", "Pack", "Spread"};
@@ -52,12 +76,12 @@ static void set_up_fleet(void)
         server_put(manager, KUEUE_API, "MultiKueueCluster", "multikueueclusters", worker->server.name,
                    yaml("status: {conditions: [{type: Active, status: 'True'}]}"));
         server_put(&worker->server, "v1", "Namespace", "namespaces", NAMESPACE, json_object());
-        for (int i = 0; i < NODES; i++) {
-            const char *name = i ? "right" : "left";
-            server_put(&worker->server, "v1", "Node", "nodes", name,
-                       yaml("{metadata: {labels: {rack: one, " HOSTNAME ": %s}}, status: {allocatable: "
-                            "{sim/gpu: %d, pods: 100}, conditions: [{type: Ready, status: 'True'}]}}",
-                            name, NODE_GPUS));
+        if (has_autoscaler(&worker->server)) {
+            server_patch(
+                manager, CLUSTERS, worker->server.name,
+                yaml("metadata: {annotations: {" ANNOTATION_ELASTIC ": 'sim/gpu=%d'}}", NODES * NODE_GPUS));
+        } else {
+            add_nodes(&worker->server);
         }
     }
     /* Somebody else's, under a name that one of our jobs wants. */
@@ -77,6 +101,9 @@ void story_begin(void)
     world.plot = chance(30) ? PLOT_REST : chance(15) ? PLOT_WRECK : PLOT_PLAIN;
     world.moves_lost_jobs = chance(40);
     set_up_fleet();
+    if (world.provisions) {
+        set_up_provisioning();
+    }
     later(between(1, STORY_MS), user_submits, NULL, json_string(TOO_LARGE));
     int64_t spread_ms = chance(50) ? 1000 : STORY_MS / 2;
     for (int i = 0, jobs = (int)between(3, 6); i < jobs; i++) {
