@@ -81,9 +81,12 @@ struct provisioning {
     json_t *unsent;  /* That one's objects. */
     char *refusal;   /* Of one of them. */
     int64_t seen_ms; /* Since when its request has been known to exist. */
+    char *fault; /* The last failure to create one that may pass. */
+    int64_t unanswered_since_ms;
     int64_t unreachable_since_ms;
     bool asked;
-    bool sends; /* In this reconcile. */
+    bool sends; /* These two: in the latest reconcile. */
+    bool unanswered;
 };
 
 /* One attempt, from the decision to place it until its release. */
@@ -144,6 +147,7 @@ struct tracked {
     bool holds; /* It has quota reserved. */
     bool finished;
     bool is_slot;
+    bool lacks_nodes; /* It is placed, and a provisioning check is Pending. */
     bool fed;       /* The scheduler has been told of it. */
     bool explained; /* This leader has heard why it waits. */
     bool unready;   /* It counts for blockAdmission. */

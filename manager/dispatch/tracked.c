@@ -8,6 +8,7 @@
 #include "manager/dispatch/counters.h"
 #include "manager/dispatch/internal.h"
 #include "manager/dispatch/restore/unclaimed.h"
+#include "manager/workload/transitions.h"
 
 enum {
     SETBACK_MAX_MS = 5 * 60 * 1000
@@ -230,6 +231,8 @@ void tracked_update(struct dispatch *dispatch, const char *key, const json_t *wo
     const char *cluster = workload_cluster(workload);
     struct attempt attempt = workload_attempt(workload);
     tracked->holds = workload_reserved(workload);
+    const json_t *status = jx_get(workload, "status");
+    tracked->lacks_nodes = status_provisions(status) && status_check_in(status, "Pending");
     tracked->is_slot = workload_is_slot(workload);
     tracked->leftovers_may_go = false;
     tally_finished(&dispatch->tallies, &tracked->tally, workload);

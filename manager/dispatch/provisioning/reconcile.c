@@ -36,6 +36,12 @@ static bool has_other_flavors(const struct route *route)
     return false;
 }
 
+static bool is_elastic(const struct worker *worker)
+{
+    return json_object_get(worker->settings, ANNOTATION_ELASTIC) ||
+           json_object_get(worker->settings, ANNOTATION_NODE_POOLS);
+}
+
 static bool needs_new_nodes(const struct reconcile *reconcile)
 {
     return scheduler_needs_new_nodes(reconcile->dispatch->env.scheduler, reconcile->tracked->key);
@@ -142,17 +148,30 @@ static struct check_question question_about(const struct inquiry *inquiry, const
                                        (json_array_size(route->workers) > 1 || has_other_flavors(route))};
 }
 
-static bool is_overdue(const struct reconcile *reconcile)
+/* Whether the start deadline has passed since *since_ms, which is set to now if it is 0. */
+static bool is_overdue(const struct reconcile *reconcile, int64_t *since_ms)
 {
-    struct provisioning *provisioning = &reconcile->tracked->run->provisioning;
     int64_t patience_ms = reconcile->view.settings->start_deadline_ms;
-    provisioning->seen_ms = provisioning->seen_ms ? provisioning->seen_ms : reconcile->view.now_ms;
-    int64_t left_ms = provisioning->seen_ms + (patience_ms > 0 ? patience_ms : DEFAULT_PATIENCE_MS) -
-                      reconcile->view.now_ms;
+    *since_ms = *since_ms ? *since_ms : reconcile->view.now_ms;
+    int64_t left_ms = *since_ms + (patience_ms > 0 ? patience_ms : DEFAULT_PATIENCE_MS) - reconcile->view.now_ms;
     if (left_ms > 0) {
         reconcile_again(reconcile, left_ms);
     }
     return left_ms <= 0;
+}
+
+/* For a check that has yet to learn of its request. A broken webhook or API could keep it so for ever. */
+static struct check_answer answer_later(const struct inquiry *inquiry)
+{
+    const struct reconcile *reconcile = inquiry->reconcile;
+    struct provisioning *provisioning = &reconcile->tracked->run->provisioning;
+    provisioning->unanswered = true;
+    if (!is_overdue(reconcile, &provisioning->unanswered_since_ms)) {
+        return (struct check_answer){.check = inquiry->order.check};
+    }
+    struct check_question question = question_about(inquiry, NULL);
+    question.refusal = text_or(provisioning->fault, "the cluster did not answer within the start deadline");
+    return check_answer(&question);
 }
 
 static void supersede_others(const struct inquiry *inquiry, const json_t *current)
@@ -212,7 +231,7 @@ static struct check_answer answer_waiting(const struct inquiry *inquiry)
 {
     const struct reconcile *reconcile = inquiry->reconcile;
     const struct tracked *tracked = reconcile->tracked;
-    const struct provisioning *provisioning = &tracked->run->provisioning;
+    struct provisioning *provisioning = &tracked->run->provisioning;
     const char *check = inquiry->order.check;
     json_auto_t *counts = lacking(inquiry, NULL);
     if (!inquiry->order.config) {
@@ -227,7 +246,7 @@ static struct check_answer answer_waiting(const struct inquiry *inquiry)
     enum site_access access = sites_access(reconcile->dispatch->sites, inquiry->site, since_ms, tracked->key);
     if (access == SITE_UNKNOWN || reconcile->owner->outdated ||
         (tracked->cluster && !room_is_known(reconcile))) {
-        return (struct check_answer){.check = check};
+        return answer_later(inquiry);
     }
     /* Once it has asked, the room that appears may be the first of its own nodes. */
     if (tracked->cluster && !provisioning->asked && !json_array_size(inquiry->requests) &&
@@ -242,9 +261,9 @@ static struct check_answer answer_waiting(const struct inquiry *inquiry)
     question.refusal = text_is(provisioning->request, name) ? provisioning->refusal : NULL;
     if (!question.request && !question.refusal) {
         ask(inquiry, counts);
-        return (struct check_answer){.check = check};
+        return answer_later(inquiry);
     }
-    question.overdue = question.request && is_overdue(reconcile);
+    question.overdue = question.request && is_overdue(reconcile, &provisioning->seen_ms);
     return check_answer(&question);
 }
 
@@ -312,13 +331,6 @@ static struct check_answer answer_check(const struct reconcile *reconcile, const
     return jx_is(stored, "state", "Ready") ? answer_ready(&inquiry) : (struct check_answer){.check = check};
 }
 
-static bool lacks_nodes(const struct reconcile *reconcile, const struct tracked *part)
-{
-    json_auto_t *workload = cache_get(reconcile->dispatch->workloads, part->key);
-    const json_t *status = jx_get(workload, "status");
-    return status_provisions(status) && status_check_in(status, "Pending");
-}
-
 /* The parts of a HyperJob that were admitted together start together. */
 static bool awaits_siblings(const struct reconcile *reconcile)
 {
@@ -336,9 +348,9 @@ static bool awaits_siblings(const struct reconcile *reconcile)
     MAP_EACH (&reconcile->dispatch->by_attempt, at) {
         const struct tracked *other = at.value;
         awaits = awaits || (other != tracked && other->owner == tracked->owner &&
-                            text_is(other->owner_key, tracked->owner_key) && lacks_nodes(reconcile, other));
+                            text_is(other->owner_key, tracked->owner_key) && other->lacks_nodes);
     }
-    if (awaits) {
+    if (awaits && !tracked->lacks_nodes) {
         reconcile_again(reconcile, SIBLING_POLL_MS);
     }
     return awaits;
@@ -352,7 +364,10 @@ void provisioning_observe(struct reconcile *reconcile)
     if (!run) {
         return;
     }
-    run->provisioning.sends = false;
+    if (!run->provisioning.unanswered) {
+        run->provisioning.unanswered_since_ms = 0;
+    }
+    run->provisioning.sends = run->provisioning.unanswered = false;
     view->copy_impossible |= status_provisions(status) && !view->report->record;
     if (!view->worker || view->worker->reachable || !run->provisioning.unreachable_since_ms) {
         run->provisioning.unreachable_since_ms = view->worker && !view->worker->reachable ? view->now_ms : 0;
@@ -374,7 +389,7 @@ void provisioning_observe(struct reconcile *reconcile)
         }
     }
     view->nodes_never_came = view->stall && view->stall->trouble == TROUBLE_UNSCHEDULED && view->worker &&
-                             json_object_get(view->worker->settings, ANNOTATION_ELASTIC) &&
+                             is_elastic(view->worker) &&
                              view->report->pods.unbound > 0 && has_other_flavors(&view->route) &&
                              needs_new_nodes(reconcile);
 }
@@ -404,6 +419,7 @@ static bool on_created(void *arg, const char *key, const struct kube_reply *repl
         }
         return true;
     }
+    text_replace(&provisioning->fault, reply->err && code != ERROR_EXISTS ? reply->err->message : NULL);
     if (!created && code != ERROR_EXISTS) {
         return reconciler_back_off(dispatch->reconciler, key);
     }
@@ -451,6 +467,7 @@ void provisioning_end(struct dispatch *dispatch, struct provisioning *provisioni
     free(provisioning->site);
     free(provisioning->request);
     free(provisioning->refusal);
+    free(provisioning->fault);
 }
 
 static const char *job_uid(const struct reconcile *reconcile)
