@@ -156,6 +156,19 @@ def test_a_worker_without_the_api_is_trusted_and_a_stall_there_tries_its_next_fl
     assert assignment(world, job)["flavors"] != spot and "requeueState" not in status(world, job)
 
 
+@pytest.mark.davit("--start-deadline=2s")
+def test_a_request_that_is_refused_or_never_taken_tries_the_next_flavor(world):
+    cloud_queue(world, [provisioning_check(world)], pools=["refused", "broken", "ignored", "last"])
+    proxy = world.davit.proxy_worker(world.worker1)
+    proxy.on("POST", "/provisioningrequests$", times=1).answer(403, "exceeded quota", "Forbidden")
+    job = world.job(gpu=8)
+    world.wait_event(job, "ProvisioningFailed", "exceeded quota")
+    rule = proxy.on("POST", "/provisioningrequests$").answer(500, "webhook is down", "InternalError")
+    world.wait_event(job, "ProvisioningFailed", "webhook is down")
+    rule.remove()
+    world.wait_event(job, "ProvisioningFailed", "has not been accepted")
+
+
 def test_an_older_account_on_a_worker_is_trusted_as_before_and_doctor_says_so(world):
     worker, role = world.worker1, world.worker1.get(kinds.CLUSTER_ROLE, "davit-dispatcher")
     worker.patch(role, {"rules": [rule for rule in role["rules"] if rule["apiGroups"] != [GROUP]]})

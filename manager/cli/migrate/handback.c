@@ -5,8 +5,9 @@
 #include "common/kinds/review.h"
 #include "manager/cli/migrate/containers.h"
 #include "manager/cli/migrate/marks.h"
+#include "manager/dispatch/provisioning/request.h"
 #include "manager/jobs/step.h"
-#include "manager/workload/workload.h"
+#include "manager/workload/transitions.h"
 
 /* These keep the worker's scheduler from admitting a new twin itself, or preempting for it. Only a gate can
  * be there from the start, but Kueue revokes a gated Workload's admission, so a backoff takes its place. */
@@ -247,11 +248,23 @@ static struct handback_step requeue(const struct handback_view *view)
     return act(patch ? HANDBACK_REQUEUE : HANDBACK_DONE, patch);
 }
 
+static bool has_asked_for_nodes(const json_t *workload)
+{
+    bool asked = status_provisions(jx_get(workload, "status"));
+    JX_EACH (jx_get(workload, "status.admissionChecks"), check) {
+        asked |= request_consumed(check) && !workload_adopted(workload);
+    }
+    return asked && !workload_is(workload, "Finished");
+}
+
 struct handback_step handback_decide(const struct handback_view *view)
 {
     const char *job_uid = jx_str(object_controller(view->workload), "uid");
     if (!view->kind) {
         return say(HANDBACK_REFUSE, "Kueue does not manage this kind");
+    }
+    if (has_asked_for_nodes(view->workload)) {
+        return say(HANDBACK_REFUSE, "it has a ProvisioningRequest on its worker, which nobody would delete");
     }
     if (workload_is_slot(view->workload)) {
         return say(
