@@ -165,8 +165,9 @@ static struct check_answer answer_later(const struct inquiry *inquiry)
 {
     const struct reconcile *reconcile = inquiry->reconcile;
     struct provisioning *provisioning = &reconcile->tracked->run->provisioning;
-    provisioning->unanswered = true;
-    if (!is_overdue(reconcile, &provisioning->unanswered_since_ms)) {
+    /* An outage has its own eviction, and says nothing about the flavor. */
+    provisioning->unanswered = !reconcile->view.unreachable_since_ms;
+    if (!provisioning->unanswered || !is_overdue(reconcile, &provisioning->unanswered_since_ms)) {
         return (struct check_answer){.check = inquiry->order.check};
     }
     struct check_question question = question_about(inquiry, NULL);
