@@ -18,7 +18,7 @@ REQUEST_CRD = kinds.CRD.new(
     f"{REQUEST.plural}.{GROUP}", annotations={"api-approved.kubernetes.io": "unapproved, for tests"}, spec={
         "group": GROUP, "scope": "Namespaced", "names": {"kind": REQUEST.name, "plural": REQUEST.plural},
         "versions": [{"name": "v1", "served": True, "storage": True, "subresources": {"status": {}},
-                      "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": OPEN, "status": OPEN}}}}]})
+                      "schema": {"openAPIV3Schema": OPEN}}]})
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -18,7 +18,7 @@ enum {
 };
 
 /* One check of one Workload. */
-struct inquiry {
+struct check_inquiry {
     const struct reconcile *reconcile;
     const char *site;
     struct request_order order;
@@ -95,7 +95,7 @@ static json_t *whole_templates(const struct reconcile *reconcile)
 }
 
 /* By pod set: the pods that its work can use, less those that `made` have asked for. */
-static json_t *lacking(const struct inquiry *inquiry, const json_t *made)
+static json_t *lacking(const struct check_inquiry *inquiry, const json_t *made)
 {
     json_t *counts = json_object();
     JX_EACH (jx_get(inquiry->order.workload, "spec.podSets"), pod_set) {
@@ -115,7 +115,7 @@ static json_t *lacking(const struct inquiry *inquiry, const json_t *made)
 }
 
 /* One request is made at a time. */
-static void ask(const struct inquiry *inquiry, const json_t *counts)
+static void ask(const struct check_inquiry *inquiry, const json_t *counts)
 {
     const struct reconcile *reconcile = inquiry->reconcile;
     struct provisioning *provisioning = &reconcile->tracked->run->provisioning;
@@ -136,7 +136,7 @@ static void ask(const struct inquiry *inquiry, const json_t *counts)
     }
 }
 
-static struct check_question question_about(const struct inquiry *inquiry, const json_t *request)
+static struct check_question question_about(const struct check_inquiry *inquiry, const json_t *request)
 {
     const struct reconcile *reconcile = inquiry->reconcile;
     const struct route *route = &reconcile->view.route;
@@ -153,7 +153,8 @@ static bool is_overdue(const struct reconcile *reconcile, int64_t *since_ms)
 {
     int64_t patience_ms = reconcile->view.settings->start_deadline_ms;
     *since_ms = *since_ms ? *since_ms : reconcile->view.now_ms;
-    int64_t left_ms = *since_ms + (patience_ms > 0 ? patience_ms : DEFAULT_PATIENCE_MS) - reconcile->view.now_ms;
+    int64_t left_ms =
+        *since_ms + (patience_ms > 0 ? patience_ms : DEFAULT_PATIENCE_MS) - reconcile->view.now_ms;
     if (left_ms > 0) {
         reconcile_again(reconcile, left_ms);
     }
@@ -161,7 +162,7 @@ static bool is_overdue(const struct reconcile *reconcile, int64_t *since_ms)
 }
 
 /* For a check that has yet to learn of its request. A broken webhook or API could keep it so for ever. */
-static struct check_answer answer_later(const struct inquiry *inquiry)
+static struct check_answer answer_later(const struct check_inquiry *inquiry)
 {
     const struct reconcile *reconcile = inquiry->reconcile;
     struct provisioning *provisioning = &reconcile->tracked->run->provisioning;
@@ -175,7 +176,7 @@ static struct check_answer answer_later(const struct inquiry *inquiry)
     return check_answer(&question);
 }
 
-static void supersede_others(const struct inquiry *inquiry, const json_t *current)
+static void supersede_others(const struct check_inquiry *inquiry, const json_t *current)
 {
     JX_EACH (inquiry->requests, request) {
         sites_supersede(inquiry->reconcile->dispatch->sites, inquiry->site, object_name(request),
@@ -184,7 +185,7 @@ static void supersede_others(const struct inquiry *inquiry, const json_t *curren
 }
 
 /* The request that is wanted now. An edit of the job or of the config leaves the others superseded. */
-static const json_t *current_request(const struct inquiry *inquiry, const char *name)
+static const json_t *current_request(const struct check_inquiry *inquiry, const char *name)
 {
     const json_t *current = jx_find(inquiry->requests, "metadata.name", name);
     JX_EACH (inquiry->requests, request) {
@@ -197,7 +198,7 @@ static const json_t *current_request(const struct inquiry *inquiry, const char *
     return current;
 }
 
-static struct check_answer answer_without_access(const struct inquiry *inquiry, enum site_access access)
+static struct check_answer answer_without_access(const struct check_inquiry *inquiry, enum site_access access)
 {
     const struct reconcile *reconcile = inquiry->reconcile;
     const char *check = inquiry->order.check;
@@ -228,7 +229,7 @@ static bool room_is_known(const struct reconcile *reconcile)
     return reconcile->dispatch->running && reconcile->view.worker && reconcile->view.worker->fresh;
 }
 
-static struct check_answer answer_waiting(const struct inquiry *inquiry)
+static struct check_answer answer_waiting(const struct check_inquiry *inquiry)
 {
     const struct reconcile *reconcile = inquiry->reconcile;
     const struct tracked *tracked = reconcile->tracked;
@@ -270,7 +271,7 @@ static struct check_answer answer_waiting(const struct inquiry *inquiry)
 
 /* An autoscaler adds no node for a pod that consumes a request, so further pods need a request of their own.
  */
-static void ask_for_growth(const struct inquiry *inquiry)
+static void ask_for_growth(const struct check_inquiry *inquiry)
 {
     const struct reconcile *reconcile = inquiry->reconcile;
     const struct provisioning *provisioning = &reconcile->tracked->run->provisioning;
@@ -282,7 +283,7 @@ static void ask_for_growth(const struct inquiry *inquiry)
     }
 }
 
-static struct check_answer answer_ready(const struct inquiry *inquiry)
+static struct check_answer answer_ready(const struct check_inquiry *inquiry)
 {
     const struct reconcile *reconcile = inquiry->reconcile;
     const json_t *status = jx_get(reconcile->workload, "status");
@@ -319,11 +320,11 @@ static struct check_answer answer_check(const struct reconcile *reconcile, const
         }
     }
     text_replace(&reconcile->tracked->run->provisioning.site, site);
-    struct inquiry inquiry = {reconcile,
-                              site,
-                              {reconcile->workload, reconcile->owner->object, check, config, size},
-                              stored,
-                              requests};
+    struct check_inquiry inquiry = {reconcile,
+                                    site,
+                                    {reconcile->workload, reconcile->owner->object, check, config, size},
+                                    stored,
+                                    requests};
     const json_t *status = jx_get(reconcile->workload, "status");
     if (jx_is(stored, "state", "Pending") &&
         (status_provisions(status) || !condition_true(status, "Admitted"))) {
@@ -390,9 +391,8 @@ void provisioning_observe(struct reconcile *reconcile)
         }
     }
     view->nodes_never_came = view->stall && view->stall->trouble == TROUBLE_UNSCHEDULED && view->worker &&
-                             is_elastic(view->worker) &&
-                             view->report->pods.unbound > 0 && has_other_flavors(&view->route) &&
-                             needs_new_nodes(reconcile);
+                             is_elastic(view->worker) && view->report->pods.unbound > 0 &&
+                             has_other_flavors(&view->route) && needs_new_nodes(reconcile);
 }
 
 void provisioning_view_clear(struct workload_view *view)

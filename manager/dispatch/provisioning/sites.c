@@ -15,7 +15,7 @@ enum {
     RETRY_MS = 1000,
 };
 
-struct site {
+struct request_site {
     enum site_access access;
     bool served;       /* Discovery has shown the API, and the list of requests is next. */
     bool due;          /* Whatever the pace. */
@@ -37,16 +37,16 @@ struct sites {
     struct map by_name;
 };
 
-static struct site *site_for(struct sites *sites, const char *name)
+static struct request_site *site_for(struct sites *sites, const char *name)
 {
-    struct site *site = map_get(&sites->by_name, name);
+    struct request_site *site = map_get(&sites->by_name, name);
     if (!site) {
-        site = NEW(struct site);
-        *site = (struct site){.due = true,
-                              .requests = json_object(),
-                              .templates = json_object(),
-                              .superseded = json_object(),
-                              .waiters = json_object()};
+        site = NEW(struct request_site);
+        *site = (struct request_site){.due = true,
+                                      .requests = json_object(),
+                                      .templates = json_object(),
+                                      .superseded = json_object(),
+                                      .waiters = json_object()};
         map_put(&sites->by_name, name, site);
     }
     return site;
@@ -54,7 +54,7 @@ static struct site *site_for(struct sites *sites, const char *name)
 
 static void site_free(void *pointer)
 {
-    struct site *site = pointer;
+    struct request_site *site = pointer;
     json_decref(site->requests);
     json_decref(site->templates);
     json_decref(site->superseded);
@@ -150,7 +150,7 @@ static bool is_claimed(const struct sites *sites, const char *name, const json_t
 
 static json_t *first_unclaimed(const struct sites *sites, const char *name, const json_t *groups)
 {
-    const struct site *site = map_get(&sites->by_name, name);
+    const struct request_site *site = map_get(&sites->by_name, name);
     JX_EACH_KEY (groups, key, group) {
         JX_EACH_KEY (group, own_name, object) {
             const char *request = text_or(object_annotation(object, ANNOTATION_REQUEST), own_name);
@@ -165,7 +165,7 @@ static json_t *first_unclaimed(const struct sites *sites, const char *name, cons
 
 static bool on_deleted(void *arg, const char *name, const struct kube_reply *reply)
 {
-    struct site *site = site_for(arg, name);
+    struct request_site *site = site_for(arg, name);
     json_auto_t *object = site->deleting;
     site->deleting = NULL;
     site->delete_failed =
@@ -181,7 +181,7 @@ static bool on_deleted(void *arg, const char *name, const struct kube_reply *rep
 
 static bool delete_next(struct sites *sites, const char *name, struct kube_api *api)
 {
-    struct site *site = site_for(sites, name);
+    struct request_site *site = site_for(sites, name);
     json_t *object = first_unclaimed(sites, name, site->requests);
     object = object ? object : first_unclaimed(sites, name, site->templates);
     if (!object) {
@@ -225,7 +225,7 @@ static void touch_changed(const struct sites *sites, const json_t *groups, const
 static void conclude(struct sites *sites, const char *name, enum site_access access, json_t *requests)
 {
     struct dispatch *dispatch = sites->dispatch;
-    struct site *site = site_for(sites, name);
+    struct request_site *site = site_for(sites, name);
     touch_changed(sites, requests, site->requests);
     touch_changed(sites, site->requests, requests);
     json_decref(site->requests);
@@ -261,7 +261,7 @@ static bool on_discovered(void *arg, const char *name, const struct kube_reply *
     if (!answer) {
         return on_unlisted(arg, name, reply);
     }
-    struct site *site = site_for(arg, name);
+    struct request_site *site = site_for(arg, name);
     site->served = jx_find(jx_get(answer, "resources"), "name", REQUEST_RESOURCE) != NULL;
     site->due |= site->served;
     if (!site->served) {
@@ -283,7 +283,7 @@ static bool on_requests_listed(void *arg, const char *name, const struct kube_re
 static bool on_templates_listed(void *arg, const char *name, const struct kube_reply *reply)
 {
     struct sites *sites = arg;
-    struct site *site = site_for(sites, name);
+    struct request_site *site = site_for(sites, name);
     json_auto_t *list = kube_reply_object(reply);
     site->templates_ms = clock_now_ms(sites->dispatch->env.clock);
     if (list) {
@@ -305,7 +305,7 @@ static char *list_path(const struct sites *sites, const char *name, const char *
 
 static void look(struct sites *sites, const char *name, struct kube_api *api)
 {
-    struct site *site = site_for(sites, name);
+    struct request_site *site = site_for(sites, name);
     /* An account without the right is refused whether or not the API is served, but all may read discovery.
      */
     AUTO_FREE char *path = site->served ? list_path(sites, name, AUTOSCALING_API, REQUEST_RESOURCE)
@@ -316,7 +316,7 @@ static void look(struct sites *sites, const char *name, struct kube_api *api)
 }
 
 /* 0 if there is no reason to look again. */
-static int64_t pace_ms(const struct sites *sites, const struct site *site)
+static int64_t pace_ms(const struct sites *sites, const struct request_site *site)
 {
     int64_t count = 0;
     bool awaited = false;
@@ -334,7 +334,7 @@ static int64_t pace_ms(const struct sites *sites, const struct site *site)
     return in_use ? IDLE_POLL_MS : 0;
 }
 
-static void hold_worker(const struct sites *sites, const char *name, struct site *site)
+static void hold_worker(const struct sites *sites, const char *name, struct request_site *site)
 {
     bool holds = json_object_size(site->requests) + json_object_size(site->templates) > 0 &&
                  !site->delete_failed && !text_is(name, OWN_CLUSTER);
@@ -346,7 +346,7 @@ static void hold_worker(const struct sites *sites, const char *name, struct site
 
 static void forget(struct sites *sites, const char *name)
 {
-    struct site *site = site_for(sites, name);
+    struct request_site *site = site_for(sites, name);
     conclude(sites, name, SITE_UNKNOWN, json_object());
     hold_worker(sites, name, site);
     site_free(map_remove(&sites->by_name, name));
@@ -356,7 +356,7 @@ static void tend(void *arg, const char *name)
 {
     struct sites *sites = arg;
     struct dispatch *dispatch = sites->dispatch;
-    struct site *site = site_for(sites, name);
+    struct request_site *site = site_for(sites, name);
     const struct worker *worker = roster_find(dispatch->env.roster, name);
     if (!worker && !text_is(name, OWN_CLUSTER)) {
         forget(sites, name);
@@ -395,7 +395,7 @@ void sites_notice(struct sites *sites, const char *name)
 
 void sites_doubt(struct sites *sites, const char *name)
 {
-    struct site *site = site_for(sites, name);
+    struct request_site *site = site_for(sites, name);
     site->due = true;
     site->access = SITE_UNKNOWN;
     sites_notice(sites, name);
@@ -403,7 +403,7 @@ void sites_doubt(struct sites *sites, const char *name)
 
 enum site_access sites_access(struct sites *sites, const char *name, int64_t since_ms, const char *key)
 {
-    struct site *site = site_for(sites, name);
+    struct request_site *site = site_for(sites, name);
     if (site->access == SITE_SERVED || (site->access != SITE_UNKNOWN && site->looked_ms >= since_ms)) {
         return site->access;
     }
@@ -416,7 +416,7 @@ enum site_access sites_access(struct sites *sites, const char *name, int64_t sin
 
 json_t *sites_requests(const struct sites *sites, const char *name, const json_t *workload)
 {
-    const struct site *site = map_get(&sites->by_name, name);
+    const struct request_site *site = map_get(&sites->by_name, name);
     struct attempt attempt = workload_attempt(workload);
     const char *const groups[] = {attempt.text, object_uid(workload)};
     json_t *found = json_array();
@@ -430,7 +430,7 @@ json_t *sites_requests(const struct sites *sites, const char *name, const json_t
 
 void sites_absorb(struct sites *sites, const char *name, json_t *object)
 {
-    struct site *site = site_for(sites, name);
+    struct request_site *site = site_for(sites, name);
     if (is_template(object)) {
         json_object_del(object, "template");
     }
@@ -440,7 +440,7 @@ void sites_absorb(struct sites *sites, const char *name, json_t *object)
 
 void sites_supersede(struct sites *sites, const char *name, const char *request, bool superseded)
 {
-    struct site *site = site_for(sites, name);
+    struct request_site *site = site_for(sites, name);
     if (superseded) {
         json_object_set_new(site->superseded, request, json_true());
         sites_notice(sites, name);
