@@ -180,20 +180,34 @@ static int64_t lane_time_limit_ms(const struct lane *lane)
     return longest_ms;
 }
 
+static bool share_a_tree(const struct queue *a, const struct queue *b)
+{
+    return a->branch.root == b->branch.root;
+}
+
+/* A job that has quota gives it back only once it has run, so the two would wait for each other. */
+static bool may_await_quota_of(struct scheduler *s, struct lane *holder, const struct lane *lane)
+{
+    if (!lane->placing || !share_a_tree(holder->local_queue->queue, lane->local_queue->queue)) {
+        return false;
+    }
+    forecast_all(s, holder);
+    return holder->hold.forecast.quota.jobs.count || holder->hold.forecast.quota.doubt;
+}
+
 bool hold_lets_backfill(struct scheduler *s, struct lane *holder, const struct lane *lane)
 {
     int64_t limit_ms = lane_time_limit_ms(lane);
-    if (!limit_ms) {
+    if (may_await_quota_of(s, holder, lane)) {
+        return true;
+    }
+    /* No limit covers the time that other admission checks take. */
+    if (!limit_ms || (lane->local_queue->queue->places_later && !lane->placing)) {
         return false;
     }
     forecast_all(s, holder);
     return forecast_is_in_time(&holder->hold.forecast, s->wall_ms + limit_ms) ||
            (forecast_doubt(&holder->hold.forecast) == DOUBT_NO_LIMIT && limit_ms <= SHORT_JOB_MS);
-}
-
-static bool share_a_tree(const struct queue *a, const struct queue *b)
-{
-    return a->branch.root == b->branch.root;
 }
 
 void holds_note_job(struct scheduler *s, const struct reservation *reservation)

@@ -154,7 +154,8 @@ void hold_add(struct scheduler *s, struct lane *lane, enum hold_kind kind, struc
 void quota_holds_outdate(struct scheduler *s, struct queue *queue);
 /* Whether a starving job's hold binds another lane, which would borrow or not. */
 bool hold_outranks(const struct lane *holder, const struct lane *lane, bool borrows);
-/* Whether the lane's jobs end soon enough to use what that hold has gathered. No trial may be under way. */
+/* Whether the lane's jobs may use what that hold has gathered: they end soon enough, or it waits for them. No
+ * trial may be under way. */
 bool hold_lets_backfill(struct scheduler *s, struct lane *holder, const struct lane *lane);
 /* For a job that has begun, or whose end has moved: others may now fit in before a hold is due. */
 void holds_note_job(struct scheduler *s, const struct reservation *reservation);

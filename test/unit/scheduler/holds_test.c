@@ -61,6 +61,9 @@ static const struct script workers[] = {
     "queue r workers: [A], cohortName: c, quota: {f: {gpu: " #r "}};"
 #define TURN "job a gpu: 4; job b gpu: 4; expect a@A b@A; bind a; bind b;" STARVES("gpu: 8")
 
+#define CHECKED(gpus)                                                                                        \
+    "worker A nodes: 2, gpu: 8; queue q workers: [A], later: true, quota: {f: {gpu: " #gpus "}};"
+
 static const struct script turns[] = {
     {"a large job gets its turn while quota is short", QUOTA_OF_8("workers: [A], ") TURN
      "finish a; job c gpu: 4; expect -; says c 0 available, with the rest held;"
@@ -108,6 +111,9 @@ static const struct script turns[] = {
     {"a hold within quota blocks a later job within another's",
      COHORT(32, 32) RUNS("a", "A0", "queue: r, gpu: 8")
          STARVES("gpu: 8, pods: 4") "job c queue: r, gpu: 8; expect -"},
+    {"a hold does not keep room from a job whose quota it waits for",
+     CHECKED(16) "job j gpu: 8, at: 9; expect j;" STARVES(
+         "gpu: 8, pods: 2, at: 1") "edit j wants: true; expect j@A; finish j; expect big"},
     {"a hold gathers whichever nodes come free",
      NODES(3) RUNS("a", "A0", "gpu: 8") RUNS("b", "A1", "gpu: 8") RUNS("c", "A2", "gpu: 8")
          STARVES("gpu: 8, pods: 2") "job d gpu: 8; advance 1000; finish a; expect -; finish b; expect big@A"},
@@ -148,6 +154,9 @@ static const struct script backfill[] = {
     {"and a stream of them cannot put it off",
      ENDLESS_GAP "job j gpu: 8, limit: 60; expect j@A; bind j; advance 30000; finish long; job k gpu: 8, "
                  "limit: 60; expect -; finish j; expect big@A"},
+    {"a job that must first pass other checks cannot tell when it ends",
+     CHECKED(16) "job a gpu: 8, limit: 3900; expect a;" STARVES(
+         "gpu: 8, pods: 2") "job j gpu: 8, limit: 60; expect -"},
     {"held quota is filled in the same way",
      QUOTA_OF_8("") "job a gpu: 4, limit: 3900; expect a;" STARVES(
          "gpu: 8") "starts big 3600 a; job j gpu: 4, limit: 5000; job k gpu: 4, limit: 1000; expect k"},
