@@ -42,8 +42,9 @@ bool decide_nodeless_eviction(const struct workload_view *view, json_t *status, 
     if (!decide_stall_eviction(view, stalled, step)) {
         return false;
     }
-    status_evict(status, REASON_NOT_PROVISIONED,
-                 text_or(jx_str(condition_find(stalled, "Evicted"), "message"), ""), view->wall_ms);
+    const json_t *evicted = condition_find(stalled, "Evicted");
+    status_evict(status, jx_is(evicted, "reason", "NodeFailures") ? "NodeFailures" : REASON_NOT_PROVISIONED,
+                 text_or(jx_str(evicted, "message"), ""), view->wall_ms);
     return true;
 }
 

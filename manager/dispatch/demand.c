@@ -217,6 +217,8 @@ static void feed_unplaced(const struct reconcile *reconcile, struct sched_job jo
     job.needs = &needs;
     job.avoid = json_object_size(avoid) ? avoid : NULL;
     job.disfavour = json_array_size(disfavour) ? disfavour : NULL;
+    json_auto_t *cannot_grow = provisioning_cannot_grow(reconcile);
+    job.cannot_grow = cannot_grow;
     /* It has the job's images, and whatever the job cached. A group is placed as a whole, and slots wherever
      * they fit. */
     job.prefer = job.group || reconcile->owner->is_slot ? NULL : reconcile->tracked->last_worker;

@@ -81,7 +81,7 @@ struct provisioning {
     json_t *unsent;  /* That one's objects. */
     char *refusal;   /* Of one of them. */
     int64_t seen_ms; /* Since when its request has been known to exist. */
-    char *fault; /* The last failure to create one that may pass. */
+    char *fault;     /* The last failure to create one that may pass. */
     int64_t unanswered_since_ms;
     int64_t unreachable_since_ms;
     bool asked;
@@ -148,10 +148,10 @@ struct tracked {
     bool finished;
     bool is_slot;
     bool lacks_nodes; /* It is placed, and a provisioning check is Pending. */
-    bool fed;       /* The scheduler has been told of it. */
-    bool explained; /* This leader has heard why it waits. */
-    bool unready;   /* It counts for blockAdmission. */
-    bool seeking;   /* A new leader waits for it: it has yet to find its copy, or to ask for more pods. */
+    bool fed;         /* The scheduler has been told of it. */
+    bool explained;   /* This leader has heard why it waits. */
+    bool unready;     /* It counts for blockAdmission. */
+    bool seeking;     /* A new leader waits for it: it has yet to find its copy, or to ask for more pods. */
     bool owner_gone;
     bool lacks_finalizer;  /* It was found so, as `kubectl davit cleanup` leaves it. */
     bool copy_expired;     /* Its finished copy is in another job's way. */
@@ -260,7 +260,7 @@ void provisioning_view_clear(struct workload_view *view);
 /* Creates the next object of a request that is missing. Returns whether that is the reconcile's step. */
 bool provisioning_send(const struct reconcile *reconcile);
 void provisioning_end(struct dispatch *dispatch, struct provisioning *provisioning);
-/* For an eviction with REASON_NOT_PROVISIONED: its worker is not trusted with its flavors for a time. */
+/* For an eviction because nodes did not come: its worker is not trusted with its flavors for a time. */
 void provisioning_set_back(const struct reconcile *reconcile);
 /* New values for sched_job.cannot_grow, or NULL: for a waiting job, and for a running one's further pods. */
 json_t *provisioning_cannot_grow(const struct reconcile *reconcile);

@@ -228,7 +228,9 @@ static void note_status(const struct reconcile *reconcile, const struct workload
     bool evicts = tracked->cluster && !workload_is(reconcile->workload, "Evicted") &&
                   condition_true(step->status, "Evicted");
     const char *reason = evicts ? said(step->status, "Evicted", "reason") : NULL;
-    if (text_is(reason, REASON_NOT_PROVISIONED)) {
+    const struct stall *stall = reconcile->view.stall;
+    bool not_replaced = text_is(reason, "NodeFailures") && stall && stall->lost_node;
+    if (text_is(reason, REASON_NOT_PROVISIONED) || not_replaced) {
         provisioning_set_back(reconcile);
     }
     bool refused = text_is(reason, "PodsRefused");
