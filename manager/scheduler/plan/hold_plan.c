@@ -245,7 +245,7 @@ static void hold_for_job(struct planner *planner, const struct worker_model *for
     ARRAY(struct offer) offers = {0};
     ARRAY_EACH (trial->queue->workers, each) {
         struct worker_model *worker = *each;
-        if ((worker == former || !planner->wish.stays) && may_hold_on(planner, worker) &&
+        if (may_hold_on(planner, worker) && (worker == former || !planner->wish.stays) &&
             place_allowed(trial, shape, worker)) {
             struct offer offer = offer_of(trial, worker, offers.count);
             offer.is_former = worker == former;
