@@ -105,7 +105,8 @@ enum quantity_scale resource_scale(const char *resource)
 bool resource_is_gpu(const char *resource)
 {
     return text_ends(resource, "/gpu") || text_is(resource, "gpu.intel.com/i915") ||
-           text_is(resource, "gpu.intel.com/xe");
+           text_is(resource, "gpu.intel.com/xe") ||
+           text_starts(resource, "deviceclass.resource.kubernetes.io/gpu.");
 }
 
 struct quantity_text resource_format(const char *resource, int64_t amount)

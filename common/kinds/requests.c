@@ -349,6 +349,61 @@ json_t *pod_requests(const json_t *pod_spec, struct error *err)
     return requests_of(pod_spec, &(struct request_rules){0}, NULL, err);
 }
 
+static void raise_to(json_t *holder, const json_t *given)
+{
+    json_auto_t *amounts = amounts_parse(jx_get(holder, "resources.requests"), NULL);
+    json_auto_t *others = amounts_parse(given, NULL);
+    if (amounts && json_object_size(others)) {
+        amounts_max(amounts, others);
+        jx_set(holder, "resources.requests", amounts_format(amounts));
+    }
+}
+
+/* For a container, or for the pod as a whole. */
+static void follow_status(json_t *holder, const json_t *status, bool infeasible)
+{
+    if (infeasible && json_object_size(jx_get(status, "resources.requests"))) {
+        jx_set(holder, "resources.requests", NULL);
+    }
+    raise_to(holder, jx_get(status, "resources.requests"));
+    raise_to(holder, jx_get(status, "allocatedResources"));
+}
+
+static json_t *with_own_resources(const json_t *holder)
+{
+    json_t *copy = json_copy((json_t *)holder);
+    jx_set(copy, "resources", jx_clone(jx_get(holder, "resources")));
+    return copy;
+}
+
+json_t *pod_requests_held(const json_t *pod)
+{
+    static const char *const lists[][2] = {{"containers", "containerStatuses"},
+                                           {"initContainers", "initContainerStatuses"}};
+    const json_t *status = jx_get(pod, "status");
+    bool infeasible = jx_is(jx_find(jx_get(status, "conditions"), "type", "PodResizePending"), "reason", "Infeasible");
+    if (!json_is_object(jx_get(pod, "spec"))) {
+        return NULL;
+    }
+    json_auto_t *spec = with_own_resources(jx_get(pod, "spec"));
+    if (jx_get(spec, "resources.requests")) {
+        follow_status(spec, status, infeasible);
+    }
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        json_t *containers = json_array();
+        JX_EACH (jx_get(spec, lists[i][0]), container) {
+            const json_t *state = jx_find(jx_get(status, lists[i][1]), "name", text_or(jx_str(container, "name"), ""));
+            json_t *held = state ? with_own_resources(container) : json_incref(container);
+            if (state) {
+                follow_status(held, state, infeasible);
+            }
+            json_array_append_new(containers, held);
+        }
+        jx_set(spec, lists[i][0], containers);
+    }
+    return pod_requests(spec, NULL);
+}
+
 json_t *pod_requests_admitted(const json_t *pod_spec, const json_t *limit_ranges, const json_t *runtime_class,
                               struct error *err)
 {

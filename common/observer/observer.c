@@ -66,6 +66,7 @@ static void on_change(void *arg)
 
 static bool has_changes(struct observer *observer)
 {
+    devices_update(survey_devices(observer->survey));
     return changes_pending(&survey_room(observer->survey)->changes) ||
            changes_pending(rules_changes(survey_rules(observer->survey))) ||
            changes_pending(claims_changes(survey_claims(observer->survey))) ||
@@ -93,6 +94,7 @@ static void start_session(struct observer *observer, const char *session)
 
 static void write_content(struct observer *observer, struct buffer *report)
 {
+    devices_update(survey_devices(observer->survey));
     if (observer->number == 1) {
         rules_start_snapshot(survey_rules(observer->survey));
         claims_start_snapshot(survey_claims(observer->survey));
@@ -137,7 +139,8 @@ static void send_report(void *arg)
     timer_stop(observer->prompt);
     timer_stop(observer->heartbeat);
     observer->sent_ms = clock_now_ms(observer->clock);
-    if (observer->sent_ms - observer->delivered_ms > SESSION_PATIENCE_MS) {
+    if (observer->sent_ms - observer->delivered_ms > SESSION_PATIENCE_MS ||
+        devices_want_snapshot(survey_devices(observer->survey))) {
         start_session(observer, NULL);
     }
     struct error why = {0};
@@ -231,6 +234,7 @@ void observer_answer(struct observer *observer, const json_t *reply)
     if (json_is_array(jx_get(reply, "interests.apis"))) {
         text_replace(&observer->interests, jx_str(reply, "interests.name"));
         survey_set_interests(observer->survey, jx_get(reply, "interests.apis"));
+        devices_set_selections(survey_devices(observer->survey), jx_get(reply, "interests.devices"));
         /* A manager that does not ask for them would take MultiKueue's jobs for orphans of its own. */
         survey_set_inherits(observer->survey, jx_true(reply, "interests.inherits"));
         attempts_keep_results(survey_attempts(observer->survey), jx_true(reply, "interests.results"));

@@ -32,6 +32,7 @@
 #define BLIND_VOLUMES "v1/persistentvolumes"
 #define BLIND_RUNTIME_CLASSES "node.k8s.io/v1/runtimeclasses"
 #define BLIND_PRIORITY_CLASSES "scheduling.k8s.io/v1/priorityclasses"
+#define BLIND_DEVICES "resource.k8s.io/v1/resourceslices" /* Or the classes, or the claims. */
 #define ABILITY_YUNIKORN "gang:yunikorn"
 
 /* In a report's "claims", whose other keys are "namespace/name": those that are absent do not exist. */
@@ -42,7 +43,7 @@
 enum {
     REPORT_VERSION = 1,
     /* Rises when the manager comes to rely on optional fields. A report that names none is of level 1. */
-    REPORT_LEVEL = 2,
+    REPORT_LEVEL = 3,
     REPORT_HEARTBEAT_MS = 1000,
     REPORT_SILENCE_MS = 5000, /* Without a current report for this long, what is known is stale. */
     /* A report takes no more records once it is this long: parsed, it needs ten times as much. */

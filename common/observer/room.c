@@ -30,6 +30,7 @@ struct observed_node {
     bool cordoned;
     bool avoided;
     bool facts_sent;
+    bool stock_sent; /* Its allocatable amounts, which devices can change by themselves. */
 };
 
 static struct shared_amounts *shape_take(struct room *room, const json_t *amounts)
@@ -88,7 +89,7 @@ static json_t *allocatable_of(const json_t *object)
     return amounts;
 }
 
-static char *facts_of(const json_t *object, json_t *allocatable)
+static char *facts_of(const json_t *object)
 {
     json_t *taints = json_array();
     JX_EACH (jx_get(object, "spec.taints"), taint) {
@@ -96,8 +97,7 @@ static char *facts_of(const json_t *object, json_t *allocatable)
                                                 jx_str(taint, "value"), "effect", jx_str(taint, "effect")));
     }
     const json_t *labels = jx_get(object, "metadata.labels");
-    json_auto_t *facts = json_pack("{sososO}", "labels", labels ? jx_ref(labels) : json_object(), "taints",
-                                   taints, "allocatable", allocatable);
+    json_auto_t *facts = json_pack("{soso}", "labels", labels ? jx_ref(labels) : json_object(), "taints", taints);
     AUTO_BUFFER members = {0};
     write_members(&members, facts);
     return xstrdup(buffer_text(&members));
@@ -111,10 +111,12 @@ static void *put_node(void *arg, void *old, const json_t *object, const struct e
     struct room *room = arg;
     struct observed_node *node = node_ensure(room, object_name(object));
     json_auto_t *allocatable = allocatable_of(object);
-    AUTO_FREE char *facts = facts_of(object, allocatable);
+    AUTO_FREE char *facts = facts_of(object);
     bool ready = condition_true(jx_get(object, "status"), "Ready");
     bool cordoned = jx_true(object, "spec.unschedulable");
-    if (text_replace(&node->facts, facts) || ready != node->ready || cordoned != node->cordoned) {
+    bool resized = !node->allocatable || !json_equal(node->allocatable->requests, allocatable);
+    room->revision += resized;
+    if (text_replace(&node->facts, facts) || resized || ready != node->ready || cordoned != node->cordoned) {
         node->ready = ready;
         node->cordoned = cordoned;
         shape_release(room, node->allocatable);
@@ -135,6 +137,7 @@ static void drop_node(void *arg, void *record)
     failing_nodes_forget(&room->failing, node->name);
     shape_release(room, node->allocatable);
     node->allocatable = NULL;
+    room->revision++;
     node_changed(room, node);
 }
 
@@ -176,6 +179,26 @@ void room_avoid(struct room *room, const char *name, bool avoided)
     }
 }
 
+void room_touch(struct room *room, const char *name, bool stock)
+{
+    struct observed_node *node = map_get(&room->nodes, name);
+    if (node && node->facts) {
+        node->stock_sent &= !stock;
+        node_changed(room, node);
+    }
+}
+
+bool room_lists(const struct room *room, const char *resource)
+{
+    MAP_EACH (&room->nodes, at) {
+        const struct observed_node *node = at.value;
+        if (node->facts && json_object_get(node->allocatable->requests, resource)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 struct pod_usage *room_claim(struct room *room, const char *node, const json_t *requests, int64_t priority)
 {
     struct pod_usage *claim = NEW(struct pod_usage);
@@ -203,10 +226,19 @@ bool claim_is(const struct pod_usage *claim, const char *node, const json_t *req
            json_equal(claim->shape->requests, requests);
 }
 
-/* With the Pods of up to this priority gone. */
-static json_t *free_room(const struct observed_node *node, int64_t preempted)
+/* Where a node lists an extended resource itself, that is what its Pods get, so its own amounts overrule these.
+ */
+static json_t *devices_of(const struct room *room, const struct observed_node *node, bool less_claims)
 {
-    json_t *room = json_object();
+    const struct room_devices *devices = &room->devices;
+    json_t *amounts = devices->amounts ? devices->amounts(devices->arg, node->name, node->facts, less_claims) : NULL;
+    return amounts ? amounts : json_object();
+}
+
+/* With the Pods of up to this priority gone. Their devices stay taken: no scheduler preempts for a claim. */
+static json_t *free_room(const struct observed_node *node, json_t *devices, int64_t preempted)
+{
+    json_t *room = json_copy(devices);
     JX_EACH_KEY (node->allocatable->requests, resource, allocatable) {
         int64_t left = json_integer_value(allocatable);
         bool counts_pods = text_is(resource, "pods");
@@ -231,14 +263,14 @@ static int64_t next_priority(const struct observed_node *node, int64_t above)
     return next;
 }
 
-static json_t *room_of(const struct observed_node *node)
+static json_t *room_of(const struct observed_node *node, json_t *devices)
 {
-    json_t *room = json_pack("{so}", "free", free_room(node, INT64_MIN));
+    json_t *room = json_pack("{so}", "free", free_room(node, devices, INT64_MIN));
     int64_t priority = INT64_MIN;
     for (int i = 0; i < REPORT_MAX_TIERS && (priority = next_priority(node, priority)) < 0; i++) {
         json_array_append_new(
             jx_array(room, "preemptible"),
-            json_pack("{sIso}", "priority", (json_int_t)priority, "free", free_room(node, priority)));
+            json_pack("{sIso}", "priority", (json_int_t)priority, "free", free_room(node, devices, priority)));
     }
     return room;
 }
@@ -251,7 +283,13 @@ static void write_node(void *arg, const char *name, struct buffer *report)
         buffer_printf(report, "null");
         return;
     }
-    json_auto_t *left = room_of(node);
+    json_auto_t *devices = devices_of(room, node, true);
+    json_auto_t *left = room_of(node, devices);
+    if (!node->facts_sent || !node->stock_sent) {
+        json_t *allocatable = devices_of(room, node, false);
+        json_object_update(allocatable, node->allocatable->requests);
+        jx_set(left, "allocatable", allocatable);
+    }
     if (!node->facts_sent) {
         bool usable = node->ready && !node->avoided;
         jx_set(left, "schedulable", json_boolean(usable && !node->cordoned));
@@ -260,7 +298,7 @@ static void write_node(void *arg, const char *name, struct buffer *report)
     buffer_printf(report, "{%s%s", node->facts_sent ? "" : node->facts, node->facts_sent ? "" : ",");
     write_members(report, left);
     buffer_printf(report, "}");
-    node->facts_sent = true;
+    node->facts_sent = node->stock_sent = true;
 }
 
 void room_start_snapshot(struct room *room)

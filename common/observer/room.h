@@ -5,11 +5,19 @@
 #include "common/observer/failing_nodes.h"
 #include "common/observer/source.h"
 
+/* Gives a node's devices as new amounts, or NULL. `facts` are its members of a report. */
+struct room_devices {
+    json_t *(*amounts)(void *arg, const char *node, const char *facts, bool less_claims);
+    void *arg;
+};
+
 struct room {
     struct map nodes;
     struct map shapes; /* Distinct requests, which the many Pods of one template share. */
     struct changes changes;
     struct failing_nodes failing;
+    struct room_devices devices;
+    uint64_t revision; /* Grows when a node's allocatable amounts change. */
 };
 
 /* For a source of Nodes, with the room as its argument. */
@@ -19,6 +27,11 @@ extern const struct source_hooks room_node_hooks;
 json_t *room_peers_of(const void *arg, const char *name);
 /* An avoided node is reported as not schedulable. */
 void room_avoid(struct room *room, const char *name, bool avoided);
+
+/* Has a node's free devices reported again, and with `stock` also those that it has in all. */
+void room_touch(struct room *room, const char *name, bool stock);
+/* Whether some node lists the resource itself. */
+bool room_lists(const struct room *room, const char *resource);
 
 /* What one Pod takes. The node need not be known yet. With a negative priority it is preemptible. */
 struct pod_usage;

@@ -46,6 +46,7 @@ struct rules {
     void *arg;
     struct watched watched[RULE_KINDS];
     bool known; /* All but the namespaces have been read, and still may be. */
+    json_t *devices;
     struct changes changes;
 };
 
@@ -149,6 +150,7 @@ void rules_free(struct rules *rules)
         source_free(rules->watched[kind].source);
         json_decref(rules->watched[kind].scopes);
     }
+    json_decref(rules->devices);
     changes_clear(&rules->changes);
     free(rules);
 }
@@ -189,6 +191,13 @@ void rules_note_blind(const struct rules *rules, json_t *blind)
     }
 }
 
+void rules_set_devices(struct rules *rules, json_t *table)
+{
+    json_decref(rules->devices);
+    rules->devices = json_incref(table);
+    changes_note(&rules->changes, RULES_OF_CLUSTER);
+}
+
 struct changes *rules_changes(struct rules *rules)
 {
     return &rules->changes;
@@ -214,7 +223,7 @@ static json_t *objects_in(const struct rules *rules, enum rule_kind kind, const 
 
 static json_t *rules_of_cluster(const struct rules *rules)
 {
-    json_t *record = json_pack("{s{}s{}}", "runtimeClasses", "priorityClasses");
+    json_t *record = json_pack("{s{}s{}sO*}", "runtimeClasses", "priorityClasses", "devices", rules->devices);
     json_t *priority_classes = jx_get(record, "priorityClasses");
     json_object_update(jx_get(record, "runtimeClasses"),
                        objects_in(rules, RULE_RUNTIME_CLASS, RULES_OF_CLUSTER));

@@ -19,6 +19,9 @@ bool rules_settled(const struct rules *rules);
 /* Adds those that may not be read to a report's "blind". */
 void rules_note_blind(const struct rules *rules, json_t *blind);
 
+/* Sets the cluster's "devices"; NULL leaves them out. */
+void rules_set_devices(struct rules *rules, json_t *table);
+
 struct changes *rules_changes(struct rules *rules);
 void rules_start_snapshot(struct rules *rules);
 /* As changes_write(). */

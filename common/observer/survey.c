@@ -38,6 +38,7 @@ struct kind {
 
 struct pod {
     struct pod_usage *claim;
+    struct pod_claims *device_claims;
     struct member *member;
     struct pod_health health;
 };
@@ -53,6 +54,7 @@ struct survey {
     struct room room;
     struct rules *rules;
     struct claims *claims;
+    struct devices *devices;
     struct attempts attempts;
     struct operator_groups *operator_groups;
     struct discovery *discovery;
@@ -77,6 +79,7 @@ static void drop_pod(void *arg, void *record)
     struct survey *survey = arg;
     struct pod *pod = record;
     room_release(&survey->room, pod->claim);
+    pod_claims_end(devices_pools(survey->devices), pod->device_claims);
     attempts_drop_pod(&survey->attempts, pod->member);
     free(pod);
 }
@@ -88,12 +91,18 @@ static void update_claim(struct survey *survey, struct pod *pod, const json_t *o
     const char *node = text_or(jx_str(object, "spec.nodeName"), NULL);
     json_auto_t *requests = NULL;
     if (node && pod_is_live(object)) {
-        requests = pod_requests(jx_get(object, "spec"), NULL);
+        requests = pod_requests_held(object);
         requests = requests ? requests : json_object();
     }
     if (!requests || !claim_is(pod->claim, node, requests, priority)) {
         room_release(&survey->room, pod->claim);
         pod->claim = requests ? room_claim(&survey->room, node, requests, priority) : NULL;
+    }
+    if (!requests) {
+        pod_claims_end(devices_pools(survey->devices), pod->device_claims);
+        pod->device_claims = NULL;
+    } else if (pod->member && !pod->device_claims) {
+        pod->device_claims = pod_claims_begin(devices_pools(survey->devices), object);
     }
 }
 
@@ -245,6 +254,7 @@ static void follow_served_kinds(void *arg)
     follow_kueue_pods(survey);
     rules_follow(survey->rules, survey->discovery);
     claims_follow(survey->claims, survey->discovery);
+    devices_follow(survey->devices, survey->discovery);
     MAP_EACH (&survey->kinds, at) {
         struct kind *kind = at.value;
         const char *api_version = jx_str(kind->interest, "apiVersion");
@@ -337,6 +347,7 @@ struct survey *survey_new(struct kube_api *api, const struct clock *clock, const
         .acquittal = timer_new(clock, judge_nodes, survey),
     };
     survey->claims = claims_new(api, clock, survey->origin, changed, arg);
+    survey->devices = devices_new(api, clock, &survey->room, survey->rules, changed, arg);
     survey->operator_groups = operator_groups_new(api, &survey->attempts, origin, changed, arg);
     discovery_listen(survey->discovery, follow_served_kinds, survey);
     survey->nodes =
@@ -357,6 +368,7 @@ void survey_free(struct survey *survey)
     }
     source_free(survey->kueue_pods);
     source_free(survey->pods);
+    devices_free(survey->devices);
     source_free(survey->nodes);
     rules_free(survey->rules);
     claims_free(survey->claims);
@@ -394,6 +406,11 @@ struct rules *survey_rules(struct survey *survey)
 struct claims *survey_claims(struct survey *survey)
 {
     return survey->claims;
+}
+
+struct devices *survey_devices(struct survey *survey)
+{
+    return survey->devices;
 }
 
 struct attempts *survey_attempts(struct survey *survey)
@@ -444,6 +461,9 @@ bool survey_current(const struct survey *survey, struct error *why)
     if (!claims_settled(survey->claims)) {
         return error_set(why, ERROR_NO_ANSWER, "PersistentVolumeClaims are being listed");
     }
+    if (!devices_settled(survey->devices)) {
+        return error_set(why, ERROR_NO_ANSWER, "DeviceClasses, ResourceSlices and ResourceClaims are being listed");
+    }
     if (pods_need_restart(survey)) {
         return error_set(why, ERROR_NO_ANSWER, "Pods are being listed");
     }
@@ -493,6 +513,7 @@ json_t *survey_outlook(const struct survey *survey)
     }
     rules_note_blind(survey->rules, blind);
     claims_note_blind(survey->claims, blind);
+    devices_note_blind(survey->devices, blind);
     return json_pack(
         "{so* so so sO* so*}", "failingNodes",
         json_object_size(survey->room.failing.found) ? jx_clone(survey->room.failing.found) : NULL,

@@ -4,6 +4,7 @@
 
 #include "common/observer/attempts.h"
 #include "common/observer/claims.h"
+#include "common/observer/devices.h"
 #include "common/observer/room.h"
 #include "common/observer/rules.h"
 
@@ -25,6 +26,7 @@ struct room *survey_room(struct survey *survey);
 void survey_follow_operator_groups(struct survey *survey);
 struct rules *survey_rules(struct survey *survey);
 struct claims *survey_claims(struct survey *survey);
+struct devices *survey_devices(struct survey *survey);
 struct attempts *survey_attempts(struct survey *survey);
 /* False, with the reason, unless everything that may be read is known and being followed. */
 bool survey_current(const struct survey *survey, struct error *why);

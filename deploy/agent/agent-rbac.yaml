@@ -34,6 +34,10 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
+  # Which devices each node has free.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceslices]
+    verbs: [list, watch]
   # Copies. It deletes one only to fence it.
   - apiGroups: [batch]
     resources: [jobs]

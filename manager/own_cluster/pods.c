@@ -107,7 +107,7 @@ static void *put_pod(void *arg, void *old, const json_t *object, const struct er
         return NULL;
     }
     struct own_pod *pod = old ? old : NEW(struct own_pod);
-    json_auto_t *requests = pod_requests(jx_get(object, "spec"), NULL);
+    json_auto_t *requests = pod_requests_held(object);
     requests = requests ? requests : json_object();
     pod->outdated &= object_deleting(object);
     leave_job(pods, pod);

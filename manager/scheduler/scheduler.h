@@ -88,7 +88,8 @@ void scheduler_set_node(struct scheduler *scheduler, const char *worker, const c
 void scheduler_clear_nodes(struct scheduler *scheduler, const char *worker);
 /* What the worker's API server applies to new Pods. For a namespace, {"limitRanges": {name: {}},
  * "annotations": {}}. With none, {"runtimeClasses": {name: {}}, "priorityClasses": {name, or "" for the
- * default: {}}}; until that is given, the worker is taken to admit each Pod as the manager would. */
+ * default: {}}, "devices"?: their table}; until that is given, the worker is taken to admit each Pod as the
+ * manager would. */
 void scheduler_set_rules(struct scheduler *scheduler, const char *worker, const char *namespace,
                          const json_t *rules);
 void scheduler_clear_rules(struct scheduler *scheduler, const char *worker);
@@ -109,6 +110,7 @@ struct sched_pod_set {
     const json_t *template_spec;     /* What workers' rules apply to; NULL if none do. */
     const json_t *pod_spec;          /* As pod_constraints() gives it, by the manager's own rules. */
     const json_t *requests;          /* Amounts that one pod takes of a node. */
+    const json_t *devices;           /* What its claims ask, as in common/kinds/devices.h; may be NULL. */
     const json_t *quota_requests;    /* Amounts that one pod takes of quota; NULL if the same. */
     struct quota_converter to_quota; /* For a worker's own requests; zeroed if they count as they are. */
     const struct pod_set_placement *runs_in; /* For growth: it may get only the flavors and nodes of this. */
@@ -240,6 +242,8 @@ json_t *scheduler_admissible(const struct scheduler *scheduler, const char *clus
 json_t *scheduler_pending(const struct scheduler *scheduler, const char *cluster_queue);
 /* {"nodes": n, "allocatable": amounts, "free": amounts, "promised": amounts} over schedulable nodes. */
 json_t *scheduler_worker_room(struct scheduler *scheduler, const char *worker);
+/* The table of its devices, borrowed until its rules change; NULL if it counts none. */
+const json_t *scheduler_worker_devices(const struct scheduler *scheduler, const char *worker);
 /* The names of the workers, its own aside, that have room now for a job with a placement. */
 json_t *scheduler_other_workers(struct scheduler *scheduler, const struct sched_job *job);
 /* Why a job waits, with the amounts of this moment: {"message", "quota": [text, ...], "workers": {name:

@@ -166,17 +166,24 @@ static json_t *promised_on(struct scheduler *s, const struct worker_model *worke
     return amounts_of(&promised);
 }
 
+const json_t *scheduler_worker_devices(const struct scheduler *s, const char *worker_name)
+{
+    const struct worker_model *worker = map_get(&s->workers, worker_name);
+    return worker && worker->classes ? jx_get(worker->classes->json, "devices") : NULL;
+}
+
 json_t *scheduler_worker_room(struct scheduler *s, const char *worker_name)
 {
     const struct worker_model *worker = map_get(&s->workers, worker_name);
     if (!worker || !worker->known) {
         return NULL;
     }
+    const json_t *repeated = jx_get(scheduler_worker_devices(s, worker_name), "repeated");
     json_t *allocatable = json_object();
     json_t *available = json_object();
     for (uint32_t i = 0; i < worker->columns.count; i++) {
-        if (worker->totals[i].allocatable || worker->totals[i].free) {
-            const char *resource = worker->columns.at[i].resource->text;
+        const char *resource = worker->columns.at[i].resource->text;
+        if ((worker->totals[i].allocatable || worker->totals[i].free) && !jx_has(repeated, resource)) {
             json_object_set_new(allocatable, resource,
                                 json_integer(wide_clamp(worker->totals[i].allocatable)));
             json_object_set_new(available, resource, json_integer(wide_clamp(worker->totals[i].free)));

@@ -67,7 +67,7 @@ class SimulatedAgent:
         self._changes: dict[str, Json] = {"nodes": {}, "attempts": {}}
         self._news = asyncio.Event()
         self._pages: list[str] = []
-        self._head: Json = {"version": 1, "level": 2, "reporter": name, "number": 0, "starting": True}
+        self._head: Json = {"version": 1, "level": 3, "reporter": name, "number": 0, "starting": True}
 
     def set_attempt(self, name: str, attempt: Optional[Json]) -> None:
         if attempt:

@@ -66,7 +66,7 @@ class StandInAgent:
 
     def send(self, **fields):
         self._number += bool(self._session)
-        report = {"version": 1, "level": 2, "reporter": "stand-in", "starting": True, "number": self._number,
+        report = {"version": 1, "level": 3, "reporter": "stand-in", "starting": True, "number": self._number,
                   **({"session": self._session} if self._session else {}), **fields}
         reply = self.client.send("POST", "/agent/v1/reports", report)
         if reply.status == 200 and reply.json.get("session") != self._session:

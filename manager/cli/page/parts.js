@@ -15,7 +15,7 @@ function quantity(text = 0) {
   return Number(number) * (SUFFIXES[suffix] ?? 1);
 }
 
-const isGpu = name => /\/gpu$|^gpu\.intel\.com\/(i915|xe)$/.test(name);
+const isGpu = name => /\/gpu$|^gpu\.intel\.com\/(i915|xe)$|^deviceclass\.resource\.kubernetes\.io\/gpu\./.test(name);
 
 // The resource "gpu" adds up the GPUs of all vendors.
 function amount(resources = {}, resource) {

@@ -1,3 +1,4 @@
+#include "common/kinds/devices.h"
 #include "common/kinds/pod_admission.h"
 #include "common/kinds/requests.h"
 #include "manager/scheduler/state.h"
@@ -85,17 +86,18 @@ static struct document *filter_from(struct scheduler *s, const struct sched_pod_
     document_field(filter, "tolerations", jx_get(pod_spec, "tolerations"));
     jx_set(filter, "affinity", pod->affinity ? json_integer((json_int_t)pod->affinity->id) : NULL);
     ARRAY_EACH (pod->of_node, request) {
-        if (resource_is_extended(request->resource->text)) {
+        if (resource_is_extended(request->resource->text) &&
+            json_object_get(given->requests, request->resource->text)) {
             json_array_append_new(jx_array(filter, "devices"), jx_text(request->resource->text));
         }
     }
     return document_intern(&s->documents, filter);
 }
 
-struct admitted_pod admitted_from(struct scheduler *s, const struct sched_pod_set *given,
-                                  struct affinity *affinity)
+static struct admitted_pod pod_taking(struct scheduler *s, const struct sched_pod_set *given,
+                                      const json_t *taken, struct affinity *affinity)
 {
-    struct admitted_pod pod = {.affinity = affinity, .of_node = requests_from(s, given->requests, false)};
+    struct admitted_pod pod = {.affinity = affinity, .of_node = requests_from(s, taken, false)};
     pod.filter = filter_from(s, given, &pod);
     uint32_t kept = 0;
     ARRAY_EACH (pod.of_node, request) {
@@ -114,6 +116,12 @@ struct admitted_pod admitted_from(struct scheduler *s, const struct sched_pod_se
         !prebound && !given->cannot_preempt && !jx_is(given->pod_spec, "preemptionPolicy", "Never");
     pod.preempts_below = preempts ? LESSER(jx_int(given->pod_spec, "priority", 0), 0) : INT64_MIN;
     return pod;
+}
+
+struct admitted_pod admitted_from(struct scheduler *s, const struct sched_pod_set *given,
+                                  struct affinity *affinity)
+{
+    return pod_taking(s, given, given->requests, affinity);
 }
 
 void admitted_clear(struct scheduler *s, struct admitted_pod *pod)
@@ -140,6 +148,7 @@ struct template *template_from(const struct sched_pod_set *given)
     }
     json_auto_t *fields = json_pack("{so}", "spec", pod_admission_fields(given->template_spec));
     jx_set(fields, "spec.affinity", NULL);
+    document_field(fields, "devices", given->devices);
     document_field(fields, "optional", given->optional);
     document_field(fields, "withoutRoom", given->without_room);
     jx_set(fields, "cannotPreempt", given->cannot_preempt ? json_true() : NULL);
@@ -245,8 +254,11 @@ static struct variant admit(struct scheduler *s, const struct pod_set *set, cons
         .without_room = jx_get(fields, "withoutRoom"),
         .cannot_preempt = cannot_preempt || jx_true(fields, "cannotPreempt"),
     };
-    struct admitted_pod pod = admitted_from(s, &admitted, affinity_ref(set->usual.affinity));
-    struct variant variant = {.of_quota = raised_quota(s, set, requests)};
+    json_auto_t *taken =
+        devices_taken(jx_get(classes->json, "devices"), requests, jx_get(fields, "devices"), &refusal);
+    struct admitted_pod pod = pod_taking(s, &admitted, taken, affinity_ref(set->usual.affinity));
+    struct variant variant = {.of_quota = raised_quota(s, set, requests),
+                              .refusal = refusal.code == ERROR_NONE ? NULL : xstrdup(refusal.message)};
     if (admitted_hash(&pod) == admitted_hash(&set->usual)) {
         admitted_clear(s, &pod);
     } else {

@@ -16,7 +16,8 @@ struct symbol *symbol_ref(struct map *table, const char *text)
         symbol = NEW(struct symbol);
         symbol->text = map_put(table, text, symbol);
         symbol->hash = hash_of_text(text);
-        symbol->extended = strchr(text, '/') != NULL;
+        /* What is derived from a class of devices comes with that class, and no node pool names it. */
+        symbol->extended = strchr(text, '/') && !strchr(text, '[');
     }
     symbol->refs++;
     return symbol;

@@ -92,6 +92,11 @@ static const char *cost_of_blindness(const char *what)
     if (text_is(what, BLIND_CLAIMS)) {
         return "PersistentVolumeClaims cannot be read, so a job may be sent here without its claims";
     }
+    if (text_is(what, BLIND_DEVICES)) {
+        return "DeviceClasses, ResourceSlices or ResourceClaims cannot be read, so claims are placed on "
+               "trust, "
+               "and extended resources count only where a node lists them";
+    }
     if (text_is(what, BLIND_VOLUMES)) {
         return "Volumes cannot be read, so every node is taken to be able to mount them";
     }

@@ -326,17 +326,29 @@ void roster_forget_reports(struct roster *roster, const char *name)
     }
 }
 
+static json_t *interests_with(json_t *selections)
+{
+    json_t *interests = json_pack("{sosbsbsO*}", "apis", abilities_of_interest(), "inherits", true, "results",
+                                  true, "devices", json_object_size(selections) ? selections : NULL);
+    AUTO_FREE char *text = jx_dump(interests);
+    AUTO_FREE char *digest = text_digest(text, 12);
+    jx_set(interests, "name", jx_text(digest));
+    return interests;
+}
+
+void roster_set_device_selections(struct roster *roster, json_t *selections)
+{
+    json_decref(roster->interests);
+    roster->interests = interests_with(selections);
+}
+
 struct roster *roster_new(const struct clock *clock, struct scheduler *scheduler)
 {
-    json_t *apis = abilities_of_interest();
-    AUTO_FREE char *text = jx_dump(apis);
-    AUTO_FREE char *digest = text_digest(text, 12);
     struct roster *roster = NEW(struct roster);
     *roster = (struct roster){
         .clock = clock,
         .scheduler = scheduler,
-        .interests = json_pack("{sososbsb}", "name", jx_textf("%sir", digest), "apis", apis, "inherits", true,
-                               "results", true),
+        .interests = interests_with(NULL),
         .settle_timer = timer_new(clock, settle, roster),
     };
     return roster;

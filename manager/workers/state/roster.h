@@ -64,6 +64,8 @@ struct roster_listener {
 
 struct roster *roster_new(const struct clock *clock, struct scheduler *scheduler);
 void roster_free(struct roster *roster);
+/* What observers are to count beside the DeviceClasses: selections by name, as in common/kinds/devices.h. */
+void roster_set_device_selections(struct roster *roster, json_t *selections);
 void roster_listen(struct roster *roster, const struct roster_listener *listener, void *arg);
 void roster_unlisten(struct roster *roster, void *arg);
 

@@ -113,7 +113,7 @@ static void take_outlook(struct roster_entry *entry, const json_t *report)
         } else if (text_is(what, BLIND_EVENTS) || text_is(what, BLIND_NAMESPACES) ||
                    text_is(what, BLIND_LIMIT_RANGES) || text_is(what, BLIND_RUNTIME_CLASSES) ||
                    text_is(what, BLIND_PRIORITY_CLASSES) || text_is(what, BLIND_CLAIMS) ||
-                   text_is(what, BLIND_VOLUMES)) {
+                   text_is(what, BLIND_VOLUMES) || text_is(what, BLIND_DEVICES)) {
             json_object_set(entry->unread, what, why);
         }
     }

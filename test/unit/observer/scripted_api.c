@@ -60,6 +60,13 @@ static json_t *discovered(const struct scripted_api *api)
     if (api->serves_rules) {
         json_array_extend(jx_get(list, "items"), classes);
     }
+    if (api->serves_devices) {
+        json_array_append_new(
+            jx_get(list, "items"),
+            from_yaml(
+                "{metadata: {name: resource.k8s.io}, versions: [{version: v1, resources: ["
+                "{resource: deviceclasses}, {resource: resourceslices}, {resource: resourceclaims}]}]}"));
+    }
     return list;
 }
 

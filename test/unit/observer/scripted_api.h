@@ -13,7 +13,8 @@ struct scripted_api {
     struct kube_api api;
     struct manual_clock clock;
     bool serves_jobsets;
-    bool serves_rules;         /* LimitRanges, namespaces, RuntimeClasses and PriorityClasses. */
+    bool serves_rules; /* LimitRanges, namespaces, RuntimeClasses and PriorityClasses. */
+    bool serves_devices;
     const char *forbidden;     /* New watches of this path fail with 403. */
     const char *forbidden_get; /* So does a GET of this one. */
     struct error failure;      /* If set, every call but discovery fails with it. */

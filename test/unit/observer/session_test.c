@@ -22,7 +22,7 @@ static void an_idle_cluster_costs_one_small_heartbeat_a_second(void **state)
     json_auto_t *heartbeat = json_deep_copy(stage_run(stage, 10000));
     assert_int_equal(json_array_size(stage->reports), 10);
     jx_set(heartbeat, "reporter", NULL);
-    assert_json(heartbeat, "{version: 1, level: 2, session: first, number: 12}");
+    assert_json(heartbeat, "{version: 1, level: 3, session: first, number: 12}");
 }
 
 static void changes_are_batched_only_while_a_report_is_in_flight(void **state)
