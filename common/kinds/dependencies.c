@@ -4,20 +4,36 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "common/kinds/devices.h"
 #include "common/kinds/hooks.h"
 
 #define RECORD_PREFIX "v1 "
 
-json_t *dependency_new(bool secret, const char *name, bool optional)
+const struct dependency_api dependency_apis[DEPENDENCY_KINDS] = {
+    [DEPENDS_ON_CONFIG_MAP] = {"v1", "", "ConfigMap", "configmaps"},
+    [DEPENDS_ON_SECRET] = {"v1", "", "Secret", "secrets"},
+    [DEPENDS_ON_TEMPLATE] = {DEVICE_API, DEVICE_GROUP, "ResourceClaimTemplate", "resourceclaimtemplates"},
+};
+
+json_t *dependency_new(enum dependency_kind kind, const char *name, bool optional)
 {
-    return json_pack("{ss ss ss sb}", "kind", secret ? "Secret" : "ConfigMap", "resource",
-                     secret ? "secrets" : "configmaps", "name", name, "optional", optional);
+    return json_pack("{ss ss ss sb}", "kind", dependency_apis[kind].kind, "resource",
+                     dependency_apis[kind].resource, "name", name, "optional", optional);
+}
+
+enum dependency_kind dependency_kind_of(const json_t *dependency)
+{
+    enum dependency_kind kind = 0;
+    while (kind + 1 < DEPENDENCY_KINDS && !jx_is(dependency, "resource", dependency_apis[kind].resource)) {
+        kind++;
+    }
+    return kind;
 }
 
 struct reference {
     const char *holder; /* From an item of the list to the object that has the name and "optional". */
     const char *name_key;
-    bool secret;
+    enum dependency_kind kind;
     bool optional; /* Pods start without it, whatever they say. */
 };
 
@@ -28,31 +44,34 @@ static void add_references(json_t *found, const json_t *list, const struct refer
             const json_t *holder = jx_get(item, reference->holder);
             const char *name = jx_str(holder, reference->name_key);
             /* Every namespace has its own cluster's CA under this name. */
-            if (!text_is_dns_subdomain(name) || (!reference->secret && text_is(name, "kube-root-ca.crt"))) {
+            if (!text_is_dns_subdomain(name) ||
+                (reference->kind == DEPENDS_ON_CONFIG_MAP && text_is(name, "kube-root-ca.crt"))) {
                 continue;
             }
-            AUTO_FREE char *key = xasprintf("%d/%s", reference->secret, name);
+            AUTO_FREE char *key = xasprintf("%d/%s", reference->kind, name);
             const json_t *earlier = json_object_get(found, key);
             bool optional = (reference->optional || jx_true(holder, "optional")) &&
                             (!earlier || jx_true(earlier, "optional"));
-            json_object_set_new(found, key, dependency_new(reference->secret, name, optional));
+            json_object_set_new(found, key, dependency_new(reference->kind, name, optional));
         }
     }
 }
 
 static void add_pod(json_t *found, const json_t *spec)
 {
-    static const struct reference in_volumes[] = {{"configMap", "name", false},
-                                                  {"secret", "secretName", true},
-                                                  {"csi.nodePublishSecretRef", "name", true},
+    static const struct reference in_volumes[] = {{"configMap", "name", DEPENDS_ON_CONFIG_MAP},
+                                                  {"secret", "secretName", DEPENDS_ON_SECRET},
+                                                  {"csi.nodePublishSecretRef", "name", DEPENDS_ON_SECRET},
                                                   {0}};
     static const struct reference in_projections[] = {
-        {"configMap", "name", false}, {"secret", "name", true}, {0}};
-    static const struct reference in_env[] = {
-        {"valueFrom.configMapKeyRef", "name", false}, {"valueFrom.secretKeyRef", "name", true}, {0}};
+        {"configMap", "name", DEPENDS_ON_CONFIG_MAP}, {"secret", "name", DEPENDS_ON_SECRET}, {0}};
+    static const struct reference in_env[] = {{"valueFrom.configMapKeyRef", "name", DEPENDS_ON_CONFIG_MAP},
+                                              {"valueFrom.secretKeyRef", "name", DEPENDS_ON_SECRET},
+                                              {0}};
     static const struct reference in_env_from[] = {
-        {"configMapRef", "name", false}, {"secretRef", "name", true}, {0}};
-    static const struct reference in_pull_secrets[] = {{"", "name", true, true}, {0}};
+        {"configMapRef", "name", DEPENDS_ON_CONFIG_MAP}, {"secretRef", "name", DEPENDS_ON_SECRET}, {0}};
+    static const struct reference in_pull_secrets[] = {{"", "name", DEPENDS_ON_SECRET, true}, {0}};
+    static const struct reference in_claims[] = {{"", "resourceClaimTemplateName", DEPENDS_ON_TEMPLATE}, {0}};
 
     add_references(found, jx_get(spec, "volumes"), in_volumes);
     JX_EACH (jx_get(spec, "volumes"), volume) {
@@ -66,6 +85,7 @@ static void add_pod(json_t *found, const json_t *spec)
         }
     }
     add_references(found, jx_get(spec, "imagePullSecrets"), in_pull_secrets);
+    add_references(found, jx_get(spec, "resourceClaims"), in_claims);
 }
 
 json_t *dependencies_of_templates(const json_t *templates)
@@ -113,12 +133,12 @@ json_t *dependencies_recorded(const json_t *job)
     json_t *dependencies = json_array();
     JX_EACH (items, item) {
         const char *text = json_string_value(item);
-        bool secret = text_starts(text, "secrets/");
-        if (secret || text_starts(text, "configmaps/")) {
-            const char *start = strchr(text, '/') + 1;
+        for (enum dependency_kind kind = 0; kind < DEPENDENCY_KINDS; kind++) {
+            AUTO_FREE char *prefix = xasprintf("%s/", dependency_apis[kind].resource);
+            const char *start = text_starts(text, prefix) ? text + strlen(prefix) : "";
             AUTO_FREE char *name = xstrndup(start, strcspn(start, "?"));
             if (text_is_dns_subdomain(name)) {
-                json_array_append_new(dependencies, dependency_new(secret, name, text_ends(text, "?")));
+                json_array_append_new(dependencies, dependency_new(kind, name, text_ends(text, "?")));
             }
         }
     }

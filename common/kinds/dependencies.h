@@ -1,5 +1,5 @@
-/* The ConfigMaps and Secrets that pods name, and the list of those that may be copied for a job, as it is
- * recorded on the job. Entries are those of job_dependencies(). */
+/* The ConfigMaps, Secrets and ResourceClaimTemplates that pods name, and the list of those that may be copied
+ * for a job, as it is recorded on the job. Entries are those of job_dependencies(). */
 #pragma once
 
 #include "common/base/jx.h"
@@ -8,7 +8,23 @@ enum {
     DEPENDENCIES_MAX = 64
 };
 
-json_t *dependency_new(bool secret, const char *name, bool optional);
+enum dependency_kind {
+    DEPENDS_ON_CONFIG_MAP,
+    DEPENDS_ON_SECRET,
+    DEPENDS_ON_TEMPLATE, /* These are copied without being asked for. */
+    DEPENDENCY_KINDS,
+};
+
+struct dependency_api {
+    const char *api_version;
+    const char *group;
+    const char *kind;
+    const char *resource;
+};
+extern const struct dependency_api dependency_apis[DEPENDENCY_KINDS];
+
+json_t *dependency_new(enum dependency_kind kind, const char *name, bool optional);
+enum dependency_kind dependency_kind_of(const json_t *dependency);
 /* A new array of what these pod templates name, each once. */
 json_t *dependencies_of_templates(const json_t *templates);
 /* NULL or an empty list removes the record. */

@@ -43,7 +43,7 @@ bool job_needs(const struct job_kind *kind, const json_t *job, const struct kind
                struct needs *needs, struct error *err);
 /* The pod PriorityClass that the kind's own field or its first pod set names, borrowed; or NULL. */
 const char *job_priority_class(const struct job_kind *kind, const json_t *job, const json_t *pod_sets);
-/* The ConfigMaps and Secrets that its pods name, each once:
+/* The ConfigMaps, Secrets and ResourceClaimTemplates that its pods name, each once:
  * [{"kind": "Secret", "resource": "secrets", "name", "optional": bool}, ...]. */
 json_t *job_dependencies(const struct job_kind *kind, const json_t *job, const struct kind_lookup *lookup,
                          struct error *err);

@@ -96,6 +96,14 @@ rules:
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list, watch]
+  # Which devices each node has free.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaims, resourceslices]
+    verbs: [list, watch]
+  # A job's templates go with its copy.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [get, list, create, delete]
   # To give Pods their topology domains, and to stop those that a finished job leaves running.
   - apiGroups: [""]
     resources: [pods]

@@ -17,7 +17,8 @@ from .tools import kubernetes_tool
 from .waiting import eventually
 
 CONTROLLERS = ("job,cronjob,ttl-after-finished,garbagecollector,namespace,clusterrole-aggregation,serviceaccount,"
-               "serviceaccount-token,root-ca-cert-publisher,resourcequota,pvc-protection,pv-protection")
+               "serviceaccount-token,root-ca-cert-publisher,resourcequota,pvc-protection,pv-protection,"
+               "resource-claim-controller")
 GPU = "nvidia.com/gpu"
 # Fewer garbage collections leave more of a small machine to the programs under test.
 GO_ENV = {"GOGC": "200"}
@@ -34,6 +35,7 @@ class ClusterSpec:
     scheduler: bool = True  # kube-scheduler, and the simulated kubelet that runs what it binds
     admission: str = ""  # Admission plugins beyond the default ones, with commas between.
     feature_gates: str = ""  # Of its API server, as in --feature-gates.
+    shared_gates: str = ""  # The same for its API server, controller manager and scheduler alike.
     port: int = 0  # The fleet chooses both ports.
     kubelet_port: int = 0
 
@@ -151,7 +153,7 @@ class Cluster(Client):
             # Nothing here lifts a new node's taint, and only a controller manager makes default accounts.
             "--disable-admission-plugins=TaintNodesByCondition" + ("" if self.spec.controllers else ",ServiceAccount"),
             # Debian's etcd lacks the progress notices that streamed lists need.
-            f"--feature-gates=WatchList=false,{self.spec.feature_gates}"], GO_ENV)
+            f"--feature-gates=WatchList=false,{self.spec.feature_gates},{self.spec.shared_gates}"], GO_ENV)
 
     def finish_start(self) -> None:
         def ready() -> bool:
@@ -165,7 +167,7 @@ class Cluster(Client):
                 kubernetes_tool("kube-controller-manager"), f"--kubeconfig={self.kubeconfig}", "--secure-port=0",
                 "--leader-elect=false", f"--controllers={CONTROLLERS}", "--kube-api-qps=2000",
                 "--kube-api-burst=4000", f"--service-account-private-key-file={self.serving.key}",
-                f"--root-ca-file={self.ca.cert}"], GO_ENV)
+                f"--root-ca-file={self.ca.cert}", f"--feature-gates={self.spec.shared_gates}"], GO_ENV)
         if self.spec.scheduler and not self._scheduler.running:
             self._start_scheduler()
         if self.spec.scheduler and not self._kubelet.running:
@@ -186,4 +188,5 @@ class Cluster(Client):
             "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
             "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 2000, "burst": 4000},
             "leaderElection": {"leaderElect": False}, "podMaxBackoffSeconds": 1}))
-        self._scheduler.start([kubernetes_tool("kube-scheduler"), f"--config={config}", "--secure-port=0"], GO_ENV)
+        self._scheduler.start([kubernetes_tool("kube-scheduler"), f"--config={config}", "--secure-port=0",
+                               f"--feature-gates={self.spec.shared_gates}"], GO_ENV)

@@ -15,8 +15,11 @@ from .processes import Workspace, free_port
 
 HOSTED_ADMISSION = "ExtendedResourceToleration,PodNodeSelector"  # What hosted clusters often add.
 NEWER_FIELDS = "HostnameOverride=true"  # The other clusters drop a Pod's hostnameOverride, as an older one would.
+NEWER_DEVICES = "DRAExtendedResource=true,DRAPartitionableDevices=true"  # Alpha in Kubernetes 1.34.
 TEST_CLUSTERS = (ClusterSpec("manager", feature_gates=NEWER_FIELDS),
-                 ClusterSpec("worker1", admission=HOSTED_ADMISSION, feature_gates=NEWER_FIELDS), ClusterSpec("worker2"),
+                 ClusterSpec("worker1", admission=HOSTED_ADMISSION, feature_gates=NEWER_FIELDS,
+                             shared_gates=NEWER_DEVICES),
+                 ClusterSpec("worker2"),
                  ClusterSpec("worker3", controllers=False, scheduler=False))
 MANIFEST = "fleet.json"
 

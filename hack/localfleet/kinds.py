@@ -66,6 +66,12 @@ API_SERVICE = Kind("apiregistration.k8s.io/v1", "APIService")
 MUTATING_WEBHOOKS = Kind("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration")
 VALIDATING_WEBHOOKS = Kind("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration")
 
+DEVICES = "resource.k8s.io/v1"
+DEVICE_CLASS = Kind(DEVICES, "DeviceClass")
+RESOURCE_SLICE = Kind(DEVICES, "ResourceSlice")
+RESOURCE_CLAIM = Kind(DEVICES, "ResourceClaim")
+CLAIM_TEMPLATE = Kind(DEVICES, "ResourceClaimTemplate")
+
 RBAC = "rbac.authorization.k8s.io/v1"
 ROLE = Kind(RBAC, "Role")
 ROLE_BINDING = Kind(RBAC, "RoleBinding")

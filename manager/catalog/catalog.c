@@ -6,6 +6,7 @@
 #include "common/base/listeners.h"
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "common/kinds/devices.h"
 #include "manager/hyperjob/parts/naming.h"
 
 #define TRAINER_API "trainer.kubeflow.org/v1alpha1"
@@ -25,6 +26,8 @@ static const struct catalog_resource resources[CATALOG_KINDS] = {
     [CATALOG_NAMESPACE] = {"v1", "Namespace", "namespaces"},
     [CATALOG_LIMIT_RANGE] = {"v1", "LimitRange", "limitranges"},
     [CATALOG_RUNTIME_CLASS] = {"node.k8s.io/v1", "RuntimeClass", "runtimeclasses"},
+    [CATALOG_DEVICE_CLASS] = {DEVICE_API, "DeviceClass", "deviceclasses"},
+    [CATALOG_CLAIM_TEMPLATE] = {DEVICE_API, "ResourceClaimTemplate", "resourceclaimtemplates"},
     [CATALOG_TRAINING_RUNTIME] = {TRAINER_API, "TrainingRuntime", "trainingruntimes"},
     [CATALOG_CLUSTER_TRAINING_RUNTIME] = {TRAINER_API, "ClusterTrainingRuntime", "clustertrainingruntimes"},
     [CATALOG_HYPERJOB] = {HYPERJOB_API, HYPERJOB_KIND, HYPERJOB_RESOURCE},
@@ -186,7 +189,7 @@ void catalog_unlisten(struct catalog *catalog, void *arg)
 static bool is_excused(enum catalog_kind kind, const struct error *fault)
 {
     bool is_newer = kind == CATALOG_TOPOLOGY || kind == CATALOG_PROVISIONING;
-    return fault && (kind >= CATALOG_TRAINING_RUNTIME || (is_newer && fault->code == ERROR_FORBIDDEN));
+    return fault && (kind >= CATALOG_DEVICE_CLASS || (is_newer && fault->code == ERROR_FORBIDDEN));
 }
 
 bool catalog_reads(const struct catalog *catalog, enum catalog_kind kind)
@@ -251,6 +254,11 @@ void catalog_absorb(struct catalog *catalog, enum catalog_kind kind, json_t *obj
     if (object && catalog->shelves[kind].cache) {
         cache_absorb(catalog->shelves[kind].cache, object);
     }
+}
+
+const struct settings *catalog_settings(const struct catalog *catalog)
+{
+    return catalog->settings;
 }
 
 const struct kind_lookup *catalog_lookup(const struct catalog *catalog)

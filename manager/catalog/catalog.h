@@ -21,6 +21,8 @@ enum catalog_kind {
     CATALOG_NAMESPACE,
     CATALOG_LIMIT_RANGE,
     CATALOG_RUNTIME_CLASS,
+    CATALOG_DEVICE_CLASS,
+    CATALOG_CLAIM_TEMPLATE,
     CATALOG_TRAINING_RUNTIME,
     CATALOG_CLUSTER_TRAINING_RUNTIME,
     CATALOG_HYPERJOB, /* Only the names it will use; its changes are not announced. */
@@ -57,6 +59,7 @@ const json_t *catalog_get(const struct catalog *catalog, enum catalog_kind kind,
 json_t *catalog_list(const struct catalog *catalog, enum catalog_kind kind, const char *namespace);
 /* Takes in the object that a write returned. */
 void catalog_absorb(struct catalog *catalog, enum catalog_kind kind, json_t *object);
+const struct settings *catalog_settings(const struct catalog *catalog);
 const struct kind_lookup *catalog_lookup(const struct catalog *catalog);
 
 /* Where a queue name leads. The pointers are borrowed as by catalog_get(). */

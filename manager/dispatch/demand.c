@@ -5,6 +5,7 @@
 #include "common/kinds/pod_admission.h"
 #include "common/kinds/requests.h"
 #include "common/kinds/size_limits.h"
+#include "manager/catalog/devices.h"
 #include "manager/catalog/topologies.h"
 #include "manager/dispatch/adopt/adopt.h"
 #include "manager/dispatch/internal.h"
@@ -38,9 +39,31 @@ static json_t *requests_of(const json_t *pod_set, const struct pod_rules *rules,
     return requests ? requests : json_object();
 }
 
-static json_t *to_quota(const void *settings, const json_t *requests)
+static json_t *to_quota(const void *catalog, const json_t *requests)
 {
-    return settings_quota_requests(settings, requests);
+    return catalog_quota_requests(catalog, requests, NULL);
+}
+
+static void count_quota(const struct reconcile *reconcile, struct demand *demand, struct sched_pod_set *set)
+{
+    const struct catalog *catalog = reconcile->dispatch->env.catalog;
+    struct error fault = {0};
+    json_t *quota = catalog_quota_requests(catalog, set->requests, &fault);
+    set->quota_requests = hold(demand, quota);
+    set->to_quota = (struct quota_converter){to_quota, catalog};
+    if (json_array_size(jx_get(set->template_spec, "resourceClaims"))) {
+        AUTO_POD_DEVICES devices = {0};
+        catalog_pod_devices(catalog, object_namespace(reconcile->workload), set->template_spec,
+                            device_selections_counted(reconcile->dispatch->device_selections), &devices,
+                            &fault);
+        amounts_add(quota, devices.quota, 1);
+        set->devices = hold(demand, json_incref(devices.asks));
+    }
+    if (fault.code != ERROR_NONE && set->count > 0) {
+        demand->fault = fault;
+        demand->uncounted = true;
+        error_wrap(&demand->fault, "The devices of pod set %s cannot be counted", set->name);
+    }
 }
 
 /* The manager's own objects set the least charge, and stand in for those of a worker that does not show its
@@ -61,8 +84,7 @@ static void admit_on_manager(const struct reconcile *reconcile, struct demand *d
     set->pod_spec = hold(demand, pod_constraints(spec, &rules, &refusal));
     set->class_missing = refusal.code == ERROR_NOT_FOUND;
     set->requests = hold(demand, requests_of(pod_set, &rules, &demand->fault));
-    set->quota_requests = hold(demand, settings_quota_requests(env->settings, set->requests));
-    set->to_quota = (struct quota_converter){to_quota, env->settings};
+    count_quota(reconcile, demand, set);
     set->optional = hold(demand, settings_optional_resources(env->settings, set->requests));
     set->without_room = env->settings->resources_without_room;
 }

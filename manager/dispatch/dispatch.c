@@ -265,6 +265,7 @@ struct dispatch *dispatch_new(const struct dispatch_env *env)
     dispatch->own_cluster = own_cluster_new(&(struct own_cluster_spec){
         env->api, env->clock, env->catalog, env->scheduler, on_own_pods, dispatch});
     dispatch->dependency_users = dependency_users_new(dispatch);
+    dispatch->device_selections = device_selections_new(dispatch);
     cache_listen(dispatch->workloads, &workload_listener, dispatch);
     roster_listen(env->roster, &roster_listener, dispatch);
     catalog_listen(env->catalog, on_catalog, dispatch);
@@ -289,6 +290,7 @@ void dispatch_free(struct dispatch *dispatch)
     sites_free(dispatch->sites);
     json_decref(dispatch->flavor_setbacks);
     unclaimed_free(dispatch->unclaimed);
+    device_selections_free(dispatch->device_selections);
     dependency_users_free(dispatch->dependency_users);
     cache_free(dispatch->workloads);
     reconciler_free(dispatch->reconciler);

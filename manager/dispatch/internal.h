@@ -5,6 +5,7 @@
 #include "manager/dispatch/counters.h"
 #include "manager/dispatch/decide.h"
 #include "manager/dispatch/dependencies/users.h"
+#include "manager/dispatch/devices.h"
 #include "manager/own_cluster/own_cluster.h"
 
 /* A listing of one attempt's objects, read from the worker itself. */
@@ -176,6 +177,7 @@ struct dispatch {
     struct unclaimed *unclaimed;
     struct own_cluster *own_cluster;
     struct dependency_users *dependency_users;
+    struct device_selections *device_selections;
     struct timer *startup;
     struct timer *pump;
     json_t *openings;     /* Worker to when its Kueue got quota back that may still be free, or 0. */
@@ -237,6 +239,7 @@ struct demand {
     size_t count;
     json_t *held; /* What the pod sets point to. */
     struct error fault;
+    bool uncounted; /* The fault is that some of its devices are charged to no quota. */
 };
 void demand_count(const struct reconcile *reconcile, struct demand *demand);
 void demand_clear(struct demand *demand);

@@ -141,8 +141,8 @@ bool resize_will_ask(const struct reconcile *reconcile, const struct demand *dem
 {
     const struct run *run = reconcile->tracked->run;
     const struct worker *worker = reconcile->view.worker;
-    if (!run || run->growth.queued || !worker || !(worker->reachable || worker->untried) ||
-        !workload_may_run(reconcile->workload)) {
+    if (!run || run->growth.queued || demand->uncounted || !worker ||
+        !(worker->reachable || worker->untried) || !workload_may_run(reconcile->workload)) {
         return false;
     }
     bool wants_more = false;
@@ -227,6 +227,10 @@ void resize_admission(const struct reconcile *reconcile, const struct demand *de
     } else if (!wants_more) {
         resize_end(reconcile->dispatch, reconcile->tracked);
         store_hold(reconcile, false);
+    } else if (demand->uncounted) {
+        resize_end(reconcile->dispatch, reconcile->tracked);
+        events_waiting(reconcile->dispatch->env.events, reconcile->owner->object, "Growing",
+                       "Its further pods wait: %s", demand->fault.message);
     } else {
         placement_replace(&run->growth.placement, NULL);
         run->growth.generation = jx_int(reconcile->workload, "metadata.generation", 0);

@@ -18,10 +18,25 @@ enum likeness {
     SAME_NODES,  /* And they may go to the same nodes. */
 };
 
+#define CLAIMS "template.spec.resourceClaims"
+
+/* An earlier release left claims out of Workloads, so this does not by itself mean that a job was edited. */
+static bool lacks_claims(const json_t *wanted, const json_t *workload)
+{
+    JX_EACH (wanted, pod_set) {
+        const json_t *stored = json_array_get(jx_get(workload, "spec.podSets"), JX_INDEX(pod_set));
+        if (json_array_size(jx_get(pod_set, CLAIMS)) && !json_array_size(jx_get(stored, CLAIMS))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Whole templates are not compared: a CRD may default or prune parts that make no difference to admission. */
 static enum likeness compare_set(const json_t *wanted, const json_t *stored, const json_t *workload)
 {
     static const char *const placing[] = {"minCount",
+                                          CLAIMS,
                                           "template.spec.nodeSelector",
                                           "template.spec.affinity.nodeAffinity",
                                           "template.spec.tolerations",
@@ -33,7 +48,8 @@ static enum likeness compare_set(const json_t *wanted, const json_t *stored, con
     json_auto_t *asks = pod_requests(jx_get(wanted, "template.spec"), NULL);
     json_auto_t *asked = pod_requests(jx_get(stored, "template.spec"), NULL);
     if (!text_is(workload_set_name(wanted), workload_set_name(stored)) ||
-        (asks != asked && !json_equal(asks, asked))) {
+        (asks != asked && !json_equal(asks, asked)) ||
+        (json_array_size(jx_get(stored, CLAIMS)) && !jx_same_at(wanted, stored, CLAIMS))) {
         return UNLIKE;
     }
     int64_t count = jx_int(wanted, "count", 1);
@@ -85,6 +101,8 @@ static enum fit_verdict update_reserved(const struct job_kind *kind, const json_
                                         json_t *workload, struct error *fault)
 {
     enum likeness likeness = compare_sets(jx_get(spec, "podSets"), workload);
+    bool begun = !job_suspended(kind, job) || job_start_mark(job).present;
+    likeness = !begun && lacks_claims(jx_get(spec, "podSets"), workload) ? UNLIKE : likeness;
     bool delegated = job_is_delegated(kind, job);
     /* Another release, or Kueue, may have counted the same job differently, and that must not restart it. */
     bool counted_by_us = text_is(object_label(workload, LABEL_FORMAT), FORMAT_VERSION);
@@ -121,7 +139,8 @@ static void update_pending(const json_t *job, const json_t *spec, json_t *worklo
 static enum fit_verdict take_prebuilt(const json_t *job, const json_t *pod_sets, json_t *workload,
                                       struct error *fault)
 {
-    if (!workload || compare_sets(pod_sets, workload) < SAME_COUNTS) {
+    if (!workload || compare_sets(pod_sets, workload) < SAME_COUNTS ||
+        (!object_controller(workload) && lacks_claims(pod_sets, workload))) {
         error_set(fault, ERROR_INVALID, "Its prebuilt Workload %s %s", job_prebuilt(job),
                   workload ? "has other pod sets than the job; make them agree"
                            : "does not exist; create it");

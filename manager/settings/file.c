@@ -12,6 +12,7 @@
 #include "common/kinds/abilities.h"
 #include "common/kinds/kind.h"
 #include "common/kinds/pod_security.h"
+#include "manager/settings/devices.h"
 
 #define CONFIG_GROUP "config." KUEUE_GROUP
 #define HYPERJOB_FRAMEWORK "training.volcano.sh/hyperjob"
@@ -302,6 +303,14 @@ static void read_resources(struct settings_reader *reader, struct settings *sett
         if (fault) {
             AUTO_FREE char *path = xasprintf("resources.transformations[%zu]", JX_INDEX(rule));
             refuse(reader, path, fault);
+        }
+    }
+    take_list(reader, "resources.deviceClassMappings", JSON_OBJECT, &settings->device_class_mappings);
+    device_mappings_check(settings->device_class_mappings, reader->fault.code ? NULL : &reader->fault);
+    JX_EACH (settings->device_class_mappings, mapping) {
+        if (json_array_size(jx_get(mapping, "sources"))) {
+            AUTO_FREE char *path = xasprintf("resources.deviceClassMappings[%zu].sources", JX_INDEX(mapping));
+            warn(reader, path, "is not implemented in Davit, so jobs that ask for these classes wait");
         }
     }
 }

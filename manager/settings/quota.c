@@ -3,7 +3,7 @@
 
 #include "common/base/quantity.h"
 
-static bool is_excluded(const struct settings *settings, const char *resource)
+bool settings_excludes(const struct settings *settings, const char *resource)
 {
     JX_EACH (settings->excluded_resource_prefixes, prefix) {
         if (text_starts(resource, json_string_value(prefix))) {
@@ -61,7 +61,7 @@ json_t *settings_quota_requests(const struct settings *settings, const json_t *r
 {
     json_t *counted = json_object();
     JX_EACH_KEY (requests, resource, amount) {
-        if (is_excluded(settings, resource)) {
+        if (settings_excludes(settings, resource)) {
             continue;
         }
         const json_t *rule = jx_find(settings->resource_transformations, "input", resource);
@@ -79,7 +79,7 @@ json_t *settings_optional_resources(const struct settings *settings, const json_
     json_t *names = json_array();
     JX_EACH_KEY (requests, resource, amount) {
         const json_t *rule = jx_find(settings->resource_transformations, "input", resource);
-        if (is_excluded(settings, resource) || jx_is(rule, "strategy", "Replace")) {
+        if (settings_excludes(settings, resource) || jx_is(rule, "strategy", "Replace")) {
             json_array_append_new(names, jx_text(resource));
         }
     }

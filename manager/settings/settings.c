@@ -44,6 +44,7 @@ void settings_clear(struct settings *settings)
     json_decref(settings->excluded_resource_prefixes);
     json_decref(settings->resource_transformations);
     json_decref(settings->resources_without_room);
+    json_decref(settings->device_class_mappings);
     *settings = (struct settings){0};
 }
 

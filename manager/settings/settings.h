@@ -33,6 +33,7 @@ struct settings {
     json_t *excluded_resource_prefixes;
     json_t *resource_transformations;
     json_t *resources_without_room;
+    json_t *device_class_mappings;
 
     struct {
         int64_t timeout_ms;          /* 0 disables. */
@@ -57,6 +58,8 @@ bool settings_load(struct settings *settings, const char *text, size_t length, j
                    struct error *err);
 /* Whether Davit queues jobs of this kind. Never so for a kind that exists only as a copy. */
 bool settings_manages_kind(const struct settings *settings, const struct job_kind *kind);
+/* Whether resources.excludeResourcePrefixes leaves a resource out of quota. */
+bool settings_excludes(const struct settings *settings, const char *resource);
 /* New amounts: what a pod's requests count as in quota, after exclusions and transformations. */
 json_t *settings_quota_requests(const struct settings *settings, const json_t *requests);
 /* A new array: those of the requests that are excluded or replaced, and so may be no resource of any node. */

@@ -1,6 +1,8 @@
 /* One JobView. Asked for by name, it also explains why its parts wait. */
 #include <string.h>
 
+#include "common/base/quantity.h"
+#include "manager/catalog/devices.h"
 #include "manager/dispatch/owner.h"
 #include "manager/dispatch/volumes.h"
 #include "manager/hyperjob/parts/status.h"
@@ -66,10 +68,29 @@ static json_t *position_of(const struct readapi *readapi, const json_t *workload
     return json_incref(json_object_get(order, key));
 }
 
+/* By class, whatever their selectors. */
+static void add_claimed_devices(json_t *part, const struct catalog *catalog, const json_t *workload)
+{
+    json_auto_t *total = json_object();
+    json_auto_t *no_selections = json_object();
+    JX_EACH (jx_get(workload, "spec.podSets"), pod_set) {
+        AUTO_POD_DEVICES devices = {0};
+        catalog_pod_devices(catalog, object_namespace(workload), jx_get(pod_set, "template.spec"),
+                            no_selections, &devices, NULL);
+        amounts_add(total, devices.asks, workload_granted(workload, pod_set));
+    }
+    json_auto_t *others = json_object_size(total) ? amounts_parse(jx_get(part, "requests"), NULL) : NULL;
+    if (others) {
+        amounts_add(total, others, 1);
+        jx_set(part, "requests", amounts_format(total));
+    }
+}
+
 static json_t *part_view(const struct readapi *readapi, const json_t *workload, json_t *positions)
 {
     AUTO_REPORT *report = dispatch_report(readapi->dispatch, workload);
     json_t *part = summary_part(workload, report);
+    add_claimed_devices(part, readapi->env.catalog, workload);
     const char *cluster = workload_cluster(workload);
     const struct worker *worker = cluster ? roster_find(readapi->env.roster, cluster) : NULL;
     const char *adoption = dispatch_adoption_waits(readapi->dispatch, workload);

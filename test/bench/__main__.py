@@ -30,8 +30,8 @@ from .worst import worst
 SCENARIOS: dict[str, Callable[..., Figures]] = {
     "floor": floor, "steady": steady, "burst": burst, "backlog": backlog, "scheduler": scheduler, "agent": agent,
     "fleet": fleet, "worst": worst, "split": split, "replay": replay}
-EVERYTHING = ["floor", "burst", "steady", "burst:jobs=500,workers=5", "backlog", "scheduler", "agent", "fleet",
-              "worst", "split", "replay"]
+EVERYTHING = ["floor", "burst", "steady", "burst:jobs=500,workers=5", "backlog", "scheduler", "agent",
+              "agent:gpus=8", "fleet", "worst", "split", "replay"]
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ TARGETS: dict[str, dict[str, tuple[str, float]]] = {
                   "spread_per_s": ("at least", 20000), "fair_sharing_per_s": ("at least", 20000),
                   "preemption_per_s": ("at least", 20000), "topology_per_s": ("at least", 5000),
                   "time_times_a_tenth": ("at most", 12), "memory_times_a_tenth": ("at most", 12)},
-    "agent": {"agent_peak_mb": ("at most", 40)},
+    "agent": {"agent_peak_mb": ("at most", 40), "agent_peak_with_devices_mb": ("under", 60)},
     "fleet": {"manager_peak_mb": ("under", 300), "webhook_p99_ms": ("under", 25),
               "snapshots_webhook_p99_ms": ("under", 25)},
     "split": {"times_one_cluster": ("at most", 1.2)},

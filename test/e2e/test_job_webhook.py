@@ -133,7 +133,7 @@ def test_what_davit_does_not_implement_draws_a_warning(world):
     for manifest in (objects.job("asks", world.ns, queue, task_template),
                      hyperjob(world, queue, replicated({"name": "worker", "replicas": 1, "template": task_template}))):
         claims, topology = sorted(world.manager.submit(manifest, dry_run=True).warnings, reverse=True)
-        assert "podset-preferred-topology has no effect" in topology and "resourceClaims are not counted" in claims
+        assert "podset-preferred-topology has no effect" in topology and "Template one does not exist" in claims
 
 
 @pytest.mark.slow

@@ -93,13 +93,6 @@ static void survey_workload(struct kueue_survey *survey, const json_t *workload)
                  "deploy/manager/extras/local-topology.yaml");
         }
     }
-    JX_EACH (jx_get(workload, "spec.podSets"), pod_set) {
-        if (json_array_size(jx_get(pod_set, "template.spec.resourceClaims"))) {
-            find(survey, true, workload,
-                 "dynamic resource allocation is absent: claimed devices would count for neither quota nor "
-                 "room");
-        }
-    }
 }
 
 static void survey_secret(struct kueue_survey *survey, const json_t *cluster, const char *name)

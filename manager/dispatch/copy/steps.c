@@ -155,6 +155,7 @@ static enum copy_action build(const struct copy_context *copy)
         }
         return COPY_DO_NOTHING;
     }
+    devices_tell_of_trust(reconcile);
     size_t jobs = 0;
     bool held_back = false;
     run->objects = json_array();

@@ -2,6 +2,7 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/kinds/topology_request.h"
+#include "manager/catalog/devices.h"
 #include "manager/webhook/admission/job.h"
 
 void admission_warn_of_templates(struct admission *admission, const json_t *templates)
@@ -12,10 +13,14 @@ void admission_warn_of_templates(struct admission *admission, const json_t *temp
                        misplaced);
     }
     JX_EACH (templates, template) {
-        if (json_array_size(jx_get(template, "spec.resourceClaims"))) {
-            admission_warn(admission,
-                           "resourceClaims are not counted: Davit does not implement dynamic resource "
-                           "allocation, so their devices take no quota and are not considered in placement");
+        AUTO_POD_DEVICES devices = {0};
+        struct error fault = {0};
+        if (!catalog_pod_devices(admission->catalog, object_namespace(admission->object),
+                                 jx_get(template, "spec"), NULL, &devices, &fault)) {
+            admission_warn(admission, "the job waits: %s", fault.message);
+        }
+        JX_EACH (devices.doubts, doubt) {
+            admission_warn(admission, "room for its devices is taken on trust: %s", json_string_value(doubt));
         }
     }
 }

@@ -251,7 +251,7 @@ static bool check_request(struct admission *admission, const json_t *old, struct
     json_auto_t *dependencies = form_dependencies(hyperjob);
     if (!check_needs(admission, &layout, &route, err) ||
         !check_topology(admission, &layout, before, &route, err) ||
-        !admit_dependencies(admission, old, dependencies, err)) {
+        !admit_dependencies(admission, old, dependencies, true, err)) {
         return false;
     }
     hyperjob_default(object);

@@ -267,7 +267,7 @@ static bool admit_spec(struct admission *admission, const struct job_kind *kind,
     }
     admit_needs(admission, route, &needs);
     return admit_job_topology(admission, kind, old, route, err) &&
-           admit_dependencies(admission, old, dependencies, err);
+           admit_dependencies(admission, old, dependencies, job_is_delegated(kind, job), err);
 }
 
 /* What Davit adds to a job's pods as it starts them is not the tenant's. guard_marks() sees to who does that.

@@ -22,7 +22,7 @@ bool admit_job_marks(struct admission *admission, const json_t *old, const struc
                      struct error *err);
 /* Demands that the submitter may read what job_dependencies() found, and records that list on the object.
  * Call it also when no copying is asked for: it removes a list that the submitter wrote. */
-bool admit_dependencies(struct admission *admission, const json_t *old, const json_t *dependencies,
+bool admit_dependencies(struct admission *admission, const json_t *old, const json_t *named, bool dispatched,
                         struct error *err);
 /* Warns of each of job_needs() that none of the queue's workers meets. */
 void admit_needs(struct admission *admission, const struct route *route, const struct needs *needs);

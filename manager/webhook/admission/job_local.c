@@ -11,7 +11,8 @@ static bool same_requests(const json_t *before, const json_t *after)
 {
     json_auto_t *asked = pod_requests(jx_get(before, "template.spec"), NULL);
     json_auto_t *asks = pod_requests(jx_get(after, "template.spec"), NULL);
-    return asked == asks || json_equal(asked, asks);
+    return (asked == asks || json_equal(asked, asks)) &&
+           jx_same_at(before, after, "template.spec.resourceClaims");
 }
 
 static bool same_nodes(const json_t *before, const json_t *after)

@@ -19,7 +19,8 @@ POLICIES = "admissionregistration.k8s.io/v1"
 # What can obstruct the clean-up, and so goes first.
 OBSTACLES = (Kind(POLICIES, "ValidatingAdmissionPolicyBinding"), Kind(POLICIES, "ValidatingAdmissionPolicy"),
              kinds.MUTATING_WEBHOOKS, kinds.VALIDATING_WEBHOOKS)
-SURROUNDINGS = (kinds.PRIORITY_CLASS, kinds.RUNTIME_CLASS, kinds.CLUSTER_ROLE_BINDING, kinds.CLUSTER_ROLE)
+SURROUNDINGS = (kinds.PRIORITY_CLASS, kinds.RUNTIME_CLASS, kinds.CLUSTER_ROLE_BINDING, kinds.CLUSTER_ROLE,
+                kinds.DEVICE_CLASS, kinds.RESOURCE_SLICE, kinds.RESOURCE_CLAIM)
 QUEUE_KINDS = (kinds.LOCAL_QUEUE, kinds.CLUSTER_QUEUE, kinds.COHORT, kinds.ADMISSION_CHECK, kinds.MULTIKUEUE_CONFIG,
                kinds.RESOURCE_FLAVOR, kinds.TOPOLOGY, kinds.WORKLOAD_PRIORITY_CLASS, kinds.MULTIKUEUE_CLUSTER)
 POD_GROUPS = (Kind("scheduling.volcano.sh/v1beta1", "PodGroup"), Kind("scheduling.x-k8s.io/v1alpha1", "PodGroup"))

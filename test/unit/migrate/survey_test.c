@@ -39,8 +39,8 @@ static const struct row {
      "{apiVersion: " KUEUE_API
      ", kind: Workload, metadata: {annotations: {kueue.x-k8s.io/elastic-job: 'true'}}}",
      "elastic jobs", true},
-    {"claimed devices", OBJECT("Workload", "spec: {podSets: [{template: {spec: {resourceClaims: [{}]}}}]}"),
-     "dynamic resource allocation", true},
+    {"claimed devices pass",
+     OBJECT("Workload", "spec: {podSets: [{template: {spec: {resourceClaims: [{}]}}}]}")},
     {"a provisioning check passes",
      OBJECT("AdmissionCheck", "spec: {controllerName: kueue.x-k8s.io/provisioning-request}")},
     {"another controller's check passes", OBJECT("AdmissionCheck", "spec: {controllerName: example.com/c}")},

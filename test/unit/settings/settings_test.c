@@ -135,6 +135,15 @@ static const struct refusal {
 } refusals[] = {
     {"kind: must be Configuration", "apiVersion: config.kueue.x-k8s.io/v1beta2\nkind: ConfigMap"},
     {"apiVersion: must be", "kind: Configuration"},
+    {"deviceClassMappings[0].name",
+     HEAD "resources: {deviceClassMappings: [{name: 'a b', deviceClassNames: [c]}]}"},
+    {"deviceClassMappings[0].deviceClassNames: must list",
+     HEAD "resources: {deviceClassMappings: [{name: a}]}"},
+    {"deviceClassMappings[0].deviceClassNames[1]",
+     HEAD "resources: {deviceClassMappings: [{name: a, deviceClassNames: [c, c]}]}"},
+    {"deviceClassMappings[1].deviceClassNames[0]: c is already mapped to a",
+     HEAD "resources: {deviceClassMappings: [{name: a, deviceClassNames: [c]}, {name: b, deviceClassNames: "
+          "[c]}]}"},
     {"one object", HEAD "---\n" HEAD},
     {"line 3", HEAD "\tdavit: {}"},
     {"davit: must be a section", HEAD "davit: on"},
