@@ -26,6 +26,7 @@ struct device_claim {
 };
 
 struct pod_claims {
+    bool first_is_extended;
     size_t count;
     struct device_claim *claims[];
 };
@@ -222,7 +223,8 @@ static void *put_slice(void *arg, void *old, const json_t *object, const struct 
     }
     const json_t *spec = jx_get(object, "spec");
     const json_t *devices = jx_get(spec, "devices");
-    struct device_slice *slice = xcalloc(1, sizeof(*slice) + json_array_size(devices) * sizeof(struct device));
+    struct device_slice *slice =
+        xcalloc(1, sizeof(*slice) + json_array_size(devices) * sizeof(struct device));
     slice->pool = pool_ensure(pools, jx_str(spec, "driver"), jx_str(spec, "pool.name"));
     slice->generation = jx_int(spec, "pool.generation", 0);
     json_auto_t *counters = counter_sets(jx_get(spec, "sharedCounters"), "name");
@@ -335,7 +337,8 @@ static void *put_claim(void *arg, void *old, const json_t *object, const struct 
         /* Admin access takes a device from nobody. */
         if (!jx_true(result, "adminAccess")) {
             struct device_use *use = &claim->uses[claim->use_count++];
-            *use = (struct device_use){claim, pool_ensure(pools, jx_str(result, "driver"), jx_str(result, "pool")),
+            *use = (struct device_use){claim,
+                                       pool_ensure(pools, jx_str(result, "driver"), jx_str(result, "pool")),
                                        share(pools, text_or(jx_str(result, "device"), ""))};
             DL_APPEND(use->pool->uses, use);
         }
@@ -366,6 +369,7 @@ struct pod_claims *pod_claims_begin(struct device_pools *pools, const json_t *po
     }
     struct pod_claims *own =
         xcalloc(1, sizeof(*own) + json_array_size(statuses) * sizeof(struct device_claim *));
+    own->first_is_extended = jx_str(pod, "status.extendedResourceClaimStatus.resourceClaimName") != NULL;
     JX_EACH (statuses, status) {
         if (jx_str(status, "resourceClaimName")) {
             struct device_claim *claim =
@@ -380,11 +384,11 @@ struct pod_claims *pod_claims_begin(struct device_pools *pools, const json_t *po
     return own;
 }
 
-void pod_claims_end(struct device_pools *pools, struct pod_claims *claims)
+void pod_claims_end(struct device_pools *pools, struct pod_claims *claims, bool pod_stays)
 {
     for (size_t i = 0; claims && i < claims->count; i++) {
         struct device_claim *claim = claims->claims[i];
-        claim->released = --claim->pods == 0;
+        claim->released = --claim->pods == 0 && !(pod_stays && i == 0 && claims->first_is_extended);
         await_on(pools, claim, NULL);
         announce_claim(pools, claim);
         claim_release(pools, claim);

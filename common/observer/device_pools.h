@@ -5,7 +5,8 @@
 #include "common/observer/source.h"
 
 enum {
-    WHOLE_SHARE = 1000 /* Of a device, or of a counter set: all of the hardware that partitions are cut from. */
+    WHOLE_SHARE =
+        1000 /* Of a device, or of a counter set: all of the hardware that partitions are cut from. */
 };
 
 struct device {
@@ -50,9 +51,9 @@ struct device_pool {
 
 /* Zeroed but for the callbacks, it is empty. */
 struct device_pools {
-    struct map pools;  /* By "driver/pool". */
-    struct map sites;  /* By node, or "" for devices that several can reach. */
-    struct map claims; /* By "namespace/name". */
+    struct map pools;   /* By "driver/pool". */
+    struct map sites;   /* By node, or "" for devices that several can reach. */
+    struct map claims;  /* By "namespace/name". */
     struct map awaited; /* By node: the claims that its Pods have, and that have not been seen. */
     struct shared_text *texts;
     /* Gives a new device its selections. */
@@ -89,6 +90,7 @@ bool device_is_taken(const struct device_pool *pool, const struct device *device
 struct pod_claims;
 /* For a live Pod that is bound. NULL if it has no such claims. */
 struct pod_claims *pod_claims_begin(struct device_pools *pools, const json_t *pod);
-/* Accepts NULL. */
-void pod_claims_end(struct device_pools *pools, struct pod_claims *claims);
+/* Accepts NULL. Kubernetes 1.34 keeps the claim for extended resources until the Pod is deleted, so while
+ * `pod_stays` that one holds its devices for as long as it says so. */
+void pod_claims_end(struct device_pools *pools, struct pod_claims *claims, bool pod_stays);
 bool device_pools_await(const struct device_pools *pools, const char *node);

@@ -79,7 +79,7 @@ static void drop_pod(void *arg, void *record)
     struct survey *survey = arg;
     struct pod *pod = record;
     room_release(&survey->room, pod->claim);
-    pod_claims_end(devices_pools(survey->devices), pod->device_claims);
+    pod_claims_end(devices_pools(survey->devices), pod->device_claims, false);
     attempts_drop_pod(&survey->attempts, pod->member);
     free(pod);
 }
@@ -99,7 +99,7 @@ static void update_claim(struct survey *survey, struct pod *pod, const json_t *o
         pod->claim = requests ? room_claim(&survey->room, node, requests, priority) : NULL;
     }
     if (!requests) {
-        pod_claims_end(devices_pools(survey->devices), pod->device_claims);
+        pod_claims_end(devices_pools(survey->devices), pod->device_claims, !object_deleting(object));
         pod->device_claims = NULL;
     } else if (pod->member && !pod->device_claims) {
         pod->device_claims = pod_claims_begin(devices_pools(survey->devices), object);
@@ -462,7 +462,8 @@ bool survey_current(const struct survey *survey, struct error *why)
         return error_set(why, ERROR_NO_ANSWER, "PersistentVolumeClaims are being listed");
     }
     if (!devices_settled(survey->devices)) {
-        return error_set(why, ERROR_NO_ANSWER, "DeviceClasses, ResourceSlices and ResourceClaims are being listed");
+        return error_set(why, ERROR_NO_ANSWER,
+                         "DeviceClasses, ResourceSlices and ResourceClaims are being listed");
     }
     if (pods_need_restart(survey)) {
         return error_set(why, ERROR_NO_ANSWER, "Pods are being listed");

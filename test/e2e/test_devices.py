@@ -131,6 +131,8 @@ def test_an_extended_resource_is_served_by_a_class_and_partitions_exclude_their_
     world.wait_pending(halves, "mig.nvidia.com")
     assert charged(world, whole) == "1" and not world.copies(halves)
     world.finish(whole)
+    wait_free(world, world.worker1, "0/1")  # Kubernetes 1.34 keeps this claim for as long as the Pod.
+    world.manager.delete(whole, propagationPolicy="Background")
     world.wait_running(halves, pods=2)
     implicit = world.job(pod={"requests": {f"deviceclass.resource.kubernetes.io/{DRIVER}": 1}})
     world.wait_pending(implicit, "worker1")

@@ -183,6 +183,10 @@ static void a_copys_claim_comes_and_goes_with_its_pod(void **state)
     expect(stage, "n.free", "gpu: 1");
     put_pod(stage, "p", MARKS, "n", "phase: Succeeded");
     expect(stage, "n.free", "gpu: 2");
+    put_claim(stage, KUBE_PUT, "q-extended", "device: b");
+    put_pod(stage, "q", MARKS, "n", "extendedResourceClaimStatus: {resourceClaimName: q-extended}");
+    put_pod(stage, "q", MARKS, "n", "phase: Succeeded");
+    expect(stage, "n.free", "gpu: 1");
 }
 
 static void without_the_right_to_claims_no_device_is_counted(void **state)
