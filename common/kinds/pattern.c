@@ -61,8 +61,8 @@ static positions match_item(struct matcher *m, positions from)
     positions accepted = 0;
     for (size_t i = 0; length && i < m->length; i++) {
         int c = (unsigned char)m->text[i];
-        bool listed = m->any_case ? item_lists(item, tolower(c)) || item_lists(item, toupper(c))
-                                  : item_lists(item, c);
+        bool listed =
+            m->any_case ? item_lists(item, tolower(c)) || item_lists(item, toupper(c)) : item_lists(item, c);
         accepted |= (positions)(listed != text_starts(item, "[^")) << i;
     }
     positions to = (from & accepted) << 1;

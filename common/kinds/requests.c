@@ -381,7 +381,8 @@ json_t *pod_requests_held(const json_t *pod)
     static const char *const lists[][2] = {{"containers", "containerStatuses"},
                                            {"initContainers", "initContainerStatuses"}};
     const json_t *status = jx_get(pod, "status");
-    bool infeasible = jx_is(jx_find(jx_get(status, "conditions"), "type", "PodResizePending"), "reason", "Infeasible");
+    bool infeasible =
+        jx_is(jx_find(jx_get(status, "conditions"), "type", "PodResizePending"), "reason", "Infeasible");
     if (!json_is_object(jx_get(pod, "spec"))) {
         return NULL;
     }
@@ -392,7 +393,8 @@ json_t *pod_requests_held(const json_t *pod)
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         json_t *containers = json_array();
         JX_EACH (jx_get(spec, lists[i][0]), container) {
-            const json_t *state = jx_find(jx_get(status, lists[i][1]), "name", text_or(jx_str(container, "name"), ""));
+            const json_t *state =
+                jx_find(jx_get(status, lists[i][1]), "name", text_or(jx_str(container, "name"), ""));
             json_t *held = state ? with_own_resources(container) : json_incref(container);
             if (state) {
                 follow_status(held, state, infeasible);

@@ -80,7 +80,8 @@ static void counters_take(json_t *left, const struct device *device)
 
 static bool term_holds(const json_t *term, const struct device_question *question)
 {
-    bool holds = json_array_size(jx_get(term, "matchExpressions")) || json_array_size(jx_get(term, "matchFields"));
+    bool holds =
+        json_array_size(jx_get(term, "matchExpressions")) || json_array_size(jx_get(term, "matchFields"));
     JX_EACH (jx_get(term, "matchExpressions"), requirement) {
         const json_t *label = json_object_get(question->labels, text_or(jx_str(requirement, "key"), ""));
         holds = holds && selector_term_matches(requirement, json_string_value(label));
@@ -156,7 +157,8 @@ static void count_shares_left(const struct device_pool *pool, const struct parti
     }
     JX_EACH_KEY (used, name, part) {
         /* Rounded to the nearest, and a device's share down, so that rounding never keeps one out. */
-        *shares += (int64_t)(share_of(json_object_get(partitions->left, name), json_object_get(whole, name)) + 0.5L);
+        *shares +=
+            (int64_t)(share_of(json_object_get(partitions->left, name), json_object_get(whole, name)) + 0.5L);
     }
 }
 

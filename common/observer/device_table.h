@@ -31,6 +31,7 @@ void device_table_define(struct device_table *table, struct device_pools *pools,
 void device_table_classify(const struct device_table *table, struct device *device);
 /* Works out the overlaps, and returns a report's new "devices". `from_plugins` holds the extended resources
  * that some node lists itself. */
-json_t *device_table_relate(struct device_table *table, struct device_pools *pools, const json_t *from_plugins);
+json_t *device_table_relate(struct device_table *table, struct device_pools *pools,
+                            const json_t *from_plugins);
 /* A node's new amounts, without zeros. */
 json_t *device_table_amounts(const struct device_table *table, const struct device_counts *counts);

@@ -90,9 +90,10 @@ static json_t *amounts_on(void *arg, const char *node, const char *facts, bool l
     AUTO_FREE char *text = pooled ? xasprintf("{%s}", facts) : NULL;
     json_auto_t *parsed = text ? jx_parse(text, strlen(text), NULL) : NULL;
     struct device_counts counts;
-    devices_count(&devices->pools,
-                  &(struct device_question){node, jx_get(parsed, "labels"), less_claims, devices->table.groups},
-                  &counts);
+    devices_count(
+        &devices->pools,
+        &(struct device_question){node, jx_get(parsed, "labels"), less_claims, devices->table.groups},
+        &counts);
     return device_table_amounts(&devices->table, &counts);
 }
 
@@ -100,7 +101,13 @@ struct devices *devices_new(struct kube_api *api, const struct clock *clock, str
                             struct rules *rules, void (*changed)(void *arg), void *arg)
 {
     struct devices *devices = NEW(struct devices);
-    *devices = (struct devices){api, clock, room, rules, changed, arg, .classes = json_object(),
+    *devices = (struct devices){api,
+                                clock,
+                                room,
+                                rules,
+                                changed,
+                                arg,
+                                .classes = json_object(),
                                 .pools = {.classify = classify, .changed = on_pool, .arg = devices},
                                 .names = json_object()};
     room->devices = (struct room_devices){amounts_on, devices};
@@ -134,9 +141,10 @@ void devices_follow(struct devices *devices, const struct discovery *discovery)
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++) {
         if (!devices->sources[kind] && discovery_serves(discovery, DEVICE_API, kinds[kind].resource)) {
             AUTO_FREE char *path = kube_path(DEVICE_API, kinds[kind].resource, NULL, NULL);
-            devices->sources[kind] = source_new(
-                devices->api, devices->clock,
-                &(struct source_spec){{path}, kinds[kind].hooks, kinds[kind].arg, devices->changed, devices->arg});
+            devices->sources[kind] =
+                source_new(devices->api, devices->clock,
+                           &(struct source_spec){
+                               {path}, kinds[kind].hooks, kinds[kind].arg, devices->changed, devices->arg});
         }
     }
 }
@@ -167,7 +175,8 @@ bool devices_settled(const struct devices *devices)
     for (enum device_kind kind = 0; kind < DEVICE_KINDS; kind++) {
         const struct source *source = devices->sources[kind];
         /* A cluster that has no class loses nothing by going without the other two. */
-        bool matters = kind == DEVICE_CLASSES ? source && !source_fault(source) : json_object_size(devices->classes) > 0;
+        bool matters =
+            kind == DEVICE_CLASSES ? source && !source_fault(source) : json_object_size(devices->classes) > 0;
         if (source && matters && !source_current(source) && !refusal_of(source)) {
             return false;
         }
@@ -223,7 +232,8 @@ void devices_update(struct devices *devices)
     if (devices->redefined) {
         device_table_define(&devices->table, &devices->pools, devices->classes, devices->selections);
     }
-    bool relisted = json_object_size(devices->table.extended) && devices->room_revision != devices->room->revision;
+    bool relisted =
+        json_object_size(devices->table.extended) && devices->room_revision != devices->room->revision;
     if (devices->redefined || relisted || devices->restocked || counts != (devices->reported != NULL)) {
         json_auto_t *table = counts ? relate(devices) : NULL;
         if (table != devices->reported && !json_equal(table, devices->reported)) {

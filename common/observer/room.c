@@ -97,7 +97,8 @@ static char *facts_of(const json_t *object)
                                                 jx_str(taint, "value"), "effect", jx_str(taint, "effect")));
     }
     const json_t *labels = jx_get(object, "metadata.labels");
-    json_auto_t *facts = json_pack("{soso}", "labels", labels ? jx_ref(labels) : json_object(), "taints", taints);
+    json_auto_t *facts =
+        json_pack("{soso}", "labels", labels ? jx_ref(labels) : json_object(), "taints", taints);
     AUTO_BUFFER members = {0};
     write_members(&members, facts);
     return xstrdup(buffer_text(&members));
@@ -226,12 +227,14 @@ bool claim_is(const struct pod_usage *claim, const char *node, const json_t *req
            json_equal(claim->shape->requests, requests);
 }
 
-/* Where a node lists an extended resource itself, that is what its Pods get, so its own amounts overrule these.
+/* Where a node lists an extended resource itself, that is what its Pods get, so its own amounts overrule
+ * these.
  */
 static json_t *devices_of(const struct room *room, const struct observed_node *node, bool less_claims)
 {
     const struct room_devices *devices = &room->devices;
-    json_t *amounts = devices->amounts ? devices->amounts(devices->arg, node->name, node->facts, less_claims) : NULL;
+    json_t *amounts =
+        devices->amounts ? devices->amounts(devices->arg, node->name, node->facts, less_claims) : NULL;
     return amounts ? amounts : json_object();
 }
 
@@ -268,9 +271,9 @@ static json_t *room_of(const struct observed_node *node, json_t *devices)
     json_t *room = json_pack("{so}", "free", free_room(node, devices, INT64_MIN));
     int64_t priority = INT64_MIN;
     for (int i = 0; i < REPORT_MAX_TIERS && (priority = next_priority(node, priority)) < 0; i++) {
-        json_array_append_new(
-            jx_array(room, "preemptible"),
-            json_pack("{sIso}", "priority", (json_int_t)priority, "free", free_room(node, devices, priority)));
+        json_array_append_new(jx_array(room, "preemptible"),
+                              json_pack("{sIso}", "priority", (json_int_t)priority, "free",
+                                        free_room(node, devices, priority)));
     }
     return room;
 }
