@@ -177,3 +177,21 @@ def test_templates_go_under_the_submitters_right_and_never_ask_for_more_than_was
     world.wait_running(second, on=world.worker2)
     assert charged(world, second) == "3" and charged(world, first) == "1"
     wait_free(world, world.worker2, "0/4")
+
+
+def test_a_worker_whose_account_predates_devices_is_trusted_and_doctor_says_so(world):
+    worker = world.worker1
+    publish(world, worker, gpus(1))
+    worker.create(devices.claim_template("gpus", world.ns, request(1)))
+    role = worker.get(kinds.CLUSTER_ROLE, "davit-dispatcher")
+    try:
+        worker.patch(role, {"rules": [rule for rule in role["rules"] if rule["apiGroups"] != ["resource.k8s.io"]]})
+        world.davit.agent(worker).terminate()
+        eventually(lambda: "claims are placed on trust" in world.cli("doctor").stdout, "doctor to say so")
+        world.queue([worker])
+        job = world.job(pod=template(world, request(1), "gpus"))
+        world.wait_running(job)
+        world.wait_event(job, "DependenciesNotCopied", "ResourceClaimTemplate gpus")
+        world.wait_event(job, "DevicesOnTrust", "cannot be read")
+    finally:
+        worker.patch(role, {"rules": role["rules"]})
