@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 import pytest
 
 from harness import GPU, eventually
-from queueing import edit, evictions, hold, start
+from queueing import edit, evictions, hold
 
 pytestmark = pytest.mark.davit(config={"davit": {"starvationTimeout": "1s"}})
 

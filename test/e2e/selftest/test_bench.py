@@ -38,7 +38,8 @@ def replay(tmp_path, trace, workers="1,2"):
 
 
 def test_a_trace_from_a_spreadsheet_is_replayed(tmp_path):
-    done = replay(tmp_path, b'\xef\xbb\xbfgpus,submit,duration,limit\r\n16,3600,10,\r\n"16",0,7200,9000\r\n1,5,1,\r\n,,,\r\n')
+    done = replay(tmp_path, b'\xef\xbb\xbfgpus,submit,duration,limit\r\n'
+                            b'16,3600,10,\r\n"16",0,7200,9000\r\n1,5,1,\r\n,,,\r\n')
     assert json.loads(done.stdout) == {"mean_wait_h": 0.333, "gpu_weighted_wait_h": 0.485, "longest_wait_h": 1}
     assert (tmp_path / "out.csv").read_text().splitlines() == [
         "job,start,worker,nodes", "0,7200,1,0 1", "1,0,1,0 1", "2,5,0,0"]
