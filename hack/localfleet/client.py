@@ -29,6 +29,10 @@ class NotFound(ApiError, LookupError):
     """A LookupError, so that `eventually` waits for the object to appear."""
 
 
+class WebhookDown(ApiError, LookupError):
+    """A LookupError, so that `eventually` waits for the webhook to answer or to go."""
+
+
 @dataclass(frozen=True)
 class Reply:
     status: int
@@ -96,7 +100,9 @@ class Client:
             time.sleep(float(reply.headers.get("Retry-After", 1)))
             reply = self.send(method, path, body, headers)
         if reply.status >= 300:
-            raise (NotFound if reply.status == 404 else ApiError)(f"{method} {path}", reply.status, reply.text)
+            webhook_down = reply.status == 500 and "failed calling webhook" in reply.text
+            error = NotFound if reply.status == 404 else WebhookDown if webhook_down else ApiError
+            raise error(f"{method} {path}", reply.status, reply.text)
         return reply
 
     def answers(self, path: str) -> bool:
