@@ -1,5 +1,7 @@
 """Dynamic resource allocation, with the real kube-scheduler and claim controller."""
 
+import json
+
 import pytest
 
 from harness import ApiError, eventually, kinds
@@ -177,6 +179,25 @@ def test_templates_go_under_the_submitters_right_and_never_ask_for_more_than_was
     world.wait_running(second, on=world.worker2)
     assert charged(world, second) == "3" and charged(world, first) == "1"
     wait_free(world, world.worker2, "0/4")
+
+
+def test_a_node_pool_grows_devices_for_the_claims_that_would_fit(world):
+    worker = world.worker1
+    publish(world, worker)
+    pool = {"allocatable": {f"deviceclass.resource.kubernetes.io/{DRIVER}": 4}, "maxNodes": 1}
+    world.manager.annotate(world.davit.cluster_object(worker), {"davit.dev/node-pools": json.dumps([pool])})
+    world.queue([worker])
+    world.wait_pending(world.job(pod=template(world, request(5))), "a node that it can grow has only 4")
+    job = world.job(pod=template(world, request(3, selector=f"{ATTRIBUTES}.brand == 'Nvidia'")))
+    world.wait_copy(job)
+    beyond = world.job(pod=template(world, request(2)))
+    world.wait_pending(beyond, "cannot grow beyond")
+    worker.add_node("grown")
+    worker.create(devices.resource_slice("grown", gpus(4)))
+    world.wait_running(job)
+    assert not world.copies(beyond)
+    world.finish(job)
+    world.wait_running(beyond)
 
 
 def test_a_worker_whose_account_predates_devices_is_trusted_and_doctor_says_so(world):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from harness import FOREVER, GPU, Script, condition, eventually, kinds
 from harness.hyperjobs import Submitted, hyperjob, record_of, replicated, task
+from localfleet import devices
 from localfleet.simulated_pod import PREFIX, has_ended, timestamp
 from queueing import answer_check, cluster_queue, edit, evictions, hold, outside_check, priority, status
 
@@ -111,6 +112,19 @@ def running_under_each_lost_worker_policy(world, worker):
     complete(world, *jobs)
     for job in jobs:
         assert_ran(world, job)
+
+
+@story(WITH_AGENT)
+def running_on_a_claim_that_has_no_mapping(world, worker):
+    node = worker.list(kinds.NODE)[0]["metadata"]["name"]
+    for obj in (devices.device_class(), devices.resource_slice(node, [devices.gpu(0)]),
+                devices.claim_template("gpu", world.ns, devices.request())):
+        worker.create(obj)
+    world.queue([worker])
+    job = running(world, pod={"resourceClaims": [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]})
+    yield Step.ROLES
+    complete(world, job)
+    assert_ran(world, job)
 
 
 @story(WITH_AGENT)
