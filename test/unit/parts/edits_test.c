@@ -69,7 +69,7 @@ static void a_record_is_believed_only_for_its_own_hyperjob(UNUSED void **state)
     jx_set(object, "metadata.uid", jx_text("u2"));
     json_auto_t *copied = record_read(object, NULL);
     assert_json(copied, "{version: 1, uid: u2}");
-    object_set_annotation(object, ANNOTATION_PARTS, "{\"version\":3}");
+    object_set_annotation(object, ANNOTATION_PARTS, "{\"version\":4}");
     struct error err = {0};
     assert_null(record_read(object, &err));
     assert_contains(err.message, "newer Davit");
