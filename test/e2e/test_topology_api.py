@@ -85,6 +85,7 @@ def test_annotations_become_requests_or_are_refused_with_the_field_named(world):
     parts = asking({"spec": task(2)}, {REQUIRED: "row"})["spec"]
     assert f"spec.replicatedJobs[0]: templateSpec.tasks[0].template.metadata.annotations[{REQUIRED}]" in refusal(
         manager.create, hyperjob(world, queue, replicated(parts)))
+    assert "records each pod's node" in refusal(manager.create, hyperjob(world, queue, replicated(task(5000))))
 
     asking({"spec": parts}, {REQUIRED: RACK})
     for manifest, request in [

@@ -187,6 +187,8 @@ static struct size_reserve reserve_for(const struct catalog *catalog, const stru
     AUTO_LAYOUT layout = layout_without_hashes(hyperjob, NULL);
     reserve.annotation_bytes = record_bytes(&layout, names);
     reserve.status_bytes = reserve.annotation_bytes; /* It shows each part's result too. */
+    reserve.purpose =
+        names.has_topology ? "in a queue with a topology, a HyperJob records each pod's node" : NULL;
     return reserve;
 }
 

@@ -49,7 +49,7 @@ bool size_check(const json_t *object, struct size_reserve reserve, const json_t 
     bool grows =
         !old || annotations + reserve.annotation_bytes > old_annotations + old_reserve.annotation_bytes;
     if (grows && !check_limit("metadata.annotations", annotations, marks, ANNOTATIONS_MAX, err)) {
-        return false;
+        return reserve.purpose && error_wrap(err, "%s", reserve.purpose);
     }
     size_t bytes = object_bytes(object, reserve.key);
     return (!grows && bytes <= object_bytes(old, reserve.key)) ||

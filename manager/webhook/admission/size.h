@@ -8,6 +8,7 @@ struct size_reserve {
     const char *key;
     size_t annotation_bytes;
     size_t status_bytes;
+    const char *purpose; /* What most of that is for, if a user would not guess it. */
 };
 
 /* `old` is the stored object if that was queued too, else NULL; it may stay as large as it is. */
