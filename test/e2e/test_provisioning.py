@@ -120,6 +120,20 @@ def test_room_is_used_first_and_growth_and_revoked_nodes_are_asked_for_anew(worl
     wait_requests(world, "on-demand", [3])
 
 
+def test_a_request_names_the_jobs_claims_and_no_other_volume(world):
+    worker = world.worker1
+    cloud_queue(world, [provisioning_check(world)])
+    claim = worker.create(kinds.CLAIM.new("data", world.ns, spec={
+        "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}))
+    worker.patch(claim, {"metadata": {"finalizers": None}})
+    data = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+    manifest = world.job_manifest(gpu=8, pod={"volumes": [data, {"name": "scratch", "emptyDir": {}}]})
+    manifest["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = [{"name": "scratch", "mountPath": "/s"}]
+    world.manager.create(manifest)
+    wait_requests(world, "spot", [1])
+    assert [each["template"]["spec"]["volumes"] for each in worker.list(TEMPLATE, world.ns)] == [[data]]
+
+
 def test_an_edit_a_preemption_and_a_drain_replace_or_withdraw_a_waiting_request(world):
     cloud_queue(world, [provisioning_check(world)], pools=["spot"], preemption={"withinClusterQueue": "LowerPriority"})
     job = world.job(pods=3, gpu=8)

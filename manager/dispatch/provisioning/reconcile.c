@@ -130,7 +130,8 @@ static void ask(const struct check_inquiry *inquiry, const json_t *counts)
         json_auto_t *infos = workload_infos(reconcile->workload, env->catalog, false);
         json_decref(provisioning->unsent);
         provisioning->unsent = request_build(
-            &inquiry->order, &(struct request_pods){counts, templates, infos, env->settings->origin});
+            &inquiry->order, &(struct request_pods){counts, templates, infos, env->settings->origin,
+                                                    reconcile->owner->made_claims});
         text_replace(&provisioning->refusal, NULL);
         sites_supersede(reconcile->dispatch->sites, inquiry->site, name, false);
     }

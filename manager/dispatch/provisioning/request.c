@@ -87,6 +87,20 @@ static void complete_containers(json_t *containers, const json_t *whole, const c
     }
 }
 
+/* They tie new nodes to a zone. One that the copy has yet to make would keep the autoscaler from adding any.
+ */
+static json_t *existing_claims(const json_t *template, const json_t *made_claims)
+{
+    json_auto_t *volumes = json_array();
+    JX_EACH (jx_get(template, "spec.volumes"), volume) {
+        const char *claim = jx_str(volume, "persistentVolumeClaim.claimName");
+        if (claim && !json_object_get(made_claims, claim)) {
+            json_array_append(volumes, volume);
+        }
+    }
+    return json_array_size(volumes) ? json_incref(volumes) : NULL;
+}
+
 /* What decides where a pod fits, and no more: an operator's template need not be valid by itself. */
 static json_t *template_of(const json_t *pod_set, const struct request_pods *pods)
 {
@@ -97,6 +111,10 @@ static json_t *template_of(const json_t *pod_set, const struct request_pods *pod
     json_t *template = jx_clone(jx_get(pod_set, "template"));
     for (size_t i = 0; whole && i < COUNT_OF(placing); i++) {
         jx_set(template, placing[i], jx_clone(jx_get(whole, placing[i])));
+    }
+    /* A Workload that Kueue made has all of them, and mounts that need them. */
+    if (!jx_get(template, "spec.volumes")) {
+        jx_set(template, "spec.volumes", existing_claims(whole, pods->made_claims));
     }
     complete_containers(jx_get(template, "spec.initContainers"), jx_get(whole, "spec.initContainers"),
                         "init");
@@ -113,8 +131,8 @@ static json_t *template_of(const json_t *pod_set, const struct request_pods *pod
 
 static json_t *requirements_of(const json_t *template)
 {
-    static const char *const paths[] = {"spec.resources", "spec.nodeSelector", "spec.tolerations",
-                                        "spec.affinity", "spec.resourceClaims"};
+    static const char *const paths[] = {"spec.resources", "spec.nodeSelector",   "spec.tolerations",
+                                        "spec.affinity",  "spec.resourceClaims", "spec.volumes"};
     json_t *requirements = json_array();
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         json_array_append_new(requirements, json_pack("[O*]", jx_get(template, paths[i])));

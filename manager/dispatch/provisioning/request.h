@@ -32,6 +32,7 @@ struct request_pods {
     const json_t *templates; /* By pod set: the whole template, where the Workload's is a summary. */
     const json_t *infos;     /* As workload_infos(). */
     const char *origin;
+    const json_t *made_claims; /* As job_made_claims(). */
 };
 /* A new array of the objects to create, in order: the PodTemplates, then the request. */
 json_t *request_build(const struct request_order *order, const struct request_pods *pods);

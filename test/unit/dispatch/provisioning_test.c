@@ -94,6 +94,20 @@ static void pod_sets_merge_by_policy_but_never_across_flavors(UNUSED void **stat
     }
 }
 
+static void a_request_names_the_volumes_that_exist(UNUSED void **state)
+{
+    json_auto_t *workload = from_yaml(WORKLOAD ", spec: {podSets: [" POD_SET("a", "x") "]}}");
+    json_auto_t *counts = from_yaml("{a: 1}");
+    json_auto_t *made = from_yaml("{later: true}");
+    json_auto_t *templates =
+        from_yaml("{a: {spec: {volumes: [{name: d, persistentVolumeClaim: {claimName: data}},"
+                  "{name: l, persistentVolumeClaim: {claimName: later}}, {name: e, ephemeral: {}}]}}}");
+    json_auto_t *objects = request_build(&(struct request_order){workload, NULL, "nodes", NULL, counts},
+                                         &(struct request_pods){counts, templates, NULL, "origin", made});
+    assert_json(jx_get(json_array_get(objects, 0), "template.spec.volumes"),
+                "[{name: d, persistentVolumeClaim: {claimName: data}}]");
+}
+
 static void fail_flavor(json_t *setbacks, const char *flavor, int64_t now_ms)
 {
     AUTO_PLACEMENT *placement = placement_new("queue", "a");
@@ -127,6 +141,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pod_sets_merge_by_policy_but_never_across_flavors),
+        cmocka_unit_test(a_request_names_the_volumes_that_exist),
         cmocka_unit_test(slow_refusals_do_not_starve_a_third_flavor),
     };
     return RUN_CASES(cases, check_case) + cmocka_run_group_tests(tests, NULL, NULL);
