@@ -22,6 +22,12 @@ static bool check_taints(const json_t *taints, struct error *err)
         return REFUSE("taints: must be a list of key, value and effect");
     }
     JX_EACH (taints, taint) {
+        JX_EACH_KEY (taint, field, given) {
+            if (!text_is(field, "key") && !text_is(field, "value") && !text_is(field, "effect")) {
+                return REFUSE("taints[%zu].%.80s: is not one of key, value and effect", JX_INDEX(taint),
+                              field);
+            }
+        }
         const json_t *value = jx_get(taint, "value");
         if (!text_is_qualified_name(text_or(jx_str(taint, "key"), "")) ||
             (value && (!json_is_string(value) || !text_is_label_value(json_string_value(value))))) {
@@ -67,6 +73,11 @@ static bool check_pool(const json_t *pool, struct error *err)
     }
     if (!json_object_size(jx_get(pool, "allocatable"))) {
         return REFUSE("allocatable: must say what one node has, such as {cpu: 94, nvidia.com/gpu: 8}");
+    }
+    JX_EACH_KEY (jx_get(pool, "allocatable"), resource, amount) {
+        if (!text_is_qualified_name(resource)) {
+            return REFUSE("allocatable: \"%.80s\" is not a resource; write each as in {cpu: 94}", resource);
+        }
     }
     return check_labels(jx_get(pool, "labels"), err) && check_taints(jx_get(pool, "taints"), err);
 }

@@ -16,6 +16,9 @@ static const struct refusal_case {
     {"a wrong amount", "[{maxNodes: 1, allocatable: {cpu: many}}]", "cpu"},
     {"a label that YAML takes for a boolean", POOL(", labels: {spot: true}"), "labels[spot]: must be text"},
     {"a taint without an effect", POOL(", taints: [{key: k}]"), "taints[0].effect"},
+    {"a taint's misspelt field", POOL(", taints: [{key: k, values: v, effect: NoSchedule}]"),
+     "taints[0].values"},
+    {"an invalid resource", "[{maxNodes: 1, allocatable: {nvidia gpu: 8}}]", "is not a resource"},
     {"an invalid flavor", POOL(", flavor: Spot Nodes"), "flavor"},
 };
 
