@@ -58,7 +58,7 @@ static json_t *size_of(const struct reconcile *reconcile, const json_t *config)
     json_t *size = json_object();
     JX_EACH (jx_get(reconcile->workload, "spec.podSets"), pod_set) {
         struct pod_counts counts = counts_of(reconcile, pod_set);
-        if (request_covers(config, pod_set) && MIN(counts.asked, counts.granted) > 0) {
+        if (request_covers(config, reconcile->workload, pod_set) && MIN(counts.asked, counts.granted) > 0) {
             json_object_set_new(size, counts.name, json_integer(MIN(counts.asked, counts.granted)));
         }
     }

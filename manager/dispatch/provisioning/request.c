@@ -29,10 +29,24 @@ static bool uses_any(const json_t *container, const json_t *resources)
     return false;
 }
 
-bool request_covers(const json_t *config, const json_t *pod_set)
+/* A claim names no resource, so it goes by the one that it is charged under. */
+static bool claims_any(const json_t *workload, const json_t *pod_set, const json_t *resources)
+{
+    const json_t *assignment =
+        jx_find(jx_get(workload, "status.admission.podSetAssignments"), "name", workload_set_name(pod_set));
+    JX_EACH (json_array_size(jx_get(pod_set, "template.spec.resourceClaims")) ? resources : NULL, resource) {
+        if (json_object_get(jx_get(assignment, "resourceUsage"), json_string_value(resource))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool request_covers(const json_t *config, const json_t *workload, const json_t *pod_set)
 {
     const json_t *managed = jx_get(config, "spec.managedResources");
-    bool covers = !json_array_size(managed) || uses_any(jx_get(pod_set, "template.spec"), managed);
+    bool covers = !json_array_size(managed) || uses_any(jx_get(pod_set, "template.spec"), managed) ||
+                  claims_any(workload, pod_set, managed);
     for (size_t i = 0; i < COUNT_OF(container_lists); i++) {
         JX_EACH (jx_get(jx_get(pod_set, "template"), container_lists[i]), container) {
             covers |= uses_any(container, managed);
