@@ -122,6 +122,8 @@ void decide_checks(const struct workload_view *view, json_t *status);
 /* These two evict it so that another flavor or worker is tried, and count nothing against it. */
 bool decide_unprovisioned_eviction(const struct workload_view *view, json_t *status);
 bool decide_nodeless_eviction(const struct workload_view *view, json_t *status, struct workload_step *step);
+/* When its wait for a dear worker began again; 0 if it counts from the job's creation. */
+int64_t waits_anew_since_ms(const json_t *status);
 /* The first of its provisioning checks that is not Ready, or NULL. */
 const json_t *awaited_provisioning(const struct route *route, const json_t *status);
 /* Begins, describes or ends a placed Workload's wait for nodes. */

@@ -1,4 +1,6 @@
 /* What follows from the answers of a Workload's provisioning checks. */
+#include <sys/param.h>
+
 #include "manager/dispatch/decide.h"
 #include "manager/workload/transitions.h"
 
@@ -46,6 +48,19 @@ bool decide_nodeless_eviction(const struct workload_view *view, json_t *status, 
     status_evict(status, jx_is(evicted, "reason", "NodeFailures") ? "NodeFailures" : REASON_NOT_PROVISIONED,
                  text_or(jx_str(evicted, "message"), ""), view->wall_ms);
     return true;
+}
+
+int64_t waits_anew_since_ms(const json_t *status)
+{
+    bool evicted = condition_true(status, "Evicted");
+    const char *reason = jx_str(condition_find(status, evicted ? "Evicted" : "Requeued"), "reason");
+    /* A job that got no nodes goes on to the next flavor or worker at once. */
+    if (text_is(reason, REASON_NOT_PROVISIONED) || text_is(reason, "NodeFailures") ||
+        text_is(reason, "StartDeadline")) {
+        return 0;
+    }
+    /* Requeued stays true, and keeps its time, from one eviction to the next. */
+    return MAX(condition_since_ms(status, "Requeued"), evicted ? condition_since_ms(status, "Evicted") : 0);
 }
 
 const json_t *awaited_provisioning(const struct route *route, const json_t *status)

@@ -175,7 +175,7 @@ struct sched_job demand_job(const struct reconcile *reconcile, const struct dema
         .cluster_queue = text_or(queue, ""),
         .priority = (int32_t)jx_int(workload, "spec.priority", 0),
         .queued_wall_ms = queued_wall_ms(workload, reconcile->owner, reconcile->view.settings),
-        .waiting_since_wall_ms = condition_since_ms(jx_get(workload, "status"), "Requeued"),
+        .waiting_since_wall_ms = waits_anew_since_ms(jx_get(workload, "status")),
         .time_limit_ms = time_limit_ms(reconcile),
         .family = reconcile->owner->is_slot ? object_uid(reconcile->owner->object) : NULL,
         .pod_sets = demand->pod_sets,

@@ -124,14 +124,25 @@ static inline bool trial_span_allows(const struct trial *trial, const struct wor
     return !trial->span || trial->span->allowance > 0 || trial_spans(trial, worker);
 }
 
-/* From when a worker that makes jobs wait takes this one. One that ran there last, or runs there, need not
- * wait. */
+/* A group is placed as one, so it has waited as long as any of its waiting members. */
+static inline int64_t job_waiting_since_ms(const struct job *job)
+{
+    int64_t since_ms = job->waiting_since_ms;
+    for (uint32_t i = 0; job->group && i < job->group->members.count; i++) {
+        const struct job *member = job->group->members.at[i];
+        since_ms = member->lane ? LESSER(since_ms, member->waiting_since_ms) : since_ms;
+    }
+    return since_ms;
+}
+
+/* From when a worker that makes jobs wait takes this one. One that ran there last, runs there, or has no
+ * other in its queue need not wait. */
 static inline int64_t job_may_overflow_ms(const struct job *job, const struct worker_model *worker)
 {
     bool waits = worker->overflow_after_ms && job->share != JOB_GROWTH &&
-                 !text_is(job->shape->preferred, worker->name);
+                 job->local_queue->queue->workers.count > 1 && !text_is(job->shape->preferred, worker->name);
     /* Stored times are cut to whole seconds, and no wait may end early. */
-    return waits ? job->waiting_since_ms + 1000 + worker->overflow_after_ms : 0;
+    return waits ? job_waiting_since_ms(job) + 1000 + worker->overflow_after_ms : 0;
 }
 
 static inline bool trial_is_early_for(const struct trial *trial, const struct worker_model *worker)

@@ -377,6 +377,25 @@ static void requeues_back_off_as_in_kueue(UNUSED void **state)
     assert_false(status_back_off(status, &settings, 0));
 }
 
+static int64_t waits_since_after(json_t *status, const char *reason, int64_t wall_ms)
+{
+    status_reserve(status, &(struct placement){.cluster_queue = "q"}, &(struct route){0}, wall_ms - 1000);
+    status_evict(status, reason, "", wall_ms);
+    status_release(status, wall_ms);
+    return waits_anew_since_ms(status);
+}
+
+static void only_a_lack_of_nodes_keeps_the_wait_to_overflow(UNUSED void **state)
+{
+    json_auto_t *status = json_object();
+    assert_int_equal(waits_anew_since_ms(status), 0);
+    assert_int_equal(waits_since_after(status, REASON_NOT_PROVISIONED, MINUTES(1)), 0);
+    assert_int_equal(waits_since_after(status, "Preempted", MINUTES(2)), MINUTES(2));
+    assert_int_equal(waits_since_after(status, "Preempted", MINUTES(3)), MINUTES(3));
+    assert_int_equal(waits_since_after(status, "NodeFailures", MINUTES(4)), 0);
+    assert_int_equal(waits_since_after(status, "StartDeadline", MINUTES(5)), 0);
+}
+
 static void workloads_are_named_as_in_kueue(UNUSED void **state)
 {
     AUTO_FREE char *name = workload_name("Job", "batch/v1", "demo", "11111111-2222-3333-4444-555555555555");
@@ -389,6 +408,7 @@ int main(void)
                                        cmocka_unit_test(a_wait_on_the_worker_is_no_run_time),
                                        cmocka_unit_test(a_wait_that_version_1_stored_still_reads),
                                        cmocka_unit_test(requeues_back_off_as_in_kueue),
+                                       cmocka_unit_test(only_a_lack_of_nodes_keeps_the_wait_to_overflow),
                                        cmocka_unit_test(workloads_are_named_as_in_kueue)};
     return RUN_CASES(cases, check_case) + cmocka_run_group_tests(tests, NULL, NULL);
 }

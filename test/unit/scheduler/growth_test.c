@@ -92,6 +92,11 @@ static const struct script overflow[] = {
      DEAR "job j gpu: 8, at: 1, requeuedAt: 2000000; job k gpu: 8; advance 1801000; expect k@B; advance "
           "1000000; expect j@B"},
     {"but not for the worker that it ran on", DEAR "job j gpu: 8, prefer: B; expect j@B"},
+    {"nor for its queue's only worker",
+     DEAR "queue alone workers: [B], quota: {f: {gpu: 8}}; job j gpu: 8, queue: alone; expect j@B"},
+    {"a group has waited as long as any of its members",
+     DEAR "advance 1802000; group g members: 2; job j group: g, gpu: 8, at: 1, requeuedAt: 2800000;"
+          "job k group: g, gpu: 8, at: 1; expect j@B+k@B"},
     {"a wait that is lifted ends", DEAR "job j gpu: 8; expect -; worker B; expect j@B"},
 };
 
