@@ -1,13 +1,14 @@
 """One cluster of the local fleet: its processes, and an administrator's client for it."""
 
 import base64
+import contextlib
 import json
 import signal
 import ssl
 import subprocess
 import sys
 from dataclasses import dataclass
-from typing import Optional, Sequence
+from typing import Iterator, Optional, Sequence
 
 from .client import Client
 from .kinds import NAMESPACE, NODE, SERVICE_ACCOUNT, Json
@@ -35,7 +36,7 @@ class ClusterSpec:
     scheduler: bool = True  # kube-scheduler, and the simulated kubelet that runs what it binds
     admission: str = ""  # Admission plugins beyond the default ones, with commas between.
     feature_gates: str = ""  # Of its API server, as in --feature-gates.
-    shared_gates: str = ""  # The same for its API server, controller manager and scheduler alike.
+    shared_gates: str = ""  # The same for its controller manager too, and for its scheduler in gated_scheduler().
     port: int = 0  # The fleet chooses both ports.
     kubelet_port: int = 0
 
@@ -182,11 +183,22 @@ class Cluster(Client):
         if self.spec.controllers:
             eventually(working, f"the controllers of {self.name}", timeout=180)
 
-    def _start_scheduler(self) -> None:
+    @contextlib.contextmanager
+    def gated_scheduler(self) -> Iterator[None]:
+        """Not for all tests: with DRAExtendedResource, 1.34's scheduler binds pods to nodes that lack hugepages."""
+        self._scheduler.stop()
+        self._start_scheduler(self.spec.shared_gates)
+        try:
+            yield
+        finally:
+            self._scheduler.stop()
+            self._start_scheduler()
+
+    def _start_scheduler(self, gates: str = "") -> None:
         config = self.directory / f"{self.name}-scheduler.json"
         config.write_text(json.dumps({
             "apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
             "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 2000, "burst": 4000},
             "leaderElection": {"leaderElect": False}, "podMaxBackoffSeconds": 1}))
         self._scheduler.start([kubernetes_tool("kube-scheduler"), f"--config={config}", "--secure-port=0",
-                               f"--feature-gates={self.spec.shared_gates}"], GO_ENV)
+                               f"--feature-gates={gates}"], GO_ENV)

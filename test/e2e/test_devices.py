@@ -113,7 +113,13 @@ def test_selectors_choose_the_worker_and_others_are_taken_on_trust(world):
     world.wait_event(trusted, "DevicesOnTrust", "selector beyond")
 
 
-def test_an_extended_resource_is_served_by_a_class_and_partitions_exclude_their_gpu(world):
+@pytest.fixture
+def alpha_scheduler(world):
+    with world.worker1.gated_scheduler():
+        yield
+
+
+def test_an_extended_resource_is_served_by_a_class_and_partitions_exclude_their_gpu(world, alpha_scheduler):
     def counters(*names):
         return {"counters": {name: {"value": "1"} for name in names}}
 
