@@ -58,7 +58,7 @@ static json_t *size_of(const struct reconcile *reconcile, const json_t *config)
     json_t *size = json_object();
     JX_EACH (jx_get(reconcile->workload, "spec.podSets"), pod_set) {
         struct pod_counts counts = counts_of(reconcile, pod_set);
-        if (request_covers(config, reconcile->workload, pod_set) && MIN(counts.asked, counts.granted) > 0) {
+        if (request_covers(config, pod_set) && MIN(counts.asked, counts.granted) > 0) {
             json_object_set_new(size, counts.name, json_integer(MIN(counts.asked, counts.granted)));
         }
     }
@@ -445,15 +445,6 @@ bool provisioning_send(const struct reconcile *reconcile)
         return false;
     }
     const json_t *object = json_array_get(tracked->run->provisioning.unsent, 0);
-    struct error err = {0};
-    /* The autoscaler reads the ResourceClaimTemplates that a pod names. */
-    if (worker && jx_get(object, "template.spec.resourceClaims") &&
-        !dependencies_ready(reconcile->dispatch->dependency_users, reconcile, &err)) {
-        if (err.code != ERROR_NONE) {
-            copy_refuse(reconcile->dispatch, tracked, err.message);
-        }
-        return true;
-    }
     AUTO_FREE char *path = site_object_path(object, NULL);
     reconcile_call(reconcile, worker ? worker->api : reconcile->dispatch->env.api,
                    &(struct kube_request){.method = "POST", .path = path, .body = object}, on_created);

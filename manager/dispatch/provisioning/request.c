@@ -29,24 +29,14 @@ static bool uses_any(const json_t *container, const json_t *resources)
     return false;
 }
 
-/* A claim names no resource, so it goes by the one that it is charged under. */
-static bool claims_any(const json_t *workload, const json_t *pod_set, const json_t *resources)
+bool request_covers(const json_t *config, const json_t *pod_set)
 {
-    const json_t *assignment =
-        jx_find(jx_get(workload, "status.admission.podSetAssignments"), "name", workload_set_name(pod_set));
-    JX_EACH (json_array_size(jx_get(pod_set, "template.spec.resourceClaims")) ? resources : NULL, resource) {
-        if (json_object_get(jx_get(assignment, "resourceUsage"), json_string_value(resource))) {
-            return true;
-        }
+    /* cluster-autoscaler makes no claims for a request's pods, so it would report a stock-out for ever. */
+    if (json_array_size(jx_get(pod_set, "template.spec.resourceClaims"))) {
+        return false;
     }
-    return false;
-}
-
-bool request_covers(const json_t *config, const json_t *workload, const json_t *pod_set)
-{
     const json_t *managed = jx_get(config, "spec.managedResources");
-    bool covers = !json_array_size(managed) || uses_any(jx_get(pod_set, "template.spec"), managed) ||
-                  claims_any(workload, pod_set, managed);
+    bool covers = !json_array_size(managed) || uses_any(jx_get(pod_set, "template.spec"), managed);
     for (size_t i = 0; i < COUNT_OF(container_lists); i++) {
         JX_EACH (jx_get(jx_get(pod_set, "template"), container_lists[i]), container) {
             covers |= uses_any(container, managed);
@@ -145,8 +135,8 @@ static json_t *template_of(const json_t *pod_set, const struct request_pods *pod
 
 static json_t *requirements_of(const json_t *template)
 {
-    static const char *const paths[] = {"spec.resources", "spec.nodeSelector",   "spec.tolerations",
-                                        "spec.affinity",  "spec.resourceClaims", "spec.volumes"};
+    static const char *const paths[] = {"spec.resources", "spec.nodeSelector", "spec.tolerations",
+                                        "spec.affinity", "spec.volumes"};
     json_t *requirements = json_array();
     for (size_t i = 0; i < COUNT_OF(paths); i++) {
         json_array_append_new(requirements, json_pack("[O*]", jx_get(template, paths[i])));

@@ -22,7 +22,7 @@ struct request_order {
 };
 
 /* Whether the config asks for the nodes of this pod set. */
-bool request_covers(const json_t *config, const json_t *workload, const json_t *pod_set);
+bool request_covers(const json_t *config, const json_t *pod_set);
 /* A new string. It differs for each attempt, check, class, parameters and size, so that an object which has
  * the name is the one wanted. */
 char *request_name(const struct request_order *order);

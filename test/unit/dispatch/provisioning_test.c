@@ -108,15 +108,12 @@ static void a_request_names_the_volumes_that_exist(UNUSED void **state)
                 "[{name: d, persistentVolumeClaim: {claimName: data}}]");
 }
 
-static void a_claim_uses_the_resource_that_it_is_charged_under(UNUSED void **state)
+static void pods_with_device_claims_are_not_asked_for(UNUSED void **state)
 {
-    json_auto_t *workload = from_yaml(
-        WORKLOAD ", status: {admission: {podSetAssignments: [{name: a, resourceUsage: {a/gpu: '8'}}]}}}");
-    json_auto_t *pod_set = from_yaml("{name: a, template: {spec: {resourceClaims: [{name: gpus}]}}}");
-    json_auto_t *of_gpus = from_yaml("{spec: {managedResources: [a/gpu]}}");
-    json_auto_t *of_tpus = from_yaml("{spec: {managedResources: [a/tpu]}}");
-    assert_true(request_covers(of_gpus, workload, pod_set));
-    assert_false(request_covers(of_tpus, workload, pod_set));
+    json_auto_t *pod_set = from_yaml(POD_SET("a", "x"));
+    assert_true(request_covers(NULL, pod_set));
+    jx_set(pod_set, "template.spec.resourceClaims", from_yaml("[{name: gpus}]"));
+    assert_false(request_covers(NULL, pod_set));
 }
 
 static void fail_flavor(json_t *setbacks, const char *flavor, int64_t now_ms)
@@ -153,7 +150,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pod_sets_merge_by_policy_but_never_across_flavors),
         cmocka_unit_test(a_request_names_the_volumes_that_exist),
-        cmocka_unit_test(a_claim_uses_the_resource_that_it_is_charged_under),
+        cmocka_unit_test(pods_with_device_claims_are_not_asked_for),
         cmocka_unit_test(slow_refusals_do_not_starve_a_third_flavor),
     };
     return RUN_CASES(cases, check_case) + cmocka_run_group_tests(tests, NULL, NULL);
