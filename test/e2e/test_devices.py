@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import ApiError, eventually, kinds
+from harness import ApiError, consistently, eventually, kinds
 from harness.hyperjobs import hyperjob, replicated
 from harness.views import output, rows, wait_state
 from localfleet import devices, objects
@@ -180,11 +180,22 @@ def test_templates_go_under_the_submitters_right_and_never_ask_for_more_than_was
 
     world.manager.delete(own)
     template(world, request(3), "gpus")
-    task = {"name": "worker", "replicas": 1, "template": objects.pod_template(Script(seconds=FOREVER), **pod)}
-    second = world.manager.create(hyperjob(world, queue, replicated(task, clusterNames=[world.worker2.name])))
+    second = world.job(pod=pod)
+    world.wait_pending(second, "still use an earlier one")
+    world.davit.kill()
+    world.davit.start()
+    consistently(lambda: not world.copies(second), seconds=2)
+    assert charged(world, first) == "1"
+    world.finish(first)
     world.wait_running(second, on=world.worker2)
-    assert charged(world, second) == "3" and charged(world, first) == "1"
-    wait_free(world, world.worker2, "0/4")
+    assert charged(world, second) == "3"
+    wait_free(world, world.worker2, "1/4")
+
+    world.finish(second)
+    task = {"name": "worker", "replicas": 1, "template": objects.pod_template(Script(seconds=FOREVER), **pod)}
+    third = world.manager.create(hyperjob(world, queue, replicated(task, clusterNames=[world.worker2.name])))
+    world.wait_running(third, on=world.worker2)
+    assert charged(world, third) == "3"
 
 
 def test_a_node_pool_grows_devices_for_the_claims_that_would_fit(world):
