@@ -116,8 +116,9 @@ void stall_observe(struct stall *stall, const struct stall_view *view)
     stall->by_status = !shows_any(pods);
     follow_refusal(stall, view);
     enum trouble trouble = trouble_in(stall, view);
-    /* A new leader cannot tell how long ago something happened, only that nothing has. */
-    bool from_the_start = !stall->observed && !view->started && !progress && !failures;
+    /* A new leader cannot tell how long ago something happened, only that nothing has. Gated pods may have
+     * waited for it. */
+    bool from_the_start = !stall->observed && !view->started && !progress && !failures && !view->gated;
     bool anew = !stall->observed || progress != stall->progress;
     for (enum trouble level = TROUBLE_NONE; level < TROUBLES; level++) {
         bool held = level == TROUBLE_NONE ? stall->trouble == TROUBLE_NONE : stall->trouble >= level;

@@ -101,6 +101,9 @@ void supervise_observe(struct reconcile *reconcile)
     JX_EACH (jx_get(reconcile->workload, "spec.podSets"), pod_set) {
         struct pod_counts pod_counts =
             pod_counts_of(reconcile->workload, pod_set, reconcile->owner->reclaimable, pods);
+        const json_t *assigned = jx_find(jx_get(reconcile->workload, "status.admission.podSetAssignments"),
+                                         "name", pod_counts.name);
+        view.gated |= jx_get(assigned, "topologyAssignment") != NULL;
         view.granted += MIN(pod_counts.asked, pod_counts.granted);
         view.needed += MIN(pod_counts.needed, pod_counts.granted);
     }

@@ -71,7 +71,8 @@ static void check_copy(const struct change *change)
 {
     const char *attempt = object_label(change->after, LABEL_ATTEMPT);
     const char *consumed = object_annotation(jx_get(change->after, "spec.template"), CONSUMES);
-    bool has_pods = jx_int(change->after, "spec.parallelism", 1) > 0;
+    bool has_pods =
+        jx_int(change->after, "spec.parallelism", 1) > 0 && !attempt_history(attempt)->began_empty;
     if ((has_pods && !json_object_size(server_objects(change->server, "v1/nodes"))) ||
         (consumed && !attempt_history(attempt)->given_nodes)) {
         violated("copy %s is created on %s before its nodes", object_name(change->after),
@@ -114,6 +115,9 @@ void autoscaler_notice(const struct change *change)
         add_nodes(change->server);
     } else if (text_is(change->resource, WORKLOADS) && status_provisions(jx_get(change->before, "status")) &&
                !workload_is(change->before, "Evicted")) {
+        attempt_history(workload_attempt(change->before).text)->began_empty =
+            !status_provisions(jx_get(change->after, "status")) &&
+            !jx_int(change->after, "spec.podSets.0.count", 1);
         /* Its deadlines count from the end of the wait, which may have been long on its way. */
         int64_t age_ms =
             clock_wall_ms(&sim_clock) - condition_since_ms(jx_get(change->after, "status"), "Admitted");

@@ -247,8 +247,11 @@ static struct check_answer answer_waiting(const struct check_inquiry *inquiry)
     int64_t since_ms =
         tracked->cluster ? tracked->run->watched_since_ms : reconcile->view.now_ms - OWN_CLUSTER_POLL_MS;
     enum site_access access = sites_access(reconcile->dispatch->sites, inquiry->site, since_ms, tracked->key);
-    if (access == SITE_UNKNOWN || reconcile->owner->outdated ||
-        (tracked->cluster && !room_is_known(reconcile))) {
+    /* That wait is for its job, and no fault of the cluster's. */
+    if (reconcile->owner->outdated) {
+        return (struct check_answer){.check = check};
+    }
+    if (access == SITE_UNKNOWN || (tracked->cluster && !room_is_known(reconcile))) {
         return answer_later(inquiry);
     }
     /* Once it has asked, the room that appears may be the first of its own nodes. */
