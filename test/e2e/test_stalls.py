@@ -4,17 +4,27 @@ import pytest
 
 from harness import FOREVER, Script, condition, consistently, eventually, kinds
 from harness.frameworks import FRAMEWORKS, JOB_SET, small_crd, submit, wait_served
+from localfleet import objects
 from queueing import assignment
 
 pytestmark = pytest.mark.slow
 HASTY = {"waitForPodsReady": {"requeuingStrategy": {"backoffBaseSeconds": 1, "backoffLimitCount": 1}}}
+PORTS = [{"containerPort": 80, "hostPort": 8080}]
+
+
+def leave_one_port_free(world):
+    """Davit does not see other tenants' ports, so it finds room for six pods where only one can run at a time."""
+    world.nodes(world.worker1, *[{}] * 6)
+    for index in range(1, 6):
+        pod = objects.pod_template(Script(seconds=FOREVER), nodeName=f"node-{index}")
+        pod["spec"]["containers"][0]["ports"] = PORTS
+        world.worker1.create(kinds.POD.new(f"tenant-{index}", world.ns, annotations=pod["metadata"]["annotations"],
+                                           spec=pod["spec"]))
 
 
 def on_one_port(world, **job):
-    """Only one of its pods runs at a time."""
-    world.nodes(world.worker1, {})
     manifest = world.job_manifest(world.queue([world.worker1]), **job)
-    manifest["spec"]["template"]["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 8080}]
+    manifest["spec"]["template"]["spec"]["containers"][0]["ports"] = PORTS
     return world.manager.create(manifest)
 
 
@@ -24,6 +34,7 @@ def why(world, job):
 
 @pytest.mark.davit("--start-deadline=8s", config=HASTY)
 def test_waves_are_left_alone_and_a_stuck_job_backs_off_and_is_held(world):
+    leave_one_port_free(world)
     waves = on_one_port(world, pods=6, seconds=2)
     world.wait_condition(waves, "Complete", timeout=90)
     assert world.ledger.runs(waves) == ["worker1"]
