@@ -59,6 +59,20 @@ void scheduler_on_change(struct scheduler *s, void (*wake)(void *arg), void *arg
     s->wake_arg = arg;
 }
 
+/* After a restart, preemptors get their holds back first, or a starving job's could take their place. */
+static struct lane *most_urgent(struct scheduler *s)
+{
+    if (!s->preemptors_recovered) {
+        ORDERED_EACH (&s->urgent, struct lane, in_line, lane) {
+            if (lane->head->awaited_victims) {
+                return lane;
+            }
+        }
+        s->preemptors_recovered = true;
+    }
+    return ORDERED_FIRST(&s->urgent, struct lane, in_line);
+}
+
 /* Sets `idle` if there is nothing left to do. */
 static struct decision *step(struct scheduler *s, bool *idle)
 {
@@ -68,7 +82,7 @@ static struct decision *step(struct scheduler *s, bool *idle)
         return NULL;
     }
     step_begin(s);
-    struct lane *urgent = ORDERED_FIRST(&s->urgent, struct lane, in_line);
+    struct lane *urgent = most_urgent(s);
     if (!prepare_lane(s, urgent)) {
         return NULL;
     }

@@ -26,6 +26,7 @@ struct scheduler {
     void *wake_arg;
 
     bool started; /* It has been asked for a decision. */
+    bool preemptors_recovered;
     int64_t wall_ms;
     uint64_t serial;        /* The last number given out as an id, generation or revision. */
     uint64_t work;          /* Since scheduler_next() was called, in steps of about 10 ns. */

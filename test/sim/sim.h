@@ -242,7 +242,7 @@ struct attempt_history {
     bool decided;       /* Its Job controller has settled on an outcome. */
     bool abandoned;     /* It was rightly given up while its worker was out of reach. */
     bool declared_dead; /* And that at an operator's word. */
-    bool began_empty; /* It passed its check while it asked for no pods. */
+    bool began_empty;   /* It passed its check while it asked for no pods. */
     bool given_nodes;   /* These two by its worker's autoscaler. */
     bool denied_nodes;
     bool overlaps; /* Its completions have fallen, so a Pod may live beside the one that replaces it. */
