@@ -307,7 +307,7 @@ def test_adopted_and_suspended_jobs_go_back_and_stray_copies_do_not(world, tmp_p
     left = Leftovers(world, world.queue([worker]))
     left.stop_davit()
     adopted = left.submit().run(worker)
-    world.davit.start()
+    left.start_davit()
     world.wait_condition(adopted.workload, ADOPTED)
     eventually(lambda: marks(worker.refresh(adopted.copy.obj)))
     suspended = world.job()

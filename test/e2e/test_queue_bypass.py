@@ -86,10 +86,10 @@ def test_a_job_that_kueue_admitted_grows_only_through_its_queue(world, pods_made
     queue = world.queue([], quota={"cpu": 2})
     job = world.job(cpu=1, completions=9)
     wait_active(world, job, 1)
-    Leftovers(world, queue).stop_davit()
+    left = Leftovers(world, queue)
+    left.stop_davit()
     world.manager.patch(world.workload(job), {"metadata": {"labels": {"davit.dev/format": None}}})
-    world.davit.start()
-    eventually(lambda: world.manager.submit(world.job_manifest(), dry_run=True).json["spec"]["suspend"], "the webhook")
+    left.start_davit()
     world.manager.patch(job, {"spec": {"parallelism": 3}})
     eventually(lambda: world.workload(job)["spec"]["podSets"][0]["count"] == 3)
     assert "quota" in world.wait_pending(job) and pods_made() == 1

@@ -245,7 +245,7 @@ def test_adopted_pods_take_their_room_once(world):
     world.nodes(world.worker1, {"cpu": 4})
     left = stopped(world, [world.worker1])
     adopted = left.submit(cpu=2).run(world.worker1).wait_pods()
-    world.davit.start()
+    left.start_davit()
     world.wait_running(world.job(cpu=2))
     assert "worker1" in world.wait_pending(world.job(cpu=1))
     finish(world, adopted)

@@ -106,6 +106,17 @@ class Leftovers:
         eventually(lambda: all(manager.send("POST", f"{Kind.of(obj).path(self.world.ns)}?dryRun=All", obj).status == 201
                                for obj in trials), "the API server to forget the webhooks")
 
+    def start_davit(self) -> None:
+        """The API server may learn of the validating webhook first, which then refuses a job that was not mutated."""
+        self.world.davit.start()
+        trial = self.world.job_manifest(self.queue)
+
+        def mutated() -> bool:
+            reply = self.world.manager.send("POST", f"{kinds.JOB.path(self.world.ns)}?dryRun=All", trial)
+            return reply.status == 201 and bool(reply.json["spec"]["suspend"])
+
+        eventually(mutated, "the API server to use the webhooks")
+
     def submit(self, manifest: Optional[Json] = None, pod_sets: Optional[dict[str, int]] = None,
                **options: Any) -> "Inherited":
         """A suspended job and its pending Workload. The options are World.job_manifest's."""
