@@ -45,7 +45,9 @@ bool decide_nodeless_eviction(const struct workload_view *view, json_t *status, 
         return false;
     }
     const json_t *evicted = condition_find(stalled, "Evicted");
-    status_evict(status, jx_is(evicted, "reason", "NodeFailures") ? "NodeFailures" : REASON_NOT_PROVISIONED,
+    status_evict(status,
+                 jx_is(evicted, "reason", REASON_NODE_FAILURES) ? REASON_NODE_FAILURES
+                                                                : REASON_NOT_PROVISIONED,
                  text_or(jx_str(evicted, "message"), ""), view->wall_ms);
     return true;
 }
@@ -55,7 +57,7 @@ int64_t waits_anew_since_ms(const json_t *status)
     bool evicted = condition_true(status, "Evicted");
     const char *reason = jx_str(condition_find(status, evicted ? "Evicted" : "Requeued"), "reason");
     /* A job that got no nodes goes on to the next flavor or worker at once. */
-    if (text_is(reason, REASON_NOT_PROVISIONED) || text_is(reason, "NodeFailures") ||
+    if (text_is(reason, REASON_NOT_PROVISIONED) || text_is(reason, REASON_NODE_FAILURES) ||
         text_is(reason, "StartDeadline")) {
         return 0;
     }

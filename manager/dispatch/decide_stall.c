@@ -108,7 +108,7 @@ static bool evict_for_lost_node(const struct workload_view *view, json_t *status
     AUTO_FREE char *message =
         xasprintf("It lost a node on worker %s, and got no other within %s%s",
                   workload_cluster(view->workload), duration_format(timeout_ms).text, cause);
-    return evict_from_worker(view, status, "NodeFailures", message, false);
+    return evict_from_worker(view, status, REASON_NODE_FAILURES, message, false);
 }
 
 bool decide_stall_eviction(const struct workload_view *view, json_t *status, struct workload_step *step)

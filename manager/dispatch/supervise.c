@@ -95,15 +95,13 @@ void supervise_observe(struct reconcile *reconcile)
         .pods_show = worker && copy_traits(reconcile->workload)->has_marks &&
                      !json_object_get(worker->blind, BLIND_PODS),
         .ready_by_status = reconcile->owner->pods_ready,
+        .gated = workload_has_topology(reconcile->workload),
         .started = status_has_started(jx_get(reconcile->workload, "status")),
         .wall_ms = reconcile->view.wall_ms,
     };
     JX_EACH (jx_get(reconcile->workload, "spec.podSets"), pod_set) {
         struct pod_counts pod_counts =
             pod_counts_of(reconcile->workload, pod_set, reconcile->owner->reclaimable, pods);
-        const json_t *assigned = jx_find(jx_get(reconcile->workload, "status.admission.podSetAssignments"),
-                                         "name", pod_counts.name);
-        view.gated |= jx_get(assigned, "topologyAssignment") != NULL;
         view.granted += MIN(pod_counts.asked, pod_counts.granted);
         view.needed += MIN(pod_counts.needed, pod_counts.granted);
     }

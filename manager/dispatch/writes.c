@@ -229,7 +229,7 @@ static void note_status(const struct reconcile *reconcile, const struct workload
                   condition_true(step->status, "Evicted");
     const char *reason = evicts ? said(step->status, "Evicted", "reason") : NULL;
     const struct stall *stall = reconcile->view.stall;
-    bool not_replaced = text_is(reason, "NodeFailures") && stall && stall->lost_node;
+    bool not_replaced = text_is(reason, REASON_NODE_FAILURES) && stall && stall->lost_node;
     if (text_is(reason, REASON_NOT_PROVISIONED) || not_replaced) {
         provisioning_set_back(reconcile);
     }

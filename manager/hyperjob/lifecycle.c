@@ -17,9 +17,9 @@ enum setback {
 static enum setback setback_of(const char *reason)
 {
     /* A fenced copy shows as lost or suspended if its worker returns before the timeout. */
-    static const char *const moves[] = {"WorkerLost",   "WorkerRemoved", "WorkerDraining",
-                                        "CopyLost",     "CopySuspended", "WorkerUnreachable",
-                                        "NodeFailures", "TopologyLost"};
+    static const char *const moves[] = {"WorkerLost",         "WorkerRemoved", "WorkerDraining",
+                                        "CopyLost",           "CopySuspended", "WorkerUnreachable",
+                                        REASON_NODE_FAILURES, "TopologyLost"};
     for (size_t i = 0; i < COUNT_OF(moves); i++) {
         if (text_is(reason, moves[i])) {
             return SETBACK_MOVES;

@@ -129,10 +129,8 @@ static void reconsider_splits(struct hyperjob_entry *entry, json_t *record)
 static bool has_domains(const struct hyperjob_entry *entry)
 {
     JX_EACH_KEY (entry->workloads, part, workload) {
-        JX_EACH (jx_get(workload, "status.admission.podSetAssignments"), assignment) {
-            if (jx_get(assignment, "topologyAssignment")) {
-                return true;
-            }
+        if (workload_has_topology(workload)) {
+            return true;
         }
     }
     return false;

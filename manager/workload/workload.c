@@ -83,6 +83,16 @@ struct placement *workload_placement(const json_t *workload)
     return workload_reserved(workload) ? placement_from_status(jx_get(workload, "status")) : NULL;
 }
 
+bool workload_has_topology(const json_t *workload)
+{
+    JX_EACH (jx_get(workload, "status.admission.podSetAssignments"), assignment) {
+        if (jx_get(assignment, "topologyAssignment")) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool workload_active(const json_t *workload)
 {
     const json_t *active = jx_get(workload, "spec.active");

@@ -26,6 +26,8 @@ bool workload_is_slot(const json_t *workload);
 const char *workload_cluster_queue(const json_t *workload);
 /* A new placement; NULL unless it holds quota. */
 struct placement *workload_placement(const json_t *workload);
+/* Whether any of its pod sets has a topology assignment. */
+bool workload_has_topology(const json_t *workload);
 bool workload_active(const json_t *workload);
 /* Admitted, and not evicted, finished or being deleted. */
 bool workload_may_run(const json_t *workload);

@@ -156,10 +156,7 @@ static bool pods_are_gated(const struct handback_view *view)
     JX_EACH (templates, template) {
         gated |= jx_find(jx_get(template, "spec.schedulingGates"), "name", GATE_TOPOLOGY) != NULL;
     }
-    JX_EACH (jx_get(view->own, "status.admission.podSetAssignments"), assignment) {
-        gated |= jx_get(assignment, "topologyAssignment") != NULL;
-    }
-    return gated;
+    return gated || workload_has_topology(view->own);
 }
 
 static struct handback_step move_to_twin(const struct handback_view *view)

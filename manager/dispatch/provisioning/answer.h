@@ -5,6 +5,8 @@
 
 /* The reason of an eviction from a worker that did not get the job's nodes, or took them back. */
 #define REASON_NOT_PROVISIONED "ProvisioningFailed"
+/* And of one because a node was lost, and none took its place. */
+#define REASON_NODE_FAILURES "NodeFailures"
 
 enum check_verdict {
     CHECK_UNCHANGED,

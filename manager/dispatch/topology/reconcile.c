@@ -7,7 +7,6 @@
 #include "manager/dispatch/topology/ungater.h"
 
 #define REASON_GATED "SchedulingGated"
-#define REASON_NODE_FAILURES "NodeFailures"
 
 enum {
     REVIEW_MS = 1000, /* Nodes change without a word about the job. */
