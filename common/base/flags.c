@@ -44,9 +44,16 @@ static bool read_flag(const struct command_line *line, int argc, char *const *ar
 {
     const char *word = argv[*at];
     bool is_long = word[1] == '-';
-    const char *rest = word + (is_long ? strcspn(word, "=") : 2);
+    const char *letter = word + 1;
+    /* Switches may stand together, before one more letter of any kind. */
+    for (const struct flag *flag;
+         !is_long && (flag = find_flag(line, NULL, *letter)) && flag->on && find_flag(line, NULL, letter[1]);
+         letter++) {
+        assign(flag, "true", err);
+    }
+    const char *rest = is_long ? word + strcspn(word, "=") : letter + 1;
     AUTO_FREE char *spelling = xstrndup(word, (size_t)(rest - word));
-    const struct flag *flag = find_flag(line, is_long ? spelling + 2 : NULL, word[1]);
+    const struct flag *flag = find_flag(line, is_long ? spelling + 2 : NULL, *letter);
     if (!flag) {
         return error_set(err, ERROR_INVALID, "unknown flag %.*s", (int)strcspn(word, "="), word);
     }

@@ -1,4 +1,5 @@
-/* Command lines: `--name=value`, `--name value`, `-n value`, `-nvalue`, and `--help` and `--version`. */
+/* Command lines: `--name=value`, `--name value`, `-n value`, `-nvalue`, `-it`, and `--help` and `--version`.
+ */
 #pragma once
 
 #include "common/base/jx.h"

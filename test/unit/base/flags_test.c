@@ -12,6 +12,8 @@ static const struct flags_case {
     {"both long forms", "p,--name=a=b,--wait,1.5s,--count,-1", FLAGS_PARSED, "[a=b, true, -1, 1500, [], []]"},
     {"a joined letter", "p,-nx", FLAGS_PARSED, "[x, true, 0, 60000, [], []]"},
     {"a switch takes no word", "p,--on=false,--on,false", FLAGS_PARSED, "[d, true, 0, 60000, [], ['false']]"},
+    {"letters stand together", "p,--on=false,-oon,x", FLAGS_PARSED, "[x, true, 0, 60000, [], []]"},
+    {"a letter's switch takes a value", "p,-o=false", FLAGS_PARSED, "[d, false, 0, 60000, [], []]"},
     {"a list grows", "p,--item=a,--item,b,--on=false", FLAGS_PARSED, "[d, false, 0, 60000, [a, b], []]"},
     {"two dashes end the flags", "p,x,--,--help", FLAGS_PARSED, "[d, true, 0, 60000, [], [x, --help]]"},
     {"help", "p,-h", FLAGS_HELP, ""},
@@ -37,7 +39,7 @@ static void check_case(void **state)
     json_auto_t *items = json_array();
     json_auto_t *arguments = json_array();
     const struct flag flags[] = {{"name", "TEXT", "A name", 'n', .text = &name},
-                                 {"on", NULL, "A switch", .on = &on},
+                                 {"on", NULL, "A switch", 'o', .on = &on},
                                  {"count", "N", "A count", .number = &count},
                                  {"wait", "DURATION", "A wait", .duration_ms = &wait_ms},
                                  {"item", "TEXT", "Items", .list = items}};
