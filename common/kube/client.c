@@ -10,9 +10,14 @@ struct kube_client {
     struct watches watches;
 };
 
+enum {
+    UPGRADE_TIMEOUT_MS = 60000 /* The server asks a kubelet first, and that its runtime. */
+};
+
 struct kube_stream {
     struct wire_transfer *transfer;
     struct kube_stream_handler handler;
+    void (*answered)(void *arg, const struct http_response *response);
     void *arg;
 };
 
@@ -117,6 +122,24 @@ struct kube_stream *kube_stream(struct kube_client *client, const char *path,
     struct kube_stream *stream = NEW(struct kube_stream);
     *stream = (struct kube_stream){.handler = *handler, .arg = arg};
     stream->transfer = wire_send(client->wire, &(struct wire_request){.path = path}, &relay, stream);
+    return stream;
+}
+
+static void on_upgrade_done(void *arg, const struct http_response *response)
+{
+    AUTO_FREE struct kube_stream *stream = arg;
+    stream->transfer = NULL;
+    stream->answered(stream->arg, response);
+}
+
+struct kube_stream *kube_upgrade(struct kube_client *client, const char *method, const char *path,
+                                 const json_t *offer,
+                                 void (*answered)(void *arg, const struct http_response *response), void *arg)
+{
+    struct kube_stream *stream = NEW(struct kube_stream);
+    *stream = (struct kube_stream){.answered = answered, .arg = arg};
+    struct wire_request request = {method, path, .timeout_ms = UPGRADE_TIMEOUT_MS, .upgrade = offer};
+    stream->transfer = wire_send(client->wire, &request, &(struct http_handler){on_upgrade_done}, stream);
     return stream;
 }
 

@@ -49,6 +49,12 @@ struct kube_stream_handler {
 };
 struct kube_stream *kube_stream(struct kube_client *client, const char *path,
                                 const struct kube_stream_handler *handler, void *arg);
+/* Asks for another protocol, with what tunnel_offer() gave. `answered` fires once unless the stream is
+ * stopped, and the handle is gone afterwards. It may pass the response to tunnel_open(). */
+struct kube_stream *kube_upgrade(struct kube_client *client, const char *method, const char *path,
+                                 const json_t *offer,
+                                 void (*answered)(void *arg, const struct http_response *response),
+                                 void *arg);
 void kube_stream_pause(struct kube_stream *stream, bool paused);
 /* Accepts NULL. */
 void kube_stream_stop(struct kube_stream *stream);

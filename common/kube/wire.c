@@ -23,6 +23,7 @@ struct wire_transfer {
     struct timer *give_up;      /* Made only if it has to wait. */
     struct error why_unsent;
     unsigned generation;
+    bool upgrade;
     bool retried;
     struct wire_transfer *prev, *next;
 };
@@ -204,7 +205,8 @@ static void try_send(struct wire_transfer *transfer)
                                    .headers = headers,
                                    .body = transfer->body,
                                    .length = strlen(text_or(transfer->body, "")),
-                                   .timeout_ms = transfer->timeout_ms};
+                                   .timeout_ms = transfer->timeout_ms,
+                                   .upgrade = transfer->upgrade};
     struct http_handler handler = {on_done, transfer->handler.data ? on_data : NULL, on_opened, may_send};
     transfer->generation = proof.generation;
     transfer->http = http_send(wire->http, &request, &handler, transfer);
@@ -238,11 +240,13 @@ struct wire_transfer *wire_send(struct wire *wire, const struct wire_request *re
     transfer->body = xstrdup(request->body);
     transfer->headers = json_array();
     transfer->timeout_ms = request->timeout_ms;
+    transfer->upgrade = request->upgrade != NULL;
     transfer->handler = *handler;
     transfer->arg = arg;
     add_header(transfer->headers, "Accept", text_or(request->accept, "application/json, */*"));
     add_header(transfer->headers, "Content-Type", request->content_type);
     add_header(transfer->headers, "If-None-Match", request->if_none_match);
+    json_array_extend(transfer->headers, (json_t *)request->upgrade);
     DL_APPEND(wire->transfers, transfer);
     try_send(transfer);
     return transfer;

@@ -17,6 +17,7 @@ struct wire_request {
     const char *accept;
     const char *if_none_match;
     int64_t timeout_ms;
+    const json_t *upgrade; /* As tunnel_offer() gives it. */
 };
 
 /* Takes over the config. */

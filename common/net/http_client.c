@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "common/net/curl_pool.h"
 #include "common/net/no_proxy.h"
+#include "common/net/upgrade.h"
 #include "common/net/url.h"
 
 enum {
@@ -29,7 +30,10 @@ struct http_transfer {
     void *arg;
     struct timer *delivery;
     bool repeatable;
-    char *verified_name; /* NULL if libcurl verifies the name. */
+    char *verified_name;   /* NULL if libcurl verifies the name. */
+    char *upgrade_request; /* For an upgrade, until libcurl has connected. */
+    int64_t upgrade_timeout_ms;
+    struct upgrade *upgrade;
 
     bool sent;
     int status;
@@ -66,6 +70,8 @@ struct http_client {
 static void transfer_free(struct http_transfer *transfer)
 {
     free(transfer->verified_name);
+    free(transfer->upgrade_request);
+    upgrade_free(transfer->upgrade);
     buffer_free(&transfer->head);
     buffer_free(&transfer->body);
     free(transfer);
@@ -106,7 +112,7 @@ static bool listening(const struct http_transfer *transfer)
 
 static void set_reading(struct http_transfer *transfer)
 {
-    if (!transfer->ended) {
+    if (!transfer->ended && transfer->easy) {
         curl_easy_pause(transfer->easy,
                         transfer->paused || transfer->handed ? CURLPAUSE_RECV : CURLPAUSE_CONT);
     }
@@ -133,10 +139,16 @@ static struct buffer take_piece(struct http_transfer *transfer)
     return piece;
 }
 
+static bool begin_upgrade(struct http_transfer *transfer);
+
 static void deliver(void *arg)
 {
     struct http_transfer *transfer = arg;
-    struct http_response response = {.status = transfer->status, .body = "", .transfer = transfer};
+    if (transfer->upgrade_request && !transfer->err.code && begin_upgrade(transfer)) {
+        return;
+    }
+    struct http_response response = {
+        .status = transfer->status, .body = "", .transfer = transfer, .upgrade = transfer->upgrade};
     transfer->delivering = true;
     if (transfer->streaming && !transfer->told_opened && transfer->handler.opened) {
         transfer->told_opened = true;
@@ -190,10 +202,8 @@ static bool server_has_name(CURL *easy, const char *name)
 }
 
 /* When a kept connection dies, libcurl silently sends the request again, though it may have been served. */
-static int on_about_to_send(void *arg, UNUSED char *ip, UNUSED char *local_ip, UNUSED int port,
-                            UNUSED int local_port)
+static bool may_send(struct http_transfer *transfer)
 {
-    struct http_transfer *transfer = arg;
     if (transfer->sent && !transfer->repeatable) {
         transfer->refusal = "the connection closed before the answer came";
     } else if (transfer->verified_name && !server_has_name(transfer->easy, transfer->verified_name)) {
@@ -203,7 +213,45 @@ static int on_about_to_send(void *arg, UNUSED char *ip, UNUSED char *local_ip, U
     } else {
         transfer->sent = true;
     }
-    return transfer->refusal ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
+    return !transfer->refusal;
+}
+
+/* libcurl asks this also when it only connects, and later cannot tell the server's certificate. */
+static int on_about_to_send(void *arg, UNUSED char *ip, UNUSED char *local_ip, UNUSED int port,
+                            UNUSED int local_port)
+{
+    return may_send(arg) ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
+}
+
+static void on_upgrade_answer(void *arg, struct upgrade_answer *answer)
+{
+    struct http_transfer *transfer = arg;
+    transfer->status = answer->status;
+    if (!answer->problem) {
+        transfer->head = answer->head;
+        transfer->body = answer->body;
+        answer->head = answer->body = (struct buffer){0};
+    }
+    end_transfer(transfer, answer->problem);
+}
+
+/* libcurl has connected. False if the transfer has failed instead. */
+static bool begin_upgrade(struct http_transfer *transfer)
+{
+    struct loop *loop = transfer->client->loop;
+    struct upstream *upstream = transfer->sent ? upstream_new(loop, transfer->pool, transfer->easy) : NULL;
+    if (!upstream) {
+        return error_set(&transfer->err, ERROR_NOT_SENT, "the connection closed as soon as it was made");
+    }
+    curl_easy_setopt(transfer->easy, CURLOPT_ERRORBUFFER, NULL);
+    transfer->easy = NULL;
+    transfer->pool = NULL;
+    AUTO_FREE char *request = transfer->upgrade_request;
+    transfer->upgrade_request = NULL;
+    transfer->ended = false;
+    transfer->upgrade = upgrade_start(loop_clock(loop), upstream, request, transfer->upgrade_timeout_ms,
+                                      on_upgrade_answer, transfer);
+    return true;
 }
 
 static size_t on_header(char *line, size_t size, size_t count, void *arg)
@@ -278,9 +326,19 @@ static void set_tls(const struct http_client *client, CURL *easy)
     curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, client->insecure || client->verified_name ? 0L : 2L);
 }
 
-static bool set_destination(struct http_transfer *transfer, const char *text, struct error *err)
+/* The path and query. */
+static const char *target_of(const char *url)
+{
+    const char *authority = url + strcspn(url, "/");
+    authority += strspn(authority, "/");
+    return authority + strcspn(authority, "/?");
+}
+
+static bool set_destination(struct http_transfer *transfer, const struct http_request *request,
+                            struct error *err)
 {
     const struct http_client *client = transfer->client;
+    const char *text = request->url;
     CURL *easy = transfer->easy;
     AUTO_URL url = {0};
     if (!url_parse(text, &url, err)) {
@@ -299,20 +357,21 @@ static bool set_destination(struct http_transfer *transfer, const char *text, st
     if (client->compress && !loopback) {
         curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "gzip");
     }
-    if (!client->server_name || !text_is(url.scheme, "https")) {
+    bool renamed = client->server_name && text_is(url.scheme, "https");
+    AUTO_FREE char *address = host_port_join(url.host, url.port);
+    if (renamed || request->upgrade) {
+        AUTO_FREE char *host_header = xasprintf("Host: %s", address);
+        append_line(&transfer->headers, host_header);
+    }
+    if (!renamed) {
         curl_easy_setopt(easy, CURLOPT_URL, text);
         return true;
     }
     /* libcurl verifies the URL's host, so the name goes there and the real address beside it. */
-    const char *authority = text + strcspn(text, "/");
-    authority += strspn(authority, "/");
-    AUTO_FREE char *address = host_port_join(url.host, url.port);
     AUTO_FREE char *named = host_port_join(client->server_name, url.port);
-    AUTO_FREE char *named_url = xasprintf("https://%s%s", named, authority + strcspn(authority, "/?"));
+    AUTO_FREE char *named_url = xasprintf("https://%s%s", named, target_of(text));
     AUTO_FREE char *redirection = xasprintf("::%s", address);
-    AUTO_FREE char *host_header = xasprintf("Host: %s", address);
     append_line(&transfer->connect_to, redirection);
-    append_line(&transfer->headers, host_header);
     curl_easy_setopt(easy, CURLOPT_CONNECT_TO, transfer->connect_to);
     curl_easy_setopt(easy, CURLOPT_URL, named_url);
     return true;
@@ -327,6 +386,16 @@ static bool set_request(struct http_transfer *transfer, const struct http_reques
         }
         append_line(&transfer->headers, *line);
     }
+    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);
+    if (request->upgrade) {
+        /* The URL has been parsed, so it holds no space or line break. */
+        transfer->upgrade_request = upgrade_format_request(text_or(request->method, "GET"),
+                                                           target_of(request->url), transfer->headers);
+        transfer->upgrade_timeout_ms = request->timeout_ms;
+        curl_easy_setopt(easy, CURLOPT_CONNECT_ONLY, 1L);
+        curl_easy_setopt(easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
+        return true;
+    }
     append_line(&transfer->headers, "Expect:");
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, transfer->headers);
     transfer->repeatable = text_is(text_or(request->method, "GET"), "GET");
@@ -337,7 +406,6 @@ static bool set_request(struct http_transfer *transfer, const struct http_reques
         curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->length);
         curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, request->length ? request->body : "");
     }
-    curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, (long)request->timeout_ms);
     return true;
 }
 
@@ -384,8 +452,15 @@ struct http_transfer *http_send(struct http_client *client, const struct http_re
     set_fixed_options(transfer);
     set_tls(client, transfer->easy);
     struct error err = {0};
-    if (!set_destination(transfer, request->url, &err) || !set_request(transfer, request, &err)) {
+    if (!set_destination(transfer, request, &err) || !set_request(transfer, request, &err)) {
         end_transfer(transfer, err.message);
+        return transfer;
+    }
+    if (request->upgrade) {
+        /* libcurl takes such a connection for an idle one, which it may close to serve another transfer. */
+        transfer->pool = curl_pool_new(client->loop, on_ended);
+        curl_pool_add(transfer->pool, transfer->easy);
+        curl_pool_release(transfer->pool);
         return transfer;
     }
     if (!client->pool) {

@@ -14,6 +14,7 @@ enum {
 
 struct http_client;
 struct http_transfer;
+struct upgrade;
 
 /* Copied. Every field is optional. */
 struct http_client_options {
@@ -35,6 +36,9 @@ struct http_request {
     const char *body;
     size_t length;
     int64_t timeout_ms; /* For the whole transfer; 0 for none. Connecting takes 10 s at most. */
+    /* The headers ask for another protocol, on a connection of its own; see tunnel.h. It has no body, and
+     * nothing is streamed. */
+    bool upgrade;
 };
 
 /* Borrowed for the callback. */
@@ -45,6 +49,7 @@ struct http_response {
     const char *body; /* Never NULL, and NUL-terminated. */
     size_t length;
     const struct http_transfer *transfer;
+    struct upgrade *upgrade; /* For tunnel_open(). */
 };
 
 struct http_handler {
@@ -74,5 +79,5 @@ struct http_transfer *http_send(struct http_client *client, const struct http_re
 void http_cancel(struct http_transfer *transfer);
 /* Stops or resumes reading a streamed body. */
 void http_pause(struct http_transfer *transfer, bool paused);
-/* NULL if absent. The name is in lower case. */
+/* NULL if absent. */
 const char *http_response_header(const struct http_response *response, const char *name);

@@ -32,6 +32,11 @@ const json_t *http_headers(const struct http_exchange *exchange)
     return exchange->request.headers;
 }
 
+bool http_asks_upgrade(const struct http_exchange *exchange)
+{
+    return exchange->request.asks_upgrade;
+}
+
 const char *http_body(const struct http_exchange *exchange, size_t *length)
 {
     if (length) {
@@ -135,13 +140,29 @@ void http_stream_begin(struct http_exchange *exchange, int status, const char *c
     send_part(exchange, &out, false);
 }
 
+void http_stream_switch(struct http_exchange *exchange)
+{
+    AUTO_BUFFER out = {0};
+    buffer_printf(&out, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\n%s\r\n",
+                  buffer_text(&exchange->reply_headers));
+    exchange->switched = true;
+    send_part(exchange, &out, false);
+}
+
+void http_stream_pause(struct http_exchange *exchange, bool paused)
+{
+    if (exchange->channel) {
+        channel_pause(exchange->channel, paused);
+    }
+}
+
 static void format_chunk(struct buffer *out, const struct http_exchange *exchange, const char *data,
                          size_t length)
 {
     if (!wants_body(exchange)) {
         return;
     }
-    if (exchange->request.is_old) {
+    if (exchange->request.is_old || exchange->switched) {
         buffer_add(out, data, length);
         return;
     }

@@ -15,6 +15,7 @@ struct http_exchange {
     struct http_listener listener;
     void *listener_arg;
     bool full;
+    bool switched; /* To another protocol, which has no more requests and no chunks. */
 };
 
 void http_exchange_free(struct http_exchange *exchange);

@@ -125,6 +125,7 @@ static int on_head_read(llhttp_t *parser)
     reader->head_read = true;
     message->method = llhttp_method_name((llhttp_method_t)parser->method);
     message->keep_alive = llhttp_should_keep_alive(parser) && !parser->upgrade;
+    message->asks_upgrade = parser->upgrade;
     message->is_old = parser->http_major < 1 || parser->http_minor < 1;
     if (!split_target(message)) {
         return refuse(reader, (struct http_refusal){400, "the path or query is malformed"});

@@ -12,6 +12,7 @@ struct http_message {
     struct buffer body;
     size_t max_body_bytes;
     bool keep_alive;
+    bool asks_upgrade;
     bool is_old; /* HTTP/1.0, which has no chunks. */
 };
 void http_message_clear(struct http_message *message);

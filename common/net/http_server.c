@@ -28,6 +28,7 @@ struct connection {
     struct timer *deadline;
     struct timer *turn;
     enum phase phase;
+    bool switched; /* As its last exchange. */
     struct http_exchange *exchange;
     struct http_route route;
     struct error denial;
@@ -72,9 +73,10 @@ static void drop(void *arg)
 static void extend_deadline(struct connection *connection)
 {
     bool sending = channel_queued(connection->channel) > 0;
-    if (connection->phase == PHASE_SERVING && !sending) {
+    if (connection->phase == PHASE_SERVING && (!sending || connection->switched)) {
         timer_stop(connection->deadline);
-    } else if (connection->phase == PHASE_LEAVING && !sending) {
+    } else if (connection->phase == PHASE_LEAVING && !sending && !connection->switched) {
+        /* A switched peer keeps sending pings. Once we close, one resets what it has yet to read. */
         timer_start(connection->deadline, LINGER_MS);
     } else if (connection->phase != PHASE_READING) {
         timer_start(connection->deadline, HTTP_IDLE_TIMEOUT_MS);
@@ -84,8 +86,11 @@ static void extend_deadline(struct connection *connection)
 static void on_progress(void *arg, bool ended)
 {
     struct connection *connection = arg;
+    connection->switched = connection->exchange->switched;
     if (!ended) {
-        timer_ensure(connection->deadline, HTTP_IDLE_TIMEOUT_MS);
+        if (!connection->switched) {
+            timer_ensure(connection->deadline, HTTP_IDLE_TIMEOUT_MS);
+        }
         return;
     }
     connection->phase = connection->exchange->request.keep_alive ? PHASE_IDLE : PHASE_LEAVING;
@@ -201,9 +206,18 @@ static bool takes_input(const struct connection *connection)
                                   (connection->phase == PHASE_IDLE && !channel_queued(connection->channel)));
 }
 
+static bool passes_input_on(const struct connection *connection)
+{
+    return connection->server && connection->switched && connection->phase == PHASE_SERVING;
+}
+
 static void on_received(void *arg, const char *data, size_t length)
 {
     struct connection *connection = arg;
+    if (!connection->ahead.length && passes_input_on(connection)) {
+        connection->exchange->listener.received(connection->exchange->listener_arg, data, length);
+        return;
+    }
     size_t used =
         !connection->ahead.length && takes_input(connection) ? read_request(connection, data, length) : 0;
     if (used < length && connection->phase != PHASE_LEAVING) {
@@ -223,7 +237,7 @@ static void on_written(void *arg)
             exchange->listener.drained(exchange->listener_arg);
         }
     }
-    if (connection->ahead.length && takes_input(connection)) {
+    if (connection->ahead.length && (takes_input(connection) || passes_input_on(connection))) {
         AUTO_BUFFER ahead = connection->ahead;
         connection->ahead = (struct buffer){0};
         channel_pause(connection->channel, false);

@@ -54,6 +54,8 @@ const char *http_query(const struct http_exchange *exchange, const char *name);
 const char *http_header(const struct http_exchange *exchange, const char *name);
 /* Lower-case name to an array of values. */
 const json_t *http_headers(const struct http_exchange *exchange);
+/* Whether the headers Connection and Upgrade ask for another protocol. */
+bool http_asks_upgrade(const struct http_exchange *exchange);
 /* Never NULL, and NUL-terminated. */
 const char *http_body(const struct http_exchange *exchange, size_t *length);
 /* The common name of the peer's certificate, if `trust` vouches for it as a client; else NULL. Any
@@ -72,11 +74,18 @@ struct http_listener {
     void (*gone)(void *arg);
     /* Optional. A stream that was full has room again. */
     void (*drained)(void *arg);
+    /* For http_stream_switch(): what the peer sends. */
+    void (*received)(void *arg, const char *data, size_t length);
 };
 /* For a reply that comes later. The listener is copied, and is never called from inside these functions. */
 void http_listen(struct http_exchange *exchange, const struct http_listener *listener, void *arg);
 
 void http_stream_begin(struct http_exchange *exchange, int status, const char *content_type);
+/* Instead of that, answers 101. The stream is then bare bytes both ways, and the listener must set the
+ * deadlines. Add the header Upgrade first. */
+void http_stream_switch(struct http_exchange *exchange);
+/* Stops or resumes reading such a stream. What one read has brought is still received. */
+void http_stream_pause(struct http_exchange *exchange, bool paused);
 /* Always takes the data. False means the window is full: stop producing until `drained`. */
 bool http_stream_write(struct http_exchange *exchange, const char *data, size_t length);
 /* Unless `whole`, the connection is cut, so that the peer can tell. */

@@ -12,6 +12,7 @@
 #define HEADER_USER "davit-v1-user"
 
 struct gateway {
+    const struct clock *clock;
     struct authority *authority;
     struct http_server *server;
     struct front_proxy *front_proxy;
@@ -103,7 +104,7 @@ static void forward(struct gateway *gateway, struct http_exchange *exchange, con
         relays_end(&gateway->relays);
     }
     AUTO_FREE char *header = xasprintf("%s: %s", name, value);
-    relay_start(&gateway->relays, gateway->to_leader, leader, header, exchange);
+    relay_start(&gateway->relays, gateway->clock, gateway->to_leader, leader, header, exchange);
 }
 
 static void serve_agent(void *arg, struct http_exchange *exchange)
@@ -145,7 +146,8 @@ struct gateway *gateway_new(struct loop *loop, struct kube_api *api, struct auth
         return NULL;
     }
     struct gateway *gateway = NEW(struct gateway);
-    *gateway = (struct gateway){.authority = authority,
+    *gateway = (struct gateway){.clock = loop_clock(loop),
+                                .authority = authority,
                                 .server = server,
                                 .front_proxy = front_proxy_new(api),
                                 .hosts = json_pack("[s]", MANAGER_SERVER_NAME),

@@ -1,18 +1,23 @@
 #include "manager/server/relay.h"
 
 #include "common/base/containers.h"
+#include "common/net/tunnel.h"
 
 struct relay {
     struct relay **list;
+    const struct clock *clock;
     struct http_exchange *exchange;
     struct http_transfer *transfer;
+    struct tunnel *tunnel;
     bool streaming;
     struct relay *prev, *next;
 };
 
 static void finish(struct relay *relay, const struct http_response *response)
 {
-    if (relay->streaming) {
+    if (relay->tunnel) {
+        tunnel_close(relay->tunnel);
+    } else if (relay->streaming) {
         http_stream_end(relay->exchange, !response->err);
     } else if (response->err) {
         http_reply_text(relay->exchange, 503, "the leader did not answer: %s\n", response->err->message);
@@ -35,7 +40,12 @@ static void abandon(void *arg)
 
 static void on_done(void *arg, const struct http_response *response)
 {
-    finish(arg, response);
+    struct relay *relay = arg;
+    relay->transfer = NULL;
+    relay->tunnel = tunnel_open(relay->clock, relay->exchange, response, abandon, relay);
+    if (!relay->tunnel) {
+        finish(relay, response);
+    }
 }
 
 static void on_opened(void *arg, const struct http_response *response)
@@ -61,8 +71,8 @@ static void on_drained(void *arg)
     http_pause(relay->transfer, false);
 }
 
-void relay_start(struct relay **list, struct http_client *client, const char *base_url, const char *header,
-                 struct http_exchange *exchange)
+void relay_start(struct relay **list, const struct clock *clock, struct http_client *client,
+                 const char *base_url, const char *header, struct http_exchange *exchange)
 {
     static const struct http_handler handler = {on_done, on_data, on_opened};
     static const struct http_listener listener = {abandon, on_drained};
@@ -70,11 +80,19 @@ void relay_start(struct relay **list, struct http_client *client, const char *ba
     AUTO_FREE char *accept = xasprintf("Accept: %s", text_or(http_header(exchange, "accept"), "*/*"));
     AUTO_FREE char *type = xasprintf("Content-Type: %s", text_or(http_header(exchange, "content-type"), ""));
     AUTO_FREE char *url = xasprintf("%s%s", base_url, http_target(exchange));
-    struct http_request request = {http_method(exchange), url, (const char *[]){header, accept, type, NULL}};
+    json_auto_t *offer = tunnel_offer(exchange);
+    AUTO_FREE const char **headers = xcalloc(json_array_size(offer) + 4, sizeof(char *));
+    headers[0] = header;
+    headers[1] = accept;
+    headers[2] = type;
+    JX_EACH (offer, line) {
+        headers[3 + JX_INDEX(line)] = json_string_value(line);
+    }
+    struct http_request request = {http_method(exchange), url, headers, .upgrade = offer != NULL};
     request.body = http_body(exchange, &request.length);
 
     struct relay *relay = NEW(struct relay);
-    *relay = (struct relay){list, exchange, http_send(client, &request, &handler, relay)};
+    *relay = (struct relay){list, clock, exchange, http_send(client, &request, &handler, relay)};
     DL_APPEND(*list, relay);
     http_listen(exchange, &listener, relay);
 }
