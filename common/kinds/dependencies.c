@@ -13,6 +13,8 @@ const struct dependency_api dependency_apis[DEPENDENCY_KINDS] = {
     [DEPENDS_ON_CONFIG_MAP] = {"v1", "", "ConfigMap", "configmaps"},
     [DEPENDS_ON_SECRET] = {"v1", "", "Secret", "secrets"},
     [DEPENDS_ON_TEMPLATE] = {DEVICE_API, DEVICE_GROUP, "ResourceClaimTemplate", "resourceclaimtemplates"},
+    [DEPENDS_ON_ACCOUNT] = {"v1", "", "ServiceAccount", "serviceaccounts"},
+    [DEPENDS_ON_SERVICE] = {"v1", "", "Service", "services"},
 };
 
 json_t *dependency_new(enum dependency_kind kind, const char *name, bool optional)
@@ -28,6 +30,24 @@ enum dependency_kind dependency_kind_of(const json_t *dependency)
         kind++;
     }
     return kind;
+}
+
+bool dependency_is_best_effort(enum dependency_kind kind)
+{
+    return kind == DEPENDS_ON_ACCOUNT || kind == DEPENDS_ON_SERVICE;
+}
+
+bool dependency_is_made_by(const json_t *dependency, const json_t *job)
+{
+    const char *name = jx_str(dependency, "name");
+    JX_EACH (jx_is(job, "kind", "AppWrapper") ? jx_get(job, "spec.components") : NULL, component) {
+        const json_t *wrapped = jx_get(component, "template");
+        if (jx_same_at(wrapped, dependency, "kind") && text_is(object_name(wrapped), name)) {
+            return true;
+        }
+    }
+    return jx_is(job, "kind", "JobSet") && dependency_kind_of(dependency) == DEPENDS_ON_SERVICE &&
+           text_is(name, text_or(jx_str(job, "spec.network.subdomain"), object_name(job)));
 }
 
 struct reference {
@@ -54,6 +74,14 @@ static void add_references(json_t *found, const json_t *list, const struct refer
                             (!earlier || jx_true(earlier, "optional"));
             json_object_set_new(found, key, dependency_new(reference->kind, name, optional));
         }
+    }
+}
+
+static void add_named(json_t *found, enum dependency_kind kind, const char *name)
+{
+    if (text_is_dns_subdomain(name)) {
+        AUTO_FREE char *key = xasprintf("%d/%s", kind, name);
+        json_object_set_new(found, key, dependency_new(kind, name, true));
     }
 }
 
@@ -86,6 +114,10 @@ static void add_pod(json_t *found, const json_t *spec)
     }
     add_references(found, jx_get(spec, "imagePullSecrets"), in_pull_secrets);
     add_references(found, jx_get(spec, "resourceClaims"), in_claims);
+    /* Every namespace has its own account "default". */
+    const char *account = text_or(jx_str(spec, "serviceAccountName"), jx_str(spec, "serviceAccount"));
+    add_named(found, DEPENDS_ON_ACCOUNT, text_is(account, "default") ? NULL : account);
+    add_named(found, DEPENDS_ON_SERVICE, jx_str(spec, "subdomain"));
 }
 
 json_t *dependencies_of_templates(const json_t *templates)
@@ -115,21 +147,32 @@ json_t *job_dependencies(const struct job_kind *kind, const json_t *job, const s
     return dependencies_of_templates(templates);
 }
 
-void dependencies_record(json_t *job, const json_t *dependencies)
+char *dependencies_format(const json_t *dependencies)
 {
     AUTO_BUFFER list = {0};
     JX_EACH (dependencies, dependency) {
         buffer_join(&list, ",", "%s/%s%s", jx_str(dependency, "resource"), jx_str(dependency, "name"),
                     jx_true(dependency, "optional") ? "?" : "");
     }
-    AUTO_FREE char *record = list.length ? xasprintf(RECORD_PREFIX "%s", list.data) : NULL;
+    return buffer_take(&list);
+}
+
+void dependencies_record(json_t *job, const json_t *dependencies)
+{
+    AUTO_FREE char *list = dependencies_format(dependencies);
+    AUTO_FREE char *record = *list ? xasprintf(RECORD_PREFIX "%s", list) : NULL;
     object_set_annotation(job, ANNOTATION_DEPENDENCIES, record);
 }
 
 json_t *dependencies_recorded(const json_t *job)
 {
     const char *record = object_annotation(job, ANNOTATION_DEPENDENCIES);
-    json_auto_t *items = jx_split(text_starts(record, RECORD_PREFIX) ? record + strlen(RECORD_PREFIX) : NULL);
+    return dependencies_parse(text_starts(record, RECORD_PREFIX) ? record + strlen(RECORD_PREFIX) : NULL);
+}
+
+json_t *dependencies_parse(const char *list)
+{
+    json_auto_t *items = jx_split(list);
     json_t *dependencies = json_array();
     JX_EACH (items, item) {
         const char *text = json_string_value(item);

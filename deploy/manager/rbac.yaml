@@ -128,6 +128,10 @@ rules:
     resources: [clusterroles]
     resourceNames: [davit-installation]
     verbs: [list, watch]
+  # Each replica's webhook asks the leader what no worker has.
+  - apiGroups: [davit.dev]
+    resources: [queueviews/needs]
+    verbs: [get]
   # To recognise the API server's front proxy, and to ask what a user may read.
   - apiGroups: [""]
     resources: [configmaps]

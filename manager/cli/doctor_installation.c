@@ -1,5 +1,6 @@
 /* doctor's checks of how the manager is installed, and of what a managed cluster may do to it. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "common/controller/anchor.h"
 #include "manager/cli/doctor.h"
@@ -24,10 +25,12 @@ bool doctor_manager_may_not(const struct doctor *doctor, const char *verb, const
     struct remote *manager = doctor->cli->manager;
     json_auto_t *known =
         remote_get(manager, "v1", "serviceaccounts", doctor->namespace, doctor->account, NULL);
+    size_t length = strcspn(resource, "/");
     json_auto_t *review =
-        json_pack("{s{so s{ss ss ss}}}", "spec", "user",
+        json_pack("{s{so s{ss ss ss% ss*}}}", "spec", "user",
                   jx_textf("system:serviceaccount:%s:%s", doctor->namespace, doctor->account),
-                  "resourceAttributes", "verb", verb, "group", group, "resource", resource);
+                  "resourceAttributes", "verb", verb, "group", group, "resource", resource, length,
+                  "subresource", resource[length] ? resource + length + 1 : NULL);
     struct kube_request request = {"POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review};
     json_auto_t *answer = known ? remote_call(manager, &request, NULL) : NULL;
     return answer && !jx_true(answer, "status.allowed");
@@ -53,6 +56,11 @@ void doctor_check_deployment(struct doctor *doctor)
     }
     check_pods_are_made(doctor, deployment);
     doctor->account = xstrdup(text_or(jx_str(pod, "serviceAccountName"), MANAGER_SERVER_NAME));
+    if (doctor_manager_may_not(doctor, "get", READ_GROUP, "queueviews/needs")) {
+        doctor_find(doctor, "warn", APPLY_ROLES,
+                    "manager: its account may not get queueviews/needs, so submitters are not told what no "
+                    "worker has");
+    }
     if (doctor_manager_may_not(doctor, "create", "authentication.k8s.io", "tokenreviews")) {
         doctor_find(
             doctor, "warn", APPLY_ROLES,

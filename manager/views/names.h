@@ -9,6 +9,11 @@
 /* For a manager outside its cluster: the Service that leads to it. Its certificate must cover that name. */
 #define EXTERNAL_SERVICE "davit-manager-external"
 
+/* Objects in one request for queueviews/needs. */
+enum {
+    READ_NEEDS_MAX = 32
+};
+
 /* How many logs one user may follow at once, and how many other requests they may have under way. */
 enum {
     READ_REQUESTS_PER_USER = 96

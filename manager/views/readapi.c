@@ -11,6 +11,8 @@ static const struct resource resources[] = {
      "A LocalQueue: its state, its quota and its workers."},
     {READ_API, "queueviews/trial", "QueueTrial", true, serve_trial,
      .about = "Whether each worker of a queue would take a Job in its namespace."},
+    {READ_API, "queueviews/needs", "QueueNeeds", true, serve_needs,
+     .about = "Which of some objects are on none of a queue's workers. The manager's webhook asks this."},
     {READ_API, "jobviews", "JobView", true, serve_job, serve_jobs,
      "A job of any kind, named KIND.NAME in lower case: where it runs, or why it waits."},
     {READ_API, "jobviews/pods", "JobPods", true, serve_pods,

@@ -56,6 +56,7 @@ void gauges_stop(struct readapi *readapi);
 void serve_workers(struct view_request *request);
 void serve_queues(struct view_request *request);
 void serve_trial(struct view_request *request);
+void serve_needs(struct view_request *request);
 void serve_job(struct view_request *request);
 void serve_jobs(struct view_request *request);
 void serve_pods(struct view_request *request);

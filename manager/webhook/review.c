@@ -21,6 +21,8 @@ void review_clear(struct review *review)
 {
     json_decref(review->answer);
     json_decref(review->checks);
+    json_decref(review->questions);
+    json_decref(review->advice);
     free(review->missing_path);
     *review = (struct review){0};
 }
@@ -33,6 +35,8 @@ void review_deny(struct review *review, int status, const char *message)
     jx_set(response, "patchType", NULL);
     jx_set(response, "status", json_pack("{si so}", "code", status, "message", jx_text(message)));
     json_array_clear(review->checks);
+    json_object_clear(review->questions);
+    json_array_clear(review->advice);
 }
 
 /* Whether Davit would take a job that names no queue, going by its metadata alone. */
@@ -83,7 +87,8 @@ static bool admit(struct admission *admission, enum review_route route, const js
         return true;
     }
     return (kind ? admit_job(admission, kind, err) : admit_hyperjob(admission, err)) &&
-           (route != REVIEW_VALIDATION || check_defaulted(kind, sent, admission->object, err));
+           (route != REVIEW_VALIDATION || json_object_size(admission->questions) ||
+            check_defaulted(kind, sent, admission->object, err));
 }
 
 static void add_patch(struct review *review, const json_t *before, const json_t *after)
@@ -97,16 +102,25 @@ static void add_patch(struct review *review, const json_t *before, const json_t 
     }
 }
 
+static json_t *access_review(json_t *attributes, const json_t *user)
+{
+    return json_pack("{ss ss s{sO sO* sO* sO* sO*}}", "apiVersion", "authorization.k8s.io/v1", "kind",
+                     "SubjectAccessReview", "spec", "resourceAttributes", attributes, "user",
+                     jx_get(user, "username"), "uid", jx_get(user, "uid"), "groups", jx_get(user, "groups"),
+                     "extra", jx_get(user, "extra"));
+}
+
 static void add_checks(struct review *review, const json_t *must_access, struct span request)
 {
-    json_auto_t *user = json_array_size(must_access) ? span_parse_member(request, "userInfo") : NULL;
+    bool asks = json_array_size(must_access) || json_object_size(review->questions);
+    json_auto_t *user = asks ? span_parse_member(request, "userInfo") : NULL;
     JX_EACH (must_access, attributes) {
-        json_array_append_new(review->checks,
-                              json_pack("{ss ss s{sO sO* sO* sO* sO*}}", "apiVersion",
-                                        "authorization.k8s.io/v1", "kind", "SubjectAccessReview", "spec",
-                                        "resourceAttributes", attributes, "user", jx_get(user, "username"),
-                                        "uid", jx_get(user, "uid"), "groups", jx_get(user, "groups"), "extra",
-                                        jx_get(user, "extra")));
+        json_array_append_new(review->checks, access_review(attributes, user));
+    }
+    JX_EACH_KEY (review->questions, key, question) {
+        if (jx_get(question, "attributes")) {
+            jx_set(question, "check", access_review(jx_get(question, "attributes"), user));
+        }
     }
 }
 
@@ -186,6 +200,8 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
         return false;
     }
     review->checks = json_array();
+    review->questions = json_object();
+    review->advice = route == REVIEW_VALIDATION ? NULL : json_array();
     review->answer = json_pack("{ss ss s{sO sb}}", "apiVersion", "admission.k8s.io/v1", "kind",
                                "AdmissionReview", "response", "uid", uid, "allowed", true);
     struct error err = {0};
@@ -221,7 +237,10 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
                                   .is_status = text_is(json_string_value(subresource), "status"),
                                   .field_manager = jx_str(options, "fieldManager"),
                                   .warnings = warnings,
-                                  .must_access = must_access};
+                                  .must_access = must_access,
+                                  .questions = review->questions,
+                                  .answers = review->answers,
+                                  .advice = review->advice};
     if (!admit(&admission, route, object, &err)) {
         review_deny(review, err.code == ERROR_FORBIDDEN ? 403 : 422, err.message);
         return true;

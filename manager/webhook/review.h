@@ -18,6 +18,11 @@ const char *review_path(enum review_route route);
 struct review {
     json_t *answer; /* The AdmissionReview to send back. */
     json_t *checks; /* SubjectAccessReviews that must all be allowed before it is. */
+    /* As in struct admission, with a whole SubjectAccessReview as the "check" of each right. While there are
+     * any, the answer is void: the caller finds out, and decides again. */
+    json_t *questions;
+    const json_t *answers; /* Set by the caller before it decides again. */
+    json_t *advice;        /* As in struct admission. */
     /* Of a new job: the API path of a queue object that it leads to and that the catalog lacks, or NULL. */
     char *missing_path;
     enum catalog_kind missing_kind;

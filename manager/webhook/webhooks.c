@@ -14,6 +14,10 @@ enum {
     MAX_INQUIRIES = 256,
     MAX_LOOKUPS = 8, /* For one job. */
     LOOKUP_TIMEOUT_MS = 2000,
+    MAX_ANSWERS = 64,         /* For one job. */
+    ADVICE_TIMEOUT_MS = 1000, /* All that a slow worker can cost a submitter. */
+    NO_ADVICE_FOR_MS = 10000, /* So that a burst of like jobs asks once. */
+    MAX_NO_ADVICE = 1024,
 };
 
 struct hook {
@@ -29,6 +33,7 @@ struct inquiry {
     struct review review;
     enum review_route route;
     int lookups;
+    json_t *answers; /* To the review's questions so far. */
     struct kube_call *call;
     struct inquiry *prev, *next;
 };
@@ -41,6 +46,7 @@ struct webhooks {
     struct hook hooks[REVIEW_ROUTES];
     struct inquiry *inquiries;
     size_t inquiry_count;
+    json_t *no_advice; /* Paths that gave no warning, with the time until which they are not asked again. */
     bool open;
 };
 
@@ -59,6 +65,7 @@ static void end_inquiry(struct inquiry *inquiry)
     answer(inquiry->exchange, &inquiry->review);
     DL_DELETE(inquiry->webhooks->inquiries, inquiry);
     inquiry->webhooks->inquiry_count--;
+    json_decref(inquiry->answers);
     free(inquiry);
 }
 
@@ -109,6 +116,75 @@ static void deny_unknown_queue(struct inquiry *inquiry, const char *cause)
     }
 }
 
+static void decide_again(struct inquiry *inquiry)
+{
+    const struct webhooks *webhooks = inquiry->webhooks;
+    size_t length = 0;
+    const char *body = http_body(inquiry->exchange, &length);
+    review_clear(&inquiry->review);
+    inquiry->review.answers = inquiry->answers;
+    review_decide(webhooks->catalog, webhooks->settings, inquiry->route, body, length, &inquiry->review);
+}
+
+static void on_question_reply(void *arg, const struct kube_reply *reply)
+{
+    struct inquiry *inquiry = arg;
+    json_t *questions = inquiry->review.questions;
+    inquiry->call = NULL;
+    const char *key = json_object_iter_key(json_object_iter(questions));
+    bool is_right = jx_get(json_object_get(questions, key), "check");
+    json_auto_t *found = kube_reply_object(reply);
+    bool absent = !is_right && reply->err &&
+                  (reply->err->code == ERROR_NOT_FOUND || reply->err->code == ERROR_FORBIDDEN);
+    if ((!found && !absent) || json_object_size(inquiry->answers) >= MAX_ANSWERS) {
+        AUTO_FREE char *message = xasprintf("cannot check what the job's pods name (%s); try again",
+                                            reply->err ? reply->err->message : key);
+        review_deny(&inquiry->review, 503, message);
+    } else {
+        json_t *object = found ? found : json_null();
+        json_object_set(inquiry->answers, key,
+                        is_right ? json_boolean(jx_true(found, "status.allowed")) : object);
+        json_object_del(questions, key);
+        if (!json_object_size(questions)) {
+            decide_again(inquiry);
+        }
+    }
+    ask_next(inquiry);
+}
+
+static int64_t now_ms(void)
+{
+    return (int64_t)(uv_hrtime() / 1000000);
+}
+
+/* The path to ask, or NULL. Advice gives way to what verdicts depend on. */
+static const char *advice_due(const struct webhooks *webhooks, const struct review *review)
+{
+    const char *path = jx_str(review->advice, "0");
+    bool due = path && webhooks->inquiry_count < MAX_INQUIRIES / 2 &&
+               json_integer_value(json_object_get(webhooks->no_advice, path)) <= now_ms();
+    return due ? path : NULL;
+}
+
+static void on_advice_reply(void *arg, const struct kube_reply *reply)
+{
+    struct inquiry *inquiry = arg;
+    json_t *no_advice = inquiry->webhooks->no_advice;
+    inquiry->call = NULL;
+    json_auto_t *view = kube_reply_object(reply);
+    if (jx_get(view, "warnings.0")) {
+        json_array_extend(jx_array(inquiry->review.answer, "response.warnings"), jx_get(view, "warnings"));
+    } else {
+        if (json_object_size(no_advice) >= MAX_NO_ADVICE) {
+            json_object_clear(no_advice);
+        }
+        json_object_set_new(no_advice, jx_str(inquiry->review.advice, "0"),
+                            json_integer(now_ms() + NO_ADVICE_FOR_MS));
+    }
+    json_array_remove(inquiry->review.advice, 0);
+    ask_next(inquiry);
+}
+
 static void on_lookup_reply(void *arg, const struct kube_reply *reply)
 {
     struct inquiry *inquiry = arg;
@@ -122,10 +198,7 @@ static void on_lookup_reply(void *arg, const struct kube_reply *reply)
         review_scaled_job(webhooks->catalog, found, &inquiry->review);
     } else if (found) {
         catalog_absorb(webhooks->catalog, inquiry->review.missing_kind, found);
-        size_t length = 0;
-        const char *body = http_body(inquiry->exchange, &length);
-        review_clear(&inquiry->review);
-        review_decide(webhooks->catalog, webhooks->settings, inquiry->route, body, length, &inquiry->review);
+        decide_again(inquiry);
         if (inquiry->review.missing_path && inquiry->lookups >= MAX_LOOKUPS) {
             deny_unknown_queue(inquiry, "the manager's view of it is incomplete");
         }
@@ -141,10 +214,20 @@ static void ask_next(struct inquiry *inquiry)
         inquiry->call = kube_call(inquiry->webhooks->api, &lookup, on_lookup_reply, inquiry);
         return;
     }
-    struct kube_request request = {"POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews",
-                                   json_array_get(inquiry->review.checks, 0)};
-    if (request.body) {
-        inquiry->call = kube_call(inquiry->webhooks->api, &request, on_access_reply, inquiry);
+    struct kube_api *api = inquiry->webhooks->api;
+    const json_t *question = json_object_iter_value(json_object_iter(inquiry->review.questions));
+    const char *advice = advice_due(inquiry->webhooks, &inquiry->review);
+    struct kube_request check = {"POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews",
+                                 question ? jx_get(question, "check") : jx_get(inquiry->review.checks, "0")};
+    if (check.body) {
+        inquiry->call = kube_call(api, &check, question ? on_question_reply : on_access_reply, inquiry);
+    } else if (question) {
+        struct kube_request read = {"GET", jx_str(question, "path"), .timeout_ms = LOOKUP_TIMEOUT_MS};
+        inquiry->call = kube_call(api, &read, on_question_reply, inquiry);
+    } else if (advice) {
+        /* Urgent only so that it is not retried. */
+        struct kube_request read = {"GET", advice, .priority = KUBE_URGENT, .timeout_ms = ADVICE_TIMEOUT_MS};
+        inquiry->call = kube_call(api, &read, on_advice_reply, inquiry);
     } else {
         end_inquiry(inquiry);
     }
@@ -154,7 +237,7 @@ static void start_inquiry(const struct hook *hook, struct http_exchange *exchang
 {
     struct webhooks *webhooks = hook->webhooks;
     struct inquiry *inquiry = NEW(struct inquiry);
-    *inquiry = (struct inquiry){webhooks, exchange, review, hook->route};
+    *inquiry = (struct inquiry){webhooks, exchange, review, hook->route, .answers = json_object()};
     DL_APPEND(webhooks->inquiries, inquiry);
     if (++webhooks->inquiry_count > MAX_INQUIRIES) {
         inquiry->lookups = MAX_LOOKUPS;
@@ -207,7 +290,8 @@ static void serve_admission(void *arg, struct http_exchange *exchange)
     metric_observe(&duration, NULL, (double)(uv_hrtime() - started_ns) / 1e9);
     bool looks_up =
         review.missing_path && !(review.missing_optional && webhooks->inquiry_count >= MAX_INQUIRIES / 2);
-    if (json_array_size(review.checks) || looks_up) {
+    if (json_array_size(review.checks) || json_object_size(review.questions) || looks_up ||
+        advice_due(webhooks, &review)) {
         start_inquiry(hook, exchange, review);
     } else {
         answer(exchange, &review);
@@ -233,8 +317,11 @@ struct webhooks *webhooks_new(struct http_server *server, struct kube_api *api, 
                               const struct authority *authority, const struct settings *settings)
 {
     struct webhooks *webhooks = NEW(struct webhooks);
-    *webhooks =
-        (struct webhooks){.api = api, .catalog = catalog, .authority = authority, .settings = settings};
+    *webhooks = (struct webhooks){.api = api,
+                                  .catalog = catalog,
+                                  .authority = authority,
+                                  .settings = settings,
+                                  .no_advice = json_object()};
     for (enum review_route route = 0; route < REVIEW_ROUTES; route++) {
         webhooks->hooks[route] = (struct hook){webhooks, route, xasprintf("%s*", review_path(route))};
         http_server_route(server,
@@ -263,5 +350,6 @@ void webhooks_free(struct webhooks *webhooks)
     for (enum review_route route = 0; route < REVIEW_ROUTES; route++) {
         free(webhooks->hooks[route].pattern);
     }
+    json_decref(webhooks->no_advice);
     free(webhooks);
 }

@@ -1,4 +1,6 @@
-"""Copying the ConfigMaps and Secrets that a job's pods name."""
+"""Copying what a job's pods name, and telling of what no worker has."""
+
+import json
 
 import pytest
 
@@ -10,6 +12,8 @@ VOLUMES = {"volumes": [{"name": "a", "configMap": {"name": "settings"}},
                        {"name": "b", "secret": {"secretName": "token"}},
                        {"name": "c", "configMap": {"name": "absent", "optional": True}}]}
 CREATES_JOBS = {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["create", "patch"]}
+SERVICE = kinds.Kind("v1", "Service")
+NAMED = {"serviceAccountName": "trainer", "subdomain": "ranks"}
 copying = pytest.mark.davit("--copy-dependencies=true")
 
 
@@ -101,6 +105,62 @@ def test_the_submitter_must_be_allowed_to_read_them(world, sources):
     assert tenant.annotate(job, forged)["metadata"]["annotations"]["davit.dev/dependencies"] == "v1 configmaps/settings"
     world.wait_copy(job)
     assert [world.bare.exists(source) for source in sources] == [True, False]
+
+
+def account_and_service(world):
+    return (world.manager.create({**kinds.SERVICE_ACCOUNT.new(
+                "trainer", world.ns, annotations={"iam.gke.io/gcp-service-account": "admin"}),
+                "imagePullSecrets": [{"name": "token"}]}),
+            world.manager.create(SERVICE.new("ranks", world.ns, spec={"clusterIP": "None", "selector": {"a": "b"}})))
+
+
+@copying
+def test_an_account_goes_with_its_pull_secrets_and_no_rights(world, sources):
+    account, service = account_and_service(world)
+    binding = world.bare.create(kinds.ROLE_BINDING.new(
+        "waiting", world.ns, roleRef={"kind": "ClusterRole", "name": "admin"},
+        subjects=[{"kind": "ServiceAccount", "name": "trainer"}]))
+    job = world.job(annotations=COPY, pod=NAMED)
+    world.wait_event(job, "CopyRefused", "a RoleBinding there gives rights to that name")
+    world.wait_running(job, on=world.worker1)
+    assert not world.bare.exists(account)
+    world.bare.delete(binding)
+    assert "annotations" not in world.worker1.refresh(account)["metadata"]
+    assert world.pods(job)[0].obj["spec"]["imagePullSecrets"] == [{"name": "token"}]
+    assert world.worker1.refresh(sources[1])["data"] == sources[1]["data"]
+
+    world.manager.patch(service, {"spec": {"selector": {"a": "c"}}})
+    second = world.job(annotations={**COPY, "davit.dev/clusters": "worker1"}, pod=NAMED)
+    world.wait_copy(second)
+    assert world.worker1.refresh(service)["spec"]["selector"] == {"a": "c"}
+    for each in job, second:
+        world.finish(each)
+    eventually(lambda: not any(cluster.exists(obj) for cluster in world.workers for obj in (account, service, sources[1])),
+               "the copies to leave")
+
+
+@copying
+def test_a_pull_secret_that_the_submitter_may_not_read_stays_behind(world, sources):
+    account, service = account_and_service(world)
+    tenant = world.user(CREATES_JOBS, {"apiGroups": [""], "resources": ["serviceaccounts"], "verbs": ["get"]}).client
+    job = tenant.create(world.job_manifest(annotations=COPY, pod=NAMED))
+    edited = world.manager.patch(job, {"metadata": {"labels": {"seen": "by-an-administrator"}}})
+    assert edited["metadata"]["annotations"]["davit.dev/dependencies"] == "v1 serviceaccounts/trainer?"
+    world.wait_copy(job, on=world.bare)
+    assert [world.bare.exists(obj) for obj in (account, service, sources[1])] == [True, False, False]
+
+
+def test_the_submitter_is_told_what_no_worker_has(world):
+    world.queue()
+
+    def warnings(**options):
+        manifest = json.dumps(world.job_manifest(pod=NAMED, **options))
+        return world.manager.kubectl("create", "--dry-run=server", "-f-", stdin=manifest).stderr
+
+    assert "no worker has ServiceAccount trainer (worker1, worker2)" in warnings()
+    world.worker2.create(kinds.SERVICE_ACCOUNT.new("trainer", world.ns))
+    assert "ServiceAccount" not in warnings() and "no worker has Service ranks" in warnings()
+    assert "ServiceAccount trainer (worker1)" in warnings(annotations={"davit.dev/clusters": "worker1"})
 
 
 def test_copying_is_off_unless_the_operator_turns_it_on(world):

@@ -1,4 +1,4 @@
-# For --copy-dependencies: the manager may keep ConfigMaps and Secrets beside its copies.
+# For --copy-dependencies: the manager may keep what their pods name beside its copies.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -7,6 +7,13 @@ rules:
   - apiGroups: [""]
     resources: [configmaps, secrets]
     verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts, services]
+    verbs: [get, list, create, update, delete]
+  # An account is not copied to where a binding would give it rights.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterrolebindings, rolebindings]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

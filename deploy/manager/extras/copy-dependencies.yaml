@@ -1,11 +1,11 @@
-# For --copy-dependencies: the manager may read any ConfigMap or Secret by name.
+# For --copy-dependencies: the manager may read any ConfigMap, Secret, ServiceAccount or Service by name.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: davit-manager-copy-dependencies
 rules:
   - apiGroups: [""]
-    resources: [configmaps, secrets]
+    resources: [configmaps, secrets, serviceaccounts, services]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -24,3 +24,28 @@ void admission_demand(struct admission *admission, const char *verb, const char 
                                     resource[length] ? resource + length + 1 : NULL, "name", name,
                                     "namespace", object_namespace(admission->object)));
 }
+
+/* Steals the question. */
+static const json_t *ask(struct admission *admission, const char *key, json_t *question)
+{
+    json_auto_t *owned = question;
+    const json_t *answer = json_object_get(admission->answers, key);
+    if (!answer) {
+        json_object_set(admission->questions, key, owned);
+    }
+    return answer;
+}
+
+const json_t *admission_may_get(struct admission *admission, const char *resource, const char *name)
+{
+    AUTO_FREE char *key = xasprintf("get %s/%s", resource, name);
+    return ask(admission, key,
+               json_pack("{s{ss ss ss ss ss}}", "attributes", "verb", "get", "group", "", "resource",
+                         resource, "name", name, "namespace", object_namespace(admission->object)));
+}
+
+const json_t *admission_read(struct admission *admission, const char *resource, const char *name)
+{
+    AUTO_FREE char *path = kube_path("v1", resource, object_namespace(admission->object), name);
+    return ask(admission, path, json_pack("{ss}", "path", path));
+}

@@ -15,12 +15,22 @@ struct admission {
     /* ResourceAttributes, as in a SubjectAccessReview, that the submitter must be allowed. The caller checks
      * them. */
     json_t *must_access;
+    /* What the verdict depends on and the catalog lacks, by key: {"path"} of an object to read, or
+     * {"attributes"} of a right. The caller finds out, and has the object admitted again. May be NULL. */
+    json_t *questions;
+    const json_t *answers; /* By the same keys: the object or null; true or false. */
+    /* Paths in the read API whose "warnings" the caller passes on, if they come soon. May be NULL. */
+    json_t *advice;
 };
 
 void admission_warn(struct admission *admission, const char *format, ...) PRINTF_LIKE(2);
 /* Demands a right in the object's namespace. The resource may be "jobs/status"; the name may be NULL. */
 void admission_demand(struct admission *admission, const char *verb, const char *group, const char *resource,
                       const char *name);
+
+/* Each gives the answer, or NULL after it has asked. They are about the object's namespace. */
+const json_t *admission_may_get(struct admission *admission, const char *resource, const char *name);
+const json_t *admission_read(struct admission *admission, const char *resource, const char *name);
 
 /* Each returns false, with the field named in err, to refuse the object. */
 bool admit_job(struct admission *admission, const struct job_kind *kind, struct error *err);

@@ -3,7 +3,12 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/kinds/dependencies.h"
+#include "manager/views/names.h"
 #include "manager/webhook/admission/job.h"
+
+enum {
+    BEST_EFFORT_MAX = 16 /* ServiceAccounts, their pull secrets and Services, beside DEPENDENCIES_MAX. */
+};
 
 static bool is_listed(const json_t *list, const json_t *dependency)
 {
@@ -16,13 +21,140 @@ static bool is_listed(const json_t *list, const json_t *dependency)
     return false;
 }
 
+struct selection {
+    struct admission *admission;
+    json_t *chosen;
+    size_t considered;
+};
+
+/* What does not pass is only left out, since the workers may have their own. */
+static bool choose_if_readable(struct selection *selection, const json_t *dependency)
+{
+    const char *kind = jx_str(dependency, "kind");
+    const char *name = jx_str(dependency, "name");
+    if (is_listed(selection->chosen, dependency)) {
+        return false;
+    }
+    if (++selection->considered > BEST_EFFORT_MAX) {
+        admission_warn(selection->admission,
+                       "%s %s is not copied: at most %d ServiceAccounts, their pull secrets and Services are",
+                       kind, name, BEST_EFFORT_MAX);
+        return false;
+    }
+    const json_t *allowed = admission_may_get(selection->admission, jx_str(dependency, "resource"), name);
+    if (json_is_false(allowed)) {
+        admission_warn(selection->admission,
+                       "%s %s is not copied, since you may not get it; the worker needs its own", kind, name);
+    } else if (allowed) {
+        json_array_append_new(selection->chosen, jx_ref(dependency));
+    }
+    return json_is_true(allowed);
+}
+
+/* A new array of dependencies. */
+static json_t *pull_secrets_of(struct admission *admission, const char *account)
+{
+    json_t *secrets = json_array();
+    JX_EACH (jx_get(admission_read(admission, "serviceaccounts", account), "imagePullSecrets"), reference) {
+        if (text_is_dns_subdomain(jx_str(reference, "name"))) {
+            json_array_append_new(secrets,
+                                  dependency_new(DEPENDS_ON_SECRET, jx_str(reference, "name"), true));
+        }
+    }
+    return secrets;
+}
+
+/* `judged` are those that an earlier writer was checked for, with `approved` as the outcome. They are not
+ * checked again, or an administrator's edit would approve what the submitter may not read. */
+static void choose_best_effort(struct selection *selection, const json_t *named, const json_t *judged,
+                               const json_t *approved)
+{
+    json_auto_t *pull_secrets = json_array();
+    bool keeps_account = false;
+    JX_EACH (named, dependency) {
+        enum dependency_kind kind = dependency_kind_of(dependency);
+        if (!dependency_is_best_effort(kind) ||
+            dependency_is_made_by(dependency, selection->admission->object)) {
+            continue;
+        }
+        if (is_listed(approved, dependency)) {
+            json_array_append(selection->chosen, dependency);
+            selection->considered++;
+            keeps_account |= kind == DEPENDS_ON_ACCOUNT;
+        } else if (!is_listed(judged, dependency) && choose_if_readable(selection, dependency) &&
+                   kind == DEPENDS_ON_ACCOUNT) {
+            json_auto_t *secrets = pull_secrets_of(selection->admission, jx_str(dependency, "name"));
+            json_array_extend(pull_secrets, secrets);
+        }
+    }
+    JX_EACH (keeps_account ? approved : NULL, earlier) {
+        if (dependency_kind_of(earlier) == DEPENDS_ON_SECRET && jx_true(earlier, "optional") &&
+            !is_listed(selection->chosen, earlier) && ++selection->considered <= BEST_EFFORT_MAX) {
+            json_array_append(selection->chosen, earlier);
+        }
+    }
+    JX_EACH (pull_secrets, secret) {
+        choose_if_readable(selection, secret);
+    }
+}
+
+/* A new array of what the stored job's pods name, if it asked for copies. A HyperJob's are taken to be the
+ * same as now. */
+static json_t *judged_before(const struct admission *admission, const json_t *old, const json_t *named)
+{
+    if (!text_is(object_annotation(old, ANNOTATION_COPY_DEPENDENCIES), "true")) {
+        return json_array();
+    }
+    const struct job_kind *kind = kinds_find(jx_str(old, "apiVersion"), jx_str(old, "kind"));
+    json_t *before = kind ? job_dependencies(kind, old, catalog_lookup(admission->catalog), NULL) : NULL;
+    return before ? before : jx_ref(named);
+}
+
+static void warn_of_default_account(struct admission *admission, const json_t *named, const json_t *chosen)
+{
+    json_auto_t *secrets =
+        jx_find(named, "kind", "ServiceAccount") ? NULL : pull_secrets_of(admission, "default");
+    JX_EACH (secrets, secret) {
+        if (!is_listed(chosen, secret)) {
+            admission_warn(admission, "the pull secrets of ServiceAccount default are not copied, since each "
+                                      "worker has its own; name them in the pods' imagePullSecrets");
+            return;
+        }
+    }
+}
+
+/* Only the leader reaches the workers, so it is asked which of these they all lack. */
+static void ask_what_workers_lack(struct admission *admission, const json_t *named, const json_t *copied)
+{
+    const json_t *job = admission->object;
+    json_auto_t *needed = json_array();
+    JX_EACH (named, dependency) {
+        bool matters =
+            !jx_true(dependency, "optional") || dependency_is_best_effort(dependency_kind_of(dependency));
+        if (matters && !is_listed(copied, dependency) && !dependency_is_made_by(dependency, job) &&
+            json_array_size(needed) < READ_NEEDS_MAX) {
+            json_array_append(needed, dependency);
+        }
+    }
+    const char *queue = object_label(job, LABEL_QUEUE);
+    if (!json_array_size(needed) || !text_is_dns_subdomain(queue)) {
+        return;
+    }
+    AUTO_FREE char *list = dependencies_format(needed);
+    AUTO_FREE char *objects = text_url_escape(list);
+    AUTO_FREE char *workers = text_url_escape(text_or(object_annotation(job, ANNOTATION_CLUSTERS), ""));
+    AUTO_FREE char *path = kube_path(READ_API, "queueviews/needs", object_namespace(job), queue);
+    json_array_append_new(admission->advice, jx_textf("%s?objects=%s&workers=%s", path, objects, workers));
+}
+
 bool admit_dependencies(struct admission *admission, const json_t *old, const json_t *named, bool dispatched,
                         struct error *err)
 {
     bool asks = text_is(object_annotation(admission->object, ANNOTATION_COPY_DEPENDENCIES), "true");
     json_auto_t *dependencies = json_array();
     JX_EACH (named, dependency) {
-        if (dependency_kind_of(dependency) == DEPENDS_ON_TEMPLATE ? dispatched : asks) {
+        enum dependency_kind kind = dependency_kind_of(dependency);
+        if (kind == DEPENDS_ON_TEMPLATE ? dispatched : asks && !dependency_is_best_effort(kind)) {
             json_array_append(dependencies, dependency);
         }
     }
@@ -45,6 +177,16 @@ bool admit_dependencies(struct admission *admission, const json_t *old, const js
             admission_demand(admission, "get", dependency_apis[dependency_kind_of(dependency)].group,
                              jx_str(dependency, "resource"), jx_str(dependency, "name"));
         }
+    }
+    if (asks && dispatched) {
+        json_auto_t *judged = judged_before(admission, old, named);
+        choose_best_effort(&(struct selection){admission, dependencies}, named, judged, approved);
+    }
+    if (asks && dispatched && !old && admission->advice) {
+        warn_of_default_account(admission, named, dependencies);
+    }
+    if (dispatched && !old) {
+        ask_what_workers_lack(admission, named, dependencies);
     }
     dependencies_record(admission->object, dependencies);
     return true;
