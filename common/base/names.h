@@ -90,6 +90,11 @@
 /* On the dispatcher's ServiceAccount on a worker: for whom `join` made it, as "v1 <origin> <worker>". */
 #define ANNOTATION_JOINED "davit.dev/joined"
 
+/* On a Namespace: the ClusterQueues whose workers are to have it too, as "v1 a,b". */
+#define ANNOTATION_ONBOARDED "davit.dev/onboarded"
+/* On a Namespace that Davit made on a worker: "v1 <origin> <digest of the Pod Security labels it gave>". */
+#define ANNOTATION_MADE_FOR "davit.dev/made-for"
+
 /* On a HyperJob: its record (manager/hyperjob/parts/record.h). On one of its Workloads: the name of the part.
  */
 #define ANNOTATION_PARTS "davit.dev/parts"

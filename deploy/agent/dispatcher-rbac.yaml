@@ -78,6 +78,14 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [list, watch]
+  # For onboarded teams. Davit changes only the namespaces that it made, and deletes none.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [create, patch]
+  # To tell a submitter what no worker has.
+  - apiGroups: [""]
+    resources: [serviceaccounts, services]
+    verbs: [get]
   # A job goes only where its claims are, and can be mounted.
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]

@@ -9,7 +9,7 @@ add_custom_command(
   DEPENDS embed.cmake ${sources}
   VERBATIM)
 
-davit_library(davit_cli davit_kube davit_kinds davit_conversion davit_jobs)
+davit_library(davit_cli davit_kube davit_kinds davit_conversion davit_jobs davit_namespaces)
 target_sources(davit_cli PRIVATE embedded_files.c)
 
 add_executable(kubectl-davit main.c)

@@ -46,6 +46,7 @@ extern const struct command logs_command;
 extern const struct command ui_command;
 extern const struct command join_command;
 extern const struct command leave_command;
+extern const struct command onboard_command;
 extern const struct command cordon_command;
 extern const struct command uncordon_command;
 extern const struct command drain_command;

@@ -6,23 +6,10 @@
 #include "manager/cli/print.h"
 
 const struct command *const commands[] = {
-    &jobs_command,
-    &status_command,
-    &why_command,
-    &logs_command,
-    &queues_command,
-    &clusters_command,
-    &ui_command,
-    &join_command,
-    &leave_command,
-    &cordon_command,
-    &uncordon_command,
-    &drain_command,
-    &doctor_command,
-    &migrate_command,
-    &cleanup_command,
-    &completion_command,
-    NULL,
+    &jobs_command,     &status_command,     &why_command,   &logs_command,   &queues_command,
+    &clusters_command, &ui_command,         &join_command,  &leave_command,  &onboard_command,
+    &cordon_command,   &uncordon_command,   &drain_command, &doctor_command, &migrate_command,
+    &cleanup_command,  &completion_command, NULL,
 };
 
 const struct command *command_find(const char *name)

@@ -228,8 +228,10 @@ static void check_reach(struct doctor *doctor, const json_t *queue, const char *
     JX_EACH (jx_get(trial, "workers"), worker) {
         const char *name = text_or(jx_str(worker, "name"), "");
         const char *message = text_or(jx_str(worker, "message"), "");
-        AUTO_FREE char *create =
-            xasprintf("on %s: kubectl create namespace %s", name, object_namespace(queue));
+        AUTO_FREE char *create = xasprintf(
+            "kubectl davit onboard %s --queue %s --local-queue %s; or on %s: kubectl create namespace %s",
+            object_namespace(queue), text_or(jx_str(queue, "spec.clusterQueue"), ""), object_name(queue),
+            name, object_namespace(queue));
         JX_EACH (jx_get(worker, "lacks"), lack) {
             doctor_find(doctor, "warn", "run join again, or apply deploy/agent there", "%s: on %s, %s", what,
                         name, text_or(json_string_value(lack), ""));

@@ -12,6 +12,7 @@
 #include "manager/webhook/registrar.h"
 #include "manager/webhook/webhook_config.h"
 #include "manager/workers/connections/clusters.h"
+#include "manager/workers/namespaces/namespaces.h"
 
 struct term {
     const struct term_env *shared;
@@ -24,6 +25,7 @@ struct term {
     struct scheduler *scheduler;
     struct roster *roster;
     struct clusters *clusters;
+    struct namespaces *namespaces;
     struct queues *queues;
     struct dispatch *dispatch;
     struct jobs *jobs;
@@ -81,6 +83,7 @@ struct term *term_new(const struct term_env *shared, struct history history)
                                                 .roster = term->roster,
                                                 .settings = settings,
                                                 .advertise_url = shared->options->advertise_url});
+    term->namespaces = namespaces_new(clock, shared->catalog, term->roster, term->events);
     term->queues = queues_new(&(struct queues_spec){api, clock, shared->catalog, term->scheduler, settings});
     struct dispatch_env env = {.api = api,
                                .clock = clock,
@@ -113,6 +116,7 @@ void term_free(struct term *term)
     jobs_free(term->jobs);
     hyperjobs_free(term->hyperjobs);
     queues_free(term->queues);
+    namespaces_free(term->namespaces);
     clusters_free(term->clusters);
     roster_free(term->roster);
     scheduler_free(term->scheduler);

@@ -1,6 +1,9 @@
 /* Asks each worker of a queue, by a dry run, whether it would take a Job in the queue's namespace. */
+#include "common/base/names.h"
+#include "common/base/object.h"
 #include "common/kinds/trial_job.h"
 #include "manager/views/views.h"
+#include "manager/workers/namespaces/onboarding.h"
 
 static void try_next(struct view_request *request);
 
@@ -29,17 +32,23 @@ const char *trial_result(const struct kube_reply *reply)
     return reply->err->code == ERROR_NOT_FOUND ? "NoNamespace" : "Refused";
 }
 
-/* Rights that only an eviction needs. Each is tried on an object that does not exist. */
+/* Rights that a Job's start does not need. Each is tried on an object that does not exist. */
 static const struct {
+    const char *verb;
+    const char *method;
     const char *api_version;
     const char *resource;
-    const char *ability; /* Without which it does not matter. */
+    const char *ability; /* Without which it does not matter; NULL for a right that only copying needs. */
     const char *cost;
 } rights[] = {
-    {"batch/v1", "jobs/status", "batch/v1/jobs",
+    {"patch", "PATCH", "batch/v1", "jobs/status", "batch/v1/jobs",
      "evicted Jobs start from the beginning there, and split Jobs cannot use it"},
-    {"v1", "persistentvolumeclaims", "jobset.x-k8s.io/v1alpha2/jobsets",
+    {"patch", "PATCH", "v1", "persistentvolumeclaims", "jobset.x-k8s.io/v1alpha2/jobsets",
      "an evicted JobSet loses the claims that it made"},
+    {"get", "GET", "v1", "serviceaccounts", "batch/v1/jobs",
+     "submitters are not told of a missing ServiceAccount or Service"},
+    {"delete", "DELETE", "v1", "serviceaccounts", NULL,
+     "it copies no ServiceAccount or Service there; that needs the extra copy-dependencies"},
 };
 
 static void try_right(struct view_request *request);
@@ -56,18 +65,24 @@ static void on_right(void *arg, const struct kube_reply *reply)
     request->call = NULL;
     size_t tried = (size_t)jx_int(request->state, "right", 1) - 1;
     if (reply->err && reply->err->code == ERROR_FORBIDDEN) {
-        json_array_append_new(
-            jx_array(last_result(request), "lacks"),
-            jx_textf("Davit may not patch %s, so %s", rights[tried].resource, rights[tried].cost));
+        json_array_append_new(jx_array(last_result(request), "lacks"),
+                              jx_textf("Davit may not %s %s, so %s", rights[tried].verb,
+                                       rights[tried].resource, rights[tried].cost));
     }
     try_right(request);
+}
+
+static bool right_matters(const struct view_request *request, const struct worker *worker, size_t right)
+{
+    return rights[right].ability ? jx_has(worker->abilities, rights[right].ability)
+                                 : request->readapi->env.settings->copy_dependencies;
 }
 
 static void try_right(struct view_request *request)
 {
     const struct worker *worker = worker_usable(request, jx_str(last_result(request), "name"), NULL);
     size_t next = (size_t)jx_int(request->state, "right", 0);
-    while (worker && next < COUNT_OF(rights) && !jx_has(worker->abilities, rights[next].ability)) {
+    while (worker && next < COUNT_OF(rights) && !right_matters(request, worker, next)) {
         next++;
     }
     if (!worker || next == COUNT_OF(rights) || !jx_is(last_result(request), "result", "Accepted")) {
@@ -79,11 +94,51 @@ static void try_right(struct view_request *request)
     AUTO_FREE char *object =
         kube_path(rights[next].api_version, rights[next].resource, request->namespace, "davit-trial");
     AUTO_FREE char *path = xasprintf("%s?dryRun=All", object);
-    json_auto_t *nothing = json_object();
-    request->call = kube_call(
-        worker->api,
-        &(struct kube_request){.method = "PATCH", .path = path, .body = nothing, .priority = KUBE_LAZY},
-        on_right, request);
+    json_auto_t *nothing = text_is(rights[next].method, "PATCH") ? json_object() : NULL;
+    request->call =
+        kube_call(worker->api,
+                  &(struct kube_request){
+                      .method = rights[next].method, .path = path, .body = nothing, .priority = KUBE_LAZY},
+                  on_right, request);
+}
+
+static void on_namespace(void *arg, const struct kube_reply *reply)
+{
+    struct view_request *request = arg;
+    request->call = NULL;
+    json_t *result = last_result(request);
+    json_auto_t *answer = kube_reply_object(reply);
+    const json_t *found = jx_get(answer, "items.0");
+    if (found) {
+        bool ours = onboarding_made(found, request->readapi->env.settings->origin);
+        jx_set(result, "namespace", json_string(ours ? "Made" : "WorkersOwn"));
+    } else if (jx_is(result, "result", "NoNamespace") && reply->err &&
+               (reply->err->code == ERROR_FORBIDDEN || reply->err->code == ERROR_INVALID)) {
+        jx_set(result, "namespace", json_string("Refused"));
+        json_array_append_new(jx_array(result, "lacks"),
+                              jx_textf("Davit may not create the namespace: %s", reply->err->message));
+    }
+    try_right(request);
+}
+
+/* Of an onboarded namespace: whose the worker's is, or why there can be none. */
+static void try_namespace(struct view_request *request)
+{
+    const struct dispatch_env *env = &request->readapi->env;
+    const json_t *own = catalog_get(env->catalog, CATALOG_NAMESPACE, NULL, request->namespace);
+    const struct worker *worker = worker_usable(request, jx_str(last_result(request), "name"), NULL);
+    if (!worker || !object_annotation(own, ANNOTATION_ONBOARDED)) {
+        try_right(request);
+        return;
+    }
+    AUTO_FREE char *list =
+        xasprintf("/api/v1/namespaces?fieldSelector=metadata.name%%3D%s", object_name(own));
+    json_auto_t *wanted = onboarding_namespace(own, env->settings->origin);
+    struct kube_request call = {"GET", list};
+    if (jx_is(last_result(request), "result", "NoNamespace")) {
+        call = (struct kube_request){"POST", "/api/v1/namespaces?dryRun=All", wanted};
+    }
+    request->call = kube_call(worker->api, &call, on_namespace, request);
 }
 
 static void on_answer(void *arg, const struct kube_reply *reply)
@@ -95,7 +150,7 @@ static void on_answer(void *arg, const struct kube_reply *reply)
         error_wrap(&err, "worker %s", json_string_value(current_worker(request)));
     }
     note(request, trial_result(reply), reply->err ? err.message : NULL);
-    try_right(request);
+    try_namespace(request);
 }
 
 static void try_next(struct view_request *request)

@@ -247,7 +247,7 @@ def test_doctor_names_each_mend(world):
     world.wait_condition(world.local_queue("broken", "absent", partial, wait=False), "Active", "False")
     report = world.cli("doctor", "-n", partial)
     assert (report.returncode, report.stderr) == (1, "error: 2 of the checks failed\n")
-    assert re.search(f"worker3 lacks the namespace\n +Fix: on worker3: kubectl create namespace {partial}\n",
+    assert re.search(f"worker3 lacks the namespace\n +Fix: .*onboard.*on worker3: kubectl create namespace {partial}\n",
                      report.stdout)
     assert re.search(f"FAIL +queue {partial}/broken: .*\n +Fix: .*clusterqueue absent", report.stdout)
 

@@ -1,0 +1,1 @@
+davit_library(davit_namespaces davit_roster davit_catalog)
