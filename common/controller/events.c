@@ -17,6 +17,8 @@ enum {
     /* Normal Events draw on an allowance that holds this many and regains one at this interval. */
     NORMAL_BURST = 60,
     NORMAL_INTERVAL_MS = 200,
+    /* Spare ones draw on the same, but leave the rest of it to those. */
+    SPARE_BURST = 30,
 };
 
 struct pending {
@@ -99,30 +101,29 @@ static bool is_repeat(struct events *events, const char *text)
     return false;
 }
 
-__attribute__((format(printf, 5, 0))) static void record(struct events *events, const json_t *object,
-                                                         bool warning, const char *reason, const char *format,
-                                                         va_list args)
+/* An unsent Event is replaced by a later one for the same object and reason, unless `is_distinct`. */
+static bool record(struct events *events, const json_t *object, bool warning, bool is_distinct,
+                   const char *reason, const char *message)
 {
-    AUTO_FREE char *message = xvasprintf(format, args);
     json_auto_t *fields =
         json_pack("[{ss? ss? ss ss ss} s o]", "apiVersion", jx_str(object, "apiVersion"), "kind",
                   jx_str(object, "kind"), "namespace", object_namespace(object), "name", object_name(object),
                   "uid", object_uid(object), reason, jx_textf("%.*s", MAX_MESSAGE, message));
     AUTO_FREE char *text = jx_dump(fields);
     if (map_size(&events->queued) >= MAX_QUEUED || is_repeat(events, text)) {
-        return;
+        return false;
     }
     AUTO_BUFFER bytes = {0};
     packed_write(&bytes, fields);
     struct pending *pending = xcalloc(1, sizeof(*pending) + bytes.length);
     pending->warning = warning;
     memcpy(pending->packed, bytes.data, bytes.length);
-    /* Distinct warnings all get through; of the rest only the latest matters. */
-    AUTO_FREE char *subject = xasprintf("%s %s %s", object_uid(object), reason, warning ? message : "");
+    AUTO_FREE char *subject = xasprintf("%s %s %s", object_uid(object), reason, is_distinct ? message : "");
     AUTO_FREE char *key = text_digest(subject, 16);
     free(map_get(&events->queued, key));
     map_put(&events->queued, key, pending);
     timer_ensure(events->timer, 0);
+    return true;
 }
 
 struct events *events_new(struct kube_api *api, const struct clock *clock)
@@ -144,33 +145,52 @@ void events_free(struct events *events)
     }
 }
 
-void events_normal(struct events *events, const json_t *object, const char *reason, const char *format, ...)
+/* Records it only while fewer than `burst` of the allowance are spent. */
+static void record_within(struct events *events, int64_t burst, const json_t *object, bool warning,
+                          const char *reason, const char *message)
 {
     int64_t now_ms = clock_now_ms(events->clock);
     int64_t spent_until_ms =
         events->allowance_spent_until_ms > now_ms ? events->allowance_spent_until_ms : now_ms;
-    if (spent_until_ms - now_ms > (int64_t)NORMAL_BURST * NORMAL_INTERVAL_MS) {
-        return;
+    if (spent_until_ms - now_ms <= burst * NORMAL_INTERVAL_MS &&
+        record(events, object, warning, false, reason, message)) {
+        events->allowance_spent_until_ms = spent_until_ms + NORMAL_INTERVAL_MS;
     }
-    events->allowance_spent_until_ms = spent_until_ms + NORMAL_INTERVAL_MS;
+}
+
+void events_normal(struct events *events, const json_t *object, const char *reason, const char *format, ...)
+{
     va_list args;
     va_start(args, format);
-    record(events, object, false, reason, format, args);
+    AUTO_FREE char *message = xvasprintf(format, args);
     va_end(args);
+    record_within(events, NORMAL_BURST, object, false, reason, message);
 }
 
 void events_warning(struct events *events, const json_t *object, const char *reason, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    record(events, object, true, reason, format, args);
+    AUTO_FREE char *message = xvasprintf(format, args);
     va_end(args);
+    record(events, object, true, true, reason, message);
 }
 
 void events_waiting(struct events *events, const json_t *object, const char *reason, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    record(events, object, false, reason, format, args);
+    AUTO_FREE char *message = xvasprintf(format, args);
     va_end(args);
+    events_add(events, object, 0, reason, message);
+}
+
+void events_add(struct events *events, const json_t *object, unsigned flags, const char *reason,
+                const char *message)
+{
+    if (flags & EVENT_SPARE) {
+        record_within(events, SPARE_BURST, object, flags & EVENT_WARNING, reason, message);
+    } else {
+        record(events, object, flags & EVENT_WARNING, false, reason, message);
+    }
 }

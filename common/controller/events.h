@@ -18,3 +18,11 @@ void events_warning(struct events *events, const json_t *object, const char *rea
 /* A Normal Event that says why something waits. It is queued like a warning, and replaces an unsent one. */
 void events_waiting(struct events *events, const json_t *object, const char *reason, const char *format, ...)
     PRINTF_LIKE(4);
+
+enum event_flags {
+    EVENT_WARNING = 1 << 0,
+    EVENT_SPARE = 1 << 1, /* It repeats what shows elsewhere, so under load it is the first to be dropped. */
+};
+/* As events_waiting(), but for what the flags say. */
+void events_add(struct events *events, const json_t *object, unsigned flags, const char *reason,
+                const char *message);

@@ -2,6 +2,7 @@
 
 #include "manager/dispatch/volumes.h"
 #include "manager/workload/pod_counts.h"
+#include "manager/workload/pod_set_updates.h"
 #include "manager/workload/transitions.h"
 
 bool step_is_due(struct workload_step *step, int64_t in_ms)
@@ -93,6 +94,14 @@ static void decide_removal(const struct workload_view *view, struct workload_ste
     }
 }
 
+static void admit(const struct workload_view *view, json_t *status, const char *worker)
+{
+    status_admit(status, worker, &view->route, view->wall_ms);
+    if (is_foreign(view)) {
+        condition_remove(status, "PodsReady");
+    }
+}
+
 static void store_decision(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     const char *worker = view->decision ? view->decision->worker : NULL;
@@ -104,7 +113,7 @@ static void store_decision(const struct workload_view *view, json_t *status, str
         placement_store_domains(status, view->decision);
     }
     if (status_checks_ready(status, &view->route) && (worker || !view->route.dispatch_check)) {
-        status_admit(status, worker, &view->route, view->wall_ms);
+        admit(view, status, worker);
         if (worker && (awaited_provisioning(&view->route, status) || view->awaits_siblings)) {
             decide_provisioning_wait(view, status);
         }
@@ -121,10 +130,14 @@ static void decide_unadmitted(const struct workload_view *view, json_t *status, 
     AUTO_FREE char *for_nodes = text_or(asked, NULL) && !text_is(asked, CHECK_WAS_RESET)
                                     ? xasprintf("Waiting for nodes: %s", asked)
                                     : NULL;
+    struct error conflict = {0};
     if (!status_checks_ready(status, &view->route)) {
         message = text_or(for_nodes, "Waiting for its admission checks to be Ready");
+    } else if (!is_foreign(view) && !pod_set_updates_agree(jx_get(view->workload, "spec.podSets"),
+                                                           jx_get(status, "admissionChecks"), &conflict)) {
+        condition_set(status, "Finished", true, REASON_FAILED_TO_START, conflict.message, view->wall_ms);
     } else if (!view->owner->delegated) {
-        status_admit(status, NULL, &view->route, view->wall_ms);
+        admit(view, status, NULL);
     } else if (view->settings->external_dispatcher &&
                !json_array_size(jx_get(status, "nominatedClusterNames"))) {
         message = "Waiting for the external dispatcher to set status.nominatedClusterNames";
@@ -176,6 +189,19 @@ static void decide_running(const struct workload_view *view, json_t *status, str
     settle_quota(view, status, step);
 }
 
+/* Whatever was admitted may have pods. So may a foreign Workload for all that Davit knows, unless its queue
+ * takes the quota back first. */
+static void follow_eviction(const struct workload_view *view, json_t *status)
+{
+    bool never_ran = !workload_cluster(view->workload) && !workload_is(view->workload, "Admitted");
+    bool by_queue = text_ends(jx_str(condition_find(status, "Evicted"), "reason"), "QueueStopped");
+    if (is_foreign(view) && !(never_ran && by_queue)) {
+        status_count_eviction(status);
+    } else if (view->copy_impossible || never_ran) {
+        status_release(status, view->wall_ms);
+    }
+}
+
 static void decide_reserved(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     volumes_note_worker(view, status);
@@ -183,14 +209,16 @@ static void decide_reserved(const struct workload_view *view, json_t *status, st
         decide_checks(view, status);
     }
     if (condition_true(status, "Evicted")) {
-        if (vacated(view, step)) {
+        if (workload_active(view->workload)) {
+            decide_retry_delay(view, status);
+        }
+        if (is_foreign(view)) {
+            decide_foreign_evicted(view, status, step);
+        } else if (vacated(view, step)) {
             status_release(status, view->wall_ms);
         }
     } else if (!view->copy_has_result && decide_eviction(view, status, step)) {
-        if (view->copy_impossible ||
-            (!workload_cluster(view->workload) && !workload_is(view->workload, "Admitted"))) {
-            status_release(status, view->wall_ms);
-        }
+        follow_eviction(view, status);
     } else if (status_provisions(status)) {
         decide_provisioning_wait(view, status);
     } else if (condition_true(status, "Admitted")) {
@@ -222,6 +250,12 @@ static void decide(const struct workload_view *view, json_t *status, struct work
     } else if (condition_true(status, "DeactivationTarget") && workload_active(workload)) {
         step->standing = STANDING_BLOCKED;
         step->action = WORKLOAD_DEACTIVATE;
+    } else if (view->priority_class &&
+               jx_int(view->priority_class, "value", 0) != jx_int(workload, "spec.priority", 0)) {
+        step->standing = STANDING_BLOCKED;
+        step->action = WORKLOAD_FOLLOW_CLASS;
+    } else if (workload_reserved(workload) && foreign_is_released(view)) {
+        status_drop_admission(status);
     } else if (workload_reserved(workload) || workload_cluster(workload)) {
         condition_remove(status, "DeactivationTarget");
         if (!workload_reserved(workload) && !condition_true(status, "Evicted")) {
@@ -248,6 +282,7 @@ struct workload_step workload_decide(const struct workload_view *view)
     struct workload_step step = {0};
     decide(view, status, &step);
     if (!json_equal(status, stored)) {
+        status_stamp(status, view->workload);
         step.action = WORKLOAD_WRITE_STATUS;
         step.status = json_incref(status);
     }

@@ -28,7 +28,8 @@ struct workload_view {
     const struct placement *decision; /* The scheduler's, not stored yet. */
     bool decision_in_doubt;           /* It was sent for this version of the Workload, and may still land. */
     const char *wait_message;         /* The scheduler's, not stored yet. */
-    bool awaits_victims;
+    const char *wait_reason;
+    const json_t *priority_class;   /* The WorkloadPriorityClass of a foreign Workload, or NULL. */
     const struct error *bad_demand; /* Why its pods cannot be counted, or NULL. */
     bool admissions_blocked;        /* By waitForPodsReady.blockAdmission. */
     const struct finding *finding;
@@ -59,6 +60,7 @@ enum workload_action {
     WORKLOAD_NOTHING,
     WORKLOAD_WRITE_STATUS,
     WORKLOAD_DEACTIVATE,
+    WORKLOAD_FOLLOW_CLASS,
     WORKLOAD_DROP_FINALIZER,
     WORKLOAD_DELETE,
     WORKLOAD_DELETE_OWNER,
@@ -99,6 +101,11 @@ int64_t termination_grace_ms(const json_t *workload);
 /* Whether the job may be started elsewhere although its copy cannot be confirmed gone. */
 bool may_abandon_copy(const struct workload_view *view, struct workload_step *step);
 
+/* Whether another controller runs its pods. */
+bool is_foreign(const struct workload_view *view);
+/* Whether waitForPodsReady applies to such a Workload, and it is not ready. */
+bool foreign_awaits_pods(const struct workload_view *view);
+
 /* The rest is shared by the files that make up the decision. */
 
 /* Whether a time has come; if not, the step is to wake then. */
@@ -109,6 +116,17 @@ bool decide_eviction(const struct workload_view *view, json_t *status, struct wo
 bool decide_backoff_eviction(const struct workload_view *view, json_t *status, const char *reason,
                              const char *message);
 bool decide_stall_eviction(const struct workload_view *view, json_t *status, struct workload_step *step);
+/* The cause is as stall_cause() gives it. */
+bool decide_readiness_timeout(const struct workload_view *view, json_t *status, int64_t timeout_ms,
+                              const char *cause);
+bool decide_foreign_timeout(const struct workload_view *view, json_t *status, struct workload_step *step);
+/* Whether its controller has given its quota back. Server-side apply leaves the admission, which is Davit's
+ * field. */
+bool foreign_is_released(const struct workload_view *view);
+/* Until then. */
+void decide_foreign_evicted(const struct workload_view *view, json_t *status, struct workload_step *step);
+/* Puts off its return to the queue for as long as any check in the state Retry asks. */
+void decide_retry_delay(const struct workload_view *view, json_t *status);
 void decide_readiness(const struct workload_view *view, json_t *status, struct workload_step *step);
 /* Whether its worker has been silent for more than the moment that a missed probe or a new leader explains.
  */

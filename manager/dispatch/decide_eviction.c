@@ -50,19 +50,27 @@ bool decide_rejection(const struct workload_view *view, json_t *status)
     return deactivate(view, status, "AdmissionCheck", message);
 }
 
-static bool evict_for_retry(const struct workload_view *view, json_t *status)
+void decide_retry_delay(const struct workload_view *view, json_t *status)
 {
-    int64_t requeue_ms = 0;
     JX_EACH (jx_get(status, "admissionChecks"), check) {
         int64_t after_ms = (int32_t)jx_int(check, "requeueAfterSeconds", 0) * INT64_C(1000);
-        if (jx_is(check, "state", "Retry") && after_ms > requeue_ms) {
-            requeue_ms = after_ms;
+        const char *answered_at = jx_str(check, "lastTransitionTime");
+        /* A controller may leave the time of an earlier state there. */
+        int64_t since_ms = placement_queue_in(status) && !condition_true(status, "Evicted")
+                               ? view->wall_ms + 999
+                           : answered_at ? timestamp_parse(answered_at)
+                                         : 0;
+        int64_t until_ms = since_ms + after_ms;
+        if (jx_is(check, "state", "Retry") && after_ms > 0 && until_ms > view->wall_ms &&
+            until_ms > timestamp_parse(jx_str(status, "requeueState.requeueAt"))) {
+            jx_set(status, "requeueState.requeueAt", json_string(timestamp(until_ms).text));
         }
     }
-    if (requeue_ms) {
-        jx_set(status, "requeueState.requeueAt",
-               json_string(timestamp(view->wall_ms + requeue_ms + 999).text));
-    }
+}
+
+static bool evict_for_retry(const struct workload_view *view, json_t *status)
+{
+    decide_retry_delay(view, status);
     const json_t *check = status_check_in(status, "Retry");
     return check && evict(view, status, "AdmissionCheck", "Admission check %s asked for a retry: %s",
                           text_or(jx_str(check, "name"), ""), text_or(jx_str(check, "message"), ""));
@@ -72,6 +80,9 @@ static bool evict_for_stop(const struct workload_view *view, json_t *status, con
                            const char *kind)
 {
     AUTO_FREE char *reason = xasprintf("%sStopped", kind);
+    if ((!queue || object_deleting(queue)) && !condition_true(status, "Admitted")) {
+        return evict(view, status, reason, "Its %s was deleted before it was admitted", kind);
+    }
     bool stops = jx_is(queue, "spec.stopPolicy", "HoldAndDrain") ||
                  (jx_is(queue, "spec.stopPolicy", "Hold") && !condition_true(status, "Admitted"));
     return stops && evict(view, status, reason, "%s %s is stopped", kind, object_name(queue));
@@ -163,7 +174,8 @@ bool decide_eviction(const struct workload_view *view, json_t *status, struct wo
         return evict(view, status, "QueueChanged", "Its ClusterQueue no longer dispatches to workers");
     }
     return admitted &&
-           (evict_for_time_limit(view, status, step) || (placed && evict_for_worker(view, status, step)) ||
+           (evict_for_time_limit(view, status, step) || decide_foreign_timeout(view, status, step) ||
+            (placed && evict_for_worker(view, status, step)) ||
             (view->nodes_never_came ? decide_nodeless_eviction(view, status, step)
                                     : decide_stall_eviction(view, status, step)));
 }

@@ -132,6 +132,9 @@ void decide_pending(const struct workload_view *view, json_t *status, struct wor
     } else if (decide_rejection(view, status) || follow_progress(view, status)) {
         return;
     }
+    if (workload_active(view->workload)) {
+        decide_retry_delay(view, status);
+    }
     AUTO_BUFFER why = {0};
     const char *reason = obstacle(view, status, step, &why);
     if (reason) {
@@ -148,8 +151,7 @@ void decide_pending(const struct workload_view *view, json_t *status, struct wor
                         "Waiting for the pods of admitted jobs to be ready (blockAdmission)", view->wall_ms);
         } else if (view->wait_message) {
             AUTO_FREE char *message = volumes_explain(view, view->wait_message);
-            status_wait(status, view->awaits_victims ? REASON_AWAITS_VICTIMS : "Pending", message,
-                        view->wall_ms);
+            status_wait(status, text_or(view->wait_reason, "Pending"), message, view->wall_ms);
         }
         status_requeue(status, view->wall_ms);
     }

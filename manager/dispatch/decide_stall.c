@@ -130,12 +130,16 @@ bool decide_stall_eviction(const struct workload_view *view, json_t *status, str
         return true;
     }
     int64_t timeout_ms = started ? settings->pods_ready.recovery_timeout_ms : settings->pods_ready.timeout_ms;
-    if (!has_lasted(view, status, settings->pods_ready.timeout_set ? TROUBLE_UNREADY : TROUBLE_STUCK,
-                    timeout_ms, step)) {
-        return false;
-    }
-    AUTO_FREE char *message =
-        xasprintf("Its pods %s within %s%s", started ? "did not recover" : "were not ready",
-                  duration_format(timeout_ms).text, cause);
+    return has_lasted(view, status, settings->pods_ready.timeout_set ? TROUBLE_UNREADY : TROUBLE_STUCK,
+                      timeout_ms, step) &&
+           decide_readiness_timeout(view, status, timeout_ms, cause);
+}
+
+bool decide_readiness_timeout(const struct workload_view *view, json_t *status, int64_t timeout_ms,
+                              const char *cause)
+{
+    AUTO_FREE char *message = xasprintf("Its pods %s within %s%s",
+                                        status_has_started(status) ? "did not recover" : "were not ready",
+                                        duration_format(timeout_ms).text, cause);
     return decide_backoff_eviction(view, status, "PodsReadyTimeout", message);
 }

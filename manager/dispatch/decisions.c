@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "manager/dispatch/announce.h"
 #include "manager/dispatch/internal.h"
 
 enum {
@@ -78,6 +79,9 @@ static void on_preempt(struct dispatch *dispatch, const struct decision *decisio
                                        : xasprintf("a Workload of ClusterQueue %s (UID %s)",
                                                    object_name(route.cluster_queue), object_uid(winner));
             run_find(dispatch, tracked, "Preempted", "Preempted (%s) to make room for %s", reason, whom);
+            AUTO_FREE char *did =
+                xasprintf("Preempted the Workload with UID %s (%s)", object_uid(workload), reason);
+            announce_on_workload(dispatch->env.events, winner, EVENT_SPARE, "PreemptedWorkload", did);
             count_preemption(object_name(route.cluster_queue), reason);
             (void)snprintf(run->finding->preemption, sizeof(run->finding->preemption), "%s", reason);
         }
@@ -123,7 +127,9 @@ static void on_wait(struct dispatch *dispatch, const struct decision *decision)
             return;
         }
     }
-    tracked->awaits_victims = decision->awaits_victims;
+    tracked->wait_reason = decision->queue_inactive   ? "Inadmissible"
+                           : decision->awaits_victims ? REASON_AWAITS_VICTIMS
+                                                      : "Pending";
     text_replace(grower ? &tracked->run->growth.wait_message : &tracked->wait_message, message);
     dispatch_touch(dispatch, tracked->key);
 }

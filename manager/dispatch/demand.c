@@ -137,6 +137,19 @@ void demand_clear(struct demand *demand)
     json_decref(demand->held);
 }
 
+json_t *demand_requests(const struct demand *demand)
+{
+    json_t *requests = json_array();
+    for (size_t i = 0; i < demand->count; i++) {
+        const struct sched_pod_set *set = &demand->pod_sets[i];
+        json_auto_t *total = json_object();
+        amounts_add(total, set->quota_requests, MAX(set->count - set->reclaimable, 0));
+        json_array_append_new(
+            requests, json_pack("{so so}", "name", jx_text(set->name), "resources", amounts_format(total)));
+    }
+    return requests;
+}
+
 static int64_t queued_wall_ms(const json_t *workload, const struct owner_view *owner,
                               const struct settings *settings)
 {

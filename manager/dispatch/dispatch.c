@@ -162,7 +162,7 @@ static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
     }
     if (key && (is_queue ? differs_beyond_status(dispatch, kind, key)
                          : kind == CATALOG_LIMIT_RANGE || kind == CATALOG_RUNTIME_CLASS ||
-                               kind == CATALOG_POD_PRIORITY)) {
+                               kind == CATALOG_POD_PRIORITY || kind == CATALOG_WORKLOAD_PRIORITY)) {
         AUTO_FREE char *namespace = xstrndup(key, strchr(key, '/') ? strcspn(key, "/") + 1 : 0);
         dispatch_touch_all(dispatch, namespace);
     } else if (key && kind == CATALOG_NAMESPACE && dispatch->synced) {

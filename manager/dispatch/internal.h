@@ -137,9 +137,9 @@ struct tracked {
     json_t *claims_given;     /* "<claim's UID> <owner's UID>" of each such write that was sent; or NULL. */
     char *moves_to;           /* The worker for whose sake its waiting copy was withdrawn, or NULL. */
     char *wait_message;
-    bool awaits_victims;  /* That is what the message says. */
-    char *adoption_waits; /* Why it cannot be taken over from MultiKueue yet, or NULL. */
-    json_t *inspected;    /* By attempt: the jobs of unclaimed copies that may be its own. */
+    const char *wait_reason; /* Static. */
+    char *adoption_waits;    /* Why it cannot be taken over from MultiKueue yet, or NULL. */
+    json_t *inspected;       /* By attempt: the jobs of unclaimed copies that may be its own. */
     int64_t unwritten_since_ms;
     int64_t refused_until_ms; /* The API server refused its admission, so it stays out of its queue. */
     unsigned news;            /* What the status write under way is to announce. */
@@ -243,6 +243,8 @@ struct demand {
 };
 void demand_count(const struct reconcile *reconcile, struct demand *demand);
 void demand_clear(struct demand *demand);
+/* A new value for status.resourceRequests. */
+json_t *demand_requests(const struct demand *demand);
 /* The fields that say who asks, without what it holds or where it may go. */
 struct sched_job demand_job(const struct reconcile *reconcile, const struct demand *demand);
 void demand_feed(const struct reconcile *reconcile, const struct demand *demand, enum standing standing);

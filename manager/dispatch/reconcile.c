@@ -113,12 +113,16 @@ static void gather(struct reconcile *reconcile, const struct copy_report *report
         .now_ms = clock_now_ms(env->clock),
         .wall_ms = clock_wall_ms(env->clock),
         .wait_message = tracked->wait_message,
-        .awaits_victims = tracked->awaits_victims,
+        .wait_reason = tracked->wait_reason,
         .admissions_blocked = decisions_blocked(dispatch),
         .worker = tracked->cluster ? roster_find(env->roster, tracked->cluster) : NULL,
         .report = report,
         .result_worker = result_worker(reconcile),
     };
+    if (is_foreign(view) && jx_is(workload, "spec.priorityClassRef.group", KUEUE_GROUP)) {
+        view->priority_class = catalog_get(env->catalog, CATALOG_WORKLOAD_PRIORITY, NULL,
+                                           jx_str(workload, "spec.priorityClassRef.name"));
+    }
     if (workload_reserved(workload)) {
         const json_t *local_queue = view->route.local_queue;
         view->route = catalog_route_from(env->catalog, workload_cluster_queue(workload));
@@ -191,6 +195,7 @@ static void tidy(const struct reconcile *reconcile, const struct workload_step *
                     !(reconcile->view.stall && reconcile->view.stall->ready) &&
                     !workload_is(reconcile->workload, "PodsReady") &&
                     !status_provisions(jx_get(reconcile->workload, "status"));
+    starting |= step->standing != STANDING_OUT && foreign_awaits_pods(&reconcile->view);
     tracked_set_unready(reconcile->dispatch, tracked, starting || step->standing == STANDING_DECIDED);
 }
 
@@ -315,6 +320,11 @@ void reconcile_workload(void *arg, const char *key)
     if (!adopt_first(&reconcile, &step) && !reclaim_first(&reconcile, &demand, &step)) {
         step = workload_decide(&reconcile.view);
         adopt_last(&reconcile, &step);
+    }
+    /* It goes with a write that is made anyway. */
+    if (step.status && !placement_queue_in(step.status) && demand.count && !demand.fault.code &&
+        step.standing != STANDING_OUT) {
+        jx_set(step.status, "resourceRequests", demand_requests(&demand));
     }
     __attribute__((cleanup(demand_clear))) struct demand held = resize_held(&reconcile, &demand);
     demand_feed(&reconcile, &held, step.standing);

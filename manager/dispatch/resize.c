@@ -238,7 +238,7 @@ void resize_admission(const struct reconcile *reconcile, const struct demand *de
         if (run->growth.wait_message) {
             events_waiting(reconcile->dispatch->env.events, reconcile->owner->object, "Growing",
                            "Its further pods wait: %s", run->growth.wait_message);
-            store_hold(reconcile, reconcile->tracked->awaits_victims);
+            store_hold(reconcile, text_is(reconcile->tracked->wait_reason, REASON_AWAITS_VICTIMS));
         }
     }
 }

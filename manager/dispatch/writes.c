@@ -2,83 +2,13 @@
 #include <string.h>
 
 #include "common/base/log.h"
+#include "manager/dispatch/announce.h"
 #include "manager/dispatch/internal.h"
 
 enum {
     REFUSED_ADMISSION_MS = 10000,
     REFUSED_PODS_SETBACK_MS = 5000,
 };
-
-enum news {
-    NEWS_WAITS = 1,
-    NEWS_ADMITTED = 2,
-    NEWS_EVICTED = 4,
-    NEWS_UNSATISFIED = 8,
-};
-
-/* Enough of the Workload's owner, or else of the Workload, to address an Event. */
-static json_t *event_subject(const json_t *workload)
-{
-    const json_t *owner = object_controller(workload);
-    if (!owner) {
-        return jx_ref(workload);
-    }
-    return json_pack("{ss? ss? s{ss ss? ss?}}", "apiVersion", jx_str(owner, "apiVersion"), "kind",
-                     jx_str(owner, "kind"), "metadata", "namespace", object_namespace(workload), "name",
-                     jx_str(owner, "name"), "uid", jx_str(owner, "uid"));
-}
-
-static const char *said(const json_t *status, const char *type, const char *field)
-{
-    return text_or(jx_str(condition_find(status, type), field), "");
-}
-
-static unsigned news_in(const json_t *before, const json_t *after)
-{
-    unsigned news = 0;
-    if (!text_is(said(before, "Evicted", "status"), "True") && condition_true(after, "Evicted")) {
-        news |= NEWS_EVICTED;
-    }
-    if (!condition_true(before, "Admitted") && condition_true(after, "Admitted")) {
-        news |= NEWS_ADMITTED;
-    }
-    if (!placement_queue_in(before) && !placement_queue_in(after) &&
-        !text_is(said(before, "QuotaReserved", "message"), said(after, "QuotaReserved", "message"))) {
-        news |= NEWS_WAITS;
-    }
-    if (text_is(said(after, "Admitted", "reason"), "UnsatisfiedChecks") &&
-        !text_is(said(before, "Admitted", "message"), said(after, "Admitted", "message"))) {
-        news |= NEWS_UNSATISFIED;
-    }
-    return news;
-}
-
-static void announce(struct dispatch *dispatch, const char *key, const json_t *workload, unsigned news)
-{
-    struct events *events = dispatch->env.events;
-    const json_t *status = jx_get(workload, "status");
-    const char *cluster = workload_cluster(workload);
-    json_auto_t *subject = event_subject(workload);
-    if (news & NEWS_EVICTED) {
-        events_warning(events, subject, said(status, "Evicted", "reason"), "%s",
-                       said(status, "Evicted", "message"));
-        log_info("evicted", "workload", key, "reason", said(status, "Evicted", "reason"), "cause",
-                 said(status, "Evicted", "message"));
-    }
-    if (news & NEWS_ADMITTED) {
-        /* The many slots of a split Job share one Event for each worker. */
-        bool is_slot = workload_is_slot(workload);
-        events_normal(events, subject, "Admitted", "%s%s was admitted by ClusterQueue %s%s%s",
-                      is_slot ? "A slot" : "Workload ", is_slot ? "" : object_name(workload),
-                      text_or(placement_queue_in(status), ""), cluster ? " and placed on " : "",
-                      text_or(cluster, ""));
-        log_debug("admitted", "workload", key, "cluster", cluster);
-    }
-    if (news & (NEWS_WAITS | NEWS_UNSATISFIED)) {
-        events_waiting(events, subject, "Pending", "%s",
-                       said(status, news & NEWS_WAITS ? "QuotaReserved" : "Admitted", "message"));
-    }
-}
 
 bool write_is_refused(const struct kube_reply *reply)
 {
@@ -162,7 +92,7 @@ static bool on_status_written(void *arg, const char *key, const struct kube_repl
     if (tracked->news || tracked->milestones) {
         json_auto_t *workload = cache_get(dispatch->workloads, key);
         count_milestones(workload, tracked->milestones, clock_wall_ms(dispatch->env.clock));
-        announce(dispatch, key, workload, tracked->news);
+        announce(dispatch->env.events, workload, tracked->news);
     }
     return false;
 }
@@ -177,7 +107,7 @@ void write_status(const struct reconcile *reconcile, const json_t *status, enum 
                                   jx_str(workload, "metadata.resourceVersion"), "status", jx_ref(status));
     AUTO_FREE char *path =
         kube_path(KUEUE_API, "workloads/status", object_namespace(workload), object_name(workload));
-    reconcile->tracked->news = news_in(jx_get(workload, "status"), status);
+    reconcile->tracked->news = news_between(jx_get(workload, "status"), status);
     reconcile->tracked->milestones = milestones_between(jx_get(workload, "status"), status);
     reconcile_call(reconcile, reconcile->dispatch->env.api,
                    &(struct kube_request){.method = "PUT", .path = path, .body = body, .priority = priority},
@@ -227,7 +157,7 @@ static void note_status(const struct reconcile *reconcile, const struct workload
     }
     bool evicts = tracked->cluster && !workload_is(reconcile->workload, "Evicted") &&
                   condition_true(step->status, "Evicted");
-    const char *reason = evicts ? said(step->status, "Evicted", "reason") : NULL;
+    const char *reason = evicts ? jx_str(condition_find(step->status, "Evicted"), "reason") : NULL;
     const struct stall *stall = reconcile->view.stall;
     bool not_replaced = text_is(reason, REASON_NODE_FAILURES) && stall && stall->lost_node;
     if (text_is(reason, REASON_NOT_PROVISIONED) || not_replaced) {
@@ -258,6 +188,10 @@ void write_step(const struct reconcile *reconcile, const struct workload_step *s
         break;
     case WORKLOAD_DEACTIVATE:
         patch_workload(reconcile, "spec.active", json_false(), priority);
+        break;
+    case WORKLOAD_FOLLOW_CLASS:
+        patch_workload(reconcile, "spec.priority",
+                       json_integer(jx_int(reconcile->view.priority_class, "value", 0)), priority);
         break;
     case WORKLOAD_DROP_FINALIZER:
         patch_workload(reconcile, "metadata.finalizers",

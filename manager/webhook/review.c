@@ -74,7 +74,10 @@ static bool admit(struct admission *admission, enum review_route route, const js
         return true;
     }
     if (text_is(api_version, KUEUE_API)) {
-        return (route != REVIEW_DEFAULTS && route != REVIEW_VALIDATION) || admit_queue_object(admission, err);
+        if (route == REVIEW_DEFAULTS) {
+            default_queue_object(admission);
+        }
+        return route != REVIEW_VALIDATION || admit_queue_object(admission, err);
     }
     const struct job_kind *kind = kinds_find(api_version, name);
     if (kind ? !kind->managed_by_path : !text_is(api_version, HYPERJOB_API) || !text_is(name, "HyperJob")) {
@@ -159,7 +162,7 @@ void review_scaled_job(const struct catalog *catalog, const json_t *job, struct 
 {
     struct error err = {0};
     if (!admit_scale(catalog, job, review->replicas, &err)) {
-        review_deny(review, 422, err.message);
+        review_deny(review, 403, err.message);
     }
 }
 
@@ -213,7 +216,7 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
             error_wrap(&err,
                        "Davit cannot read this object; submit it without NUL characters in keys, integers "
                        "beyond 64 bits and nesting beyond 2,000 levels");
-            review_deny(review, 422, err.message);
+            review_deny(review, 403, err.message);
         }
         return true;
     }
@@ -242,7 +245,7 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
                                   .answers = review->answers,
                                   .advice = review->advice};
     if (!admit(&admission, route, object, &err)) {
-        review_deny(review, err.code == ERROR_FORBIDDEN ? 403 : 422, err.message);
+        review_deny(review, 403, err.message);
         return true;
     }
     jx_set(review->answer, "response.warnings", json_array_size(warnings) ? json_incref(warnings) : NULL);

@@ -243,6 +243,12 @@ json_t *webhook_config_mutating(const struct settings *settings, const struct we
     json_auto_t *workload_rules = json_array();
     add_rule(workload_rules, KUEUE_API, "workloads");
     add_webhook(webhooks, settings, target, "workloads", REVIEW_DEFAULTS, workload_rules);
+    /* The leader adds the finalizer to any that get past. */
+    json_auto_t *queue_rules = json_array();
+    add_rule(queue_rules, KUEUE_API, "clusterqueues,resourceflavors");
+    json_t *queues = add_webhook(webhooks, settings, target, "new-queues", REVIEW_DEFAULTS, queue_rules);
+    narrow_to_operation(queues, "CREATE");
+    fail_open(queues);
     return configuration("MutatingWebhookConfiguration", webhooks);
 }
 

@@ -124,7 +124,6 @@ void status_evict(json_t *status, const char *reason, const char *message, int64
         if (!jx_is(check, "state", "Pending")) {
             status_set_check(check, "Pending", CHECK_WAS_RESET, wall_ms);
         }
-        jx_set(check, "requeueAfterSeconds", NULL);
         jx_set(check, "podSetUpdates", NULL);
     }
 }
@@ -142,6 +141,26 @@ static void count_eviction(json_t *status, const char *reason)
     }
     json_array_append_new(entries,
                           json_pack("{ss ss si}", "reason", reason, "underlyingCause", cause, "count", 1));
+}
+
+void status_count_eviction(json_t *status)
+{
+    count_eviction(status, text_or(jx_str(condition_find(status, "Evicted"), "reason"), "Evicted"));
+}
+
+void status_drop_admission(json_t *status)
+{
+    jx_set(status, "admission", NULL);
+    jx_set(status, "unhealthyNodes", NULL); /* Kueue's note on the domains that go with it. */
+}
+
+void status_stamp(json_t *status, const json_t *workload)
+{
+    JX_EACH (jx_get(status, "conditions"), condition) {
+        if (!json_equal(condition, condition_find(jx_get(workload, "status"), jx_str(condition, "type")))) {
+            jx_set(condition, "observedGeneration", jx_ref(jx_get(workload, "metadata.generation")));
+        }
+    }
 }
 
 void status_begin_worker_wait(json_t *status, int64_t wall_ms)
@@ -190,7 +209,7 @@ void status_release(json_t *status, int64_t wall_ms)
     const json_t *eviction = condition_find(status, "Evicted");
     const char *reason = text_or(jx_str(eviction, "reason"), "Evicted");
     const char *message = jx_str(eviction, "message");
-    count_eviction(status, reason);
+    status_count_eviction(status);
     if (text_is(reason, DEACTIVATED_DUE_TO "MaximumExecutionTimeExceeded")) {
         jx_set(status, "accumulatedPastExecutionTimeSeconds", NULL);
     } else if (condition_true(status, "Admitted") && !status_waits_on_worker(status)) {
@@ -206,8 +225,7 @@ void status_release(json_t *status, int64_t wall_ms)
         /* They were counted from its admission. */
         jx_set(status, "reclaimablePods", NULL);
     }
-    jx_set(status, "admission", NULL);
-    jx_set(status, "unhealthyNodes", NULL); /* Kueue's note on the domains that go with it. */
+    status_drop_admission(status);
     jx_set(status, "clusterName", NULL);
     condition_remove(status, CONDITION_GROWING);
     condition_remove(status, CONDITION_ADOPTED);

@@ -6,6 +6,7 @@
 /* Starts the reason of an eviction that is counted as Deactivated, with the rest as its cause. */
 #define DEACTIVATED_DUE_TO "DeactivatedDueTo"
 
+#define REASON_FAILED_TO_START "FailedToStart"
 #define CHECK_WAS_RESET "Reset by an eviction"
 
 /* Edits one entry of status.admissionChecks. */
@@ -34,6 +35,11 @@ void status_end_worker_wait(json_t *status, int64_t wall_ms);
 /* Keeps the quota and the placement, which status_release() gives back once the pods are gone. */
 void status_evict(json_t *status, const char *reason, const char *message, int64_t wall_ms);
 void status_release(json_t *status, int64_t wall_ms);
+/* Two parts of that. Where another controller releases the quota, they are all that falls to Davit. */
+void status_count_eviction(json_t *status);
+void status_drop_admission(json_t *status);
+/* Gives the Workload's generation to each condition that differs from the one that it has stored. */
+void status_stamp(json_t *status, const json_t *workload);
 /* Undoes the release of the last attempt, but for its quota, so that the result of its copy can be taken. */
 void status_reinstate(json_t *status, const char *worker, int64_t wall_ms);
 /* Whether nothing is stored that says its pods have started. */

@@ -49,6 +49,7 @@ struct decision {
 
     char *message; /* With the amounts of this moment. */
     bool awaits_victims;
+    bool queue_inactive;
 };
 
 struct decision *decision_new(enum decision_kind kind);

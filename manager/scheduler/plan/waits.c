@@ -151,6 +151,7 @@ static struct decision *wait_decision(struct scheduler *s, const struct job *job
     decision->subject = job_id_of(job);
     decision->message = xstrdup(json_string_value(s->message));
     decision->awaits_victims = job->lane->hold.kind == HOLD_FREED && !job->lane->victims_due_ms;
+    decision->queue_inactive = job->lane->local_queue->queue->inactive != NULL;
     return decision;
 }
 

@@ -41,5 +41,8 @@ void admit_job_manifest(struct admission *admission, const struct job_kind *kind
 bool admit_scale(const struct catalog *catalog, const json_t *job, int64_t replicas, struct error *err);
 /* Warns of a queue label that has no effect, and of a HyperJob without one. */
 void admit_unqueued(struct admission *admission);
+/* A Workload, or a new object of a kind that has Davit's finalizer. It refuses nothing, so that the schema
+ * speaks first. */
+void default_queue_object(struct admission *admission);
 /* Any kind of kueue.x-k8s.io, Workloads included. */
 bool admit_queue_object(struct admission *admission, struct error *err);

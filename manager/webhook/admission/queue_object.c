@@ -1,6 +1,7 @@
 /* The webhook for the kinds of kueue.x-k8s.io. All but Workloads get their defaults from their CRDs. */
 #include "manager/webhook/admission/admission.h"
 
+#include "common/base/names.h"
 #include "common/base/object.h"
 #include "manager/catalog/topologies.h"
 #include "manager/queues/ignored.h"
@@ -81,6 +82,16 @@ static void warn(struct admission *admission)
         !jx_get(admission->object, "spec.namespaceSelector")) {
         admission_warn(admission,
                        "spec.namespaceSelector: absent, so no namespace may use this queue; {} allows all");
+    }
+}
+
+void default_queue_object(struct admission *admission)
+{
+    json_t *object = admission->object;
+    if (jx_is(object, "kind", "Workload")) {
+        default_workload(object, admission->old);
+    } else if (!admission->old && !jx_has(jx_get(object, "metadata.finalizers"), FINALIZER_IN_USE)) {
+        json_array_append_new(jx_array(object, "metadata.finalizers"), json_string(FINALIZER_IN_USE));
     }
 }
 

@@ -5,6 +5,7 @@
 #include "common/kinds/requests.h"
 #include "common/kinds/size_limits.h"
 #include "manager/queues/refuse.h"
+#include "manager/webhook/admission/same_value.h"
 #include "manager/webhook/admission/shape.h"
 
 #define WHILE_RESERVED "while the Workload holds quota; set spec.active to false first"
@@ -67,7 +68,7 @@ static void set_default(json_t *object, const char *field, json_t *value)
     }
 }
 
-static void default_spec(json_t *workload, const json_t *old)
+void default_workload(json_t *workload, const json_t *old)
 {
     set_default(jx_get(workload, "spec"), "active", json_true());
     if (old && jx_same_at(old, workload, "spec.podSets")) {
@@ -76,6 +77,10 @@ static void default_spec(json_t *workload, const json_t *old)
     JX_EACH (jx_get(workload, "spec.podSets"), pod_set) {
         set_default(pod_set, "name", json_string("main"));
         set_default(pod_set, "count", json_integer(1));
+    }
+    bool fixed = object_label(old, LABEL_FORMAT) || jx_get(old, "status.admission");
+    if (fixed && is_retyped(old, workload, "spec.podSets")) {
+        jx_set(workload, "spec.podSets", jx_clone(jx_get(old, "spec.podSets")));
     }
 }
 
@@ -184,7 +189,7 @@ bool admit_workload(struct admission *admission, struct error *err)
 {
     json_t *workload = admission->object;
     const json_t *old = admission->old;
-    default_spec(workload, old);
+    default_workload(workload, old);
     const json_t *spec = jx_get(workload, "spec");
     if (!size_limits_check(workload, old, err) || !check_marks(old, workload, err) ||
         !shape_check(spec_shape, spec, jx_get(old, "spec"), "spec", admission->warnings, err)) {

@@ -7,6 +7,7 @@
 #include "common/base/object.h"
 #include "manager/queues/refuse.h"
 #include "manager/queues/validity.h"
+#include "manager/webhook/admission/same_value.h"
 #include "manager/webhook/admission/shape.h"
 
 static const struct field_shape condition_shape[] = {
@@ -64,11 +65,23 @@ static bool same_condition(const json_t *old, const json_t *status, const char *
            jx_same_at(before, after, "lastTransitionTime");
 }
 
-/* Another controller's way to say that the pods of its evicted Workload have stopped. */
+/* Another controller's way to say that its pods have stopped. Server-side apply cannot remove the admission,
+ * so Davit does. */
 static bool is_release(const json_t *old, const json_t *status)
 {
-    return condition_true(old, "Evicted") && !jx_get(old, "clusterName") && !jx_get(status, "admission") &&
-           !condition_true(status, "QuotaReserved") && !condition_true(status, "Admitted");
+    return !jx_get(old, "clusterName") && !condition_true(status, "QuotaReserved") &&
+           !condition_true(status, "Admitted") &&
+           (!jx_get(status, "admission") ||
+            (same_value_at(old, status, "admission") &&
+             (condition_true(status, "Finished") ||
+              jx_is(condition_find(status, "QuotaReserved"), "status", "False"))));
+}
+
+/* The controller of a Workload may evict it, and need not keep the history of one that has finished. */
+static bool gives_up(const json_t *status, const char *type)
+{
+    return condition_true(status, "Finished") ? !condition_true(status, type)
+                                              : text_is(type, "Evicted") && condition_true(status, type);
 }
 
 static bool check_not_forged(const json_t *old, const json_t *status, bool our_job, struct error *err)
@@ -93,15 +106,16 @@ static bool check_not_forged(const json_t *old, const json_t *status, bool our_j
         {"Preempted", true, ONLY_DAVIT},
         {"QuotaReserved", true, ON_RELEASE},
         {"Admitted", true, ON_RELEASE},
-        {"Requeued", true, ON_RELEASE},
+        {"Requeued", true, ITS_CONTROLLER},
         {"PodsReady", true, ITS_CONTROLLER},
         {"Finished", true, ITS_CONTROLLER},
     };
     for (size_t i = 0; i < COUNT_OF(guarded); i++) {
         const char *name = guarded[i].name;
         bool same =
-            guarded[i].is_condition ? same_condition(old, status, name) : jx_same_at(old, status, name);
+            guarded[i].is_condition ? same_condition(old, status, name) : same_value_at(old, status, name);
         bool allowed = !our_job && (guarded[i].writer == ITS_CONTROLLER ||
+                                    (guarded[i].is_condition && gives_up(status, name)) ||
                                     (guarded[i].writer == ON_RELEASE && is_release(old, status)));
         if (!same && !allowed) {
             return REFUSE(
@@ -163,6 +177,11 @@ static bool check_admission_checks(const struct admission *admission, struct err
             return REFUSE("status.admissionChecks[%zu].state: only Davit passes the MultiKueue check %s",
                           JX_INDEX(check), name);
         }
+        if (jx_is(old, "state", "Ready") && jx_is(check, "state", "Ready") &&
+            !same_value_at(old, check, "podSetUpdates")) {
+            return REFUSE("status.admissionChecks[%zu].podSetUpdates: cannot change while the check is Ready",
+                          JX_INDEX(check));
+        }
         JX_EACH (jx_same_at(old, check, "podSetUpdates") ? NULL : jx_get(check, "podSetUpdates"), update) {
             if (!check_pod_set_update(admission->object, update, err)) {
                 return error_wrap(err, "status.admissionChecks[%zu].podSetUpdates[%zu]", JX_INDEX(check),
@@ -194,17 +213,18 @@ static bool check_reclaimable(const json_t *old, const json_t *workload, struct 
 }
 
 /* Whether it stands for a job of a kind that Davit runs, rather than for another controller's. */
-static bool is_for_our_job(const json_t *workload)
+static bool is_for_our_job(const json_t *workload, const struct settings *settings)
 {
+    const struct job_kind *kind = job_parent_kind(workload);
     return object_label(workload, LABEL_FORMAT) || jx_is(object_controller(workload), "kind", "HyperJob") ||
-           job_parent_kind(workload);
+           (kind && settings_manages_kind(settings, kind));
 }
 
 bool admit_workload_status(struct admission *admission, struct error *err)
 {
     const json_t *old = jx_get(admission->old, "status");
     const json_t *status = jx_get(admission->object, "status");
-    if (!check_not_forged(old, status, is_for_our_job(admission->old), err) ||
+    if (!check_not_forged(old, status, is_for_our_job(admission->old, admission->settings), err) ||
         !shape_check(status_shape, status, old, "status", admission->warnings, err) ||
         !check_admission_checks(admission, err)) {
         return false;

@@ -1,0 +1,8 @@
+/* What admission checks ask to have added to a Workload's pods. Pure. */
+#pragma once
+
+#include "common/base/jx.h"
+
+/* False if a check gives a label, annotation or node selector another value than the job, or an earlier
+ * check, has given it. */
+bool pod_set_updates_agree(const json_t *pod_sets, const json_t *checks, struct error *err);
