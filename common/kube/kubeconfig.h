@@ -14,6 +14,7 @@ struct kube_config {
     bool disable_compression;
     char *namespace; /* The context's. */
     bool untrusted;
+    bool in_cluster; /* It is the Pod's account. */
 
     char *cert_pem;
     char *key_pem;

@@ -127,6 +127,8 @@ struct kube_config *kubeconfig_in_cluster(const char *folder, struct error *err)
         kubeconfig_from_json(document, &(struct kubeconfig_options){.folder = folder}, err);
     if (!config) {
         error_wrap(err, "the Pod's service account is unusable (is automountServiceAccountToken off?)");
+        return NULL;
     }
+    config->in_cluster = true;
     return config;
 }

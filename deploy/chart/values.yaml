@@ -61,6 +61,8 @@ manager:
 # Turn this on in each worker.
 agent:
   enabled: false
+  # Lets kubectl davit exec, cp and port-forward reach jobs on this worker.
+  exec: false
   args: []
   resources: {}
   pod: {}

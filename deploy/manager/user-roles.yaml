@@ -34,6 +34,10 @@ rules:
   - apiGroups: [davit.dev]
     resources: [queueviews/trial]
     verbs: [get]
+  # These also need the right to get the job, and to create pods/exec or pods/portforward in its namespace.
+  - apiGroups: [davit.dev]
+    resources: [jobviews/exec, jobviews/portforward]
+    verbs: [get, create]
 ---
 # Workers and their room, and nothing of anyone's jobs.
 apiVersion: rbac.authorization.k8s.io/v1

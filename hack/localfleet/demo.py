@@ -65,6 +65,7 @@ def start_davit(fleet: Fleet) -> None:
         for index in range(2):
             worker.add_node(f"{worker.name}-node{index}", gpu=8)
         installation.prepare_worker(worker)
+        installation.grant(worker, DEPLOY / "agent/extras/exec.yaml")
         fleet.workspace.process(f"davit-agent-{worker.name}").start(
             [BIN / "davit-agent", f"--kubeconfig={installation.kubeconfig(worker, 'davit-agent')}"])
 

@@ -1,4 +1,4 @@
-"""Stands in for the kubelet of every node of a cluster: plays each bound Pod's script and serves its log."""
+"""Stands in for the kubelet of every node of a cluster: plays each bound Pod's script and serves its log and exec."""
 
 import collections
 import concurrent.futures
@@ -17,6 +17,7 @@ from .client import NETWORK_ERRORS, ApiError
 from .cluster import Cluster
 from .fleet import Fleet
 from .kinds import POD, Json
+from .pod_exec import serve_exec
 from .pod_status import INITIALIZING, container_state
 from .pod_steps import must_stop, next_step, stage
 from .serving import Handler, Listener, serve_https
@@ -140,11 +141,19 @@ class Kubelet:
 
 
 class LogHandler(Handler):
-    """GET /containerLogs/NAMESPACE/POD/CONTAINER, which the API server calls for `kubectl logs`."""
+    """GET /containerLogs/NAMESPACE/POD/CONTAINER, which the API server calls for `kubectl logs`; and POST /exec/…."""
 
     def __init__(self, kubelet: Kubelet, *args: Any) -> None:
         self.kubelet = kubelet
         super().__init__(*args)
+
+    def do_POST(self) -> None:
+        url = urlsplit(self.path)
+        route, _, name = (url.path.split("/") + [""] * 3)[1:4]
+        if route == "exec":
+            serve_exec(self, name, url.query)
+        else:
+            self.reply(501, [], b"a simulated node has no ports")
 
     def do_GET(self) -> None:
         url = urlsplit(self.path)

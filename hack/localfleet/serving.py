@@ -17,17 +17,17 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def reply(self, status: int, headers: list[tuple[str, str]], body: bytes) -> None:
-        self._begin(status, [*headers, ("Content-Length", str(len(body)))])
+        self.begin(status, [*headers, ("Content-Length", str(len(body)))])
         self.wfile.write(body)
 
     def begin_stream(self, status: int, headers: list[tuple[str, str]]) -> None:
-        self._begin(status, [*headers, ("Transfer-Encoding", "chunked")])
+        self.begin(status, [*headers, ("Transfer-Encoding", "chunked")])
 
     def write_chunk(self, data: bytes) -> None:
         """An empty chunk ends the stream."""
         self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
 
-    def _begin(self, status: int, headers: list[tuple[str, str]]) -> None:
+    def begin(self, status: int, headers: list[tuple[str, str]]) -> None:
         self.send_response_only(status)
         for name, value in headers:
             self.send_header(name, value)

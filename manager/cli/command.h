@@ -10,18 +10,24 @@ enum command_trait {
     TAKES_ALL = 2,       /* -A */
     TAKES_OUTPUT = 4,    /* -o */
     OFFLINE = 8,         /* Needs no kubeconfig. */
-    NAMES_JOB = 16,      /* These two say what to complete its arguments with. */
+    NAMES_JOB = 16,      /* These three say what to complete its arguments with. */
     NAMES_WORKER = 32,
+    NAMES_JOB_OR_FILE = 64,
+    TAKES_COMMAND = 128, /* After "--". */
 };
 
 struct cli {
     struct loop *loop;
     struct remote *manager;
     const char *kubeconfig;
+    const char *context;
     const char *namespace; /* NULL with -A. */
     const char *output;    /* NULL, "wide", "json", "yaml" or "name". */
     const json_t *arguments;
+    char *const *command; /* Ended by NULL. */
     int64_t request_timeout_ms;
+    json_t
+        *successor; /* An array; see kubectl.h. A command that succeeds is followed by what it puts here. */
 };
 
 struct command {
@@ -43,6 +49,10 @@ extern const struct command jobs_command;
 extern const struct command status_command;
 extern const struct command why_command;
 extern const struct command logs_command;
+extern const struct command pods_command;
+extern const struct command exec_command;
+extern const struct command port_forward_command;
+extern const struct command cp_command;
 extern const struct command ui_command;
 extern const struct command join_command;
 extern const struct command leave_command;

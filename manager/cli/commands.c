@@ -3,13 +3,21 @@
 #include <string.h>
 
 #include "common/base/log.h"
+#include "manager/cli/kubectl.h"
 #include "manager/cli/print.h"
 
 const struct command *const commands[] = {
-    &jobs_command,     &status_command,     &why_command,   &logs_command,   &queues_command,
-    &clusters_command, &ui_command,         &join_command,  &leave_command,  &onboard_command,
-    &cordon_command,   &uncordon_command,   &drain_command, &doctor_command, &migrate_command,
-    &cleanup_command,  &completion_command, NULL,
+    &jobs_command,         &status_command,
+    &why_command,          &logs_command,
+    &pods_command,         &exec_command,
+    &port_forward_command, &cp_command,
+    &queues_command,       &clusters_command,
+    &ui_command,           &join_command,
+    &leave_command,        &onboard_command,
+    &cordon_command,       &uncordon_command,
+    &drain_command,        &doctor_command,
+    &migrate_command,      &cleanup_command,
+    &completion_command,   NULL,
 };
 
 const struct command *command_find(const char *name)
@@ -109,7 +117,8 @@ static bool check_usage(const struct command *command, const struct shared_flags
     if (shared->namespace && !text_is_dns_label(shared->namespace)) {
         return error_set(err, ERROR_INVALID, "\"%s\" cannot be the name of a namespace", shared->namespace);
     }
-    if (json_array_size(arguments) < command->min_arguments) {
+    if (json_array_size(arguments) < command->min_arguments ||
+        (command->traits & TAKES_COMMAND && !(shared->command && *shared->command))) {
         return error_set(err, ERROR_INVALID, "%s needs %s", command->name, command->arguments);
     }
     const char *surplus = json_string_value(json_array_get(arguments, command->max_arguments));
@@ -119,7 +128,11 @@ static bool check_usage(const struct command *command, const struct shared_flags
 static bool run(const struct command *command, const struct shared_flags *shared, const json_t *arguments,
                 struct error *err)
 {
+    json_auto_t *successor = json_array();
     struct cli cli = {.loop = loop_new(),
+                      .context = shared->context,
+                      .command = shared->command,
+                      .successor = successor,
                       .kubeconfig = shared->kubeconfig,
                       .output = shared->output,
                       .arguments = arguments,
@@ -134,6 +147,10 @@ static bool run(const struct command *command, const struct shared_flags *shared
     bool succeeded = (cli.manager || command->traits & OFFLINE) && command->run(&cli, err);
     remote_close(cli.manager);
     loop_free(cli.loop);
+    if (succeeded && json_array_size(successor)) {
+        kubectl_become(successor, err);
+        return false;
+    }
     return succeeded;
 }
 
@@ -144,13 +161,21 @@ static int invoke(const struct command *command, int argc, char *const *argv)
     size_t count = 0;
     AUTO_FREE struct flag *flags = command_flags(command, &shared, &count);
     json_auto_t *arguments = json_array();
-    AUTO_FREE char *usage = xasprintf("%s%s%s [flags]", command->name, command->arguments ? " " : "",
-                                      text_or(command->arguments, ""));
+    AUTO_FREE char *usage = command->traits & TAKES_COMMAND
+                                ? xasprintf("%s [flags] %s", command->name, command->arguments)
+                                : xasprintf("%s%s%s [flags]", command->name, command->arguments ? " " : "",
+                                            text_or(command->arguments, ""));
     AUTO_FREE char *about =
         xasprintf("%s.%s%s", command->summary, command->details ? "\n" : "", text_or(command->details, ""));
     const struct command_line line = {"kubectl davit", usage, about, flags, count, arguments};
     AUTO_FREE char *help = flags_help(&line);
     struct error err = {0};
+    for (int at = 1; command->traits & TAKES_COMMAND && at < argc; at++) {
+        if (text_is(argv[at], "--")) {
+            shared.command = argv + at + 1;
+            argc = at;
+        }
+    }
     enum flags_result result = flags_parse(&line, argc, argv, &err);
     if (result == FLAGS_HELP || result == FLAGS_VERSION) {
         (void)fputs(result == FLAGS_HELP ? help : "kubectl-davit " DAVIT_VERSION "\n", stdout);

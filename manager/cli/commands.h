@@ -16,6 +16,7 @@ struct shared_flags {
     const char *output;
     bool all;
     int64_t request_timeout_ms;
+    char *const *command;
 };
 
 /* NULL if there is no such command. */

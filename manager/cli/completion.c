@@ -4,10 +4,12 @@
 
 #include "common/base/log.h"
 #include "manager/cli/commands.h"
+#include "manager/cli/job_pods.h"
 #include "manager/cli/listing.h"
 
 #define NO_FILES ":4"
 #define FILES ":0"
+#define NO_SPACE ":6"
 
 enum {
     PATIENCE_MS = 2000
@@ -47,6 +49,47 @@ static void offer_objects(const char *typed, const struct shared_flags *shared, 
     loop_free(loop);
 }
 
+/* The parts, pods or containers of the job that `argument` names, as the flag of that name takes them. */
+static void offer_inside(const char *typed, const struct shared_flags *shared, const char *argument,
+                         const char *flag)
+{
+    struct error err = {0};
+    json_auto_t *arguments = json_pack("[s#]", argument, (int)strcspn(argument, ":"));
+    struct cli cli = {.loop = loop_new(), .arguments = arguments};
+    cli.manager = remote_open(cli.loop, shared->kubeconfig, shared->context, PATIENCE_MS, NULL);
+    cli.namespace = cli.manager ? text_or(shared->namespace, remote_namespace(cli.manager)) : NULL;
+    json_auto_t *job = cli.manager ? job_fetch(&cli, &err) : NULL;
+    json_auto_t *listed = job ? job_pods_fetch(&cli, job, 0, &err) : NULL;
+    json_auto_t *pods = job_pods_choose(listed, &(struct pod_choice){0}, &err);
+    json_auto_t *names = json_object();
+    JX_EACH (pods, pod) {
+        JX_EACH (jx_get(pod, "containers"), container) {
+            const char *name =
+                jx_str(text_is(flag, "container") ? container : pod, text_is(flag, "part") ? "part" : "name");
+            if (name) {
+                json_object_set_new(names, name, json_true());
+            }
+        }
+    }
+    JX_EACH_KEY (names, name, unused) {
+        offer(typed, name);
+    }
+    remote_close(cli.manager);
+    loop_free(cli.loop);
+}
+
+/* The command's own name is the first of the arguments. */
+static const char *job_argument(const struct command *command, const json_t *arguments)
+{
+    JX_EACH (arguments, argument) {
+        const char *word = json_string_value(argument);
+        if (JX_INDEX(argument) && (command->traits & NAMES_JOB || strchr(word, ':'))) {
+            return word;
+        }
+    }
+    return NULL;
+}
+
 static const struct flag *awaits_value(const struct command_line *line, const char *word)
 {
     for (const struct flag *flag = line->flags; flag < line->flags + line->count; flag++) {
@@ -75,6 +118,14 @@ static const char *complete_for(const struct command *command, int argc, char **
     if (flag && text_is(flag->value, "FILE")) {
         return FILES;
     }
+    const char *job = job_argument(command, arguments);
+    if (!flag && *typed != '-' && command->traits & NAMES_JOB_OR_FILE) {
+        if (job || strspn(typed, "./~") || strchr(typed, ':')) {
+            return strchr(typed, ':') ? NO_FILES : FILES;
+        }
+        offer_objects(typed, &shared, READ_API, "jobviews");
+        return NO_SPACE;
+    }
     /* The command's own name is among the arguments. */
     bool takes_more =
         !flag && json_array_size(arguments) <= (command->traits & NAMES_JOB ? 1 : command->max_arguments);
@@ -82,6 +133,10 @@ static const char *complete_for(const struct command *command, int argc, char **
         offer_words(typed, OUTPUT_FORMATS);
     } else if (flag && text_is(flag->name, "namespace")) {
         offer_objects(typed, &shared, "v1", "namespaces");
+    } else if (flag && job &&
+               (text_is(flag->name, "part") || text_is(flag->name, "pod") ||
+                text_is(flag->name, "container"))) {
+        offer_inside(typed, &shared, job, flag->name);
     } else if (!flag && *typed == '-') {
         for (size_t i = 0; i < count; i++) {
             AUTO_FREE char *spelling = xasprintf("--%s", flags[i].name);
@@ -123,6 +178,7 @@ static const struct {
              "    [[ ${COMP_LINE:COMP_POINT-1:1} == ' ' ]] && words+=('')\n"
              "    mapfile -t COMPREPLY < <(kubectl-davit __complete \"${words[@]:1}\" 2>/dev/null)\n"
              "    [[ ${COMPREPLY[-1]} == " FILES " ]] && compopt -o default\n"
+             "    [[ ${COMPREPLY[-1]} == " NO_SPACE " ]] && compopt -o nospace\n"
              "    unset 'COMPREPLY[-1]'\n"
              "}\n"
              "complete -F _kubectl_davit kubectl-davit\n"},

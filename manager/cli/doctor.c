@@ -232,6 +232,9 @@ static void check_reach(struct doctor *doctor, const json_t *queue, const char *
             "kubectl davit onboard %s --queue %s --local-queue %s; or on %s: kubectl create namespace %s",
             object_namespace(queue), text_or(jx_str(queue, "spec.clusterQueue"), ""), object_name(queue),
             name, object_namespace(queue));
+        if (json_is_false(jx_get(worker, "exec"))) {
+            json_object_set_new(doctor->without_exec, name, json_true());
+        }
         JX_EACH (jx_get(worker, "lacks"), lack) {
             doctor_find(doctor, "warn", "run join again, or apply deploy/agent there", "%s: on %s, %s", what,
                         name, text_or(json_string_value(lack), ""));
@@ -290,9 +293,24 @@ static void check_queues(struct doctor *doctor, bool manager_answers)
     }
 }
 
+/* It is an extra, so its absence is no fault. */
+static void note_workers_without_exec(struct doctor *doctor)
+{
+    AUTO_BUFFER names = {0};
+    JX_EACH_KEY (doctor->without_exec, name, unused) {
+        buffer_join(&names, ", ", "%s", name);
+    }
+    if (names.length) {
+        doctor_find(doctor, "note",
+                    "if users need them, run join again with " EXTRA_EXEC " among its --extras",
+                    "exec, cp and port-forward: not allowed on %s", names.data);
+    }
+}
+
 static bool run_doctor(const struct cli *cli, struct error *err)
 {
-    struct doctor doctor = {.cli = cli};
+    json_auto_t *without_exec = json_object();
+    struct doctor doctor = {.cli = cli, .without_exec = without_exec};
     if (check_server(&doctor) && check_crds(&doctor)) {
         doctor.namespace = manager_namespace_find(cli);
         doctor_check_deployment(&doctor);
@@ -303,6 +321,7 @@ static bool run_doctor(const struct cli *cli, struct error *err)
         doctor_check_provisioning(&doctor);
         check_workers(&doctor);
         check_queues(&doctor, manager_answers);
+        note_workers_without_exec(&doctor);
     }
     table_print(&doctor.table);
     free(doctor.namespace);

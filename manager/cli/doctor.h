@@ -10,12 +10,13 @@ struct doctor {
     const struct cli *cli;
     struct table table;
     size_t failures;
-    char *namespace;   /* The manager's. */
-    char *account;     /* Its ServiceAccount. */
-    char *see_manager; /* The fix for a manager that does not answer. */
+    json_t *without_exec; /* The names of workers that lack that extra. */
+    char *namespace;      /* The manager's. */
+    char *account;        /* Its ServiceAccount. */
+    char *see_manager;    /* The fix for a manager that does not answer. */
 };
 
-/* `grade` is "ok", "warn", "FAIL" or "skip". The fix may be NULL. */
+/* `grade` is "ok", "note", "warn", "FAIL" or "skip". The fix may be NULL. */
 void doctor_find(struct doctor *doctor, const char *grade, const char *fix, const char *format, ...)
     PRINTF_LIKE(4);
 /* A failure, or a skip if the user may not look. */

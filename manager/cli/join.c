@@ -376,7 +376,7 @@ static const struct flag flags[] = {
     {"image", "IMAGE", "The agent's image. Default: the manager's", .text = &options.setup.image},
     {"image-pull-secret", "NAME", "A Secret for that, in the agent's namespace",
      .text = &options.pull_secret},
-    {"extras", "A,B", "Further rights on the worker: copy-dependencies", .text = &options.setup.extras},
+    {"extras", "A,B", "Further rights on the worker: exec, copy-dependencies", .text = &options.setup.extras},
     {"agent", NULL, "Install the agent. Without one the manager watches the worker itself",
      .on = &options.agent, .given = &options.agent_given},
     {"agent-namespace", "NAME", "Where on the worker to install. Default: as before, or " DEFAULT_NAMESPACE,

@@ -60,19 +60,40 @@ static void show(void *arg, const char *line, size_t length, size_t stamp_length
     print_blank();
 }
 
+char *log_source_prefix(const char *worker, const char *pod, const char *container)
+{
+    return xasprintf("%s%s%s/%s", worker, *worker ? "/" : "", pod, container);
+}
+
+static char *path_of(const struct log_session *session, const char *worker, const char *pod,
+                     const char *container)
+{
+    const char *namespace = session->cli->namespace;
+    AUTO_FREE char *base = *worker ? kube_path(READ_API, "jobviews/log", namespace, session->view)
+                                   : kube_path("v1", "pods/log", namespace, pod);
+    AUTO_FREE char *escaped_pod = text_url_escape(pod);
+    AUTO_FREE char *escaped_container = text_url_escape(container);
+    struct buffer path = {0};
+    buffer_printf(&path, "%s?container=%s", base, escaped_container);
+    if (*worker) {
+        buffer_printf(&path, "&worker=%s&pod=%s", worker, escaped_pod);
+    }
+    if (*worker && session->options->attempt) {
+        buffer_printf(&path, "&attempt=%" PRId64, session->options->attempt);
+    }
+    return buffer_take(&path);
+}
+
 struct log_source *log_source_new(struct log_session *session, const char *worker, const char *pod,
                                   const char *container)
 {
     const struct log_options *options = session->options;
-    AUTO_FREE char *base = kube_path(READ_API, "jobviews/log", session->cli->namespace, session->view);
-    AUTO_FREE char *escaped_pod = text_url_escape(pod);
-    AUTO_FREE char *escaped_container = text_url_escape(container);
     struct log_source *source = NEW(struct log_source);
     *source = (struct log_source){
         .session = session,
         .worker = xstrdup(worker),
-        .prefix = xasprintf("%s/%s/%s", worker, pod, container),
-        .path = xasprintf("%s?worker=%s&pod=%s&container=%s", base, worker, escaped_pod, escaped_container),
+        .prefix = log_source_prefix(worker, pod, container),
+        .path = path_of(session, worker, pod, container),
         .cursor = {show, source, options->follow || options->timestamps},
         .run = -1,
         .finding_tail = options->follow && options->tail >= 0,

@@ -14,6 +14,7 @@ struct log_options {
     bool prefix;
     int64_t tail; /* Negative for all. */
     int64_t since_ms;
+    int64_t attempt; /* 0 for the present one. */
 };
 
 /* What the sources of one command share. */
@@ -30,7 +31,9 @@ struct log_session {
 
 struct log_source;
 
-/* The session is borrowed. */
+/* What its lines start with, as a new string. */
+char *log_source_prefix(const char *worker, const char *pod, const char *container);
+/* The session is borrowed. The worker is "" for a Pod in the manager cluster. */
 struct log_source *log_source_new(struct log_session *session, const char *worker, const char *pod,
                                   const char *container);
 /* Takes a source, in the form that map_clear() wants. */

@@ -1,6 +1,7 @@
 /* logs: finds a job's containers through the manager, and reads the log of each through it. */
 #include "common/base/map.h"
 #include "common/base/timestamp.h"
+#include "manager/cli/job_pods.h"
 #include "manager/cli/listing.h"
 #include "manager/cli/log_source.h"
 
@@ -19,6 +20,7 @@ static struct {
 
 struct log_reader {
     struct log_session session; /* First, so that its callback finds the reader. */
+    const json_t *job;
     const char *title;
     struct map sources;
     json_t *notes; /* Those already printed. */
@@ -83,7 +85,7 @@ static void take_containers(struct log_reader *reader, const char *worker, const
     const char *pod_name = text_or(jx_str(pod, "name"), "");
     JX_EACH (jx_get(pod, "containers"), container) {
         const char *name = text_or(jx_str(container, "name"), "");
-        AUTO_FREE char *prefix = xasprintf("%s/%s/%s", worker, pod_name, name);
+        AUTO_FREE char *prefix = log_source_prefix(worker, pod_name, name);
         AUTO_FREE char *key = xasprintf("%s %s", prefix, text_or(jx_str(pod, "uid"), ""));
         if ((options.container && !text_is(options.container, name)) ||
             (options.each.previous && !jx_int(container, "restarts", 0))) {
@@ -119,7 +121,8 @@ static bool take_parts(struct log_reader *reader, const json_t *parts)
         if (options.part && !text_is(options.part, name)) {
             continue;
         }
-        reader->session.job_ended &= jx_is(part, "state", "Succeeded") || jx_is(part, "state", "Failed");
+        reader->session.job_ended &= jx_is(part, "state", "Succeeded") || jx_is(part, "state", "Failed") ||
+                                     jx_is(part, "state", "Evicted");
         if (note && (error || !options.each.follow || !map_size(&reader->sources))) {
             note_once(reader, text_or(name, reader->title), note);
         }
@@ -161,8 +164,7 @@ static bool bear_trouble(struct log_reader *reader, struct error *err)
 static bool look(struct log_reader *reader, struct error *err)
 {
     const struct log_session *session = &reader->session;
-    json_auto_t *found =
-        remote_view(session->cli->manager, "jobviews/pods", session->cli->namespace, session->view, err);
+    json_auto_t *found = job_pods_fetch(session->cli, reader->job, options.each.attempt, err);
     /* A job may be deleted as soon as it has ended. */
     if (found || (session->job_ended && err->code == ERROR_NOT_FOUND)) {
         if (take_parts(reader, jx_get(found, "parts"))) {
@@ -219,7 +221,7 @@ static bool run_logs(const struct cli *cli, struct error *err)
     AUTO_FREE char *title = job_title(job);
     json_auto_t *notes = json_array();
     struct log_reader reader = {
-        {cli, &options.each, object_name(job), on_stream_ended}, title, .notes = notes};
+        {cli, &options.each, object_name(job), on_stream_ended}, job, title, .notes = notes};
     bool read = read_all(&reader, err);
     map_clear(&reader.sources, log_source_free);
     if (read) {
@@ -231,7 +233,8 @@ static bool run_logs(const struct cli *cli, struct error *err)
 static const struct flag flags[] = {
     {"follow", NULL, "Keep reading, from new pods too, until the job ends", 'f', .on = &options.each.follow},
     {"container", "NAME", "Only containers of this name", 'c', .text = &options.container},
-    {"part", "NAME", "Only this part of a HyperJob, or this worker of a split Job", .text = &options.part},
+    PART_FLAG(options.part),
+    ATTEMPT_FLAG(options.each.attempt),
     {"pod", "NAME", "Only this pod", .text = &options.pod},
     {"previous", NULL, "The run before the last restart of each container", 'p',
      .on = &options.each.previous},

@@ -100,7 +100,13 @@ json_t *remote_call_whole(struct remote *remote, const struct kube_request *requ
 json_t *remote_list(struct remote *remote, const char *api_version, const char *resource,
                     const char *selector, struct error *err)
 {
-    AUTO_FREE char *all = kube_path(api_version, resource, NULL, NULL);
+    return remote_list_in(remote, api_version, resource, NULL, selector, err);
+}
+
+json_t *remote_list_in(struct remote *remote, const char *api_version, const char *resource,
+                       const char *namespace, const char *selector, struct error *err)
+{
+    AUTO_FREE char *all = kube_path(api_version, resource, namespace, NULL);
     AUTO_FREE char *labels = text_url_escape(text_or(selector, ""));
     json_auto_t *items = json_array();
     AUTO_FREE char *next = xstrdup("");
@@ -138,10 +144,16 @@ static int64_t now_ms(const struct remote *remote)
 json_t *remote_view(struct remote *remote, const char *resource, const char *namespace, const char *name,
                     struct error *err)
 {
+    AUTO_FREE char *path = kube_path(READ_API, resource, namespace, name);
+    return remote_view_at(remote, path, err);
+}
+
+json_t *remote_view_at(struct remote *remote, const char *path, struct error *err)
+{
     int64_t give_up_ms =
         now_ms(remote) + (remote->timeout_ms < LEADER_PATIENCE_MS ? remote->timeout_ms : LEADER_PATIENCE_MS);
     json_t *view = NULL;
-    while (!(view = remote_get(remote, READ_API, resource, namespace, name, err)) &&
+    while (!(view = remote_call(remote, &(struct kube_request){.method = "GET", .path = path}, err)) &&
            remote->last_status == 503) {
         if (now_ms(remote) >= give_up_ms) {
             error_wrap(err, "the Davit manager does not answer (kubectl davit doctor may tell why)");

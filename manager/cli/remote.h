@@ -29,10 +29,13 @@ json_t *remote_get(struct remote *remote, const char *api_version, const char *r
 /* The same from the read API. It waits out a change of leader, and its errors say what to check. */
 json_t *remote_view(struct remote *remote, const char *resource, const char *namespace, const char *name,
                     struct error *err);
+json_t *remote_view_at(struct remote *remote, const char *path, struct error *err);
 /* An array of the objects of all namespaces, each with its kind and managedFields; empty if the resource is
  * not served. The label selector may be NULL. */
 json_t *remote_list(struct remote *remote, const char *api_version, const char *resource,
                     const char *selector, struct error *err);
+json_t *remote_list_in(struct remote *remote, const char *api_version, const char *resource,
+                       const char *namespace, const char *selector, struct error *err);
 
 /* These take the apiVersion, kind, namespace and name from the object. */
 char *object_path(const json_t *object);

@@ -50,6 +50,8 @@ json_t *dispatch_job(const struct dispatch *dispatch, const json_t *workload);
  * Workload. */
 json_t *dispatch_slots_by_worker(const struct dispatch *dispatch, const char *key);
 bool dispatch_is_slot(const struct dispatch *dispatch, const char *key);
+/* Whether a Workload is placed on the worker with this attempt, and has not been evicted since. */
+bool dispatch_attempt_is_present(const struct dispatch *dispatch, const char *attempt, const char *worker);
 /* A new object: how many unfinished Workloads are placed on each worker. */
 json_t *dispatch_placements(const struct dispatch *dispatch);
 /* The same for those that wait for a silent worker, and will not move by themselves. */

@@ -110,6 +110,12 @@ json_t *dispatch_slots_by_worker(const struct dispatch *dispatch, const char *ke
                                                 : NULL;
 }
 
+bool dispatch_attempt_is_present(const struct dispatch *dispatch, const char *attempt, const char *worker)
+{
+    const struct tracked *tracked = map_get(&dispatch->by_attempt, attempt);
+    return tracked && text_is(tracked->cluster, worker);
+}
+
 bool dispatch_is_slot(const struct dispatch *dispatch, const char *key)
 {
     const struct tracked *tracked = map_get(&dispatch->tracked, key);

@@ -1,4 +1,4 @@
-/* Logs are shown only to a user who may also read the job itself. */
+/* The manager acts on a worker only for a user who could do as much in its own cluster. */
 #include <string.h>
 
 #include "manager/hyperjob/parts/spec.h"
@@ -10,17 +10,34 @@ static void on_review(void *arg, const struct kube_reply *reply)
 {
     struct view_request *request = arg;
     request->call = NULL;
-    json_auto_t *review = kube_reply_object(reply);
-    if (!review) {
-        request_fail(request, 503, "cannot ask whether you may read the job: %s",
+    json_auto_t *answer = kube_reply_object(reply);
+    if (!answer) {
+        request_fail(request, 503, "cannot ask what you may do: %s",
                      reply->err ? reply->err->message : "the answer is unreadable");
-    } else if (!jx_true(review, "status.allowed")) {
-        request_fail(request, 403, "user \"%s\" cannot get %s \"%s\" in namespace %s, and so not its logs",
-                     text_or(jx_str(request->user, "username"), ""), jx_str(request->state, "job.kind"),
-                     jx_str(request->state, "job.name"), request->namespace);
+    } else if (!jx_true(answer, "status.allowed")) {
+        request_fail(request, 403, "user \"%s\" cannot %s", text_or(jx_str(request->user, "username"), ""),
+                     jx_str(request->state, "refusal"));
     } else {
         request->allowed(request);
     }
+}
+
+/* Steals the attributes, and the words that follow "cannot" in a refusal. */
+static void review(struct view_request *request, json_t *attributes, json_t *refusal,
+                   void (*allowed)(struct view_request *))
+{
+    jx_set(attributes, "namespace", jx_text(request->namespace));
+    jx_set(request->state, "refusal", refusal);
+    json_auto_t *body = json_pack(
+        "{ss ss s{sO* sO* sO* so}}", "apiVersion", "authorization.k8s.io/v1", "kind", "SubjectAccessReview",
+        "spec", "user", jx_get(request->user, "username"), "groups", jx_get(request->user, "groups"), "extra",
+        jx_get(request->user, "extra"), "resourceAttributes", attributes);
+    request->allowed = allowed;
+    request->call = kube_call(
+        request->readapi->env.api,
+        &(struct kube_request){
+            .method = "POST", .path = "/apis/authorization.k8s.io/v1/subjectaccessreviews", .body = body},
+        on_review, request);
 }
 
 void job_access_check(struct view_request *request, const json_t *workloads,
@@ -45,16 +62,20 @@ void job_access_check(struct view_request *request, const json_t *workloads,
     }
     json_decref(split_show_parts(request->readapi, workloads, view));
     jx_set(request->state, "parts", jx_ref(jx_get(view, "parts")));
-    json_auto_t *review = json_pack(
-        "{ss ss s{sO* sO* sO* s{ss ss% ss ss ss}}}", "apiVersion", "authorization.k8s.io/v1", "kind",
-        "SubjectAccessReview", "spec", "user", jx_get(request->user, "username"), "groups",
-        jx_get(request->user, "groups"), "extra", jx_get(request->user, "extra"), "resourceAttributes",
-        "verb", "get", "group", api_version, strchr(api_version, '/') ? strcspn(api_version, "/") : 0,
-        "resource", resource, "namespace", request->namespace, "name", jx_str(job, "name"));
-    request->allowed = allowed;
-    request->call = kube_call(
-        request->readapi->env.api,
-        &(struct kube_request){
-            .method = "POST", .path = "/apis/authorization.k8s.io/v1/subjectaccessreviews", .body = review},
-        on_review, request);
+    review(request,
+           json_pack("{ss ss% ss ss}", "verb", "get", "group", api_version,
+                     strchr(api_version, '/') ? strcspn(api_version, "/") : 0, "resource", resource, "name",
+                     jx_str(job, "name")),
+           jx_textf("get %s \"%s\" in namespace %s, and so not its pods or logs", jx_str(job, "kind"),
+                    jx_str(job, "name"), request->namespace),
+           allowed);
+}
+
+/* A WebSocket is opened with GET, and is no less a write. */
+void pod_access_check(struct view_request *request, void (*allowed)(struct view_request *))
+{
+    review(request,
+           json_pack("{ss ss ss ss}", "verb", "create", "resource", "pods", "subresource", request->verb,
+                     "name", request->pod),
+           jx_textf("create pods/%s in namespace %s", request->verb, request->namespace), allowed);
 }

@@ -14,7 +14,10 @@ enum {
     READ_NEEDS_MAX = 32
 };
 
-/* How many logs one user may follow at once, and how many other requests they may have under way. */
+/* The file of deploy/agent/extras that lets the manager use exec and port-forward on a worker. */
+#define EXTRA_EXEC "exec"
+
+/* How many logs one user may follow at once, how many sessions they may have, and how many other requests. */
 enum {
     READ_REQUESTS_PER_USER = 96
 };

@@ -2,7 +2,7 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/base/timestamp.h"
-#include "manager/dispatch/copy/identity.h"
+#include "common/kinds/pod_view.h"
 #include "manager/views/views.h"
 #include "manager/workload/workload.h"
 
@@ -13,28 +13,10 @@ static json_t *current_part(const struct view_request *request)
     return json_array_get(jx_get(request->state, "parts"), (size_t)jx_int(request->state, "index", 0));
 }
 
-static void add_containers(json_t *view, const json_t *specs, const json_t *statuses)
+static bool runs_on_manager(const json_t *part)
 {
-    JX_EACH (specs, spec) {
-        const json_t *status = jx_find(statuses, "name", jx_str(spec, "name"));
-        bool started = jx_get(status, "state.running") || jx_get(status, "state.terminated") ||
-                       jx_get(status, "lastState.terminated");
-        json_array_append_new(jx_array(view, "containers"),
-                              json_pack("{ss sb sb sI ss*}", "name", text_or(jx_str(spec, "name"), ""),
-                                        "started", started, "running",
-                                        jx_get(status, "state.running") != NULL, "restarts",
-                                        (json_int_t)jx_int(status, "restartCount", 0), "waiting",
-                                        jx_str(status, "state.waiting.reason")));
-    }
-}
-
-static json_t *pod_view(const json_t *pod)
-{
-    json_t *view = json_pack("{ss ss ss* ss*}", "name", object_name(pod), "uid", object_uid(pod), "phase",
-                             jx_str(pod, "status.phase"), "node", jx_str(pod, "spec.nodeName"));
-    add_containers(view, jx_get(pod, "spec.initContainers"), jx_get(pod, "status.initContainerStatuses"));
-    add_containers(view, jx_get(pod, "spec.containers"), jx_get(pod, "status.containerStatuses"));
-    return view;
+    return !jx_str(part, "worker") && !jx_get(part, "attempt") && !jx_is(part, "state", "Pending") &&
+           !jx_is(part, "state", "Held") && !workload_is_slot(jx_get(part, "object"));
 }
 
 /* Says why a part has no Pods. */
@@ -42,6 +24,10 @@ static json_t *absence(const struct view_request *request, const json_t *part)
 {
     const struct settings *settings = request->readapi->env.settings;
     bool succeeded = jx_is(part, "state", "Succeeded");
+    if (jx_get(part, "attempt") && (jx_true(part, "earlier") || jx_str(part, "worker"))) {
+        return jx_textf("no pods of attempt %lld are left; an evicted attempt's are deleted with its copy",
+                        (long long)jx_int(part, "attempt", 0));
+    }
     if (workload_is_slot(jx_get(part, "object")) && !jx_str(part, "worker")) {
         return jx_text("further indexes have yet to start");
     }
@@ -49,7 +35,7 @@ static json_t *absence(const struct view_request *request, const json_t *part)
         return jx_text("it has not started");
     }
     if (!jx_str(part, "worker")) {
-        return jx_text("it was not sent to a worker; any pods are on the manager cluster, for kubectl logs");
+        return jx_text("it was not sent to a worker, and has no pods on the manager cluster");
     }
     if (!succeeded && !jx_is(part, "state", "Failed")) {
         return jx_textf("it has no pods on worker %s now", jx_str(part, "worker"));
@@ -65,6 +51,7 @@ static void finish_part(struct view_request *request, const struct error *err)
     json_t *part = current_part(request);
     json_t *shown = json_pack("{ss* ss ss* sO}", "name", jx_str(part, "name"), "state", jx_str(part, "state"),
                               "worker", jx_str(part, "worker"), "pods", jx_array(part, "found"));
+    jx_set(shown, "place", runs_on_manager(part) ? jx_text("Manager") : NULL);
     if (err) {
         jx_set(shown, "error", jx_text(err->message));
     } else if (!json_array_size(jx_get(part, "found"))) {
@@ -82,7 +69,7 @@ static void on_page(void *arg, const struct kube_reply *reply)
     struct error err = reply->err ? *reply->err : (struct error){0};
     json_auto_t *page = reply->err ? NULL : jx_parse(reply->body, reply->length, &err);
     JX_EACH (jx_get(page, "items"), pod) {
-        if (shown_pods_have(jx_get(part, "object"), request->readapi->env.settings, pod)) {
+        if (part_has_pod(request, part, pod)) {
             json_array_append_new(jx_array(part, "found"), pod_view(pod));
         }
     }
@@ -106,7 +93,7 @@ static void list_next(struct view_request *request)
             finish_part(request, name ? &err : NULL);
             continue;
         }
-        AUTO_FREE char *query = shown_pods_query(jx_get(part, "object"), request->readapi->env.settings);
+        AUTO_FREE char *query = part_pods_query(request, part);
         AUTO_FREE char *token = text_url_escape(text_or(jx_str(part, "continue"), ""));
         AUTO_FREE char *pods = kube_path("v1", "pods", request->namespace, NULL);
         AUTO_FREE char *path = xasprintf("%s?limit=100&%s&continue=%s", pods, query, token);
@@ -118,10 +105,17 @@ static void list_next(struct view_request *request)
                                      jx_array(request->state, "shown")));
 }
 
+static void list_first(struct view_request *request)
+{
+    if (parts_choose_attempt(request)) {
+        list_next(request);
+    }
+}
+
 void serve_pods(struct view_request *request)
 {
     json_auto_t *workloads = job_workloads_or_fail(request);
     if (workloads) {
-        job_access_check(request, workloads, list_next);
+        job_access_check(request, workloads, list_first);
     }
 }

@@ -17,7 +17,11 @@ static const struct resource resources[] = {
      "A job of any kind, named KIND.NAME in lower case: where it runs, or why it waits."},
     {READ_API, "jobviews/pods", "JobPods", true, serve_pods,
      .about = "A job's Pods, as its workers have them."},
-    /* The API server sets no deadline for a subresource of this name. */
+    /* The API server sets no deadline for subresources of these three names. */
+    {READ_API, "jobviews/exec", "JobView", true, serve_reach,
+     .about = "Runs a command in one of a job's containers.", .is_text = true, .reaches = true},
+    {READ_API, "jobviews/portforward", "JobView", true, serve_reach,
+     .about = "Connects to ports of one of a job's Pods.", .is_text = true, .reaches = true},
     {READ_API, "jobviews/log", "JobView", true, serve_log, .about = "The log of one of a job's containers.",
      .is_text = true},
     {VISIBILITY_API, "clusterqueues", "ClusterQueue", false},
@@ -45,7 +49,10 @@ static json_t *describe_version(const char *api_version)
             continue;
         }
         AUTO_FREE char *singular = text_lower(strchr(each->name, '/') ? "" : each->kind);
-        json_t *verbs = jx_split(each->list ? "get,list" : each->get ? "get" : "");
+        json_t *verbs = jx_split(each->reaches ? "create,get"
+                                 : each->list  ? "get,list"
+                                 : each->get   ? "get"
+                                               : "");
         json_array_append_new(jx_array(list, "resources"),
                               json_pack("{ss ss ss sb so}", "name", each->name, "singularName", singular,
                                         "kind", each->kind, "namespaced", each->namespaced, "verbs", verbs));
@@ -70,13 +77,14 @@ static json_t *discover(const char *path)
 }
 
 /* RBAC was applied to the API server's reading of the path, so anything but its plainest form is refused:
- * /apis/GROUP/VERSION[/namespaces/NAMESPACE]/RESOURCE[/NAME[/SUBRESOURCE]]. The words point into `path`. */
-static const struct resource *resolve(char *path, const char **namespace, const char **name)
+ * /apis/GROUP/VERSION[/namespaces/NAMESPACE]/RESOURCE[/NAME[/SUBRESOURCE]]. Only a subresource that reaches
+ * has more, which RBAC takes for the same. The words point into `path`. */
+static const struct resource *resolve(char *path, const char **namespace, const char **name, char **rest)
 {
     const char *words[9] = {0};
     size_t count = 0;
-    for (char *rest = path + 1; rest; count++) {
-        if (count == COUNT_OF(words) - 1 || !*(words[count] = strsep(&rest, "/"))) {
+    for (*rest = path + 1; *rest && count < COUNT_OF(words) - 1; count++) {
+        if (!*(words[count] = strsep(rest, "/"))) {
             return NULL;
         }
     }
@@ -92,7 +100,7 @@ static const struct resource *resolve(char *path, const char **namespace, const 
     for (const struct resource *each = resources; each < resources + COUNT_OF(resources); each++) {
         bool in_scope = *namespace ? each->namespaced : !each->namespaced || !*name;
         if (text_is(each->api_version, api_version) && text_is(each->name, wanted) && in_scope &&
-            (*name ? each->get : each->list)) {
+            (*name ? each->get : each->list) && (!*rest || each->reaches)) {
             return each;
         }
     }
@@ -117,9 +125,13 @@ void readapi_serve(void *arg, const json_t *user, struct http_exchange *exchange
     json_auto_t *discovered = discover(path);
     const char *namespace = NULL;
     const char *name = NULL;
-    const struct resource *resource = *path ? resolve(path, &namespace, &name) : NULL;
+    char *rest = NULL;
+    const struct resource *resource = *path ? resolve(path, &namespace, &name, &rest) : NULL;
+    bool reaches = resource && resource->reaches;
+    bool allowed =
+        text_is(http_method(exchange), "GET") || (reaches && text_is(http_method(exchange), "POST"));
     const char *watch = http_query(exchange, "watch");
-    if (!text_is(http_method(exchange), "GET") || (watch && !text_is(watch, "false"))) {
+    if (!allowed || (watch && !text_is(watch, "false"))) {
         reply_status(exchange, 405, "Davit's views can only be got and listed");
     } else if (discovered) {
         http_reply_json(exchange, 200, discovered);
@@ -134,6 +146,8 @@ void readapi_serve(void *arg, const json_t *user, struct http_exchange *exchange
         if (request) {
             request->namespace = xstrdup(namespace);
             request->name = xstrdup(name);
+            request->verb = reaches ? strchr(resource->name, '/') + 1 : NULL;
+            request->rest = xstrdup(rest);
             (name ? resource->get : resource->list)(request);
         }
     }

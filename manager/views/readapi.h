@@ -1,5 +1,6 @@
-/* The leader's read API: views of workers, queues and jobs, their logs, and Kueue's pendingworkloads.
- * It also shows workers and queues as metrics. The API server has applied RBAC before a request comes here.
+/* The leader's read API: views of workers, queues and jobs, their logs and sessions, and Kueue's
+ * pendingworkloads. It also shows workers and queues as metrics. The API server has applied RBAC before a
+ * request comes here.
  */
 #pragma once
 

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "common/base/containers.h"
+#include "common/base/log.h"
 
 /* Each may hold a stream's window, so this bounds the memory that readers can take. */
 enum {
@@ -54,7 +55,9 @@ static void request_free(struct view_request *request)
     json_decref(request->state);
     free(request->namespace);
     free(request->name);
-    free(request->stream_worker);
+    free(request->rest);
+    free(request->worker);
+    free(request->pod);
     free(request);
 }
 
@@ -71,29 +74,37 @@ static void on_drained(void *arg)
     }
 }
 
+static enum request_kind kind_of(const struct http_exchange *exchange)
+{
+    const char *follow = text_or(http_query(exchange, "follow"), "false");
+    if (http_asks_upgrade(exchange)) {
+        return REQUEST_SESSION;
+    }
+    return strcasecmp(follow, "false") != 0 && !text_is(follow, "0") ? REQUEST_FOLLOW : REQUEST_BRIEF;
+}
+
 struct view_request *request_new(struct readapi *readapi, const json_t *user, struct http_exchange *exchange)
 {
-    /* Followed logs last, so they are counted apart: they must not keep out the requests that end. */
-    const char *follow = text_or(http_query(exchange, "follow"), "false");
-    bool follows = strcasecmp(follow, "false") != 0 && !text_is(follow, "0");
+    static const char *const words[][2] = {
+        [REQUEST_BRIEF] = {"requests are under way", "try again"},
+        [REQUEST_FOLLOW] = {"logs are being followed", "follow fewer at once"},
+        [REQUEST_SESSION] = {"sessions are open", "end some first"},
+    };
+    enum request_kind kind = kind_of(exchange);
     size_t all = 0;
     size_t own = 0;
     for (const struct view_request *other = readapi->requests; other; other = other->next) {
-        all += other->follows == follows;
-        own += other->follows == follows && jx_same_at(other->user, user, "username");
+        all += other->kind == kind;
+        own += other->kind == kind && jx_same_at(other->user, user, "username");
     }
     if (all >= MAX_REQUESTS || own >= READ_REQUESTS_PER_USER) {
-        reply_status(exchange, 429, "%zu %s, %zu of them yours: %s", all,
-                     follows ? "logs are being followed" : "requests are under way", own,
-                     follows ? "follow fewer at once" : "try again");
+        reply_status(exchange, 429, "%zu %s, %zu of them yours: %s", all, words[kind][0], own,
+                     words[kind][1]);
         return NULL;
     }
     struct view_request *request = NEW(struct view_request);
-    *request = (struct view_request){.readapi = readapi,
-                                     .exchange = exchange,
-                                     .user = jx_ref(user),
-                                     .follows = follows,
-                                     .state = json_object()};
+    *request = (struct view_request){
+        .readapi = readapi, .exchange = exchange, .user = jx_ref(user), .kind = kind, .state = json_object()};
     DL_APPEND(readapi->requests, request);
     http_listen(exchange, &(struct http_listener){on_gone, on_drained}, request);
     return request;
@@ -106,13 +117,27 @@ void request_reply(struct view_request *request, json_t *body)
     request_free(request);
 }
 
+/* A command's arguments may hold secrets, so only its program is named. */
+void request_log_session(const struct view_request *request, const char *message, const char *reason)
+{
+    log_info(message, "user", jx_str(request->user, "username"), "verb", request->verb, "namespace",
+             request->namespace, "job", request->name, "worker", request->worker, "pod", request->pod,
+             "container", http_query(request->exchange, "container"), "program",
+             http_query(request->exchange, "command"), "reason", reason);
+}
+
 void request_fail(struct view_request *request, int code, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
     AUTO_FREE char *message = xvasprintf(format, args);
     va_end(args);
-    if (request->streaming) {
+    if (request->verb) {
+        request_log_session(request, request->tunnel ? "closed a session" : "refused a session", message);
+    }
+    if (request->tunnel) {
+        tunnel_close(request->tunnel);
+    } else if (request->streaming) {
         http_stream_end(request->exchange, false);
     } else {
         reply_status(request->exchange, code, "%s", message);
@@ -141,7 +166,7 @@ void requests_review_worker(void *readapi, const char *name)
     struct view_request *request = NULL;
     struct view_request *next = NULL;
     DL_FOREACH_SAFE (all->requests, request, next) {
-        if (text_is(request->stream_worker, name) &&
+        if (request->stream_api && text_is(request->worker, name) &&
             !(worker && worker->reachable && worker->api == request->stream_api)) {
             request_fail(request, 502, "the connection to worker %s was lost", name);
         }

@@ -14,4 +14,5 @@ struct resource {
     void (*list)(struct view_request *request);
     const char *about;
     bool is_text; /* It answers with plain text, not with its kind. */
+    bool reaches; /* It leads to a Pod's subresource of the same name; see reach_path.h. */
 };

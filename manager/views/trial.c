@@ -78,6 +78,32 @@ static bool right_matters(const struct view_request *request, const struct worke
                                  : request->readapi->env.settings->copy_dependencies;
 }
 
+static void on_exec_review(void *arg, const struct kube_reply *reply)
+{
+    struct view_request *request = arg;
+    request->call = NULL;
+    json_auto_t *review = kube_reply_object(reply);
+    jx_set(last_result(request), "exec", review ? json_boolean(jx_true(review, "status.allowed")) : NULL);
+    try_next(request);
+}
+
+static void ask_about_exec(struct view_request *request, const struct worker *worker)
+{
+    if (!worker || jx_is(last_result(request), "result", "Unreachable")) {
+        try_next(request);
+        return;
+    }
+    json_auto_t *review =
+        json_pack("{ss ss s{s{ss ss ss ss}}}", "apiVersion", "authorization.k8s.io/v1", "kind",
+                  "SelfSubjectAccessReview", "spec", "resourceAttributes", "verb", "create", "resource",
+                  "pods", "subresource", "exec", "namespace", request->namespace);
+    request->call =
+        kube_call(worker->api,
+                  &(struct kube_request){"POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+                                         review, .priority = KUBE_LAZY},
+                  on_exec_review, request);
+}
+
 static void try_right(struct view_request *request)
 {
     const struct worker *worker = worker_usable(request, jx_str(last_result(request), "name"), NULL);
@@ -87,7 +113,7 @@ static void try_right(struct view_request *request)
     }
     if (!worker || next == COUNT_OF(rights) || !jx_is(last_result(request), "result", "Accepted")) {
         jx_set(request->state, "right", NULL);
-        try_next(request);
+        ask_about_exec(request, worker);
         return;
     }
     jx_set(request->state, "right", json_integer((json_int_t)next + 1));

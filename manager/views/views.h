@@ -33,6 +33,21 @@ void split_show_whole(const json_t *job, json_t *view);
  * state.parts then holds summary_part() of each, with the Workload itself as "object". */
 void job_access_check(struct view_request *request, const json_t *workloads,
                       void (*allowed)(struct view_request *));
+/* The same if the user has the request's verb on Pods of that name in the namespace. */
+void pod_access_check(struct view_request *request, void (*allowed)(struct view_request *));
+
+/* attempt.c. These take entries of state.parts. */
+/* Narrows the parts to the request's parameter `attempt`, if it has one. False, having failed the request. */
+bool parts_choose_attempt(struct view_request *request);
+/* A new query that lists the part's Pods on its worker. They must still pass the test below. */
+char *part_pods_query(const struct view_request *request, const json_t *part);
+bool part_has_pod(const struct view_request *request, const json_t *part, const json_t *pod);
+
+/* Calls `found` if the request's Pod is on its worker and is of one of state.parts; else fails it. */
+void job_pod_read(struct view_request *request, job_pod_fn *found);
+/* With an error from the request's worker. */
+void request_fail_for_worker(struct view_request *request, const struct error *err);
+
 /* What the reply to a trial says of its worker: "Accepted", "NoNamespace", "Refused" or "Unreachable". */
 const char *trial_result(const struct kube_reply *reply);
 

@@ -9,7 +9,9 @@ import pytest
 from harness.crds import Crds
 from harness.ledger import Ledger
 from harness.operators import missing_programs
+from harness.program import SANITIZER_ENV
 from harness.stage import Stage
+from harness.views import wait_read_api
 from harness.world import World
 from localfleet import kinds, tools
 from localfleet.fleet import TEST_CLUSTERS, Fleet, scratch_directory
@@ -108,3 +110,16 @@ def pytest_runtest_makereport(item):
             for program in davit.programs.values():
                 if program.log.exists() and (lines := program.output().splitlines()[-LOG_LINES_SHOWN:]):
                     report.sections.append((f"{program.name} in {davit.namespace}", "\n".join(lines)))
+
+
+@pytest.fixture
+def without_quarantine(world, monkeypatch):
+    """ASan holds on to freed memory, which would pass for growth."""
+    with monkeypatch.context() as patch:
+        patch.setitem(SANITIZER_ENV, "ASAN_OPTIONS", SANITIZER_ENV["ASAN_OPTIONS"] + ":quarantine_size_mb=0")
+        world.davit.stop()
+        world.davit.start()
+        wait_read_api(world)
+        yield
+    world.davit.stop()
+    world.davit.start()

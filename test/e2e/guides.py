@@ -12,7 +12,7 @@ CONSOLE_BLOCK = re.compile(r"^```console\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 # A command goes on after a backslash, and to the end of a here-document. What follows is its output.
 STEP = re.compile(r"\$ ((?:.*\\\n)*(?:.*<<'END'\n(?:.*\n)*?END|.*))\n((?:(?!\$ ).*\n)*)")
 READ_ONLY = re.compile(r"kubectl (--\S+ \S+ )*(get|events|auth can-i|"
-                       r"davit (jobs|status|why|logs|queues|clusters|doctor))\b")
+                       r"davit (jobs|status|why|logs|pods|queues|clusters|doctor))\b")
 FAILURE = re.compile(r"^(error|Error|FAIL)\b", re.MULTILINE)
 VARYING = (
     (re.compile(r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"), "UID"),

@@ -14,7 +14,8 @@ import yaml
 from harness import BIN, FOREVER, GPU, Script, eventually, kinds, run_program
 from harness.views import READ_JOBS, failure, output, rows, spread_hyperjob, viewer, wait_read_api, wait_state
 
-COMMANDS = "jobs status why logs queues clusters ui join leave cordon uncordon drain doctor migrate completion".split()
+COMMANDS = ("jobs status why logs pods exec port-forward cp queues clusters ui join leave cordon uncordon drain doctor "
+            "migrate completion").split()
 
 
 @pytest.fixture
@@ -31,6 +32,7 @@ def test_help_and_mistakes_need_no_cluster():
         assert f"\n  {command} " in overview.stdout
         assert run_program("kubectl-davit", command, "-h").stdout.startswith(f"Usage: kubectl davit {command} ")
     for args, complaint in [(["jbos"], 'unknown command "jbos"'), (["why"], "why needs KIND/NAME"),
+                            (["exec", "job/a", "sh"], "needs KIND/NAME -- COMMAND"), (["port-forward", "a"], "PORT"),
                             (["jobs", "-o", "xml"], 'not "xml"'), (["jobs", "--wach"], "unknown flag --wach"),
                             (["jobs", "extra"], 'unexpected argument "extra"'), (["jobs", "-n", "a/b"], '"a/b"'),
                             (["jobs", "--kubeconfig=/nonexistent"], "/nonexistent"), (["completion", "csh"], "csh")]:

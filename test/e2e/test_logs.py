@@ -3,9 +3,7 @@
 import contextlib
 import http.client
 import re
-import resource
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -164,34 +162,19 @@ def test_followed_logs_up_to_the_limit_leave_the_user_s_other_requests_alone(wor
         eventually(lambda: "raise --max-log-requests, up to 96" in printed())
 
 
-@pytest.fixture
-def without_quarantine(world, monkeypatch):
-    """ASan holds on to freed memory, which would pass for growth."""
-    with monkeypatch.context() as patch:
-        patch.setitem(SANITIZER_ENV, "ASAN_OPTIONS", SANITIZER_ENV["ASAN_OPTIONS"] + ":quarantine_size_mb=0")
-        world.davit.restart()
-    wait_read_api(world)
-    yield
-    world.davit.restart()
-
-
 @pytest.mark.slow
 def test_a_slow_reader_holds_back_the_worker_and_does_not_grow_the_manager(world, without_quarantine):
     line, repeats = "x" * 1023 + "\n", 64 * 1024
     world.queue([world.worker1])
     job = world.job(script=Script(seconds=FOREVER, log=line, log_repeat=repeats))
     world.wait_running(job)
-    process = Path(f"/proc/{world.davit.replicas[0].pid}")
-
-    def resident():
-        return int((process / "statm").read_text().split()[1]) * resource.getpagesize()
-
-    before = resident()
+    manager = world.davit.replicas[0]
+    before = manager.resident()
     with contextlib.closing(world.manager.connect()) as connection:
         connection.request("GET", log_path(world, job, world.pods(job)[0]), headers=world.manager.headers)
         response = connection.getresponse()
         assert response.read(len(line)) == line.encode()
-        consistently(lambda: resident() - before < 16 << 20, "the manager to stay small", seconds=2)
+        consistently(lambda: manager.resident() - before < 16 << 20, "the manager to stay small", seconds=2)
         assert world.manager.answers(JOB_VIEW.path(world.ns))
         assert len(response.read()) == len(line) * (repeats - 1)
 

@@ -58,7 +58,7 @@ def test_every_value_reaches_objects_that_the_api_server_takes(helm, fleet):
         "manager": {"enabled": True, "replicas": 3, "advertiseURL": "https://davit.example:443", "args": ["--extra"],
                     "service": {"type": "NodePort"}, "serviceAnnotations": {"a": "b"}, "localTopology": True,
                     "config": {"fairSharing": {}}, "resources": {"limits": {"memory": "2Gi"}}},
-        "agent": {"enabled": True, "pod": {"nodeSelector": {"pool": "system"}}}}, namespace="default")
+        "agent": {"enabled": True, "exec": True, "pod": {"nodeSelector": {"pool": "system"}}}}, namespace="default")
     fleet.workers[2].kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", stdin=rendered.stdout)
     found = by_name(rendered.stdout)
     manager, agent = (found["Deployment", f"davit-{role}"]["spec"] for role in ROLES)
@@ -75,7 +75,7 @@ def test_every_value_reaches_objects_that_the_api_server_takes(helm, fleet):
     assert agent["template"]["spec"]["nodeSelector"] == {"pool": "system"}
     assert agent["template"]["spec"]["imagePullSecrets"] == [{"name": "pull"}]
     for role in ("davit-manager-copy-dependencies", "davit-dispatcher-copy-dependencies",
-                 "davit-manager-local-topology"):
+                 "davit-manager-local-topology", "davit-dispatcher-exec"):
         assert found["ClusterRoleBinding", f"{role}-default"]["roleRef"]["name"] == f"{role}-default"
 
 

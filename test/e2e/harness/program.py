@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import signal
 import subprocess
 from pathlib import Path
@@ -50,6 +51,10 @@ class Program(Process):
         except OSError:
             return True
         return not self.running or bool(int(status.split("SigCgt:")[1].split()[0], 16) >> (signal.SIGTERM - 1) & 1)
+
+    def resident(self) -> int:
+        """Its memory, in bytes."""
+        return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * resource.getpagesize()
 
     def kill(self) -> None:
         self._note_death()
