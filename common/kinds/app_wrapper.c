@@ -3,6 +3,8 @@
 
 #include "common/base/object.h"
 #include "common/kinds/hooks.h"
+#include "common/kinds/pod.h"
+#include "common/kinds/serving.h"
 
 #define RANK_NOTE "workload.codeflare.dev.appwrapper/tas-"
 
@@ -60,19 +62,8 @@ static bool component_roles(const json_t *component, struct roles *roles, struct
     if (kind) {
         return job_roles(kind, object, NULL, roles, err);
     }
-    if (jx_is(object, "apiVersion", "v1") && jx_is(object, "kind", "Pod")) {
-        return roles_add(roles, "0", "", object, 1, err) != NULL;
-    }
-    if (jx_is(object, "apiVersion", "apps/v1") &&
-        (jx_is(object, "kind", "Deployment") || jx_is(object, "kind", "StatefulSet"))) {
-        struct role *role = roles_add_at(roles, "0", object, "spec", "template", "replicas", 1, err);
-        if (role && jx_is(object, "kind", "StatefulSet")) {
-            role->ranks =
-                (struct pod_ranks){"apps.kubernetes.io/pod-index", jx_int(object, "spec.ordinals.start", 0)};
-        }
-        return role != NULL;
-    }
-    return declared_roles(component, roles, err);
+    return serving_kind_of(object) ? serving_roles(object, roles, err)
+                                   : declared_roles(component, roles, err);
 }
 
 static bool list_roles(UNUSED const struct job_kind *kind, const json_t *job,
@@ -167,8 +158,9 @@ static void review(UNUSED const struct job_kind *kind, json_t *job, const struct
 static void more_needs(const json_t *job, struct needs *needs)
 {
     JX_EACH (jx_get(job, "spec.components"), component) {
-        if (wrapped_kind(component)) {
-            needs_add_api(needs, wrapped_kind(component));
+        const struct job_kind *kind = wrapped_kind(component);
+        if (kind && kind != &pod_kind) {
+            needs_add_api(needs, kind);
         }
     }
 }

@@ -30,3 +30,5 @@ void template_drop_generated_labels(json_t *template);
 /* A new template for a Workload: only what decides quota, placement and how long a pod takes to stop, and
  * what a worker may lack the feature gate for. */
 json_t *template_slim(const json_t *template);
+/* Adds or removes one scheduling gate, and leaves the others. */
+void template_set_gate(json_t *template, const char *name, bool gated);

@@ -3,6 +3,7 @@
 #include "common/base/object.h"
 #include "common/kinds/copy.h"
 #include "common/kinds/hooks.h"
+#include "common/kinds/pod.h"
 #include "common/kinds/topology_request.h"
 
 /* The API server adds these to a batch Job's template. */
@@ -181,7 +182,7 @@ const char *job_priority_class(const struct job_kind *kind, const json_t *job, c
 
 bool job_suspended(const struct job_kind *kind, const json_t *job)
 {
-    return kind->suspend_path && jx_true(job, kind->suspend_path);
+    return kind->suspend_path ? jx_true(job, kind->suspend_path) : pod_has_gate(job, GATE_ADMISSION);
 }
 
 void job_set_suspended(const struct job_kind *kind, json_t *job, bool suspended)
@@ -220,8 +221,7 @@ static void add_entries(json_t *template, const char *path, const json_t *entrie
     }
 }
 
-/* Adds or removes one scheduling gate, and leaves the others. */
-static void set_gate(json_t *template, const char *name, bool gated)
+void template_set_gate(json_t *template, const char *name, bool gated)
 {
     const json_t *stored = jx_get(template, "spec.schedulingGates");
     if (gated == (jx_find(stored, "name", name) != NULL)) {
@@ -258,7 +258,8 @@ bool role_apply_info(const struct job_kind *kind, json_t *job, struct role *role
         }
     }
     /* Off too: a job whose Workload was deleted by force has not been restored. */
-    set_gate(template, GATE_TOPOLOGY, jx_find(jx_get(info, "schedulingGates"), "name", GATE_TOPOLOGY));
+    template_set_gate(template, GATE_TOPOLOGY,
+                      jx_find(jx_get(info, "schedulingGates"), "name", GATE_TOPOLOGY));
     int64_t granted = jx_int(info, "count", role->count);
     set_count(kind, job, role, granted < role->count ? granted : role->count);
     return true;
@@ -292,7 +293,7 @@ static void restore_template(json_t *template, const json_t *remembered)
     for (size_t i = 0; i < COUNT_OF(info_paths); i++) {
         copy_field(template, remembered, info_paths[i]);
     }
-    set_gate(template, GATE_TOPOLOGY, false);
+    template_set_gate(template, GATE_TOPOLOGY, false);
     for (size_t i = 0; i < COUNT_OF(generated_labels); i++) {
         object_set_label(template, generated_labels[i],
                          json_string_value(json_object_get(labels, generated_labels[i])));
@@ -327,6 +328,6 @@ void job_set_gated(const struct job_kind *kind, json_t *job, bool gated)
         return;
     }
     ROLES_EACH (&roles, role) {
-        set_gate(jx_get(job, role->path), GATE_RUNS_ON_WORKER, gated);
+        template_set_gate(jx_get(job, role->path), GATE_RUNS_ON_WORKER, gated);
     }
 }

@@ -6,6 +6,7 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/kinds/hooks.h"
+#include "common/kinds/pod.h"
 
 enum limit {
     LIMIT_COMPLETIONS,
@@ -55,6 +56,10 @@ static int64_t limit_in_stamp(const char *stamp, enum limit limit)
 
 void result_stamp(const struct job_kind *kind, json_t *copy)
 {
+    /* A Pod's copy has a stamp of its own there. */
+    if (kind == &pod_kind) {
+        return;
+    }
     AUTO_BUFFER stamp = {0};
     for (enum limit limit = 0; limit < LIMITS; limit++) {
         int64_t value = limit_in_spec(kind, copy, limit);

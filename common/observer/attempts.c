@@ -7,15 +7,17 @@
 #include "common/base/object.h"
 #include "common/base/timestamp.h"
 #include "common/kinds/kind.h"
+#include "common/kinds/pod.h"
 #include "common/observer/attempt.h"
 #include "common/observer/report.h"
 
 char *attempt_inherited_name(const json_t *object)
 {
-    const char *workload = jx_is(object, "kind", "Workload") ? object_name(object)
-                           : jx_is(object, "kind", "Pod")
-                               ? object_annotation(object, ANNOTATION_KUEUE_WORKLOAD)
-                               : job_prebuilt(object);
+    const char *workload =
+        jx_is(object, "kind", "Workload") ? object_name(object)
+        : jx_is(object, "kind", "Pod")
+            ? text_or(object_annotation(object, ANNOTATION_KUEUE_WORKLOAD), job_prebuilt(object))
+            : job_prebuilt(object);
     return workload && text_is_dns_subdomain(workload)
                ? xasprintf("%s/%s", object_namespace(object), workload)
                : NULL;
@@ -81,7 +83,7 @@ static char *entry_of(const struct copy_kind *of, const struct job_kind *kind, c
     }
     if (object_annotation(object, ANNOTATION_RESUMING)) {
         jx_set(entry, "resuming", json_true());
-    } else if (kind ? kind->suspend_path && job_suspended(kind, object) : jx_true(object, "spec.suspend")) {
+    } else if (kind ? job_suspended(kind, object) : jx_true(object, "spec.suspend")) {
         jx_set(entry, "suspended", json_true());
     }
     const char *limits = object_annotation(object, ANNOTATION_LIMITS);
@@ -97,7 +99,7 @@ static char *entry_of(const struct copy_kind *of, const struct job_kind *kind, c
     } else if (!report_can_carry(status)) {
         jx_set(entry, "unreadable", jx_textf("its status nests deeper than %d levels", REPORT_MAX_DEPTH));
     } else if (json_is_object(status)) {
-        jx_set(entry, "status", jx_ref(status));
+        jx_set(entry, "status", kind == &pod_kind ? pod_status_portable(status) : jx_ref(status));
     }
     return jx_dump(entry);
 }

@@ -267,8 +267,10 @@ static void follow_served_kinds(void *arg)
             survey->has_unserved_sources |= kind->source != NULL;
         } else if (!kind->source && jx_true(kind->interest, "watch")) {
             AUTO_FREE char *path = kube_path(api_version, resource, NULL, NULL);
-            kind->source = follow(survey, (struct kube_watch_spec){path, survey->origin_selector},
-                                  &copy_hooks, &kind->of);
+            /* The Pods of other kinds' copies have no format. */
+            AUTO_FREE char *selector =
+                xasprintf("%s%s", survey->origin_selector, text_is(resource, "pods") ? "," LABEL_FORMAT : "");
+            kind->source = follow(survey, (struct kube_watch_spec){path, selector}, &copy_hooks, &kind->of);
         }
         follow_inherited(survey, kind);
     }

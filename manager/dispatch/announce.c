@@ -15,7 +15,7 @@ enum news {
 
 json_t *event_subject(const json_t *workload)
 {
-    const json_t *owner = object_controller(workload);
+    const json_t *owner = workload_owner(workload);
     if (!owner) {
         return jx_ref(workload);
     }

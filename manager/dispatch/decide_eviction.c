@@ -141,7 +141,7 @@ static bool evict_on_request(const struct workload_view *view, json_t *status)
         return evict(view, status, "Deactivated", "It was deactivated");
     }
     if (owner->held) {
-        return evict(view, status, "Suspended", "The job was suspended");
+        return evict(view, status, "Suspended", "%s", text_or(owner->held_because, "The job was suspended"));
     }
     if (finding && finding->deactivates) {
         return deactivate(view, status, finding->reason, finding->message);

@@ -3,6 +3,7 @@
 #include "manager/dispatch/decide.h"
 #include "manager/dispatch/volumes.h"
 #include "manager/queues/ignored.h"
+#include "manager/workload/job_reference.h"
 #include "manager/workload/transitions.h"
 
 /* Says why, if the Workload and its queues do not go together. */
@@ -59,7 +60,9 @@ static const char *obstacle(const struct workload_view *view, const json_t *stat
         return "Inadmissible";
     }
     if (view->owner->held) {
-        buffer_printf(why, "The job was suspended while it ran; set suspend to false to queue it again");
+        buffer_printf(why, "%s",
+                      text_or(view->owner->held_because,
+                              "The job was suspended while it ran; set suspend to false to queue it again"));
         return "OnHold";
     }
     if (gates && *gates) {
@@ -85,8 +88,8 @@ static void decide_retention(const struct workload_view *view, const json_t *sta
                              struct workload_step *step)
 {
     int64_t retain_ms = view->settings->retain_deactivated_ms;
-    /* A slot does not speak for its Job, whose other slots may be running. */
-    if (retain_ms >= 0 && !view->owner->is_slot &&
+    /* A slot does not speak for its Job, whose other slots may be running, and a group has no one owner. */
+    if (retain_ms >= 0 && !view->owner->is_slot && !workload_is_group(view->workload) &&
         text_starts(jx_str(condition_find(status, "Evicted"), "reason"), "DeactivatedDueTo") &&
         step_is_due(step, condition_since_ms(status, "Evicted") + retain_ms - view->wall_ms)) {
         step->action = view->owner->presence == OWNER_PRESENT ? WORKLOAD_DELETE_OWNER : WORKLOAD_DELETE;

@@ -7,6 +7,7 @@
 #include "manager/dispatch/dependencies/users.h"
 #include "manager/dispatch/devices.h"
 #include "manager/own_cluster/own_cluster.h"
+#include "manager/workload/job_reference.h"
 
 /* A listing of one attempt's objects, read from the worker itself. */
 struct copy_listing {
@@ -104,7 +105,8 @@ struct run {
     json_t *held_copies; /* While it resumes: its jobs that have yet to be released, as last seen. */
     struct copy_listing listing;
     struct stall stall;
-    json_t *used_nodes; /* The names of those that it has had pods on since it last had all its pods. */
+    json_t *members_sent; /* When each recent task was sent, since reports may not show it yet. */
+    json_t *used_nodes;   /* The names of those that it has had pods on since it last had all its pods. */
     struct worker_wait worker_wait;
     struct linger linger;
     struct edits edits;
@@ -325,6 +327,15 @@ char *copy_live_pods_path(const struct reconcile *reconcile, const char *also);
 /* copy/steps.c. Works towards a running copy. Returns whether it is there, with no call made. */
 bool run_copy(const struct reconcile *reconcile);
 void stop_copy(const struct reconcile *reconcile);
+
+/* Creates the members that the owner's `build` gives now, beside those that run. */
+void copy_add_members(const struct reconcile *reconcile);
+
+/* copy/members.c */
+/* Takes the next of its owner's member tasks. True when none is left. */
+bool members_tend(const struct reconcile *reconcile);
+/* Whether this object of a plan is to be created now. Notes that it is. */
+bool members_take(const struct reconcile *reconcile, const json_t *object);
 
 /* supervise.c */
 void tell_of_pods(const struct reconcile *reconcile);

@@ -50,6 +50,11 @@ struct owner_view {
     bool about_to_leave; /* Nobody need be preempted for what it holds. */
     bool winding_up;     /* Its copy is now built so as to stop, which is carried to it as an edit. */
     bool may_split;      /* As job_may_split(). */
+    /* Its copy is a set of Pods that come and go, each for an original of its own; see `member_tasks`. */
+    bool has_members;
+    bool serves;          /* Each of its pods is of use alone, so it has not stalled while one is ready. */
+    bool resizes_locally; /* It starts no more pods than it has been granted, on the manager too. */
+    const char *held_because; /* With `held`, unless it was suspended. Static. */
 
     enum job_outcome outcome; /* Only once the result is stored on the manager: the copy may go after that. */
     bool cut_short;           /* The outcome is not the copy's own, so the copy must be stopped first. */
@@ -80,6 +85,24 @@ struct owner_view {
     struct placement *placement;
 };
 
+/* One call that brings a worker in step with a job's members. */
+struct member_task {
+    enum member_verb {
+        MEMBER_DELETE,
+        MEMBER_EDIT,
+        MEMBER_CREATE, /* From what `build` gives now. */
+    } verb;
+    char *name;
+    char *uid;     /* The copy's; the original's for one that is to be created. */
+    json_t *patch; /* A strategic merge patch. */
+};
+
+struct member_tasks {
+    struct member_task *at;
+    size_t count;
+};
+void member_tasks_clear(struct member_tasks *tasks);
+
 struct owner;
 
 struct owner_ops {
@@ -96,6 +119,9 @@ struct owner_ops {
     /* Optional. Asked of an evicted copy, as it was just listed. */
     struct work_at_stake (*at_stake)(struct owner *owner, const json_t *workload,
                                      const struct copy_report *report);
+    /* With `has_members`: what the report of a running copy shows to be due. */
+    struct member_tasks (*member_tasks)(struct owner *owner, const json_t *workload,
+                                        const struct copy_report *report);
     /* One of its Workloads, or a copy, has changed. The key is the owner's "namespace/name". */
     void (*wake)(struct owner *owner, const char *key, const char *workload_key);
     /* Optional. As dispatch_slots_by_worker(). */

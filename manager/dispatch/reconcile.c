@@ -49,7 +49,7 @@ void owner_view_clear(struct owner_view *view)
 static void describe_owner(const struct tracked *tracked, const json_t *workload,
                            const struct copy_report *report, struct owner_view *view)
 {
-    if (!object_controller(workload)) {
+    if (!object_controller(workload) && !workload_is_group(workload)) {
         view->presence = object_label(workload, LABEL_KUEUE_JOB_UID) &&
                                  (tracked->owner || object_label(workload, LABEL_FORMAT))
                              ? OWNER_GONE
@@ -225,7 +225,18 @@ static void tend_copy(const struct reconcile *reconcile, const struct demand *de
         adopt_stamp(reconcile);
     }
     if (traits->follows_edits && !reconcile->tracked->run->finding && !reconcile->owner->outdated &&
-        reconcile->view.worker->reachable && !resize_repay(reconcile, demand) && edits_carry(reconcile)) {
+        reconcile->view.worker->reachable && !resize_repay(reconcile, demand) &&
+        (reconcile->owner->has_members ? members_tend(reconcile) : edits_carry(reconcile))) {
+        resize_admission(reconcile, demand);
+    }
+}
+
+static void tend_local(const struct reconcile *reconcile, const struct demand *demand)
+{
+    bool called =
+        own_cluster_has(reconcile->dispatch->own_cluster, reconcile->tracked->key) && ungater_tend(reconcile);
+    if (!called && reconcile->owner->resizes_locally && !reconcile->owner->outdated &&
+        !reconcile->tracked->run->finding) {
         resize_admission(reconcile, demand);
     }
 }
@@ -258,9 +269,8 @@ static void take_step(const struct reconcile *reconcile, const struct workload_s
             tend_copy(reconcile, demand);
         }
     } else if (step->action == WORKLOAD_NOTHING && reconcile->tracked->run &&
-               workload_may_run(reconcile->workload) &&
-               own_cluster_has(reconcile->dispatch->own_cluster, reconcile->tracked->key)) {
-        ungater_tend(reconcile);
+               workload_may_run(reconcile->workload)) {
+        tend_local(reconcile, demand);
     } else if (due) {
         write_step(reconcile, step);
     }

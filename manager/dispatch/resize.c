@@ -98,7 +98,8 @@ struct demand resize_held(const struct reconcile *reconcile, const struct demand
                           .held = jx_ref(demand->held)};
     for (size_t i = 0; i < demand->count; i++) {
         held.pod_sets[i] = demand->pod_sets[i];
-        if (reconcile->tracked->cluster && workload_reserved(reconcile->workload)) {
+        if ((reconcile->tracked->cluster || reconcile->owner->resizes_locally) &&
+            workload_reserved(reconcile->workload)) {
             struct pod_counts pod_counts = pod_counts_at(reconcile, i);
             held.pod_sets[i].count = (int32_t)pod_counts.granted;
             held.pod_sets[i].reclaimable =
@@ -126,7 +127,7 @@ static void ask_for_more(const struct reconcile *reconcile, const struct demand 
             more[count++].reclaimable = 0;
         }
     }
-    json_auto_t *here = json_pack("[s]", reconcile->tracked->cluster);
+    json_auto_t *here = reconcile->tracked->cluster ? json_pack("[s]", reconcile->tracked->cluster) : NULL;
     struct sched_job job = demand_job(reconcile, &(struct demand){.pod_sets = more, .count = count});
     job.is_growth = true;
     job.awaited_victims = workload_is(reconcile->workload, CONDITION_GROWING);

@@ -78,6 +78,9 @@ static enum trouble trouble_in(const struct stall *stall, const struct stall_vie
     if (by_status ? view->ready_by_status || !view->needed : !live && !view->needed) {
         return TROUBLE_NONE;
     }
+    if (view->serves && pods->ready) {
+        return TROUBLE_NONE;
+    }
     if (is_refused(stall, view)) {
         return TROUBLE_REFUSED;
     }

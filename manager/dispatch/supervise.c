@@ -95,6 +95,7 @@ void supervise_observe(struct reconcile *reconcile)
         .pods_show = worker && copy_traits(reconcile->workload)->has_marks &&
                      !json_object_get(worker->blind, BLIND_PODS),
         .ready_by_status = reconcile->owner->pods_ready,
+        .serves = reconcile->owner->serves,
         .gated = workload_has_topology(reconcile->workload),
         .started = status_has_started(jx_get(reconcile->workload, "status")),
         .wall_ms = reconcile->view.wall_ms,

@@ -45,6 +45,7 @@ void run_end(struct dispatch *dispatch, struct tracked *tracked)
     json_decref(run->edits.due);
     json_decref(run->edits.grows_from);
     json_decref(run->linger.pods);
+    json_decref(run->members_sent);
     json_decref(run->used_nodes);
     json_decref(run->overdrawn);
     json_decref(run->groups_deleted);
@@ -183,14 +184,14 @@ bool tracked_has_late_result(const struct tracked *tracked, const json_t *worklo
 static void set_owner(struct dispatch *dispatch, struct tracked *tracked, const json_t *workload)
 {
     const json_t *reference = object_controller(workload);
-    if (!reference) {
+    if (!reference && !workload_is_group(workload)) {
         /* An orphaning delete strips the reference; the kind is still needed to find the copy. */
         return;
     }
-    AUTO_FREE char *kind = xasprintf("%s %s", text_or(jx_str(reference, "apiVersion"), ""),
-                                     text_or(jx_str(reference, "kind"), ""));
-    AUTO_FREE char *key =
-        xasprintf("%s/%s", object_namespace(workload), text_or(jx_str(reference, "name"), ""));
+    AUTO_FREE char *kind = reference ? xasprintf("%s %s", text_or(jx_str(reference, "apiVersion"), ""),
+                                                 text_or(jx_str(reference, "kind"), ""))
+                                     : xstrdup("v1 Pod");
+    AUTO_FREE char *key = xasprintf("%s/%s", object_namespace(workload), workload_job(workload).name);
     tracked->owner = map_get(&dispatch->owners, kind);
     text_replace(&tracked->owner_key, key);
 }

@@ -90,20 +90,18 @@ static void mirror(const struct job_view *view, struct job_step *step)
     }
 }
 
-/* The pods of a set with a topology assignment wait until manager/own_cluster gives each its domain. It finds
- * them as Kueue does, by the Workload's name and the set's. */
-static json_t *local_infos(const struct job_view *view)
+json_t *local_infos(const json_t *workload, const struct catalog *catalog)
 {
-    json_t *infos = workload_infos(view->workload, view->catalog, true);
-    JX_EACH (jx_get(view->workload, "status.admission.podSetAssignments"), assignment) {
+    json_t *infos = workload_infos(workload, catalog, true);
+    JX_EACH (jx_get(workload, "status.admission.podSetAssignments"), assignment) {
         const char *name = workload_set_name(assignment);
-        const json_t *pod_set = jx_find(jx_get(view->workload, "spec.podSets"), "name", name);
+        const json_t *pod_set = jx_find(jx_get(workload, "spec.podSets"), "name", name);
         json_t *info = json_object_get(infos, name);
         if (!info || !jx_get(assignment, "topologyAssignment")) {
             continue;
         }
         json_object_set_new(jx_object(info, "annotations"), ANNOTATION_KUEUE_WORKLOAD,
-                            jx_text(object_name(view->workload)));
+                            jx_text(object_name(workload)));
         /* An API server refuses a gate on a pod that names its node. */
         if (!text_or(jx_str(pod_set, "template.spec.nodeName"), NULL)) {
             jx_set(info, "schedulingGates", json_pack("[{ss}]", "name", GATE_TOPOLOGY));
@@ -120,7 +118,7 @@ static void start(const struct job_view *view, struct job_step *step)
         return;
     }
     json_auto_t *started = jx_clone(view->job);
-    json_auto_t *infos = !cluster && suspended ? local_infos(view) : NULL;
+    json_auto_t *infos = !cluster && suspended ? local_infos(view->workload, view->catalog) : NULL;
     if (infos && !job_apply_infos(view->kind, started, infos, catalog_lookup(view->catalog), &step->fault)) {
         return;
     }

@@ -26,6 +26,11 @@ bool job_copy_ended(const struct job_kind *kind, const json_t *job, const struct
 /* Why the job must run again although its copy has ended, or NULL. */
 const char *job_copy_outdated(const struct job_kind *kind, const json_t *job, const struct copy_object *copy);
 
+/* New infos for a job that starts on the manager. The pods of a set with a topology assignment wait until
+ * manager/own_cluster gives each its domain. It finds them as Kueue does, by the Workload's name and the
+ * set's. */
+json_t *local_infos(const json_t *workload, const struct catalog *catalog);
+
 enum fit_verdict {
     FIT_AGREES,
     FIT_CREATE,  /* `change` is the Workload. */

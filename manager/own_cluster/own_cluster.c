@@ -1,9 +1,9 @@
 #include "manager/own_cluster/own_cluster.h"
 
 #include "common/base/object.h"
+#include "common/controller/rights.h"
 #include "manager/catalog/topologies.h"
 #include "manager/own_cluster/pods.h"
-#include "manager/own_cluster/rights.h"
 
 #define UNREAD "has not shown its Nodes and Pods yet"
 
@@ -13,7 +13,7 @@ struct own_cluster {
         *timer; /* Every change is acted on from here, so that no source is freed inside its event. */
     bool queues_changed;
     bool queue_needs_it;
-    struct own_rights *rights;  /* NULL while nothing needs the cluster. */
+    struct rights *rights;      /* NULL while nothing needs the cluster. */
     struct source *node_source; /* These two are NULL until the rights are granted. */
     struct source *pod_source;
     struct own_pods pods;
@@ -50,7 +50,7 @@ static void stop_watching(struct own_cluster *own)
 {
     source_free(own->pod_source);
     source_free(own->node_source);
-    own_rights_free(own->rights);
+    rights_free(own->rights);
     own->pod_source = own->node_source = NULL;
     own->rights = NULL;
 }
@@ -70,7 +70,7 @@ static char *find_obstacle(const struct own_cluster *own)
         return xasprintf(
             "does not let the manager %s, which a topology in a queue without workers needs; apply "
             "deploy/manager/extras/local-topology.yaml",
-            own_rights_denied(own->rights));
+            rights_denied(own->rights));
     }
     if (fault_of(own)) {
         return xasprintf("does not show its Nodes and Pods: %s", fault_of(own)->message);
@@ -121,9 +121,12 @@ static void on_timer(void *arg)
         stop_watching(own);
     }
     if (needed && !own->rights) {
-        own->rights = own_rights_new(own->with.api, own->with.clock, schedule, own);
+        /* Without the right to ungate them, an admitted job's pods would hold their quota and never start. */
+        static const char *const takes[] = {"list nodes", "watch nodes", "list pods", "watch pods",
+                                            "patch pods", "delete pods", NULL};
+        own->rights = rights_new(own->with.api, own->with.clock, takes, schedule, own);
     }
-    if (needed && !own->node_source && own_rights_granted(own->rights)) {
+    if (needed && !own->node_source && rights_granted(own->rights)) {
         own->node_source = watch(own, "/api/v1/nodes", &room_node_hooks, &own->pods.room);
         own->pod_source = watch(own, "/api/v1/pods", &own_pod_hooks, &own->pods);
     }
@@ -198,7 +201,7 @@ const char *own_cluster_obstacle(const struct own_cluster *own)
 
 bool own_cluster_is_forbidden(const struct own_cluster *own)
 {
-    return own->rights && own_rights_denied(own->rights);
+    return own->rights && rights_denied(own->rights);
 }
 
 bool own_cluster_feed_bindings(struct own_cluster *own, const char *key)

@@ -1,7 +1,7 @@
 /* The manager's own Nodes and Pods, for queues that have a topology and no workers. It watches them only
  * while such a queue, or a job that one has admitted, exists, and gives them to the scheduler as OWN_CLUSTER.
  *
- * rights.c asks whether it may, pods.c remembers the Pods, and own_cluster.c watches and feeds. Dispatch
+ * pods.c remembers the Pods, and own_cluster.c watches and feeds. Dispatch
  * ungates the Pods, as it does on a worker. */
 #pragma once
 

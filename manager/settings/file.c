@@ -12,6 +12,7 @@
 #include "common/kinds/abilities.h"
 #include "common/kinds/kind.h"
 #include "common/kinds/pod_security.h"
+#include "common/kinds/serving.h"
 #include "manager/settings/devices.h"
 
 #define CONFIG_GROUP "config." KUEUE_GROUP
@@ -177,6 +178,7 @@ static void read_davit(struct settings_reader *reader, struct settings *settings
     take_duration(reader, "davit.keepUnclaimedCopies", true, &settings->keep_unclaimed_ms);
     take_number(reader, "davit.maxKeptCopies", 1, &settings->max_kept_copies);
     take_flag(reader, "davit.copyDependencies", &settings->copy_dependencies);
+    take_flag(reader, "davit.manageUnlabelledPods", &settings->manage_unlabelled_pods);
     take_list(reader, "davit.resourcesWithoutRoom", JSON_STRING, &settings->resources_without_room);
     take_list(reader, "davit.execPlugins", JSON_STRING, &settings->exec_plugins);
     take_text(reader, "davit.kubeconfigFolder", is_absolute_path, "must be an absolute path",
@@ -343,7 +345,13 @@ static void read_frameworks(struct settings_reader *reader, struct settings *set
         }
     }
     JX_EACH (names, name) {
-        if (!jx_has(known, json_string_value(name))) {
+        bool has_pods = jx_is(name, "", POD_FRAMEWORK);
+        for (const struct serving_kind *const *kind = serving_kinds; *kind; kind++) {
+            has_pods |= jx_is(name, "", (*kind)->framework);
+        }
+        if (has_pods) {
+            json_array_append(settings->frameworks, name);
+        } else if (!jx_has(known, json_string_value(name))) {
             AUTO_FREE char *what = xasprintf("Davit does not manage %s", json_string_value(name));
             warn(reader, "integrations.frameworks", what);
         }

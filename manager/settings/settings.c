@@ -1,6 +1,7 @@
 #include "manager/settings/settings.h"
 
 #include "common/kinds/kind.h"
+#include "common/kinds/serving.h"
 
 static const int64_t minute_ms = 60000;
 static const int64_t day_ms = 86400000;
@@ -52,4 +53,18 @@ bool settings_manages_kind(const struct settings *settings, const struct job_kin
 {
     AUTO_FREE char *api = xasprintf("%s/%s", kind->api_version, kind->resource);
     return kind->managed_by_path && (!settings->frameworks || jx_has(settings->frameworks, api));
+}
+
+bool settings_manages_pods_of(const struct settings *settings, const struct serving_kind *kind)
+{
+    return !settings->frameworks || jx_has(settings->frameworks, kind ? kind->framework : POD_FRAMEWORK);
+}
+
+bool settings_manages_any_pods(const struct settings *settings)
+{
+    bool any = settings_manages_pods_of(settings, NULL);
+    for (const struct serving_kind *const *kind = serving_kinds; *kind; kind++) {
+        any |= settings_manages_pods_of(settings, *kind);
+    }
+    return any;
 }

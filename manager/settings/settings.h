@@ -4,6 +4,7 @@
 #include "common/base/jx.h"
 
 struct job_kind;
+struct serving_kind;
 
 struct settings {
     char *namespace;
@@ -26,8 +27,10 @@ struct settings {
     json_t *credential_providers; /* For ClusterProfiles: [{"name", "execConfig"}, ...], or NULL. */
 
     bool manage_jobs_without_queue;
-    json_t *managed_namespaces; /* A LabelSelector; NULL for all but kube-system and our own. */
-    json_t *frameworks;         /* "<apiVersion>/<resource>" of the kinds to manage; NULL for all. */
+    bool manage_unlabelled_pods; /* That, and a default LocalQueue, take Pods and the serving kinds too. */
+    json_t *managed_namespaces;  /* A LabelSelector; NULL for all but kube-system and our own. */
+    json_t *frameworks; /* "<apiVersion>/<resource>" of the kinds to manage, or Kueue's name for Pods and the
+                           serving kinds; NULL for all. */
     bool fair_sharing;
     json_t *preemption_strategies;
     json_t *excluded_resource_prefixes;
@@ -58,6 +61,9 @@ bool settings_load(struct settings *settings, const char *text, size_t length, j
                    struct error *err);
 /* Whether Davit queues jobs of this kind. Never so for a kind that exists only as a copy. */
 bool settings_manages_kind(const struct settings *settings, const struct job_kind *kind);
+/* Whether it queues the Pods of a serving kind or, with NULL, plain Pods; and whether any at all. */
+bool settings_manages_pods_of(const struct settings *settings, const struct serving_kind *kind);
+bool settings_manages_any_pods(const struct settings *settings);
 /* Whether resources.excludeResourcePrefixes leaves a resource out of quota. */
 bool settings_excludes(const struct settings *settings, const char *resource);
 /* New amounts: what a pod's requests count as in quota, after exclusions and transformations. */

@@ -3,16 +3,15 @@
 #include "common/base/quantity.h"
 #include "common/base/timestamp.h"
 #include "common/kinds/requests.h"
+#include "manager/workload/job_reference.h"
 #include "manager/workload/transitions.h"
 #include <string.h>
 
 json_t *summary_job_of(const json_t *workload)
 {
-    const json_t *owner = object_controller(workload);
-    return json_pack("{ss ss ss ss}", "apiVersion", text_or(jx_str(owner, "apiVersion"), KUEUE_API), "kind",
-                     text_or(jx_str(owner, "kind"), "Workload"), "name",
-                     text_or(jx_str(owner, "name"), object_name(workload)), "uid",
-                     text_or(jx_str(owner, "uid"), object_uid(workload)));
+    struct job_reference job = workload_job(workload);
+    return json_pack("{ss ss ss ss}", "apiVersion", job.api_version, "kind", job.kind, "name", job.name,
+                     "uid", job.uid);
 }
 
 char *summary_view_name(const char *kind, const char *name)

@@ -1,4 +1,5 @@
 #include "manager/workload/pod_counts.h"
+#include "manager/workload/job_reference.h"
 
 #include <sys/param.h>
 
@@ -20,8 +21,9 @@ struct pod_counts pod_counts_of(const json_t *workload, const json_t *pod_set, c
     struct pod_counts pod_counts = {.name = workload_set_name(pod_set)};
     pod_counts.asked = (int32_t)jx_int(pod_set, "count", 1);
     pod_counts.granted = (int32_t)workload_granted(workload, pod_set);
-    pod_counts.in_part = pod_counts.asked > pod_counts.granted &&
-                         (jx_int(pod_set, "minCount", 0) || !workload_cluster(workload));
+    pod_counts.in_part =
+        pod_counts.asked > pod_counts.granted &&
+        (jx_int(pod_set, "minCount", 0) || (!workload_cluster(workload) && !workload_is_group(workload)));
     pod_counts.base = pod_counts.in_part ? pod_counts.asked : pod_counts.granted;
     pod_counts.reclaimable =
         count_in(jx_get(workload, "status.reclaimablePods"), pod_counts.name, pod_counts.base);

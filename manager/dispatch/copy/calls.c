@@ -49,6 +49,18 @@ static const json_t *next_object(const struct tracked *tracked)
     return run ? json_array_get(run->objects, json_array_size(run->objects) - run->copy.objects_left) : NULL;
 }
 
+static void tell_of_refused_member(struct dispatch *dispatch, const struct tracked *tracked,
+                                   const char *cause)
+{
+    json_auto_t *workload = cache_get(dispatch->workloads, tracked->key);
+    json_auto_t *job = dispatch_job(dispatch, workload);
+    sweep_make_room(dispatch->sweep, tracked, cause);
+    if (job) {
+        events_warning(dispatch->env.events, job, "CopyRefused", "Worker %s refused a further Pod: %s",
+                       tracked->cluster, cause);
+    }
+}
+
 enum copy_action copy_take_answer(struct dispatch *dispatch, const char *key, struct copy_event event,
                                   const struct kube_reply *reply, const char *cause)
 {
@@ -57,12 +69,18 @@ enum copy_action copy_take_answer(struct dispatch *dispatch, const char *key, st
         return COPY_DO_NOTHING;
     }
     event.error = reply->err ? reply->err->code : ERROR_NONE;
+    /* Members share these with their predecessors and with the worker's own. */
+    if (event.error == ERROR_EXISTS && jx_is(next_object(tracked), "kind", "PersistentVolumeClaim")) {
+        event.error = ERROR_NONE;
+    }
     event.http_status = reply->status;
     event.is_job = copy_is_job(next_object(tracked));
     struct copy_step step = copy_advance(tracked->run->copy, &event, clock_now_ms(dispatch->env.clock));
     copy_enter(dispatch, tracked, &step.state);
     if (step.notice == NOTICE_REFUSED) {
         copy_refuse(dispatch, tracked, cause);
+    } else if (step.notice == NOTICE_MEMBER_REFUSED) {
+        tell_of_refused_member(dispatch, tracked, cause);
     } else if (step.notice == NOTICE_CANNOT_RESUME) {
         copy_cannot_resume(dispatch, tracked, cause);
     }

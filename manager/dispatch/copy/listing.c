@@ -38,7 +38,7 @@ static json_t *as_reported(const struct job_kind *kind, const json_t *job)
     jx_set(entry, "status", jx_ref(jx_get(job, "status")));
     jx_set(entry, "limits", jx_text(object_annotation(job, ANNOTATION_LIMITS)));
     jx_set(entry, "deleting", json_boolean(object_deleting(job)));
-    jx_set(entry, "suspended", json_boolean(kind->suspend_path && job_suspended(kind, job)));
+    jx_set(entry, "suspended", json_boolean(job_suspended(kind, job)));
     jx_set(entry, "resuming", json_boolean(object_annotation(job, ANNOTATION_RESUMING)));
     return entry;
 }

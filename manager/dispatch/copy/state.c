@@ -186,6 +186,11 @@ static void watch(struct copy_step *step, const struct copy_view *view, int64_t 
     if (!view->worker->fresh || view->has_result) {
         return;
     }
+    if (view->has_members) {
+        step->action = COPY_DO_TEND;
+        step->notice = view->awaits_quota && !view->stored_as_ready ? NOTICE_AWAITS_QUOTA : NOTICE_NONE;
+        return;
+    }
     if (lacks_jobs(state, view->report)) {
         look_for_missing(step, view, now_ms);
         return;
@@ -210,7 +215,8 @@ static void run(struct copy_step *step, const struct copy_view *view, int64_t no
 {
     struct copy_state *state = &step->state;
     state->phase = copy_progress(state);
-    if (state->phase < COPY_RUNNING && view->stored_as_created && !view->placed_by_us) {
+    if (state->phase < COPY_RUNNING && view->stored_as_created && !view->placed_by_us &&
+        !state->adds_members) {
         state->phase = COPY_RUNNING;
     } else if ((state->phase == COPY_CREATING && !state->objects_left) || state->phase == COPY_RESUMING) {
         state->phase = state->resume ? COPY_RESUMING : COPY_RUNNING;
@@ -359,6 +365,7 @@ static bool is_expected(const struct copy_state *state, enum copy_event_kind kin
 {
     switch (kind) {
     case COPY_WAS_BUILT:
+        return state->phase == COPY_PLANNED || state->phase == COPY_RUNNING;
     case COPY_DRY_RUN_ANSWERED:
         return state->phase == COPY_PLANNED;
     case COPY_CREATE_ANSWERED:
@@ -392,6 +399,8 @@ struct copy_step copy_advance(struct copy_state state, const struct copy_event *
         stop(&step, event->view, now_ms);
         break;
     case COPY_WAS_BUILT:
+        step.state.adds_members = state.phase == COPY_RUNNING;
+        step.state.others_run = step.state.adds_members && event->view->report->pods.live > 0;
         step.state.phase = COPY_CREATING;
         step.state.objects_left = event->objects;
         step.state.jobs = event->jobs;
@@ -420,6 +429,10 @@ struct copy_step copy_advance(struct copy_state state, const struct copy_event *
     case COPY_PODS_ANSWERED:
         on_pods(&step, event);
         break;
+    }
+    if (step.notice == NOTICE_REFUSED && step.state.others_run) {
+        step.notice = NOTICE_MEMBER_REFUSED;
+        step.state.phase = COPY_RUNNING;
     }
     return step;
 }

@@ -45,6 +45,9 @@ struct copy_state {
 
     int64_t patient_until_ms; /* Once it is to stop: its finished work is waited for until then. */
 
+    bool adds_members; /* What is being created joins a copy that ran already. */
+    bool others_run;   /* And has live pods, so a refusal does not end the attempt. */
+
     /* What has ever been so. */
     bool suspension_refused;
     bool passed_dry_run;
@@ -65,6 +68,7 @@ struct copy_view {
     bool stored_as_ready; /* Its pods have been. */
     bool outdated;        /* Its Workload is about to be rewritten. */
     bool has_result;
+    bool has_members;   /* Which of them ought to be there is its owner's business. */
     bool was_suspended; /* Its worker's Kueue has held it back, now or earlier. */
     bool awaits_quota;  /* Now. */
 
@@ -147,6 +151,7 @@ enum copy_notice {
     NOTICE_AWAITS_WORKER,
     NOTICE_AWAITS_FINALIZER,
     NOTICE_AWAITS_PODS,
+    NOTICE_MEMBER_REFUSED,
 };
 
 struct copy_step {

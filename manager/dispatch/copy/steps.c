@@ -27,6 +27,7 @@ static struct copy_context look(const struct reconcile *reconcile)
         .stored_as_ready = !status_awaits_start(jx_get(reconcile->workload, "status")),
         .outdated = reconcile->owner->outdated,
         .has_result = reconcile->view.copy_has_result,
+        .has_members = reconcile->owner->has_members && copy_traits(reconcile->workload)->follows_edits,
         .was_suspended = run->worker_wait.since_ms != 0,
         .awaits_quota = reconcile->view.copy_suspended,
     };
@@ -103,7 +104,8 @@ static void heed(const struct copy_context *copy, enum copy_notice notice)
         say_stopping(reconcile, "its pods are still there");
         break;
     case NOTICE_NONE:
-    case NOTICE_REFUSED: /* Only answers bring these two. */
+    case NOTICE_REFUSED: /* Only answers bring these three. */
+    case NOTICE_MEMBER_REFUSED:
     case NOTICE_CANNOT_RESUME:
         break;
     }
@@ -117,7 +119,8 @@ static enum copy_action advance(const struct copy_context *copy, struct copy_eve
     struct copy_step step = copy_advance(run->copy, &event, reconcile->view.now_ms);
     bool was_sending =
         event.kind == COPY_WAS_BUILT || run->copy.phase == COPY_CREATING || run->copy.phase == COPY_RESUMING;
-    if (was_sending && step.state.phase == COPY_RUNNING && !step.state.objects_left) {
+    if (was_sending && step.state.phase == COPY_RUNNING && !step.state.objects_left &&
+        !step.state.adds_members) {
         count_copy_created(reconcile->workload, reconcile->view.now_ms - run->watched_since_ms);
     }
     copy_enter(reconcile->dispatch, reconcile->tracked, &step.state);
@@ -158,6 +161,8 @@ static enum copy_action build(const struct copy_context *copy)
     devices_tell_of_trust(reconcile);
     size_t jobs = 0;
     bool held_back = false;
+    json_decref(run->objects);
+    json_decref(run->held_copies);
     run->objects = json_array();
     run->held_copies = json_array();
     JX_EACH (plan, object) {
@@ -167,11 +172,12 @@ static enum copy_action build(const struct copy_context *copy)
             held_back |= copy_hold_back(reconcile, object);
             jobs++;
         }
-        if (!is_reported(reconcile->view.report, object)) {
+        if (copy->view.has_members ? members_take(reconcile, object)
+                                   : !is_reported(reconcile->view.report, object)) {
             json_array_append(run->objects, object);
         }
     }
-    if (run->placed_by_us) {
+    if (run->placed_by_us && !copy->view.has_members) {
         edits_begin(reconcile, plan);
     }
     return advance(copy, (struct copy_event){COPY_WAS_BUILT, .objects = json_array_size(run->objects),
@@ -239,6 +245,14 @@ bool run_copy(const struct reconcile *reconcile)
         tell_of_pods(reconcile);
     }
     return action == COPY_DO_TEND;
+}
+
+void copy_add_members(const struct reconcile *reconcile)
+{
+    struct copy_context copy = look(reconcile);
+    if (build(&copy) == COPY_DO_CREATE) {
+        copy_send_create(reconcile);
+    }
 }
 
 void stop_copy(const struct reconcile *reconcile)

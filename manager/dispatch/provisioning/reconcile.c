@@ -65,10 +65,9 @@ static json_t *size_of(const struct reconcile *reconcile, const json_t *config)
     return size;
 }
 
-static void add_templates(json_t *by_set, const json_t *job, const struct catalog *catalog)
+static void add_templates(json_t *by_set, const struct job_kind *kind, const json_t *job,
+                          const struct catalog *catalog)
 {
-    const struct job_kind *kind =
-        kinds_find(text_or(jx_str(job, "apiVersion"), ""), text_or(jx_str(job, "kind"), ""));
     AUTO_ROLES roles = {0};
     if (kind && job_roles(kind, job, catalog_lookup(catalog), &roles, NULL)) {
         ROLES_EACH (&roles, role) {
@@ -82,13 +81,16 @@ static json_t *whole_templates(const struct reconcile *reconcile)
 {
     const struct catalog *catalog = reconcile->dispatch->env.catalog;
     json_t *by_set = json_object();
-    add_templates(by_set, reconcile->owner->object, catalog);
+    const struct owner *owner = reconcile->tracked->owner;
+    add_templates(by_set, reconcile->owner->object ? kinds_find(owner->api_version, owner->kind) : NULL,
+                  reconcile->owner->object, catalog);
     if (!json_object_size(by_set) && reconcile->view.worker) {
         /* A HyperJob's part is a job only as a copy. */
         struct error err = {0};
         json_auto_t *plan = launch_plan(reconcile, &err);
         JX_EACH (plan, object) {
-            add_templates(by_set, object, catalog);
+            add_templates(by_set, kinds_find(jx_str(object, "apiVersion"), jx_str(object, "kind")), object,
+                          catalog);
         }
     }
     return by_set;
@@ -525,5 +527,5 @@ json_t *provisioning_pins(const struct reconcile *reconcile, const struct placem
                                 json_string("keeps the job to the nodes of its ProvisioningRequest"));
         }
     }
-    return pinned ? json_pack("{sO}", placement->worker, flavors) : NULL;
+    return pinned ? json_pack("{sO}", text_or(placement->worker, OWN_CLUSTER), flavors) : NULL;
 }
