@@ -1,6 +1,7 @@
 #include "manager/dispatch/announce.h"
 
 #include "common/base/log.h"
+#include "manager/workload/job_reference.h"
 #include "manager/workload/transitions.h"
 
 enum news {
