@@ -33,6 +33,9 @@
 /* On a pod template: the index of the set's first pod, where that is not 0. */
 #define ANNOTATION_POD_INDEX_OFFSET KUEUE_GROUP "/pod-index-offset"
 
+/* The value of a ClusterQueue's admissionScope.admissionMode that asks for admission fair sharing. */
+#define ADMISSION_BY_USAGE "UsageBasedAdmissionFairSharing"
+
 /* What users write. */
 #define ANNOTATION_CLUSTERS "davit.dev/clusters"
 #define ANNOTATION_ON_WORKER_LOST "davit.dev/on-worker-lost"

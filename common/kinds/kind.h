@@ -61,9 +61,11 @@ json_t *job_mounts(const struct job_kind *kind, const json_t *job, const struct 
 
 /* The kind of the job that made this one, as a JobSet makes Jobs; else NULL. Such a child is never queued. */
 const struct job_kind *job_parent_kind(const json_t *job);
+/* The same, or an external kind (external.h), of which only the names are set. */
+const struct job_kind *job_quota_holder_kind(const json_t *job);
 static inline bool job_is_child(const json_t *job)
 {
-    return job_parent_kind(job) != NULL;
+    return job_quota_holder_kind(job) != NULL;
 }
 
 /* Whether its managedBy hands it to Davit, to be run on a worker. */

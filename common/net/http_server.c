@@ -5,6 +5,7 @@
 
 #include "common/base/containers.h"
 #include "common/net/http_exchange.h"
+#include "common/net/tls_policy.h"
 #include "common/net/url.h"
 
 enum {
@@ -42,6 +43,7 @@ struct http_server {
     const struct clock *clock;
     bool tls;
     SSL_CTX *tls_context;
+    struct tls_policy tls_policy;
     struct http_route *routes;
     size_t route_count;
     struct connection *connections; /* The longest unused first. */
@@ -361,9 +363,21 @@ void http_server_route(struct http_server *server, const struct http_route *rout
     server->routes[server->route_count++] = *route;
 }
 
+bool http_server_set_tls_policy(struct http_server *server, const struct tls_policy *policy,
+                                struct error *err)
+{
+    server->tls_policy = *policy;
+    return server->tls_context ? tls_policy_apply(policy, server->tls_context, err)
+                               : tls_policy_check(policy, err);
+}
+
 bool http_server_set_certificate(struct http_server *server, const struct pki_pair *pair, struct error *err)
 {
     SSL_CTX *context = channel_tls_context(pair, err);
+    if (context && !tls_policy_apply(&server->tls_policy, context, err)) {
+        SSL_CTX_free(context);
+        return false;
+    }
     if (context) {
         SSL_CTX_free(server->tls_context);
         server->tls_context = context;

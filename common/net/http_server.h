@@ -40,6 +40,10 @@ void http_server_free(struct http_server *server);
 int http_server_port(const struct http_server *server);
 /* Copies the route, whose strings must outlive the server. */
 void http_server_route(struct http_server *server, const struct http_route *route);
+struct tls_policy;
+/* Copies the policy, whose lists must outlive the server. */
+bool http_server_set_tls_policy(struct http_server *server, const struct tls_policy *policy,
+                                struct error *err);
 /* For new connections. */
 bool http_server_set_certificate(struct http_server *server, const struct pki_pair *pair, struct error *err);
 

@@ -133,11 +133,16 @@ spec:
                 type: object
                 properties:
                   weight: {x-kubernetes-int-or-string: true, default: 1, description: Its claim on what the cohort lends.}
-              admissionScope: &unimplemented
+              admissionScope: &admissionScope
+                type: object
+                properties:
+                  admissionMode:
+                    type: string
+                    description: With UsageBasedAdmissionFairSharing, the LocalQueue that has used least goes first.
+              concurrentAdmissionPolicy: &unimplemented
                 description: Stored without effect.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
-              concurrentAdmissionPolicy: *unimplemented
               cohort:
                 description: Only for v1beta1. Use cohortName.
                 type: string
@@ -225,7 +230,7 @@ spec:
               admissionChecksStrategy: *admissionChecksStrategy
               stopPolicy: *stopPolicy
               fairSharing: *fairSharing
-              admissionScope: *unimplemented
+              admissionScope: *admissionScope
               concurrentAdmissionPolicy: *unimplemented
               cohortName: {type: string, description: Only for v1beta2. Use cohort.}
           status: {type: object, x-kubernetes-preserve-unknown-fields: true}

@@ -43,7 +43,7 @@ spec:
               fairSharing:
                 type: object
                 properties:
-                  weight: {x-kubernetes-int-or-string: true, default: 1, description: Stored without effect.}
+                  weight: {x-kubernetes-int-or-string: true, default: 1, description: Its usage is divided by this.}
           status:
             type: object
             properties:

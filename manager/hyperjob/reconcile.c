@@ -194,7 +194,7 @@ static void create_workload(const struct hyperjob_entry *entry, const struct par
     json_auto_t *spec = json_copy(entry->shared_spec);
     jx_set(spec, "podSets", part_pod_sets(part));
     AUTO_FREE char *name = entry_workload_name(entry, part->name);
-    json_auto_t *workload = workload_new(entry->object, name, spec);
+    json_auto_t *workload = workload_new(entry->hyperjobs->env.catalog, entry->object, name, spec);
     object_set_annotation(workload, ANNOTATION_PART, part->name);
     if (record_started(entry->record)) {
         queue_excuse_requests(entry->hyperjobs->env.catalog, workload);

@@ -159,7 +159,7 @@ static enum fit_verdict take_prebuilt(const json_t *job, const json_t *pod_sets,
 
 /* Its Workload only says why it waits, and must not be as large as the job. */
 static struct job_fit set_aside(const struct job_kind *kind, const json_t *job, const json_t *workload,
-                                struct job_fit fit)
+                                const struct catalog *catalog, struct job_fit fit)
 {
     json_auto_t *spec = json_pack("{ss s[{ss si s{s{s[{ss}]}}}]}", "queueName",
                                   text_or(object_label(job, LABEL_QUEUE), "default"), "podSets", "name",
@@ -172,7 +172,7 @@ static struct job_fit set_aside(const struct job_kind *kind, const json_t *job, 
         AUTO_FREE char *name =
             workload_name(kind->name, kind->api_version, object_name(job), object_uid(job));
         fit.verdict = FIT_CREATE;
-        fit.change = workload_new(job, name, spec);
+        fit.change = workload_new(catalog, job, name, spec);
         object_set_annotation(fit.change, ANNOTATION_GATED_BY, NULL);
     } else if (compare_sets(jx_get(spec, "podSets"), workload) != SAME_NODES) {
         fit.verdict = FIT_UPDATE;
@@ -229,7 +229,7 @@ struct job_fit job_fit(const struct job_kind *kind, const json_t *job, const jso
     if (!workload_reserved(workload) &&
         !job_check_size(kind, job, NULL, catalog_lookup(catalog), &fit.fault)) {
         error_wrap(&fit.fault, SET_ASIDE);
-        return set_aside(kind, job, workload, fit);
+        return set_aside(kind, job, workload, catalog, fit);
     }
     json_auto_t *pod_sets = job_pod_sets(kind, job, catalog_lookup(catalog), &fit.fault);
     if (!workload_reserved(workload) && !check_topology(kind, job, pod_sets, catalog, &fit.fault)) {
@@ -252,7 +252,7 @@ struct job_fit job_fit(const struct job_kind *kind, const json_t *job, const jso
     if (!workload && !job_prebuilt(job)) {
         AUTO_FREE char *name =
             workload_name(kind->name, kind->api_version, object_name(job), object_uid(job));
-        return (struct job_fit){.verdict = FIT_CREATE, .change = workload_new(job, name, spec)};
+        return (struct job_fit){.verdict = FIT_CREATE, .change = workload_new(catalog, job, name, spec)};
     }
     json_auto_t *wanted = jx_clone(workload);
     if (job_prebuilt(job)) {

@@ -52,6 +52,24 @@ void counters_on_timer(void *arg)
     timer_start(queues->count_timer, busy ? queues->count_pace_ms : COUNT_IDLE_MS);
 }
 
+static void await_sample(struct queues *queues)
+{
+    if (queues->with.settings->usage.sampling_ms) {
+        timer_start(queues->sample_timer, queues->with.settings->usage.sampling_ms);
+    }
+}
+
+void counters_on_sample(void *arg)
+{
+    struct queues *queues = arg;
+    struct followed_kind *local_queues = &queues->followed_kinds[CATALOG_LOCAL_QUEUE];
+    scheduler_sample_usage(queues->with.scheduler, clock_wall_ms(queues->with.clock));
+    MAP_EACH (&local_queues->records, at) {
+        recount(local_queues, at.key, at.value);
+    }
+    await_sample(queues);
+}
+
 void queues_usage_changed(struct queues *queues)
 {
     if (queues->workloads_loaded && !queues->count_pace_ms && !queues->count_hurried) {
@@ -66,6 +84,7 @@ void queues_workloads_loaded(struct queues *queues)
         return;
     }
     queues->workloads_loaded = true;
+    await_sample(queues);
     for (size_t i = 0; i < FOLLOWED_KINDS; i++) {
         MAP_EACH (&queues->followed_kinds[i].records, at) {
             recount(&queues->followed_kinds[i], at.key, at.value);

@@ -1,6 +1,8 @@
 #include "manager/queues/ignored.h"
 
+#include "common/base/names.h"
 #include "common/base/object.h"
+#include "common/base/quantity.h"
 #include "manager/catalog/topologies.h"
 #include "manager/queues/quota_check.h"
 
@@ -11,9 +13,7 @@ json_t *queue_object_unimplemented(const json_t *object)
         const char *path;
         const char *harmless; /* The value that asks for what Davit does anyway. */
     } fields[] = {
-        {"ClusterQueue", "spec.admissionScope.admissionMode", "\"NoAdmissionFairSharing\""},
         {"ClusterQueue", "spec.concurrentAdmissionPolicy"},
-        {"LocalQueue", "spec.fairSharing.weight", "1"},
         {"MultiKueueConfig", "spec.quotaManagement", "\"Manual\""},
         {"Workload", "spec.preemptionGates", "[]"},
     };
@@ -26,6 +26,28 @@ json_t *queue_object_unimplemented(const json_t *object)
         }
     }
     return found;
+}
+
+char *ignored_sharing_message(const struct catalog *catalog, const json_t *object)
+{
+    const char *mode = jx_str(object, "spec.admissionScope.admissionMode");
+    const json_t *weight =
+        jx_is(object, "kind", "LocalQueue") ? jx_get(object, "spec.fairSharing.weight") : NULL;
+    int64_t milli = 1000;
+    if (weight) {
+        quantity_from_json(weight, QUANTITY_MILLI, &milli);
+    }
+    if (text_or(mode, NULL) && !text_is(mode, ADMISSION_BY_USAGE) &&
+        !text_is(mode, "NoAdmissionFairSharing")) {
+        return xstrdup("spec.admissionScope.admissionMode has no effect: it is neither " ADMISSION_BY_USAGE
+                       " nor NoAdmissionFairSharing");
+    }
+    if (!catalog || catalog_settings(catalog)->usage.sampling_ms ||
+        (milli == 1000 && !text_is(mode, ADMISSION_BY_USAGE))) {
+        return NULL;
+    }
+    return xasprintf("%s has no effect until the manager's configuration has admissionFairSharing",
+                     weight ? "spec.fairSharing.weight" : "spec.admissionScope.admissionMode");
 }
 
 static void list_ignored(struct buffer *list, const json_t *object, bool name_it)
@@ -47,6 +69,10 @@ char *ignored_fields_message(const struct catalog *catalog, const json_t *object
     struct buffer message = {0};
     if (list.length) {
         buffer_printf(&message, "Davit does not implement %s", buffer_text(&list));
+    }
+    AUTO_FREE char *sharing = ignored_sharing_message(catalog, object);
+    if (sharing) {
+        buffer_join(&message, "; ", "%s", sharing);
     }
     json_auto_t *flavors = catalog_reads(catalog, CATALOG_TOPOLOGY) ? NULL : quota_flavors(object);
     JX_EACH (flavors, name) {

@@ -188,11 +188,26 @@ static void follow_topology_access(struct queues *queues)
     }
 }
 
+static void feed_local_queue(const struct queues *queues, const json_t *before, const json_t *after)
+{
+    if (before &&
+        (!jx_same_at(before, after, "metadata.uid") || !jx_same_at(before, after, "spec.clusterQueue"))) {
+        scheduler_remove_local_queue(queues->with.scheduler, before);
+    }
+    if (after) {
+        scheduler_set_local_queue(queues->with.scheduler, after, clock_wall_ms(queues->with.clock));
+    }
+}
+
 /* Returns whether other objects may be affected. */
 static bool follow(struct followed_kind *followed, const char *key, const json_t *object)
 {
     struct queue_record *record = map_get(&followed->records, key);
     bool changed = matters(followed->kind, record ? record->object : NULL, object);
+    if (changed && followed->kind == CATALOG_LOCAL_QUEUE &&
+        followed->queues->with.settings->usage.sampling_ms) {
+        feed_local_queue(followed->queues, record ? record->object : NULL, object);
+    }
     if (!object) {
         record_free(map_remove(&followed->records, key));
     } else {
@@ -293,6 +308,7 @@ struct queues *queues_new(const struct queues_spec *spec)
     struct queues *queues = NEW(struct queues);
     queues->with = *spec;
     queues->cannot_provision = json_object();
+    queues->sample_timer = timer_new(spec->clock, counters_on_sample, queues);
     queues->count_timer = timer_new(spec->clock, counters_on_timer, queues);
     for (size_t i = 0; i < FOLLOWED_KINDS; i++) {
         struct followed_kind *followed = &queues->followed_kinds[i];
@@ -313,6 +329,7 @@ void queues_free(struct queues *queues)
     }
     catalog_unlisten(queues->with.catalog, queues);
     timer_free(queues->count_timer);
+    timer_free(queues->sample_timer);
     for (size_t i = 0; i < FOLLOWED_KINDS; i++) {
         reconciler_free(queues->followed_kinds[i].judging);
         reconciler_free(queues->followed_kinds[i].writing);

@@ -39,6 +39,7 @@ struct queues {
     json_t *cannot_provision; /* Names of workers, as keys. */
     bool workloads_loaded;
     struct timer *count_timer;
+    struct timer *sample_timer; /* Runs only with admission fair sharing. */
     bool count_hurried;
     int64_t count_pace_ms;
 };
@@ -48,3 +49,5 @@ void record_write(void *arg, const char *key);
 
 /* The callback of count_timer: marks the counters that may have changed as due, and sets the next wait. */
 void counters_on_timer(void *arg);
+/* The callback of sample_timer. */
+void counters_on_sample(void *arg);

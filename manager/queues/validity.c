@@ -197,7 +197,7 @@ static bool check_cohort(const json_t *cohort, struct error *err)
 
 static bool check_local_queue(const json_t *queue, struct error *err)
 {
-    return check_name(queue, "spec.clusterQueue", err) &&
+    return check_name(queue, "spec.clusterQueue", err) && check_weight(queue, err) &&
            check_choice(queue, ANNOTATION_ON_WORKER_LOST, "Move, Wait, Fence", err) &&
            check_choice(queue, ANNOTATION_VOLUMES, "Shared", err);
 }

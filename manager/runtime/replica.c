@@ -4,6 +4,7 @@
 #include "common/base/metrics.h"
 #include "common/base/names.h"
 #include "common/kube/lease.h"
+#include "common/net/tls_policy.h"
 #include "common/observer/probe.h"
 #include "manager/runtime/addresses.h"
 #include "manager/runtime/rival.h"
@@ -255,6 +256,11 @@ static bool open_port(struct replica *replica, struct error *err)
         return error_wrap(err, "--listen");
     }
     struct http_server *server = gateway_server(shared->gateway);
+    const struct settings *settings = &shared->options->settings;
+    struct tls_policy policy = {settings->tls.needs_1_3, settings->tls.ciphers, settings->tls.groups};
+    if (!http_server_set_tls_policy(server, &policy, err)) {
+        return error_wrap(err, "the configuration's tls");
+    }
     http_server_route(server, &(struct http_route){"GET", "/healthz", serve_health});
     http_server_route(server, &(struct http_route){"GET", "/readyz", serve_readiness, replica});
     replica->scrapes = scrapes_new(server, replica->api, replica->clock, replica->options->metrics_auth);

@@ -68,10 +68,13 @@ struct term *term_new(const struct term_env *shared, struct history history)
     register_with_api_server(term);
     term->strays = strays_new(api, clock);
     term->events = events_new(api, clock);
-    term->scheduler =
-        scheduler_new(&(struct scheduler_options){.fair_sharing = settings->fair_sharing,
-                                                  .preemption_strategies = settings->preemption_strategies,
-                                                  .starvation_ms = settings->starvation_ms});
+    term->scheduler = scheduler_new(
+        &(struct scheduler_options){.fair_sharing = settings->fair_sharing,
+                                    .preemption_strategies = settings->preemption_strategies,
+                                    .starvation_ms = settings->starvation_ms,
+                                    .ignores_undeclared = settings->ignores_undeclared,
+                                    .usage = {settings->usage.sampling_ms, settings->usage.half_life_ms,
+                                              settings->usage.resource_weights}});
     term->roster = roster_new(clock, term->scheduler);
     term->clusters =
         clusters_new(&(struct clusters_options){.loop = shared->loop,

@@ -301,7 +301,13 @@ void scheduler_set_queue(struct scheduler *s, const char *name, const json_t *cl
         clear_spec(queue);
         terms_read(s, &queue->terms, spec, "cohortName");
         groups_read(s, queue);
+        bool was_by_usage = queue->rules.by_usage;
         queue->rules = rules_read(spec);
+        queue->rules.by_usage =
+            s->usage.sampling_ms && jx_is(spec, "admissionScope.admissionMode", ADMISSION_BY_USAGE);
+        if (queue->rules.by_usage != was_by_usage) {
+            lanes_refile_all(s, queue);
+        }
         /* Being known is one reference. */
         queue->refs += (size_t)known - (size_t)queue->known;
         queue->known = known;

@@ -10,6 +10,9 @@ struct scheduler *scheduler_new(const struct scheduler_options *options)
     struct scheduler *s = NEW(struct scheduler);
     s->fair_sharing = options->fair_sharing;
     s->starvation_ms = options->starvation_ms;
+    s->ignores_undeclared = options->ignores_undeclared;
+    s->usage = options->usage;
+    s->usage.resource_weights = jx_clone(options->usage.resource_weights);
     bool final = jx_has(options->preemption_strategies, "LessThanOrEqualToFinalShare");
     bool initial = jx_has(options->preemption_strategies, "LessThanInitialShare");
     s->fair_rules[0] = initial && !final ? FAIR_INITIAL_SHARE : FAIR_FINAL_SHARE;
@@ -39,6 +42,7 @@ void scheduler_free(struct scheduler *s)
     MAP_EACH (&s->groups, at) {
         scheduler_set_group(s, at.key, NULL);
     }
+    usage_forget_all(s);
     cycle_clear(s);
     quota_forget_all(s);
     workers_forget_all(s);

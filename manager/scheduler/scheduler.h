@@ -24,10 +24,19 @@
 
 struct scheduler;
 
+/* Admission fair sharing. */
+struct usage_options {
+    int64_t sampling_ms; /* 0 turns it off. */
+    int64_t half_life_ms;
+    const json_t *resource_weights; /* By name; 1 for the others. */
+};
+
 struct scheduler_options {
     bool fair_sharing;
     const json_t *preemption_strategies; /* Names; NULL for both. */
     int64_t starvation_ms; /* How long a job lacks room or quota before they are held for it; 0 for never. */
+    bool ignores_undeclared; /* A resource that a queue does not cover takes no quota there. */
+    struct usage_options usage;
 };
 
 struct scheduler *scheduler_new(const struct scheduler_options *options);
@@ -60,6 +69,16 @@ void scheduler_set_cohort(struct scheduler *scheduler, const char *name, const j
 void scheduler_set_queue(struct scheduler *scheduler, const char *name, const json_t *cluster_queue,
                          const struct queue_wiring *wiring);
 void scheduler_set_namespace(struct scheduler *scheduler, const char *name, const json_t *labels);
+
+/* Admission fair sharing. None of these does anything while it is off. */
+
+/* Takes in a LocalQueue's weight, and at first the usage that its status has stored. */
+void scheduler_set_local_queue(struct scheduler *scheduler, const json_t *local_queue, int64_t wall_ms);
+void scheduler_remove_local_queue(struct scheduler *scheduler, const json_t *local_queue);
+/* Moves each LocalQueue's usage toward what its admitted jobs hold. Call it once each sampling interval. */
+void scheduler_sample_usage(struct scheduler *scheduler, int64_t wall_ms);
+/* The weighted usage by which its jobs are ordered, which may be infinite. */
+double scheduler_local_queue_usage(const struct scheduler *scheduler, const json_t *local_queue);
 
 /* Room. */
 
@@ -234,6 +253,21 @@ json_t *scheduler_queue_status(const struct scheduler *scheduler, const char *na
 json_t *scheduler_local_queue_status(const struct scheduler *scheduler, const char *namespace,
                                      const char *name, const char *cluster_queue);
 json_t *scheduler_cohort_status(const struct scheduler *scheduler, const char *name);
+
+/* A ClusterQueue or cohort, borrowed for one call of `visit`. */
+struct branch_view {
+    const char *name;
+    bool is_cohort;
+    const char *parent; /* These two are NULL for a queue outside any cohort, and in a cycle. */
+    const char *root;
+    double share;     /* Weighted, in thousandths; infinite for a borrower of weight 0. */
+    int64_t admitted; /* Jobs, in all its queues. */
+    /* Of a cohort: [{"flavor", "resource", "quota", "reserved"}, ...], with amounts. The quota is its own and
+     * what is lent to it. */
+    const json_t *cells;
+};
+void scheduler_visit_branches(const struct scheduler *scheduler,
+                              void (*visit)(void *arg, const struct branch_view *branch), void *arg);
 /* Grows whenever the status of this queue, or of a LocalQueue that feeds it, may have changed. */
 uint64_t scheduler_queue_revision(const struct scheduler *scheduler, const char *name);
 /* How many waiting jobs are not inadmissible, by their LocalQueue: {"namespace/name": count}. */

@@ -7,6 +7,7 @@
 #include "manager/scheduler/model/shape.h"
 #include "manager/scheduler/order/jobs.h"
 #include "manager/scheduler/order/lanes.h"
+#include "manager/scheduler/order/usage.h"
 #include "manager/scheduler/plan/cycle.h"
 #include "manager/scheduler/quota/assignment.h"
 #include "manager/scheduler/quota/quota.h"
@@ -22,6 +23,8 @@ struct scheduler {
     bool fair_sharing;
     enum fair_rule fair_rules[2];
     int64_t starvation_ms;
+    bool ignores_undeclared;
+    struct usage_options usage; /* Its weights are owned. */
     void (*wake)(void *arg);
     void *wake_arg;
 

@@ -72,7 +72,10 @@ json_t *scheduler_local_queue_status(const struct scheduler *s, const char *name
     static const struct ledger empty;
     AUTO_FREE char *key = local_queue_key(namespace, name, cluster_queue);
     const struct local_queue *local_queue = map_get(&s->local_queues, key);
-    return status_of(map_get(&s->queues, cluster_queue), local_queue ? &local_queue->ledger : &empty, false);
+    json_t *status =
+        status_of(map_get(&s->queues, cluster_queue), local_queue ? &local_queue->ledger : &empty, false);
+    jx_set(status, "fairSharing", usage_status(local_queue));
+    return status;
 }
 
 json_t *scheduler_cohort_status(const struct scheduler *s, const char *name)
@@ -86,6 +89,59 @@ json_t *scheduler_cohort_status(const struct scheduler *s, const char *name)
     return status;
 }
 
+/* Returns how many of its jobs are admitted. */
+static int64_t tally_below(const struct branch *branch, struct tally *reserved)
+{
+    int64_t admitted = branch->queue ? branch->queue->ledger.admitted : 0;
+    for (uint32_t i = 0; branch->queue && i < branch->queue->ledger.reserved.count; i++) {
+        const struct tally_entry *entry = &branch->queue->ledger.reserved.at[i];
+        tally_add(reserved, entry->flavor, entry->resource, entry->amount);
+    }
+    for (const struct branch *child = branch->child; child; child = child->sibling) {
+        admitted += tally_below(child, reserved);
+    }
+    return admitted;
+}
+
+static void visit_branch(const struct branch *branch, void (*visit)(void *, const struct branch_view *),
+                         void *arg)
+{
+    struct tally reserved = {0};
+    json_auto_t *cells = branch->queue ? NULL : json_array();
+    bool has_root = !branch->cyclic && !branch->root->queue;
+    struct branch_view view = {.name = branch->name,
+                               .is_cohort = !branch->queue,
+                               .parent = branch->parent ? branch->parent->name : NULL,
+                               .root = has_root ? branch->root->name : NULL,
+                               .share = branch_share(branch),
+                               .admitted = tally_below(branch, &reserved),
+                               .cells = cells};
+    for (uint32_t i = 0; cells && i < branch->cells.count; i++) {
+        const struct cell *cell = &branch->cells.at[i];
+        json_int_t held = wide_clamp(tally_get(&reserved, cell->flavor, cell->resource));
+        json_array_append_new(cells, json_pack("{ss ss sI sI}", "flavor", cell->flavor->text, "resource",
+                                               cell->resource->text, "quota",
+                                               (json_int_t)wide_clamp(cell->quota), "reserved", held));
+    }
+    visit(arg, &view);
+    tally_clear(&reserved);
+}
+
+void scheduler_visit_branches(const struct scheduler *s,
+                              void (*visit)(void *arg, const struct branch_view *branch), void *arg)
+{
+    refresh_forest(s);
+    MAP_EACH (&s->cohorts, at) {
+        visit_branch(at.value, visit, arg);
+    }
+    MAP_EACH (&s->queues, at) {
+        const struct queue *queue = at.value;
+        if (queue->known) {
+            visit_branch(&queue->branch, visit, arg);
+        }
+    }
+}
+
 uint64_t scheduler_queue_revision(const struct scheduler *s, const char *name)
 {
     const struct queue *queue = map_get(&s->queues, name);
@@ -96,7 +152,7 @@ static int by_order(const void *left, const void *right)
 {
     const struct job *a = *(struct job *const *)left;
     const struct job *b = *(struct job *const *)right;
-    return job_goes_before(b, a) - job_goes_before(a, b);
+    return job_waits_ahead(b, a) - job_waits_ahead(a, b);
 }
 
 static bool is_set_aside(const struct lane *lane)

@@ -1,5 +1,4 @@
-/* Reads the configuration file. Each option is taken out of the document as it is read, so that what remains
- * is what had no effect. */
+/* Reads the configuration file. */
 #include "manager/settings/settings.h"
 
 #include <string.h>
@@ -7,120 +6,16 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/base/quantity.h"
-#include "common/base/timestamp.h"
 #include "common/base/yaml.h"
 #include "common/kinds/abilities.h"
 #include "common/kinds/kind.h"
 #include "common/kinds/pod_security.h"
 #include "common/kinds/serving.h"
 #include "manager/settings/devices.h"
+#include "manager/settings/reader.h"
 
 #define CONFIG_GROUP "config." KUEUE_GROUP
 #define HYPERJOB_FRAMEWORK "training.volcano.sh/hyperjob"
-
-struct settings_reader {
-    json_t *file;
-    bool v1beta1;
-    json_t *warnings;
-    struct error fault; /* The first one. */
-};
-
-static void refuse(struct settings_reader *reader, const char *path, const char *complaint)
-{
-    if (!reader->fault.code) {
-        error_set(&reader->fault, ERROR_INVALID, "%s: %s", path, complaint);
-    }
-}
-
-static void warn(struct settings_reader *reader, const char *path, const char *what)
-{
-    json_array_append_new(reader->warnings, jx_textf("%s: %s", path, what));
-}
-
-/* A new reference; NULL if the option is absent or null. */
-static json_t *take(struct settings_reader *reader, const char *path)
-{
-    json_t *value = json_incref(jx_get(reader->file, path));
-    jx_set(reader->file, path, NULL);
-    return json_is_null(value) ? NULL : value;
-}
-
-static void take_flag(struct settings_reader *reader, const char *path, bool *flag)
-{
-    json_auto_t *value = take(reader, path);
-    if (json_is_boolean(value)) {
-        *flag = json_is_true(value);
-    } else if (value) {
-        refuse(reader, path, "must be true or false");
-    }
-}
-
-static void take_text(struct settings_reader *reader, const char *path, bool (*valid)(const char *),
-                      const char *complaint, char **text)
-{
-    json_auto_t *value = take(reader, path);
-    if (json_is_string(value) && valid(json_string_value(value))) {
-        text_replace(text, json_string_value(value));
-    } else if (value) {
-        refuse(reader, path, complaint);
-    }
-}
-
-/* Returns whether the option is given. */
-static bool take_duration(struct settings_reader *reader, const char *path, bool may_be_zero, int64_t *ms)
-{
-    json_auto_t *value = take(reader, path);
-    if (!value) {
-        return false;
-    }
-    int64_t parsed = 0;
-    bool bare_zero = jx_int(value, "", -1) == 0;
-    if (!bare_zero && (!json_is_string(value) || !duration_parse(json_string_value(value), &parsed))) {
-        refuse(reader, path, "must be a duration such as 90s or 1h30m");
-    } else if (parsed == 0 && !may_be_zero) {
-        refuse(reader, path, "must be longer than 0");
-    } else {
-        *ms = parsed;
-    }
-    return true;
-}
-
-static void take_number(struct settings_reader *reader, const char *path, int64_t unit, int64_t *number)
-{
-    json_auto_t *value = take(reader, path);
-    int64_t given = jx_int(value, "", -1);
-    if (given >= 0 && given <= INT32_MAX) {
-        *number = given * unit;
-    } else if (value) {
-        refuse(reader, path, "must be a whole number from 0 to 2147483647");
-    }
-}
-
-/* Replaces *list if the option is given. The items are strings or objects. */
-static void take_list(struct settings_reader *reader, const char *path, json_type item_type, json_t **list)
-{
-    json_auto_t *value = take(reader, path);
-    bool valid = json_is_array(value);
-    JX_EACH (value, item) {
-        valid &= json_typeof(item) == item_type && (item_type != JSON_STRING || *json_string_value(item));
-    }
-    if (valid) {
-        json_decref(*list);
-        *list = json_incref(value);
-    } else if (value) {
-        refuse(reader, path,
-               item_type == JSON_STRING ? "must be a list of names" : "must be a list of objects");
-    }
-}
-
-static bool has_section(struct settings_reader *reader, const char *path)
-{
-    const json_t *section = jx_get(reader->file, path);
-    if (section && !json_is_null(section) && !json_is_object(section)) {
-        refuse(reader, path, "must be a section of options");
-    }
-    return json_is_object(section);
-}
 
 static bool is_given(const char *text)
 {
@@ -151,7 +46,7 @@ static void register_each(struct settings_reader *reader, const char *path,
         struct error err = {0};
         if (!add(description, &err)) {
             AUTO_FREE char *item = xasprintf("%s[%zu]", path, JX_INDEX(description));
-            refuse(reader, item, err.message);
+            refuse_option(reader, item, err.message);
         }
     }
 }
@@ -191,7 +86,7 @@ static void read_davit(struct settings_reader *reader, struct settings *settings
     /* Kueue has options that we lack, but an unknown one in our own section is a slip of the pen. */
     JX_EACH_KEY (jx_get(reader->file, "davit"), option, value) {
         AUTO_FREE char *path = xasprintf("davit.%s", option);
-        refuse(reader, path, "is not an option; docs/configuration.md lists them");
+        refuse_option(reader, path, "is not an option; docs/configuration.md lists them");
     }
 }
 
@@ -205,8 +100,8 @@ static void read_multikueue(struct settings_reader *reader, struct settings *set
               &settings->credential_providers);
     JX_EACH (settings->credential_providers, provider) {
         if (!jx_str(provider, "name") || !jx_str(provider, "execConfig.command")) {
-            refuse(reader, "multiKueue.clusterProfile",
-                   "each provider needs a name and an execConfig.command");
+            refuse_option(reader, "multiKueue.clusterProfile",
+                          "each provider needs a name and an execConfig.command");
         }
     }
 
@@ -216,7 +111,8 @@ static void read_multikueue(struct settings_reader *reader, struct settings *set
                     text_is(dispatcher, MANAGED_BY "-dispatcher-incremental");
     settings->external_dispatcher = dispatcher && !built_in;
     if (built_in) {
-        warn(reader, "multiKueue.dispatcherName", "has no effect, since Davit chooses one worker itself");
+        warn_of_option(reader, "multiKueue.dispatcherName",
+                       "has no effect, since Davit chooses one worker itself");
     }
 }
 
@@ -260,7 +156,7 @@ static void read_fair_sharing(struct settings_reader *reader, struct settings *s
     take_list(reader, path, JSON_STRING, &settings->preemption_strategies);
     JX_EACH (settings->preemption_strategies, name) {
         if (!jx_is(name, "", "LessThanOrEqualToFinalShare") && !jx_is(name, "", "LessThanInitialShare")) {
-            refuse(reader, path, "each must be LessThanOrEqualToFinalShare or LessThanInitialShare");
+            refuse_option(reader, path, "each must be LessThanOrEqualToFinalShare or LessThanInitialShare");
         }
     }
     if (json_array_size(settings->preemption_strategies) == 0) {
@@ -295,16 +191,29 @@ static const char *transformation_fault(const json_t *rules, const json_t *rule)
     return json_object_size(rule) > known ? "may have only input, strategy, multiplyBy and outputs" : NULL;
 }
 
+static bool is_quota_check(const char *text)
+{
+    return text_is(text, "BlockUndeclared") || text_is(text, "IgnoreUndeclared");
+}
+
 static void read_resources(struct settings_reader *reader, struct settings *settings)
 {
     take_list(reader, "resources.excludeResourcePrefixes", JSON_STRING,
               &settings->excluded_resource_prefixes);
+    AUTO_FREE char *check = NULL;
+    take_text(reader, "resources.quotaCheckStrategy", is_quota_check,
+              "must be BlockUndeclared or IgnoreUndeclared", &check);
+    settings->ignores_undeclared = text_is(check, "IgnoreUndeclared");
+    if (settings->ignores_undeclared && json_array_size(settings->excluded_resource_prefixes)) {
+        refuse_option(reader, "resources.quotaCheckStrategy",
+                      "IgnoreUndeclared leaves no use for excludeResourcePrefixes; remove one");
+    }
     take_list(reader, "resources.transformations", JSON_OBJECT, &settings->resource_transformations);
     JX_EACH (settings->resource_transformations, rule) {
         const char *fault = transformation_fault(settings->resource_transformations, rule);
         if (fault) {
             AUTO_FREE char *path = xasprintf("resources.transformations[%zu]", JX_INDEX(rule));
-            refuse(reader, path, fault);
+            refuse_option(reader, path, fault);
         }
     }
     take_list(reader, "resources.deviceClassMappings", JSON_OBJECT, &settings->device_class_mappings);
@@ -312,7 +221,8 @@ static void read_resources(struct settings_reader *reader, struct settings *sett
     JX_EACH (settings->device_class_mappings, mapping) {
         if (json_array_size(jx_get(mapping, "sources"))) {
             AUTO_FREE char *path = xasprintf("resources.deviceClassMappings[%zu].sources", JX_INDEX(mapping));
-            warn(reader, path, "is not implemented in Davit, so jobs that ask for these classes wait");
+            warn_of_option(reader, path,
+                           "is not implemented in Davit, so jobs that ask for these classes wait");
         }
     }
 }
@@ -353,8 +263,20 @@ static void read_frameworks(struct settings_reader *reader, struct settings *set
             json_array_append(settings->frameworks, name);
         } else if (!jx_has(known, json_string_value(name))) {
             AUTO_FREE char *what = xasprintf("Davit does not manage %s", json_string_value(name));
-            warn(reader, "integrations.frameworks", what);
+            warn_of_option(reader, "integrations.frameworks", what);
         }
+    }
+}
+
+static void take_selector(struct settings_reader *reader, const char *path, json_t **kept)
+{
+    json_auto_t *selector = take_option(reader, path);
+    struct error err = {0};
+    if (selector && !selector_check(selector, &err)) {
+        refuse_option(reader, path, err.message);
+    } else if (selector) {
+        json_decref(*kept);
+        *kept = json_incref(selector);
     }
 }
 
@@ -363,20 +285,45 @@ static void read_scope(struct settings_reader *reader, struct settings *settings
     take_text(reader, "namespace", text_is_dns_label, "must be the name of a namespace",
               &settings->namespace);
     take_flag(reader, "manageJobsWithoutQueueName", &settings->manage_jobs_without_queue);
-    json_auto_t *selector = take(reader, "managedJobsNamespaceSelector");
-    struct error err = {0};
-    if (selector && !selector_check(selector, &err)) {
-        refuse(reader, "managedJobsNamespaceSelector", err.message);
-    } else if (selector) {
-        json_decref(settings->managed_namespaces);
-        settings->managed_namespaces = json_incref(selector);
+    take_selector(reader, "managedJobsNamespaceSelector", &settings->managed_namespaces);
+}
+
+static void read_copied_labels(struct settings_reader *reader, struct settings *settings)
+{
+    const char *path = "integrations.labelKeysToCopy";
+    take_list(reader, path, JSON_STRING, &settings->copied_labels);
+    JX_EACH (settings->copied_labels, key) {
+        if (!text_is_qualified_name(json_string_value(key)) ||
+            text_starts(json_string_value(key), "davit.dev/")) {
+            refuse_option(reader, path, "each must be a label's key, and not one of davit.dev");
+        }
     }
+}
+
+static void read_metrics(struct settings_reader *reader, struct settings *settings)
+{
+    bool exports_resources = true;
+    take_flag(reader, "metrics.enableClusterQueueResources", &exports_resources);
+    if (!exports_resources) {
+        warn_of_option(reader, "metrics.enableClusterQueueResources", "Davit always exports these series");
+    }
+    if (!has_section(reader, "metrics.localQueueMetrics")) {
+        return;
+    }
+    bool enabled = false; /* As in Kueue, once the section is there. */
+    take_flag(reader, "metrics.localQueueMetrics.enable", &enabled);
+    settings->hides_local_queues = !enabled;
+    take_selector(reader, "metrics.localQueueMetrics.localQueueSelector", &settings->measured_local_queues);
 }
 
 /* The sections that we read from, outer ones first. */
 static const char *const sections[] = {
     "davit",
+    "admissionFairSharing",
     "fairSharing",
+    "metrics",
+    "metrics.localQueueMetrics",
+    "tls",
     "integrations",
     "resources",
     "multiKueue",
@@ -391,33 +338,38 @@ static void warn_of_the_rest(struct settings_reader *reader)
 {
     static const char *const no_effect = "has no effect in Davit";
     for (size_t i = COUNT_OF(sections); i-- > 0;) {
-        json_auto_t *section = has_section(reader, sections[i]) ? take(reader, sections[i]) : NULL;
+        json_auto_t *section = has_section(reader, sections[i]) ? take_option(reader, sections[i]) : NULL;
         jx_set(reader->file, sections[i], NULL);
         JX_EACH_KEY (section, option, value) {
             AUTO_FREE char *path = xasprintf("%s.%s", sections[i], option);
-            warn(reader, path, no_effect);
+            warn_of_option(reader, path, no_effect);
         }
     }
     JX_EACH_KEY (reader->file, option, value) {
-        warn(reader, option, no_effect);
+        warn_of_option(reader, option, no_effect);
     }
 }
 
 static void read_file(struct settings_reader *reader, struct settings *settings)
 {
-    json_auto_t *version = take(reader, "apiVersion");
-    json_auto_t *kind = take(reader, "kind");
+    json_auto_t *version = take_option(reader, "apiVersion");
+    json_auto_t *kind = take_option(reader, "kind");
     reader->v1beta1 = jx_is(version, "", CONFIG_GROUP "/v1beta1");
     if (!jx_is(kind, "", "Configuration")) {
-        refuse(reader, "kind", "must be Configuration");
+        refuse_option(reader, "kind", "must be Configuration");
     }
     if (!reader->v1beta1 && !jx_is(version, "", CONFIG_GROUP "/v1beta2")) {
-        refuse(reader, "apiVersion", "must be " CONFIG_GROUP "/v1beta2");
+        refuse_option(reader, "apiVersion", "must be " CONFIG_GROUP "/v1beta2");
     }
     size_t built_in_kinds = kinds_count();
     read_scope(reader, settings);
     read_davit(reader, settings);
     read_frameworks(reader, settings, built_in_kinds);
+    read_external_frameworks(reader, settings);
+    read_copied_labels(reader, settings);
+    read_usage(reader, settings);
+    read_metrics(reader, settings);
+    read_tls(reader, settings);
     read_multikueue(reader, settings);
     read_pods_ready(reader, settings);
     read_fair_sharing(reader, settings);

@@ -1,5 +1,6 @@
 #include "manager/settings/settings.h"
 
+#include "common/base/object.h"
 #include "common/kinds/kind.h"
 #include "common/kinds/serving.h"
 
@@ -46,7 +47,19 @@ void settings_clear(struct settings *settings)
     json_decref(settings->resource_transformations);
     json_decref(settings->resources_without_room);
     json_decref(settings->device_class_mappings);
+    json_decref(settings->copied_labels);
+    json_decref(settings->measured_local_queues);
+    json_decref(settings->usage.resource_weights);
+    json_decref(settings->tls.ciphers);
+    json_decref(settings->tls.groups);
     *settings = (struct settings){0};
+}
+
+bool settings_measures(const struct settings *settings, const json_t *local_queue)
+{
+    return local_queue && !settings->hides_local_queues &&
+           (!settings->measured_local_queues ||
+            selector_matches(settings->measured_local_queues, jx_get(local_queue, "metadata.labels")));
 }
 
 bool settings_manages_kind(const struct settings *settings, const struct job_kind *kind)

@@ -33,10 +33,28 @@ struct settings {
                            serving kinds; NULL for all. */
     bool fair_sharing;
     json_t *preemption_strategies;
+    bool ignores_undeclared; /* A resource that a ClusterQueue does not cover takes no quota there. */
     json_t *excluded_resource_prefixes;
     json_t *resource_transformations;
     json_t *resources_without_room;
     json_t *device_class_mappings;
+
+    json_t *copied_labels;         /* The keys that a Workload gets from its job. */
+    bool hides_local_queues;       /* From the metrics. */
+    json_t *measured_local_queues; /* A LabelSelector; NULL for all. */
+
+    struct {
+        int64_t sampling_ms; /* 0 without admission fair sharing. */
+        int64_t half_life_ms;
+        json_t *resource_weights;
+    } usage;
+
+    /* Of the manager's port. The lists have OpenSSL's names, and are NULL for its defaults. */
+    struct {
+        bool needs_1_3;
+        json_t *ciphers;
+        json_t *groups;
+    } tls;
 
     struct {
         int64_t timeout_ms;          /* 0 disables. */
@@ -64,6 +82,8 @@ bool settings_manages_kind(const struct settings *settings, const struct job_kin
 /* Whether it queues the Pods of a serving kind or, with NULL, plain Pods; and whether any at all. */
 bool settings_manages_pods_of(const struct settings *settings, const struct serving_kind *kind);
 bool settings_manages_any_pods(const struct settings *settings);
+/* Whether a LocalQueue, which may be NULL, gets series of its own. */
+bool settings_measures(const struct settings *settings, const json_t *local_queue);
 /* Whether resources.excludeResourcePrefixes leaves a resource out of quota. */
 bool settings_excludes(const struct settings *settings, const char *resource);
 /* New amounts: what a pod's requests count as in quota, after exclusions and transformations. */

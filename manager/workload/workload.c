@@ -39,13 +39,16 @@ json_t *workload_owner_reference(const json_t *owner)
                      "controller", true);
 }
 
-json_t *workload_new(const json_t *owner, const char *name, json_t *spec)
+json_t *workload_new(const struct catalog *catalog, const json_t *owner, const char *name, json_t *spec)
 {
     json_t *workload =
         json_pack("{ss ss s{ss ss s[s] s[o]} so}", "apiVersion", KUEUE_API, "kind", "Workload", "metadata",
                   "name", name, "namespace", object_namespace(owner), "finalizers", FINALIZER_IN_USE,
                   "ownerReferences", workload_owner_reference(owner), "spec", json_copy(spec));
     jx_set(workload, "spec.active", json_true());
+    JX_EACH (catalog ? catalog_settings(catalog)->copied_labels : NULL, key) {
+        object_set_label(workload, json_string_value(key), object_label(owner, json_string_value(key)));
+    }
     object_set_label(workload, LABEL_FORMAT, FORMAT_VERSION);
     object_set_label(workload, LABEL_KUEUE_JOB_UID, object_uid(owner));
     object_set_annotation(workload, ANNOTATION_GATED_BY, object_annotation(owner, ANNOTATION_GATED_BY));

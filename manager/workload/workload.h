@@ -11,8 +11,8 @@ char *workload_name(const char *kind, const char *api_version, const char *job_n
 /* A new spec: the queue, priority and time limit come from the owner's labels. Shares pod_sets. */
 json_t *workload_spec(const struct catalog *catalog, const json_t *owner, json_t *pod_sets,
                       const char *pod_priority_class, struct error *err);
-/* A new Workload that `owner` controls. Shares spec. */
-json_t *workload_new(const json_t *owner, const char *name, json_t *spec);
+/* A new Workload that `owner` controls, with those of its labels that the settings name. Shares spec. */
+json_t *workload_new(const struct catalog *catalog, const json_t *owner, const char *name, json_t *spec);
 /* A new ownerReference to a Workload's controller. */
 json_t *workload_owner_reference(const json_t *owner);
 /* A new array, without FINALIZER_IN_USE. */

@@ -185,7 +185,7 @@ def test_unimplemented_fields_are_kept_warned_of_and_named(world):
     queue = cluster_queue(world, world.queue([world.bare], admissionScope=scope))
     assert queue["spec"]["admissionScope"] == scope and queue["spec"]["queueingStrategy"] == "BestEffortFIFO"
     assert world.manager.submit({**queue, "metadata": {"name": "other"}}, dry_run=True).warnings == [
-        "spec.admissionScope.admissionMode: Davit does not implement this, so it has no effect"]
+        "spec.admissionScope.admissionMode has no effect until the manager's configuration has admissionFairSharing"]
     world.wait_condition(queue, "FieldsIgnored", message="spec.admissionScope.admissionMode")
     edit(world, queue, admissionScope=None)
     eventually(lambda: not condition(world.manager.refresh(queue), "FieldsIgnored"))

@@ -8,8 +8,6 @@
 #include "manager/queues/ignored.h"
 #include "manager/workload/workload.h"
 
-#define NO_FAIR_ADMISSION "admission fair sharing is absent: jobs would be ordered by priority and age"
-
 struct kueue_survey {
     const json_t *objects;
     struct settings settings;
@@ -39,7 +37,7 @@ static void find(struct kueue_survey *survey, bool blocks, const json_t *object,
 static void survey_config(struct kueue_survey *survey, const char *config)
 {
     /* These tune Kueue's process, not what becomes of jobs. */
-    json_auto_t *plumbing = jx_split("health,metrics,webhook,leaderElection,controller,clientConnection,tls,"
+    json_auto_t *plumbing = jx_split("health,metrics,webhook,leaderElection,controller,clientConnection,"
                                      "internalCertManagement,pprofBindAddress,visibilityServer");
     json_auto_t *warnings = json_array();
     struct error err = {0};
@@ -48,7 +46,7 @@ static void survey_config(struct kueue_survey *survey, const char *config)
     }
     JX_EACH (warnings, warning) {
         const char *text = json_string_value(warning);
-        AUTO_FREE char *option = xstrndup(text, strcspn(text, ":"));
+        AUTO_FREE char *option = xstrndup(text, strcspn(text, ":."));
         if (!jx_has(plumbing, option)) {
             find(survey, false, NULL, "Kueue's configuration: %s", text);
         }
@@ -59,12 +57,7 @@ static void survey_fields(struct kueue_survey *survey, const json_t *object)
 {
     json_auto_t *paths = queue_object_unimplemented(object);
     JX_EACH (paths, item) {
-        const char *path = json_string_value(item);
-        if (strstr(path, "admissionScope") || strstr(path, "fairSharing")) {
-            find(survey, true, object, NO_FAIR_ADMISSION);
-        } else {
-            find(survey, true, object, "%s would have no effect", path);
-        }
+        find(survey, true, object, "%s would have no effect", json_string_value(item));
     }
 }
 

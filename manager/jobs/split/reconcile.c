@@ -179,7 +179,7 @@ static json_t *like_last_slot(const struct split_reconcile *reconcile)
     json_auto_t *last = key ? cache_get(dispatch_workloads(reconcile->source->dispatch), key) : NULL;
     json_auto_t *spec = jx_clone(jx_get(last, "spec"));
     json_object_del(spec, "active");
-    return spec ? workload_new(reconcile->job, "", spec) : NULL;
+    return spec ? workload_new(reconcile->source->env->catalog, reconcile->job, "", spec) : NULL;
 }
 
 static bool add_slot(const struct split_reconcile *reconcile)

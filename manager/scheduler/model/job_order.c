@@ -25,6 +25,17 @@ bool job_goes_before(const struct job *a, const struct job *b)
     return (order ? order : job_compare_ids(a, b)) < 0;
 }
 
+bool job_waits_ahead(const struct job *a, const struct job *b)
+{
+    const struct local_queue *first = a->local_queue;
+    const struct local_queue *second = b->local_queue;
+    if (first->queue == second->queue && first->queue->rules.by_usage &&
+        first->usage.weighted != second->usage.weighted) {
+        return first->usage.weighted < second->usage.weighted;
+    }
+    return job_goes_before(a, b);
+}
+
 char *local_queue_key(const char *namespace, const char *local_queue, const char *cluster_queue)
 {
     return xasprintf("%s/%s/%s", text_or(namespace, ""), text_or(local_queue, ""),

@@ -248,7 +248,7 @@ static wide quota_lacking(const struct queue *queue, const struct tally *demand)
 static void charge_earlier_holds(struct scheduler *s, const struct lane *lane, int sign)
 {
     ARRAY_EACH (s->holders, other) {
-        if ((*other)->hold.kind == HOLD_STARVED && job_goes_before((*other)->head, lane->head) &&
+        if ((*other)->hold.kind == HOLD_STARVED && job_waits_ahead((*other)->head, lane->head) &&
             (*other)->local_queue->queue->branch.root == lane->local_queue->queue->branch.root) {
             forecast_charge(s, *other, sign);
         }

@@ -166,7 +166,7 @@ bool hold_outranks(const struct lane *holder, const struct lane *lane, bool borr
         holder->hold.forecast.beyond_quota != borrows) {
         return borrows;
     }
-    return holder != lane && job_goes_before(holder->head, lane->head);
+    return holder != lane && job_waits_ahead(holder->head, lane->head);
 }
 
 /* A group lasts as long as its longest member. 0 if there is no limit. */

@@ -3,27 +3,27 @@
 
 #include "manager/scheduler/state.h"
 
-static struct local_queue *local_queue_ref(struct scheduler *s, const struct sched_job *given)
+struct local_queue *local_queue_ref_named(struct scheduler *s, const char *namespace, const char *name,
+                                          const char *cluster_queue)
 {
-    const char *queue =
-        given->placement ? given->placement->cluster_queue : text_or(given->cluster_queue, "");
-    AUTO_FREE char *key = local_queue_key(given->namespace, given->local_queue, queue);
+    AUTO_FREE char *key = local_queue_key(namespace, name, cluster_queue);
     struct local_queue *local_queue = map_get(&s->local_queues, key);
     if (!local_queue) {
         local_queue = NEW(struct local_queue);
         *local_queue = (struct local_queue){
             .key = map_put(&s->local_queues, key, local_queue),
             .id = next_serial(s),
-            .namespace = xstrdup(text_or(given->namespace, "")),
-            .name = xstrdup(text_or(given->local_queue, "")),
-            .queue = queue_ref_named(s, queue),
+            .namespace = xstrdup(text_or(namespace, "")),
+            .name = xstrdup(text_or(name, "")),
+            .queue = queue_ref_named(s, text_or(cluster_queue, "")),
+            .usage = {.weight = 1},
         };
     }
     local_queue->refs++;
     return local_queue;
 }
 
-static void local_queue_unref(struct scheduler *s, struct local_queue *local_queue)
+void local_queue_unref(struct scheduler *s, struct local_queue *local_queue)
 {
     if (!local_queue || --local_queue->refs) {
         return;
@@ -32,6 +32,8 @@ static void local_queue_unref(struct scheduler *s, struct local_queue *local_que
     queue_unref(s, local_queue->queue);
     tally_clear(&local_queue->ledger.reserved);
     tally_clear(&local_queue->ledger.in_use);
+    tally_clear(&local_queue->usage.entering);
+    free(local_queue->usage.consumed.at);
     free(local_queue->namespace);
     free(local_queue->name);
     free(local_queue);
@@ -266,7 +268,9 @@ static void apply(struct scheduler *s, struct job *job, struct update *update)
 
 void scheduler_put(struct scheduler *s, const struct sched_job *job)
 {
-    struct update update = {job, local_queue_ref(s, job), shape_intern(s, job)};
+    const char *queue = job->placement ? job->placement->cluster_queue : job->cluster_queue;
+    struct update update = {job, local_queue_ref_named(s, job->namespace, job->local_queue, queue),
+                            shape_intern(s, job)};
     if (job->placement) {
         update.assignment = assignment_read(s, update.shape, update.local_queue->queue, job->placement);
         update.worker = job->placement->worker;
@@ -384,6 +388,7 @@ void job_take_assignment(struct scheduler *s, struct job *job, struct assignment
         job->told = 0;
     } else {
         reservation_begin(s, job, assignment);
+        job->owes_penalty = job->local_queue->queue->rules.by_usage;
     }
     assignment_set_charged(s, assignment, true);
     reservation_note_stay(s, job->reservation);
@@ -406,6 +411,7 @@ struct job *job_cut_piece(struct scheduler *s, const struct job *whole, int piec
     job->uid = xstrdup(whole->uid);
     job->local_queue = whole->local_queue;
     job->local_queue->refs++;
+    job->owes_penalty = job->local_queue->queue->rules.by_usage;
     job->shape = whole->shape;
     job->shape->refs++;
     reservation_begin(s, job, assignment);

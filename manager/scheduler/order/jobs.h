@@ -6,6 +6,23 @@
 
 struct stay;
 
+/* Of one resource, in cores, bytes or units. */
+struct consumption {
+    const struct symbol *resource;
+    double amount;
+};
+
+/* What admission fair sharing keeps for a LocalQueue. */
+struct usage {
+    bool known; /* Its object exists, which is one reference. */
+    double weight;
+    ARRAY(struct consumption) consumed;
+    struct tally entering; /* What its jobs hold whose entry penalties are not in `consumed` yet. */
+    int64_t sampled_ms;
+    int64_t updated_ms; /* The last sample that was not all zeros. */
+    double weighted;
+};
+
 /* A LocalQueue, as the jobs that name it show it. */
 struct local_queue {
     const char *key;
@@ -15,6 +32,9 @@ struct local_queue {
     char *name;
     struct queue *queue;
     struct ledger ledger;
+    struct usage usage;
+    struct lane *first_lane;         /* Of those in its queue's line, if that goes by usage. */
+    struct ordered_link in_by_usage; /* While it has one. */
 };
 
 /* It exists while it is known or has members. */
@@ -69,6 +89,7 @@ struct job {
     struct lane *lane;               /* While it waits for quota or for a worker. */
     struct reservation *reservation; /* While it holds quota. */
     bool blocked;
+    bool owes_penalty;    /* It got quota by usage, and is not admitted yet. */
     bool awaited_victims; /* Under an earlier scheduler, until this one has tried it. */
 };
 
@@ -90,6 +111,8 @@ struct job_id job_id_of(const struct job *job);
 int job_compare_ids(const struct job *a, const struct job *b);
 /* Higher priority, then older. */
 bool job_goes_before(const struct job *a, const struct job *b);
+/* The same, but in a queue that goes by usage, the lighter user's job comes first. */
+bool job_waits_ahead(const struct job *a, const struct job *b);
 /* Makes a waiting job hold an assignment that is in force, or gives a reservation the worker that it wanted.
  */
 void job_take_assignment(struct scheduler *s, struct job *job, struct assignment *assignment);
@@ -97,6 +120,10 @@ void job_take_assignment(struct scheduler *s, struct job *job, struct assignment
 struct job *job_cut_piece(struct scheduler *s, const struct job *whole, int piece,
                           struct assignment *assignment);
 void job_forget(struct scheduler *s, struct job *job);
+struct local_queue *local_queue_ref_named(struct scheduler *s, const char *namespace, const char *name,
+                                          const char *cluster_queue);
+/* Accepts NULL. */
+void local_queue_unref(struct scheduler *s, struct local_queue *local_queue);
 /* A new string. */
 char *local_queue_key(const char *namespace, const char *local_queue, const char *cluster_queue);
 

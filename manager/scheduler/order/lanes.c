@@ -17,14 +17,27 @@ static bool job_before(const struct ordered_link *a, const struct ordered_link *
     return job_goes_before(CONTAINER_OF(a, struct job, in_lane), CONTAINER_OF(b, struct job, in_lane));
 }
 
-static bool before_in_line(const struct ordered_link *left, const struct ordered_link *right)
+static bool lane_before(const struct lane *a, const struct lane *b)
 {
-    const struct lane *a = CONTAINER_OF(left, struct lane, in_line);
-    const struct lane *b = CONTAINER_OF(right, struct lane, in_line);
     if (a->priority != b->priority) {
         return a->priority > b->priority;
     }
     return a->queued_ms != b->queued_ms ? a->queued_ms < b->queued_ms : job_goes_before(a->head, b->head);
+}
+
+static bool before_in_line(const struct ordered_link *left, const struct ordered_link *right)
+{
+    const struct lane *a = CONTAINER_OF(left, struct lane, in_line);
+    const struct lane *b = CONTAINER_OF(right, struct lane, in_line);
+    return a->band != b->band ? a->band < b->band : lane_before(a, b);
+}
+
+static bool uses_less(const struct ordered_link *left, const struct ordered_link *right)
+{
+    const struct local_queue *a = CONTAINER_OF(left, struct local_queue, in_by_usage);
+    const struct local_queue *b = CONTAINER_OF(right, struct local_queue, in_by_usage);
+    return a->usage.weighted != b->usage.weighted ? a->usage.weighted < b->usage.weighted
+                                                  : lane_before(a->first_lane, b->first_lane);
 }
 
 static bool told_before(const struct ordered_link *a, const struct ordered_link *b)
@@ -40,7 +53,26 @@ static bool due_before(const struct ordered_link *a, const struct ordered_link *
 
 struct lane *queue_first_lane(const struct queue *queue)
 {
-    return ORDERED_FIRST(&queue->line, struct lane, in_line);
+    const struct local_queue *lightest = ORDERED_FIRST(&queue->by_usage, struct local_queue, in_by_usage);
+    return lightest ? lightest->first_lane : ORDERED_FIRST(&queue->line, struct lane, in_line);
+}
+
+/* Only LocalQueues are sorted by usage, so a change of it moves one entry, however many lanes wait. */
+static void set_first_lane(struct local_queue *local_queue, struct lane *lane)
+{
+    ordered_remove(&local_queue->queue->by_usage, &local_queue->in_by_usage);
+    local_queue->first_lane = lane;
+    if (lane) {
+        ordered_add(&local_queue->queue->by_usage, &local_queue->in_by_usage, uses_less);
+    }
+}
+
+void lanes_rerank(struct scheduler *s, struct local_queue *local_queue)
+{
+    if (local_queue->first_lane) {
+        set_first_lane(local_queue, local_queue->first_lane);
+        cycle_enlist(s, local_queue->queue);
+    }
 }
 
 __attribute__((nonnull)) static struct ordered *home_of(struct scheduler *s, const struct lane *lane)
@@ -57,6 +89,11 @@ __attribute__((nonnull)) static struct ordered *home_of(struct scheduler *s, con
 /* Must follow any change of its head or state. */
 static void refile(struct scheduler *s, struct lane *lane)
 {
+    struct local_queue *local_queue = lane->local_queue;
+    if (local_queue->first_lane == lane) {
+        struct lane *next = ORDERED_NEXT(lane, struct lane, in_line);
+        set_first_lane(local_queue, next && next->band == lane->band ? next : NULL);
+    }
     if (lane->home) {
         ordered_remove(lane->home, &lane->in_line);
     }
@@ -65,10 +102,23 @@ static void refile(struct scheduler *s, struct lane *lane)
     if (lane->home) {
         lane->priority = lane->head->priority;
         lane->queued_ms = lane->head->queued_ms;
+        lane->band = local_queue->queue->rules.by_usage && lane->home != &s->urgent ? local_queue->id : 0;
         ordered_add(lane->home, &lane->in_line, before_in_line);
+        if (lane->band && (!local_queue->first_lane || lane_before(lane, local_queue->first_lane))) {
+            set_first_lane(local_queue, lane);
+        }
     }
-    cycle_enlist(s, lane->local_queue->queue);
+    cycle_enlist(s, local_queue->queue);
     s->work += 10;
+}
+
+void lanes_refile_all(struct scheduler *s, struct queue *queue)
+{
+    for (struct lane *lane = queue->lanes; lane; lane = lane->next) {
+        if (lane->home == &queue->line) {
+            refile(s, lane);
+        }
+    }
 }
 
 void lane_list_for_telling(struct scheduler *s, struct lane *lane)

@@ -55,6 +55,8 @@ struct lane {
     struct ordered_link in_line; /* In `home`. */
     int64_t queued_ms; /* These two are those of its head, which a search of the line then need not visit. */
     int32_t priority;
+    uint64_t
+        band; /* In a line that goes by usage, its LocalQueue's id, whose lanes stand together; else 0. */
     struct ordered *home;
     struct ordered jobs;
     struct job *head;
@@ -131,6 +133,10 @@ void lane_set_quota_hold(struct scheduler *s, struct lane *lane, struct tally qu
 void lanes_remove_from(struct lane **lanes, uint32_t *count, const struct lane *lane);
 /* How many more members must start at once; 0 or less once the others may follow singly. */
 int64_t members_lacking(const struct lane *lane, int64_t extra_pieces);
+/* Must follow a change of its usage. */
+void lanes_rerank(struct scheduler *s, struct local_queue *local_queue);
+/* Must follow a change of whether it goes by usage. */
+void lanes_refile_all(struct scheduler *s, struct queue *queue);
 /* The first lane in the queue's line, or NULL. */
 struct lane *queue_first_lane(const struct queue *queue);
 

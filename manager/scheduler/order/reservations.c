@@ -36,6 +36,9 @@ void job_enrol(struct scheduler *s, struct job *job, int sign)
     struct queue *queue = job->local_queue->queue;
     enter_in_ledger(&queue->ledger, reservation, sign);
     enter_in_ledger(&job->local_queue->ledger, reservation, sign);
+    if (job->owes_penalty) {
+        usage_enter_penalty(s, job, sign);
+    }
     queue->revision = next_serial(s);
     if (reservation) {
         queue->branch.root->revision = queue->revision;

@@ -357,8 +357,8 @@ static bool all_covered(const struct search *search)
     const struct shape *shape = search->assignment->shape;
     for (uint32_t set = 0; set < shape->set_count; set++) {
         ARRAY_EACH (shape->sets[set].of_quota, request) {
-            bool covered =
-                !request->amount || request->resource == trial->s->pods || count_of(search, set) <= 0;
+            bool covered = trial->s->ignores_undeclared || !request->amount ||
+                           request->resource == trial->s->pods || count_of(search, set) <= 0;
             ARRAY_EACH (trial->queue->groups, group) {
                 covered = covered || resource_group_covers(group, request->resource);
             }

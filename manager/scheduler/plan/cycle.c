@@ -144,9 +144,12 @@ static void open_tournaments(struct scheduler *s)
 static void mark_behind(struct scheduler *s, struct queue *queue)
 {
     const struct lane *first = queue_first_lane(queue);
-    struct lane *next = ORDERED_NEXT(first, struct lane, in_line);
+    struct lane *next = ORDERED_FIRST(&queue->line, struct lane, in_line);
     for (struct lane *lane = next; lane; lane = next) {
         next = ORDERED_NEXT(lane, struct lane, in_line);
+        if (lane == first) {
+            continue;
+        }
         struct explanation why = {0};
         struct trial trial = trial_of(s, lane, &why);
         if (!lane->parked && !decide_may_try(&trial)) {

@@ -29,7 +29,7 @@ static bool is_starving(const struct scheduler *s, const struct lane *lane, cons
     }
     ARRAY_EACH (s->holders, other) {
         if ((*other)->hold.kind == HOLD_STARVED && (*other)->local_queue->queue == lane->local_queue->queue &&
-            job_goes_before((*other)->head, lane->head)) {
+            job_waits_ahead((*other)->head, lane->head)) {
             return false;
         }
     }

@@ -123,6 +123,58 @@ static int by_victim_order(const void *left, const void *right)
     return order ? order : job_compare_ids(first, second);
 }
 
+struct seated_candidate {
+    struct candidate candidate;
+    uint32_t place;
+};
+
+static const struct local_queue *local_queue_of(const struct seated_candidate *seated)
+{
+    return seated->candidate.reservation->job->local_queue;
+}
+
+static int by_queue_and_place(const void *left, const void *right)
+{
+    const struct seated_candidate *a = left;
+    const struct seated_candidate *b = right;
+    int order = strcmp(local_queue_of(a)->queue->branch.name, local_queue_of(b)->queue->branch.name);
+    return order ? order : COMPARE(a->place, b->place);
+}
+
+static int by_queue_and_usage(const void *left, const void *right)
+{
+    const struct seated_candidate *a = left;
+    const struct seated_candidate *b = right;
+    int order = 0;
+    if (local_queue_of(a)->queue == local_queue_of(b)->queue) {
+        order = COMPARE(a->candidate.protected_until_ms, b->candidate.protected_until_ms);
+        order = order ? order : COMPARE(local_queue_of(b)->usage.weighted, local_queue_of(a)->usage.weighted);
+    }
+    return order ? order : by_queue_and_place(a, b);
+}
+
+/* Usage compares only within a queue, which no one order of all candidates can express. So the candidates of
+ * each queue that goes by usage trade places among themselves, the heaviest user's first. */
+static void reorder_by_usage(struct victim_search *search)
+{
+    ARRAY(struct seated_candidate) places = {0};
+    ARRAY(struct seated_candidate) wanted = {0};
+    for (uint32_t i = 0; i < search->candidates.count; i++) {
+        struct seated_candidate seated = {search->candidates.at[i], i};
+        if (local_queue_of(&seated)->queue->rules.by_usage) {
+            ARRAY_ADD(places, seated);
+            ARRAY_ADD(wanted, seated);
+        }
+    }
+    ARRAY_SORT(places, by_queue_and_place);
+    ARRAY_SORT(wanted, by_queue_and_usage);
+    for (uint32_t i = 0; i < places.count; i++) {
+        search->candidates.at[places.at[i].place] = wanted.at[i].candidate;
+    }
+    free(places.at);
+    free(wanted.at);
+}
+
 void victim_search_gather(struct victim_search *search)
 {
     const struct queue *queue = search->trial->queue;
@@ -142,4 +194,7 @@ void victim_search_gather(struct victim_search *search)
         gather_others(search);
     }
     ARRAY_SORT(search->candidates, by_victim_order);
+    if (search->trial->s->usage.sampling_ms) {
+        reorder_by_usage(search);
+    }
 }

@@ -95,6 +95,7 @@ enum preemption_policy {
 
 struct queue_rules {
     bool strict;
+    bool by_usage; /* Its LocalQueues take turns by admission fair sharing. */
     bool borrowing_tries_next;
     bool preempting_tries_next;
     bool prefers_preempting;
@@ -135,12 +136,13 @@ struct queue {
     uint64_t revision;
     struct ordered reservations; /* Lowest priority first. */
 
-    struct lane *lanes;   /* A list of all. */
-    struct lane *parked;  /* A list of those that wait for an event. */
-    struct ordered line;  /* Lanes that are to be tried, and those that block them. */
-    bool ready;           /* It is listed for the next cycle. */
-    unsigned tree_events; /* Not yet posted to the queues under its root. */
-    unsigned waking;      /* The events that its lanes are yet to hear of. */
+    struct lane *lanes;      /* A list of all. */
+    struct lane *parked;     /* A list of those that wait for an event. */
+    struct ordered line;     /* Lanes that are to be tried, and those that block them. */
+    struct ordered by_usage; /* With that rule: the LocalQueues that have lanes in line. */
+    bool ready;              /* It is listed for the next cycle. */
+    unsigned tree_events;    /* Not yet posted to the queues under its root. */
+    unsigned waking;         /* The events that its lanes are yet to hear of. */
 };
 
 struct queue *queue_ref_named(struct scheduler *s, const char *name);

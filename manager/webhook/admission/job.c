@@ -62,7 +62,7 @@ static bool gains_pods(const struct admission *admission, const struct job_kind 
 static void admit_child(struct admission *admission, const struct job_kind *kind)
 {
     const json_t *job = admission->object;
-    const struct job_kind *parent = job_parent_kind(job_is_child(job) ? job : admission->old);
+    const struct job_kind *parent = job_quota_holder_kind(job_is_child(job) ? job : admission->old);
     bool gains_by_it = job_asks_for_queue(admission->settings, kind, job) ||
                        job_asks_for_queue(admission->settings, kind, admission->old) ||
                        admission_has_default_queue(admission) || copy_find_mark(job);

@@ -71,6 +71,10 @@ static void warn(struct admission *admission)
         admission_warn(admission, "%s: Davit does not implement this, so it has no effect",
                        json_string_value(field));
     }
+    AUTO_FREE char *sharing = ignored_sharing_message(admission->catalog, admission->object);
+    if (sharing) {
+        admission_warn(admission, "%s", sharing);
+    }
     if (jx_get(admission->object, "spec.topologyName") &&
         !catalog_reads(admission->catalog, CATALOG_TOPOLOGY)) {
         admission_warn(admission, "spec.topologyName: has no effect, as " TOPOLOGIES_UNREADABLE);

@@ -205,7 +205,7 @@ static void put(const struct world *world, const char *key)
                                         .key = key,
                                         .uid = key,
                                         .namespace = text_or(jx_str(job, "ns"), "default"),
-                                        .local_queue = "local",
+                                        .local_queue = text_or(jx_str(job, "local"), "local"),
                                         .cluster_queue = text_or(jx_str(job, "queue"), "q"),
                                         .priority = (int32_t)jx_int(job, "priority", 0),
                                         .queued_wall_ms = jx_int(job, "at", 0),
@@ -475,9 +475,13 @@ static void expect(struct world *world, const char *trace)
 static void new_scheduler(struct world *world)
 {
     scheduler_free(world->scheduler);
-    world->scheduler = scheduler_new(
-        &(struct scheduler_options){jx_true(world->options, "fair"), jx_get(world->options, "strategies"),
-                                    jx_int(world->options, "starvation", 300000)});
+    world->scheduler = scheduler_new(&(struct scheduler_options){jx_true(world->options, "fair"),
+                                                                 jx_get(world->options, "strategies"),
+                                                                 jx_int(world->options, "starvation", 300000),
+                                                                 jx_true(world->options, "undeclared"),
+                                                                 {jx_int(world->options, "sampling", 0),
+                                                                  jx_int(world->options, "halfLife", 0),
+                                                                  jx_get(world->options, "weights")}});
 }
 
 /* Everything is told again, in the reverse of the natural order. */
@@ -513,6 +517,14 @@ static bool set_up(struct world *world, const char *verb, const char *name, cons
         scheduler_set_cohort(scheduler, name, object);
     } else if (text_is(verb, "queue")) {
         fields ? set_queue(world, name, fields) : scheduler_set_queue(scheduler, name, NULL, NULL);
+    } else if (text_is(verb, "local")) {
+        json_auto_t *local = json_pack("{s{ss ss} s{ss}}", "metadata", "namespace", "default", "name", name,
+                                       "spec", "clusterQueue", "q");
+        jx_set(local, "spec.fairSharing.weight", jx_ref(jx_get(fields, "weight")));
+        jx_set(local, "status.fairSharing.admissionFairSharingStatus.consumedResources",
+               jx_ref(jx_get(fields, "consumed")));
+        fields ? scheduler_set_local_queue(scheduler, local, world->wall_ms)
+               : scheduler_remove_local_queue(scheduler, local);
     } else if (text_is(verb, "ns")) {
         scheduler_set_namespace(scheduler, name, fields);
     } else if (text_is(verb, "worker")) {
@@ -551,6 +563,8 @@ static void run_with_fields(struct world *world, const char *line, const char *v
     } else if (text_is(verb, "options")) {
         json_object_update(world->options, fields);
         restart(world);
+    } else if (text_is(verb, "sample")) {
+        scheduler_sample_usage(world->scheduler, world->wall_ms);
     } else if (text_is(verb, "node")) {
         set_node(world, jx_str(fields, "worker"), name, fields);
     } else if (text_is(verb, "bind")) {

@@ -1,11 +1,12 @@
 /* A scheduler with a pretend fleet around it, driven by scripts. Steps end with ";". Each is a verb, a name,
  * and the inside of a YAML flow map. Amounts are {cpu, gpu, mem} in whole CPUs, GPUs and bytes.
  *
- *   options    fair, strategies, starvation             first, and with no name
+ *   options    fair, strategies, starvation, undeclared, sampling, halfLife, weights: first, and with no name
  *   flavor F   its spec
  *   topology T levels: node labels
  *   cohort C   quota, and its spec                       quota: {F: {cpu: 4 or [nominal, borrow, lend]}}
  *   queue Q    quota or groups, workers, policy, later, inactive, minRunTime, and its spec
+ *   local L    weight, consumed: a LocalQueue of q, which jobs name as `local`; `sample all` samples usage
  *   ns N       its labels
  *   worker W   nodes, amounts, unknown, unavailable, abilities, elastic, overflowAfter in seconds, and pools,
  *              each with amounts; makes nodes W0, W1, ...

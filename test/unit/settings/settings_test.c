@@ -112,6 +112,34 @@ static void the_rest_draws_warnings(UNUSED void **state)
     assert_false(s.external_dispatcher);
 }
 
+static void tls_options_only_narrow(UNUSED void **state)
+{
+    AUTO_SETTINGS s = load(HEAD "tls: {curvePreferences: [29, 23], cipherSuites: [TLS_RSA_WITH_RC4_128_SHA, "
+                                "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384]}",
+                           "[]");
+    assert_json(s.tls.ciphers, "[ECDHE-ECDSA-AES256-GCM-SHA384]");
+    assert_json(s.tls.groups, "[X25519, P-256]");
+    assert_false(s.tls.needs_1_3);
+    AUTO_SETTINGS rsa =
+        load(HEAD "tls: {cipherSuites: [TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256]}",
+             "['tls.cipherSuites: has none with ECDSA and GCM or ChaCha20, so only TLS 1.3 is offered']");
+    assert_true(rsa.tls.needs_1_3);
+}
+
+static void an_external_kinds_jobs_are_its_children(UNUSED void **state)
+{
+    json_auto_t *job = from_yaml(
+        "metadata: {ownerReferences: [{apiVersion: x.example.com/v1, kind: Study, controller: true}]}");
+    assert_false(job_is_child(job));
+    AUTO_SETTINGS s = load(HEAD "integrations: {externalFrameworks: [Study.v1.x.example.com]}\n"
+                                "multiKueue: {externalFrameworks: [{name: Study.v1.x.example.com}]}",
+                           "['multiKueue.externalFrameworks[0].name: no Study is sent to a worker until "
+                           "davit.kinds describes that kind']");
+    assert_true(job_is_child(job));
+    assert_string_equal(job_quota_holder_kind(job)->resource, "studies");
+    assert_null(job_parent_kind(job));
+}
+
 static void quota_counts_transformed_requests(UNUSED void **state)
 {
     AUTO_SETTINGS s = load(
@@ -144,6 +172,19 @@ static const struct refusal {
     {"deviceClassMappings[1].deviceClassNames[0]: c is already mapped to a",
      HEAD "resources: {deviceClassMappings: [{name: a, deviceClassNames: [c]}, {name: b, deviceClassNames: "
           "[c]}]}"},
+    {"resourceWeights: must give", HEAD "admissionFairSharing: {resourceWeights: {cpu: -1}}"},
+    {"quotaCheckStrategy: must be", HEAD "resources: {quotaCheckStrategy: Ignore}"},
+    {"quotaCheckStrategy: IgnoreUndeclared leaves",
+     HEAD "resources: {quotaCheckStrategy: IgnoreUndeclared, excludeResourcePrefixes: [a]}"},
+    {"labelKeysToCopy: each must", HEAD "integrations: {labelKeysToCopy: [davit.dev/origin]}"},
+    {"externalFrameworks[0]: must have the form", HEAD "integrations: {externalFrameworks: [Run.v1]}"},
+    {"externalFrameworks[1].name: is listed twice",
+     HEAD "multiKueue: {externalFrameworks: [{name: A.v1.b}, {name: A.v1.b}]}"},
+    {"tls.minVersion: must be", HEAD "tls: {minVersion: VersionTLS11}"},
+    {"tls.cipherSuites: AES is no", HEAD "tls: {cipherSuites: [AES]}"},
+    {"tls.cipherSuites: cannot be chosen",
+     HEAD "tls: {minVersion: VersionTLS13, cipherSuites: [TLS_AES_128_GCM_SHA256]}"},
+    {"tls.curvePreferences: must be", HEAD "tls: {curvePreferences: [23, 7]}"},
     {"one object", HEAD "---\n" HEAD},
     {"line 3", HEAD "\tdavit: {}"},
     {"davit: must be a section", HEAD "davit: on"},
@@ -186,6 +227,8 @@ int main(void)
         cmocka_unit_test(davits_options_apply),
         cmocka_unit_test(v1beta1_needs_its_switches),
         cmocka_unit_test(the_rest_draws_warnings),
+        cmocka_unit_test(tls_options_only_narrow),
+        cmocka_unit_test(an_external_kinds_jobs_are_its_children),
         cmocka_unit_test(quota_counts_transformed_requests),
     };
     return RUN_CASES(refusals, check_refusal) + cmocka_run_group_tests(tests, NULL, NULL);
