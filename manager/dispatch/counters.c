@@ -22,32 +22,39 @@ enum milestone {
 static const char *const conditions[MILESTONES] = {"QuotaReserved", "Admitted", "PodsReady", "Evicted",
                                                    "Finished"};
 
-static const struct metric reserved = {"kueue_quota_reserved_workloads_total", METRIC_COUNTER,
-                                       "Workloads that were given quota.", BY_QUEUE};
-static const struct metric reserved_wait = {"kueue_quota_reserved_wait_time_seconds", METRIC_HISTOGRAM,
-                                            "Time from entering the queue to getting quota.", BY_QUEUE};
-static const struct metric admitted = {"kueue_admitted_workloads_total", METRIC_COUNTER,
-                                       "Workloads that were admitted.", BY_QUEUE};
-static const struct metric admitted_wait = {"kueue_admission_wait_time_seconds", METRIC_HISTOGRAM,
-                                            "Time from entering the queue to admission.", BY_QUEUE};
-static const struct metric checks_wait = {"kueue_admission_checks_wait_time_seconds", METRIC_HISTOGRAM,
-                                          "Time from getting quota to admission.", BY_QUEUE};
-static const struct metric ready_wait = {"kueue_ready_wait_time_seconds", METRIC_HISTOGRAM,
-                                         "Time from entering the queue until all pods were ready.", BY_QUEUE};
-static const struct metric finished = {"kueue_finished_workloads_total", METRIC_COUNTER,
-                                       "Workloads that ended, well or badly.", BY_QUEUE};
+/* One series for a ClusterQueue, and its like for a LocalQueue. */
+struct twins {
+    struct metric cluster;
+    struct metric local;
+};
+#define TWINS(variable, name, type, help)                                                                    \
+    static const struct twins variable = {{"kueue_" name, type, help, BY_QUEUE},                             \
+                                          {"kueue_local_queue_" name, type, help, BY_LOCAL_QUEUE}}
+
+TWINS(reserved, "quota_reserved_workloads_total", METRIC_COUNTER, "Workloads that were given quota.");
+TWINS(reserved_wait, "quota_reserved_wait_time_seconds", METRIC_HISTOGRAM,
+      "Time from entering the queue to getting quota.");
+TWINS(admitted, "admitted_workloads_total", METRIC_COUNTER, "Workloads that were admitted.");
+TWINS(admitted_wait, "admission_wait_time_seconds", METRIC_HISTOGRAM,
+      "Time from entering the queue to admission.");
+TWINS(checks_wait, "admission_checks_wait_time_seconds", METRIC_HISTOGRAM,
+      "Time from getting quota to admission.");
+TWINS(ready_wait, "ready_wait_time_seconds", METRIC_HISTOGRAM,
+      "Time from entering the queue until all pods were ready.");
+TWINS(start_wait, "admitted_until_ready_wait_time_seconds", METRIC_HISTOGRAM,
+      "Time from admission until all pods were ready.");
+TWINS(finished, "finished_workloads_total", METRIC_COUNTER, "Workloads that ended, well or badly.");
+TWINS(execution, "execution_time_seconds", METRIC_HISTOGRAM,
+      "Time for which a finished Workload was admitted, over all attempts.");
+static const struct metric cohort_admitted = {"kueue_cohort_subtree_admitted_workloads_total",
+                                              METRIC_COUNTER,
+                                              "Workloads that were admitted in the queues below the cohort.",
+                                              {"cohort", "priority_class", ROLE_LABEL}};
 static const struct metric evicted = {
     "kueue_evicted_workloads_total",
     METRIC_COUNTER,
     "Workloads that were evicted.",
     {"cluster_queue", "reason", "underlying_cause", "priority_class", ROLE_LABEL}};
-static const struct metric local_reserved = {"kueue_local_queue_quota_reserved_workloads_total",
-                                             METRIC_COUNTER, "Workloads that were given quota.",
-                                             BY_LOCAL_QUEUE};
-static const struct metric local_admitted = {"kueue_local_queue_admitted_workloads_total", METRIC_COUNTER,
-                                             "Workloads that were admitted.", BY_LOCAL_QUEUE};
-static const struct metric local_finished = {"kueue_local_queue_finished_workloads_total", METRIC_COUNTER,
-                                             "Workloads that ended, well or badly.", BY_LOCAL_QUEUE};
 static const struct metric local_evicted = {
     "kueue_local_queue_evicted_workloads_total",
     METRIC_COUNTER,
@@ -88,57 +95,93 @@ static double seconds_since(int64_t then_ms, int64_t wall_ms)
     return wall_ms > then_ms ? (double)(wall_ms - then_ms) / 1000 : 0;
 }
 
-static void count_eviction(const json_t *workload, const char *queue, const char *priority_class)
+/* The labels of one Workload's series. */
+struct subject {
+    const char *queue;
+    const char *priority_class;
+    const char *namespace;
+    const char *local_queue; /* NULL if that gets no series. */
+};
+
+/* Adds to a counter, or observes for a histogram. */
+static void count(const struct twins *twins, const struct subject *of, double value)
 {
-    const json_t *status = jx_get(workload, "status");
+    void (*record)(const struct metric *, const char *const *, double) =
+        twins->cluster.type == METRIC_COUNTER ? metric_add : metric_observe;
+    record(&twins->cluster, LABELS(of->queue, of->priority_class, ROLE), value);
+    if (of->local_queue) {
+        record(&twins->local, LABELS(of->local_queue, of->namespace, of->priority_class, ROLE), value);
+    }
+}
+
+static void count_eviction(const json_t *status, const struct subject *of)
+{
     const char *reason = text_or(jx_str(condition_find(status, "Evicted"), "reason"), "");
     const char *cause = text_starts(reason, DEACTIVATED_DUE_TO) ? reason + strlen(DEACTIVATED_DUE_TO) : "";
     reason = *cause ? "Deactivated" : reason;
-    metric_add(&evicted, LABELS(queue, reason, cause, priority_class, ROLE), 1);
-    metric_add(&local_evicted,
-               LABELS(jx_str(workload, "spec.queueName"), object_namespace(workload), reason, cause,
-                      priority_class, ROLE),
-               1);
+    metric_add(&evicted, LABELS(of->queue, reason, cause, of->priority_class, ROLE), 1);
+    if (of->local_queue) {
+        metric_add(&local_evicted,
+                   LABELS(of->local_queue, of->namespace, reason, cause, of->priority_class, ROLE), 1);
+    }
 }
 
-void count_milestones(const json_t *workload, unsigned milestones, int64_t wall_ms)
+static void count_in_cohorts(const struct catalog *catalog, const struct subject *of)
+{
+    const char *cohort =
+        jx_str(catalog_get(catalog, CATALOG_CLUSTER_QUEUE, NULL, of->queue), "spec.cohortName");
+    json_auto_t *visited = text_or(cohort, NULL) ? json_array() : NULL;
+    while (text_or(cohort, NULL) && !jx_has(visited, cohort)) {
+        metric_add(&cohort_admitted, LABELS(cohort, of->priority_class, ROLE), 1);
+        json_array_append_new(visited, jx_text(cohort));
+        cohort = jx_str(catalog_get(catalog, CATALOG_COHORT, NULL, cohort), "spec.parentName");
+    }
+}
+
+void count_milestones(const struct catalog *catalog, const json_t *workload, unsigned milestones,
+                      int64_t wall_ms)
 {
     const json_t *status = jx_get(workload, "status");
-    const char *queue = placement_queue_in(status);
-    const char *priority_class = jx_str(workload, "spec.priorityClassRef.name");
-    const char *const *labels = LABELS(queue, priority_class, ROLE);
-    const char *const *local_labels =
-        LABELS(jx_str(workload, "spec.queueName"), object_namespace(workload), priority_class, ROLE);
+    const json_t *local_queue = catalog_get(catalog, CATALOG_LOCAL_QUEUE, object_namespace(workload),
+                                            jx_str(workload, "spec.queueName"));
+    struct subject of = {placement_queue_in(status), jx_str(workload, "spec.priorityClassRef.name"),
+                         object_namespace(workload),
+                         settings_measures(catalog_settings(catalog), local_queue) ? object_name(local_queue)
+                                                                                   : NULL};
     int64_t queued_ms = condition_true(status, "Requeued")
                             ? condition_since_ms(status, "Requeued")
                             : timestamp_parse(jx_str(workload, "metadata.creationTimestamp"));
     double waited = seconds_since(queued_ms, wall_ms);
     if (milestones & 1U << RESERVED) {
-        metric_add(&reserved, labels, 1);
-        metric_add(&local_reserved, local_labels, 1);
-        metric_observe(&reserved_wait, labels, waited);
+        count(&reserved, &of, 1);
+        count(&reserved_wait, &of, waited);
     }
     if (milestones & 1U << ADMITTED) {
-        metric_add(&admitted, labels, 1);
-        metric_add(&local_admitted, local_labels, 1);
-        metric_observe(&admitted_wait, labels, waited);
-        metric_observe(&checks_wait, labels,
-                       milestones & 1U << RESERVED
-                           ? 0
-                           : seconds_since(condition_since_ms(status, "QuotaReserved"), wall_ms));
+        count(&admitted, &of, 1);
+        count(&admitted_wait, &of, waited);
+        count(&checks_wait, &of,
+              milestones & 1U << RESERVED
+                  ? 0
+                  : seconds_since(condition_since_ms(status, "QuotaReserved"), wall_ms));
+        count_in_cohorts(catalog, &of);
     }
     if (milestones & 1U << ADMITTED && workload_cluster(workload)) {
-        metric_add(&placed, LABELS(queue, workload_cluster(workload), ROLE), 1);
+        metric_add(&placed, LABELS(of.queue, workload_cluster(workload), ROLE), 1);
     }
     if (milestones & 1U << READY && jx_is(condition_find(status, "PodsReady"), "reason", "Started")) {
-        metric_observe(&ready_wait, labels, waited);
+        count(&ready_wait, &of, waited);
+        count(&start_wait, &of, seconds_since(condition_since_ms(status, "Admitted"), wall_ms));
     }
     if (milestones & 1U << EVICTED) {
-        count_eviction(workload, queue, priority_class);
+        count_eviction(status, &of);
     }
     if (milestones & 1U << FINISHED) {
-        metric_add(&finished, labels, 1);
-        metric_add(&local_finished, local_labels, 1);
+        count(&finished, &of, 1);
+    }
+    if (milestones & 1U << FINISHED && condition_true(status, "Admitted")) {
+        count(&execution, &of,
+              seconds_since(condition_since_ms(status, "Admitted"), wall_ms) +
+                  (double)jx_int(status, "accumulatedPastExecutionTimeSeconds", 0));
     }
 }
 

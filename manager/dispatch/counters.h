@@ -1,8 +1,7 @@
 /* Counts what happens to Workloads, under Kueue's names where it has one. */
 #pragma once
 
-#include "common/base/jx.h"
-#include "common/base/map.h"
+#include "manager/catalog/catalog.h"
 
 /* Kueue's series all say which replica they come from. Only Davit's leader has any. */
 #define ROLE_LABEL "replica_role"
@@ -10,7 +9,8 @@
 
 /* The conditions that turn true from one status to the other, to be counted once that is stored. */
 unsigned milestones_between(const json_t *before, const json_t *after);
-void count_milestones(const json_t *workload, unsigned milestones, int64_t wall_ms);
+void count_milestones(const struct catalog *catalog, const json_t *workload, unsigned milestones,
+                      int64_t wall_ms);
 void count_preemption(const char *cluster_queue, const char *reason);
 void count_copy_created(const json_t *workload, int64_t since_decision_ms);
 

@@ -91,7 +91,8 @@ static bool on_status_written(void *arg, const char *key, const struct kube_repl
     tracked->unwritten_since_ms = 0;
     if (tracked->news || tracked->milestones) {
         json_auto_t *workload = cache_get(dispatch->workloads, key);
-        count_milestones(workload, tracked->milestones, clock_wall_ms(dispatch->env.clock));
+        count_milestones(dispatch->env.catalog, workload, tracked->milestones,
+                         clock_wall_ms(dispatch->env.clock));
         announce(dispatch->env.events, workload, tracked->news);
     }
     return false;

@@ -1,4 +1,5 @@
 /* Queues and workers as metrics, worked out at each scrape so that they cost nothing in between. */
+#include <math.h>
 #include <string.h>
 
 #include "common/base/metrics.h"
@@ -35,6 +36,29 @@ GAUGE(local_reserving, "kueue_local_queue_reserving_active_workloads", "Workload
       "namespace", ROLE_LABEL);
 GAUGE(local_admitted, "kueue_local_queue_admitted_active_workloads",
       "Admitted Workloads that have not finished.", "name", "namespace", ROLE_LABEL);
+GAUGE(local_status, "kueue_local_queue_status", "1 for the status of the LocalQueue's condition Active.",
+      "name", "namespace", "active", ROLE_LABEL);
+GAUGE(local_reservation, "kueue_local_queue_resource_reservation", "Quota that is held.", "name", "namespace",
+      "flavor", "resource", ROLE_LABEL);
+GAUGE(local_usage, "kueue_local_queue_resource_usage", "Quota that admitted Workloads hold.", "name",
+      "namespace", "flavor", "resource", ROLE_LABEL);
+GAUGE(local_share, "kueue_local_queue_admission_fair_sharing_usage",
+      "The weighted usage by which its jobs are ordered.", "name", "namespace", "cluster_queue", ROLE_LABEL);
+GAUGE(queue_info, "kueue_cluster_queue_info", "1, with the cohorts above the ClusterQueue.", "cluster_queue",
+      "parent_cohort", "root_cohort", ROLE_LABEL);
+GAUGE(queue_share, "kueue_cluster_queue_weighted_share",
+      "What it borrows, in thousandths of what can be lent, over its weight.", "cluster_queue", "cohort",
+      ROLE_LABEL);
+GAUGE(cohort_info, "kueue_cohort_info", "1, with the cohorts above the cohort.", "cohort", "parent_cohort",
+      "root_cohort", ROLE_LABEL);
+GAUGE(cohort_share, "kueue_cohort_weighted_share",
+      "What it borrows, in thousandths of what can be lent, over its weight.", "cohort", ROLE_LABEL);
+GAUGE(cohort_quota, "kueue_cohort_subtree_quota", "Its own quota, and what those below it lend.", "cohort",
+      "flavor", "resource", ROLE_LABEL);
+GAUGE(cohort_reservation, "kueue_cohort_subtree_resource_reservations",
+      "Quota that the queues below it hold.", "cohort", "flavor", "resource", ROLE_LABEL);
+GAUGE(cohort_admitted, "kueue_cohort_subtree_admitted_active_workloads",
+      "Admitted Workloads of the queues below it that have not finished.", "cohort", ROLE_LABEL);
 GAUGE(state, "davit_worker_state", "1 for the state that the worker is in.", "cluster", "state");
 GAUGE(placed, "davit_worker_workloads", "Unfinished Workloads on the worker.", "cluster");
 GAUGE(stranded, "davit_worker_stranded_workloads",
@@ -106,11 +130,75 @@ static void collect_queue(const struct dispatch_env *env, const json_t *queue, j
     }
 }
 
+/* As in Kueue, there is no series for an amount of 0. */
+static void set_cohort_amount(const struct metric *metric, const char *cohort, const json_t *cell,
+                              const char *key)
+{
+    const char *resource = jx_str(cell, "resource");
+    double amount = (double)jx_int(cell, key, 0) / (resource_scale(resource) == QUANTITY_MILLI ? 1000 : 1);
+    if (amount > 0) {
+        metric_set(metric, LABELS(cohort, jx_str(cell, "flavor"), resource, ROLE), amount);
+    }
+}
+
+static void collect_branch(void *arg, const struct branch_view *branch)
+{
+    const struct readapi *readapi = arg;
+    bool shares = readapi->env.settings->fair_sharing;
+    metric_set(branch->is_cohort ? &cohort_info : &queue_info,
+               LABELS(branch->name, branch->parent, branch->root, ROLE), 1);
+    if (!branch->is_cohort) {
+        if (shares) { /* Kueue says NaN for a borrower of weight 0. */
+            metric_set(&queue_share, LABELS(branch->name, branch->parent, ROLE),
+                       isinf(branch->share) ? NAN : branch->share);
+        }
+        return;
+    }
+    if (shares) {
+        metric_set(&cohort_share, LABELS(branch->name, ROLE), branch->share);
+    }
+    metric_set(&cohort_admitted, LABELS(branch->name, ROLE), (double)branch->admitted);
+    JX_EACH (branch->cells, cell) {
+        set_cohort_amount(&cohort_quota, branch->name, cell, "quota");
+        set_cohort_amount(&cohort_reservation, branch->name, cell, "reserved");
+    }
+}
+
+static void set_local_amounts(const struct metric *metric, const json_t *queue, const json_t *flavors)
+{
+    JX_EACH (flavors, flavor) {
+        JX_EACH (jx_get(flavor, "resources"), entry) {
+            set_quantity(metric,
+                         LABELS(object_name(queue), object_namespace(queue), jx_str(flavor, "name"),
+                                jx_str(entry, "name"), ROLE),
+                         jx_get(entry, "total"));
+        }
+    }
+}
+
+static void set_local_status(const json_t *queue)
+{
+    static const char *const statuses[] = {"True", "False", "Unknown"};
+    const char *active =
+        text_or(jx_str(condition_find(jx_get(queue, "status"), CONDITION_ACTIVE), "status"), "Unknown");
+    for (size_t i = 0; i < COUNT_OF(statuses); i++) {
+        metric_set(&local_status, LABELS(object_name(queue), object_namespace(queue), statuses[i], ROLE),
+                   text_is(active, statuses[i]));
+    }
+}
+
 static void collect_local_queue(const struct readapi *readapi, const json_t *queue, const json_t *active)
 {
     const char *name = object_name(queue);
     const char *namespace = object_namespace(queue);
     const char *cluster_queue = text_or(jx_str(queue, "spec.clusterQueue"), "");
+    double ended = (double)dispatch_finished(readapi->dispatch, namespace, name);
+    if (catalog_get(readapi->env.catalog, CATALOG_CLUSTER_QUEUE, NULL, cluster_queue)) {
+        metric_add(&finished, LABELS(cluster_queue, ROLE), ended);
+    }
+    if (!settings_measures(readapi->env.settings, queue)) {
+        return;
+    }
     json_auto_t *status =
         scheduler_local_queue_status(readapi->env.scheduler, namespace, name, cluster_queue);
     const char *const *labels = LABELS(name, namespace, ROLE);
@@ -124,10 +212,13 @@ static void collect_local_queue(const struct readapi *readapi, const json_t *que
     metric_set(&local_pending, LABELS(name, namespace, "active", ROLE), admissible);
     metric_set(&local_pending, LABELS(name, namespace, "inadmissible", ROLE), all - admissible);
 
-    double ended = (double)dispatch_finished(readapi->dispatch, namespace, name);
     metric_set(&local_finished, labels, ended);
-    if (catalog_get(readapi->env.catalog, CATALOG_CLUSTER_QUEUE, NULL, cluster_queue)) {
-        metric_add(&finished, LABELS(cluster_queue, ROLE), ended);
+    set_local_status(queue);
+    set_local_amounts(&local_reservation, queue, jx_get(status, "flavorsReservation"));
+    set_local_amounts(&local_usage, queue, jx_get(status, "flavorsUsage"));
+    if (readapi->env.settings->usage.sampling_ms) {
+        metric_set(&local_share, LABELS(name, namespace, cluster_queue, ROLE),
+                   scheduler_local_queue_usage(readapi->env.scheduler, queue));
     }
 }
 
@@ -158,6 +249,7 @@ static void collect(void *arg)
     JX_EACH (queues, queue) {
         collect_queue(env, queue, local_active);
     }
+    scheduler_visit_branches(env->scheduler, collect_branch, arg);
     json_auto_t *local_queues = catalog_list(env->catalog, CATALOG_LOCAL_QUEUE, NULL);
     JX_EACH (local_queues, queue) {
         collect_local_queue(readapi, queue, local_active);
@@ -172,6 +264,13 @@ static void collect(void *arg)
     }
 }
 
+static bool cohort_is_named(const struct catalog *catalog, const char *name)
+{
+    json_auto_t *queues = catalog_list(catalog, CATALOG_CLUSTER_QUEUE, NULL);
+    json_auto_t *cohorts = catalog_list(catalog, CATALOG_COHORT, NULL);
+    return jx_find(queues, "spec.cohortName", name) || jx_find(cohorts, "spec.parentName", name);
+}
+
 static void forget_deleted_queue(void *arg, enum catalog_kind kind, const char *key)
 {
     const struct readapi *readapi = arg;
@@ -179,9 +278,16 @@ static void forget_deleted_queue(void *arg, enum catalog_kind kind, const char *
         metrics_forget("cluster_queue", key);
         metrics_forget("preempting_cluster_queue", key);
     }
+    if (kind == CATALOG_COHORT && key && !catalog_get(readapi->env.catalog, kind, NULL, key) &&
+        !cohort_is_named(readapi->env.catalog, key)) {
+        metrics_forget("cohort", key);
+    }
     const char *slash = kind == CATALOG_LOCAL_QUEUE && key ? strchr(key, '/') : NULL;
     AUTO_FREE char *namespace = slash ? xasprintf("%.*s", (int)(slash - key), key) : NULL;
-    if (slash && !catalog_get(readapi->env.catalog, kind, namespace, slash + 1)) {
+    const json_t *queue = slash ? catalog_get(readapi->env.catalog, kind, namespace, slash + 1) : NULL;
+    /* Its labels may have taken it out of the selector. */
+    if (slash && (!queue || (readapi->env.settings->measured_local_queues &&
+                             !settings_measures(readapi->env.settings, queue)))) {
         metrics_forget_object(namespace, slash + 1);
     }
 }

@@ -32,8 +32,9 @@ def test_the_alerts_fire_and_the_dashboard_s_queries_parse(tmp_path):
 def test_metrics_follow_jobs_under_kueue_s_names(world):
     agent_port = free_port()
     world.davit.start_agent(world.bare, f"--listen=127.0.0.1:{agent_port}")
+    cohort = world.name("cohort")
     queue = world.queue([world.bare], quota={"cpu": {"nominalQuota": 4, "borrowingLimit": "500m", "lendingLimit": 1}},
-                        cohortName=world.name("cohort"), preemption={"withinClusterQueue": "LowerPriority"})
+                        cohortName=cohort, preemption={"withinClusterQueue": "LowerPriority"})
     urgent = world.manager.create(kinds.WORKLOAD_PRIORITY_CLASS.new(world.name("urgent"), value=9))["metadata"]["name"]
     low = world.job(cpu=3, gpu=1)
     world.report(world.wait_copy(low), "Running")
@@ -64,7 +65,14 @@ def test_metrics_follow_jobs_under_kueue_s_names(world):
     for name in ("quota_reserved_workloads_total", "admitted_workloads_total"):
         expect_twins(2, name)
         expect_twins(1, name, priority_class=urgent)
-    expect(2, "kueue_admission_wait_time_seconds_count", **own)
+    expect_twins(2, "admission_wait_time_seconds_count")
+    expect(1, "kueue_local_queue_status", active="True", **local)
+    expect(2.5, "kueue_local_queue_resource_usage", resource="cpu", **local)
+    expect(1, "kueue_cluster_queue_info", parent_cohort=cohort, root_cohort=cohort, **own)
+    for name, value in {"quota": 1, "resource_reservations": 2.5}.items():
+        expect(value, f"kueue_cohort_subtree_{name}", cohort=cohort, resource="cpu")
+    for name, value in {"admitted_active_workloads": 1, "admitted_workloads_total": 2}.items():
+        expect(value, f"kueue_cohort_subtree_{name}", cohort=cohort)
     expect(1, "kueue_admission_wait_time_seconds_count", priority_class=urgent, **own)
     expect(1, "kueue_ready_wait_time_seconds_count", **own)
     expect_twins(1, "evicted_workloads_total", reason="Preempted")
@@ -77,6 +85,7 @@ def test_metrics_follow_jobs_under_kueue_s_names(world):
     expect(14, "davit_worker_free", cluster="worker3", resource=GPU)
     world.finish(high)
     expect_twins(1, "finished_workloads_total")
+    expect_twins(1, "execution_time_seconds_count")
     expect_twins(1, "finished_workloads")
 
     world.davit.wait_agent(world.bare)
