@@ -46,7 +46,7 @@ static const struct row {
     {"another controller's check passes", OBJECT("AdmissionCheck", "spec: {controllerName: example.com/c}")},
     {"admission fair sharing passes",
      OBJECT("ClusterQueue", "spec: {admissionScope: {admissionMode: UsageBasedAdmissionFairSharing}}"),
-     .config = CONFIG "admissionFairSharing: {}}"},
+     .config = CONFIG "admissionFairSharing: {usageHalfLifeTime: 1h}}"},
     {"any other ignored field", OBJECT("MultiKueueConfig", "spec: {quotaManagement: Automated}"),
      "spec.quotaManagement", true},
     {"a missing Secret", CLUSTER, "Secret s is not", true},
@@ -65,8 +65,8 @@ static const struct row {
     {"options of Kueue's process pass", "",
      .config = CONFIG "webhook: {port: 1}, metrics: {bindAddress: a}, leaderElection: {}}"},
     {"an option without effect", "", "featureGates: has no effect", .config = CONFIG "featureGates: {}}"},
-    {"an integration that is only turned on", "", "does not manage pod",
-     .config = CONFIG "integrations: {frameworks: [pod]}}"},
+    {"an integration that is only turned on", "", "does not manage a.io/b",
+     .config = CONFIG "integrations: {frameworks: [a.io/b]}}"},
     {"a configuration that Davit refuses", "", "would refuse", true, CONFIG "namespace: 1}"},
 };
 

@@ -72,7 +72,7 @@ static void the_status_has_what_was_consumed(UNUSED void **state)
         &world,
         "drop local a; job j local: a, cpu: 4; local a consumed: {cpu: 500m, memory: 1Ti}; expect j; edit j");
     assert_consumed(&world, "{cpu: '2.5', memory: '1099511627776'}");
-    world_do(&world, "advance 1000; sample all");
+    world_do(&world, "advance 999; sample all"); /* The admission took a millisecond. */
     assert_consumed(&world, "{cpu: '3.25', memory: '549755813888'}");
     world_do(&world, "finish j; advance 100000; sample all");
     assert_consumed(&world, "{cpu: '0'}");

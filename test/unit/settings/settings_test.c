@@ -104,9 +104,9 @@ static void v1beta1_needs_its_switches(UNUSED void **state)
 static void the_rest_draws_warnings(UNUSED void **state)
 {
     AUTO_SETTINGS s = load(
-        HEAD "webhook: {port: 9443}\nintegrations: {frameworks: [pod]}\n"
+        HEAD "webhook: {port: 9443}\nintegrations: {frameworks: [a.io/b]}\n"
              "multiKueue: {gcInterval: 1m, dispatcherName: kueue.x-k8s.io/multikueue-dispatcher-incremental}",
-        "['integrations.frameworks: Davit does not manage pod', "
+        "['integrations.frameworks: Davit does not manage a.io/b', "
         "'multiKueue.dispatcherName: has no effect, since Davit chooses one worker itself', "
         "'multiKueue.gcInterval: has no effect in Davit', 'webhook: has no effect in Davit']");
     assert_false(s.external_dispatcher);
