@@ -94,9 +94,35 @@ static void a_penalty_lapses_unless_the_job_is_admitted(UNUSED void **state)
     world_end(&world);
 }
 
+/* The line is kept up entry by entry, and the list of pending jobs is sorted afresh. */
+static void the_next_job_is_the_first_that_is_listed(UNUSED void **state)
+{
+    struct world world;
+    world_start(&world);
+    world_do(&world, OPTIONS("") QUEUE("", "9999") TEAMS("", "weight: 3") "local c consumed: {cpu: 20}");
+    for (int i = 0; i < 300; i++) {
+        world_do(&world, "job j%d local: %c, cpu: %d, priority: %d", i, "abcab"[i % 5], 1 + i % 7, i % 11);
+    }
+    for (int i = 0; i < 300; i++) {
+        world_do(&world, i % 9 ? "advance 50" : "advance 50; sample all");
+        json_auto_t *pending = scheduler_pending(world.scheduler, "q");
+        json_auto_t *decision = world_step(&world);
+        while (decision && !jx_is(decision, "type", "admit")) {
+            json_decref(decision);
+            decision = world_step(&world);
+        }
+        assert_string_equal(text_or(jx_str(decision, "jobs.0.key"), ""), jx_str(pending, "0.key"));
+        if (i % 2) {
+            world_do(&world, "finish %s", jx_str(pending, "0.key"));
+        }
+    }
+    world_end(&world);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(the_status_has_what_was_consumed),
+                                       cmocka_unit_test(the_next_job_is_the_first_that_is_listed),
                                        cmocka_unit_test(a_penalty_lapses_unless_the_job_is_admitted)};
     return RUN_CASES(scripts, run_script) + cmocka_run_group_tests(tests, NULL, NULL);
 }
