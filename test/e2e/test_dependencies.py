@@ -135,7 +135,8 @@ def test_an_account_goes_with_its_pull_secrets_and_no_rights(world, sources):
     assert world.worker1.refresh(service)["spec"]["selector"] == {"a": "c"}
     for each in job, second:
         world.finish(each)
-    eventually(lambda: not any(cluster.exists(obj) for cluster in world.workers for obj in (account, service, sources[1])),
+    copied = account, service, sources[1]
+    eventually(lambda: not any(cluster.exists(obj) for cluster in world.workers for obj in copied),
                "the copies to leave")
 
 

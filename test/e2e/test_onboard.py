@@ -32,7 +32,7 @@ def test_a_team_gets_its_namespace_on_present_and_later_workers(world, team):
     assert done.returncode == 0, done.stderr
     assert f"worker1: namespace/{name} ready" in done.stdout
     assert f"worker2: namespace/{name} is the worker's own" in done.stdout
-    assert [level(cluster, team) for cluster in (world.manager, world.worker1, world.bare)] == ["baseline"] * 2 + [False]
+    assert level(world.manager, team) == level(world.worker1, team) == "baseline" and not world.bare.exists(team)
     assert onboard(world, team, queue).stdout.count("unchanged") == 2
 
     world.davit.restart()
@@ -51,7 +51,7 @@ def test_onboard_names_what_is_in_the_way(world, team):
                         ((team, closed), "would admit no job"),
                         ((team, queue, "--pod-security=high"), "--pod-security takes"),
                         ((kinds.NAMESPACE.new("kube-system"), queue), "belongs to Kubernetes"),
-                        ((kinds.NAMESPACE.new(world.ns), queue, "--local-queue", closed), "give another --local-queue")]:
+                        ((kinds.NAMESPACE.new(world.ns), queue, "--local-queue", closed), "another --local-queue")]:
         refused = onboard(world, *args)
         assert refused.returncode == 1 and cause in refused.stderr
     assert not world.manager.exists(team)

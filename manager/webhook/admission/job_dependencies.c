@@ -21,32 +21,32 @@ static bool is_listed(const json_t *list, const json_t *dependency)
     return false;
 }
 
-struct selection {
+struct dependency_choice {
     struct admission *admission;
     json_t *chosen;
     size_t considered;
 };
 
 /* What does not pass is only left out, since the workers may have their own. */
-static bool choose_if_readable(struct selection *selection, const json_t *dependency)
+static bool choose_if_readable(struct dependency_choice *choice, const json_t *dependency)
 {
     const char *kind = jx_str(dependency, "kind");
     const char *name = jx_str(dependency, "name");
-    if (is_listed(selection->chosen, dependency)) {
+    if (is_listed(choice->chosen, dependency)) {
         return false;
     }
-    if (++selection->considered > BEST_EFFORT_MAX) {
-        admission_warn(selection->admission,
+    if (++choice->considered > BEST_EFFORT_MAX) {
+        admission_warn(choice->admission,
                        "%s %s is not copied: at most %d ServiceAccounts, their pull secrets and Services are",
                        kind, name, BEST_EFFORT_MAX);
         return false;
     }
-    const json_t *allowed = admission_may_get(selection->admission, jx_str(dependency, "resource"), name);
+    const json_t *allowed = admission_may_get(choice->admission, jx_str(dependency, "resource"), name);
     if (json_is_false(allowed)) {
-        admission_warn(selection->admission,
+        admission_warn(choice->admission,
                        "%s %s is not copied, since you may not get it; the worker needs its own", kind, name);
     } else if (allowed) {
-        json_array_append_new(selection->chosen, jx_ref(dependency));
+        json_array_append_new(choice->chosen, jx_ref(dependency));
     }
     return json_is_true(allowed);
 }
@@ -66,7 +66,7 @@ static json_t *pull_secrets_of(struct admission *admission, const char *account)
 
 /* `judged` are those that an earlier writer was checked for, with `approved` as the outcome. They are not
  * checked again, or an administrator's edit would approve what the submitter may not read. */
-static void choose_best_effort(struct selection *selection, const json_t *named, const json_t *judged,
+static void choose_best_effort(struct dependency_choice *choice, const json_t *named, const json_t *judged,
                                const json_t *approved)
 {
     json_auto_t *pull_secrets = json_array();
@@ -74,27 +74,27 @@ static void choose_best_effort(struct selection *selection, const json_t *named,
     JX_EACH (named, dependency) {
         enum dependency_kind kind = dependency_kind_of(dependency);
         if (!dependency_is_best_effort(kind) ||
-            dependency_is_made_by(dependency, selection->admission->object)) {
+            dependency_is_made_by(dependency, choice->admission->object)) {
             continue;
         }
         if (is_listed(approved, dependency)) {
-            json_array_append(selection->chosen, dependency);
-            selection->considered++;
+            json_array_append(choice->chosen, dependency);
+            choice->considered++;
             keeps_account |= kind == DEPENDS_ON_ACCOUNT;
-        } else if (!is_listed(judged, dependency) && choose_if_readable(selection, dependency) &&
+        } else if (!is_listed(judged, dependency) && choose_if_readable(choice, dependency) &&
                    kind == DEPENDS_ON_ACCOUNT) {
-            json_auto_t *secrets = pull_secrets_of(selection->admission, jx_str(dependency, "name"));
+            json_auto_t *secrets = pull_secrets_of(choice->admission, jx_str(dependency, "name"));
             json_array_extend(pull_secrets, secrets);
         }
     }
     JX_EACH (keeps_account ? approved : NULL, earlier) {
         if (dependency_kind_of(earlier) == DEPENDS_ON_SECRET && jx_true(earlier, "optional") &&
-            !is_listed(selection->chosen, earlier) && ++selection->considered <= BEST_EFFORT_MAX) {
-            json_array_append(selection->chosen, earlier);
+            !is_listed(choice->chosen, earlier) && ++choice->considered <= BEST_EFFORT_MAX) {
+            json_array_append(choice->chosen, earlier);
         }
     }
     JX_EACH (pull_secrets, secret) {
-        choose_if_readable(selection, secret);
+        choose_if_readable(choice, secret);
     }
 }
 
@@ -180,7 +180,7 @@ bool admit_dependencies(struct admission *admission, const json_t *old, const js
     }
     if (asks && dispatched) {
         json_auto_t *judged = judged_before(admission, old, named);
-        choose_best_effort(&(struct selection){admission, dependencies}, named, judged, approved);
+        choose_best_effort(&(struct dependency_choice){admission, dependencies}, named, judged, approved);
     }
     if (asks && dispatched && !old && admission->advice) {
         warn_of_default_account(admission, named, dependencies);
