@@ -103,8 +103,7 @@ void announce_on_workload(struct events *events, const json_t *workload, unsigne
                           const char *message)
 {
     if (!workload_is_slot(workload)) {
-        events_add(events, workload, flags | (object_controller(workload) ? EVENT_SPARE : 0), reason,
-                   message);
+        events_add(events, workload, flags | (workload_owner(workload) ? EVENT_SPARE : 0), reason, message);
     }
 }
 
@@ -157,7 +156,7 @@ void announce(struct events *events, const json_t *workload, unsigned news)
     if (news & NEWS_ADMITTED) {
         log_debug("admitted", "workload", key, "cluster", workload_cluster(workload));
     }
-    if (object_controller(workload)) {
+    if (workload_owner(workload)) {
         tell_owner(events, workload, news);
     }
     if (!workload_is_slot(workload)) {

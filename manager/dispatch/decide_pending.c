@@ -57,7 +57,7 @@ static const char *obstacle(const struct workload_view *view, const json_t *stat
     const char *last_eviction = text_or(jx_str(condition_find(status, "Evicted"), "message"), "");
     if (!workload_active(view->workload)) {
         buffer_printf(why, "It is deactivated; set spec.active to true to queue it");
-        return "Inadmissible";
+        return "Pending";
     }
     if (view->owner->held) {
         buffer_printf(why, "%s",

@@ -8,6 +8,18 @@ enum {
     RECHECK_MS = 2000
 };
 
+struct job_news {
+    const char *reason;
+    const char *words;
+};
+
+static const struct job_news created = {"CreatedWorkload", "Created"};
+static const struct job_news updated = {"UpdatedWorkload", "Updated"};
+static const struct job_news deleted = {"DeletedWorkload", "Deleted the outdated"};
+static const struct job_news started = {"Started", "Started with the admission of"};
+static const struct job_news stopped = {"Stopped", "Stopped with the eviction of"};
+static const struct job_news suspended = {"Suspended", "Suspended until the admission of"};
+
 static void note_refusal(const struct job_source *source, const char *key, const struct kube_reply *reply,
                          const char *what)
 {
@@ -27,6 +39,17 @@ static void note_refusal(const struct job_source *source, const char *key, const
     events_warning(source->env->events, job, "WriteRefused", "%s", refusal);
 }
 
+/* Kueue's Event for the write that has just been answered, if it has one. */
+static void announce_write(const struct job_source *source, const char *key, const struct kube_reply *reply)
+{
+    struct job_link *link = map_get(&source->links, key);
+    json_auto_t *job = link && link->news && !reply->err ? job_source_get(source, key) : NULL;
+    if (job) {
+        AUTO_FREE char *message = xasprintf("%s Workload %s", link->news->words, link->workload_key);
+        events_add(source->env->events, job, EVENT_SPARE, link->news->reason, message);
+    }
+}
+
 static bool on_job_written(void *arg, const char *key, const struct kube_reply *reply)
 {
     struct job_source *source = arg;
@@ -39,6 +62,7 @@ static bool on_job_written(void *arg, const char *key, const struct kube_reply *
     if (source->cache && jx_is(job, "kind", source->kind->name)) {
         cache_absorb(source->cache, job);
     }
+    announce_write(source, key, reply);
     note_refusal(source, key, reply, "The job cannot be updated");
     return false;
 }
@@ -56,6 +80,7 @@ static bool on_workload_written(void *arg, const char *key, const struct kube_re
     if (jx_is(workload, "kind", "Workload")) {
         cache_absorb(dispatch_workloads(source->dispatch), workload);
     }
+    announce_write(source, key, reply);
     note_refusal(source, key, reply, "Its Workload cannot be written");
     return false;
 }
@@ -79,6 +104,7 @@ static void fix_workload(struct job_source *source, const char *key, struct job_
     if (fit->verdict == FIT_UPDATE) {
         guard(fit->change, workload);
     }
+    link->news = options ? &deleted : workload ? &updated : &created;
     link->writing = options || fit->set_aside ? 0 : job_agreement(job, NULL);
     reconciler_call(source->reconciler, key, source->env->api, &request, on_workload_written);
 }
@@ -172,6 +198,11 @@ static bool advance_job(struct job_source *source, const char *key, struct job_l
     if (step.action == JOB_NOTHING || (step.can_wait && !has_waited(source, key, link))) {
         return false;
     }
+    const json_t *suspend = step.action == JOB_PATCH ? jx_get(step.value, source->kind->suspend_path) : NULL;
+    link->news = !suspend                      ? NULL
+                 : !json_is_true(suspend)      ? &started
+                 : job_start_mark(job).present ? &stopped
+                                               : &suspended;
     link->writing = step.mirrors ? version : 0;
     take_step(source, key, job, &step);
     return true;

@@ -7,9 +7,10 @@
 /* Remembered about one job. */
 struct job_link {
     char *workload_key;
-    uint64_t checked;  /* Hash of the job and Workload when they were last found to agree. */
-    uint64_t mirrored; /* Hash of the copy's version whose status was last written. */
-    uint64_t writing;  /* What the call under way makes of one of those two. */
+    uint64_t checked;            /* Hash of the job and Workload when they were last found to agree. */
+    uint64_t mirrored;           /* Hash of the copy's version whose status was last written. */
+    uint64_t writing;            /* What the call under way makes of one of those two. */
+    const struct job_news *news; /* The Event that it is worth, or NULL. */
     int64_t unwritten_since_ms;
     /* Why the API server refused the last write for this attempt, to the job or its Workload; or NULL. */
     char *refusal;

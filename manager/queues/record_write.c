@@ -111,7 +111,8 @@ static void set_counters(const struct followed_kind *followed, const json_t *obj
         jx_set(status, totals[i], json_integer(jx_int(counters, totals[i], 0)));
     }
     for (size_t i = 0; i < COUNT_OF(details); i++) {
-        jx_set(status, details[i], jx_ref(jx_get(counters, details[i])));
+        const json_t *detail = jx_get(counters, details[i]);
+        jx_set(status, details[i], json_array_size(detail) || json_is_object(detail) ? jx_ref(detail) : NULL);
     }
 }
 

@@ -19,6 +19,13 @@
 #define RELEASE                                                                                              \
     "status: {admission: null, conditions: [" CONDITION("Evicted", "True") "," CONDITION("QuotaReserved",    \
                                                                                          "False") "]}"
+#define APPLIED_RELEASE(admission)                                                                           \
+    "status: {" admission                                                                                    \
+    "conditions: [" CONDITION("Evicted", "True") "," CONDITION("QuotaReserved", "False") "]}"
+#define OURS(pod_spec) "{metadata: {labels: {davit.dev/format: '1'}}, " HAVING(pod_spec) "}"
+#define HAVING(pod_spec) "spec: {podSets: [{name: main, count: 1, template: {spec: {" pod_spec "}}}]}"
+#define MEMORY(amount) "containers: [{resources: {requests: {memory: '" amount "'}}}]"
+#define USING(amount) "status: {admission: {podSetAssignments: [{resourceUsage: {memory: '" amount "'}}]}}"
 #define FINISH "status: {conditions: [" CONDITION("Finished", "True") "]}"
 #define CHECK(fields) "status: {admissionChecks: [{name: budget, " fields "}]}"
 
@@ -71,7 +78,17 @@ static const struct workload_case {
      "spec.maximumExecutionTimeSeconds: cannot"},
     {"handing it to another job", "{" ADMITTED "," OWNER("a") "}", OWNER("b"), "metadata.ownerReferences"},
     {"orphaning it", "{" ADMITTED "," OWNER("a") "}", "metadata: {ownerReferences: null}"},
+    {"respelling a quantity", OURS(MEMORY("1000000000")), HAVING(MEMORY("1G"))},
+    {"changing a large one", OURS(MEMORY("10G")), HAVING(MEMORY("20G")), "edit the job instead"},
+    {"adding empty structs and dropping zeroes",
+     OURS("hostNetwork: false, containers: [{name: c, args: []}]"),
+     "spec: {podSets: [{name: main, count: 1, template: {metadata: {}, spec: {containers: [{name: c, "
+     "resources: {}}]}}}]}"},
+    {"a label is no quantity", OURS("nodeSelector: {size: '1000'}"), HAVING("nodeSelector: {size: 1k}"),
+     "edit the job instead"},
 
+    {"respelling its usage", USING("1000000000"), USING("1G")},
+    {"lowering its usage", USING("20G"), USING("10G"), "status.admission: only Davit"},
     {"forging an admission", "{}", "status: {admission: {clusterQueue: q}}", "status.admission: only Davit"},
     {"forging Admitted", "{}", "status: {conditions: [" CONDITION("Admitted", "True") "]}",
      "Admitted: only Davit"},
@@ -82,6 +99,18 @@ static const struct workload_case {
     {"changing the attempt", ADMITTED, "status: {schedulingStats: {evictions: []}}",
      "status.schedulingStats"},
     {"another controller releases", EVICTED, RELEASE},
+    {"it releases by server-side apply", EVICTED, APPLIED_RELEASE("")},
+    {"forging under cover of that", EVICTED, APPLIED_RELEASE("admission: {clusterQueue: other}, "),
+     "status.admission: only Davit"},
+    {"it evicts its own", ADMITTED, EVICTED},
+    {"evicting a job of ours", "{" ADMITTED "," OWNER("a") "}", EVICTED, "Evicted: only Davit"},
+    {"undoing an eviction", EVICTED, ADMITTED, "Evicted: only Davit"},
+    {"it finishes and drops the other conditions", EVICTED, FINISH},
+    {"forging as it finishes", "{}",
+     "status: {conditions: [" CONDITION("Finished", "True") "," ADMITTED_CONDITIONS "]}",
+     "QuotaReserved: only Davit"},
+    {"changing what a Ready check asked for", CHECK("state: Ready"),
+     CHECK("state: Ready, podSetUpdates: [{name: main}]"), "cannot change while"},
     {"releasing a job of ours", "{" EVICTED "," OWNER("a") "}", RELEASE, "status.admission: only Davit"},
     {"another controller finishes", "{}", FINISH},
     {"finishing a job of ours", OWNER("a"), FINISH, "Finished: only Davit"},
@@ -125,8 +154,11 @@ static void check_case(void **state)
     json_auto_t *old = c->stored ? merged(base, c->stored) : NULL;
     json_auto_t *object = merged(old ? old : base, c->edit);
     json_auto_t *warnings = json_array();
-    struct admission admission = {
-        .object = object, .old = old, .is_status = text_starts(c->edit, "status"), .warnings = warnings};
+    struct admission admission = {.settings = &(struct settings){0},
+                                  .object = object,
+                                  .old = old,
+                                  .is_status = text_starts(c->edit, "status"),
+                                  .warnings = warnings};
     struct error err = {0};
     bool accepted = admit_queue_object(&admission, &err);
     if (c->error) {
@@ -151,8 +183,27 @@ static void defaults_and_warns(UNUSED void **state)
                           "this, so it has no effect']");
 }
 
+static void a_zero_that_a_client_drops_is_put_back(UNUSED void **state)
+{
+    json_auto_t *base = from_yaml(plain);
+    json_auto_t *old = merged(base, OURS("priority: 0"));
+    json_auto_t *object = merged(old, HAVING(""));
+    default_queue_object(&(struct admission){.object = object, .old = old});
+    assert_true(json_equal(object, old));
+}
+
+static void a_new_queue_has_its_finalizer_from_the_start(UNUSED void **state)
+{
+    json_auto_t *queue = from_yaml("{kind: ClusterQueue, metadata: {finalizers: [example.com/audit]}}");
+    default_queue_object(&(struct admission){.object = queue});
+    default_queue_object(&(struct admission){.object = queue});
+    assert_json(jx_get(queue, "metadata.finalizers"), "[example.com/audit, kueue.x-k8s.io/resource-in-use]");
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(defaults_and_warns)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(defaults_and_warns),
+                                       cmocka_unit_test(a_zero_that_a_client_drops_is_put_back),
+                                       cmocka_unit_test(a_new_queue_has_its_finalizer_from_the_start)};
     return RUN_CASES(cases, check_case) + cmocka_run_group_tests(tests, NULL, NULL);
 }

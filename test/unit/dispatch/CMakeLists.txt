@@ -1,1 +1,1 @@
-davit_unit_tests(davit_dispatch)
+davit_unit_tests(davit_dispatch observer_support)
