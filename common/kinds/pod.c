@@ -7,6 +7,8 @@
 #include "common/kinds/copy.h"
 #include "common/kinds/hooks.h"
 #include "common/kinds/serving.h"
+#include "common/kinds/requests.h"
+#include "common/kinds/topology_request.h"
 
 #define TOKEN_VOLUME "kube-api-access-"
 
@@ -15,6 +17,16 @@ static const char *const container_lists[] = {"spec.initContainers", "spec.conta
 bool pod_has_gate(const json_t *pod, const char *name)
 {
     return jx_find(jx_get(pod, "spec.schedulingGates"), "name", name) != NULL;
+}
+
+void pod_drop_finalizer(json_t *pod)
+{
+    json_t *finalizers = jx_get(pod, "metadata.finalizers");
+    for (size_t i = json_array_size(finalizers); i-- > 0;) {
+        if (jx_is(json_array_get(finalizers, i), "", KEY_MANAGED)) {
+            json_array_remove(finalizers, i);
+        }
+    }
 }
 
 const char *pod_group_name(const json_t *pod)
@@ -55,6 +67,37 @@ char *pod_role_hash(const json_t *pod)
     unsigned char digest[SHA256_DIGEST_LENGTH];
     SHA256((const unsigned char *)text, strlen(text), digest);
     return xasprintf("%02x%02x%02x%02x", digest[0], digest[1], digest[2], digest[3]);
+}
+
+static uint64_t hash_of(const json_t *value)
+{
+    AUTO_FREE char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
+    return text_hash(text);
+}
+
+struct pod_shape pod_shape_of(const json_t *template)
+{
+    static const char *const placing[] = {"nodeSelector", "affinity.nodeAffinity", "runtimeClassName"};
+    json_auto_t *spec = json_copy(jx_get(template, "spec"));
+    json_object_del(spec, "overhead");
+    json_auto_t *requests = pod_requests(spec, NULL);
+    json_auto_t *devices = json_object();
+    JX_EACH_KEY (requests, resource, amount) {
+        if (resource_is_extended(resource)) {
+            json_object_set(devices, resource, amount);
+        }
+    }
+    json_object_set(devices, "claims", jx_get(spec, "resourceClaims"));
+    json_auto_t *topology = topology_request_of(template, NULL);
+    json_auto_t *whole =
+        json_pack("{sO* sO sO*}", "requests", requests, "devices", devices, "topology", topology);
+    for (size_t i = 0; i < COUNT_OF(placing); i++) {
+        json_object_set(whole, placing[i],
+                        json_object_size(jx_get(spec, placing[i])) || jx_str(spec, placing[i])
+                            ? jx_get(spec, placing[i])
+                            : NULL);
+    }
+    return (struct pod_shape){hash_of(whole), hash_of(devices)};
 }
 
 static void drop_token_volume(json_t *holder, const char *list)
@@ -200,22 +243,23 @@ static void read_state(UNUSED const struct job_kind *kind, UNUSED const json_t *
         return;
     }
     const char *ended = NULL;
-    AUTO_BUFFER exits = {0};
+    AUTO_BUFFER message = {0};
+    buffer_printf(&message, "%s", text_or(jx_str(status, "message"), ""));
     static const char *const lists[] = {"initContainerStatuses", "containerStatuses"};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         JX_EACH (jx_get(status, lists[i]), container) {
             const json_t *end = jx_get(container, "state.terminated");
             const char *at = jx_str(end, "finishedAt");
             ended = at && (!ended || strcmp(at, ended) > 0) ? at : ended;
-            if (jx_int(end, "exitCode", 0)) {
-                buffer_join(&exits, ", ", "container %s exited with %lld (%s)",
+            if (failed && jx_int(end, "exitCode", 0)) {
+                buffer_join(&message, "; ", "container %s exited with %lld (%s)",
                             text_or(jx_str(container, "name"), ""), (long long)jx_int(end, "exitCode", 0),
                             text_or(jx_str(end, "reason"), "Error"));
             }
         }
     }
     state_finish(state, failed ? JOB_FAILED : JOB_SUCCEEDED, ended, jx_str(status, "reason"),
-                 text_or(jx_str(status, "message"), failed ? exits.data : NULL));
+                 buffer_text(&message));
 }
 
 static const struct kind_hooks hooks = {.roles = list_roles, .state = read_state};

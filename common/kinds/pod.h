@@ -34,6 +34,7 @@ extern const struct job_kind pod_kind;
 extern const struct job_kind pod_group_kind;
 
 bool pod_has_gate(const json_t *pod, const char *name);
+void pod_drop_finalizer(json_t *pod);
 /* NULL unless it names one. */
 const char *pod_group_name(const json_t *pod);
 /* The name that Kueue gives the pod set of such Pods in a group. */
@@ -52,3 +53,11 @@ char *pod_stamp_uid(const char *stamp);
 json_t *pod_editable(const json_t *pod);
 /* Whether two stamps stand for the same spec. */
 bool pod_stamps_share_spec(const char *a, const char *b);
+
+/* All that decides a pod's quota and nodes, and the part of it that no sidecar adds to. */
+struct pod_shape {
+    uint64_t whole;
+    uint64_t devices;
+};
+
+struct pod_shape pod_shape_of(const json_t *template);

@@ -39,6 +39,9 @@ rules:
     resources: [deviceclasses, resourceclaims, resourceslices]
     verbs: [list, watch]
   # Copies. It deletes one only to fence it.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch, delete]

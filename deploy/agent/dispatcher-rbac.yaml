@@ -90,10 +90,10 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]
-  # To keep the claims that a JobSet made from being collected with an evicted copy.
+  # To make a StatefulSet's claims, and to keep those that a JobSet made from being collected with an evicted copy.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [patch]
+    verbs: [create, patch]
   # What admission adds to a Pod decides where it fits.
   - apiGroups: [""]
     resources: [limitranges]
@@ -112,10 +112,14 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
     verbs: [get, list, create, delete]
-  # To give Pods their topology domains, and to stop those that a finished job leaves running.
+  # To copy Pods, to give them their topology domains, and to stop those that a finished job leaves running.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [patch, delete]
+    verbs: [create, patch, delete]
+  # A LeaderWorkerSet's headless Service.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, create, update, delete]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]

@@ -77,6 +77,23 @@ rules:
   - apiGroups: [training.volcano.sh]
     resources: [hyperjobs/status, hyperjobs/finalizers]
     verbs: [get, update, patch]
+  # Queued Pods: it ungates them or shows their copies' status, and deletes those that lose their quota.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list, watch]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [list, watch]
+  # A LeaderWorkerSet's headless Service goes to the worker with each group.
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get]
   # What a job's demand, priority and queue depend on.
   - apiGroups: [""]
     resources: [limitranges, namespaces]

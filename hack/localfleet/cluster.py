@@ -13,13 +13,14 @@ from typing import Iterator, Optional, Sequence
 from .client import Client
 from .kinds import NAMESPACE, NODE, SERVICE_ACCOUNT, Json
 from .pki import KeyPair
-from .processes import PYTHON_ENV, Workspace
+from .processes import PYTHON_ENV, Process, Workspace
 from .tools import kubernetes_tool
 from .waiting import eventually
 
 CONTROLLERS = ("job,cronjob,ttl-after-finished,garbagecollector,namespace,clusterrole-aggregation,serviceaccount,"
                "serviceaccount-token,root-ca-cert-publisher,resourcequota,pvc-protection,pv-protection,"
                "resource-claim-controller")
+SERVING_CONTROLLERS = "deployment,replicaset,statefulset"
 GPU = "nvidia.com/gpu"
 # Fewer garbage collections leave more of a small machine to the programs under test.
 GO_ENV = {"GOGC": "200"}
@@ -34,6 +35,7 @@ class ClusterSpec:
     name: str
     controllers: bool = True  # kube-controller-manager
     scheduler: bool = True  # kube-scheduler, and the simulated kubelet that runs what it binds
+    serving: bool = False  # Its controller manager runs SERVING_CONTROLLERS too.
     admission: str = ""  # Admission plugins beyond the default ones, with commas between.
     feature_gates: str = ""  # Of its API server, as in --feature-gates.
     shared_gates: str = ""  # The same for its controller manager too, and for its scheduler in gated_scheduler().
@@ -51,6 +53,7 @@ class Cluster(Client):
         self.api_server = workspace.process(f"{self.name}-apiserver")
         self._controller_manager = workspace.process(f"{self.name}-controller-manager")
         self._scheduler = workspace.process(f"{self.name}-scheduler")
+        self._serving_controllers = workspace.process(f"{self.name}-serving-controllers")
         self._kubelet = workspace.process(f"{self.name}-kubelet")
         self.frozen = False
 
@@ -164,11 +167,8 @@ class Cluster(Client):
 
         eventually(ready, f"the API server of {self.name}", timeout=180)
         if self.spec.controllers and not self._controller_manager.running:
-            self._controller_manager.start([
-                kubernetes_tool("kube-controller-manager"), f"--kubeconfig={self.kubeconfig}", "--secure-port=0",
-                "--leader-elect=false", f"--controllers={CONTROLLERS}", "--kube-api-qps=2000",
-                "--kube-api-burst=4000", f"--service-account-private-key-file={self.serving.key}",
-                f"--root-ca-file={self.ca.cert}", f"--feature-gates={self.spec.shared_gates}"], GO_ENV)
+            self._start_controllers(self._controller_manager,
+                                    CONTROLLERS + f",{SERVING_CONTROLLERS}" * self.spec.serving)
         if self.spec.scheduler and not self._scheduler.running:
             self._start_scheduler()
         if self.spec.scheduler and not self._kubelet.running:
@@ -193,6 +193,22 @@ class Cluster(Client):
         finally:
             self._scheduler.stop()
             self._start_scheduler()
+
+    @contextlib.contextmanager
+    def serving_controllers(self) -> Iterator[None]:
+        """Not for all tests: the Deployments that install Davit would get Pods. Each has its own account."""
+        self._start_controllers(self._serving_controllers, SERVING_CONTROLLERS, "--use-service-account-credentials")
+        try:
+            yield
+        finally:
+            self._serving_controllers.stop()
+
+    def _start_controllers(self, process: Process, controllers: str, *flags: str) -> None:
+        process.start([
+            kubernetes_tool("kube-controller-manager"), f"--kubeconfig={self.kubeconfig}", "--secure-port=0",
+            "--leader-elect=false", f"--controllers={controllers}", "--kube-api-qps=2000", "--kube-api-burst=4000",
+            f"--service-account-private-key-file={self.serving.key}", f"--root-ca-file={self.ca.cert}",
+            f"--feature-gates={self.spec.shared_gates}", *flags], GO_ENV)
 
     def _start_scheduler(self, gates: str = "") -> None:
         config = self.directory / f"{self.name}-scheduler.json"

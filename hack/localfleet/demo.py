@@ -22,7 +22,7 @@ from .tools import ToolError, kubernetes_tool
 from .waiting import eventually
 
 BIN = Path(os.environ.get("DAVIT_BIN", ROOT / "build/release/bin"))
-CLUSTERS = (ClusterSpec("manager", scheduler=False), ClusterSpec("worker1"), ClusterSpec("worker2"))
+CLUSTERS = (ClusterSpec("manager", scheduler=False, serving=True), ClusterSpec("worker1"), ClusterSpec("worker2"))
 QUEUE = "gpus"
 SCRIPT = Script(seconds=30, log="$(POD) is training on $(CLUSTER)\n")
 RUNNING = "status.phase=Running"

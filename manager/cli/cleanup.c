@@ -4,6 +4,7 @@
 #include "manager/cli/migrate/migrate.h"
 #include "manager/cli/print.h"
 #include "manager/workload/workload.h"
+#include "common/kinds/pod.h"
 
 static struct {
     const char *manager_namespace;
@@ -87,6 +88,24 @@ static bool release_finalizers(struct remote *manager, struct error *err)
     return objects != NULL;
 }
 
+static json_t *released_pod(UNUSED const void *arg, const json_t *pod)
+{
+    json_auto_t *wanted = jx_clone(pod);
+    pod_drop_finalizer(wanted);
+    return object_guarded_patch(pod, wanted);
+}
+
+/* Their gates stay, or they would run on the manager cluster beside their copies. */
+static bool release_pods(struct remote *manager, struct error *err)
+{
+    json_auto_t *pods = json_array();
+    bool sound = list_into(pods, manager, "v1", "pods", KEY_MANAGED, err);
+    JX_EACH (pods, pod) {
+        sound = sound && update_object(manager, pod, NULL, released_pod, NULL, err);
+    }
+    return sound;
+}
+
 static bool run_cleanup(const struct cli *cli, struct error *err)
 {
     struct remote *manager = cli->manager;
@@ -95,7 +114,7 @@ static bool run_cleanup(const struct cli *cli, struct error *err)
     if (!check_kueue_is_absent(manager, err) ||
         !remote_wait(manager, options.timeout_ms, look_for_davit_to_stop, &removal, err) ||
         !delete_registrations(manager, err) || !withdraw_conversion(manager, err) ||
-        !release_finalizers(manager, err)) {
+        !release_finalizers(manager, err) || !release_pods(manager, err)) {
         return false;
     }
     print_line("Nothing waits for Davit any more. The jobs, queues and CRDs are still there.");

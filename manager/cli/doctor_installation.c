@@ -61,6 +61,11 @@ void doctor_check_deployment(struct doctor *doctor)
                     "manager: its account may not get queueviews/needs, so submitters are not told what no "
                     "worker has");
     }
+    if (doctor_manager_may_not(doctor, "patch", "", "pods/status")) {
+        doctor_find(doctor, "warn", APPLY_ROLES,
+                    "manager: its account may not patch pods/status, so Pods, Deployments, StatefulSets and "
+                    "LeaderWorkerSets run outside their queues");
+    }
     if (doctor_manager_may_not(doctor, "create", "authentication.k8s.io", "tokenreviews")) {
         doctor_find(
             doctor, "warn", APPLY_ROLES,

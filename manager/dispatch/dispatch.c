@@ -41,6 +41,16 @@ void dispatch_touch_owned(struct dispatch *dispatch, const struct owner *owner)
     }
 }
 
+void dispatch_touch_job(struct dispatch *dispatch, const struct owner *owner, const char *key)
+{
+    MAP_EACH (&dispatch->tracked, at) {
+        const struct tracked *tracked = at.value;
+        if (tracked->owner == owner && text_is(tracked->owner_key, key)) {
+            dispatch_touch(dispatch, at.key);
+        }
+    }
+}
+
 static void on_workload(void *arg, const char *key, const json_t *workload)
 {
     struct dispatch *dispatch = arg;

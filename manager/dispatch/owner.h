@@ -55,6 +55,7 @@ struct owner_view {
     bool serves;          /* Each of its pods is of use alone, so it has not stalled while one is ready. */
     bool resizes_locally; /* It starts no more pods than it has been granted, on the manager too. */
     const char *held_because; /* With `held`, unless it was suspended. Static. */
+    int64_t changes_in_ms; /* When this view may change by itself; 0 for never. */
 
     enum job_outcome outcome; /* Only once the result is stored on the manager: the copy may go after that. */
     bool cut_short;           /* The outcome is not the copy's own, so the copy must be stopped first. */
@@ -155,6 +156,8 @@ struct owner {
 void dispatch_add_owner(struct dispatch *dispatch, struct owner *owner);
 /* Asks for a reconcile over the Workload with this "namespace/name", if there is one. */
 void dispatch_touch(struct dispatch *dispatch, const char *key);
+/* The same for the Workloads of the job with this "namespace/name". */
+void dispatch_touch_job(struct dispatch *dispatch, const struct owner *owner, const char *key);
 /* The same for all Workloads of an owner, as when its cache has just synced. */
 void dispatch_touch_owned(struct dispatch *dispatch, const struct owner *owner);
 

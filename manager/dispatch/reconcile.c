@@ -292,6 +292,9 @@ void reconcile_workload(void *arg, const char *key)
     if (owner.committing && !workload_reserved(workload)) {
         return;
     }
+    if (owner.changes_in_ms) {
+        reconciler_touch_after(dispatch->reconciler, key, owner.changes_in_ms);
+    }
     /* After a restore, the job's loss may show before the Workload's. */
     if (owner.presence == OWNER_GONE && !cache_current(dispatch->workloads)) {
         owner.presence = OWNER_UNKNOWN;

@@ -1,1 +1,1 @@
-davit_library(davit_runtime davit_webhook davit_clusters davit_jobs davit_hyperjob davit_views)
+davit_library(davit_runtime davit_webhook davit_clusters davit_pods davit_hyperjob davit_views)

@@ -4,6 +4,7 @@
 #include "manager/dispatch/dispatch.h"
 #include "manager/hyperjob/hyperjobs.h"
 #include "manager/jobs/jobs.h"
+#include "manager/pods/pods.h"
 #include "manager/queues/queues.h"
 #include "manager/views/apiservices.h"
 #include "manager/views/readapi.h"
@@ -29,6 +30,8 @@ struct term {
     struct queues *queues;
     struct dispatch *dispatch;
     struct jobs *jobs;
+    struct rights *pod_rights; /* With `pods`, NULL if the configuration leaves Pods out. */
+    struct pods *pods;
     struct hyperjobs *hyperjobs;
     struct readapi *readapi;
 };
@@ -51,11 +54,23 @@ static void register_with_api_server(struct term *term)
                                                   .settings = &options->settings,
                                                   .url = options->kubeconfig ? options->advertise_url : NULL,
                                                   .own_username = shared->own_username,
-                                                  .anchor = term->anchor});
+                                                  .anchor = term->anchor,
+                                                  .pod_rights = term->pod_rights});
     term->crd_keeper = crd_keeper_new(api, loop_clock(shared->loop), WEBHOOK_CONFIGURATION);
     term->apiservices = apiservices_new(&(struct apiservices_options){
         api, loop_clock(shared->loop), shared->authority, options->settings.namespace,
         options->kubeconfig ? options->advertise_url : NULL, term->anchor});
+}
+
+static void on_pod_rights(void *arg)
+{
+    struct term *term = arg;
+    if (rights_denied(term->pod_rights)) {
+        log_warn("Pods and the serving kinds are not queued; apply this release's roles", "lacks",
+                 rights_denied(term->pod_rights));
+    }
+    pods_rights_changed(term->pods);
+    registrar_rights_changed(term->registrar);
 }
 
 struct term *term_new(const struct term_env *shared, struct history history)
@@ -65,6 +80,9 @@ struct term *term_new(const struct term_env *shared, struct history history)
     struct kube_api *api = kube_client_api(shared->client);
     struct term *term = NEW(struct term);
     term->shared = shared;
+    if (settings_manages_any_pods(settings)) {
+        term->pod_rights = rights_new(api, clock, pods_rights, on_pod_rights, term);
+    }
     register_with_api_server(term);
     term->strays = strays_new(api, clock);
     term->events = events_new(api, clock);
@@ -101,6 +119,7 @@ struct term *term_new(const struct term_env *shared, struct history history)
     term->dispatch = dispatch_new(&env);
     term->jobs = jobs_new(&env, term->dispatch);
     term->hyperjobs = hyperjobs_new(&env, term->dispatch);
+    term->pods = term->pod_rights ? pods_new(&env, term->dispatch, term->pod_rights) : NULL;
     term->readapi = readapi_new(&env, term->dispatch);
     gateway_serve_users(shared->gateway, readapi_serve, term->readapi);
     gateway_serve_agents(shared->gateway, clusters_serve_agent, term->clusters);
@@ -117,6 +136,7 @@ void term_free(struct term *term)
     readapi_free(term->readapi);
     dispatch_free(term->dispatch);
     jobs_free(term->jobs);
+    pods_free(term->pods);
     hyperjobs_free(term->hyperjobs);
     queues_free(term->queues);
     namespaces_free(term->namespaces);
@@ -127,6 +147,7 @@ void term_free(struct term *term)
     crd_keeper_free(term->crd_keeper);
     apiservices_free(term->apiservices);
     registrar_free(term->registrar);
+    rights_free(term->pod_rights);
     anchor_free(term->anchor);
     strays_free(term->strays);
     free(term);

@@ -76,9 +76,13 @@ static void step(void *arg)
         }
         return;
     }
+    /* To register without them meanwhile would let Pods past their queues. */
+    if (options->pod_rights && !rights_granted(options->pod_rights) && !rights_denied(options->pod_rights)) {
+        return;
+    }
     AUTO_FREE char *password = authority_password(options->authority);
     struct webhook_target target = {options->url, authority_bundle(options->authority), options->own_username,
-                                    password};
+                                    password, options->pod_rights && rights_granted(options->pod_rights)};
     json_auto_t *namespaces = defaulted_namespaces(options->catalog);
     keeper_want(registrar->validating, webhook_config_validating(options->settings, &target));
     keeper_want(registrar->mutating, webhook_config_mutating(options->settings, &target, namespaces));
@@ -88,6 +92,13 @@ static void on_authority(void *arg)
 {
     const struct registrar *registrar = arg;
     timer_ensure(registrar->timer, 0);
+}
+
+void registrar_rights_changed(struct registrar *registrar)
+{
+    if (registrar) {
+        timer_ensure(registrar->timer, 0);
+    }
 }
 
 static void on_catalog(void *arg, enum catalog_kind kind, const char *key)

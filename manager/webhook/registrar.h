@@ -5,6 +5,7 @@
 #include "common/net/loop.h"
 #include "manager/catalog/catalog.h"
 #include "manager/server/authority.h"
+#include "common/controller/rights.h"
 
 struct registrar;
 
@@ -18,8 +19,11 @@ struct registrar_options {
     const char *url; /* NULL for the manager's Service. */
     const char *own_username;
     const struct anchor *anchor;
+    const struct rights *pod_rights; /* NULL if Pods are not to be queued. */
 };
 
 struct registrar *registrar_new(const struct registrar_options *options);
+/* Accepts NULL. */
+void registrar_rights_changed(struct registrar *registrar);
 /* The webhooks stay registered. Accepts NULL. */
 void registrar_free(struct registrar *registrar);

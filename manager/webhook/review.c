@@ -8,12 +8,14 @@
 #include "manager/catalog/ownership.h"
 #include "manager/webhook/admission/admission.h"
 #include "manager/webhook/json_patch.h"
+#include "manager/webhook/admission/pod.h"
+#include "common/kinds/serving.h"
 
 const char *review_path(enum review_route route)
 {
     static const char *const paths[REVIEW_ROUTES] = {"/admit/v1/queued-job", "/admit/v1/other-job",
                                                      "/admit/v1/defaults",   "/admit/v1/validation",
-                                                     "/admit/v1/advice",     "/admit/v1/scale"};
+                                                     "/admit/v1/advice",     "/admit/v1/scale", "/admit/v1/pods", "/admit/v1/pod-update"};
     return paths[route];
 }
 
@@ -65,10 +67,22 @@ static bool check_defaulted(const struct job_kind *kind, const json_t *sent, con
                      "the job, too late for Davit to hold its pods back; put the label in the manifest");
 }
 
+static bool admit_pods(struct admission *admission, struct error *err)
+{
+    if (jx_is(admission->object, "kind", "ReplicaSet")) {
+        admit_replica_set(admission);
+        return true;
+    }
+    return serving_kind_of(admission->object) ? admit_serving(admission, err) : admit_new_pod(admission, err);
+}
+
 static bool admit(struct admission *admission, enum review_route route, const json_t *sent, struct error *err)
 {
     const char *api_version = text_or(jx_str(admission->object, "apiVersion"), "");
     const char *name = text_or(jx_str(admission->object, "kind"), "");
+    if (route == REVIEW_PODS || route == REVIEW_POD_UPDATE) {
+        return route == REVIEW_PODS ? admit_pods(admission, err) : admit_pod_update(admission, err);
+    }
     if (route == REVIEW_ADVICE) {
         admit_unqueued(admission);
         return true;
@@ -238,7 +252,8 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
                                   .object = edited,
                                   .old = old,
                                   .is_status = text_is(json_string_value(subresource), "status"),
-                                  .field_manager = jx_str(options, "fieldManager"),
+                                  .is_resize = text_is(json_string_value(subresource), "resize"),
+.field_manager = jx_str(options, "fieldManager"),
                                   .warnings = warnings,
                                   .must_access = must_access,
                                   .questions = review->questions,
@@ -253,7 +268,7 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
         add_patch(review, object, edited);
     }
     add_checks(review, must_access, request);
-    if (!old && (route == REVIEW_QUEUED_JOB || route == REVIEW_OTHER_JOB)) {
+    if (!old && (route == REVIEW_QUEUED_JOB || route == REVIEW_OTHER_JOB || (route == REVIEW_PODS && object_label(edited, LABEL_QUEUE)))) {
         find_missing_link(catalog, edited, review);
     }
     return true;

@@ -11,6 +11,8 @@ enum review_route {
     REVIEW_VALIDATION, /* Of those kinds and of jobs, once every mutating webhook has had its turn. */
     REVIEW_ADVICE,     /* Any object that is meant for a queue and is in none. It is never refused. */
     REVIEW_SCALE,      /* A job's scale subresource. */
+    REVIEW_PODS,       /* A new Pod, or a serving kind, that may be meant for a queue. */
+    REVIEW_POD_UPDATE, /* A change to a queued Pod that may take it out of its quota. */
     REVIEW_ROUTES,
 };
 const char *review_path(enum review_route route);

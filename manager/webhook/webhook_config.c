@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "common/base/names.h"
-#include "common/kube/client.h"
-#include "manager/webhook/review.h"
+#include "manager/webhook/webhook_parts.h"
+#include "common/kinds/pod.h"
 
 /* The start of a CEL test of `o`, the job before or after the request. Two brackets end it. */
 #define EITHER_JOB "[object, oldObject].exists(o, o != null && ("
@@ -12,64 +12,6 @@
 #define ANNOTATED(key) "('" key "' in object.metadata.?annotations.orValue({}))"
 /* Davit's mutating webhook has queued it. */
 #define TAKEN ANNOTATED(ANNOTATION_MANIFEST)
-
-enum {
-    SERVICE_PORT = 443,
-    CLOSED_TIMEOUT_SECONDS = 10,
-    OPEN_TIMEOUT_SECONDS = 3, /* What a hung manager can cost a job that is not ours. */
-};
-
-static json_t *client_config(const struct settings *settings, const struct webhook_target *target,
-                             const char *route_path)
-{
-    AUTO_FREE char *path = xasprintf("%s/%s", route_path, target->password);
-    AUTO_FREE char *bundle = base64_encode(target->ca_pem, strlen(target->ca_pem));
-    if (target->url) {
-        return json_pack("{ss ss+}", "caBundle", bundle, "url", target->url, path);
-    }
-    return json_pack("{ss s{ss ss ss si}}", "caBundle", bundle, "service", "namespace", settings->namespace,
-                     "name", MANAGER_SERVER_NAME, "path", path, "port", SERVICE_PORT);
-}
-
-static void add_condition(json_t *webhook, const char *name, json_t *expression)
-{
-    json_array_append_new(jx_array(webhook, "matchConditions"),
-                          json_pack("{ss so}", "name", name, "expression", expression));
-}
-
-/* Borrowed from `webhooks`, to which it is added. */
-static json_t *add_webhook(json_t *webhooks, const struct settings *settings,
-                           const struct webhook_target *target, const char *name, enum review_route route,
-                           json_t *rules)
-{
-    json_t *webhook = json_pack("{ss+ so sO s[s] ss ss ss si s{} s{}}", "name", name, ".davit.dev",
-                                "clientConfig", client_config(settings, target, review_path(route)), "rules",
-                                rules, "admissionReviewVersions", "v1", "sideEffects", "None", "matchPolicy",
-                                "Equivalent", "failurePolicy", "Fail", "timeoutSeconds",
-                                CLOSED_TIMEOUT_SECONDS, "namespaceSelector", "objectSelector");
-    if (route == REVIEW_QUEUED_JOB || route == REVIEW_OTHER_JOB || route == REVIEW_DEFAULTS) {
-        jx_set(webhook, "reinvocationPolicy", json_string("IfNeeded"));
-    }
-    /* Anyone can claim our field manager, and an administrator may share our account: both must hold.
-     * A JSON string is a CEL string too. */
-    json_auto_t *username = jx_text(target->own_username);
-    AUTO_FREE char *quoted = json_dumps(username, JSON_ENCODE_ANY);
-    add_condition(webhook, "not-the-manager",
-                  jx_textf("request.userInfo.username != %s || !has(request.options) || "
-                           "request.options.?fieldManager.orValue('') != '" FIELD_MANAGER "'",
-                           quoted));
-    json_array_append_new(webhooks, webhook);
-    return webhook;
-}
-
-static void add_rule(json_t *rules, const char *api_version, const char *resources)
-{
-    const char *slash = strchr(api_version, '/');
-    json_array_append_new(rules, json_pack("{s[s#] s[s] so s[ss] ss}", "apiGroups", api_version,
-                                           slash ? (int)(slash - api_version) : 0, "apiVersions",
-                                           slash ? slash + 1 : api_version, "resources", jx_split(resources),
-                                           "operations", "CREATE", "UPDATE", "scope", "*"));
-}
 
 static json_t *job_rules(const struct settings *settings, bool with_hyperjobs)
 {
@@ -116,28 +58,6 @@ static char *field_test(const struct settings *settings, enum job_field field)
     return buffer_take(&test);
 }
 
-/* A job on its way out must be able to lose its finalizers while no manager is up. */
-static void spare_deleted(json_t *webhook)
-{
-    add_condition(webhook, "not-being-deleted",
-                  json_string("oldObject == null || !has(oldObject.metadata.deletionTimestamp)"));
-}
-
-static void narrow_to_operation(json_t *webhook, const char *operation)
-{
-    jx_set(webhook, "rules", jx_clone(jx_get(webhook, "rules")));
-    JX_EACH (jx_get(webhook, "rules"), rule) {
-        jx_set(rule, "operations", json_pack("[s]", operation));
-    }
-}
-
-/* An update matches if the job does before or after it. */
-static void narrow_by_queue_label(json_t *webhook, const char *relation)
-{
-    jx_set(webhook, "objectSelector.matchExpressions",
-           json_pack("[{ss ss}]", "key", LABEL_QUEUE, "operator", relation));
-}
-
 static void narrow_to_unlabelled(json_t *webhook, const char *is_delegated, bool delegated)
 {
     narrow_by_queue_label(webhook, "DoesNotExist");
@@ -154,40 +74,12 @@ static void narrow_to_queued_updates(json_t *webhook)
     spare_deleted(webhook);
 }
 
-static json_t *namespaces_by_name(const char *relation, const json_t *names)
-{
-    return json_pack("{s[{ss ss sO}]}", "matchExpressions", "key", "kubernetes.io/metadata.name", "operator",
-                     relation, "values", names);
-}
-
-static void fail_open(json_t *webhook)
-{
-    jx_set(webhook, "failurePolicy", json_string("Ignore"));
-    jx_set(webhook, "timeoutSeconds", json_integer(OPEN_TIMEOUT_SECONDS));
-}
-
 /* Without the annotation, AKS adds to every webhook's namespaceSelector whenever it is written. */
 static json_t *configuration(const char *kind, json_t *webhooks)
 {
     return json_pack("{ss ss s{ss s{ss}} sO}", "apiVersion", WEBHOOK_API, "kind", kind, "metadata", "name",
                      WEBHOOK_CONFIGURATION, "annotations", "admissions.enforcer/disabled", "true", "webhooks",
                      webhooks);
-}
-
-/* Where a job that names no queue is Davit's all the same; NULL if nowhere. A new namespaceSelector. */
-static json_t *claiming_namespaces(const struct settings *settings, const json_t *defaulted_namespaces)
-{
-    if (!settings->manage_jobs_without_queue) {
-        return json_array_size(defaulted_namespaces) ? namespaces_by_name("In", defaulted_namespaces) : NULL;
-    }
-    json_auto_t *unmanaged = json_pack("[ss]", "kube-system", settings->namespace);
-    json_t *selector = settings->managed_namespaces ? jx_clone(settings->managed_namespaces)
-                                                    : namespaces_by_name("NotIn", unmanaged);
-    /* The manager's own installation must not wait for the manager. */
-    json_auto_t *own = json_pack("[s]", settings->namespace);
-    json_auto_t *not_own = settings->managed_namespaces ? namespaces_by_name("NotIn", own) : NULL;
-    json_array_extend(jx_array(selector, "matchExpressions"), jx_get(not_own, "matchExpressions"));
-    return selector;
 }
 
 /* The API server calls a webhook again after others have changed the job, but only if it matched the first
@@ -240,6 +132,7 @@ json_t *webhook_config_mutating(const struct settings *settings, const struct we
 {
     json_auto_t *webhooks = json_array();
     add_job_webhooks(webhooks, settings, target, defaulted_namespaces);
+    add_pod_defaulting(webhooks, settings, target, defaulted_namespaces);
     json_auto_t *workload_rules = json_array();
     add_rule(workload_rules, KUEUE_API, "workloads");
     add_webhook(webhooks, settings, target, "workloads", REVIEW_DEFAULTS, workload_rules);
@@ -309,7 +202,7 @@ static void add_advice_webhooks(json_t *webhooks, const struct settings *setting
     jx_set(any, "0.scope", json_string("Namespaced"));
     json_t *objects = add_advice_webhook(webhooks, settings, target, "unqueued-objects", any, LABELLED("o"));
     narrow_by_queue_label(objects, "Exists");
-    add_condition(objects, "not-taken", json_string("!" TAKEN));
+    add_condition(objects, "not-taken", json_string("!" TAKEN " && !('" KEY_MANAGED "' in object.metadata.?labels.orValue({}))"));
     /* Tools put one set of labels on all that they install, and Secrets are not ours to see. */
     add_condition(objects, "may-have-pods",
                   json_string("request.resource.resource in ['pods', 'replicationcontrollers'] || "
@@ -348,6 +241,7 @@ json_t *webhook_config_validating(const struct settings *settings, const struct 
     add_webhook(webhooks, settings, target, "workloads", REVIEW_VALIDATION, workload_rules);
     add_late_label_webhook(webhooks, settings, target);
     add_scale_webhook(webhooks, settings, target);
+    add_pod_validation(webhooks, settings, target);
     add_advice_webhooks(webhooks, settings, target);
     return configuration("ValidatingWebhookConfiguration", webhooks);
 }

@@ -145,8 +145,8 @@ def test_a_queue_label_that_puts_nothing_in_a_queue_draws_a_warning_and_never_bl
     def template(labels):
         return {"metadata": {"labels": {"app": "a", **labels}}, "spec": {"containers": [{"name": "a", "image": "a"}]}}
 
-    def app(kind, labels, inner):
-        return Kind("apps/v1", kind).new("a", world.ns, labels=labels,
+    def app(kind, labels, inner, namespace=world.ns):
+        return Kind("apps/v1", kind).new("a", namespace, labels=labels,
                                          spec={"selector": {"matchLabels": {"app": "a"}}, "template": template(inner)})
 
     def cron_job(labels, inner):
@@ -157,17 +157,18 @@ def test_a_queue_label_that_puts_nothing_in_a_queue_draws_a_warning_and_never_bl
     pod = kinds.POD.new("a", world.ns, labels=label, spec=template({})["spec"])
     misplaced = world.job_manifest("", labels={"team": "a"})
     misplaced["spec"]["template"]["metadata"]["labels"] = label
-    outsiders = [(pod, "kind Pod of v1"), (app("Deployment", label, {}), "kind Deployment"),
-                 (app("StatefulSet", {}, label), "kind StatefulSet"), (cron_job(label, {}), "spec.jobTemplate"),
+    outsiders = [(app("DaemonSet", label, {}), "kind DaemonSet"), (app("ReplicaSet", {}, label), "kind ReplicaSet"),
+                 (cron_job(label, {}), "spec.jobTemplate"),
                  (old_mpi_job.new("a", world.ns, labels=label), "kind MPIJob of kubeflow.org/v1"),
                  (unknown.new("a", world.ns, labels=label), "kind Notebook"), (misplaced, "own metadata.labels")]
     for manifest, warning in outsiders + [(world.job_manifest(labels=label, queue="", namespace="kube-system"),
-                                           "does not manage namespace kube-system")]:
+                                           "does not manage namespace kube-system"),
+                                          (app("Deployment", label, {}, "kube-system"), "does not manage this")]:
         assert warning in "".join(world.manager.submit(manifest, dry_run=True).warnings)
     child = {**pod, "metadata": {**pod["metadata"], "ownerReferences": [
         {"apiVersion": "batch/v1", "kind": "Job", "name": "a", "uid": "1", "controller": True}]}}
     for manifest in (child, cron_job(label, label), app("Deployment", {}, {}), hyperjob(world, label[QUEUE_LABEL],
-                     replicated()), kinds.SECRET.new("a", world.ns, labels=label)):
+                     replicated()), kinds.SECRET.new("a", world.ns, labels=label), pod, app("StatefulSet", {}, label)):
         assert world.manager.submit(manifest, dry_run=True).warnings == []
 
     world.davit.kill()

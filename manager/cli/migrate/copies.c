@@ -10,6 +10,9 @@
 #include "manager/cli/print.h"
 #include "manager/webhook/webhook_config.h"
 #include "manager/workload/workload.h"
+#include "common/kinds/pod.h"
+#include "common/kinds/serving.h"
+#include "manager/workload/job_reference.h"
 
 struct handing {
     const struct migration *migration;
@@ -95,7 +98,7 @@ static const struct job_kind *kueues_kind(const struct handing *handing, const j
 {
     const json_t *owner = object_controller(workload);
     const struct job_kind *kind = kinds_find(jx_str(owner, "apiVersion"), jx_str(owner, "kind"));
-    AUTO_FREE char *framework = kind ? xasprintf("%s/%s", kind->api_version, kind->resource) : NULL;
+    AUTO_FREE char *framework = kind == &pod_kind ? xstrdup(POD_FRAMEWORK) : kind ? xasprintf("%s/%s", kind->api_version, kind->resource) : NULL;
     /* Where the configuration lists none, Davit manages every kind but Kueue only Jobs. */
     bool managed = handing->kueue.frameworks ? jx_has(handing->kueue.frameworks, framework)
                                              : text_is(framework, "batch/v1/jobs");
@@ -185,9 +188,8 @@ static bool check_rights(struct handing *handing, const struct found_copy *seen,
 
 static void refuse(struct handing *handing, const json_t *workload, const char *why)
 {
-    const json_t *owner = object_controller(workload) ? object_controller(workload) : workload;
-    print_line("FAIL  %s %s/%s on %s: %s", jx_str(owner, "kind"), object_namespace(workload),
-               text_or(jx_str(owner, "name"), object_name(workload)),
+    struct job_reference job = workload_job(workload);
+    print_line("FAIL  %s %s/%s on %s: %s", job.kind, object_namespace(workload), job.name,
                text_or(workload_cluster(workload), "the manager"), why);
     handing->refused++;
 }
@@ -376,6 +378,9 @@ static bool complete_workload(struct handing *handing, const json_t *workload, b
 {
     const struct job_kind *kind = kueues_kind(handing, workload);
     bool runs_here = workload_may_run(workload) && !workload_cluster(workload);
+    if (runs_here && workload_is_group(workload) && workload_job(workload).serving && object_label(workload, LABEL_FORMAT)) {
+        refuse(handing, workload, "Kueue marks its Pods otherwise than Davit, and might restart them");
+    }
     if (!kind || !containers_are_partial(workload) || workload_is(workload, "Finished") ||
         (!act && !runs_here)) {
         return true;

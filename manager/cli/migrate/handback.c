@@ -8,6 +8,8 @@
 #include "manager/dispatch/provisioning/request.h"
 #include "manager/jobs/step.h"
 #include "manager/workload/transitions.h"
+#include "common/kinds/pod.h"
+#include "manager/workload/job_reference.h"
 
 /* These keep the worker's scheduler from admitting a new twin itself, or preempting for it. Only a gate can
  * be there from the start, but Kueue revokes a gated Workload's admission, so a backoff takes its place. */
@@ -257,6 +259,9 @@ static bool has_asked_for_nodes(const json_t *workload)
 struct handback_step handback_decide(const struct handback_view *view)
 {
     const char *job_uid = jx_str(object_controller(view->workload), "uid");
+    if (view->kind == &pod_kind || workload_is_group(view->workload)) {
+        return say(HANDBACK_REFUSE, "the copy of a Pod cannot be handed back");
+    }
     if (!view->kind) {
         return say(HANDBACK_REFUSE, "Kueue does not manage this kind");
     }

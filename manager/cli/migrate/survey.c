@@ -7,6 +7,9 @@
 #include "manager/cli/migrate/backup.h"
 #include "manager/queues/ignored.h"
 #include "manager/workload/workload.h"
+#include "manager/workload/job_reference.h"
+#include "common/kinds/serving.h"
+#include "common/kinds/pod.h"
 
 struct kueue_survey {
     const json_t *objects;
@@ -61,19 +64,16 @@ static void survey_fields(struct kueue_survey *survey, const json_t *object)
     }
 }
 
-static void find_integration(struct kueue_survey *survey, const json_t *object, const char *kind)
-{
-    find(survey, true, object, "the %s integration is absent: nothing would start or stop these", kind);
-}
-
 static void survey_workload(struct kueue_survey *survey, const json_t *workload)
 {
-    /* The Pods of a group own their Workload together, so none is its controller. */
-    const json_t *owner = object_controller(workload) ? object_controller(workload)
-                                                      : jx_get(workload, "metadata.ownerReferences.0");
+    const json_t *owner = object_controller(workload);
     const struct job_kind *kind = kinds_find(jx_str(owner, "apiVersion"), jx_str(owner, "kind"));
-    if (owner && !(kind && kind->managed_by_path) && !jx_is(owner, "apiVersion", HYPERJOB_API)) {
-        find_integration(survey, workload, text_or(jx_str(owner, "kind"), "unnamed"));
+    if (owner && !(kind && (kind->managed_by_path || kind == &pod_kind)) && !jx_is(owner, "apiVersion", HYPERJOB_API)) {
+        find(survey, true, workload, "the %s integration is absent: nothing would start or stop these", text_or(jx_str(owner, "kind"), "unnamed"));
+    }
+    struct job_reference job = workload_job(workload);
+    if (job.serving && workload_is_group(workload) && (workload_cluster(workload) || jx_get(workload, "status.nominatedClusterNames.0"))) {
+        find(survey, true, workload, "MultiKueue copied these whole, and Davit copies a %s's Pods; scale them to 0 until Davit runs", job.kind);
     }
     if (text_is(object_annotation(workload, KUEUE_GROUP "/elastic-job"), "true")) {
         find(survey, true, workload,
@@ -157,8 +157,10 @@ static void survey_object(struct kueue_survey *survey, const json_t *object)
     if (text_is(kind, "CustomResourceDefinition")) {
         survey_crd(survey, object);
     } else if (!jx_is(object, "apiVersion", KUEUE_API)) {
-        if (!text_is(kind, "Secret")) {
-            find_integration(survey, object, kind);
+        const struct serving_kind *serving = serving_kind_of(object);
+        if (serving && !serving_parent_of(jx_get(object, serving->template_paths[0])) && !job_is_child(object) &&
+            !object_label(jx_get(object, "spec.template"), LABEL_LWS_NAME)) {
+            find(survey, true, object, "Kueue has not marked their templates, so their next Pods would run outside the queue; set or change the queue label once Davit runs");
         }
     } else if (!workload_is(object, "Finished")) {
         survey_fields(survey, object);

@@ -10,6 +10,7 @@ struct admission {
     json_t *object;            /* Edited in place to default it. */
     const json_t *old;         /* NULL on a create. */
     bool is_status;            /* The write is to the status subresource. */
+    bool is_resize; /* To a Pod's resize subresource. */
     const char *field_manager; /* The writer's, or NULL. */
     json_t *warnings;          /* Strings for kubectl to print. */
     /* ResourceAttributes, as in a SubjectAccessReview, that the submitter must be allowed. The caller checks

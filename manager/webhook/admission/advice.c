@@ -4,6 +4,8 @@
 #include "common/kinds/topology_request.h"
 #include "manager/catalog/devices.h"
 #include "manager/webhook/admission/job.h"
+#include "common/kinds/pod.h"
+#include "common/kinds/serving.h"
 
 void admission_warn_of_templates(struct admission *admission, const json_t *templates)
 {
@@ -57,11 +59,34 @@ static void advise_cron_job(struct admission *admission)
     }
 }
 
+/* False if the usual advice will do. */
+static bool advise_pods(struct admission *admission)
+{
+    const json_t *object = admission->object;
+    const struct serving_kind *kind = serving_kind_of(object);
+    if (!kind && !(jx_is(object, "apiVersion", "v1") && jx_is(object, "kind", "Pod"))) {
+        return false;
+    }
+    if (kind ? serving_parent_of(jx_get(object, kind->template_paths[0])) != NULL : object_label(object, KEY_MANAGED) != NULL) {
+        return true;
+    }
+    const char *cause = !settings_manages_pods_of(admission->settings, kind) ? "Davit's integrations.frameworks leaves out this kind"
+                        : !catalog_manages_namespace(admission->catalog, object_namespace(object)) ? "Davit does not manage this namespace"
+                        : admission->old && !kind ? "a Pod joins a queue only when it is created"
+                        : !object_label(object, LABEL_QUEUE) ? "it belongs in the object's own metadata.labels"
+                        : "Davit did not take it; kubectl davit doctor says whether it lacks a right";
+    admission_warn(admission, LABEL_QUEUE " has no effect, so this %s is in no queue and takes no quota: %s", jx_str(object, "kind"), cause);
+    return true;
+}
+
 void admit_unqueued(struct admission *admission)
 {
     const json_t *object = admission->object;
     const char *api_version = text_or(jx_str(object, "apiVersion"), "");
     const char *name = text_or(jx_str(object, "kind"), "");
+    if (advise_pods(admission)) {
+        return;
+    }
     const struct job_kind *kind = kinds_find(api_version, name);
     bool runs_kind = kind ? kind->managed_by_path && settings_manages_kind(admission->settings, kind)
                           : text_is(api_version, HYPERJOB_API) && text_is(name, "HyperJob");

@@ -9,6 +9,7 @@
 #include "manager/queues/validity.h"
 #include "manager/webhook/admission/same_value.h"
 #include "manager/webhook/admission/shape.h"
+#include "manager/workload/job_reference.h"
 
 static const struct field_shape condition_shape[] = {
     {"type", SHAPE_TEXT, .required = true},
@@ -217,7 +218,7 @@ static bool is_for_our_job(const json_t *workload, const struct settings *settin
 {
     const struct job_kind *kind = job_parent_kind(workload);
     return object_label(workload, LABEL_FORMAT) || jx_is(object_controller(workload), "kind", "HyperJob") ||
-           (kind && settings_manages_kind(settings, kind));
+           (kind && settings_manages_kind(settings, kind)) || (workload_is_group(workload) && settings_manages_any_pods(settings));
 }
 
 bool admit_workload_status(struct admission *admission, struct error *err)

@@ -7,6 +7,7 @@ from localfleet.kinds import CONFIG_MAP, MUTATING_WEBHOOKS, SECRET, VALIDATING_W
 
 from .frameworks import (APP_WRAPPER, CLUSTER_RUNTIME, COSCHEDULING_GROUP, JOB_SET, MPI_JOB, RAY_CLUSTER, RAY_JOB,
                          RAY_SERVICE, RUNTIME, TRAIN_JOB, VOLCANO_GROUP, small_crd)
+from .pods import LEADER_WORKER_SET
 
 NAMESPACE = "operators"
 POD = Kind("v1", "Pod")
@@ -137,5 +138,10 @@ PROJECTS = {
         [_webhook("mutate", APP_WRAPPER, "CREATE"), _webhook("validate", APP_WRAPPER)],
         _rotated("appwrapper-webhook-server-cert", "appwrapper-validating-webhook-configuration",
                  "appwrapper-mutating-webhook-configuration")),
+    "lws": Project(
+        {"lws": ["--leader-elect=false"]}, [LEADER_WORKER_SET],
+        [*(_webhook(verb, LEADER_WORKER_SET) for verb in ("mutate", "validate")), _webhook("mutate", POD, "CREATE")],
+        _rotated("lws-webhook-server-cert", "lws-validating-webhook-configuration",
+                 "lws-mutating-webhook-configuration")),
     "torchrun": Project({"torchrun": []}),
 }

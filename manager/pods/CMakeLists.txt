@@ -1,0 +1,1 @@
+davit_library(davit_pods davit_jobs)
