@@ -107,7 +107,7 @@ class Operators:
             self._wait(name, cluster)
             self._register_webhooks(name, cluster)
         wanted = {f"{kind.api_version}/{kind.plural}" for kind in project.kinds[:1]} or {f"gang:{name}"}
-        for worker in self._workers:
+        for worker in self._workers if project.is_ability else []:
             eventually(lambda: wanted <= set(abilities(self._stage.davit, worker)), f"Davit to notice {name}")
 
     def _create(self, cluster: Cluster, obj: Json) -> None:

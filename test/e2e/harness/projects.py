@@ -44,6 +44,7 @@ class Project:
     env: dict[str, str] = field(default_factory=dict)
     files: dict[str, Json] = field(default_factory=dict)
     on_manager: bool = True
+    is_ability: bool = True  # Davit sends it jobs, and so must learn that a worker has it.
 
 
 def _webhook(verb: str, kind: Kind, *operations: str) -> Webhook:
@@ -142,6 +143,6 @@ PROJECTS = {
         {"lws": ["--leader-elect=false"]}, [LEADER_WORKER_SET],
         [*(_webhook(verb, LEADER_WORKER_SET) for verb in ("mutate", "validate")), _webhook("mutate", POD, "CREATE")],
         _rotated("lws-webhook-server-cert", "lws-validating-webhook-configuration",
-                 "lws-mutating-webhook-configuration")),
+                 "lws-mutating-webhook-configuration"), is_ability=False),
     "torchrun": Project({"torchrun": []}),
 }
