@@ -34,10 +34,14 @@ class RealCluster:
     def kubeconfig(self):
         return self.directory / "kubeconfig"
 
+    def command(self, program, *args, **variables):
+        """The arguments for subprocess that run a program as the cluster's administrator."""
+        return {"args": ["nsenter", f"--net={self.network}", program, *map(str, args)],
+                "env": {"PATH": f"{self.directory.parent / 'bin'}:{os.environ['PATH']}", "KUBECONFIG": self.kubeconfig,
+                        "HOME": self.directory, **variables}}
+
     def run(self, program, *args, stdin="", check=True):
-        done = subprocess.run(["nsenter", f"--net={self.network}", program, *map(str, args)], input=stdin, text=True,
-                              capture_output=True, timeout=300,
-                              env={"PATH": os.environ["PATH"], "KUBECONFIG": self.kubeconfig, "HOME": self.directory})
+        done = subprocess.run(**self.command(program, *args), input=stdin, text=True, capture_output=True, timeout=300)
         assert not check or done.returncode == 0, f"{args} on {self.name}: {done.stdout}{done.stderr}"
         return done.stdout
 
@@ -70,6 +74,15 @@ class RealCluster:
         self.kubectl("get", "serviceaccount/default", "configmap/kube-root-ca.crt")
         node = json.loads(self.kubectl("get", "node", self.name, "-o", "json"))
         return not node["spec"].get("taints")
+
+    def peak_memory(self, program):
+        """The most that each of this program's processes in these clusters has had, in bytes."""
+        table = [line.split() for line in subprocess.check_output(["ps", "-eo", "pid=,ppid=,comm="], text=True).splitlines()]
+        family = [self.network.split("/")[2]]
+        for parent in family:
+            family += [pid for pid, ppid, *_ in table if ppid == parent]
+        return [int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) << 10
+                for pid, _, *name in table if pid in family and name == [program]]
 
     def report(self):
         logs = [*self.directory.glob("cluster.log"), *self.directory.glob("var/log/pods/*/*/*.log")]
@@ -111,9 +124,10 @@ def remove_cgroups(listing):
         eventually(lambda: not subprocess.run(["find", cgroup, "-depth", "-type", "d", "-delete"]).returncode)
 
 
-@pytest.fixture
-def real_clusters(tmp_path):
+@pytest.fixture(scope="module")
+def real_clusters(tmp_path_factory):
     skip_unless_possible()
+    tmp_path = tmp_path_factory.mktemp("nodes")
     subprocess.run([HERE / "images.sh", tmp_path], check=True)
     (tmp_path / "bin").mkdir()
     for name in PROGRAMS:

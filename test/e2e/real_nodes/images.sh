@@ -9,7 +9,7 @@ need_packages containerd runc containernetworking-plugins busybox-static iptable
 hack/image "$(sed -n 's/^ *image: //p' deploy/manager/deployment.yaml)" "$1/davit.tar"
 
 install -D /bin/busybox "$1/busybox/usr/local/bin/busybox"
-for applet in sh sleep; do
+for applet in cat head httpd sh sha256sum sleep stty tar test; do
     ln -s busybox "$1/busybox/usr/local/bin/$applet"
 done
 write_image "$1/busybox" localhost/busybox:test '["sleep","100000"]' "$1/busybox.tar"
