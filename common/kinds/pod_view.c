@@ -1,6 +1,7 @@
 #include "common/kinds/pod_view.h"
 
 #include "common/base/object.h"
+#include "common/kinds/pod.h"
 
 #define ANNOTATION_DEFAULT_CONTAINER "kubectl.kubernetes.io/default-container"
 
@@ -27,6 +28,8 @@ json_t *pod_view(const json_t *pod)
                   jx_str(pod, "status.phase"), "node", jx_str(pod, "spec.nodeName"), "ip",
                   jx_str(pod, "status.podIP"), "created", jx_str(pod, "metadata.creationTimestamp"),
                   "terminating", object_deleting(pod) ? json_true() : NULL);
+    AUTO_FREE char *original = pod_stamp_uid(object_annotation(pod, ANNOTATION_LIMITS));
+    jx_set(view, "originalUID", jx_text(original));
     add_containers(view, jx_get(pod, "spec.initContainers"), jx_get(pod, "status.initContainerStatuses"));
     JX_EACH (jx_get(view, "containers"), container) {
         bool is_sidecar = jx_is(json_array_get(jx_get(pod, "spec.initContainers"), JX_INDEX(container)),

@@ -32,7 +32,8 @@ void table_report_age(struct table *table, const json_t *worker);
 /* "rayjob/train" for a JobView. A new string. */
 char *job_title(const json_t *view);
 /* The JobView that the arguments mean: KIND/NAME, KIND NAME, or a NAME that only one job has. For a job that
- * exists but has none, the error says what is known of it. */
+ * exists but has none, the error says what is known of it. For one Pod of a larger job, it is that job's view
+ * with a `member`. */
 json_t *job_fetch(const struct cli *cli, struct error *err);
 /* Fetches that view, and prints it as -o asks or else with `print`. */
 bool job_show(const struct cli *cli, void (*print)(const struct cli *cli, const json_t *job),

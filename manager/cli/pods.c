@@ -49,7 +49,10 @@ static void print_pods(const struct cli *cli, const json_t *pods)
     if (listing_print_data(cli, list) || !json_array_size(pods)) {
         return;
     }
-    bool has_parts = jx_str(pods, "0.part") != NULL;
+    bool has_parts = false;
+    JX_EACH (pods, pod) {
+        has_parts |= jx_str(pod, "part") && !jx_is(pod, "name", jx_str(pod, "part"));
+    }
     AUTO_FREE char *headings =
         xasprintf("NAME,%s,WORKER,READY,STATUS,RESTARTS,AGE,%s", has_parts ? "PART" : "",
                   text_is(cli->output, "wide") ? "IP,NODE,CONTAINERS" : "");

@@ -122,7 +122,7 @@ static bool run_status(const struct cli *cli, struct error *err)
 const struct command status_command = {
     "status",
     "KIND/NAME",
-    "Show one job; a HyperJob as a tree of its parts",
+    "Show one job, with its parts or replicas as a tree",
     .run = run_status,
     .traits = TAKES_NAMESPACE | TAKES_OUTPUT | NAMES_JOB,
     .min_arguments = 1,

@@ -81,9 +81,13 @@ static void print_why(UNUSED const struct cli *cli, const json_t *job)
     }
     JX_EACH (jx_get(job, "parts"), part) {
         const char *name = jx_str(part, "name");
+        if (jx_get(job, "replicas") && !jx_get(job, "member") && jx_is(part, "state", "Running") &&
+            !jx_get(part, "problems.0")) {
+            continue;
+        }
         AUTO_FREE char *subject = !name ? xstrdup(title)
                                   : !jx_get(job, "indexes")
-                                      ? xasprintf("Part %s", name)
+                                      ? xasprintf("%s %s", jx_get(job, "replicas") ? "Replica" : "Part", name)
                                       : xstrdup(jx_str(part, "worker") ? "A share" : "The rest");
         if (name) {
             print_blank();

@@ -1,9 +1,11 @@
 /* The manager acts on a worker only for a user who could do as much in its own cluster. */
 #include <string.h>
 
+#include "common/kinds/serving.h"
 #include "manager/hyperjob/parts/spec.h"
 #include "manager/views/summary.h"
 #include "manager/views/views.h"
+#include "manager/workload/job_reference.h"
 #include "manager/workload/workload.h"
 
 static void on_review(void *arg, const struct kube_reply *reply)
@@ -45,8 +47,13 @@ void job_access_check(struct view_request *request, const json_t *workloads,
 {
     json_t *job = summary_job_of(json_array_get(workloads, 0));
     jx_set(request->state, "job", job);
-    const char *api_version = jx_str(job, "apiVersion");
-    const char *resource = text_is(api_version, HYPERJOB_API)
+    /* A plain group has no object of its own, so it takes the right to get any Pod. */
+    bool is_group = jx_is(job, "kind", POD_GROUP_KIND) && jx_is(job, "apiVersion", KUEUE_API);
+    const struct serving_kind *serving = serving_kind_of(job);
+    const char *api_version = is_group ? "v1" : jx_str(job, "apiVersion");
+    const char *resource = is_group  ? "pods"
+                           : serving ? serving->resource
+                           : text_is(api_version, HYPERJOB_API)
                                ? HYPERJOB_RESOURCE
                                : kinds_resource_of(api_version, jx_str(job, "kind"));
     if (!resource) {
@@ -62,12 +69,13 @@ void job_access_check(struct view_request *request, const json_t *workloads,
     }
     json_decref(split_show_parts(request->readapi, workloads, view));
     jx_set(request->state, "parts", jx_ref(jx_get(view, "parts")));
-    review(request,
-           json_pack("{ss ss% ss ss}", "verb", "get", "group", api_version,
-                     strchr(api_version, '/') ? strcspn(api_version, "/") : 0, "resource", resource, "name",
-                     jx_str(job, "name")),
-           jx_textf("get %s \"%s\" in namespace %s, and so not its pods or logs", jx_str(job, "kind"),
-                    jx_str(job, "name"), request->namespace),
+    json_t *attributes = json_pack("{ss ss% ss ss*}", "verb", "get", "group", api_version,
+                                   strchr(api_version, '/') ? strcspn(api_version, "/") : 0, "resource",
+                                   resource, "name", is_group ? NULL : jx_str(job, "name"));
+    AUTO_FREE char *object =
+        is_group ? xstrdup("pods") : xasprintf("%s \"%s\"", jx_str(job, "kind"), jx_str(job, "name"));
+    review(request, attributes,
+           jx_textf("get %s in namespace %s, and so not the job's pods or logs", object, request->namespace),
            allowed);
 }
 

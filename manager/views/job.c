@@ -146,9 +146,15 @@ json_t *job_view(const struct readapi *readapi, const json_t *workloads, json_t 
     const json_t *first = json_array_get(workloads, 0);
     json_t *view = view_new("JobView", first);
     json_t *job = summary_job_of(first);
+    JX_EACH (workloads, workload) {
+        const char *created = jx_str(workload, "metadata.creationTimestamp");
+        if (created && strcmp(created, text_or(jx_str(view, "metadata.creationTimestamp"), "")) < 0) {
+            jx_set(view, "metadata.creationTimestamp", jx_text(created));
+        }
+    }
     AUTO_FREE char *name = summary_view_name(jx_str(job, "kind"), jx_str(job, "name"));
     jx_set(view, "metadata.name", jx_text(name));
-    jx_set(view, "metadata.uid", jx_ref(jx_get(job, "uid")));
+    jx_set(view, "metadata.uid", jx_text(text_or(jx_str(job, "uid"), NULL)));
     jx_set(view, "job", job);
     jx_set(view, "queue", jx_ref(jx_get(first, "spec.queueName")));
     jx_set(view, "clusterQueue",

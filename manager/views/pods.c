@@ -6,6 +6,12 @@
 #include "manager/views/views.h"
 #include "manager/workload/workload.h"
 
+/* A Deployment has a part for each replica. With more on one worker, it is asked once for the whole
+ * namespace. */
+enum {
+    MAX_LISTS_PER_WORKER = 8
+};
+
 static void list_next(struct view_request *request);
 
 static json_t *current_part(const struct view_request *request)
@@ -46,14 +52,14 @@ static json_t *absence(const struct view_request *request, const json_t *part)
                     succeeded ? "succeeded" : "failed");
 }
 
-static void finish_part(struct view_request *request, const struct error *err)
+static void finish_part(struct view_request *request, const char *error)
 {
     json_t *part = current_part(request);
     json_t *shown = json_pack("{ss* ss ss* sO}", "name", jx_str(part, "name"), "state", jx_str(part, "state"),
                               "worker", jx_str(part, "worker"), "pods", jx_array(part, "found"));
     jx_set(shown, "place", runs_on_manager(part) ? jx_text("Manager") : NULL);
-    if (err) {
-        jx_set(shown, "error", jx_text(err->message));
+    if (error) {
+        jx_set(shown, "error", jx_text(error));
     } else if (!json_array_size(jx_get(part, "found"))) {
         jx_set(shown, "note", absence(request, part));
     }
@@ -61,16 +67,47 @@ static void finish_part(struct view_request *request, const struct error *err)
     jx_set(request->state, "index", json_integer(jx_int(request->state, "index", 0) + 1));
 }
 
+/* state.together has, by worker and attempt, the parts whose Pods are known by that label alone. */
+static void group_by_worker(struct view_request *request)
+{
+    json_t *together = jx_object(request->state, "together");
+    JX_EACH (jx_get(request->state, "parts"), part) {
+        const json_t *workload = jx_get(part, "object");
+        const char *worker = jx_str(part, "worker");
+        if (!worker || jx_get(part, "attempt") || workload_is_slot(workload) || workload_adopted(workload)) {
+            continue;
+        }
+        if (!json_object_get(together, worker)) {
+            json_object_set_new(together, worker, json_object());
+        }
+        json_object_set(json_object_get(together, worker), workload_attempt(workload).text, part);
+    }
+}
+
+/* The parts that share the current one's list, by attempt; NULL if it has its own. */
+static const json_t *companions(const struct view_request *request)
+{
+    const json_t *part = current_part(request);
+    const json_t *all = json_object_get(jx_get(request->state, "together"), jx_str(part, "worker"));
+    return json_object_size(all) > MAX_LISTS_PER_WORKER &&
+                   json_object_get(all, workload_attempt(jx_get(part, "object")).text) == part
+               ? all
+               : NULL;
+}
+
 static void on_page(void *arg, const struct kube_reply *reply)
 {
     struct view_request *request = arg;
     request->call = NULL;
     json_t *part = current_part(request);
+    const json_t *others = companions(request);
     struct error err = reply->err ? *reply->err : (struct error){0};
     json_auto_t *page = reply->err ? NULL : jx_parse(reply->body, reply->length, &err);
     JX_EACH (jx_get(page, "items"), pod) {
-        if (part_has_pod(request, part, pod)) {
-            json_array_append_new(jx_array(part, "found"), pod_view(pod));
+        json_t *owner =
+            others ? json_object_get(others, text_or(object_label(pod, LABEL_ATTEMPT), "")) : part;
+        if (owner && part_has_pod(request, owner, pod)) {
+            json_array_append_new(jx_array(owner, "found"), pod_view(pod));
         }
     }
     jx_set(part, "continue", jx_text(text_or(jx_str(page, "metadata.continue"), NULL)));
@@ -78,7 +115,11 @@ static void on_page(void *arg, const struct kube_reply *reply)
         error_wrap(&err, "listing pods on worker %s", jx_str(part, "worker"));
     }
     if (!jx_get(part, "continue")) {
-        finish_part(request, page ? NULL : &err);
+        JX_EACH_KEY (others, attempt, other) {
+            jx_set(other, "listed", json_true());
+            jx_set(other, "error", page ? NULL : jx_text(err.message));
+        }
+        finish_part(request, page ? NULL : err.message);
     }
     list_next(request);
 }
@@ -89,11 +130,17 @@ static void list_next(struct view_request *request)
         struct error err = {0};
         const char *name = jx_str(part, "worker");
         const struct worker *worker = name ? worker_usable(request, name, &err) : NULL;
-        if (!worker) {
-            finish_part(request, name ? &err : NULL);
+        if (jx_true(part, "listed")) {
+            finish_part(request, jx_str(part, "error"));
             continue;
         }
-        AUTO_FREE char *query = part_pods_query(request, part);
+        if (!worker) {
+            finish_part(request, name ? err.message : NULL);
+            continue;
+        }
+        AUTO_FREE char *query = companions(request) ? xasprintf("labelSelector=" LABEL_ORIGIN "%%3D%s",
+                                                                request->readapi->env.settings->origin)
+                                                    : part_pods_query(request, part);
         AUTO_FREE char *token = text_url_escape(text_or(jx_str(part, "continue"), ""));
         AUTO_FREE char *pods = kube_path("v1", "pods", request->namespace, NULL);
         AUTO_FREE char *path = xasprintf("%s?limit=100&%s&continue=%s", pods, query, token);
@@ -108,6 +155,7 @@ static void list_next(struct view_request *request)
 static void list_first(struct view_request *request)
 {
     if (parts_choose_attempt(request)) {
+        group_by_worker(request);
         list_next(request);
     }
 }

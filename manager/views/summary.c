@@ -3,6 +3,7 @@
 #include "common/base/quantity.h"
 #include "common/base/timestamp.h"
 #include "common/kinds/requests.h"
+#include "common/kinds/serving.h"
 #include "manager/workload/job_reference.h"
 #include "manager/workload/transitions.h"
 #include <string.h>
@@ -102,14 +103,24 @@ static void add_pods(json_t *part, const struct copy_report *report)
     }
 }
 
+/* NULL for the one Workload of an ordinary job. A replica is called as its Pod, or its group's leader. */
+static json_t *part_name(const json_t *workload)
+{
+    struct job_reference job = workload_job(workload);
+    if (job.serving == &leader_worker_set_kind) {
+        return jx_textf("%s-%s", job.name, text_or(object_annotation(workload, ANNOTATION_GROUP_INDEX), "0"));
+    }
+    return jx_text(job.serving == &deployment_kind ? jx_str(object_controller(workload), "name")
+                                                   : object_annotation(workload, ANNOTATION_PART));
+}
+
 json_t *summary_part(const json_t *workload, const struct copy_report *report)
 {
     const char *message = NULL;
     const char *state = state_of(workload, &message);
-    json_t *part =
-        json_pack("{ss* ss ss ss* ss* so}", "name", object_annotation(workload, ANNOTATION_PART), "workload",
-                  object_name(workload), "state", state, "worker", workload_cluster(workload), "message",
-                  message, "requests", requests_of(workload));
+    json_t *part = json_pack("{so* ss ss ss* ss* so}", "name", part_name(workload), "workload",
+                             object_name(workload), "state", state, "worker", workload_cluster(workload),
+                             "message", message, "requests", requests_of(workload));
     if (workload_evictions(workload)) {
         jx_set(part, "evictions", json_integer(workload_evictions(workload)));
         /* As in Kueue, the message gains this once the Workload has quota again. */
@@ -133,6 +144,31 @@ static const char *overall_state(const json_t *parts)
         }
     }
     return "Succeeded";
+}
+
+/* Replicas come and go while their job runs, so it is those that do not run that there is something to say
+ * of. */
+static void add_up_replicas(json_t *view)
+{
+    size_t running = 0;
+    size_t wanted = 0;
+    const char *trouble = NULL;
+    JX_EACH (jx_get(view, "parts"), part) {
+        bool runs = jx_is(part, "state", "Running");
+        bool waits = jx_is(part, "state", "Starting") || jx_is(part, "state", "Pending") ||
+                     jx_is(part, "state", "Held");
+        running += runs;
+        wanted += runs || waits;
+        trouble = text_or(trouble, waits || jx_get(part, "problems") ? jx_str(part, "message") : NULL);
+    }
+    jx_set(view, "replicas",
+           json_pack("{sI sI}", "running", (json_int_t)running, "total", (json_int_t)wanted));
+    if (running) {
+        jx_set(view, "state", jx_text("Running"));
+        jx_set(view, "message",
+               jx_textf("%zu of %zu replicas run%s%s", running, wanted, trouble ? "; " : "",
+                        text_or(trouble, "")));
+    }
 }
 
 void summary_add_up(json_t *view)
@@ -162,4 +198,8 @@ void summary_add_up(json_t *view)
         amounts_add(total, amounts, 1);
     }
     jx_set(view, "requests", amounts_format(total));
+    const struct serving_kind *serving = serving_kind_of(jx_get(view, "job"));
+    if (serving && serving != &stateful_set_kind) {
+        add_up_replicas(view);
+    }
 }

@@ -5,7 +5,7 @@
 #include "common/base/jx.h"
 #include "common/observer/copy_report.h"
 
-/* {"apiVersion", "kind", "name", "uid"}: the Workload's controller, or the Workload itself if it has none. */
+/* {"apiVersion", "kind", "name", "uid"}: as workload_job() tells it. */
 json_t *summary_job_of(const json_t *workload);
 /* The new name of a job's view: "rayjob.train". */
 char *summary_view_name(const char *kind, const char *name);

@@ -76,6 +76,16 @@ static void check_job(void **state)
     "{metadata: {name: " name ", ownerReferences: [{controller: true, apiVersion: v, kind: " kind            \
     ", name: x, uid: " uid "}], " more "}}"
 
+static void a_deployment_runs_while_replicas_come_and_go(UNUSED void **state)
+{
+    json_auto_t *view =
+        from_yaml("{job: {apiVersion: apps/v1, kind: Deployment}, parts: [{state: Stopping, message: old},"
+                  " {state: Failed}, {state: Running}, {state: Pending, message: full}]}");
+    summary_add_up(view);
+    assert_string_equal(jx_str(view, "state"), "Running");
+    assert_string_equal(jx_str(view, "message"), "1 of 2 replicas run; full");
+}
+
 static void namesakes_are_told_apart(UNUSED void **state)
 {
     static const char *const rows[] = {
@@ -103,7 +113,8 @@ static void namesakes_are_told_apart(UNUSED void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(namesakes_are_told_apart)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(namesakes_are_told_apart),
+                                       cmocka_unit_test(a_deployment_runs_while_replicas_come_and_go)};
     return RUN_CASES(parts, check_part) + RUN_CASES(jobs, check_job) +
            cmocka_run_group_tests(tests, NULL, NULL);
 }
