@@ -59,7 +59,7 @@ static void offer_inside(const char *typed, const struct shared_flags *shared, c
     cli.manager = remote_open(cli.loop, shared->kubeconfig, shared->context, PATIENCE_MS, NULL);
     cli.namespace = cli.manager ? text_or(shared->namespace, remote_namespace(cli.manager)) : NULL;
     json_auto_t *job = cli.manager ? job_fetch(&cli, &err) : NULL;
-    json_auto_t *listed = job ? job_pods_fetch(&cli, job, 0, &err) : NULL;
+    json_auto_t *listed = job ? job_pods_fetch(&cli, job, -1, &err) : NULL;
     json_auto_t *pods = job_pods_choose(listed, &(struct pod_choice){0}, &err);
     json_auto_t *names = json_object();
     JX_EACH (pods, pod) {

@@ -26,7 +26,7 @@ static void narrow_to_member(json_t *listed, const json_t *member)
 
 json_t *job_pods_fetch(const struct cli *cli, const json_t *job, int64_t attempt, struct error *err)
 {
-    AUTO_FREE char *query = attempt ? xasprintf("?attempt=%" PRId64, attempt) : xstrdup("");
+    AUTO_FREE char *query = attempt != -1 ? xasprintf("?attempt=%" PRId64, attempt) : xstrdup("");
     AUTO_FREE char *base = kube_path(READ_API, "jobviews/pods", cli->namespace, object_name(job));
     AUTO_FREE char *path = xasprintf("%s%s", base, query);
     json_t *listed = remote_view_at(cli->manager, path, err);

@@ -3,7 +3,7 @@
 
 #include "manager/cli/command.h"
 
-/* The view's subresource pods, for one attempt or with 0 the present one. The manager does not read the Pods
+/* The view's subresource pods, for one attempt or with -1 the present one. The manager does not read the Pods
  * of a part that runs in its own cluster, so those are added with the user's own rights. */
 json_t *job_pods_fetch(const struct cli *cli, const json_t *job, int64_t attempt, struct error *err);
 

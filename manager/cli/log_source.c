@@ -78,7 +78,7 @@ static char *path_of(const struct log_session *session, const char *worker, cons
     if (*worker) {
         buffer_printf(&path, "&worker=%s&pod=%s", worker, escaped_pod);
     }
-    if (*worker && session->options->attempt) {
+    if (*worker && session->options->attempt > 0) {
         buffer_printf(&path, "&attempt=%" PRId64, session->options->attempt);
     }
     return buffer_take(&path);

@@ -14,7 +14,7 @@ struct log_options {
     bool prefix;
     int64_t tail; /* Negative for all. */
     int64_t since_ms;
-    int64_t attempt; /* 0 for the present one. */
+    int64_t attempt; /* -1 for the present one. */
 };
 
 /* What the sources of one command share. */

@@ -16,7 +16,7 @@ static struct {
     const char *pod;
     int64_t max_requests;
     int64_t retry_ms;
-} options = {.each = {.prefix = true, .tail = -1}, .max_requests = 64, .retry_ms = 300000};
+} options = {.each = {.prefix = true, .tail = -1, .attempt = -1}, .max_requests = 64, .retry_ms = 300000};
 
 struct log_reader {
     struct log_session session; /* First, so that its callback finds the reader. */

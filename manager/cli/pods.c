@@ -5,7 +5,7 @@
 #include "manager/cli/listing.h"
 
 static struct pod_choice choice;
-static int64_t attempt;
+static int64_t attempt = -1;
 
 static void add_row(const struct cli *cli, struct table *table, const json_t *pod, bool has_parts)
 {

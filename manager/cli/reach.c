@@ -24,7 +24,7 @@ static struct {
 
 static json_t *look_for_pod(const struct cli *cli, const json_t *job, struct error *err)
 {
-    json_auto_t *listed = job_pods_fetch(cli, job, 0, err);
+    json_auto_t *listed = job_pods_fetch(cli, job, -1, err);
     json_auto_t *pods = listed ? job_pods_choose(listed, &options.choice, err) : NULL;
     const json_t *pod = pods ? job_pods_pick(listed, pods, &options.choice, err) : NULL;
     if (pod && json_array_size(pods) > 1 && !options.quiet) {

@@ -159,6 +159,15 @@ void request_end_stream(struct view_request *request)
     request_free(request);
 }
 
+/* A tunnel owns its connection, so a shell outlasts the renewal of its worker's kubeconfig. */
+static bool can_go_on(const struct view_request *request, const struct worker *worker)
+{
+    if (request->tunnel) {
+        return worker && !worker->removed && (worker->reachable || worker->untried);
+    }
+    return worker && worker->reachable && worker->api == request->stream_api;
+}
+
 void requests_review_worker(void *readapi, const char *name)
 {
     const struct readapi *all = readapi;
@@ -166,8 +175,7 @@ void requests_review_worker(void *readapi, const char *name)
     struct view_request *request = NULL;
     struct view_request *next = NULL;
     DL_FOREACH_SAFE (all->requests, request, next) {
-        if (request->stream_api && text_is(request->worker, name) &&
-            !(worker && worker->reachable && worker->api == request->stream_api)) {
+        if (request->stream_api && text_is(request->worker, name) && !can_go_on(request, worker)) {
             request_fail(request, 502, "the connection to worker %s was lost", name);
         }
     }

@@ -41,6 +41,11 @@ def allow_exec(world, target):
     eventually(lambda: run_in(world, target, "hostname").returncode == 0, "the extra to take effect")
 
 
+def echoes(process):
+    process.stdin.write(b"?")
+    return select.select([process.stdout], [], [], 30)[0] and process.stdout.read(1) == b"?"
+
+
 @contextlib.contextmanager
 def cat(world, target, protocol):
     """Yields a session that has answered once."""
@@ -48,8 +53,7 @@ def cat(world, target, protocol):
                            "-i", target, "--", "cat"], env={**SANITIZER_ENV, **environment(protocol)},
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
         try:
-            process.stdin.write(b"?")
-            assert select.select([process.stdout], [], [], 30)[0] and process.stdout.read(1) == b"?"
+            assert echoes(process)
             yield process
         finally:
             process.kill()
@@ -159,6 +163,20 @@ def test_in_a_queue_without_workers_the_user_s_own_rights_lead_to_the_job_s_pods
     assert output(world, "logs", "here", "-n", world.ns) == f"[{name}/main] hello from {name}\n"
     reader = viewer(world, READ_JOBS, {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list"]})
     assert 'cannot create resource "pods/exec"' in run_in(world, "here", "hostname", user=reader).stderr
+
+
+@pytest.mark.slow
+def test_a_session_outlasts_a_new_kubeconfig_and_ends_with_its_worker(world):
+    world.queue([world.worker1])
+    world.wait_running(world.job(name="shell", script=RUNS))
+    allow_exec(world, "shell")
+    with cat(world, "shell", "WebSocket") as process:
+        proxy = world.davit.proxy_worker(world.worker1)
+        assert echoes(process)
+        proxy.cut()
+        assert process.wait(60) == 1
+    assert "worker worker1" in run_in(world, "shell", "hostname").stderr
+    assert world.cli("pods", "shell", "-n", world.ns).returncode == 1
 
 
 def fill(process):
