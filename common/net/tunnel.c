@@ -7,10 +7,11 @@
 
 struct tunnel {
     struct http_exchange *exchange;
-    struct upstream *upstream;
+    struct upstream *upstream; /* NULL once the server has closed. */
     struct timer *idle;
     void (*ended)(void *arg);
     void *arg;
+    uint64_t delivered_bytes;
 };
 
 /* A browser sends its token as one of the protocols, and that is for the first API server alone. */
@@ -52,9 +53,21 @@ static void end(void *arg)
     tunnel->ended(tunnel->arg);
 }
 
+/* When we close, the API server in front of us closes too, and the client's next ping then resets whatever that
+ * has yet to deliver. So after much output the client, which knows the end when it reads it, closes first. */
+static void on_server_closed(void *arg)
+{
+    struct tunnel *tunnel = arg;
+    upstream_free(tunnel->upstream);
+    tunnel->upstream = NULL;
+    http_stream_pause(tunnel->exchange, false);
+    timer_start(tunnel->idle, tunnel->delivered_bytes > HTTP_STREAM_WINDOW_BYTES ? TUNNEL_LINGER_MS : 0);
+}
+
 static void from_server(void *arg, const char *data, size_t length)
 {
-    const struct tunnel *tunnel = arg;
+    struct tunnel *tunnel = arg;
+    tunnel->delivered_bytes += length;
     timer_start(tunnel->idle, TUNNEL_IDLE_TIMEOUT_MS);
     if (!http_stream_write(tunnel->exchange, data, length)) {
         upstream_pause(tunnel->upstream, true);
@@ -64,12 +77,17 @@ static void from_server(void *arg, const char *data, size_t length)
 static void on_caller_drained(void *arg)
 {
     const struct tunnel *tunnel = arg;
-    upstream_pause(tunnel->upstream, false);
+    if (tunnel->upstream) {
+        upstream_pause(tunnel->upstream, false);
+    }
 }
 
 static void from_caller(void *arg, const char *data, size_t length)
 {
     const struct tunnel *tunnel = arg;
+    if (!tunnel->upstream) {
+        return;
+    }
     timer_start(tunnel->idle, TUNNEL_IDLE_TIMEOUT_MS);
     upstream_write(tunnel->upstream, data, length);
     if (upstream_queued(tunnel->upstream) >= HTTP_STREAM_WINDOW_BYTES) {
@@ -90,7 +108,7 @@ struct tunnel *tunnel_open(const struct clock *clock, struct http_exchange *exch
 {
     static const char *const names[] = {"Upgrade", "Sec-WebSocket-Accept", "Sec-WebSocket-Protocol",
                                         "X-Stream-Protocol-Version"};
-    static const struct upstream_listener server = {from_server, on_server_written, end};
+    static const struct upstream_listener server = {from_server, on_server_written, on_server_closed};
     static const struct http_listener caller = {end, on_caller_drained, from_caller};
     struct upstream *upstream = response->upgrade && !response->err ? upgrade_take(response->upgrade) : NULL;
     if (!upstream) {

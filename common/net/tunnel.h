@@ -6,7 +6,8 @@
 #include "common/net/http_server.h"
 
 enum {
-    TUNNEL_IDLE_TIMEOUT_MS = 4 * 3600 * 1000 /* As on a kubelet. kubectl pings every few seconds. */
+    TUNNEL_IDLE_TIMEOUT_MS = 4 * 3600 * 1000, /* As on a kubelet. kubectl pings every few seconds. */
+    TUNNEL_LINGER_MS = 30000,
 };
 
 struct tunnel;

@@ -215,7 +215,7 @@ def test_a_slow_peer_grows_neither_the_leader_nor_the_follower_that_relays_it(wo
             assert run_in(world, "echo", "echo", "still here").stdout == "still here\n"
             back = pool.submit(process.stdout.readall)
             process.stdin.close()
-            assert back.result(60) == sent and process.wait(30) == 0
+            assert back.result(25) == sent and process.wait(30) == 0
 
     for replica in (follower, leader):
         with cat(world, "echo", "WebSocket") as process:

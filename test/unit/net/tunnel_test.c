@@ -242,16 +242,31 @@ static size_t offer_from_caller(const char *data)
     return count > 0 ? (size_t)count : 0;
 }
 
-static void a_slow_caller_holds_the_server_back_and_gets_its_last_byte(UNUSED void **state)
+static void a_slow_caller_holds_the_server_back_and_is_left_to_close_first(UNUSED void **state)
 {
     open_tunnel();
     size_t sent = flood(offer_from_far);
     say("ping");
     RUN_UNTIL(&rig, far.got.length == 4);
     far_gone(NULL);
-    RUN_UNTIL(&rig, hear() && hung_up);
+    RUN_UNTIL(&rig, hear() && heard.length >= sent);
     assert_flood(&heard, sent);
-    assert_true(relay.ended);
+    for (int turn = 0; turn < QUIET_TURNS; turn++) {
+        say("ping");
+        rig_turn(&rig, clock_now_ms(loop_clock(rig.loop)), "");
+    }
+    assert_true(hear() && !hung_up && !relay.ended);
+}
+
+static void a_server_that_leaves_after_little_output_ends_it_at_once(UNUSED void **state)
+{
+    open_tunnel();
+    int64_t began_ms = clock_now_ms(loop_clock(rig.loop));
+    http_stream_write(far.exchange, "bye", 3);
+    far_gone(NULL);
+    RUN_UNTIL(&rig, hear() && hung_up);
+    assert_string_equal(heard.data, "bye");
+    assert_true(relay.ended && clock_now_ms(loop_clock(rig.loop)) - began_ms < TUNNEL_LINGER_MS);
 }
 
 static void a_slow_server_holds_the_caller_back_and_loses_nothing(UNUSED void **state)
@@ -316,7 +331,8 @@ int main(void)
         TEST(a_refusal_opens_nothing),
         TEST(no_other_protocol_is_offered),
         TEST(verifies_the_server),
-        TEST(a_slow_caller_holds_the_server_back_and_gets_its_last_byte),
+        TEST(a_slow_caller_holds_the_server_back_and_is_left_to_close_first),
+TEST(a_server_that_leaves_after_little_output_ends_it_at_once),
         TEST(a_slow_server_holds_the_caller_back_and_loses_nothing),
         TEST(a_caller_who_leaves_ends_it_for_the_server),
     };
