@@ -141,6 +141,8 @@ void decide_pending(const struct workload_view *view, json_t *status, struct wor
     AUTO_BUFFER why = {0};
     const char *reason = obstacle(view, status, step, &why);
     if (reason) {
+        /* As in Kueue, a stopped LocalQueue has no pending jobs. */
+        step->standing = queue_is_stopped(view->route.local_queue) ? STANDING_OUT : step->standing;
         status_wait(status, reason, buffer_text(&why), view->wall_ms);
     } else if (view->owner->outdated) {
         return;

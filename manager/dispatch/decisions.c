@@ -140,7 +140,12 @@ void decisions_pump(void *arg)
     struct scheduler *scheduler = dispatch->env.scheduler;
     int64_t wall_ms = clock_wall_ms(dispatch->env.clock);
     int64_t until_ms = clock_now_ms(dispatch->env.clock) + MS_PER_TURN;
-    for (int turn = 0; dispatch->running && !decisions_blocked(dispatch); turn++) {
+    int64_t hold_ms =
+        dispatch->entering ? dispatch->entering_until_ms - clock_now_ms(dispatch->env.clock) : 0;
+    if (hold_ms > 0) {
+        timer_ensure(dispatch->pump, hold_ms);
+    }
+    for (int turn = 0; dispatch->running && hold_ms <= 0 && !decisions_blocked(dispatch); turn++) {
         double began = stopwatch_seconds();
         AUTO_DECISION *decision = scheduler_next(scheduler, wall_ms);
         if (decision && decision->kind != DECISION_BUSY) {

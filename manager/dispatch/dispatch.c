@@ -162,6 +162,16 @@ static void notice_sites(struct dispatch *dispatch)
     }
 }
 
+/* Jobs that a queue lets in come one reconcile at a time, and the first must not get ahead of its betters. */
+static void await_entrants(struct dispatch *dispatch, const char *key_prefix)
+{
+    MAP_EACH (&dispatch->tracked, at) {
+        if (((struct tracked *)at.value)->kept_out && text_starts(at.key, key_prefix)) {
+            tracked_set_may_enter(dispatch, at.value, true);
+        }
+    }
+}
+
 static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
 {
     struct dispatch *dispatch = arg;
@@ -174,6 +184,7 @@ static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
                          : kind == CATALOG_LIMIT_RANGE || kind == CATALOG_RUNTIME_CLASS ||
                                kind == CATALOG_POD_PRIORITY || kind == CATALOG_WORKLOAD_PRIORITY)) {
         AUTO_FREE char *namespace = xstrndup(key, strchr(key, '/') ? strcspn(key, "/") + 1 : 0);
+        await_entrants(dispatch, namespace);
         dispatch_touch_all(dispatch, namespace);
     } else if (key && kind == CATALOG_NAMESPACE && dispatch->synced) {
         AUTO_FREE char *namespace = xasprintf("%s/", key);

@@ -155,6 +155,8 @@ struct tracked {
     bool explained;   /* This leader has heard why it waits. */
     bool unready;     /* It counts for blockAdmission. */
     bool seeking;     /* A new leader waits for it: it has yet to find its copy, or to ask for more pods. */
+    bool kept_out;    /* It waits, but not in the scheduler's line. */
+    bool may_enter;   /* And its queues have changed since. */
     bool owner_gone;
     bool lacks_finalizer;  /* It was found so, as `kubectl davit cleanup` leaves it. */
     bool copy_expired;     /* Its finished copy is in another job's way. */
@@ -187,6 +189,8 @@ struct dispatch {
     size_t unfed;
     size_t unready;
     size_t seeking;
+    size_t entering; /* Those that may enter. Nothing is decided until they have, or this time has come: */
+    int64_t entering_until_ms;
     int64_t synced_ms;
     bool synced;  /* Every cache has been listed, so reconciles may act. */
     bool loaded;  /* Every Workload has had a reconcile. */
@@ -214,6 +218,7 @@ void run_find(struct dispatch *dispatch, struct tracked *tracked, const char *re
 /* Keeps the Workload off its present worker for a time that doubles with each setback there. */
 void tracked_set_back(struct dispatch *dispatch, struct tracked *tracked, int64_t first_ms, const char *why);
 void tracked_set_unready(struct dispatch *dispatch, struct tracked *tracked, bool unready);
+void tracked_set_may_enter(struct dispatch *dispatch, struct tracked *tracked, bool may_enter);
 void tracked_set_seeking(struct dispatch *dispatch, struct tracked *tracked, bool seeking);
 void tracked_set_seeks_claims(struct dispatch *dispatch, struct tracked *tracked, bool seeks);
 void dispatch_touch_all(struct dispatch *dispatch, const char *key_prefix);

@@ -185,6 +185,8 @@ static void tidy(const struct reconcile *reconcile, const struct workload_step *
         tracked->run->awaits_worker = step->awaits_worker;
         text_replace(&tracked->run->silence, text_or(step->delay, NULL));
     }
+    tracked->kept_out = !holds && !tracked->finished &&
+                        (step->standing == STANDING_BLOCKED || step->standing == STANDING_OUT);
     bool waits = step->standing == STANDING_WANTS_WORKER || (step->standing == STANDING_AS_STORED && !holds);
     if (!waits || (step->action != WORKLOAD_WRITE_STATUS && !reconcile->view.admissions_blocked)) {
         text_replace(&tracked->wait_message, NULL);
@@ -286,6 +288,7 @@ void reconcile_workload(void *arg, const char *key)
     }
     dispatch->unfed -= !tracked->fed;
     tracked->fed = true;
+    tracked_set_may_enter(dispatch, tracked, false);
     AUTO_REPORT *report = dispatch_report(dispatch, tracked->finished ? NULL : workload);
     __attribute__((cleanup(owner_view_clear))) struct owner_view owner = {0};
     describe_owner(tracked, workload, report, &owner);

@@ -11,7 +11,8 @@
 #include "manager/workload/transitions.h"
 
 enum {
-    SETBACK_MAX_MS = 5 * 60 * 1000
+    SETBACK_MAX_MS = 5 * 60 * 1000,
+    ENTERING_MAX_MS = 5000,
 };
 
 struct run *run_for(struct dispatch *dispatch, struct tracked *tracked, const json_t *workload)
@@ -117,6 +118,19 @@ void tracked_set_unready(struct dispatch *dispatch, struct tracked *tracked, boo
     }
 }
 
+void tracked_set_may_enter(struct dispatch *dispatch, struct tracked *tracked, bool may_enter)
+{
+    if (tracked->may_enter == may_enter) {
+        return;
+    }
+    tracked->may_enter = may_enter;
+    if (may_enter && !dispatch->entering++) {
+        dispatch->entering_until_ms = clock_now_ms(dispatch->env.clock) + ENTERING_MAX_MS;
+    } else if (!may_enter && !--dispatch->entering) {
+        timer_start(dispatch->pump, 0);
+    }
+}
+
 void tracked_set_seeking(struct dispatch *dispatch, struct tracked *tracked, bool seeking)
 {
     dispatch->seeking = dispatch->seeking - tracked->seeking + seeking;
@@ -201,6 +215,7 @@ void tracked_free(struct dispatch *dispatch, struct tracked *tracked)
     dependencies_release(dispatch->dependency_users, tracked->key);
     run_end(dispatch, tracked);
     tracked_set_seeking(dispatch, tracked, false);
+    tracked_set_may_enter(dispatch, tracked, false);
     tracked_set_seeks_claims(dispatch, tracked, false);
     json_decref(tracked->setbacks);
     json_decref(tracked->cannot_resume_on);

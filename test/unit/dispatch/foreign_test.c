@@ -175,6 +175,13 @@ static void but_leaves_one_that_runs(UNUSED void **state)
     assert_int_equal(reconcile(), WORKLOAD_NOTHING);
 }
 
+static void a_stopped_local_queue_counts_none_as_pending(UNUSED void **state)
+{
+    jx_set(queue, "spec.stopPolicy", json_string("Hold"));
+    reconcile();
+    assert_int_equal(workload_decide(&view).standing, STANDING_OUT);
+}
+
 static void the_longest_retry_counts_even_if_it_comes_late(UNUSED void **state)
 {
     reserve_behind_checks();
@@ -232,6 +239,7 @@ int main(void)
         TEST(only_conditions_that_change_get_the_generation),
         TEST(a_deleted_queue_takes_back_a_reservation_that_never_started),
         TEST(but_leaves_one_that_runs),
+        TEST(a_stopped_local_queue_counts_none_as_pending),
         TEST(the_longest_retry_counts_even_if_it_comes_late),
         TEST(a_check_may_repeat_a_jobs_label),
         TEST(but_a_job_whose_label_it_would_change_fails_to_start),
