@@ -248,6 +248,18 @@ static enum outcome try_in_part(const struct trial *whole, struct plan *plan)
     return works < 0 ? OUTCOME_NONE : try_keeping(&trial, works, optional, plan);
 }
 
+/* As after a cut in quota. No late report of room can help then. */
+static bool exceeds_any_quota(const struct trial *trial, const struct assignment *planned)
+{
+    ARRAY_EACH (planned->charges, charge) {
+        const struct cell *cell = branch_cell(&trial->queue->branch, charge->flavor, charge->resource);
+        if (!cell || charge->amount > cell_most(cell)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* A preemptor starts as soon as it fits. It evicts again only once its victims have long been too few. */
 static enum outcome try_preemptor(struct trial *trial, struct plan *plan, bool *keeps_hold)
 {
@@ -270,10 +282,15 @@ static enum outcome try_preemptor(struct trial *trial, struct plan *plan, bool *
     if (s->wall_ms < held->review_ms) {
         return OUTCOME_NONE;
     }
-    if (preempt_plan(trial, counts, REACH_ANY, plan) && !plan->victims.count) {
+    bool could_fit = preempt_plan(trial, counts, REACH_ANY, plan);
+    if (could_fit && !plan->victims.count) {
         return OUTCOME_PREEMPTS;
     }
     plan_discard(trial, plan);
+    if (!could_fit && !lane->group && !lane->placing && exceeds_any_quota(trial, planned)) {
+        *keeps_hold = false;
+        return OUTCOME_NONE;
+    }
     held->lapses_ms = held->lapses_ms ? held->lapses_ms : s->wall_ms + PATIENCE_MS;
     held->review_ms = LESSER(s->wall_ms + REVIEW_MS, held->lapses_ms);
     *keeps_hold = s->wall_ms < held->lapses_ms;

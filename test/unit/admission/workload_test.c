@@ -96,7 +96,7 @@ static const struct workload_case {
      "status.admission: only Davit"},
     {"dropping an admission", ADMITTED, "status: {admission: null}", "status.admission: only Davit"},
     {"choosing a worker", ADMITTED, "status: {clusterName: a}", "status.clusterName: only Davit"},
-    {"changing the attempt", ADMITTED, "status: {schedulingStats: {evictions: []}}",
+    {"changing the attempt", ADMITTED, "status: {schedulingStats: {evictions: [{count: 1}]}}",
      "status.schedulingStats"},
     {"another controller releases", EVICTED, RELEASE},
     {"it releases by server-side apply", EVICTED, APPLIED_RELEASE("")},

@@ -45,6 +45,9 @@ static const struct script for_quota[] = {
      "job j cpu: 5, priority: 9; expect j!a,b; restart; expect -; requeue a; expect -; requeue b; expect j"},
     {"the hold ends with the preemptor",
      FULL_OF_TEN "job j cpu: 5, priority: 9; expect j!a,b; requeue a; expect -; finish j; expect a"},
+    {"and at once when it can never have its quota", FULL_OF_TEN
+     "job j cpu: 7, priority: 9; expect j!a,c; finish a b; queue q " LOWER ", quota: {f: {cpu: 6}};"
+     "job k cpu: 1; advance 1000; expect k"},
     {"a victim that stays is asked for again",
      FULL_OF_TEN "job j cpu: 3, priority: 9; expect j!b; edit b evicted: false; advance 1000; expect -; "
                  "advance 10000; expect j!b"},
