@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from harness import BIN, FOREVER, Script, consistently, eventually, kinds, pod_template, run_program
+from harness import BIN, FOREVER, GPU, Script, consistently, eventually, kinds, pod_template, run_program
+from harness.pods import serving_manifest, submit_pod, wait_phase, wait_replicas
 from harness.program import SANITIZER_ENV
 from harness.views import (JOB_VIEW, READ_JOBS, USER_ROLES, failure, output, rows, spread_hyperjob, viewer,
                            wait_read_api, wait_state)
@@ -163,6 +164,57 @@ def test_in_a_queue_without_workers_the_user_s_own_rights_lead_to_the_job_s_pods
     assert output(world, "logs", "here", "-n", world.ns) == f"[{name}/main] hello from {name}\n"
     reader = viewer(world, READ_JOBS, {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list"]})
     assert 'cannot create resource "pods/exec"' in run_in(world, "here", "hostname", user=reader).stderr
+
+
+@pytest.fixture(scope="module")
+def controllers(stage):
+    with stage.fleet.manager.serving_controllers():
+        yield
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dispatched", [True, False], ids=["with-workers", "without"])
+def test_pods_groups_and_servers_are_jobs_and_each_of_their_pods_has_its_own_name(world, controllers, dispatched):
+    queue = world.queue([world.worker1] if dispatched else [], quota={GPU: 9})
+    pods = [submit_pod(world, queue, name, group=group, script=RUNS)
+            for name, group in [("alone", None), ("rank-0", ("ranks", 2)), ("rank-1", ("ranks", 2))]]
+    web, db = (world.manager.create(serving_manifest(world, kind, queue, name, replicas, gpu=gpu))
+               for kind, name, replicas, gpu in [(kinds.DEPLOYMENT, "web", 10, 1), (kinds.STATEFUL_SET, "db", 2, 0)])
+    for pod in pods:
+        wait_phase(world.manager, pod, "Running")
+    wait_replicas(world, web, 9, total=10)
+    wait_replicas(world, db, 2)
+    allow_exec(world, "pod/alone")
+
+    def shown(command, *args, **options):
+        return output(world, command, *args, "-n", world.ns, **options)
+
+    eventually(lambda: {name: row["STATE"] for name, row in rows(shown("jobs")).items()} == dict.fromkeys(
+        ["pod/alone", "podgroup/ranks", "deployment/web", "statefulset/db"], "Running"))
+    replicas = {phase: sorted(pod["metadata"]["name"] for pod in world.manager.list(kinds.POD, world.ns, "app=web")
+                              if pod["status"]["phase"] == phase) for phase in ("Running", "Pending")}
+    [waiting] = replicas["Pending"]
+    for target, names in [("pod/alone", ["alone"]), ("podgroup/ranks", ["rank-0", "rank-1"]),
+                          ("sts/db", ["db-0", "db-1"]), ("deploy/web", replicas["Running"])]:
+        assert sorted(shown("pods", target, "-o", "name").split()) == names
+        assert run_in(world, target, "hostname").stdout.strip() in names
+        assert run_in(world, f"pod/{names[-1]}", "hostname").stdout == f"{names[-1]}\n"
+        assert shown("pods", f"pod/{names[-1]}", "-o", "name") == f"{names[-1]}\n"
+    assert shown("logs", "podgroup/ranks").count("hello") == 2
+    assert shown("logs", "pod/rank-1", "--prefix=false") == "hello from rank-1\n"
+    assert "it has not started" in run_in(world, f"pod/{waiting}", "hostname").stderr
+
+    eventually(lambda: "9 of 10 replicas run" in shown("status", "deployment/web"))
+    assert shown("status", "deployment/web").count("─ web-") == 10
+    why = shown("why", "deployment/web")
+    assert why.count("Replica ") == 1 and f"Replica {waiting} is Pending" in why and "quota" in why
+    stranger = viewer(world, READ_JOBS)
+    for target, needed in [("deploy/web", 'Deployment "web"'), ("podgroup/ranks", "pods in"), ("pod/alone", "Pod ")]:
+        assert f"cannot get {needed}" in failure(world, "pods", target, "-n", world.ns, user=stranger)
+
+    for obj in (web, db):
+        world.manager.delete(obj, propagationPolicy="Foreground")
+    eventually(lambda: not any(map(world.manager.exists, (web, db))), "them to go with their Pods")
 
 
 @pytest.mark.slow
