@@ -4,9 +4,11 @@ import pytest
 
 from harness import eventually
 from harness.pods import KUEUE, LEADER_WORKER_SET, copies_of, server_template, wait_usage, where
+from harness.views import output, wait_read_api
 from localfleet import kinds
 from localfleet.client import ApiError
 from localfleet.cluster import GPU
+from test_reach import allow_exec, run_in
 from test_topology import RACK, racks, topology_queue
 
 LWS = "leaderworkerset.sigs.k8s.io/"
@@ -101,3 +103,17 @@ def test_each_group_keeps_to_one_rack_and_is_replaced_whole(world, serve):
     eventually(lambda: len({copy.obj["metadata"]["uid"] for copy in copies_of(world)} - before) == 3
                and len(where(world)) == 6, "that group alone to start again", timeout=90)
     assert racks_by_group() == [["a2"] * 3, ["b2"] * 3]
+
+
+@pytest.mark.parametrize("dispatched", [True, False], ids=["with-workers", "without"])
+def test_each_group_is_a_part_that_can_be_reached(world, serve, dispatched):
+    wait_read_api(world)
+    server = serve(manifest(world, world.queue(None if dispatched else [], quota={GPU: 4}), 3, size=2, gpu=1))
+    wait_groups(world, server, 2)
+    allow_exec(world, "lws/llm")
+    names = output(world, "pods", "lws/llm", "-n", world.ns, "-o", "name").split()
+    assert names == sorted(pod["metadata"]["name"] for pod in running(world, dispatched)) and len(names) == 4
+    leader, member = names[2:]
+    assert run_in(world, f"lws/llm --part={leader}", "hostname").stdout == f"{leader}\n"
+    assert run_in(world, f"pod/{member}", "hostname").stdout == f"{member}\n"
+    eventually(lambda: "2 of 3 replicas run" in output(world, "why", "leaderworkerset/llm", "-n", world.ns))
