@@ -176,11 +176,12 @@ void upstream_unread(struct upstream *upstream, const char *data, size_t length)
 void upstream_write(struct upstream *upstream, const char *data, size_t length)
 {
     for (size_t at = 0; at < length;) {
-        struct queued_bytes *last = upstream->queue ? upstream->queue->prev : NULL;
-        if (!last || last->length == RECORD_BYTES || (last == upstream->queue && upstream->blocked)) {
-            last = NEW(struct queued_bytes);
-            DL_APPEND(upstream->queue, last);
+        const struct queued_bytes *first = upstream->queue;
+        if (!first || first->prev->length == RECORD_BYTES || (!first->next && upstream->blocked)) {
+            struct queued_bytes *fresh = NEW(struct queued_bytes);
+            DL_APPEND(upstream->queue, fresh);
         }
+        struct queued_bytes *last = upstream->queue->prev;
         size_t room = RECORD_BYTES - last->length;
         size_t piece = length - at < room ? length - at : room;
         memcpy(last->data + last->length, data + at, piece);

@@ -21,8 +21,9 @@ static json_t *current_part(const struct view_request *request)
 
 static bool runs_on_manager(const json_t *part)
 {
-    return !jx_str(part, "worker") && !jx_get(part, "attempt") && !jx_is(part, "state", "Pending") &&
-           !jx_is(part, "state", "Held") && !workload_is_slot(jx_get(part, "object"));
+    const json_t *workload = jx_get(part, "object");
+    return !jx_str(part, "worker") && !jx_get(part, "attempt") && workload_reserved(workload) &&
+           !jx_is(part, "state", "Pending") && !workload_is_slot(workload);
 }
 
 /* Says why a part has no Pods. */
@@ -41,7 +42,8 @@ static json_t *absence(const struct view_request *request, const json_t *part)
         return jx_text("it has not started");
     }
     if (!jx_str(part, "worker")) {
-        return jx_text("it was not sent to a worker, and has no pods on the manager cluster");
+        return jx_text(runs_on_manager(part) ? "it has no pods on the manager cluster now"
+                                             : "it ended while it was not placed, and has no pods");
     }
     if (!succeeded && !jx_is(part, "state", "Failed")) {
         return jx_textf("it has no pods on worker %s now", jx_str(part, "worker"));

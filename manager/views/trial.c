@@ -45,7 +45,8 @@ static const struct {
      "evicted Jobs start from the beginning there, and split Jobs cannot use it"},
     {"patch", "PATCH", "v1", "persistentvolumeclaims", "jobset.x-k8s.io/v1alpha2/jobsets",
      "an evicted JobSet loses the claims that it made"},
-    {"create", "POST", "v1", "pods", "v1/pods", "Pods, Deployments, StatefulSets and LeaderWorkerSets cannot use it"},
+    {"create", "POST", "v1", "pods", "v1/pods",
+     "Pods, Deployments, StatefulSets and LeaderWorkerSets cannot use it"},
     {"get", "GET", "v1", "serviceaccounts", "batch/v1/jobs",
      "submitters are not told of a missing ServiceAccount or Service"},
     {"delete", "DELETE", "v1", "serviceaccounts", NULL,
@@ -119,10 +120,12 @@ static void try_right(struct view_request *request)
     }
     jx_set(request->state, "right", json_integer((json_int_t)next + 1));
     bool creates = text_is(rights[next].method, "POST");
-    AUTO_FREE char *object =
-        kube_path(rights[next].api_version, rights[next].resource, request->namespace, creates ? NULL : "davit-trial");
+    AUTO_FREE char *object = kube_path(rights[next].api_version, rights[next].resource, request->namespace,
+                                       creates ? NULL : "davit-trial");
     AUTO_FREE char *path = xasprintf("%s?dryRun=All", object);
-    json_auto_t *nothing = creates ? json_pack("{ss ss}", "apiVersion", "v1", "kind", "Trial") : text_is(rights[next].method, "PATCH") ? json_object() : NULL;
+    json_auto_t *nothing = creates ? json_pack("{ss ss}", "apiVersion", "v1", "kind", "Trial")
+                           : text_is(rights[next].method, "PATCH") ? json_object()
+                                                                   : NULL;
     request->call =
         kube_call(worker->api,
                   &(struct kube_request){

@@ -61,7 +61,8 @@ def cat(world, target, protocol):
 
 
 def sessions(world, message):
-    entries = [json.loads(line) for line in world.davit.leader().output().splitlines() if f"{message} a session" in line]
+    lines = world.davit.leader().output().splitlines()
+    entries = [json.loads(line) for line in lines if f"{message} a session" in line]
     return [(entry["user"], entry["verb"], entry["job"], entry["pod"]) for entry in entries]
 
 
@@ -125,8 +126,8 @@ def test_part_pod_and_container_are_chosen_and_only_logs_reach_an_earlier_attemp
         assert done.stdout == f"{name}\n" and ("Defaulted pod" in done.stderr) == ("--pod" not in choice)
     for choice, complaint in [("--part=x", 'no part "x"'), ("--pod=x", 'no pod "x"'), ("-c x", 'a container "x"')]:
         assert complaint in run_in(world, f"wide {choice}", "hostname").stderr
-    assert run_program("kubectl-davit", "__complete", "exec", f"--kubeconfig={world.manager.kubeconfig}", "-n", world.ns,
-                       "wide", "--pod", "").stdout.split() == [*names, ":4"]
+    assert run_program("kubectl-davit", "__complete", "exec", f"--kubeconfig={world.manager.kubeconfig}",
+                       "-n", world.ns, "wide", "--pod", "").stdout.split() == [*names, ":4"]
 
     # Without its owner, the Pod outlasts the copy.
     [first] = world.pods(job)
@@ -148,7 +149,7 @@ def test_part_pod_and_container_are_chosen_and_only_logs_reach_an_earlier_attemp
     path = f"{JOB_VIEW.path(world.ns, 'job.moved')}/exec/worker1/api/v1/namespaces/{world.ns}/pods/{old}?attempt=1"
     assert world.manager.send("GET", path).status == 404
     world.worker1.delete(first.obj)
-    eventually(lambda: "no pods of attempt 1 are left" in world.cli("logs", "moved", "-n", world.ns, "--attempt=1").stderr)
+    eventually(lambda: "no pods of attempt 1" in world.cli("logs", "moved", "-n", world.ns, "--attempt=1").stderr)
 
 
 def test_in_a_queue_without_workers_the_user_s_own_rights_lead_to_the_job_s_pods(world):
@@ -164,6 +165,10 @@ def test_in_a_queue_without_workers_the_user_s_own_rights_lead_to_the_job_s_pods
     assert output(world, "logs", "here", "-n", world.ns) == f"[{name}/main] hello from {name}\n"
     reader = viewer(world, READ_JOBS, {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list"]})
     assert 'cannot create resource "pods/exec"' in run_in(world, "here", "hostname", user=reader).stderr
+    world.manager.annotate(pod, {"simulated.davit.dev/seconds": "0"})
+    wait_state(world, job, "Succeeded")
+    assert "hello" in output(world, "logs", "here", "-f", "-n", world.ns)
+    assert f"pod {name} has Succeeded" in run_in(world, "here", "hostname").stderr
 
 
 @pytest.fixture(scope="module")

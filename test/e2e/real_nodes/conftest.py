@@ -77,7 +77,8 @@ class RealCluster:
 
     def peak_memory(self, program):
         """The most that each of this program's processes in these clusters has had, in bytes."""
-        table = [line.split() for line in subprocess.check_output(["ps", "-eo", "pid=,ppid=,comm="], text=True).splitlines()]
+        listed = subprocess.check_output(["ps", "-eo", "pid=,ppid=,comm="], text=True)
+        table = [line.split() for line in listed.splitlines()]
         family = [self.network.split("/")[2]]
         for parent in family:
             family += [pid for pid, ppid, *_ in table if ppid == parent]

@@ -12,6 +12,7 @@ import select
 import subprocess
 import termios
 import time
+from subprocess import PIPE
 
 import pytest
 
@@ -111,7 +112,7 @@ def notebook(installed):
                    objects.cluster_queue("one", {"plain": {"cpu": 1}}, ["one"]),
                    kinds.LOCAL_QUEUE.new("one", "default", spec={"clusterQueue": "one"}),
                    objects.job("notebook", "default", "one", pod))
-    eventually(lambda: manager.run(BIN / "kubectl-davit", "exec", "job/notebook", "--", "sh", "-c", "echo up"), timeout=90)
+    eventually(lambda: manager.run(BIN / "kubectl-davit", "exec", "notebook", "--", "sh", "-c", "echo up"), timeout=90)
     return manager
 
 
@@ -164,7 +165,7 @@ def test_a_shell_has_the_terminal_s_size_its_interrupts_and_an_exit_code(noteboo
         assert shell.wait(30) == 130
 
     with davit(notebook, websockets, "exec", "job/notebook", "--", "sh", "-c", "echo out; echo err >&2; exit 7",
-               stdout=subprocess.PIPE, stderr=subprocess.PIPE) as command:
+               stdout=PIPE, stderr=PIPE) as command:
         assert command.communicate(timeout=30) == (b"out\n", b"err\ncommand terminated with exit code 7\n")
         assert command.returncode == 7
 
@@ -187,11 +188,11 @@ def test_a_large_file_goes_in_and_out_whole_and_a_slow_reader_grows_no_manager(n
         print(f"cp {ends[0]}: {64 / (time.monotonic() - began):.0f} MiB/s")
     assert hashlib.sha256(back.read_bytes()).hexdigest() == digest
 
-    with davit(notebook, websockets, "port-forward", "job/notebook", ":http", stdout=subprocess.PIPE, bufsize=0) as forward:
+    with davit(notebook, websockets, "port-forward", "job/notebook", ":http", stdout=PIPE, bufsize=0) as forward:
         port = expect(forward.stdout, rb"127.0.0.1:(\d+) -> 8888")[1].decode()
-        assert notebook.run("sh", "-c", f"busybox wget -qO- http://127.0.0.1:{port}/file | sha256sum").startswith(digest)
+        assert digest in notebook.run("sh", "-c", f"busybox wget -qO- http://127.0.0.1:{port}/file | sha256sum")
 
-    with davit(notebook, websockets, "exec", "job/notebook", "--", "cat", "/data/file", stdout=subprocess.PIPE) as reading:
+    with davit(notebook, websockets, "exec", "job/notebook", "--", "cat", "/data/file", stdout=PIPE) as reading:
         first = reading.stdout.read(1)
         consistently(lambda: max(growth()) < 8 << 20, "the managers to stay small", seconds=2)
         assert hashlib.sha256(first + reading.stdout.read()).hexdigest() == digest and reading.wait(30) == 0

@@ -332,7 +332,7 @@ int main(void)
         TEST(no_other_protocol_is_offered),
         TEST(verifies_the_server),
         TEST(a_slow_caller_holds_the_server_back_and_is_left_to_close_first),
-TEST(a_server_that_leaves_after_little_output_ends_it_at_once),
+        TEST(a_server_that_leaves_after_little_output_ends_it_at_once),
         TEST(a_slow_server_holds_the_caller_back_and_loses_nothing),
         TEST(a_caller_who_leaves_ends_it_for_the_server),
     };
