@@ -116,6 +116,8 @@
 #define ANNOTATION_DEPENDENCIES "davit.dev/dependencies"
 /* Written by the webhook: what the job's manifest last said, as "v1 suspend=true" or "v1 suspend=false". */
 #define ANNOTATION_MANIFEST "davit.dev/manifest"
+/* Written by the webhook, and copied to the Workload: "v1 <user name>" (manager/workload/submitter.h). */
+#define ANNOTATION_SUBMITTER "davit.dev/submitter"
 
 /* A condition of a placed Workload, with the message "v1": its further pods wait for their victims. */
 #define CONDITION_GROWING "davit.dev/Growing"

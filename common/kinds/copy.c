@@ -108,15 +108,12 @@ static json_t *bare_copy(const struct job_kind *kind, const json_t *job, const s
     }
     jx_set(copy, "metadata.labels", jx_clone(jx_get(job, "metadata.labels")));
     jx_set(copy, "metadata.annotations", jx_clone(jx_get(job, "metadata.annotations")));
-    static const char *const managers_own[] = {ANNOTATION_STARTED,
-                                               ANNOTATION_MANIFEST,
-                                               ANNOTATION_RESUMING,
-                                               ANNOTATION_DEPENDENCIES,
-                                               ANNOTATION_COPY_DEPENDENCIES,
-                                               ANNOTATION_GATED_BY,
-                                               KEY_PREBUILT_WORKLOAD,
-                                               LABEL_MULTIKUEUE_ORIGIN,
-                                               "kubectl.kubernetes.io/last-applied-configuration"};
+    static const char *const managers_own[] = {
+        ANNOTATION_STARTED,      ANNOTATION_MANIFEST,
+        ANNOTATION_SUBMITTER,    ANNOTATION_RESUMING,
+        ANNOTATION_DEPENDENCIES, ANNOTATION_COPY_DEPENDENCIES,
+        ANNOTATION_GATED_BY,     KEY_PREBUILT_WORKLOAD,
+        LABEL_MULTIKUEUE_ORIGIN, "kubectl.kubernetes.io/last-applied-configuration"};
     for (size_t i = 0; i < COUNT_OF(managers_own); i++) {
         object_set_label(copy, managers_own[i], NULL);
         object_set_annotation(copy, managers_own[i], NULL);

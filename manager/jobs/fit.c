@@ -149,6 +149,7 @@ static enum fit_verdict take_prebuilt(const json_t *job, const json_t *pod_sets,
     if (!object_controller(workload)) {
         json_array_append_new(jx_array(workload, "metadata.ownerReferences"), workload_owner_reference(job));
         object_set_label(workload, LABEL_KUEUE_JOB_UID, object_uid(job));
+        object_set_annotation(workload, ANNOTATION_SUBMITTER, object_annotation(job, ANNOTATION_SUBMITTER));
         if (!jx_has(jx_get(workload, "metadata.finalizers"), FINALIZER_IN_USE) &&
             !object_deleting(workload)) {
             json_array_append_new(jx_array(workload, "metadata.finalizers"), json_string(FINALIZER_IN_USE));

@@ -5,17 +5,17 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/base/span.h"
+#include "common/kinds/serving.h"
 #include "manager/catalog/ownership.h"
 #include "manager/webhook/admission/admission.h"
-#include "manager/webhook/json_patch.h"
 #include "manager/webhook/admission/pod.h"
-#include "common/kinds/serving.h"
+#include "manager/webhook/json_patch.h"
 
 const char *review_path(enum review_route route)
 {
-    static const char *const paths[REVIEW_ROUTES] = {"/admit/v1/queued-job", "/admit/v1/other-job",
-                                                     "/admit/v1/defaults",   "/admit/v1/validation",
-                                                     "/admit/v1/advice",     "/admit/v1/scale", "/admit/v1/pods", "/admit/v1/pod-update"};
+    static const char *const paths[REVIEW_ROUTES] = {
+        "/admit/v1/queued-job", "/admit/v1/other-job", "/admit/v1/defaults", "/admit/v1/validation",
+        "/admit/v1/advice",     "/admit/v1/scale",     "/admit/v1/pods",     "/admit/v1/pod-update"};
     return paths[route];
 }
 
@@ -61,6 +61,9 @@ static bool check_defaulted(const struct job_kind *kind, const json_t *sent, con
     for (size_t i = 0; i < COUNT_OF(trusted); i++) {
         same &= text_is(object_annotation(sent, trusted[i]), object_annotation(defaulted, trusted[i]));
     }
+    /* A job may lack its submitter, but must not name another. */
+    const char *submitter = object_annotation(sent, ANNOTATION_SUBMITTER);
+    same &= !submitter || text_is(submitter, object_annotation(defaulted, ANNOTATION_SUBMITTER));
     return same ||
            error_set(err, ERROR_INVALID,
                      "metadata.labels[" LABEL_QUEUE "]: another webhook set this label, or changed "
@@ -92,6 +95,10 @@ static bool admit(struct admission *admission, enum review_route route, const js
             default_queue_object(admission);
         }
         return route != REVIEW_VALIDATION || admit_queue_object(admission, err);
+    }
+    if (text_is(api_version, "batch/v1") && text_is(name, "CronJob")) {
+        admit_cron_job(admission);
+        return true;
     }
     const struct job_kind *kind = kinds_find(api_version, name);
     if (kind ? !kind->managed_by_path : !text_is(api_version, HYPERJOB_API) || !text_is(name, "HyperJob")) {
@@ -127,10 +134,8 @@ static json_t *access_review(json_t *attributes, const json_t *user)
                      "extra", jx_get(user, "extra"));
 }
 
-static void add_checks(struct review *review, const json_t *must_access, struct span request)
+static void add_checks(struct review *review, const json_t *must_access, const json_t *user)
 {
-    bool asks = json_array_size(must_access) || json_object_size(review->questions);
-    json_auto_t *user = asks ? span_parse_member(request, "userInfo") : NULL;
     JX_EACH (must_access, attributes) {
         json_array_append_new(review->checks, access_review(attributes, user));
     }
@@ -244,6 +249,7 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
     add_managed_fields(request, route, object, old);
     json_auto_t *subresource = span_parse_member(request, "subResource");
     json_auto_t *options = old ? span_parse_member(request, "options") : NULL;
+    json_auto_t *user = span_parse_member(request, "userInfo");
     json_auto_t *edited = jx_clone(object);
     json_auto_t *warnings = json_array();
     json_auto_t *must_access = json_array();
@@ -253,7 +259,8 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
                                   .old = old,
                                   .is_status = text_is(json_string_value(subresource), "status"),
                                   .is_resize = text_is(json_string_value(subresource), "resize"),
-.field_manager = jx_str(options, "fieldManager"),
+                                  .field_manager = jx_str(options, "fieldManager"),
+                                  .user = user,
                                   .warnings = warnings,
                                   .must_access = must_access,
                                   .questions = review->questions,
@@ -267,8 +274,9 @@ bool review_decide(const struct catalog *catalog, const struct settings *setting
     if (route != REVIEW_VALIDATION) {
         add_patch(review, object, edited);
     }
-    add_checks(review, must_access, request);
-    if (!old && (route == REVIEW_QUEUED_JOB || route == REVIEW_OTHER_JOB || (route == REVIEW_PODS && object_label(edited, LABEL_QUEUE)))) {
+    add_checks(review, must_access, user);
+    if (!old && (route == REVIEW_QUEUED_JOB || route == REVIEW_OTHER_JOB ||
+                 (route == REVIEW_PODS && object_label(edited, LABEL_QUEUE)))) {
         find_missing_link(catalog, edited, review);
     }
     return true;

@@ -7,7 +7,7 @@
 enum review_route {
     REVIEW_QUEUED_JOB, /* The job names a queue, or has our managedBy. */
     REVIEW_OTHER_JOB,
-    REVIEW_DEFAULTS,   /* Of the kinds of kueue.x-k8s.io, and of a job's manifest that is sent again. */
+    REVIEW_DEFAULTS, /* Of the kinds of kueue.x-k8s.io, of CronJobs, and of a manifest that is sent again. */
     REVIEW_VALIDATION, /* Of those kinds and of jobs, once every mutating webhook has had its turn. */
     REVIEW_ADVICE,     /* Any object that is meant for a queue and is in none. It is never refused. */
     REVIEW_SCALE,      /* A job's scale subresource. */

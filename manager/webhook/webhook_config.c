@@ -3,8 +3,9 @@
 #include <string.h>
 
 #include "common/base/names.h"
-#include "manager/webhook/webhook_parts.h"
 #include "common/kinds/pod.h"
+#include "manager/webhook/webhook_parts.h"
+#include "manager/workload/submitter.h"
 
 /* The start of a CEL test of `o`, the job before or after the request. Two brackets end it. */
 #define EITHER_JOB "[object, oldObject].exists(o, o != null && ("
@@ -12,6 +13,8 @@
 #define ANNOTATED(key) "('" key "' in object.metadata.?annotations.orValue({}))"
 /* Davit's mutating webhook has queued it. */
 #define TAKEN ANNOTATED(ANNOTATION_MANIFEST)
+#define CRON_SUBMITTER(object)                                                                               \
+    object ".?spec.?jobTemplate.?metadata.?annotations[?'" ANNOTATION_SUBMITTER "']"
 
 static json_t *job_rules(const struct settings *settings, bool with_hyperjobs)
 {
@@ -127,11 +130,29 @@ static void add_job_webhooks(json_t *webhooks, const struct settings *settings,
     fail_open(others);
 }
 
+/* A CronJob may go without its submitter while no manager is up, but nobody else may write that name. */
+static void add_cron_job_webhooks(json_t *webhooks, const struct settings *settings,
+                                  const struct webhook_target *target)
+{
+    json_auto_t *rules = json_array();
+    add_rule(rules, "batch/v1", "cronjobs");
+    add_condition(add_webhook(webhooks, settings, target, "cron-job-submitters", REVIEW_DEFAULTS, rules),
+                  "changes-submitter",
+                  json_string("(oldObject == null ? '' : " CRON_SUBMITTER(
+                      "oldObject") ".orValue('')) != " CRON_SUBMITTER("object") ".orValue('')"));
+    json_t *unnamed = add_webhook(webhooks, settings, target, "cron-jobs", REVIEW_DEFAULTS, rules);
+    add_condition(unnamed, "may-enter-a-queue",
+                  json_string("oldObject == null || " LABELLED("object.spec.?jobTemplate") " && !" LABELLED(
+                      "oldObject.spec.?jobTemplate")));
+    fail_open(unnamed);
+}
+
 json_t *webhook_config_mutating(const struct settings *settings, const struct webhook_target *target,
                                 const json_t *defaulted_namespaces)
 {
     json_auto_t *webhooks = json_array();
     add_job_webhooks(webhooks, settings, target, defaulted_namespaces);
+    add_cron_job_webhooks(webhooks, settings, target);
     add_pod_defaulting(webhooks, settings, target, defaulted_namespaces);
     json_auto_t *workload_rules = json_array();
     add_rule(workload_rules, KUEUE_API, "workloads");
@@ -156,7 +177,9 @@ static void add_late_label_webhook(json_t *webhooks, const struct settings *sett
     narrow_by_queue_label(webhook, "Exists");
     spare_deleted(webhook);
     static const char *const unchecked =
-        ANNOTATED(ANNOTATION_STARTED) " || " ANNOTATED(ANNOTATION_DEPENDENCIES);
+        ANNOTATED(ANNOTATION_STARTED) " || " ANNOTATED(ANNOTATION_DEPENDENCIES) " || " ANNOTATED(
+            ANNOTATION_SUBMITTER) " && object.metadata.annotations['" ANNOTATION_SUBMITTER
+                                  "'] != '" SUBMITTER_PREFIX "' + request.userInfo.username";
     add_condition(webhook, "maybe-unseen",
                   jx_textf("oldObject != null ? !%s : (!%s || %s || ![object].exists(o, %s))",
                            LABELLED("oldObject"), TAKEN, unchecked, suspended));
@@ -202,7 +225,8 @@ static void add_advice_webhooks(json_t *webhooks, const struct settings *setting
     jx_set(any, "0.scope", json_string("Namespaced"));
     json_t *objects = add_advice_webhook(webhooks, settings, target, "unqueued-objects", any, LABELLED("o"));
     narrow_by_queue_label(objects, "Exists");
-    add_condition(objects, "not-taken", json_string("!" TAKEN " && !('" KEY_MANAGED "' in object.metadata.?labels.orValue({}))"));
+    add_condition(objects, "not-taken",
+                  json_string("!" TAKEN " && !('" KEY_MANAGED "' in object.metadata.?labels.orValue({}))"));
     /* Tools put one set of labels on all that they install, and Secrets are not ours to see. */
     add_condition(objects, "may-have-pods",
                   json_string("request.resource.resource in ['pods', 'replicationcontrollers'] || "

@@ -82,6 +82,9 @@ static char *describe_lack(const json_t *check)
     struct buffer text = {0};
     buffer_printf(&text, "%s may not %s %s", text_or(jx_str(check, "spec.user"), "the submitter"),
                   text_or(jx_str(attributes, "verb"), "use"), text_or(jx_str(attributes, "resource"), "it"));
+    if (text_or(jx_str(attributes, "subresource"), NULL)) {
+        buffer_printf(&text, "/%s", jx_str(attributes, "subresource"));
+    }
     if (jx_str(attributes, "name")) {
         buffer_printf(&text, " \"%s\"", jx_str(attributes, "name"));
     }

@@ -52,6 +52,7 @@ json_t *workload_new(const struct catalog *catalog, const json_t *owner, const c
     object_set_label(workload, LABEL_FORMAT, FORMAT_VERSION);
     object_set_label(workload, LABEL_KUEUE_JOB_UID, object_uid(owner));
     object_set_annotation(workload, ANNOTATION_GATED_BY, object_annotation(owner, ANNOTATION_GATED_BY));
+    object_set_annotation(workload, ANNOTATION_SUBMITTER, object_annotation(owner, ANNOTATION_SUBMITTER));
     return workload;
 }
 

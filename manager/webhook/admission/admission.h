@@ -10,8 +10,9 @@ struct admission {
     json_t *object;            /* Edited in place to default it. */
     const json_t *old;         /* NULL on a create. */
     bool is_status;            /* The write is to the status subresource. */
-    bool is_resize; /* To a Pod's resize subresource. */
+    bool is_resize;            /* To a Pod's resize subresource. */
     const char *field_manager; /* The writer's, or NULL. */
+    const json_t *user;        /* The writer's userInfo, or NULL. */
     json_t *warnings;          /* Strings for kubectl to print. */
     /* ResourceAttributes, as in a SubjectAccessReview, that the submitter must be allowed. The caller checks
      * them. */
@@ -36,6 +37,8 @@ const json_t *admission_read(struct admission *admission, const char *resource, 
 /* Each returns false, with the field named in err, to refuse the object. */
 bool admit_job(struct admission *admission, const struct job_kind *kind, struct error *err);
 bool admit_hyperjob(struct admission *admission, struct error *err);
+/* Records its submitter in the template of its Jobs. It is never refused. */
+void admit_cron_job(struct admission *admission);
 /* Before admit_job() on an update, and only once: it could not tell its own changes from the writer's. */
 void admit_job_manifest(struct admission *admission, const struct job_kind *kind);
 /* A write to the stored job's scale subresource, which can neither suspend the job nor be changed. */

@@ -298,6 +298,7 @@ bool admit_hyperjob(struct admission *admission, struct error *err)
         admission_drop_unchecked(admission);
         return true;
     }
+    admission_record_submitter(admission, old);
     /* One that was stored invalid can still lose its finalizers. */
     return same_request(old, object) || check_request(admission, old, err);
 }

@@ -40,7 +40,8 @@ static bool marks_changed(const struct admission *admission)
 
 void admission_drop_unchecked(struct admission *admission)
 {
-    static const char *const trusted[] = {ANNOTATION_DEPENDENCIES, ANNOTATION_STARTED, ANNOTATION_MANIFEST};
+    static const char *const trusted[] = {ANNOTATION_DEPENDENCIES, ANNOTATION_STARTED, ANNOTATION_MANIFEST,
+                                          ANNOTATION_SUBMITTER};
     for (size_t i = 0; i < COUNT_OF(trusted); i++) {
         if (!text_is(object_annotation(admission->object, trusted[i]),
                      object_annotation(admission->old, trusted[i]))) {
@@ -333,6 +334,7 @@ bool admit_job(struct admission *admission, const struct job_kind *kind, struct 
 
     struct route route =
         catalog_route(admission->catalog, object_namespace(job), object_label(job, LABEL_QUEUE));
+    admission_record_submitter(admission, old);
     if (!check_size_limits(admission, kind, old, err) || !guard_marks(admission, kind, old, err) ||
         !admit_job_marks(admission, old, &route, err)) {
         return false;

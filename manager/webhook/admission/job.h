@@ -16,6 +16,10 @@ void admission_warn_of_misplaced_label(struct admission *admission);
 /* For an object that no queue takes: removes the annotations that Davit trusts, where this write sets them.
  * Nobody checks them now, so they must not be there if it is taken later. */
 void admission_drop_unchecked(struct admission *admission);
+/* Names the writer if the object enters its queue now. Otherwise the stored name stays, or stays absent. */
+void admission_record_submitter(struct admission *admission, const json_t *old);
+/* The latter alone, also for a template. */
+void admission_keep_submitter(json_t *object, const json_t *old);
 
 /* Checks Kueue's and Davit's labels and annotations, where they are new or changed. */
 bool admit_job_marks(struct admission *admission, const json_t *old, const struct route *route,

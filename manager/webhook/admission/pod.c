@@ -9,9 +9,12 @@
 #include "manager/catalog/ownership.h"
 #include "manager/webhook/admission/job.h"
 
-const char *const guarded_pod_labels[] = {KEY_MANAGED, KEY_POD_GROUP, LABEL_QUEUE, KEY_PREBUILT_WORKLOAD, NULL};
-const char *const guarded_pod_annotations[] = {KEY_POD_GROUP, ANNOTATION_GROUP_SIZE, ANNOTATION_ROLE, ANNOTATION_SERVING,
-    ANNOTATION_RETRIABLE, ANNOTATION_POD_PARENT, KEY_PREBUILT_WORKLOAD, ANNOTATION_STARTED, ANNOTATION_DEPENDENCIES, ANNOTATION_COPY_DEPENDENCIES, NULL};
+const char *const guarded_pod_labels[] = {KEY_MANAGED, KEY_POD_GROUP, LABEL_QUEUE, KEY_PREBUILT_WORKLOAD,
+                                          NULL};
+const char *const guarded_pod_annotations[] = {
+    KEY_POD_GROUP,           ANNOTATION_GROUP_SIZE,        ANNOTATION_ROLE,       ANNOTATION_SERVING,
+    ANNOTATION_RETRIABLE,    ANNOTATION_POD_PARENT,        KEY_PREBUILT_WORKLOAD, ANNOTATION_STARTED,
+    ANNOTATION_DEPENDENCIES, ANNOTATION_COPY_DEPENDENCIES, ANNOTATION_SUBMITTER,  NULL};
 
 bool admission_claims_pods(struct admission *admission)
 {
@@ -37,13 +40,15 @@ static bool is_taken(struct admission *admission)
 {
     const json_t *pod = admission->object;
     const struct serving_kind *parent = serving_parent_of(pod);
-    if (!catalog_manages_namespace(admission->catalog, object_namespace(pod)) || !settings_manages_pods_of(admission->settings, parent)) {
+    if (!catalog_manages_namespace(admission->catalog, object_namespace(pod)) ||
+        !settings_manages_pods_of(admission->settings, parent)) {
         return false;
     }
     if (job_is_copy(pod) && !object_controller(pod)) {
         /* Its original holds the quota, unless it is another manager's and is to wait here too. */
         admission_demand(admission, "create", "davit.dev", "copies", NULL);
-        return object_label(pod, LABEL_QUEUE) && !text_is(object_label(pod, LABEL_ORIGIN), admission->settings->origin);
+        return object_label(pod, LABEL_QUEUE) &&
+               !text_is(object_label(pod, LABEL_ORIGIN), admission->settings->origin);
     }
     return parent ? !job_is_child(pod) : !is_anothers(pod) && admission_claims_pods(admission);
 }
@@ -55,20 +60,32 @@ static bool check_group(const json_t *pod, bool dispatched, struct error *err)
     const char *role = object_annotation(pod, ANNOTATION_ROLE);
     int64_t count = 0;
     if (!name != !size) {
-        return error_set(err, ERROR_INVALID, "metadata: a Pod of a group needs both the label " KEY_POD_GROUP " and the annotation " ANNOTATION_GROUP_SIZE);
+        return error_set(err, ERROR_INVALID,
+                         "metadata: a Pod of a group needs both the label " KEY_POD_GROUP
+                         " and the annotation " ANNOTATION_GROUP_SIZE);
     }
     if (name && !text_is_dns_subdomain(name)) {
-        return error_set(err, ERROR_INVALID, "metadata.labels[" KEY_POD_GROUP "]: must be fit to name a Workload, in lower case, not \"%.80s\"", name);
+        return error_set(err, ERROR_INVALID,
+                         "metadata.labels[" KEY_POD_GROUP
+                         "]: must be fit to name a Workload, in lower case, not \"%.80s\"",
+                         name);
     }
     int most = dispatched ? POD_GROUP_MAX : ROLE_COUNT_MAX;
     if (size && (!text_to_int(size, &count) || count < 1 || count > most)) {
-        return error_set(err, ERROR_INVALID, "metadata.annotations[" ANNOTATION_GROUP_SIZE "]: must be a whole number from 1 to %d, not \"%.80s\"", most, size);
+        return error_set(err, ERROR_INVALID,
+                         "metadata.annotations[" ANNOTATION_GROUP_SIZE
+                         "]: must be a whole number from 1 to %d, not \"%.80s\"",
+                         most, size);
     }
     if (name && job_prebuilt(pod) && !text_is(name, job_prebuilt(pod))) {
-        return error_set(err, ERROR_INVALID, "metadata.labels[" KEY_PREBUILT_WORKLOAD "]: must be the name of the Pod's group");
+        return error_set(err, ERROR_INVALID,
+                         "metadata.labels[" KEY_PREBUILT_WORKLOAD "]: must be the name of the Pod's group");
     }
     return !role || text_is_dns_label(role) ||
-           error_set(err, ERROR_INVALID, "metadata.annotations[" ANNOTATION_ROLE "]: must be fit to name a pod set, not \"%.80s\"", role);
+           error_set(err, ERROR_INVALID,
+                     "metadata.annotations[" ANNOTATION_ROLE
+                     "]: must be fit to name a pod set, not \"%.80s\"",
+                     role);
 }
 
 static bool check_own_marks(const json_t *pod, struct error *err)
@@ -79,9 +96,14 @@ static bool check_own_marks(const json_t *pod, struct error *err)
         return error_set(err, ERROR_INVALID, "metadata.labels[" KEY_MANAGED "]: can only be \"true\"");
     }
     if (text_or(jx_str(pod, "spec.nodeName"), NULL)) {
-        return error_set(err, ERROR_INVALID, "spec.nodeName: a Pod that names its node cannot wait in a queue; use a nodeSelector");
+        return error_set(
+            err, ERROR_INVALID,
+            "spec.nodeName: a Pod that names its node cannot wait in a queue; use a nodeSelector");
     }
-    return !mark || error_set(err, ERROR_INVALID, "metadata.labels[%s]: Davit sets this label on what it creates on workers; remove it", mark);
+    return !mark ||
+           error_set(err, ERROR_INVALID,
+                     "metadata.labels[%s]: Davit sets this label on what it creates on workers; remove it",
+                     mark);
 }
 
 /* What a serving kind's Pods ask for was judged with that, against its submitter. */
@@ -99,11 +121,13 @@ static bool admit_spec(struct admission *admission, const struct route *route, s
     json_auto_t *submitted = pod_as_submitted(pod);
     AUTO_ROLES roles = {0};
     AUTO_NEEDS needs = {0};
-    if (!job_roles(&pod_kind, submitted, NULL, &roles, err) || !job_needs(&pod_kind, submitted, NULL, &needs, err)) {
+    if (!job_roles(&pod_kind, submitted, NULL, &roles, err) ||
+        !job_needs(&pod_kind, submitted, NULL, &needs, err)) {
         return false;
     }
     if (object_label(pod, LABEL_QUEUE) && !route->local_queue) {
-        admission_warn(admission, "LocalQueue \"%s\" does not exist, so the Pod waits", object_label(pod, LABEL_QUEUE));
+        admission_warn(admission, "LocalQueue \"%s\" does not exist, so the Pod waits",
+                       object_label(pod, LABEL_QUEUE));
     }
     json_auto_t *dependencies = job_dependencies(&pod_kind, submitted, NULL, NULL);
     admit_needs(admission, route, &needs);
@@ -141,10 +165,12 @@ bool admit_new_pod(struct admission *admission, struct error *err)
         object_set_label(pod, KEY_MANAGED, NULL);
         return true;
     }
-    struct route route = catalog_route(admission->catalog, object_namespace(pod), object_label(pod, LABEL_QUEUE));
+    struct route route =
+        catalog_route(admission->catalog, object_namespace(pod), object_label(pod, LABEL_QUEUE));
+    admission_record_submitter(admission, NULL);
     if (!job_check_size(&pod_kind, pod, NULL, NULL, err) || !check_own_marks(pod, err) ||
-        !check_group(pod, route.dispatch_check != NULL, err) || !admit_job_marks(admission, NULL, &route, err) ||
-        !admit_spec(admission, &route, err)) {
+        !check_group(pod, route.dispatch_check != NULL, err) ||
+        !admit_job_marks(admission, NULL, &route, err) || !admit_spec(admission, &route, err)) {
         return false;
     }
     gate(pod);
@@ -154,18 +180,23 @@ bool admit_new_pod(struct admission *admission, struct error *err)
 static bool may_change(const char *key, const json_t *old, const json_t *pod)
 {
     if (text_is(key, LABEL_QUEUE)) {
-        return !object_annotation(old, ANNOTATION_STARTED) && pod_has_gate(old, GATE_ADMISSION) && text_is_dns_subdomain(object_label(pod, key));
+        return !object_annotation(old, ANNOTATION_STARTED) && pod_has_gate(old, GATE_ADMISSION) &&
+               text_is_dns_subdomain(object_label(pod, key));
     }
     return text_is(key, ANNOTATION_RETRIABLE) && !text_is(object_annotation(old, key), "false");
 }
 
-static bool check_unchanged(const struct admission *admission, const char *path, const char *const *keys, struct error *err)
+static bool check_unchanged(const struct admission *admission, const char *path, const char *const *keys,
+                            struct error *err)
 {
     for (; *keys; keys++) {
         const json_t *before = json_object_get(jx_get(admission->old, path), *keys);
         const json_t *after = json_object_get(jx_get(admission->object, path), *keys);
-        if (before != after && !json_equal(before, after) && !may_change(*keys, admission->old, admission->object)) {
-            return error_set(err, ERROR_INVALID, "%s[%s]: cannot change so on a Pod that is in a queue; create the Pod anew", path, *keys);
+        if (before != after && !json_equal(before, after) &&
+            !may_change(*keys, admission->old, admission->object)) {
+            return error_set(err, ERROR_INVALID,
+                             "%s[%s]: cannot change so on a Pod that is in a queue; create the Pod anew",
+                             path, *keys);
         }
     }
     return true;
@@ -175,17 +206,23 @@ bool admit_pod_update(struct admission *admission, struct error *err)
 {
     const json_t *pod = admission->object;
     const json_t *old = admission->old;
-    if (!catalog_manages_namespace(admission->catalog, object_namespace(pod)) && !object_label(old, KEY_MANAGED)) {
+    if (!catalog_manages_namespace(admission->catalog, object_namespace(pod)) &&
+        !object_label(old, KEY_MANAGED)) {
         return true;
     }
     if (admission->is_resize) {
         return pod_shape_of(old).whole == pod_shape_of(pod).whole ||
-               error_set(err, ERROR_INVALID, "spec: a Pod that is in a queue is charged for what it was created with, and cannot be resized");
+               error_set(err, ERROR_INVALID,
+                         "spec: a Pod that is in a queue is charged for what it was created with, and cannot "
+                         "be resized");
     }
     static const char *const gates[] = {GATE_ADMISSION, GATE_TOPOLOGY};
     for (size_t i = 0; i < COUNT_OF(gates); i++) {
         if (pod_has_gate(old, gates[i]) && !pod_has_gate(pod, gates[i])) {
-            return error_set(err, ERROR_FORBIDDEN, "spec.schedulingGates: only Davit removes %s, or the Pod would run outside its quota", gates[i]);
+            return error_set(
+                err, ERROR_FORBIDDEN,
+                "spec.schedulingGates: only Davit removes %s, or the Pod would run outside its quota",
+                gates[i]);
         }
     }
     return check_unchanged(admission, "metadata.labels", guarded_pod_labels, err) &&

@@ -1,5 +1,5 @@
-/* Admits Pods, and the serving kinds whose Pods are queued. Each returns false, with the field named in err, to
- * refuse the object. */
+/* Admits Pods, and the serving kinds whose Pods are queued. Each returns false, with the field named in err,
+ * to refuse the object. */
 #pragma once
 
 #include "manager/webhook/admission/admission.h"
@@ -9,7 +9,8 @@ bool admit_new_pod(struct admission *admission, struct error *err);
 bool admit_pod_update(struct admission *admission, struct error *err);
 /* A Deployment, a StatefulSet or a LeaderWorkerSet. */
 bool admit_serving(struct admission *admission, struct error *err);
-/* Only a Deployment's controller may pass on what its submitter was allowed to have copied. */
+/* Only a Deployment's controller may pass on its submitter's name, and what they were allowed to have copied.
+ */
 void admit_replica_set(struct admission *admission);
 
 /* The labels and annotations of a queued Pod that admit_pod_update() looks at. Both end with NULL. */
