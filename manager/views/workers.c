@@ -4,6 +4,7 @@
 #include "common/base/object.h"
 #include "common/base/quantity.h"
 #include "manager/views/views.h"
+#include "common/kinds/pod.h"
 
 /* NULL while it serves. */
 static const char *maintenance_of(const struct worker *worker)
@@ -67,7 +68,8 @@ static void add_abilities(json_t *view, const json_t *abilities)
     for (size_t i = 0; i < kinds_count(); i++) {
         const struct job_kind *kind = kinds_at(i);
         AUTO_FREE char *ability = xasprintf("%s/%s", kind->api_version, kind->resource);
-        if (jx_has(abilities, ability)) {
+        /* Every cluster serves Pods. */
+        if (kind != &pod_kind && jx_has(abilities, ability)) {
             bool is_volcano = text_starts(kind->api_version, "batch.volcano.sh/");
             json_array_append_new(kinds, jx_text(is_volcano ? "VolcanoJob" : kind->name));
         }

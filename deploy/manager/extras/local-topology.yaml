@@ -1,5 +1,4 @@
-# For a topology in queues without workers. The manager then chooses among its own cluster's nodes, ungates each pod
-# onto its domain, and deletes a pod that waits for a node that has been replaced.
+# For a topology in queues without workers. The manager then chooses among its own cluster's nodes.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -8,9 +7,6 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [list, watch, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
