@@ -30,7 +30,8 @@ static void on_answer(void *arg, const struct kube_reply *reply)
         return;
     }
     timer_start(rights->timer, allowed ? 0 : ASK_AGAIN_MS);
-    if (review && !allowed && rights->denied != rights->needed[rights->granted]) {
+    bool answered = review || (reply->err && reply->err->code == ERROR_FORBIDDEN);
+    if (answered && !allowed && rights->denied != rights->needed[rights->granted]) {
         rights->denied = rights->needed[rights->granted];
         rights->changed(rights->arg);
     }

@@ -62,8 +62,7 @@ static void match_copies(struct group_view *view)
                     (void *)object);
         }
     }
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         const char *const keys[] = {"", each->member->uid, each->member->name};
         for (size_t i = 0; i < COUNT_OF(keys) && !each->copy; i++) {
             each->copy = map_get(&copies, keys[i]);
@@ -78,8 +77,7 @@ static enum job_outcome outcome_of(const struct group_view *view, bool ahead, in
 {
     bool lives = false;
     bool retriable = true;
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         const struct pod_member *member = each->member;
         enum job_outcome outcome =
             ahead && member_owes_result(each) ? outcome_of_copy(each) : member->outcome;
@@ -129,8 +127,7 @@ static bool is_wanted(const struct group_view *view)
 {
     bool stays = false;
     bool waits = false;
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         const struct pod_member *member = each->member;
         stays |= !member->gone_by_ms || member_runs_here(member, view->wall_ms);
         waits |=
@@ -153,8 +150,7 @@ static bool is_delegated(const struct group_view *view)
 {
     bool runs_here = false;
     const char *queue = object_label(view->parent, LABEL_QUEUE);
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         runs_here |= member_runs_here(each->member, view->wall_ms);
         queue = text_or(queue, member_is_active(each->member) ? each->member->queue : NULL);
     }
@@ -196,8 +192,7 @@ static void share_places(struct group_view *view, const json_t *pod_set)
     int64_t places = jx_int(pod_set, "count", 1);
     int64_t taken = 0;
     int64_t live = pod_counts_live(&view->report->pods, name);
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         bool is_of_set = text_is(each->set, name);
         taken += is_of_set && (each->standing == MEMBER_STARTED || each->standing == MEMBER_STALE);
         live += is_of_set && member_runs_here(each->member, view->wall_ms);
@@ -207,8 +202,7 @@ static void share_places(struct group_view *view, const json_t *pod_set)
                           ? MIN(places, workload_granted(view->workload, pod_set))
                           : 0;
     int64_t free_places = granted - MAX(taken, live);
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         if (each->standing != MEMBER_WAITS || !text_is(each->set, name)) {
             continue;
         }
@@ -225,11 +219,8 @@ static void judge_misfits(struct group_view *view)
 {
     bool has_misfit = false;
     bool can_go_on = false;
-    MEMBERS_EACH(view, each)
-    {
-        if (each->standing == MEMBER_WAITS && !member_fits(view, each)) {
-            each->standing = MEMBER_MISFIT;
-        }
+    group_find_misfits(view);
+    MEMBERS_EACH (view, each) {
         has_misfit |= each->standing == MEMBER_MISFIT;
         can_go_on |= each->standing == MEMBER_WAITS ||
                      (each->standing == MEMBER_STARTED && each->member->outcome == JOB_UNFINISHED);
@@ -253,8 +244,7 @@ void group_assess(struct group_view *view)
     judge_outcome(view);
     view->wanted = is_wanted(view);
     view->delegated = is_delegated(view);
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         each->standing = member_is_active(each->member) ? standing_so_far(view, each) : MEMBER_OUT;
         view->started |= each->standing == MEMBER_STARTED && each->member->outcome == JOB_UNFINISHED &&
                          (each->member->attempt || !each->member->gated);

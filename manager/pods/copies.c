@@ -36,8 +36,7 @@ struct member_tasks group_tasks(const struct group_view *view)
     struct member_tasks tasks = {0};
     struct map wanted = {0};
     struct map names = {0};
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         if (each->copy && is_wanted(each)) {
             map_put(&wanted, text_or(each->copy->uid, ""), each);
         }
@@ -55,8 +54,7 @@ struct member_tasks group_tasks(const struct group_view *view)
             add_task(&tasks, MEMBER_EDIT, object->name, object->uid, edit_for(view, each));
         }
     }
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         if (each->standing == MEMBER_DUE && !map_get(&names, each->member->name)) {
             add_task(&tasks, MEMBER_CREATE, each->member->name, each->member->uid, NULL);
         }
@@ -66,8 +64,25 @@ struct member_tasks group_tasks(const struct group_view *view)
     return tasks;
 }
 
-/* A worker's own Kueue, if it has one, admits a plain group whole. It could not follow the others' scaling.
- */
+/* For a worker's own Kueue, each attempt is a group of the Pods that have yet to succeed. Kueue would keep
+ * the deleted Pods of one that can be retried, and so its quota, for ever. */
+static void set_group_marks(const struct group_view *view, json_t *pod, const struct pod_member *member)
+{
+    struct attempt attempt = workload_attempt(view->workload);
+    int64_t size = member->group_size;
+    MEMBERS_EACH (view, each) {
+        size -= each->standing == MEMBER_STARTED && each->member->outcome == JOB_SUCCEEDED &&
+                !text_is(each->member->attempt, attempt.text);
+    }
+    AUTO_FREE char *name = copy_derived_name(view->group->name, attempt.text, 63);
+    AUTO_FREE char *count = xasprintf("%lld", (long long)size);
+    object_set_label(pod, KEY_POD_GROUP, name);
+    object_set_annotation(pod, KEY_POD_GROUP, NULL);
+    object_set_annotation(pod, ANNOTATION_GROUP_SIZE, count);
+    object_set_annotation(pod, ANNOTATION_RETRIABLE, "false");
+}
+
+/* Serving Pods go to a worker's Kueue one by one, since it could not follow their scaling. */
 static void set_queue_marks(const struct group_view *view, json_t *pod)
 {
     static const char *const of_manager[] = {KEY_MANAGED, ANNOTATION_POD_PARENT, ANNOTATION_ROLE,
@@ -78,12 +93,12 @@ static void set_queue_marks(const struct group_view *view, json_t *pod)
         object_set_label(pod, of_manager[i], NULL);
         object_set_annotation(pod, of_manager[i], NULL);
     }
-    if (!view->parent) {
-        return;
-    }
-    for (size_t i = 0; i < COUNT_OF(of_group); i++) {
+    for (size_t i = 0; view->serves && i < COUNT_OF(of_group); i++) {
         object_set_label(pod, of_group[i], NULL);
         object_set_annotation(pod, of_group[i], NULL);
+    }
+    if (!view->parent) {
+        return;
     }
     object_set_label(pod, LABEL_QUEUE, object_label(view->parent, LABEL_QUEUE));
     object_set_label(pod, LABEL_PRIORITY_CLASS, object_label(view->parent, LABEL_PRIORITY_CLASS));
@@ -150,11 +165,13 @@ json_t *group_build(const struct group_view *view, const struct copy_options *op
     }
     /* Before it is placed, as when a copy is compared after a restore, it is asked for all. */
     bool is_trial = !view->worker;
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         if (is_trial ? each->standing != MEMBER_OUT
                      : each->standing == MEMBER_DUE && !map_get(&names, each->member->name)) {
             json_t *pod = to_be_copied(view, each, name_suffix);
+            if (options->keep_queue_label && view->group->form == GROUP_PLAIN && !view->serves) {
+                set_group_marks(view, pod, each->member);
+            }
             members[json_array_size(pods)] = (struct copy_member){pod, each->set};
             json_array_append_new(pods, pod);
             add_claims(view, each, objects);

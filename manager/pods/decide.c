@@ -2,6 +2,7 @@
  *
  * A Pod runs once. One that has run and loses its quota or its copy ends, as in any cluster, and it is for
  * its controller to make another. One that never ran waits again. */
+#include "common/observer/report.h"
 #include "manager/pods/group.h"
 
 enum {
@@ -53,7 +54,8 @@ static bool has_lost_copy(const struct group_view *view, const struct member_vie
                           struct pod_step *step)
 {
     struct pod_member *member = each->member;
-    if (!member->attempt || !view->worker || !view->worker->fresh || json_object_size(view->worker->blind)) {
+    if (!member->attempt || !view->worker || !view->worker->fresh ||
+        json_object_get(view->worker->blind, BLIND_PODS)) {
         return false;
     }
     if (each->copy) {
@@ -116,8 +118,7 @@ struct pod_step group_follow(const struct group_view *view)
 static bool is_replaced(const struct group_view *view, const struct member_view *failed)
 {
     int64_t active = 0;
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         active += each->standing != MEMBER_OUT && text_is(each->set, failed->set);
     }
     return active >= jx_int(jx_find(jx_get(view->workload, "spec.podSets"), "name", failed->set), "count", 0);

@@ -68,8 +68,8 @@ bool group_has_result(const struct group_view *view);
 /* group_job.c */
 /* Sets the view's `job`, `obstacle`, `outgrown` and each member's `set`. */
 void group_describe(struct group_view *view);
-/* Whether the member is like the pods of its set in the stored Workload. */
-bool member_fits(const struct group_view *view, const struct member_view *each);
+/* Among the members that wait: those that are unlike the pods of their set in the stored Workload. */
+void group_find_misfits(struct group_view *view);
 /* Sets the claims, made_claims and mounts of an owner_view. */
 void group_claims(const struct group_view *view, struct owner_view *owner);
 /* The entry of the parent's volumeClaimTemplates that a claim is made from, or NULL. */

@@ -27,26 +27,33 @@ static const json_t *job_set(const struct group_view *view, const char *name)
     return jx_find(jx_get(view->job, "spec.podSets"), "name", name);
 }
 
-static bool is_like(const struct pod_member *member, const json_t *template, bool late)
+void group_find_misfits(struct group_view *view)
 {
-    struct pod_shape shape = pod_shape_of(template);
-    return late ? shape.devices == member->shape.devices : shape.whole == member->shape.whole;
-}
-
-bool member_fits(const struct group_view *view, const struct member_view *each)
-{
-    const json_t *set = stored_set(view, each->set);
-    /* Kueue counts a serving kind by its template. So must Davit, for pods that are made only later. */
-    bool by_template = jx_true(job_set(view, each->set), "late") ||
-                       (view->parent && !object_label(view->workload, LABEL_FORMAT));
-    return set && is_like(each->member, jx_get(set, "template"), by_template);
+    MEMBERS_EACH (view, each) {
+        if (each->standing == MEMBER_WAITS && !stored_set(view, each->set)) {
+            each->standing = MEMBER_MISFIT;
+        }
+    }
+    JX_EACH (jx_get(view->workload, "spec.podSets"), set) {
+        const char *name = workload_set_name(set);
+        struct pod_shape shape = pod_shape_of(jx_get(set, "template"));
+        /* Kueue counts a serving kind by its template. So must Davit, for pods that are made only later. */
+        bool by_template = jx_true(job_set(view, name), "late") ||
+                           (view->parent && !object_label(view->workload, LABEL_FORMAT));
+        MEMBERS_EACH (view, each) {
+            bool fits = by_template ? shape.devices == each->member->shape.devices
+                                    : shape.whole == each->member->shape.whole;
+            if (each->standing == MEMBER_WAITS && !fits && text_is(each->set, name)) {
+                each->standing = MEMBER_MISFIT;
+            }
+        }
+    }
 }
 
 static void name_sets(struct group_view *view)
 {
     bool has_leader = jx_get(view->parent, "spec.leaderWorkerTemplate.leaderTemplate") != NULL;
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         each->set = view->group->form == GROUP_PLAIN ? each->member->role
                     : !has_leader                    ? "main"
                     : each->member->leads            ? "leader"
@@ -58,8 +65,7 @@ static void name_sets(struct group_view *view)
 static const struct member_view *model_of(const struct group_view *view, const char *set)
 {
     const struct member_view *model = NULL;
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         if (each->standing != MEMBER_OUT && text_is(each->set, set) && (each->member->gated || !model)) {
             model = each;
         }
@@ -93,8 +99,7 @@ static json_t *serving_sets(const struct group_view *view, struct error *err)
         json_array_append_new(sets, set);
     }
     /* A group keeps its size until it is replaced. */
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         if (view->group->form == GROUP_LEADER_WORKER && each->standing != MEMBER_OUT && each->member->leads) {
             jx_set(json_array_get(sets, roles.count - 1), "count",
                    json_integer(each->member->group_size - (int64_t)roles.count + 1));
@@ -117,7 +122,8 @@ static void add_to_sets(const struct group_view *view, const struct member_view 
                         struct error *err)
 {
     json_t *set = jx_find(sets, "name", each->set);
-    const struct member_view *model = model_of(view, each->set);
+    const struct member_view *model =
+        set ? view->members + jx_int(set, "model", 0) : model_of(view, each->set);
     if (each->member->gated && each->member->shape.whole != model->member->shape.whole) {
         error_set(err, ERROR_INVALID,
                   "Pods %s and %s have one " ANNOTATION_ROLE
@@ -132,6 +138,7 @@ static void add_to_sets(const struct group_view *view, const struct member_view 
         }
         set = set_new(each->set, 0, template_of(view, model));
         jx_set(set, "indexLabel", jx_text(LABEL_POD_INDEX));
+        jx_set(set, "model", json_integer(model - view->members));
         json_array_insert_new(sets, at, set);
     }
     jx_set(set, "count", json_integer(jx_int(set, "count", 0) + 1));
@@ -143,8 +150,7 @@ static json_t *plain_sets(const struct group_view *view, const json_t *speaker, 
     const struct pod_member *first = NULL;
     int64_t found = 0;
     bool fast = text_is(object_annotation(speaker, ANNOTATION_FAST_ADMISSION), "true");
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         if (each->standing == MEMBER_OUT || json_array_size(sets) > ROLES_MAX) {
             continue;
         }
@@ -177,7 +183,7 @@ static json_t *kept_sets(const struct group_view *view, const json_t *asked)
         const char *name = workload_set_name(stored);
         const json_t *own = jx_find(asked, "name", name);
         const struct member_view *model = model_of(view, name);
-        bool is_same = model && is_like(model->member, jx_get(stored, "template"), false);
+        bool is_same = model && model->member->shape.whole == pod_shape_of(jx_get(stored, "template")).whole;
         json_t *set = set_new(name, jx_int(stored, "count", 1),
                               is_same ? template_of(view, model) : jx_clone(jx_get(stored, "template")));
         json_object_update_missing(set, (json_t *)own);
@@ -238,8 +244,7 @@ static void check_gates(struct group_view *view)
         error_set(&view->obstacle, ERROR_INVALID,
                   "It has %" PRId64 " Pods; at most %d can go to a worker together", pods, POD_GROUP_MAX);
     }
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         if (each->standing == MEMBER_WAITS && each->member->has_other_gates && !view->obstacle.code) {
             error_set(&view->obstacle, ERROR_INVALID,
                       "Pod %s waits until its other schedulingGates are removed", each->member->name);
@@ -250,8 +255,7 @@ static void check_gates(struct group_view *view)
 static json_t *speaker_of(const struct group_view *view)
 {
     const struct member_view *speaker = view->members;
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         speaker = speaker->standing == MEMBER_OUT ? each : speaker;
     }
     return view->parent ? jx_ref(view->parent) : pod_of(view, speaker);
@@ -286,8 +290,8 @@ void group_describe(struct group_view *view)
     if (view->group->form == GROUP_LEADER_WORKER) {
         need_service(view->job);
     } else if (view->group->form == GROUP_PLAIN) {
- gather_dependencies(view);
-}
+        gather_dependencies(view);
+    }
 }
 
 const json_t *group_claim_template(const struct group_view *view, const char *claim)
@@ -323,8 +327,7 @@ void group_claims(const struct group_view *view, struct owner_view *owner)
     json_auto_t *claims = json_object();
     json_auto_t *made = json_object();
     json_auto_t *mounts = json_object();
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         if (each->standing == MEMBER_OUT || each->member->outcome != JOB_UNFINISHED) {
             continue;
         }

@@ -45,7 +45,7 @@ struct pod_member *pod_member_new(const json_t *pod, const struct pod_member *be
         .attempt = optional_copy(mark.present ? mark.attempt : NULL),
         .stamp = pod_stamp(object_uid(pod), editable),
         .dependencies = optional_copy(object_annotation(pod, ANNOTATION_DEPENDENCIES)),
-.claims = claims_in(submitted),
+        .claims = claims_in(submitted),
         .shape = pod_shape_of(submitted),
         .created_ms = timestamp_parse(jx_str(pod, "metadata.creationTimestamp")),
         .gone_by_ms = timestamp_parse(jx_str(pod, "metadata.deletionTimestamp")),
@@ -90,7 +90,7 @@ void pod_member_free(void *pointer)
         free(member->queue);
         free(member->attempt);
         free(member->stamp);
-free(member->dependencies);
+        free(member->dependencies);
         json_decref(member->claims);
         free(member);
     }

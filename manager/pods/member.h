@@ -31,10 +31,10 @@ struct pod_member {
     char *uid;
     char *role; /* Its pod set, in a plain group. */
     char *queue;
-    char *attempt;  /* In which it was started; NULL if it was not. */
-    char *stamp;    /* That its copy ought to have. */
+    char *attempt;      /* In which it was started; NULL if it was not. */
+    char *stamp;        /* That its copy ought to have. */
     char *dependencies; /* Its ANNOTATION_DEPENDENCIES, or NULL. */
-    json_t *claims; /* As claims_in(). */
+    json_t *claims;     /* As claims_in(). */
     struct pod_shape shape;
     int64_t group_size;
     int64_t created_ms;

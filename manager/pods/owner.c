@@ -58,8 +58,7 @@ static void describe_members(const struct pods *pods, const struct group_view *g
     JX_EACH (jx_get(group->workload, "spec.podSets"), pod_set) {
         places += workload_granted(group->workload, pod_set);
     }
-    MEMBERS_EACH(group, each)
-    {
+    MEMBERS_EACH (group, each) {
         const struct pod_member *member = each->member;
         bool succeeded = each->standing == MEMBER_STARTED && member->outcome == JOB_SUCCEEDED;
         fine +=

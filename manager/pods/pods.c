@@ -186,7 +186,8 @@ static void watch(void *arg)
             discovery_serves(pods->env.discovery, kind->api_version, kind->resource)) {
             AUTO_FREE char *path = kube_path(kind->api_version, kind->resource, NULL, NULL);
             source->cache = cache_new(
-                pods->env.api, &(struct cache_spec){.watch = {path, LABEL_QUEUE}, .keep = keep_parent, .keep_arg = source});
+                pods->env.api,
+                &(struct cache_spec){.watch = {path, LABEL_QUEUE}, .keep = keep_parent, .keep_arg = source});
             cache_listen(source->cache, &parent_listener, source);
         }
     }

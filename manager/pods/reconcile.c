@@ -158,8 +158,7 @@ static void fix_workload(struct pods *pods, const char *key, const struct group_
 static void tell_waiting_members(struct pods *pods, const struct group_view *view, const char *reason,
                                  const char *message)
 {
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         if (each->standing == MEMBER_WAITS) {
             json_auto_t *pod = pods_pod(pods, view->group, each->member);
             events_waiting(pods->env.events, pod, reason, "%s", message);
@@ -170,8 +169,7 @@ static void tell_waiting_members(struct pods *pods, const struct group_view *vie
 
 static void tell_of_misfits(struct pods *pods, const struct group_view *view)
 {
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         if (each->standing == MEMBER_MISFIT && !view->outgrown && workload_reserved(view->workload)) {
             json_auto_t *pod = pods_pod(pods, view->group, each->member);
             events_warning(pods->env.events, pod, "OutOfSync",
@@ -204,8 +202,7 @@ static bool keep_workload(struct pods *pods, const char *key, const struct group
     __attribute__((cleanup(job_fit_clear))) struct job_fit fit = group_fit(view);
     if (fit.verdict == FIT_FAULT) {
         tell_waiting_members(pods, view, view->job ? "CannotQueue" : "ErrWorkloadCompose", fit.fault.message);
-        MEMBERS_EACH(view, each)
-        {
+        MEMBERS_EACH (view, each) {
             each->standing = each->standing == MEMBER_DUE || each->standing == MEMBER_EXCESS ? MEMBER_WAITS
                                                                                              : each->standing;
         }

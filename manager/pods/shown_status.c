@@ -38,7 +38,9 @@ static void show_scheduling(json_t *status, const json_t *of_copy, const char *w
 
 static void show_copy(json_t *status, const json_t *pod, const json_t *shown)
 {
-    static const char *const fields[] = {"phase", "reason", "message", "startTime"};
+    /* The copy's addresses are not among what is shown, and MultiKueue's must go. */
+    static const char *const fields[] = {"phase", "reason", "message", "startTime",
+                                         "podIP", "podIPs", "hostIP",  "hostIPs"};
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
         jx_set(status, fields[i], jx_ref(jx_get(shown, fields[i])));
     }

@@ -23,8 +23,7 @@ static void add_owners(const struct group_view *view, json_t *workload)
         json_array_append_new(owners, plain_reference(kind->api_version, kind->name, view->group->name,
                                                       object_uid(view->parent)));
     }
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         if (!kind && each->standing != MEMBER_OUT && each->standing != MEMBER_EXCESS &&
             !json_object_get(known, each->member->uid)) {
             json_array_append_new(owners,
@@ -66,8 +65,7 @@ static void follow_replicas(const struct group_view *view, json_t *workload)
 {
     int64_t replicas = jx_int(view->parent, "spec.replicas", 1);
     int64_t running = 0;
-    MEMBERS_EACH(view, each)
-    {
+    MEMBERS_EACH (view, each) {
         running += member_runs_here(each->member, view->wall_ms);
     }
     if (replicas > 0 && (!view->delegated || replicas <= POD_GROUP_MAX) &&

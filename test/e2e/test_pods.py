@@ -9,6 +9,7 @@ from localfleet.client import ApiError
 from localfleet.cluster import GPU
 from localfleet.kinds import condition
 from localfleet.simulated_pod import PREFIX, Script
+from test_topology import RACK, racks, topology_queue
 
 PREEMPTS = {"withinClusterQueue": "LowerPriority"}
 
@@ -159,3 +160,25 @@ def test_a_pod_cannot_leave_its_quota_and_others_never_meet_the_manager(world):
     eventually(lambda: world.manager.request("POST", kinds.POD.path(world.ns) + "?dryRun=All", trial)
                .json["metadata"].get("labels", {}).get(KUEUE + "queue-name") == "default", "the default queue")
     assert "schedulingGates" not in world.manager.refresh(unlabelled)["spec"]
+
+
+def test_pods_land_in_one_rack_and_beside_their_originals(world):
+    """The manager cluster is the worker here, and the first worker refuses Pods."""
+    world.resource_quota(world.worker1, {"pods": 0})
+    racks(world, world.manager, a1=1, a2=2)
+    racks(world, world.worker1, b1=2)
+    world.davit.register(world.manager)
+    world.davit.enable_extra("local-topology")
+    rack = {KUEUE + "podset-required-topology": RACK}
+    for workers in ([world.worker1, world.manager], []):
+        queue = topology_queue(world, workers, placement="Ordered")
+        pods = [submit_pod(world, queue, f"{queue}-{index}", group=(queue, 2), gpu=8, annotations=rack)
+                for index in range(2)]
+        for pod in pods:
+            wait_phase(world.manager, pod, "Running")
+        bound = [pod["spec"]["nodeName"] for pod in world.manager.list(kinds.POD, world.ns, f"{KUEUE}pod-group-name={queue}")
+                 if "nodeName" in pod["spec"]]
+        assert sorted(bound) == ["a2-0", "a2-1"]
+        for pod in pods:
+            end(world, pod)
+        world.wait_condition(world.manager.get(kinds.WORKLOAD, queue, world.ns), "Finished", reason="Succeeded")

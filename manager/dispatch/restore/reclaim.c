@@ -5,6 +5,7 @@
 
 #include "common/base/quantity.h"
 #include "common/kinds/additions.h"
+#include "common/kinds/pod.h"
 #include "common/kinds/requests.h"
 #include "manager/workload/transitions.h"
 
@@ -78,8 +79,9 @@ enum likeness_of_work reclaim_compare(const json_t *plan, const json_t *found, c
     JX_EACH (plan, wanted) {
         const json_t *copy = jx_find(found, "metadata.name", object_name(wanted));
         if (copy && jx_same_at(wanted, copy, "kind") && jx_same_at(wanted, copy, "apiVersion")) {
+            json_auto_t *given = jx_is(copy, "kind", "Pod") ? pod_as_submitted(copy) : jx_ref(copy);
             json_auto_t *specs =
-                json_pack("[o? o?]", jx_clone(jx_get(wanted, "spec")), jx_clone(jx_get(copy, "spec")));
+                json_pack("[o? o?]", jx_clone(jx_get(wanted, "spec")), jx_clone(jx_get(given, "spec")));
             additions_forget_attempt(specs);
             additions_forget_topology(specs);
             if (!same_work((struct comparison){job_uid}, json_array_get(specs, 0),

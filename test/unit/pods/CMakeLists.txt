@@ -1,1 +1,1 @@
-davit_unit_tests(davit_pods)
+davit_unit_tests(davit_pods observer_support)

@@ -8,21 +8,28 @@
 #define NOW_MS INT64_C(1767225600000) /* 2026-01-01 */
 #define SPEC "containers: [{name: main, resources: {requests: {cpu: '1'}}}]"
 #define BASE                                                                                                 \
-    "{apiVersion: v1, kind: Pod, metadata: {namespace: n, finalizers: [" KEY_MANAGED "], labels: {" KEY_POD_GROUP \
-    ": g}, annotations: {" ANNOTATION_GROUP_SIZE ": '2', " ANNOTATION_ROLE ": r}}, spec: {schedulingGates: [{name: " GATE_ADMISSION "}], " SPEC "}}"
+    "{apiVersion: v1, kind: Pod, metadata: {namespace: n, finalizers: [" KEY_MANAGED                         \
+    "], labels: {" KEY_POD_GROUP ": g}, annotations: {" ANNOTATION_GROUP_SIZE ": '2', " ANNOTATION_ROLE      \
+    ": r}}, spec: {schedulingGates: [{name: " GATE_ADMISSION "}], " SPEC "}}"
 #define WORKLOAD                                                                                             \
-    "{metadata: {name: g, namespace: n, uid: w}, spec: {podSets: [{name: r, count: 2, template: {spec: {" SPEC "}}}]}}"
+    "{metadata: {name: g, namespace: n, uid: w}, spec: {podSets: [{name: r, count: 2, template: {spec: "     \
+    "{" SPEC "}}}]}}"
 #define HOLDS "admission: {clusterQueue: q, podSetAssignments: [{name: r, count: 2}]}, "
 #define ADMITTED "status: {" HOLDS "conditions: [{type: Admitted, status: 'True'}]}"
-#define EVICTING "conditions: [{type: Admitted, status: 'True'}, {type: Evicted, status: 'True', reason: Preempted}]"
+#define EVICTING                                                                                             \
+    "conditions: [{type: Admitted, status: 'True'}, {type: Evicted, status: 'True', reason: Preempted}]"
 #define PLACED "status: {clusterName: east, " HOLDS "conditions: [{type: Admitted, status: 'True'}]}"
-#define RELEASED "status: {schedulingStats: {evictions: [{count: 1}]}, conditions: [{type: Evicted, status: 'True', reason: Preempted}]}"
+#define RELEASED                                                                                             \
+    "status: {schedulingStats: {evictions: [{count: 1}]}, conditions: [{type: Evicted, status: 'True', "     \
+    "reason: Preempted}]}"
 #define MARKED "metadata: {annotations: {" ANNOTATION_STARTED ": v1 w-0 east}}"
-#define SERVES "metadata: {annotations: {" ANNOTATION_STARTED ": v1 w-0 east, " ANNOTATION_SERVING ": 'true'}}"
+#define SERVES                                                                                               \
+    "metadata: {annotations: {" ANNOTATION_STARTED ": v1 w-0 east, " ANNOTATION_SERVING ": 'true'}}"
 #define UNGATED "spec: {schedulingGates: null}"
 #define IN(phase) "status: {phase: " phase "}"
 #define DELETED_AT(time) "metadata: {deletionTimestamp: '" time "'}"
-#define COPY(of, more) "{apiVersion: v1, kind: Pod, name: " of ", uid: copy-" of ", limits: v1 uid-" of " m s, " more "}"
+#define COPY(of, more)                                                                                       \
+    "{apiVersion: v1, kind: Pod, name: " of ", uid: copy-" of ", limits: v1 uid-" of " m s, " more "}"
 
 static const struct story {
     const char *name;
@@ -32,36 +39,70 @@ static const struct story {
     const char *steps; /* For the originals, then for the worker, and then its outcome or obstacle. */
 } stories[] = {
     {"half a group has no Workload", NULL, "{a: {}}", "[]", "has 1 Pods that can run, of the 2"},
-    {"Pods that disagree on the count are named", NULL, "{a: {}, b: {metadata: {annotations: {" ANNOTATION_GROUP_SIZE ": '3'}}}}", "[]", "Pods a and b of one group differ"},
+    {"Pods that disagree on the count are named", NULL,
+     "{a: {}, b: {metadata: {annotations: {" ANNOTATION_GROUP_SIZE ": '3'}}}}", "[]",
+     "Pods a and b of one group differ"},
     {"a waiting group starts nothing", "{}", "{a: {}, b: {}}", "[]", ""},
     {"an admitted one is ungated", ADMITTED, "{a: {" UNGATED "}, b: {}}", "[]", "ungate b"},
     {"a placed one is copied instead", PLACED, "{a: {}, b: {}}", "[]", "create a, create b"},
-    {"but not a Pod that has a gate of its own", PLACED, "{a: {}, b: {spec: {schedulingGates: [{name: " GATE_ADMISSION "}, {name: theirs}]}}}", "[]", "create a, Pod b waits until"},
-    {"a replacement waits while its predecessor stops", ADMITTED, "{a: {" UNGATED "}, b: {" UNGATED ", metadata: {finalizers: null, deletionTimestamp: '2026-01-01T00:00:30Z'}}, c: {}}", "[]", ""},
-    {"but not for one on a dead node", ADMITTED, "{a: {" UNGATED "}, b: {" UNGATED ", metadata: {finalizers: null, deletionTimestamp: '2025-12-31T23:00:00Z'}}, c: {}}", "[]", "ungate c"},
-    {"a larger Pod takes no place", ADMITTED, "{a: {" UNGATED "}, b: {spec: {containers: [{name: main, resources: {requests: {cpu: '2'}}}]}}}", "[]", "Pods a and b have one"},
-    {"the newest Pod is the one in excess", ADMITTED, "{a: {}, b: {" UNGATED "}, c: {" UNGATED "}}", "[]", "delete a"},
-    {"an evicted Pod on the manager is told why first", "status: {" HOLDS EVICTING "}", "{a: {" UNGATED "}, b: {}}", "[]", "terminate a Preempted"},
+    {"but not a Pod that has a gate of its own", PLACED,
+     "{a: {}, b: {spec: {schedulingGates: [{name: " GATE_ADMISSION "}, {name: theirs}]}}}", "[]",
+     "create a, Pod b waits until"},
+    {"a replacement waits while its predecessor stops", ADMITTED,
+     "{a: {" UNGATED "}, b: {" UNGATED
+     ", metadata: {finalizers: null, deletionTimestamp: '2026-01-01T00:00:30Z'}}, c: {}}",
+     "[]", ""},
+    {"but not for one on a dead node", ADMITTED,
+     "{a: {" UNGATED "}, b: {" UNGATED
+     ", metadata: {finalizers: null, deletionTimestamp: '2025-12-31T23:00:00Z'}}, c: {}}",
+     "[]", "ungate c"},
+    {"a larger Pod takes no place", ADMITTED,
+     "{a: {" UNGATED "}, b: {spec: {containers: [{name: main, resources: {requests: {cpu: '2'}}}]}}}", "[]",
+     ""},
+    {"the newest Pod is the one in excess", ADMITTED, "{a: {}, b: {" UNGATED "}, c: {" UNGATED "}}", "[]",
+     "delete a"},
+    {"an evicted Pod on the manager is told why first", "status: {" HOLDS EVICTING "}",
+     "{a: {" UNGATED "}, b: {}}", "[]", "terminate a Preempted"},
     {"a Pod that only looks queued is left alone", NULL, "{a: {" UNGATED "}}", "[]", ""},
-    {"a copy's status is shown", PLACED, "{a: {}, b: {}}", "[" COPY("a", IN("Running")) "]", "show a, edit a, create b"},
-    {"not one that ended because it was deleted", PLACED, "{a: {" MARKED ", " IN("Running") "}}", "[" COPY("a", "deleting: true, " IN("Succeeded")) "]", "has 1 Pods"},
-    {"a replica is replaced while its copy stops", PLACED, "{a: {" SERVES ", " IN("Running") "}}", "[" COPY("a", "deleting: true") "]", "terminate a CopyLost, has 1 Pods"},
-    {"the copy of an earlier Pod of that name goes first", PLACED, "{a: {}, b: {}}", "[{apiVersion: v1, kind: Pod, name: a, uid: old, limits: v1 other m s}]", "remove a, create b"},
-    {"an evicted Pod is not failed while its copy may run", "status: {clusterName: east, " HOLDS EVICTING "}", "{a: {" MARKED ", " IN("Running") "}, b: {}}", "[]", ""},
-    {"it is once its quota is released", RELEASED, "{a: {" MARKED ", " IN("Running") "}, b: {}}", "[]", "fail a Preempted"},
-    {"one that never ran waits again", RELEASED, "{a: {" MARKED ", " IN("Pending") "}, b: {}}", "[]", "reset a Preempted"},
-    {"a success that was deleted still counts", ADMITTED, "{a: {" IN("Succeeded") ", " DELETED_AT("2025-12-31T23:00:00Z") "}, b: {" IN("Succeeded") "}}", "[]", "Succeeded"},
-    {"an exit with 0 upon eviction does not", ADMITTED, "{a: {status: {phase: Succeeded, conditions: [{type: " CONDITION_TERMINATION ", status: 'True'}]}}, b: {" IN("Succeeded") "}}", "[]", "has 1 Pods"},
-    {"a failure that cannot be retried ends the group", ADMITTED, "{a: {" IN("Failed") ", metadata: {annotations: {" ANNOTATION_RETRIABLE ": 'false'}}}, b: {" IN("Succeeded") "}}", "[]", "Failed"},
-    {"a failure is let go once it is replaced", ADMITTED, "{a: {" IN("Failed") "}, b: {" UNGATED "}, c: {" UNGATED "}}", "[]", "let go a"},
-    {"deleting every Pod ends the group", ADMITTED, "{a: {" IN("Succeeded") ", " DELETED_AT("2025-12-31T23:00:00Z") "}, b: {" DELETED_AT("2025-12-31T23:00:00Z") "}}", "[]", "let go a"},
+    {"a copy's status is shown", PLACED, "{a: {}, b: {}}", "[" COPY("a", IN("Running")) "]",
+     "show a, edit a, create b"},
+    {"not one that ended because it was deleted", PLACED, "{a: {" MARKED ", " IN("Running") "}}",
+     "[" COPY("a", "deleting: true, " IN("Succeeded")) "]", "has 1 Pods"},
+    {"a replica is replaced while its copy stops", PLACED, "{a: {" SERVES ", " IN("Running") "}}",
+     "[" COPY("a", "deleting: true") "]", "terminate a CopyLost, has 1 Pods"},
+    {"the copy of an earlier Pod of that name goes first", PLACED, "{a: {}, b: {}}",
+     "[{apiVersion: v1, kind: Pod, name: a, uid: old, limits: v1 other m s}]", "remove a, create b"},
+    {"an evicted Pod is not failed while its copy may run", "status: {clusterName: east, " HOLDS EVICTING "}",
+     "{a: {" MARKED ", " IN("Running") "}, b: {}}", "[]", ""},
+    {"it is once its quota is released", RELEASED, "{a: {" MARKED ", " IN("Running") "}, b: {}}", "[]",
+     "fail a Preempted"},
+    {"one that never ran waits again", RELEASED, "{a: {" MARKED ", " IN("Pending") "}, b: {}}", "[]",
+     "reset a Preempted"},
+    {"a success that was deleted still counts", ADMITTED,
+     "{a: {" IN("Succeeded") ", " DELETED_AT("2025-12-31T23:00:00Z") "}, b: {" IN("Succeeded") "}}", "[]",
+     "Succeeded"},
+    {"an exit with 0 upon eviction does not", ADMITTED,
+     "{a: {status: {phase: Succeeded, conditions: [{type: " CONDITION_TERMINATION
+     ", status: 'True'}]}}, b: {" IN("Succeeded") "}}",
+     "[]", "has 1 Pods"},
+    {"a failure that cannot be retried ends the group", ADMITTED,
+     "{a: {" IN("Failed") ", metadata: {annotations: {" ANNOTATION_RETRIABLE
+                          ": 'false'}}}, b: {" IN("Succeeded") "}}",
+     "[]", "Failed"},
+    {"a failure is let go once it is replaced", ADMITTED,
+     "{a: {" IN("Failed") "}, b: {" UNGATED "}, c: {" UNGATED "}}", "[]", "let go a"},
+    {"deleting every Pod ends the group", ADMITTED,
+     "{a: {" IN("Succeeded") ", " DELETED_AT("2025-12-31T23:00:00Z") "}, b: {" DELETED_AT(
+         "2025-12-31T23:00:00Z") "}}",
+     "[]", "let go a"},
 };
 
 static void cancel(UNUSED struct kube_call *call)
 {
 }
 
-static struct kube_call *never_answer(UNUSED struct kube_api *api, UNUSED const struct kube_request *request, UNUSED kube_reply_fn *done, UNUSED void *arg)
+static struct kube_call *never_answer(UNUSED struct kube_api *api, UNUSED const struct kube_request *request,
+                                      UNUSED kube_reply_fn *done, UNUSED void *arg)
 {
     static struct kube_call call = {cancel};
     return &call;
@@ -81,12 +122,14 @@ static json_t *merged(const char *base, const json_t *patch)
 
 static void tell(const struct group_view *view, struct buffer *story)
 {
-    static const char *const actions[] = {"", "show", "reset", "fail", "terminate", "delete", "ungate", "let go"};
+    static const char *const actions[] = {"",          "show",   "reset",  "fail",
+                                          "terminate", "delete", "ungate", "let go"};
     static const char *const verbs[] = {"remove", "edit", "create"};
     struct pod_step step = group_follow(view);
     step = step.action ? step : group_advance(view);
     if (step.action) {
-        buffer_printf(story, "%s %s%s%s", actions[step.action], step.of->member->name, step.reason ? " " : "", text_or(step.reason, ""));
+        buffer_printf(story, "%s %s%s%s", actions[step.action], step.of->member->name, step.reason ? " " : "",
+                      text_or(step.reason, ""));
     }
     struct member_tasks tasks = view->delegated ? group_tasks(view) : (struct member_tasks){0};
     for (size_t i = 0; i < tasks.count; i++) {
@@ -97,7 +140,8 @@ static void tell(const struct group_view *view, struct buffer *story)
         buffer_join(story, ", ", "%s", view->outcome == JOB_SUCCEEDED ? "Succeeded" : "Failed");
     } else if (view->obstacle.code) {
         const char *message = view->obstacle.message;
-        buffer_join(story, ", ", "%s", text_starts(message, "Pod group g ") ? message + strlen("Pod group g ") : message);
+        buffer_join(story, ", ", "%s",
+                    text_starts(message, "Pod group g ") ? message + strlen("Pod group g ") : message);
     }
 }
 
@@ -126,8 +170,15 @@ static void check_story(void **state)
     json_auto_t *workload = status ? merged(WORKLOAD, status) : NULL;
     AUTO_REPORT *report = copy_report_read(json_pack("{so}", "objects", from_yaml(c->copies)));
     AUTO_BUFFER story = {0};
-    struct group_view view = {.group = group, .workload = workload, .report = report, .worker = &(struct worker){.fresh = true}, .catalog = catalog,
-                              .pod = find_pod, .pod_arg = pods, .now_ms = 1, .wall_ms = NOW_MS};
+    struct group_view view = {.group = group,
+                              .workload = workload,
+                              .report = report,
+                              .worker = &(struct worker){.fresh = true},
+                              .catalog = catalog,
+                              .pod = find_pod,
+                              .pod_arg = pods,
+                              .now_ms = 1,
+                              .wall_ms = NOW_MS};
     group_assess(&view);
     tell(&view, &story);
     group_view_clear(&view);
@@ -145,12 +196,16 @@ static void check_story(void **state)
 static void an_original_shows_neither_an_address_nor_a_need_of_nodes(UNUSED void **state)
 {
     json_auto_t *pod = from_yaml(BASE);
-    json_auto_t *copy = from_yaml("{phase: Pending, podIP: 10.0.0.1, hostIP: 10.0.0.2, nominatedNodeName: node, "
-                                  "conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: full}], "
-                                  "containerStatuses: [{name: main, ready: false}, {name: injected}]}");
+    json_auto_t *copy = from_yaml(
+        "{phase: Pending, podIP: 10.0.0.1, hostIP: 10.0.0.2, nominatedNodeName: node, "
+        "conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: full}], "
+        "containerStatuses: [{name: main, ready: false}, {name: injected}]}");
     json_auto_t *status = shown_copy_status(pod, copy, "east", false, NOW_MS);
-    assert_json(status, "{phase: Pending, containerStatuses: [{name: main, ready: false}], conditions: [{type: PodScheduled, "
-                        "status: 'False', reason: WaitsOnWorker, message: 'Its copy is on worker east: full', lastTransitionTime: '2026-01-01T00:00:00Z'}]}");
+    assert_json(
+        status,
+        "{phase: Pending, containerStatuses: [{name: main, ready: false}], conditions: [{type: PodScheduled, "
+        "status: 'False', reason: WaitsOnWorker, message: 'Its copy is on worker east: full', "
+        "lastTransitionTime: '2026-01-01T00:00:00Z'}]}");
 }
 
 static void a_silent_workers_pod_is_not_ready(UNUSED void **state)
@@ -163,17 +218,26 @@ static void a_silent_workers_pod_is_not_ready(UNUSED void **state)
 /* The value is the one that Kueue v0.19.2 gives this Pod. */
 static void a_role_has_kueues_name(UNUSED void **state)
 {
-    json_auto_t *pod = from_yaml("spec: {containers: [{name: c, resources: {requests: {cpu: '1'}}}], priority: 0}");
+    json_auto_t *pod = from_yaml(
+        "spec: {containers: [{name: c, ports: [{containerPort: 80, protocol: TCP}], resources: {requests: "
+        "{cpu: '1'}}}], priority: 0, tolerations: ["
+        "{key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}, "
+        "{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: "
+        "300}]}");
     AUTO_FREE char *role = pod_role_hash(pod);
-    assert_string_equal(role, "ROLEHASH");
+    assert_string_equal(role, "f9f16cd4");
 }
 
 static void a_leader_worker_set_counts_as_all_that_it_makes(UNUSED void **state)
 {
-    json_auto_t *wrapper = from_yaml("{metadata: {name: w}, spec: {components: [{podSets: [{path: template.spec.x, replicas: 1}], template: "
-        "{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, spec: {replicas: 3, leaderWorkerTemplate: "
-        "{size: 4, leaderTemplate: {spec: {" SPEC "}}, workerTemplate: {spec: {" SPEC "}}}}}}]}}");
-    json_auto_t *sets = job_pod_sets(kinds_find("workload.codeflare.dev/v1beta2", "AppWrapper"), wrapper, NULL, NULL);
+    json_auto_t *wrapper =
+        from_yaml("{metadata: {name: w}, spec: {components: [{podSets: [{path: template.spec.x, replicas: "
+                  "1}], template: "
+                  "{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, spec: {replicas: 3, "
+                  "leaderWorkerTemplate: "
+                  "{size: 4, leaderTemplate: {spec: {" SPEC "}}, workerTemplate: {spec: {" SPEC "}}}}}}]}}");
+    json_auto_t *sets =
+        job_pod_sets(kinds_find("workload.codeflare.dev/v1beta2", "AppWrapper"), wrapper, NULL, NULL);
     assert_int_equal(jx_int(sets, "0.count", 0), 3);
     assert_int_equal(jx_int(sets, "1.count", 0), 9);
 }
