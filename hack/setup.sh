@@ -88,8 +88,19 @@ need_promtool() {
 build_preset() {
     local preset=$1
     shift
-    [[ -f build/$preset/build.ninja ]] || cmake --preset "$preset" --log-level=WARNING >/dev/null
-    cmake --build "build/$preset" ${1:+--target "$@"}
+    mkdir -p "build/$preset"
+    { # Tests that run side by side may both build.
+        flock 9
+        [[ -f build/$preset/build.ninja ]] || cmake --preset "$preset" --log-level=WARNING >/dev/null
+        cmake --build "build/$preset" ${1:+--target "$@"}
+    } 9<"build/$preset"
+}
+
+# For a target that only a release build with tests has.
+build_with_tests() {
+    mkdir -p build/release
+    flock build/release cmake --preset release -DDAVIT_TESTS=ON --log-level=WARNING >/dev/null
+    build_preset release "$@"
 }
 
 run_module() {

@@ -16,6 +16,7 @@ from harness.world import World
 from localfleet import kinds, tools
 from localfleet.fleet import TEST_CLUSTERS, Fleet, scratch_directory
 from localfleet.processes import Workspace
+from sharing import pytest_runtestloop  # noqa: F401
 
 LOG_LINES_SHOWN = 150
 FAILED = pytest.StashKey[bool]()
