@@ -15,6 +15,7 @@ struct observed_attempt {
     struct copy *copies;
     struct member *members;
     json_t *warnings;      /* By subject and reason: a report's problem, with "atMs" by the worker's clock. */
+    json_t *failed_pods;   /* As failed_pods_note() keeps them. */
     char *operator_group;  /* The API in which its operator has made a PodGroup for it, or NULL. */
     int64_t newest_pod_ms; /* By the worker's clock. */
     int64_t progress;

@@ -46,6 +46,7 @@ void attempt_changed(struct attempts *attempts, struct observed_attempt *attempt
     if (!attempt->copies && !attempt->members) {
         map_remove(&attempts->by_name, attempt->name);
         json_decref(attempt->warnings);
+        json_decref(attempt->failed_pods);
         free(attempt->operator_group);
         free(attempt->job_uid);
         free(attempt);

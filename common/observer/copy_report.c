@@ -53,6 +53,7 @@ static struct pod_summary read_pods(const json_t *given)
         .ended = jx_int(given, "ended", 0),
         .succeeded = jx_int(given, "succeeded", 0),
         .failed = jx_int(given, "failed", 0),
+        .failed_pods = jx_get(given, "failedPods"),
         .progress = jx_int(given, "progress", 0),
         .failures = jx_int(given, "failures", 0),
         .restarts = jx_int(given, "restarts", 0),

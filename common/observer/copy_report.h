@@ -51,9 +51,10 @@ struct pod_summary {
     int64_t ended;
     int64_t succeeded; /* These two leave out those that ended as they were deleted. */
     int64_t failed;
-    int64_t progress; /* Changes when a Pod first becomes ready, or succeeds. */
-    int64_t failures; /* Failed or vanished Pods and restarts, after which controllers back off. */
-    int64_t restarts; /* Of the containers of those that live and are not terminating. */
+    const json_t *failed_pods; /* A few, also of those that have gone or restarted; may be NULL. */
+    int64_t progress;          /* Changes when a Pod first becomes ready, or succeeds. */
+    int64_t failures;          /* Failed or vanished Pods and restarts, after which controllers back off. */
+    int64_t restarts;          /* Of the containers of those that live and are not terminating. */
     int64_t
         mean_created_ms; /* Of the live ones, by the worker's clock, once some other has succeeded; else 0. */
 };

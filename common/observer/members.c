@@ -8,6 +8,7 @@
 #include "common/base/timestamp.h"
 #include "common/kinds/gang.h"
 #include "common/observer/attempt.h"
+#include "common/observer/failed_pods.h"
 
 enum pod_state {
     POD_BLOCKED,
@@ -232,6 +233,7 @@ struct member *attempts_put_pod(struct attempts *attempts, struct member *old, c
     struct member *member = old ? old : member_new(attempt, pod);
     json_auto_t *problem = problem_of(pod, pod_is_live(pod));
     bool changed = take_state(member, pod) || !old;
+    changed |= failed_pods_note(&attempt->failed_pods, pod);
     bool blocked = member->state == POD_BLOCKED;
     bool moved = text_replace(&member->node, text_or(jx_str(pod, "spec.nodeName"), NULL));
     changed |= moved;
@@ -366,12 +368,14 @@ json_t *members_summary(const struct observed_attempt *attempt, const char *name
         count(json_object_get(nodes, member->set), member->node);
     }
     add_warnings(problems, attempt, live, unbound);
-    return json_pack(
-        "{si so so si so so so* so* so* so* so* so* so* so* so* so*}", "live", live, "bound", bound, "nodes",
-        nodes, "unbound", unbound, "problems", problems, "sets", sets, "ready", unless_zero(in[POD_READY]),
-        "blocked", unless_zero(in[POD_BLOCKED]), "terminating", unless_zero(in[POD_TERMINATING]), "ended",
-        unless_zero(in[POD_SUCCEEDED] + in[POD_FAILED]), "succeeded", unless_zero(unstopped[POD_SUCCEEDED]),
-        "failed", unless_zero(unstopped[POD_FAILED]), "progress", unless_zero(attempt->progress), "failures",
-        unless_zero(attempt->failures), "restarts", unless_zero(MIN(restarts, INT32_MAX)), "meanCreatedMs",
-        unless_zero(live && in[POD_SUCCEEDED] ? created_s / live * 1000 : 0));
+    return json_pack("{si so so si so so so* so* so* so* so* so* so* so* so* so* so*}", "live", live, "bound",
+                     bound, "nodes", nodes, "unbound", unbound, "problems", problems, "sets", sets, "ready",
+                     unless_zero(in[POD_READY]), "blocked", unless_zero(in[POD_BLOCKED]), "terminating",
+                     unless_zero(in[POD_TERMINATING]), "ended",
+                     unless_zero(in[POD_SUCCEEDED] + in[POD_FAILED]), "succeeded",
+                     unless_zero(unstopped[POD_SUCCEEDED]), "failed", unless_zero(unstopped[POD_FAILED]),
+                     "progress", unless_zero(attempt->progress), "failures", unless_zero(attempt->failures),
+                     "restarts", unless_zero(MIN(restarts, INT32_MAX)), "meanCreatedMs",
+                     unless_zero(live && in[POD_SUCCEEDED] ? created_s / live * 1000 : 0), "failedPods",
+                     failed_pods_summary(attempt->failed_pods, namespace));
 }

@@ -165,6 +165,23 @@ static bool is_problems(const json_t *value)
     return is_list_of(value, is_problem);
 }
 
+static bool is_exit_code(const json_t *value)
+{
+    return json_is_integer(value);
+}
+
+static bool is_failed_pod(const json_t *pod)
+{
+    return json_is_object(pod) && may_have(pod, "pod", is_name) && may_have(pod, "node", is_name) &&
+           may_have(pod, "container", is_token) && may_have(pod, "exitCode", is_exit_code) &&
+           has(pod, "reason", is_token) && may_have(pod, "atMs", is_amount);
+}
+
+static bool is_failed_pods(const json_t *value)
+{
+    return is_list_of(value, is_failed_pod);
+}
+
 static bool is_pods(const json_t *pods)
 {
     return has(pods, "live", is_count) && has(pods, "unbound", is_count) && has(pods, "bound", is_counts) &&
@@ -174,7 +191,7 @@ static bool is_pods(const json_t *pods)
            may_have(pods, "progress", is_amount) && may_have(pods, "failures", is_amount) &&
            may_have(pods, "sets", is_counts) && may_have(pods, "succeeded", is_count) &&
            may_have(pods, "failed", is_count) && may_have(pods, "meanCreatedMs", is_amount) &&
-           may_have(pods, "restarts", is_count);
+           may_have(pods, "restarts", is_count) && may_have(pods, "failedPods", is_failed_pods);
 }
 
 static bool is_attempt(const json_t *attempt)

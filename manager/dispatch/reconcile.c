@@ -2,6 +2,7 @@
  * step. */
 #include "manager/dispatch/internal.h"
 #include "manager/dispatch/volumes.h"
+#include "manager/workload/history.h"
 #include "manager/workload/transitions.h"
 
 enum {
@@ -337,7 +338,10 @@ void reconcile_workload(void *arg, const char *key)
         step = workload_decide(&reconcile.view);
         adopt_last(&reconcile, &step);
     }
-    /* It goes with a write that is made anyway. */
+    /* These go with a write that is made anyway. */
+    if (step.status && owner.presence == OWNER_PRESENT) {
+        history_note(step.status, workload, owner.object, &report->pods, reconcile.view.wall_ms);
+    }
     if (step.status && !placement_queue_in(step.status) && demand.count && !demand.fault.code &&
         step.standing != STANDING_OUT) {
         jx_set(step.status, "resourceRequests", demand_requests(&demand));

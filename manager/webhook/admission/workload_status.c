@@ -9,6 +9,7 @@
 #include "manager/queues/validity.h"
 #include "manager/webhook/admission/same_value.h"
 #include "manager/webhook/admission/shape.h"
+#include "manager/workload/history.h"
 #include "manager/workload/job_reference.h"
 
 static const struct field_shape condition_shape[] = {
@@ -124,6 +125,11 @@ static bool check_not_forged(const json_t *old, const json_t *status, bool our_j
                 guarded[i].is_condition ? "conditions " : "", name);
         }
     }
+    if (!same_condition(old, status, CONDITION_ATTEMPTS) ||
+        !jx_same_at(condition_find(old, CONDITION_ATTEMPTS), condition_find(status, CONDITION_ATTEMPTS),
+                    "message")) {
+        return REFUSE("status.conditions " CONDITION_ATTEMPTS ": only Davit writes this");
+    }
     return !condition_true(old, "Finished") || condition_true(status, "Finished") ||
            REFUSE("status.conditions Finished: a result is final");
 }
@@ -218,7 +224,8 @@ static bool is_for_our_job(const json_t *workload, const struct settings *settin
 {
     const struct job_kind *kind = job_parent_kind(workload);
     return object_label(workload, LABEL_FORMAT) || jx_is(object_controller(workload), "kind", "HyperJob") ||
-           (kind && settings_manages_kind(settings, kind)) || (workload_is_group(workload) && settings_manages_any_pods(settings));
+           (kind && settings_manages_kind(settings, kind)) ||
+           (workload_is_group(workload) && settings_manages_any_pods(settings));
 }
 
 bool admit_workload_status(struct admission *admission, struct error *err)

@@ -27,6 +27,7 @@
 #define MEMORY(amount) "containers: [{resources: {requests: {memory: '" amount "'}}}]"
 #define USING(amount) "status: {admission: {podSetAssignments: [{resourceUsage: {memory: '" amount "'}}]}}"
 #define FINISH "status: {conditions: [" CONDITION("Finished", "True") "]}"
+#define ATTEMPTS(text) "status: {conditions: [{type: davit.dev/Attempts, status: 'True', message: " text "}]}"
 #define CHECK(fields) "status: {admissionChecks: [{name: budget, " fields "}]}"
 
 static const char plain[] =
@@ -104,6 +105,8 @@ static const struct workload_case {
      "status.admission: only Davit"},
     {"it evicts its own", ADMITTED, EVICTED},
     {"evicting a job of ours", "{" ADMITTED "," OWNER("a") "}", EVICTED, "Evicted: only Davit"},
+    {"rewriting the attempts' record", ATTEMPTS("v1 a"), ATTEMPTS("v1 b"), "davit.dev/Attempts: only Davit"},
+    {"dropping the attempts' record", ATTEMPTS("v1 a"), FINISH, "davit.dev/Attempts: only Davit"},
     {"undoing an eviction", EVICTED, ADMITTED, "Evicted: only Davit"},
     {"it finishes and drops the other conditions", EVICTED, FINISH},
     {"forging as it finishes", "{}",

@@ -73,7 +73,7 @@ static void a_binding_changes_room_and_attempt_in_one_report(void **state)
     put_pod(stage, "p", MARKS, "n", "phase: Failed");
     assert_json(jx_get(stage_run(stage, 0), "attempts.try-0.pods"),
                 "{live: 0, unbound: 0, bound: {main: 1}, nodes: {}, problems: [], sets: {}, ended: 1, "
-                "failed: 1, failures: 1}");
+                "failed: 1, failures: 1, failedPods: [{pod: p, node: n, reason: Error}]}");
 }
 
 static void a_pod_that_ends_as_it_is_deleted_has_no_outcome(void **state)
