@@ -276,13 +276,30 @@ json_t *scheduler_admissible(const struct scheduler *scheduler, const char *clus
 json_t *scheduler_pending(const struct scheduler *scheduler, const char *cluster_queue);
 /* {"nodes": n, "allocatable": amounts, "free": amounts, "promised": amounts} over schedulable nodes. */
 json_t *scheduler_worker_room(struct scheduler *scheduler, const char *worker);
+/* A node's GPUs, of all vendors. */
+struct node_gpus {
+    int64_t used; /* Or promised to pods that are on their way. */
+    int64_t free;
+    int64_t held;      /* For a waiting job. */
+    int64_t set_aside; /* Unused, on a node that takes no new pods. */
+};
+/* Visits the worker's nodes that have GPUs, in no order. The rack is "" if a node's labels name none. */
+void scheduler_visit_gpu_nodes(struct scheduler *s, const char *worker,
+                               void (*visit)(void *arg, const char *rack, const char *node,
+                                             struct node_gpus gpus),
+                               void *arg);
 /* The table of its devices, borrowed until its rules change; NULL if it counts none. */
 const json_t *scheduler_worker_devices(const struct scheduler *scheduler, const char *worker);
 /* The names of the workers, its own aside, that have room now for a job with a placement. */
 json_t *scheduler_other_workers(struct scheduler *scheduler, const struct sched_job *job);
 /* Why a job waits, with the amounts of this moment: {"message", "quota": [text, ...], "workers": {name:
- * text}}. */
-json_t *scheduler_explain(struct scheduler *scheduler, const char *key, int64_t wall_ms);
+ * text}, "headline"?: the main obstacle in a few words, "heldFor"?: {"key", "queue"} of the job whose hold is
+ * in its way, "hint"?}. */
+json_t *scheduler_explain(struct scheduler *s, const char *key, int64_t wall_ms);
+/* The same with only the first few workers, and good for all jobs that have this one's wait id. */
+json_t *scheduler_explain_alike(struct scheduler *s, const char *key, int64_t wall_ms);
+/* 0 unless the job waits. */
+uint64_t scheduler_wait_id(const struct scheduler *s, const char *key);
 /* For a job that has a hold because it starves: {"byMs"} or {"unknown": why}, with "waitsFor": the keys of
  * the jobs that must end first. Otherwise NULL. */
 json_t *scheduler_start(struct scheduler *scheduler, const char *key, int64_t wall_ms);

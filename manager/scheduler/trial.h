@@ -4,6 +4,15 @@
 
 #include "manager/scheduler/state.h"
 
+/* Quota that a trial lacked. */
+struct shortage {
+    const struct cell *cell; /* NULL if there was none. */
+    wide needs;
+    wide has;
+    bool for_ever;
+    bool withheld; /* Some of it is there, and held for a waiting job. */
+};
+
 /* Why a trial failed. */
 struct explanation {
     unsigned awaits; /* The events that could change that. */
@@ -17,6 +26,7 @@ struct explanation {
     /* In words, unless these are NULL. */
     json_t *quota;
     json_t *workers;
+    struct shortage shortage; /* The one that tells most. */
     size_t most_workers;      /* Further ones are only named. */
     const struct job *of_job; /* NULL if the words are for all the jobs of a lane. */
 };
@@ -270,6 +280,14 @@ struct decision *decide_lane(struct scheduler *s, struct lane *lane, int level);
 void starving_review(struct scheduler *s, struct lane *lane, int level, const struct explanation *why);
 /* Holds again what an earlier scheduler may have held for an inherited lane, before any job can take it. */
 void starving_recover(struct scheduler *s, struct lane *lane);
+
+/* After a failed trial in words, before its holds are restored: the lane whose hold is in its way, or NULL.
+ */
+const struct lane *headline_holder(const struct trial *trial);
+/* The main obstacle in a few words, as a new string; NULL if it is no matter of amounts. */
+json_t *headline_of_amounts(const struct trial *trial, const struct job *job);
+/* The same if it is for ever. */
+json_t *headline_of_size(const struct trial *trial, const struct job *job);
 
 /* Takes in why a lane was just parked. */
 void waits_record(struct scheduler *s, struct lane *lane, const struct explanation *why);

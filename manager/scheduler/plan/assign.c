@@ -60,6 +60,11 @@ static void note_shortage(struct explanation *why, const struct cell *cell, wide
     if (explanation_in_words(why)) {
         needs = resource_format(resource, wide_clamp(amount));
         has = resource_format(resource, wide_clamp(for_ever ? cell_most(cell) : cell_available(cell)));
+        if (!why->shortage.cell || (why->shortage.for_ever && !for_ever)) {
+            why->shortage =
+                (struct shortage){cell, amount, for_ever ? cell_most(cell) : cell_available(cell), for_ever,
+                                  !for_ever && cell->withheld && cell_headroom(cell) > 0};
+        }
     }
     if (for_ever) {
         explanation_note(

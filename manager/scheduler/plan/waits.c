@@ -4,6 +4,7 @@
 
 #define WORKERS_IN_MESSAGE 10
 #define QUOTA_NOTES_IN_MESSAGE 10
+#define SPLIT_HINT "to run its indexes on several workers, annotate the Job with " ANNOTATION_SPLIT "=indexes"
 
 static bool is_behind(const struct job *job)
 {
@@ -31,13 +32,17 @@ static void look_at_workers(const struct trial *trial)
     assignment_free(trial->s, assignment);
 }
 
-static void explain_job(struct scheduler *s, const struct job *job, struct explanation *why)
+/* Adds "headline" and "heldFor" to `brief`, unless that is NULL. */
+static void explain_job(struct scheduler *s, const struct job *job, struct explanation *why, json_t *brief)
 {
     struct lane *lane = job->lane;
     struct trial trial = trial_of(s, lane, why);
     struct plan plan = {0};
     if (!decide_may_try(&trial)) {
         return;
+    }
+    if (brief) {
+        jx_set(brief, "headline", headline_of_size(&trial, job));
     }
     if (is_behind(job)) {
         explanation_note(why, 0, "waits behind an earlier job in ClusterQueue %s, which is StrictFIFO",
@@ -57,6 +62,14 @@ static void explain_job(struct scheduler *s, const struct job *job, struct expla
                     : 0;
     holds_set_aside(s, lane, level, true);
     bool fits = plan_lane(&trial, NULL, &plan);
+    if (brief && !fits && !jx_get(brief, "headline")) {
+        const struct lane *holder = headline_holder(&trial);
+        jx_set(brief, "headline", headline_of_amounts(&trial, job));
+        jx_set(brief, "heldFor",
+               holder ? json_pack("{ss ss}", "key", holder->head->key, "queue",
+                                  holder->local_queue->queue->branch.name)
+                      : NULL);
+    }
     if (fits) {
         explanation_reset(why);
         explanation_note(why, 0, "waits for its turn");
@@ -74,7 +87,7 @@ static void explain_job(struct scheduler *s, const struct job *job, struct expla
     }
 }
 
-static json_t *explain(struct scheduler *s, const struct job *job, size_t most_workers)
+static json_t *explain(struct scheduler *s, const struct job *job, size_t most_workers, json_t *brief)
 {
     json_auto_t *workers = json_object();
     struct explanation why = {.quota = json_array(),
@@ -84,7 +97,7 @@ static json_t *explain(struct scheduler *s, const struct job *job, size_t most_w
     if (!job->lane || job->blocked) {
         explanation_note(&why, 0, job->lane ? "is not being considered" : "holds quota");
     } else {
-        explain_job(s, job, &why);
+        explain_job(s, job, &why, brief);
     }
     if (!json_array_size(why.quota) && !json_object_size(workers)) {
         explanation_note(&why, 0, "waits for the other parts of its group to be known");
@@ -116,15 +129,16 @@ static json_t *explain(struct scheduler *s, const struct job *job, size_t most_w
         buffer_printf(&message, "; and %zu more workers", json_object_size(workers) - WORKERS_IN_MESSAGE);
     }
     if (why.fits_in_part && !why.lacks_room) {
-        buffer_printf(&message,
-                      "; to run its indexes on several workers, annotate the Job with " ANNOTATION_SPLIT
-                      "=indexes");
+        buffer_printf(&message, "; " SPLIT_HINT);
+        if (brief) {
+            jx_set(brief, "hint", json_string(SPLIT_HINT));
+        }
     }
     return json_pack("{sososo}", "message", jx_text(buffer_text(&message)), "quota", why.quota, "workers",
                      by_worker);
 }
 
-json_t *scheduler_explain(struct scheduler *s, const char *key, int64_t wall_ms)
+static json_t *explain_now(struct scheduler *s, const char *key, int64_t wall_ms, size_t most_workers)
 {
     const struct job *job = map_get(&s->jobs, key);
     if (!job) {
@@ -134,7 +148,26 @@ json_t *scheduler_explain(struct scheduler *s, const char *key, int64_t wall_ms)
     step_begin(s);
     cycle_refresh_forest(s);
     promises_settle(s, UINT64_MAX);
-    return explain(s, job, SIZE_MAX);
+    json_auto_t *brief = json_object();
+    json_t *explanation = explain(s, job, most_workers, brief);
+    json_object_update(explanation, brief);
+    return explanation;
+}
+
+json_t *scheduler_explain(struct scheduler *s, const char *key, int64_t wall_ms)
+{
+    return explain_now(s, key, wall_ms, SIZE_MAX);
+}
+
+json_t *scheduler_explain_alike(struct scheduler *s, const char *key, int64_t wall_ms)
+{
+    return explain_now(s, key, wall_ms, WORKERS_IN_MESSAGE);
+}
+
+uint64_t scheduler_wait_id(const struct scheduler *s, const char *key)
+{
+    const struct job *job = map_get(&s->jobs, key);
+    return !job || !job->lane ? 0 : is_behind(job) ? ~job->lane->id : job->lane->id;
 }
 
 static struct decision *wait_decision(struct scheduler *s, const struct job *job, uint32_t cause)
@@ -142,7 +175,7 @@ static struct decision *wait_decision(struct scheduler *s, const struct job *job
     /* One message serves a run of jobs. Those behind their lane's head have another than the head. */
     uint64_t subject = (cause & CAUSE_KIND_MASK) == CAUSE_BEHIND ? ~job->lane->id : job->lane->id;
     if (s->message_lane != subject) {
-        json_auto_t *explanation = explain(s, job, WORKERS_IN_MESSAGE);
+        json_auto_t *explanation = explain(s, job, WORKERS_IN_MESSAGE, NULL);
         json_decref(s->message);
         s->message = jx_ref(json_object_get(explanation, "message"));
         s->message_lane = subject;

@@ -12,6 +12,29 @@ static const struct script waits[] = {
      "says j worker A has no room for pod set main in flavor g: 1 of 2 pods fit (each needs 1 cpu, 6 "
      "example.com/gpu;"
      "says j worker B is unreachable"},
+    {"a job larger than any worker can never fit, though quota is short too",
+     "worker A nodes: 2, gpu: 8; worker B nodes: 1, gpu: 8; queue q workers: [A, B], quota: {f: {gpu: 30}};"
+     "job a gpu: 8; expect a@A; job j gpu: 8, pods: 3; job k gpu: 12; job l gpu: 8, pods: 2, pins: [B]; "
+     "expect -;"
+     "headline j can never fit: needs 24 example.com/gpu, the largest worker has 16;"
+     "headline k can never fit: a pod needs 12 example.com/gpu, the largest node has 8;"
+     "headline l can never fit: needs 16 example.com/gpu, the largest worker has 8"},
+    {"a worker whose nodes are unknown rules nothing out",
+     "worker A nodes: 1, gpu: 8; worker B unavailable: is unreachable; queue q workers: [A, B], quota: {f: "
+     "{gpu: 99}};"
+     "job j gpu: 8, pods: 3; expect -; headline j -"},
+    {"the headline tells quota from room",
+     "worker A nodes: 2, gpu: 8; queue q workers: [A], quota: {f: {gpu: 12}}; job a gpu: 8; expect a@A; bind "
+     "a;"
+     "job j gpu: 8; job k gpu: 8, pods: 2; expect -; headline j waits for quota: needs 8 example.com/gpu, 4 "
+     "available;"
+     "headline k can never fit: needs 16 example.com/gpu, its queue can have at most 12;"
+     "job b gpu: 1; expect b@A; bind b; queue q workers: [A], quota: {f: {gpu: 99}}; expect -;"
+     "headline j waits for room: needs 8 example.com/gpu, the most free on one worker is 7"},
+    {"a job behind a hold learns whose it is",
+     "options starvation: 1000; worker A nodes: 2, gpu: 8; queue q workers: [A], quota: {f: {gpu: 99}};"
+     "job a gpu: 8; expect a@A; bind a; job big gpu: 8, pods: 2; expect -; advance 2000000; expect -;"
+     "job j gpu: 1; expect -; headline j big"},
     {"a job is told once",
      ONE_NODE("quota: {f: {gpu: 99}}") THREE_WAIT "edit b gpu: 8; edit c priority: 1; expect -; waits 0"},
     {"a later job is told too",
@@ -146,7 +169,7 @@ static void an_explanation_has_the_amounts_of_the_moment(void **state)
                 "{message: 'insufficient unused quota for cpu in flavor f: needs 8, 5 available; worker A "
                 "has room; worker B is cordoned',"
                 "quota: ['insufficient unused quota for cpu in flavor f: needs 8, 5 available'], workers: "
-                "{A: has room, B: is cordoned}}");
+                "{A: has room, B: is cordoned}, headline: 'waits for quota: needs 8 cpu, 5 available'}");
     assert_null(scheduler_explain(world->scheduler, "absent", world->wall_ms));
 }
 

@@ -668,6 +668,9 @@ static void run_line(struct world *world, const char *line)
     } else if (text_is(verb, "why")) {
         json_auto_t *why = scheduler_explain(world->scheduler, name, world->wall_ms);
         assert_contains(jx_str(why, "message"), rest);
+    } else if (text_is(verb, "headline")) {
+        json_auto_t *why = scheduler_explain(world->scheduler, name, world->wall_ms);
+        assert_string_equal(text_or(jx_str(why, "heldFor.key"), text_or(jx_str(why, "headline"), "-")), rest);
     } else if (text_is(verb, "prefers")) {
         check_preferred(world, name, rest);
     } else if (text_is(verb, "starts")) {

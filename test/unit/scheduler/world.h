@@ -31,6 +31,7 @@
  *   domains J TEXT   its topology assignments: `b1/r1*2 b1/r2*1`, with ` | ` between sets and `-` for none
  *   review J TEXT    reviews its domains; "hold", "replaced: WHY" or "lost: WHY" contains the text
  *   why J TEXT       as `says`, for the explanation of this moment
+ *   headline J TEXT  the job whose hold is in its way, else its headline, else `-`
  *   prefers J NODES  the nodes of its set "main"
  *   starts J TEXT    in how many seconds, or "unknown", then the jobs that it waits for; nothing without a
  * hold reason J REASON  why J was last preempted waits N          how many waits were given since the last
