@@ -49,6 +49,8 @@ json_t *dispatch_job(const struct dispatch *dispatch, const json_t *workload);
  * "unscheduled": their pods, "ended"?: indexes}. A worker without slots has only the last. NULL for any other
  * Workload. */
 json_t *dispatch_slots_by_worker(const struct dispatch *dispatch, const char *key);
+/* A new array, with a stand-in for each job that cannot be given a Workload. Its QuotaReserved says why. */
+json_t *dispatch_unqueued(const struct dispatch *dispatch);
 bool dispatch_is_slot(const struct dispatch *dispatch, const char *key);
 /* Whether a Workload is placed on the worker with this attempt, and has not been evicted since. */
 bool dispatch_attempt_is_present(const struct dispatch *dispatch, const char *attempt, const char *worker);

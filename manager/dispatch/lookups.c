@@ -110,6 +110,18 @@ json_t *dispatch_slots_by_worker(const struct dispatch *dispatch, const char *ke
                                                 : NULL;
 }
 
+json_t *dispatch_unqueued(const struct dispatch *dispatch)
+{
+    json_t *stand_ins = json_array();
+    MAP_EACH (&dispatch->owners, at) {
+        struct owner *owner = at.value;
+        if (owner->ops->list_unqueued) {
+            owner->ops->list_unqueued(owner, stand_ins);
+        }
+    }
+    return stand_ins;
+}
+
 bool dispatch_attempt_is_present(const struct dispatch *dispatch, const char *attempt, const char *worker)
 {
     const struct tracked *tracked = map_get(&dispatch->by_attempt, attempt);

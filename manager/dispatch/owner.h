@@ -55,7 +55,7 @@ struct owner_view {
     bool serves;          /* Each of its pods is of use alone, so it has not stalled while one is ready. */
     bool resizes_locally; /* It starts no more pods than it has been granted, on the manager too. */
     const char *held_because; /* With `held`, unless it was suspended. Static. */
-    int64_t changes_in_ms; /* When this view may change by itself; 0 for never. */
+    int64_t changes_in_ms;    /* When this view may change by itself; 0 for never. */
 
     enum job_outcome outcome; /* Only once the result is stored on the manager: the copy may go after that. */
     bool cut_short;           /* The outcome is not the copy's own, so the copy must be stopped first. */
@@ -125,6 +125,8 @@ struct owner_ops {
                                         const struct copy_report *report);
     /* One of its Workloads, or a copy, has changed. The key is the owner's "namespace/name". */
     void (*wake)(struct owner *owner, const char *key, const char *workload_key);
+    /* Optional. Adds to the array as dispatch_unqueued() does. */
+    void (*list_unqueued)(struct owner *owner, json_t *stand_ins);
     /* Optional. As dispatch_slots_by_worker(). */
     json_t *(*slots_by_worker)(struct owner *owner, const char *key);
     /* Optional. Every cache has been listed, so it may act. */

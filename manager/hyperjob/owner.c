@@ -9,6 +9,7 @@
 #include "manager/hyperjob/parts/record.h"
 #include "manager/hyperjob/parts/status.h"
 #include "manager/hyperjob/parts/torch.h"
+#include "manager/workload/stand_in.h"
 #include "manager/workload/transitions.h"
 
 enum {
@@ -282,12 +283,23 @@ static bool absorb(struct owner *owner, json_t *object)
     return controller(owner)->cache != NULL;
 }
 
+static void list_unqueued(struct owner *owner, json_t *stand_ins)
+{
+    MAP_EACH (&controller(owner)->entries, at) {
+        const struct hyperjob_entry *entry = at.value;
+        if (entry->object && entry->fault.code && !json_object_size(entry->owned)) {
+            json_array_append_new(stand_ins, workload_stand_in(entry->object, entry->fault.message));
+        }
+    }
+}
+
 const struct owner_ops hyperjob_owner_ops = {
     .describe = describe,
     .build = build,
     .has_result = has_result,
     .at_stake = at_stake,
     .wake = wake,
+    .list_unqueued = list_unqueued,
     .loaded = loaded,
     .admit_group = admit_group,
     .placement_refused = placement_refused,

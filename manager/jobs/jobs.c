@@ -20,6 +20,7 @@ static void link_free(void *pointer)
     free(link->workload_key);
     free(link->refusal);
     free(link->refused_attempt);
+    free(link->unqueued);
     free(link);
 }
 

@@ -7,6 +7,7 @@
 #include "manager/catalog/ownership.h"
 #include "manager/jobs/source.h"
 #include "manager/jobs/split/split.h"
+#include "manager/workload/stand_in.h"
 
 static struct job_source *source_of(struct owner *owner)
 {
@@ -314,12 +315,25 @@ static void start(struct owner *owner)
     job_source_touch_all(source, "");
 }
 
+static void list_unqueued(struct owner *owner, json_t *stand_ins)
+{
+    struct job_source *source = source_of(owner);
+    MAP_EACH (&source->links, at) {
+        const struct job_link *link = at.value;
+        json_auto_t *job = link->unqueued ? job_source_get(source, at.key) : NULL;
+        if (job) {
+            json_array_append_new(stand_ins, workload_stand_in(job, link->unqueued));
+        }
+    }
+}
+
 const struct owner_ops job_owner_ops = {
     .describe = describe,
     .build = build,
     .has_result = has_result,
     .at_stake = at_stake,
     .wake = wake,
+    .list_unqueued = list_unqueued,
     .slots_by_worker = slots_by_worker,
     .start = start,
     .loaded = loaded,

@@ -213,6 +213,9 @@ void reconcile_job(void *arg, const char *key)
     struct job_source *source = arg;
     struct job_link *link = map_get(&source->links, key);
     json_auto_t *job = link ? job_source_get(source, key) : NULL;
+    if (link) {
+        text_replace(&link->unqueued, NULL);
+    }
     if (job && split_takes(source, link, job)) {
         split_reconcile(source, key, link, job);
         return;
@@ -239,6 +242,9 @@ void reconcile_job(void *arg, const char *key)
     __attribute__((cleanup(job_fit_clear))) struct job_fit fit = {0};
     if (!finished && !object_deleting(workload) && !workload_is(workload, "Finished")) {
         fit = job_source_fit(source, key, job, workload);
+    }
+    if (!workload && fit.verdict == FIT_FAULT) {
+        text_replace(&link->unqueued, fit.fault.message);
     }
     if (advance_job(source, key, link, job, owned ? workload : NULL, fit.verdict != FIT_AGREES)) {
         return;

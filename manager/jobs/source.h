@@ -15,6 +15,7 @@ struct job_link {
     /* Why the API server refused the last write for this attempt, to the job or its Workload; or NULL. */
     char *refusal;
     char *refused_attempt;
+    char *unqueued; /* Why it can have no Workload, or NULL. */
 };
 
 /* All jobs of one kind. */
