@@ -26,7 +26,8 @@ def start(workspace: Workspace) -> str:
     workspace.process("etcd").start([
         "etcd", f"--data-dir={directory / 'etcd'}", f"--listen-client-urls={url}", f"--advertise-client-urls={url}",
         f"--listen-peer-urls={peer}", f"--initial-advertise-peer-urls={peer}", f"--initial-cluster=default={peer}",
-        "--unsafe-no-fsync", "--enable-grpc-gateway", *tls], {"ETCD_UNSUPPORTED_ARCH": "arm64"})
+        "--unsafe-no-fsync", "--enable-grpc-gateway", f"--quota-backend-bytes={8 << 30}", *tls],
+        {"ETCD_UNSUPPORTED_ARCH": "arm64"})
     return url
 
 

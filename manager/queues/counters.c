@@ -1,10 +1,11 @@
 /* Decides when the queues' counters are looked at. */
 #include "manager/queues/record.h"
 
-/* Counters trail a lone job closely, but off its path. The wait doubles for as long as they keep changing, so
- * a burst costs a few writes however many jobs it has. */
+/* Counters trail a lone job closely, but off its path. After a write they rest, twice as long each time that
+ * they have changed again, so neither a burst nor a trickle costs writes for each job. */
 enum {
     COUNT_PROMPT_MS = 50,
+    COUNT_FIRST_REST_MS = 800,
     COUNT_IDLE_MS = 1000,
     COUNT_SLOWEST_MS = 3200,
 };
@@ -45,7 +46,7 @@ void counters_on_timer(void *arg)
             recount(cohorts, at.key, at.value);
         }
     }
-    int64_t slower_ms = 2 * (queues->count_pace_ms ? queues->count_pace_ms : COUNT_PROMPT_MS);
+    int64_t slower_ms = queues->count_pace_ms ? 2 * queues->count_pace_ms : COUNT_FIRST_REST_MS;
     slower_ms = slower_ms < COUNT_SLOWEST_MS ? slower_ms : COUNT_SLOWEST_MS;
     queues->count_pace_ms = busy ? slower_ms : 0;
     queues->count_hurried = false;

@@ -10,6 +10,7 @@ from .rig import PATIENCE_SECONDS, Rig, dispatching
 from .tracker import Tracker
 
 QUOTA_CPUS, JOB_CPUS = 100, 60
+NEWCOMERS = 9
 
 
 def _versions(rig: Rig) -> dict[str, str]:
@@ -40,7 +41,8 @@ def _fill(rig: Rig, tracker: Tracker, jobs: int) -> Figures:
 def _rest(rig: Rig, seconds: int) -> Figures:
     writes, cpu = rig.writes(), rig.cpu_seconds()
     time.sleep(seconds)
-    return {"idle_cpu_percent": (rig.cpu_seconds() - cpu) * 100 / seconds, "idle_writes": rig.writes() - writes}
+    return {"idle_cpu_percent": (rig.cpu_seconds() - cpu) * 100 / seconds,
+            "idle_writes": (rig.writes() - writes).total()}
 
 
 def _finish_one(rig: Rig, tracker: Tracker) -> Figures:
@@ -66,10 +68,20 @@ def _restart(rig: Rig, tracker: Tracker) -> Figures:
             "rewritten_by_a_restart": _rewritten(rig, tracker, before)}
 
 
+def _newcomers(tracker: Tracker) -> Figures:
+    """Small Jobs, one at a time, for which the running Job leaves room."""
+    for _ in range(NEWCOMERS):
+        started = len(tracker.copied)
+        tracker.submit(len(tracker.submitted))
+        tracker.wait(tracker.copied, started + 1)
+    waits = [tracker.copied[name] - tracker.submitted[name] for name in list(tracker.submitted)[-NEWCOMERS:]]
+    return {"new_job_p50_ms": meters.percentile_ms(waits, 50), "new_job_max_ms": max(waits) * 1000}
+
+
 def backlog(jobs: int = 10000, idle_seconds: int = 10) -> Figures:
     assert jobs >= 2, "a backlog needs at least 2 jobs: one starts after a finish, and one after a restart"
     with dispatching(2, QUOTA_CPUS) as rig, Tracker(rig, None) as tracker:
         figures = {**_fill(rig, tracker, jobs), **_rest(rig, idle_seconds), **_finish_one(rig, tracker)}
         peak_mb = meters.peak_mb(rig.program)
-        figures.update(_restart(rig, tracker))
+        figures.update({**_restart(rig, tracker), **_newcomers(tracker)})
         return {"manager_peak_mb": max(peak_mb, meters.peak_mb(rig.program)), **figures}

@@ -21,8 +21,9 @@ def _measure(jobs: int, workers: int, run_seconds: float, submit_all: Callable[[
         tracker.wait(tracker.removed, jobs)
         writes = rig.settle() - writes
         to_copy, to_status = between(tracker.submitted, tracker.copied), between(tracker.finished, tracker.shown)
-        return {"jobs_per_s": jobs / (max(tracker.shown.values()) - started),
-                "writes_per_job": writes / jobs - OWN_WRITES_PER_JOB,
+        return {"jobs_per_s": jobs / (max(*tracker.shown.values(), *tracker.removed.values()) - started),
+                "writes_per_job": writes.total() / jobs - OWN_WRITES_PER_JOB,
+                "writes_per_job_less_events": (writes.total() - writes["events"]) / jobs - OWN_WRITES_PER_JOB,
                 "cpu_ms_per_job": (rig.cpu_seconds() - cpu) * 1000 / jobs,
                 "submit_to_copy_p50_ms": percentile_ms(to_copy, 50),
                 "submit_to_copy_p95_ms": percentile_ms(to_copy, 95),

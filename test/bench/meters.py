@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Iterable, Iterator
 
@@ -41,10 +42,14 @@ def series(server: Client, name: str) -> Iterator[tuple[dict[str, str], float]]:
         yield dict(re.findall(r'(\w+)="([^"]*)"', labels)), float(value)
 
 
-def writes(*clusters: Client) -> int:
-    """Mutating requests so far, refused ones and Events included. A Lease's renewals are not work."""
-    return round(sum(value for cluster in clusters for labels, value in series(cluster, "apiserver_request_total")
-                     if labels["verb"] in WRITE_VERBS and labels["resource"] != "leases"))
+def writes(*clusters: Client) -> Counter[str]:
+    """Mutating requests so far by resource, refused ones included. A Lease's renewals are not work."""
+    counts: Counter[str] = Counter()
+    for cluster in clusters:
+        for labels, value in series(cluster, "apiserver_request_total"):
+            if labels["verb"] in WRITE_VERBS and labels["resource"] != "leases":
+                counts[labels["resource"]] += round(value)
+    return counts
 
 
 def percentile_ms(seconds: Iterable[float], percent: float) -> float:

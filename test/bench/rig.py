@@ -4,6 +4,7 @@ import contextlib
 import signal
 import ssl
 import time
+from collections import Counter
 from typing import Iterator, Optional, Sequence
 from urllib.parse import urlsplit
 
@@ -21,7 +22,7 @@ from .samples import NAMESPACE, QUEUE
 
 NODES_PER_WORKER = 16
 YOUNG_CRD_SECONDS = 5.5  # An API server holds up each create of a kind that is newer than 5 s.
-QUIET_SECONDS = 3  # Longer than Davit holds a write back.
+QUIET_SECONDS = 4  # Longer than Davit holds a write back.
 PATIENCE_SECONDS = 1200
 
 
@@ -97,10 +98,10 @@ class Rig(Installation):
         eventually(lambda: condition(self.manager.refresh(queue), "Active", "True"), "the queue to be active",
                    timeout=300)
 
-    def writes(self) -> int:
+    def writes(self) -> Counter[str]:
         return meters.writes(*self.fleet.clusters.values())
 
-    def settle(self) -> int:
+    def settle(self) -> Counter[str]:
         """Waits until nothing more is written, and returns the count of writes."""
         counts = [self.writes()]
 

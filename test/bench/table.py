@@ -7,12 +7,13 @@ from . import Figures
 
 RELATIONS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
 TARGETS: dict[str, dict[str, tuple[str, float]]] = {
-    "steady": {"times_floor": ("at most", 3), "finish_to_status_p50_ms": ("at most", 25),
+    "steady": {"times_floor": ("at most", 2), "writes_per_job_less_events": ("at most", 12),
+               "finish_to_status_p50_ms": ("at most", 25),
                "idle_manager_mb": ("at most", 20), "idle_agent_mb": ("at most", 20)},
-    "burst": {"share_of_floor": ("at least", 0.65), "writes_per_job": ("at most", 9), "cpu_ms_per_job": ("at most", 6)},
+    "burst": {"share_of_floor": ("at least", 0.85), "writes_per_job": ("at most", 9), "cpu_ms_per_job": ("at most", 6)},
     "backlog": {"manager_peak_mb": ("at most", 50), "idle_writes": ("at most", 0), "idle_cpu_percent": ("under", 1),
                 "rewritten_by_a_finish": ("at most", 0), "restart_times_list": ("at most", 2),
-                "rewritten_by_a_restart": ("at most", 0)},
+                "rewritten_by_a_restart": ("at most", 0), "new_job_p50_ms": ("at most", 100)},
     "scheduler": {"ordered_per_s": ("at least", 20000), "pack_per_s": ("at least", 20000),
                   "spread_per_s": ("at least", 20000), "fair_sharing_per_s": ("at least", 20000),
                   "preemption_per_s": ("at least", 20000), "topology_per_s": ("at least", 5000),
@@ -23,6 +24,11 @@ TARGETS: dict[str, dict[str, tuple[str, float]]] = {
     "split": {"times_one_cluster": ("at most", 1.2)},
     "worst": {"scheduler_call_ms": ("at most", 50), "longest_turn_ms": ("at most", 50),
               "most_times_size": ("at most", 10)},
+}
+# Where a larger size has a target of its own.
+SIZED_TARGETS: dict[str, dict[str, tuple[str, float]]] = {
+    "backlog:jobs=100000,": {"manager_peak_mb": ("at most", 300)},
+    "fleet:workers=1000,nodes=100,": {"manager_peak_mb": ("at most", 500)},
 }
 
 
@@ -37,7 +43,8 @@ def render(results: dict[str, Figures]) -> str:
     lines = []
     for step, figures in results.items():
         lines += ["", step]
-        targets = TARGETS.get(step.partition(":")[0], {})
+        sized = next((each for start, each in SIZED_TARGETS.items() if step.startswith(start)), {})
+        targets = {**TARGETS.get(step.partition(":")[0], {}), **sized}
         for name, value in figures.items():
             verdict = ""
             if name in targets:

@@ -194,6 +194,20 @@ static void a_burst_costs_a_few_lazy_writes(void **state)
     assert_int_equal(bench->lazy_writes, bench->writes - before);
 }
 
+static void a_trickle_costs_no_write_for_each_job(void **state)
+{
+    struct bench *bench = *state;
+    settle(bench);
+    int before = bench->writes;
+    for (int number = 0; number < 100; number++) {
+        add_job(bench, number);
+        manual_clock_advance(&bench->clock, 500);
+    }
+    manual_clock_advance(&bench->clock, 3300);
+    assert_int_equal(pending(bench), 100);
+    assert_in_range(bench->writes - before, 15, 20);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -202,6 +216,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_lone_job_shows_at_once_and_then_nothing_is_written, setup,
                                         teardown),
         cmocka_unit_test_setup_teardown(a_burst_costs_a_few_lazy_writes, setup, teardown),
+        cmocka_unit_test_setup_teardown(a_trickle_costs_no_write_for_each_job, setup, teardown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
