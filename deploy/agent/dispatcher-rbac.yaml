@@ -84,7 +84,7 @@ rules:
     verbs: [create, patch]
   # To tell a submitter what no worker has.
   - apiGroups: [""]
-    resources: [serviceaccounts, services]
+    resources: [serviceaccounts]
     verbs: [get]
   # A job goes only where its claims are, and can be mounted.
   - apiGroups: [""]
@@ -116,7 +116,7 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [create, patch, delete]
-  # A LeaderWorkerSet's headless Service.
+  # A LeaderWorkerSet's headless Service, and to tell a submitter that no worker has one.
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, create, update, delete]

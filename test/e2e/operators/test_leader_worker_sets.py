@@ -30,7 +30,8 @@ def manifest(world, queue, replicas, size=3, gpu=4, annotations=None, **spec):
     for template in (leader, worker):
         template["metadata"]["annotations"].update(annotations or {})
     return LEADER_WORKER_SET.new("llm", world.ns, labels={KUEUE + "queue-name": queue}, spec={
-        "replicas": replicas, "leaderWorkerTemplate": {"size": size, "leaderTemplate": leader, "workerTemplate": worker},
+        "replicas": replicas,
+        "leaderWorkerTemplate": {"size": size, "leaderTemplate": leader, "workerTemplate": worker},
         **spec})
 
 
