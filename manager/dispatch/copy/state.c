@@ -38,7 +38,7 @@ static void plan(struct copy_step *step, const struct copy_view *view)
     } else if (!view->placed_by_us && !view->workers_had_time && !view->report->record) {
         /* A restored placement may have been overtaken by one that another worker has yet to report. */
         step->wake_in_ms = STARTUP_POLL_MS;
-    } else if (view->follows_live_copy) {
+    } else if (is_new && view->follows_live_copy) {
         step->notice = NOTICE_AWAITS_EARLIER_COPY;
         step->wake_in_ms = STARTUP_POLL_MS;
     } else if (is_new && view->forbidden) {
