@@ -25,6 +25,7 @@
 #define LABEL_MULTIKUEUE_POD KUEUE_GROUP "/multikueue-worker-workload-pod"
 #define ANNOTATION_KUEUE_WORKLOAD KUEUE_GROUP "/workload"
 #define KEY_PREBUILT_WORKLOAD KUEUE_GROUP "/prebuilt-workload-name"
+#define PROVISIONING_PARAMETER_PREFIX "provreq." KUEUE_GROUP "/"
 #define ANNOTATION_GATED_BY KUEUE_GROUP "/admission-gated-by"
 #define ANNOTATION_MIN_PARALLELISM KUEUE_GROUP "/job-min-parallelism"
 #define ANNOTATION_COMPLETIONS_FOLLOW KUEUE_GROUP "/job-completions-equal-parallelism"

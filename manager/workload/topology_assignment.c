@@ -1,5 +1,6 @@
 #include "manager/workload/topology_assignment.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 void topology_assignment_add(struct topology_assignment *assignment, json_t *values, int32_t pods)
@@ -112,6 +113,46 @@ static bool repeats_one_domain(const struct topology_assignment *assignment)
     return assignment->count > 1;
 }
 
+/* How many characters all values share at their start or their end; `most` at most. */
+static size_t shared_length(const json_t *values, bool at_end, size_t most)
+{
+    const char *first = json_string_value(json_array_get(values, 0));
+    size_t first_length = strlen(first);
+    JX_EACH (values, value) {
+        const char *text = json_string_value(value);
+        size_t length = strlen(text);
+        size_t same = 0;
+        while (same < MIN(most, MIN(length, first_length)) &&
+               (at_end ? text[length - 1 - same] == first[first_length - 1 - same]
+                       : text[same] == first[same])) {
+            same++;
+        }
+        most = same;
+    }
+    return most;
+}
+
+/* As Kueue writes them. Nodes' names are mostly alike, so this makes a large assignment much smaller. */
+static json_t *write_individual(const json_t *values)
+{
+    size_t shortest = SIZE_MAX;
+    JX_EACH (values, value) {
+        shortest = MIN(shortest, strlen(json_string_value(value)));
+    }
+    size_t suffix = shared_length(values, true, shortest);
+    size_t prefix = shared_length(values, false, shortest - suffix);
+    const char *first = json_string_value(json_array_get(values, 0));
+    json_t *individual = json_object();
+    jx_set(individual, "prefix", prefix ? jx_textf("%.*s", (int)prefix, first) : NULL);
+    jx_set(individual, "suffix", suffix ? jx_text(first + strlen(first) - suffix) : NULL);
+    JX_EACH (values, value) {
+        const char *text = json_string_value(value);
+        json_array_append_new(jx_array(individual, "roots"),
+                              jx_textf("%.*s", (int)(strlen(text) - prefix - suffix), text + prefix));
+    }
+    return individual;
+}
+
 /* Some level must spell out its values, since reading counts the domains by those. */
 static json_t *write_level(const struct topology_assignment *assignment, size_t level)
 {
@@ -121,7 +162,7 @@ static json_t *write_level(const struct topology_assignment *assignment, size_t 
     }
     return all_equal(values) && !repeats_one_domain(assignment)
                ? json_pack("{sO}", "universal", json_array_get(values, 0))
-               : json_pack("{s{sO}}", "individual", "roots", values);
+               : json_pack("{so}", "individual", write_individual(values));
 }
 
 static json_t *write_slice(const struct topology_assignment *assignment)

@@ -49,6 +49,12 @@ json_t *workload_new(const struct catalog *catalog, const json_t *owner, const c
     JX_EACH (catalog ? catalog_settings(catalog)->copied_labels : NULL, key) {
         object_set_label(workload, json_string_value(key), object_label(owner, json_string_value(key)));
     }
+    /* The controllers of admission checks read them here. */
+    JX_EACH_KEY (jx_get(owner, "metadata.annotations"), key, value) {
+        if (text_starts(key, PROVISIONING_PARAMETER_PREFIX)) {
+            object_set_annotation(workload, key, json_string_value(value));
+        }
+    }
     object_set_label(workload, LABEL_FORMAT, FORMAT_VERSION);
     object_set_label(workload, LABEL_KUEUE_JOB_UID, object_uid(owner));
     object_set_annotation(workload, ANNOTATION_GATED_BY, object_annotation(owner, ANNOTATION_GATED_BY));

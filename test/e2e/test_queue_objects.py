@@ -243,3 +243,41 @@ def test_kubectl_shows_queues_by_their_short_names(world):
     rows = [line.split() for line in world.manager.kubectl("get", "cq,kwl", "-n", world.ns).stdout.splitlines()]
     assert rows[1][1:5] == ["0", "1", "True", "Ready"]
     assert rows[-1][1:5] == [name, name, world.bare.name, "True"]
+
+
+def test_a_typed_client_updates_its_workload_and_releases_it_by_applying(world):
+    name = world.queue([], quota={"memory": "1G"})
+    pod = {"hostNetwork": False, "containers": [{"name": "c", "resources": {"requests": {"memory": "1000000000"}}}]}
+    first, second = [kinds.WORKLOAD.new(each, world.ns, spec={
+        "queueName": name, "podSets": [{"template": {"spec": pod}}]}) for each in ("first", "second")]
+    world.wait_condition(first := world.manager.create(first), "Admitted")
+    world.wait_event(second := world.manager.create(second), "Pending", "memory")
+    assert world.manager.refresh(second)["status"]["resourceRequests"][0]["resources"].keys() == {"memory"}
+
+    def deactivate(now):
+        now["spec"]["active"] = False
+        now["spec"]["podSets"][0]["template"] = {"metadata": {}, "spec": {
+            "containers": [{"name": "c", "resources": {"requests": {"memory": "1G"}}}]}}
+
+    world.manager.update(first, deactivate)
+    world.wait_event(first, "EvictedDueToDeactivated")
+    consistently(lambda: "admission" in world.manager.refresh(first)["status"])
+    released = [{"type": each, "status": "False", "reason": "Pending", "message": "",
+                 "lastTransitionTime": "2026-01-01T00:00:00Z"} for each in ("QuotaReserved", "Admitted")]
+    world.manager.request("PATCH", kinds.path_of(first, "status") + "?fieldManager=other&force=true",
+                          kinds.WORKLOAD.new("first", world.ns, status={"conditions": released}),
+                          {"Content-Type": "application/apply-patch+yaml"})
+    world.wait_condition(second, "Admitted")
+
+
+def test_a_queue_that_is_resumed_admits_by_priority(world):
+    name = world.queue([], quota={"cpu": 1})
+    queue = cluster_queue(world, name)
+    edit(world, queue, stopPolicy="Hold")
+    world.wait_condition(queue, "Active", "False")
+    spec = {"queueName": name, "podSets": [{"template": objects.pod_template(cpu=1)}]}
+    waiting = [world.manager.create(kinds.WORKLOAD.new(f"w{rank}", world.ns, spec={**spec, "priority": rank}))
+               for rank in range(80)]
+    wait_counters(world, queue, len(waiting), 0, 0)
+    edit(world, queue, stopPolicy="None")
+    world.wait_condition(waiting[-1], "Admitted")

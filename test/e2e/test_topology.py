@@ -60,12 +60,17 @@ def racks_of(nodes):
     return {node[:2] for node in nodes}
 
 
+def spelled(index, roots, prefix="", suffix=""):
+    return prefix + roots[index] + suffix
+
+
 def assigned(world, job):
     """The stored domain of each rank, with its values joined."""
     domains = []
     for part in assignment(world, job)["topologyAssignment"]["slices"]:
         for index in range(part["domainCount"]):
-            values = [level.get("universal") or level["individual"]["roots"][index] for level in part["valuesPerLevel"]]
+            values = [level.get("universal") or spelled(index, **level["individual"])
+                      for level in part["valuesPerLevel"]]
             counts = part["podCounts"]
             domains += ["".join(values)] * (counts.get("universal") or counts["individual"][index])
     return domains

@@ -6,7 +6,6 @@
 #include "common/kinds/additions.h"
 #include "common/kinds/copy.h"
 
-#define PARAMETER_PREFIX "provreq." KUEUE_GROUP "/"
 #define ANNOTATION_CONSUMES AUTOSCALING_GROUP "/consume-provisioning-request"
 #define ANNOTATION_CLASS AUTOSCALING_GROUP "/provisioning-class-name"
 
@@ -52,8 +51,8 @@ static json_t *parameters_of(const struct request_order *order)
     const json_t *const sources[] = {order->workload, order->job};
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         JX_EACH_KEY (jx_get(sources[i], "metadata.annotations"), key, value) {
-            if (text_starts(key, PARAMETER_PREFIX)) {
-                json_object_set(parameters, key + strlen(PARAMETER_PREFIX), value);
+            if (text_starts(key, PROVISIONING_PARAMETER_PREFIX)) {
+                json_object_set(parameters, key + strlen(PROVISIONING_PARAMETER_PREFIX), value);
             }
         }
     }

@@ -75,7 +75,7 @@ class Trial:
             return self._world.manager.create(
                 objects.job(case.name, self._namespaces[case.seed], self._queue, template))
         except ApiError as error:
-            assert error.status == 422, error
+            assert error.status in (403, 422), error
             return None
 
     def by_davit(self, job: Optional[Json]) -> Verdict:

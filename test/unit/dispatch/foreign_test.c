@@ -225,6 +225,14 @@ static void and_so_does_one_whose_checks_disagree(UNUSED void **state)
     assert_string_equal(reason_of("Finished"), "FailedToStart");
 }
 
+static void a_check_finds_the_jobs_provisioning_parameters_on_its_workload(UNUSED void **state)
+{
+    json_auto_t *job = from_yaml("{apiVersion: batch/v1, kind: Job, metadata: {annotations: "
+                                 "{provreq.kueue.x-k8s.io/zone: a, example.com/note: b}}}");
+    json_auto_t *made = workload_new(NULL, job, "w", jx_get(workload, "spec"));
+    assert_json(jx_get(made, "metadata.annotations"), "{provreq.kueue.x-k8s.io/zone: a}");
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -243,6 +251,7 @@ int main(void)
         TEST(the_longest_retry_counts_even_if_it_comes_late),
         TEST(a_check_may_repeat_a_jobs_label),
         TEST(but_a_job_whose_label_it_would_change_fails_to_start),
+        TEST(a_check_finds_the_jobs_provisioning_parameters_on_its_workload),
         TEST(and_so_does_one_whose_checks_disagree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

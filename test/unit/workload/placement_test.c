@@ -37,12 +37,35 @@ static void storing_a_set_keeps_what_davit_does_not_know(UNUSED void **state)
     assert_true(jx_true(status, "admission.podSetAssignments.0.future"));
 }
 
+static void what_the_names_of_domains_share_is_written_once(UNUSED void **state)
+{
+    static const char *const cases[][2] = {
+        {"[gpu-1.east, gpu-12.east]", "{prefix: gpu-1, suffix: .east, roots: ['', '2']}"},
+        {"[aa, aaa]", "{suffix: aa, roots: ['', a]}"},
+        {"[a, b]", "{roots: [a, b]}"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        json_auto_t *names = from_yaml(cases[i][0]);
+        struct topology_assignment given = {.levels = from_yaml("[host]")};
+        JX_EACH (names, name) {
+            topology_assignment_add(&given, json_pack("[O]", name), 1);
+        }
+        json_auto_t *stored = topology_assignment_write(&given);
+        assert_json(jx_get(stored, "slices.0.valuesPerLevel.0.individual"), cases[i][1]);
+        struct topology_assignment read = topology_assignment_read(stored);
+        assert_true(topology_assignment_equals(&given, &read));
+        topology_assignment_clear(&given);
+        topology_assignment_clear(&read);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_admission_reads_back_as_it_was),
         cmocka_unit_test(what_kueue_may_leave_out_has_its_default),
         cmocka_unit_test(storing_a_set_keeps_what_davit_does_not_know),
+        cmocka_unit_test(what_the_names_of_domains_share_is_written_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
