@@ -184,6 +184,10 @@ rules:
     resources: [secrets]
     resourceNames: [davit-authority]
     verbs: [update, patch]
+  # The daily totals of usage.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, create, update, deletecollection]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update, patch]

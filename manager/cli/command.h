@@ -41,6 +41,7 @@ struct command {
     size_t min_arguments;
     size_t max_arguments;
     const struct flag *flags; /* Ended by one without a name; or NULL. */
+    const char *formats;      /* What -o takes, with commas between, where that is not the usual. */
 };
 
 extern const struct command clusters_command;
@@ -53,6 +54,7 @@ extern const struct command pods_command;
 extern const struct command exec_command;
 extern const struct command port_forward_command;
 extern const struct command cp_command;
+extern const struct command usage_command;
 extern const struct command ui_command;
 extern const struct command join_command;
 extern const struct command leave_command;

@@ -7,17 +7,11 @@
 #include "manager/cli/print.h"
 
 const struct command *const commands[] = {
-    &jobs_command,         &status_command,
-    &why_command,          &logs_command,
-    &pods_command,         &exec_command,
-    &port_forward_command, &cp_command,
-    &queues_command,       &clusters_command,
-    &ui_command,           &join_command,
-    &leave_command,        &onboard_command,
-    &cordon_command,       &uncordon_command,
-    &drain_command,        &doctor_command,
-    &migrate_command,      &cleanup_command,
-    &completion_command,   NULL,
+    &jobs_command,    &status_command,       &why_command,   &logs_command,   &pods_command,
+    &exec_command,    &port_forward_command, &cp_command,    &queues_command, &clusters_command,
+    &usage_command,   &ui_command,           &join_command,  &leave_command,  &onboard_command,
+    &cordon_command,  &uncordon_command,     &drain_command, &doctor_command, &migrate_command,
+    &cleanup_command, &completion_command,   NULL,
 };
 
 const struct command *command_find(const char *name)
@@ -40,7 +34,8 @@ struct flag *command_flags(const struct command *command, struct shared_flags *s
         {command->traits & TAKES_ALL,
          {"all-namespaces", NULL, "In every namespace", 'A', .on = &shared->all}},
         {command->traits & TAKES_OUTPUT,
-         {"output", "FORMAT", "wide, json, yaml or name", 'o', .text = &shared->output}},
+         {"output", "FORMAT", text_or(command->formats, "wide, json, yaml or name"), 'o',
+          .text = &shared->output}},
         {true,
          {"kubeconfig", "FILE", "The manager cluster's. Default: as kubectl finds it",
           .text = &shared->kubeconfig}},
@@ -109,10 +104,10 @@ static int show_overview(int argc, char *const *argv)
 static bool check_usage(const struct command *command, const struct shared_flags *shared,
                         const json_t *arguments, struct error *err)
 {
-    json_auto_t *formats = jx_split(OUTPUT_FORMATS);
+    json_auto_t *formats = jx_split(text_or(command->formats, OUTPUT_FORMATS));
     if (shared->output && !jx_has(formats, shared->output)) {
-        return error_set(err, ERROR_INVALID, "--output takes wide, json, yaml or name, not \"%s\"",
-                         shared->output);
+        return error_set(err, ERROR_INVALID, "--output takes %s, not \"%s\"",
+                         text_or(command->formats, "wide, json, yaml or name"), shared->output);
     }
     if (shared->namespace && !text_is_dns_label(shared->namespace)) {
         return error_set(err, ERROR_INVALID, "\"%s\" cannot be the name of a namespace", shared->namespace);

@@ -130,7 +130,7 @@ static const char *complete_for(const struct command *command, int argc, char **
     bool takes_more =
         !flag && json_array_size(arguments) <= (command->traits & NAMES_JOB ? 1 : command->max_arguments);
     if (flag && text_is(flag->name, "output")) {
-        offer_words(typed, OUTPUT_FORMATS);
+        offer_words(typed, text_or(command->formats, OUTPUT_FORMATS));
     } else if (flag && text_is(flag->name, "namespace")) {
         offer_objects(typed, &shared, "v1", "namespaces");
     } else if (flag && job &&

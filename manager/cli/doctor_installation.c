@@ -19,21 +19,27 @@ static void check_pods_are_made(struct doctor *doctor, const json_t *deployment)
     }
 }
 
-bool doctor_manager_may_not(const struct doctor *doctor, const char *verb, const char *group,
-                            const char *resource)
+static bool may_not_in(const struct doctor *doctor, const char *namespace, const char *verb,
+                       const char *group, const char *resource)
 {
     struct remote *manager = doctor->cli->manager;
     json_auto_t *known =
         remote_get(manager, "v1", "serviceaccounts", doctor->namespace, doctor->account, NULL);
     size_t length = strcspn(resource, "/");
     json_auto_t *review =
-        json_pack("{s{so s{ss ss ss% ss*}}}", "spec", "user",
+        json_pack("{s{so s{ss* ss ss ss% ss*}}}", "spec", "user",
                   jx_textf("system:serviceaccount:%s:%s", doctor->namespace, doctor->account),
-                  "resourceAttributes", "verb", verb, "group", group, "resource", resource, length,
-                  "subresource", resource[length] ? resource + length + 1 : NULL);
+                  "resourceAttributes", "namespace", namespace, "verb", verb, "group", group, "resource",
+                  resource, length, "subresource", resource[length] ? resource + length + 1 : NULL);
     struct kube_request request = {"POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review};
     json_auto_t *answer = known ? remote_call(manager, &request, NULL) : NULL;
     return answer && !jx_true(answer, "status.allowed");
+}
+
+bool doctor_manager_may_not(const struct doctor *doctor, const char *verb, const char *group,
+                            const char *resource)
+{
+    return may_not_in(doctor, NULL, verb, group, resource);
 }
 
 void doctor_check_deployment(struct doctor *doctor)
@@ -65,6 +71,11 @@ void doctor_check_deployment(struct doctor *doctor)
         doctor_find(doctor, "warn", APPLY_ROLES,
                     "manager: its account may not patch pods/status, so Pods, Deployments, StatefulSets and "
                     "LeaderWorkerSets run outside their queues");
+    }
+    if (may_not_in(doctor, doctor->namespace, "update", "", "configmaps")) {
+        doctor_find(
+            doctor, "warn", APPLY_ROLES,
+            "manager: its account may not update ConfigMaps in its namespace, so usage is not stored");
     }
     if (doctor_manager_may_not(doctor, "create", "authentication.k8s.io", "tokenreviews")) {
         doctor_find(

@@ -1,1 +1,1 @@
-davit_library(davit_views davit_dispatch davit_server davit_namespaces)
+davit_library(davit_views davit_dispatch davit_server davit_namespaces davit_usage)

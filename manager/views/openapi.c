@@ -67,7 +67,9 @@ static void add_resource(struct openapi_document *document, const struct resourc
     json_auto_t *one = resource->is_text ? json_pack("{ss}", "type", "string")
                                          : define_kind(document, resource->api_version, resource->kind,
                                                        json_pack("{ss}", "description", resource->about));
-    add_path(document, resource, resource->namespaced, "get", one);
+    if (resource->get) {
+        add_path(document, resource, resource->namespaced, "get", one);
+    }
     if (!resource->list) {
         return;
     }
@@ -90,7 +92,7 @@ static json_t *describe(const struct resource *resources, size_t count, const ch
     struct openapi_document document = {api_version != NULL, jx_object(root, "paths"),
                                         jx_object(root, api_version ? "components.schemas" : "definitions")};
     for (const struct resource *each = resources; each < resources + count; each++) {
-        if (each->get && (!api_version || text_is(each->api_version, api_version))) {
+        if ((each->get || each->list) && (!api_version || text_is(each->api_version, api_version))) {
             add_resource(&document, each);
         }
     }

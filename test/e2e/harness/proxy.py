@@ -20,7 +20,7 @@ from localfleet.serving import Handler, Listener, hang_up, serve_https
 from localfleet.waiting import eventually
 
 WRITES = "POST|PUT|PATCH|DELETE"
-NOT_HOUSEKEEPING = r"^(?!.*/(leases|events|tokenreviews|subjectaccessreviews)(/|$))"
+NOT_HOUSEKEEPING = r"^(?!.*/(leases|events|davit-system/configmaps|tokenreviews|subjectaccessreviews)(/|$))"
 HOP_HEADERS = {"connection", "content-length", "host", "transfer-encoding", "expect"}
 JSON_TYPE = ("Content-Type", "application/json")
 REASONS = {401: "Unauthorized", 403: "Forbidden", 404: "NotFound", 409: "Conflict", 410: "Expired", 422: "Invalid",

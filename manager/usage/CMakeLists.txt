@@ -1,0 +1,1 @@
+davit_library(davit_usage davit_dispatch)

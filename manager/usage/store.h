@@ -1,0 +1,33 @@
+/* Keeps a ledger in the API server: reads its last days, writes the shards that have changed, and deletes
+ * days that are too old. Each write names the version that it replaces, so a late one cannot undo a newer. */
+#pragma once
+
+#include "common/base/clock.h"
+#include "common/controller/kube_api.h"
+#include "manager/usage/ledger.h"
+
+struct usage_store;
+
+/* All borrowed. */
+struct usage_store_spec {
+    struct kube_api *api;
+    const struct clock *clock;
+    const char *namespace;
+    struct usage_ledger *ledger;
+    /* Called once, when the ledger may be added to: it has been read, or the manager has no right to. */
+    void (*opened)(void *arg, int64_t written_ms);
+    void *arg;
+};
+
+struct usage_store *usage_store_new(const struct usage_store_spec *spec);
+void usage_store_free(struct usage_store *store);
+/* Writes each shard that has changed, one at a time. */
+void usage_store_save(struct usage_store *store);
+/* Sends them all at once, as the leader steps down, and awaits no answer. */
+void usage_store_save_last(struct usage_store *store);
+/* Whether the ledger has what was stored. */
+bool usage_store_loaded(const struct usage_store *store);
+/* Whether it waits for no answer, so that days may leave the ledger. */
+bool usage_store_idle(const struct usage_store *store);
+/* Why the last read or write failed; NULL if it did not. */
+const struct error *usage_store_fault(const struct usage_store *store);

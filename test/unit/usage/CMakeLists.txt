@@ -1,0 +1,1 @@
+davit_unit_tests(davit_usage)
