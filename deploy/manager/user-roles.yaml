@@ -48,7 +48,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [davit.dev]
-    resources: [workerviews]
+    resources: [quotaviews, workerviews, workerviews/nodes]
     verbs: [get, list]
   - apiGroups: [kueue.x-k8s.io]
     resources: [admissionchecks, clusterqueues, cohorts, multikueueconfigs, provisioningrequestconfigs,

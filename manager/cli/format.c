@@ -23,7 +23,26 @@ struct time_text format_age(int64_t seconds)
 
 bool resource_counts_as(const char *name, const char *resource)
 {
-    return text_is(resource, "gpu") ? resource_is_gpu(name) : text_is(name, resource);
+    return text_is(resource, "gpu") ? resource_is_gpu(name) || text_starts(name, "nvidia.com/mig-")
+                                    : text_is(name, resource);
+}
+
+char *format_share(const json_t *part, const json_t *whole, const char *resource)
+{
+    size_t sorts = 0;
+    JX_EACH_KEY (whole, name, quantity) {
+        sorts += resource_counts_as(name, resource);
+    }
+    struct buffer out = {0};
+    JX_EACH_KEY (whole, name, quantity) {
+        if (resource_counts_as(name, resource)) {
+            bool is_plain = sorts == 1 && !text_starts(name, "nvidia.com/mig-");
+            buffer_join(&out, ",", "%s%s%s/%s", is_plain ? "" : name, is_plain ? "" : "=",
+                        format_amount(name, resources_amount(part, name)).text,
+                        format_amount(name, resources_amount(whole, name)).text);
+        }
+    }
+    return buffer_take(&out);
 }
 
 int64_t resources_amount(const json_t *resources, const char *resource)
@@ -44,7 +63,9 @@ struct quantity_text format_amount(const char *resource, int64_t amount)
     static const char *const suffixes[] = {"", "Ki", "Mi", "Gi", "Ti", "Pi"};
     int64_t unit = text_is(resource, "cpu") ? 1000 : 1;
     size_t power = 0;
-    while (text_is(resource, "memory") && power + 1 < COUNT_OF(suffixes) && amount / unit >= 1024) {
+    bool is_bytes =
+        text_is(resource, "memory") || text_starts(resource, "hugepages-") || text_ends(resource, "storage");
+    while (is_bytes && power + 1 < COUNT_OF(suffixes) && amount / unit >= 1024) {
         unit *= 1024;
         power++;
     }

@@ -101,9 +101,8 @@ void table_room(struct table *table, const json_t *worker, const char *resource)
         table_text(table, NULL);
         return;
     }
-    table_cell(table, "%s/%s",
-               format_amount(resource, resources_amount(jx_get(worker, "free"), resource)).text,
-               format_amount(resource, resources_amount(jx_get(worker, "total"), resource)).text);
+    AUTO_FREE char *share = format_share(jx_get(worker, "free"), jx_get(worker, "total"), resource);
+    table_text(table, text_or(share, "0/0"));
 }
 
 void table_report_age(struct table *table, const json_t *worker)

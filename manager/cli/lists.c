@@ -47,25 +47,35 @@ const struct command clusters_command = {
     .max_arguments = 1,
 };
 
-/* "used/nominal", over all flavors. */
+/* A new ResourceList of one field of its quota, over all flavors. */
+static json_t *quota_sum(const json_t *queue, const char *field)
+{
+    json_auto_t *sum = json_object();
+    JX_EACH (jx_get(queue, "quota"), row) {
+        json_auto_t *list = json_pack("{sO*}", text_or(jx_str(row, "resource"), ""), jx_get(row, field));
+        json_auto_t *amounts = amounts_parse(list, NULL);
+        amounts_add(sum, amounts, 1);
+    }
+    return amounts_format(sum);
+}
+
 static void table_quota(struct table *table, const json_t *queue, const char *resource)
 {
-    int64_t used = 0;
-    int64_t nominal = 0;
-    bool covered = false;
-    JX_EACH (jx_get(queue, "quota"), row) {
-        const char *name = text_or(jx_str(row, "resource"), "");
-        json_auto_t *held = json_pack("{sO*}", name, jx_get(row, "used"));
-        json_auto_t *granted = json_pack("{sO*}", name, jx_get(row, "nominal"));
-        used = saturating_add(used, resources_amount(held, resource));
-        nominal = saturating_add(nominal, resources_amount(granted, resource));
-        covered |= resource_counts_as(name, resource);
-    }
-    if (covered) {
-        table_cell(table, "%s/%s", format_amount(resource, used).text, format_amount(resource, nominal).text);
-    } else {
-        table_text(table, NULL);
-    }
+    json_auto_t *used = quota_sum(queue, "used");
+    json_auto_t *nominal = quota_sum(queue, "nominal");
+    AUTO_FREE char *share = format_share(used, nominal, resource);
+    table_text(table, share);
+}
+
+/* NULL unless other LocalQueues use some of its ClusterQueue. Good until the next call. */
+static const char *used_here(const json_t *queue)
+{
+    static char text[256];
+    json_auto_t *here = quota_sum(queue, "usedHere");
+    json_auto_t *used = quota_sum(queue, "used");
+    AUTO_FREE char *words = format_resources(here);
+    (void)snprintf(text, sizeof(text), "%s", words);
+    return json_equal(here, used) ? NULL : text;
 }
 
 static void queue_row(UNUSED const struct cli *cli, struct table *table, const json_t *queue, bool wide)
@@ -82,14 +92,20 @@ static void queue_row(UNUSED const struct cli *cli, struct table *table, const j
         table_quota(table, queue, "memory");
         table_text(table, jx_str(queue, "cohort"));
         table_text(table, jx_str(queue, "reason"));
+        table_text(table, used_here(queue));
     }
 }
 
 static bool run_queues(const struct cli *cli, struct error *err)
 {
     static const struct listing listing = {
-        "queueviews", true, "NAME,CLUSTERQUEUE,STATE,PENDING,ADMITTED,GPU-USED,CPU-USED,WORKERS",
-        "MEMORY-USED,COHORT,REASON", queue_row};
+        "queueviews",
+        true,
+        "NAME,CLUSTERQUEUE,STATE,PENDING,ADMITTED,GPU-USED,CPU-USED,WORKERS",
+        "MEMORY-USED,COHORT,REASON,USED-HERE",
+        queue_row,
+        .rare_heading = "USED-HERE",
+        .rare_cell = used_here};
     return listing_run(cli, &listing, err);
 }
 
@@ -97,7 +113,8 @@ const struct command queues_command = {
     "queues",
     "[NAME]",
     "List the LocalQueues, with their use of quota",
-    "The jobs counted are the LocalQueue's own; the quota and its use are the whole ClusterQueue's.",
+    "The jobs counted are the LocalQueue's own; the quota and its use are the whole ClusterQueue's.\n"
+    "USED-HERE is the LocalQueue's own use, where others share that quota.",
     run_queues,
     TAKES_NAMESPACE | TAKES_ALL | TAKES_OUTPUT,
     .max_arguments = 1,

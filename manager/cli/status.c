@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "manager/cli/listing.h"
+#include "manager/cli/timeline.h"
 
 static void add_field(struct table *table, const char *name, const char *value)
 {
@@ -38,26 +39,7 @@ static void print_tree(const char *title, const json_t *parts)
         table_text(&table, jx_str(part, "worker"));
         table_pods(&table, part);
         table_text(&table, requests);
-        table_text(&table, jx_str(part, "message"));
-        table_end_row(&table);
-    }
-    table_print(&table);
-}
-
-static void print_evictions(const json_t *parts)
-{
-    struct table table = {0};
-    JX_EACH (parts, part) {
-        if (!jx_get(part, "evictions")) {
-            continue;
-        }
-        if (!table.rows) {
-            print_blank();
-            table_head(&table, "PART,EVICTIONS,LAST-EVICTION");
-        }
-        table_text(&table, text_or(jx_str(part, "name"), jx_str(part, "workload")));
-        table_cell(&table, "%" PRId64, jx_int(part, "evictions", 0));
-        table_text(&table, jx_str(part, "lastEviction"));
+        table_text(&table, text_or(jx_str(part, "headline"), jx_str(part, "message")));
         table_end_row(&table);
     }
     table_print(&table);
@@ -77,7 +59,13 @@ static void print_status(const struct cli *cli, const json_t *job)
     table_cell(&table, "State:");
     table_state(&table, jx_str(job, "state"));
     table_end_row(&table);
-    add_field(&table, "Message", jx_str(job, "message"));
+    add_field(&table, "Message", text_or(jx_str(job, "headline"), jx_str(job, "message")));
+    if (jx_get(job, "progress") && !jx_get(job, "indexes")) {
+        table_cell(&table, "Progress:");
+        table_cell(&table, "%" PRId64 " of %" PRId64, jx_int(job, "progress.succeeded", 0),
+                   jx_int(job, "progress.total", 0));
+        table_end_row(&table);
+    }
     if (jx_get(job, "indexes")) {
         table_cell(&table, "Indexes:");
         table_cell(&table, "%" PRId64 " succeeded, %" PRId64 " failed, of %" PRId64,
@@ -90,6 +78,7 @@ static void print_status(const struct cli *cli, const json_t *job)
         table_cell(&table, "%" PRId64, jx_int(job, "indexes.failedPods", 0));
         table_end_row(&table);
     }
+    add_field(&table, "Submitter", jx_str(job, "submitter"));
     add_field(&table, "Queue", queue);
     add_field(&table, "Priority", priority);
     add_field(&table, "Requests", requests);
@@ -110,7 +99,9 @@ static void print_status(const struct cli *cli, const json_t *job)
     if (has_parts) {
         print_blank();
         print_tree(title, jx_get(job, "parts"));
-        print_evictions(jx_get(job, "parts"));
+    }
+    if (!has_parts || timeline_is_eventful(job)) {
+        timeline_print(cli, job);
     }
 }
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "manager/cli/listing.h"
+#include "manager/cli/timeline.h"
 
 static void print_workers(const json_t *workers)
 {
@@ -20,31 +21,22 @@ static void print_workers(const json_t *workers)
     table_print(&table);
 }
 
-static void print_failing_nodes(const char *worker, const json_t *holder)
+static void print_reasons(const json_t *part)
 {
-    JX_EACH (jx_get(holder, "failingNodes"), sentence) {
-        print_line("On worker %s: %s", text_or(worker, ""), text_or(json_string_value(sentence), ""));
+    JX_EACH (jx_get(part, "reasons"), reason) {
+        print_line("  %s", text_or(json_string_value(reason), ""));
     }
 }
 
-static void print_obstacles(const json_t *job, const json_t *why)
+static void print_obstacles(const json_t *job, const json_t *part)
 {
     AUTO_FREE char *queue = job_describe_queue(job);
     print_blank();
     print_line("Queue %s", queue);
-    JX_EACH (jx_get(why, "quota"), lack) {
-        print_line("  %s", text_or(json_string_value(lack), ""));
-    }
-    JX_EACH (jx_get(why, "checks"), check) {
-        print_line("  AdmissionCheck %s is %s. %s", text_or(jx_str(check, "name"), ""),
-                   text_or(jx_str(check, "state"), ""), text_or(jx_str(check, "message"), ""));
-    }
-    if (jx_get(why, "workers.0")) {
+    print_reasons(part);
+    if (jx_get(part, "why.workers.0")) {
         print_blank();
-        print_workers(jx_get(why, "workers"));
-    }
-    JX_EACH (jx_get(why, "workers"), worker) {
-        print_failing_nodes(jx_str(worker, "name"), worker);
+        print_workers(jx_get(part, "why.workers"));
     }
 }
 
@@ -66,16 +58,15 @@ static void print_problems(const json_t *problems)
 static void print_headline(const char *subject, const json_t *view)
 {
     const char *worker = jx_str(view, "worker");
-    const char *message = jx_str(view, "message");
+    const char *message = text_or(jx_str(view, "headline"), jx_str(view, "message"));
     print_line("%s is %s%s%s%s%s", subject, text_or(jx_str(view, "state"), "?"), worker ? " on " : "",
                text_or(worker, ""), message ? ": " : "", text_or(message, ""));
 }
 
-static void print_why(UNUSED const struct cli *cli, const json_t *job)
+static void print_why(const struct cli *cli, const json_t *job)
 {
     AUTO_FREE char *title = job_title(job);
     const json_t *explained = NULL;
-    const json_t *start = NULL;
     if (jx_str(job, "parts.0.name")) {
         print_headline(title, job);
     }
@@ -93,22 +84,21 @@ static void print_why(UNUSED const struct cli *cli, const json_t *job)
             print_blank();
         }
         print_headline(subject, part);
-        if (jx_get(part, "start") && !json_equal(jx_get(part, "start"), start)) {
-            start = jx_get(part, "start");
-            print_line("%s", text_or(jx_str(start, "message"), ""));
+        /* Parts mostly wait for the same reasons, which are given once. */
+        bool repeats = jx_get(part, "why") && jx_same_at(part, explained, "why") &&
+                       jx_same_at(part, explained, "reasons");
+        if (jx_get(part, "why") && !repeats) {
+            explained = part;
+            print_obstacles(job, part);
+        } else if (!repeats) {
+            print_reasons(part);
         }
-        if (jx_get(part, "evictions")) {
-            print_line("Evictions so far: %" PRId64 ". %s", jx_int(part, "evictions", 0),
-                       text_or(jx_str(part, "lastEviction"), ""));
-        }
-        if (jx_get(part, "why") && !json_equal(jx_get(part, "why"), explained)) {
-            explained = jx_get(part, "why");
-            print_obstacles(job, explained);
-        }
-        print_failing_nodes(jx_str(part, "worker"), part);
         if (jx_get(part, "problems.0")) {
             print_problems(jx_get(part, "problems"));
         }
+    }
+    if (timeline_is_eventful(job)) {
+        timeline_print(cli, job);
     }
 }
 

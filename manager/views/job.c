@@ -4,16 +4,25 @@
 #include "common/base/quantity.h"
 #include "manager/catalog/devices.h"
 #include "manager/dispatch/owner.h"
-#include "manager/dispatch/volumes.h"
 #include "manager/hyperjob/parts/status.h"
+#include "manager/views/reasons.h"
 #include "manager/views/summary.h"
 #include "manager/views/views.h"
+#include "manager/workload/history.h"
+#include "manager/workload/submitter.h"
 #include "manager/workload/workload.h"
 
-/* An explanation tries the job on every node, and the parts of one job mostly wait for the same reason. */
-enum {
-    MAX_EXPLAINED_PARTS = 16
-};
+static json_t *unqueued_in(const struct readapi *readapi, const char *namespace)
+{
+    json_auto_t *all = dispatch_unqueued(readapi->dispatch);
+    json_auto_t *wanted = json_array();
+    JX_EACH (all, stand_in) {
+        if (text_is(object_namespace(stand_in), namespace)) {
+            json_array_append(wanted, stand_in);
+        }
+    }
+    return summary_group(wanted);
+}
 
 static json_t *job_workloads(const struct readapi *readapi, const char *namespace, const char *view_name)
 {
@@ -28,6 +37,10 @@ static json_t *job_workloads(const struct readapi *readapi, const char *namespac
     }
     json_auto_t *namesakes = workloads_to_show(readapi, keys);
     json_auto_t *jobs = summary_group(namesakes);
+    if (!json_object_get(jobs, view_name)) {
+        json_decref(jobs);
+        jobs = unqueued_in(readapi, namespace);
+    }
     return json_incref(json_object_get(jobs, view_name));
 }
 
@@ -39,13 +52,6 @@ json_t *job_workloads_or_fail(struct view_request *request)
                      request->namespace);
     }
     return workloads;
-}
-
-static struct route route_of(const struct dispatch_env *env, const json_t *workload)
-{
-    return workload_reserved(workload) ? catalog_route_from(env->catalog, workload_cluster_queue(workload))
-                                       : catalog_route(env->catalog, object_namespace(workload),
-                                                       text_or(jx_str(workload, "spec.queueName"), ""));
 }
 
 /* From 1; NULL if it is not in line. */
@@ -86,8 +92,9 @@ static void add_claimed_devices(json_t *part, const struct catalog *catalog, con
     }
 }
 
-static json_t *part_view(const struct readapi *readapi, const json_t *workload, json_t *positions)
+static json_t *part_view(const struct view_request *request, const json_t *workload)
 {
+    const struct readapi *readapi = request->readapi;
     AUTO_REPORT *report = dispatch_report(readapi->dispatch, workload);
     json_t *part = summary_part(workload, report);
     add_claimed_devices(part, readapi->env.catalog, workload);
@@ -99,7 +106,7 @@ static json_t *part_view(const struct readapi *readapi, const json_t *workload, 
     if (adoption) {
         jx_set(part, "message", jx_text(adoption));
     } else if (jx_is(part, "state", "Pending") && !workload_reserved(workload)) {
-        jx_set(part, "position", position_of(readapi, workload, positions));
+        jx_set(part, "position", position_of(readapi, workload, jx_object(request->state, "positions")));
         jx_set(part, "start", start_view(readapi, workload));
     } else if (silence) {
         jx_set(part, "message", jx_text(silence));
@@ -107,6 +114,9 @@ static json_t *part_view(const struct readapi *readapi, const json_t *workload, 
         jx_set(part, "message",
                jx_textf("Worker %s %s; this is the last that is known of it", cluster,
                         text_or(worker->unavailable, "does not report")));
+    }
+    if (jx_is(part, "state", "Pending")) {
+        waiting_explain(request, workload, part);
     }
     return part;
 }
@@ -141,8 +151,28 @@ static void add_hyperjob_outcome(const struct readapi *readapi, const json_t *wo
     }
 }
 
-json_t *job_view(const struct readapi *readapi, const json_t *workloads, json_t *positions)
+static json_t *progress_view(const struct readapi *readapi, const json_t *workload, const json_t *view)
 {
+    /* Unpacking each waiting job would double the cost of a long list. */
+    bool has_run =
+        !jx_is(view, "state", "Pending") || workload_evictions(workload) || jx_get(view, "indexes");
+    bool counts = jx_is(view, "job.kind", "Job") || jx_is(view, "job.kind", "JobSet");
+    json_auto_t *job = has_run && counts ? dispatch_job(readapi->dispatch, workload) : NULL;
+    struct progress progress = progress_of(job);
+    if (jx_is(view, "job.kind", HYPERJOB_KIND) && jx_get(view, "parts.1")) {
+        JX_EACH (jx_get(view, "parts"), part) {
+            progress.succeeded += jx_is(part, "state", "Succeeded");
+            progress.total++;
+        }
+    }
+    return progress.total ? json_pack("{sI sI}", "succeeded", (json_int_t)progress.succeeded, "total",
+                                      (json_int_t)progress.total)
+                          : NULL;
+}
+
+json_t *job_view(const struct view_request *request, const json_t *workloads)
+{
+    const struct readapi *readapi = request->readapi;
     const json_t *first = json_array_get(workloads, 0);
     json_t *view = view_new("JobView", first);
     json_t *job = summary_job_of(first);
@@ -156,6 +186,7 @@ json_t *job_view(const struct readapi *readapi, const json_t *workloads, json_t 
     jx_set(view, "metadata.name", jx_text(name));
     jx_set(view, "metadata.uid", jx_text(text_or(jx_str(job, "uid"), NULL)));
     jx_set(view, "job", job);
+    jx_set(view, "submitter", jx_text(submitter_of(first)));
     jx_set(view, "queue", jx_ref(jx_get(first, "spec.queueName")));
     jx_set(view, "clusterQueue",
            jx_ref(jx_get(route_of(&readapi->env, first).cluster_queue, "metadata.name")));
@@ -164,7 +195,7 @@ json_t *job_view(const struct readapi *readapi, const json_t *workloads, json_t 
     size_t count = json_array_size(workloads);
     AUTO_FREE json_t **parts = xcalloc(count, sizeof(json_t *));
     JX_EACH (workloads, workload) {
-        parts[JX_INDEX(workload)] = part_view(readapi, workload, positions);
+        parts[JX_INDEX(workload)] = part_view(request, workload);
     }
     qsort(parts, count, sizeof(json_t *), by_part_name);
     for (size_t i = 0; i < count; i++) {
@@ -179,54 +210,18 @@ json_t *job_view(const struct readapi *readapi, const json_t *workloads, json_t 
         (jx_find(jx_get(view, "parts"), "state", "Failed") || workload_is(first, "Finished"))) {
         add_hyperjob_outcome(readapi, first, view);
     }
+    jx_set(view, "progress", progress_view(readapi, first, view));
+    JX_EACH (jx_get(view, "parts"), part) {
+        reasons_of_part(part);
+    }
+    reasons_of_job(view);
     return view;
-}
-
-static void explain(const struct dispatch_env *env, const json_t *workload, json_t *part)
-{
-    AUTO_FREE char *key = object_key(workload);
-    json_auto_t *explanation = scheduler_explain(env->scheduler, key, clock_wall_ms(env->clock));
-    /* Any other stored reason is not the scheduler's, and says more. */
-    const char *reason = jx_str(condition_find(jx_get(workload, "status"), "QuotaReserved"), "reason");
-    bool in_line = (text_is(reason, "Pending") || text_is(reason, REASON_AWAITS_VICTIMS)) &&
-                   !jx_get(workload, "status.requeueState.requeueAt");
-    if (in_line && explanation) {
-        const char *stored = jx_str(condition_find(jx_get(workload, "status"), "QuotaReserved"), "message");
-        const char *tie = stored ? strstr(stored, VOLUMES_TIE) : NULL;
-        jx_set(part, "message",
-               jx_textf("%s%s", text_or(jx_str(explanation, "message"), ""), text_or(tie, "")));
-    }
-    jx_set(part, "why.quota",
-           jx_get(explanation, "quota") ? jx_ref(jx_get(explanation, "quota")) : json_array());
-    json_t *workers = jx_array(part, "why.workers");
-    JX_EACH (route_of(env, workload).workers, name) {
-        json_t *brief = worker_brief(env, text_or(json_string_value(name), ""));
-        json_t *obstacle = json_object_get(jx_get(explanation, "workers"), jx_str(brief, "name"));
-        if (obstacle) {
-            jx_set(brief, "reason", json_incref(obstacle));
-        }
-        json_array_append_new(workers, brief);
-    }
-    JX_EACH (jx_get(workload, "status.admissionChecks"), check) {
-        if (workload_reserved(workload) && !jx_is(check, "state", "Ready")) {
-            json_array_append(jx_array(part, "why.checks"), check);
-        }
-    }
 }
 
 void serve_job(struct view_request *request)
 {
     json_auto_t *workloads = job_workloads_or_fail(request);
-    if (!workloads) {
-        return;
+    if (workloads) {
+        request_reply(request, job_view(request, workloads));
     }
-    json_t *view = job_view(request->readapi, workloads, request->state);
-    int explained = 0;
-    JX_EACH (jx_get(view, "parts"), part) {
-        if (jx_is(part, "state", "Pending") && explained++ < MAX_EXPLAINED_PARTS) {
-            explain(&request->readapi->env, jx_find(workloads, "metadata.name", jx_str(part, "workload")),
-                    part);
-        }
-    }
-    request_reply(request, view);
 }

@@ -44,6 +44,14 @@ static json_t *plan(const struct view_request *request)
     return jx_text(buffer_text(&lines));
 }
 
+static void add_job(struct view_request *request, const json_t *workloads, struct buffer *out)
+{
+    json_auto_t *view = job_view(request, workloads);
+    AUTO_FREE char *text = jx_dump(view);
+    buffer_printf(out, "%s%s", jx_true(request->state, "begun") ? "," : "", text);
+    jx_set(request->state, "begun", json_true());
+}
+
 /* Adds the jobs of one line of the plan, and moves past it. Returns how many Workloads it named. */
 static size_t add_line(struct view_request *request, const char **line, struct buffer *out)
 {
@@ -57,10 +65,7 @@ static size_t add_line(struct view_request *request, const char **line, struct b
     json_auto_t *workloads = workloads_to_show(request->readapi, keys);
     json_auto_t *jobs = summary_group(workloads);
     JX_EACH_KEY (jobs, name, members) {
-        json_auto_t *view = job_view(request->readapi, members, jx_object(request->state, "positions"));
-        AUTO_FREE char *text = jx_dump(view);
-        buffer_printf(out, "%s%s", jx_true(request->state, "begun") ? "," : "", text);
-        jx_set(request->state, "begun", json_true());
+        add_job(request, members, out);
     }
     return json_array_size(keys);
 }
@@ -71,13 +76,23 @@ static void write_more(void *arg)
     const char *lines = jx_str(request->state, "plan");
     const char *line = lines + jx_int(request->state, "offset", 0);
     AUTO_BUFFER out = {0};
-    for (size_t count = 0; *line && count < WORKLOADS_PER_TURN;) {
+    json_t *unqueued = jx_get(request->state, "unqueued");
+    size_t count = 0;
+    while (*line && count < WORKLOADS_PER_TURN) {
         count += add_line(request, &line, &out);
     }
+    for (; json_array_size(unqueued) && count < WORKLOADS_PER_TURN; count++) {
+        json_auto_t *one = json_pack("[O]", json_array_get(unqueued, 0));
+        if (!request->namespace || jx_is(one, "0.metadata.namespace", request->namespace)) {
+            add_job(request, one, &out);
+        }
+        json_array_remove(unqueued, 0);
+    }
+    bool done = !*line && !json_array_size(unqueued);
     jx_set(request->state, "offset", json_integer(line - lines));
-    buffer_printf(&out, "%s", *line ? "" : "]}\n");
+    buffer_printf(&out, "%s", done ? "]}\n" : "");
     bool has_room = !out.length || http_stream_write(request->exchange, out.data, out.length);
-    if (!*line) {
+    if (done) {
         request_end_stream(request);
     } else if (has_room) {
         timer_start(request->timer, 0);
@@ -94,6 +109,7 @@ void serve_jobs(struct view_request *request)
     static const char head[] =
         "{\"apiVersion\":\"" READ_API "\",\"kind\":\"JobViewList\",\"metadata\":{},\"items\":[";
     jx_set(request->state, "plan", plan(request));
+    jx_set(request->state, "unqueued", dispatch_unqueued(request->readapi->dispatch));
     request->timer = timer_new(request->readapi->env.clock, write_more, request);
     request->resume = resume;
     request_begin_stream(request, "application/json");

@@ -39,7 +39,14 @@ static json_t *absence(const struct view_request *request, const json_t *part)
         return jx_text("further indexes have yet to start");
     }
     if (jx_is(part, "state", "Pending") || jx_is(part, "state", "Held")) {
-        return jx_text("it has not started");
+        const json_t *attempts = jx_get(part, "attempts");
+        const json_t *last = json_array_get(attempts, json_array_size(attempts) - 1);
+        return !jx_str(part, "lastEviction")
+                   ? jx_text("it has not started")
+                   : jx_textf(
+                         "it waits to run again, and the pods of attempt %lld went with its copy%s%s: %s",
+                         (long long)jx_int(part, "evictions", 0), jx_str(last, "worker") ? " on " : "",
+                         text_or(jx_str(last, "worker"), ""), jx_str(part, "lastEviction"));
     }
     if (!jx_str(part, "worker")) {
         return jx_text(runs_on_manager(part) ? "it has no pods on the manager cluster now"

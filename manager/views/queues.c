@@ -16,7 +16,7 @@ static json_t *quantity_text(const json_t *quantity)
                                     : jx_textf("%" JSON_INTEGER_FORMAT, json_integer_value(quantity));
 }
 
-static json_t *quota_rows(const json_t *cluster_queue, const json_t *whole, const json_t *own)
+json_t *quota_rows(const json_t *cluster_queue, const json_t *whole, const json_t *own)
 {
     json_t *rows = json_array();
     JX_EACH (jx_get(cluster_queue, "spec.resourceGroups"), group) {
@@ -25,11 +25,12 @@ static json_t *quota_rows(const json_t *cluster_queue, const json_t *whole, cons
             JX_EACH (jx_get(flavor, "resources"), quota) {
                 const char *resource = text_or(jx_str(quota, "name"), "");
                 json_array_append_new(
-                    rows, json_pack("{ss ss so so so}", "flavor", flavor_name, "resource", resource,
-                                    "nominal", quantity_text(jx_get(quota, "nominalQuota")), "used",
-                                    quota_taken(jx_get(whole, "flavorsReservation"), flavor_name, resource),
-                                    "usedHere",
-                                    quota_taken(jx_get(own, "flavorsReservation"), flavor_name, resource)));
+                    rows,
+                    json_pack(
+                        "{ss ss so so so*}", "flavor", flavor_name, "resource", resource, "nominal",
+                        quantity_text(jx_get(quota, "nominalQuota")), "used",
+                        quota_taken(jx_get(whole, "flavorsReservation"), flavor_name, resource), "usedHere",
+                        own ? quota_taken(jx_get(own, "flavorsReservation"), flavor_name, resource) : NULL));
             }
         }
     }

@@ -7,6 +7,10 @@
 static const struct resource resources[] = {
     {READ_API, "workerviews", "WorkerView", false, serve_workers, serve_workers,
      "A worker cluster: its state, its room and what it can run."},
+    {READ_API, "workerviews/nodes", "WorkerNodes", false, serve_nodes,
+     .about = "A worker's used, free, held and set-aside GPUs, by rack and node."},
+    {READ_API, "quotaviews", "QuotaView", false, serve_quotas, serve_quotas,
+     "A cohort or ClusterQueue, named KIND.NAME in lower case: its parent, its quota and what it uses."},
     {READ_API, "queueviews", "QueueView", true, serve_queues, serve_queues,
      "A LocalQueue: its state, its quota and its workers."},
     {READ_API, "queueviews/trial", "QueueTrial", true, serve_trial,

@@ -71,6 +71,8 @@ void gauges_stop(struct readapi *readapi);
 
 /* Each handler ends its request, now or later. */
 void serve_workers(struct view_request *request);
+void serve_nodes(struct view_request *request);
+void serve_quotas(struct view_request *request);
 void serve_queues(struct view_request *request);
 void serve_trial(struct view_request *request);
 void serve_needs(struct view_request *request);

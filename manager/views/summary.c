@@ -4,6 +4,8 @@
 #include "common/base/timestamp.h"
 #include "common/kinds/requests.h"
 #include "common/kinds/serving.h"
+#include "manager/views/reasons.h"
+#include "manager/workload/history.h"
 #include "manager/workload/job_reference.h"
 #include "manager/workload/transitions.h"
 #include <string.h>
@@ -81,6 +83,22 @@ static json_t *requests_of(const json_t *workload)
     return amounts_format(total);
 }
 
+/* For pods that report no problem; NULL if there is nothing to say. */
+static json_t *start_in_words(const struct pod_summary *pods)
+{
+    long long live = pods->live;
+    if (pods->unbound) {
+        return jx_textf("%lld of %lld pods have no node yet", (long long)pods->unbound, live);
+    }
+    if (pods->blocked) {
+        return jx_textf("ContainerCreating: %lld of %lld pods have a node, and no container that runs yet",
+                        (long long)pods->blocked, live);
+    }
+    return pods->sets && pods->ready < live
+               ? jx_textf("%lld of %lld pods are ready", (long long)pods->ready, live)
+               : NULL;
+}
+
 static void add_pods(json_t *part, const struct copy_report *report)
 {
     const struct pod_problem *first = report->pods.problems;
@@ -92,6 +110,9 @@ static void add_pods(json_t *part, const struct copy_report *report)
     }
     if (!jx_is(part, "state", "Starting") && !jx_is(part, "state", "Running")) {
         return;
+    }
+    if (jx_is(part, "state", "Starting") && !jx_get(part, "message")) {
+        jx_set(part, "message", start_in_words(&report->pods));
     }
     if (copy_report_suspended(report)) {
         jx_set(part, "message", jx_text("Its copy is suspended, waiting for the worker's own quota"));
@@ -118,9 +139,10 @@ json_t *summary_part(const json_t *workload, const struct copy_report *report)
 {
     const char *message = NULL;
     const char *state = state_of(workload, &message);
-    json_t *part = json_pack("{so* ss ss ss* ss* so}", "name", part_name(workload), "workload",
-                             object_name(workload), "state", state, "worker", workload_cluster(workload),
-                             "message", message, "requests", requests_of(workload));
+    json_t *part =
+        json_pack("{so* ss* ss ss* ss* so}", "name", part_name(workload), "workload",
+                  text_or(object_name(workload), NULL), "state", state, "worker", workload_cluster(workload),
+                  "message", message, "requests", requests_of(workload));
     if (workload_evictions(workload)) {
         jx_set(part, "evictions", json_integer(workload_evictions(workload)));
         /* As in Kueue, the message gains this once the Workload has quota again. */
@@ -128,6 +150,7 @@ json_t *summary_part(const json_t *workload, const struct copy_report *report)
         jx_set(part, "lastEviction",
                jx_text(text_starts(why, "Previously: ") ? why + strlen("Previously: ") : why));
     }
+    jx_set(part, "attempts", reasons_timeline(history_of(workload, report ? &report->pods : NULL), state));
     if (report && report->record) {
         add_pods(part, report);
     }

@@ -15,12 +15,23 @@ json_t *worker_brief(const struct dispatch_env *env, const char *name);
 /* A quantity out of the flavorsReservation or flavorsUsage of a queue's status. */
 json_t *quota_taken(const json_t *flavors, const char *flavor, const char *resource);
 
+/* A view's "quota", from the scheduler's status of a ClusterQueue and, unless NULL, of one of its
+ * LocalQueues. */
+json_t *quota_rows(const json_t *cluster_queue, const json_t *whole, const json_t *own);
+
 /* The Workloads of the job that the request names. NULL, having failed the request, if there are none. */
 json_t *job_workloads_or_fail(struct view_request *request);
 /* A new "start" of a waiting part; NULL unless it has a hold. */
 json_t *start_view(const struct readapi *readapi, const json_t *workload);
-/* The JobView of one job's Workloads. `positions` is an object that remembers queues' order between calls. */
-json_t *job_view(const struct readapi *readapi, const json_t *workloads, json_t *positions);
+/* The JobView of one job's Workloads. The request's state remembers what serves for the next job too. */
+json_t *job_view(const struct view_request *request, const json_t *workloads);
+
+/* waiting.c */
+/* From the ClusterQueue in which it holds quota, else from its LocalQueue. */
+struct route route_of(const struct dispatch_env *env, const json_t *workload);
+/* Gives a waiting part its "message" and "headline" of this moment and, if its job was asked for by name,
+ * "why". */
+void waiting_explain(const struct view_request *request, const json_t *workload, json_t *part);
 
 /* split.c: a split Job is shown with one part for each worker, and one for the slots that wait. */
 /* The Workloads with these keys, all of jobs of one name. Of a split Job's, only one for each part. */

@@ -3,8 +3,9 @@
 
 #include "common/base/object.h"
 #include "common/base/quantity.h"
-#include "manager/views/views.h"
 #include "common/kinds/pod.h"
+#include "manager/views/node_map.h"
+#include "manager/views/views.h"
 
 /* NULL while it serves. */
 static const char *maintenance_of(const struct worker *worker)
@@ -119,4 +120,17 @@ void serve_workers(struct view_request *request)
     /* join and leave need it also while no worker is registered. */
     jx_set(request->state, "list.origin", jx_text(env->settings->origin));
     views_reply(request, "WorkerView", "worker", views);
+}
+
+void serve_nodes(struct view_request *request)
+{
+    const struct dispatch_env *env = &request->readapi->env;
+    if (!roster_find(env->roster, request->name)) {
+        request_fail(request, 404, "worker \"%s\" not found", request->name);
+        return;
+    }
+    json_auto_t *nodes = json_object();
+    scheduler_visit_gpu_nodes(env->scheduler, request->name, node_map_add, nodes);
+    request_reply(request, json_pack("{ss ss so}", "apiVersion", READ_API, "kind", "WorkerNodes", "racks",
+                                     node_map_racks(nodes)));
 }

@@ -190,7 +190,7 @@ def test_why_names_what_pods_are_stuck_on_and_status_shows_parts(world):
     def problems(job):
         headline, _, table = output(world, "why", job["metadata"]["name"], "-n", world.ns).partition("\n\n")
         assert table, headline
-        return rows(table)
+        return rows(table.split("\n\n")[0])
 
     for job, reason, pods in ((stuck, "ImagePullBackOff", "2"), (killed, "OOMKilled", "1")):
         eventually(lambda: problems(job)[reason]["PODS"] == pods)
@@ -211,7 +211,7 @@ def test_why_names_what_pods_are_stuck_on_and_status_shows_parts(world):
     def evictions():
         return rows(output(world, "status", "hyperjob/wide", "-n", world.ns).split("\n\n")[2])
 
-    assert "worker2" in eventually(evictions)["wide-worker2-0"]["LAST-EVICTION"]
+    assert "worker2" in eventually(evictions)["wide-worker2-0 #1"]["OUTCOME"]
     eventually(lambda: [part[1] for part in tree()] == ["Running", "Running"])
     world.end_pods(world.pods(hyperjob))
     assert "2 of 2 parts completed" in wait_state(world, hyperjob, "Succeeded")["message"]
