@@ -63,14 +63,27 @@ static void abandon(void *arg)
 static char *upstream_path(const struct ui *ui, const char *wanted, const struct http_exchange *exchange)
 {
     const char *namespace = ui->cli->namespace;
-    if (text_is(wanted, "api/workers")) {
-        return kube_path(READ_API, "workerviews", NULL, NULL);
+    const char *name = http_query(exchange, "name");
+    if (text_is(wanted, "api/pulse")) {
+        return xstrdup("/apis/" READ_API);
+    }
+    if (text_is(wanted, "api/usage")) {
+        AUTO_FREE char *list = kube_path(READ_API, "usageviews", namespace, NULL);
+        AUTO_FREE char *since = text_url_escape(text_or(http_query(exchange, "since"), ""));
+        AUTO_FREE char *by = text_url_escape(text_or(http_query(exchange, "by"), ""));
+        return xasprintf("%s?since=%s&by=%s", list, since, by);
+    }
+    if (text_is(wanted, "api/workers") || text_is(wanted, "api/quotas")) {
+        return kube_path(READ_API, text_is(wanted, "api/workers") ? "workerviews" : "quotaviews", NULL, NULL);
+    }
+    if (text_is(wanted, "api/nodes") && text_is_dns_subdomain(name)) {
+        return kube_path(READ_API, "workerviews/nodes", NULL, name);
     }
     if (text_is(wanted, "api/queues") || text_is(wanted, "api/jobs")) {
         return kube_path(READ_API, text_is(wanted, "api/jobs") ? "jobviews" : "queueviews", namespace, NULL);
     }
-    const char *name = http_query(exchange, "name");
-    namespace = text_or(namespace, http_query(exchange, "namespace"));
+    /* A link may lead to a job of another namespace than those that are listed. */
+    namespace = text_or(http_query(exchange, "namespace"), namespace);
     bool names_job =
         text_is(wanted, "api/job") && text_is_dns_label(namespace) && text_is_dns_subdomain(name);
     return names_job ? kube_path(READ_API, "jobviews", namespace, name) : NULL;
@@ -189,7 +202,7 @@ static const struct flag flags[] = {
 const struct command ui_command = {
     "ui",
     NULL,
-    "Serve a live, read-only page of workers, queues and jobs",
+    "Serve a live, read-only page of workers, queues, usage and jobs",
     "It listens on loopback only, and shows what your own credentials may read.",
     run_ui,
     TAKES_NAMESPACE | TAKES_ALL,

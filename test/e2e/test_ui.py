@@ -1,6 +1,6 @@
 """kubectl davit ui: its guards, and the page in headless Chromium.
 
-With DAVIT_SCREENSHOTS=FOLDER the browser tests leave pictures there; docs/ui.png is fleet.png.
+With DAVIT_SCREENSHOTS=FOLDER the browser tests leave pictures there; docs/ui.png is tokenize.png.
 """
 
 import concurrent.futures
@@ -11,13 +11,14 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from urllib.parse import urlsplit
 
 import pytest
 
-from harness import BIN, FOREVER, GPU, Script, eventually, kinds, pod_template
+from harness import BIN, FOREVER, GPU, Script, consistently, eventually, kinds, pod_template
 from harness.program import SANITIZER_ENV
-from harness.views import spread_hyperjob, viewer, wait_read_api, wait_state
+from harness.views import output, spread_hyperjob, viewer, wait_read_api, wait_state
 
 MARKUP = '<img src=x onerror="document.title=\'run\'"><script>document.title="run"</script><b>bold</b>'
 
@@ -40,7 +41,7 @@ def browser(tmp_path):
     webdriver = pytest.importorskip("selenium.webdriver", reason="hack/test --all installs the browser")
     options = webdriver.ChromeOptions()
     # No name resolves, so the browser reaches nothing but the page.
-    for flag in ("--headless=new", "--disable-gpu", "--disable-dev-shm-usage", "--window-size=1280,940",
+    for flag in ("--headless=new", "--disable-gpu", "--disable-dev-shm-usage", "--window-size=1280,1240",
                  "--disable-background-networking", "--no-proxy-server", f"--user-data-dir={tmp_path}",
                  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"):
         options.add_argument(flag)
@@ -60,6 +61,34 @@ def texts(browser, selector):
 def click(browser, selector, text=""):
     browser.execute_script("[...document.querySelectorAll(arguments[0])]"
                            ".find(node => node.innerText.startsWith(arguments[1])).click()", selector, text)
+
+
+def press(browser, *keys):
+    """Keys are named as in selenium's Keys, or are text."""
+    from selenium.webdriver import ActionChains, Keys
+    ActionChains(browser).send_keys(*(getattr(Keys, key, key) for key in keys)).perform()
+
+
+def focused(browser):
+    return browser.execute_script("return document.activeElement.id || document.activeElement.innerText")
+
+
+def tab_to(browser, text):
+    for _ in range(40):
+        press(browser, "TAB")
+        if focused(browser).startswith(text):
+            return
+    pytest.fail(f"the keyboard does not reach {text}")
+
+
+def narrow(browser):
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
+                            {"width": 390, "height": 844, "deviceScaleFactor": 1, "mobile": False})
+
+
+def overflowing(browser):
+    return browser.execute_script("return [...document.querySelectorAll('body *')].filter(node => "
+                                  "node.getBoundingClientRect().right > innerWidth).map(node => node.outerHTML)")
 
 
 def screenshot(browser, name):
@@ -84,7 +113,8 @@ def test_the_page_is_only_for_its_own_origin_and_shows_only_what_the_user_may_re
         assert "default-src 'none'" in headers["Content-Security-Policy"]
         assert [item["metadata"]["name"] for item in json.loads(get(queues)[1])["items"]] == [queue]
         assert get(queues, Host=f"localhost:{address.port}", Sec_Fetch_Site="same-origin")[0] == 200
-        assert get(f"{root}api/workers")[0] == 403
+        for path in ("workers", "quotas", "nodes?name=worker3", "job?namespace=default&name=job.a"):
+            assert get(f"{root}api/{path}")[0] == 403, path
         for headers in ({"Host": f"rebound.invalid:{address.port}"}, {"Host": "127.0.0.1.invalid"},
                         {"Origin": "http://other.invalid"}, {"Origin": "http://127.0.0.1:1"}, {"Origin": "null"},
                         {"Sec_Fetch_Site": "cross-site"}, {"Sec_Fetch_Site": "same-site"}):
@@ -97,27 +127,57 @@ def test_the_page_is_only_for_its_own_origin_and_shows_only_what_the_user_may_re
 
 
 @pytest.mark.slow
+@pytest.mark.davit(config={"davit": {"starvationTimeout": "1s"}})
 def test_the_page_follows_the_fleet_and_shows_markup_as_text(world, browser):
-    queue = world.queue(world.workers, quota={"cpu": 160, "memory": "1Ti", GPU: 40}, name="research")
-    hyperjob = spread_hyperjob(world, "llm", queue, Script(seconds=FOREVER), pods=2, gpu=6)
-    wait_state(world, hyperjob, "Running")
+    racked = [{"gpu": 8, "labels": {"example.com/rack": f"rack-{index // 3 + 1}"}} for index in range(6)]
+    world.nodes(world.worker1, *racked[:5], {**racked[5], "unschedulable": True})
+    world.nodes(world.worker2, {"gpu": 8}, {"gpu": 8})
+    world.nodes(world.bare, {"resources": {"amd.com/gpu": 4, "nvidia.com/mig-1g.5gb": 7, "hugepages-2Mi": "2Gi"}})
+    flavor = world.flavor()
+    world.manager.create(kinds.COHORT.new("lab", spec={"parentName": "company"}))
+    for name, gpus in (("vision", 64), ("research", 24)):
+        world.queue(world.workers[:2], flavors={flavor: {"cpu": 160, "memory": "1Ti", GPU: gpus}}, name=name,
+                    cohortName="lab")
+    wait_state(world, spread_hyperjob(world, "llm", "research", Script(seconds=FOREVER), pods=2, gpu=6), "Running")
     wait_state(world, world.job(name="finetune", cpu=24, gpu=2, pod={"requests": {"memory": "96Gi"}}), "Running")
     wait_state(world, world.job(name="evaluate", cpu=8, gpu=1, script=Script(waiting="ImagePullBackOff")), "Starting")
-    world.wait_pending(world.job(name="sweep", cpu=4, gpu=8, pods=2), GPU)
+    crash = world.job(name="tokenize", gpu=1, script=Script(seconds=0, exit_code=137, reason="OOMKilled"))
+    wait_state(world, crash, "Failed")
+    world.wait_pending(world.job("vision", name="pretrain", cpu=4, gpu=8, pods=4), GPU)
 
     with serving(world, "-A") as url:
         browser.get(url)
-        eventually(lambda: texts(browser, "#jobs td:nth-child(4)") == ["Running", "Running", "Starting", "Pending #1"])
+        eventually(lambda: texts(browser, "#jobs td:nth-child(4)") ==
+                   ["Running", "Running", "Starting", "Pending #1", "Failed"])
         eventually(lambda: "ImagePullBackOff" in texts(browser, "#jobs tr")[2])
-        assert "GPU\n15 / 16" in texts(browser, "#workers .card")[0]
-        assert "GPU\n27 / 40" in texts(browser, "#queues .card")[0]
+        eventually(lambda: "held" in texts(browser, "#workers .map")[0])
+        first, _, third = texts(browser, "#workers .card")
+        assert "of 40 free" in first and "rack-1" in first and "rack-2" in first
+        assert len(texts(browser, "#workers .card:first-child i")) == 48 and len(texts(browser, "#workers .setAside")) == 8
+        assert all(text in third for text in ("amd.com/gpu\n4 of 4 free", "mig-1g.5gb\n7 of 7 free", "2Gi of 2Gi free"))
+        assert "amd.com/gpu=4/4" in output(world, "clusters", "worker3")
+        assert texts(browser, "#queues strong") == ["company", "lab", "research", f"{world.ns}/research", "vision",
+                                                    f"{world.ns}/vision"]
+        assert "27 of 24 used, 3 borrowed" in texts(browser, "#queues")[0]
+        eventually(lambda: f"hours of {GPU}" in texts(browser, "#usage")[0] and world.ns in texts(browser, "#usage")[0])
         click(browser, "#jobs a", "hyperjob/llm")
-        eventually(lambda: texts(browser, "#detail strong") == ["worker1", "llm-worker1-0", "worker2", "llm-worker2-0"])
-        screenshot(browser, "fleet")
-        click(browser, "#jobs a", "job/sweep")
-        eventually(lambda: any(GPU in text for text in texts(browser, "#detail .problem")))
-        screenshot(browser, "why")
+        eventually(lambda: texts(browser, "#detail .title strong") ==
+                   ["worker1", "llm-worker1-0", "worker2", "llm-worker2-0"])
+        screenshot(browser, "parts")
+        for name, words in (("pretrain", "waits for room"), ("tokenize", "OOMKilled in pod tokenize-")):
+            click(browser, "#jobs a", f"job/{name}")
+            eventually(lambda: words in texts(browser, "#detail .headline")[0])
+            assert output(world, "why", name, "-n", world.ns).splitlines()[0].endswith(texts(browser, ".headline")[0])
+            browser.execute_script("scrollTo(0, 0)")
+            screenshot(browser, name)
+        assert "137" in texts(browser, ".timeline td") and "submitted by" in texts(browser, "#detail")[0]
+        narrow(browser)
+        assert overflowing(browser) == []
+        screenshot(browser, "narrow-top")
+        browser.execute_script("document.getElementById('detail').scrollIntoView()")
+        screenshot(browser, "narrow-job")
 
+        world.queue([world.bare])
         job = world.job(name="markup", annotations={"davit.dev/clusters": world.bare.name})
         copy = world.wait_copy(job)
         failed = world.report(copy, "Running")["status"]
@@ -128,11 +188,73 @@ def test_the_page_follows_the_fleet_and_shows_markup_as_text(world, browser):
         click(browser, "#jobs a", "job/markup")
         eventually(lambda: any(MARKUP in text for text in texts(browser, "#detail p")))
         screenshot(browser, "markup")
+        assert overflowing(browser) == []
         assert browser.title == "Davit" and texts(browser, "main img, main script, main b") == []
         assert browser.get_log("browser") == []
         fetched = browser.execute_script("return performance.getEntriesByType('resource').map(entry => entry.name)")
         assert all(name.startswith(url) for name in fetched)
     eventually(lambda: texts(browser, "#freshness")[0].startswith("Out of date"))
+
+
+@pytest.mark.slow
+@pytest.mark.davit(replicas=2)
+def test_the_keyboard_and_the_address_hold_through_refreshes_a_freeze_and_a_new_leader(world, browser):
+    queue, other = world.queue(), world.namespace()
+    world.local_queue(queue, queue, other)
+    wait_state(world, world.job(name="train", namespace=other), "Running")
+    wait_state(world, world.job(name="train", script=Script(seconds=0, exit_code=137, reason="OOMKilled")), "Failed")
+    moving = world.job(name="wait", gpu=1, script=Script(waiting="ContainerCreating"))
+
+    def liveness():
+        return texts(browser, "#liveness")[0]
+
+    with serving(world, "-n", world.ns) as url:
+        browser.get(url)
+        eventually(lambda: "ContainerCreating" in texts(browser, "#jobs tr")[0])
+        press(browser, "TAB", "ENTER")
+        tab_to(browser, "job/train")
+        world.manager.delete(moving)
+        wait_state(world, world.job(name="above"), "Running")
+        eventually(lambda: texts(browser, "#jobs a") == ["job/above", "job/train"])
+        assert focused(browser) == "job/train"
+        press(browser, "ENTER")
+        eventually(lambda: "OOMKilled" in texts(browser, "#detail .headline")[0])
+        tab_to(browser, "Close")
+        consistently(lambda: focused(browser) == "Close", seconds=2.5)
+        for close in ("ENTER", "ESCAPE"):
+            press(browser, close)
+            assert focused(browser) == "job/train" and not browser.find_element("id", "detail").is_displayed()
+            press(browser, "ENTER")
+
+        tab_to(browser, "search")
+        press(browser, "oomkilled")
+        browser.refresh()
+        eventually(lambda: texts(browser, "#jobs a") == ["job/train"] and "OOMKilled" in texts(browser, ".headline")[0])
+        browser.get(f"{url}#{other}/job.train")
+        eventually(lambda: texts(browser, "#detail .toolbar .state") == ["Running"])
+        browser.back()
+
+        narrow(browser)
+        eventually(lambda: liveness() == "Live")
+        leader = world.davit.leader()
+        for act, wanted in ((leader.freeze, "Out of date"), (leader.thaw, "Live")):
+            act()
+            began = time.monotonic()
+            eventually(lambda: liveness() == wanted, timeout=10)
+            print(f"{wanted} after {time.monotonic() - began:.1f} s")
+            browser.execute_script("scrollTo(0, document.body.scrollHeight)")
+            assert browser.execute_script("return scrollY > 0 && document.getElementById('top').getBoundingClientRect().top") == 0
+            assert "as of" in texts(browser, "#freshness")[0] and overflowing(browser) == []
+            screenshot(browser, wanted.replace(" ", "-").lower())
+
+        world.davit.leader().terminate()
+        wait_read_api(world)
+        wait_state(world, world.job(), "Running")
+        click(browser, "#detail button", "Close")
+        browser.get(f"{url}#job={world.ns}/job.train")
+        eventually(lambda: liveness() == "Live" and len(texts(browser, "#jobs a")) >= 3)
+        eventually(lambda: "137" in texts(browser, ".timeline td"))
+        assert [entry for entry in browser.get_log("browser") if entry["source"] != "network"] == []
 
 
 @pytest.mark.slow
@@ -149,8 +271,9 @@ def test_the_page_copes_with_5000_jobs(world, browser):
         eventually(lambda: texts(browser, "#jobs td:nth-child(4)") == [f"Pending #{n}" for n in range(1, 101)],
                    timeout=180)
         screenshot(browser, "many")
-        click(browser, "#next")
-        assert texts(browser, "#range") == ["101–200 of 5000"]
+        click(browser, "#jobs-pager button", "Next")
+        browser.refresh()
+        eventually(lambda: texts(browser, "#jobs-pager .range") == ["101–200 of 5000"], timeout=180)
         browser.find_element("id", "search").send_keys("run-4999")
         assert texts(browser, "#jobs a") == ["workload/run-4999"]
         assert browser.get_log("browser") == []
