@@ -119,10 +119,12 @@ void reasons_of_part(json_t *part)
     json_auto_t *headline = by_scheduler ? jx_ref(jx_get(part, "headline")) : headline_of(part);
     jx_set(part, "headline", one_line(json_string_value(headline)));
     add_reason(part, jx_ref(jx_get(part, "start.message")));
-    /* The scheduler's message is the sum of what follows, and a problem's is listed with the others. */
+    /* The scheduler's message is the sum of what follows, and a problem's or an attempt's is listed with the others. */
     bool is_problem = jx_get(part, "problems.0") && !jx_is(part, "state", "Failed") &&
                       text_starts(jx_str(part, "message"), text_or(jx_str(part, "problems.0.reason"), ""));
-    if (!by_scheduler && !is_problem) {
+    const json_t *last = last_of(jx_get(part, "attempts"));
+    bool is_outcome = jx_get(last, "failedPods") && jx_same_at(last, part, "message");
+    if (!by_scheduler && !is_problem && !is_outcome) {
         add_reason(part, jx_ref(jx_get(part, "message")));
     }
     JX_EACH (jx_get(part, "why.quota"), lack) {
