@@ -9,7 +9,7 @@ metadata:
 rules:
   # Logs also need the right to get the job itself.
   - apiGroups: [davit.dev]
-    resources: [jobviews, jobviews/log, jobviews/pods, queueviews]
+    resources: [jobviews, jobviews/log, jobviews/pods, queueviews, usageviews]
     verbs: [get, list]
   - apiGroups: [visibility.kueue.x-k8s.io]
     resources: [localqueues/pendingworkloads]

@@ -33,6 +33,7 @@ struct term {
     struct rights *pod_rights; /* With `pods`, NULL if the configuration leaves Pods out. */
     struct pods *pods;
     struct hyperjobs *hyperjobs;
+    struct accounting *accounting;
     struct readapi *readapi;
 };
 
@@ -120,7 +121,8 @@ struct term *term_new(const struct term_env *shared, struct history history)
     term->jobs = jobs_new(&env, term->dispatch);
     term->hyperjobs = hyperjobs_new(&env, term->dispatch);
     term->pods = term->pod_rights ? pods_new(&env, term->dispatch, term->pod_rights) : NULL;
-    term->readapi = readapi_new(&env, term->dispatch);
+    term->accounting = accounting_new(&env, term->dispatch);
+    term->readapi = readapi_new(&env, term->dispatch, term->accounting);
     gateway_serve_users(shared->gateway, readapi_serve, term->readapi);
     gateway_serve_agents(shared->gateway, clusters_serve_agent, term->clusters);
     return term;
@@ -134,7 +136,11 @@ void term_free(struct term *term)
     gateway_serve_agents(term->shared->gateway, NULL, NULL);
     gateway_serve_users(term->shared->gateway, NULL, NULL);
     readapi_free(term->readapi);
+    if (term->shared->guard.allows(term->shared->guard.arg)) {
+        accounting_save_last(term->accounting);
+    }
     dispatch_free(term->dispatch);
+    accounting_free(term->accounting);
     jobs_free(term->jobs);
     pods_free(term->pods);
     hyperjobs_free(term->hyperjobs);

@@ -7,6 +7,7 @@
 
 enum {
     TICK_MS = 5000,
+    FEW_RUNS = 1000, /* With more, the counters move only when the totals are stored. */
     SAVE_MS = 30000, /* So one write can fail, and a crash still loses less than a minute. */
 };
 
@@ -89,6 +90,8 @@ static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
     struct accounting *accounting = arg;
     if (key && kind == CATALOG_CLUSTER_QUEUE && accounting->meter) {
         meter_queue_changed(accounting->meter, key, wall_ms(accounting));
+    } else if (key && kind == CATALOG_NAMESPACE && !catalog_get(accounting->env.catalog, kind, NULL, key)) {
+        metrics_forget("namespace", key);
     }
 }
 
@@ -138,8 +141,14 @@ static void on_tick(void *arg)
 {
     struct accounting *accounting = arg;
     int64_t now_ms = clock_now_ms(accounting->env.clock);
+    bool saves = !accounting->saved_ms || now_ms - accounting->saved_ms > SAVE_MS - TICK_MS / 2;
+    timer_start(accounting->tick, TICK_MS);
+    accounting->running_ticks += dispatch_running(accounting->dispatch);
+    if (!saves && meter_size(accounting->meter) > FEW_RUNS) {
+        return;
+    }
     /* By the second, the Workloads of jobs that ended without a leader have been finished. */
-    if (dispatch_running(accounting->dispatch) && ++accounting->running_ticks == 2) {
+    if (accounting->running_ticks >= 2) {
         meter_local_jobs_known(accounting->meter, wall_ms(accounting));
     }
     int64_t needed_from_ms = meter_settle(accounting->meter, wall_ms(accounting));
@@ -147,12 +156,10 @@ static void on_tick(void *arg)
     if (accounting->running_ticks && usage_store_idle(accounting->store)) {
         ledger_trim(&accounting->ledger, needed_from_ms, wall_ms(accounting));
     }
-    if (map_size(&accounting->ledger.days) &&
-        (!accounting->saved_ms || now_ms - accounting->saved_ms > SAVE_MS - TICK_MS / 2)) {
+    if (saves && map_size(&accounting->ledger.days)) {
         accounting->saved_ms = now_ms;
         usage_store_save(accounting->store);
     }
-    timer_start(accounting->tick, TICK_MS);
 }
 
 struct accounting *accounting_new(const struct dispatch_env *env, struct dispatch *dispatch)

@@ -200,6 +200,11 @@ int64_t meter_settle(struct usage_meter *meter, int64_t wall_ms)
     return earliest_ms;
 }
 
+size_t meter_size(const struct usage_meter *meter)
+{
+    return map_size(&meter->runs);
+}
+
 struct usage_meter *meter_new(struct usage_ledger *ledger, int64_t written_ms,
                               const struct meter_sources *sources, void *arg)
 {

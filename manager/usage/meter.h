@@ -21,6 +21,8 @@ struct usage_meter *meter_new(struct usage_ledger *ledger, int64_t written_ms,
 /* Accepts NULL. */
 void meter_free(struct usage_meter *meter);
 
+/* How many runs it follows. */
+size_t meter_size(const struct usage_meter *meter);
 /* The Workload is NULL once it is gone. */
 void meter_workload_changed(struct usage_meter *meter, const char *key, const json_t *workload,
                             int64_t wall_ms);

@@ -17,6 +17,8 @@ static const struct resource resources[] = {
      .about = "Whether each worker of a queue would take a Job in its namespace."},
     {READ_API, "queueviews/needs", "QueueNeeds", true, serve_needs,
      .about = "Which of some objects are on none of a queue's workers. The manager's webhook asks this."},
+    {READ_API, "usageviews", "UsageView", true, .list = serve_usage,
+     .about = "The resource-hours that jobs have used. The list takes since, until and by."},
     {READ_API, "jobviews", "JobView", true, serve_job, serve_jobs,
      "A job of any kind, named KIND.NAME in lower case: where it runs, or why it waits."},
     {READ_API, "jobviews/pods", "JobPods", true, serve_pods,
@@ -54,7 +56,7 @@ static json_t *describe_version(const char *api_version)
         }
         AUTO_FREE char *singular = text_lower(strchr(each->name, '/') ? "" : each->kind);
         json_t *verbs = jx_split(each->reaches ? "create,get"
-                                 : each->list  ? "get,list"
+                                 : each->list  ? (each->get ? "get,list" : "list")
                                  : each->get   ? "get"
                                                : "");
         json_array_append_new(jx_array(list, "resources"),
@@ -157,11 +159,12 @@ void readapi_serve(void *arg, const json_t *user, struct http_exchange *exchange
     }
 }
 
-struct readapi *readapi_new(const struct dispatch_env *env, struct dispatch *dispatch)
+struct readapi *readapi_new(const struct dispatch_env *env, struct dispatch *dispatch,
+                            struct accounting *accounting)
 {
     static const struct roster_listener listener = {.worker_changed = requests_review_worker};
     struct readapi *readapi = NEW(struct readapi);
-    *readapi = (struct readapi){.env = *env, .dispatch = dispatch};
+    *readapi = (struct readapi){.env = *env, .dispatch = dispatch, .accounting = accounting};
     roster_listen(env->roster, &listener, readapi);
     gauges_start(readapi);
     return readapi;

@@ -6,11 +6,13 @@
 
 #include "common/net/http_server.h"
 #include "manager/dispatch/dispatch.h"
+#include "manager/usage/accounting.h"
 
 struct readapi;
 
-/* Both are borrowed. The roster's workers must have real clients. */
-struct readapi *readapi_new(const struct dispatch_env *env, struct dispatch *dispatch);
+/* All are borrowed. The roster's workers must have real clients. */
+struct readapi *readapi_new(const struct dispatch_env *env, struct dispatch *dispatch,
+                            struct accounting *accounting);
 /* Ends the requests under way. Call it before freeing the dispatch or closing any worker's client. */
 void readapi_free(struct readapi *readapi);
 

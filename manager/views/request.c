@@ -1,5 +1,6 @@
 #include "manager/views/request.h"
 
+#include <string.h>
 #include <strings.h>
 
 #include "common/base/containers.h"
@@ -50,6 +51,8 @@ static void request_free(struct view_request *request)
     DL_DELETE(request->readapi->requests, request);
     kube_cancel(request->call);
     kube_stream_stop(request->stream);
+    usage_query_cancel(request->query);
+    totals_free(request->totals);
     timer_free(request->timer);
     json_decref(request->user);
     json_decref(request->state);
@@ -114,6 +117,12 @@ void request_reply(struct view_request *request, json_t *body)
 {
     http_reply_json(request->exchange, 200, body);
     json_decref(body);
+    request_free(request);
+}
+
+void request_reply_text(struct view_request *request, const char *body)
+{
+    http_reply(request->exchange, 200, "application/json", body, strlen(body));
     request_free(request);
 }
 

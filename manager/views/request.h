@@ -9,6 +9,7 @@
 struct readapi {
     struct dispatch_env env;
     struct dispatch *dispatch;
+    struct accounting *accounting;
     struct view_request *requests;
 };
 
@@ -39,6 +40,8 @@ struct view_request {
     struct timer *timer;
     struct kube_stream *stream;
     struct tunnel *tunnel;
+    struct usage_query *query;
+    struct usage_totals *totals;
     const struct kube_api *stream_api; /* Only to notice that the worker has another by now. */
 
     json_t *state;                                 /* The handler's own. */
@@ -56,6 +59,8 @@ void reply_status(struct http_exchange *exchange, int code, const char *format, 
 struct view_request *request_new(struct readapi *readapi, const json_t *user, struct http_exchange *exchange);
 /* Steals the body. */
 void request_reply(struct view_request *request, json_t *body);
+/* With JSON that is text already. */
+void request_reply_text(struct view_request *request, const char *body);
 /* With a Status, or once it streams by cutting the connection. */
 void request_fail(struct view_request *request, int code, const char *format, ...) PRINTF_LIKE(3);
 /* Says who reached into what. The reason may be NULL. */
@@ -82,3 +87,4 @@ void serve_pods(struct view_request *request);
 void serve_log(struct view_request *request);
 void serve_reach(struct view_request *request);
 void serve_pending(struct view_request *request);
+void serve_usage(struct view_request *request);
