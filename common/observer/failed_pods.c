@@ -56,13 +56,8 @@ static json_t *failure_of(const json_t *pod)
     return failure;
 }
 
-bool failed_pods_note(json_t **failures, const json_t *pod)
+bool failed_pods_keep(json_t **failures, json_t *failure)
 {
-    /* How a Pod takes its own deletion is no failure. */
-    json_auto_t *failure = object_deleting(pod) ? NULL : failure_of(pod);
-    if (!failure) {
-        return false;
-    }
     *failures = *failures ? *failures : json_array();
     size_t at = 0;
     JX_EACH (*failures, known) {
@@ -78,6 +73,13 @@ bool failed_pods_note(json_t **failures, const json_t *pod)
     }
     json_array_remove(*failures, 1);
     return at != 1;
+}
+
+bool failed_pods_note(json_t **failures, const json_t *pod)
+{
+    /* How a Pod takes its own deletion is no failure. */
+    json_auto_t *failure = object_deleting(pod) ? NULL : failure_of(pod);
+    return failure && failed_pods_keep(failures, failure);
 }
 
 json_t *failed_pods_summary(const json_t *failures, const char *namespace)

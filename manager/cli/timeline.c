@@ -7,7 +7,8 @@
 static bool is_eventful(const json_t *part)
 {
     return (jx_get(part, "attempts.0") && jx_get(part, "evictions")) ||
-           jx_get(part, "attempts.0.failedPods") || jx_is(part, "state", "Stopping");
+           jx_get(part, "attempts.0.failedPods") || jx_get(part, "failedPods") ||
+           jx_is(part, "state", "Stopping");
 }
 
 bool timeline_is_eventful(const json_t *job)
@@ -23,6 +24,10 @@ bool timeline_is_eventful(const json_t *job)
 static void table_attempt(struct table *table, const json_t *part, const json_t *attempt)
 {
     const char *name = jx_str(part, "name");
+    if (attempt == part) {
+        table_text(table, name);
+        return;
+    }
     AUTO_FREE char *through =
         jx_get(attempt, "through") ? xasprintf("-%" PRId64, jx_int(attempt, "through", 0)) : NULL;
     table_cell(table, "%s%s%" PRId64 "%s", text_or(name, ""), name ? " #" : "", jx_int(attempt, "attempt", 0),
@@ -102,6 +107,8 @@ void timeline_print(const struct cli *cli, const json_t *job)
             add_attempt(&attempts, job, part, attempt, now_ms);
             add_failures(&failures, part, attempt, now_ms);
         }
+        /* A split Job's are by worker. */
+        add_failures(&failures, part, part, now_ms);
     }
     print_unless_empty(&attempts);
     print_unless_empty(&failures);

@@ -46,8 +46,8 @@ json_t *dispatch_job(const struct dispatch *dispatch, const json_t *workload);
 /* For a Workload of a split Job, a new object of all that Job's slots, by worker or under "" if they have
  * none:
  * {"workload": the key of one that can stand for them, "slots": how many are unfinished, "live",
- * "unscheduled": their pods, "ended"?: indexes}. A worker without slots has only the last. NULL for any other
- * Workload. */
+ * "unscheduled": their pods, "ended"?: indexes, "failedPods"?}. A worker without slots has only the last two.
+ * NULL for any other Workload. */
 json_t *dispatch_slots_by_worker(const struct dispatch *dispatch, const char *key);
 /* A new array, with a stand-in for each job that cannot be given a Workload. Its QuotaReserved says why. */
 json_t *dispatch_unqueued(const struct dispatch *dispatch);

@@ -44,6 +44,11 @@ static json_t *last_of(const json_t *array)
     return json_array_get(array, json_array_size(array) - 1);
 }
 
+static const json_t *failed_pods_of(const json_t *part)
+{
+    return jx_get(jx_get(part, "attempts") ? last_of(jx_get(part, "attempts")) : part, "failedPods");
+}
+
 static json_t *one_line(const char *text)
 {
     size_t length = text ? strcspn(text, "\n") : 0;
@@ -80,14 +85,13 @@ static json_t *check_in_words(const json_t *check)
 
 static json_t *headline_of(const json_t *part)
 {
-    const json_t *failure = last_of(jx_get(last_of(jx_get(part, "attempts")), "failedPods"));
+    const json_t *failure = last_of(failed_pods_of(part));
     const char *message = jx_str(part, "message");
     /* The pods that failed did not end a job that ran out of time. */
     if (jx_is(part, "state", "Failed") && failure && !text_starts(message, "DeadlineExceeded")) {
         /* Pods that need each other all fail after the first. */
         bool retried = text_starts(message, "BackoffLimitExceeded");
-        return failure_in_words(retried ? failure
-                                        : jx_get(last_of(jx_get(part, "attempts")), "failedPods.0"));
+        return failure_in_words(retried ? failure : json_array_get(failed_pods_of(part), 0));
     }
     if (jx_get(part, "why.checks.0")) {
         return check_in_words(jx_get(part, "why.checks.0"));
@@ -119,7 +123,8 @@ void reasons_of_part(json_t *part)
     json_auto_t *headline = by_scheduler ? jx_ref(jx_get(part, "headline")) : headline_of(part);
     jx_set(part, "headline", one_line(json_string_value(headline)));
     add_reason(part, jx_ref(jx_get(part, "start.message")));
-    /* The scheduler's message is the sum of what follows, and a problem's or an attempt's is listed with the others. */
+    /* The scheduler's message is the sum of what follows, and a problem's or an attempt's is listed with the
+     * others. */
     bool is_problem = jx_get(part, "problems.0") && !jx_is(part, "state", "Failed") &&
                       text_starts(jx_str(part, "message"), text_or(jx_str(part, "problems.0.reason"), ""));
     const json_t *last = last_of(jx_get(part, "attempts"));
@@ -151,8 +156,8 @@ void reasons_of_job(json_t *view)
 {
     const json_t *teller = NULL;
     JX_EACH (jx_get(view, "parts"), part) {
-        bool failed = jx_is(view, "state", "Failed") && jx_is(part, "state", "Failed") &&
-                      jx_get(last_of(jx_get(part, "attempts")), "failedPods");
+        bool failed =
+            jx_is(view, "state", "Failed") && jx_is(part, "state", "Failed") && failed_pods_of(part);
         if (!teller && (failed || jx_same_at(view, part, "message"))) {
             teller = part;
         }

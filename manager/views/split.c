@@ -8,6 +8,7 @@
 #include "common/kinds/index_set.h"
 #include "common/kinds/requests.h"
 #include "manager/views/views.h"
+#include "manager/workload/history.h"
 
 #define WAITING "waiting"
 
@@ -50,12 +51,8 @@ static void stand_for_slots(json_t *part, const json_t *slots, const json_t *job
     /* Those are one slot's alone. */
     jx_set(part, "evictions", NULL);
     jx_set(part, "lastEviction", NULL);
-    json_t *attempts = jx_get(part, "attempts");
-    for (size_t i = json_array_size(attempts); i-- > 0;) {
-        if (!jx_get(json_array_get(attempts, i), "failedPods")) {
-            json_array_remove(attempts, i);
-        }
-    }
+    jx_set(part, "attempts", NULL);
+    jx_set(part, "failedPods", history_failed_pods(jx_get(slots, "failedPods")));
     if (!jx_str(part, "worker")) {
         return;
     }

@@ -91,13 +91,10 @@ static void take_end(json_t *entry, const json_t *condition)
                : NULL);
 }
 
-static void take_failures(json_t *entry, const struct pod_summary *pods)
+json_t *history_failed_pods(const json_t *reported)
 {
-    if (!pods || !json_array_size(pods->failed_pods)) {
-        return;
-    }
-    json_t *kept = json_array();
-    JX_EACH (pods->failed_pods, pod) {
+    json_t *kept = json_array_size(reported) ? json_array() : NULL;
+    JX_EACH (reported, pod) {
         if (JX_INDEX(pod) < MAX_FAILED_PODS) {
             int64_t at_ms = jx_int(pod, "atMs", 0);
             json_array_append_new(kept, json_pack("{sO* sO* sO* sO* sO* so*}", "pod", jx_get(pod, "pod"),
@@ -106,6 +103,15 @@ static void take_failures(json_t *entry, const struct pod_summary *pods)
                                                   jx_get(pod, "exitCode"), "reason", jx_get(pod, "reason"),
                                                   "at", at_ms ? jx_text(timestamp(at_ms).text) : NULL));
         }
+    }
+    return kept;
+}
+
+static void take_failures(json_t *entry, const struct pod_summary *pods)
+{
+    json_t *kept = history_failed_pods(pods ? pods->failed_pods : NULL);
+    if (!kept) {
+        return;
     }
     jx_set(entry, "failedPods", kept);
     if (pods->failed > jx_int(entry, "failedPodCount", (int64_t)json_array_size(kept))) {

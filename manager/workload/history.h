@@ -22,6 +22,8 @@ void history_note(json_t *status, const json_t *workload, const json_t *job, con
                   int64_t wall_ms);
 /* A new array of the stored entries and the present attempt's, oldest first. `pods` may be NULL. */
 json_t *history_of(const json_t *workload, const struct pod_summary *pods);
+/* A new "failedPods" of an entry, out of a report's; NULL if there are none. */
+json_t *history_failed_pods(const json_t *reported);
 
 struct progress {
     int64_t succeeded;

@@ -115,3 +115,14 @@ def test_amounts_are_current_and_every_job_is_listed_with_its_cause(world):
         return printed
 
     eventually(refusal)
+
+
+def test_a_split_job_keeps_its_failed_pods_on_itself(world):
+    world.queue([world.worker1])
+    job = world.job(name="trials", pods=3, completionMode="Indexed", backoffLimitPerIndex=0,
+                    annotations={"davit.dev/split": "indexes"},
+                    script=Script(seconds=0).when(index=1, exit_code=137, reason="OOMKilled"))
+    wait_state(world, job, "Failed")
+    printed = wait_headline(world, "trials", "job/trials is Failed: OOMKilled in pod trials-.*, exit code 137")
+    [pod] = rows(printed.split("\n\n")[-1]).values()
+    assert (pod["ATTEMPT"], pod["EXIT-CODE"]) == ("worker1", "137")

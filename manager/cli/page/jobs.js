@@ -13,7 +13,7 @@ const timeOf = time =>
 
 // All that the filter looks through.
 export function searchText(job) {
-  const past = job.parts.flatMap(part => part.attempts ?? []).flatMap(attempt =>
+  const past = job.parts.flatMap(part => part.attempts ?? [part]).flatMap(attempt =>
     [attempt.outcome, attempt.worker, ...(attempt.failedPods ?? []).flatMap(pod => [pod.reason, pod.node, pod.pod])]);
   return [jobTitle(job), job.metadata.namespace, job.queue, job.submitter, ...job.workers, job.headline, job.message,
           ...past].join(' ').toLowerCase();
@@ -41,6 +41,10 @@ export function jobRow(job, address, chosen) {
     ([label, cell]) => element('td', {'data-label': label, title: label === 'Reason' && reason}, cell)));
 }
 
+const failureTable = (pods = []) => pods.length > 0 &&
+  table(['Failed pod', 'Node', 'Container', 'When', 'Exit code', 'Reason'],
+    pods.map(pod => [pod.pod, pod.node, pod.container, timeOf(pod.at), pod.exitCode, pod.reason]));
+
 function attemptItem(job, part, attempt) {
   const succeeded = attempt.attempt > (part.evictions ?? 0) ? job.progress?.succeeded : attempt.succeeded ?? 0;
   const facts = [attempt.worker && `on ${attempt.worker}`, timeOf(attempt.placed),
@@ -51,8 +55,7 @@ function attemptItem(job, part, attempt) {
   return element('li', {class: attempt.reason ?? 'Running', 'data-key': attempt.attempt},
     element('strong', '', name), ' ', element('span', 'quiet', facts.filter(Boolean).join(' · ')),
     paragraph('', attempt.outcome),
-    failed.length > 0 && table(['Failed pod', 'Node', 'Container', 'When', 'Exit code', 'Reason'], failed.map(
-      pod => [pod.pod, pod.node, pod.container, timeOf(pod.at), pod.exitCode, pod.reason])),
+    failureTable(failed),
     paragraph('quiet', attempt.failedPodCount && `and ${attempt.failedPodCount - failed.length} more`));
 }
 
@@ -63,7 +66,7 @@ function partOf(job, part) {
   return element('div', {class: 'part', 'data-key': part.name}, part.name && title(part.name, part.state),
     paragraph('quiet', facts.filter(Boolean).join(' · ')),
     paragraph('', part.headline !== job.headline && part.headline),
-    ...(part.reasons ?? []).map(reason => paragraph('reason', reason)), ...problems,
+    ...(part.reasons ?? []).map(reason => paragraph('reason', reason)), ...problems, failureTable(part.failedPods),
     part.attempts?.length > 0 && element('ol', 'timeline', ...part.attempts.map(each => attemptItem(job, part, each))));
 }
 

@@ -231,10 +231,11 @@ json_t *split_by_worker(const struct job_source *source, const char *key)
         return NULL;
     }
     JX_EACH (jx_get(entry->record, "workers"), worker) {
-        if (!json_object_get(parts, jx_str(worker, "0")) && jx_int(worker, "1", 0)) {
+        if (!json_object_get(parts, jx_str(worker, "0")) && (jx_int(worker, "1", 0) || jx_get(worker, "2"))) {
             json_object_set_new(parts, jx_str(worker, "0"), json_object());
         }
         json_object_set(json_object_get(parts, jx_str(worker, "0")), "ended", jx_get(worker, "1"));
+        json_object_set(json_object_get(parts, jx_str(worker, "0")), "failedPods", jx_get(worker, "2"));
     }
     return json_incref(parts);
 }

@@ -135,6 +135,7 @@ static void take_in_slot(struct split_draft *draft, const struct slot *slot, str
         json_t *worker = json_array_get(draft->workers, batch->worker);
         int64_t ended = jx_int(worker, "1", 0) + unstored_indexes(draft->view->stored, copy);
         json_array_set_new(worker, 1, json_integer(MIN(ended, INT32_MAX)));
+        split_record_note_failures(draft->workers, batch->worker, copy->failed_pods);
         draft->tally.failed += MAX(0, copy->failed - batch->failed);
         batch->failed = MAX(batch->failed, copy->failed);
         draft->record_changed = true;

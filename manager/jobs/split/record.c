@@ -6,9 +6,11 @@
 
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "common/observer/failed_pods.h"
 
 enum {
-    RECORD_VERSION = 1
+    RECORD_VERSION = 1,
+    MAX_WORKERS_WITH_FAILURES = 8,
 };
 
 static bool is_count(const json_t *entry, const char *position, int64_t fallback)
@@ -57,6 +59,21 @@ struct batch split_record_batch(const json_t *entry)
                           .failed = jx_int(entry, "4", 0)};
 }
 
+void split_record_note_failures(json_t *workers, size_t position, const json_t *failed_pods)
+{
+    json_t *worker = json_array_get(workers, position);
+    json_auto_t *kept = json_copy(jx_get(worker, "2"));
+    size_t with_failures = 0;
+    JX_EACH (workers, other) {
+        with_failures += jx_get(other, "2") != NULL;
+    }
+    JX_EACH (kept || with_failures < MAX_WORKERS_WITH_FAILURES ? failed_pods : NULL, pod) {
+        failed_pods_keep(&kept, pod);
+    }
+    json_array_remove(worker, 2);
+    json_array_append(worker, kept);
+}
+
 char *split_record_text(const json_t *job, const json_t *workers, struct slot *const *slots,
                         const struct batch *batches, size_t count)
 {
@@ -74,6 +91,16 @@ char *split_record_text(const json_t *job, const json_t *workers, struct slot *c
                                           (json_int_t)(batch->indexes.end - batch->indexes.first),
                                           batch->failed ? json_integer(batch->failed) : NULL));
         }
+    }
+    char *text = jx_dump(record);
+    if (strlen(text) <= SPLIT_RECORD_BYTES) {
+        return text;
+    }
+    /* No more room was set aside on the Job. */
+    free(text);
+    jx_set(record, "workers", jx_clone(workers));
+    JX_EACH (jx_get(record, "workers"), worker) {
+        json_array_remove(worker, 2);
     }
     return jx_dump(record);
 }

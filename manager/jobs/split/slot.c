@@ -46,6 +46,7 @@ struct slot_copy slot_copy_read(const json_t *job, const struct copy_report *rep
         indexes_add_text(&copy.failed_indexes, jx_str(status, "failedIndexes"), copy.batch);
         indexes_sort(&copy.failed_indexes);
         copy.failed = count_in(status, "failed");
+        copy.failed_pods = jx_ref(report->pods.failed_pods);
     }
     copy.active = count_in(status, "active");
     copy.ready = count_in(status, "ready");
@@ -62,6 +63,7 @@ void slot_copy_clear(struct slot_copy *copy)
     indexes_clear(&copy->completed);
     indexes_clear(&copy->failed_indexes);
     json_decref(copy->failure);
+    json_decref(copy->failed_pods);
     *copy = (struct slot_copy){0};
 }
 

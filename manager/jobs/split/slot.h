@@ -31,7 +31,8 @@ struct slot_copy {
     int64_t active;
     int64_t ready;
     int64_t terminating;
-    json_t *failure; /* Its Failed condition, if that fails the whole Job. */
+    json_t *failed_pods; /* As in a report; may be NULL. */
+    json_t *failure;     /* Its Failed condition, if that fails the whole Job. */
 };
 
 struct slot_copy slot_copy_read(const json_t *job, const struct copy_report *report);
