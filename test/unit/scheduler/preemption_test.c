@@ -51,6 +51,15 @@ static const struct script for_quota[] = {
     {"a victim that stays is asked for again",
      FULL_OF_TEN "job j cpu: 3, priority: 9; expect j!b; edit b evicted: false; advance 1000; expect -; "
                  "advance 10000; expect j!b"},
+    {"a preemptor does not wait for jobs yet to come, so its queue may lose an older job to them",
+     "options fair: true; cohort root quota: {f: {cpu: 4}}; cohort lab parentName: root;"
+     "queue spare cohortName: root, quota: {f: {cpu: 0}};"
+     "queue a cohortName: lab, " RECLAIMS ", quota: {f: {cpu: 0}}; queue b cohortName: lab, " RECLAIMS
+     ", quota: {f: {cpu: 0}};"
+     "job s1 queue: spare, cpu: 1; job s2 queue: spare, cpu: 1; job s3 queue: spare, cpu: 1; expect s1 s2 s3;"
+     "job a1 queue: a, cpu: 1; expect a1; job a2 queue: a, cpu: 1; expect a2!s3; job b1 queue: b, cpu: 1; "
+     "expect b1!a1;"
+     "requeue s3; requeue a1; expect a2 b1"},
     {"two preemptors have their own victims",
      FULL_OF_TEN "job j cpu: 3, priority: 9; job k cpu: 3, priority: 9; expect j!b k!c; finish b; expect j; "
                  "finish c; expect k"},
