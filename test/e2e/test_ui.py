@@ -11,7 +11,6 @@ import os
 import shutil
 import signal
 import subprocess
-import time
 from urllib.parse import urlsplit
 
 import pytest
@@ -41,7 +40,7 @@ def browser(tmp_path):
     webdriver = pytest.importorskip("selenium.webdriver", reason="hack/test --all installs the browser")
     options = webdriver.ChromeOptions()
     # No name resolves, so the browser reaches nothing but the page.
-    for flag in ("--headless=new", "--disable-gpu", "--disable-dev-shm-usage", "--window-size=1280,1240",
+    for flag in ("--headless=new", "--disable-gpu", "--disable-dev-shm-usage", "--window-size=1280,1290",
                  "--disable-background-networking", "--no-proxy-server", f"--user-data-dir={tmp_path}",
                  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"):
         options.add_argument(flag)
@@ -89,6 +88,23 @@ def narrow(browser):
 def overflowing(browser):
     return browser.execute_script("return [...document.querySelectorAll('body *')].filter(node => "
                                   "node.getBoundingClientRect().right > innerWidth).map(node => node.outerHTML)")
+
+
+def draw_a_busy_month(browser):
+    """Adds what no test has the time or the nodes for, as the read API would give it."""
+    usage = {"since": "2026-04-01", "until": "2026-04-30", "items": [
+        {"day": f"2026-04-{day:02}", "namespace": f"team{team}", "resource": GPU, "hours": day * team,
+         "borrowedHours": 1, "lostHours": 0} for day in range(1, 31) for team in range(8)]}
+    gpus = {"used": 200, "free": 120, "held": 0, "setAside": 0}
+    racks = [{"name": "r1", "furtherRacks": 3, **gpus,
+              "nodes": [{"count": 40, **gpus}, {"count": 9, "mixed": True, **gpus}]}]
+    browser.execute_script("""
+        const [{usageChart}, {workerCard}] = await Promise.all(['usage.js', 'workers.js'].map(
+            name => import(new URL(name, location))));
+        const busy = Object.assign(document.createElement('section'), {id: 'busy'});
+        busy.append(...usageChart(arguments[0], {}).filter(Boolean), workerCard({metadata: {}}, arguments[1]));
+        document.querySelector('main').append(busy);
+        busy.scrollIntoView();""", usage, racks)
 
 
 def screenshot(browser, name):
@@ -153,8 +169,8 @@ def test_the_page_follows_the_fleet_and_shows_markup_as_text(world, browser):
         eventually(lambda: "held" in texts(browser, "#workers .map")[0])
         first, _, third = texts(browser, "#workers .card")
         assert "of 40 free" in first and "rack-1" in first and "rack-2" in first
-        assert len(texts(browser, "#workers .card:first-child i")) == 48 and len(texts(browser, "#workers .setAside")) == 8
-        assert all(text in third for text in ("amd.com/gpu\n4 of 4 free", "mig-1g.5gb\n7 of 7 free", "2Gi of 2Gi free"))
+        assert len(texts(browser, "#workers .card:first-child i")) == 48 and len(texts(browser, ".map .setAside")) == 8
+        assert all(text in third for text in ("amd.com/gpu\n4 of 4 free", "mig-1g.5gb\n7 of 7", "2Gi of 2Gi free"))
         assert "amd.com/gpu=4/4" in output(world, "clusters", "worker3")
         assert texts(browser, "#queues strong") == ["company", "lab", "research", f"{world.ns}/research", "vision",
                                                     f"{world.ns}/vision"]
@@ -176,6 +192,12 @@ def test_the_page_follows_the_fleet_and_shows_markup_as_text(world, browser):
         screenshot(browser, "narrow-top")
         browser.execute_script("document.getElementById('detail').scrollIntoView()")
         screenshot(browser, "narrow-job")
+
+        draw_a_busy_month(browser)
+        assert texts(browser, "#busy .legend span")[::5] == ["team7 3,255", "3 more 1,395"]
+        assert len(texts(browser, "#busy .day")) == 30 and texts(browser, "#busy .node") == ["×40", "×9"]
+        assert overflowing(browser) == []
+        screenshot(browser, "narrow-busy")
 
         world.queue([world.bare])
         job = world.job(name="markup", annotations={"davit.dev/clusters": world.bare.name})
@@ -239,11 +261,10 @@ def test_the_keyboard_and_the_address_hold_through_refreshes_a_freeze_and_a_new_
         leader = world.davit.leader()
         for act, wanted in ((leader.freeze, "Out of date"), (leader.thaw, "Live")):
             act()
-            began = time.monotonic()
             eventually(lambda: liveness() == wanted, timeout=10)
-            print(f"{wanted} after {time.monotonic() - began:.1f} s")
             browser.execute_script("scrollTo(0, document.body.scrollHeight)")
-            assert browser.execute_script("return scrollY > 0 && document.getElementById('top').getBoundingClientRect().top") == 0
+            assert browser.execute_script(
+                "return scrollY > 0 && document.getElementById('top').getBoundingClientRect().top === 0")
             assert "as of" in texts(browser, "#freshness")[0] and overflowing(browser) == []
             screenshot(browser, wanted.replace(" ", "-").lower())
 

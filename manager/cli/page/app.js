@@ -22,8 +22,8 @@ function readAddress() {
 
 let view = readAddress();
 
-const addressWith = changes => `#${new URLSearchParams(Object.entries({...view, ...changes}).filter(([, each]) => each))}`
-  .replaceAll('%2F', '/');
+const addressWith = changes =>
+  `#${new URLSearchParams(Object.entries({...view, ...changes}).filter(([, each]) => each))}`.replaceAll('%2F', '/');
 
 // One page of the items, with the controls that turn it.
 function paged(items, field, size) {
@@ -31,7 +31,8 @@ function paged(items, field, size) {
   const number = Math.min(last, Math.max(1, parseInt(view[field], 10) || 1));
   const first = (number - 1) * size;
   const page = items.slice(first, first + size);
-  const turn = (label, to) => choice(label, {[field]: to > 1 ? to : ''}, {'aria-disabled': (to < 1 || to > last) && 'true'});
+  const turn = (label, to) =>
+    choice(label, {[field]: to > 1 ? to : ''}, {'aria-disabled': (to < 1 || to > last) && 'true'});
   const range = element('span', 'range', `${first + 1}–${first + page.length} of ${items.length}`);
   return {page, controls: last > 1 ? [range, turn('Previous', number - 1), turn('Next', number + 1)] : []};
 }

@@ -25,7 +25,7 @@ function gpusOf({requests = {}}) {
 }
 
 export function jobRow(job, address, chosen) {
-  const reason = [job.start?.message, job.headline].filter(Boolean).join(' ');
+  const reason = [job.headline, job.start?.message].filter(Boolean).join('. ');
   const cells = {
     Job: element('a', {href: address, 'data-job': jobKey(job)}, jobTitle(job)),
     Namespace: job.metadata.namespace,
@@ -82,8 +82,9 @@ export function jobDetail(job) {
         part => partOf(job, part)))))
     : element('div', 'whole', ...job.parts.map(part => partOf(job, part)));
   const obstacles = job.parts.find(part => part.why?.workers)?.why.workers ?? [];
-  const facts = [`Namespace ${job.metadata.namespace}`, `queue ${job.queue}`, job.position && `position ${job.position}`,
-                 `priority ${job.priority}`, job.submitter && `submitted by ${job.submitter}`];
+  const facts = [`Namespace ${job.metadata.namespace}`, `queue ${job.queue}`,
+                 job.position && `position ${job.position}`, `priority ${job.priority}`,
+                 job.submitter && `submitted by ${job.submitter}`];
   return [detailHead(jobTitle(job), job.state), paragraph('headline', job.headline),
           paragraph('quiet', facts.filter(Boolean).join(' · ')),
           job.progress && element('div', 'progress', bar({used: job.progress.succeeded}, job.progress.total),

@@ -9,7 +9,8 @@ const NAMED_GROUPS = 5;
 
 const groupingOf = view => GROUPINGS.includes(view.by) ? view.by : GROUPINGS[0];
 const sum = (rows, field = 'hours') => rows.reduce((total, row) => total + row[field], 0);
-const rounded = hours => hours.toLocaleString([], hours < 10 ? {maximumSignificantDigits: 2} : {maximumFractionDigits: 0});
+const rounded = hours =>
+  hours.toLocaleString([], hours < 10 ? {maximumSignificantDigits: 2} : {maximumFractionDigits: 0});
 
 // `get` reads one page of the answer.
 export async function readUsage(view, get) {
@@ -24,7 +25,8 @@ export async function readUsage(view, get) {
 
 function resourcesOf(usage, view) {
   const all = [...new Set(usage.items.map(row => row.resource))].filter(name => !isBytes(name)).sort(gpusFirst);
-  return {offered: all.filter(name => isGpu(name) || name === 'cpu'), chosen: all.includes(view.resource) ? view.resource : all[0]};
+  return {offered: all.filter(name => isGpu(name) || name === 'cpu'),
+          chosen: all.includes(view.resource) ? view.resource : all[0]};
 }
 
 const pressed = (label, changes, is) => choice(label, changes, {'aria-pressed': String(is)});

@@ -5,11 +5,14 @@ import {element, paragraph, title} from './dom.js';
 const USES = {used: 'used', held: 'held', setAside: 'set aside', free: 'free'};
 const MOST_SQUARES = 16;
 
-function roomOf(worker) {
+// What is held counts as free, as in `kubectl davit clusters`, but is marked.
+function roomOf(worker, racks = []) {
   const names = Object.keys(worker.total ?? {}).filter(name => isGpu(name) || /^(cpu|memory|hugepages-.*)$/.test(name));
   return element('div', 'gauges', ...names.sort(gpusFirst).flatMap(name => {
     const [total, free] = [quantity(worker.total[name]), quantity(worker.free[name])];
-    return gauge(name, {used: total - free}, total, `${shown(name, free)} of ${shown(name, total)} free`);
+    const held = names.filter(isGpu).join() === name ? racks.reduce((sum, rack) => sum + rack.held, 0) : 0;
+    return gauge(name, {used: total - free, held}, total,
+      `${shown(name, free)} of ${shown(name, total)} free${held ? `, ${held} held` : ''}`);
   }));
 }
 
@@ -33,7 +36,7 @@ function rackOf(rack) {
   const name = (rack.name || 'no rack') + (rack.furtherRacks ? ` and ${counted(rack.furtherRacks, 'more rack')}` : '');
   return element('div', {class: 'rack', 'data-key': rack.name},
     element('div', 'title', element('span', '', name),
-      element('span', 'quiet', `${rack.free} of ${totalOf(rack)} free${rack.held ? `, ${rack.held} held` : ''}`)),
+      element('span', 'quiet', inWords(rack))),
     element('div', 'nodes', ...rack.nodes.map(nodeOf)));
 }
 
@@ -42,7 +45,7 @@ export const legend = () => Object.entries(USES).map(([use, words]) => element('
 // `racks` are absent for a user who may not read them.
 export function workerCard(worker, racks) {
   const name = worker.metadata.name;
-  return element('div', {class: 'card', 'data-key': name}, title(name, worker.state), roomOf(worker),
+  return element('div', {class: 'card', 'data-key': name}, title(name, worker.state), roomOf(worker, racks),
     racks?.length > 0 && element('div', 'map', ...racks.map(rackOf)),
     paragraph('quiet', [counted(worker.jobs, 'job'), counted(worker.nodes ?? 0, 'node'), reportOf(worker)].join(' · ')),
     paragraph('problem', worker.reason && `It ${worker.reason}`),
