@@ -1,6 +1,7 @@
 #include "common/kinds/serving.h"
 
 #include "common/base/object.h"
+#include "common/kinds/dependencies.h"
 #include "common/kinds/pod.h"
 
 #define GROUP "spec.leaderWorkerTemplate"
@@ -85,4 +86,21 @@ bool serving_roles(const json_t *object, struct roles *roles, struct error *err)
 bool serving_admitted_roles(const json_t *object, struct roles *roles, struct error *err)
 {
     return roles_of(object, false, roles, err);
+}
+
+json_t *serving_dependencies(const json_t *object)
+{
+    const struct serving_kind *kind = serving_kind_of(object);
+    json_auto_t *templates = json_array();
+    for (const char *const *path = kind->template_paths; *path; path++) {
+        json_array_append(templates, jx_get(object, *path));
+    }
+    json_t *dependencies = dependencies_of_templates(templates);
+    /* The StatefulSet controller gives it to each Pod. */
+    const char *service =
+        kind == &stateful_set_kind ? text_or(jx_str(object, "spec.serviceName"), NULL) : NULL;
+    if (service) {
+        json_array_append_new(dependencies, dependency_new(DEPENDS_ON_SERVICE, service, true));
+    }
+    return dependencies;
 }

@@ -32,3 +32,5 @@ const struct serving_kind *serving_parent_of(const json_t *pod);
 bool serving_roles(const json_t *object, struct roles *roles, struct error *err);
 /* Those that are admitted together: one replica of a Deployment, a whole StatefulSet, or one group. */
 bool serving_admitted_roles(const json_t *object, struct roles *roles, struct error *err);
+/* As job_dependencies(). */
+json_t *serving_dependencies(const json_t *object);

@@ -41,13 +41,23 @@ void dispatch_touch_owned(struct dispatch *dispatch, const struct owner *owner)
     }
 }
 
-void dispatch_touch_job(struct dispatch *dispatch, const struct owner *owner, const char *key)
+json_t *dispatch_workloads_of(const struct dispatch *dispatch, const struct owner *owner, const char *key)
 {
+    json_t *keys = json_array();
     MAP_EACH (&dispatch->tracked, at) {
         const struct tracked *tracked = at.value;
         if (tracked->owner == owner && text_is(tracked->owner_key, key)) {
-            dispatch_touch(dispatch, at.key);
+            json_array_append_new(keys, jx_text(at.key));
         }
+    }
+    return keys;
+}
+
+void dispatch_touch_job(struct dispatch *dispatch, const struct owner *owner, const char *key)
+{
+    json_auto_t *keys = dispatch_workloads_of(dispatch, owner, key);
+    JX_EACH (keys, each) {
+        dispatch_touch(dispatch, json_string_value(each));
     }
 }
 

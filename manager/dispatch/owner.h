@@ -123,6 +123,8 @@ struct owner_ops {
     /* With `has_members`: what the report of a running copy shows to be due. */
     struct member_tasks (*member_tasks)(struct owner *owner, const json_t *workload,
                                         const struct copy_report *report);
+    /* With `has_members`: whether a Pod of this name may be a copy of one of them. */
+    bool (*has_member)(struct owner *owner, const json_t *workload, const char *name);
     /* One of its Workloads, or a copy, has changed. The key is the owner's "namespace/name". */
     void (*wake)(struct owner *owner, const char *key, const char *workload_key);
     /* Optional. Adds to the array as dispatch_unqueued() does. */
@@ -160,7 +162,9 @@ void dispatch_add_owner(struct dispatch *dispatch, struct owner *owner);
 void dispatch_touch(struct dispatch *dispatch, const char *key);
 /* The same for the Workloads of the job with this "namespace/name". */
 void dispatch_touch_job(struct dispatch *dispatch, const struct owner *owner, const char *key);
-/* The same for all Workloads of an owner, as when its cache has just synced. */
+/* A new array with the keys of those. */
+json_t *dispatch_workloads_of(const struct dispatch *dispatch, const struct owner *owner, const char *key);
+/* A reconcile for all Workloads of an owner, as when its cache has just synced. */
 void dispatch_touch_owned(struct dispatch *dispatch, const struct owner *owner);
 
 /* Whether the write had no effect, and sending it again would fare the same. */

@@ -4,8 +4,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/kinds/pod_security.h"
 #include "manager/pods/group.h"
 #include "manager/workload/pod_counts.h"
+#include "manager/workload/transitions.h"
 
 bool member_is_active(const struct pod_member *member)
 {
@@ -34,6 +36,12 @@ bool member_owes_result(const struct member_view *each)
 {
     return each->member->outcome == JOB_UNFINISHED && !each->member->gone_by_ms &&
            outcome_of_copy(each) != JOB_UNFINISHED;
+}
+
+bool member_owes_start(const struct member_view *each)
+{
+    return each->standing == MEMBER_STARTED && each->member->outcome == JOB_UNFINISHED &&
+           !each->member->begun && each->copy && !each->copy->deleting && pod_has_begun(each->copy->status);
 }
 
 static int compare_members(const void *left, const void *right)
@@ -77,6 +85,11 @@ static enum job_outcome outcome_of(const struct group_view *view, bool ahead, in
 {
     bool lives = false;
     bool retriable = true;
+    /* A replacement that names a smaller count must not end the group while others run. */
+    int64_t asked = 0;
+    JX_EACH (jx_get(view->workload, "spec.podSets"), pod_set) {
+        asked += jx_int(pod_set, "count", 1);
+    }
     MEMBERS_EACH (view, each) {
         const struct pod_member *member = each->member;
         enum job_outcome outcome =
@@ -85,7 +98,7 @@ static enum job_outcome outcome_of(const struct group_view *view, bool ahead, in
             return outcome;
         }
         if (member->has_finalizer || member->outcome == JOB_UNFINISHED) {
-            *size = member->group_size;
+            *size = *size ? *size : MAX(member->group_size, asked);
             *succeeded += outcome == JOB_SUCCEEDED;
             lives |= outcome == JOB_UNFINISHED;
             retriable &= member->retriable;
@@ -133,15 +146,19 @@ static bool is_wanted(const struct group_view *view)
         waits |=
             member->gated && !member->attempt && member->outcome == JOB_UNFINISHED && !member->gone_by_ms;
     }
-    /* Then those that wait are a new group of an old name. */
-    if (waits && workload_is(view->workload, "Finished")) {
+    /* Then those that wait are a new group of an old name, unless this one never got to start. */
+    if (waits && workload_is(view->workload, "Finished") &&
+        !jx_is(condition_find(jx_get(view->workload, "status"), "Finished"), "reason",
+               REASON_FAILED_TO_START)) {
         return false;
     }
     if (pod_group_parent_kind(view->group)) {
         /* It keeps its quota, and the worker that has its data, while its Pods are being replaced. */
         bool is_due = view->group->form == GROUP_STATEFUL_SET ||
                       view->group->index < jx_int(view->parent, "spec.replicas", 1);
-        stays = view->parent && (stays || is_due);
+        /* Without a parent its Pods were orphaned and run on, or else the garbage collector is about to come.
+         */
+        stays = view->parent ? stays || is_due : stays && view->workload;
     }
     return stays && (view->workload || waits);
 }
@@ -191,24 +208,30 @@ static void share_places(struct group_view *view, const json_t *pod_set)
     const char *name = workload_set_name(pod_set);
     int64_t places = jx_int(pod_set, "count", 1);
     int64_t taken = 0;
+    int64_t done = 0;
     int64_t live = pod_counts_live(&view->report->pods, name);
     MEMBERS_EACH (view, each) {
         bool is_of_set = text_is(each->set, name);
         taken += is_of_set && (each->standing == MEMBER_STARTED || each->standing == MEMBER_STALE);
+        done += is_of_set && each->standing == MEMBER_STARTED && each->member->outcome == JOB_SUCCEEDED;
         live += is_of_set && member_runs_here(each->member, view->wall_ms);
     }
     /* A predecessor that is still stopping has its quota. */
     int64_t granted = workload_may_run(view->workload) && !view->outgrown
                           ? MIN(places, workload_granted(view->workload, pod_set))
                           : 0;
-    int64_t free_places = granted - MAX(taken, live);
+    /* The quota of a success has been given back, even if that Pod is no longer there to say so. */
+    int64_t given_back =
+        jx_int(jx_find(jx_get(view->workload, "status.reclaimablePods"), "name", name), "count", 0);
+    int64_t free_places = granted - MAX(done, given_back) - MAX(taken - done, live);
     MEMBERS_EACH (view, each) {
         if (each->standing != MEMBER_WAITS || !text_is(each->set, name)) {
             continue;
         }
         if (taken++ >= places) {
             each->standing = view->group->form == GROUP_PLAIN ? MEMBER_EXCESS : MEMBER_WAITS;
-        } else if (free_places > 0 && !(view->delegated && each->member->has_other_gates)) {
+        } else if (free_places > 0 &&
+                   !(view->delegated && (each->member->has_other_gates || each->member->violation))) {
             each->standing = MEMBER_DUE;
             free_places--;
         }
@@ -228,6 +251,26 @@ static void judge_misfits(struct group_view *view)
     /* A leader and its workers are of use only together, and are replaced together anyway. */
     view->outgrown |= has_misfit && workload_reserved(view->workload) &&
                       (!can_go_on || view->group->form == GROUP_LEADER_WORKER);
+}
+
+/* Dispatch judges only one Pod of each set, and only before the first is copied. */
+static void judge_security(const struct group_view *view)
+{
+    const json_t *namespace = catalog_get(view->catalog, CATALOG_NAMESPACE, NULL, view->group->namespace);
+    struct pod_security policy =
+        pod_security_of(namespace, catalog_settings(view->catalog)->default_pod_security);
+    uint64_t under = text_hash(policy.level) + (uint64_t)policy.minor;
+    policy.namespace = view->group->namespace;
+    MEMBERS_EACH (view, each) {
+        struct pod_member *member = each->member;
+        if (each->standing == MEMBER_WAITS && member->judged_under != under) {
+            json_auto_t *pod = view->pod(view->pod_arg, view->group, member);
+            struct error err = {0};
+            bool passes = pod_security_check_job(&policy, &pod_kind, pod, NULL, &err);
+            text_replace(&member->violation, passes ? NULL : err.message);
+            member->judged_under = under;
+        }
+    }
 }
 
 void group_assess(struct group_view *view)
@@ -251,6 +294,9 @@ void group_assess(struct group_view *view)
     }
     if (!view->wanted) {
         return;
+    }
+    if (view->delegated && view->group->form != GROUP_OF_ONE) {
+        judge_security(view);
     }
     group_describe(view);
     if (view->workload && view->outcome == JOB_UNFINISHED) {

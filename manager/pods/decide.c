@@ -4,6 +4,7 @@
  * its controller to make another. One that never ran waits again. */
 #include "common/observer/report.h"
 #include "manager/pods/group.h"
+#include "manager/workload/transitions.h"
 
 enum {
     /* A report that has just lost a copy may come from an observer that has taken over, and is a moment
@@ -43,10 +44,10 @@ static void end(const struct member_view *each, struct pod_step *step)
     const struct pod_member *member = each->member;
     bool fails = member->gated && !member->serves;
     take(step,
-         member->gated && !member->begun ? POD_RESET
-         : fails                         ? POD_FAIL
-         : member->terminated            ? POD_DELETE
-                                         : POD_TERMINATE,
+         member->gated && !member->begun && !member->copy_has_begun ? POD_RESET
+         : fails                                                    ? POD_FAIL
+         : member->terminated                                       ? POD_DELETE
+                                                                    : POD_TERMINATE,
          each);
 }
 
@@ -56,6 +57,7 @@ static bool has_lost_copy(const struct group_view *view, const struct member_vie
     struct pod_member *member = each->member;
     if (!member->attempt || !view->worker || !view->worker->fresh ||
         json_object_get(view->worker->blind, BLIND_PODS)) {
+        member->missing_since_ms = 0;
         return false;
     }
     if (each->copy) {
@@ -85,10 +87,14 @@ static void show_copy(const struct group_view *view, const struct member_view *e
 static void follow_copy(const struct group_view *view, const struct member_view *each, struct pod_step *step)
 {
     bool may_run = workload_may_run(view->workload);
+    /* A kubelet shows the containers of a deleted Pod as terminated, even those that it never started. */
+    each->member->copy_has_begun |=
+        each->copy && (each->copy->deleting ? jx_is(each->copy->status, "phase", "Running")
+                                            : pod_has_begun(each->copy->status));
     if (!may_run && each->member->serves && each->member->begun && !member_owes_result(each)) {
         blame_eviction(view, step);
         end(each, step);
-    } else if (may_run && has_lost_copy(view, each, step)) {
+    } else if ((may_run || workload_is(view->workload, "Finished")) && has_lost_copy(view, each, step)) {
         step->reason = "CopyLost";
         step->message = "Its copy was removed from its worker";
         end(each, step);
@@ -97,9 +103,36 @@ static void follow_copy(const struct group_view *view, const struct member_view 
     }
 }
 
+/* Whether the members that wait would do so for ever. Then it sets the step's reason. */
+static bool cannot_start(const struct group_view *view, struct pod_step *step)
+{
+    const json_t *finished = condition_find(jx_get(view->workload, "status"), "Finished");
+    if (view->serves || !view->workload) {
+        return false;
+    }
+    if (workload_is(view->workload, "Finished")) {
+        step->reason = REASON_FAILED_TO_START;
+        step->message = text_or(jx_str(finished, "message"), "");
+        return jx_is(finished, "reason", REASON_FAILED_TO_START);
+    }
+    bool is_short = view->obstacle.code == ERROR_NOT_FOUND && !workload_reserved(view->workload);
+    MEMBERS_EACH (view, each) {
+        const struct pod_member *member = each->member;
+        if (is_short && member->outcome == JOB_FAILED && member->has_finalizer && !member->retriable) {
+            step->reason = "GroupFailed";
+            step->message =
+                "A Pod of its group has failed and gets no replacement, so the group cannot start";
+            return true;
+        }
+    }
+    return false;
+}
+
 struct pod_step group_follow(const struct group_view *view)
 {
     struct pod_step step = {0};
+    struct pod_step failure = {0};
+    bool is_hopeless = cannot_start(view, &failure);
     for (const struct member_view *each = view->members; !step.action && each < view->members + view->count;
          each++) {
         const struct pod_member *member = each->member;
@@ -108,6 +141,9 @@ struct pod_step group_follow(const struct group_view *view)
             end(each, &step);
         } else if (each->standing == MEMBER_STARTED && member->gated && member->outcome == JOB_UNFINISHED) {
             follow_copy(view, each, &step);
+        } else if (each->standing == MEMBER_WAITS && is_hopeless) {
+            step = failure;
+            take(&step, POD_FAIL, each);
         } else if (member->gone_by_ms && member_runs_here(member, view->wall_ms)) {
             is_due(&step, member->gone_by_ms - view->wall_ms);
         }
@@ -141,6 +177,14 @@ static bool can_let_go(const struct group_view *view, const struct member_view *
            (member->outcome == JOB_FAILED && member->retriable && is_replaced(view, each));
 }
 
+/* `cleanup` takes the finalizers off, and a new manager must still count the group's successes. */
+static bool must_hold(const struct group_view *view, const struct pod_member *member)
+{
+    return view->group->form == GROUP_PLAIN && view->wanted && !view->serves &&
+           view->outcome == JOB_UNFINISHED && !member->gone_by_ms && member->outcome != JOB_FAILED &&
+           jx_find(jx_get(view->workload, "metadata.ownerReferences"), "uid", member->uid);
+}
+
 struct pod_step group_advance(const struct group_view *view)
 {
     struct pod_step step = {0};
@@ -152,6 +196,8 @@ struct pod_step group_advance(const struct group_view *view)
             take(&step, POD_DELETE, each);
         } else if (each->member->has_finalizer && can_let_go(view, each)) {
             take(&step, POD_LET_GO, each);
+        } else if (!each->member->has_finalizer && must_hold(view, each->member)) {
+            take(&step, POD_HOLD, each);
         }
     }
     return step;

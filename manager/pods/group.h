@@ -62,6 +62,8 @@ bool member_is_active(const struct pod_member *member);
 bool member_runs_here(const struct pod_member *member, int64_t wall_ms);
 /* Whether its copy has ended by itself, and it has yet to show that. */
 bool member_owes_result(const struct member_view *each);
+/* The same for its start. Were the copy deleted now, the Pod would run a second time. */
+bool member_owes_start(const struct member_view *each);
 /* Whether the group will have ended once each member shows its copy's result. */
 bool group_has_result(const struct group_view *view);
 
@@ -88,6 +90,7 @@ enum pod_action {
     POD_DELETE,
     POD_UNGATE,
     POD_LET_GO, /* Of its finalizer. */
+    POD_HOLD,   /* Gives it that again. */
 };
 
 struct pod_step {

@@ -38,8 +38,9 @@ void group_find_misfits(struct group_view *view)
         const char *name = workload_set_name(set);
         struct pod_shape shape = pod_shape_of(jx_get(set, "template"));
         /* Kueue counts a serving kind by its template. So must Davit, for pods that are made only later. */
-        bool by_template = jx_true(job_set(view, name), "late") ||
-                           (view->parent && !object_label(view->workload, LABEL_FORMAT));
+        bool by_template =
+            jx_true(job_set(view, name), "late") ||
+            (pod_group_parent_kind(view->group) && !object_label(view->workload, LABEL_FORMAT));
         MEMBERS_EACH (view, each) {
             bool fits = by_template ? shape.devices == each->member->shape.devices
                                     : shape.whole == each->member->shape.whole;
@@ -52,7 +53,8 @@ void group_find_misfits(struct group_view *view)
 
 static void name_sets(struct group_view *view)
 {
-    bool has_leader = jx_get(view->parent, "spec.leaderWorkerTemplate.leaderTemplate") != NULL;
+    bool has_leader = (view->parent ? jx_get(view->parent, "spec.leaderWorkerTemplate.leaderTemplate")
+                                    : stored_set(view, "leader")) != NULL;
     MEMBERS_EACH (view, each) {
         each->set = view->group->form == GROUP_PLAIN ? each->member->role
                     : !has_leader                    ? "main"
@@ -234,10 +236,10 @@ static void gather_dependencies(const struct group_view *view)
     dependencies_record(view->job, all);
 }
 
-static void check_gates(struct group_view *view)
+static void check_for_worker(struct group_view *view, const json_t *asked)
 {
     int64_t pods = 0;
-    JX_EACH (jx_get(view->job, "spec.podSets"), set) {
+    JX_EACH (asked, set) {
         pods += jx_int(set, "count", 0);
     }
     if (pods > POD_GROUP_MAX) {
@@ -248,27 +250,75 @@ static void check_gates(struct group_view *view)
         if (each->standing == MEMBER_WAITS && each->member->has_other_gates && !view->obstacle.code) {
             error_set(&view->obstacle, ERROR_INVALID,
                       "Pod %s waits until its other schedulingGates are removed", each->member->name);
+        } else if (each->standing == MEMBER_WAITS && each->member->violation && !view->obstacle.code) {
+            error_set(&view->obstacle, ERROR_FORBIDDEN, "Pod %s may not run: %s", each->member->name,
+                      each->member->violation);
         }
     }
 }
 
+/* A new Workload gets these from the job, which has them from whichever Pods do. */
+static void gather_copied_labels(struct group_view *view, json_t *speaker)
+{
+    const json_t *keys = catalog_settings(view->catalog)->copied_labels;
+    for (size_t i = 0; json_array_size(keys) && i < view->count; i++) {
+        const struct member_view *each = &view->members[i];
+        json_auto_t *pod = each->standing == MEMBER_OUT ? NULL : pod_of(view, each);
+        JX_EACH (keys, item) {
+            const char *key = json_string_value(item);
+            const char *own = object_label(pod, key);
+            const char *agreed = object_label(speaker, key);
+            if (own && agreed && !text_is(own, agreed)) {
+                error_set(&view->obstacle, ERROR_INVALID,
+                          "Pod %s differs from others of its group in the label %s, which their Workload is "
+                          "to get; "
+                          "make them agree",
+                          each->member->name, key);
+                return;
+            }
+            if (own && !agreed) {
+                object_set_label(speaker, key, own);
+            }
+        }
+    }
+}
+
+/* The head of its job. */
 static json_t *speaker_of(const struct group_view *view)
 {
     const struct member_view *speaker = view->members;
     MEMBERS_EACH (view, each) {
         speaker = speaker->standing == MEMBER_OUT ? each : speaker;
     }
-    return view->parent ? jx_ref(view->parent) : pod_of(view, speaker);
+    json_auto_t *object = view->parent ? jx_ref(view->parent) : pod_of(view, speaker);
+    return json_pack("{sO sO so}", "apiVersion", jx_get(object, "apiVersion"), "kind", jx_get(object, "kind"),
+                     "metadata", jx_clone(jx_get(object, "metadata")));
+}
+
+static json_t *asked_sets(struct group_view *view, const json_t *speaker)
+{
+    if (view->group->form == GROUP_OF_ONE) {
+        return json_pack("[o]", set_new("main", 1, template_of(view, view->members)));
+    }
+    if (view->group->form == GROUP_PLAIN) {
+        return plain_sets(view, speaker, &view->obstacle);
+    }
+    if (!view->parent) {
+        error_set(&view->obstacle, ERROR_NOT_FOUND, "Its %s is gone",
+                  pod_group_parent_kind(view->group)->name);
+        return NULL;
+    }
+    return serving_sets(view, &view->obstacle);
 }
 
 void group_describe(struct group_view *view)
 {
     name_sets(view);
     json_auto_t *speaker = speaker_of(view);
-    json_auto_t *sets = view->parent ? serving_sets(view, &view->obstacle)
-                        : view->group->form == GROUP_PLAIN
-                            ? plain_sets(view, speaker, &view->obstacle)
-                            : json_pack("[o]", set_new("main", 1, pod_as_submitted(speaker)));
+    json_auto_t *sets = asked_sets(view, speaker);
+    if (view->group->form == GROUP_PLAIN && !view->workload && !view->obstacle.code) {
+        gather_copied_labels(view, speaker);
+    }
     bool reserved = workload_reserved(view->workload);
     if (reserved && view->group->form == GROUP_LEADER_WORKER && !view->started &&
         model_of(view, workload_set_name(json_array_get(sets, 0)))) {
@@ -279,13 +329,13 @@ void group_describe(struct group_view *view)
     if (!keeps && view->obstacle.code) {
         return;
     }
-    view->job =
-        json_pack("{sO sO so s{sb so}}", "apiVersion", jx_get(speaker, "apiVersion"), "kind",
-                  jx_get(speaker, "kind"), "metadata", jx_clone(jx_get(speaker, "metadata")), "spec",
-                  "suspend", !view->started, "podSets", keeps ? kept_sets(view, sets) : json_incref(sets));
+    view->job = json_incref(speaker);
+    jx_set(view->job, "spec",
+           json_pack("{sb so}", "suspend", !view->started, "podSets",
+                     keeps ? kept_sets(view, sets) : json_incref(sets)));
     if (view->delegated) {
         jx_set(view->job, "spec.managedBy", json_string(MANAGED_BY));
-        check_gates(view);
+        check_for_worker(view, sets);
     }
     if (view->group->form == GROUP_LEADER_WORKER) {
         need_service(view->job);

@@ -7,19 +7,30 @@
 #include "manager/jobs/step.h"
 #include "manager/workload/job_reference.h"
 
+static const char *const status_lists[] = {"initContainerStatuses", "containerStatuses"};
+
+bool pod_has_begun(const json_t *status)
+{
+    bool begun = jx_is(status, "phase", "Running");
+    for (size_t i = 0; i < COUNT_OF(status_lists); i++) {
+        JX_EACH (jx_get(status, status_lists[i]), container) {
+            begun |= jx_get(container, "state.running") || jx_get(container, "state.terminated") ||
+                     jx_get(container, "lastState.terminated");
+        }
+    }
+    return begun;
+}
+
 static void read_containers(struct pod_member *member, const json_t *status)
 {
-    static const char *const lists[] = {"initContainerStatuses", "containerStatuses"};
     bool stuck = false;
     member->runs = jx_is(status, "phase", "Running");
-    member->begun = member->runs;
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        JX_EACH (jx_get(status, lists[i]), container) {
+    member->begun = pod_has_begun(status);
+    for (size_t i = 0; i < COUNT_OF(status_lists); i++) {
+        JX_EACH (jx_get(status, status_lists[i]), container) {
             const char *waits = jx_str(container, "state.waiting.reason");
             stuck |= waits && !text_is(waits, "PodInitializing");
             member->runs |= jx_get(container, "state.running") != NULL;
-            member->begun |= member->runs || jx_get(container, "state.terminated") ||
-                             jx_get(container, "lastState.terminated");
         }
     }
     member->runs &= !stuck;
@@ -76,6 +87,7 @@ struct pod_member *pod_member_new(const json_t *pod, const struct pod_member *be
         member->shown = before->shown;
         member->missing_since_ms = before->missing_since_ms;
         member->copy_was_deleted = before->copy_was_deleted;
+        member->copy_has_begun = before->copy_has_begun;
     }
     return member;
 }
@@ -91,6 +103,7 @@ void pod_member_free(void *pointer)
         free(member->attempt);
         free(member->stamp);
         free(member->dependencies);
+        free(member->violation);
         json_decref(member->claims);
         free(member);
     }
@@ -163,6 +176,39 @@ const struct serving_kind *pod_group_parent_kind(const struct pod_group *group)
                                                 : NULL;
 }
 
+static char *stem_of(const struct pod_group *group)
+{
+    return group->form == GROUP_LEADER_WORKER ? xasprintf("%s-%" PRId64, group->name, group->index)
+                                              : xstrdup(group->name);
+}
+
+bool pod_group_inherits(const struct pod_group *group, const json_t *parent, const json_t *workload)
+{
+    struct pod_group *own = pod_group_for(workload);
+    bool is_alike = own->form == group->form && own->index == group->index;
+    pod_group_free(own);
+    const char *owner = workload_job(workload).uid;
+    if (!is_alike || !parent || text_is(owner, object_uid(parent))) {
+        return is_alike;
+    }
+    MAP_EACH (&group->members, at) {
+        const struct pod_member *member = at.value;
+        if (!member->gone_by_ms && text_is(member->attempt, workload_attempt(workload).text)) {
+            return true;
+        }
+    }
+    return !*owner && workload_may_run(workload);
+}
+
+bool pod_group_expects(const struct pod_group *group, const char *name)
+{
+    AUTO_FREE char *stem = stem_of(group);
+    const char *rest = text_starts(name, stem) ? name + strlen(stem) : "?";
+    int64_t ordinal = 0;
+    return map_get(&group->members, name) ||
+           (pod_group_parent_kind(group) && *rest == '-' && text_to_int(rest + 1, &ordinal));
+}
+
 char *pod_group_workload_key(const struct pod_group *group, const json_t *speaker)
 {
     const struct serving_kind *kind = pod_group_parent_kind(group);
@@ -172,9 +218,7 @@ char *pod_group_workload_key(const struct pod_group *group, const json_t *speake
     if (!speaker || !kind) {
         return speaker ? job_workload_key(&pod_kind, speaker) : NULL;
     }
-    AUTO_FREE char *stem = group->form == GROUP_LEADER_WORKER
-                               ? xasprintf("%s-%" PRId64, group->name, group->index)
-                               : xstrdup(group->name);
+    AUTO_FREE char *stem = stem_of(group);
     AUTO_FREE char *name = workload_name(kind->name, kind->api_version, stem, object_uid(speaker));
     return xasprintf("%s/%s", group->namespace, name);
 }

@@ -51,11 +51,18 @@ struct pod_member {
     bool retriable;
     bool terminated; /* It has CONDITION_TERMINATION. */
 
+    uint64_t judged_under; /* Hash of the Pod Security level that it was last checked against; else 0. */
+    char *violation;       /* Of that level, or NULL. */
+
     /* These outlast a change of the Pod. */
     uint64_t shown;           /* Hash of what its status was last made from. */
     int64_t missing_since_ms; /* Monotonic. Since when a report has lacked its copy; else 0. */
     bool copy_was_deleted;
+    bool copy_has_begun; /* One that is being deleted is no longer shown. */
 };
+
+/* Whether a Pod's status shows that a container has run. */
+bool pod_has_begun(const json_t *status);
 
 /* `before` is the Pod of that name as it was last seen, or NULL. */
 struct pod_member *pod_member_new(const json_t *pod, const struct pod_member *before);
@@ -69,5 +76,10 @@ void pod_group_free(void *group);
 char *pod_group_key(const struct pod_group *group);
 /* NULL unless it is of a StatefulSet or a LeaderWorkerSet. */
 const struct serving_kind *pod_group_parent_kind(const struct pod_group *group);
+/* Whether a Workload that is not named after the group's parent is the group's all the same. `parent` may be
+ * NULL. */
+bool pod_group_inherits(const struct pod_group *group, const json_t *parent, const json_t *workload);
+/* Whether a Pod of this name is one of the group's, or will be once its controller has made it. */
+bool pod_group_expects(const struct pod_group *group, const char *name);
 /* A new "namespace/name", as under Kueue; NULL without `speaker`: its only Pod, or its parent. */
 char *pod_group_workload_key(const struct pod_group *group, const json_t *speaker);

@@ -32,8 +32,10 @@ static struct looked_up look_up(struct pods *pods, const json_t *workload, const
     AUTO_FREE char *group_key = pod_group_key(found.empty);
     AUTO_FREE char *key = object_key(workload);
     struct pod_group *group = map_get(&pods->groups, group_key);
-    if (!group) {
-        group = found.empty;
+    group = group ? group : found.empty;
+    /* Its Pods may have been listed before the Workload that they inherit. */
+    if (!text_is(group->workload_key, key) &&
+        !map_get(cache_keys(dispatch_workloads(pods->dispatch)), group->workload_key)) {
         pods_name_workload(pods, group);
     }
     found.known = pods_know(pods, group);
@@ -122,7 +124,7 @@ static void describe(struct owner *owner, const json_t *workload, const struct c
         return;
     }
     view->serves = group->group->form == GROUP_STATEFUL_SET;
-    view->resizes_locally = view->serves && !group->delegated;
+    view->resizes_locally = (view->serves || group->group->form == GROUP_PLAIN) && !group->delegated;
     view->held = view->serves && jx_int(group->parent, "spec.replicas", 1) == 0;
     view->held_because = "Its StatefulSet is scaled to 0";
     view->started = group->started || copy_traits(workload)->comes_with_placement;
@@ -166,7 +168,8 @@ static struct work_at_stake at_stake(struct owner *owner, const json_t *workload
     AUTO_LOOKED_UP found = look_up(pods_of(owner), workload, report);
     struct work_at_stake work = {0};
     for (size_t i = 0; i < found.view.count; i++) {
-        work.unstored |= member_owes_result(&found.view.members[i]);
+        work.unstored |=
+            member_owes_result(&found.view.members[i]) || member_owes_start(&found.view.members[i]);
     }
     return work;
 }
@@ -183,6 +186,16 @@ static struct member_tasks member_tasks(struct owner *owner, const json_t *workl
         }
     }
     return found.view.wanted ? group_tasks(&found.view) : (struct member_tasks){0};
+}
+
+static bool has_member(struct owner *owner, const json_t *workload, const char *name)
+{
+    struct pod_group *empty = pod_group_for(workload);
+    AUTO_FREE char *key = pod_group_key(empty);
+    const struct pod_group *group = map_get(&pods_of(owner)->groups, key);
+    bool has = pod_group_expects(group ? group : empty, name);
+    pod_group_free(empty);
+    return has;
 }
 
 static void wake(struct owner *owner, UNUSED const char *key, const char *workload_key)
@@ -227,6 +240,7 @@ const struct owner_ops pod_owner_ops = {
     .has_result = has_result,
     .at_stake = at_stake,
     .member_tasks = member_tasks,
+    .has_member = has_member,
     .wake = wake,
     .start = start,
     .loaded = loaded,

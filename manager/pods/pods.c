@@ -62,12 +62,33 @@ bool pods_leave_alone(const struct pods *pods, const json_t *workload)
            (workload_cluster(workload) || jx_get(workload, "status.nominatedClusterNames.0"));
 }
 
+/* A Workload is named after its parent's UID, but outlives one that is deleted with --cascade=orphan. Returns
+ * a new key, or NULL. */
+static char *inherited_workload(struct pods *pods, const struct pod_group *group, const json_t *parent)
+{
+    AUTO_FREE char *job = xasprintf("%s/%s", group->namespace, group->name);
+    json_auto_t *keys = dispatch_workloads_of(pods->dispatch, &pods->owner, job);
+    JX_EACH (keys, key) {
+        json_auto_t *workload = cache_get(dispatch_workloads(pods->dispatch), json_string_value(key));
+        if (workload && pod_group_inherits(group, parent, workload)) {
+            return xstrdup(json_string_value(key));
+        }
+    }
+    return NULL;
+}
+
 void pods_name_workload(struct pods *pods, struct pod_group *group)
 {
     const struct pod_member *only =
         group->form == GROUP_OF_ONE ? map_get(&group->members, group->name) : NULL;
     json_auto_t *speaker = only ? pods_pod(pods, group, only) : pods_parent(pods, group);
     AUTO_FREE char *key = pod_group_workload_key(group, speaker);
+    if (pod_group_parent_kind(group) && !map_get(cache_keys(dispatch_workloads(pods->dispatch)), key)) {
+        AUTO_FREE char *inherited = inherited_workload(pods, group, speaker);
+        if (inherited) {
+            text_replace(&key, inherited);
+        }
+    }
     if (group->workload_key) {
         free(map_remove(&pods->group_by_workload, group->workload_key));
         dispatch_touch(pods->dispatch, group->workload_key);
@@ -203,6 +224,9 @@ static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
     if (key && (kind == CATALOG_TOPOLOGY || kind == CATALOG_FLAVOR || kind == CATALOG_WORKLOAD_PRIORITY ||
                 kind == CATALOG_POD_PRIORITY)) {
         pods_touch_all(arg, "");
+    } else if (key && kind == CATALOG_NAMESPACE) {
+        AUTO_FREE char *prefix = xasprintf("%s/", key);
+        pods_touch_all(arg, prefix);
     }
 }
 

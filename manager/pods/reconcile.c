@@ -89,6 +89,9 @@ static bool edit(const struct group_view *view, const struct pod_step *step, jso
     case POD_LET_GO:
         pod_drop_finalizer(pod);
         break;
+    case POD_HOLD:
+        json_array_append_new(jx_array(pod, "metadata.finalizers"), json_string(KEY_MANAGED));
+        break;
     case POD_DELETE:
     case POD_NOTHING:
         break;
@@ -212,6 +215,10 @@ static bool keep_workload(struct pods *pods, const char *key, const struct group
         }
     } else if (fit.verdict != FIT_AGREES) {
         fix_workload(pods, key, view, &fit);
+    }
+    /* Until it has quota, its Workload says why. */
+    if (workload_may_run(view->workload) && view->obstacle.code && view->obstacle.code != ERROR_NOT_FOUND) {
+        tell_waiting_members(pods, view, "CannotStart", view->obstacle.message);
     }
     tell_of_misfits(pods, view);
     return fit.verdict == FIT_AGREES || fit.verdict == FIT_FAULT;

@@ -19,7 +19,9 @@ static void add_owners(const struct group_view *view, json_t *workload)
     JX_EACH (owners, owner) {
         json_object_set(known, text_or(jx_str(owner, "uid"), ""), owner);
     }
-    if (kind && !json_object_get(known, object_uid(view->parent))) {
+    /* One that an earlier parent of this name still owns is to go with that. */
+    if (view->parent && !jx_find(owners, "kind", kind->name)) {
+        object_set_label(workload, LABEL_KUEUE_JOB_UID, object_uid(view->parent));
         json_array_append_new(owners, plain_reference(kind->api_version, kind->name, view->group->name,
                                                       object_uid(view->parent)));
     }
@@ -68,8 +70,9 @@ static void follow_replicas(const struct group_view *view, json_t *workload)
     MEMBERS_EACH (view, each) {
         running += member_runs_here(each->member, view->wall_ms);
     }
-    if (replicas > 0 && (!view->delegated || replicas <= POD_GROUP_MAX) &&
-        copy_traits(workload)->follows_edits) {
+    /* The scale subresource passes no webhook. */
+    replicas = view->delegated ? MIN(replicas, POD_GROUP_MAX) : replicas;
+    if (replicas > 0 && copy_traits(workload)->follows_edits) {
         jx_set(jx_get(workload, "spec.podSets.0"), "count", json_integer(MAX(replicas, running)));
     }
 }
@@ -78,6 +81,10 @@ struct job_fit group_fit(const struct group_view *view)
 {
     if (!view->job) {
         return (struct job_fit){.verdict = FIT_FAULT, .fault = view->obstacle};
+    }
+    /* Its priority and all else were its parent's to say. */
+    if (pod_group_parent_kind(view->group) && !view->parent) {
+        return (struct job_fit){.verdict = FIT_AGREES};
     }
     bool is_group = view->group->form != GROUP_OF_ONE;
     json_auto_t *judged = json_copy((json_t *)view->workload);
@@ -98,7 +105,7 @@ struct job_fit group_fit(const struct group_view *view)
     json_auto_t *wanted = jx_clone(view->workload);
     jx_merge(wanted, fit.change);
     add_owners(view, wanted);
-    if (view->group->form == GROUP_STATEFUL_SET && workload_may_run(view->workload)) {
+    if (view->group->form == GROUP_STATEFUL_SET && view->parent && workload_may_run(view->workload)) {
         follow_replicas(view, wanted);
     }
     json_decref(fit.change);

@@ -7,6 +7,7 @@ from harness import backups
 from harness.davit import Davit
 from harness.hyperjobs import replicated, task, torch
 from harness.ledger import ATTEMPT
+from harness.pods import pod_manifest, wait_phase
 from harness.world import Copy, World
 from localfleet.cluster import GPU, ClusterSpec
 from localfleet.fleet import Fleet
@@ -181,10 +182,19 @@ def test_a_rebuilt_manager_asks_for_its_origin_and_then_takes_its_jobs_over(site
     def submit_all():
         site.queue(QUEUE, [site.east])
         site.submit("ends", seconds=0), site.submit("runs"), site.submit_group()
+        for name, group in ("lone", None), *((rank, ("ranks", 2)) for rank in ranks):
+            site.manager.create(pod_manifest(site, QUEUE, name, group=group))
+        ranks.reverse()
 
+    def copied_pods():
+        for name in "lone", *ranks:
+            wait_phase(site.manager, kinds.POD.new(name, site.ns), "Running")
+        return {pod["metadata"]["uid"] for pod in site.east.list(kinds.POD, site.ns)}
+
+    ranks = ["rank-a", "rank-b"]
     submit_all()
     site.wait("ends", "Complete"), site.wait_ready("runs"), site.wait_ready("group", 2)
-    copies, davit = site.copies(), site.davit
+    copies, pods, davit = site.copies(), copied_pods(), site.davit
 
     davit.stop()
     backups.rebuild(site.managing)
@@ -201,6 +211,7 @@ def test_a_rebuilt_manager_asks_for_its_origin_and_then_takes_its_jobs_over(site
 
     davit.restart(config={"multiKueue": {"origin": davit.origin}})
     site.wait("ends", "Complete"), site.wait_ready("runs"), site.wait_ready("group", 2)
+    assert copied_pods() == pods
     site.end_pods()
     site.wait("runs", "Complete"), site.wait("group", "Completed", kinds.HYPER_JOB)
     assert site.copies() == copies

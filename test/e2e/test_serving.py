@@ -3,7 +3,7 @@
 import pytest
 
 from harness import eventually
-from harness.pods import KUEUE, copies_of, serving_manifest, wait_replicas, wait_usage, where
+from harness.pods import KUEUE, copies_of, server_template, serving_manifest, wait_replicas, wait_usage, where
 from localfleet import kinds
 from localfleet.client import ApiError
 from localfleet.cluster import GPU
@@ -37,6 +37,15 @@ def set_image(world, obj, image):
 
 def scale(world, obj, replicas):
     world.manager.kubectl("scale", f"{obj['kind']}/{obj['metadata']['name']}", f"--replicas={replicas}", "-n", world.ns)
+
+
+def wait_for_garbage_collector(world):
+    """It takes up to 30 s to learn of Workloads, and orphans only what it knows."""
+    pod_sets = [{"name": "main", "template": server_template("none")}]
+    probe = kinds.WORKLOAD.new("probe", world.ns, spec={"podSets": pod_sets})
+    probe["metadata"]["ownerReferences"] = [{"apiVersion": "v1", "kind": "ConfigMap", "name": "none", "uid": "none"}]
+    world.manager.create(probe)
+    eventually(lambda: not world.manager.exists(probe), "the garbage collector", timeout=90)
 
 
 def running_images(world, dispatched):
@@ -88,6 +97,17 @@ def test_a_stateful_set_scales_and_rolls_within_its_quota(world, serve, dispatch
     with pytest.raises(ApiError, match="scale it to 0 first"):
         world.manager.patch(server, {"spec": {"template": {"spec": {"nodeSelector": {"pool": "b"}}}}})
 
+    # This is how a field that cannot change is changed.
+    uids = {pod["metadata"]["uid"] for pod in world.manager.list(kinds.POD, world.ns)}
+    workload = world.workload(server)
+    wait_for_garbage_collector(world)
+    world.manager.kubectl("delete", "statefulset/db", "--cascade=orphan", "-n", world.ns)
+    world.davit.restart()
+    server = serve(serving_manifest(world, kinds.STATEFUL_SET, queue, "db", 3, gpu=1))
+    assert world.workload(server)["metadata"]["uid"] == workload["metadata"]["uid"]
+    wait_replicas(world, server, 3)
+    assert uids == {pod["metadata"]["uid"] for pod in world.manager.list(kinds.POD, world.ns)}
+
     set_image(world, server, "localhost/next")
     world.davit.restart()
     wait_replicas(world, server, 3)
@@ -133,6 +153,18 @@ def test_a_stateful_set_gets_its_claims_on_its_worker_and_returns_there(world, s
     wait_replicas(world, server, 1)
     assert where(world) == {"db-0": "worker1"}
     world.worker1.delete(volume)
+
+
+@pytest.mark.davit("--copy-dependencies=true")
+def test_an_account_that_an_update_names_is_copied(world, serve):
+    world.davit.enable_extra("copy-dependencies")
+    manifest = serving_manifest(world, kinds.DEPLOYMENT, world.queue([world.worker1]), "model", 1)
+    manifest["metadata"]["annotations"] = {"davit.dev/copy-dependencies": "true"}
+    server = serve(manifest)
+    account = world.manager.create(kinds.SERVICE_ACCOUNT.new("robot", world.ns))
+    world.manager.kubectl("set", "serviceaccount", "deployment/model", "robot", "-n", world.ns)
+    wait_replicas(world, server, 1)
+    assert world.worker1.exists(account)
 
 
 def test_a_deployment_from_before_is_left_as_it_is(world, serve):

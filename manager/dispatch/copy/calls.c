@@ -49,8 +49,7 @@ static const json_t *next_object(const struct tracked *tracked)
     return run ? json_array_get(run->objects, json_array_size(run->objects) - run->copy.objects_left) : NULL;
 }
 
-static void tell_of_refused_member(struct dispatch *dispatch, const struct tracked *tracked,
-                                   const char *cause)
+void copy_refuse_member(struct dispatch *dispatch, const struct tracked *tracked, const char *cause)
 {
     json_auto_t *workload = cache_get(dispatch->workloads, tracked->key);
     json_auto_t *job = dispatch_job(dispatch, workload);
@@ -80,7 +79,7 @@ enum copy_action copy_take_answer(struct dispatch *dispatch, const char *key, st
     if (step.notice == NOTICE_REFUSED) {
         copy_refuse(dispatch, tracked, cause);
     } else if (step.notice == NOTICE_MEMBER_REFUSED) {
-        tell_of_refused_member(dispatch, tracked, cause);
+        copy_refuse_member(dispatch, tracked, cause);
     } else if (step.notice == NOTICE_CANNOT_RESUME) {
         copy_cannot_resume(dispatch, tracked, cause);
     }

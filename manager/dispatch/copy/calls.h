@@ -26,3 +26,5 @@ enum copy_action copy_take_answer(struct dispatch *dispatch, const char *key, st
 void copy_enter(struct dispatch *dispatch, struct tracked *tracked, const struct copy_state *state);
 /* Has the attempt evicted, and another worker tried. */
 void copy_refuse(struct dispatch *dispatch, struct tracked *tracked, const char *cause);
+/* Only says so, since the attempt's other Pods run on. */
+void copy_refuse_member(struct dispatch *dispatch, const struct tracked *tracked, const char *cause);

@@ -4,6 +4,10 @@
 #include "manager/dispatch/copy/calls.h"
 #include "manager/workload/transitions.h"
 
+enum {
+    MEMBER_RETRY_MS = 10000
+};
+
 /* Beside the view, the words for what it says. */
 struct copy_context {
     const struct reconcile *reconcile;
@@ -153,7 +157,10 @@ static enum copy_action build(const struct copy_context *copy)
                             ? launch_plan(reconcile, &err)
                             : NULL;
     if (!plan) {
-        if (err.code != ERROR_NONE) {
+        if (err.code != ERROR_NONE && run->copy.phase == COPY_RUNNING && copy->view.report->pods.live > 0) {
+            copy_refuse_member(reconcile->dispatch, reconcile->tracked, err.message);
+            reconcile_again(reconcile, MEMBER_RETRY_MS);
+        } else if (err.code != ERROR_NONE) {
             copy_refuse(reconcile->dispatch, reconcile->tracked, err.message);
         }
         return COPY_DO_NOTHING;

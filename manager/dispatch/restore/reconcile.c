@@ -148,6 +148,10 @@ static bool may_be_namesake(const struct reconcile *reconcile, const struct uncl
         (copy->finished && !same_job && !unclaimed_were_lost(reconcile->dispatch->unclaimed))) {
         return false;
     }
+    if (reconcile->owner->has_members) {
+        struct owner *owner = reconcile->tracked->owner;
+        return same_job || owner->ops->has_member(owner, reconcile->workload, copy->name);
+    }
     if (!reconcile->owner->group) {
         /* A split Job counts in such copies by itself. */
         return !reconcile->owner->is_slot && (same_job || text_is(copy->name, name));

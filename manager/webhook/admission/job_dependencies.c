@@ -3,6 +3,7 @@
 #include "common/base/names.h"
 #include "common/base/object.h"
 #include "common/kinds/dependencies.h"
+#include "common/kinds/serving.h"
 #include "manager/views/names.h"
 #include "manager/webhook/admission/job.h"
 
@@ -104,6 +105,9 @@ static json_t *judged_before(const struct admission *admission, const json_t *ol
 {
     if (!text_is(object_annotation(old, ANNOTATION_COPY_DEPENDENCIES), "true")) {
         return json_array();
+    }
+    if (serving_kind_of(old)) {
+        return serving_dependencies(old);
     }
     const struct job_kind *kind = kinds_find(jx_str(old, "apiVersion"), jx_str(old, "kind"));
     json_t *before = kind ? job_dependencies(kind, old, catalog_lookup(admission->catalog), NULL) : NULL;

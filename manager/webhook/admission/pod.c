@@ -9,8 +9,9 @@
 #include "manager/catalog/ownership.h"
 #include "manager/webhook/admission/job.h"
 
-const char *const guarded_pod_labels[] = {KEY_MANAGED, KEY_POD_GROUP, LABEL_QUEUE, KEY_PREBUILT_WORKLOAD,
-                                          NULL};
+const char *const guarded_pod_labels[] = {
+    KEY_MANAGED,    KEY_POD_GROUP,   LABEL_QUEUE,      KEY_PREBUILT_WORKLOAD,
+    LABEL_LWS_NAME, LABEL_LWS_GROUP, LABEL_LWS_WORKER, NULL};
 const char *const guarded_pod_annotations[] = {
     KEY_POD_GROUP,           ANNOTATION_GROUP_SIZE,        ANNOTATION_ROLE,       ANNOTATION_SERVING,
     ANNOTATION_RETRIABLE,    ANNOTATION_POD_PARENT,        KEY_PREBUILT_WORKLOAD, ANNOTATION_STARTED,

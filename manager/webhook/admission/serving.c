@@ -5,7 +5,6 @@
 #include <inttypes.h>
 
 #include "common/base/object.h"
-#include "common/kinds/dependencies.h"
 #include "common/kinds/pod.h"
 #include "manager/webhook/admission/job.h"
 #include "manager/webhook/admission/pod.h"
@@ -181,13 +180,7 @@ static bool admit_templates(struct admission *admission, const struct serving_ki
         json_array_append(templates, role->template);
     }
     admission_warn_of_templates(admission, templates);
-    json_auto_t *dependencies = dependencies_of_templates(templates);
-    /* The StatefulSet controller gives it to each Pod. */
-    const char *service =
-        kind == &stateful_set_kind ? text_or(jx_str(object, "spec.serviceName"), NULL) : NULL;
-    if (service) {
-        json_array_append_new(dependencies, dependency_new(DEPENDS_ON_SERVICE, service, true));
-    }
+    json_auto_t *dependencies = serving_dependencies(object);
     if (!admit_topology(admission, &roles, &old_roles, route, err) ||
         !admit_dependencies(admission, old, dependencies, route->dispatch_check != NULL, err)) {
         return false;

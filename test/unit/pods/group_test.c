@@ -89,6 +89,39 @@ static const struct story {
      "{a: {" IN("Failed") ", metadata: {annotations: {" ANNOTATION_RETRIABLE
                           ": 'false'}}}, b: {" IN("Succeeded") "}}",
      "[]", "Failed"},
+    {"and fails the Pods that would wait for a replacement", RELEASED,
+     "{a: {" IN("Failed") ", metadata: {annotations: {" ANNOTATION_RETRIABLE ": 'false'}}}, b: {}}", "[]",
+     "fail b GroupFailed, has 1 Pods"},
+    {"a last replacement may still start", RELEASED,
+     "{a: {" IN("Failed") "}, b: {metadata: {annotations: {" ANNOTATION_RETRIABLE ": 'false'}}}}", "[]",
+     "has 1 Pods"},
+    {"a group that cannot be started fails, and gets no new Workload",
+     "status: {conditions: [{type: Finished, status: 'True', reason: FailedToStart}]}", "{a: {}, b: {}}",
+     "[]", "fail a FailedToStart, Failed"},
+    {"a replacement with a smaller count does not end the group", ADMITTED,
+     "{a: {" IN("Succeeded") "}, b: {metadata: {annotations: {" ANNOTATION_GROUP_SIZE ": '1'}}}}", "[]",
+     "ungate b, Pods a and b of one group differ"},
+    {"quota that a success gave back is not used again",
+     "status: {reclaimablePods: [{name: r, count: 1}], " HOLDS
+     "conditions: [{type: Admitted, status: 'True'}]}",
+     "{a: {" UNGATED "}, b: {}}", "[]", ""},
+    {"but a failure's is",
+     "status: {reclaimablePods: [{name: r, count: 1}], " HOLDS
+     "conditions: [{type: Admitted, status: 'True'}]}",
+     "{a: {" IN("Succeeded") "}, b: {}}", "[]", "ungate b"},
+    {"each Pod must meet the Pod Security level", PLACED, "{a: {spec: {hostPID: true}}, b: {}}", "[]",
+     "create b, Pod a may not run"},
+    {"Pods that differ in a label to be copied are named", NULL,
+     "{a: {metadata: {labels: {team: x}}}, b: {metadata: {labels: {team: y}}}}", "[]",
+     "Pod b differs from others of its group in the label team"},
+    {"one may lack it", NULL, "{a: {}, b: {metadata: {labels: {team: y}}}}", "[]", "team y"},
+    {"a success that has lost its finalizer gets it back",
+     "metadata: {ownerReferences: [{uid: uid-a}]}\n" ADMITTED,
+     "{a: {" IN("Succeeded") ", metadata: {finalizers: null}}, b: {" UNGATED "}}", "[]",
+     "hold a, has 1 Pods"},
+    {"an orphan of a StatefulSet runs on", ADMITTED,
+     "{db-0: {" UNGATED ", metadata: {annotations: {" ANNOTATION_POD_PARENT ": statefulset}}}}", "[]",
+     "Its StatefulSet is gone"},
     {"a failure is let go once it is replaced", ADMITTED,
      "{a: {" IN("Failed") "}, b: {" UNGATED "}, c: {" UNGATED "}}", "[]", "let go a"},
     {"deleting every Pod ends the group", ADMITTED,
@@ -122,8 +155,8 @@ static json_t *merged(const char *base, const json_t *patch)
 
 static void tell(const struct group_view *view, struct buffer *story)
 {
-    static const char *const actions[] = {"",          "show",   "reset",  "fail",
-                                          "terminate", "delete", "ungate", "let go"};
+    static const char *const actions[] = {"",       "show",   "reset",  "fail", "terminate",
+                                          "delete", "ungate", "let go", "hold"};
     static const char *const verbs[] = {"remove", "edit", "create"};
     struct pod_step step = group_follow(view);
     step = step.action ? step : group_advance(view);
@@ -136,6 +169,9 @@ static void tell(const struct group_view *view, struct buffer *story)
         buffer_join(story, ", ", "%s %s", verbs[tasks.at[i].verb], tasks.at[i].name);
     }
     member_tasks_clear(&tasks);
+    if (object_label(view->job, "team")) {
+        buffer_join(story, ", ", "team %s", object_label(view->job, "team"));
+    }
     if (view->outcome != JOB_UNFINISHED) {
         buffer_join(story, ", ", "%s", view->outcome == JOB_SUCCEEDED ? "Succeeded" : "Failed");
     } else if (view->obstacle.code) {
@@ -153,6 +189,8 @@ static void check_story(void **state)
     manual_clock_init(&clock);
     struct settings settings;
     settings_init(&settings);
+    settings.copied_labels = from_yaml("[team]");
+    text_replace(&settings.default_pod_security, "baseline");
     struct discovery *discovery = discovery_new(&api, &clock.clock);
     struct catalog *catalog = catalog_new(&api, discovery, &settings);
     json_auto_t *patches = from_yaml(c->pods);
@@ -191,6 +229,25 @@ static void check_story(void **state)
     if (says_more ? !text_starts(buffer_text(&story), c->steps) : !text_is(buffer_text(&story), c->steps)) {
         fail_msg("got \"%s\"", buffer_text(&story));
     }
+}
+
+static void a_copy_that_has_begun_is_shown_before_it_is_deleted(UNUSED void **state)
+{
+    json_auto_t *status = from_yaml("{phase: Pending, initContainerStatuses: [{state: {running: {}}}]}");
+    struct pod_member member = {.outcome = JOB_UNFINISHED};
+    struct member_view each = {&member, .copy = &(struct copy_object){.status = status},
+                               .standing = MEMBER_STARTED};
+    assert_true(member_owes_start(&each));
+    member.begun = true;
+    assert_false(member_owes_start(&each));
+}
+
+static void a_group_knows_the_names_of_its_copies(UNUSED void **state)
+{
+    struct pod_group set = {.form = GROUP_STATEFUL_SET, .name = "db"};
+    struct pod_group second = {.form = GROUP_LEADER_WORKER, .name = "llm", .index = 1};
+    assert_true(pod_group_expects(&set, "db-12") && pod_group_expects(&second, "llm-1-3"));
+    assert_false(pod_group_expects(&set, "db-old-0") || pod_group_expects(&second, "llm-10-3"));
 }
 
 static void an_original_shows_neither_an_address_nor_a_need_of_nodes(UNUSED void **state)
@@ -246,6 +303,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_original_shows_neither_an_address_nor_a_need_of_nodes),
+        cmocka_unit_test(a_copy_that_has_begun_is_shown_before_it_is_deleted),
+        cmocka_unit_test(a_group_knows_the_names_of_its_copies),
         cmocka_unit_test(a_silent_workers_pod_is_not_ready),
         cmocka_unit_test(a_role_has_kueues_name),
         cmocka_unit_test(a_leader_worker_set_counts_as_all_that_it_makes),
