@@ -137,7 +137,7 @@ def test_part_pod_and_container_are_chosen_and_only_logs_reach_an_earlier_attemp
     world.end_pods([first])
     world.manager.patch(job, {"spec": {"suspend": True}})
     wait_state(world, job, "Held")
-    assert "it has not started" in run_in(world, "moved", "hostname").stderr
+    assert "the pods of attempt 1 went with its copy" in run_in(world, "moved", "hostname").stderr
     world.manager.patch(job, {"spec": {"suspend": False}})
     wait_state(world, job, "Running")
 
