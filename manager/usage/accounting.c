@@ -1,5 +1,7 @@
 #include "manager/usage/accounting.h"
 
+#include <malloc.h>
+
 #include "common/base/metrics.h"
 #include "manager/usage/meter.h"
 #include "manager/usage/store.h"
@@ -21,6 +23,8 @@ struct accounting {
     struct timer *tick;
     int64_t saved_ms; /* Monotonic; 0 until there has been something to save. */
     unsigned running_ticks;
+    bool has_slack; /* A query, or days that have left the ledger, have freed memory that would stay resident.
+                     */
 };
 
 static int64_t wall_ms(const struct accounting *accounting)
@@ -154,7 +158,14 @@ static void on_tick(void *arg)
     int64_t needed_from_ms = meter_settle(accounting->meter, wall_ms(accounting));
     publish(accounting);
     if (accounting->running_ticks && usage_store_idle(accounting->store)) {
+        size_t days = map_size(&accounting->ledger.days);
         ledger_trim(&accounting->ledger, needed_from_ms, wall_ms(accounting));
+        accounting->has_slack |= map_size(&accounting->ledger.days) < days;
+    }
+    /* A busy manager soon uses it again, and its large heap is slow to trim. */
+    if (accounting->has_slack && !meter_size(accounting->meter)) {
+        accounting->has_slack = false;
+        malloc_trim(0);
     }
     if (saves && map_size(&accounting->ledger.days)) {
         accounting->saved_ms = now_ms;
@@ -220,6 +231,7 @@ struct usage_query *accounting_query(struct accounting *accounting, struct usage
         return NULL;
     }
     meter_settle(accounting->meter, wall_ms(accounting));
+    accounting->has_slack = true;
     return usage_query_new(&(struct usage_query_spec){
         accounting->env.api, accounting->env.settings->namespace, &accounting->ledger, totals, done, arg});
 }
