@@ -182,6 +182,7 @@ def test_a_deployment_from_before_is_left_as_it_is(world, serve):
 
     # Kueue's users also put the label in the template alone.
     manifest["metadata"] = {"name": "new", "namespace": world.ns}
-    manifest["spec"]["selector"]["matchLabels"]["app"] = manifest["spec"]["template"]["metadata"]["labels"]["app"] = "new"
+    spec = manifest["spec"]
+    spec["selector"]["matchLabels"]["app"] = spec["template"]["metadata"]["labels"]["app"] = "new"
     wait_replicas(world, serve(manifest), 1)
     assert len(where(world)) == 1
