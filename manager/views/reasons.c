@@ -145,9 +145,9 @@ void reasons_of_part(json_t *part)
         add_failing_nodes(part, jx_str(worker, "name"), worker);
     }
     add_failing_nodes(part, jx_str(part, "worker"), part);
-    /* An earlier release kept only this of them. */
+    /* The record may have cut it short, or be younger than it. */
     if (jx_str(part, "lastEviction") &&
-        jx_int(part, "attempts.0.attempt", INT64_MAX) > jx_int(part, "evictions", 0)) {
+        !jx_find(jx_get(part, "attempts"), "message", jx_str(part, "lastEviction"))) {
         add_reason(part, jx_textf("Its last eviction: %s", jx_str(part, "lastEviction")));
     }
 }
