@@ -9,10 +9,13 @@ from pathlib import Path
 import pytest
 
 from harness import BIN, ROOT, ApiError, condition, eventually, job_status, kinds
+from harness.usage import gpu_seconds, pods_gpu_seconds
 from localfleet.client import NETWORK_ERRORS
+from localfleet.simulated_pod import has_ended
 
 ROUNDS, JOBS_PER_ROUND, WITH_PODS = 8, 250, 10
 LAST_ROUND_THAT_KILLS_MANAGERS = 4
+GPU_JOB_SECONDS = 15, 25, 30, 35, 40
 
 
 @pytest.fixture
@@ -105,7 +108,8 @@ def run_round(world, queues, faults):
     eventually(all_complete, "every job to complete", timeout=180)
     for queue in queues:
         eventually(lambda: world.manager.get(kinds.CLUSTER_QUEUE, queue)["status"]["reservingWorkloads"] == 0)
-    started = sorted(copy.label("davit.dev/job-uid") for copy in world.ledger.copies())
+    started = sorted(copy.label("davit.dev/job-uid") for copy in world.ledger.copies()
+                     if copy.first["metadata"]["namespace"] == world.ns)
     assert started == sorted(job["metadata"]["uid"] for job in jobs), "each job has exactly one copy"
     assert not world.ledger.overlaps()
     world.manager.request("DELETE", f"/apis/batch/v1/namespaces/{world.ns}/jobs?propagationPolicy=Background")
@@ -122,12 +126,25 @@ def test_soak(world, release):
     print(f"DAVIT_SOAK_SEED={seed}")
     chaos = Chaos(world, seed)
     queues = [world.queue([world.bare], quota={"cpu": 10}), world.queue([world.worker1])]
+    # These GPU jobs run through the faults. They are not deleted, so no crash excuses a second of theirs.
+    billed = world.namespace()
+    world.queue([world.worker1], namespace=billed)
     footprints = []
     for number in range(1, ROUNDS + 1):
+        for seconds in GPU_JOB_SECONDS:
+            submit(world, world.job_manifest(namespace=billed, gpu=1, seconds=seconds + chaos.random.random()))
         run_round(world, queues, chaos.plan(number <= LAST_ROUND_THAT_KILLS_MANAGERS))
         leader = world.davit.leader()
         footprints.append((leader.pid, *footprint(leader)))
     print("the leader's process, MB and descriptors after each round:", footprints)
+
+    eventually(lambda: all(condition(job, "Complete", "True") for job in world.manager.list(kinds.JOB, billed)),
+               "the GPU jobs to complete", timeout=120)
+    pods = world.worker1.list(kinds.POD, billed)
+    assert len(pods) == len(GPU_JOB_SECONDS) * ROUNDS and all(map(has_ended, pods))
+    counted, real = gpu_seconds(world, namespace=billed)[billed], pods_gpu_seconds(pods)
+    print(f"GPU-seconds: {counted:.1f} counted, {real:.0f} by the pods' own times")
+    assert counted == pytest.approx(real, rel=0.01)
 
     (first_pid, first_mb, first_descriptors), (pid, mb, descriptors) = footprints[-4], footprints[-1]
     assert pid == first_pid

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Iterable, Optional
 
 from localfleet.cluster import GPU
-from localfleet.kinds import Json
+from localfleet.kinds import Json, condition
 
 from .views import output
 from .world import World
@@ -32,5 +32,5 @@ def pods_gpu_seconds(pods: Iterable[Json]) -> float:
         gpus = int(pod["spec"]["containers"][0]["resources"].get("limits", {}).get(GPU, 0))
         if gpus:
             ended = pod["status"]["containerStatuses"][0]["state"]["terminated"]["finishedAt"]
-            total += gpus * (seconds(ended) - seconds(pod["status"]["startTime"]))
+            total += gpus * (seconds(ended) - seconds(condition(pod, "PodScheduled", "True")["lastTransitionTime"]))
     return total
