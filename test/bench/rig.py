@@ -21,6 +21,7 @@ from . import BIN, meters
 from .samples import NAMESPACE, QUEUE
 
 NODES_PER_WORKER = 16
+WORKERS_PER_QUEUE = 250
 YOUNG_CRD_SECONDS = 5.5  # An API server holds up each create of a kind that is newer than 5 s.
 QUIET_SECONDS = 4  # Longer than Davit holds a write back.
 PATIENCE_SECONDS = 1200
@@ -49,6 +50,7 @@ class Rig(Installation):
         self.fleet = fleet
         self.program = fleet.workspace.process("davit-manager")
         self.agents: list[Process] = []
+        self.queues: list[str] = []
         self.endpoint = manager_client(free_port())
         manifests.install_crds(self.manager, own_crds())
         self._crds_usable = time.monotonic() + YOUNG_CRD_SECONDS
@@ -92,11 +94,16 @@ class Rig(Installation):
         eventually(all_report, f"{count} agents to report", timeout=300)
 
     def add_queue(self, workers: Sequence[str], cpus: int, placement: Optional[str] = None) -> None:
-        queue = kinds.LOCAL_QUEUE.new(QUEUE, NAMESPACE, spec={"clusterQueue": QUEUE})
-        self.create(kinds.RESOURCE_FLAVOR.new("standard"), *objects.dispatch_check(QUEUE, workers, placement),
-                    objects.cluster_queue(QUEUE, {"standard": {"cpu": cpus, "memory": "100Ti"}}, [QUEUE]), queue)
-        eventually(lambda: condition(self.manager.refresh(queue), "Active", "True"), "the queue to be active",
-                   timeout=300)
+        """Workers past what one MultiKueueConfig can name get further queues."""
+        self.create(kinds.RESOURCE_FLAVOR.new("standard"))
+        for first in range(0, len(workers), WORKERS_PER_QUEUE):
+            name = f"{QUEUE}-{len(self.queues)}" if first else QUEUE
+            queue = kinds.LOCAL_QUEUE.new(name, NAMESPACE, spec={"clusterQueue": name})
+            self.create(*objects.dispatch_check(name, workers[first:first + WORKERS_PER_QUEUE], placement),
+                        objects.cluster_queue(name, {"standard": {"cpu": cpus, "memory": "100Ti"}}, [name]), queue)
+            eventually(lambda: condition(self.manager.refresh(queue), "Active", "True"), "the queue to be active",
+                       timeout=300)
+            self.queues.append(name)
 
     def writes(self) -> Counter[str]:
         return meters.writes(*self.fleet.clusters.values())

@@ -18,10 +18,10 @@ def from_all_clients(action: Callable[[int], object], count: int) -> None:
         list(clients.map(action, range(count)))
 
 
-def job(index: int, cpu: str = "100m") -> Json:
+def job(index: int, cpu: str = "100m", queue: str = QUEUE) -> Json:
     container = {"name": "main", "image": "localhost/trainer:1", "command": ["train", "--once"],
                  "resources": {"requests": {"cpu": cpu, "memory": "64Mi"}}}
-    return JOB.new(f"job-{index}", NAMESPACE, labels={QUEUE_LABEL: QUEUE},
+    return JOB.new(f"job-{index}", NAMESPACE, labels={QUEUE_LABEL: queue},
                    spec={"template": {"spec": {"containers": [container], "restartPolicy": "Never"}}})
 
 

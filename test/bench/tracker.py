@@ -46,7 +46,7 @@ class Tracker:
         assert failure or len(self.copies) == len(self.copied), "a Job was started twice"
 
     def submit(self, index: int, cpu: str = "100m") -> None:
-        job = samples.job(index, cpu)
+        job = samples.job(index, cpu, self._rig.queues[index % len(self._rig.queues)])
         self.submitted[job["metadata"]["name"]] = time.monotonic()
         self._rig.manager.submit(job)
 
