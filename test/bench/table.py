@@ -43,7 +43,8 @@ def render(results: dict[str, Figures]) -> str:
     lines = []
     for step, figures in results.items():
         lines += ["", step]
-        sized = next((each for start, each in SIZED_TARGETS.items() if step.startswith(start)), {})
+        sized = {name: target for start, each in SIZED_TARGETS.items() if step.startswith(start)
+                 for name, target in each.items()}
         targets = {**TARGETS.get(step.partition(":")[0], {}), **sized}
         for name, value in figures.items():
             verdict = ""

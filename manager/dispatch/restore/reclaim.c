@@ -24,12 +24,12 @@ static bool is_empty(const json_t *value)
            !json_string_length(value) && json_number_value(value) == 0;
 }
 
-struct likeness {
+struct work_match {
     const char *job_uid;
     bool of_amounts; /* The worker's API server may spell them otherwise. */
 };
 
-static bool same_value(struct likeness how, const json_t *wanted, const json_t *found)
+static bool same_value(struct work_match how, const json_t *wanted, const json_t *found)
 {
     int64_t asked = 0;
     int64_t given = 0;
@@ -46,7 +46,7 @@ static bool is_finished_stage(const json_t *found)
 }
 
 /* Everything that is asked for must be there. What else is there may be a default, unless it never is one. */
-static bool same_work(struct likeness how, const json_t *wanted, const json_t *found)
+static bool same_work(struct work_match how, const json_t *wanted, const json_t *found)
 {
     static const char *const placing[] = {"labels",  "tolerations", "affinity",
                                           "suspend", "parallelism", NULL};
@@ -62,7 +62,7 @@ static bool same_work(struct likeness how, const json_t *wanted, const json_t *f
         same = same && same_work(how, item, json_array_get(found, JX_INDEX(item)));
     }
     JX_EACH_KEY (wanted, key, value) {
-        struct likeness inner = {how.job_uid,
+        struct work_match inner = {how.job_uid,
                                    how.of_amounts || text_is(key, "resources") || text_is(key, "emptyDir")};
         same = same && (is_one_of(key, placing) || text_starts(key, "yunikorn.apache.org/") ||
                         is_finished_stage(found) || same_work(inner, value, json_object_get(found, key)));
@@ -84,7 +84,7 @@ enum likeness_of_work reclaim_compare(const json_t *plan, const json_t *found, c
                 json_pack("[o? o?]", jx_clone(jx_get(wanted, "spec")), jx_clone(jx_get(given, "spec")));
             additions_forget_attempt(specs);
             additions_forget_topology(specs);
-            if (!same_work((struct likeness){job_uid}, json_array_get(specs, 0),
+            if (!same_work((struct work_match){job_uid}, json_array_get(specs, 0),
                            json_array_get(specs, 1))) {
                 return WORK_DIFFERS;
             }
@@ -116,7 +116,7 @@ static const char *flavor_of(const struct reclaim *reclaim, const char *resource
                  entry) {
             const json_t *flavor = catalog_get(reclaim->catalog, CATALOG_FLAVOR, NULL, jx_str(entry, "name"));
             const json_t *labels = jx_get(flavor, "spec.nodeLabels");
-            int64_t matched = (!labels || same_work((struct likeness){""}, labels, selector))
+            int64_t matched = (!labels || same_work((struct work_match){""}, labels, selector))
                                   ? (int64_t)json_object_size(labels)
                                   : -1;
             if (matched > most) {

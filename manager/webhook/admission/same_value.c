@@ -2,7 +2,7 @@
 
 #include "common/base/quantity.h"
 
-struct comparison {
+struct equivalence {
     bool omits_zeroes;
     bool of_quantities;
 };
@@ -40,15 +40,15 @@ static bool is_blank(const json_t *value)
            (json_is_array(value) && !json_array_size(value));
 }
 
-static bool same(const json_t *a, const json_t *b, struct comparison how);
+static bool same(const json_t *a, const json_t *b, struct equivalence how);
 
-static bool same_member(const json_t *a, const json_t *b, const char *key, struct comparison how)
+static bool same_member(const json_t *a, const json_t *b, const char *key, struct equivalence how)
 {
     how.of_quantities |= holds_quantities(key);
     return same(json_object_get(a, key), json_object_get(b, key), how);
 }
 
-static bool same_members(const json_t *a, const json_t *b, struct comparison how)
+static bool same_members(const json_t *a, const json_t *b, struct equivalence how)
 {
     JX_EACH_KEY (a, key, value) {
         if (!same_member(a, b, key, how)) {
@@ -63,7 +63,7 @@ static bool same_members(const json_t *a, const json_t *b, struct comparison how
     return true;
 }
 
-static bool same(const json_t *a, const json_t *b, struct comparison how)
+static bool same(const json_t *a, const json_t *b, struct equivalence how)
 {
     a = is_blank(a) ? NULL : a;
     b = is_blank(b) ? NULL : b;
@@ -84,10 +84,10 @@ static bool same(const json_t *a, const json_t *b, struct comparison how)
 
 bool same_value_at(const json_t *a, const json_t *b, const char *path)
 {
-    return same(jx_get(a, path), jx_get(b, path), (struct comparison){0});
+    return same(jx_get(a, path), jx_get(b, path), (struct equivalence){0});
 }
 
 bool is_retyped(const json_t *stored, const json_t *sent, const char *path)
 {
-    return same(jx_get(stored, path), jx_get(sent, path), (struct comparison){.omits_zeroes = true});
+    return same(jx_get(stored, path), jx_get(sent, path), (struct equivalence){.omits_zeroes = true});
 }
