@@ -110,7 +110,7 @@ json_t *history_failed_pods(const json_t *reported)
 static void take_failures(json_t *entry, const struct pod_summary *pods)
 {
     json_t *kept = history_failed_pods(pods ? pods->failed_pods : NULL);
-    if (!kept) {
+    if (!pods || !kept) {
         return;
     }
     jx_set(entry, "failedPods", kept);
