@@ -29,8 +29,9 @@ bool decide_foreign_timeout(const struct workload_view *view, json_t *status, st
     bool started = status_has_started(status);
     const struct settings *settings = view->settings;
     int64_t timeout_ms = started ? settings->pods_ready.recovery_timeout_ms : settings->pods_ready.timeout_ms;
-    /* Stored times are cut to whole seconds, and no deadline may come early. */
-    int64_t since_ms = condition_since_ms(status, started ? "PodsReady" : "Admitted") + 999;
+    /* Stored times are cut to whole seconds. Neither the deadline nor the backoff after it may be cut short.
+     */
+    int64_t since_ms = condition_since_ms(status, started ? "PodsReady" : "Admitted") + 1000;
     return timeout_ms > 0 && step_is_due(step, since_ms + timeout_ms - view->wall_ms) &&
            decide_readiness_timeout(view, status, timeout_ms, "");
 }

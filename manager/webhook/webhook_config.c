@@ -159,7 +159,7 @@ json_t *webhook_config_mutating(const struct settings *settings, const struct we
     add_webhook(webhooks, settings, target, "workloads", REVIEW_DEFAULTS, workload_rules);
     /* The leader adds the finalizer to any that get past. */
     json_auto_t *queue_rules = json_array();
-    add_rule(queue_rules, KUEUE_API, "admissionchecks,clusterqueues,resourceflavors,topologies");
+    add_rule(queue_rules, KUEUE_API, "clusterqueues,resourceflavors,topologies");
     json_t *queues = add_webhook(webhooks, settings, target, "new-queues", REVIEW_DEFAULTS, queue_rules);
     narrow_to_operation(queues, "CREATE");
     fail_open(queues);

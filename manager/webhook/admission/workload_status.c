@@ -53,6 +53,7 @@ static const struct field_shape status_shape[] = {
     {"nominatedClusterNames", SHAPE_NAMES, .max = 256},
     {"reclaimablePods", SHAPE_LIST, .max = 18, .fields = reclaimable_shape, .unique = "name"},
     {"requeueState", SHAPE_OBJECT, .fields = requeue_shape},
+    {"accumulatedPastExecutionTimeSeconds", SHAPE_NUMBER},
     {"resourceRequests", SHAPE_LIST, .max = 18},
     {"preemptionGates", SHAPE_LIST, .max = 8},
     {"unhealthyNodes", SHAPE_LIST, .max = 8},

@@ -101,6 +101,7 @@ static const struct workload_case {
      "status.schedulingStats"},
     {"another controller releases", EVICTED, RELEASE},
     {"it releases by server-side apply", EVICTED, APPLIED_RELEASE("")},
+    {"and counts the time that it ran", EVICTED, APPLIED_RELEASE("accumulatedPastExecutionTimeSeconds: 5, ")},
     {"forging under cover of that", EVICTED, APPLIED_RELEASE("admission: {clusterQueue: other}, "),
      "status.admission: only Davit"},
     {"it evicts its own", ADMITTED, EVICTED},

@@ -118,6 +118,15 @@ static void readiness_is_awaited_only_where_that_is_configured(UNUSED void **sta
     assert_int_equal(jx_int(status(), "requeueState.count", 0), 1);
 }
 
+static void its_backoff_lasts_in_full(UNUSED void **state)
+{
+    settings.pods_ready.timeout_set = true;
+    reserve();
+    view.wall_ms = workload_decide(&view).wake_in_ms;
+    reconcile();
+    assert_int_equal(timestamp_parse(jx_str(status(), "requeueState.requeueAt")), view.wall_ms + MINUTES(1));
+}
+
 static void recovery_counts_from_the_loss_of_readiness(UNUSED void **state)
 {
     settings.pods_ready.timeout_set = true;
@@ -241,6 +250,7 @@ int main(void)
         TEST(an_evicted_one_keeps_its_quota_until_its_controller_releases_it),
         TEST(one_that_davit_made_waits_for_no_other_controller),
         TEST(readiness_is_awaited_only_where_that_is_configured),
+        TEST(its_backoff_lasts_in_full),
         TEST(recovery_counts_from_the_loss_of_readiness),
         TEST(an_upgrade_times_out_nothing_that_already_runs),
         TEST(it_follows_its_priority_class),
