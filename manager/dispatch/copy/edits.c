@@ -193,7 +193,9 @@ static bool may_grow(const struct reconcile *reconcile)
             reconcile->owner->reclaimable, pods);
         /* A work queue that has had a success neither sheds pods nor makes any. */
         bool runs_out = !pod_counts.terminating && pod_counts.needed <= pod_counts.live;
-        if (pod_counts_live(pods, name) > json_integer_value(count) && !runs_out) {
+        /* A controller does not count a pod that is stopping, which shows once another has ended. */
+        if ((pod_counts.terminating || pod_counts_live(pods, name) > json_integer_value(count)) &&
+            !runs_out) {
             events_waiting(reconcile->dispatch->env.events, reconcile->owner->object, "Growing",
                            "Its further pods wait until those that it shed have stopped");
             return false;
