@@ -6,8 +6,8 @@
 #include "common/base/object.h"
 #include "common/kinds/copy.h"
 #include "common/kinds/hooks.h"
-#include "common/kinds/serving.h"
 #include "common/kinds/requests.h"
+#include "common/kinds/serving.h"
 #include "common/kinds/topology_request.h"
 
 #define TOKEN_VOLUME "kube-api-access-"

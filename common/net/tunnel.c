@@ -53,8 +53,9 @@ static void end(void *arg)
     tunnel->ended(tunnel->arg);
 }
 
-/* When we close, the API server in front of us closes too, and the client's next ping then resets whatever that
- * has yet to deliver. So after much output the client, which knows the end when it reads it, closes first. */
+/* When we close, the API server in front of us closes too, and the client's next ping then resets whatever
+ * that has yet to deliver. So after much output the client, which knows the end when it reads it, closes
+ * first. */
 static void on_server_closed(void *arg)
 {
     struct tunnel *tunnel = arg;

@@ -1,10 +1,10 @@
 /* cleanup: undoes what the manager did to objects that outlast it. Every step can be repeated. */
+#include "common/kinds/pod.h"
 #include "manager/cli/manager_namespace.h"
 #include "manager/cli/membership.h"
 #include "manager/cli/migrate/migrate.h"
 #include "manager/cli/print.h"
 #include "manager/workload/workload.h"
-#include "common/kinds/pod.h"
 
 static struct {
     const char *manager_namespace;

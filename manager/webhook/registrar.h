@@ -2,10 +2,10 @@
 #pragma once
 
 #include "common/controller/anchor.h"
+#include "common/controller/rights.h"
 #include "common/net/loop.h"
 #include "manager/catalog/catalog.h"
 #include "manager/server/authority.h"
-#include "common/controller/rights.h"
 
 struct registrar;
 

@@ -12,7 +12,7 @@ struct webhook_target {
     const char *ca_pem;
     const char *own_username; /* Its writes, made with our field manager, skip the webhooks. */
     const char *password;     /* Ends each path. */
-    bool takes_pods; /* The manager has the rights to start the Pods that it would gate. */
+    bool takes_pods;          /* The manager has the rights to start the Pods that it would gate. */
 };
 
 /* New objects, with every default spelled out so that they equal what is stored.

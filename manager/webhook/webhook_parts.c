@@ -29,16 +29,16 @@ void add_condition(json_t *webhook, const char *name, json_t *expression)
                           json_pack("{ss so}", "name", name, "expression", expression));
 }
 
-json_t *add_webhook(json_t *webhooks, const struct settings *settings,
-                           const struct webhook_target *target, const char *name, enum review_route route,
-                           json_t *rules)
+json_t *add_webhook(json_t *webhooks, const struct settings *settings, const struct webhook_target *target,
+                    const char *name, enum review_route route, json_t *rules)
 {
     json_t *webhook = json_pack("{ss+ so sO s[s] ss ss ss si s{} s{}}", "name", name, ".davit.dev",
                                 "clientConfig", client_config(settings, target, review_path(route)), "rules",
                                 rules, "admissionReviewVersions", "v1", "sideEffects", "None", "matchPolicy",
                                 "Equivalent", "failurePolicy", "Fail", "timeoutSeconds",
                                 CLOSED_TIMEOUT_SECONDS, "namespaceSelector", "objectSelector");
-    if (route == REVIEW_QUEUED_JOB || route == REVIEW_OTHER_JOB || route == REVIEW_DEFAULTS || route == REVIEW_PODS) {
+    if (route == REVIEW_QUEUED_JOB || route == REVIEW_OTHER_JOB || route == REVIEW_DEFAULTS ||
+        route == REVIEW_PODS) {
         jx_set(webhook, "reinvocationPolicy", json_string("IfNeeded"));
     }
     /* Anyone can claim our field manager, and an administrator may share our account: both must hold.

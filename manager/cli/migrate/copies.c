@@ -1,6 +1,8 @@
 /* The workers' part of migrate --revert: reads what manager/cli/migrate/handback.h decides on, and acts. */
 #include <string.h>
 
+#include "common/kinds/pod.h"
+#include "common/kinds/serving.h"
 #include "manager/cli/membership.h"
 #include "manager/cli/migrate/containers.h"
 #include "manager/cli/migrate/handback.h"
@@ -9,10 +11,8 @@
 #include "manager/cli/migrate/summary.h"
 #include "manager/cli/print.h"
 #include "manager/webhook/webhook_config.h"
-#include "manager/workload/workload.h"
-#include "common/kinds/pod.h"
-#include "common/kinds/serving.h"
 #include "manager/workload/job_reference.h"
+#include "manager/workload/workload.h"
 
 struct handing {
     const struct migration *migration;
@@ -98,7 +98,9 @@ static const struct job_kind *kueues_kind(const struct handing *handing, const j
 {
     const json_t *owner = object_controller(workload);
     const struct job_kind *kind = kinds_find(jx_str(owner, "apiVersion"), jx_str(owner, "kind"));
-    AUTO_FREE char *framework = kind == &pod_kind ? xstrdup(POD_FRAMEWORK) : kind ? xasprintf("%s/%s", kind->api_version, kind->resource) : NULL;
+    AUTO_FREE char *framework = kind == &pod_kind ? xstrdup(POD_FRAMEWORK)
+                                : kind            ? xasprintf("%s/%s", kind->api_version, kind->resource)
+                                                  : NULL;
     /* Where the configuration lists none, Davit manages every kind but Kueue only Jobs. */
     bool managed = handing->kueue.frameworks ? jx_has(handing->kueue.frameworks, framework)
                                              : text_is(framework, "batch/v1/jobs");
@@ -378,7 +380,8 @@ static bool complete_workload(struct handing *handing, const json_t *workload, b
 {
     const struct job_kind *kind = kueues_kind(handing, workload);
     bool runs_here = workload_may_run(workload) && !workload_cluster(workload);
-    if (runs_here && workload_is_group(workload) && workload_job(workload).serving && object_label(workload, LABEL_FORMAT)) {
+    if (runs_here && workload_is_group(workload) && workload_job(workload).serving &&
+        object_label(workload, LABEL_FORMAT)) {
         refuse(handing, workload, "Kueue marks its Pods otherwise than Davit, and might restart them");
     }
     if (!kind || !containers_are_partial(workload) || workload_is(workload, "Finished") ||

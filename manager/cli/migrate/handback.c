@@ -1,15 +1,15 @@
 #include "manager/cli/migrate/handback.h"
 
 #include "common/controller/kube_api.h"
+#include "common/kinds/pod.h"
 #include "common/kinds/requests.h"
 #include "common/kinds/review.h"
 #include "manager/cli/migrate/containers.h"
 #include "manager/cli/migrate/marks.h"
 #include "manager/dispatch/provisioning/request.h"
 #include "manager/jobs/step.h"
-#include "manager/workload/transitions.h"
-#include "common/kinds/pod.h"
 #include "manager/workload/job_reference.h"
+#include "manager/workload/transitions.h"
 
 /* These keep the worker's scheduler from admitting a new twin itself, or preempting for it. Only a gate can
  * be there from the start, but Kueue revokes a gated Workload's admission, so a backoff takes its place. */

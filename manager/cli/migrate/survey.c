@@ -3,13 +3,13 @@
 #include <string.h>
 
 #include "common/kinds/kind.h"
+#include "common/kinds/pod.h"
+#include "common/kinds/serving.h"
 #include "common/kube/kubeconfig.h"
 #include "manager/cli/migrate/backup.h"
 #include "manager/queues/ignored.h"
-#include "manager/workload/workload.h"
 #include "manager/workload/job_reference.h"
-#include "common/kinds/serving.h"
-#include "common/kinds/pod.h"
+#include "manager/workload/workload.h"
 
 struct kueue_survey {
     const json_t *objects;
@@ -68,12 +68,17 @@ static void survey_workload(struct kueue_survey *survey, const json_t *workload)
 {
     const json_t *owner = object_controller(workload);
     const struct job_kind *kind = kinds_find(jx_str(owner, "apiVersion"), jx_str(owner, "kind"));
-    if (owner && !(kind && (kind->managed_by_path || kind == &pod_kind)) && !jx_is(owner, "apiVersion", HYPERJOB_API)) {
-        find(survey, true, workload, "the %s integration is absent: nothing would start or stop these", text_or(jx_str(owner, "kind"), "unnamed"));
+    if (owner && !(kind && (kind->managed_by_path || kind == &pod_kind)) &&
+        !jx_is(owner, "apiVersion", HYPERJOB_API)) {
+        find(survey, true, workload, "the %s integration is absent: nothing would start or stop these",
+             text_or(jx_str(owner, "kind"), "unnamed"));
     }
     struct job_reference job = workload_job(workload);
-    if (job.serving && workload_is_group(workload) && (workload_cluster(workload) || jx_get(workload, "status.nominatedClusterNames.0"))) {
-        find(survey, true, workload, "MultiKueue copied these whole, and Davit copies a %s's Pods; scale them to 0 until Davit runs", job.kind);
+    if (job.serving && workload_is_group(workload) &&
+        (workload_cluster(workload) || jx_get(workload, "status.nominatedClusterNames.0"))) {
+        find(survey, true, workload,
+             "MultiKueue copied these whole, and Davit copies a %s's Pods; scale them to 0 until Davit runs",
+             job.kind);
     }
     if (text_is(object_annotation(workload, KUEUE_GROUP "/elastic-job"), "true")) {
         find(survey, true, workload,
@@ -158,9 +163,11 @@ static void survey_object(struct kueue_survey *survey, const json_t *object)
         survey_crd(survey, object);
     } else if (!jx_is(object, "apiVersion", KUEUE_API)) {
         const struct serving_kind *serving = serving_kind_of(object);
-        if (serving && !serving_parent_of(jx_get(object, serving->template_paths[0])) && !job_is_child(object) &&
-            !object_label(jx_get(object, "spec.template"), LABEL_LWS_NAME)) {
-            find(survey, true, object, "Kueue has not marked their templates, so their next Pods would run outside the queue; set or change the queue label once Davit runs");
+        if (serving && !serving_parent_of(jx_get(object, serving->template_paths[0])) &&
+            !job_is_child(object) && !object_label(jx_get(object, "spec.template"), LABEL_LWS_NAME)) {
+            find(survey, true, object,
+                 "Kueue has not marked their templates, so their next Pods would run outside the queue; set "
+                 "or change the queue label once Davit runs");
         }
     } else if (!workload_is(object, "Finished")) {
         survey_fields(survey, object);

@@ -1,11 +1,11 @@
 /* Warnings about what an object asks for and Davit does not do. */
 #include "common/base/names.h"
 #include "common/base/object.h"
+#include "common/kinds/pod.h"
+#include "common/kinds/serving.h"
 #include "common/kinds/topology_request.h"
 #include "manager/catalog/devices.h"
 #include "manager/webhook/admission/job.h"
-#include "common/kinds/pod.h"
-#include "common/kinds/serving.h"
 
 void admission_warn_of_templates(struct admission *admission, const json_t *templates)
 {
@@ -67,15 +67,20 @@ static bool advise_pods(struct admission *admission)
     if (!kind && !(jx_is(object, "apiVersion", "v1") && jx_is(object, "kind", "Pod"))) {
         return false;
     }
-    if (kind ? serving_parent_of(jx_get(object, kind->template_paths[0])) != NULL : object_label(object, KEY_MANAGED) != NULL) {
+    if (kind ? serving_parent_of(jx_get(object, kind->template_paths[0])) != NULL
+             : object_label(object, KEY_MANAGED) != NULL) {
         return true;
     }
-    const char *cause = !settings_manages_pods_of(admission->settings, kind) ? "Davit's integrations.frameworks leaves out this kind"
-                        : !catalog_manages_namespace(admission->catalog, object_namespace(object)) ? "Davit does not manage this namespace"
+    const char *cause = !settings_manages_pods_of(admission->settings, kind)
+                            ? "Davit's integrations.frameworks leaves out this kind"
+                        : !catalog_manages_namespace(admission->catalog, object_namespace(object))
+                            ? "Davit does not manage this namespace"
                         : admission->old && !kind ? "a Pod joins a queue only when it is created"
-                        : !object_label(object, LABEL_QUEUE) ? "it belongs in the object's own metadata.labels"
-                        : "Davit did not take it; kubectl davit doctor says whether it lacks a right";
-    admission_warn(admission, LABEL_QUEUE " has no effect, so this %s is in no queue and takes no quota: %s", jx_str(object, "kind"), cause);
+                        : !object_label(object, LABEL_QUEUE)
+                            ? "it belongs in the object's own metadata.labels"
+                            : "Davit did not take it; kubectl davit doctor says whether it lacks a right";
+    admission_warn(admission, LABEL_QUEUE " has no effect, so this %s is in no queue and takes no quota: %s",
+                   jx_str(object, "kind"), cause);
     return true;
 }
 

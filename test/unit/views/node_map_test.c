@@ -33,7 +33,8 @@ static void the_map_of_5000_nodes_is_bounded_and_loses_no_gpu(UNUSED void **stat
     }
     assert_int_equal(gpus, 5000 * 16);
     assert_int_equal(json_array_size(racks), MAP_MAX_RACKS);
-    assert_int_equal(jx_int(json_array_get(racks, MAP_MAX_RACKS - 1), "furtherRacks", 0), 250 - MAP_MAX_RACKS);
+    assert_int_equal(jx_int(json_array_get(racks, MAP_MAX_RACKS - 1), "furtherRacks", 0),
+                     250 - MAP_MAX_RACKS);
 }
 
 int main(void)
