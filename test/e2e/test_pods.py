@@ -176,8 +176,8 @@ def test_pods_land_in_one_rack_and_beside_their_originals(world):
                 for index in range(2)]
         for pod in pods:
             wait_phase(world.manager, pod, "Running")
-        bound = [pod["spec"]["nodeName"] for pod in world.manager.list(kinds.POD, world.ns, f"{KUEUE}pod-group-name={queue}")
-                 if "nodeName" in pod["spec"]]
+        members = world.manager.list(kinds.POD, world.ns, f"{KUEUE}pod-group-name={queue}")
+        bound = [pod["spec"]["nodeName"] for pod in members if "nodeName" in pod["spec"]]
         assert sorted(bound) == ["a2-0", "a2-1"]
         for pod in pods:
             end(world, pod)
