@@ -8,6 +8,7 @@
 #include "manager/workers/connections/delivery.h"
 #include "manager/workers/connections/intake.h"
 #include "manager/workers/connections/link.h"
+#include "manager/workers/connections/turnstile.h"
 #include "manager/workers/state/feed.h"
 
 enum agent_record {
@@ -26,6 +27,8 @@ struct clusters {
     char *own_identity;
     char *own_address;
     struct intake *intake;
+    struct turnstile connecting;
+    struct turnstile observing;
     int64_t agent_arrived_ms; /* When a worker last gained an agent. */
     struct timer *start;
 };
@@ -37,6 +40,7 @@ struct cluster {
     bool removed;
     struct timer *review;
     struct link link;
+    struct turn *connecting;   /* Until the first probe is decided. */
     char *edition;             /* Of the Secret that the link was last given; NULL for other sources. */
     json_t *spare_credentials; /* The last good ones, for a while after they vanished. */
     int64_t spare_until_ms;
@@ -47,6 +51,7 @@ struct cluster {
     struct delivery *delivery;
     char *agent_namespace;
     struct observer *observer; /* While no agent reports. */
+    struct turn *observing;    /* Until the observer has listed everything. */
 
     /* Monotonic times, or 0. */
     int64_t usable_since_ms;

@@ -150,6 +150,8 @@ struct clusters *clusters_new(const struct clusters_options *options)
     struct kube_api *api = kube_client_api(options->client);
     struct clusters *all = NEW(struct clusters);
     all->options = *options;
+    all->connecting.width = 16;
+    all->observing.width = 4; /* Each watch has a connection of its own. */
     all->clock = loop_clock(options->loop);
     all->status = reconciler_new(all->clock, cluster_write_status, all);
     all->credentials = credentials_new(api, options->discovery, options->settings, on_credentials, all);

@@ -1,0 +1,25 @@
+/* Lets a few workers at a time do something that costs TLS handshakes. If a large fleet began them all at
+ * once, each would time out waiting for the others, and be begun again. */
+#pragma once
+
+#include <stddef.h>
+
+#include "common/base/clock.h"
+
+enum {
+    LONGEST_TURN_MS = 1000 /* So that workers that do not answer hold nobody up for long. */
+};
+
+/* Zeroed, but for the width. */
+struct turnstile {
+    size_t width;
+    size_t inside;
+    struct turn *waiting;
+};
+
+struct turn *turn_new(struct turnstile *turnstile, const struct clock *clock, timer_fn *granted, void *arg);
+void turn_free(struct turn *turn);
+/* Whether to go ahead. If not, it waits in line, and `granted` tells when to ask again. */
+bool turn_take(struct turn *turn);
+/* The work is done, or no longer wanted. */
+void turn_end(struct turn *turn);
