@@ -141,3 +141,6 @@
 #define CONDITION_VISIBLE "davit.dev/Visible"
 #define CONDITION_NODES "davit.dev/NodesHealthy"
 #define CONDITION_SETTINGS "davit.dev/SettingsValid"
+
+/* `migrate` tries to create this flavor, and knows by its finalizer that Kueue's webhook answered. */
+#define TRIAL_FLAVOR "davit-migration"

@@ -150,8 +150,8 @@ enum wait_verdict look_for_kueue_to_stop(void *arg, struct error *err)
     if (verdict != WAIT_DONE) {
         return verdict;
     }
-    /* One outside the cluster may have no Lease. Only its webhook gives a new flavor a finalizer. */
-    json_auto_t *flavor = object_stub(KUEUE_API, "ResourceFlavor", NULL, BACKUP_NAME);
+    /* One outside the cluster may have no Lease. Only its webhook gives this flavor a finalizer. */
+    json_auto_t *flavor = object_stub(KUEUE_API, "ResourceFlavor", NULL, TRIAL_FLAVOR);
     struct kube_request trial = {"POST", "/apis/" KUEUE_API "/resourceflavors?dryRun=All", flavor};
     json_auto_t *answer = remote_call(migration->manager, &trial, NULL);
     if (jx_has(jx_get(answer, "metadata.finalizers"), FINALIZER_IN_USE)) {

@@ -15,6 +15,7 @@ void marks_remove(json_t *object)
     object_set_annotation(object, ANNOTATION_STARTED, NULL);
     object_set_annotation(object, ANNOTATION_MANIFEST, NULL);
     object_set_annotation(object, ANNOTATION_LIMITS, NULL);
+    object_set_annotation(object, ANNOTATION_SUBMITTER, NULL);
     const struct job_kind *kind = kinds_find(jx_str(object, "apiVersion"), jx_str(object, "kind"));
     if (kind) {
         job_set_gated(kind, object, false);

@@ -94,7 +94,8 @@ void default_queue_object(struct admission *admission)
     json_t *object = admission->object;
     if (jx_is(object, "kind", "Workload")) {
         default_workload(object, admission->old);
-    } else if (!admission->old && !jx_has(jx_get(object, "metadata.finalizers"), FINALIZER_IN_USE)) {
+    } else if (!admission->old && !jx_is(object, "metadata.name", TRIAL_FLAVOR) &&
+               !jx_has(jx_get(object, "metadata.finalizers"), FINALIZER_IN_USE)) {
         json_array_append_new(jx_array(object, "metadata.finalizers"), json_string(FINALIZER_IN_USE));
     }
 }
