@@ -38,7 +38,7 @@ def runs_a_job(world, worker):
 def test_a_registered_worker_says_what_it_is_and_has(world):
     assert wait_cluster(world, world.bare, "Active", reason="Active")["message"] == "Connected"
     wait_cluster(world, world.bare, AGENT, reason="Reporting")
-    assert wait_cluster(world, world.bare, ABILITIES, message="agent")["message"] == "batch/v1/jobs,agent"
+    assert wait_cluster(world, world.bare, ABILITIES, message="agent")["message"] == "batch/v1/jobs,v1/pods,agent"
     assert wait_cluster(world, world.bare, IDENTITY, reason="WorkerCluster")["message"] == \
         world.bare.get(kinds.NAMESPACE, "kube-system")["metadata"]["uid"]
     secret = agent_secret(world.bare)
@@ -175,12 +175,12 @@ def test_kinds_and_gang_schedulers_are_discovered_as_they_come_and_go(world):
         "template": {"metadata": {"labels": {"app": "yunikorn"}},
                      "spec": {"containers": [{"name": "main", "image": "localhost/none"}]}}}))
     try:
-        eventually(lambda: abilities() == {"batch/v1/jobs", "jobset.x-k8s.io/v1alpha2/jobsets", "gang:volcano",
-                                           "scheduling.volcano.sh/v1beta1/podgroups", "gang:yunikorn"})
+        eventually(lambda: abilities() == {"batch/v1/jobs", "v1/pods", "jobset.x-k8s.io/v1alpha2/jobsets",
+                                           "gang:volcano", "scheduling.volcano.sh/v1beta1/podgroups", "gang:yunikorn"})
     finally:
         world.bare.delete(yunikorn)
     world.crds.remove(world.bare, *crds)
-    eventually(lambda: abilities() == {"batch/v1/jobs"})
+    eventually(lambda: abilities() == {"batch/v1/jobs", "v1/pods"})
 
 
 def test_multikueues_narrow_permissions_are_enough(world):
