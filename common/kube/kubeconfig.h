@@ -14,7 +14,8 @@ struct kube_config {
     bool disable_compression;
     char *namespace; /* The context's. */
     bool untrusted;
-    bool in_cluster; /* It is the Pod's account. */
+    bool in_cluster;  /* It is the Pod's account. */
+    bool one_of_many; /* As in http_client_options. */
 
     char *cert_pem;
     char *key_pem;

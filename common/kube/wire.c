@@ -191,6 +191,7 @@ static void try_send(struct wire_transfer *transfer)
                                                         .server_name = config->server_name,
                                                         .proxy_url = config->proxy_url,
                                                         .insecure = config->insecure,
+                                                        .one_of_many = config->one_of_many,
                                                         .compress = !config->disable_compression});
     json_auto_t *lines = json_copy(transfer->headers);
     json_array_extend(lines, config->impersonation);

@@ -22,7 +22,8 @@ struct curl_pool {
     struct polled_socket *sockets;
     void (*ended)(CURL *easy, CURLcode result);
     size_t references;
-    bool delayed; /* The timer was started with a delay. */
+    bool takes_turns; /* For its handshakes. */
+    bool delayed;     /* The timer was started with a delay. */
 };
 
 static void advance(struct curl_pool *pool, curl_socket_t fd, int events)
@@ -89,8 +90,8 @@ static int follow_socket(CURL *easy, curl_socket_t fd, int what, void *arg, void
         socket = NEW(struct polled_socket);
         curl_off_t sent_us = 0;
         curl_easy_getinfo(easy, CURLINFO_PRETRANSFER_TIME_T, &sent_us);
-        *socket =
-            (struct polled_socket){.fd = fd, .pool = pool, .handshake_steps = sent_us ? 0 : HANDSHAKE_STEPS};
+        *socket = (struct polled_socket){
+            .fd = fd, .pool = pool, .handshake_steps = sent_us || !pool->takes_turns ? 0 : HANDSHAKE_STEPS};
         if (uv_poll_init_socket(loop_uv(pool->loop), &socket->poll, fd) != 0) {
             free(socket); /* The transfer then ends by its deadline. */
             return 0;
@@ -118,10 +119,15 @@ static int follow_timeout(UNUSED CURLM *multi, long delay_ms, void *arg)
     return 0;
 }
 
-struct curl_pool *curl_pool_new(struct loop *loop, void (*ended)(CURL *easy, CURLcode result))
+struct curl_pool *curl_pool_new(struct loop *loop, bool takes_turns,
+                                void (*ended)(CURL *easy, CURLcode result))
 {
     struct curl_pool *pool = NEW(struct curl_pool);
-    *pool = (struct curl_pool){.loop = loop, .multi = curl_multi_init(), .ended = ended, .references = 1};
+    *pool = (struct curl_pool){.loop = loop,
+                               .multi = curl_multi_init(),
+                               .ended = ended,
+                               .references = 1,
+                               .takes_turns = takes_turns};
     if (!pool->multi) {
         out_of_memory();
     }

@@ -64,6 +64,7 @@ struct http_client {
     char *proxy_url;
     bool insecure;
     bool compress;
+    bool one_of_many;
     struct http_transfer *transfers;
 };
 
@@ -458,13 +459,13 @@ struct http_transfer *http_send(struct http_client *client, const struct http_re
     }
     if (request->upgrade) {
         /* libcurl takes such a connection for an idle one, which it may close to serve another transfer. */
-        transfer->pool = curl_pool_new(client->loop, on_ended);
+        transfer->pool = curl_pool_new(client->loop, client->one_of_many, on_ended);
         curl_pool_add(transfer->pool, transfer->easy);
         curl_pool_release(transfer->pool);
         return transfer;
     }
     if (!client->pool) {
-        client->pool = curl_pool_new(client->loop, on_ended);
+        client->pool = curl_pool_new(client->loop, client->one_of_many, on_ended);
     }
     transfer->pool = client->pool;
     curl_pool_add(transfer->pool, transfer->easy);
@@ -515,6 +516,7 @@ void http_client_configure(struct http_client *client, const struct http_client_
     changed |= text_replace(&client->proxy_url, options->proxy_url);
     client->insecure = options->insecure;
     client->compress = options->compress;
+    client->one_of_many = options->one_of_many;
     if (changed) {
         http_client_drop_connections(client);
     }

@@ -27,6 +27,8 @@ struct http_client_options {
     const char *proxy_url;
     bool insecure;
     bool compress;
+    /* Its handshakes take turns with those of the others. A Lease's renewal must not wait in that line. */
+    bool one_of_many;
 };
 
 struct http_request {

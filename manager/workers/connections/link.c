@@ -72,6 +72,7 @@ void link_use(struct link *link, const struct settings *settings, const json_t *
         retire(link);
         return;
     }
+    config->one_of_many = true;
     AUTO_FREE char *address = link_address_of(config);
     if (text_replace(&link->address, address) || !link->client) {
         retire(link);
