@@ -80,7 +80,7 @@ void manager_start(void)
     settings->start_deadline_ms = STALL_MS;
     settings->pods_ready.timeout_ms = settings->pods_ready.recovery_timeout_ms = STALL_MS;
     settings->pods_ready.backoff_limit = 2;
-    settings->starvation_ms = 20000;
+    settings->starvation_ms = STARVATION_MS;
     settings->pods_ready.backoff_base_ms = 2000;
     settings->pods_ready.backoff_max_ms = 8000;
 

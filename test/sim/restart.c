@@ -78,13 +78,26 @@ static bool timers_run(void)
     return running || preemptors > 1;
 }
 
+/* Further pods get their hold when they starve, or at once from a new leader, which counts the job's whole
+ * age. */
+static int64_t rest_needed_ms(void)
+{
+    JX_EACH_KEY (server_objects(&world.manager, WORKLOADS), name, workload) {
+        if (jx_int(workload, "spec.podSets.0.count", 0) >
+            jx_int(workload, "status.admission.podSetAssignments.0.count", INT64_MAX)) {
+            return STARVATION_MS + LOOK_EVERY_MS;
+        }
+    }
+    return REST_MS;
+}
+
 static bool is_quiet(void)
 {
     int64_t since_ms = MAX(world.last_decision_ms, STORY_MS);
     for (const struct sim_worker *worker = world.workers; worker < world.workers + WORKERS; worker++) {
         since_ms = MAX(since_ms, worker->fault_ends_ms);
     }
-    return world.roster && now() - MAX(since_ms, world.manager_started_ms) >= REST_MS;
+    return world.roster && now() - MAX(since_ms, world.manager_started_ms) >= rest_needed_ms();
 }
 
 static void thaw(UNUSED void *arg, UNUSED json_t *data)

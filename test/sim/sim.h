@@ -39,6 +39,7 @@ enum {
     LOST_TIMEOUT_MS = 20000,
     FENCE_LEASE_MS = 15000,
     STALL_MS = 20000,
+    STARVATION_MS = 20000,
     STORY_MS = 60000, /* After this, users submit nothing and no fault begins. */
     /* From a cause to the write that answers it: a report that is all but stale, then a write that lands
      * late. */
