@@ -89,11 +89,9 @@ build_preset() {
     local preset=$1
     shift
     mkdir -p "build/$preset"
-    { # Tests that run side by side may both build.
-        flock 9
-        [[ -f build/$preset/build.ninja ]] || cmake --preset "$preset" --log-level=WARNING >/dev/null
-        cmake --build "build/$preset" ${1:+--target "$@"}
-    } 9<"build/$preset"
+    # Tests that run side by side may both build.
+    [[ -f build/$preset/build.ninja ]] || flock "build/$preset" cmake --preset "$preset" --log-level=WARNING >/dev/null
+    flock "build/$preset" cmake --build "build/$preset" ${1:+--target "$@"}
 }
 
 # For a target that only a release build with tests has.

@@ -91,6 +91,9 @@ bool serving_admitted_roles(const json_t *object, struct roles *roles, struct er
 json_t *serving_dependencies(const json_t *object)
 {
     const struct serving_kind *kind = serving_kind_of(object);
+    if (!kind) {
+        return json_array();
+    }
     json_auto_t *templates = json_array();
     for (const char *const *path = kind->template_paths; *path; path++) {
         json_array_append(templates, jx_get(object, *path));

@@ -66,12 +66,12 @@ bool pod_has_begun(const json_t *status);
 
 /* `before` is the Pod of that name as it was last seen, or NULL. */
 struct pod_member *pod_member_new(const json_t *pod, const struct pod_member *before);
-void pod_member_free(void *member);
+void pod_member_free(void *pointer);
 
 /* New groups without members: the one that a Pod belongs to, and the one that a Workload is for. */
 struct pod_group *pod_group_of(const json_t *pod);
 struct pod_group *pod_group_for(const json_t *workload);
-void pod_group_free(void *group);
+void pod_group_free(void *pointer);
 /* A new string that tells groups apart. */
 char *pod_group_key(const struct pod_group *group);
 /* NULL unless it is of a StatefulSet or a LeaderWorkerSet. */

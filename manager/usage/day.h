@@ -77,7 +77,7 @@ struct time_text day_label(int64_t number);
 
 struct usage_day *usage_day_new(int64_t number);
 /* Accepts NULL. */
-void usage_day_free(void *day);
+void usage_day_free(void *pointer);
 /* Made if it is missing. */
 struct usage_row *usage_day_row(struct usage_day *day, const char *const keys[USAGE_KEYS]);
 /* Call it for a row that has been changed. */

@@ -11,7 +11,7 @@
 
 /* Each replica of a Deployment is a job of its own, and has these from its template. */
 static const char *const handed_labels[] = {LABEL_QUEUE, LABEL_PRIORITY_CLASS, LABEL_MAX_EXEC_TIME};
-static const char *const handed_annotations[] = {ANNOTATION_GATED_BY,       ANNOTATION_CLUSTERS,
+static const char *const handed_annotations[] = {(ANNOTATION_GATED_BY),     ANNOTATION_CLUSTERS,
                                                  ANNOTATION_ON_WORKER_LOST, ANNOTATION_VOLUMES,
                                                  ANNOTATION_GANG_SCHEDULER, ANNOTATION_COPY_DEPENDENCIES};
 
