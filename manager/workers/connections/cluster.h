@@ -40,7 +40,7 @@ struct cluster {
     bool removed;
     struct timer *review;
     struct link link;
-    struct turn *connecting;   /* Until the first probe is decided. */
+    struct turnstile_turn *connecting; /* Until the first probe is decided. */
     char *edition;             /* Of the Secret that the link was last given; NULL for other sources. */
     json_t *spare_credentials; /* The last good ones, for a while after they vanished. */
     int64_t spare_until_ms;
@@ -50,8 +50,8 @@ struct cluster {
     struct fault duplicate; /* Why the cluster that answers may not have this name. */
     struct delivery *delivery;
     char *agent_namespace;
-    struct observer *observer; /* While no agent reports. */
-    struct turn *observing;    /* Until the observer has listed everything. */
+    struct observer *observer;        /* While no agent reports. */
+    struct turnstile_turn *observing; /* Until the observer has listed everything. */
 
     /* Monotonic times, or 0. */
     int64_t usable_since_ms;

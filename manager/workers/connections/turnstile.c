@@ -2,7 +2,7 @@
 
 #include "common/base/containers.h"
 
-struct turn {
+struct turnstile_turn {
     struct turnstile *turnstile;
     enum {
         TURN_UNWANTED,
@@ -13,17 +13,17 @@ struct turn {
     struct timer *limit;
     timer_fn *granted;
     void *arg;
-    struct turn *prev, *next;
+    struct turnstile_turn *prev, *next;
 };
 
-static void enter(struct turn *turn)
+static void enter(struct turnstile_turn *turn)
 {
     turn->state = TURN_INSIDE;
     turn->turnstile->inside++;
     timer_start(turn->limit, LONGEST_TURN_MS);
 }
 
-void turn_end(struct turn *turn)
+void turn_end(struct turnstile_turn *turn)
 {
     struct turnstile *turnstile = turn->turnstile;
     if (turn->state == TURN_WAITING) {
@@ -33,7 +33,7 @@ void turn_end(struct turn *turn)
         timer_stop(turn->limit);
     }
     turn->state = TURN_UNWANTED;
-    struct turn *next = turnstile->waiting;
+    struct turnstile_turn *next = turnstile->waiting;
     if (next && turnstile->inside < turnstile->width) {
         DL_DELETE(turnstile->waiting, next);
         enter(next);
@@ -43,12 +43,12 @@ void turn_end(struct turn *turn)
 
 static void on_limit(void *arg)
 {
-    struct turn *turn = arg;
+    struct turnstile_turn *turn = arg;
     turn_end(turn);
     turn->state = TURN_OVERDUE;
 }
 
-bool turn_take(struct turn *turn)
+bool turn_take(struct turnstile_turn *turn)
 {
     struct turnstile *turnstile = turn->turnstile;
     if (turn->state == TURN_UNWANTED && turnstile->inside < turnstile->width) {
@@ -60,15 +60,16 @@ bool turn_take(struct turn *turn)
     return turn->state != TURN_WAITING;
 }
 
-struct turn *turn_new(struct turnstile *turnstile, const struct clock *clock, timer_fn *granted, void *arg)
+struct turnstile_turn *turn_new(struct turnstile *turnstile, const struct clock *clock, timer_fn *granted,
+                                void *arg)
 {
-    struct turn *turn = NEW(struct turn);
-    *turn = (struct turn){
+    struct turnstile_turn *turn = NEW(struct turnstile_turn);
+    *turn = (struct turnstile_turn){
         .turnstile = turnstile, .limit = timer_new(clock, on_limit, turn), .granted = granted, .arg = arg};
     return turn;
 }
 
-void turn_free(struct turn *turn)
+void turn_free(struct turnstile_turn *turn)
 {
     turn_end(turn);
     timer_free(turn->limit);

@@ -14,12 +14,13 @@ enum {
 struct turnstile {
     size_t width;
     size_t inside;
-    struct turn *waiting;
+    struct turnstile_turn *waiting;
 };
 
-struct turn *turn_new(struct turnstile *turnstile, const struct clock *clock, timer_fn *granted, void *arg);
-void turn_free(struct turn *turn);
+struct turnstile_turn *turn_new(struct turnstile *turnstile, const struct clock *clock, timer_fn *granted,
+                                void *arg);
+void turn_free(struct turnstile_turn *turn);
 /* Whether to go ahead. If not, it waits in line, and `granted` tells when to ask again. */
-bool turn_take(struct turn *turn);
+bool turn_take(struct turnstile_turn *turn);
 /* The work is done, or no longer wanted. */
-void turn_end(struct turn *turn);
+void turn_end(struct turnstile_turn *turn);

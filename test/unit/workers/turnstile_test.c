@@ -11,7 +11,7 @@ enum {
 struct line {
     struct manual_clock clock;
     struct turnstile turnstile;
-    struct turn *turns[WORKERS];
+    struct turnstile_turn *turns[WORKERS];
     int granted[WORKERS];
 };
 
