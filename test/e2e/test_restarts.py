@@ -98,6 +98,7 @@ def test_a_restart_rewrites_nothing(world):
     waiting = [world.job(cpu=2) for _ in range(3)]
     for job in waiting:
         world.wait_pending(job)
+        world.wait_condition(job, "Suspended")  # Its first write is held back, and is no rewrite.
     # The amount free changes, and the cause does not.
     small = world.job(cpu="500m")
     world.wait_copy(small)
