@@ -17,4 +17,6 @@ bool check_provisions(const struct catalog *catalog, const char *name);
 const json_t *provisioning_config_of(const struct catalog *catalog, const char *check);
 /* How many of a ClusterQueue's checks are. */
 size_t queue_provisioning_checks(const struct catalog *catalog, const json_t *cluster_queue);
+/* The names of the flavors that those apply to, as a new array; NULL if there are none. */
+json_t *queue_provisioned_flavors(const struct catalog *catalog, const json_t *cluster_queue);
 bool catalog_has_provisioning_checks(const struct catalog *catalog);

@@ -105,14 +105,15 @@ static void admit(const struct workload_view *view, json_t *status, const char *
 static void store_decision(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     const char *worker = view->decision ? view->decision->worker : NULL;
+    bool complete = view->route.dispatch_check ? worker != NULL : !placement_awaits_domains(view->decision);
     step->standing = STANDING_DECIDED;
     if (!workload_reserved(view->workload)) {
         status_reserve(status, view->decision, &view->route, view->wall_ms);
-    } else if (worker && status_checks_ready(status, &view->route)) {
-        /* It got its quota earlier, and its domains only with its worker. */
+    } else if (complete && view->decision && status_checks_ready(status, &view->route)) {
+        /* It got its quota earlier, and its domains only with its worker or its nodes. */
         placement_store_domains(status, view->decision);
     }
-    if (status_checks_ready(status, &view->route) && (worker || !view->route.dispatch_check)) {
+    if (complete && status_checks_ready(status, &view->route)) {
         admit(view, status, worker);
         if (worker && (awaited_provisioning(&view->route, status) || view->awaits_siblings)) {
             decide_provisioning_wait(view, status);
@@ -130,12 +131,22 @@ static void decide_unadmitted(const struct workload_view *view, json_t *status, 
     AUTO_FREE char *for_nodes = text_or(asked, NULL) && !text_is(asked, CHECK_WAS_RESET)
                                     ? xasprintf("Waiting for nodes: %s", asked)
                                     : NULL;
+    bool awaits_domains =
+        !view->owner->delegated && !view->route.dispatch_check && placement_awaits_domains_in(status);
     struct error conflict = {0};
     if (!status_checks_ready(status, &view->route)) {
         message = text_or(for_nodes, "Waiting for its admission checks to be Ready");
     } else if (!is_foreign(view) && !pod_set_updates_agree(jx_get(view->workload, "spec.podSets"),
                                                            jx_get(status, "admissionChecks"), &conflict)) {
         condition_set(status, "Finished", true, REASON_FAILED_TO_START, conflict.message, view->wall_ms);
+    } else if (awaits_domains && view->decision) {
+        store_decision(view, status, step);
+    } else if (awaits_domains) {
+        /* The scheduler is told of the stored Workload, which must first have what the checks add to its
+         * pods. */
+        bool stored = jx_same_at(status, jx_get(view->workload, "status"), "admissionChecks");
+        step->standing = stored ? STANDING_WANTS_DOMAINS : STANDING_AS_STORED;
+        message = explained;
     } else if (!view->owner->delegated) {
         admit(view, status, NULL);
     } else if (view->settings->external_dispatcher &&

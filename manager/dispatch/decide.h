@@ -74,6 +74,7 @@ enum standing {
     STANDING_AS_STORED,
     STANDING_BLOCKED,
     STANDING_WANTS_WORKER,
+    STANDING_WANTS_DOMAINS,
     STANDING_DECIDED, /* What it decided. */
     STANDING_OUT,
 };

@@ -9,7 +9,9 @@
 #include "manager/catalog/topologies.h"
 #include "manager/dispatch/adopt/adopt.h"
 #include "manager/dispatch/internal.h"
+#include "manager/dispatch/provisioning/request.h"
 #include "manager/dispatch/volumes.h"
+#include "manager/workload/pod_set_updates.h"
 #include "manager/workload/time_limit.h"
 #include "manager/workload/transitions.h"
 #include <sys/param.h>
@@ -73,6 +75,11 @@ static void admit_on_manager(const struct reconcile *reconcile, struct demand *d
 {
     const struct dispatch_env *env = &reconcile->dispatch->env;
     const json_t *spec = jx_get(pod_set, "template.spec");
+    if (!reconcile->view.route.dispatch_check) {
+        /* Its domains must be among the nodes that its checks send it to. */
+        spec = hold(demand,
+                    pod_set_updated_spec(pod_set, jx_get(reconcile->workload, "status.admissionChecks")));
+    }
     struct pod_rules rules = {
         .limit_ranges = limit_ranges,
         .runtime_class =
@@ -355,6 +362,8 @@ void demand_feed(const struct reconcile *reconcile, const struct demand *demand,
                                     object_deleting(reconcile->workload) || reconcile->owner->about_to_leave);
         job.unstoppable = stranded || adopt_leaves_alone(&reconcile->view);
         job.wants_worker = standing == STANDING_WANTS_WORKER;
+        job.wants_domains = standing == STANDING_WANTS_DOMAINS;
+        job.awaits_nodes = job.wants_domains && requests_are_consumed(status);
     } else if (standing == STANDING_DECIDED) {
         job.placement = reconcile->view.decision;
         job.reserved_wall_ms = reconcile->view.wall_ms;

@@ -79,7 +79,7 @@ struct growth {
 /* Its requests for nodes. */
 struct provisioning {
     char *site;      /* Where they are made; NULL if it has no provisioning check. */
-    char *request;   /* The name of the last that it set out to create. */
+    char *request;   /* The id of the last that it set out to create. */
     json_t *unsent;  /* That one's objects. */
     char *refusal;   /* Of one of them. */
     int64_t seen_ms; /* Since when its request has been known to exist. */

@@ -78,7 +78,10 @@ static void review_decision(struct reconcile *reconcile)
         return;
     }
     reconcile->view.decision_in_doubt = jx_is(workload, "metadata.resourceVersion", run->write.sent_for);
-    stored |= workload_reserved(workload) && !run->write.decision->worker;
+    bool gives_domains = placement_awaits_domains_in(jx_get(workload, "status")) &&
+                         !reconcile->view.route.dispatch_check &&
+                         !placement_awaits_domains(run->write.decision);
+    stored |= workload_reserved(workload) && !run->write.decision->worker && !gives_domains;
     if (!reconcile->view.decision_in_doubt &&
         (stored || run->write.decided_generation != jx_int(workload, "metadata.generation", 0))) {
         placement_replace(&run->write.decision, NULL);
@@ -188,7 +191,8 @@ static void tidy(const struct reconcile *reconcile, const struct workload_step *
     }
     tracked->kept_out = !holds && !tracked->finished &&
                         (step->standing == STANDING_BLOCKED || step->standing == STANDING_OUT);
-    bool waits = step->standing == STANDING_WANTS_WORKER || (step->standing == STANDING_AS_STORED && !holds);
+    bool waits = step->standing == STANDING_WANTS_WORKER || step->standing == STANDING_WANTS_DOMAINS ||
+                 (step->standing == STANDING_AS_STORED && !holds);
     if (!waits || (step->action != WORKLOAD_WRITE_STATUS && !reconcile->view.admissions_blocked)) {
         text_replace(&tracked->wait_message, NULL);
     }

@@ -298,7 +298,9 @@ static json_t *speaker_of(const struct group_view *view)
 static json_t *asked_sets(struct group_view *view, const json_t *speaker)
 {
     if (view->group->form == GROUP_OF_ONE) {
-        return json_pack("[o]", set_new("main", 1, template_of(view, view->members)));
+        json_t *set = set_new("main", 1, template_of(view, view->members));
+        jx_set(set, "indexLabel", jx_text(LABEL_POD_INDEX));
+        return json_pack("[o]", set);
     }
     if (view->group->form == GROUP_PLAIN) {
         return plain_sets(view, speaker, &view->obstacle);

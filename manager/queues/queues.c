@@ -39,18 +39,21 @@ static void feed_cluster_queue(const struct queues *queues, struct queue_record 
     /* A provisioning check is answered on the worker, so it does not come before the choice of one. */
     size_t checks = json_array_size(jx_get(record->object, "spec.admissionChecksStrategy.admissionChecks")) -
                     queue_provisioning_checks(catalog, record->object);
+    json_auto_t *provisioned =
+        route.dispatch_check ? NULL : queue_provisioned_flavors(catalog, record->object);
     struct queue_wiring wiring = {
         .inactive = record->verdict.active ? NULL : record->verdict.message,
         .dispatches = route.dispatch_check != NULL,
         .places_later = route.dispatch_check && (checks > 1 || queues->with.settings->external_dispatcher),
+        .provisioned_flavors = provisioned,
         .workers = route.workers,
         .policy = fleet_policy(
             catalog_fleet_of(catalog, catalog_get(catalog, CATALOG_CHECK, NULL, route.dispatch_check))),
     };
     /* Being told again would make the scheduler try every waiting job again. */
     json_auto_t *told = record->wiring;
-    record->wiring = json_pack("[o? b b O? i]", jx_text(wiring.inactive), wiring.dispatches,
-                               wiring.places_later, wiring.workers, (int)wiring.policy);
+    record->wiring = json_pack("[o? b b O? O? i]", jx_text(wiring.inactive), wiring.dispatches,
+                               wiring.places_later, provisioned, wiring.workers, (int)wiring.policy);
     if (!json_equal(told, record->wiring)) {
         scheduler_set_queue(queues->with.scheduler, name, record->object, &wiring);
     }

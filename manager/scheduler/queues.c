@@ -278,7 +278,10 @@ static bool set_wiring(struct scheduler *s, struct queue *queue, const struct qu
     json_auto_t *own = json_pack("[s]", OWN_CLUSTER);
     bool places_later = wiring->places_later && wiring->dispatches;
     bool changed = queue->dispatches != wiring->dispatches || queue->places_later != places_later ||
-                   queue->policy != wiring->policy;
+                   queue->policy != wiring->policy ||
+                   !same_json(queue->provisioned_flavors, wiring->provisioned_flavors);
+    json_decref(queue->provisioned_flavors);
+    queue->provisioned_flavors = jx_clone(wiring->provisioned_flavors);
     changed |= text_replace(&queue->inactive, wiring->inactive);
     changed |= set_workers(s, queue, known && !wiring->dispatches ? own : wiring->workers);
     queue->dispatches = wiring->dispatches;

@@ -59,6 +59,9 @@ struct queue_wiring {
     /* Other checks or an outside dispatcher come between quota and placement: a job is admitted only if some
      * worker could hold it, but gets none, and no room, until it is put again with wants_worker. */
     bool places_later;
+    /* In a queue that does not dispatch: the flavors whose nodes a check asks for. A job that would get
+     * domains in one of them is given only quota, until it is put again with wants_domains. */
+    const json_t *provisioned_flavors;
     const json_t *workers; /* Names, most preferred first. */
     enum placement_policy policy;
 };
@@ -193,6 +196,8 @@ struct sched_job {
                            */
     bool unstoppable;     /* It is never a victim. */
     bool wants_worker;
+    bool wants_domains;
+    bool awaits_nodes; /* New ones are on their way to it, so it preempts nobody for room. */
 };
 
 /* Adds a job or replaces what is known of it, a decision included. Repeating what is known changes nothing.

@@ -4,6 +4,8 @@
 
 #include "common/base/quantity.h"
 
+#define DELAYED "delayedTopologyRequest"
+
 struct placement *placement_new(const char *cluster_queue, const char *worker)
 {
     struct placement *placement = NEW(struct placement);
@@ -36,6 +38,7 @@ struct placement *placement_copy(const struct placement *placement)
         const struct pod_set_placement *from = &placement->sets[i];
         struct pod_set_placement *to = placement_add_set(copy, from->name, from->count);
         to->topology = topology_assignment_copy(&from->topology);
+        to->awaits_domains = from->awaits_domains;
         for (size_t n = 0; n < from->usage_count; n++) {
             placement_add_usage(to, from->usage[n].resource, from->usage[n].flavor, from->usage[n].amount);
         }
@@ -102,6 +105,16 @@ bool placement_uses_any(const struct placement *placement, const json_t *flavors
     return false;
 }
 
+bool placement_awaits_domains(const struct placement *placement)
+{
+    for (size_t i = 0; placement && i < placement->set_count; i++) {
+        if (placement->sets[i].awaits_domains) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void read_assignment(struct placement *placement, const json_t *assignment)
 {
     const json_t *given = jx_get(assignment, "count");
@@ -110,6 +123,7 @@ static void read_assignment(struct placement *placement, const json_t *assignmen
     struct pod_set_placement *set =
         placement_add_set(placement, text_or(jx_str(assignment, "name"), "main"), count);
     set->topology = topology_assignment_read(jx_get(assignment, "topologyAssignment"));
+    set->awaits_domains = jx_is(assignment, DELAYED, "Pending");
     JX_EACH_KEY (jx_get(assignment, "flavors"), resource, flavor) {
         int64_t amount = 0;
         (void)quantity_from_json(json_object_get(jx_get(assignment, "resourceUsage"), resource),
@@ -150,6 +164,9 @@ static void write_assignment(json_t *assignment, const struct pod_set_placement 
     jx_set(assignment, "flavors", flavors);
     jx_set(assignment, "resourceUsage", usage);
     jx_set(assignment, "topologyAssignment", topology_assignment_write(&set->topology));
+    if (set->awaits_domains) {
+        jx_set(assignment, DELAYED, json_string("Pending"));
+    }
 }
 
 json_t *placement_to_admission(const struct placement *placement)
@@ -191,6 +208,11 @@ void placement_store_domains(json_t *status, const struct placement *placement)
 const char *placement_queue_in(const json_t *status)
 {
     return jx_str(status, "admission.clusterQueue");
+}
+
+bool placement_awaits_domains_in(const json_t *status)
+{
+    return jx_find(jx_get(status, "admission.podSetAssignments"), DELAYED, "Pending") != NULL;
 }
 
 int64_t placement_count_in(const json_t *status, const char *set_name, int64_t asked)

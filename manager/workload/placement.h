@@ -22,6 +22,7 @@ struct pod_set_placement {
     struct flavor_usage *usage;
     size_t usage_count;
     struct topology_assignment topology;
+    bool awaits_domains; /* It gets them once its nodes have been provisioned. */
 };
 
 struct placement {
@@ -54,6 +55,7 @@ struct pod_set_placement *placement_set(const struct placement *placement, const
 struct flavor_usage *placement_usage(const struct pod_set_placement *set, const char *resource);
 /* Whether any set has one of the flavors that the array names. */
 bool placement_uses_any(const struct placement *placement, const json_t *flavors);
+bool placement_awaits_domains(const struct placement *placement);
 
 /* The codec. Reading gives NULL unless there is an admission. */
 
@@ -68,4 +70,5 @@ void placement_store_domains(json_t *status, const struct placement *placement);
 
 /* Single fields, read in place. */
 const char *placement_queue_in(const json_t *status);
+bool placement_awaits_domains_in(const json_t *status);
 int64_t placement_count_in(const json_t *status, const char *set_name, int64_t asked);

@@ -36,3 +36,18 @@ bool pod_set_updates_agree(const json_t *pod_sets, const json_t *checks, struct 
     }
     return true;
 }
+
+json_t *pod_set_updated_spec(const json_t *pod_set, const json_t *checks)
+{
+    json_t *spec = jx_ref(jx_get(pod_set, "template.spec"));
+    JX_EACH (checks, check) {
+        const json_t *update = jx_find(jx_get(check, "podSetUpdates"), "name", workload_set_name(pod_set));
+        if (spec && (jx_get(update, "nodeSelector") || jx_get(update, "tolerations"))) {
+            json_auto_t *before = spec;
+            spec = jx_clone(before);
+            json_object_update(jx_object(spec, "nodeSelector"), jx_get(update, "nodeSelector"));
+            json_array_extend(jx_array(spec, "tolerations"), jx_get(update, "tolerations"));
+        }
+    }
+    return spec;
+}

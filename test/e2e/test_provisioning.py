@@ -8,6 +8,7 @@ from harness.hyperjobs import OPEN, drain, hyperjob, replicated, task
 from harness.views import output, wait_read_api
 from localfleet.cluster import GPU
 from queueing import assignment, evictions, priority, status
+from racks import POOL as RACKED, in_one_rack, nodes_by_rank, racked_queue, racks
 
 GROUP = "autoscaling.x-k8s.io"
 REQUEST, TEMPLATE = Kind(f"{GROUP}/v1", "ProvisioningRequest"), Kind("v1", "PodTemplate")
@@ -229,3 +230,34 @@ def test_a_queue_without_workers_retries_up_to_the_limit_and_follows_kueues_requ
                == kueues["metadata"]["name"])
     answer(manager, kueues, "CapacityRevoked")
     wait_no_requests(world, manager)
+
+
+def test_a_job_that_needs_a_rack_gets_it_among_the_nodes_that_its_request_brings(world):
+    manager = world.manager
+    world.nodes(manager, *racks(old=2))
+    world.davit.enable_extra("local-topology")
+    check = provisioning_check(world, podSetUpdates={"nodeSelector": [
+        {"key": "example.com/order", "valueFromProvisioningClassDetail": "order"}]})
+    racked_queue(world, [], checks=[check], preemption={"withinClusterQueue": "LowerPriority"})
+    low = in_one_rack(world)
+    answer(manager, wait_requests(world, RACKED[POOL], [4], manager)[0], "Provisioned")
+    assert set(nodes_by_rank(world, low)) == {"old0", "old1"}
+
+    job = in_one_rack(world, pods=6, labels=priority(world, 10))
+    wait_requests(world, RACKED[POOL], [4, 6], manager)
+    assert assignment(world, job)["delayedTopologyRequest"] == "Pending"
+    job = manager.patch(job, {"spec": {"parallelism": 2, "completions": 2}})
+    wait_requests(world, RACKED[POOL], [2, 4], manager)
+    workload = world.workload(job)
+    request = manager.get(REQUEST, f"{workload['metadata']['name']}-{check}-1", world.ns)
+    answer(manager, request, "Provisioned", provisioningClassDetails={"order": "7"})
+    world.wait_condition(workload, "Admitted", "False", message="no schedulable node")
+    world.davit.restart()
+
+    for node in racks(other=1):
+        manager.add_node(**node)
+    for node in racks(new=1):
+        manager.add_node(**{**node, "labels": {**node["labels"], "example.com/order": "7"}})
+    assert nodes_by_rank(world, job) == ["new0", "new0"]
+    assert assignment(world, job)["delayedTopologyRequest"] == "Ready"
+    assert not evictions(world, low) and not evictions(world, job)

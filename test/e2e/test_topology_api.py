@@ -5,34 +5,9 @@ import pytest
 from harness import ApiError, Kind, condition, eventually, kinds
 from harness.hyperjobs import hyperjob, replicated, task
 from harness.leftovers import ADOPTED, Leftovers, workload_crd
-from localfleet.cluster import GPU
 from queueing import assignment, evictions, priority
-
-K = "kueue.x-k8s.io/"
-REQUIRED, PREFERRED = f"{K}podset-required-topology", f"{K}podset-preferred-topology"
-BLOCK, RACK, HOST = "example.com/block", "example.com/rack", "kubernetes.io/hostname"
-INDEX = "batch.kubernetes.io/job-completion-index"
-POOL = {"example.com/pool": "racked"}
-
-
-def topology(name, *levels):
-    return kinds.TOPOLOGY.new(name, spec={"levels": [{"nodeLabel": level} for level in levels]})
-
-
-def racked_queue(world, workers, **options):
-    name = world.manager.create(topology(world.name("racks"), BLOCK, RACK, HOST))["metadata"]["name"]
-    flavor = world.flavor(topologyName=name, nodeLabels=POOL)
-    return world.queue(workers, flavors={flavor: {"cpu": 100, GPU: 100}}, **options)
-
-
-def racks(**sizes):
-    return [{"name": f"{rack}{index}", "gpu": 8, "labels": {**POOL, BLOCK: "one", RACK: rack}}
-            for rack, size in sizes.items() for index in range(size)]
-
-
-def asking(manifest, annotations):
-    manifest["spec"]["template"]["metadata"]["annotations"].update(annotations)
-    return manifest
+from racks import (BLOCK, HOST, INDEX, K, POOL, PREFERRED, RACK, REQUIRED, asking, in_one_rack, nodes_by_rank,
+                   racked_queue, racks, topology)
 
 
 def refusal(call, *args, **options):
@@ -163,22 +138,6 @@ def test_an_older_account_ignores_topology_as_before_and_doctor_says_so(world):
         world.davit.restart()
     eventually(lambda: not condition(manager.refresh(queue), "FieldsIgnored"))
     assert not condition(world.workload(reply.json), "Evicted")
-
-
-def in_one_rack(world):
-    """Four pods, two to a node."""
-    return world.manager.create(asking(world.job_manifest(pods=4, gpu=4, completionMode="Indexed"), {REQUIRED: RACK}))
-
-
-def nodes_by_rank(world, job):
-    """On the manager cluster, once all its pods run."""
-    def landed():
-        pods = [pod for pod in world.manager.list(kinds.POD, world.ns, f"job-name={job['metadata']['name']}")
-                if pod["status"]["phase"] == "Running" and "deletionTimestamp" not in pod["metadata"]]
-        assert len(pods) == job["spec"]["parallelism"]
-        return [pod["spec"]["nodeName"] for pod in sorted(pods, key=lambda pod: pod["metadata"]["labels"][INDEX])]
-
-    return eventually(landed, "its pods to run")
 
 
 def fail_node(manager, node):

@@ -121,12 +121,12 @@ static void ask(const struct check_inquiry *inquiry, const json_t *counts)
 {
     const struct reconcile *reconcile = inquiry->reconcile;
     struct provisioning *provisioning = &reconcile->tracked->run->provisioning;
-    AUTO_FREE char *name = request_name(&inquiry->order);
+    AUTO_FREE char *id = request_id(&inquiry->order);
     if (provisioning->sends) {
         return;
     }
     provisioning->sends = provisioning->asked = true;
-    if (text_replace(&provisioning->request, name) || !json_array_size(provisioning->unsent)) {
+    if (text_replace(&provisioning->request, id) || !json_array_size(provisioning->unsent)) {
         const struct dispatch_env *env = &reconcile->dispatch->env;
         json_auto_t *templates = whole_templates(reconcile);
         json_auto_t *infos = workload_infos(reconcile->workload, env->catalog, false);
@@ -135,7 +135,7 @@ static void ask(const struct check_inquiry *inquiry, const json_t *counts)
             &inquiry->order, &(struct request_pods){counts, templates, infos, env->settings->origin,
                                                     reconcile->owner->made_claims});
         text_replace(&provisioning->refusal, NULL);
-        sites_supersede(reconcile->dispatch->sites, inquiry->site, name, false);
+        sites_supersede(reconcile->dispatch->sites, inquiry->site, id, false);
     }
 }
 
@@ -182,15 +182,18 @@ static struct check_answer answer_later(const struct check_inquiry *inquiry)
 static void supersede_others(const struct check_inquiry *inquiry, const json_t *current)
 {
     JX_EACH (inquiry->requests, request) {
-        sites_supersede(inquiry->reconcile->dispatch->sites, inquiry->site, object_name(request),
+        sites_supersede(inquiry->reconcile->dispatch->sites, inquiry->site, request_id_of(request),
                         request != current);
     }
 }
 
 /* The request that is wanted now. An edit of the job or of the config leaves the others superseded. */
-static const json_t *current_request(const struct check_inquiry *inquiry, const char *name)
+static const json_t *current_request(const struct check_inquiry *inquiry, const char *id)
 {
-    const json_t *current = jx_find(inquiry->requests, "metadata.name", name);
+    const json_t *current = NULL;
+    JX_EACH (inquiry->requests, request) {
+        current = text_is(request_id_of(request), id) ? request : current;
+    }
     JX_EACH (inquiry->requests, request) {
         if (!current && request_is_inherited(request, inquiry->order.workload) &&
             jx_same_at(request, inquiry->order.config, "spec.provisioningClassName")) {
@@ -264,9 +267,9 @@ static struct check_answer answer_waiting(const struct check_inquiry *inquiry)
     if (access != SITE_SERVED) {
         return answer_without_access(inquiry, access);
     }
-    AUTO_FREE char *name = request_name(&inquiry->order);
-    struct check_question question = question_about(inquiry, current_request(inquiry, name));
-    question.refusal = text_is(provisioning->request, name) ? provisioning->refusal : NULL;
+    AUTO_FREE char *id = request_id(&inquiry->order);
+    struct check_question question = question_about(inquiry, current_request(inquiry, id));
+    question.refusal = text_is(provisioning->request, id) ? provisioning->refusal : NULL;
     if (!question.request && !question.refusal) {
         ask(inquiry, counts);
         return answer_later(inquiry);
@@ -282,9 +285,9 @@ static void ask_for_growth(const struct check_inquiry *inquiry)
     const struct reconcile *reconcile = inquiry->reconcile;
     const struct provisioning *provisioning = &reconcile->tracked->run->provisioning;
     json_auto_t *counts = lacking(inquiry, inquiry->requests);
-    AUTO_FREE char *name = json_object_size(counts) ? request_name(&inquiry->order) : NULL;
-    if (name && !(provisioning->refusal && text_is(provisioning->request, name)) &&
-        room_is_known(reconcile) && needs_new_nodes(reconcile)) {
+    AUTO_FREE char *id = json_object_size(counts) ? request_id(&inquiry->order) : NULL;
+    if (id && !(provisioning->refusal && text_is(provisioning->request, id)) && room_is_known(reconcile) &&
+        needs_new_nodes(reconcile)) {
         ask(inquiry, counts);
     }
 }

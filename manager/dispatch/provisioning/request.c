@@ -59,13 +59,26 @@ static json_t *parameters_of(const struct request_order *order)
     return parameters;
 }
 
-char *request_name(const struct request_order *order)
+char *request_id(const struct request_order *order)
 {
     json_auto_t *identity =
         json_pack("[s s s? o O]", workload_attempt(order->workload).text, order->check,
                   jx_str(order->config, "spec.provisioningClassName"), parameters_of(order), order->size);
     AUTO_FREE char *seed = json_dumps(identity, JSON_SORT_KEYS | JSON_COMPACT);
     return copy_derived_name(object_name(order->workload), seed, MAX_NAME_LENGTH);
+}
+
+const char *request_id_of(const json_t *object)
+{
+    return text_or(object_annotation(object, ANNOTATION_REQUEST), object_name(object));
+}
+
+/* Beside its Workload it has the name that Kueue would give it, by which other programs find it. */
+static char *name_for(const struct request_order *order, const char *id)
+{
+    AUTO_FREE char *name = xasprintf("%s-%s-%lld", object_name(order->workload), order->check,
+                                     (long long)workload_evictions(order->workload) + 1);
+    return xstrdup(workload_cluster(order->workload) || strlen(name) > MAX_NAME_LENGTH ? id : name);
 }
 
 /* The API server demands a name and an image, though nothing is ever run from this template. */
@@ -186,7 +199,8 @@ static json_t *entry_with_key(const json_t *entries, const json_t *keys, const j
 
 json_t *request_build(const struct request_order *order, const struct request_pods *pods)
 {
-    AUTO_FREE char *name = request_name(order);
+    AUTO_FREE char *id = request_id(order);
+    AUTO_FREE char *name = name_for(order, id);
     json_t *objects = json_array();
     json_t *entries = json_array();
     json_auto_t *keys = json_array();
@@ -206,9 +220,9 @@ json_t *request_build(const struct request_order *order, const struct request_po
             jx_set(entry, "count", json_integer(jx_int(entry, "count", 0) + count));
             continue;
         }
-        AUTO_FREE char *template_name = xasprintf("%s-%zu", name, JX_INDEX(pod_set));
+        AUTO_FREE char *template_name = xasprintf("%s-%zu", id, JX_INDEX(pod_set));
         json_t *object = new_object(order, pods->origin, "v1", "PodTemplate", template_name);
-        object_set_annotation(object, ANNOTATION_REQUEST, name);
+        object_set_annotation(object, ANNOTATION_REQUEST, id);
         json_object_set(object, "template", template);
         json_array_append_new(objects, object);
         json_array_append(keys, key);
@@ -220,6 +234,7 @@ json_t *request_build(const struct request_order *order, const struct request_po
     AUTO_FREE char *text = jx_dump(purpose);
     AUTO_FREE char *stored = xasprintf("v1 %s", text);
     object_set_annotation(request, ANNOTATION_PROVISIONS, stored);
+    object_set_annotation(request, ANNOTATION_REQUEST, id);
     jx_set(request, "spec",
            json_pack("{ss? so so}", "provisioningClassName",
                      jx_str(order->config, "spec.provisioningClassName"), "parameters", parameters_of(order),
@@ -268,6 +283,16 @@ const char *request_consumed(const json_t *check_state)
 {
     return json_string_value(
         json_object_get(jx_get(check_state, "podSetUpdates.0.annotations"), ANNOTATION_CONSUMES));
+}
+
+bool requests_are_consumed(const json_t *status)
+{
+    JX_EACH (jx_get(status, "admissionChecks"), check) {
+        if (request_consumed(check)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 json_t *request_updates(const struct request_order *order, const json_t *request)

@@ -9,7 +9,7 @@
 /* On a request: the check that it answers, and the pods of each set that the job has with it, as "v1 <JSON>".
  */
 #define ANNOTATION_PROVISIONS "davit.dev/provisions"
-/* On a PodTemplate: the name of its request. */
+/* On a request and its PodTemplates: its id. */
 #define ANNOTATION_REQUEST "davit.dev/request"
 
 /* All borrowed. */
@@ -23,9 +23,11 @@ struct request_order {
 
 /* Whether the config asks for the nodes of this pod set. */
 bool request_covers(const json_t *config, const json_t *pod_set);
-/* A new string. It differs for each attempt, check, class, parameters and size, so that an object which has
- * the name is the one wanted. */
-char *request_name(const struct request_order *order);
+/* A new string. It differs for each attempt, check, class, parameters and size, so that a request which has
+ * the id is the one wanted. */
+char *request_id(const struct request_order *order);
+/* Of a request or a PodTemplate. For what Kueue made, that is its name. */
+const char *request_id_of(const json_t *object);
 
 struct request_pods {
     const json_t *counts;    /* By pod set: how many to ask for. */
@@ -45,6 +47,8 @@ bool request_is_inherited(const json_t *request, const json_t *workload);
 json_t *request_size(const json_t *request);
 /* The name of the request that a Ready entry of status.admissionChecks has the pods consume; or NULL. */
 const char *request_consumed(const json_t *check_state);
+/* Whether any entry has. */
+bool requests_are_consumed(const json_t *status);
 /* New podSetUpdates for a request that is provisioned. */
 json_t *request_updates(const struct request_order *order, const json_t *request);
 

@@ -26,7 +26,7 @@ struct request_site {
     /* Both by attempt, or for Kueue's by their Workload's UID; then by name. */
     json_t *requests;
     json_t *templates;
-    json_t *superseded; /* Names of requests, as keys. */
+    json_t *superseded; /* Ids of requests, as keys. */
     json_t *waiters;    /* Workloads' keys, as keys. */
     json_t *deleting;
 };
@@ -153,9 +153,8 @@ static json_t *first_unclaimed(const struct sites *sites, const char *name, cons
     const struct request_site *site = map_get(&sites->by_name, name);
     JX_EACH_KEY (groups, key, group) {
         JX_EACH_KEY (group, own_name, object) {
-            const char *request = text_or(object_annotation(object, ANNOTATION_REQUEST), own_name);
-            if (!object_deleting(object) &&
-                (json_object_get(site->superseded, request) || !is_claimed(sites, name, object))) {
+            if (!object_deleting(object) && (json_object_get(site->superseded, request_id_of(object)) ||
+                                             !is_claimed(sites, name, object))) {
                 return object;
             }
         }
@@ -438,14 +437,14 @@ void sites_absorb(struct sites *sites, const char *name, json_t *object)
     sites_notice(sites, name);
 }
 
-void sites_supersede(struct sites *sites, const char *name, const char *request, bool superseded)
+void sites_supersede(struct sites *sites, const char *name, const char *id, bool superseded)
 {
     struct request_site *site = site_for(sites, name);
     if (superseded) {
-        json_object_set_new(site->superseded, request, json_true());
+        json_object_set_new(site->superseded, id, json_true());
         sites_notice(sites, name);
     } else {
-        json_object_del(site->superseded, request);
+        json_object_del(site->superseded, id);
     }
 }
 

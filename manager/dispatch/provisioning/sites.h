@@ -27,7 +27,7 @@ enum site_access sites_access(struct sites *sites, const char *name, int64_t sin
 json_t *sites_requests(const struct sites *sites, const char *name, const json_t *workload);
 /* Takes in a request or PodTemplate that was just created. */
 void sites_absorb(struct sites *sites, const char *name, json_t *object);
-/* Says whether another request has taken the place of this one, which is then deleted. */
-void sites_supersede(struct sites *sites, const char *name, const char *request, bool superseded);
+/* Says whether another request has taken the place of the one with this id, which is then deleted. */
+void sites_supersede(struct sites *sites, const char *name, const char *id, bool superseded);
 /* A new path for a request or a PodTemplate; with a NULL name, for its collection. */
 char *site_object_path(const json_t *object, const char *name);

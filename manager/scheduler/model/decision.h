@@ -19,7 +19,7 @@ struct job_id {
 
 enum decision_kind {
     DECISION_BUSY,    /* Nothing yet; ask again. */
-    DECISION_ADMIT,   /* Also the answer to wants_worker. */
+    DECISION_ADMIT,   /* Also the answer to wants_worker and wants_domains. */
     DECISION_PREEMPT, /* Victims count as evicted, and what they free is held for the subject. */
     /* Given once per cause: when the kind of obstacle changes, but not when only the free amounts do. A
      * change from one shortage to another is given once it has lasted five seconds. */

@@ -130,6 +130,8 @@ static bool same_standing(const struct reservation *reservation, const struct up
            (reservation->admitted == given->admitted && reservation->evicted == given->evicted &&
             reservation->unstoppable == given->unstoppable &&
             reservation->wants_worker == update->wants_worker &&
+            reservation->wants_domains == given->wants_domains &&
+            reservation->awaits_nodes == given->awaits_nodes &&
             reservation->ends_by_ms == ends_by_ms(given) &&
             reservation->reserved_ms == given->reserved_wall_ms);
 }
@@ -216,6 +218,8 @@ static void apply(struct scheduler *s, struct job *job, struct update *update)
         job->reservation->evicted = given->evicted;
         job->reservation->unstoppable = given->unstoppable;
         job->reservation->wants_worker = update->wants_worker;
+        job->reservation->wants_domains = given->wants_domains;
+        job->reservation->awaits_nodes = given->awaits_nodes;
         job->reservation->ends_by_ms = ends_by_ms(given);
         reservation_note_stay(s, job->reservation);
         holds_note_job(s, job->reservation);
@@ -238,8 +242,9 @@ void scheduler_put(struct scheduler *s, const struct sched_job *job)
     if (job->placement) {
         update.assignment = assignment_read(s, update.shape, update.local_queue->queue, job->placement);
         update.worker = job->placement->worker;
-        update.wants_worker = job->wants_worker && !update.worker && !job->evicted;
-        if (!update.worker && !job->wants_worker && assignment_has_domains(update.assignment)) {
+        bool wants = job->wants_worker || job->wants_domains;
+        update.wants_worker = wants && !update.worker && !job->evicted;
+        if (!update.worker && !wants && assignment_has_domains(update.assignment)) {
             update.worker = OWN_CLUSTER;
             assignment_need_only_domains(update.assignment);
         }

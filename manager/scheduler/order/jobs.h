@@ -64,6 +64,8 @@ struct reservation {
     bool evicted;
     bool unstoppable;
     bool wants_worker;
+    bool wants_domains; /* The worker that it wants is OWN_CLUSTER. */
+    bool awaits_nodes;
     bool quota_lifted;
     bool room_lifted;
     char *bindings;              /* As JSON text, which is smaller; NULL if not known. */

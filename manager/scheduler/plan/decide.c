@@ -196,7 +196,9 @@ static bool preempts_eagerly(const struct trial *trial)
 
 static enum outcome try_counts(struct trial *trial, const int32_t *counts, struct plan *plan)
 {
-    bool preempts = queue_may_preempt(trial->queue) && is_required(trial->lane);
+    const struct reservation *reservation = trial->lane->head->reservation;
+    bool preempts = queue_may_preempt(trial->queue) && is_required(trial->lane) &&
+                    !(reservation && reservation->awaits_nodes);
     if (preempts && preempts_eagerly(trial)) {
         if (preempt_plan(trial, counts, REACH_QUOTA, plan) && plan->victims.count) {
             return OUTCOME_PREEMPTS;

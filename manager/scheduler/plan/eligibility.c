@@ -27,8 +27,9 @@ bool decide_may_try(const struct trial *trial)
                          queue->inactive);
     } else if (queue->branch.cyclic) {
         explanation_note(trial->why, 0, "ClusterQueue %s is inactive: its cohorts form a cycle", name);
-    } else if (lane->placing && !queue->dispatches) {
-        explanation_note(trial->why, 0, "ClusterQueue %s has no workers", name);
+    } else if (lane->placing && queue->dispatches == lane->head->reservation->wants_domains) {
+        explanation_note(trial->why, 0, "ClusterQueue %s has %s", name,
+                         queue->dispatches ? "workers now" : "no workers");
     } else if (!lane->placing && !namespace_is_selected(trial)) {
         explanation_note(trial->why, 0,
                          "namespace %s does not match the namespaceSelector of ClusterQueue %s",

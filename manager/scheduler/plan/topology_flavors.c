@@ -146,3 +146,20 @@ bool topology_flavors_agree(const struct trial *trial, const struct assignment *
     }
     return true;
 }
+
+bool topology_flavors_lack_nodes_yet(const struct trial *trial, const struct assignment *assignment)
+{
+    const struct queue *queue = trial->queue;
+    /* No nodes are bought in a cluster where Davit could not find them. */
+    if (!queue->provisioned_flavors || trial->lane->placing || trial->lane->head->share != JOB_WHOLE ||
+        queue->workers.at[0]->unavailable) {
+        return false;
+    }
+    ARRAY_EACH (assignment->charges, charge) {
+        if (charge->set >= 0 && assignment->sets[charge->set].topology &&
+            jx_has(queue->provisioned_flavors, charge->flavor->text)) {
+            return true;
+        }
+    }
+    return false;
+}

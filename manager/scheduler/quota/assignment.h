@@ -48,7 +48,8 @@ struct assignment {
     struct queue *queue; /* Kept alive by the reservation, or by the job's LocalQueue. */
     ARRAY(struct charge) charges;
     bool charged;
-    bool has_topology; /* Some set has. */
+    bool has_topology;  /* Some set has. */
+    bool domains_later; /* And it is given only quota for now. */
 
     struct worker_model *worker; /* Where it is placed, or for a proposal where it would be. */
     bool placed;

@@ -127,6 +127,7 @@ struct queue {
     char *inactive;
     bool dispatches;
     bool places_later;
+    json_t *provisioned_flavors;
     enum placement_policy policy;
     ARRAY(struct worker_model *) workers; /* OWN_CLUSTER if it does not dispatch. */
     uint64_t workers_id;                  /* The same for queues with the same list. */

@@ -208,8 +208,25 @@ static const struct script own_rules[] = {
 };
 
 #define OWN LEVELS "worker /; queue q " QUOTA PREEMPTS ";" NODES("/")
+#define PROVISIONED OWN "queue q provisioned: [f], " QUOTA PREEMPTS ";"
 
 static const struct script own_cluster[] = {
+    {"a job whose nodes are to be provisioned gets its quota first, and its domains once they are there",
+     PROVISIONED "job j gpu: 8, pods: 4, " RACK
+                 "; expect j; domains j -; restart; expect -; edit j wants: nodes; expect -;"
+                 "says j the best rack has 24 of 32;" NODE("a4", "/", "b1",
+                                                           "r1") "expect j; domains j a1*1 a2*1 a3*1 a4*1"},
+    {"it preempts for room only if no nodes were asked for",
+     PROVISIONED "job l gpu: 8, pods: 3, " RACK "; expect l; edit l wants: domains; expect l;"
+                 "job j priority: 1, gpu: 8, pods: 3, " RACK "; expect j; edit j wants: nodes; expect -;"
+                 "edit j wants: domains; expect j!l; finish l; expect j; domains j a1*1 a2*1 a3*1"},
+    {"a flavor without the check needs its nodes at once",
+     OWN "queue q provisioned: [g], " QUOTA "; job j gpu: 8, pods: 4, " RACK "; expect -"},
+    {"no nodes are bought where they could not be seen", PROVISIONED
+     "worker / unavailable: is unread; job j gpu: 8, " RACK "; expect -; worker /; expect j; domains j -"},
+    {"domains are not sought on workers that its queue has gained",
+     PROVISIONED "job j gpu: 8, " RACK "; expect j; worker A; queue q workers: [A], " QUOTA
+                 ";" NODE("x", "A", "b1", "r1") "edit j wants: domains; expect -; says j has workers now"},
     {"a queue without workers uses the manager's nodes",
      OWN "job j gpu: 8, pods: 3, pins: [X], " RACK "; job k gpu: 8, pods: 3, " RACK
          "; expect j; domains j a1*1 a2*1 a3*1;"

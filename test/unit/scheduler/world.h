@@ -5,7 +5,7 @@
  *   flavor F   its spec
  *   topology T levels: node labels
  *   cohort C   quota, and its spec                       quota: {F: {cpu: 4 or [nominal, borrow, lend]}}
- *   queue Q    quota or groups, workers, policy, later, inactive, minRunTime, and its spec
+ *   queue Q    quota or groups, workers, policy, later, provisioned, inactive, minRunTime, and its spec
  *   local L    weight, consumed: a LocalQueue of q, which jobs name as `local`; `sample all` samples usage
  *   ns N       its labels
  *   worker W   nodes, amounts, unknown, unavailable, abilities, elastic, overflowAfter in seconds, and pools,
@@ -18,10 +18,10 @@
  *              or `sets`: name, amounts, pods, min, reclaimable, spec, flavors, topology, stretches, once,
  *              optional, withoutRoom, classMissing, cannotPreempt, cannotPreemptWith, mountableOn;
  *              neighbours, and grows: the job whose pods it adds to;
- *              also limit in seconds, requeuedAt, cannotGrow, prefer, maySplit, and newPods: its running pods
- * have just started edit J     the same; changes those fields and puts the job again drop KIND NAME bind J
- * nodes?, quietly?                          binds its pods; quietly does not say where finish J...   requeue
- * J...   advance MS   restart
+ *              also limit in seconds, requeuedAt, cannotGrow, prefer, maySplit, and newPods: its pods are new
+ *   edit J     the same, and wants: true for a worker, or domains, or nodes; puts the job again
+ *   bind J     nodes?, quietly?: binds its pods; quietly does not say where
+ *   drop KIND NAME   finish J...   requeue J...   advance MS   restart
  *
  * and these check:
  *
@@ -33,9 +33,9 @@
  *   why J TEXT       as `says`, for the explanation of this moment
  *   headline J TEXT  the job whose hold is in its way, else its headline, else `-`
  *   prefers J NODES  the nodes of its set "main"
- *   starts J TEXT    in how many seconds, or "unknown", then the jobs that it waits for; nothing without a
- * hold reason J REASON  why J was last preempted waits N          how many waits were given since the last
- * such line
+ *   starts J TEXT    with a hold: in how many seconds, or "unknown", then the jobs that it waits for
+ *   reason J REASON  why J was last preempted
+ *   waits N          how many waits were given since the last such line
  */
 #pragma once
 
