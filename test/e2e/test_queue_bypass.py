@@ -140,6 +140,26 @@ def test_only_its_parents_operator_starts_grows_or_frees_a_child(world):
     assert not world.manager.patch(child, RESUME)["spec"]["suspend"]
 
 
+@pytest.mark.slow
+@pytest.mark.davit(config={"integrations": {"externalFrameworks": ["Study.v1.example.com"]}})
+def test_the_jobs_of_an_external_framework_are_left_to_its_controller(world):
+    queue = world.queue([], quota={"cpu": 0})
+
+    def child_of(kind):
+        manifest = world.job_manifest(queue)
+        manifest["metadata"]["ownerReferences"] = [
+            {"apiVersion": "example.com/v1", "kind": kind, "name": "parent", "uid": "1", "controller": True}]
+        return manifest
+
+    with pytest.raises(ApiError, match="may not update studies"):
+        world.user(EDITS_JOBS).client.create(child_of("Study"))
+    controller = world.user(EDITS_JOBS, {"apiGroups": ["example.com"], "resources": ["studies/status"],
+                                         "verbs": ["update"]})
+    child, other = controller.client.create(child_of("Study")), controller.client.create(child_of("Trial"))
+    world.wait_pending(other)
+    assert not world.manager.refresh(child)["spec"]["suspend"] and not world.workloads(child)
+
+
 def test_a_label_that_a_later_webhook_adds_queues_the_job(world, pods_made, tmp_path):
     with policy_webhook(world, tmp_path, add_queue_label(world.queue([world.bare])), [kinds.HYPER_JOB]):
         job = world.job("", labels={"team": "vision"})

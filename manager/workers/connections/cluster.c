@@ -54,7 +54,7 @@ static void on_own_report(void *arg, const char *text, size_t length)
 
 static void stop_observing(struct cluster *cluster)
 {
-    turn_end(cluster->observing);
+    turnstile_turn_end(cluster->observing);
     if (cluster->observer) {
         observer_free(cluster->observer);
         cluster->observer = NULL;
@@ -181,7 +181,7 @@ static void follow_credentials(struct cluster *cluster, int64_t now_ms)
     if (found || now_ms >= cluster->spare_until_ms) {
         forget_spare_credentials(cluster);
     }
-    if (found && !cluster->link.credentials && !turn_take(cluster->connecting)) {
+    if (found && !cluster->link.credentials && !turnstile_turn_take(cluster->connecting)) {
         return;
     }
     if (found) {
@@ -197,7 +197,7 @@ static void follow_credentials(struct cluster *cluster, int64_t now_ms)
     }
     fault_clear(&fault);
     if (!cluster->link.probe || probe_decided(cluster->link.probe)) {
-        turn_end(cluster->connecting);
+        turnstile_turn_end(cluster->connecting);
     }
 }
 
@@ -289,8 +289,9 @@ static void tend_observer(struct cluster *cluster, const struct worker *worker, 
     if (!worker->reachable || (worker->has_agent && !worker->agent_outdated)) {
         stop_observing(cluster);
     } else if (cluster->observer && worker->fresh) {
-        turn_end(cluster->observing);
-    } else if (!cluster->observer && now_ms >= head_start_ends_ms(cluster) && turn_take(cluster->observing)) {
+        turnstile_turn_end(cluster->observing);
+    } else if (!cluster->observer && now_ms >= head_start_ends_ms(cluster) &&
+               turnstile_turn_take(cluster->observing)) {
         log_info("observing a worker through its kubeconfig", "cluster", cluster->name, "why",
                  worker->agent_outdated ? "its agent is outdated" : "no agent reports");
         cluster->agent = AGENT_MISSED;
@@ -375,8 +376,8 @@ struct cluster *cluster_new(struct clusters *all, const json_t *object)
     *cluster = (struct cluster){
         .all = all,
         .review = timer_new(all->clock, review, cluster),
-        .connecting = turn_new(&all->connecting, all->clock, touch, cluster),
-        .observing = turn_new(&all->observing, all->clock, touch, cluster),
+        .connecting = turnstile_turn_new(&all->connecting, all->clock, touch, cluster),
+        .observing = turnstile_turn_new(&all->observing, all->clock, touch, cluster),
         .link = {.loop = all->options.loop, .guard = all->options.guard, .changed = touch, .arg = cluster},
     };
     cluster->name = map_put(&all->by_name, object_name(object), cluster);
@@ -398,8 +399,8 @@ void cluster_free(struct cluster *cluster)
     stop_delivery(cluster);
     stop_observing(cluster);
     link_clear(&cluster->link);
-    turn_free(cluster->connecting);
-    turn_free(cluster->observing);
+    turnstile_turn_free(cluster->connecting);
+    turnstile_turn_free(cluster->observing);
     timer_free(cluster->review);
     forget_spare_credentials(cluster);
     json_decref(cluster->object);

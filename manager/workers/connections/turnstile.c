@@ -23,7 +23,7 @@ static void enter(struct turnstile_turn *turn)
     timer_start(turn->limit, LONGEST_TURN_MS);
 }
 
-void turn_end(struct turnstile_turn *turn)
+void turnstile_turn_end(struct turnstile_turn *turn)
 {
     struct turnstile *turnstile = turn->turnstile;
     if (turn->state == TURN_WAITING) {
@@ -44,11 +44,11 @@ void turn_end(struct turnstile_turn *turn)
 static void on_limit(void *arg)
 {
     struct turnstile_turn *turn = arg;
-    turn_end(turn);
+    turnstile_turn_end(turn);
     turn->state = TURN_OVERDUE;
 }
 
-bool turn_take(struct turnstile_turn *turn)
+bool turnstile_turn_take(struct turnstile_turn *turn)
 {
     struct turnstile *turnstile = turn->turnstile;
     if (turn->state == TURN_UNWANTED && turnstile->inside < turnstile->width) {
@@ -60,8 +60,8 @@ bool turn_take(struct turnstile_turn *turn)
     return turn->state != TURN_WAITING;
 }
 
-struct turnstile_turn *turn_new(struct turnstile *turnstile, const struct clock *clock, timer_fn *granted,
-                                void *arg)
+struct turnstile_turn *turnstile_turn_new(struct turnstile *turnstile, const struct clock *clock,
+                                          timer_fn *granted, void *arg)
 {
     struct turnstile_turn *turn = NEW(struct turnstile_turn);
     *turn = (struct turnstile_turn){
@@ -69,9 +69,9 @@ struct turnstile_turn *turn_new(struct turnstile *turnstile, const struct clock 
     return turn;
 }
 
-void turn_free(struct turnstile_turn *turn)
+void turnstile_turn_free(struct turnstile_turn *turn)
 {
-    turn_end(turn);
+    turnstile_turn_end(turn);
     timer_free(turn->limit);
     free(turn);
 }

@@ -17,10 +17,10 @@ struct turnstile {
     struct turnstile_turn *waiting;
 };
 
-struct turnstile_turn *turn_new(struct turnstile *turnstile, const struct clock *clock, timer_fn *granted,
-                                void *arg);
-void turn_free(struct turnstile_turn *turn);
+struct turnstile_turn *turnstile_turn_new(struct turnstile *turnstile, const struct clock *clock,
+                                          timer_fn *granted, void *arg);
+void turnstile_turn_free(struct turnstile_turn *turn);
 /* Whether to go ahead. If not, it waits in line, and `granted` tells when to ask again. */
-bool turn_take(struct turnstile_turn *turn);
+bool turnstile_turn_take(struct turnstile_turn *turn);
 /* The work is done, or no longer wanted. */
-void turn_end(struct turnstile_turn *turn);
+void turnstile_turn_end(struct turnstile_turn *turn);

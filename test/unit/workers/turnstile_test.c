@@ -27,8 +27,9 @@ static int line_up(void **state)
     manual_clock_init(&line->clock);
     line->turnstile.width = 2;
     for (size_t i = 0; i < WORKERS; i++) {
-        line->turns[i] = turn_new(&line->turnstile, &line->clock.clock, on_granted, &line->granted[i]);
-        assert_int_equal(turn_take(line->turns[i]), i < 2);
+        line->turns[i] =
+            turnstile_turn_new(&line->turnstile, &line->clock.clock, on_granted, &line->granted[i]);
+        assert_int_equal(turnstile_turn_take(line->turns[i]), i < 2);
     }
     return 0;
 }
@@ -37,7 +38,7 @@ static int disperse(void **state)
 {
     struct line *line = *state;
     for (size_t i = 0; i < WORKERS; i++) {
-        turn_free(line->turns[i]);
+        turnstile_turn_free(line->turns[i]);
     }
     assert_int_equal(line->turnstile.inside, 0);
     free(line);
@@ -47,13 +48,13 @@ static int disperse(void **state)
 static void each_that_ends_lets_in_the_next_that_still_wants(void **state)
 {
     struct line *line = *state;
-    assert_false(turn_take(line->turns[4]));
-    turn_end(line->turns[2]);
-    assert_false(turn_take(line->turns[3]));
-    turn_end(line->turns[0]);
+    assert_false(turnstile_turn_take(line->turns[4]));
+    turnstile_turn_end(line->turns[2]);
+    assert_false(turnstile_turn_take(line->turns[3]));
+    turnstile_turn_end(line->turns[0]);
     assert_memory_equal(line->granted, ((int[]){0, 0, 0, 1, 0}), sizeof line->granted);
-    assert_true(turn_take(line->turns[3]));
-    assert_false(turn_take(line->turns[0]));
+    assert_true(turnstile_turn_take(line->turns[3]));
+    assert_false(turnstile_turn_take(line->turns[0]));
 }
 
 static void workers_that_hang_hold_the_others_up_for_one_turn(void **state)
@@ -61,9 +62,9 @@ static void workers_that_hang_hold_the_others_up_for_one_turn(void **state)
     struct line *line = *state;
     manual_clock_advance(&line->clock, LONGEST_TURN_MS);
     assert_memory_equal(line->granted, ((int[]){0, 0, 1, 1, 0}), sizeof line->granted);
-    assert_true(turn_take(line->turns[0]));
-    turn_end(line->turns[0]);
-    assert_false(turn_take(line->turns[4]));
+    assert_true(turnstile_turn_take(line->turns[0]));
+    turnstile_turn_end(line->turns[0]);
+    assert_false(turnstile_turn_take(line->turns[4]));
 }
 
 int main(void)
