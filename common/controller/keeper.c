@@ -1,5 +1,7 @@
 #include "common/controller/keeper.h"
 
+#include <string.h>
+
 #include "common/base/log.h"
 #include "common/base/object.h"
 #include "common/controller/reconciler.h"
@@ -16,8 +18,9 @@ struct keeper {
     struct cache *cache;
     struct reconciler *reconciler;
     json_t *wanted;
-    json_t *sent;
-    json_t *outcome; /* What the server made of `sent`: it may hold what others have added. */
+    /* These two are text: they are seldom read, and the webhooks' trees would take most of a megabyte. */
+    char *sent;
+    char *outcome; /* What the server made of `sent`: it may hold what others have added. */
     struct repairs repairs;
 };
 
@@ -39,10 +42,11 @@ static bool shows(const json_t *stored, const json_t *model, const json_t *wante
 static bool on_applied(void *arg, UNUSED const char *key, const struct kube_reply *reply)
 {
     struct keeper *keeper = arg;
-    const char *kind = jx_str(keeper->sent, "kind");
-    json_decref(keeper->outcome);
-    keeper->outcome = kube_reply_object(reply);
-    if (!keeper->outcome) {
+    const char *kind = jx_str(keeper->wanted, "kind");
+    json_auto_t *outcome = kube_reply_object(reply);
+    free(keeper->outcome);
+    keeper->outcome = outcome ? jx_dump(outcome) : NULL;
+    if (!outcome) {
         log_warn("cannot register with the API server", "kind", kind, "name", keeper->name, "error",
                  reply->err ? reply->err->message : NULL);
         return false;
@@ -51,8 +55,7 @@ static bool on_applied(void *arg, UNUSED const char *key, const struct kube_repl
     if (repairs_written(&keeper->repairs, clock_now_ms(keeper->clock))) {
         log_warn(RIVAL_WARNING, "kind", kind, "name", keeper->name);
     }
-    json_auto_t *copy = jx_clone(keeper->outcome);
-    cache_absorb(keeper->cache, copy);
+    cache_absorb(keeper->cache, outcome);
     return true;
 }
 
@@ -72,8 +75,11 @@ static void reconcile(void *arg, const char *name)
     }
     json_auto_t *stored = cache_get(keeper->cache, name);
     json_auto_t *wanted = wanted_with_owner(keeper);
-    bool repeats = json_equal(wanted, keeper->sent);
-    if (shows(stored, wanted, wanted) || (repeats && shows(stored, keeper->outcome, wanted))) {
+    AUTO_FREE char *text = jx_dump(wanted);
+    bool repeats = text_is(text, keeper->sent);
+    json_auto_t *outcome =
+        repeats && keeper->outcome ? jx_parse(keeper->outcome, strlen(keeper->outcome), NULL) : NULL;
+    if (shows(stored, wanted, wanted) || shows(stored, outcome, wanted)) {
         return;
     }
     int64_t wait_ms = repeats ? repairs_wait_ms(&keeper->repairs, clock_now_ms(keeper->clock)) : 0;
@@ -81,8 +87,7 @@ static void reconcile(void *arg, const char *name)
         reconciler_touch_after(keeper->reconciler, name, wait_ms);
         return;
     }
-    json_decref(keeper->sent);
-    keeper->sent = json_incref(wanted);
+    text_replace(&keeper->sent, text);
     struct kube_request request = {"PATCH", keeper->apply_path, wanted, "application/apply-patch+yaml"};
     reconciler_call(keeper->reconciler, name, keeper->api, &request, on_applied);
 }
@@ -130,8 +135,8 @@ void keeper_free(struct keeper *keeper)
     reconciler_free(keeper->reconciler);
     cache_free(keeper->cache);
     json_decref(keeper->wanted);
-    json_decref(keeper->sent);
-    json_decref(keeper->outcome);
+    free(keeper->sent);
+    free(keeper->outcome);
     free(keeper->name);
     free(keeper->apply_path);
     free(keeper);

@@ -311,6 +311,13 @@ static void set_pem(CURL *easy, CURLoption option, char *pem)
     }
 }
 
+/* Most connections are watches or idle, and would each keep 34 KB for records. */
+static CURLcode release_tls_buffers(UNUSED CURL *easy, void *context, UNUSED void *arg)
+{
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS);
+    return CURLE_OK;
+}
+
 static void set_tls(const struct http_client *client, CURL *easy)
 {
     if (client->ca_pem || client->insecure) {
@@ -322,6 +329,7 @@ static void set_tls(const struct http_client *client, CURL *easy)
     set_pem(easy, CURLOPT_SSLCERT_BLOB, client->cert_pem);
     set_pem(easy, CURLOPT_SSLKEY_BLOB, client->key_pem);
     curl_easy_setopt(easy, CURLOPT_KEYPASSWD, ""); /* OpenSSL must never ask on the terminal. */
+    curl_easy_setopt(easy, CURLOPT_SSL_CTX_FUNCTION, release_tls_buffers);
     curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
     curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, client->insecure ? 0L : 1L);
     curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, client->insecure || client->verified_name ? 0L : 2L);
@@ -422,6 +430,7 @@ static void set_fixed_options(struct http_transfer *transfer)
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, 10L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_TIMEOUT_MS);
     curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)MAX_IDLE_SECONDS);
+    curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)SSL3_RT_MAX_PLAIN_LENGTH); /* A watch keeps it. */
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L); /* Giving up must not wait for a slow name lookup. */
