@@ -32,12 +32,16 @@ static bool collecting;
 
 static void add_label(struct buffer *out, const char *name, const char *value)
 {
-    buffer_printf(out, "%s=\"", name);
-    for (const char *at = text_or(value, ""); *at; at++) {
-        if (strchr("\\\"\n", *at)) {
-            buffer_add(out, "\\", 1);
+    buffer_add(out, name, strlen(name));
+    buffer_add(out, "=\"", 2);
+    for (const char *at = text_or(value, ""); *at;) {
+        size_t plain = strcspn(at, "\\\"\n");
+        buffer_add(out, at, plain);
+        at += plain;
+        if (*at) {
+            buffer_printf(out, "\\%c", *at == '\n' ? 'n' : *at);
+            at++;
         }
-        buffer_add(out, *at == '\n' ? "n" : at, 1);
     }
     buffer_add(out, "\",", 2);
     text_repair_utf8(out->data);

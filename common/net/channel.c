@@ -6,7 +6,10 @@
 #include "common/net/loop.h"
 
 enum {
-    PIECE_BYTES = 64 << 10
+    PIECE_BYTES = 64 << 10,
+    /* A memory BIO never shrinks, so one that has held more is replaced: a fleet has thousands of
+     * connections. */
+    KEPT_BIO_BYTES = 8 << 10,
 };
 
 /* Checking a signature costs more than serving a request, so a connection remembers the outcome. */
@@ -96,6 +99,9 @@ static void flush_tls(struct channel *channel)
         send_raw(channel, data, (size_t)length);
         (void)BIO_reset(out);
     }
+    if (length > KEPT_BIO_BYTES) {
+        SSL_set0_wbio(channel->ssl, BIO_new(BIO_s_mem()));
+    }
 }
 
 void channel_write(struct channel *channel, const char *data, size_t length)
@@ -125,6 +131,9 @@ static void decrypt(struct channel *channel, const char *data, size_t length)
         if (count > 0) {
             channel->listener->received(channel->arg, plain, (size_t)count);
         } else if (waiting) {
+            if (length > KEPT_BIO_BYTES) {
+                SSL_set0_rbio(channel->ssl, BIO_new(BIO_s_mem()));
+            }
             return;
         } else {
             ERR_clear_error();

@@ -1,5 +1,6 @@
 #include "manager/server/authority.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "common/base/listeners.h"
@@ -220,20 +221,20 @@ static bool mint(const struct authority *authority, enum keyring_side side, stru
     return pki_issue(&signer, &request, pair, err);
 }
 
-static bool is_current(const struct authority *authority, enum keyring_side side, const char *name,
-                       const char *cert_pem)
+/* When it is due for renewal; 0 unless the present signer issued it to this name. */
+static int64_t renewal_ms(const struct authority *authority, enum keyring_side side, const char *name,
+                          const char *cert_pem)
 {
     int64_t start_ms = 0;
     int64_t end_ms = 0;
-    if (!pki_validity(cert_pem, &start_ms, &end_ms) ||
-        end_ms - clock_wall_ms(authority->clock) <= authority->lifetime_ms / 3) {
-        return false;
+    if (!pki_validity(cert_pem, &start_ms, &end_ms)) {
+        return 0;
     }
     STACK_OF(X509) *certs = pki_read_certs(cert_pem);
     AUTO_FREE char *verified =
         pki_verify_client(authority->signer_trusts[side], sk_X509_value(certs, 0), NULL);
     pki_free_certs(certs);
-    return text_is(verified, name);
+    return text_is(verified, name) ? end_ms - authority->lifetime_ms / 3 : 0;
 }
 
 static char *agent_identity_format(const struct agent_identity *agent)
@@ -261,10 +262,21 @@ bool authority_mint_agent(const struct authority *authority, const struct agent_
 }
 
 bool authority_agent_current(const struct authority *authority, const struct agent_identity *agent,
-                             const char *cert_pem)
+                             const struct pki_pair *pair, struct pair_memo *memo)
 {
+    const struct pki_trust *signer = authority->signer_trusts[KEYRING_AGENTS];
+    if (!signer || !pair->cert_pem || !pair->key_pem) {
+        return false;
+    }
     AUTO_FREE char *name = agent_identity_format(agent);
-    return is_current(authority, KEYRING_AGENTS, name, cert_pem);
+    AUTO_FREE char *question =
+        xasprintf("%" PRIu64 " %s %s%s", pki_trust_id(signer), name, pair->cert_pem, pair->key_pem);
+    AUTO_FREE char *digest = text_digest(question, 40);
+    if (text_replace(&memo->digest, digest) || !memo->renewal_ms) {
+        memo->renewal_ms =
+            pki_check_pair(pair, NULL) ? renewal_ms(authority, KEYRING_AGENTS, name, pair->cert_pem) : 0;
+    }
+    return clock_wall_ms(authority->clock) < memo->renewal_ms;
 }
 
 bool authority_mint_replica(const struct authority *authority, enum pki_role role, const json_t *hosts,
@@ -278,7 +290,8 @@ bool authority_mint_replica(const struct authority *authority, enum pki_role rol
 
 bool authority_replica_current(const struct authority *authority, const char *cert_pem)
 {
-    return is_current(authority, KEYRING_REPLICAS, MANAGER_SERVER_NAME, cert_pem);
+    return clock_wall_ms(authority->clock) <
+           renewal_ms(authority, KEYRING_REPLICAS, MANAGER_SERVER_NAME, cert_pem);
 }
 
 const struct pki_trust *authority_agent_trust(const struct authority *authority)

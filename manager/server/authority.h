@@ -44,10 +44,16 @@ bool agent_identity_split(char *text, struct agent_identity *agent);
 
 bool authority_mint_agent(const struct authority *authority, const struct agent_identity *agent,
                           struct pki_pair *pair, struct error *err);
-/* Whether a delivered certificate may stay: it is this agent's, from the present signer, and has more than a
- * third of its life left. Accepts NULL. */
+/* What was last found of a pair: reading and verifying one takes milliseconds. Zeroed at first. */
+struct pair_memo {
+    char *digest;
+    int64_t renewal_ms;
+};
+
+/* Whether a delivered pair may stay: it is whole, this agent's, from the present signer, and has more than a
+ * third of its life left. */
 bool authority_agent_current(const struct authority *authority, const struct agent_identity *agent,
-                             const char *cert_pem);
+                             const struct pki_pair *pair, struct pair_memo *memo);
 
 /* A replica's own certificates: PKI_SERVER for `hosts`, or PKI_CLIENT for calling the leader. */
 bool authority_mint_replica(const struct authority *authority, enum pki_role role, const json_t *hosts,

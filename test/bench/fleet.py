@@ -42,15 +42,23 @@ def _flow(rig: Rig, jobs: int, per_second: int) -> Figures:
     return figures
 
 
-def _restart(rig: Rig, workers: int) -> Figures:
+def _wait_for_snapshots(rig: Rig, simulation: Process, workers: int, after_line: int) -> None:
+    """The simulation is asked first, since polling /metrics several times a second would load the manager."""
+    eventually(lambda: len(set(simulation.log.read_text().splitlines()[after_line:])) >= workers,
+               f"{workers} snapshots", timeout=300)
+    rig.wait_for_agents(workers)
+
+
+def _restart(rig: Rig, simulation: Process, workers: int) -> Figures:
     """The worst moment for the loop: every agent sends its snapshot at once."""
     rig.stop_manager()
     prober = rig.fleet.workspace.process("prober")
     prober.log.unlink()
+    lines = len(simulation.log.read_text().splitlines())
     started = time.monotonic()
     rig.program.start_again()
     start_module(rig, "prober", rig.endpoint.port, rig.webhook_path())
-    rig.wait_for_agents(workers)
+    _wait_for_snapshots(rig, simulation, workers, lines)
     return {"snapshots_s": time.monotonic() - started, "snapshots_cpu_s": rig.cpu_seconds(),
             **_webhook_figures(prober, started, "snapshots_")}
 
@@ -64,11 +72,14 @@ def fleet(workers: int = 100, nodes: int = 1000, jobs: int = 400, per_second: in
             rig.create(rig.kubeconfig_secret(name, rig.manager.kubeconfig_text("simulated", port)),
                        objects.multikueue_cluster(name))
         rig.add_queue(list(ports), cpus=1000, placement="Spread")
-        rig.wait_for_agents(workers)
+        _wait_for_snapshots(rig, simulation, workers, 1)
+        started = time.monotonic()
+        text = rig.endpoint.request("GET", "/metrics").text
+        figures = {"scrape_ms": (time.monotonic() - started) * 1000, "scrape_lines": text.count("\n")}
         assert rig.metric("davit_worker_nodes") == workers * nodes
-        figures = _flow(rig, jobs, per_second)
+        figures.update(_flow(rig, jobs, per_second))
         assert rig.metric("multikueue_workloads_dispatched_total") == jobs, "a Job was started twice"
         peak_mb = meters.peak_mb(rig.program)
-        figures.update(_restart(rig, workers))
+        figures.update(_restart(rig, simulation, workers))
         meters.pid_of(simulation)
         return {"manager_peak_mb": max(peak_mb, meters.peak_mb(rig.program)), **figures}

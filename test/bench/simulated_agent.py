@@ -67,6 +67,7 @@ class SimulatedAgent:
         self._changes: dict[str, Json] = {"nodes": {}, "attempts": {}}
         self._news = asyncio.Event()
         self._pages: list[str] = []
+        self._snapshot_sent = False
         self._head: Json = {"version": 1, "level": 3, "reporter": name, "number": 0, "starting": True}
 
     def set_attempt(self, name: str, attempt: Optional[Json]) -> None:
@@ -120,6 +121,9 @@ class SimulatedAgent:
                 self._head.update(session=reply.get("session"), number=0)
                 if self._head["session"]:
                     continue
+            if self._snapshot_sent and self._head["number"]:
+                print(self.name, flush=True)
+            self._snapshot_sent = False
             if not self._pages:
                 with contextlib.suppress(asyncio.TimeoutError):
                     await asyncio.wait_for(self._news.wait(), HEARTBEAT_SECONDS)
@@ -142,5 +146,6 @@ class SimulatedAgent:
         if self._pages:
             report["more"] = True
         else:
+            self._snapshot_sent = True
             report["attempts"], self._changes["attempts"] = self._changes["attempts"], {}
         return f'{dump(report)[:-1]},"nodes":{{{page}}}}}'

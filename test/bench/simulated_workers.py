@@ -1,6 +1,7 @@
 """Many workers in one process. Usage: simulated_workers.py FLEET_DIRECTORY NODES PORT...
 
 Each port answers the few calls that a manager makes to a worker whose agent reports. A copy runs for two seconds.
+It prints a worker's name whenever the manager has taken its snapshot.
 """
 
 import asyncio

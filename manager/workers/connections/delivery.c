@@ -23,8 +23,7 @@ struct delivery {
     bool check_again;
     bool agent_reports;
     unsigned failures;
-    /* Digest of the certificate and key last found to belong together, which is slow to check. */
-    char *paired;
+    struct pair_memo pair_memo;
     char *other_origin; /* Of a Secret that is not ours. */
     struct fault fault;
 };
@@ -96,23 +95,11 @@ static void put_value(json_t *data, const char *key, const char *value)
     json_object_set_new(data, key, json_string(encoded));
 }
 
-static bool belong_together(struct delivery *delivery, const struct pki_pair *pair)
-{
-    AUTO_FREE char *both = xasprintf("%s%s", pair->cert_pem, pair->key_pem);
-    AUTO_FREE char *digest = text_digest(both, 40);
-    if (!text_is(digest, delivery->paired) && !pki_check_pair(pair, NULL)) {
-        return false;
-    }
-    text_replace(&delivery->paired, digest);
-    return true;
-}
-
 static json_t *wanted_data(struct delivery *delivery, const json_t *stored, struct error *err)
 {
     const struct delivery_options *options = &delivery->options;
     AUTO_PKI_PAIR pair = {secret_value(stored, AGENT_KEY_CERT), secret_value(stored, AGENT_KEY_KEY)};
-    if (!pair.key_pem || !authority_agent_current(options->authority, &options->agent, pair.cert_pem) ||
-        !belong_together(delivery, &pair)) {
+    if (!authority_agent_current(options->authority, &options->agent, &pair, &delivery->pair_memo)) {
         pki_pair_clear(&pair);
         if (!authority_mint_agent(options->authority, &options->agent, &pair, err)) {
             return NULL;
@@ -249,7 +236,7 @@ void delivery_free(struct delivery *delivery)
         kube_cancel(delivery->call);
         timer_free(delivery->timer);
         fault_clear(&delivery->fault);
-        free(delivery->paired);
+        free(delivery->pair_memo.digest);
         free(delivery->other_origin);
         free(delivery);
     }
