@@ -131,8 +131,7 @@ static void decide_unadmitted(const struct workload_view *view, json_t *status, 
     AUTO_FREE char *for_nodes = text_or(asked, NULL) && !text_is(asked, CHECK_WAS_RESET)
                                     ? xasprintf("Waiting for nodes: %s", asked)
                                     : NULL;
-    bool awaits_domains =
-        !view->owner->delegated && !view->route.dispatch_check && placement_awaits_domains_in(status);
+    bool awaits_domains = !view->owner->delegated && placement_awaits_domains_in(status);
     struct error conflict = {0};
     if (!status_checks_ready(status, &view->route)) {
         message = text_or(for_nodes, "Waiting for its admission checks to be Ready");

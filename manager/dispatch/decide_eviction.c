@@ -173,6 +173,10 @@ bool decide_eviction(const struct workload_view *view, json_t *status, struct wo
         (admitted || (view->route.checks_known && !view->route.dispatch_check))) {
         return evict(view, status, "QueueChanged", "Its ClusterQueue no longer dispatches to workers");
     }
+    if (!view->owner->delegated && view->route.dispatch_check && placement_awaits_domains_in(status) &&
+        !placed) {
+        return evict(view, status, "QueueChanged", "Its ClusterQueue has begun to dispatch to workers");
+    }
     return admitted &&
            (evict_for_time_limit(view, status, step) || decide_foreign_timeout(view, status, step) ||
             (placed && evict_for_worker(view, status, step)) ||

@@ -9,7 +9,6 @@
 #include "manager/catalog/topologies.h"
 #include "manager/dispatch/adopt/adopt.h"
 #include "manager/dispatch/internal.h"
-#include "manager/dispatch/provisioning/request.h"
 #include "manager/dispatch/volumes.h"
 #include "manager/workload/pod_set_updates.h"
 #include "manager/workload/time_limit.h"
@@ -128,6 +127,7 @@ void demand_count(const struct reconcile *reconcile, struct demand *demand)
             .cannot_preempt = needs_gang_scheduler(&reconcile->owner->needs),
             /* A HyperJob's part runs under Volcano wherever there is one. */
             .cannot_preempt_with = reconcile->owner->group ? ABILITY_VOLCANO_JOBS : NULL,
+            .provisioned = provisioning_covers(reconcile, pod_set),
             .stretches = text_is(reconcile->owner->stretching_set, name),
             .once = jx_has(reconcile->owner->once_sets, name),
             .neighbours = json_object_get(reconcile->owner->neighbours, name),
@@ -363,7 +363,7 @@ void demand_feed(const struct reconcile *reconcile, const struct demand *demand,
         job.unstoppable = stranded || adopt_leaves_alone(&reconcile->view);
         job.wants_worker = standing == STANDING_WANTS_WORKER;
         job.wants_domains = standing == STANDING_WANTS_DOMAINS;
-        job.awaits_nodes = job.wants_domains && requests_are_consumed(status);
+        job.awaits_nodes = job.wants_domains && provisioning_awaits_nodes(reconcile);
     } else if (standing == STANDING_DECIDED) {
         job.placement = reconcile->view.decision;
         job.reserved_wall_ms = reconcile->view.wall_ms;

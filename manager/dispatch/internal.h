@@ -272,6 +272,10 @@ void provisioning_view_clear(struct workload_view *view);
 /* Creates the next object of a request that is missing. Returns whether that is the reconcile's step. */
 bool provisioning_send(const struct reconcile *reconcile);
 void provisioning_end(struct dispatch *dispatch, struct provisioning *provisioning);
+/* Whether a check of a queue without workers would ask for this pod set's nodes. */
+bool provisioning_covers(const struct reconcile *reconcile, const json_t *pod_set);
+/* Whether nodes were granted so lately that they may still be starting. */
+bool provisioning_awaits_nodes(const struct reconcile *reconcile);
 /* For an eviction because nodes did not come: its worker is not trusted with its flavors for a time. */
 void provisioning_set_back(const struct reconcile *reconcile);
 /* New values for sched_job.cannot_grow, or NULL: for a waiting job, and for a running one's further pods. */

@@ -143,8 +143,9 @@ struct sched_pod_set {
     /* NULL, or by worker: for each of its volumes that not every node can mount, the node selector terms of
      * those that can. */
     const json_t *mountable_on;
-    bool class_missing;              /* The manager lacks a class that the template names. */
-    bool cannot_preempt;             /* Its scheduler does not preempt by priority. */
+    bool class_missing;  /* The manager lacks a class that the template names. */
+    bool cannot_preempt; /* Its scheduler does not preempt by priority. */
+    bool provisioned;    /* In one of its queue's provisioned_flavors, nodes would be asked for it. */
     const char *cannot_preempt_with; /* NULL, or an ability: on workers that have it, the same holds. */
     bool stretches;                  /* In a job that splits: `count` is the most it can have in total. */
     bool once; /* In a job that splits: only in piece 0. Other sets are in every piece. */

@@ -109,8 +109,7 @@ static inline struct trial trial_of(struct scheduler *s, struct lane *lane, stru
 /* The proposal may be NULL, which counts as one without a topology. */
 static inline bool trial_needs_room(const struct trial *trial, const struct assignment *assignment)
 {
-    bool needs_domains = assignment && assignment->has_topology && !assignment->domains_later;
-    return (trial->queue->dispatches || needs_domains) && !trial->ignores_room;
+    return (trial->queue->dispatches || (assignment && assignment->has_topology)) && !trial->ignores_room;
 }
 
 /* Flavors. */

@@ -6,9 +6,10 @@ from harness import Kind, condition, consistently, eventually, kinds
 from harness.crds import upstream
 from harness.hyperjobs import OPEN, drain, hyperjob, replicated, task
 from harness.views import output, wait_read_api
+from localfleet import objects
 from localfleet.cluster import GPU
 from queueing import assignment, evictions, priority, status
-from racks import POOL as RACKED, in_one_rack, nodes_by_rank, racked_queue, racks
+from racks import POOL as RACKED, RACK, REQUIRED, asking, in_one_rack, nodes_by_rank, racked_queue, racks
 
 GROUP = "autoscaling.x-k8s.io"
 REQUEST, TEMPLATE = Kind(f"{GROUP}/v1", "ProvisioningRequest"), Kind("v1", "PodTemplate")
@@ -261,3 +262,31 @@ def test_a_job_that_needs_a_rack_gets_it_among_the_nodes_that_its_request_brings
     assert nodes_by_rank(world, job) == ["new0", "new0"]
     assert assignment(world, job)["delayedTopologyRequest"] == "Ready"
     assert not evictions(world, low) and not evictions(world, job)
+
+
+@pytest.mark.slow
+@pytest.mark.davit("--start-deadline=4s")
+def test_a_job_whose_nodes_do_not_come_preempts_for_a_rack_and_leaves_a_queue_that_gains_workers(world):
+    manager = world.manager
+    world.nodes(manager, *racks(old=2))
+    world.davit.enable_extra("local-topology")
+    check = provisioning_check(world, managedResources=[GPU])
+    queue = racked_queue(world, [], checks=[check], preemption={"withinClusterQueue": "LowerPriority"})
+    low = world.job(cpu=30, pods=2)
+    world.wait_condition(world.workload(low), "Admitted")
+    world.wait_pending(world.job(cpu=40), "too small")
+
+    manifest = world.job_manifest(cpu=30, gpu=8, completionMode="Indexed", labels=priority(world, 10))
+    job = manager.create(asking(manifest, {REQUIRED: RACK}))
+    answer(manager, wait_requests(world, RACKED[POOL], [1], manager)[0], "Provisioned")
+    assert nodes_by_rank(world, job)
+    assert evictions(world, low) == {"Preempted": 1}
+
+    late = in_one_rack(world)
+    wait_requests(world, RACKED[POOL], [1, 4], manager)
+    for obj in objects.dispatch_check(queue, [world.worker1.name], None):
+        manager.create(obj)
+    manager.patch(kinds.CLUSTER_QUEUE.new(queue), {"spec": {"admissionChecksStrategy": {"admissionChecks": [
+        {"name": check}, {"name": queue}]}}})
+    world.wait_event(late, "QueueChanged")
+    assert manager.refresh(late)["spec"]["suspend"]

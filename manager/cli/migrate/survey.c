@@ -85,7 +85,10 @@ static void survey_workload(struct kueue_survey *survey, const json_t *workload)
              "elastic jobs by workload slices are absent: these could not be resized");
     }
     JX_EACH (jx_get(workload, "status.admission.podSetAssignments"), assignment) {
-        if (jx_get(assignment, "topologyAssignment") && !workload_cluster(workload)) {
+        /* Under MultiKueue too it is Pending, until a worker is chosen. */
+        bool awaits_nodes = jx_is(assignment, "delayedTopologyRequest", "Pending") &&
+                            !jx_get(workload, "status.nominatedClusterNames");
+        if ((jx_get(assignment, "topologyAssignment") || awaits_nodes) && !workload_cluster(workload)) {
             find(survey, false, workload,
                  "topology on the manager cluster's own nodes needs the rights in "
                  "deploy/manager/extras/local-topology.yaml");

@@ -2,6 +2,7 @@
  */
 #include <sys/param.h>
 
+#include "common/base/timestamp.h"
 #include "common/kinds/hooks.h"
 #include "manager/dispatch/copy/calls.h"
 #include "manager/dispatch/provisioning/setbacks.h"
@@ -151,13 +152,17 @@ static struct check_question question_about(const struct check_inquiry *inquiry,
                                        (json_array_size(route->workers) > 1 || has_other_flavors(route))};
 }
 
+static int64_t patience_ms(const struct reconcile *reconcile)
+{
+    int64_t deadline_ms = reconcile->view.settings->start_deadline_ms;
+    return deadline_ms > 0 ? deadline_ms : DEFAULT_PATIENCE_MS;
+}
+
 /* Whether the start deadline has passed since *since_ms, which is set to now if it is 0. */
 static bool is_overdue(const struct reconcile *reconcile, int64_t *since_ms)
 {
-    int64_t patience_ms = reconcile->view.settings->start_deadline_ms;
     *since_ms = *since_ms ? *since_ms : reconcile->view.now_ms;
-    int64_t left_ms =
-        *since_ms + (patience_ms > 0 ? patience_ms : DEFAULT_PATIENCE_MS) - reconcile->view.now_ms;
+    int64_t left_ms = *since_ms + patience_ms(reconcile) - reconcile->view.now_ms;
     if (left_ms > 0) {
         reconcile_again(reconcile, left_ms);
     }
@@ -274,6 +279,7 @@ static struct check_answer answer_waiting(const struct check_inquiry *inquiry)
         ask(inquiry, counts);
         return answer_later(inquiry);
     }
+    json_array_clear(provisioning->unsent);
     question.overdue = question.request && is_overdue(reconcile, &provisioning->seen_ms);
     return check_answer(&question);
 }
@@ -404,6 +410,35 @@ void provisioning_observe(struct reconcile *reconcile)
                              has_other_flavors(&view->route) && needs_new_nodes(reconcile);
 }
 
+bool provisioning_covers(const struct reconcile *reconcile, const json_t *pod_set)
+{
+    const struct route *route = &reconcile->view.route;
+    JX_EACH (route->dispatch_check
+                 ? NULL
+                 : jx_get(route->cluster_queue, "spec.admissionChecksStrategy.admissionChecks"),
+             entry) {
+        const char *check = jx_str(entry, "name");
+        if (check_provisions(route->catalog, check) &&
+            request_covers(provisioning_config_of(route->catalog, check), pod_set)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool provisioning_awaits_nodes(const struct reconcile *reconcile)
+{
+    JX_EACH (jx_get(reconcile->workload, "status.admissionChecks"), stored) {
+        int64_t left_ms = timestamp_parse(jx_str(stored, "lastTransitionTime")) + patience_ms(reconcile) -
+                          reconcile->view.wall_ms;
+        if (request_consumed(stored) && left_ms > 0) {
+            reconcile_again(reconcile, left_ms);
+            return true;
+        }
+    }
+    return false;
+}
+
 void provisioning_view_clear(struct workload_view *view)
 {
     for (size_t i = 0; i < view->answer_count; i++) {
@@ -429,17 +464,21 @@ static bool on_created(void *arg, const char *key, const struct kube_reply *repl
         }
         return true;
     }
-    text_replace(&provisioning->fault, reply->err && code != ERROR_EXISTS ? reply->err->message : NULL);
-    if (!created && code != ERROR_EXISTS) {
+    /* A request of its name may be an earlier one that has yet to go. If it is the one wanted, a list shows
+     * that. */
+    bool name_taken = code == ERROR_EXISTS && json_array_size(provisioning->unsent) == 1;
+    bool failed = !created && (code != ERROR_EXISTS || name_taken);
+    text_replace(&provisioning->fault, failed && reply->err ? reply->err->message : NULL);
+    if (name_taken) {
+        sites_doubt(dispatch->sites, provisioning->site);
+    }
+    if (failed) {
         return reconciler_back_off(dispatch->reconciler, key);
     }
     json_array_remove(provisioning->unsent, 0);
     provisioning->seen_ms = 0;
     if (created) {
         sites_absorb(dispatch->sites, provisioning->site, created);
-    } else if (!json_array_size(provisioning->unsent)) {
-        sites_doubt(dispatch->sites, provisioning->site);
-        return reconciler_back_off(dispatch->reconciler, key);
     }
     return true;
 }

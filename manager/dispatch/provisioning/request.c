@@ -76,8 +76,9 @@ const char *request_id_of(const json_t *object)
 /* Beside its Workload it has the name that Kueue would give it, by which other programs find it. */
 static char *name_for(const struct request_order *order, const char *id)
 {
+    const json_t *state = jx_find(jx_get(order->workload, "status.admissionChecks"), "name", order->check);
     AUTO_FREE char *name = xasprintf("%s-%s-%lld", object_name(order->workload), order->check,
-                                     (long long)workload_evictions(order->workload) + 1);
+                                     (long long)(int32_t)jx_int(state, "retryCount", 0) + 1);
     return xstrdup(workload_cluster(order->workload) || strlen(name) > MAX_NAME_LENGTH ? id : name);
 }
 
@@ -283,16 +284,6 @@ const char *request_consumed(const json_t *check_state)
 {
     return json_string_value(
         json_object_get(jx_get(check_state, "podSetUpdates.0.annotations"), ANNOTATION_CONSUMES));
-}
-
-bool requests_are_consumed(const json_t *status)
-{
-    JX_EACH (jx_get(status, "admissionChecks"), check) {
-        if (request_consumed(check)) {
-            return true;
-        }
-    }
-    return false;
 }
 
 json_t *request_updates(const struct request_order *order, const json_t *request)

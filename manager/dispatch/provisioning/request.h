@@ -47,8 +47,6 @@ bool request_is_inherited(const json_t *request, const json_t *workload);
 json_t *request_size(const json_t *request);
 /* The name of the request that a Ready entry of status.admissionChecks has the pods consume; or NULL. */
 const char *request_consumed(const json_t *check_state);
-/* Whether any entry has. */
-bool requests_are_consumed(const json_t *status);
 /* New podSetUpdates for a request that is provisioned. */
 json_t *request_updates(const struct request_order *order, const json_t *request);
 

@@ -29,6 +29,7 @@ static struct pod_set set_from(struct scheduler *s, const struct sched_pod_set *
         .name = xstrdup(text_or(given->name, "main")),
         .count = count,
         .min_count = given->min_count > 0 ? LESSER(given->min_count, count) : count,
+        .provisioned = given->provisioned,
         .stretches = given->stretches,
         .once = given->once && !given->stretches,
         .usual = admitted_from(
@@ -124,8 +125,9 @@ static char *key_of(const struct shape *shape)
     buffer_printf(&key, "%s %llu %s=%lld\n", shape->tenant->name, (unsigned long long)shape->rules->id,
                   shape->split_resource ? shape->split_resource->text : "", (long long)shape->split_total);
     for (const struct pod_set *set = shape->sets; set < shape->sets + shape->set_count; set++) {
-        buffer_printf(&key, "%s %d %d %d%d %llx %s", set->name, set->count, set->min_count, set->stretches,
-                      set->once, (unsigned long long)set->id, set->template ? set->template->text : "");
+        buffer_printf(&key, "%s %d %d %d%d%d %llx %s", set->name, set->count, set->min_count,
+                      set->provisioned, set->stretches, set->once, (unsigned long long)set->id,
+                      set->template ? set->template->text : "");
         if (set->topology.id) {
             buffer_printf(&key, " %llx", (unsigned long long)set->topology.id);
         }

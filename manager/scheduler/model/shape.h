@@ -19,6 +19,7 @@ struct pod_set {
     char *name;
     int32_t count;     /* Less the reclaimable. */
     int32_t min_count; /* At most count. */
+    bool provisioned;
     bool stretches;
     bool once;
     struct admitted_pod usual; /* By the manager's own rules. */

@@ -202,7 +202,8 @@ bool hold_lets_backfill(struct scheduler *s, struct lane *holder, const struct l
         return true;
     }
     /* No limit covers the time that other admission checks take. */
-    if (!limit_ms || (lane->local_queue->queue->places_later && !lane->placing)) {
+    const struct queue *queue = lane->local_queue->queue;
+    if (!limit_ms || ((queue->places_later || queue->provisioned_flavors) && !lane->placing)) {
         return false;
     }
     forecast_all(s, holder);

@@ -232,10 +232,10 @@ static bool probe(struct search *search, bool whole)
         search->lacked_room = true;
         return false;
     }
+    topology_flavors_await_nodes(trial, assignment);
     for (uint32_t set = 0; !trial->queue->dispatches && set < assignment->shape->set_count; set++) {
         assignment->sets[set].needs_no_room = !assignment->sets[set].topology;
     }
-    assignment->domains_later = topology_flavors_lack_nodes_yet(trial, assignment);
     bool needs_room = trial_needs_room(trial, assignment);
     bool needs_victims = search->worst != MODE_FIT && !trial->ignores_quota;
     /* An earlier choice of flavors may have had one. */

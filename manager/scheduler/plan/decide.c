@@ -13,7 +13,7 @@ static void admit_part(struct scheduler *s, const struct plan_part *part, bool k
                        struct decision *decision)
 {
     struct job *job = part->job;
-    if (!keeps_worker) {
+    if (!keeps_worker || part->assignment->domains_later) {
         seating_leave(s, part->assignment);
     }
     if (!domains_pin(s, part->assignment)) {

@@ -147,19 +147,53 @@ bool topology_flavors_agree(const struct trial *trial, const struct assignment *
     return true;
 }
 
-bool topology_flavors_lack_nodes_yet(const struct trial *trial, const struct assignment *assignment)
+static bool is_in_provisioned_flavor(const struct trial *trial, const struct assignment *assignment,
+                                     int32_t set)
 {
-    const struct queue *queue = trial->queue;
-    /* No nodes are bought in a cluster where Davit could not find them. */
-    if (!queue->provisioned_flavors || trial->lane->placing || trial->lane->head->share != JOB_WHOLE ||
-        queue->workers.at[0]->unavailable) {
-        return false;
-    }
     ARRAY_EACH (assignment->charges, charge) {
-        if (charge->set >= 0 && assignment->sets[charge->set].topology &&
-            jx_has(queue->provisioned_flavors, charge->flavor->text)) {
+        if (set >= 0 && charge->set == set &&
+            jx_has(trial->queue->provisioned_flavors, charge->flavor->text)) {
             return true;
         }
     }
     return false;
+}
+
+static bool will_ask_for_nodes(const struct trial *trial, const struct assignment *assignment)
+{
+    /* No nodes are bought in a cluster where Davit could not find them. */
+    if (trial->lane->placing || trial->lane->head->share != JOB_WHOLE ||
+        trial->queue->workers.at[0]->unavailable) {
+        return false;
+    }
+    for (uint32_t set = 0; set < assignment->shape->set_count; set++) {
+        if (assignment->shape->sets[set].provisioned && assignment_pods(assignment, set) &&
+            is_in_provisioned_flavor(trial, assignment, (int32_t)set)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void topology_flavors_await_nodes(const struct trial *trial, struct assignment *assignment)
+{
+    if (!trial->queue->provisioned_flavors) {
+        return;
+    }
+    bool asks = will_ask_for_nodes(trial, assignment);
+    assignment->has_topology = assignment->domains_later = false;
+    for (uint32_t i = 0; i < assignment->shape->set_count; i++) {
+        struct assigned_set *set = &assignment->sets[i];
+        /* A set that no node is asked for, such as a leader, may still run on those of the others. */
+        set->lacks_nodes_yet =
+            asks && set->topology &&
+            (is_in_provisioned_flavor(trial, assignment, (int32_t)i) ||
+             is_in_provisioned_flavor(trial, assignment, assignment->shape->sets[i].partner));
+        if (set->lacks_nodes_yet) {
+            set->topology = NULL;
+            set->topology_id = 0;
+        }
+        assignment->domains_later |= set->lacks_nodes_yet;
+        assignment->has_topology |= set->topology != NULL;
+    }
 }

@@ -53,7 +53,7 @@ struct placement *assignment_placement(const struct assignment *assignment)
         struct pod_set_placement *set =
             placement_add_set(placement, assignment->shape->sets[i].name, assigned->count);
         set->topology = topology_assignment_copy(&assigned->domains);
-        set->awaits_domains = assignment->domains_later && assigned->topology;
+        set->awaits_domains = assignment->domains_later && (assigned->topology || assigned->lacks_nodes_yet);
         ARRAY_EACH (assignment->charges, charge) {
             if (charge->set == (int32_t)i) {
                 placement_add_usage(set, charge->resource->text, charge->flavor->text, charge->amount);

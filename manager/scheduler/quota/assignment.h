@@ -35,9 +35,10 @@ struct assigned_set {
     int32_t bound_inside;
     bool strays_counted;
     int32_t seated;
-    bool needs_no_room;                   /* On OWN_CLUSTER, for lack of a topology. */
-    uint64_t filter_id;                   /* Of its filter together with its flavors. */
-    const struct topology *topology;      /* Its flavor's, or NULL. Kept up only while it is placed. */
+    bool needs_no_room;              /* On OWN_CLUSTER, for lack of a topology. */
+    bool lacks_nodes_yet;            /* They are to be provisioned, so it counts as having no topology. */
+    uint64_t filter_id;              /* Of its filter together with its flavors. */
+    const struct topology *topology; /* Its flavor's, or NULL. Kept up only while it is placed. */
     const struct topology *idle_topology; /* In place of that, while it has no pods. */
     uint64_t topology_id;                 /* Of that together with its request; or 0. */
     struct topology_assignment domains;   /* Absent until it is given. */
@@ -49,7 +50,7 @@ struct assignment {
     ARRAY(struct charge) charges;
     bool charged;
     bool has_topology;  /* Some set has. */
-    bool domains_later; /* And it is given only quota for now. */
+    bool domains_later; /* Some set lacks its nodes yet, so the job is given only quota for now. */
 
     struct worker_model *worker; /* Where it is placed, or for a proposal where it would be. */
     bool placed;

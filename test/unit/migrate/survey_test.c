@@ -45,6 +45,9 @@ static const struct row {
     {"a topology on the manager's own nodes",
      OBJECT("Workload", "status: {admission: {podSetAssignments: [{topologyAssignment: {}}]}}"),
      "local-topology.yaml", false},
+    {"a topology whose nodes are being provisioned",
+     OBJECT("Workload", "status: {admission: {podSetAssignments: [{delayedTopologyRequest: Pending}]}}"),
+     "local-topology.yaml", false},
     {"an elastic job",
      "{apiVersion: " KUEUE_API
      ", kind: Workload, metadata: {annotations: {kueue.x-k8s.io/elastic-job: 'true'}}}",

@@ -220,6 +220,22 @@ static const struct script own_cluster[] = {
      PROVISIONED "job l gpu: 8, pods: 3, " RACK "; expect l; edit l wants: domains; expect l;"
                  "job j priority: 1, gpu: 8, pods: 3, " RACK "; expect j; edit j wants: nodes; expect -;"
                  "edit j wants: domains; expect j!l; finish l; expect j; domains j a1*1 a2*1 a3*1"},
+    {"a job that no nodes would be asked for needs them at once",
+     PROVISIONED "job j gpu: 8, pods: 4, unmanaged: true, " RACK "; job k gpu: 8, unmanaged: true, " RACK
+                 "; expect k; domains k c1*1"},
+    {"its leader may run on the nodes of its workers",
+     PROVISIONED "job j sets: [{name: l, cpu: 9, unmanaged: true, " RACK "}, {name: w, gpu: 8, pods: 4, " RACK
+                 "}]; expect j; domains j - | -"},
+    {"but a set in a flavor without the check needs room first", OWN
+     "flavor g topologyName: t; queue q provisioned: [f], groups: [{f: {gpu: 999}}, {g: {cpu: 999}}];"
+     "job j sets: [{name: l, cpu: 9, " RACK "}, {name: w, gpu: 8, pods: 4, " RACK "}]; expect -;" NODE_WITH(
+         "d1", "/", "b3", "r1", "cpu: 9") "expect j:g; domains j - | -; edit j wants: nodes; expect "
+                                          "-;" NODE("a4", "/", "b1", "r1") "expect j:g; domains j d1*1 | "
+                                                                           "a1*1 a2*1 a3*1 a4*1"},
+    {"a job that may wait for nodes does not use the quota that is held for a starving one",
+     OWN "queue q provisioned: [f], quota: {f: {gpu: 16}}; job l gpu: 8; expect l; job j gpu: 8, pods: 2; "
+         "expect -;"
+         "advance 300001; expect -; job k gpu: 8, limit: 60; expect -; finish l; expect j"},
     {"a flavor without the check needs its nodes at once",
      OWN "queue q provisioned: [g], " QUOTA "; job j gpu: 8, pods: 4, " RACK "; expect -"},
     {"no nodes are bought where they could not be seen", PROVISIONED

@@ -186,6 +186,7 @@ static void put(const struct world *world, const char *key)
             .class_missing = jx_true(set, "classMissing"),
             .cannot_preempt_with = jx_str(set, "cannotPreemptWith"),
             .mountable_on = jx_get(set, "mountableOn"),
+            .provisioned = !jx_true(set, "unmanaged"),
             .cannot_preempt = jx_true(set, "cannotPreempt"),
             .requests = json_array_get(requests, JX_INDEX(set)),
             .runs_in = tie(world, &ties[JX_INDEX(set)], set),

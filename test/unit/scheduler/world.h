@@ -17,7 +17,7 @@
  *   job J      queue, ns, priority, at, pins, needs, avoid, disfavour, blocked, group, split, and one pod set
  *              or `sets`: name, amounts, pods, min, reclaimable, spec, flavors, topology, stretches, once,
  *              optional, withoutRoom, classMissing, cannotPreempt, cannotPreemptWith, mountableOn;
- *              neighbours, and grows: the job whose pods it adds to;
+ *              unmanaged, neighbours, and grows: the job whose pods it adds to;
  *              also limit in seconds, requeuedAt, cannotGrow, prefer, maySplit, and newPods: its pods are new
  *   edit J     the same, and wants: true for a worker, or domains, or nodes; puts the job again
  *   bind J     nodes?, quietly?: binds its pods; quietly does not say where
