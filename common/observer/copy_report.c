@@ -57,6 +57,7 @@ static struct pod_summary read_pods(const json_t *given)
         .progress = jx_int(given, "progress", 0),
         .failures = jx_int(given, "failures", 0),
         .restarts = jx_int(given, "restarts", 0),
+        .oldest_created_ms = jx_int(given, "oldestCreatedMs", 0),
         .mean_created_ms = jx_int(given, "meanCreatedMs", 0),
     };
     pods.problems = pods.problem_count ? xcalloc(pods.problem_count, sizeof(*pods.problems)) : NULL;

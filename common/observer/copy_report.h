@@ -55,6 +55,7 @@ struct pod_summary {
     int64_t progress;          /* Changes when a Pod first becomes ready, or succeeds. */
     int64_t failures;          /* Failed or vanished Pods and restarts, after which controllers back off. */
     int64_t restarts;          /* Of the containers of those that live and are not terminating. */
+    int64_t oldest_created_ms; /* Of the live ones, until there is progress; else 0. */
     int64_t
         mean_created_ms; /* Of the live ones, by the worker's clock, once some other has succeeded; else 0. */
 };

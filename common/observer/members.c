@@ -338,6 +338,7 @@ json_t *members_summary(const struct observed_attempt *attempt, const char *name
     int live = 0;
     int unbound = 0;
     int64_t created_s = 0;
+    int64_t oldest_ms = 0;
     int64_t restarts = 0;
     for (const struct member *member = attempt->members; member; member = member->next) {
         if (!text_is(member->namespace, namespace)) {
@@ -357,6 +358,7 @@ json_t *members_summary(const struct observed_attempt *attempt, const char *name
         live++;
         restarts += member->state == POD_TERMINATING ? 0 : member->counted_restarts;
         created_s += member->created_ms / 1000;
+        oldest_ms = live == 1 ? member->created_ms : MIN(oldest_ms, member->created_ms);
         count(sets, member->set);
         if (!member->node) {
             unbound++;
@@ -368,14 +370,15 @@ json_t *members_summary(const struct observed_attempt *attempt, const char *name
         count(json_object_get(nodes, member->set), member->node);
     }
     add_warnings(problems, attempt, live, unbound);
-    return json_pack("{si so so si so so so* so* so* so* so* so* so* so* so* so* so*}", "live", live, "bound",
-                     bound, "nodes", nodes, "unbound", unbound, "problems", problems, "sets", sets, "ready",
-                     unless_zero(in[POD_READY]), "blocked", unless_zero(in[POD_BLOCKED]), "terminating",
-                     unless_zero(in[POD_TERMINATING]), "ended",
+    return json_pack("{si so so si so so so* so* so* so* so* so* so* so* so* so* so* so*}", "live", live,
+                     "bound", bound, "nodes", nodes, "unbound", unbound, "problems", problems, "sets", sets,
+                     "ready", unless_zero(in[POD_READY]), "blocked", unless_zero(in[POD_BLOCKED]),
+                     "terminating", unless_zero(in[POD_TERMINATING]), "ended",
                      unless_zero(in[POD_SUCCEEDED] + in[POD_FAILED]), "succeeded",
                      unless_zero(unstopped[POD_SUCCEEDED]), "failed", unless_zero(unstopped[POD_FAILED]),
                      "progress", unless_zero(attempt->progress), "failures", unless_zero(attempt->failures),
                      "restarts", unless_zero(MIN(restarts, INT32_MAX)), "meanCreatedMs",
-                     unless_zero(live && in[POD_SUCCEEDED] ? created_s / live * 1000 : 0), "failedPods",
+                     unless_zero(live && in[POD_SUCCEEDED] ? created_s / live * 1000 : 0), "oldestCreatedMs",
+                     unless_zero(attempt->progress ? 0 : oldest_ms), "failedPods",
                      failed_pods_summary(attempt->failed_pods, namespace));
 }

@@ -191,7 +191,8 @@ static bool is_pods(const json_t *pods)
            may_have(pods, "progress", is_amount) && may_have(pods, "failures", is_amount) &&
            may_have(pods, "sets", is_counts) && may_have(pods, "succeeded", is_count) &&
            may_have(pods, "failed", is_count) && may_have(pods, "meanCreatedMs", is_amount) &&
-           may_have(pods, "restarts", is_count) && may_have(pods, "failedPods", is_failed_pods);
+           may_have(pods, "oldestCreatedMs", is_amount) && may_have(pods, "restarts", is_count) &&
+           may_have(pods, "failedPods", is_failed_pods);
 }
 
 static bool is_attempt(const json_t *attempt)

@@ -45,12 +45,13 @@ struct stall_view {
     const struct pod_summary *pods;
     bool pods_show; /* Any that it has would be in the report. */
     bool ready_by_status;
-    bool serves;     /* One ready pod is enough. */
-    bool lost_node;  /* One that it had pods on is gone or not ready, and it has lacked pods since. */
-    bool gated;      /* Its pods wait for the manager to ungate them. */
-    bool started;    /* It is stored that it has been ready. */
-    int64_t granted; /* Pods, over all its sets. */
-    int64_t needed;  /* How many of those its remaining work can use. */
+    bool serves;             /* One ready pod is enough. */
+    bool lost_node;          /* One that it had pods on is gone or not ready, and it has lacked pods since. */
+    bool gated;              /* Its pods wait for the manager to ungate them. */
+    bool started;            /* It is stored that it has been ready. */
+    int64_t granted;         /* Pods, over all its sets. */
+    int64_t needed;          /* How many of those its remaining work can use. */
+    int64_t copy_created_ms; /* By the worker's clock; 0 if it shows none. */
     int64_t wall_ms;
 };
 

@@ -1,6 +1,7 @@
 /* How the pods of an admitted job fare. */
 #include <sys/param.h>
 
+#include "common/base/timestamp.h"
 #include "common/observer/report.h"
 #include "manager/dispatch/copy/sweep.h"
 #include "manager/dispatch/internal.h"
@@ -105,6 +106,9 @@ void supervise_observe(struct reconcile *reconcile)
             pod_counts_of(reconcile->workload, pod_set, reconcile->owner->reclaimable, pods);
         view.granted += MIN(pod_counts.asked, pod_counts.granted);
         view.needed += MIN(pod_counts.needed, pod_counts.granted);
+    }
+    REPORT_EACH (reconcile->view.report, object) {
+        view.copy_created_ms = MAX(view.copy_created_ms, timestamp_parse(object->created));
     }
     /* A resumed copy's status looks ready with the work of earlier attempts alone. */
     if (view.pods_show && reconcile->owner->progress && workload_evictions(reconcile->workload)) {

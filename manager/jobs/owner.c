@@ -118,15 +118,15 @@ static void describe_progress(const struct job_source *source, const json_t *wor
     }
     bool suspended = job_suspended(kind, job);
     json_auto_t *due = as_due(source, job, workload);
-    if (status && (view->delegated || !suspended)) {
-        view->pods_ready = state.pods_ready;
-        /* Until a shrink has reached it, it has more work left than the job. */
-        int64_t given = copy ? result_completions(copy->limits) : INT64_MAX;
-        if (given == INT64_MAX || given <= jx_int(job, "spec.completions", INT64_MAX)) {
-            view->reclaimable = job_reclaimable(kind, due, status, jx_get(workload, "spec.podSets"));
-        }
-    } else if (view->progress && resume_is_by_status(kind)) {
-        view->reclaimable = job_reclaimable(kind, due, view->progress, jx_get(workload, "spec.podSets"));
+    bool runs = status && (view->delegated || !suspended);
+    const json_t *work = runs ? status : resume_is_by_status(kind) ? view->progress : NULL;
+    view->pods_ready = runs && state.pods_ready;
+    /* Until a shrink has reached its copy, even one that is held back, that has more work left than the job.
+     */
+    const struct copy_object *made = copy_report_find(report, kind->api_version, kind->name);
+    int64_t given = made ? result_completions(made->limits) : INT64_MAX;
+    if (work && (given == INT64_MAX || given <= jx_int(job, "spec.completions", INT64_MAX))) {
+        view->reclaimable = job_reclaimable(kind, due, work, jx_get(workload, "spec.podSets"));
     }
     if (suspended && (view->delegated ? job_owes_restoring(workload) : !state.has_pods)) {
         struct job_step step = job_decide(&(struct job_view){.kind = kind,

@@ -117,7 +117,8 @@ void autoscaler_notice(const struct change *change)
                !workload_is(change->before, "Evicted")) {
         attempt_history(workload_attempt(change->before).text)->began_empty =
             !status_provisions(jx_get(change->after, "status")) &&
-            !jx_int(change->after, "spec.podSets.0.count", 1);
+            !(jx_int(change->after, "spec.podSets.0.count", 1) &&
+              jx_int(change->after, "status.admission.podSetAssignments.0.count", 1));
         /* Its deadlines count from the end of the wait, which may have been long on its way. */
         int64_t age_ms =
             clock_wall_ms(&sim_clock) - condition_since_ms(jx_get(change->after, "status"), "Admitted");

@@ -32,6 +32,7 @@ static const struct stall_case {
     bool stalled_here_before;
     bool needs_none;
     bool lost_node;
+    bool new_leader; /* It sees nothing before the first report. */
 } cases[] = {
     {"runs on when all its pods are ready", {{0, BOTH_READY}}, .want_ready = true},
     {"or all that are due", {{0, PODS("live: 1, ready: 1, progress: 1")}}, .want_ready = true},
@@ -58,6 +59,16 @@ static const struct stall_case {
      {{0, PODS("live: 1, ready: 1, progress: 1")}, {2, ONE_UNSCHEDULED(1)}},
      "StartDeadline",
      10 * MINUTE},
+    {"a new leader counts from the admission",
+     {{9 * MINUTE, PODS("live: 2, blocked: 2, unbound: 2")}},
+     "StartDeadline",
+     10 * MINUTE,
+     .new_leader = true},
+    {"unless all its pods are younger",
+     {{9 * MINUTE, PODS("live: 2, blocked: 2, unbound: 2, oldestCreatedMs: 480000")}},
+     "StartDeadline",
+     18 * MINUTE,
+     .new_leader = true},
     {"waves are left alone while they advance",
      {{0, ONE_UNSCHEDULED(1)}, {9 * MINUTE, ONE_UNSCHEDULED(3)}, {18 * MINUTE, ONE_UNSCHEDULED(5)}},
      "StartDeadline",
@@ -160,6 +171,7 @@ static void check_case(void **state)
                                  .stall = &stall,
                                  .stalled_here_before = c->stalled_here_before};
     status_admit(jx_get(workload, "status"), "w", &view.route, 0);
+    view.wall_ms = c->new_leader ? c->reports[0].from_s * 1000 : 0;
     size_t next = 0;
     json_auto_t *record = json_object();
     while (view.wall_ms < DAY_S * 1000 && !workload_is(workload, "Evicted")) {

@@ -79,6 +79,7 @@ static void a_refusal_stands_until_a_pod_is_made(void **state)
     scripted_event(
         &stage->api, PODS, KUBE_PUT,
         "metadata: {namespace: ns, name: p, creationTimestamp: '2030-01-01T00:00:05Z', labels: {" MARKS "}}");
+    assert_json(shown(stage, "pods.oldestCreatedMs"), "1893456005000");
     assert_json(shown(stage, "pods.problems"), "[]");
     warn(stage, "kind: Job, name: j, uid: uid-j", "06", "reason: FailedCreate, message: again");
     assert_json(shown(stage, "pods.problems.0.message"), "again");
