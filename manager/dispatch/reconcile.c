@@ -308,6 +308,7 @@ void reconcile_workload(void *arg, const char *key)
         owner.presence = OWNER_UNKNOWN;
         reconciler_touch_after(dispatch->reconciler, key, SOON_UNDER_LOAD_MS);
     }
+    owner.about_to_leave |= owner.presence == OWNER_GONE;
     tracked->owner_gone &= owner.presence == OWNER_GONE;
     bool unconfirmed = owner.presence == OWNER_GONE && object_controller(workload) && !tracked->owner_gone;
     owner.presence = unconfirmed ? OWNER_UNKNOWN : owner.presence;
