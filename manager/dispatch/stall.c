@@ -122,14 +122,15 @@ void stall_observe(struct stall *stall, const struct stall_view *view)
     /* A new leader cannot tell how long ago something happened, only that nothing has. Gated pods may have
      * waited for it. */
     bool from_the_start = !stall->observed && !view->started && !progress && !failures && !view->gated;
-    /* But no trouble is older than the copy, or than all of its pods. */
-    int64_t begun_ms = MIN(MAX(view->copy_created_ms, pods->oldest_created_ms), view->wall_ms);
+    /* But no trouble is older than all of its pods, or than its copy. */
+    int64_t begun_ms = MIN(pods->oldest_created_ms, view->wall_ms);
     bool anew = !stall->observed || progress != stall->progress;
     for (enum trouble level = TROUBLE_NONE; level < TROUBLES; level++) {
         bool held = level == TROUBLE_NONE ? stall->trouble == TROUBLE_NONE : stall->trouble >= level;
         if (anew || !held) {
             stall->since_ms[level] = from_the_start && level != TROUBLE_REFUSED ? begun_ms : view->wall_ms;
         }
+        stall->since_ms[level] = MAX(stall->since_ms[level], MIN(view->copy_created_ms, view->wall_ms));
     }
     stall->observed = true;
     stall->lost_node = view->lost_node;

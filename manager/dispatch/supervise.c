@@ -108,7 +108,8 @@ void supervise_observe(struct reconcile *reconcile)
         view.needed += MIN(pod_counts.needed, pod_counts.granted);
     }
     REPORT_EACH (reconcile->view.report, object) {
-        view.copy_created_ms = MAX(view.copy_created_ms, timestamp_parse(object->created));
+        int64_t created_ms = timestamp_parse(object->created);
+        view.copy_created_ms = view.copy_created_ms ? MIN(view.copy_created_ms, created_ms) : created_ms;
     }
     /* A resumed copy's status looks ready with the work of earlier attempts alone. */
     if (view.pods_show && reconcile->owner->progress && workload_evictions(reconcile->workload)) {

@@ -54,6 +54,12 @@ static bool outlasts_its_failed_part(const json_t *workload)
            jx_is(condition_find(jx_get(workload, "status"), "Finished"), "reason", "Failed");
 }
 
+/* As in note_abandoned(), but before the write that says so, which may be lost. */
+static bool was_deleted_in_a_silence(const struct attempt_history *history, const json_t *workload)
+{
+    return !original(jx_str(object_controller(workload), "uid")) && may_move_from(history->worker, workload);
+}
+
 /* When completions fall, the Job controller replaces a Pod whose index is gone while that one still stops.
  * Such an overlap cannot be charged in advance. */
 static int64_t pods_being_replaced(struct server *server, const char *attempt)
@@ -72,13 +78,13 @@ static void check_live_pods(void)
     int64_t used = 0;
     MAP_EACH (&world.attempts, at) {
         struct attempt_history *history = at.value;
-        if (history->live_pods && outlasts_its_failed_part(claimant(&history->worker->server, at.key))) {
-            history->abandoned = true;
-        }
+        const json_t *workload = history->live_pods ? claimant(&history->worker->server, at.key) : NULL;
+        history->abandoned |=
+            workload && (outlasts_its_failed_part(workload) || was_deleted_in_a_silence(history, workload));
         if (!history->live_pods || history->abandoned) {
             continue;
         }
-        int64_t charged = pods_charged(claimant(&history->worker->server, at.key));
+        int64_t charged = pods_charged(workload);
         int64_t excused = history->overlaps ? pods_being_replaced(&history->worker->server, at.key) : 0;
         if (history->live_pods - excused > charged) {
             violated("I6: attempt %s has %d live Pods on %s, and is charged for %lld", at.key,

@@ -66,6 +66,14 @@ static bool was_removed_unseen(const struct eviction *eviction)
     return eviction->attempt->removed && !stored;
 }
 
+/* An earlier Workload of its job had begun to stop that copy. */
+static bool was_found_stopping(const struct eviction *eviction)
+{
+    const json_t *copy = server_get(&eviction->attempt->worker->server, JOBS,
+                                    jx_str(object_controller(eviction->workload), "name"));
+    return workload_is(eviction->workload, CONDITION_RECLAIMED) && jx_true(copy, "spec.suspend");
+}
+
 static bool never_existed(const struct eviction *eviction)
 {
     return !eviction->attempt->created;
@@ -130,6 +138,7 @@ static const struct {
     {"CopyRefused", never_existed},
     {"ProvisioningFailed", was_denied_nodes},
     {"CopyLost", was_removed},
+    {"CopySuspended", was_found_stopping},
     {"NodeFailures", lost_a_node},
     {"ScaledDown", was_shrunk},
     {"CopyOutdated", ended_under_other_limits},

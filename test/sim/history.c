@@ -68,7 +68,8 @@ bool may_move_from(const struct sim_worker *worker, const json_t *workload)
 {
     const json_t *job = original(jx_str(object_controller(workload), "uid"));
     /* A job that is over cannot run twice, and deleting it is a tenant's way off a dead worker. */
-    if (!job || job_has_ended(job)) {
+    if (!job || job_has_ended(job) ||
+        (is_split(job) && condition_true(jx_get(job, "status"), "FailureTarget"))) {
         return worker->silent_since_ms || lately(worker->silent_until_ms);
     }
     return was_lost_since(worker, workload) && !text_is(owner_history(workload)->policy, "Wait");
