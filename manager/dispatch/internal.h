@@ -390,4 +390,7 @@ void resize_admission(const struct reconcile *reconcile, const struct demand *de
 bool resize_repay(const struct reconcile *reconcile, const struct demand *demand);
 /* Whether it wants further pods, and is about to tell the scheduler. */
 bool resize_will_ask(const struct reconcile *reconcile, const struct demand *demand);
+/* An edit may take long to reach the copy, and nothing is to be held meanwhile for pods that it no longer
+ * wants. */
+void resize_drop_stale_wish(const struct reconcile *reconcile, const struct demand *demand);
 void resize_end(struct dispatch *dispatch, struct tracked *tracked);

@@ -225,6 +225,7 @@ static bool write_is_due(const struct reconcile *reconcile, const struct workloa
 static void tend_copy(const struct reconcile *reconcile, const struct demand *demand)
 {
     const struct copy_traits *traits = copy_traits(reconcile->workload);
+    resize_drop_stale_wish(reconcile, demand);
     if (stand_aside(reconcile) || waiting_move(reconcile, demand) || ungater_tend(reconcile)) {
         return;
     }

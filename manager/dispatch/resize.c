@@ -138,6 +138,24 @@ static void ask_for_more(const struct reconcile *reconcile, const struct demand 
     scheduler_put(reconcile->dispatch->env.scheduler, &job);
 }
 
+static bool wants_more_pods(const struct reconcile *reconcile, const struct demand *demand)
+{
+    for (size_t i = 0; i < demand->count; i++) {
+        struct pod_counts pod_counts = pod_counts_at(reconcile, i);
+        if (pod_counts_resize(&pod_counts).wanted > 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void resize_drop_stale_wish(const struct reconcile *reconcile, const struct demand *demand)
+{
+    if (reconcile->tracked->run->growth.queued && !wants_more_pods(reconcile, demand)) {
+        resize_end(reconcile->dispatch, reconcile->tracked);
+    }
+}
+
 bool resize_will_ask(const struct reconcile *reconcile, const struct demand *demand)
 {
     const struct run *run = reconcile->tracked->run;
@@ -146,12 +164,7 @@ bool resize_will_ask(const struct reconcile *reconcile, const struct demand *dem
         !(worker->reachable || worker->untried) || !workload_may_run(reconcile->workload)) {
         return false;
     }
-    bool wants_more = false;
-    for (size_t i = 0; i < demand->count; i++) {
-        struct pod_counts pod_counts = pod_counts_at(reconcile, i);
-        wants_more |= pod_counts_resize(&pod_counts).wanted > 0;
-    }
-    return wants_more &&
+    return wants_more_pods(reconcile, demand) &&
            (!worker->fresh || !worker->reachable || (json_array_size(run->edits.queue) && !run->edits.due));
 }
 

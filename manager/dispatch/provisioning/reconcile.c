@@ -386,6 +386,10 @@ void provisioning_observe(struct reconcile *reconcile)
     }
     run->provisioning.sends = run->provisioning.unanswered = false;
     view->copy_impossible |= status_provisions(status) && !view->report->record;
+    /* An autoscaler may have taken its request up unseen. */
+    if (run->provisioning.unreachable_since_ms) {
+        run->provisioning.seen_ms = 0;
+    }
     if (!view->worker || view->worker->reachable || !run->provisioning.unreachable_since_ms) {
         run->provisioning.unreachable_since_ms = view->worker && !view->worker->reachable ? view->now_ms : 0;
     }
