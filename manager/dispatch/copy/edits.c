@@ -2,6 +2,7 @@
 #include "common/kinds/additions.h"
 #include "common/kinds/copy.h"
 #include "common/kinds/result.h"
+#include "common/observer/report.h"
 #include "manager/dispatch/internal.h"
 #include "manager/workload/pod_counts.h"
 
@@ -174,6 +175,11 @@ static bool has_settled(const struct reconcile *reconcile)
 {
     int64_t shrunk_ms = reconcile->tracked->run->edits.shrunk_ms;
     int64_t left_ms = shrunk_ms ? shrunk_ms + SHRINK_SETTLE_MS - reconcile->view.now_ms : 0;
+    /* An agent that has just died is believed for some seconds more. */
+    if (shrunk_ms && left_ms <= 0 &&
+        reconcile->view.worker->reported_ms < shrunk_ms + SHRINK_SETTLE_MS - REPORT_HEARTBEAT_MS) {
+        left_ms = REPORT_HEARTBEAT_MS;
+    }
     if (left_ms > 0) {
         reconcile_again(reconcile, left_ms);
     }

@@ -41,6 +41,12 @@ static const struct symbol *beyond_bounds(struct scheduler *s, const struct assi
     return beyond;
 }
 
+bool growth_is_within_bounds(struct scheduler *s, const struct assignment *assignment,
+                             const struct worker_model *worker)
+{
+    return worker->elastic && !beyond_bounds(s, assignment, worker, ROOM_NOW);
+}
+
 const char *growth_set_back(const struct assignment *assignment, const struct worker_model *worker)
 {
     const json_t *reasons =

@@ -9,3 +9,6 @@ bool growth_suffices(struct scheduler *s, struct assignment *assignment, struct 
                      enum room_view view, struct buffer *why);
 /* Why the job may not count on the worker to grow one of the proposal's flavors for now; or NULL. */
 const char *growth_set_back(const struct assignment *assignment, const struct worker_model *worker);
+/* Whether an elastic worker's limits cover the proposal beside all that is in use or promised there. */
+bool growth_is_within_bounds(struct scheduler *s, const struct assignment *assignment,
+                             const struct worker_model *worker);

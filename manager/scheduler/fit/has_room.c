@@ -42,8 +42,8 @@ static wide stranded_amount(struct scheduler *s, const struct worker_model *work
 bool seating_spoken_for(struct scheduler *s, const struct assignment *assignment,
                         const struct worker_model *worker)
 {
-    /* On an elastic worker, such pods are waiting for nodes of their own. */
-    if (!worker->crowded || worker->elastic) {
+    /* On an elastic worker, such pods are waiting for nodes of their own, as long as it may add any. */
+    if (!worker->crowded || growth_is_within_bounds(s, assignment, worker)) {
         return false;
     }
     struct tally needs = {0};

@@ -17,6 +17,10 @@ static const struct script pools[] = {
     {"each to its limit",
      BOTH "job j gpu: 8, pods: 2; job k gpu: 8; job l gpu: 8, pods: 2; expect j@B:spot k@B:demand;"
           "says l cannot grow beyond 2 such nodes; restart; expect -; finish j; expect l@B:spot"},
+    {"at its limit, room is left to the pods that wait for a node",
+     "worker B elastic: {gpu: 16}; queue q workers: [B], quota: {f: {gpu: 999}};"
+     "node B0 worker: B, gpu: 8, used: {gpu: 5}; node B1 worker: B, gpu: 8, used: {gpu: 5};"
+     "job j gpu: 6; expect j@B; job k gpu: 2; expect -; worker B elastic: {gpu: 24}; expect k@B"},
     {"small pods share new nodes",
      SPOT("") "job j gpu: 2, pods: 7; job k gpu: 2; job l gpu: 1; expect j@B:spot k@B:spot"},
     {"but not where two do not fit one",
