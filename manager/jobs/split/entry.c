@@ -175,6 +175,7 @@ static void read_copy(const struct job_source *source, struct slot_entry *known,
     slot->restarts = report->pods.restarts;
     slot->has_problem = report->pods.problem_count > 0;
     const struct worker *worker = slot->worker ? roster_find(source->env->roster, slot->worker) : NULL;
+    slot->unseen = !worker || !worker->fresh;
     slot->may_shorten = worker && worker->fresh && worker->reachable && !known->refuses_to_shorten;
 }
 

@@ -222,6 +222,7 @@ void split_write_clear(struct split_write *write)
 struct census {
     int64_t busy;
     int64_t running; /* Busy, and not about to be evicted. */
+    int64_t unseen;  /* Of those. */
     int64_t idle;
     int64_t waiting;
     int64_t deactivated;
@@ -260,7 +261,9 @@ static struct census take_census(const struct split_view *view)
         } else if (is_busy(slot, &slot->batch)) {
             census.busy++;
             census.running += slot->phase == SLOT_PLACED && !slot->shed;
-            census.last_running = slot->phase == SLOT_PLACED && !slot->shed ? slot : census.last_running;
+            census.unseen += slot->phase == SLOT_PLACED && !slot->shed && slot->unseen;
+            census.last_running =
+                slot->phase == SLOT_PLACED && !slot->shed && !slot->unseen ? slot : census.last_running;
         } else if (is_idle(slot, &slot->batch)) {
             census.idle++;
             census.last_idle = slot;
@@ -333,7 +336,7 @@ struct split_step split_decide(const struct split_view *view)
     if (census.running && suspended && !is_held(view->job)) {
         return (struct split_step){SPLIT_START};
     }
-    if (census.running > width) {
+    if (census.running - census.unseen > width) {
         return (struct split_step){SPLIT_SHED, census.last_running};
     }
     AUTO_INDEXES pool = free_indexes(view, &view->stored->done, NULL);

@@ -65,6 +65,7 @@ struct slot {
     int64_t restarts;
     bool has_problem;
     bool told_to_wait;
+    bool unseen;        /* Its worker shows nothing current, so its copy may have ended. */
     bool may_shorten;   /* Its worker can be reached, and has not refused that. */
     bool relieved;      /* Its copy has ended, and any slot that is to follow it is in the queue. */
     bool shed;          /* It is to be evicted, since the Job has more than its parallelism. */
