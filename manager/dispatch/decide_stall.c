@@ -40,7 +40,8 @@ static bool has_lasted(const struct workload_view *view, const json_t *status, e
     bool is_made = trouble == TROUBLE_UNSCHEDULED && stall->lost_node && view->report->pods.unbound;
     int64_t backoff_ms = trouble == TROUBLE_REFUSED || is_made ? 0 : stall->backoff_ms;
     return stall->trouble >= trouble && timeout_ms > 0 &&
-           step_is_due(step, since_ms + backoff_ms - view->wall_ms + timeout_ms);
+           step_is_due(step, MAX(since_ms + backoff_ms - view->wall_ms + timeout_ms,
+                                 stall->in_sight_since_ms + STALL_SETTLE_MS - view->wall_ms));
 }
 
 void decide_readiness(const struct workload_view *view, json_t *status, struct workload_step *step)

@@ -132,6 +132,8 @@ void stall_observe(struct stall *stall, const struct stall_view *view)
         }
         stall->since_ms[level] = MAX(stall->since_ms[level], MIN(view->copy_created_ms, view->wall_ms));
     }
+    stall->in_sight_since_ms = stall->blinded ? view->wall_ms : stall->in_sight_since_ms;
+    stall->blinded = false;
     stall->observed = true;
     stall->lost_node = view->lost_node;
     stall->trouble = trouble;

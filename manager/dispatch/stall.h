@@ -32,7 +32,9 @@ struct stall {
     int64_t refused_since_ms;
     int64_t refusal_at_ms;
     int64_t refusal_lapses_ms;
+    int64_t in_sight_since_ms; /* When its worker last came back. The first that is heard may be old. */
     bool observed;
+    bool blinded; /* Its worker has been out of sight since. */
     bool by_status;
     bool ready;
     bool lost_node;       /* As in the view. */

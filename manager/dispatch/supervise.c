@@ -81,6 +81,7 @@ void supervise_observe(struct reconcile *reconcile)
     }
     if (tracked->cluster && (!worker || !worker->fresh ||
                              (worker->agent_outdated && reconcile->view.report->record && !pods->sets))) {
+        tracked->run->stall.blinded = true;
         return;
     }
     /* A copy that has gone is lost, not stalled. */

@@ -74,6 +74,11 @@ static bool was_found_stopping(const struct eviction *eviction)
     return workload_is(eviction->workload, CONDITION_RECLAIMED) && jx_true(copy, "spec.suspend");
 }
 
+static bool was_reclaimed(const struct eviction *eviction)
+{
+    return workload_is(eviction->workload, CONDITION_RECLAIMED);
+}
+
 static bool never_existed(const struct eviction *eviction)
 {
     return !eviction->attempt->created;
@@ -139,6 +144,7 @@ static const struct {
     {"ProvisioningFailed", was_denied_nodes},
     {"CopyLost", was_removed},
     {"CopySuspended", was_found_stopping},
+    {"TopologyLost", was_reclaimed},
     {"NodeFailures", lost_a_node},
     {"ScaledDown", was_shrunk},
     {"CopyOutdated", ended_under_other_limits},

@@ -21,8 +21,12 @@ static void check_no_rival(const json_t *copy, struct sim_worker *worker, const 
         bool unfenced =
             worker->unfenced_until_ms + FENCE_LEASE_MS + LOST_TIMEOUT_MS > now() && worker->unfenced_until_ms;
         bool may_move = text_is(policy, "Move") || (text_is(policy, "Fence") && unfenced);
-        if (!attempt_history(object_label(other, LABEL_ATTEMPT))->declared_dead &&
-            !(may_move && was_lost_since(worker, other))) {
+        struct attempt_history *rival = attempt_history(object_label(other, LABEL_ATTEMPT));
+        /* Nobody can stop a dead manager's create from landing after the copy was removed by hand. */
+        bool lands_late =
+            !world.roster && rival->removed && rival == attempt_history(object_label(copy, LABEL_ATTEMPT));
+        rival->abandoned |= lands_late;
+        if (!rival->declared_dead && !lands_late && !(may_move && was_lost_since(worker, other))) {
             violated("I3: %s (%s) gets a second copy while %s is live on %s", object_name(copy), policy, name,
                      worker->server.name);
         }
