@@ -121,6 +121,16 @@ static void store_decision(const struct workload_view *view, json_t *status, str
     }
 }
 
+static void decide_domains(const struct workload_view *view, json_t *status, struct workload_step *step)
+{
+    /* The scheduler is told of the stored Workload, which must first have what the checks add to its pods. */
+    if (view->decision) {
+        store_decision(view, status, step);
+    } else if (jx_same_at(status, jx_get(view->workload, "status"), "admissionChecks")) {
+        step->standing = STANDING_WANTS_DOMAINS;
+    }
+}
+
 static void decide_unadmitted(const struct workload_view *view, json_t *status, struct workload_step *step)
 {
     status_sync_checks(status, &view->route, view->wall_ms);
@@ -131,21 +141,15 @@ static void decide_unadmitted(const struct workload_view *view, json_t *status, 
     AUTO_FREE char *for_nodes = text_or(asked, NULL) && !text_is(asked, CHECK_WAS_RESET)
                                     ? xasprintf("Waiting for nodes: %s", asked)
                                     : NULL;
-    bool awaits_domains = !view->owner->delegated && placement_awaits_domains_in(status);
     struct error conflict = {0};
     if (!status_checks_ready(status, &view->route)) {
         message = text_or(for_nodes, "Waiting for its admission checks to be Ready");
     } else if (!is_foreign(view) && !pod_set_updates_agree(jx_get(view->workload, "spec.podSets"),
                                                            jx_get(status, "admissionChecks"), &conflict)) {
         condition_set(status, "Finished", true, REASON_FAILED_TO_START, conflict.message, view->wall_ms);
-    } else if (awaits_domains && view->decision) {
-        store_decision(view, status, step);
-    } else if (awaits_domains) {
-        /* The scheduler is told of the stored Workload, which must first have what the checks add to its
-         * pods. */
-        bool stored = jx_same_at(status, jx_get(view->workload, "status"), "admissionChecks");
-        step->standing = stored ? STANDING_WANTS_DOMAINS : STANDING_AS_STORED;
-        message = explained;
+    } else if (!view->owner->delegated && placement_awaits_domains_in(status)) {
+        decide_domains(view, status, step);
+        message = view->decision ? NULL : explained;
     } else if (!view->owner->delegated) {
         admit(view, status, NULL);
     } else if (view->settings->external_dispatcher &&

@@ -79,10 +79,23 @@ static void a_refusal_stands_until_a_pod_is_made(void **state)
     scripted_event(
         &stage->api, PODS, KUBE_PUT,
         "metadata: {namespace: ns, name: p, creationTimestamp: '2030-01-01T00:00:05Z', labels: {" MARKS "}}");
-    assert_json(shown(stage, "pods.oldestCreatedMs"), "1893456005000");
     assert_json(shown(stage, "pods.problems"), "[]");
     warn(stage, "kind: Job, name: j, uid: uid-j", "06", "reason: FailedCreate, message: again");
     assert_json(shown(stage, "pods.problems.0.message"), "again");
+}
+
+static void the_age_of_the_oldest_pod_is_told_until_there_is_progress(void **state)
+{
+    struct stage *stage = started(state);
+    scripted_event(
+        &stage->api, PODS, KUBE_PUT,
+        "metadata: {namespace: ns, name: p, creationTimestamp: '2030-01-01T00:00:09Z', labels: {" MARKS "}}");
+    scripted_event(
+        &stage->api, PODS, KUBE_PUT,
+        "metadata: {namespace: ns, name: q, creationTimestamp: '2030-01-01T00:00:05Z', labels: {" MARKS "}}");
+    assert_json(shown(stage, "pods.oldestCreatedMs"), "1893456005000");
+    put_pod(stage, "p", MARKS, "n", READY);
+    assert_null(jx_get(shown(stage, "pods"), "oldestCreatedMs"));
 }
 
 static void an_event_explains_a_pod_that_does_not_start(void **state)
@@ -145,6 +158,7 @@ int main(void)
         STAGED(a_pod_is_blocked_only_while_it_cannot_run),
         STAGED(progress_is_a_pod_first_becoming_ready_or_succeeding),
         STAGED(a_refusal_stands_until_a_pod_is_made),
+        STAGED(the_age_of_the_oldest_pod_is_told_until_there_is_progress),
         STAGED(an_event_explains_a_pod_that_does_not_start),
         STAGED(a_deleted_copy_keeps_its_result_until_it_is_released),
         STAGED(a_manager_that_releases_nothing_is_kept_no_results),
