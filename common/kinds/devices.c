@@ -37,6 +37,12 @@ bool device_class_is_preferred(const json_t *class, const json_t *best)
     return !best || newer > 0 || (newer == 0 && strcmp(object_name(class), object_name(best)) < 0);
 }
 
+bool devices_yet_to_count(const json_t *table, const char *name)
+{
+    AUTO_FREE char *class = xstrndup(name, strcspn(name, "["));
+    return json_object_get(jx_get(table, "takes"), class) && !json_object_get(jx_get(table, "takes"), name);
+}
+
 static void add_asked(json_t *taken, const json_t *takes, const char *name, int64_t count,
                       struct error *refusal)
 {

@@ -20,6 +20,8 @@ char *device_selection_name(const json_t *selection);
  * which may be NULL. */
 bool device_class_is_preferred(const json_t *class, const json_t *best);
 
+/* Whether a worker's table, which may be NULL, has the class of that selection but not the selection. */
+bool devices_yet_to_count(const json_t *table, const char *name);
 /* New amounts: what a pod with these requests and asks takes of a node, by a worker's table. Without a table
  * its asks take nothing. `refusal` is set if the worker lacks a class, or has yet to count a selection. */
 json_t *devices_taken(const json_t *table, const json_t *requests, const json_t *asks, struct error *refusal);

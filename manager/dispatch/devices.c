@@ -4,21 +4,73 @@
 
 #include "common/kinds/devices.h"
 #include "common/kinds/requests.h"
+#include "common/observer/report.h"
 #include "manager/catalog/devices.h"
 #include "manager/dispatch/internal.h"
 
-/* Templates may come in bursts, and each look is at all of them. */
 enum {
-    REVIEW_DELAY_MS = 100
+    /* Templates may come in bursts, and each look is at all of them. */
+    REVIEW_DELAY_MS = 100,
+    /* An observer hears of a selection in the reply to its next report, and counts it for the one after. */
+    COUNT_PATIENCE_MS = 3 * REPORT_HEARTBEAT_MS,
 };
 
 struct device_selections {
     struct dispatch *dispatch;
     struct timer *review;
     json_t *counted;
+    json_t *awaited; /* New ones, each with the time until which workers that lack it are waited for. */
     bool outdated;
     bool changed; /* Since the Workloads were last told. */
 };
+
+static void await_new(struct device_selections *selections, const json_t *wanted)
+{
+    int64_t until_ms = clock_now_ms(selections->dispatch->env.clock) + COUNT_PATIENCE_MS;
+    JX_EACH_KEY (wanted, name, selection) {
+        if (!json_object_get(selections->counted, name)) {
+            json_object_set_new(selections->awaited, name, json_integer(until_ms));
+            timer_ensure(selections->review, REVIEW_DELAY_MS);
+        }
+    }
+}
+
+static bool is_counted_everywhere(const struct dispatch_env *env, const char *name)
+{
+    MAP_EACH (roster_workers(env->roster), at) {
+        const struct worker *worker = at.value;
+        if (worker->fresh && devices_yet_to_count(scheduler_worker_devices(env->scheduler, at.key), name)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void review_awaited(struct device_selections *selections)
+{
+    const struct dispatch_env *env = &selections->dispatch->env;
+    json_auto_t *awaited = json_copy(selections->awaited);
+    JX_EACH_KEY (awaited, name, until_ms) {
+        if (clock_now_ms(env->clock) >= json_integer_value(until_ms) || is_counted_everywhere(env, name)) {
+            json_object_del(selections->awaited, name);
+            selections->changed = true;
+        } else {
+            timer_ensure(selections->review, REVIEW_DELAY_MS);
+        }
+    }
+}
+
+bool device_selections_awaited(const struct device_selections *selections, const struct demand *demand)
+{
+    for (size_t i = 0; i < demand->count; i++) {
+        JX_EACH_KEY (demand->pod_sets[i].devices, name, count) {
+            if (json_object_get(selections->awaited, name)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
 
 const json_t *device_selections_counted(struct device_selections *selections)
 {
@@ -26,6 +78,7 @@ const json_t *device_selections_counted(struct device_selections *selections)
         json_auto_t *now = catalog_device_selections(selections->dispatch->env.catalog);
         selections->outdated = false;
         if (!json_equal(now, selections->counted)) {
+            await_new(selections, now);
             json_decref(selections->counted);
             selections->counted = json_incref(now);
             selections->changed = true;
@@ -39,6 +92,7 @@ static void review(void *arg)
 {
     struct device_selections *selections = arg;
     device_selections_counted(selections);
+    review_awaited(selections);
     if (selections->changed) {
         selections->changed = false;
         dispatch_touch_all(selections->dispatch, "");
@@ -63,7 +117,7 @@ struct device_selections *device_selections_new(struct dispatch *dispatch)
 {
     struct device_selections *selections = NEW(struct device_selections);
     *selections = (struct device_selections){dispatch, timer_new(dispatch->env.clock, review, selections),
-                                             json_object(), .outdated = true};
+                                             json_object(), json_object(), .outdated = true};
     catalog_listen(dispatch->env.catalog, on_catalog, selections);
     device_selections_counted(selections);
     selections->changed = false;
@@ -75,6 +129,7 @@ void device_selections_free(struct device_selections *selections)
     catalog_unlisten(selections->dispatch->env.catalog, selections);
     timer_free(selections->review);
     json_decref(selections->counted);
+    json_decref(selections->awaited);
     free(selections);
 }
 

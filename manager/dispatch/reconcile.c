@@ -344,6 +344,11 @@ void reconcile_workload(void *arg, const char *key)
         step = workload_decide(&reconcile.view);
         adopt_last(&reconcile, &step);
     }
+    if (step.standing == STANDING_AS_STORED && !workload_reserved(workload) &&
+        reconcile.view.route.dispatch_check &&
+        device_selections_awaited(dispatch->device_selections, &demand)) {
+        step.standing = STANDING_BLOCKED;
+    }
     /* These go with a write that is made anyway. */
     if (step.status && owner.presence == OWNER_PRESENT) {
         history_note(step.status, workload, owner.object, &report->pods, reconcile.view.wall_ms);

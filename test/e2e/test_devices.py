@@ -113,6 +113,19 @@ def test_selectors_choose_the_worker_and_others_are_taken_on_trust(world):
     world.wait_event(trusted, "DevicesOnTrust", "selector beyond")
 
 
+def test_a_job_with_a_new_selector_goes_by_its_queues_order_not_to_the_worker_that_counts_it_first(world):
+    for worker in world.worker1, world.worker2:
+        publish(world, worker, gpus(4))
+        wait_free(world, worker, "4/4")
+    orders = [world.worker1, world.worker2], [world.worker2, world.worker1]
+    queues = [world.queue(order, placement="Ordered") for order in orders]
+    for least in range(1, 4):
+        selector = f"device.capacity['{DRIVER}'].memory.compareTo(quantity('{least}Gi')) >= 0"
+        pod = template(world, request(1, selector=selector))
+        jobs = [world.job(queue=queue, pod=pod) for queue in queues]
+        assert [world.wait_copy(job).cluster for job in jobs] == [order[0] for order in orders]
+
+
 @pytest.fixture
 def alpha_scheduler(world):
     with world.worker1.gated_scheduler():
