@@ -36,6 +36,7 @@ void ungater_end(struct run *run)
         ungater_forget_pods(ungater);
         json_decref(ungater->replacement);
         free(ungater->replacement_cause);
+        free(ungater->domains_sent_for);
         free(ungater->refusal);
         free(ungater->last_written);
         free(ungater);
@@ -143,8 +144,17 @@ static json_t *store_domains(const struct reconcile *reconcile, const struct pla
             placement_store_set(status, &moved);
         }
     }
+    text_replace(&ungater_of(reconcile)->domains_sent_for,
+                 jx_str(reconcile->workload, "metadata.resourceVersion"));
     write_status(reconcile, status, KUBE_NORMAL);
     return jx_ref(jx_get(status, "admission"));
+}
+
+/* A write of other domains got no answer, so those that the Workload shows may no longer be its own. */
+static bool domains_in_doubt(const struct ungater *ungater, const struct reconcile *reconcile)
+{
+    return reconcile->view.now_ms < reconcile->tracked->run->write.in_doubt_until_ms &&
+           jx_is(reconcile->workload, "metadata.resourceVersion", ungater->domains_sent_for);
 }
 
 static void announce_replacement(struct ungater *ungater, const struct reconcile *reconcile)
@@ -252,7 +262,7 @@ static bool land_pods(struct ungater *ungater, const struct reconcile *reconcile
         (writes || ungating->left_gated || settled) && can_be_reviewed(ungater, reconcile)
             ? review(ungater, reconcile)
             : DOMAINS_HOLD;
-    if (verdict == DOMAINS_HOLD && writes) {
+    if (verdict == DOMAINS_HOLD && writes && !domains_in_doubt(ungater, reconcile)) {
         ungater_send(ungater, ungating, object_namespace(reconcile->workload));
     }
     return verdict == DOMAINS_REPLACED;

@@ -48,6 +48,7 @@ struct ungater {
     int64_t lost_since_ms;    /* Since when a domain has been past replacing; 0 if none is. */
     json_t *replacement;      /* An admission that is being stored, */
     char *replacement_cause;  /* and what to say once it is. */
+    char *domains_sent_for;   /* The Workload's resourceVersion in the last write of domains, or NULL. */
 };
 
 /* pods.c */
