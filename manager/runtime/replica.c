@@ -16,8 +16,9 @@ enum {
     PREPARE_INTERVAL_MS = 20,
     QUIET_START_MS = 2000, /* A wait that is over by then is not worth a warning. */
     ASK_AGAIN_MS = 1000,
-    RELIST_MS =
-        1000, /* For the other caches to list again. One that takes longer renews the term once more. */
+    /* For the other caches to list again. One that takes longer renews the term once more. */
+    RELIST_MS = 1000,
+    FLUSH_PATIENCE_MS = 5000,
 };
 
 struct replica {
@@ -42,7 +43,8 @@ struct replica {
     struct lease *lease;
     struct rival *rival; /* While it holds the lease. */
     struct term *term;
-    struct timer *renewal; /* Begins the term anew. */
+    struct timer *renewal;  /* Begins the term anew. */
+    struct timer *handover; /* Once it is stopping: ends the term. */
     bool term_outdated;
     int64_t restored_wall_ms;
 };
@@ -307,17 +309,35 @@ static void linger(void *arg)
     timer_start(replica->timer, replica->ready ? replica->options->shutdown_delay_ms : 0);
 }
 
+static void step_down(void *arg)
+{
+    struct replica *replica = arg;
+    set_elected(replica, false);
+    if (replica->lease) {
+        lease_release(replica->lease, linger, replica);
+    } else {
+        linger(replica);
+    }
+}
+
+static void on_flushed(void *arg)
+{
+    timer_start(((struct replica *)arg)->handover, 0);
+}
+
+/* The next leader must find all that this one knew, so the Lease is kept until that is stored. */
 void replica_stop(void *arg)
 {
     struct replica *replica = arg;
     log_info("stopping");
     replica->stopping = true;
     timer_stop(replica->timer);
-    set_elected(replica, false);
-    if (replica->lease) {
-        lease_release(replica->lease, linger, replica);
+    replica->handover = timer_new(replica->clock, step_down, replica);
+    if (may_write(replica) && !probe_outage(replica->probe)) {
+        timer_start(replica->handover, FLUSH_PATIENCE_MS);
+        term_flush(replica->term, on_flushed, replica);
     } else {
-        linger(replica);
+        step_down(replica);
     }
 }
 
@@ -339,6 +359,7 @@ void replica_free(struct replica *replica)
     kube_client_close(replica->shared.client);
     timer_free(replica->timer);
     timer_free(replica->renewal);
+    timer_free(replica->handover);
     free(replica->username);
     free(replica);
 }

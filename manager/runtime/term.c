@@ -128,6 +128,11 @@ struct term *term_new(const struct term_env *shared, struct history history)
     return term;
 }
 
+void term_flush(struct term *term, void (*done)(void *arg), void *arg)
+{
+    accounting_flush(term->accounting, done, arg);
+}
+
 void term_free(struct term *term)
 {
     if (!term) {
@@ -136,9 +141,6 @@ void term_free(struct term *term)
     gateway_serve_agents(term->shared->gateway, NULL, NULL);
     gateway_serve_users(term->shared->gateway, NULL, NULL);
     readapi_free(term->readapi);
-    if (term->shared->guard.allows(term->shared->guard.arg)) {
-        accounting_save_last(term->accounting);
-    }
     dispatch_free(term->dispatch);
     accounting_free(term->accounting);
     jobs_free(term->jobs);

@@ -23,5 +23,8 @@ struct term_env {
 };
 
 struct term *term_new(const struct term_env *shared, struct history history);
+/* Stores what only this term knows. `done` may be called at once, repeatedly or never, and must not free it.
+ */
+void term_flush(struct term *term, void (*done)(void *arg), void *arg);
 /* Accepts NULL. */
 void term_free(struct term *term);

@@ -191,12 +191,12 @@ struct accounting *accounting_new(const struct dispatch_env *env, struct dispatc
     return accounting;
 }
 
-void accounting_save_last(struct accounting *accounting)
+void accounting_flush(struct accounting *accounting, void (*done)(void *arg), void *arg)
 {
     if (accounting->meter) {
         meter_settle(accounting->meter, wall_ms(accounting));
-        usage_store_save_last(accounting->store);
     }
+    usage_store_flush(accounting->store, done, arg);
 }
 
 void accounting_free(struct accounting *accounting)

@@ -10,9 +10,8 @@ struct accounting;
 
 /* Both are borrowed. Call it before returning to the loop after dispatch_new(). */
 struct accounting *accounting_new(const struct dispatch_env *env, struct dispatch *dispatch);
-/* Stores what has been counted since the last write. For a leader that steps down while it may still write.
- */
-void accounting_save_last(struct accounting *accounting);
+/* Stores what has been counted since the last write. `done` is as for usage_store_flush(). */
+void accounting_flush(struct accounting *accounting, void (*done)(void *arg), void *arg);
 /* After the dispatch, whose cache it listens to. */
 void accounting_free(struct accounting *accounting);
 

@@ -11,6 +11,12 @@ enum {
     REFUSED_RETRY_MS = 30000,
 };
 
+struct flush {
+    void (*done)(void *arg);
+    void *arg;
+    bool begun; /* The round under way began after it was asked for. */
+};
+
 struct usage_store {
     struct usage_store_spec with;
     struct usage_ledger loading;
@@ -25,6 +31,7 @@ struct usage_store {
     size_t shard;
     json_t *due; /* [day, shard] of what this round has yet to write. Others may change again meanwhile. */
     int64_t pruned_day; /* On which old days were last deleted. */
+    struct flush flush;
 };
 
 static int64_t today(const struct usage_store *store)
@@ -89,8 +96,9 @@ static void prune(struct usage_store *store)
 }
 
 static struct kube_call *send_shard(struct usage_store *store, struct usage_day *day, size_t index,
-                                    enum kube_priority priority, kube_reply_fn *done)
+                                    kube_reply_fn *done)
 {
+    enum kube_priority priority = store->flush.done ? KUBE_URGENT : KUBE_NORMAL;
     bool exists = day->shards[index].version;
     json_auto_t *body = usage_day_encode(day, index, clock_wall_ms(store->with.clock));
     AUTO_FREE char *path =
@@ -161,7 +169,11 @@ static void write_next(struct usage_store *store)
         store->day = ledger_find(store->with.ledger, jx_int(next, "0", 0));
         store->shard = (size_t)jx_int(next, "1", 0);
         json_array_remove(store->due, 0);
-        store->call = send_shard(store, store->day, store->shard, KUBE_NORMAL, on_written);
+        store->call = send_shard(store, store->day, store->shard, on_written);
+    } else if (store->flush.begun) {
+        store->flush.done(store->flush.arg);
+    } else if (store->flush.done) {
+        usage_store_save(store);
     }
 }
 
@@ -181,23 +193,20 @@ static void list_dirty(struct usage_store *store)
 void usage_store_save(struct usage_store *store)
 {
     if (store->loaded && usage_store_idle(store)) {
+        store->flush.begun = store->flush.done != NULL;
         list_dirty(store);
         write_next(store);
     }
 }
 
-void usage_store_save_last(struct usage_store *store)
+void usage_store_flush(struct usage_store *store, void (*done)(void *arg), void *arg)
 {
-    if (!store->loaded) {
-        return;
+    store->flush = (struct flush){done, arg};
+    if (store->loaded) {
+        usage_store_save(store);
+    } else {
+        done(arg);
     }
-    list_dirty(store);
-    JX_EACH (store->due, each) {
-        /* Any other request would be withheld once the term is over. */
-        send_shard(store, ledger_find(store->with.ledger, jx_int(each, "0", 0)), (size_t)jx_int(each, "1", 0),
-                   KUBE_URGENT, NULL);
-    }
-    json_array_clear(store->due);
 }
 
 static void on_retry(void *arg)

@@ -23,8 +23,9 @@ struct usage_store *usage_store_new(const struct usage_store_spec *spec);
 void usage_store_free(struct usage_store *store);
 /* Writes each shard that has changed, one at a time. */
 void usage_store_save(struct usage_store *store);
-/* Sends them all at once, as the leader steps down, and awaits no answer. */
-void usage_store_save_last(struct usage_store *store);
+/* Saves, after any write that is under way. `done` is called, maybe at once and maybe again later, when all
+ * that has changed so far is stored or the ledger was never read. It must not free the store. */
+void usage_store_flush(struct usage_store *store, void (*done)(void *arg), void *arg);
 /* Whether the ledger has what was stored. */
 bool usage_store_loaded(const struct usage_store *store);
 /* Whether it waits for no answer, so that days may leave the ledger. */

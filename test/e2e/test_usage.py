@@ -75,6 +75,25 @@ def test_jobs_of_every_shape_are_counted_by_their_pods_and_outlive_a_restart(wor
     eventually(lambda: not world.manager.exists(ancient), "a day that is too old to be deleted")
 
 
+@pytest.mark.parametrize("first_write", ["slow", "refused"])
+def test_a_leader_that_is_stopped_waits_until_its_totals_are_stored(world, first_write):
+    proxy = world.davit.proxy_manager()
+    world.queue([world.worker1])
+    job = world.job(gpu=1)
+    eventually(lambda: stored_rows(world), "the first write", timeout=45)
+    world.finish(job)
+    world.manager.delete(job)
+    eventually(lambda: not world.manager.list(kinds.WORKLOAD, world.ns), "no Workloads")
+    before = gpu_seconds(world)
+    rule = proxy.on("PUT", "/configmaps/davit-usage", times=1)
+    if first_write == "slow":
+        rule.delay(1)
+    else:
+        rule.answer(409, reason="Conflict")
+    world.davit.stop()
+    assert sum(row[6] for row in stored_rows(world)) == pytest.approx(before[world.ns])
+
+
 def test_borrowed_hours_that_are_taken_back_are_lost(world):
     flavor, cohort = world.flavor(), world.name("cohort")
     owner, borrower = (world.queue([world.worker1], flavors={flavor: {"cpu": 10, "memory": "1Ti", GPU: gpus}},
