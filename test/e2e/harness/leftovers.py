@@ -261,7 +261,9 @@ class Inherited:
 
     def store_result(self) -> "Inherited":
         """The copy's final status and Finished are on the manager, but nothing is cleaned up."""
-        self._manager.set_status(self.job, self.copy.cluster.refresh(self.copy.obj)["status"])
+        # The API server lets no started Job's start time change.
+        started = self._manager.refresh(self.job)["status"]["startTime"]
+        self._manager.set_status(self.job, {**self.copy.cluster.refresh(self.copy.obj)["status"], "startTime": started})
         self._say("Finished", "Succeeded")
         return self._store()
 
