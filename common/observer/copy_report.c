@@ -45,6 +45,7 @@ static struct pod_summary read_pods(const json_t *given)
         .unbound = jx_int(given, "unbound", 0),
         .bound = jx_get(given, "bound"),
         .nodes = jx_get(given, "nodes"),
+        .history = jx_get(given, "history"),
         .problem_count = json_array_size(problems),
         .sets = jx_get(given, "sets"),
         .terminating = jx_int(given, "terminating", 0),

@@ -37,10 +37,11 @@ struct pod_problem {
 };
 
 struct pod_summary {
-    int64_t live;        /* Not yet Succeeded or Failed; terminating ones count. */
-    int64_t unbound;     /* Live, and without a node. */
-    const json_t *bound; /* {set: n} that have been given a node, whether or not they have ended since. */
-    const json_t *nodes; /* {set: {node: n}} of the live ones. */
+    int64_t live;          /* Not yet Succeeded or Failed; terminating ones count. */
+    int64_t unbound;       /* Live, and without a node. */
+    const json_t *bound;   /* {set: n} that have been given a node, whether or not they have ended since. */
+    const json_t *nodes;   /* {set: {node: n}} of the live ones. */
+    const json_t *history; /* As pod_history_finish() gives it. */
     struct pod_problem *problems;
     size_t problem_count;
 

@@ -9,6 +9,7 @@
 #include "common/kinds/gang.h"
 #include "common/observer/attempt.h"
 #include "common/observer/failed_pods.h"
+#include "common/observer/pod_history.h"
 
 enum pod_state {
     POD_BLOCKED,
@@ -30,6 +31,7 @@ struct member {
     char *reason; /* These two are NULL unless it has a problem. */
     char *message;
     int64_t created_ms;
+    struct pod_stay stay;
     int64_t restarts;         /* With a first back-off counted as one. */
     int64_t counted_restarts; /* As the Job controller counts them. */
     enum pod_state state;
@@ -237,6 +239,7 @@ struct member *attempts_put_pod(struct attempts *attempts, struct member *old, c
     bool blocked = member->state == POD_BLOCKED;
     bool moved = text_replace(&member->node, text_or(jx_str(pod, "spec.nodeName"), NULL));
     changed |= moved;
+    member->stay = pod_stay_of(pod, pod_is_live(pod));
     changed |= text_replace(
         &member->set, text_or(object_label(pod, inherited ? LABEL_KUEUE_POD_SET : LABEL_POD_SET), "main"));
     member->told_by_event &= blocked && !problem && !moved;
@@ -333,6 +336,7 @@ json_t *members_summary(const struct observed_attempt *attempt, const char *name
     json_t *nodes = json_object();
     json_t *sets = json_object();
     json_t *problems = json_array();
+    struct pod_history history = {0};
     int in[POD_STATES] = {0};
     int unstopped[POD_STATES] = {0};
     int live = 0;
@@ -345,6 +349,7 @@ json_t *members_summary(const struct observed_attempt *attempt, const char *name
             continue;
         }
         in[member->state]++;
+        pod_history_add(&history, member->set, member->stay);
         unstopped[member->state] += !member->stopped;
         if (member->node) {
             count(bound, member->set);
@@ -370,15 +375,15 @@ json_t *members_summary(const struct observed_attempt *attempt, const char *name
         count(json_object_get(nodes, member->set), member->node);
     }
     add_warnings(problems, attempt, live, unbound);
-    return json_pack("{si so so si so so so* so* so* so* so* so* so* so* so* so* so* so*}", "live", live,
-                     "bound", bound, "nodes", nodes, "unbound", unbound, "problems", problems, "sets", sets,
-                     "ready", unless_zero(in[POD_READY]), "blocked", unless_zero(in[POD_BLOCKED]),
-                     "terminating", unless_zero(in[POD_TERMINATING]), "ended",
-                     unless_zero(in[POD_SUCCEEDED] + in[POD_FAILED]), "succeeded",
-                     unless_zero(unstopped[POD_SUCCEEDED]), "failed", unless_zero(unstopped[POD_FAILED]),
-                     "progress", unless_zero(attempt->progress), "failures", unless_zero(attempt->failures),
-                     "restarts", unless_zero(MIN(restarts, INT32_MAX)), "meanCreatedMs",
-                     unless_zero(live && in[POD_SUCCEEDED] ? created_s / live * 1000 : 0), "oldestCreatedMs",
-                     unless_zero(attempt->progress ? 0 : oldest_ms), "failedPods",
-                     failed_pods_summary(attempt->failed_pods, namespace));
+    return json_pack(
+        "{si so so si so so so* so* so* so* so* so* so* so* so* so* so* so* so*}", "live", live, "bound",
+        bound, "nodes", nodes, "unbound", unbound, "problems", problems, "sets", sets, "ready",
+        unless_zero(in[POD_READY]), "blocked", unless_zero(in[POD_BLOCKED]), "terminating",
+        unless_zero(in[POD_TERMINATING]), "ended", unless_zero(in[POD_SUCCEEDED] + in[POD_FAILED]),
+        "succeeded", unless_zero(unstopped[POD_SUCCEEDED]), "failed", unless_zero(unstopped[POD_FAILED]),
+        "progress", unless_zero(attempt->progress), "failures", unless_zero(attempt->failures), "restarts",
+        unless_zero(MIN(restarts, INT32_MAX)), "meanCreatedMs",
+        unless_zero(live && in[POD_SUCCEEDED] ? created_s / live * 1000 : 0), "oldestCreatedMs",
+        unless_zero(attempt->progress ? 0 : oldest_ms), "failedPods",
+        failed_pods_summary(attempt->failed_pods, namespace), "history", pod_history_finish(&history));
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "common/observer/pod_history.h"
+
 enum {
     MAX_TOKEN_BYTES = 64,
     MAX_NAME_BYTES = 512,
@@ -182,6 +184,28 @@ static bool is_failed_pods(const json_t *value)
     return is_list_of(value, is_failed_pod);
 }
 
+static bool is_step(const json_t *step)
+{
+    const json_t *pods = json_array_get(step, 1);
+    return is_amount(json_array_get(step, 0)) && json_is_number(pods) && json_number_value(pods) >= 0 &&
+           json_number_value(pods) <= INT32_MAX;
+}
+
+static bool is_steps(const json_t *steps)
+{
+    for (size_t i = 1; i < json_array_size(steps); i++) {
+        if (jx_int(json_array_get(steps, i), "0", 0) <= jx_int(json_array_get(steps, i - 1), "0", 0)) {
+            return false;
+        }
+    }
+    return json_array_size(steps) <= HISTORY_MAX_STEPS && is_list_of(steps, is_step);
+}
+
+static bool is_history(const json_t *value)
+{
+    return is_map_of(value, is_steps);
+}
+
 static bool is_pods(const json_t *pods)
 {
     return has(pods, "live", is_count) && has(pods, "unbound", is_count) && has(pods, "bound", is_counts) &&
@@ -192,7 +216,7 @@ static bool is_pods(const json_t *pods)
            may_have(pods, "sets", is_counts) && may_have(pods, "succeeded", is_count) &&
            may_have(pods, "failed", is_count) && may_have(pods, "meanCreatedMs", is_amount) &&
            may_have(pods, "oldestCreatedMs", is_amount) && may_have(pods, "restarts", is_count) &&
-           may_have(pods, "failedPods", is_failed_pods);
+           may_have(pods, "failedPods", is_failed_pods) && may_have(pods, "history", is_history);
 }
 
 static bool is_attempt(const json_t *attempt)

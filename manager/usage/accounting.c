@@ -1,8 +1,10 @@
 #include "manager/usage/accounting.h"
 
 #include <malloc.h>
+#include <sys/param.h>
 
 #include "common/base/metrics.h"
+#include "common/observer/report.h"
 #include "manager/usage/meter.h"
 #include "manager/usage/store.h"
 #include "manager/workload/workload.h"
@@ -45,6 +47,14 @@ static const struct copy_report *report_of(void *arg, const char *name, const ch
     bool current =
         worker && worker->fresh && cache_synced(workloads(accounting)) && !map_size(&accounting->early);
     return current ? worker_report(worker, attempt) : NULL;
+}
+
+static int64_t overdue_ms_of(void *arg, const char *name)
+{
+    const struct accounting *accounting = arg;
+    const struct worker *worker = roster_find(accounting->env.roster, name);
+    int64_t age_ms = worker ? clock_now_ms(accounting->env.clock) - worker->reported_ms : 0;
+    return MAX(age_ms - REPORT_HEARTBEAT_MS, 0);
 }
 
 static json_t *job_of(void *arg, const char *key)
@@ -101,9 +111,9 @@ static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
 
 static void on_opened(void *arg, int64_t written_ms)
 {
-    static const struct meter_sources sources = {report_of, job_of, cluster_queue_of};
+    static const struct meter_sources sources = {report_of, overdue_ms_of, job_of, cluster_queue_of};
     struct accounting *accounting = arg;
-    accounting->meter = meter_new(&accounting->ledger, written_ms, &sources, accounting);
+    accounting->meter = meter_new(&accounting->ledger, written_ms, wall_ms(accounting), &sources, accounting);
     MAP_EACH (&accounting->early, at) {
         json_auto_t *workload = cache_get(workloads(accounting), at.key);
         on_workload(accounting, at.key, workload);

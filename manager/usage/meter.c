@@ -15,11 +15,11 @@ struct usage_meter {
     const struct meter_sources *sources;
     void *arg;
     int64_t written_ms;
+    int64_t began_ms;     /* Later than its leader, by the time that the ledger took to load. */
     struct map runs;      /* By the Workload's key. */
     struct map by_worker; /* To a map of the same by their report's key. */
     struct map gauges;
-    struct map
-        closed; /* The UIDs of Workloads that finished before this leader began, once they have a run. */
+    struct map closed; /* The UIDs of Workloads that finished before it began, once they have a run. */
 };
 
 static struct run_books books_at(struct usage_meter *meter, int64_t wall_ms)
@@ -56,14 +56,22 @@ static struct metered *remember(struct usage_meter *meter, const char *key, cons
     return entry;
 }
 
+/* Its pods may have changed since a report was due, which the next one will tell. */
+static int64_t known_until_ms(const struct usage_meter *meter, const struct usage_run *run,
+                              const struct run_books *books)
+{
+    return books->wall_ms - (*run->worker ? meter->sources->overdue_ms(meter->arg, run->worker) : 0);
+}
+
 /* Brings a run on a worker up to date. */
 static void look(const struct usage_meter *meter, const struct metered *entry, const struct run_books *books)
 {
-    run_advance(entry->run, books);
+    int64_t until_ms = known_until_ms(meter, entry->run, books);
     AUTO_REPORT *report = meter->sources->report(meter->arg, entry->run->worker, entry->report_key);
     if (report) {
-        run_see(entry->run, report, books);
+        run_see(entry->run, report, until_ms, books);
     } else {
+        run_advance(entry->run, until_ms, books);
         entry->run->blind = true;
     }
 }
@@ -90,11 +98,11 @@ static void close_run(struct usage_meter *meter, struct metered *entry, const js
     forget(meter, entry, books);
 }
 
-/* Whether it finished under the last leader after its last write, and is seen for the first time. */
+/* Whether it finished after the last leader's last write, unmetered, and is seen for the first time. */
 static bool ended_uncounted(struct usage_meter *meter, const json_t *workload)
 {
     int64_t finished_ms = condition_since_ms(jx_get(workload, "status"), "Finished");
-    if (finished_ms < meter->written_ms || finished_ms > meter->ledger->began_ms ||
+    if (finished_ms < meter->written_ms || finished_ms > meter->began_ms ||
         map_get(&meter->closed, object_uid(workload))) {
         return false;
     }
@@ -122,9 +130,12 @@ void meter_workload_changed(struct usage_meter *meter, const char *key, const js
     if (entry && entry->run->blind && *entry->run->worker) {
         look(meter, entry, &books);
     } else if (entry) {
-        run_advance(entry->run, &books);
+        run_advance(entry->run, known_until_ms(meter, entry->run, &books), &books);
     }
-    if (entry && (!reserved || finished || !is_same_run(entry->run, workload))) {
+    bool goes_on = entry && reserved && is_same_run(entry->run, workload);
+    /* Its result can come ahead of a whole report, which it then waits for. */
+    is_late |= goes_on && finished && entry->run->blind && *entry->run->worker;
+    if (entry && (!goes_on || (finished && !is_late))) {
         close_run(meter, entry, workload, &books);
         entry = NULL;
     }
@@ -194,7 +205,7 @@ int64_t meter_settle(struct usage_meter *meter, int64_t wall_ms)
     int64_t earliest_ms = wall_ms;
     MAP_EACH (&meter->runs, at) {
         struct usage_run *run = ((struct metered *)at.value)->run;
-        run_advance(run, &books);
+        run_advance(run, known_until_ms(meter, run, &books), &books);
         earliest_ms = MIN(earliest_ms, run->counted_ms);
     }
     return earliest_ms;
@@ -205,11 +216,11 @@ size_t meter_size(const struct usage_meter *meter)
     return map_size(&meter->runs);
 }
 
-struct usage_meter *meter_new(struct usage_ledger *ledger, int64_t written_ms,
+struct usage_meter *meter_new(struct usage_ledger *ledger, int64_t written_ms, int64_t wall_ms,
                               const struct meter_sources *sources, void *arg)
 {
     struct usage_meter *meter = NEW(struct usage_meter);
-    *meter = (struct usage_meter){ledger, sources, arg, written_ms};
+    *meter = (struct usage_meter){ledger, sources, arg, written_ms, wall_ms};
     return meter;
 }
 

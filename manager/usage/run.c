@@ -5,10 +5,15 @@
 
 #include "common/base/quantity.h"
 #include "common/kinds/resume.h"
+#include "common/observer/report.h"
 #include "manager/workload/job_reference.h"
 #include "manager/workload/pod_counts.h"
 #include "manager/workload/submitter.h"
 #include "manager/workload/transitions.h"
+
+enum {
+    LATE_MS = 1500
+}; /* A step that seems younger may only have been cut to its second. */
 
 #define LINES_EACH(run, line)                                                                                \
     for (struct run_line * (line) = (run)->lines; (line) && (line) < (run)->lines + (run)->line_count;       \
@@ -32,6 +37,7 @@ struct usage_run *run_new(const json_t *workload, const struct run_books *books)
                               .attempt = workload_attempt(workload),
                               .evictions = workload_evictions(workload),
                               .counted_ms = inherited ? admitted_ms : books->wall_ms,
+                              .read_ms = books->wall_ms,
                               .blind = inherited};
     return run;
 }
@@ -57,30 +63,49 @@ void run_free(struct usage_run *run, const struct run_books *books)
     free(run);
 }
 
-static void count(struct usage_run *run, struct run_line *line, int64_t from_ms, int64_t to_ms, double share,
+/* So many pods from one time to another. */
+struct stretch {
+    int64_t from_ms;
+    int64_t to_ms;
+    double pods;
+};
+
+static void count(struct usage_run *run, struct run_line *line, struct stretch stretch, double share,
                   const struct run_books *books)
 {
-    double units = line->pod_units * (double)line->pods;
-    line->spent += units * (double)MAX(to_ms - from_ms, 0) / 1000;
-    ledger_use(books->ledger, KEYS_OF(run, line), from_ms, to_ms, units, MAX(0, MIN(share, 1)));
+    int64_t from_ms = MAX(stretch.from_ms, run->counted_ms);
+    int64_t to_ms = MIN(stretch.to_ms, books->wall_ms);
+    double units = line->pod_units * stretch.pods;
+    if (run->admitted && from_ms < to_ms) {
+        line->spent += units * (double)(to_ms - from_ms) / 1000;
+        ledger_use(books->ledger, KEYS_OF(run, line), from_ms, to_ms, units, MAX(0, MIN(share, 1)));
+    }
 }
 
-void run_advance(struct usage_run *run, const struct run_books *books)
+static void move_on(struct usage_run *run, int64_t until_ms, const struct run_books *books)
 {
-    int64_t elapsed_ms = books->wall_ms - run->counted_ms;
-    if (run->blind || elapsed_ms <= 0) {
-        return;
-    }
     LINES_EACH(run, line)
     {
-        double reading = gauge_reading(line->gauge, books->wall_ms);
-        if (run->admitted) {
-            count(run, line, run->counted_ms, books->wall_ms, (reading - line->reading) / (double)elapsed_ms,
-                  books);
-        }
-        line->reading = reading;
+        line->reading = gauge_reading(line->gauge, books->wall_ms);
     }
-    run->counted_ms = books->wall_ms;
+    run->read_ms = books->wall_ms;
+    run->counted_ms = MAX(run->counted_ms, until_ms);
+}
+
+void run_advance(struct usage_run *run, int64_t until_ms, const struct run_books *books)
+{
+    if (run->blind || until_ms <= run->counted_ms) {
+        return;
+    }
+    double elapsed_ms = (double)(books->wall_ms - run->read_ms);
+    LINES_EACH(run, line)
+    {
+        double share = elapsed_ms > 0
+                           ? (gauge_reading(line->gauge, books->wall_ms) - line->reading) / elapsed_ms
+                           : gauge_share(line->gauge);
+        count(run, line, (struct stretch){.to_ms = until_ms, .pods = (double)line->pods}, share, books);
+    }
+    move_on(run, until_ms, books);
 }
 
 static void add_line(struct usage_run *run, const struct usage_run *before, struct run_line line)
@@ -126,26 +151,11 @@ void run_follow(struct usage_run *run, const json_t *workload, const json_t *que
                 .held = run->finished_ms ? 0 : saturating_mul(each, counts.charged),
                 .charged = counts.charged};
             gauge_hold(line.gauge, line.held, books->wall_ms);
-            line.reading = gauge_reading(line.gauge, books->wall_ms);
             add_line(run, &before, line);
         }
     }
     drop_lines(&before, books);
-}
-
-/* Ends its blindness: its lines' pods ran between these times. Nobody knows what was borrowed then. */
-static void make_up(struct usage_run *run, int64_t from_ms, int64_t to_ms, const struct run_books *books)
-{
-    LINES_EACH(run, line)
-    {
-        if (run->admitted) {
-            count(run, line, MAX(from_ms, run->counted_ms), MIN(to_ms, books->wall_ms),
-                  gauge_share(line->gauge), books);
-        }
-        line->reading = gauge_reading(line->gauge, books->wall_ms);
-    }
-    run->counted_ms = MAX(run->counted_ms, books->wall_ms);
-    run->blind = false;
+    move_on(run, run->counted_ms, books);
 }
 
 int64_t status_ended_ms(const json_t *status)
@@ -210,41 +220,89 @@ static void take_pods(struct usage_run *run, const struct copy_report *report)
     run->mean_created_ms = pods->mean_created_ms;
 }
 
+/* Nobody knows what was borrowed while it was blind. */
+static void make_up(struct usage_run *run, struct run_line *line, struct stretch stretch,
+                    const struct run_books *books)
+{
+    count(run, line, stretch, gauge_share(line->gauge), books);
+}
+
+static void make_up_steps(struct usage_run *run, struct run_line *line, const json_t *steps,
+                          const struct run_books *books)
+{
+    for (size_t i = 0; i < json_array_size(steps); i++) {
+        const json_t *step = json_array_get(steps, i);
+        make_up(run, line,
+                (struct stretch){jx_int(step, "0", 0), jx_int(json_array_get(steps, i + 1), "0", INT64_MAX),
+                                 json_number_value(json_array_get(step, 1))},
+                books);
+    }
+}
+
+/* The Pods that still exist tell their own times. Those that it had besides are taken to have run as long as
+ * the job: some are never shown, and operators delete others at the end. */
 static void make_up_from_report(struct usage_run *run, const struct copy_report *report,
                                 const struct run_books *books)
 {
+    const struct pod_summary *pods = &report->pods;
     struct copy_times times = times_of(report);
+    int64_t ended_ms = !times.over ? INT64_MAX : times.ended_ms ? times.ended_ms : run->finished_ms;
     if (!times.over) {
         take_pods(run, report);
-        make_up(run, times.began_ms, books->wall_ms, books);
-        return;
     }
-    int64_t seen = 0;
+    bool unseen = times.over && (run->started || json_object_size(pods->bound));
     LINES_EACH(run, line)
     {
-        seen += line->pods > 0;
+        unseen &= !line->pods;
     }
     LINES_EACH(run, line)
     {
-        if (!seen && (run->started || json_object_size(report->pods.bound))) {
-            line->pods = line->charged;
+        const json_t *steps = json_object_get(pods->history, line->set);
+        int64_t had = unseen ? line->charged : line->pods;
+        int64_t told = steps ? json_integer_value(json_object_get(pods->bound, line->set)) : 0;
+        make_up_steps(run, line, steps, books);
+        if (had > told) {
+            make_up(run, line, (struct stretch){times.began_ms, ended_ms, (double)(had - told)}, books);
         }
     }
-    make_up(run, times.began_ms, times.ended_ms ? times.ended_ms : run->finished_ms, books);
 }
 
-void run_see(struct usage_run *run, const struct copy_report *report, const struct run_books *books)
+static int64_t latest_step_ms(const struct pod_summary *pods)
 {
+    int64_t latest_ms = 0;
+    JX_EACH_KEY (pods->history, set, steps) {
+        latest_ms = MAX(latest_ms, jx_int(json_array_get(steps, json_array_size(steps) - 1), "0", 0));
+    }
+    return latest_ms;
+}
+
+void run_see(struct usage_run *run, const struct copy_report *report, int64_t until_ms,
+             const struct run_books *books)
+{
+    int64_t changed_ms = latest_step_ms(&report->pods);
     run->saw_pods |= report->pods.live || report->pods.ended || json_object_size(report->pods.bound);
     if (run->blind) {
         make_up_from_report(run, report, books);
+        move_on(run, books->wall_ms, books);
+        run->blind = false;
+    } else {
+        /* An agent that restarts quickly is late without ever having seemed silent. */
+        bool is_late = changed_ms > run->changed_ms && changed_ms <= until_ms - LATE_MS;
+        run_advance(run, is_late ? MAX(changed_ms, until_ms - REPORT_SILENCE_MS) : until_ms, books);
     }
+    run->changed_ms = changed_ms;
     take_pods(run, report);
+    run_advance(run, until_ms, books);
 }
 
 void run_see_local(struct usage_run *run, int64_t until_ms, const struct run_books *books)
 {
-    make_up(run, 0, until_ms, books);
+    LINES_EACH(run, line)
+    {
+        make_up(run, line, (struct stretch){.to_ms = until_ms, .pods = (double)line->pods}, books);
+    }
+    move_on(run, books->wall_ms, books);
+    run->blind = false;
 }
 
 static bool keeps_finished_pods(const json_t *workload)

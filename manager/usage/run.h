@@ -18,7 +18,7 @@ struct run_line {
     int64_t held;    /* The amount in its gauge. */
     int64_t charged; /* Pods that hold quota. */
     int64_t pods;    /* Those that are counted. */
-    double reading;  /* Of its gauge, at the run's `counted_ms`. */
+    double reading;  /* Of its gauge, at the run's `read_ms`. */
     double spent;    /* Resource-seconds of this attempt; */
     double kept;     /* and those of them that its eviction does not undo. */
 };
@@ -33,7 +33,9 @@ struct usage_run {
     struct run_line *lines;
     size_t line_count;
     int64_t counted_ms;
-    int64_t finished_ms; /* Only if it had finished before this leader began. */
+    int64_t read_ms;
+    int64_t changed_ms;  /* The latest step that its reports' history has shown. */
+    int64_t finished_ms; /* Only if it finished while it was blind. */
     int64_t succeeded;   /* These two are as in struct pod_summary. */
     int64_t mean_created_ms;
     bool admitted;
@@ -53,13 +55,14 @@ struct run_books {
 /* For a Workload that has an admission. It has no lines yet. */
 struct usage_run *run_new(const json_t *workload, const struct run_books *books);
 void run_free(struct usage_run *run, const struct run_books *books);
-/* Counts up to now, unless it is blind. Call it before any of the others. */
-void run_advance(struct usage_run *run, const struct run_books *books);
-/* Takes in its Workload. `queue` is the ClusterQueue, or NULL. */
+/* Counts up to this time, at which its pods are known to have been the same, unless it is blind. */
+void run_advance(struct usage_run *run, int64_t until_ms, const struct run_books *books);
+/* Takes in its Workload, after run_advance(). `queue` is the ClusterQueue, or NULL. */
 void run_follow(struct usage_run *run, const json_t *workload, const json_t *queue,
                 const struct run_books *books);
-/* Takes in its worker's current report. */
-void run_see(struct usage_run *run, const struct copy_report *report, const struct run_books *books);
+/* Takes in its worker's report, and counts up to when that is known to hold. */
+void run_see(struct usage_run *run, const struct copy_report *report, int64_t until_ms,
+             const struct run_books *books);
 /* For a blind run on the manager: it went on until then, or with 0 nobody knows. */
 void run_see_local(struct usage_run *run, int64_t until_ms, const struct run_books *books);
 

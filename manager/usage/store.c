@@ -95,19 +95,22 @@ static void prune(struct usage_store *store)
     kube_call(store->with.api, &(struct kube_request){"DELETE", path, .priority = KUBE_LAZY}, NULL, NULL);
 }
 
-static struct kube_call *send_shard(struct usage_store *store, struct usage_day *day, size_t index,
-                                    kube_reply_fn *done)
+static void on_written(void *arg, const struct kube_reply *reply);
+
+static void send_shard(struct usage_store *store)
 {
+    struct usage_day *day = store->day;
+    size_t index = store->shard;
     enum kube_priority priority = store->flush.done ? KUBE_URGENT : KUBE_NORMAL;
     bool exists = day->shards[index].version;
     json_auto_t *body = usage_day_encode(day, index, clock_wall_ms(store->with.clock));
     AUTO_FREE char *path =
         kube_path("v1", "configmaps", store->with.namespace, exists ? object_name(body) : NULL);
     day->shards[index].dirty = false;
-    return kube_call(store->with.api,
-                     &(struct kube_request){exists ? "PUT" : "POST", path, body, .accept = ONLY_METADATA,
-                                            .priority = priority},
-                     done, store);
+    store->call = kube_call(store->with.api,
+                            &(struct kube_request){exists ? "PUT" : "POST", path, body,
+                                                   .accept = ONLY_METADATA, .priority = priority},
+                            on_written, store);
 }
 
 static void write_next(struct usage_store *store);
@@ -169,7 +172,7 @@ static void write_next(struct usage_store *store)
         store->day = ledger_find(store->with.ledger, jx_int(next, "0", 0));
         store->shard = (size_t)jx_int(next, "1", 0);
         json_array_remove(store->due, 0);
-        store->call = send_shard(store, store->day, store->shard, on_written);
+        send_shard(store);
     } else if (store->flush.begun) {
         store->flush.done(store->flush.arg);
     } else if (store->flush.done) {

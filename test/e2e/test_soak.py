@@ -15,7 +15,7 @@ from localfleet.simulated_pod import has_ended
 
 ROUNDS, JOBS_PER_ROUND, WITH_PODS = 8, 250, 10
 LAST_ROUND_THAT_KILLS_MANAGERS = 4
-GPU_JOB_SECONDS = 15, 25, 30, 35, 40
+GPU_JOB_SECONDS = range(15, 45, 3)
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def account_of(world, job):
             "events": [(event["reason"], event["message"]) for event in world.events(job)]}
 
 
-def run_round(world, queues, faults):
+def run_round(world, queues, faults, gpu_jobs):
     ran = set()
 
     def play_controller():
@@ -93,8 +93,10 @@ def run_round(world, queues, faults):
     jobs = []
     for index in range(JOBS_PER_ROUND):
         jobs.append(submit(world, world.job_manifest(queues[index < WITH_PODS], seconds=0)))
-        if index % 25 == 0:
+        if index % (JOBS_PER_ROUND // len(GPU_JOB_SECONDS)) == 0:
             play_controller()
+            # One at a time, so that they meet different faults and their times are not all cut alike.
+            submit(world, gpu_jobs.pop())
         if index in faults:
             faults[index]()
 
@@ -131,9 +133,9 @@ def test_soak(world, release):
     world.queue([world.worker1], namespace=billed)
     footprints = []
     for number in range(1, ROUNDS + 1):
-        for seconds in GPU_JOB_SECONDS:
-            submit(world, world.job_manifest(namespace=billed, gpu=1, seconds=seconds + chaos.random.random()))
-        run_round(world, queues, chaos.plan(number <= LAST_ROUND_THAT_KILLS_MANAGERS))
+        gpu_jobs = [world.job_manifest(namespace=billed, gpu=1, seconds=seconds + chaos.random.random())
+                    for seconds in GPU_JOB_SECONDS]
+        run_round(world, queues, chaos.plan(number <= LAST_ROUND_THAT_KILLS_MANAGERS), gpu_jobs)
         leader = world.davit.leader()
         footprints.append((leader.pid, *footprint(leader)))
     print("the leader's process, MB and descriptors after each round:", footprints)

@@ -23,11 +23,17 @@ static struct {
     json_t *queue;
     json_t *job;
     bool silent;
+    int64_t due_ms; /* When a report that has not come was due, or 0. */
 } stage;
 
 static const struct copy_report *report(UNUSED void *arg, UNUSED const char *worker, const char *attempt)
 {
     return stage.silent ? NULL : copy_report_read(json_incref(json_object_get(stage.records, attempt)));
+}
+
+static int64_t overdue_ms(UNUSED void *arg, UNUSED const char *worker)
+{
+    return stage.due_ms ? stage.now_ms - stage.due_ms : 0;
 }
 
 static json_t *job(UNUSED void *arg, UNUSED const char *key)
@@ -45,19 +51,24 @@ static void at(int64_t second)
     stage.now_ms = (BEGIN_S + second) * 1000;
 }
 
-static void lead(void)
+static void lead_since(int64_t began_ms)
 {
-    static const struct meter_sources sources = {report, job, queue};
+    static const struct meter_sources sources = {report, overdue_ms, job, queue};
     meter_free(stage.meter);
     ledger_clear(&stage.ledger);
-    stage.ledger.began_ms = stage.now_ms - 1;
+    stage.ledger.began_ms = began_ms;
     JX_EACH_KEY (stage.stored, name, config_map) {
         ledger_absorb(&stage.ledger, config_map);
     }
-    stage.meter = meter_new(&stage.ledger, ledger_open(&stage.ledger), &sources, NULL);
+    stage.meter = meter_new(&stage.ledger, ledger_open(&stage.ledger), stage.now_ms - 1, &sources, NULL);
     JX_EACH_KEY (stage.workloads, key, workload) {
         meter_workload_changed(stage.meter, key, workload, stage.now_ms);
     }
+}
+
+static void lead(void)
+{
+    lead_since(stage.now_ms - 1);
 }
 
 static void save(void)
@@ -131,6 +142,18 @@ static json_t *show(const char *name, const char *pods)
     json_object_set_new(stage.records, attempt.text, from_yaml(text));
     meter_report_changed(stage.meter, "w", attempt.text, stage.now_ms);
     return json_object_get(stage.records, attempt.text);
+}
+
+/* As show(), with a history of [second, pods]. */
+static json_t *show_since(const char *name, const char *pods, const char *history)
+{
+    json_auto_t *steps = from_yaml(history);
+    JX_EACH (jx_get(steps, "main"), step) {
+        json_array_set_new(step, 0, json_integer((BEGIN_S + jx_int(step, "0", 0)) * 1000));
+    }
+    AUTO_FREE char *dumped = jx_dump(steps);
+    AUTO_FREE char *text = xasprintf("%s, history: %s", pods, dumped);
+    return show(name, text);
 }
 
 static void complete(json_t *status)
@@ -351,6 +374,105 @@ static void a_silent_workers_job_counts_only_if_it_turns_out_to_have_run(UNUSED 
     assert_lost(200);
 }
 
+static void pods_that_end_unseen_count_though_their_job_has_yet_to_say_so(UNUSED void **state)
+{
+    admit("a", 2, "w");
+    show("a", ON(2));
+    at(10);
+    save();
+    hear(false);
+    at(30);
+    show_since("a", "ended: 2, bound: {main: 2}", "main: [[0, 2], [20, 1], [29, 0]]");
+    stage.silent = false;
+    lead();
+    assert_used(2 * (20 + 29));
+}
+
+static void pods_that_get_nodes_unseen_count_from_then(UNUSED void **state)
+{
+    admit("a", 3, "w");
+    show("a", "live: 3, unbound: 3");
+    at(10);
+    hear(false);
+    at(100);
+    show_since("a", ON(3), "main: [[60, 1], [90, 3]]");
+    hear(true);
+    assert_used(2 * (40 + 10 + 10));
+}
+
+static void pods_that_were_deleted_at_an_unseen_end_count_until_then(UNUSED void **state)
+{
+    admit("a", 3, "w");
+    show("a", ON(3));
+    at(10);
+    hear(false);
+    at(50);
+    complete(
+        jx_get(show_since("a", "ended: 1, bound: {main: 1}", "main: [[0, 1], [45, 0]]"), "objects.0.status"));
+    at(100);
+    hear(true);
+    assert_used(2 * (45 + 50 + 50));
+}
+
+static void a_report_that_comes_late_counts_from_the_pods_own_times(UNUSED void **state)
+{
+    admit("a", 1, "w");
+    stage.due_ms = stage.now_ms;
+    at(3);
+    save();
+    at(4);
+    stage.due_ms = 0;
+    show_since("a", ON(1), "main: [[1, 1]]");
+    at(20);
+    stage.due_ms = stage.now_ms;
+    at(23);
+    assert_used(2 * 19);
+    at(24);
+    stage.due_ms = 0;
+    show_since("a", "ended: 1, bound: {main: 1}", "main: [[1, 1], [21, 0]]");
+    assert_used(2 * 20);
+}
+
+static void a_pod_that_vanishes_counts_until_that_is_seen(UNUSED void **state)
+{
+    admit("a", 2, "w");
+    show_since("a", ON(2), "main: [[0, 2]]");
+    at(20);
+    show_since("a", ON(1), "main: [[0, 1]]");
+    assert_used(2 * 2 * 20);
+}
+
+static void a_result_that_comes_ahead_of_a_whole_report_loses_no_time(UNUSED void **state)
+{
+    admit("a", 1, "w");
+    show("a", ON(1));
+    at(10);
+    hear(false);
+    at(50);
+    complete(
+        jx_get(show_since("a", "ended: 1, bound: {main: 1}", "main: [[0, 1], [40, 0]]"), "objects.0.status"));
+    set_condition("a", "Finished");
+    at(51);
+    hear(true);
+    assert_used(80);
+    assert_int_equal(meter_size(stage.meter), 0);
+}
+
+static void nor_does_one_that_comes_while_the_totals_are_read(UNUSED void **state)
+{
+    admit("a", 1, "w");
+    show("a", ON(1));
+    at(10);
+    save();
+    at(50);
+    complete(
+        jx_get(show_since("a", "ended: 1, bound: {main: 1}", "main: [[0, 1], [40, 0]]"), "objects.0.status"));
+    set_condition("a", "Finished");
+    at(52);
+    lead_since(stage.now_ms - 4000);
+    assert_used(80);
+}
+
 static void jobs_share_what_their_queue_borrows(UNUSED void **state)
 {
     admit("a", 4, NULL);
@@ -443,6 +565,13 @@ int main(void)
         STORY(so_is_one_on_the_manager),
         STORY(a_wait_for_nodes_is_not_made_up),
         STORY(a_silent_workers_job_counts_only_if_it_turns_out_to_have_run),
+        STORY(pods_that_end_unseen_count_though_their_job_has_yet_to_say_so),
+        STORY(pods_that_get_nodes_unseen_count_from_then),
+        STORY(pods_that_were_deleted_at_an_unseen_end_count_until_then),
+        STORY(a_report_that_comes_late_counts_from_the_pods_own_times),
+        STORY(a_pod_that_vanishes_counts_until_that_is_seen),
+        STORY(a_result_that_comes_ahead_of_a_whole_report_loses_no_time),
+        STORY(nor_does_one_that_comes_while_the_totals_are_read),
         STORY(jobs_share_what_their_queue_borrows),
         STORY(an_eviction_loses_the_whole_attempt_also_under_a_new_leader),
         STORY(but_not_finished_pods_that_are_kept),

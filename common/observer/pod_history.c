@@ -1,0 +1,140 @@
+#include "common/observer/pod_history.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/base/object.h"
+#include "common/base/timestamp.h"
+
+enum {
+    EXACT_STEPS = 8,
+    HALF_SECOND_MS = 500, /* Timestamps are cut to seconds, so the middle is nearest on average. */
+};
+
+struct pod_change {
+    const char *set;
+    int64_t at_ms;
+    int64_t pods; /* First the change, then the number from then on. */
+};
+
+static int64_t ended_ms_of(const json_t *status)
+{
+    static const char *const lists[] = {"initContainerStatuses", "containerStatuses"};
+    int64_t ended_ms = 0;
+    bool cut_off = false;
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        JX_EACH (jx_get(status, lists[i]), container) {
+            ended_ms = MAX(ended_ms, timestamp_parse(jx_str(container, "state.terminated.finishedAt")));
+            cut_off |= jx_get(container, "state.running") != NULL;
+        }
+    }
+    if (ended_ms && !cut_off) {
+        return ended_ms;
+    }
+    /* No kubelet saw it end, as when its node was lost. */
+    JX_EACH (jx_get(status, "conditions"), condition) {
+        ended_ms = MAX(ended_ms, timestamp_parse(jx_str(condition, "lastTransitionTime")));
+    }
+    return ended_ms;
+}
+
+struct pod_stay pod_stay_of(const json_t *pod, bool live)
+{
+    const json_t *status = jx_get(pod, "status");
+    int64_t from_ms = timestamp_parse(jx_str(pod, "metadata.creationTimestamp"));
+    if (condition_true(status, "PodScheduled")) {
+        from_ms = MAX(from_ms, condition_since_ms(status, "PodScheduled"));
+    }
+    if (from_ms <= 0 || !text_or(jx_str(pod, "spec.nodeName"), NULL)) {
+        return (struct pod_stay){0};
+    }
+    return (struct pod_stay){from_ms, live ? 0 : MAX(from_ms, ended_ms_of(status))};
+}
+
+static void add_change(struct pod_history *history, struct pod_change change)
+{
+    if (history->count == history->capacity) {
+        history->capacity = 2 * history->capacity + 2;
+        history->changes = xreallocarray(history->changes, history->capacity, sizeof(change));
+    }
+    history->changes[history->count++] = change;
+}
+
+void pod_history_add(struct pod_history *history, const char *set, struct pod_stay stay)
+{
+    if (stay.from_ms) {
+        add_change(history, (struct pod_change){set, stay.from_ms, 1});
+    }
+    if (stay.until_ms) {
+        add_change(history, (struct pod_change){set, stay.until_ms, -1});
+    }
+}
+
+static int compare_changes(const void *left, const void *right)
+{
+    const struct pod_change *a = left;
+    const struct pod_change *b = right;
+    int by_set = strcmp(a->set, b->set);
+    return by_set ? by_set : (a->at_ms > b->at_ms) - (a->at_ms < b->at_ms);
+}
+
+/* Leaves one running total for each moment, and returns how many those are. */
+static size_t accumulate(struct pod_change *changes, size_t count)
+{
+    size_t last = 0;
+    for (size_t i = 1; i < count; i++) {
+        int64_t pods = changes[last].pods + changes[i].pods;
+        last += changes[i].at_ms != changes[last].at_ms;
+        changes[last] = (struct pod_change){.at_ms = changes[i].at_ms, .pods = pods};
+    }
+    return last + 1;
+}
+
+/* Of the steps from `first` up to `end`, weighted by how long each lasted. */
+static json_t *mean_pods(const struct pod_change *first, const struct pod_change *end)
+{
+    if (first + 1 == end) {
+        return json_integer(first->pods);
+    }
+    double pod_ms = 0;
+    for (const struct pod_change *step = first; step < end; step++) {
+        pod_ms += (double)step->pods * (double)(step[1].at_ms - step->at_ms);
+    }
+    return json_real(pod_ms / (double)(end->at_ms - first->at_ms));
+}
+
+/* Outages are mostly recent, so older steps are merged, into ever wider ones with the same pod-time. */
+static json_t *steps_of(const struct pod_change *totals, size_t count)
+{
+    json_t *steps = json_array();
+    size_t width = 1;
+    for (size_t end = count; end > 0;) {
+        size_t first = end - MIN(width, end);
+        json_array_insert_new(steps, 0,
+                              json_pack("[Io]", (json_int_t)totals[first].at_ms + HALF_SECOND_MS,
+                                        mean_pods(totals + first, totals + end)));
+        width *= json_array_size(steps) < EXACT_STEPS ? 1 : 2;
+        end = first;
+    }
+    return steps;
+}
+
+json_t *pod_history_finish(struct pod_history *history)
+{
+    if (!history->count) {
+        return NULL;
+    }
+    json_t *by_set = json_object();
+    struct pod_change *changes = history->changes;
+    qsort(changes, history->count, sizeof(*changes), compare_changes);
+    for (size_t first = 0, end = 0; first < history->count; first = end) {
+        const char *set = changes[first].set;
+        while (end < history->count && text_is(changes[end].set, set)) {
+            end++;
+        }
+        json_object_set_new(by_set, set, steps_of(changes + first, accumulate(changes + first, end - first)));
+    }
+    free(changes);
+    *history = (struct pod_history){0};
+    return by_set;
+}
