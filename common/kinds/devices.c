@@ -43,14 +43,15 @@ bool devices_yet_to_count(const json_t *table, const char *name)
     return json_object_get(jx_get(table, "takes"), class) && !json_object_get(jx_get(table, "takes"), name);
 }
 
-static void add_asked(json_t *taken, const json_t *takes, const char *name, int64_t count,
+static void add_asked(json_t *taken, const json_t *table, const char *name, int64_t count,
                       struct error *refusal)
 {
     AUTO_FREE char *class = xstrndup(name, strcspn(name, "["));
+    const json_t *takes = jx_get(table, "takes");
     const json_t *each = json_object_get(takes, name);
     if (!json_object_get(takes, class)) {
         error_set(refusal, ERROR_INVALID, "it has no DeviceClass %s", class + strlen(DEVICE_CLASS_PREFIX));
-    } else if (!each) {
+    } else if (devices_yet_to_count(table, name)) {
         error_set(refusal, ERROR_INVALID, "it has yet to count the devices that their selectors match");
     }
     amounts_add(taken, each ? each : json_object_get(takes, class), count);
@@ -69,7 +70,7 @@ json_t *devices_taken(const json_t *table, const json_t *requests, const json_t 
         amounts_add(taken, each ? each : itself, json_integer_value(amount));
     }
     JX_EACH_KEY (asks, name, count) {
-        add_asked(taken, takes, name, json_integer_value(count), refusal);
+        add_asked(taken, table, name, json_integer_value(count), refusal);
     }
     return taken;
 }

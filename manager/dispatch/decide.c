@@ -158,7 +158,7 @@ static void decide_unadmitted(const struct workload_view *view, json_t *status, 
     } else if (view->decision && view->decision->worker) {
         store_decision(view, status, step);
     } else {
-        step->standing = STANDING_WANTS_WORKER;
+        step->standing = view->awaits_device_counts ? STANDING_AS_STORED : STANDING_WANTS_WORKER;
         message = explained;
     }
     if (message) {

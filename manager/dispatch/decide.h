@@ -32,6 +32,7 @@ struct workload_view {
     const json_t *priority_class;   /* The WorkloadPriorityClass of a foreign Workload, or NULL. */
     const struct error *bad_demand; /* Why its pods cannot be counted, or NULL. */
     bool admissions_blocked;        /* By waitForPodsReady.blockAdmission. */
+    bool awaits_device_counts;      /* Else it would go to whichever worker counts a new selector first. */
     const struct finding *finding;
 
     const struct worker *worker; /* Of its placement; NULL if that is not registered. */

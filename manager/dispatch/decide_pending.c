@@ -150,7 +150,7 @@ void decide_pending(const struct workload_view *view, json_t *status, struct wor
         step->standing = STANDING_DECIDED;
         return;
     } else {
-        step->standing = STANDING_AS_STORED;
+        step->standing = view->awaits_device_counts ? STANDING_BLOCKED : STANDING_AS_STORED;
         if (view->admissions_blocked) {
             status_wait(status, "Waiting",
                         "Waiting for the pods of admitted jobs to be ready (blockAdmission)", view->wall_ms);

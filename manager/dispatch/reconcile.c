@@ -339,15 +339,12 @@ void reconcile_workload(void *arg, const char *key)
         reconcile_again(&reconcile, tracked->refused_until_ms - reconcile.view.now_ms);
     }
     reconcile.view.bad_demand = demand.fault.code == ERROR_NONE ? NULL : &demand.fault;
+    reconcile.view.awaits_device_counts = reconcile.view.route.dispatch_check &&
+                                          device_selections_awaited(dispatch->device_selections, &demand);
     struct workload_step step = {0};
     if (!adopt_first(&reconcile, &step) && !reclaim_first(&reconcile, &demand, &step)) {
         step = workload_decide(&reconcile.view);
         adopt_last(&reconcile, &step);
-    }
-    if (step.standing == STANDING_AS_STORED && !workload_reserved(workload) &&
-        reconcile.view.route.dispatch_check &&
-        device_selections_awaited(dispatch->device_selections, &demand)) {
-        step.standing = STANDING_BLOCKED;
     }
     /* These go with a write that is made anyway. */
     if (step.status && owner.presence == OWNER_PRESENT) {

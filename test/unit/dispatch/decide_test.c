@@ -313,6 +313,33 @@ static void a_result_keeps_its_copy_while_a_create_may_land(UNUSED void **state)
     assert_true(condition_true(status, "Finished"));
 }
 
+static void no_worker_is_chosen_until_all_have_counted_its_devices(UNUSED void **state)
+{
+    json_auto_t *waiting = from_yaml("spec: {queueName: q}");
+    json_auto_t *reserved = from_yaml("{spec: {queueName: q}, status: {admission: {clusterQueue: q}, "
+                                      "conditions: [{type: QuotaReserved, status: 'True'}]}}");
+    json_auto_t *nothing = json_object();
+    __attribute__((cleanup(settings_clear))) struct settings settings;
+    settings_init(&settings);
+    struct owner_view owner = {.presence = OWNER_PRESENT, .object = nothing, .delegated = true};
+    struct workload_view view = {.owner = &owner,
+                                 .settings = &settings,
+                                 .route = {.local_queue = nothing,
+                                           .cluster_queue = nothing,
+                                           .checks_known = true,
+                                           .dispatch_check = "d"},
+                                 .report = &(struct copy_report){0}};
+    const enum standing want[2][2] = {{STANDING_AS_STORED, STANDING_WANTS_WORKER},
+                                      {STANDING_BLOCKED, STANDING_AS_STORED}};
+    for (size_t i = 0; i < 4; i++) {
+        view.awaits_device_counts = i / 2;
+        view.workload = i % 2 ? reserved : waiting;
+        struct workload_step step = workload_decide(&view);
+        json_decref(step.status);
+        assert_int_equal(step.standing, want[i / 2][i % 2]);
+    }
+}
+
 static void a_wait_on_the_worker_is_no_run_time(UNUSED void **state)
 {
     json_auto_t *workload = from_yaml(
@@ -404,11 +431,13 @@ static void workloads_are_named_as_in_kueue(UNUSED void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_result_keeps_its_copy_while_a_create_may_land),
-                                       cmocka_unit_test(a_wait_on_the_worker_is_no_run_time),
-                                       cmocka_unit_test(a_wait_that_version_1_stored_still_reads),
-                                       cmocka_unit_test(requeues_back_off_as_in_kueue),
-                                       cmocka_unit_test(only_a_lack_of_nodes_keeps_the_wait_to_overflow),
-                                       cmocka_unit_test(workloads_are_named_as_in_kueue)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_result_keeps_its_copy_while_a_create_may_land),
+        cmocka_unit_test(no_worker_is_chosen_until_all_have_counted_its_devices),
+        cmocka_unit_test(a_wait_on_the_worker_is_no_run_time),
+        cmocka_unit_test(a_wait_that_version_1_stored_still_reads),
+        cmocka_unit_test(requeues_back_off_as_in_kueue),
+        cmocka_unit_test(only_a_lack_of_nodes_keeps_the_wait_to_overflow),
+        cmocka_unit_test(workloads_are_named_as_in_kueue)};
     return RUN_CASES(cases, check_case) + cmocka_run_group_tests(tests, NULL, NULL);
 }
