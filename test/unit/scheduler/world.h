@@ -71,6 +71,12 @@ json_t *world_amounts(const json_t *fields);
 /* A job's pod sets, as a new array. */
 json_t *world_sets(const json_t *job);
 
+/* What the steps of a script do. */
+void world_apply(struct world *world, const char *line, const char *verb, const char *name, const char *rest);
+void world_drop(struct world *world, const char *kind, const char *name);
+void world_stop_job(const struct world *world, const char *key, bool requeue);
+void world_restart(struct world *world);
+
 struct script {
     const char *name;
     const char *lines;
