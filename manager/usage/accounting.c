@@ -46,7 +46,15 @@ static const struct copy_report *report_of(void *arg, const char *name, const ch
     const struct worker *worker = roster_find(accounting->env.roster, name);
     bool current =
         worker && worker->fresh && cache_synced(workloads(accounting)) && !map_size(&accounting->early);
-    return current ? worker_report(worker, attempt) : NULL;
+    /* What it cannot read may still be there. */
+    bool tells = current && (map_get(&worker->attempts, attempt) || !json_object_size(worker->blind));
+    return tells ? worker_report(worker, attempt) : NULL;
+}
+
+static bool hides_pods(void *arg, const char *name)
+{
+    return json_object_get(roster_find(((const struct accounting *)arg)->env.roster, name)->blind,
+                           BLIND_PODS);
 }
 
 static int64_t overdue_ms_of(void *arg, const char *name)
@@ -111,7 +119,8 @@ static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
 
 static void on_opened(void *arg, int64_t written_ms)
 {
-    static const struct meter_sources sources = {report_of, overdue_ms_of, job_of, cluster_queue_of};
+    static const struct meter_sources sources = {report_of, hides_pods, overdue_ms_of, job_of,
+                                                 cluster_queue_of};
     struct accounting *accounting = arg;
     accounting->meter = meter_new(&accounting->ledger, written_ms, wall_ms(accounting), &sources, accounting);
     MAP_EACH (&accounting->early, at) {

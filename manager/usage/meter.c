@@ -66,14 +66,12 @@ static int64_t known_until_ms(const struct usage_meter *meter, const struct usag
 /* Brings a run on a worker up to date. */
 static void look(const struct usage_meter *meter, const struct metered *entry, const struct run_books *books)
 {
-    int64_t until_ms = known_until_ms(meter, entry->run, books);
-    AUTO_REPORT *report = meter->sources->report(meter->arg, entry->run->worker, entry->report_key);
-    if (report) {
-        run_see(entry->run, report, until_ms, books);
-    } else {
-        run_advance(entry->run, until_ms, books);
-        entry->run->blind = true;
-    }
+    const char *worker = entry->run->worker;
+    AUTO_REPORT *report = meter->sources->report(meter->arg, worker, entry->report_key);
+    run_see(entry->run,
+            &(struct run_sight){report, known_until_ms(meter, entry->run, books),
+                                report && meter->sources->hides_pods(meter->arg, worker)},
+            books);
 }
 
 /* Its Workload's end may have been written long after its own. */

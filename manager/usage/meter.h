@@ -9,6 +9,8 @@ struct usage_meter;
 struct meter_sources {
     /* A new report; NULL while the worker's are not current. */
     const struct copy_report *(*report)(void *arg, const char *worker, const char *attempt);
+    /* Whether the worker that gave a report may not read Pods. */
+    bool (*hides_pods)(void *arg, const char *worker);
     /* For how long its next report has been due. */
     int64_t (*overdue_ms)(void *arg, const char *worker);
     /* A new reference to the job of the Workload with this key, or NULL. */

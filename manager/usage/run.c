@@ -276,8 +276,8 @@ static int64_t latest_step_ms(const struct pod_summary *pods)
     return latest_ms;
 }
 
-void run_see(struct usage_run *run, const struct copy_report *report, int64_t until_ms,
-             const struct run_books *books)
+static void take_report(struct usage_run *run, const struct copy_report *report, int64_t until_ms,
+                        const struct run_books *books)
 {
     int64_t changed_ms = latest_step_ms(&report->pods);
     run->saw_pods |= report->pods.live || report->pods.ended || json_object_size(report->pods.bound);
@@ -293,6 +293,25 @@ void run_see(struct usage_run *run, const struct copy_report *report, int64_t un
     run->changed_ms = changed_ms;
     take_pods(run, report);
     run_advance(run, until_ms, books);
+}
+
+void run_see(struct usage_run *run, const struct run_sight *sight, const struct run_books *books)
+{
+    struct copy_report shown = sight->report ? *sight->report : (struct copy_report){0};
+    bool known = sight->report != NULL;
+    /* Perhaps only for a moment, since an API server that has just started refuses everyone. Quota stands in
+     * for the pods of a job that is ready. Any other waits for their own times. */
+    if (known && sight->pods_unreadable) {
+        shown.pods = (struct pod_summary){0};
+        known = run->started || times_of(&shown).over || !(run->blind || run->saw_pods);
+        run->saw_pods &= !known;
+    }
+    if (known) {
+        take_report(run, &shown, sight->until_ms, books);
+    } else {
+        run_advance(run, sight->until_ms, books);
+        run->blind = true;
+    }
 }
 
 void run_see_local(struct usage_run *run, int64_t until_ms, const struct run_books *books)

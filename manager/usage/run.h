@@ -52,6 +52,13 @@ struct run_books {
     int64_t wall_ms;
 };
 
+/* What its worker shows of a run. */
+struct run_sight {
+    const struct copy_report *report; /* NULL while there is no current one. */
+    int64_t until_ms;                 /* Until when its pods are known. */
+    bool pods_unreadable;
+};
+
 /* For a Workload that has an admission. It has no lines yet. */
 struct usage_run *run_new(const json_t *workload, const struct run_books *books);
 void run_free(struct usage_run *run, const struct run_books *books);
@@ -60,9 +67,7 @@ void run_advance(struct usage_run *run, int64_t until_ms, const struct run_books
 /* Takes in its Workload, after run_advance(). `queue` is the ClusterQueue, or NULL. */
 void run_follow(struct usage_run *run, const json_t *workload, const json_t *queue,
                 const struct run_books *books);
-/* Takes in its worker's report, and counts up to when that is known to hold. */
-void run_see(struct usage_run *run, const struct copy_report *report, int64_t until_ms,
-             const struct run_books *books);
+void run_see(struct usage_run *run, const struct run_sight *sight, const struct run_books *books);
 /* For a blind run on the manager: it went on until then, or with 0 nobody knows. */
 void run_see_local(struct usage_run *run, int64_t until_ms, const struct run_books *books);
 

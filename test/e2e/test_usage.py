@@ -9,6 +9,7 @@ import pytest
 
 from harness import eventually
 from harness.pods import KUEUE, submit_pod, wait_phase
+from harness.proxy import FaultProxy
 from harness.usage import gpu_seconds, pods_gpu_seconds, usage
 from harness.views import failure, output, spread_hyperjob, viewer
 from localfleet import kinds
@@ -105,6 +106,26 @@ def test_borrowed_hours_that_are_taken_back_are_lost(world):
     used, borrowed, lost = (gpu_seconds(world, "queue", amount) for amount in ("hours", "borrowedHours", "lostHours"))
     assert borrowed == pytest.approx({borrower: used[borrower] * 3 / 4, owner: 0})
     assert lost == pytest.approx({borrower: used[borrower], owner: 0})
+
+
+def test_counting_goes_on_while_a_worker_refuses_to_list_its_pods(world):
+    world.queue([world.worker1])
+    job = world.job(gpu=1)
+    world.wait_running(job)
+    proxy = FaultProxy(world.worker1)
+    try:
+        # As an API server does in its first moments.
+        refusal = proxy.on("GET", "/pods").answer(403, reason="Forbidden")
+        world.davit.start_agent(world.worker1, proxy=proxy)
+        refusal.wait()
+        before = gpu_seconds(world)[world.ns]
+        eventually(lambda: gpu_seconds(world)[world.ns] > before + 4, "the count to rise")
+        world.finish(job)
+        assert gpu_seconds(world)[world.ns] == pytest.approx(
+            pods_gpu_seconds(world.worker1.list(kinds.POD, world.ns)), abs=5)
+    finally:
+        world.davit.start_agent(world.worker1)
+        proxy.close()
 
 
 def test_stored_days_are_summed_exported_and_kept_from_other_tenants(world, store_day):

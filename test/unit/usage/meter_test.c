@@ -23,12 +23,18 @@ static struct {
     json_t *queue;
     json_t *job;
     bool silent;
+    bool pods_unreadable;
     int64_t due_ms; /* When a report that has not come was due, or 0. */
 } stage;
 
 static const struct copy_report *report(UNUSED void *arg, UNUSED const char *worker, const char *attempt)
 {
     return stage.silent ? NULL : copy_report_read(json_incref(json_object_get(stage.records, attempt)));
+}
+
+static bool hides_pods(UNUSED void *arg, UNUSED const char *worker)
+{
+    return stage.pods_unreadable;
 }
 
 static int64_t overdue_ms(UNUSED void *arg, UNUSED const char *worker)
@@ -53,7 +59,7 @@ static void at(int64_t second)
 
 static void lead_since(int64_t began_ms)
 {
-    static const struct meter_sources sources = {report, overdue_ms, job, queue};
+    static const struct meter_sources sources = {report, hides_pods, overdue_ms, job, queue};
     meter_free(stage.meter);
     ledger_clear(&stage.ledger);
     stage.ledger.began_ms = began_ms;
@@ -433,6 +439,27 @@ static void a_report_that_comes_late_counts_from_the_pods_own_times(UNUSED void 
     assert_used(2 * 20);
 }
 
+static void pods_that_cannot_be_read_for_a_while_go_on_counting(UNUSED void **state)
+{
+    admit("a", 2, "w");
+    admit("b", 2, "w");
+    show("a", ON(2));
+    set_condition("a", "PodsReady");
+    show("b", ON(1));
+    at(10);
+    stage.pods_unreadable = true;
+    show("a", "");
+    show("b", "");
+    at(20);
+    assert_used(2 * 2 * 20);
+    stage.pods_unreadable = false;
+    show_since("a", ON(2), "main: [[0, 2]]");
+    show_since("b", ON(2), "main: [[0, 1], [15, 2]]");
+    at(30);
+    assert_used(2 * 2 * 30);
+    assert_near(sum("b", 0, false).used, 2 * (30 + 15));
+}
+
 static void a_pod_that_vanishes_counts_until_that_is_seen(UNUSED void **state)
 {
     admit("a", 2, "w");
@@ -569,6 +596,7 @@ int main(void)
         STORY(pods_that_get_nodes_unseen_count_from_then),
         STORY(pods_that_were_deleted_at_an_unseen_end_count_until_then),
         STORY(a_report_that_comes_late_counts_from_the_pods_own_times),
+        STORY(pods_that_cannot_be_read_for_a_while_go_on_counting),
         STORY(a_pod_that_vanishes_counts_until_that_is_seen),
         STORY(a_result_that_comes_ahead_of_a_whole_report_loses_no_time),
         STORY(nor_does_one_that_comes_while_the_totals_are_read),
