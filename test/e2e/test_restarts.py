@@ -3,6 +3,8 @@
 import pytest
 
 from harness import condition, eventually, kinds
+from harness.pods import submit_pod, wait_phase
+from localfleet.simulated_pod import Script
 
 # A Job's life on the manager: Workload, placement, unsuspend, result, Finished, finalizer.
 JOB_WRITES = r"/(workloads|jobs)(/|$|\?)"
@@ -70,6 +72,28 @@ def test_a_crash_after_each_write_of_an_eviction(world):
         world.davit.start()
         settle(world, job)
         assert world.ledger.runs(job) == ["worker3"] * 2, f"after write {write}"
+
+
+@pytest.mark.slow
+def test_a_crash_after_each_write_of_a_pod_group(world):
+    queue = world.queue([world.worker1])
+    proxy = world.davit.proxy_manager()
+    # The Workload, its admission, each Pod's result and the Workload's end are the fewest that it takes.
+    for write in range(1, 6):
+        name = f"group-{write}"
+        crash = proxy.after_write(write, world.davit.kill, f"/namespaces/{world.ns}/(pods|workloads)")
+        pods = [submit_pod(world, queue, f"{name}-{rank}", group=(name, 2), script=Script(seconds=1))
+                for rank in range(2)]
+        crash.wait()
+        crash.remove()
+        world.davit.start()
+        for pod in pods:
+            wait_phase(world.manager, pod, "Succeeded")
+        world.wait_condition(world.manager.get(kinds.WORKLOAD, name, world.ns), "Finished", reason="Succeeded")
+        for pod in pods:
+            world.manager.delete(pod)
+        eventually(lambda: not any(cluster.list(kinds.POD, world.ns) for cluster in (world.manager, world.worker1))
+                   and not world.manager.list(kinds.WORKLOAD, world.ns), f"nothing to be left after write {write}")
 
 
 @pytest.mark.slow
