@@ -103,18 +103,20 @@ static json_t *mean_pods(const struct pod_change *first, const struct pod_change
     return json_real(pod_ms / (double)(end->at_ms - first->at_ms));
 }
 
-/* Outages are mostly recent, so older steps are merged, into ever wider ones with the same pod-time. */
+/* Older steps are merged, keeping their pod-time. None is made wider than its age, so that little of it can
+ * lie before an outage that it ends in. */
 static json_t *steps_of(const struct pod_change *totals, size_t count)
 {
     json_t *steps = json_array();
-    size_t width = 1;
-    for (size_t end = count; end > 0;) {
-        size_t first = end - MIN(width, end);
+    for (size_t end = count, first = 0; end > 0; end = first) {
+        first = end - 1;
+        while (count - end >= EXACT_STEPS && first > 0 &&
+               totals[end].at_ms - totals[first - 1].at_ms <= totals[count - 1].at_ms - totals[end].at_ms) {
+            first--;
+        }
         json_array_insert_new(steps, 0,
                               json_pack("[Io]", (json_int_t)totals[first].at_ms + HALF_SECOND_MS,
                                         mean_pods(totals + first, totals + end)));
-        width *= json_array_size(steps) < EXACT_STEPS ? 1 : 2;
-        end = first;
     }
     return steps;
 }

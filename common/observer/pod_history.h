@@ -4,8 +4,9 @@
 
 #include "common/base/jx.h"
 
+/* Each two merged steps double the age, and timestamps end with the year 9999. */
 enum {
-    HISTORY_MAX_STEPS = 40
+    HISTORY_MAX_STEPS = 100
 };
 
 struct pod_stay {

@@ -25,6 +25,7 @@ struct accounting {
     struct timer *tick;
     int64_t saved_ms; /* Monotonic; 0 until there has been something to save. */
     unsigned running_ticks;
+    bool none_stored;
     bool has_slack; /* A query, or days that have left the ledger, have freed memory that would stay resident.
                      */
 };
@@ -46,15 +47,12 @@ static const struct copy_report *report_of(void *arg, const char *name, const ch
     const struct worker *worker = roster_find(accounting->env.roster, name);
     bool current =
         worker && worker->fresh && cache_synced(workloads(accounting)) && !map_size(&accounting->early);
-    /* What it cannot read may still be there. */
-    bool tells = current && (map_get(&worker->attempts, attempt) || !json_object_size(worker->blind));
-    return tells ? worker_report(worker, attempt) : NULL;
+    return current ? worker_report(worker, attempt) : NULL;
 }
 
-static bool hides_pods(void *arg, const char *name)
+static const json_t *unreadable_of(void *arg, const char *name)
 {
-    return json_object_get(roster_find(((const struct accounting *)arg)->env.roster, name)->blind,
-                           BLIND_PODS);
+    return roster_find(((const struct accounting *)arg)->env.roster, name)->blind;
 }
 
 static int64_t overdue_ms_of(void *arg, const char *name)
@@ -77,11 +75,21 @@ static const json_t *cluster_queue_of(void *arg, const char *name)
     return catalog_get(((const struct accounting *)arg)->env.catalog, CATALOG_CLUSTER_QUEUE, NULL, name);
 }
 
+/* A later leader makes up no time from before the first stored day, so that does not wait for a tick. */
+static void store_first_day(struct accounting *accounting)
+{
+    if (accounting->none_stored && map_size(&accounting->ledger.days)) {
+        accounting->none_stored = false;
+        usage_store_save(accounting->store);
+    }
+}
+
 static void on_workload(void *arg, const char *key, const json_t *workload)
 {
     struct accounting *accounting = arg;
     if (accounting->meter) {
         meter_workload_changed(accounting->meter, key, workload, wall_ms(accounting));
+        store_first_day(accounting);
     } else if (workload_reserved(workload)) {
         map_put(&accounting->early, key, accounting);
     }
@@ -92,6 +100,7 @@ static void on_attempt(void *arg, const char *worker, const char *attempt)
     struct accounting *accounting = arg;
     if (accounting->meter) {
         meter_report_changed(accounting->meter, worker, attempt, wall_ms(accounting));
+        store_first_day(accounting);
     }
 }
 
@@ -119,10 +128,18 @@ static void on_catalog(void *arg, enum catalog_kind kind, const char *key)
 
 static void on_opened(void *arg, int64_t written_ms)
 {
-    static const struct meter_sources sources = {report_of, hides_pods, overdue_ms_of, job_of,
+    static const struct meter_sources sources = {report_of, unreadable_of, overdue_ms_of, job_of,
                                                  cluster_queue_of};
     struct accounting *accounting = arg;
-    accounting->meter = meter_new(&accounting->ledger, written_ms, wall_ms(accounting), &sources, accounting);
+    if (accounting->meter) {
+        /* It counted without the stored totals, and all that is counted again on top of them. */
+        meter_free(accounting->meter);
+        MAP_EACH (cache_keys(workloads(accounting)), at) {
+            map_put(&accounting->early, at.key, accounting);
+        }
+    }
+    accounting->none_stored = !map_size(&accounting->ledger.days);
+    accounting->meter = meter_new(&accounting->ledger, written_ms, &sources, accounting);
     MAP_EACH (&accounting->early, at) {
         json_auto_t *workload = cache_get(workloads(accounting), at.key);
         on_workload(accounting, at.key, workload);
@@ -199,8 +216,7 @@ struct accounting *accounting_new(const struct dispatch_env *env, struct dispatc
     static const struct roster_listener roster_listener = {.worker_changed = on_worker,
                                                            .attempt_changed = on_attempt};
     struct accounting *accounting = NEW(struct accounting);
-    *accounting =
-        (struct accounting){.env = *env, .dispatch = dispatch, .ledger.began_ms = clock_wall_ms(env->clock)};
+    *accounting = (struct accounting){.env = *env, .dispatch = dispatch};
     accounting->tick = timer_new(env->clock, on_tick, accounting);
     accounting->store = usage_store_new(&(struct usage_store_spec){
         env->api, env->clock, env->settings->namespace, &accounting->ledger, on_opened, accounting});

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "common/observer/report.h"
 #include "manager/usage/run.h"
 
 struct metered {
@@ -15,11 +16,11 @@ struct usage_meter {
     const struct meter_sources *sources;
     void *arg;
     int64_t written_ms;
-    int64_t began_ms;     /* Later than its leader, by the time that the ledger took to load. */
     struct map runs;      /* By the Workload's key. */
     struct map by_worker; /* To a map of the same by their report's key. */
     struct map gauges;
-    struct map closed; /* The UIDs of Workloads that finished before it began, once they have a run. */
+    struct map
+        closed; /* The UIDs of Workloads that finished before this leader began, once they have a run. */
 };
 
 static struct run_books books_at(struct usage_meter *meter, int64_t wall_ms)
@@ -68,10 +69,13 @@ static void look(const struct usage_meter *meter, const struct metered *entry, c
 {
     const char *worker = entry->run->worker;
     AUTO_REPORT *report = meter->sources->report(meter->arg, worker, entry->report_key);
-    run_see(entry->run,
-            &(struct run_sight){report, known_until_ms(meter, entry->run, books),
-                                report && meter->sources->hides_pods(meter->arg, worker)},
-            books);
+    const json_t *unreadable = report ? meter->sources->unreadable(meter->arg, worker) : NULL;
+    struct run_sight sight = {report, known_until_ms(meter, entry->run, books)};
+    JX_EACH_KEY (unreadable, what, why) {
+        sight.pods_unreadable |= text_is(what, BLIND_PODS);
+        sight.jobs_unreadable |= !text_is(what, BLIND_PODS) && !text_is(what, BLIND_NODES);
+    }
+    run_see(entry->run, &sight, books);
 }
 
 /* Its Workload's end may have been written long after its own. */
@@ -100,7 +104,7 @@ static void close_run(struct usage_meter *meter, struct metered *entry, const js
 static bool ended_uncounted(struct usage_meter *meter, const json_t *workload)
 {
     int64_t finished_ms = condition_since_ms(jx_get(workload, "status"), "Finished");
-    if (finished_ms < meter->written_ms || finished_ms > meter->began_ms ||
+    if (finished_ms < meter->written_ms || finished_ms > meter->ledger->began_ms ||
         map_get(&meter->closed, object_uid(workload))) {
         return false;
     }
@@ -214,11 +218,11 @@ size_t meter_size(const struct usage_meter *meter)
     return map_size(&meter->runs);
 }
 
-struct usage_meter *meter_new(struct usage_ledger *ledger, int64_t written_ms, int64_t wall_ms,
+struct usage_meter *meter_new(struct usage_ledger *ledger, int64_t written_ms,
                               const struct meter_sources *sources, void *arg)
 {
     struct usage_meter *meter = NEW(struct usage_meter);
-    *meter = (struct usage_meter){ledger, sources, arg, written_ms, wall_ms};
+    *meter = (struct usage_meter){ledger, sources, arg, written_ms};
     return meter;
 }
 

@@ -9,8 +9,8 @@ struct usage_meter;
 struct meter_sources {
     /* A new report; NULL while the worker's are not current. */
     const struct copy_report *(*report)(void *arg, const char *worker, const char *attempt);
-    /* Whether the worker that gave a report may not read Pods. */
-    bool (*hides_pods)(void *arg, const char *worker);
+    /* What a worker that gave a report cannot read, as in struct worker. Borrowed. */
+    const json_t *(*unreadable)(void *arg, const char *worker);
     /* For how long its next report has been due. */
     int64_t (*overdue_ms)(void *arg, const char *worker);
     /* A new reference to the job of the Workload with this key, or NULL. */
@@ -20,7 +20,7 @@ struct meter_sources {
 };
 
 /* `written_ms` is when the ledger was last stored: Workloads that finished earlier have been counted. */
-struct usage_meter *meter_new(struct usage_ledger *ledger, int64_t written_ms, int64_t wall_ms,
+struct usage_meter *meter_new(struct usage_ledger *ledger, int64_t written_ms,
                               const struct meter_sources *sources, void *arg);
 /* Accepts NULL. */
 void meter_free(struct usage_meter *meter);

@@ -135,6 +135,7 @@ void run_follow(struct usage_run *run, const json_t *workload, const json_t *que
     run->line_count = 0;
     run->admitted = workload_is(workload, "Admitted");
     run->started = status_has_started(jx_get(workload, "status"));
+    run->ready_ms = condition_since_ms(jx_get(workload, "status"), "PodsReady");
     run->evicted = workload_is(workload, "Evicted");
     AUTO_PLACEMENT *placement = workload_placement(workload);
     JX_EACH (jx_get(workload, "spec.podSets"), pod_set) {
@@ -249,6 +250,7 @@ static void make_up_from_report(struct usage_run *run, const struct copy_report 
     int64_t ended_ms = !times.over ? INT64_MAX : times.ended_ms ? times.ended_ms : run->finished_ms;
     if (!times.over) {
         take_pods(run, report);
+        times.began_ms = MAX(times.began_ms, run->saw_pods ? 0 : run->ready_ms);
     }
     bool unseen = times.over && (run->started || json_object_size(pods->bound));
     LINES_EACH(run, line)
@@ -286,7 +288,7 @@ static void take_report(struct usage_run *run, const struct copy_report *report,
         move_on(run, books->wall_ms, books);
         run->blind = false;
     } else {
-        /* An agent that restarts quickly is late without ever having seemed silent. */
+        /* A report can be some seconds late without the worker having seemed silent. */
         bool is_late = changed_ms > run->changed_ms && changed_ms <= until_ms - LATE_MS;
         run_advance(run, is_late ? MAX(changed_ms, until_ms - REPORT_SILENCE_MS) : until_ms, books);
     }
@@ -298,12 +300,13 @@ static void take_report(struct usage_run *run, const struct copy_report *report,
 void run_see(struct usage_run *run, const struct run_sight *sight, const struct run_books *books)
 {
     struct copy_report shown = sight->report ? *sight->report : (struct copy_report){0};
-    bool known = sight->report != NULL;
+    bool may_have_pods = run->blind || run->saw_pods;
+    bool known = sight->report && (shown.record || !sight->jobs_unreadable || !may_have_pods);
     /* Perhaps only for a moment, since an API server that has just started refuses everyone. Quota stands in
      * for the pods of a job that is ready. Any other waits for their own times. */
     if (known && sight->pods_unreadable) {
         shown.pods = (struct pod_summary){0};
-        known = run->started || times_of(&shown).over || !(run->blind || run->saw_pods);
+        known = run->started || times_of(&shown).over || !may_have_pods;
         run->saw_pods &= !known;
     }
     if (known) {

@@ -34,7 +34,8 @@ struct usage_run {
     size_t line_count;
     int64_t counted_ms;
     int64_t read_ms;
-    int64_t changed_ms;  /* The latest step that its reports' history has shown. */
+    int64_t changed_ms; /* The latest step that its reports' history has shown. */
+    int64_t ready_ms;
     int64_t finished_ms; /* Only if it finished while it was blind. */
     int64_t succeeded;   /* These two are as in struct pod_summary. */
     int64_t mean_created_ms;
@@ -57,6 +58,7 @@ struct run_sight {
     const struct copy_report *report; /* NULL while there is no current one. */
     int64_t until_ms;                 /* Until when its pods are known. */
     bool pods_unreadable;
+    bool jobs_unreadable; /* Those of some kind. */
 };
 
 /* For a Workload that has an admission. It has no lines yet. */

@@ -41,14 +41,16 @@ static int64_t today(const struct usage_store *store)
 
 static void note_fault(struct usage_store *store, const struct error *err)
 {
-    if (err->code != store->fault.code) {
+    bool is_repeated = err->code == store->fault.code;
+    if (!is_repeated) {
         log_warn(err->code == ERROR_FORBIDDEN ? "usage is not stored; apply this release's roles"
                                               : "usage cannot be stored for now",
                  "error", err->message);
     }
     store->fault = *err;
-    timer_start(store->retry,
-                err->code == ERROR_FORBIDDEN || err->code == ERROR_INVALID ? REFUSED_RETRY_MS : RETRY_MS);
+    /* An API server that has just started refuses everyone, so the first refusal proves nothing. */
+    bool is_refused = is_repeated && (err->code == ERROR_FORBIDDEN || err->code == ERROR_INVALID);
+    timer_start(store->retry, is_refused ? REFUSED_RETRY_MS : RETRY_MS);
 }
 
 static bool on_loaded_shard(void *arg, const json_t *config_map)
@@ -73,8 +75,9 @@ static void on_loaded(void *arg, const struct error *err)
         store->fault = (struct error){0};
         store->loaded = true;
     }
-    if (!store->opened && (!err || err->code == ERROR_FORBIDDEN)) {
+    if (!err || (!store->opened && err->code == ERROR_FORBIDDEN)) {
         store->opened = true;
+        ledger->began_ms = clock_wall_ms(store->with.clock);
         store->with.opened(store->with.arg, ledger_open(ledger));
     }
 }

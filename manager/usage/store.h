@@ -14,7 +14,8 @@ struct usage_store_spec {
     const struct clock *clock;
     const char *namespace;
     struct usage_ledger *ledger;
-    /* Called once, when the ledger may be added to: it has been read, or the manager has no right to. */
+    /* The ledger may be added to: the manager has no right to read it, or has read it. In the second case it
+     * has lost what was added before. */
     void (*opened)(void *arg, int64_t written_ms);
     void *arg;
 };

@@ -112,6 +112,7 @@ def test_counting_goes_on_while_a_worker_refuses_to_list_its_pods(world):
     world.queue([world.worker1])
     job = world.job(gpu=1)
     world.wait_running(job)
+    eventually(lambda: gpu_seconds(world), "it to be counted")
     proxy = FaultProxy(world.worker1)
     try:
         # As an API server does in its first moments.
@@ -126,6 +127,24 @@ def test_counting_goes_on_while_a_worker_refuses_to_list_its_pods(world):
     finally:
         world.davit.start_agent(world.worker1)
         proxy.close()
+
+
+@pytest.mark.slow
+def test_time_is_made_up_once_a_leader_may_read_the_totals(world):
+    proxy = world.davit.proxy_manager()
+    world.queue([world.worker1])
+    job = world.job(gpu=1)
+    eventually(lambda: gpu_seconds(world), "it to be counted")
+    world.davit.stop()
+    time.sleep(4)  # For as long, it runs without a leader.
+    refusal = proxy.on("GET", "/configmaps", where=lambda request: "usage-day" in str(request.query), times=1)
+    refusal.answer(403, reason="Forbidden")
+    world.davit.start()
+    refusal.wait()
+    eventually(lambda: gpu_seconds(world), "the totals to be read")
+    world.finish(job)
+    assert gpu_seconds(world)[world.ns] == pytest.approx(
+        pods_gpu_seconds(world.worker1.list(kinds.POD, world.ns)), abs=3)
 
 
 def test_stored_days_are_summed_exported_and_kept_from_other_tenants(world, store_day):

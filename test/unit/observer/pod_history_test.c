@@ -72,6 +72,17 @@ static void a_long_history_is_short_and_keeps_its_pod_time(UNUSED void **state)
     assert_float_equal(got, want, 0.5);
 }
 
+static void a_long_step_is_not_merged_into_the_short_ones_after_it(UNUSED void **state)
+{
+    struct pod_history history = {0};
+    for (int64_t pod = 0; pod < 20; pod++) {
+        pod_history_add(&history, "a", (struct pod_stay){1000, 36000000 + pod * 1000});
+    }
+    json_auto_t *by_set = pod_history_finish(&history);
+    assert_json(jx_get(by_set, "a.0"), "[1500, 20]");
+    assert_json(jx_get(by_set, "a.1.0"), "36000500");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -79,6 +90,7 @@ int main(void)
         cmocka_unit_test(one_whose_node_was_lost_stays_until_its_last_condition),
         cmocka_unit_test(each_set_has_a_step_for_each_second_with_a_change),
         cmocka_unit_test(a_long_history_is_short_and_keeps_its_pod_time),
+        cmocka_unit_test(a_long_step_is_not_merged_into_the_short_ones_after_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

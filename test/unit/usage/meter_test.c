@@ -4,6 +4,7 @@
 
 #include "common/base/object.h"
 #include "common/kinds/serving.h"
+#include "common/observer/report.h"
 #include "manager/usage/meter.h"
 #include "manager/workload/job_reference.h"
 #include "manager/workload/transitions.h"
@@ -23,7 +24,7 @@ static struct {
     json_t *queue;
     json_t *job;
     bool silent;
-    bool pods_unreadable;
+    json_t *unreadable;
     int64_t due_ms; /* When a report that has not come was due, or 0. */
 } stage;
 
@@ -32,9 +33,9 @@ static const struct copy_report *report(UNUSED void *arg, UNUSED const char *wor
     return stage.silent ? NULL : copy_report_read(json_incref(json_object_get(stage.records, attempt)));
 }
 
-static bool hides_pods(UNUSED void *arg, UNUSED const char *worker)
+static const json_t *unreadable(UNUSED void *arg, UNUSED const char *worker)
 {
-    return stage.pods_unreadable;
+    return stage.unreadable;
 }
 
 static int64_t overdue_ms(UNUSED void *arg, UNUSED const char *worker)
@@ -57,24 +58,19 @@ static void at(int64_t second)
     stage.now_ms = (BEGIN_S + second) * 1000;
 }
 
-static void lead_since(int64_t began_ms)
+static void lead(void)
 {
-    static const struct meter_sources sources = {report, hides_pods, overdue_ms, job, queue};
+    static const struct meter_sources sources = {report, unreadable, overdue_ms, job, queue};
     meter_free(stage.meter);
     ledger_clear(&stage.ledger);
-    stage.ledger.began_ms = began_ms;
+    stage.ledger.began_ms = stage.now_ms - 1;
     JX_EACH_KEY (stage.stored, name, config_map) {
         ledger_absorb(&stage.ledger, config_map);
     }
-    stage.meter = meter_new(&stage.ledger, ledger_open(&stage.ledger), stage.now_ms - 1, &sources, NULL);
+    stage.meter = meter_new(&stage.ledger, ledger_open(&stage.ledger), &sources, NULL);
     JX_EACH_KEY (stage.workloads, key, workload) {
         meter_workload_changed(stage.meter, key, workload, stage.now_ms);
     }
-}
-
-static void lead(void)
-{
-    lead_since(stage.now_ms - 1);
 }
 
 static void save(void)
@@ -91,6 +87,7 @@ static int begin(UNUSED void **state)
     stage.stored = json_object();
     stage.workloads = json_object();
     stage.records = json_object();
+    stage.unreadable = json_object();
     stage.queue = from_yaml(
         "spec: {resourceGroups: [{flavors: [{name: f, resources: [{name: gpu, nominalQuota: 8}]}]}]}");
     at(0);
@@ -102,6 +99,7 @@ static int end(UNUSED void **state)
 {
     meter_free(stage.meter);
     ledger_clear(&stage.ledger);
+    json_decref(stage.unreadable);
     json_decref(json_pack("[oooo o?]", stage.stored, stage.workloads, stage.records, stage.queue, stage.job));
     return 0;
 }
@@ -447,12 +445,12 @@ static void pods_that_cannot_be_read_for_a_while_go_on_counting(UNUSED void **st
     set_condition("a", "PodsReady");
     show("b", ON(1));
     at(10);
-    stage.pods_unreadable = true;
+    jx_set(stage.unreadable, BLIND_PODS, json_true());
     show("a", "");
     show("b", "");
     at(20);
     assert_used(2 * 2 * 20);
-    stage.pods_unreadable = false;
+    json_object_clear(stage.unreadable);
     show_since("a", ON(2), "main: [[0, 2]]");
     show_since("b", ON(2), "main: [[0, 1], [15, 2]]");
     at(30);
@@ -485,19 +483,32 @@ static void a_result_that_comes_ahead_of_a_whole_report_loses_no_time(UNUSED voi
     assert_int_equal(meter_size(stage.meter), 0);
 }
 
-static void nor_does_one_that_comes_while_the_totals_are_read(UNUSED void **state)
+static void a_wait_on_a_worker_that_hides_its_pods_costs_nothing(UNUSED void **state)
+{
+    jx_set(stage.unreadable, BLIND_PODS, json_true());
+    admit("a", 1, "w");
+    show("a", "");
+    at(50);
+    save();
+    lead();
+    at(100);
+    set_condition("a", "PodsReady");
+    at(110);
+    assert_used(20);
+}
+
+static void a_copy_is_not_taken_for_gone_while_its_kind_cannot_be_read(UNUSED void **state)
 {
     admit("a", 1, "w");
     show("a", ON(1));
     at(10);
-    save();
-    at(50);
-    complete(
-        jx_get(show_since("a", "ended: 1, bound: {main: 1}", "main: [[0, 1], [40, 0]]"), "objects.0.status"));
-    set_condition("a", "Finished");
-    at(52);
-    lead_since(stage.now_ms - 4000);
-    assert_used(80);
+    json_object_clear(stage.records);
+    json_object_set_new(stage.unreadable, "batch/v1/Job", json_true());
+    hear(true);
+    at(20);
+    json_object_clear(stage.unreadable);
+    show_since("a", ON(1), "main: [[0, 1]]");
+    assert_used(40);
 }
 
 static void jobs_share_what_their_queue_borrows(UNUSED void **state)
@@ -599,7 +610,8 @@ int main(void)
         STORY(pods_that_cannot_be_read_for_a_while_go_on_counting),
         STORY(a_pod_that_vanishes_counts_until_that_is_seen),
         STORY(a_result_that_comes_ahead_of_a_whole_report_loses_no_time),
-        STORY(nor_does_one_that_comes_while_the_totals_are_read),
+        STORY(a_wait_on_a_worker_that_hides_its_pods_costs_nothing),
+        STORY(a_copy_is_not_taken_for_gone_while_its_kind_cannot_be_read),
         STORY(jobs_share_what_their_queue_borrows),
         STORY(an_eviction_loses_the_whole_attempt_also_under_a_new_leader),
         STORY(but_not_finished_pods_that_are_kept),
