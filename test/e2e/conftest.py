@@ -19,6 +19,7 @@ from localfleet.processes import Workspace
 from sharing import pytest_runtestloop  # noqa: F401
 
 LOG_LINES_SHOWN = 150
+CAUSE_LINES_KEPT = 25
 FAILED = pytest.StashKey[bool]()
 DAVITS = pytest.StashKey[list]()
 
@@ -100,6 +101,14 @@ def pytest_terminal_summary(terminalreporter):
     if directory := os.environ.get("DAVIT_OPERATORS"):
         missing = ", ".join(missing_programs(Path(directory)))
         terminalreporter.line(f"programs missing from {directory}: {missing or 'none'}")
+
+
+def pytest_runtest_logreport(report):
+    """hack/test ends with these, since a long log is read from its end."""
+    if report.failed and (path := os.environ.get("DAVIT_TEST_FAILURES")):
+        cause = [line[:300] for line in report.longreprtext.splitlines()[:CAUSE_LINES_KEPT]]
+        with open(path, "a") as failures:
+            print(f"FAILED {report.nodeid} ({report.when})", *cause, sep="\n    ", file=failures)
 
 
 @pytest.hookimpl(hookwrapper=True)
