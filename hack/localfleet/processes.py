@@ -16,18 +16,19 @@ from typing import Mapping, Optional, Sequence
 from . import ROOT
 
 PYTHON_ENV = {"PYTHONPATH": str(ROOT / "hack")}
-_ports_given: set[int] = set()
+_port_claims = contextlib.ExitStack()
 
 
 def free_port() -> int:
-    """A port below the ephemeral range, so that no outgoing connection takes it while its server is down."""
+    """A port that nothing takes while its server is down. It is below the range of outgoing connections, and an
+    abstract socket claims it against other fleets for as long as this program runs."""
     while True:
         port = random.SystemRandom().randrange(10000, 32000)
-        with socket.socket() as probe, contextlib.suppress(OSError):
+        with socket.socket() as probe, socket.socket(socket.AF_UNIX) as claim, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port))
-            if port not in _ports_given:
-                _ports_given.add(port)
-                return port
+            claim.bind(f"\0davit-port-{port}")
+            _port_claims.enter_context(claim.dup())
+            return port
 
 
 def _identity(pid: int) -> Optional[str]:

@@ -1,5 +1,6 @@
 """Finds the Kubernetes programs: on PATH, in the cache, from conda-forge, or as official release binaries."""
 
+import contextlib
 import fcntl
 import functools
 import hashlib
@@ -13,6 +14,7 @@ import sys
 import tarfile
 import urllib.request
 from pathlib import Path
+from typing import Iterator
 
 MINOR = "1.34"
 RELEASE = f"v{MINOR}.3"
@@ -37,9 +39,7 @@ def kubernetes_tool(name: str) -> Path:
         return Path(on_path)
     prefix = cache_directory() / "kubernetes"
     program = prefix / "bin" / name
-    prefix.parent.mkdir(parents=True, exist_ok=True)
-    with open(prefix.parent / "install.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with _installing():
         if not _version_fits(program):
             _conda_install(prefix, *(f"kubernetes-{part}={MINOR}" for part in ("server", "client", "node")))
         if not _version_fits(program):
@@ -54,17 +54,21 @@ def helm() -> Path:
         return Path(on_path)
     prefix = cache_directory() / "helm"
     program = prefix / "bin/helm"
-    if not program.exists():
-        _conda_install(prefix, "kubernetes-helm")
-    if not program.exists():
-        site = os.environ.get("DAVIT_HELM_MIRROR", HELM_SITE).rstrip("/")
-        archive = _fetch(f"{site}/helm-{HELM_RELEASE}-linux-{_machine()}.tar.gz", ".sha256sum",
-                         "Put helm on PATH, install micromamba, or set DAVIT_HELM_MIRROR")
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            member = files.extractfile(f"linux-{_machine()}/helm")
-            assert member
-            _store(program, member.read())
+    with _installing():
+        if not program.exists():
+            _conda_install(prefix, "kubernetes-helm")
+        if not program.exists():
+            _download_helm(program)
     return program
+
+
+@contextlib.contextmanager
+def _installing() -> Iterator[None]:
+    """Test runs that start together share the cache."""
+    cache_directory().mkdir(parents=True, exist_ok=True)
+    with open(cache_directory() / "install.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def _version_fits(program: Path) -> bool:
@@ -97,6 +101,16 @@ def _download(program: Path) -> None:
     site = os.environ.get("DAVIT_KUBERNETES_MIRROR", RELEASE_SITE).rstrip("/")
     _store(program, _fetch(f"{site}/{RELEASE}/bin/linux/{_machine()}/{program.name}", ".sha256",
                            f"Put {program.name} {MINOR} on PATH, install micromamba, or set DAVIT_KUBERNETES_MIRROR"))
+
+
+def _download_helm(program: Path) -> None:
+    site = os.environ.get("DAVIT_HELM_MIRROR", HELM_SITE).rstrip("/")
+    archive = _fetch(f"{site}/helm-{HELM_RELEASE}-linux-{_machine()}.tar.gz", ".sha256sum",
+                     "Put helm on PATH, install micromamba, or set DAVIT_HELM_MIRROR")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        member = files.extractfile(f"linux-{_machine()}/helm")
+        assert member
+        _store(program, member.read())
 
 
 def _fetch(url: str, checksum_suffix: str, advice: str) -> bytes:
