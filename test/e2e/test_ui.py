@@ -172,9 +172,9 @@ def test_the_page_follows_the_fleet_and_shows_markup_as_text(world, browser):
         assert len(texts(browser, "#workers .card:first-child i")) == 48 and len(texts(browser, ".map .setAside")) == 8
         assert all(text in third for text in ("amd.com/gpu\n4 of 4 free", "mig-1g.5gb\n7 of 7", "2Gi of 2Gi free"))
         assert "amd.com/gpu=4/4" in output(world, "clusters", "worker3")
+        eventually(lambda: "27 of 24 used, 3 borrowed" in texts(browser, "#queues")[0])
         assert texts(browser, "#queues strong") == ["company", "lab", "research", f"{world.ns}/research", "vision",
                                                     f"{world.ns}/vision"]
-        assert "27 of 24 used, 3 borrowed" in texts(browser, "#queues")[0]
         eventually(lambda: f"hours of {GPU}" in texts(browser, "#usage")[0] and world.ns in texts(browser, "#usage")[0])
         click(browser, "#jobs a", "hyperjob/llm")
         eventually(lambda: texts(browser, "#detail .title strong") ==

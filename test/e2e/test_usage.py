@@ -10,7 +10,7 @@ import pytest
 from harness import eventually
 from harness.pods import KUEUE, submit_pod, wait_phase
 from harness.proxy import FaultProxy
-from harness.usage import gpu_seconds, pods_gpu_seconds, usage
+from harness.usage import condition_seconds, gpu_seconds, pods_gpu_seconds, usage
 from harness.views import failure, output, spread_hyperjob, viewer
 from localfleet import kinds
 from localfleet.cluster import GPU
@@ -56,11 +56,13 @@ def test_jobs_of_every_shape_are_counted_by_their_pods_and_outlive_a_restart(wor
     eventually(lambda: gpu_seconds(world), "running jobs to be counted")
     for job in jobs:
         world.wait_condition(job, "Complete")
+    world.wait_condition(world.workload(jobs[2]), "Finished")
     world.wait_condition(hyperjob, "Completed")
     wait_phase(world.manager, pod, "Succeeded")
     counted = gpu_seconds(world, "queue")
-    assert counted[queue] == pytest.approx(2 * 4 + 4 * 3 + 4 * 4 + 4, abs=6)
-    assert 2 * 4 <= counted[local] <= 2 * 10
+    assert counted[queue] == pytest.approx(pods_gpu_seconds(entry.last for entry in world.ledger.pods()), abs=6)
+    held = [condition_seconds(world.workload(jobs[2]), each) for each in ("Admitted", "Finished")]
+    assert counted[local] == pytest.approx(2 * (held[1] - held[0]), abs=2 * 2)
     assert set(gpu_seconds(world, "worker")) == {"", "worker1", "worker2"}
     assert "" not in gpu_seconds(world, "user")
     eventually(lambda: world.davit.metric("davit_usage_resource_seconds_total", namespace=world.ns, queue=queue,
@@ -102,7 +104,8 @@ def test_borrowed_hours_that_are_taken_back_are_lost(world):
     victim = world.job(borrower, gpu=4, labels={KUEUE + "max-exec-time-seconds": "600"})
     world.wait_running(victim)
     eventually(lambda: gpu_seconds(world, "queue")[borrower] > 4, "a second of use")
-    world.wait_running(world.job(owner, gpu=3))
+    world.job(owner, gpu=3)
+    eventually(lambda: gpu_seconds(world, "queue")[owner] > 0, "the owner to use its quota")
     used, borrowed, lost = (gpu_seconds(world, "queue", amount) for amount in ("hours", "borrowedHours", "lostHours"))
     assert borrowed == pytest.approx({borrower: used[borrower] * 3 / 4, owner: 0})
     assert lost == pytest.approx({borrower: used[borrower], owner: 0})

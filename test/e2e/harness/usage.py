@@ -22,15 +22,21 @@ def gpu_seconds(world: World, by: str = "namespace", amount: str = "hours",
     return {row[by]: row[amount] * 3600 for row in rows if row["resource"] == GPU}
 
 
+def _seconds(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp.replace("Z", "+00:00")).timestamp()
+
+
+def condition_seconds(obj: Json, type_: str) -> float:
+    """When it became true."""
+    return _seconds(condition(obj, type_, "True")["lastTransitionTime"])
+
+
 def pods_gpu_seconds(pods: Iterable[Json]) -> float:
     """From when each got its node until its container ended, as its cluster has that in whole seconds."""
-    def seconds(text: str) -> float:
-        return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
-
     total = 0.0
     for pod in pods:
         gpus = int(pod["spec"]["containers"][0]["resources"].get("limits", {}).get(GPU, 0))
         if gpus:
             ended = pod["status"]["containerStatuses"][0]["state"]["terminated"]["finishedAt"]
-            total += gpus * (seconds(ended) - seconds(condition(pod, "PodScheduled", "True")["lastTransitionTime"]))
+            total += gpus * (_seconds(ended) - condition_seconds(pod, "PodScheduled"))
     return total
