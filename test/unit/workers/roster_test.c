@@ -1,3 +1,4 @@
+#include "common/observer/pod_history.h"
 #include "common/observer/report.h"
 #include "manager/workers/state/feed.h"
 #include "test/unit/check.h"
@@ -317,6 +318,37 @@ static void a_malformed_report_is_refused_whole(void **state)
     }
 }
 
+static bool takes_history(struct stage *stage, const char *steps)
+{
+    AUTO_FREE char *text =
+        xasprintf("attempts: {a: {jobUID: j, namespace: ns, objects: [], pods: {live: 0, unbound: 0, "
+                  "bound: {}, problems: [], history: {main: %s}}}}",
+                  steps);
+    return report(stage, &stage->agent, text);
+}
+
+static void a_history_of_pods_is_short_and_in_order_or_is_refused(void **state)
+{
+    static const char *const lies[] = {
+        "[[2, 1], [2, 0]]",  "[[2, 1], [1, 0]]", "[[-1, 1]]", "[[1, -1]]",
+        "[[1, 3000000000]]", "[[1, many]]",      "[[1]]",     "[1]",
+        "{at: 1}",
+    };
+    struct stage *stage = *state;
+    for (size_t i = 0; i < COUNT_OF(lies); i++) {
+        snapshot(stage, &stage->agent, "{}");
+        assert_false(takes_history(stage, lies[i]));
+        assert_int_equal(stage->err.code, ERROR_INVALID);
+    }
+    snapshot(stage, &stage->agent, "{}");
+    AUTO_BUFFER steps = {0};
+    for (int count = 1; count <= HISTORY_MAX_STEPS + 1; count++) {
+        buffer_join(&steps, ", ", "[%d, %d]", count, count % 2);
+        AUTO_FREE char *list = xasprintf("[%s]", steps.data);
+        assert_int_equal(takes_history(stage, list), count <= HISTORY_MAX_STEPS);
+    }
+}
+
 static void a_worker_cannot_fill_the_managers_memory(void **state)
 {
     struct stage *stage = *state;
@@ -417,6 +449,7 @@ int main(void)
         STAGED(a_worker_is_silent_once_agent_and_kubeconfig_both_are),
         STAGED(an_earlier_leaders_lease_is_waited_out),
         STAGED(a_malformed_report_is_refused_whole),
+        STAGED(a_history_of_pods_is_short_and_in_order_or_is_refused),
         STAGED(a_worker_cannot_fill_the_managers_memory),
         STAGED(only_abilities_that_were_asked_about_are_believed),
         STAGED(annotations_take_effect_or_say_what_is_wrong),
