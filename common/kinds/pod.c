@@ -2,8 +2,10 @@
 
 #include <openssl/sha.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/base/object.h"
+#include "common/base/timestamp.h"
 #include "common/kinds/copy.h"
 #include "common/kinds/hooks.h"
 #include "common/kinds/requests.h"
@@ -233,6 +235,21 @@ static bool list_roles(UNUSED const struct job_kind *kind, const json_t *job,
     return true;
 }
 
+static const char *const status_lists[] = {"initContainerStatuses", "containerStatuses"};
+
+struct containers_end pod_containers_end(const json_t *status)
+{
+    struct containers_end end = {0};
+    for (size_t i = 0; i < COUNT_OF(status_lists); i++) {
+        JX_EACH (jx_get(status, status_lists[i]), container) {
+            int64_t ended_ms = timestamp_parse(jx_str(container, "state.terminated.finishedAt"));
+            end.latest_ms = MAX(end.latest_ms, ended_ms);
+            end.any_runs |= jx_get(container, "state.running") != NULL;
+        }
+    }
+    return end;
+}
+
 static void read_state(UNUSED const struct job_kind *kind, UNUSED const json_t *job, const json_t *status,
                        struct job_state *state)
 {
@@ -242,24 +259,21 @@ static void read_state(UNUSED const struct job_kind *kind, UNUSED const json_t *
         state->pods_ready = condition_true(status, "Ready");
         return;
     }
-    const char *ended = NULL;
     AUTO_BUFFER message = {0};
     buffer_printf(&message, "%s", text_or(jx_str(status, "message"), ""));
-    static const char *const lists[] = {"initContainerStatuses", "containerStatuses"};
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        JX_EACH (jx_get(status, lists[i]), container) {
+    for (size_t i = 0; failed && i < COUNT_OF(status_lists); i++) {
+        JX_EACH (jx_get(status, status_lists[i]), container) {
             const json_t *end = jx_get(container, "state.terminated");
-            const char *at = jx_str(end, "finishedAt");
-            ended = at && (!ended || strcmp(at, ended) > 0) ? at : ended;
-            if (failed && jx_int(end, "exitCode", 0)) {
+            if (jx_int(end, "exitCode", 0)) {
                 buffer_join(&message, "; ", "container %s exited with %lld (%s)",
                             text_or(jx_str(container, "name"), ""), (long long)jx_int(end, "exitCode", 0),
                             text_or(jx_str(end, "reason"), "Error"));
             }
         }
     }
-    state_finish(state, failed ? JOB_FAILED : JOB_SUCCEEDED, ended, jx_str(status, "reason"),
+    state_finish(state, failed ? JOB_FAILED : JOB_SUCCEEDED, NULL, jx_str(status, "reason"),
                  buffer_text(&message));
+    state->finished_wall_ms = pod_containers_end(status).latest_ms;
 }
 
 static const struct kind_hooks hooks = {.roles = list_roles, .state = read_state};

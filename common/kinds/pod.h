@@ -44,6 +44,14 @@ json_t *pod_as_submitted(const json_t *pod);
 /* The parts of a status that hold for a Pod of the same spec in another cluster: no address, no node. */
 json_t *pod_status_portable(const json_t *status);
 
+struct containers_end {
+    int64_t latest_ms; /* 0 if none has ended. */
+    bool any_runs;
+};
+
+/* Init containers count too. */
+struct containers_end pod_containers_end(const json_t *status);
+
 /* What a copy has in its ANNOTATION_LIMITS: "v1 <its original's UID> <digest of the metadata that it was
  * given> <digest of the spec's editable fields>". `editable` is as pod_editable() gives it. */
 char *pod_stamp(const char *uid, const json_t *editable);

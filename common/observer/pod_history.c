@@ -5,6 +5,7 @@
 
 #include "common/base/object.h"
 #include "common/base/timestamp.h"
+#include "common/kinds/pod.h"
 
 enum {
     EXACT_STEPS = 8,
@@ -19,16 +20,9 @@ struct pod_change {
 
 static int64_t ended_ms_of(const json_t *status)
 {
-    static const char *const lists[] = {"initContainerStatuses", "containerStatuses"};
-    int64_t ended_ms = 0;
-    bool cut_off = false;
-    for (size_t i = 0; i < COUNT_OF(lists); i++) {
-        JX_EACH (jx_get(status, lists[i]), container) {
-            ended_ms = MAX(ended_ms, timestamp_parse(jx_str(container, "state.terminated.finishedAt")));
-            cut_off |= jx_get(container, "state.running") != NULL;
-        }
-    }
-    if (ended_ms && !cut_off) {
+    struct containers_end end = pod_containers_end(status);
+    int64_t ended_ms = end.latest_ms;
+    if (ended_ms && !end.any_runs) {
         return ended_ms;
     }
     /* No kubelet saw it end, as when its node was lost. */
@@ -48,7 +42,11 @@ struct pod_stay pod_stay_of(const json_t *pod, bool live)
     if (from_ms <= 0 || !text_or(jx_str(pod, "spec.nodeName"), NULL)) {
         return (struct pod_stay){0};
     }
-    return (struct pod_stay){from_ms, live ? 0 : MAX(from_ms, ended_ms_of(status))};
+    if (live) {
+        return (struct pod_stay){from_ms};
+    }
+    int64_t ended_ms = ended_ms_of(status);
+    return (struct pod_stay){from_ms, MAX(from_ms, ended_ms)};
 }
 
 static void add_change(struct pod_history *history, struct pod_change change)

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "common/base/quantity.h"
+#include "common/kinds/pod.h"
 #include "common/kinds/resume.h"
 #include "common/observer/report.h"
 #include "manager/workload/job_reference.h"
@@ -170,9 +171,8 @@ int64_t status_ended_ms(const json_t *status)
     for (size_t i = 0; !ended_ms && i < COUNT_OF(conditions); i++) {
         ended_ms = condition_true(status, conditions[i]) ? condition_since_ms(status, conditions[i]) : 0;
     }
-    JX_EACH (jx_get(status, "containerStatuses"), container) {
-        ended_ms = MAX(ended_ms, timestamp_parse(jx_str(container, "state.terminated.finishedAt")));
-    }
+    struct containers_end containers = pod_containers_end(status);
+    ended_ms = MAX(ended_ms, containers.any_runs ? 0 : containers.latest_ms);
     /* Volcano's. */
     return ended_ms ? ended_ms : timestamp_parse(jx_str(status, "state.lastTransitionTime"));
 }
