@@ -155,6 +155,25 @@ def test_a_restored_manager_runs_no_job_again(site, tmp_path):
     assert site.davit.replicas[0].pid == process
 
 
+def test_the_limit_on_kept_copies_spares_a_result_that_a_restore_lost(site, tmp_path):
+    site.davit.restart("--max-kept-copies=1")
+    site.queue(QUEUE, [site.east])
+    snapshot = backups.save(site.managing, tmp_path / "snapshot")
+    site.submit("lost", seconds=0), site.submit("runs")
+    site.wait("lost", "Complete"), site.wait_ready("runs")
+    copies = site.copies()
+
+    backups.restore(site.managing, snapshot)
+    eventually(lambda: site.davit.metric("davit_worker_unclaimed_copies", cluster="east") == 1)
+    for name in "first", "second":
+        site.submit(name, seconds=0)
+        site.wait(name, "Complete")
+    eventually(lambda: len(site.copies()) == 3, "one of the new copies to go")
+    assert copies.items() <= site.copies().items()
+    site.end_pods()
+    site.davit.restart()
+
+
 def test_a_restored_worker_is_followed_again(site, tmp_path):
     site.queue(QUEUE, [site.east])
     site.submit("older")

@@ -25,7 +25,7 @@ size_t kept_count(const json_t *kept, const char *worker)
     return json_object_size(json_object_get(kept, worker));
 }
 
-const char *kept_oldest(const json_t *kept, const char *worker, const char *namespace)
+char *kept_oldest(const json_t *kept, const char *worker, const char *namespace)
 {
     const char *oldest = NULL;
     json_int_t oldest_ms = 0;
@@ -38,5 +38,5 @@ const char *kept_oldest(const json_t *kept, const char *worker, const char *name
             oldest_ms = finished_ms;
         }
     }
-    return oldest;
+    return xstrdup(oldest);
 }

@@ -8,5 +8,5 @@ void kept_put(json_t *kept, const char *worker, const char *attempt, const char 
               int64_t finished_ms);
 void kept_remove(json_t *kept, const char *worker, const char *attempt);
 size_t kept_count(const json_t *kept, const char *worker);
-/* Its attempt, borrowed until it is removed; or NULL. A NULL namespace stands for all. */
-const char *kept_oldest(const json_t *kept, const char *worker, const char *namespace);
+/* Its attempt as a new string, which outlasts its removal; or NULL. A NULL namespace stands for all. */
+char *kept_oldest(const json_t *kept, const char *worker, const char *namespace);

@@ -122,7 +122,8 @@ void sweep_make_room(struct sweep *sweep, const struct tracked *tracked, const c
 {
     if (strstr(refusal, "exceeded quota") && (strstr(refusal, "count/") || strstr(refusal, "services="))) {
         AUTO_FREE char *namespace = xstrndup(tracked->key, strcspn(tracked->key, "/"));
-        sweep_expire(sweep, kept_oldest(sweep->kept, tracked->cluster, namespace));
+        AUTO_FREE char *oldest = kept_oldest(sweep->kept, tracked->cluster, namespace);
+        sweep_expire(sweep, oldest);
     }
 }
 
@@ -132,7 +133,8 @@ static void keep(struct sweep *sweep, const struct tracked *tracked)
     kept_put(sweep->kept, tracked->cluster, tracked->attempt, object_namespace(workload),
              condition_since_ms(jx_get(workload, "status"), "Finished"));
     if ((int64_t)kept_count(sweep->kept, tracked->cluster) > sweep->dispatch->env.settings->max_kept_copies) {
-        sweep_expire(sweep, kept_oldest(sweep->kept, tracked->cluster, NULL));
+        AUTO_FREE char *oldest = kept_oldest(sweep->kept, tracked->cluster, NULL);
+        sweep_expire(sweep, oldest);
     }
 }
 
