@@ -50,7 +50,8 @@ static void build_world(json_t *counts, uint64_t seed)
                            .submitted = json_object(),
                            .counts = counts,
                            .has_topology = seed % 4 == 0,
-                           .provisions = seed % 4 == 2};
+                           .provisions = seed % 4 == 2,
+                           .keeps_one_copy = seed % 5 == 0};
     link_init(&world.manager_link, &world.manager, BY_MANAGER);
     for (int i = 0; i < WORKERS; i++) {
         struct sim_worker *worker = &world.workers[i];

@@ -77,6 +77,9 @@ void manager_start(void)
     settings->keep_succeeded_ms = 3000;
     settings->keep_failed_ms = 5000;
     settings->keep_unclaimed_ms = 10000;
+    if (world.keeps_one_copy) {
+        settings->max_kept_copies = 1;
+    }
     settings->start_deadline_ms = STALL_MS;
     settings->pods_ready.timeout_ms = settings->pods_ready.recovery_timeout_ms = STALL_MS;
     settings->pods_ready.backoff_limit = 2;

@@ -167,6 +167,7 @@ struct world {
     bool has_topology;    /* The flavor has one, so every pod set is assigned its nodes. */
     bool provisions;      /* The queue has a provisioning check, and two workers start without nodes. */
     bool moves_lost_jobs; /* The manager was given a lost-worker timeout. */
+    bool keeps_one_copy;  /* Of those that have finished, on each worker. */
     struct server manager;
     struct link manager_link;
     struct sim_worker workers[WORKERS];
