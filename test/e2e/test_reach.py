@@ -27,14 +27,14 @@ def read_api(world):
     wait_read_api(world)
 
 
-def environment(protocol="WebSocket"):
-    return {"PATH": str(Path(kubernetes_tool("kubectl")).parent), "HOME": "/nonexistent",
+def environment(world, protocol):
+    return {"PATH": str(Path(kubernetes_tool("kubectl")).parent), "HOME": str(world.davit.directory),
             "KUBECTL_REMOTE_COMMAND_WEBSOCKETS": PROTOCOLS[protocol]}
 
 
 def run_in(world, target, *command, user=None, protocol="WebSocket", stdin=""):
     return run_program("kubectl-davit", "exec", f"--kubeconfig={(user or world.manager).kubeconfig}", "-n", world.ns,
-                       *target.split(), "--", *command, env=environment(protocol), stdin=stdin)
+                       *target.split(), "--", *command, env=environment(world, protocol), stdin=stdin)
 
 
 def allow_exec(world, target):
@@ -51,7 +51,7 @@ def echoes(process):
 def cat(world, target, protocol):
     """Yields a session that has answered once."""
     with subprocess.Popen([BIN / "kubectl-davit", "exec", f"--kubeconfig={world.manager.kubeconfig}", "-n", world.ns,
-                           "-i", target, "--", "cat"], env={**SANITIZER_ENV, **environment(protocol)},
+                           "-i", target, "--", "cat"], env={**SANITIZER_ENV, **environment(world, protocol)},
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
         try:
             assert echoes(process)
