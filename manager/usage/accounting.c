@@ -204,8 +204,11 @@ static void on_tick(void *arg)
         malloc_trim(0);
     }
     if (saves && map_size(&accounting->ledger.days)) {
-        accounting->saved_ms = now_ms;
         usage_store_save(accounting->store);
+        /* Days that were only loaded need no write, and must not put off a leader's first. */
+        if (accounting->saved_ms || !usage_store_idle(accounting->store)) {
+            accounting->saved_ms = now_ms;
+        }
     }
 }
 
